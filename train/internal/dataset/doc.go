@@ -1,0 +1,20 @@
+// Package dataset takes the built-in trainer from paths to encoded rows. It never touches the cluster.
+//
+// The coordinator scans the data once:
+//
+//	train, enc, err := dataset.Scan(ctx, []string{"clicks/"}, opts)
+//	test, err := dataset.ScanWith(ctx, []string{"test.csv"}, opts, enc)
+//	plan := train.Plan(dataset.Split{Seed: 1, HoldOut: 0.1, MaxHoldOut: 50_000})
+//
+// The [Description], the encoding and the [Plan] travel as JSON or CBOR. Each worker reads pieces:
+//
+//	reader, err := dataset.Open(train, enc)
+//	rows, err := reader.Piece(ctx, plan, dataset.Training, i) // i < plan.Pieces(dataset.Training)
+//
+// A piece is either all training rows or all held-out rows. Its rows come in short
+// scattered runs, so shuffle them into batches with [feature.Rows.Take].
+//
+// [OpenStream] reads files in input order, and [Encode] encodes rows given in memory.
+//
+// An error is a [*DataError], a [*RowError], an [*OptionError] or the context's.
+package dataset

@@ -1,0 +1,139 @@
+package dataset
+
+import (
+	"math"
+	"math/rand/v2"
+)
+
+// Part is the training rows or the held-out rows of a [Plan].
+type Part int
+
+// The parts. With nothing held out, as for test data, Training has every row.
+const (
+	Training Part = iota
+	HeldOut
+)
+
+// Split says how rows are dealt into pieces.
+type Split struct {
+	Seed uint64
+	// HoldOut is the share of the rows to hold out. At least one row stays for training.
+	HoldOut float64
+	// MaxHoldOut caps the held-out rows, unless it is 0.
+	MaxHoldOut int64
+}
+
+// Plan deals every row into exactly one piece. It is a function of row counts and the seed alone.
+//
+// Rows are cut into short blocks, and the blocks are put in a scattered order.
+// The held-out pieces and then the training pieces are consecutive stretches of that order.
+type Plan struct {
+	Total int64  `json:"total"`
+	Held  int64  `json:"held"`
+	Seed  uint64 `json:"seed"`
+}
+
+const (
+	// maxBlocks bounds the seek index, which has an entry for each block.
+	maxBlocks = 1 << 17
+	// Blocks grow to shortBlock rows early, as each costs a system call.
+	fewBlocks, shortBlock = 1 << 13, 8
+
+	fewestPieces      = 8
+	usualPiece        = 1024
+	largestUsualPiece = 4096
+	// manyPieces is the count at which pieces grow from usualPiece.
+	manyPieces = 64
+	// fewestBlocks keeps the pieces of huge data mixed.
+	fewestBlocks = 16
+)
+
+// blockRows returns the length of a block, a power of two that never falls as total grows.
+func blockRows(total int64) int64 {
+	rows := int64(1)
+	for total > rows*maxBlocks || rows < shortBlock && total > rows*fewBlocks {
+		rows *= 2
+	}
+	return rows
+}
+
+// Plan returns the plan for the data.
+func (d *Description) Plan(s Split) Plan {
+	p := Plan{Total: d.Rows, Seed: s.Seed}
+	if s.HoldOut > 0 && d.Rows > 1 {
+		p.Held = min(max(int64(math.Round(min(s.HoldOut, 1)*float64(d.Rows))), 1), d.Rows-1)
+		if s.MaxHoldOut > 0 {
+			p.Held = min(p.Held, s.MaxHoldOut)
+		}
+	}
+	return p
+}
+
+// Rows returns the number of rows in a part.
+func (p Plan) Rows(part Part) int64 {
+	if part == HeldOut {
+		return p.Held
+	}
+	return p.Total - p.Held
+}
+
+// Pieces returns the number of pieces in a part.
+func (p Plan) Pieces(part Part) int {
+	rows := p.Rows(part)
+	size := max(min(max(rows/manyPieces, usualPiece), largestUsualPiece), fewestBlocks*blockRows(p.Total))
+	return int(min(rows, max((rows+size-1)/size, fewestPieces)))
+}
+
+// PieceRows returns the number of rows in piece i of a part. Pieces differ by at most one row.
+func (p Plan) PieceRows(part Part, i int) int {
+	lo, hi := p.stretch(part, i)
+	return int(hi - lo)
+}
+
+// stretch returns a piece's positions in the scattered order.
+func (p Plan) stretch(part Part, i int) (lo, hi int64) {
+	rows, pieces := p.Rows(part), int64(p.Pieces(part))
+	if part == Training {
+		lo = p.Held
+	}
+	return lo + rows*int64(i)/pieces, lo + rows*int64(i+1)/pieces
+}
+
+// run is consecutive rows within one block.
+type run struct{ first, count int64 }
+
+// runs returns the rows of a piece.
+func (p Plan) runs(part Part, i int) []run {
+	size := blockRows(p.Total)
+	blocks := p.Total / size // a short last block keeps its place
+	step, start := scatter(blocks, p.Seed)
+	lo, hi := p.stretch(part, i)
+	runs := make([]run, 0, (hi-lo)/size+2)
+	for lo < hi {
+		block, within := lo/size, lo%size
+		if block < blocks {
+			block = (start + block*step) % blocks
+		}
+		count := min(size-within, hi-lo)
+		runs = append(runs, run{block*size + within, count})
+		lo += count
+	}
+	return runs
+}
+
+// scatter returns a walk that visits each of n blocks once. Its step is near n divided by the golden
+// ratio, so every stretch of the walk covers the data evenly, however the data is sorted.
+func scatter(n int64, seed uint64) (step, start int64) {
+	step = int64(float64(n) / math.Phi)
+	for gcd(step, n) != 1 {
+		step++
+	}
+	return step, int64(rand.NewPCG(seed, uint64(n)).Uint64() % uint64(n))
+}
+
+func gcd(a, b int64) int64 {
+	for b != 0 {
+		a, b = b, a%b
+	}
+	return a
+}

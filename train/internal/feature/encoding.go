@@ -1,0 +1,199 @@
+package feature
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+)
+
+// Version is the version of the encoding: its JSON form, its rules and its hash.
+const Version = 1
+
+// Task is what a model predicts.
+type Task string
+
+// The tasks.
+const (
+	Binary     Task = "binary"
+	Multiclass Task = "multiclass"
+	Regression Task = "regression"
+)
+
+// Kind is how a field makes its keys.
+type Kind string
+
+// The kinds of field.
+const (
+	// Categorical has one key per row, from the cell's text.
+	Categorical Kind = "categorical"
+	// Numeric has one key per row, the number's bucket, and one dense feature.
+	Numeric Kind = "numeric"
+	// Time is Numeric on a date's seconds since 1970.
+	Time Kind = "time"
+	// Weekday has one key per row, from a date.
+	Weekday Kind = "weekday"
+	// Hour has one key per row, from a date.
+	Hour Kind = "hour"
+	// List has a key for each item of a cell.
+	List Kind = "list"
+	// Sparse has a key and a real value for each feature of a libsvm row or a libffm field.
+	Sparse Kind = "sparse"
+)
+
+// Role is what became of a column.
+type Role string
+
+// The roles of a column.
+const (
+	RoleLabel   Role = "label"
+	RoleWeight  Role = "weight"
+	RoleFeature Role = "feature"
+	RoleIgnored Role = "ignored"
+)
+
+// Encoding turns records into [Rows]. It is stored as JSON with the model, and never changes once learned.
+type Encoding struct {
+	Version int  `json:"version"`
+	Task    Task `json:"task"`
+	// Classes names the class numbers: negative and then positive for a binary task, none for regression.
+	Classes []string `json:"classes,omitempty"`
+	// TargetMean and TargetDeviation describe a regression target. Rows.Labels holds it unscaled.
+	TargetMean      float64 `json:"target_mean,omitempty"`
+	TargetDeviation float64 `json:"target_deviation,omitempty"`
+	// Columns are those of the training data, in its order.
+	Columns []Column `json:"columns"`
+	// Unnamed says that the training data had no column names, so columns are matched by position.
+	Unnamed bool `json:"unnamed,omitempty"`
+	// Missing holds words that mean "no value", beside the usual ones.
+	Missing []string `json:"missing,omitempty"`
+	// Fields is indexed by Rows.Fields. It is empty for images.
+	Fields []Field `json:"fields"`
+	// Vectors are dense features with no field. In a row of Rows.Dense they follow those of the fields.
+	Vectors []Vector `json:"vectors,omitempty"`
+}
+
+// Column records the decision about one column.
+type Column struct {
+	Name string `json:"name"`
+	Role Role   `json:"role"`
+	// Note explains the decision to a person.
+	Note string `json:"note,omitempty"`
+}
+
+// Field describes one group of keys.
+type Field struct {
+	// Name is hashed into each of the field's keys.
+	Name string `json:"name"`
+	Kind Kind   `json:"kind"`
+	// Column is an index into Encoding.Columns. For a Sparse field it is the libffm field's number.
+	Column int `json:"column"`
+	// Distinct is how many different values the sampled rows held, a lower bound for the data.
+	Distinct int `json:"distinct,omitempty"`
+	// Edges are the ascending bounds between a number's buckets.
+	Edges []float64 `json:"edges,omitempty"`
+	// Common is a number so frequent that it has a bucket of its own.
+	Common *float64 `json:"common,omitempty"`
+	Scale
+}
+
+// Vector is a column that holds a fixed count of numbers.
+type Vector struct {
+	// Column is an index into Encoding.Columns.
+	Column int `json:"column"`
+	Width  int `json:"width"`
+	// Pixels says that the numbers are the bytes of an image, which are divided by 255 and not scaled.
+	Pixels bool `json:"pixels,omitempty"`
+	Scale
+}
+
+// Scale brings numbers to about zero mean and unit deviation.
+type Scale struct {
+	// Log says that sign(x)·ln(1+|x|) is taken first. It is all that applies to a Sparse field.
+	Log       bool    `json:"log,omitempty"`
+	Mean      float64 `json:"mean,omitempty"`
+	Deviation float64 `json:"deviation,omitempty"`
+}
+
+// clip bounds a dense feature, in deviations.
+const clip = 5
+
+func (s Scale) apply(x float64) float32 {
+	if s.Log {
+		x = signedLog(x)
+	}
+	return float32(min(max((x-s.Mean)/s.Deviation, -clip), clip))
+}
+
+func signedLog(x float64) float64 { return math.Copysign(math.Log1p(math.Abs(x)), x) }
+
+func (k Kind) dense() bool { return k == Numeric || k == Time }
+
+// NumFields returns the number of fields.
+func (e *Encoding) NumFields() int { return len(e.Fields) }
+
+// DenseWidth returns the number of dense features in a row.
+func (e *Encoding) DenseWidth() int {
+	width := 0
+	for _, f := range e.Fields {
+		if f.Kind.dense() {
+			width++
+		}
+	}
+	for _, v := range e.Vectors {
+		width += v.Width
+	}
+	return width
+}
+
+// Label returns the name of the label column.
+func (e *Encoding) Label() string { return e.Columns[e.column(RoleLabel)].Name }
+
+// column returns the index of the first column with the role, or -1.
+func (e *Encoding) column(role Role) int {
+	return slices.IndexFunc(e.Columns, func(c Column) bool { return c.Role == role })
+}
+
+// Validate checks an encoding that was loaded from a file.
+func (e *Encoding) Validate() error {
+	if e.Version != Version {
+		return fmt.Errorf("the feature encoding has version %d, and this program reads version %d", e.Version, Version)
+	}
+	if err := e.check(); err != nil {
+		return fmt.Errorf("the feature encoding is damaged: %w", err)
+	}
+	return nil
+}
+
+func (e *Encoding) check() error {
+	const widestVector = 1 << 24
+	classes := len(e.Classes)
+	switch {
+	case e.Task == Binary && classes == 2, e.Task == Multiclass && classes >= 2, e.Task == Regression:
+	default:
+		return fmt.Errorf("task %q with %d classes", e.Task, classes)
+	}
+	if e.column(RoleLabel) < 0 {
+		return errors.New("no column is the label")
+	}
+	if len(e.Fields) > math.MaxUint16 {
+		return errors.New("too many fields")
+	}
+	isFeature := func(i int) bool { return i >= 0 && i < len(e.Columns) && e.Columns[i].Role == RoleFeature }
+	for _, f := range e.Fields {
+		switch {
+		case !slices.Contains([]Kind{Categorical, Numeric, Time, Weekday, Hour, List, Sparse}, f.Kind):
+			return fmt.Errorf("field %q has the unknown kind %q", f.Name, f.Kind)
+		case f.Kind != Sparse && !isFeature(f.Column):
+			return fmt.Errorf("field %q has no column", f.Name)
+		case f.Kind.dense() && (f.Deviation <= 0 || !slices.IsSorted(f.Edges)):
+			return fmt.Errorf("field %q has a bad deviation or unsorted edges", f.Name)
+		}
+	}
+	for i, v := range e.Vectors {
+		if !isFeature(v.Column) || v.Width < 1 || v.Width > widestVector || !v.Pixels && v.Deviation <= 0 {
+			return fmt.Errorf("vector %d has a bad column, width or deviation", i)
+		}
+	}
+	return nil
+}

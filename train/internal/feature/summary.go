@@ -1,0 +1,85 @@
+package feature
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/muster/muster/train/internal/source"
+)
+
+// Summary says what was decided about the task and each column, in a few lines for a person.
+func (e *Encoding) Summary() []string {
+	lines := []string{fmt.Sprintf("label %s: %s", source.Show(e.Label()), e.describeTask())}
+	uses := e.uses()
+	var order []string
+	groups := map[string][]string{}
+	for i, c := range e.Columns {
+		if c.Role == RoleLabel {
+			continue
+		}
+		heading := uses[i]
+		if c.Note != "" {
+			heading += " (" + c.Note + ")"
+		}
+		if groups[heading] == nil {
+			order = append(order, heading)
+		}
+		groups[heading] = append(groups[heading], c.Name)
+	}
+	for _, heading := range order {
+		lines = append(lines, heading+": "+listNames(groups[heading]))
+	}
+	if e.sparse() {
+		lines = append(lines, fmt.Sprintf("sparse features with values, fields: %d", len(e.Fields)))
+	}
+	return lines
+}
+
+func (e *Encoding) sparse() bool {
+	return slices.ContainsFunc(e.Fields, func(f Field) bool { return f.Kind == Sparse })
+}
+
+// uses names what each column serves as.
+func (e *Encoding) uses() []string {
+	uses := make([]string, len(e.Columns))
+	for i, c := range e.Columns {
+		uses[i] = string(c.Role)
+	}
+	for _, f := range e.Fields {
+		switch f.Kind {
+		case Categorical, Numeric, List:
+			uses[f.Column] = string(f.Kind)
+		case Time:
+			uses[f.Column] = "date"
+		}
+	}
+	for _, v := range e.Vectors {
+		uses[v.Column] = fmt.Sprintf("vector of %d", v.Width)
+	}
+	return uses
+}
+
+func (e *Encoding) describeTask() string {
+	switch e.Task {
+	case Binary:
+		return fmt.Sprintf("binary, %s is positive and %s negative", source.Quote(e.Classes[1]), source.Quote(e.Classes[0]))
+	case Multiclass:
+		return fmt.Sprintf("multiclass, %d classes: %s", len(e.Classes), listNames(e.Classes))
+	default:
+		return fmt.Sprintf("regression, mean %.4g and deviation %.4g", e.TargetMean, e.TargetDeviation)
+	}
+}
+
+// listNames joins names for a message, and cuts a long list short.
+func listNames(names []string) string {
+	const most = 40
+	shown := make([]string, min(len(names), most))
+	for i := range shown {
+		shown[i] = source.Show(names[i])
+	}
+	if len(names) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(shown, ", "), len(names)-most)
+	}
+	return strings.Join(shown, ", ")
+}
