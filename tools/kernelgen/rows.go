@@ -1,0 +1,52 @@
+package main
+
+import (
+	"github.com/mmcloughlin/avo/operand"
+	"github.com/mmcloughlin/avo/reg"
+)
+
+// lookahead is how many rows before its use a row is prefetched.
+const lookahead = 16
+
+func (g *generator) rows() {
+	g.indexed("gather", "src", "dst", func(s step) { s.write("dst", s.read("src", 0)) })
+	g.indexed("scatterAdd", "dst", "src", addStep)
+}
+
+// indexed emits a kernel that pairs row index[i] of table with row i of batch. It stops at the
+// first index that is not below rows, and returns how many indices it left undone.
+func (g *generator) indexed(name, table, batch string, body func(step)) {
+	g.kernel(name, "(dst, src []float32, index []uint32, width, rows int) int", func() {
+		tableBase, batchRow := g.base(table), g.base(batch)
+		index, left := g.base("index"), g.length("index")
+		stride, rows := g.stride("width"), g.integer("rows")
+		number := func(ahead int) reg.Register {
+			r := g.GP64()
+			g.MOVL(at(index, ahead), r.As32())
+			return r
+		}
+		locate := func(row reg.Register) {
+			g.IMULQ(stride, row)
+			g.ADDQ(tableBase, row)
+		}
+		stop := g.newLabel("stop")
+		g.consume(left, 1, func() {
+			g.CMPQ(left, imm(lookahead))
+			g.unless(g.JLE, func() {
+				row := number(lookahead)
+				locate(row)
+				g.PREFETCHT0(at(row, 0))
+				g.PREFETCHT0(operand.Mem{Base: row, Index: stride, Scale: 1, Disp: -1})
+			})
+			row := number(0)
+			g.CMPQ(row, rows)
+			g.JGE(stop)
+			locate(row)
+			g.sweep(g.integer("width"), map[string]reg.Register{table: row, batch: batchRow}, body)
+			g.ADDQ(stride, batchRow)
+			g.advance(1, index)
+		})
+		g.place(stop)
+		g.Store(left, g.ReturnIndex(0))
+	})
+}
