@@ -1,0 +1,141 @@
+package folder
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strconv"
+	"strings"
+
+	"google.golang.org/grpc/codes"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/storage"
+)
+
+const (
+	records = "records"
+	jobName = records + "/job"
+
+	claim    = "claim"
+	adoption = "adoption"
+	state    = "state"
+)
+
+// Folder is one generation's hold on a job's folder.
+type Folder struct {
+	Job        *pb.Job
+	Generation uint64
+	store      storage.Store
+}
+
+func recordName(kind string, generation uint64) string {
+	return fmt.Sprintf("%s/%s-%08d", records, kind, generation)
+}
+
+// generations returns those that have a record of a kind, in ascending order.
+func generations(ctx context.Context, store storage.Store, kind string) ([]uint64, error) {
+	names, err := store.List(ctx, records)
+	var found []uint64
+	for _, name := range names {
+		if generation, err := strconv.ParseUint(strings.TrimPrefix(name, records+"/"+kind+"-"), 10, 64); err == nil {
+			found = append(found, generation)
+		}
+	}
+	return found, err
+}
+
+// Latest returns the highest generation claimed so far, or 0.
+func Latest(ctx context.Context, store storage.Store) (uint64, error) {
+	claimed, err := generations(ctx, store, claim)
+	return slices.Max(append(claimed, 0)), err
+}
+
+// Claim takes the next generation. A new folder becomes the job given; any
+// other keeps its own, and must have the same seed.
+func Claim(ctx context.Context, store storage.Store, job *pb.Job) (*Folder, error) {
+	data, err := encode(job)
+	if err != nil {
+		return nil, err
+	}
+	if err := store.Create(ctx, jobName, data); err != nil && !errors.Is(err, fs.ErrExist) {
+		return nil, err
+	}
+	f := &Folder{Job: &pb.Job{}, store: store}
+	if err := read(ctx, store, jobName, f.Job); err != nil {
+		return nil, err
+	}
+	if f.Job.Seed != job.Seed {
+		return nil, fault.Because(fault.Incompatible, codes.FailedPrecondition,
+			"the folder holds a job with seed %d, not %d: resume with that seed, or use another folder", f.Job.Seed, job.Seed)
+	}
+	if f.Generation, err = Latest(ctx, store); err != nil {
+		return nil, err
+	}
+	for err = fs.ErrExist; errors.Is(err, fs.ErrExist) && ctx.Err() == nil; {
+		f.Generation++
+		err = store.Create(ctx, recordName(claim, f.Generation), nil)
+	}
+	return f, err
+}
+
+// Superseded reports whether a newer coordinator has claimed the folder.
+func (f *Folder) Superseded(ctx context.Context) (bool, error) {
+	// Claims leave no gaps, and are never removed.
+	_, err := storage.Read(ctx, f.store, recordName(claim, f.Generation+1))
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// Inheritance returns what earlier generations left: that which the latest to
+// get going adopted, brought up to date with what it wrote itself.
+func (f *Folder) Inheritance(ctx context.Context) (*pb.Adoption, error) {
+	adopters, err := generations(ctx, f.store, adoption)
+	if err != nil {
+		return nil, err
+	}
+	left := &pb.Adoption{State: &pb.ProgramState{}}
+	earlier, _ := slices.BinarySearch(adopters, f.Generation)
+	if earlier == 0 {
+		return left, nil
+	}
+	last := adopters[earlier-1]
+	if err := read(ctx, f.store, recordName(adoption, last), left); err != nil {
+		return nil, err
+	}
+	if err := read(ctx, f.store, recordName(state, last), left.State); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	committed, err := f.committed(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range committed {
+		if generationOf(name) == last {
+			left.Checkpoints = append(left.Checkpoints, name)
+		}
+	}
+	if len(left.Checkpoints) > 1 {
+		// Those that were pruned are not damaged. The newest is never pruned.
+		newest := left.Checkpoints[len(left.Checkpoints)-1]
+		left.Checkpoints = slices.DeleteFunc(left.Checkpoints, func(name string) bool {
+			return name != newest && !slices.Contains(committed, name)
+		})
+	}
+	return left, nil
+}
+
+// Adopt records what this generation starts from. It must come before the generation acts.
+func (f *Folder) Adopt(ctx context.Context, adopted *pb.Adoption) error {
+	return write(ctx, f.store, recordName(adoption, f.Generation), adopted)
+}
+
+// WriteState replaces this generation's program state.
+func (f *Folder) WriteState(ctx context.Context, values *pb.ProgramState) error {
+	return write(ctx, f.store, recordName(state, f.Generation), values)
+}

@@ -1,0 +1,56 @@
+package ledger
+
+import (
+	"slices"
+	"sort"
+)
+
+// Ranges is a set of numbers, kept as the ascending bounds of half-open
+// ranges that do not touch: lo, hi, lo, hi, ... The zero value is empty.
+type Ranges []uint64
+
+// rank counts the bounds at or below n. It is odd inside a range.
+func (r Ranges) rank(n uint64) int {
+	return sort.Search(len(r), func(i int) bool { return r[i] > n })
+}
+
+// Has reports whether n is in the set.
+func (r Ranges) Has(n uint64) bool { return r.rank(n)%2 == 1 }
+
+// Add adds the numbers from lo up to, but not including, hi.
+func (r *Ranges) Add(lo, hi uint64) {
+	if lo >= hi {
+		return
+	}
+	from, _ := slices.BinarySearch(*r, lo)
+	to := r.rank(hi)
+	bounds := make([]uint64, 0, 2)
+	if from%2 == 0 {
+		bounds = append(bounds, lo)
+	}
+	if to%2 == 0 {
+		bounds = append(bounds, hi)
+	}
+	*r = slices.Replace(*r, from, to, bounds...)
+}
+
+// Merge adds all of other.
+func (r *Ranges) Merge(other Ranges) {
+	for i := 0; i+1 < len(other); i += 2 {
+		r.Add(other[i], other[i+1])
+	}
+}
+
+// Intersect returns the numbers that are in both sets.
+func (r Ranges) Intersect(other Ranges) Ranges {
+	var both Ranges
+	for len(r) > 1 && len(other) > 1 {
+		both.Add(max(r[0], other[0]), min(r[1], other[1]))
+		if r[1] < other[1] {
+			r = r[2:]
+		} else {
+			other = other[2:]
+		}
+	}
+	return both
+}

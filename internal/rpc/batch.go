@@ -1,0 +1,28 @@
+package rpc
+
+// Bell wakes one goroutine that drains a queue. Rings that come while it is
+// busy collapse into one, which is what makes its batches grow under load.
+type Bell chan struct{}
+
+// NewBell returns a bell that has not rung.
+func NewBell() Bell { return make(Bell, 1) }
+
+// Ring never blocks.
+func (b Bell) Ring() {
+	select {
+	case b <- struct{}{}:
+	default:
+	}
+}
+
+// Batch returns how many items from the front of a queue fill one message:
+// about Chunk bytes, and at least one item if there is any.
+func Batch[T any](queue []T, size func(T) int) int {
+	bytes := 0
+	for i, item := range queue {
+		if bytes += size(item); bytes > Chunk && i > 0 {
+			return i
+		}
+	}
+	return len(queue)
+}

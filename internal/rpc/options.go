@@ -1,0 +1,84 @@
+package rpc
+
+import (
+	"context"
+	"time"
+
+	"github.com/cenkalti/backoff/v4"
+	"google.golang.org/grpc"
+	grpcbackoff "google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/experimental"
+	"google.golang.org/grpc/keepalive"
+)
+
+const (
+	// MaxMessage bounds every message in both directions.
+	MaxMessage = 256 << 20
+	// Chunk is the size at which a sender stops adding to a message.
+	Chunk = 1 << 20
+
+	window = 16 << 20
+	buffer = 512 << 10
+)
+
+// NewServer returns a server that drops a peer some time after lostAfter of
+// silence. The coordinator's own verdict comes sooner.
+func NewServer(lostAfter time.Duration) *grpc.Server {
+	return grpc.NewServer(
+		grpc.ForceServerCodecV2(codec{}),
+		experimental.BufferPool(Buffers),
+		grpc.MaxRecvMsgSize(MaxMessage),
+		grpc.StaticStreamWindowSize(window),
+		grpc.StaticConnWindowSize(window),
+		grpc.WriteBufferSize(buffer),
+		grpc.ReadBufferSize(buffer),
+		grpc.SharedWriteBuffer(true),
+		grpc.WaitForHandlers(true),
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 2 * lostAfter, Timeout: 2 * lostAfter}),
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Second, PermitWithoutStream: true}),
+	)
+}
+
+// Dial returns a lazy connection that looks its address up on every attempt.
+func Dial(addr string, more ...grpc.DialOption) (*grpc.ClientConn, error) {
+	pace := grpcbackoff.DefaultConfig
+	pace.BaseDelay, pace.MaxDelay = 20*time.Millisecond, 200*time.Millisecond
+	return grpc.NewClient("passthrough:///"+addr, append(more,
+		grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithNoProxy(),
+		grpc.WithDisableServiceConfig(),
+		grpc.WithIdleTimeout(0),
+		grpc.WithDefaultCallOptions(grpc.ForceCodecV2(codec{}), grpc.MaxCallRecvMsgSize(MaxMessage)),
+		experimental.WithBufferPool(Buffers),
+		grpc.WithStaticStreamWindowSize(window),
+		grpc.WithStaticConnWindowSize(window),
+		grpc.WithWriteBufferSize(buffer),
+		grpc.WithReadBufferSize(buffer),
+		grpc.WithConnectParams(grpc.ConnectParams{Backoff: pace, MinConnectTimeout: 20 * time.Second}),
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 10 * time.Second, Timeout: 10 * time.Second, PermitWithoutStream: true}),
+	)...)
+}
+
+// Pace returns a retry policy whose delays grow from first to most, for as long as ctx lasts.
+func Pace(ctx context.Context, first, most time.Duration) backoff.BackOff {
+	return backoff.WithContext(backoff.NewExponentialBackOff(
+		backoff.WithInitialInterval(first),
+		backoff.WithMaxInterval(most),
+		backoff.WithMaxElapsedTime(0),
+	), ctx)
+}
+
+// Pause waits for a policy's next delay, and reports whether to try again.
+func Pause(ctx context.Context, policy backoff.BackOff) bool {
+	delay := policy.NextBackOff()
+	if delay == backoff.Stop {
+		return false
+	}
+	select {
+	case <-time.After(delay):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

@@ -1,0 +1,183 @@
+package shard
+
+import (
+	"bufio"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"io/fs"
+	"maps"
+	"slices"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/ledger"
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/storage"
+	"github.com/muster/muster/internal/variable"
+)
+
+// A server's file in a checkpoint is this line, and then a section for each of
+// its partitions: the length of a PartitionHead, that head, and the words of
+// its shares. The manifest has the same version, and each section's checksum.
+const fileHead = "muster partitions 1\n"
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// snapshot copies each partition with its ledger in turn, and writes it with no lock held.
+func (s *Shard) snapshot(ctx context.Context, request *pb.ControlRequest, to *pb.Snapshot) ([]*pb.Section, *fault.Error) {
+	var partitions []*partition
+	if err := s.reading(request, func() { partitions = s.partitions }); err != nil {
+		return nil, err
+	}
+	var sections []*pb.Section
+	err := s.open(to.GetFolder()).Put(ctx, to.GetFile(), func(w io.Writer) error {
+		if _, err := io.WriteString(w, fileHead); err != nil {
+			return err
+		}
+		offset := int64(len(fileHead))
+		var body []byte
+		for number, p := range partitions {
+			if p == nil {
+				continue
+			}
+			var head *pb.PartitionHead
+			if err := s.reading(request, func() { head, body = p.export(body[:0]) }); err != nil {
+				return err
+			}
+			section := &pb.Section{Partition: uint32(number), File: to.File, Offset: offset}
+			if err := writeSection(w, section, head, body); err != nil {
+				return err
+			}
+			sections, offset = append(sections, section), offset+section.Length
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, fault.From(fmt.Errorf("write %s: %w", to.GetFile(), err), fault.Node{})
+	}
+	return sections, nil
+}
+
+func (p *partition) export(body []byte) (*pb.PartitionHead, []byte) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	head := &pb.PartitionHead{Streams: p.ledger.Export()}
+	for _, id := range slices.Sorted(maps.Keys(p.shares)) {
+		share := &pb.Share{Variable: id}
+		body = p.shares[id].Export(share, body)
+		head.Shares = append(head.Shares, share)
+	}
+	return head, body
+}
+
+func writeSection(w io.Writer, section *pb.Section, head *pb.PartitionHead, body []byte) error {
+	start, err := proto.MarshalOptions{}.MarshalAppend(binary.LittleEndian.AppendUint32(nil, uint32(proto.Size(head))), head)
+	if err != nil {
+		return err
+	}
+	for _, part := range [][]byte{start, body} {
+		if _, err := w.Write(part); err != nil {
+			return err
+		}
+		section.Crc32C = crc32.Update(section.Crc32C, castagnoli, part)
+		section.Length += int64(len(part))
+	}
+	return nil
+}
+
+// restore empties the shard and then loads it, so that a failure leaves nothing that looks whole.
+func (s *Shard) restore(ctx context.Context, request *pb.ControlRequest, from *pb.Restore) *fault.Error {
+	if err := s.writing(request, func() { s.contents = &contents{}; s.era.Store(0) }); err != nil {
+		return err
+	}
+	partitions := min(from.GetJob().GetPartitions(), variable.MaxPartitions)
+	loaded := &contents{lineage: from.GetLineage(), job: from.GetJob(), partitions: make([]*partition, partitions)}
+	for _, section := range from.GetSections() {
+		if section.Partition >= partitions {
+			return fault.New(codes.InvalidArgument, "the job has no partition %d", section.Partition)
+		}
+		loaded.partitions[section.Partition] = newPartition()
+	}
+	if err := loaded.setCatalog(request, from.GetCatalog()); err != nil {
+		return err
+	}
+	for _, section := range from.GetSections() {
+		if section.File == "" {
+			continue
+		}
+		if err := loaded.partitions[section.Partition].load(ctx, s.open(from.Folder), section); err != nil {
+			return fault.From(fmt.Errorf("%s, partition %d: %w", section.File, section.Partition, err), fault.Node{})
+		}
+	}
+	return s.writing(request, func() { s.contents = loaded })
+}
+
+// load reads a section. Damage gives DataLoss. Any other error says nothing of the checkpoint.
+func (p *partition) load(ctx context.Context, store storage.Store, section *pb.Section) error {
+	file, err := store.Open(ctx, section.File, section.Offset)
+	if errors.Is(err, fs.ErrNotExist) {
+		return fault.New(codes.DataLoss, "the file is missing")
+	} else if err != nil {
+		return err
+	}
+	defer file.Close()
+	sum, source := crc32.New(castagnoli), &watchedReader{from: io.LimitReader(file, section.Length)}
+	err = p.decode(bufio.NewReader(io.TeeReader(source, sum)), section.Length)
+	switch {
+	case source.err != nil:
+		return source.err
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+		return fault.New(codes.DataLoss, "the file is cut short")
+	case err != nil:
+		return fault.New(codes.DataLoss, "%v", err)
+	case sum.Sum32() != section.Crc32C:
+		return fault.New(codes.DataLoss, "the checksum does not match")
+	}
+	return nil
+}
+
+func (p *partition) decode(from io.Reader, length int64) error {
+	var size uint32
+	if err := binary.Read(from, binary.LittleEndian, &size); err != nil {
+		return err
+	}
+	encoded := make([]byte, min(int64(size), length))
+	if _, err := io.ReadFull(from, encoded); err != nil {
+		return err
+	}
+	var head pb.PartitionHead
+	if err := proto.Unmarshal(encoded, &head); err != nil {
+		return err
+	}
+	p.ledger = ledger.Import(head.Streams)
+	for _, stored := range head.Shares {
+		share := p.shares[stored.Variable]
+		if share == nil {
+			return errors.New("it holds a variable that the manifest does not list")
+		}
+		if err := share.Import(stored, from); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// watchedReader tells the storage's own errors from those of decoding.
+type watchedReader struct {
+	from io.Reader
+	err  error
+}
+
+func (w *watchedReader) Read(b []byte) (int, error) {
+	n, err := w.from.Read(b)
+	if err != nil && !errors.Is(err, io.EOF) {
+		w.err = err
+	}
+	return n, err
+}

@@ -1,0 +1,101 @@
+package shard
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/muster/muster/internal/frame"
+	"github.com/muster/muster/internal/ledger"
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/variable"
+	"github.com/muster/muster/internal/words"
+)
+
+// partition is the unit that a push is applied to once, and that is saved with its ledger.
+type partition struct {
+	// The map changes only under the shard's write lock; what it holds, under mu.
+	shares map[uint64]variable.Share
+
+	mu     sync.Mutex
+	ledger ledger.Ledger
+	// held is the pushes of each stream's open round. They enter the ledger
+	// with the commit, so a snapshot always shows the state between two rounds.
+	held map[ledger.Stream]map[ledger.Name][]frame.Share
+}
+
+func newPartition() *partition {
+	return &partition{shares: map[uint64]variable.Share{}, held: map[ledger.Stream]map[ledger.Name][]frame.Share{}}
+}
+
+// serve runs this partition's ops, writes first, and returns the rest of out.
+// It reports false if they read in a round other than the open one.
+func (p *partition) serve(h *frame.Header, ops []frame.Share, out []byte) ([]byte, bool) {
+	writes := 0
+	for writes < len(ops) && ops[writes].Kind.Writes() {
+		writes++
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	current := h.Round == 0 || h.Round == p.ledger.Round(h.Stream)+1
+	switch {
+	case writes == 0 || !current:
+	case h.Round > 0:
+		p.hold(h.Name(), ops[:writes])
+	case p.ledger.Add(h.Name()):
+		for i := range writes {
+			p.shares[ops[i].Variable].Write(&ops[i], h.Rate)
+		}
+	}
+	for i := writes; i < len(ops); i++ {
+		if !current {
+			return nil, false
+		}
+		p.shares[ops[i].Variable].Read(&ops[i], out[:ops[i].Wanted])
+		out = out[ops[i].Wanted:]
+	}
+	return out, true
+}
+
+func (p *partition) hold(name ledger.Name, ops []frame.Share) {
+	round := p.held[name.Stream]
+	if round == nil {
+		round = map[ledger.Name][]frame.Share{}
+		p.held[name.Stream] = round
+	}
+	if round[name] != nil {
+		return
+	}
+	kept := make([]frame.Share, len(ops))
+	for i, op := range ops {
+		values := words.Bytes(make([]uint64, frame.Padded(len(op.Values))/8))
+		kept[i] = frame.Share{Op: op.Op, IDs: slices.Clone(op.IDs), Values: values[:copy(values, op.Values)]}
+	}
+	round[name] = kept
+}
+
+// commit sums a round's pushes in the order of their names, and applies each variable's sum once.
+func (p *partition) commit(stream ledger.Stream, commit *pb.Commit) {
+	if commit.GetRound() != p.ledger.Round(stream)+1 {
+		return
+	}
+	round := p.held[stream]
+	delete(p.held, stream)
+	names := slices.SortedFunc(maps.Keys(round), func(a, b ledger.Name) int {
+		return cmp.Or(cmp.Compare(a.Seq, b.Seq), cmp.Compare(a.Push, b.Push))
+	})
+	byVariable := map[uint64][]frame.Share{}
+	for _, name := range names {
+		for _, op := range round[name] {
+			byVariable[op.Variable] = append(byVariable[op.Variable], op)
+		}
+	}
+	for id, pushes := range byVariable {
+		if share := p.shares[id]; share != nil {
+			sum := share.Sum(pushes)
+			share.Write(&sum, commit.Rate)
+		}
+	}
+	p.ledger.Commit(stream, commit)
+}

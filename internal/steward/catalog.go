@@ -1,0 +1,79 @@
+package steward
+
+import (
+	"context"
+	"slices"
+
+	"google.golang.org/grpc/codes"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/mix"
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/variable"
+)
+
+// setCatalog replaces the catalog. Catalogs are never changed in place, as requests share them.
+func (s *Steward) setCatalog(ctx context.Context, catalog *pb.Catalog) error {
+	s.catalog = catalog
+	return s.change(ctx, &pb.ControlRequest{Op: &pb.ControlRequest_Configure{Configure: catalog}})
+}
+
+// Declare creates a variable in its group, or finds the one of that name, which must be alike.
+func (s *Steward) Declare(ctx context.Context, v *pb.Variable) (declared *pb.Variable, err error) {
+	if err := variable.Check(v, len(s.Owners)); err != nil {
+		return nil, fault.New(codes.InvalidArgument, "variable %.40q: %v", v.Name, err)
+	}
+	v.Id = mix.Name(v.Name, v.Group)
+	err = s.exclusively(ctx, func(ctx context.Context) error {
+		if s.halfDone != nil {
+			return s.halfDone
+		}
+		if i := slices.IndexFunc(s.catalog.Variables, func(old *pb.Variable) bool { return old.Id == v.Id }); i >= 0 {
+			declared = s.catalog.Variables[i]
+			if difference := variable.Difference(declared, v); difference != "" {
+				return fault.Because(fault.Incompatible, codes.FailedPrecondition, "variable %q exists already, and %s", v.Name, difference)
+			}
+			return nil
+		}
+		v.First, declared = variable.Place(s.catalog.Variables, s.Owners), v
+		return s.setCatalog(ctx, &pb.Catalog{Groups: s.catalog.Groups, Variables: append(slices.Clip(s.catalog.Variables), v)})
+	})
+	return declared, err
+}
+
+// OpenGroup returns the id of a group, which is new unless an earlier generation left it open.
+func (s *Steward) OpenGroup(ctx context.Context, parent uint64, name string) (id uint64, err error) {
+	err = s.exclusively(ctx, func(ctx context.Context) error {
+		for _, group := range s.catalog.Groups {
+			if group.Parent == parent && group.Name == name {
+				id = group.Id
+				return nil
+			}
+		}
+		// A group that is opened again shares no id with its namesake, so its passes run afresh.
+		id = mix.Name(name, parent, s.Folder.Generation, s.serial)
+		groups := append(slices.Clip(s.catalog.Groups), &pb.Group{Id: id, Parent: parent, Name: name})
+		return s.setCatalog(ctx, &pb.Catalog{Groups: groups, Variables: s.catalog.Variables})
+	})
+	return id, err
+}
+
+// CloseGroup frees the variables, ledgers and values of a group and of those inside it.
+func (s *Steward) CloseGroup(ctx context.Context, id uint64) error {
+	return s.exclusively(ctx, func(ctx context.Context) error {
+		closed, rest := map[uint64]bool{id: true}, &pb.Catalog{}
+		// A group comes after its parent.
+		for _, group := range s.catalog.Groups {
+			if closed[group.Id] = closed[group.Id] || closed[group.Parent]; !closed[group.Id] {
+				rest.Groups = append(rest.Groups, group)
+			}
+		}
+		rest.Variables = slices.DeleteFunc(slices.Clone(s.catalog.Variables), func(v *pb.Variable) bool { return closed[v.Group] })
+		state := s.state.Load()
+		s.state.Store(&pb.ProgramState{
+			Values: slices.DeleteFunc(slices.Clone(state.Values), func(v *pb.Value) bool { return closed[v.Group] }),
+			Kept:   state.Kept,
+		})
+		return s.setCatalog(ctx, rest)
+	})
+}

@@ -1,0 +1,116 @@
+package steward
+
+import (
+	"context"
+	"sync/atomic"
+
+	"go.uber.org/zap"
+
+	"github.com/muster/muster/internal/folder"
+	"github.com/muster/muster/internal/ledger"
+	"github.com/muster/muster/internal/pb"
+)
+
+// Servers reaches the job's parameter servers.
+type Servers interface {
+	Count() int
+	// Each sends every server its request, filling in the server's id and the
+	// generation, and retrying until it is answered or lost. It waits for all.
+	// A failure in a reply is an error, and a lost server outranks the others.
+	Each(ctx context.Context, request func(server int) *pb.ControlRequest) ([]*pb.ControlReply, error)
+}
+
+// Lock is a semaphore of weight 1, such as semaphore.Weighted.
+type Lock interface {
+	Acquire(ctx context.Context, n int64) error
+	Release(n int64)
+}
+
+// Config is what a Steward works with.
+type Config struct {
+	Folder *folder.Folder
+	// Location is where the servers find the folder.
+	Location string
+	Servers  Servers
+	Lock     Lock
+	// Keep is how many checkpoints are kept.
+	Keep int
+	Log  *zap.Logger
+}
+
+// Steward is one generation's care of the job's state. It is safe for concurrent use.
+type Steward struct {
+	Config
+	// Owners gives each partition's server.
+	Owners []uint32
+	// Origin says what the generation started from.
+	Origin Origin
+
+	// progress is what had finished at the start.
+	progress map[ledger.Stream]ledger.Ranges
+	era      atomic.Uint64
+	state    atomic.Pointer[pb.ProgramState]
+
+	// The rest is guarded by Lock.
+	serial      uint64
+	catalog     *pb.Catalog
+	checkpoints []string
+	// cleanEra is the latest era whose closures the newest checkpoint accounts for.
+	cleanEra uint64
+	// halfDone is why the servers may disagree with each other. No checkpoint follows it.
+	halfDone error
+}
+
+// Finished returns the closures of a stream that need not run again.
+func (s *Steward) Finished(stream ledger.Stream) ledger.Ranges { return s.progress[stream] }
+
+// Era returns the mark for closures that are scheduled by hand now. It rises
+// with each checkpoint that the program asks for.
+func (s *Steward) Era() uint64 { return s.era.Load() }
+
+// exclusively runs a procedure under the lock, and to its end.
+func (s *Steward) exclusively(ctx context.Context, procedure func(context.Context) error) error {
+	if err := s.Lock.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer s.Lock.Release(1)
+	return procedure(context.WithoutCancel(ctx))
+}
+
+// send gives every server a request with the next serial number.
+func (s *Steward) send(ctx context.Context, request func(server int) *pb.ControlRequest) ([]*pb.ControlReply, error) {
+	s.serial++
+	serial := s.serial
+	return s.Servers.Each(ctx, func(server int) *pb.ControlRequest {
+		r := request(server)
+		r.Serial = serial
+		return r
+	})
+}
+
+// change sends a request that all the servers must apply, or none.
+func (s *Steward) change(ctx context.Context, request *pb.ControlRequest) error {
+	_, err := s.send(ctx, func(int) *pb.ControlRequest { return &pb.ControlRequest{Op: request.Op} })
+	if err != nil && s.halfDone == nil {
+		s.halfDone = err
+	}
+	return err
+}
+
+// Commit applies a round, all of whose closures have finished.
+func (s *Steward) Commit(ctx context.Context, stream ledger.Stream, commit *pb.Commit) error {
+	return s.exclusively(ctx, func(ctx context.Context) error {
+		return s.change(ctx, commitRequest(stream, commit))
+	})
+}
+
+func commitRequest(stream ledger.Stream, commit *pb.Commit) *pb.ControlRequest {
+	return &pb.ControlRequest{Op: &pb.ControlRequest_Commit{Commit: &pb.Stream{Group: stream.Group, Id: stream.ID, Commit: commit}}}
+}
+
+// Save copies the weights of a group's variables to their saved twins.
+func (s *Steward) Save(ctx context.Context, group uint64) error {
+	return s.exclusively(ctx, func(ctx context.Context) error {
+		return s.change(ctx, &pb.ControlRequest{Op: &pb.ControlRequest_Save{Save: &pb.Save{Group: group}}})
+	})
+}

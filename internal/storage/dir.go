@@ -1,0 +1,128 @@
+package storage
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+)
+
+// Dir is a Store in a folder of the file system.
+type Dir string
+
+// Open returns the store at a location.
+func Open(location string) Store { return Dir(location) }
+
+func (d Dir) path(name string) (string, error) {
+	if !filepath.IsLocal(name) {
+		return "", fmt.Errorf("%q is not inside the job's folder", name)
+	}
+	return filepath.Join(string(d), filepath.FromSlash(name)), nil
+}
+
+// Put implements Store.
+func (d Dir) Put(_ context.Context, name string, write func(io.Writer) error) error {
+	return d.publish(name, write, os.Rename)
+}
+
+// Create implements Store.
+func (d Dir) Create(_ context.Context, name string, data []byte) error {
+	return d.publish(name, func(w io.Writer) error {
+		_, err := w.Write(data)
+		return err
+	}, os.Link)
+}
+
+// publish writes and syncs a draft, and then has `place` give it its name.
+func (d Dir) publish(name string, write func(io.Writer) error, place func(draft, path string) error) error {
+	path, err := d.path(name)
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+		return err
+	}
+	draft := path + ".draft-" + rand.Text()[:8]
+	file, err := os.OpenFile(draft, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	if err != nil {
+		return err
+	}
+	defer os.Remove(draft)
+	if err = write(file); err == nil {
+		err = file.Sync()
+	}
+	if err := errors.Join(err, file.Close()); err != nil {
+		return err
+	}
+	if err := place(draft, path); err != nil {
+		return err
+	}
+	// Any folder on the way may be new.
+	for dir := filepath.Dir(name); ; dir = filepath.Dir(dir) {
+		if err := syncDir(filepath.Join(string(d), dir)); err != nil || dir == "." {
+			return err
+		}
+	}
+}
+
+func syncDir(path string) error {
+	dir, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	return dir.Sync()
+}
+
+// Open implements Store.
+func (d Dir) Open(_ context.Context, name string, offset int64) (io.ReadCloser, error) {
+	path, err := d.path(name)
+	if err != nil {
+		return nil, err
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := file.Seek(offset, io.SeekStart); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return file, nil
+}
+
+// List implements Store. It lists the drafts of writers that crashed too, so that they get pruned.
+func (d Dir) List(_ context.Context, folder string) ([]string, error) {
+	var names []string
+	err := fs.WalkDir(os.DirFS(string(d)), folder, func(name string, entry fs.DirEntry, err error) error {
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil
+		}
+		if err == nil && !entry.IsDir() {
+			names = append(names, name)
+		}
+		return err
+	})
+	slices.Sort(names)
+	return names, err
+}
+
+// Delete implements Store.
+func (d Dir) Delete(_ context.Context, name string) error {
+	path, err := d.path(name)
+	if err != nil {
+		return err
+	}
+	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	// A nested folder goes with its last file. Until then this fails, as it should.
+	if filepath.Dir(filepath.Dir(name)) != "." {
+		_ = os.Remove(filepath.Dir(path))
+	}
+	return nil
+}

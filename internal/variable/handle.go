@@ -1,0 +1,98 @@
+package variable
+
+import (
+	"encoding/binary"
+	"errors"
+
+	"github.com/muster/muster/internal/pb"
+)
+
+// Handle is what a client needs to know of a variable. The handles of package
+// ps are this type under other names, which is why its fields are hidden.
+type Handle struct {
+	id      uint64
+	size    uint64
+	first   uint32
+	kind    pb.Variable_Kind
+	counted bool
+	saved   bool
+	name    string
+}
+
+// HandleOf returns a variable's handle.
+func HandleOf(v *pb.Variable) Handle {
+	return Handle{id: v.Id, size: v.Size, first: v.First, kind: v.Kind, counted: v.MinCount > 1, name: v.Name}
+}
+
+// ID returns the variable's id.
+func (h Handle) ID() uint64 { return h.id }
+
+// Name returns the variable's name.
+func (h Handle) Name() string { return h.name }
+
+// Kind returns the variable's kind, which is unspecified for the zero Handle.
+func (h Handle) Kind() pb.Variable_Kind { return h.kind }
+
+// Size returns a dense variable's length, or a table's width.
+func (h Handle) Size() int { return int(h.size) }
+
+// Counted reports whether a pushed row ends with how often its key occurred.
+func (h Handle) Counted() bool { return h.counted }
+
+// IsSaved reports whether the handle reads the saved twin.
+func (h Handle) IsSaved() bool { return h.saved }
+
+// Saved returns a handle to the saved twin.
+func (h Handle) Saved() Handle {
+	h.saved = true
+	return h
+}
+
+// A block is at least this many floats, or its overhead would outweigh it.
+const minBlock = 4096
+
+// Block returns the elements of a dense variable or counter that a partition
+// holds, which may be none. Blocks go to consecutive partitions, from the first.
+func (h Handle) Block(partition, partitions int) (lo, hi int) {
+	i := partition - int(h.first)
+	if i < 0 {
+		i += partitions
+	}
+	size := int(h.size)
+	blocks := min(max(size/minBlock, 1), partitions)
+	if i >= blocks {
+		return 0, 0
+	}
+	return i * size / blocks, (i + 1) * size / blocks
+}
+
+const handleBytes = 8 + 8 + 4 + 1
+
+// Marshal encodes the handle for a closure's arguments.
+func (h Handle) Marshal() []byte {
+	flags := byte(h.kind) << 2
+	if h.counted {
+		flags |= 1
+	}
+	if h.saved {
+		flags |= 2
+	}
+	b := make([]byte, 0, handleBytes+len(h.name))
+	b = binary.LittleEndian.AppendUint64(b, h.id)
+	b = binary.LittleEndian.AppendUint64(b, h.size)
+	b = binary.LittleEndian.AppendUint32(b, h.first)
+	return append(append(b, flags), h.name...)
+}
+
+// Unmarshal undoes Marshal.
+func (h *Handle) Unmarshal(b []byte) error {
+	if len(b) < handleBytes {
+		return errors.New("a variable's handle is cut short")
+	}
+	flags := b[handleBytes-1]
+	*h = Handle{
+		id: binary.LittleEndian.Uint64(b), size: binary.LittleEndian.Uint64(b[8:]), first: binary.LittleEndian.Uint32(b[16:]),
+		kind: pb.Variable_Kind(flags >> 2), counted: flags&1 != 0, saved: flags&2 != 0, name: string(b[handleBytes:]),
+	}
+	return nil
+}

@@ -1,0 +1,158 @@
+package variable
+
+import (
+	"encoding/binary"
+	"errors"
+	"io"
+	"slices"
+
+	"github.com/muster/muster/internal/frame"
+	"github.com/muster/muster/internal/kernel"
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/words"
+)
+
+// Share is one partition's part of one variable.
+type Share interface {
+	// Fits reports whether an op has the sizes that this share expects. It
+	// reads nothing that changes. The other methods take only ops that fit.
+	Fits(op *frame.Op) bool
+	// Read fills out with what the op wants.
+	Read(op *frame.Share, out []byte)
+	// Write applies the op, at a multiple of the learning rate.
+	Write(op *frame.Share, scale float32)
+	// Sum adds pushes up, in order, into one. It may use their memory.
+	Sum(pushes []frame.Share) frame.Share
+	// Save copies the weights to the saved twin.
+	Save()
+	// Export appends the share's arrays to out, and describes them in head.
+	Export(head *pb.Share, out []byte) []byte
+	// Import undoes Export.
+	Import(head *pb.Share, from io.Reader) error
+}
+
+var errShape = errors.New("a variable's stored size does not match its description")
+
+// NewShare returns a partition's share in its starting state, or nil if it has none.
+func (r *Rule) NewShare(partition int) Share {
+	if r.Kind == pb.Variable_TABLE {
+		return newTable(r)
+	}
+	lo, hi := HandleOf(r.Variable).Block(partition, r.partitions)
+	if lo == hi {
+		return nil
+	}
+	if r.Kind == pb.Variable_COUNTER {
+		return &counter{}
+	}
+	d := &dense{rule: r, n: hi - lo, record: make([]float32, recordLength(r.Optimizer, hi-lo))}
+	r.start(d.record[:d.n], 0, lo)
+	r.reset(d.record, d.n)
+	return d
+}
+
+// carries reports whether an op reads or writes exactly that many bytes.
+func carries(op *frame.Op, bytes int) bool {
+	if op.Kind.Writes() {
+		return op.Kind <= frame.Set && int(op.Sent) == bytes && op.Wanted == 0 && op.Saved == 0
+	}
+	return int(op.Wanted) == bytes && op.Sent == 0
+}
+
+func appendArray(head *pb.Share, out []byte, chunks ...[]float32) []byte {
+	start := len(out)
+	for _, chunk := range chunks {
+		out = append(out, words.Bytes(chunk)...)
+	}
+	head.Words = append(head.Words, uint64(len(out)-start)/4)
+	return out
+}
+
+func readFloats(from io.Reader, into []float32) error {
+	_, err := io.ReadFull(from, words.Bytes(into))
+	return err
+}
+
+type dense struct {
+	rule   *Rule
+	n      int
+	record []float32
+	steps  uint32
+	saved  []float32
+}
+
+func (d *dense) Fits(op *frame.Op) bool { return op.Keys == 0 && carries(op, 4*d.n) }
+
+func (d *dense) Read(op *frame.Share, out []byte) {
+	weights := d.record[:d.n]
+	if op.Saved != 0 {
+		weights = d.saved
+	}
+	clear(out[copy(out, words.Bytes(weights)):])
+}
+
+func (d *dense) Write(op *frame.Share, scale float32) {
+	values := words.Of[float32](op.Values)
+	if op.Kind == frame.Set {
+		copy(d.record, values)
+		d.rule.reset(d.record, d.n)
+		d.steps = 0
+		return
+	}
+	d.steps = nextStep(d.steps)
+	d.rule.update(d.record, values, d.steps, scale)
+}
+
+func (d *dense) Sum(pushes []frame.Share) frame.Share {
+	for _, push := range pushes[1:] {
+		kernel.Add(words.Of[float32](pushes[0].Values), words.Of[float32](push.Values))
+	}
+	return pushes[0]
+}
+
+func (d *dense) Save() { d.saved = append(d.saved[:0], d.record[:d.n]...) }
+
+func (d *dense) Export(head *pb.Share, out []byte) []byte {
+	head.Clock = uint64(d.steps)
+	return appendArray(head, appendArray(head, out, d.record), d.saved)
+}
+
+func (d *dense) Import(head *pb.Share, from io.Reader) error {
+	record, n := uint64(len(d.record)), uint64(d.n)
+	if !slices.Equal(head.Words, []uint64{record, 0}) && !slices.Equal(head.Words, []uint64{record, n}) {
+		return errShape
+	}
+	d.steps, d.saved = uint32(head.Clock), make([]float32, head.Words[1])
+	return errors.Join(readFloats(from, d.record), readFloats(from, d.saved))
+}
+
+type counter struct{ count int64 }
+
+func (c *counter) Fits(op *frame.Op) bool {
+	return op.Keys == 0 && op.Kind != frame.Set && carries(op, 8)
+}
+
+func (c *counter) Read(_ *frame.Share, out []byte) {
+	binary.LittleEndian.PutUint64(out, uint64(c.count))
+}
+
+func (c *counter) Write(op *frame.Share, _ float32) { c.count += words.Of[int64](op.Values)[0] }
+
+func (c *counter) Sum(pushes []frame.Share) frame.Share {
+	for _, push := range pushes[1:] {
+		words.Of[int64](pushes[0].Values)[0] += words.Of[int64](push.Values)[0]
+	}
+	return pushes[0]
+}
+
+func (c *counter) Save() {}
+
+func (c *counter) Export(head *pb.Share, out []byte) []byte {
+	head.Count = c.count
+	return out
+}
+
+func (c *counter) Import(head *pb.Share, _ io.Reader) error {
+	c.count = head.Count
+	return nil
+}

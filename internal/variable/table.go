@@ -1,0 +1,219 @@
+package variable
+
+import (
+	"cmp"
+	"io"
+	"math"
+	"slices"
+
+	"github.com/muster/muster/internal/frame"
+	"github.com/muster/muster/internal/kernel"
+	"github.com/muster/muster/internal/mix"
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/slab"
+	"github.com/muster/muster/internal/words"
+)
+
+const (
+	// Keys are looked up this many at a time, so that what was prefetched is still in the cache.
+	passKeys   = 128
+	pageFloats = 1 << 20
+)
+
+// Table is a partition's share of an embedding table.
+type Table struct {
+	rule  *Rule
+	width int
+	// pushed is the width of a pushed row, which ends with a count if keys must be admitted.
+	pushed int
+	rows   *slab.Table
+	// waiting holds the keys that are not admitted yet, with their counts in Steps.
+	waiting *slab.Table
+	saved   *slab.Table
+	// clock counts the pushes that this share has applied.
+	clock uint32
+}
+
+func newTable(r *Rule) *Table {
+	width := int(r.Size)
+	t := &Table{rule: r, width: width, pushed: width, rows: slab.New(recordLength(r.Optimizer, width)), waiting: slab.New(0), saved: slab.New(width)}
+	if r.MinCount > 1 {
+		t.pushed++
+	}
+	return t
+}
+
+// Fits implements Share.
+func (t *Table) Fits(op *frame.Op) bool {
+	if op.Kind == frame.Push {
+		return carries(op, 4*int(op.Keys)*t.pushed)
+	}
+	return carries(op, 4*int(op.Keys)*t.width)
+}
+
+func (t *Table) source(saved bool) *slab.Table {
+	if saved {
+		return t.saved
+	}
+	return t.rows
+}
+
+// Read implements Share.
+func (t *Table) Read(op *frame.Share, out []byte) {
+	from, floats := t.source(op.Saved != 0), words.Of[float32](out)
+	var found [passKeys]uint32
+	for keys := range slices.Chunk(op.IDs, passKeys) {
+		from.FindAll(found[:], keys, t.width)
+		for i, key := range keys {
+			switch row := floats[:t.width]; {
+			case found[i] != slab.Absent:
+				_, record := from.Row(found[i])
+				copy(row, record)
+			case op.Kind == frame.Pull:
+				t.rule.start(row, key, 0)
+			default:
+				clear(row)
+			}
+			floats = floats[t.width:]
+		}
+	}
+}
+
+// Write implements Share.
+func (t *Table) Write(op *frame.Share, scale float32) {
+	t.clock++
+	values := words.Of[float32](op.Values)
+	var found [passKeys]uint32
+	for keys := range slices.Chunk(op.IDs, passKeys) {
+		t.rows.FindAll(found[:], keys, recordLength(t.rule.Optimizer, t.width))
+		for i, key := range keys {
+			if op.Kind == frame.Set {
+				t.set(key, found[i], values[:t.width])
+				values = values[t.width:]
+			} else {
+				t.push(key, found[i], values[:t.pushed], scale)
+				values = values[t.pushed:]
+			}
+		}
+	}
+	t.evict()
+}
+
+func (t *Table) set(key uint64, row uint32, weights []float32) {
+	if row == slab.Absent {
+		row = t.rows.Insert(key)
+	}
+	head, record := t.rows.Row(row)
+	head.Steps, head.Clock = 0, t.clock
+	copy(record, weights)
+	t.rule.reset(record, t.width)
+}
+
+func (t *Table) push(key uint64, row uint32, pushed []float32, scale float32) {
+	if row == slab.Absent {
+		if t.pushed > t.width && !t.admit(key, uint32(pushed[t.width])) {
+			return
+		}
+		row = t.rows.Insert(key)
+		_, record := t.rows.Row(row)
+		t.rule.start(record[:t.width], key, 0)
+		t.rule.reset(record, t.width)
+	}
+	head, record := t.rows.Row(row)
+	head.Steps, head.Clock = nextStep(head.Steps), t.clock
+	t.rule.update(record, pushed[:t.width], head.Steps, scale)
+}
+
+// Sum implements Share.
+func (t *Table) Sum(pushes []frame.Share) frame.Share {
+	sum := frame.Share{Op: pushes[0].Op}
+	var sums []float32
+	positions := slab.New(0)
+	for _, push := range pushes {
+		values := words.Of[float32](push.Values)
+		for i, key := range push.IDs {
+			row := values[i*t.pushed:][:t.pushed]
+			if at := positions.Find(key); at != slab.Absent {
+				kernel.Add(sums[int(at)*t.pushed:][:t.pushed], row)
+			} else {
+				positions.Insert(key)
+				sum.IDs, sums = append(sum.IDs, key), append(sums, row...)
+			}
+		}
+	}
+	sum.Values = words.Bytes(sums)
+	return sum
+}
+
+// Save implements Share.
+func (t *Table) Save() {
+	t.saved = slab.New(t.width)
+	for row := range uint32(t.rows.Len()) {
+		head, record := t.rows.Row(row)
+		_, weights := t.saved.Row(t.saved.Insert(head.Key()))
+		copy(weights, record)
+	}
+}
+
+// Export implements Share.
+func (t *Table) Export(head *pb.Share, out []byte) []byte {
+	head.Clock = uint64(t.clock)
+	for _, table := range []*slab.Table{t.rows, t.waiting, t.saved} {
+		out = appendArray(head, out, table.Chunks()...)
+	}
+	return out
+}
+
+// Import implements Share.
+func (t *Table) Import(head *pb.Share, from io.Reader) error {
+	tables := []*slab.Table{t.rows, t.waiting, t.saved}
+	if len(head.Words) != len(tables) {
+		return errShape
+	}
+	t.clock = uint32(head.Clock)
+	for i, table := range tables {
+		if err := table.Load(int(head.Words[i]), func(into []float32) error { return readFloats(from, into) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Len returns the number of rows.
+func (t *Table) Len(saved bool) int { return t.source(saved).Len() }
+
+// Scan returns the rows whose keys' hashes are `from` or above, in that order, up to about a page.
+func (t *Table) Scan(saved bool, from uint64) *pb.Page {
+	table := t.source(saved)
+	// Hashes are even, so a width of hashes stands for a number of rows.
+	pages := uint64(table.Len()*(t.width+2)/pageFloats + 1)
+	span := math.MaxUint64 / uint64(t.rule.partitions) / pages
+	type entry struct {
+		hash uint64
+		row  uint32
+	}
+	var entries []entry
+	page, first := &pb.Page{}, uint64(math.MaxUint64)
+	for row := range uint32(table.Len()) {
+		head, _ := table.Row(row)
+		if hash := mix.Key(head.Key()); hash >= from {
+			first = min(first, hash)
+		}
+	}
+	for row := range uint32(table.Len()) {
+		head, _ := table.Row(row)
+		switch hash := mix.Key(head.Key()); {
+		case hash < first:
+		case hash-first <= span:
+			entries = append(entries, entry{hash, row})
+		default:
+			page.Next = first + span + 1
+		}
+	}
+	slices.SortFunc(entries, func(a, b entry) int { return cmp.Compare(a.hash, b.hash) })
+	for _, e := range entries {
+		head, record := table.Row(e.row)
+		page.Keys, page.Rows = append(page.Keys, head.Key()), append(page.Rows, record[:t.width]...)
+	}
+	return page
+}

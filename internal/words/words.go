@@ -1,0 +1,33 @@
+// Package words views slices of numbers as bytes and back, without copying.
+// Every supported processor is little-endian, so that is the byte order of
+// frames and checkpoints.
+package words
+
+import "unsafe"
+
+// Word is a number of fixed size.
+type Word interface {
+	float32 | uint32 | uint64 | int64
+}
+
+// Bytes returns the memory of s.
+func Bytes[T Word](s []T) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(s))), len(s)*int(unsafe.Sizeof(T(0))))
+}
+
+// Of returns b as words. It must be aligned for them.
+func Of[T Word](b []byte) []T {
+	n := len(b) / int(unsafe.Sizeof(T(0)))
+	if n == 0 {
+		return nil
+	}
+	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(b))), n)
+}
+
+// Resize returns s with length n and any contents, reusing its memory if it can.
+func Resize[T any](s []T, n int) []T {
+	if n <= cap(s) {
+		return s[:n]
+	}
+	return make([]T, n, n+n/8)
+}
