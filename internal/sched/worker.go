@@ -1,0 +1,192 @@
+package sched
+
+import (
+	"container/heap"
+	"maps"
+	"slices"
+	"time"
+
+	"google.golang.org/grpc/codes"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/pb"
+)
+
+const (
+	// A closure that has lost this many workers runs alone, so that it is clear whose fault the next is.
+	suspectAfter = 2
+	// MaxLosses is how many lost workers in a row make a closure fail.
+	MaxLosses = 4
+)
+
+// Worker is one session of a worker. The caller sets the exported fields before Add.
+type Worker struct {
+	Session uint64
+	Node    fault.Node
+	Slots   int
+	// Wake is called when the outbox has something new.
+	Wake func()
+	// Tasks and Abort are the outbox, which the caller empties.
+	Tasks []*pb.Task
+	Abort []uint64
+
+	attempts map[uint64]attempt
+	load     int
+	// slowness is its closures' time over their functions' usual time, averaged.
+	slowness float64
+	// heard is the scheduler's count of losses when it last spoke.
+	heard uint64
+	// place is its index in the heap, or -1 once it is lost.
+	place int
+}
+
+type attempt struct {
+	task    *Task
+	cost    int
+	started time.Duration
+}
+
+// Load returns how full the worker's window is: 0 when idle, 1 or more when full.
+func (w *Worker) Load() float64 { return float64(w.load) / float64(w.Slots*slotCost) }
+
+// Speed returns how fast it has run closures, where 1 is the cluster's usual pace.
+func (w *Worker) Speed() float64 { return 1 / w.slowness }
+
+func (w *Worker) hasRoom() bool { return w.load < w.Slots*slotCost }
+
+// ids gives the attempts in a repeatable order.
+func (w *Worker) ids() []uint64 { return slices.Sorted(maps.Keys(w.attempts)) }
+
+// Add starts giving a worker closures.
+func (s *Scheduler) Add(w *Worker) {
+	w.attempts, w.slowness, w.heard = map[uint64]attempt{}, 1, s.losses
+	s.slots += w.Slots
+	heap.Push(&s.workers, w)
+	s.dispatch()
+}
+
+// Lose moves a worker's closures elsewhere and revokes its session. They are
+// not blamed if it is known why the worker went.
+func (s *Scheduler) Lose(w *Worker, blame bool) {
+	if w.place < 0 {
+		return
+	}
+	heap.Remove(&s.workers, w.place)
+	s.slots -= w.Slots
+	s.losses++
+	s.revoke(w.Session)
+	if s.draining == w {
+		s.draining = nil
+	}
+	var deadly []*Task
+	for _, id := range slices.Backward(w.ids()) {
+		t := w.attempts[id].task
+		if t.running--; blame {
+			t.losses, t.lostAt = t.losses+1, s.losses
+		}
+		if t.losses >= MaxLosses && !t.settled {
+			deadly = append(deadly, t)
+		} else {
+			s.requeue(t)
+		}
+	}
+	w.attempts, w.Tasks, w.Abort = nil, nil, nil
+	for _, t := range deadly {
+		err := fault.Because(fault.ClosureKills, codes.Aborted,
+			"closure %q has taken down %d workers in a row, this one last: look in their logs for a crash, an exit or a lack of memory",
+			s.config.Functions[t.Function], t.losses)
+		err.Origin = w.Node
+		s.settle(t, nil, err)
+		s.fail(t.queue, err)
+	}
+	s.dispatch()
+}
+
+// Report takes what a worker sent. With no results it is a sign of life.
+func (s *Scheduler) Report(w *Worker, results []*pb.Result) {
+	if w.place < 0 {
+		return
+	}
+	w.heard = s.losses
+	returned := false
+	for _, result := range results {
+		a, known := w.attempts[result.Attempt]
+		if !known {
+			continue
+		}
+		delete(w.attempts, result.Attempt)
+		w.load -= a.cost
+		t := a.task
+		t.running--
+		switch {
+		case result.Returned:
+			returned = true
+			s.requeue(t)
+		case t.settled:
+		case result.Failure != nil:
+			err := fault.Decode(result.Failure)
+			s.settle(t, nil, err)
+			s.fail(t.queue, err)
+		default:
+			s.timings[t.Function].observe(w, time.Duration(result.Nanos))
+			s.settle(t, result.Value, nil)
+			if t.running > 0 {
+				s.abort(func(other *Task) bool { return other == t }, func(*Task) {})
+			}
+		}
+	}
+	if returned {
+		// What it is running was thought short, and is not.
+		for id, a := range w.attempts {
+			w.load += max(slotCost-a.cost, 0)
+			a.cost = max(slotCost, a.cost)
+			w.attempts[id] = a
+		}
+	}
+	heap.Fix(&s.workers, w.place)
+	s.dispatch()
+}
+
+// abort tells the workers to stop the attempts that match, and then visits their tasks.
+// An attempt keeps its room until the worker answers for it.
+func (s *Scheduler) abort(match func(*Task) bool, then func(*Task)) {
+	var tasks []*Task
+	for _, w := range s.workers {
+		for _, id := range w.ids() {
+			if t := w.attempts[id].task; match(t) {
+				tasks, w.Abort = append(tasks, t), append(w.Abort, id)
+				w.Wake()
+			}
+		}
+	}
+	for _, t := range tasks {
+		then(t)
+	}
+}
+
+// byLoad is a heap with the least loaded worker on top.
+type byLoad []*Worker
+
+func (h byLoad) Len() int { return len(h) }
+
+func (h byLoad) Less(i, j int) bool {
+	a, b := h[i].load*h[j].Slots, h[j].load*h[i].Slots
+	return a < b || a == b && h[i].Session < h[j].Session
+}
+
+func (h byLoad) Swap(i, j int) {
+	h[i], h[j] = h[j], h[i]
+	h[i].place, h[j].place = i, j
+}
+
+func (h *byLoad) Push(x any) {
+	w := x.(*Worker)
+	w.place, *h = len(*h), append(*h, w)
+}
+
+func (h *byLoad) Pop() any {
+	last := len(*h) - 1
+	w := (*h)[last]
+	w.place, (*h)[last], *h = -1, nil, (*h)[:last]
+	return w
+}
