@@ -1,0 +1,141 @@
+package train
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/muster/muster/train/internal/dataset"
+)
+
+// Config is the data, model and train sections of a job file. Start from [Defaults].
+//
+// Beside yaml and doc, a key has the tag path if it names files, and live if
+// it may change while the job runs.
+type Config struct {
+	Data  Data  `yaml:"data"`
+	Model Model `yaml:"model"`
+	Train Train `yaml:"train"`
+}
+
+// DataOptions say how files are read. Whatever is unset is worked out from them.
+type DataOptions = dataset.Options
+
+// Data says what to learn from.
+type Data struct {
+	Train       []string `yaml:"train" path:"true" doc:"The training data: files, globs or folders."`
+	Test        []string `yaml:"test" path:"true" doc:"Data that the finished model is scored on. It never steers training."`
+	Validation  []string `yaml:"validation" path:"true" doc:"Data for early stopping, in place of held-out training rows."`
+	DataOptions `yaml:",inline"`
+}
+
+// Model describes the network and its tables.
+type Model struct {
+	Type         string `yaml:"type" doc:"linear, fm, mf, mlp or deepfm. Chosen from the data if unset."`
+	Dim          int    `yaml:"dim" doc:"The length of an embedding. Chosen by the model if unset."`
+	Hidden       []int  `yaml:"hidden" doc:"The widths of the hidden layers of mlp and deepfm. Chosen from the data if unset."`
+	AdmitAfter   int    `yaml:"admit_after" doc:"A key gets a row once it has been seen this often. 0 admits every key."`
+	EvictAfter   int    `yaml:"evict_after" doc:"A row is dropped when this many pushes have passed it by. 0 keeps every row."`
+	MemoryBudget int64  `yaml:"memory_budget" doc:"The bytes that the tables may take on all servers together. The stalest rows make room. 0 sets no limit."`
+}
+
+// Train says how to fit the model.
+type Train struct {
+	Epochs       int      `yaml:"epochs" doc:"Apply every training row exactly this many times, and hold none out. 0 stops when held-out rows stop improving."`
+	LearningRate float64  `yaml:"learning_rate" live:"true" doc:"The optimizer's step size. Embeddings and hidden layers take a fixed share of it."`
+	Schedule     string   `yaml:"schedule" doc:"How the rate falls: constant, linear, cosine or plateau. If unset, linear with train.epochs and plateau without."`
+	Optimizer    string   `yaml:"optimizer" doc:"adagrad, adam, ftrl, momentum or sgd."`
+	L1           float64  `yaml:"l1" doc:"The L1 penalty on the weights."`
+	L2           *float64 `yaml:"l2" doc:"The L2 penalty on the weights. Chosen by the model if unset."`
+	BatchSize    int      `yaml:"batch_size" doc:"The most rows in one step."`
+	Mode         string   `yaml:"mode" doc:"async, or sync for a model that is the same to the byte on any cluster."`
+	Round        int      `yaml:"round" doc:"In sync mode, the batches that are summed into one update. So many workers can be busy at once."`
+	HoldOut      float64  `yaml:"hold_out" doc:"The share of training rows held out for early stopping. If unset, 10 times the root of the row count, and at most a fifth."`
+	Patience     int      `yaml:"patience" doc:"Early stopping ends training after this many epochs without improvement. Chosen from the data's size if unset."`
+	MaxEpochs    int      `yaml:"max_epochs" doc:"Early stopping ends training here at the latest. Chosen from the data's size if unset."`
+	InitFrom     string   `yaml:"init_from" path:"true" doc:"An earlier job's folder or model to go on from, keeping its feature encoding and all of its rows."`
+}
+
+const (
+	modeAsync = "async"
+	modeSync  = "sync"
+
+	maxDim    = 4096
+	maxWidth  = 16384
+	maxLayers = 16
+	maxEpochs = 1_000_000
+)
+
+// Defaults returns the settings that a job has unless it says otherwise.
+func Defaults() Config {
+	return Config{Train: Train{LearningRate: 0.05, Optimizer: "adagrad", BatchSize: 128, Mode: modeAsync, Round: 4}}
+}
+
+// Validate checks what can be checked without the data. Its error names the
+// first bad key and has the reason "bad_config".
+func (c Config) Validate() error {
+	if len(c.Data.Train) == 0 {
+		return badConfig("data.train: name the training data")
+	}
+	return cmp.Or(explain(c.Data.Validate()), c.Model.validate(), c.Train.validate())
+}
+
+func (m Model) validate() error {
+	if m.Type != "" {
+		if err := oneOf("model.type", m.Type, modelTypes()...); err != nil {
+			return err
+		}
+	}
+	if len(m.Hidden) > maxLayers {
+		return badConfig("model.hidden: at most %d layers, not %d", maxLayers, len(m.Hidden))
+	}
+	for _, width := range m.Hidden {
+		if err := within("model.hidden", width, 1, maxWidth); err != nil {
+			return err
+		}
+	}
+	return cmp.Or(
+		within("model.dim", m.Dim, 0, maxDim),
+		within("model.admit_after", m.AdmitAfter, 0, 1<<24),
+		within("model.evict_after", m.EvictAfter, 0, math.MaxInt32),
+		within("model.memory_budget", m.MemoryBudget, 0, 1<<60),
+	)
+}
+
+func (t Train) validate() error {
+	if rate := float32(t.LearningRate); !(rate > 0 && rate <= math.MaxFloat32) {
+		return badConfig("train.learning_rate: must be a finite number above 0, not %v", t.LearningRate)
+	}
+	var l2 float64
+	if t.L2 != nil {
+		l2 = *t.L2
+	}
+	return cmp.Or(
+		within("train.epochs", t.Epochs, 0, maxEpochs),
+		oneOf("train.schedule", cmp.Or(t.Schedule, "constant"), "constant", "linear", "cosine", "plateau"),
+		oneOf("train.optimizer", t.Optimizer, "adagrad", "adam", "ftrl", "momentum", "sgd"),
+		within("train.l1", t.L1, 0, 1e6),
+		within("train.l2", l2, 0, 1e6),
+		within("train.batch_size", t.BatchSize, 1, 1<<20),
+		oneOf("train.mode", t.Mode, modeAsync, modeSync),
+		within("train.round", t.Round, 1, 1024),
+		within("train.hold_out", t.HoldOut, 0, 0.9),
+		within("train.patience", t.Patience, 0, maxEpochs),
+		within("train.max_epochs", t.MaxEpochs, 0, maxEpochs),
+	)
+}
+
+func within[T int | int64 | float64](key string, value, least, most T) error {
+	if value >= least && value <= most {
+		return nil
+	}
+	return badConfig("%s: must be from %v to %v, not %v", key, least, most, value)
+}
+
+func oneOf(key, value string, choices ...string) error {
+	if slices.Contains(choices, value) {
+		return nil
+	}
+	return badConfig("%s: must be one of %s, not %q", key, strings.Join(choices, ", "), value)
+}

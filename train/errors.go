@@ -1,0 +1,39 @@
+package train
+
+import (
+	"errors"
+
+	"google.golang.org/grpc/codes"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/train/internal/dataset"
+)
+
+// The trainer's own reasons. They are stored in status.json, so they never change.
+const (
+	reasonBadData  = "bad_data"
+	reasonBadRow   = "bad_row"
+	reasonBadModel = "bad_model"
+)
+
+func badConfig(format string, args ...any) error {
+	return fault.Because(fault.BadConfig, codes.InvalidArgument, format, args...)
+}
+
+// explain gives an error of the data side its reason, and returns any other as it is.
+func explain(err error) error {
+	switch {
+	case is[*dataset.OptionError](err):
+		return badConfig("%v", err)
+	case is[*dataset.RowError](err):
+		return fault.Because(reasonBadRow, codes.InvalidArgument, "%v", err)
+	case is[*dataset.DataError](err):
+		return fault.Because(reasonBadData, codes.FailedPrecondition, "%v", err)
+	}
+	return err
+}
+
+func is[E error](err error) bool {
+	_, ok := errors.AsType[E](err)
+	return ok
+}
