@@ -1,0 +1,196 @@
+package source
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math/bits"
+)
+
+// nextRow reads a row of the table, passing over empty rows and repeats of the header.
+func (p *Parser) nextRow(r *Record) error {
+	width := len(p.file.Layout.Columns)
+	for {
+		if err := p.nextCells(r); err != nil {
+			return err
+		}
+		if r.blank() || p.isHeader(r) {
+			continue
+		}
+		for last := len(r.Cells) - 1; last >= width && len(r.Cell(last)) == 0; last-- {
+			r.Cells = r.Cells[:last]
+		}
+		if len(r.Cells) != width {
+			return p.badRow(r, fmt.Sprintf("the row has %d cells, but the table has %d columns", len(r.Cells), width))
+		}
+		if p.whole && !p.sawTotal && isTotal(r.Cell(0)) {
+			return p.checkTotal(r)
+		}
+		return nil
+	}
+}
+
+func (p *Parser) isHeader(r *Record) bool {
+	layout := p.file.Layout
+	if !layout.Header || len(r.Cells) < len(layout.Columns) {
+		return false
+	}
+	for i, name := range layout.Columns {
+		if string(r.Cell(i)) != name {
+			return false
+		}
+	}
+	// Columns called 0, 1, 2 could be a row of data.
+	return !AllDigits(r.Cell(0))
+}
+
+func isTotal(cell []byte) bool {
+	return EqualFold(cell, "total") || EqualFold(cell, "totals") || EqualFold(cell, "grand total")
+}
+
+// checkTotal refuses a last row that sums up the others.
+func (p *Parser) checkTotal(r *Record) error {
+	p.sawTotal = true
+	r.own = append(r.own[:0], r.Text...)
+	r.Text = r.own
+	if len(p.rest()) < 1<<10 && !p.eof {
+		if err := p.fill(); err != nil {
+			return err
+		}
+	}
+	filled := func(c rune) bool { return c > ' ' && c != rune(p.file.Layout.Delimiter) }
+	if bytes.ContainsFunc(p.rest(), filled) {
+		return nil
+	}
+	return p.badRow(r, "the last row holds totals, not an example")
+}
+
+// nextCells reads a row of any width.
+func (p *Parser) nextCells(r *Record) error {
+	p.begin(r)
+	line, length, err := p.peekLine()
+	if err != nil {
+		return err
+	}
+	if delimiter := p.file.Layout.Delimiter; delimiter != ' ' && splitPlain(r, line, delimiter) {
+		p.pos += length
+		return nil
+	}
+	for {
+		used, err := p.splitQuoted(r)
+		if errors.Is(err, errNeedMore) {
+			if err = p.fill(); err == nil {
+				continue
+			} else if !errors.Is(err, errTooLong) {
+				return err
+			}
+			err = errOpenQuote
+		}
+		if err != nil {
+			p.pos += length
+			return p.badRow(r, err.Error())
+		}
+		p.line += int64(bytes.Count(p.rest()[:used-1], []byte{p.file.Layout.Newline}))
+		p.pos += used
+		return nil
+	}
+}
+
+// splitPlain splits a line eight bytes at a time. It gives up on quotes and on text that is not ASCII.
+func splitPlain(r *Record, line []byte, delimiter byte) bool {
+	const ones, highs = 0x0101010101010101, 0x8080808080808080
+	if bytes.IndexByte(line, '"') >= 0 {
+		return false
+	}
+	cells, start, i := r.Cells, 0, 0
+	var all uint64
+	for ; i+8 <= len(line); i += 8 {
+		word := binary.LittleEndian.Uint64(line[i:])
+		all |= word
+		x := word ^ ones*uint64(delimiter)
+		for hits := ^(x&^highs + (highs - ones) | x) & highs; hits != 0; hits &= hits - 1 {
+			end := i + bits.TrailingZeros64(hits)>>3
+			cells = append(cells, trim(line, start, end))
+			start = end + 1
+		}
+	}
+	for ; i < len(line); i++ {
+		all |= uint64(line[i])
+		if line[i] == delimiter {
+			cells = append(cells, trim(line, start, i))
+			start = i + 1
+		}
+	}
+	r.Text, r.Cells = line, append(cells, trim(line, start, len(line)))
+	return all&highs == 0
+}
+
+var (
+	errNeedMore   = errors.New("the row goes on")
+	errOpenQuote  = errors.New("a quotation mark opens a cell and is never closed")
+	errAfterQuote = errors.New("text follows the quotation mark that closes a cell")
+)
+
+// splitQuoted splits the row at the start of p.rest, which may span lines, and returns its length.
+func (p *Parser) splitQuoted(r *Record) (int, error) {
+	r.reset()
+	text, delimiter, newline := p.rest(), p.file.Layout.Delimiter, p.file.Layout.Newline
+	for i := 0; ; i++ {
+		for i < len(text) && text[i] == ' ' {
+			i++
+		}
+		start, cell := len(r.own), i
+		quoted := i < len(text) && text[i] == '"'
+		if quoted {
+			var length int
+			if r.own, length = appendUnquoted(r.own, text[i+1:]); length < 0 && p.eof {
+				return 0, errOpenQuote
+			} else if length < 0 {
+				return 0, errNeedMore
+			}
+			i += 1 + length
+		}
+		tail := i
+		for i < len(text) && text[i] != delimiter && text[i] != newline {
+			i++
+		}
+		if i == len(text) && !p.eof {
+			return 0, errNeedMore
+		}
+		if s := trim(text, tail, i); !quoted || s.Start != s.End {
+			// Writers that never quote leave cells such as: "Weird Al" Yankovic
+			if inside := text[cell:tail]; bytes.IndexByte(inside, delimiter) >= 0 || bytes.IndexByte(inside, newline) >= 0 {
+				return 0, errAfterQuote
+			}
+			r.own = append(r.own[:start], text[cell:i]...)
+		}
+		r.endCell(start)
+		if i == len(text) || text[i] == newline {
+			return min(i+1, len(text)), nil
+		}
+	}
+}
+
+// appendUnquoted appends what precedes the closing quote, and returns the length through that quote, or -1.
+func appendUnquoted(dst, text []byte) ([]byte, int) {
+	for i := 0; i < len(text); i++ {
+		b := text[i]
+		next := byte(0)
+		if i+1 < len(text) {
+			next = text[i+1]
+		}
+		switch {
+		case b == '"' && next != '"':
+			return dst, i + 1
+		case b == '"':
+			i++
+		case b == '\r' && next == '\n':
+			continue
+		case b == '\r':
+			b = '\n'
+		}
+		dst = append(dst, b)
+	}
+	return dst, -1
+}

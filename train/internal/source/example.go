@@ -1,0 +1,111 @@
+package source
+
+import (
+	"encoding/binary"
+	"math"
+	"strconv"
+
+	"google.golang.org/protobuf/encoding/protowire"
+)
+
+// The field numbers of a tf.train.Feature.
+const bytesList, floatList, int64List = 1, 2, 3
+
+// exampleDecoder turns tf.Example messages into cells, straight from the wire format.
+type exampleDecoder struct{ columns map[string]int }
+
+func (d *exampleDecoder) decode(r *Record, data []byte, columns []string) bool {
+	if d.columns == nil {
+		d.columns = make(map[string]int, len(columns))
+		for i, name := range columns {
+			d.columns[name] = i
+		}
+	}
+	r.Cells = append(r.Cells, make([]Span, len(columns))...)
+	ok := eachFeature(data, func(name, feature []byte) bool {
+		start := len(r.own)
+		valid := eachField(feature, func(kind protowire.Number, _ protowire.Type, list []byte) bool {
+			return eachField(list, func(_ protowire.Number, wire protowire.Type, items []byte) (ok bool) {
+				r.own, ok = appendItems(r.own, kind, wire, items)
+				return ok
+			})
+		})
+		if i, known := d.columns[string(name)]; known {
+			r.Cells[i] = trim(r.own, start, len(r.own))
+		}
+		return valid
+	})
+	r.Text = r.own
+	return ok
+}
+
+// eachFeature visits the map within Example.features.
+func eachFeature(example []byte, visit func(name, feature []byte) bool) bool {
+	return eachField(example, func(number protowire.Number, wire protowire.Type, features []byte) bool {
+		return number == 1 && wire == protowire.BytesType && eachField(features, func(_ protowire.Number, _ protowire.Type, entry []byte) bool {
+			var parts [3][]byte
+			return eachField(entry, func(number protowire.Number, wire protowire.Type, value []byte) bool {
+				if number > 2 || wire != protowire.BytesType {
+					return false
+				}
+				parts[number] = value
+				return true
+			}) && visit(parts[1], parts[2])
+		})
+	})
+}
+
+// eachField visits the fields of a message, and reports whether it and every visit were sound.
+func eachField(message []byte, visit func(protowire.Number, protowire.Type, []byte) bool) bool {
+	for len(message) > 0 {
+		number, wire, n := protowire.ConsumeTag(message)
+		if n < 0 {
+			return false
+		}
+		message = message[n:]
+		var value []byte
+		switch wire {
+		case protowire.BytesType:
+			value, n = protowire.ConsumeBytes(message)
+		case protowire.VarintType, protowire.Fixed32Type:
+			n = protowire.ConsumeFieldValue(number, wire, message)
+			value = message[:max(n, 0)]
+		default:
+			return false
+		}
+		if n < 0 || !visit(number, wire, value) {
+			return false
+		}
+		message = message[n:]
+	}
+	return true
+}
+
+// appendItems appends each item as text and then a separator. Numbers may be packed or single.
+func appendItems(dst []byte, kind protowire.Number, wire protowire.Type, items []byte) ([]byte, bool) {
+	switch {
+	case kind == bytesList && wire == protowire.BytesType:
+		return append(cleanTail(append(dst, items...), len(dst)), ItemSeparator), true
+	case kind == floatList && wire != protowire.VarintType:
+		for ; len(items) >= 4; items = items[4:] {
+			x := math.Float32frombits(binary.LittleEndian.Uint32(items))
+			dst = append(appendFloat(dst, float64(x), 32), ItemSeparator)
+		}
+		return dst, len(items) == 0
+	case kind == int64List && wire != protowire.Fixed32Type:
+		for len(items) > 0 {
+			x, n := protowire.ConsumeVarint(items)
+			if n < 0 {
+				return dst, false
+			}
+			dst, items = append(strconv.AppendInt(dst, int64(x), 10), ItemSeparator), items[n:]
+		}
+		return dst, true
+	}
+	return dst, false
+}
+
+// appendFloat writes the shortest decimal that gives x back, as an export to CSV would.
+func appendFloat(dst []byte, x float64, bits int) []byte {
+	return strconv.AppendFloat(dst, x, 'f', -1, bits)
+}

@@ -1,0 +1,82 @@
+package source
+
+// Format is a kind of file.
+type Format string
+
+// The formats.
+const (
+	Delimited Format = "csv"
+	LibSVM    Format = "libsvm"
+	LibFFM    Format = "libffm"
+	Parquet   Format = "parquet"
+	TFRecord  Format = "tfrecord"
+	IDX       Format = "idx"
+)
+
+// Limits on input. They are far above real use, and bound the memory that a damaged file can claim.
+const (
+	// MaxRecord is the most bytes in a line or record.
+	MaxRecord = 16 << 20
+	// MaxColumns is the most columns in a table, and the most fields in libffm.
+	MaxColumns = 20_000
+)
+
+// Layout is how one file is written. It does not depend on where the file lies.
+type Layout struct {
+	Format Format `json:"format"`
+	// Compression is "gzip", "zstd" or empty.
+	Compression string `json:"compression,omitempty"`
+	// Charset is empty for UTF-8 and Windows-1252, which are told apart cell by cell.
+	Charset   string `json:"charset,omitempty"`
+	Delimiter byte   `json:"delimiter,omitempty"`
+	// Newline is '\n', or '\r' for files that have no other line end.
+	Newline byte `json:"newline,omitempty"`
+	Decimal Mark `json:"decimal,omitempty"`
+	// Columns has a name for each cell of a record. Columns with no name are called by their numbers.
+	Columns []string `json:"columns"`
+	// Unnamed says that no column has a name of its own.
+	Unnamed bool `json:"unnamed,omitempty"`
+	Header  bool `json:"header,omitempty"`
+	// BlankLast says that the last column of an unnamed table seems to be only a trailing delimiter.
+	BlankLast bool `json:"blank_last,omitempty"`
+	// Titles counts the lines of text above the table.
+	Titles int `json:"titles,omitempty"`
+	// Start and StartLine are the bytes and the lines that come before the first row.
+	Start     int64 `json:"start,omitempty"`
+	StartLine int64 `json:"start_line,omitempty"`
+	// Pixels is the size of an IDX image, whose bytes are the last cell of a record.
+	Pixels int `json:"pixels,omitempty"`
+}
+
+// Direct reports whether a record's offset is also its offset in the file.
+func (l *Layout) Direct() bool {
+	return l.Compression == "" && l.Charset == "" && l.Format != Parquet && l.Format != IDX
+}
+
+// Sparse reports whether records have entries, beside a single cell for the label.
+func (l *Layout) Sparse() bool { return l.Format == LibSVM || l.Format == LibFFM }
+
+// File is a data file and its layout.
+type File struct {
+	Path string
+	// Labels is the path of an IDX image file's labels, if it has any.
+	Labels string
+	Layout *Layout
+}
+
+// Dialect is what a user stated about files. Zero values are worked out.
+type Dialect struct {
+	Format    Format
+	Charset   string
+	Delimiter byte
+	Decimal   Mark
+	Header    *bool
+	// Columns names the columns of a file with no header.
+	Columns []string
+	// Expected are names that a header is likely to hold.
+	Expected []string
+	// Missing holds more words for a missing value.
+	Missing []string
+	// Labels lists IDX label files.
+	Labels []string
+}

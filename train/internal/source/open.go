@@ -1,0 +1,182 @@
+package source
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/zstd"
+	"golang.org/x/text/encoding/htmlindex"
+	"golang.org/x/text/transform"
+)
+
+// A file may unpack to maxExpansion times its size, or to alwaysUnpacked bytes if that is more.
+const (
+	maxExpansion   = 500
+	alwaysUnpacked = 256 << 20
+	maxZstdWindow  = 128 << 20
+)
+
+var errExpansion = fmt.Errorf("the file unpacks to more than the limit of %d times its size; unpack it first", maxExpansion)
+
+// stream is decoded bytes and everything that must be closed after them.
+type stream struct {
+	io.Reader
+	closers []io.Closer
+}
+
+func (s *stream) Close() error {
+	var errs []error
+	for _, c := range s.closers {
+		errs = append(errs, c.Close())
+	}
+	return errors.Join(errs...)
+}
+
+// Open returns the decoded bytes of a file, for a [Parser]. Reads fail once ctx ends.
+func Open(ctx context.Context, file File) (io.ReadCloser, error) {
+	s, err := unpack(ctx, file.Path, file.Layout.Compression)
+	if err != nil {
+		return nil, InFile(file.Path, err)
+	}
+	switch file.Layout.Format {
+	case Parquet:
+		err = packParquet(ctx, s, file)
+	case IDX:
+		err = packIDX(ctx, s, file)
+	default:
+		err = s.decodeCharset(file.Layout.Charset)
+	}
+	if err != nil {
+		_ = s.Close()
+		return nil, InFile(file.Path, err)
+	}
+	return s, nil
+}
+
+// CheckCharset reports whether a text encoding is known.
+func CheckCharset(name string) bool {
+	_, err := htmlindex.Get(name)
+	return err == nil
+}
+
+func (s *stream) decodeCharset(name string) error {
+	if name == "" {
+		return nil
+	}
+	charset, err := htmlindex.Get(name)
+	if err != nil {
+		return fmt.Errorf("text encoding %s: %w", Quote(name), err)
+	}
+	s.Reader = transform.NewReader(s.Reader, charset.NewDecoder())
+	return nil
+}
+
+// unpack opens a file and undoes its compression.
+func unpack(ctx context.Context, path, compression string) (*stream, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	s := &stream{Reader: f, closers: []io.Closer{f}}
+	limit, err := unpackLimit(f)
+	if err == nil {
+		err = s.decompress(compression)
+	}
+	if err != nil {
+		_ = s.Close()
+		return nil, err
+	}
+	s.Reader = &guard{ctx: ctx, in: s.Reader, left: limit, compression: compression}
+	return s, nil
+}
+
+func unpackLimit(f *os.File) (int64, error) {
+	info, err := f.Stat()
+	if err != nil {
+		return 0, err
+	}
+	return max(info.Size()*maxExpansion, alwaysUnpacked), nil
+}
+
+func (s *stream) decompress(compression string) error {
+	switch compression {
+	case "gzip":
+		z, err := gzip.NewReader(bufio.NewReaderSize(s.Reader, 64<<10))
+		if err != nil {
+			return damaged(compression, err)
+		}
+		s.Reader = z
+	case "zstd":
+		z, err := zstd.NewReader(s.Reader, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxZstdWindow))
+		if err != nil {
+			return damaged(compression, err)
+		}
+		s.Reader, s.closers = z, append(s.closers, z.IOReadCloser())
+	}
+	return nil
+}
+
+// damaged does not wrap its cause, so that an early end is never taken for the end of the data.
+func damaged(what string, cause error) error {
+	return fmt.Errorf("the %s data is damaged or cut short: %s", what, cause.Error())
+}
+
+// guard ends reading when its context ends or too much has come.
+type guard struct {
+	ctx         context.Context
+	in          io.Reader
+	left        int64
+	compression string
+}
+
+func (g *guard) Read(p []byte) (int, error) {
+	if err := g.ctx.Err(); err != nil {
+		return 0, err
+	}
+	n, err := g.in.Read(p)
+	if g.left -= int64(n); g.left < 0 {
+		return 0, errExpansion
+	}
+	if err != nil && !errors.Is(err, io.EOF) && g.compression != "" {
+		err = damaged(g.compression, err)
+	}
+	return n, err
+}
+
+func findCompression(path string) (string, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer f.Close()
+	magic, err := io.ReadAll(io.LimitReader(f, 24))
+	switch {
+	case err != nil:
+		return "", err
+	case len(magic) < 4 || isTFRecord(magic): // a record's length can look like any magic number
+	case bytes.HasPrefix(magic, []byte("\x1f\x8b\x08")):
+		return "gzip", nil
+	case bytes.HasPrefix(magic, []byte("\x28\xb5\x2f\xfd")), magic[0]&0xf0 == 0x50 && string(magic[1:4]) == "\x2a\x4d\x18":
+		return "zstd", nil
+	}
+	return "", nil
+}
+
+// TempFile returns a file with no name, which vanishes when it is closed or the process dies.
+func TempFile() (*os.File, error) {
+	f, err := os.CreateTemp("", "muster-data-")
+	if err != nil {
+		return nil, fmt.Errorf("cannot make a temporary file (TMPDIR chooses where): %w", err)
+	}
+	if err := os.Remove(f.Name()); err != nil {
+		_ = f.Close()
+		return nil, err
+	}
+	return f, nil
+}

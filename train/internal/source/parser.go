@@ -1,0 +1,148 @@
+package source
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+)
+
+var errTooLong = fmt.Errorf("a line or record is longer than the limit of %d MiB", MaxRecord>>20)
+
+// Parser cuts a file's decoded bytes into records. The zero value is ready for [Parser.Reset].
+type Parser struct {
+	file File
+	in   io.Reader
+	// buf[pos:] is read and not yet parsed, and buf[0] is at offset base.
+	buf  []byte
+	pos  int
+	base int64
+	eof  bool
+	line int64
+
+	// whole says that the end of the input is the end of the file.
+	whole bool
+	// sawTotal says that "Total" is an ordinary value of the first column.
+	sawTotal bool
+	example  exampleDecoder
+}
+
+// Reset makes p read a part of a file, starting at a record. Offsets and lines count from there.
+func (p *Parser) Reset(file File, in io.Reader) {
+	if p.file.Layout != file.Layout {
+		p.example = exampleDecoder{}
+	}
+	*p = Parser{file: file, in: in, buf: p.buf[:0], example: p.example}
+}
+
+// ResetWhole makes p read all the rows of a file, given what [Open] returned.
+func (p *Parser) ResetWhole(file File, in io.Reader) error {
+	p.Reset(file, in)
+	p.whole, p.base, p.line = true, file.Layout.Start, file.Layout.StartLine
+	_, err := io.CopyN(io.Discard, in, file.Layout.Start)
+	return InFile(file.Path, err)
+}
+
+// Offset returns how far p has parsed.
+func (p *Parser) Offset() int64 { return p.base + int64(p.pos) }
+
+// Next reads a record. It returns io.EOF at the end, a [*RowError] for a row that
+// it has stepped over, and a [*DataError] when it cannot go on.
+func (p *Parser) Next(r *Record) error {
+	var err error
+	switch p.file.Layout.Format {
+	case Delimited:
+		err = p.nextRow(r)
+	case LibSVM, LibFFM:
+		err = p.nextSparse(r)
+	case TFRecord:
+		err = p.nextExample(r)
+	default:
+		err = p.nextPacked(r)
+	}
+	if err == nil {
+		return nil
+	}
+	if _, bad := errors.AsType[*RowError](err); bad || errors.Is(err, io.EOF) {
+		return err
+	}
+	return InFile(p.file.Path, atRecord(r, err))
+}
+
+func atRecord(r *Record, err error) error { return fmt.Errorf("at line or record %d: %w", r.Line, err) }
+
+// begin notes where the next record starts.
+func (p *Parser) begin(r *Record) {
+	r.reset()
+	p.line++
+	r.Offset, r.Line = p.Offset(), p.line
+}
+
+func (p *Parser) badRow(r *Record, cause string) error {
+	return &RowError{Path: p.file.Path, Line: r.Line, Cause: cause}
+}
+
+// rest returns the bytes that are read and not yet parsed.
+func (p *Parser) rest() []byte { return p.buf[p.pos:] }
+
+// fill reads more, or sets p.eof. It moves the unparsed bytes, so slices of the buffer go stale.
+func (p *Parser) fill() error {
+	const (
+		smallest = 128 << 10
+		framing  = 16
+	)
+	rest := p.rest()
+	if len(rest) > MaxRecord+framing {
+		return errTooLong
+	}
+	if len(rest) >= cap(p.buf)/2 {
+		p.buf = make([]byte, max(2*cap(p.buf), smallest))
+	}
+	p.base += int64(p.pos)
+	p.buf, p.pos = append(p.buf[:0], rest...), 0
+	// Reading at least as much as is held keeps the search of a long record linear.
+	for want := min(2*len(rest)+1, cap(p.buf)); len(p.buf) < want && !p.eof; {
+		n, err := p.in.Read(p.buf[len(p.buf):cap(p.buf)])
+		p.buf = p.buf[:len(p.buf)+n]
+		if p.eof = errors.Is(err, io.EOF); err != nil && !p.eof {
+			return err
+		}
+	}
+	return nil
+}
+
+// peekLine returns the next line without its end, and its full length.
+func (p *Parser) peekLine() (line []byte, length int, err error) {
+	for {
+		rest := p.rest()
+		end := bytes.IndexByte(rest, p.file.Layout.Newline)
+		switch {
+		case end > MaxRecord:
+			return nil, 0, errTooLong
+		case end >= 0:
+			return rest[:end], end + 1, nil
+		case p.eof && len(rest) == 0:
+			return nil, 0, io.EOF
+		case p.eof:
+			return rest, len(rest), nil
+		}
+		if err := p.fill(); err != nil {
+			return nil, 0, err
+		}
+	}
+}
+
+// peek returns the next n bytes, or io.EOF if nothing at all is left.
+func (p *Parser) peek(n int) ([]byte, error) {
+	for len(p.rest()) < n {
+		if p.eof && len(p.rest()) == 0 {
+			return nil, io.EOF
+		} else if p.eof {
+			return nil, errors.New("the file is cut short")
+		}
+		if err := p.fill(); err != nil {
+			return nil, err
+		}
+	}
+	return p.rest()[:n], nil
+}

@@ -1,0 +1,175 @@
+package source
+
+import (
+	"bytes"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/charmap"
+	"golang.org/x/text/unicode/norm"
+)
+
+// ItemSeparator stands between the items of a list within a cell. It is ASCII's unit separator.
+const ItemSeparator = 0x1f
+
+// Span is a part of a record's text.
+type Span struct{ Start, End uint32 }
+
+// Entry is one feature of a libsvm or libffm row.
+type Entry struct {
+	Field int
+	Index Span
+	Value float64
+}
+
+// Record is one row. Its cells are trimmed, composed UTF-8, and valid until the parser reads on.
+type Record struct {
+	Text    []byte
+	Cells   []Span
+	Entries []Entry
+	// Offset is where the record starts in the decoded bytes, and Line counts from 1.
+	Offset, Line int64
+
+	// own backs Text when the cells had to be rewritten.
+	own []byte
+}
+
+// Cell returns the text of cell i.
+func (r *Record) Cell(i int) []byte { return r.At(r.Cells[i]) }
+
+// At returns a part of the record's text.
+func (r *Record) At(s Span) []byte { return r.Text[s.Start:s.End] }
+
+// Set makes r a record of the given cells.
+func (r *Record) Set(cells []string) {
+	r.reset()
+	for _, cell := range cells {
+		start := len(r.own)
+		r.own = append(r.own, cell...)
+		r.endCell(start)
+	}
+}
+
+func (r *Record) reset() {
+	r.own, r.Cells, r.Entries = r.own[:0], r.Cells[:0], r.Entries[:0]
+}
+
+// endCell makes a cell of what was appended to r.own since start.
+func (r *Record) endCell(start int) {
+	r.own = cleanTail(r.own, start)
+	r.Text = r.own
+	r.Cells = append(r.Cells, Span{uint32(start), uint32(len(r.own))})
+}
+
+func (r *Record) blank() bool {
+	for _, c := range r.Cells {
+		if c.Start != c.End {
+			return false
+		}
+	}
+	return true
+}
+
+// cleanTail rewrites buf[start:] so that texts which look the same are the same.
+func cleanTail(buf []byte, start int) []byte {
+	text := buf[start:]
+	if !isASCII(text) {
+		text = cleanUnicode(text)
+	}
+	s := trim(text, 0, len(text))
+	return append(buf[:start], text[s.Start:s.End]...)
+}
+
+func cleanUnicode(text []byte) []byte {
+	if !utf8.Valid(text) {
+		decoded := make([]byte, 0, 2*len(text))
+		for _, b := range text {
+			r := charmap.Windows1252.DecodeByte(b)
+			if r == utf8.RuneError {
+				r = rune(b) // the five unassigned bytes stay distinct
+			}
+			decoded = utf8.AppendRune(decoded, r)
+		}
+		text = decoded
+	}
+	if bytes.ContainsFunc(text, isOddSpace) {
+		text = bytes.Map(func(r rune) rune {
+			if isOddSpace(r) {
+				return ' '
+			}
+			return r
+		}, text)
+	}
+	if norm.NFC.QuickSpan(text) < len(text) {
+		return norm.NFC.Bytes(text)
+	}
+	return text
+}
+
+// isOddSpace matches no-break spaces, and the byte-order marks left within files that were joined.
+func isOddSpace(r rune) bool { return r == 0xa0 || r == 0x202f || r == 0xfeff }
+
+func isASCII(text []byte) bool {
+	var all byte
+	for _, b := range text {
+		all |= b
+	}
+	return all < utf8.RuneSelf
+}
+
+// trim returns text[start:end] without the spaces and control characters at its ends.
+func trim(text []byte, start, end int) Span {
+	for start < end && text[start] <= ' ' {
+		start++
+	}
+	for start < end && text[end-1] <= ' ' {
+		end--
+	}
+	return Span{uint32(start), uint32(end)}
+}
+
+// FoldName returns the form in which column names are compared: lower case, without spaces and underscores.
+func FoldName(name string) string {
+	return strings.Map(func(r rune) rune {
+		if r == '_' || unicode.IsSpace(r) {
+			return -1
+		}
+		return unicode.ToLower(r)
+	}, norm.NFC.String(name))
+}
+
+// EqualFold reports whether text is the lower-case ASCII word, in any letter case.
+func EqualFold(text []byte, word string) bool {
+	if len(text) != len(word) {
+		return false
+	}
+	for i, b := range text {
+		if 'A' <= b && b <= 'Z' {
+			b += 'a' - 'A'
+		}
+		if b != word[i] {
+			return false
+		}
+	}
+	return true
+}
+
+// IsMissing reports whether a cell stands for no value, by the usual words or by one of more.
+func IsMissing(text []byte, more []string) bool {
+	return len(text) == 0 || (len(text) <= 4 && text[0]-'0' > 9 || len(more) > 0) && isMissingWord(text, more)
+}
+
+func isMissingWord(text []byte, more []string) bool {
+	for _, word := range [...]string{"?", "na", "n/a", "nan", "null", "none", "#n/a", "<na>", `\n`} {
+		if EqualFold(text, word) {
+			return true
+		}
+	}
+	for _, word := range more {
+		if string(text) == word {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,220 @@
+package source
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+)
+
+const (
+	// sniffRows is how many rows decide a dialect.
+	sniffRows = 1000
+	// maxTitles is how far down a table may start.
+	maxTitles = 50
+)
+
+// sniffed is a row from the top of a file that is not empty.
+type sniffed struct {
+	cells []string
+	// line and offset are where the row starts, and endLine and end where it ends.
+	line, offset, endLine, end int64
+}
+
+func (s sniffed) filled() int {
+	count := 0
+	for _, c := range s.cells {
+		if c != "" {
+			count++
+		}
+	}
+	return count
+}
+
+// table is the top of a file, split at one delimiter.
+type table struct {
+	delimiter byte
+	rows      []sniffed
+	// width is the commonest number of cells, and share is the part of the rows that have it.
+	width int
+	share float64
+}
+
+func splitTable(head []byte, delimiter, newline byte) table {
+	t := table{delimiter: delimiter}
+	var (
+		p Parser
+		r Record
+	)
+	p.Reset(File{Layout: &Layout{Delimiter: delimiter, Newline: newline}}, nil)
+	p.buf, p.eof = head, true
+	counts, total := map[int]int{}, 0
+	for cells := 0; total < sniffRows && cells < 50*MaxColumns; cells += len(r.Cells) {
+		err := p.nextCells(&r)
+		if _, bad := errors.AsType[*RowError](err); bad {
+			total++
+			continue
+		} else if err != nil {
+			break
+		}
+		if r.blank() {
+			continue
+		}
+		row := sniffed{make([]string, min(len(r.Cells), MaxColumns+2)), r.Line, r.Offset, p.line, p.Offset()}
+		for i := range row.cells {
+			row.cells[i] = string(r.Cell(i))
+		}
+		t.rows = append(t.rows, row)
+		total++
+		n := len(row.cells)
+		if counts[n]++; counts[n] > counts[t.width] || counts[n] == counts[t.width] && n > t.width {
+			t.width = n
+		}
+	}
+	t.share = float64(counts[t.width]) / float64(max(total, 1))
+	return t
+}
+
+// findTable picks the delimiter that splits the most rows alike.
+func findTable(head []byte, newline byte) table {
+	var best table
+	for _, delimiter := range []byte("\t;|,") {
+		if bytes.IndexByte(head, delimiter) < 0 {
+			continue
+		}
+		t := splitTable(head, delimiter, newline)
+		// A tie goes to the wider table, unless a tab is in it or the commas are decimal marks.
+		wider := t.width > best.width && best.delimiter != '\t' && (delimiter != ',' || !best.commasAreDecimal())
+		if t.width > 1 && (t.share > best.share || t.share == best.share && wider) {
+			best = t
+		}
+	}
+	if best.width > 1 {
+		return best
+	}
+	if t := splitTable(head, ' ', newline); t.width > 2 && t.share > 0.9 {
+		return t
+	}
+	return splitTable(head, ',', newline)
+}
+
+func (t table) commasAreDecimal() bool {
+	decimal, other := 0, 0
+	for _, row := range t.rows {
+		for _, cell := range row.cells {
+			if text := []byte(cell); bytes.IndexByte(text, ',') < 0 {
+				continue
+			} else if _, v := ParseNumber(text, Comma); v == IsNumber {
+				decimal++
+			} else {
+				other++
+			}
+		}
+	}
+	return decimal > other
+}
+
+// findMark counts the numbers that only one decimal mark explains.
+func (t table) findMark() Mark {
+	points, commas := 0, 0
+	for _, row := range t.rows {
+		for _, cell := range row.cells {
+			text := []byte(cell)
+			if !bytes.ContainsAny(text, ".,") {
+				continue
+			}
+			asPoint, point := ParseNumber(text, Point)
+			asComma, comma := ParseNumber(text, Comma)
+			switch {
+			case point == IsNumber && (comma != IsNumber || asPoint == asComma):
+				points++
+			case point != IsNumber && comma == IsNumber && bytes.IndexByte(text, ',') >= 0:
+				commas++
+			}
+		}
+	}
+	switch {
+	case commas > 10*points:
+		return Comma
+	case points > 10*commas:
+		return Point
+	}
+	return UnknownMark
+}
+
+// sniffDelimited fills in a layout from the first lines of a file.
+func sniffDelimited(layout *Layout, head []byte, stated Dialect) error {
+	if line, _, _ := bytes.Cut(head, []byte{layout.Newline}); stated.Delimiter == 0 {
+		// Excel's way to state the delimiter. The line is then passed over as a title.
+		if rest, ok := bytes.CutPrefix(bytes.TrimSuffix(line, []byte("\r")), []byte("sep=")); ok && len(rest) == 1 && rest[0] != '"' {
+			stated.Delimiter = rest[0]
+		}
+	}
+	var t table
+	if stated.Delimiter != 0 {
+		t = splitTable(head, stated.Delimiter, layout.Newline)
+	} else {
+		t = findTable(head, layout.Newline)
+	}
+	if len(t.rows) == 0 {
+		return errors.New("the file has no rows that can be read")
+	}
+	if t.width > MaxColumns {
+		return errTooWide
+	}
+	layout.Delimiter, layout.Decimal = t.delimiter, stated.Decimal
+	if layout.Decimal == UnknownMark {
+		layout.Decimal = t.findMark()
+	}
+	top, header := t.findTop(layout.Decimal, stated)
+	layout.Titles, layout.Header = top, header
+	if row := t.rows[top]; header {
+		layout.Start, layout.StartLine = layout.Start+row.end, row.endLine
+		return t.nameColumns(layout, top)
+	} else if top > 0 {
+		layout.Start, layout.StartLine = layout.Start+row.offset, row.line-1
+	}
+	layout.BlankLast = t.blankColumn(t.width-1, top)
+	if stated.Columns == nil {
+		layout.Columns, layout.Unnamed = Numbered(make([]string, t.width)), true
+		return nil
+	}
+	if n := len(stated.Columns); n != t.width && (n != t.width-1 || !layout.BlankLast) {
+		return fmt.Errorf("the file has %d columns, but data.columns names %d", t.width, n)
+	}
+	layout.Columns = stated.Columns
+	return nil
+}
+
+var errTooWide = fmt.Errorf("the file has more columns than the limit of %d", MaxColumns)
+
+// blankColumn reports whether column i is empty from the given row on.
+func (t table) blankColumn(i, from int) bool {
+	return !slices.ContainsFunc(t.rows[from:], func(row sniffed) bool { return i < len(row.cells) && row.cells[i] != "" })
+}
+
+func (t table) nameColumns(layout *Layout, header int) error {
+	names := t.rows[header].cells
+	for last := len(names) - 1; names[last] == "" && t.blankColumn(last, header); last-- {
+		names = names[:last]
+	}
+	if len(names) > MaxColumns {
+		return errTooWide
+	}
+	if len(names) < t.width && t.share > 0.5 && !t.blankColumn(t.width-1, header+1) {
+		return fmt.Errorf("the header on line %d has %d names, but the rows below it have %d cells", t.rows[header].line, len(names), t.width)
+	}
+	layout.Columns = Numbered(names)
+	return nil
+}
+
+// Numbered gives each column without a name its number, in place.
+func Numbered(names []string) []string {
+	for i, name := range names {
+		if name == "" {
+			names[i] = strconv.Itoa(i + 1)
+		}
+	}
+	return names
+}

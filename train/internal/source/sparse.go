@@ -1,0 +1,112 @@
+package source
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+)
+
+// labelColumn is the label's name in formats that give it none.
+const labelColumn = "label"
+
+// nextSparse reads a line of libsvm (label index:value ...) or libffm (label field:index:value ...).
+func (p *Parser) nextSparse(r *Record) error {
+	for {
+		p.begin(r)
+		line, length, err := p.peekLine()
+		if err != nil {
+			return err
+		}
+		p.pos += length
+		if cause := splitSparse(r, line, p.file.Layout.Format); cause != "" {
+			return p.badRow(r, cause)
+		}
+		if len(r.Cells) > 0 {
+			return nil
+		}
+	}
+}
+
+// splitSparse fills r, leaving no cells for an empty line, or says what is wrong with the line.
+func splitSparse(r *Record, line []byte, format Format) (cause string) {
+	r.Text = line
+	for end := 0; ; {
+		start := end
+		for start < len(line) && line[start] <= ' ' {
+			start++
+		}
+		if start == len(line) || line[start] == '#' {
+			break
+		}
+		for end = start; end < len(line) && line[end] > ' '; {
+			end++
+		}
+		token := line[start:end]
+		if len(r.Cells) == 0 {
+			if r.Cells = append(r.Cells, Span{}); bytes.IndexByte(token, ':') < 0 {
+				r.Cells[0] = Span{uint32(start), uint32(end)}
+				continue
+			}
+		}
+		if bytes.HasPrefix(token, []byte("qid:")) {
+			continue
+		}
+		entry, ok := parseEntry(token, start, format)
+		if !ok && format == LibFFM {
+			return fmt.Sprintf("%s is not field:index:value, with a field below %d and a finite value", Quote(token), MaxColumns)
+		} else if !ok {
+			return Quote(token) + " is not index:value, with a finite value"
+		}
+		if entry.Value != 0 {
+			r.Entries = append(r.Entries, entry)
+		}
+	}
+	if format == LibFFM {
+		slices.SortStableFunc(r.Entries, func(a, b Entry) int { return cmp.Compare(a.Field, b.Field) })
+	}
+	return ""
+}
+
+func parseEntry(token []byte, offset int, format Format) (e Entry, ok bool) {
+	if format == LibFFM {
+		field, rest, _ := bytes.Cut(token, []byte(":"))
+		number, _ := ParseNumber(field, Point)
+		if len(field) == 0 || len(field) > exactDigits || !AllDigits(field) || number >= MaxColumns {
+			return e, false
+		}
+		e.Field, token, offset = int(number), rest, offset+len(field)+1
+	}
+	index, value, _ := bytes.Cut(token, []byte(":"))
+	e.Index = Span{uint32(offset), uint32(offset + len(index))}
+	var verdict Verdict
+	e.Value, verdict = ParseNumber(value, Point)
+	return e, len(index) > 0 && verdict == IsNumber && !math.IsInf(e.Value, 0)
+}
+
+// textFormat tells libsvm and libffm from a table, by which explains most of the first lines.
+func textFormat(head []byte, newline byte) Format {
+	var r Record
+	for _, format := range []Format{LibFFM, LibSVM} {
+		good, bad := 0, 0
+		for line := range bytes.SplitSeq(head, []byte{newline}) {
+			r.reset()
+			// A table's row with a time in it can pass for "label index:value", but for its delimiters.
+			cause := splitSparse(&r, line, format)
+			data, _, _ := bytes.Cut(line, []byte("#"))
+			if cause != "" || bytes.ContainsAny(data, ",;|") {
+				bad++
+			} else if len(r.Entries) > 0 {
+				good++
+			}
+			if good+bad >= sniffRows {
+				break
+			}
+		}
+		if good > bad {
+			return format
+		}
+	}
+	return Delimited
+}

@@ -1,0 +1,98 @@
+package source
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"hash/crc32"
+	"io"
+	"maps"
+	"math/bits"
+	"slices"
+)
+
+// A TFRecord is its length, the length's checksum, its data and the data's checksum.
+const tfHead, tfTail = 8 + 4, 4
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+func maskedCRC(data []byte) uint32 {
+	return bits.RotateLeft32(crc32.Checksum(data, castagnoli), -15) + 0xa282ead8
+}
+
+func isTFRecord(head []byte) bool {
+	return len(head) >= tfHead && maskedCRC(head[:8]) == binary.LittleEndian.Uint32(head[8:])
+}
+
+// nextFrame returns the data of the next record.
+func (p *Parser) nextFrame(r *Record) ([]byte, error) {
+	p.begin(r)
+	head, err := p.peek(tfHead)
+	if err != nil {
+		return nil, err
+	}
+	if !isTFRecord(head) {
+		return nil, errors.New("the record's length fails its TFRecord checksum")
+	}
+	size := binary.LittleEndian.Uint64(head)
+	if size > MaxRecord {
+		return nil, errTooLong
+	}
+	frame, err := p.peek(tfHead + int(size) + tfTail)
+	if err != nil {
+		return nil, err
+	}
+	p.pos += len(frame)
+	data := frame[tfHead : len(frame)-tfTail]
+	if maskedCRC(data) != binary.LittleEndian.Uint32(frame[len(frame)-tfTail:]) {
+		return nil, p.badRow(r, "the record fails its checksum")
+	}
+	return data, nil
+}
+
+func (p *Parser) nextExample(r *Record) error {
+	data, err := p.nextFrame(r)
+	if err != nil {
+		return err
+	}
+	if !p.example.decode(r, data, p.file.Layout.Columns) {
+		return p.badRow(r, "the record is not a tf.Example")
+	}
+	return nil
+}
+
+// describeExamples reads the whole file for its features' names, as any record may bring a new one.
+func describeExamples(ctx context.Context, file *File) error {
+	in, err := Open(ctx, *file)
+	if err != nil {
+		return err
+	}
+	defer in.Close()
+	var (
+		p Parser
+		r Record
+	)
+	p.Reset(*file, in)
+	names := map[string]bool{}
+	note := func(name, _ []byte) bool {
+		if !names[string(name)] {
+			names[string(name)] = true
+		}
+		return len(names) <= MaxColumns
+	}
+	for len(names) <= MaxColumns {
+		data, err := p.nextFrame(&r)
+		if _, bad := errors.AsType[*RowError](err); bad {
+			continue
+		} else if errors.Is(err, io.EOF) && len(names) == 0 {
+			return errors.New("no record is a tf.Example with features")
+		} else if errors.Is(err, io.EOF) {
+			file.Layout.Columns = slices.Sorted(maps.Keys(names))
+			return nil
+		} else if err != nil {
+			return atRecord(&r, err)
+		}
+		eachFeature(data, note)
+	}
+	return errTooWide
+}
