@@ -75,11 +75,15 @@ func Claim(ctx context.Context, store storage.Store, job *pb.Job) (*Folder, erro
 	if f.Generation, err = Latest(ctx, store); err != nil {
 		return nil, err
 	}
-	for err = fs.ErrExist; errors.Is(err, fs.ErrExist) && ctx.Err() == nil; {
+	for ctx.Err() == nil {
 		f.Generation++
-		err = store.Create(ctx, recordName(claim, f.Generation), nil)
+		if err := store.Create(ctx, recordName(claim, f.Generation), nil); err == nil {
+			return f, nil
+		} else if !errors.Is(err, fs.ErrExist) {
+			return nil, err
+		}
 	}
-	return f, err
+	return nil, ctx.Err()
 }
 
 // Superseded reports whether a newer coordinator has claimed the folder.

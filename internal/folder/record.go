@@ -47,8 +47,12 @@ func read(ctx context.Context, store storage.Store, name string, record proto.Me
 		return fault.Because(fault.UnknownVersion, codes.FailedPrecondition,
 			"%s has format version %d, and this build reads version %d: use the build that wrote it", name, version, Version)
 	}
-	if fields < 2 || sum != crc32.ChecksumIEEE(body) || protojson.Unmarshal(body, record) != nil {
+	if fields < 2 || sum != crc32.ChecksumIEEE(body) {
 		return fault.Because(fault.CheckpointsDamaged, codes.DataLoss, "%s is damaged: its checksum does not match", name)
+	}
+	// It is as it was written, so falling back to an older one would throw good work away.
+	if err := protojson.Unmarshal(body, record); err != nil {
+		return fault.Because(fault.UnknownVersion, codes.FailedPrecondition, "%s holds what this build cannot read (%v): use the build that wrote it", name, err)
 	}
 	return nil
 }

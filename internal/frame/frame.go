@@ -95,6 +95,9 @@ type Request struct {
 	Wanted int // Bytes of the reply's payload.
 }
 
+// MaxWanted bounds a reply, for which the server must find room before it checks the ops.
+const MaxWanted = 255 << 20
+
 var errMalformed = errors.New("malformed request")
 
 // Parse reads the first request of an aligned message, and returns the rest.
@@ -111,7 +114,7 @@ func (r *Request) Parse(message []byte) ([]byte, error) {
 		}
 		values := OpSize + 8*int(op.Keys)
 		end := values + Padded(int(op.Sent))
-		if end > len(body) {
+		if end > len(body) || op.Kind < Pull || op.Kind > Set || r.Wanted+int(op.Wanted) > MaxWanted {
 			return nil, errMalformed
 		}
 		r.Shares = append(r.Shares, Share{op, words.Of[uint64](body[OpSize:values]), body[values:][:op.Sent]})

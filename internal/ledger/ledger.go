@@ -8,6 +8,7 @@
 package ledger
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -70,7 +71,9 @@ func (l *Ledger) Add(name Name) bool {
 		return false
 	}
 	if name.Push == seen.next {
-		seen.next++
+		for seen.next++; len(seen.later) > 0 && seen.later[0] == seen.next; seen.next++ {
+			seen.later = seen.later[1:]
+		}
 	} else {
 		seen.later = slices.Insert(seen.later, at, name.Push)
 	}
@@ -108,7 +111,7 @@ func (l *Ledger) KeepGroups(open func(group uint64) bool) {
 	maps.DeleteFunc(l.streams, func(s Stream, _ *entries) bool { return !open(s.Group) })
 }
 
-// Export returns a copy of the ledger.
+// Export returns a copy of the ledger, in one order.
 func (l *Ledger) Export() []*pb.Stream {
 	streams := make([]*pb.Stream, 0, len(l.streams))
 	for s, e := range l.streams {
@@ -116,8 +119,10 @@ func (l *Ledger) Export() []*pb.Stream {
 		for seq, seen := range e.unfinished {
 			stream.Unfinished = append(stream.Unfinished, &pb.Unfinished{Seq: seq, Next: seen.next, Later: slices.Clone(seen.later)})
 		}
+		slices.SortFunc(stream.Unfinished, func(a, b *pb.Unfinished) int { return cmp.Compare(a.Seq, b.Seq) })
 		streams = append(streams, stream)
 	}
+	slices.SortFunc(streams, compareStreams)
 	return streams
 }
 
@@ -129,7 +134,7 @@ func Import(streams []*pb.Stream) Ledger {
 		e.finished.Merge(stream.Finished)
 		e.commit = stream.Commit
 		for _, u := range stream.Unfinished {
-			e.unfinished[u.Seq] = pushes{u.Next, u.Later}
+			e.unfinished[u.Seq] = pushes{u.Next, slices.Clone(u.Later)}
 		}
 	}
 	return l

@@ -33,6 +33,10 @@ func Progress(ledgers [][]*pb.Stream) []*pb.Stream {
 			m.Finished = nil
 		}
 	}
-	slices.SortFunc(merged, func(a, b *pb.Stream) int { return cmp.Or(cmp.Compare(a.Group, b.Group), cmp.Compare(a.Id, b.Id)) })
+	slices.SortFunc(merged, compareStreams)
 	return merged
+}
+
+func compareStreams(a, b *pb.Stream) int {
+	return cmp.Or(cmp.Compare(a.Group, b.Group), cmp.Compare(a.Id, b.Id))
 }

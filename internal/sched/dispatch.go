@@ -1,6 +1,7 @@
 package sched
 
 import (
+	"cmp"
 	"container/heap"
 	"errors"
 	"slices"
@@ -185,8 +186,14 @@ func (s *Scheduler) isolate() {
 
 // speculate starts slow closures again on workers that have a slot with nothing to do.
 func (s *Scheduler) speculate() {
-	idle := func(w *Worker) bool { return w.load <= (w.Slots-1)*slotCost && w != s.draining }
-	if !slices.ContainsFunc(s.workers, idle) {
+	// Idleness is judged once, so that a slot takes a whole window of short closures.
+	idle := map[*Worker]bool{}
+	for _, w := range s.workers {
+		if w.load <= (w.Slots-1)*slotCost {
+			idle[w] = true
+		}
+	}
+	if len(idle) == 0 {
 		return
 	}
 	type straggler struct {
@@ -203,16 +210,16 @@ func (s *Scheduler) speculate() {
 			}
 		}
 	}
-	slices.SortFunc(slow, func(a, b straggler) int { return int(a.id - b.id) })
+	slices.SortFunc(slow, func(a, b straggler) int { return cmp.Compare(a.id, b.id) })
 	copied := map[*Task]bool{}
 	for _, next := range slow {
 		t := next.task
 		if copied[t] {
 			continue
 		}
-		if w := s.pick(t, func(w *Worker) bool { return idle(w) && !w.runs(t) }); w != nil {
+		if w := s.pick(t, func(w *Worker) bool { return idle[w] && s.takesWork(w) && !w.runs(t) }); w != nil {
 			copied[t] = true
-			s.start(t, w, slotCost)
+			s.start(t, w, s.cost(t))
 		}
 	}
 }
@@ -236,7 +243,7 @@ func (s *Scheduler) cost(t *Task) int {
 func (s *Scheduler) start(t *Task, w *Worker, cost int) {
 	s.lastAttempt++
 	t.running++
-	w.attempts[s.lastAttempt] = attempt{t, cost, s.now}
+	w.attempts[s.lastAttempt] = attempt{t, cost, s.now, t.losses >= suspectAfter}
 	w.load += cost
 	heap.Fix(&s.workers, w.place)
 	q := t.queue

@@ -36,7 +36,7 @@ type Worker struct {
 	slowness float64
 	// heard is the scheduler's count of losses when it last spoke.
 	heard uint64
-	// place is its index in the heap, or -1 once it is lost.
+	// place is its index in the heap.
 	place int
 }
 
@@ -44,6 +44,8 @@ type attempt struct {
 	task    *Task
 	cost    int
 	started time.Duration
+	// alone is set for a suspect that has the worker to itself.
+	alone bool
 }
 
 // Load returns how full the worker's window is: 0 when idle, 1 or more when full.
@@ -51,6 +53,9 @@ func (w *Worker) Load() float64 { return float64(w.load) / float64(w.Slots*slotC
 
 // Speed returns how fast it has run closures, where 1 is the cluster's usual pace.
 func (w *Worker) Speed() float64 { return 1 / w.slowness }
+
+// member reports whether it has been added, and not lost since.
+func (w *Worker) member() bool { return w.attempts != nil }
 
 func (w *Worker) hasRoom() bool { return w.load < w.Slots*slotCost }
 
@@ -60,6 +65,7 @@ func (w *Worker) ids() []uint64 { return slices.Sorted(maps.Keys(w.attempts)) }
 // Add starts giving a worker closures.
 func (s *Scheduler) Add(w *Worker) {
 	w.attempts, w.slowness, w.heard = map[uint64]attempt{}, 1, s.losses
+	w.Slots = max(w.Slots, 1)
 	s.slots += w.Slots
 	heap.Push(&s.workers, w)
 	s.dispatch()
@@ -68,7 +74,7 @@ func (s *Scheduler) Add(w *Worker) {
 // Lose moves a worker's closures elsewhere and revokes its session. They are
 // not blamed if it is known why the worker went.
 func (s *Scheduler) Lose(w *Worker, blame bool) {
-	if w.place < 0 {
+	if !w.member() {
 		return
 	}
 	heap.Remove(&s.workers, w.place)
@@ -80,10 +86,15 @@ func (s *Scheduler) Lose(w *Worker, blame bool) {
 	}
 	var deadly []*Task
 	for _, id := range slices.Backward(w.ids()) {
-		t := w.attempts[id].task
-		if t.running--; blame {
-			t.losses, t.lostAt = t.losses+1, s.losses
+		a := w.attempts[id]
+		t := a.task
+		t.running--
+		// What is still in the outbox never got there. Nor does a suspect gain a loss in company.
+		sent := len(w.Tasks) == 0 || id < w.Tasks[0].Attempt
+		if blame && sent && (a.alone || t.losses < suspectAfter) {
+			t.losses++
 		}
+		t.lostAt = s.losses
 		if t.losses >= MaxLosses && !t.settled {
 			deadly = append(deadly, t)
 		} else {
@@ -104,7 +115,7 @@ func (s *Scheduler) Lose(w *Worker, blame bool) {
 
 // Report takes what a worker sent. With no results it is a sign of life.
 func (s *Scheduler) Report(w *Worker, results []*pb.Result) {
-	if w.place < 0 {
+	if !w.member() {
 		return
 	}
 	w.heard = s.losses
@@ -125,14 +136,11 @@ func (s *Scheduler) Report(w *Worker, results []*pb.Result) {
 		case t.settled:
 		case result.Failure != nil:
 			err := fault.Decode(result.Failure)
-			s.settle(t, nil, err)
+			s.conclude(t, nil, err)
 			s.fail(t.queue, err)
 		default:
 			s.timings[t.Function].observe(w, time.Duration(result.Nanos))
-			s.settle(t, result.Value, nil)
-			if t.running > 0 {
-				s.abort(func(other *Task) bool { return other == t }, func(*Task) {})
-			}
+			s.conclude(t, result.Value, nil)
 		}
 	}
 	if returned {
@@ -145,6 +153,14 @@ func (s *Scheduler) Report(w *Worker, results []*pb.Result) {
 	}
 	heap.Fix(&s.workers, w.place)
 	s.dispatch()
+}
+
+// conclude settles a task by one attempt's outcome, and stops the others.
+func (s *Scheduler) conclude(t *Task, value []byte, err *fault.Error) {
+	s.settle(t, value, err)
+	if t.running > 0 {
+		s.abort(func(other *Task) bool { return other == t }, func(*Task) {})
+	}
 }
 
 // abort tells the workers to stop the attempts that match, and then visits their tasks.
@@ -187,6 +203,6 @@ func (h *byLoad) Push(x any) {
 func (h *byLoad) Pop() any {
 	last := len(*h) - 1
 	w := (*h)[last]
-	w.place, (*h)[last], *h = -1, nil, (*h)[:last]
+	(*h)[last], *h = nil, (*h)[:last]
 	return w
 }

@@ -68,11 +68,7 @@ func (s *Shard) control(ctx context.Context, request *pb.ControlRequest) *pb.Con
 	case *pb.ControlRequest_Tidy:
 		err = s.tidy(request, op.Tidy)
 	case *pb.ControlRequest_Commit:
-		err = s.reading(request, func() {
-			if s.groups[op.Commit.GetGroup()] {
-				s.each(func(_ int, p *partition) { p.commit(ledger.StreamOf(op.Commit), op.Commit.GetCommit()) })
-			}
-		})
+		err = s.commit(request, op.Commit)
 	case *pb.ControlRequest_Snapshot:
 		reply.Sections, err = s.snapshot(ctx, request, op.Snapshot)
 	case *pb.ControlRequest_Save:
@@ -141,6 +137,19 @@ func (s *Shard) tidy(request *pb.ControlRequest, tidy *pb.Tidy) *fault.Error {
 			}
 		})
 	})
+}
+
+func (s *Shard) commit(request *pb.ControlRequest, stream *pb.Stream) *fault.Error {
+	inTurn := true
+	err := s.reading(request, func() {
+		if s.groups[stream.GetGroup()] {
+			s.each(func(_ int, p *partition) { inTurn = p.commit(ledger.StreamOf(stream), stream.GetCommit()) && inTurn })
+		}
+	})
+	if !inTurn {
+		err = fault.New(codes.FailedPrecondition, "round %d cannot be committed before the one that it follows", stream.Commit.Round)
+	}
+	return err
 }
 
 func (s *Shard) configure(request *pb.ControlRequest, catalog *pb.Catalog) *fault.Error {

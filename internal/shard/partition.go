@@ -30,7 +30,7 @@ func newPartition() *partition {
 }
 
 // serve runs this partition's ops, writes first, and returns the rest of out.
-// It reports false if they read in a round other than the open one.
+// It reports false if they are of a later round than the open one, or read in an earlier one.
 func (p *partition) serve(h *frame.Header, ops []frame.Share, out []byte) ([]byte, bool) {
 	writes := 0
 	for writes < len(ops) && ops[writes].Kind.Writes() {
@@ -38,8 +38,11 @@ func (p *partition) serve(h *frame.Header, ops []frame.Share, out []byte) ([]byt
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	current := h.Round == 0 || h.Round == p.ledger.Round(h.Stream)+1
+	open := p.ledger.Round(h.Stream) + 1
+	current := h.Round == 0 || h.Round == open
 	switch {
+	case h.Round > open:
+		return nil, false
 	case writes == 0 || !current:
 	case h.Round > 0:
 		p.hold(h.Name(), ops[:writes])
@@ -76,9 +79,10 @@ func (p *partition) hold(name ledger.Name, ops []frame.Share) {
 }
 
 // commit sums a round's pushes in the order of their names, and applies each variable's sum once.
-func (p *partition) commit(stream ledger.Stream, commit *pb.Commit) {
-	if commit.GetRound() != p.ledger.Round(stream)+1 {
-		return
+// It reports false if the round before has not been committed.
+func (p *partition) commit(stream ledger.Stream, commit *pb.Commit) bool {
+	if open := p.ledger.Round(stream) + 1; commit.GetRound() != open {
+		return commit.GetRound() < open
 	}
 	round := p.held[stream]
 	delete(p.held, stream)
@@ -98,4 +102,5 @@ func (p *partition) commit(stream ledger.Stream, commit *pb.Commit) {
 		}
 	}
 	p.ledger.Commit(stream, commit)
+	return true
 }

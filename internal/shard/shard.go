@@ -90,7 +90,7 @@ func (s *Shard) Serve(request *frame.Request, out []byte) *fault.Error {
 		}
 		var current bool
 		if out, current = s.partitions[shares[0].Partition].serve(&request.Header, shares[:n], out); !current {
-			return fault.New(codes.Aborted, "round %d is over", request.Round)
+			return fault.New(codes.Aborted, "round %d is not the open one", request.Round)
 		}
 		shares = shares[n:]
 	}

@@ -25,9 +25,6 @@ func (s *Steward) Declare(ctx context.Context, v *pb.Variable) (declared *pb.Var
 	}
 	v.Id = mix.Name(v.Name, v.Group)
 	err = s.exclusively(ctx, func(ctx context.Context) error {
-		if s.halfDone != nil {
-			return s.halfDone
-		}
 		if i := slices.IndexFunc(s.catalog.Variables, func(old *pb.Variable) bool { return old.Id == v.Id }); i >= 0 {
 			declared = s.catalog.Variables[i]
 			if difference := variable.Difference(declared, v); difference != "" {
@@ -43,6 +40,9 @@ func (s *Steward) Declare(ctx context.Context, v *pb.Variable) (declared *pb.Var
 
 // OpenGroup returns the id of a group, which is new unless an earlier generation left it open.
 func (s *Steward) OpenGroup(ctx context.Context, parent uint64, name string) (id uint64, err error) {
+	if err := variable.CheckName(name); err != nil {
+		return 0, fault.New(codes.InvalidArgument, "group: %v", err)
+	}
 	err = s.exclusively(ctx, func(ctx context.Context) error {
 		for _, group := range s.catalog.Groups {
 			if group.Parent == parent && group.Name == name {

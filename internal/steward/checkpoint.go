@@ -20,9 +20,6 @@ var ErrPushedByHand = errors.New("closures scheduled by hand have pushed since t
 // skipped if such closures have pushed, as nothing would say which to rerun.
 func (s *Steward) Checkpoint(ctx context.Context, vouched bool) (name string, err error) {
 	err = s.exclusively(ctx, func(ctx context.Context) error {
-		if s.halfDone != nil {
-			return s.halfDone
-		}
 		name = s.Folder.CheckpointName(s.serial + 1)
 		era := s.cleanEra
 		if vouched {
@@ -39,7 +36,7 @@ func (s *Steward) Checkpoint(ctx context.Context, vouched bool) (name string, er
 		}
 		s.cleanEra = era
 		s.checkpoints = append(s.checkpoints, name)
-		s.checkpoints = s.checkpoints[max(len(s.checkpoints)-s.Keep, 0):]
+		s.checkpoints = s.checkpoints[max(len(s.checkpoints)-max(s.Keep, 1), 0):]
 		s.prune(ctx)
 		return nil
 	})

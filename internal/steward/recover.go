@@ -45,7 +45,7 @@ func Recover(ctx context.Context, config Config) (*Steward, error) {
 		return nil, err
 	}
 	if s.Origin.Intact {
-		err = s.takeOver(ctx, found)
+		err = s.takeOver(ctx, found, adopted.State)
 	} else {
 		// The generation is a lineage that no restore has used.
 		adopted.Lineage = s.Folder.Generation
@@ -91,7 +91,7 @@ func (s *Steward) intact(ctx context.Context, found []*pb.ControlReply, lineage 
 }
 
 // takeOver completes whatever the last coordinator had done on only some of the servers.
-func (s *Steward) takeOver(ctx context.Context, found []*pb.ControlReply) error {
+func (s *Steward) takeOver(ctx context.Context, found []*pb.ControlReply, state *pb.ProgramState) error {
 	newest := slices.MaxFunc(found, func(a, b *pb.ControlReply) int {
 		return cmp.Or(cmp.Compare(a.Summary.CatalogGeneration, b.Summary.CatalogGeneration), cmp.Compare(a.Summary.CatalogSerial, b.Summary.CatalogSerial))
 	})
@@ -105,7 +105,7 @@ func (s *Steward) takeOver(ctx context.Context, found []*pb.ControlReply) error 
 			}
 		}
 	}
-	return nil
+	return s.finishSave(ctx, state)
 }
 
 // rollBack restores the newest checkpoint that is whole, and returns the program's values in it.

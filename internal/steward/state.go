@@ -4,7 +4,11 @@ import (
 	"context"
 	"slices"
 
+	"google.golang.org/grpc/codes"
+
+	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/variable"
 )
 
 // Key names one of the program's own values.
@@ -36,6 +40,9 @@ func (s *Steward) Load(key Key) ([]byte, bool) {
 // Store writes a value to the folder. It waits for a checkpoint that is being
 // cut, or the partitions copied last would hold work that its values do not call for.
 func (s *Steward) Store(ctx context.Context, key Key, data []byte) error {
+	if err := variable.CheckName(key.Name); err != nil {
+		return fault.New(codes.InvalidArgument, "state: %v", err)
+	}
 	return s.exclusively(ctx, func(ctx context.Context) error {
 		old := s.state.Load()
 		state := &pb.ProgramState{Values: old.Values, Kept: old.Kept}

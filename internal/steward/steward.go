@@ -57,7 +57,7 @@ type Steward struct {
 	checkpoints []string
 	// cleanEra is the latest era whose closures the newest checkpoint accounts for.
 	cleanEra uint64
-	// halfDone is why the servers may disagree with each other. No checkpoint follows it.
+	// halfDone is why the servers may disagree with each other. No procedure follows it.
 	halfDone error
 }
 
@@ -74,6 +74,9 @@ func (s *Steward) exclusively(ctx context.Context, procedure func(context.Contex
 		return err
 	}
 	defer s.Lock.Release(1)
+	if s.halfDone != nil {
+		return s.halfDone
+	}
 	return procedure(context.WithoutCancel(ctx))
 }
 
@@ -91,9 +94,7 @@ func (s *Steward) send(ctx context.Context, request func(server int) *pb.Control
 // change sends a request that all the servers must apply, or none.
 func (s *Steward) change(ctx context.Context, request *pb.ControlRequest) error {
 	_, err := s.send(ctx, func(int) *pb.ControlRequest { return &pb.ControlRequest{Op: request.Op} })
-	if err != nil && s.halfDone == nil {
-		s.halfDone = err
-	}
+	s.halfDone = err
 	return err
 }
 
@@ -106,11 +107,4 @@ func (s *Steward) Commit(ctx context.Context, stream ledger.Stream, commit *pb.C
 
 func commitRequest(stream ledger.Stream, commit *pb.Commit) *pb.ControlRequest {
 	return &pb.ControlRequest{Op: &pb.ControlRequest_Commit{Commit: &pb.Stream{Group: stream.Group, Id: stream.ID, Commit: commit}}}
-}
-
-// Save copies the weights of a group's variables to their saved twins.
-func (s *Steward) Save(ctx context.Context, group uint64) error {
-	return s.exclusively(ctx, func(ctx context.Context) error {
-		return s.change(ctx, &pb.ControlRequest{Op: &pb.ControlRequest_Save{Save: &pb.Save{Group: group}}})
-	})
 }

@@ -39,7 +39,7 @@ func (d Dir) Create(_ context.Context, name string, data []byte) error {
 }
 
 // publish writes and syncs a draft, and then has `place` give it its name.
-func (d Dir) publish(name string, write func(io.Writer) error, place func(draft, path string) error) error {
+func (d Dir) publish(name string, write func(io.Writer) error, place func(draft, path string) error) (err error) {
 	path, err := d.path(name)
 	if err != nil {
 		return err
@@ -52,7 +52,12 @@ func (d Dir) publish(name string, write func(io.Writer) error, place func(draft,
 	if err != nil {
 		return err
 	}
-	defer os.Remove(draft)
+	defer func() {
+		_ = os.Remove(draft)
+		if err != nil {
+			d.removeIfEmpty(name)
+		}
+	}()
 	if err = write(file); err == nil {
 		err = file.Sync()
 	}
@@ -120,9 +125,13 @@ func (d Dir) Delete(_ context.Context, name string) error {
 	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	// A nested folder goes with its last file. Until then this fails, as it should.
-	if filepath.Dir(filepath.Dir(name)) != "." {
-		_ = os.Remove(filepath.Dir(path))
-	}
+	d.removeIfEmpty(name)
 	return nil
+}
+
+// removeIfEmpty lets a nested folder go with its last file. Until then it fails, as it should.
+func (d Dir) removeIfEmpty(name string) {
+	if folder := filepath.Dir(name); filepath.Dir(folder) != "." {
+		_ = os.Remove(filepath.Join(string(d), folder))
+	}
 }

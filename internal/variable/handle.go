@@ -21,7 +21,11 @@ type Handle struct {
 
 // HandleOf returns a variable's handle.
 func HandleOf(v *pb.Variable) Handle {
-	return Handle{id: v.Id, size: v.Size, first: v.First, kind: v.Kind, counted: v.MinCount > 1, name: v.Name}
+	h := Handle{id: v.Id, size: v.Size, first: v.First, kind: v.Kind, counted: v.MinCount > 1, name: v.Name}
+	if v.Kind == pb.Variable_COUNTER {
+		h.size = 1
+	}
+	return h
 }
 
 // ID returns the variable's id.

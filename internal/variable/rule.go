@@ -17,6 +17,8 @@ type Rule struct {
 	seed       uint64
 	// Adam's corrections by step, since a table needs one for every row it updates.
 	corrections []correction
+	// converged is set if the last correction serves for all later steps.
+	converged bool
 }
 
 type correction struct{ rate, epsilon float32 }
@@ -25,8 +27,11 @@ type correction struct{ rate, epsilon float32 }
 func NewRule(v *pb.Variable, job *pb.Job) *Rule {
 	r := &Rule{Variable: v, partitions: int(job.Partitions), seed: mix.Name(v.Name, job.Seed)}
 	if v.Kind == pb.Variable_TABLE && v.Optimizer.Kind == pb.Optimizer_ADAM {
-		for step := range uint32(1 << 13) {
-			r.corrections = append(r.corrections, r.correction(step))
+		limit := r.correction(math.MaxUint32)
+		for step := uint32(0); step < 1<<15 && !r.converged; step++ {
+			c := r.correction(step)
+			r.corrections = append(r.corrections, c)
+			r.converged = c == limit && math.Pow(float64(v.Optimizer.Beta1), float64(step)) < 0x1p-24
 		}
 	}
 	return r
@@ -104,14 +109,17 @@ func (r *Rule) update(record, gradient []float32, step uint32, scale float32) {
 		c := r.correction(step)
 		kernel.Adam(weights, record[n:2*n], record[2*n:], gradient, rate*c.rate, o.Beta1, o.Beta2, c.epsilon)
 	case pb.Optimizer_FTRL:
-		kernel.FTRL(weights, record[n:2*n], record[2*n:], gradient, rate, o.Beta1, o.L1, o.L2)
+		// FTRL divides by its rate, and a schedule may take that to 0.
+		if rate > 0 {
+			kernel.FTRL(weights, record[n:2*n], record[2*n:], gradient, rate, o.Beta1, o.L1, o.L2)
+		}
 	}
 }
 
 // correction folds Adam's bias correction into its rate and epsilon.
 func (r *Rule) correction(step uint32) correction {
-	if int(step) < len(r.corrections) {
-		return r.corrections[step]
+	if last := len(r.corrections) - 1; int(step) <= last || r.converged {
+		return r.corrections[min(int(step), last)]
 	}
 	o := r.Optimizer
 	root := math.Sqrt(1 - math.Pow(float64(o.Beta2), float64(step)))

@@ -1,14 +1,13 @@
 package variable
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
 	"slices"
 	"strings"
 	"unicode/utf8"
-
-	"google.golang.org/protobuf/proto"
 
 	"github.com/muster/muster/internal/pb"
 )
@@ -50,8 +49,12 @@ func Check(v *pb.Variable, partitions int) error {
 		return err
 	}
 	switch most := uint64(partitions) * MaxShareBytes / 4; {
+	case int(v.First) >= partitions:
+		return fmt.Errorf("it starts at partition %d, and there are %d", v.First, partitions)
 	case v.Kind == pb.Variable_COUNTER:
 		return nil
+	case v.Kind != pb.Variable_DENSE && v.Kind != pb.Variable_TABLE:
+		return errors.New("its kind is unknown")
 	case v.Kind == pb.Variable_DENSE && (v.Size < 1 || v.Size > most):
 		return fmt.Errorf("its length must be from 1 to %d, not %d", most, int64(v.Size))
 	case v.Kind == pb.Variable_DENSE && (v.MinCount > 0 || v.MaxAge > 0 || v.MaxBytes > 0):
@@ -75,7 +78,7 @@ func checkOptimizer(o *pb.Optimizer) error {
 		return !slices.ContainsFunc(values, func(x float32) bool { return !(x >= 0 && x < limit) })
 	}
 	switch {
-	case o.GetKind() == pb.Optimizer_KIND_UNSPECIFIED:
+	case o.GetKind() < pb.Optimizer_SGD || o.Kind > pb.Optimizer_FTRL:
 		return errors.New("it has no optimizer")
 	case !finite(o.Rate) || o.Rate <= 0:
 		return fmt.Errorf("its learning rate must be above 0, not %v", o.Rate)
@@ -105,10 +108,7 @@ func Difference(stored, wanted *pb.Variable) string {
 }
 
 func describe(v *pb.Variable) []string {
-	o := proto.CloneOf(v.Optimizer)
-	if o == nil {
-		o = &pb.Optimizer{}
-	}
+	o := cmp.Or(v.Optimizer, &pb.Optimizer{})
 	return []string{
 		"kind " + strings.ToLower(v.Kind.String()),
 		fmt.Sprint("size ", v.Size),

@@ -87,6 +87,10 @@ func (t *Table) Write(op *frame.Share, scale float32) {
 	for keys := range slices.Chunk(op.IDs, passKeys) {
 		t.rows.FindAll(found[:], keys, recordLength(t.rule.Optimizer, t.width))
 		for i, key := range keys {
+			if found[i] == slab.Absent {
+				// If the key came twice, its row has just been made.
+				found[i] = t.rows.Find(key)
+			}
 			if op.Kind == frame.Set {
 				t.set(key, found[i], values[:t.width])
 				values = values[t.width:]

@@ -1,0 +1,77 @@
+package frame
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/muster/muster/internal/words"
+)
+
+func message(h Header, parts ...[]byte) []byte {
+	return align(slices.Concat(Memory(&h), slices.Concat(parts...)))
+}
+
+func align(b []byte) []byte {
+	aligned := words.Bytes(make([]uint64, Padded(len(b))/8))
+	return aligned[:copy(aligned, b)]
+}
+
+func pushAndPull() []byte {
+	return message(Header{Call: 7, Seq: 3, Push: 2, Bytes: uint32(2*OpSize + 16)},
+		Memory(&Op{Kind: Push, Keys: 1, Sent: 4}), words.Bytes([]uint64{42}), words.Bytes([]float32{1.5, 0}),
+		Memory(&Op{Kind: Pull, Wanted: 12}))
+}
+
+// Nodes of two builds must agree on these, or pb.Protocol must rise.
+func TestFixedPartsKeepTheirSizes(t *testing.T) {
+	if HeaderSize != 88 || OpSize != 24 || ReplySize != 16 {
+		t.Errorf("sizes %d, %d and %d", HeaderSize, OpSize, ReplySize)
+	}
+}
+
+func TestParseReadsARunOfRequests(t *testing.T) {
+	var r Request
+	rest, err := r.Parse(align(slices.Concat(pushAndPull(), message(Header{Call: 8}))))
+	if err != nil || r.Call != 7 || r.Name().Push != 2 || len(r.Shares) != 2 || r.Wanted != 12 ||
+		!slices.Equal(r.Shares[0].IDs, []uint64{42}) || !slices.Equal(words.Of[float32](r.Shares[0].Values), []float32{1.5}) {
+		t.Fatalf("got %+v, %v", r, err)
+	}
+	if rest, err = r.Parse(rest); err != nil || len(rest) != 0 || r.Call != 8 || len(r.Shares) != 0 || r.Wanted != 0 {
+		t.Errorf("got %+v, %v", r, err)
+	}
+}
+
+func TestParseRefusesMalformedRequests(t *testing.T) {
+	one := func(op Op) []byte { return message(Header{Bytes: uint32(OpSize)}, Memory(&op)) }
+	half := Op{Kind: Pull, Wanted: MaxWanted/2 + 1}
+	cases := map[string][]byte{
+		"keys past the end":   one(Op{Kind: Pull, Keys: 1<<32 - 1}),
+		"values past the end": one(Op{Kind: Push, Sent: 1<<32 - 1}),
+		"no kind":             one(Op{}),
+		"unknown kind":        one(Op{Kind: Set + 1}),
+		"a huge reply":        message(Header{Bytes: uint32(2 * OpSize)}, Memory(&half), Memory(&half)),
+		"an odd length":       message(Header{Bytes: uint32(OpSize + 1)}, Memory(&Op{Kind: Push, Sent: 1}), []byte{0}),
+	}
+	var r Request
+	for name, m := range cases {
+		if _, err := r.Parse(m); err == nil {
+			t.Errorf("%s: no error", name)
+		}
+	}
+	whole := pushAndPull()
+	for n := range whole {
+		if _, err := r.Parse(whole[:n]); err == nil {
+			t.Errorf("cut to %d bytes: no error", n)
+		}
+	}
+}
+
+func FuzzParse(f *testing.F) {
+	f.Add(pushAndPull())
+	f.Fuzz(func(t *testing.T, data []byte) {
+		var r Request
+		if rest, err := r.Parse(align(data)); err == nil && (len(data)-len(rest))%8 != 0 {
+			t.Errorf("the next request would start at byte %d", len(data)-len(rest))
+		}
+	})
+}

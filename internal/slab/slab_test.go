@@ -1,0 +1,111 @@
+package slab
+
+import (
+	"flag"
+	"io"
+	"maps"
+	"os"
+	"slices"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/muster/muster/internal/mix"
+)
+
+func TestMain(m *testing.M) {
+	_ = flag.Set("rapid.seed", "1")
+	_ = flag.Set("rapid.nofailfile", "true")
+	_ = flag.Set("rapid.checks", "30")
+	_ = flag.Set("rapid.steps", "12")
+	os.Exit(m.Run())
+}
+
+func reload(from *Table) (*Table, error) {
+	all, to := slices.Concat(from.Chunks()...), New(from.stride-HeadWords)
+	return to, to.Load(len(all), func(into []float32) error {
+		all = all[copy(into, all):]
+		return nil
+	})
+}
+
+func TestTableIsAMap(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		width := rapid.SampledFrom([]int{0, 1, 5, 50}).Draw(t, "width")
+		table, model, next := New(width), map[uint64]bool{}, uint64(0)
+		t.Repeat(map[string]func(*rapid.T){
+			"insert": func(t *rapid.T) {
+				for range rapid.SampledFrom([]int{1, 7, 100, chunkRows - 1, chunkRows}).Draw(t, "rows") {
+					key := next * mix.Step
+					head, floats := table.Row(table.Insert(key))
+					if head.Steps != 0 || slices.ContainsFunc(floats, func(x float32) bool { return x != 0 }) {
+						t.Fatalf("a new row holds %v %v", head, floats)
+					}
+					for head.Steps = uint32(key); len(floats) > 0; floats = floats[1:] {
+						floats[0] = float32(key % 1000)
+					}
+					model[key], next = true, next+1
+				}
+			},
+			"retain": func(t *rapid.T) {
+				most, every := rapid.SampledFrom([]int{0, 3, chunkRows, chunkRows + 1}).Draw(t, "most"), rapid.Uint64Range(1, 3).Draw(t, "every")
+				table.Retain(func(h *Head) bool {
+					if model[h.Key()] = most > 0 && h.Key()%every == 0; model[h.Key()] {
+						most--
+					}
+					return model[h.Key()]
+				})
+			},
+			"reload": func(t *rapid.T) {
+				var err error
+				if table, err = reload(table); err != nil {
+					t.Fatal(err)
+				}
+			},
+			"": func(t *rapid.T) { agree(t, table, model) },
+		})
+	})
+}
+
+func agree(t *rapid.T, table *Table, model map[uint64]bool) {
+	keys, present := slices.Collect(maps.Keys(model)), 0
+	rows := make([]uint32, len(keys))
+	table.FindAll(rows, keys, table.stride-HeadWords)
+	for i, key := range keys {
+		if rows[i] != table.Find(key) || (rows[i] != Absent) != model[key] {
+			t.Fatalf("key %d: FindAll gives %d, Find %d, and the model %v", key, rows[i], table.Find(key), model[key])
+		}
+		if model[key] {
+			present++
+			if head, floats := table.Row(rows[i]); head.Key() != key || head.Steps != uint32(key) || len(floats) > 0 && floats[len(floats)-1] != float32(key%1000) {
+				t.Fatalf("key %d has %v %v", key, head, floats)
+			}
+		}
+	}
+	if table.Len() != present {
+		t.Fatalf("%d rows, want %d", table.Len(), present)
+	}
+}
+
+func TestKeysWithOneTagStayApart(t *testing.T) {
+	byTag, keys := map[uint32]uint64{}, []uint64(nil)
+	for key := uint64(1); keys == nil; key++ {
+		if other := byTag[uint32(mix.Key(key))]; other != 0 {
+			keys = []uint64{other, key}
+		}
+		byTag[uint32(mix.Key(key))] = key
+	}
+	table, rows := New(1), make([]uint32, 2)
+	for i, want := range [][]uint32{{0, Absent}, {0, 1}} {
+		table.Insert(keys[i])
+		if table.FindAll(rows, keys, 1); !slices.Equal(rows, want) {
+			t.Errorf("rows %v, want %v", rows, want)
+		}
+	}
+}
+
+func TestLoadStopsAtAReadError(t *testing.T) {
+	if err := New(1).Load(1<<60, func([]float32) error { return io.EOF }); err == nil {
+		t.Error("no error")
+	}
+}
