@@ -161,9 +161,9 @@ func (s *Steward) readProgress(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s.progress = map[ledger.Stream]ledger.Ranges{}
+	s.progress = map[ledger.Stream]*pb.Stream{}
 	for _, stream := range progressOf(replies) {
-		s.progress[ledger.StreamOf(stream)] = stream.Finished
+		s.progress[ledger.StreamOf(stream)] = stream
 	}
 	return nil
 }

@@ -2,12 +2,14 @@ package steward
 
 import (
 	"context"
+	"slices"
 	"sync/atomic"
 
 	"go.uber.org/zap"
 
 	"github.com/muster/muster/internal/folder"
 	"github.com/muster/muster/internal/ledger"
+	"github.com/muster/muster/internal/mix"
 	"github.com/muster/muster/internal/pb"
 )
 
@@ -47,7 +49,7 @@ type Steward struct {
 	Origin Origin
 
 	// progress is what had finished at the start.
-	progress map[ledger.Stream]ledger.Ranges
+	progress map[ledger.Stream]*pb.Stream
 	era      atomic.Uint64
 	state    atomic.Pointer[pb.ProgramState]
 
@@ -62,7 +64,28 @@ type Steward struct {
 }
 
 // Finished returns the closures of a stream that need not run again.
-func (s *Steward) Finished(stream ledger.Stream) ledger.Ranges { return s.progress[stream] }
+func (s *Steward) Finished(stream ledger.Stream) ledger.Ranges {
+	return s.progress[stream].GetFinished()
+}
+
+// LastCommit returns the latest round that an earlier generation committed, or nil.
+func (s *Steward) LastCommit(stream ledger.Stream) *pb.Commit { return s.progress[stream].GetCommit() }
+
+// Mark hashes the finished closures of the streams that count, and the
+// program's values. Two starts with one mark have no lasting progress between them.
+func (s *Steward) Mark(counts func(ledger.Stream) bool) uint64 {
+	var mark uint64
+	for name, stream := range s.progress {
+		if counts(name) {
+			mark += mix.Name("", append([]uint64{name.ID}, stream.Finished...)...)
+		}
+	}
+	state := s.state.Load()
+	for _, value := range slices.Concat(state.Values, state.Kept) {
+		mark += mix.Name(value.Name + string(value.Data))
+	}
+	return mark
+}
 
 // Era returns the mark for closures that are scheduled by hand now. It rises
 // with each checkpoint that the program asks for.
