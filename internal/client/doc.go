@@ -1,0 +1,7 @@
+// Package client pulls from and pushes to the parameter servers.
+//
+// It never decides that a server is lost. A broken stream is opened again and
+// its requests are sent again, which the ledger makes harmless. A call ends
+// with its answer, with the coordinator's verdict through [Cluster.Lose], or
+// with [Cluster.Close]. [Cluster.Tick] gathers the evidence for that verdict.
+package client

@@ -1,0 +1,79 @@
+package ps
+
+import (
+	"math"
+
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/variable"
+)
+
+// Optimizer is how the servers apply a variable's gradients. A table keeps its
+// state by row, and touches only the rows that are pushed.
+type Optimizer variable.Setting
+
+func optimizer(o *pb.Optimizer) Optimizer {
+	return Optimizer(variable.NewSetting(func(v *pb.Variable) { v.Optimizer = o }))
+}
+
+// SGD is plain gradient descent: w -= rate*g.
+func SGD(rate float32) Optimizer { return optimizer(&pb.Optimizer{Kind: pb.Optimizer_SGD, Rate: rate}) }
+
+// Momentum is the heavy ball: v = momentum*v + g, and w -= rate*v.
+func Momentum(rate, momentum float32) Optimizer {
+	return optimizer(&pb.Optimizer{Kind: pb.Optimizer_MOMENTUM, Rate: rate, Beta1: momentum})
+}
+
+// Adagrad is AdagradWith(rate, 0.1, 1e-7).
+func Adagrad(rate float32) Optimizer { return AdagradWith(rate, 0.1, 1e-7) }
+
+// AdagradWith keeps s, from start: s += g*g, and w -= rate*g/(sqrt(s)+epsilon).
+func AdagradWith(rate, start, epsilon float32) Optimizer {
+	return optimizer(&pb.Optimizer{Kind: pb.Optimizer_ADAGRAD, Rate: rate, Start: start, Epsilon: epsilon})
+}
+
+// Adam is AdamWith(rate, 0.9, 0.999, 1e-7).
+func Adam(rate float32) Optimizer { return AdamWith(rate, 0.9, 0.999, 1e-7) }
+
+// AdamWith is Adam with bias correction. Each row of a table counts its own steps.
+func AdamWith(rate, beta1, beta2, epsilon float32) Optimizer {
+	return optimizer(&pb.Optimizer{Kind: pb.Optimizer_ADAM, Rate: rate, Beta1: beta1, Beta2: beta2, Epsilon: epsilon})
+}
+
+// FTRL is FTRL-Proximal with a rate per coordinate of rate/(beta+sqrt(n)).
+func FTRL(rate, beta, l1, l2 float32) Optimizer {
+	return optimizer(&pb.Optimizer{Kind: pb.Optimizer_FTRL, Rate: rate, Beta1: beta, L1: l1, L2: l2})
+}
+
+// Option changes a variable as it is declared. Without one, a table starts as
+// Normal(0.01) and keeps every row, and a dense variable starts as zeros.
+type Option variable.Setting
+
+func option(apply func(*pb.Variable)) Option { return Option(variable.NewSetting(apply)) }
+
+func start(kind pb.Init_Kind, scale float32) Option {
+	return option(func(v *pb.Variable) { v.Init = &pb.Init{Kind: kind, Scale: scale} })
+}
+
+// Constant starts every weight at one value.
+func Constant(value float32) Option { return start(pb.Init_CONSTANT, value) }
+
+// Uniform starts weights evenly between -limit and limit.
+func Uniform(limit float32) Option { return start(pb.Init_UNIFORM, limit) }
+
+// Normal starts weights around 0 in a bell shape, within 3.5 deviations.
+func Normal(deviation float32) Option { return start(pb.Init_NORMAL, deviation) }
+
+// AdmitAfter gives an id a row only once it has occurred n times in pushes. Its gradients until then are dropped.
+func AdmitAfter(n int) Option {
+	return option(func(v *pb.Variable) { v.MinCount = uint32(min(max(n, 0), math.MaxInt32)) })
+}
+
+// EvictAfter drops a row once that many pushes to its partition of the table have passed it by.
+func EvictAfter(pushes int) Option {
+	return option(func(v *pb.Variable) { v.MaxAge = uint32(min(max(pushes, 0), math.MaxInt32)) })
+}
+
+// MemoryBudget drops the stalest rows to keep a table within that many bytes on all servers together.
+func MemoryBudget(bytes int64) Option {
+	return option(func(v *pb.Variable) { v.MaxBytes = uint64(bytes) })
+}
