@@ -1,0 +1,146 @@
+package model
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"sync"
+
+	"github.com/muster/muster/train/internal/feature"
+	"github.com/muster/muster/train/nn"
+)
+
+// The built-in types.
+const (
+	Linear = "linear"
+	FM     = "fm"
+	MF     = "mf"
+	MLP    = "mlp"
+	DeepFM = "deepfm"
+)
+
+// The limits of a network.
+const (
+	MaxDim    = 4096
+	MaxWidth  = 16384
+	MaxLayers = 16
+
+	maxParameter = 1 << 28
+)
+
+// Spec, with an encoding, is all that it takes to build a network. It is stored with the model.
+type Spec struct {
+	Type   string `json:"type"`
+	Dim    int    `json:"dim,omitempty"`
+	Hidden []int  `json:"hidden,omitempty"`
+	// PairFields are the fields whose keys interact in pairs.
+	PairFields []int `json:"pair_fields,omitempty"`
+	// ValueScale multiplies the value of every key.
+	ValueScale float32 `json:"value_scale"`
+}
+
+// Shape is what a network of a program's own is built for.
+type Shape struct {
+	// Fields names the groups of keys, in the order of their numbers. A column gives its name to its field.
+	Fields []string
+	// Dense is the number of numeric features in an example.
+	Dense int
+	// Outputs is the number of scores for an example: that of the classes in a multiclass task, and otherwise 1.
+	Outputs int
+	// Dim and Hidden are model.dim and model.hidden, or their defaults.
+	Dim    int
+	Hidden []int
+}
+
+var (
+	builtIn  = []string{Linear, FM, MF, MLP, DeepFM}
+	registry = struct {
+		sync.RWMutex
+		builders map[string]func(Shape) (nn.Network, error)
+	}{builders: map[string]func(Shape) (nn.Network, error){}}
+)
+
+// Register adds a type. It panics if the name is empty or taken.
+func Register(name string, build func(Shape) (nn.Network, error)) {
+	registry.Lock()
+	defer registry.Unlock()
+	if name == "" || slices.Contains(builtIn, name) || registry.builders[name] != nil {
+		panic(fmt.Sprintf("train: the model name %q is empty or taken", name))
+	}
+	registry.builders[name] = build
+}
+
+// Types returns the names of all types.
+func Types() []string {
+	registry.RLock()
+	defer registry.RUnlock()
+	return append(slices.Clone(builtIn), slices.Sorted(maps.Keys(registry.builders))...)
+}
+
+// Outputs returns the number of scores for an example.
+func Outputs(enc *feature.Encoding) int {
+	if enc.Task == feature.Multiclass {
+		return len(enc.Classes)
+	}
+	return 1
+}
+
+func (s Spec) build(enc *feature.Encoding) (nn.Network, error) {
+	if err := s.check(enc); err != nil {
+		return nil, err
+	}
+	shape := Shape{Dense: enc.DenseWidth(), Outputs: Outputs(enc), Dim: s.Dim, Hidden: slices.Clone(s.Hidden)}
+	for _, field := range enc.Fields {
+		shape.Fields = append(shape.Fields, field.Name)
+	}
+	if slices.Contains(builtIn, s.Type) {
+		return newNetwork(s, shape), nil
+	}
+	registry.RLock()
+	build := registry.builders[s.Type]
+	registry.RUnlock()
+	if build == nil {
+		return nil, fmt.Errorf("this program has not registered the model type %q", s.Type)
+	}
+	return build(shape)
+}
+
+func (s Spec) check(enc *feature.Encoding) error {
+	outside := func(least, most int) func(int) bool { return func(n int) bool { return n < least || n > most } }
+	switch {
+	case len(enc.Fields) == 0 && enc.DenseWidth() == 0:
+		return errors.New("the data has no features")
+	case s.Type != Linear && outside(1, MaxDim)(s.Dim):
+		return fmt.Errorf("the embeddings' length is %d", s.Dim)
+	case len(s.Hidden) > MaxLayers || slices.ContainsFunc(s.Hidden, outside(1, MaxWidth)):
+		return fmt.Errorf("the hidden layers are %v", s.Hidden)
+	case slices.ContainsFunc(s.PairFields, outside(0, len(enc.Fields)-1)):
+		return fmt.Errorf("the paired fields are %v, of %d", s.PairFields, len(enc.Fields))
+	case !(s.ValueScale > 0):
+		return fmt.Errorf("the scale of values is %v", s.ValueScale)
+	}
+	return nil
+}
+
+var parameterName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_.]{0,99}$`)
+
+func checkParameters(parameters []*nn.Parameter) error {
+	if len(parameters) == 0 {
+		return errors.New("the network has no parameters")
+	}
+	names := map[string]bool{}
+	for _, p := range parameters {
+		switch {
+		case !parameterName.MatchString(p.Name) || names[p.Name]:
+			return fmt.Errorf("the parameter name %q is used twice, or is not a letter followed by letters, digits, dots and underscores", p.Name)
+		case len(p.Shape) == 0 || p.Table && len(p.Shape) > 1 || slices.Min(p.Shape) < 1 || p.Size() > maxParameter:
+			return fmt.Errorf("parameter %s has the shape %v, and must hold from 1 to %d numbers", p.Name, p.Shape, maxParameter)
+		case !(p.Rate > 0):
+			return fmt.Errorf("parameter %s must have a rate above 0, not %v", p.Name, p.Rate)
+		}
+		names[p.Name] = true
+	}
+	return nil
+}

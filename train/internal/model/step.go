@@ -1,0 +1,182 @@
+package model
+
+import (
+	"fmt"
+
+	"github.com/muster/muster/internal/kernel"
+	"github.com/muster/muster/internal/words"
+	"github.com/muster/muster/train/internal/feature"
+	"github.com/muster/muster/train/nn"
+)
+
+// Model runs a network on one batch after another, for one goroutine.
+// Between Load and Scores or Gradient, the caller fills each parameter's Value.
+type Model struct {
+	Network    nn.Network
+	Parameters []*nn.Parameter
+
+	enc        *feature.Encoding
+	valueScale float32
+	batch      nn.Batch
+	keys       int
+
+	values, labels, weights, scores, grad, uses []float32
+}
+
+// Objective is what is minimised beside the task's loss.
+type Objective struct {
+	// L1 and L2 are charged to each example, for each weight that it uses. A nil L2 leaves each parameter its own.
+	L1 float32
+	L2 *float32
+	// WeightScale multiplies the examples' weights, if they have any.
+	WeightScale float32
+}
+
+// New builds a model.
+func New(spec Spec, enc *feature.Encoding) (*Model, error) {
+	network, err := spec.build(enc)
+	if err != nil {
+		return nil, err
+	}
+	m := &Model{Network: network, Parameters: network.Parameters(), enc: enc, valueScale: spec.ValueScale}
+	return m, checkParameters(m.Parameters)
+}
+
+// Load takes a batch, whose entries have the given places among so many keys, and sizes the tables' values for it.
+// The gradients of the batch before it stay as they are.
+func (m *Model) Load(rows *feature.Rows, index []int32, keys int) {
+	m.keys = keys
+	m.batch = nn.Batch{
+		Offsets: rows.Offsets, Index: index, Values: rows.Values, Fields: rows.Fields,
+		Dense: rows.Dense, Labels: rows.Labels, Weights: rows.Weights,
+	}
+	if m.valueScale != 1 {
+		m.batch.Values = scaled(&m.values, rows.Values, m.valueScale)
+	}
+	for _, p := range m.Parameters {
+		p.Reserve(keys)
+	}
+}
+
+func scaled(buffer *[]float32, values []float32, scale float32) []float32 {
+	*buffer = words.Resize(*buffer, len(values))
+	kernel.Scale(*buffer, values, scale)
+	return *buffer
+}
+
+func (m *Model) forward() []float32 {
+	scores := m.Network.Forward(&m.batch)
+	if want := m.batch.Len() * Outputs(m.enc); len(scores) != want {
+		panic(fmt.Sprintf("the network gave %d scores for %d examples, not %d", len(scores), m.batch.Len(), want))
+	}
+	return scores
+}
+
+// Scores returns the batch's logits, or its estimates in the target's units.
+func (m *Model) Scores() []float32 {
+	scores := m.forward()
+	if m.enc.Task != feature.Regression {
+		return scores
+	}
+	m.scores = words.Resize(m.scores, len(scores))
+	for i, score := range scores {
+		m.scores[i] = float32(m.enc.TargetMean + TargetUnit(m.enc)*float64(score))
+	}
+	return m.scores
+}
+
+// TargetUnit returns what a regression's target is divided by.
+func TargetUnit(enc *feature.Encoding) float64 {
+	if enc.TargetDeviation > 0 {
+		return enc.TargetDeviation
+	}
+	return 1
+}
+
+// Gradient sets every parameter's Grad. It returns the batch's summed loss, without penalties, and its weight.
+// A regression's loss is half the squared error of the standardised target.
+func (m *Model) Gradient(o Objective) (loss, weight float64) {
+	b := m.batch
+	defer func() { m.batch = b }()
+	weight = float64(b.Len())
+	if b.Weights != nil {
+		m.batch.Weights, weight = scaled(&m.weights, b.Weights, o.WeightScale), 0
+		for _, w := range m.weights {
+			weight += float64(w)
+		}
+	}
+	lossOf := nn.Logistic
+	switch m.enc.Task {
+	case feature.Multiclass:
+		lossOf = nn.Softmax
+	case feature.Regression:
+		lossOf, m.labels = nn.Squared, words.Resize(m.labels, b.Len())
+		for i, label := range b.Labels {
+			m.labels[i] = float32((float64(label) - m.enc.TargetMean) / TargetUnit(m.enc))
+		}
+		m.batch.Labels = m.labels
+	}
+	scores := m.forward()
+	m.grad = words.Resize(m.grad, len(scores))
+	loss = lossOf(m.grad, scores, m.batch.Labels, m.batch.Weights)
+	for _, p := range m.Parameters {
+		p.ResetGrad()
+	}
+	m.Network.Backward(&m.batch, m.grad)
+	m.penalise(o, float32(weight))
+	return loss, weight
+}
+
+func (m *Model) penalise(o Objective, weight float32) {
+	counted := false
+	for _, p := range m.Parameters {
+		l2 := p.L2
+		if o.L2 != nil {
+			l2 = *o.L2
+		}
+		switch {
+		case p.Bias || o.L1 == 0 && l2 == 0:
+		case !p.Table:
+			shrink(p.Grad, p.Value, weight*o.L1, weight*l2)
+		default:
+			if !counted {
+				m.countUses()
+				counted = true
+			}
+			width := p.Size()
+			for key, uses := range m.uses {
+				shrink(p.Grad[key*width:][:width], p.Value[key*width:][:width], uses*o.L1, uses*l2)
+			}
+		}
+	}
+}
+
+// countUses sums, for each key, the weights of the examples that have it.
+func (m *Model) countUses() {
+	b := &m.batch
+	m.uses = words.Resize(m.uses, m.keys)
+	clear(m.uses)
+	for i := range b.Len() {
+		weight := float32(1)
+		if b.Weights != nil {
+			weight = b.Weights[i]
+		}
+		for _, key := range b.Index[b.Offsets[i]:b.Offsets[i+1]] {
+			m.uses[key] += weight
+		}
+	}
+}
+
+func shrink(grad, values []float32, l1, l2 float32) {
+	kernel.Axpy(grad, values, l2)
+	if l1 == 0 {
+		return
+	}
+	for i, value := range values {
+		if value > 0 {
+			grad[i] += l1
+		} else if value < 0 {
+			grad[i] -= l1
+		}
+	}
+}
