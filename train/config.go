@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/muster/muster/train/internal/dataset"
+	"github.com/muster/muster/train/internal/model"
 )
 
 // Config is the data, model and train sections of a job file. Start from [Defaults].
@@ -61,9 +62,6 @@ const (
 	modeAsync = "async"
 	modeSync  = "sync"
 
-	maxDim    = 4096
-	maxWidth  = 16384
-	maxLayers = 16
 	maxEpochs = 1_000_000
 )
 
@@ -83,20 +81,20 @@ func (c Config) Validate() error {
 
 func (m Model) validate() error {
 	if m.Type != "" {
-		if err := oneOf("model.type", m.Type, modelTypes()...); err != nil {
+		if err := oneOf("model.type", m.Type, model.Types()...); err != nil {
 			return err
 		}
 	}
-	if len(m.Hidden) > maxLayers {
-		return badConfig("model.hidden: at most %d layers, not %d", maxLayers, len(m.Hidden))
+	if len(m.Hidden) > model.MaxLayers {
+		return badConfig("model.hidden: at most %d layers, not %d", model.MaxLayers, len(m.Hidden))
 	}
 	for _, width := range m.Hidden {
-		if err := within("model.hidden", width, 1, maxWidth); err != nil {
+		if err := within("model.hidden", width, 1, model.MaxWidth); err != nil {
 			return err
 		}
 	}
 	return cmp.Or(
-		within("model.dim", m.Dim, 0, maxDim),
+		within("model.dim", m.Dim, 0, model.MaxDim),
 		within("model.admit_after", m.AdmitAfter, 0, 1<<24),
 		within("model.evict_after", m.EvictAfter, 0, math.MaxInt32),
 		within("model.memory_budget", m.MemoryBudget, 0, 1<<60),

@@ -37,3 +37,16 @@ func is[E error](err error) bool {
 	_, ok := errors.AsType[E](err)
 	return ok
 }
+
+func badModel(err error) error {
+	return fault.Because(reasonBadModel, codes.FailedPrecondition, "%v", err)
+}
+
+func diverged(format string, args ...any) error {
+	return fault.Because(fault.Diverged, codes.OutOfRange, "the model has diverged: "+format+"; lower train.learning_rate", args...)
+}
+
+func incompatible(format string, args ...any) error {
+	return fault.Because(fault.Incompatible, codes.FailedPrecondition,
+		"the folder holds another job: "+format+". Resume with what it had, or use another folder", args...)
+}

@@ -1,21 +1,66 @@
 package train
 
 import (
-	"context"
 	"errors"
-	"io"
+	"math"
+	"slices"
+	"sync"
+
+	"github.com/muster/muster/internal/kernel"
+	"github.com/muster/muster/train/internal/dataset"
+	"github.com/muster/muster/train/internal/feature"
+	"github.com/muster/muster/train/internal/model"
+	"github.com/muster/muster/train/internal/saved"
+	"github.com/muster/muster/train/nn"
 )
 
-func modelTypes() []string { return []string{"deepfm", "fm", "linear", "mf", "mlp"} }
+// scoringRows is the size of a batch that is only scored.
+const scoringRows = 512
 
 // Predictor is a saved model. It needs no cluster, and is safe for concurrent use.
-type Predictor struct{}
+type Predictor struct {
+	description saved.Description
+	// indexes has an entry for each parameter, which is nil unless that is a table.
+	indexes []*saved.Index
+	scorers sync.Pool
+
+	// open is held for reading while the weights are in use. Close sets file to nil.
+	open sync.RWMutex
+	file *saved.Model
+}
 
 // Load opens the model in dir, which is a job's folder or its subfolder "model".
-func Load(dir string) (*Predictor, error) { return nil, errors.ErrUnsupported }
+func Load(dir string) (*Predictor, error) {
+	file, err := saved.Open(dir)
+	if err != nil {
+		return nil, badModel(err)
+	}
+	p := &Predictor{description: file.Description, file: file, indexes: make([]*saved.Index, len(file.Weights))}
+	s, err := p.newScorer()
+	for i := 0; err == nil && i < len(p.indexes); i++ {
+		if s.Parameters[i].Table {
+			p.indexes[i], err = saved.NewIndex(file.Weights[i])
+		}
+	}
+	if err != nil {
+		return nil, badModel(errors.Join(err, file.Close()))
+	}
+	return p, nil
+}
 
 // Close frees the weights.
-func (p *Predictor) Close() error { return nil }
+func (p *Predictor) Close() error {
+	p.open.Lock()
+	defer p.open.Unlock()
+	file := p.file
+	if p.file = nil; file == nil {
+		return nil
+	}
+	return file.Close()
+}
+
+// Classes names the classes, the negative one first in a binary task. A regression has none.
+func (p *Predictor) Classes() []string { return slices.Clone(p.description.Encoding.Classes) }
 
 // Prediction is the model's answer for one row.
 type Prediction struct {
@@ -30,40 +75,105 @@ type Prediction struct {
 
 // Predict scores rows of text cells. With no column names, cells are matched by position.
 func (p *Predictor) Predict(columns []string, rows [][]string) ([]Prediction, error) {
-	return nil, errors.ErrUnsupported
+	enc := p.description.Encoding
+	encoded, err := dataset.Encode(enc, columns, rows)
+	if err != nil {
+		return nil, explain(err)
+	}
+	predictions := make([]Prediction, 0, len(rows))
+	var batch feature.Rows
+	for lo := 0; lo < len(rows); lo += scoringRows {
+		batch.TakeRange(encoded, lo, min(lo+scoringRows, len(rows)))
+		if err := p.score(&batch, func(_ nn.Network, scores []float32) {
+			for row := range slices.Chunk(scores, model.Outputs(enc)) {
+				predictions = append(predictions, predictionOf(enc, row, nil))
+			}
+		}); err != nil {
+			return nil, err
+		}
+	}
+	return predictions, nil
 }
 
-// Input names files to score.
-type Input struct {
-	// Paths are files, globs or folders.
-	Paths []string
-	// Options say how to read them. What the columns mean is the model's to say.
-	Options DataOptions
+// Forward runs the network on rows, given as for Predict, and then lends it to read. So a program
+// gets at what its own model computed on the way, such as the output of a tower.
+func (p *Predictor) Forward(columns []string, rows [][]string, read func(nn.Network)) error {
+	encoded, err := dataset.Encode(p.description.Encoding, columns, rows)
+	if err != nil {
+		return explain(err)
+	}
+	return p.score(encoded, func(network nn.Network, _ []float32) { read(network) })
 }
 
-// WriteCSV writes a header and then a row for each input row, in input order.
-// The columns named in keep are copied in front of the prediction.
-func (p *Predictor) WriteCSV(ctx context.Context, w io.Writer, in Input, keep ...string) error {
-	return errors.ErrUnsupported
+// predictionOf turns a row's scores into its prediction, whose probabilities may use the memory given.
+func predictionOf(enc *feature.Encoding, scores []float32, memory []float64) Prediction {
+	if enc.Task == feature.Regression {
+		return Prediction{Value: float64(scores[0])}
+	}
+	if enc.Task == feature.Binary {
+		scores = []float32{0, scores[0]}
+	}
+	top, total, shares := slices.Max(scores), 0.0, memory[:0]
+	for _, score := range scores {
+		share := math.Exp(float64(score) - float64(top))
+		shares, total = append(shares, share), total+share
+	}
+	for k := range shares {
+		shares[k] /= total
+	}
+	likeliest := slices.Index(scores, top)
+	p := Prediction{Value: shares[likeliest], Class: enc.Classes[likeliest], Probabilities: shares}
+	if enc.Task == feature.Binary {
+		p.Value = shares[1]
+	}
+	return p
 }
 
-// Evaluation holds a model's metrics on labelled data.
-type Evaluation struct {
-	Rows    int64   `json:"rows"`
-	BadRows int64   `json:"bad_rows"`
-	Metrics Metrics `json:"metrics"`
-	// Slices are ordered from the largest.
-	Slices []Slice `json:"slices,omitempty"`
+// scorer is a network on the file's weights. It takes each entry of a batch as a key of its own.
+type scorer struct {
+	*model.Model
+	places []int32
 }
 
-// Slice holds the metrics of the rows that share a column's value.
-type Slice struct {
-	Value   string  `json:"value"`
-	Rows    int64   `json:"rows"`
-	Metrics Metrics `json:"metrics"`
+func (p *Predictor) newScorer() (*scorer, error) {
+	m, err := model.New(p.description.Network, p.description.Encoding)
+	if err != nil {
+		return nil, err
+	}
+	for i, parameter := range m.Parameters {
+		if !parameter.Table {
+			parameter.Value = p.file.Weights[i].Values
+		}
+	}
+	return &scorer{Model: m}, nil
 }
 
-// Evaluate scores labelled data, and also each value of the column by, unless that is empty.
-func (p *Predictor) Evaluate(ctx context.Context, in Input, by string) (*Evaluation, error) {
-	return nil, errors.ErrUnsupported
+func (p *Predictor) score(rows *feature.Rows, use func(nn.Network, []float32)) (err error) {
+	p.open.RLock()
+	defer p.open.RUnlock()
+	if p.file == nil {
+		return errors.New("the model is closed")
+	}
+	s, pooled := p.scorers.Get().(*scorer)
+	if !pooled {
+		if s, err = p.newScorer(); err != nil {
+			return badModel(err)
+		}
+	}
+	defer p.scorers.Put(s)
+	for len(s.places) < len(rows.Keys) {
+		s.places = append(s.places, int32(len(s.places)))
+	}
+	s.Load(rows, s.places[:len(rows.Keys)], len(rows.Keys))
+	for i, index := range p.indexes {
+		if index != nil {
+			index.Lookup(s.Parameters[i].Value, rows.Keys, s.Parameters[i].Size())
+		}
+	}
+	scores := s.Scores()
+	if !kernel.AllFinite(scores) {
+		return badModel(errors.New("a score is not finite: the model's weights are damaged, or a feature's value is huge"))
+	}
+	use(s.Network, scores)
+	return nil
 }

@@ -1,0 +1,93 @@
+package train
+
+import (
+	"context"
+	"io"
+	"regexp"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/muster/muster/train/internal/dataset"
+	"github.com/muster/muster/train/internal/feature"
+	"github.com/muster/muster/train/internal/model"
+)
+
+// WriteCSV writes a header and then a row for each input row, in input order.
+// The columns named in keep are copied in front of the prediction.
+//
+// That is the column "probability" in a binary task, "prediction" in a regression,
+// and otherwise "class" and then "probability_NAME" for each class.
+func (p *Predictor) WriteCSV(ctx context.Context, w io.Writer, in Input, keep ...string) error {
+	enc := p.description.Encoding
+	// The header waits for the first rows, so that input which is refused leaves no output.
+	var out []byte
+	for _, name := range append(keep[:len(keep):len(keep)], predictionColumns(enc)...) {
+		out = appendText(out, name)
+	}
+	out[len(out)-1] = '\n'
+	var prediction Prediction
+	_, err := p.stream(ctx, in, dataset.StreamOptions{Text: keep}, func(batch *dataset.Batch, scores []float32) error {
+		outputs := model.Outputs(enc)
+		for i := range batch.Rows.Len() {
+			for _, column := range batch.Text {
+				out = appendText(out, column[i])
+			}
+			prediction = predictionOf(enc, scores[i*outputs:][:outputs], prediction.Probabilities)
+			out = appendPrediction(out, enc.Task, prediction)
+			out[len(out)-1] = '\n'
+		}
+		_, err := w.Write(out)
+		out = out[:0]
+		return err
+	})
+	if err == nil && len(out) > 0 {
+		_, err = w.Write(out)
+	}
+	return err
+}
+
+func predictionColumns(enc *feature.Encoding) []string {
+	switch enc.Task {
+	case feature.Binary:
+		return []string{"probability"}
+	case feature.Regression:
+		return []string{"prediction"}
+	}
+	columns := []string{"class"}
+	for _, class := range enc.Classes {
+		columns = append(columns, "probability_"+class)
+	}
+	return columns
+}
+
+func appendPrediction(out []byte, task feature.Task, p Prediction) []byte {
+	if task != feature.Multiclass {
+		return appendNumber(out, p.Value)
+	}
+	out = appendText(out, p.Class)
+	for _, probability := range p.Probabilities {
+		out = appendNumber(out, probability)
+	}
+	return out
+}
+
+func appendNumber(out []byte, x float64) []byte {
+	return append(strconv.AppendFloat(out, x, 'g', 9, 64), ',')
+}
+
+var signedNumber = regexp.MustCompile(`^[-+](\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$`)
+
+// appendText adds a cell and a comma. An apostrophe keeps a spreadsheet from taking the text for a formula.
+func appendText(out []byte, text string) []byte {
+	first, _ := utf8.DecodeRuneInString(strings.TrimLeftFunc(text, func(r rune) bool { return !unicode.IsGraphic(r) || unicode.IsSpace(r) }))
+	if strings.ContainsRune("=+-@＝＋－＠", first) && !signedNumber.MatchString(text) {
+		text = "'" + text
+	}
+	// Some spreadsheets also split cells at semicolons and tabs.
+	if strings.ContainsAny(text, ",;\t\"\r\n") {
+		text = `"` + strings.ReplaceAll(text, `"`, `""`) + `"`
+	}
+	return append(append(out, text...), ',')
+}

@@ -1,0 +1,114 @@
+package train
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/muster/muster/train/internal/dataset"
+	"github.com/muster/muster/train/internal/feature"
+	"github.com/muster/muster/train/internal/metric"
+	"github.com/muster/muster/train/internal/model"
+	"github.com/muster/muster/train/nn"
+)
+
+const maxSlices = 100_000
+
+// Input names files to score.
+type Input struct {
+	// Paths are files, globs or folders.
+	Paths []string
+	// Options say how to read them. What the columns mean is the model's to say.
+	Options DataOptions
+}
+
+// Evaluation holds a model's metrics on labelled data.
+type Evaluation struct {
+	Rows    int64   `json:"rows"`
+	BadRows int64   `json:"bad_rows"`
+	Metrics Metrics `json:"metrics"`
+	// Slices are ordered from the largest.
+	Slices []Slice `json:"slices,omitempty"`
+}
+
+// Slice holds the metrics of the rows that share a column's value.
+type Slice struct {
+	Value   string  `json:"value"`
+	Rows    int64   `json:"rows"`
+	Metrics Metrics `json:"metrics"`
+}
+
+// Evaluate scores labelled data, and also each value of the column by, unless that is empty.
+func (p *Predictor) Evaluate(ctx context.Context, in Input, by string) (*Evaluation, error) {
+	want := dataset.StreamOptions{Labels: true}
+	if by != "" {
+		want.Text = []string{by}
+	}
+	enc := p.description.Encoding
+	var all metric.Tally
+	parts := map[string]*metric.Tally{}
+	badRows, err := p.stream(ctx, in, want, func(batch *dataset.Batch, scores []float32) error {
+		for i := range batch.Rows.Len() {
+			count(&all, enc, batch.Rows, scores, i)
+			if by == "" {
+				continue
+			}
+			value := batch.Text[0][i]
+			if parts[value] == nil {
+				parts[strings.Clone(value)] = &metric.Tally{}
+			}
+			count(parts[value], enc, batch.Rows, scores, i)
+		}
+		if len(parts) > maxSlices {
+			return badConfig("column %q has more than %d values: slice by a coarser one", by, maxSlices)
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	e := &Evaluation{Rows: all.Rows, BadRows: badRows, Metrics: all.Metrics(enc.Task)}
+	for value, tally := range parts {
+		e.Slices = append(e.Slices, Slice{Value: value, Rows: tally.Rows, Metrics: tally.Metrics(enc.Task)})
+	}
+	slices.SortFunc(e.Slices, func(a, b Slice) int { return cmp.Or(cmp.Compare(b.Rows, a.Rows), cmp.Compare(a.Value, b.Value)) })
+	return e, nil
+}
+
+// count adds row i of a scored batch to a tally.
+func count(tally *metric.Tally, enc *feature.Encoding, rows *feature.Rows, scores []float32, i int) {
+	weight, outputs := 1.0, model.Outputs(enc)
+	if rows.Weights != nil {
+		weight = float64(rows.Weights[i])
+	}
+	tally.Add(enc.Task, scores[i*outputs:][:outputs], rows.Labels[i], weight)
+}
+
+// stream scores files batch by batch, in input order.
+func (p *Predictor) stream(
+	ctx context.Context, in Input, want dataset.StreamOptions, use func(*dataset.Batch, []float32) error,
+) (badRows int64, err error) {
+	stream, err := dataset.OpenStream(ctx, in.Paths, in.Options, p.description.Encoding, want)
+	if err != nil {
+		return 0, explain(err)
+	}
+	defer stream.Close()
+	var scores []float32
+	for {
+		batch, err := stream.Next(ctx, scoringRows)
+		if errors.Is(err, io.EOF) {
+			return stream.BadRows(), nil
+		} else if err != nil {
+			return 0, explain(err)
+		}
+		if err := p.score(batch.Rows, func(_ nn.Network, lent []float32) { scores = append(scores[:0], lent...) }); err != nil {
+			return 0, err
+		}
+		if err := use(batch, scores); err != nil {
+			return 0, err
+		}
+	}
+}

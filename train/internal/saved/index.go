@@ -1,0 +1,47 @@
+package saved
+
+import (
+	"fmt"
+	"math"
+	"math/bits"
+
+	"github.com/muster/muster/internal/mix"
+)
+
+// Index finds a table's rows by key. It takes 8 to 16 bytes for each, and leaves the rows in the file.
+type Index struct {
+	Weights
+	// slots is open addressing over row numbers from 1.
+	slots []uint32
+}
+
+// NewIndex indexes a table.
+func NewIndex(table Weights) (*Index, error) {
+	if len(table.Keys) >= math.MaxUint32 {
+		return nil, fmt.Errorf("a table of %d rows is too large to load", len(table.Keys))
+	}
+	x := &Index{Weights: table, slots: make([]uint32, 2<<bits.Len(uint(len(table.Keys))))}
+	for row, key := range table.Keys {
+		*x.slot(key) = uint32(row + 1)
+	}
+	return x, nil
+}
+
+func (x *Index) slot(key uint64) *uint32 {
+	for at := mix.Key(key); ; at++ {
+		if slot := &x.slots[at&uint64(len(x.slots)-1)]; *slot == 0 || x.Keys[*slot-1] == key {
+			return slot
+		}
+	}
+}
+
+// Lookup fills a row for each key, with zeros if the table lacks it.
+func (x *Index) Lookup(rows []float32, keys []uint64, width int) {
+	for i, key := range keys {
+		if into, row := rows[i*width:][:width], int(*x.slot(key)); row > 0 {
+			copy(into, x.Values[(row-1)*width:])
+		} else {
+			clear(into)
+		}
+	}
+}

@@ -1,0 +1,86 @@
+package saved
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/muster/muster/train/internal/model"
+	"github.com/muster/muster/train/internal/tensors"
+)
+
+// Model is an open folder.
+type Model struct {
+	Description
+	// Weights follow the order of the network's parameters. They are read-only, and end with Close.
+	Weights []Weights
+	file    *tensors.File
+}
+
+// Weights are those of one parameter. Only a table has keys.
+type Weights struct {
+	Keys   []uint64
+	Values []float32
+}
+
+// Open opens the model in dir, or in its subfolder "model", and checks the weights against the description.
+func Open(dir string) (*Model, error) {
+	given := dir
+	if _, err := os.Stat(filepath.Join(dir, descriptionFile)); errors.Is(err, fs.ErrNotExist) {
+		dir = filepath.Join(dir, Folder)
+	}
+	before, err := os.Stat(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%s holds no model: name the folder of a job that has succeeded", given)
+	} else if err != nil {
+		return nil, err
+	}
+	m := &Model{}
+	content, err := os.ReadFile(filepath.Join(dir, descriptionFile))
+	if err == nil {
+		m.Description, err = parseDescription(content)
+	}
+	var network *model.Model
+	if err == nil {
+		network, err = model.New(m.Network, m.Encoding)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", filepath.Join(dir, descriptionFile), err)
+	}
+	if err := m.mapWeights(filepath.Join(dir, weightsFile), network); err != nil {
+		return nil, fmt.Errorf("%s: %w", filepath.Join(dir, weightsFile), err)
+	}
+	if after, err := os.Stat(dir); err != nil || !os.SameFile(before, after) {
+		return nil, errors.Join(fmt.Errorf("%s was replaced while it was being opened: try again", dir), m.Close())
+	}
+	return m, nil
+}
+
+func (m *Model) mapWeights(path string, network *model.Model) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if m.file, err = tensors.Map(file); err != nil {
+		return err
+	}
+	for _, p := range network.Parameters {
+		var w Weights
+		if !p.Table {
+			w.Values, err = m.file.Floats(p.Name, p.Shape...)
+		} else if w.Keys, err = m.file.Keys(keysName(p.Name)); err == nil {
+			w.Values, err = m.file.Floats(rowsName(p.Name), len(w.Keys), p.Size())
+		}
+		if err != nil {
+			return errors.Join(err, m.Close())
+		}
+		m.Weights = append(m.Weights, w)
+	}
+	return nil
+}
+
+// Close frees the weights.
+func (m *Model) Close() error { return m.file.Close() }

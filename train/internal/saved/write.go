@@ -1,0 +1,150 @@
+package saved
+
+import (
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/muster/muster/internal/words"
+	"github.com/muster/muster/train/internal/tensors"
+	"github.com/muster/muster/train/nn"
+)
+
+// Source supplies one parameter's weights.
+type Source struct {
+	*nn.Parameter
+	// Rows is how many a table has.
+	Rows int
+	// Read gives a table in pages, and a dense variable with no keys.
+	Read func(page func(keys []uint64, values []float32) error) error
+}
+
+// Write puts a model in dir, whole or not at all. It replaces a model that is there, and keeps any other files.
+func Write(dir string, d Description, sources []Source) error {
+	dir = filepath.Clean(dir)
+	if target, err := filepath.EvalSymlinks(dir); err == nil {
+		dir = target
+	}
+	parent, prefix := filepath.Dir(dir), "."+filepath.Base(dir)+".draft-"
+	// A writer that was killed has left its draft.
+	siblings, _ := os.ReadDir(parent)
+	for _, sibling := range siblings {
+		if strings.HasPrefix(sibling.Name(), prefix) {
+			discard(filepath.Join(parent, sibling.Name()), dir)
+		}
+	}
+	draft := filepath.Join(parent, prefix+rand.Text()[:8])
+	if err := os.MkdirAll(draft, 0o777); err != nil {
+		return err
+	}
+	defer discard(draft, dir)
+	if err := writeFile(filepath.Join(draft, weightsFile), func(f *os.File) error { return writeWeights(f, sources) }); err != nil {
+		return err
+	}
+	d.Version = Version
+	if err := writeFile(filepath.Join(draft, descriptionFile), func(f *os.File) error {
+		out := json.NewEncoder(f)
+		out.SetIndent("", " ")
+		out.SetEscapeHTML(false)
+		return out.Encode(d)
+	}); err != nil {
+		return err
+	}
+	if err := syncDir(draft); err != nil {
+		return err
+	}
+	if err := place(draft, dir); err != nil {
+		return err
+	}
+	return syncDir(parent)
+}
+
+func writeWeights(file *os.File, sources []Source) error {
+	var infos []tensors.Info
+	for _, s := range sources {
+		if s.Table {
+			infos = append(infos,
+				tensors.Info{Name: keysName(s.Name), Type: tensors.U64, Shape: []int{s.Rows}},
+				tensors.Info{Name: rowsName(s.Name), Type: tensors.F32, Shape: []int{s.Rows, s.Size()}})
+		} else {
+			infos = append(infos, tensors.Info{Name: s.Name, Type: tensors.F32, Shape: s.Shape})
+		}
+	}
+	w, err := tensors.NewWriter(file, infos)
+	if err != nil {
+		return err
+	}
+	for _, s := range sources {
+		if err := s.Read(func(keys []uint64, values []float32) error {
+			if !s.Table {
+				return w.Append(s.Name, words.Bytes(values))
+			}
+			return errors.Join(w.Append(keysName(s.Name), words.Bytes(keys)), w.Append(rowsName(s.Name), words.Bytes(values)))
+		}); err != nil {
+			return err
+		}
+	}
+	return w.Finish()
+}
+
+func writeFile(path string, write func(*os.File) error) error {
+	file, err := os.Create(path)
+	if err != nil {
+		return err
+	}
+	if err = write(file); err == nil {
+		err = file.Sync()
+	}
+	return errors.Join(err, file.Close())
+}
+
+func syncDir(path string) error {
+	dir, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	return dir.Sync()
+}
+
+// place gives the draft its name. What had that name is left under the draft's.
+func place(draft, dir string) error {
+	switch info, err := os.Stat(dir); {
+	case errors.Is(err, fs.ErrNotExist):
+		return os.Rename(draft, dir)
+	case err != nil:
+		return err
+	case !info.IsDir():
+		return fmt.Errorf("%s is not a folder", dir)
+	case exchange(draft, dir) == nil:
+		return nil
+	}
+	// Network file systems cannot swap two folders, so for a moment there is no model.
+	aside := draft + "-old"
+	if err := os.Rename(dir, aside); err != nil {
+		return err
+	}
+	if err := os.Rename(draft, dir); err != nil {
+		return errors.Join(err, os.Rename(aside, dir))
+	}
+	return os.Rename(aside, draft)
+}
+
+// discard removes a draft or a replaced model, and moves files that are not the model's to dir.
+// What it cannot remove does no harm, and the next Write tries again.
+func discard(old, dir string) {
+	entries, _ := os.ReadDir(old)
+	for _, entry := range entries {
+		if path := filepath.Join(old, entry.Name()); entry.Name() == weightsFile || entry.Name() == descriptionFile {
+			_ = os.Remove(path)
+		} else {
+			_ = os.Rename(path, filepath.Join(dir, entry.Name()))
+		}
+	}
+	_ = os.Remove(old)
+}
