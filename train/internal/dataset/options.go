@@ -1,6 +1,12 @@
 package dataset
 
 import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
 	"github.com/muster/muster/train/internal/feature"
 	"github.com/muster/muster/train/internal/source"
 )
@@ -35,5 +41,79 @@ type Options struct {
 	Columns   []string `yaml:"columns" doc:"Names for the columns of delimited files that have no header."`
 	Encoding  string   `yaml:"encoding" doc:"The text encoding, such as shift_jis. UTF-8, UTF-16 and Windows-1252 are found without it."`
 	Decimal   string   `yaml:"decimal" doc:"The decimal mark, point or comma, which settles numbers such as 1,234. Found for each file if unset."`
+	Dates     string   `yaml:"dates" doc:"day_first or month_first, which settles dates such as 01/02/2024. Found for each file if unset."`
 	IDXLabels []string `yaml:"idx_labels" doc:"IDX label files, relative to the images' folder. Each image file takes the one of its length. Found by name if unset."`
+}
+
+// Validate checks what can be checked without the data.
+func (o Options) Validate() error {
+	const mostBuckets = 1024
+	switch {
+	case o.Buckets != 0 && (o.Buckets < 2 || o.Buckets > mostBuckets):
+		return source.BadOption("buckets", fmt.Sprintf("must be from 2 to %d, not %d", mostBuckets, o.Buckets))
+	case o.MaxBadRows < 0:
+		return source.BadOption("max_bad_rows", fmt.Sprintf("must be 0 or more, not %d", o.MaxBadRows))
+	case o.Encoding != "" && !source.CheckCharset(o.Encoding):
+		return source.BadOption("encoding", source.Quote(o.Encoding)+" is not a known text encoding")
+	case o.Delimiter != "" && o.delimiter() == 0:
+		return source.BadOption("delimiter", "must be one ASCII character other than a quotation mark or a line end, or tab or space, not "+source.Quote(o.Delimiter))
+	case o.Positive != "" && o.Task != "" && o.Task != feature.Binary:
+		return source.BadOption("positive", "applies only to a binary task")
+	}
+	return cmp.Or(
+		oneOf("task", string(o.Task), string(feature.Binary), string(feature.Multiclass), string(feature.Regression)),
+		oneOf("format", o.Format, "csv", "tsv", "libsvm", "libffm", "parquet", "tfrecord", "idx"),
+		oneOf("decimal", o.Decimal, "point", "comma"),
+		oneOf("dates", o.Dates, string(source.DayFirst), string(source.MonthFirst)),
+	)
+}
+
+func oneOf(option, value string, choices ...string) error {
+	if value == "" || slices.Contains(choices, value) {
+		return nil
+	}
+	return source.BadOption(option, fmt.Sprintf("must be one of %s, not %s", strings.Join(choices, ", "), source.Quote(value)))
+}
+
+// delimiter returns 0 if none is stated or it is not valid.
+func (o Options) delimiter() byte {
+	switch d := o.Delimiter; {
+	case d == "tab", d == `\t`, d == "" && o.Format == "tsv":
+		return '\t'
+	case d == "space":
+		return ' '
+	case len(d) == 1 && d[0] < utf8.RuneSelf && !strings.ContainsAny(d, "\"\r\n"):
+		return d[0]
+	}
+	return 0
+}
+
+// dialect returns what is stated about files, and what an encoding, if there is one, leads one to expect.
+func (o Options) dialect(enc *feature.Encoding) source.Dialect {
+	d := source.Dialect{
+		Format: source.Format(o.Format), Charset: o.Encoding, Delimiter: o.delimiter(),
+		Decimal: map[string]source.Mark{"point": source.Point, "comma": source.Comma}[o.Decimal], Dates: source.Order(o.Dates),
+		Header: o.Header, Columns: o.Columns, Missing: o.Missing, Labels: o.IDXLabels,
+	}
+	if o.Format == "tsv" {
+		d.Format = source.Delimited
+	}
+	if enc == nil {
+		d.Expected = slices.Concat([]string{o.Label, o.Weight}, o.Ignore, o.Categorical, o.Numeric, o.Lists, o.Columns)
+		return d
+	}
+	d.Missing = enc.Missing
+	for _, c := range enc.Columns {
+		if c.Role != feature.RoleIgnored {
+			d.Expected = append(d.Expected, c.Name)
+		}
+	}
+	return d
+}
+
+func (o Options) roles() feature.Roles {
+	return feature.Roles{
+		Label: o.Label, Positive: o.Positive, Weight: o.Weight, Task: o.Task, Buckets: o.Buckets, Missing: o.Missing,
+		Ignore: o.Ignore, Categorical: o.Categorical, Numeric: o.Numeric, Lists: o.Lists,
+	}
 }

@@ -57,3 +57,15 @@ func (r *Rows) appendRange(src *Rows, lo, hi int) {
 		r.Weights = append(r.Weights, src.Weights[lo:hi]...)
 	}
 }
+
+// NewRows returns empty Rows with room for a number of rows that have one key in each field.
+func (e *Encoding) NewRows(count int) *Rows {
+	keys := count * len(e.Fields)
+	return &Rows{
+		Offsets: make([]uint32, 1, count+1),
+		Keys:    make([]uint64, 0, keys),
+		Values:  make([]float32, 0, keys),
+		Fields:  make([]uint16, 0, keys),
+		Dense:   make([]float32, 0, count*e.DenseWidth()),
+	}
+}

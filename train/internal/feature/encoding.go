@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"math"
 	"slices"
+
+	"github.com/muster/muster/train/internal/source"
 )
 
 // Version is the version of the encoding: its JSON form, its rules and its hash.
@@ -58,6 +60,8 @@ type Encoding struct {
 	Task    Task `json:"task"`
 	// Classes names the class numbers: negative and then positive for a binary task, none for regression.
 	Classes []string `json:"classes,omitempty"`
+	// Rest says that every label but the positive one is negative.
+	Rest bool `json:"rest,omitempty"`
 	// TargetMean and TargetDeviation describe a regression target. Rows.Labels holds it unscaled.
 	TargetMean      float64 `json:"target_mean,omitempty"`
 	TargetDeviation float64 `json:"target_deviation,omitempty"`
@@ -67,7 +71,8 @@ type Encoding struct {
 	Unnamed bool `json:"unnamed,omitempty"`
 	// Missing holds words that mean "no value", beside the usual ones.
 	Missing []string `json:"missing,omitempty"`
-	// Fields is indexed by Rows.Fields. It is empty for images.
+	// Fields is indexed by Rows.Fields. It is ordered by name, so the order of a file's columns
+	// does not matter, and it is empty for images.
 	Fields []Field `json:"fields"`
 	// Vectors are dense features with no field. In a row of Rows.Dense they follow those of the fields.
 	Vectors []Vector `json:"vectors,omitempty"`
@@ -83,13 +88,19 @@ type Column struct {
 
 // Field describes one group of keys.
 type Field struct {
-	// Name is hashed into each of the field's keys.
+	// Name is hashed into each of the field's keys. It is the column's, in lower case and without spaces and underscores.
 	Name string `json:"name"`
 	Kind Kind   `json:"kind"`
 	// Column is an index into Encoding.Columns. For a Sparse field it is the libffm field's number.
 	Column int `json:"column"`
 	// Distinct is how many different values the sampled rows held, a lower bound for the data.
 	Distinct int `json:"distinct,omitempty"`
+	// Numbers says that the categories are numbers, so that 7.0 is the category 7.
+	Numbers bool `json:"numbers,omitempty"`
+	// Missing holds words that stand for no value in this numeric field alone.
+	Missing []string `json:"missing,omitempty"`
+	// Dates is how the training data wrote dates. It serves for files that do not show their own order.
+	Dates source.Order `json:"dates,omitempty"`
 	// Edges are the ascending bounds between a number's buckets.
 	Edges []float64 `json:"edges,omitempty"`
 	// Common is a number so frequent that it has a bucket of its own.
@@ -184,7 +195,9 @@ func (e *Encoding) check() error {
 		switch {
 		case !slices.Contains([]Kind{Categorical, Numeric, Time, Weekday, Hour, List, Sparse}, f.Kind):
 			return fmt.Errorf("field %q has the unknown kind %q", f.Name, f.Kind)
-		case f.Kind != Sparse && !isFeature(f.Column):
+		case (f.Kind == Sparse) != e.sparse():
+			return errors.New("sparse fields are mixed with others")
+		case f.Kind != Sparse && !isFeature(f.Column), f.Column < 0, f.Column >= source.MaxColumns:
 			return fmt.Errorf("field %q has no column", f.Name)
 		case f.Kind.dense() && (f.Deviation <= 0 || !slices.IsSorted(f.Edges)):
 			return fmt.Errorf("field %q has a bad deviation or unsorted edges", f.Name)

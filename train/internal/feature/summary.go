@@ -2,7 +2,6 @@ package feature
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/muster/muster/train/internal/source"
@@ -37,7 +36,7 @@ func (e *Encoding) Summary() []string {
 }
 
 func (e *Encoding) sparse() bool {
-	return slices.ContainsFunc(e.Fields, func(f Field) bool { return f.Kind == Sparse })
+	return len(e.Fields) > 0 && e.Fields[0].Kind == Sparse
 }
 
 // uses names what each column serves as.

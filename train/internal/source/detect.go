@@ -26,7 +26,7 @@ var (
 
 // Detect works out the layout of a file from its content and name, as far as it is not stated.
 func Detect(ctx context.Context, path string, stated Dialect) (File, error) {
-	file := File{Path: path, Layout: &Layout{Format: stated.Format, Decimal: Point}}
+	file := File{Path: path, Layout: &Layout{Format: stated.Format, Decimal: Point, Dates: stated.Dates}}
 	return file, InFile(path, detect(ctx, &file, stated))
 }
 
@@ -98,7 +98,7 @@ func describeText(ctx context.Context, file *File, head []byte, stated Dialect) 
 		layout.Format = textFormat(head, layout.Newline)
 	}
 	if layout.Sparse() {
-		layout.Columns = []string{labelColumn}
+		layout.Columns = []string{LabelColumn}
 		return nil
 	}
 	return sniffDelimited(layout, head, stated)

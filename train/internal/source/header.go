@@ -129,7 +129,7 @@ func weighCell(cell string, mark Mark, missing []string) (numbers, words int) {
 	if IsMissing([]byte(cell), missing) {
 		return 0, 0
 	}
-	if _, v := ParseNumber([]byte(cell), mark); v == NotNumber {
+	if _, v := ParseNumber([]byte(cell), mark); v == Invalid {
 		return 0, 1
 	}
 	return 1, 0

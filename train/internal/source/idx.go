@@ -57,7 +57,7 @@ func describeIDX(ctx context.Context, file *File, head []byte, stated []string) 
 	}
 	file.Layout.Pixels, file.Layout.Columns = int(shape.size), []string{"pixels"}
 	if file.Labels, err = findLabels(ctx, file.Path, shape.count, stated); file.Labels != "" {
-		file.Layout.Columns = []string{labelColumn, "pixels"}
+		file.Layout.Columns = []string{LabelColumn, "pixels"}
 	}
 	return err
 }

@@ -30,8 +30,9 @@ type Layout struct {
 	Charset   string `json:"charset,omitempty"`
 	Delimiter byte   `json:"delimiter,omitempty"`
 	// Newline is '\n', or '\r' for files that have no other line end.
-	Newline byte `json:"newline,omitempty"`
-	Decimal Mark `json:"decimal,omitempty"`
+	Newline byte  `json:"newline,omitempty"`
+	Decimal Mark  `json:"decimal,omitempty"`
+	Dates   Order `json:"dates,omitempty"`
 	// Columns has a name for each cell of a record. Columns with no name are called by their numbers.
 	Columns []string `json:"columns"`
 	// Unnamed says that no column has a name of its own.
@@ -70,6 +71,7 @@ type Dialect struct {
 	Charset   string
 	Delimiter byte
 	Decimal   Mark
+	Dates     Order
 	Header    *bool
 	// Columns names the columns of a file with no header.
 	Columns []string

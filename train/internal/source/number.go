@@ -17,13 +17,13 @@ const (
 	Comma       Mark = ','
 )
 
-// Verdict is whether a text is a number.
+// Verdict is whether a text is a number, or a date.
 type Verdict uint8
 
 // The verdicts. Ambiguous is a text such as 1,234 under UnknownMark.
 const (
-	NotNumber Verdict = iota
-	IsNumber
+	Invalid Verdict = iota
+	Valid
 	Ambiguous
 )
 
@@ -57,16 +57,16 @@ func ParseNumber(text []byte, mark Mark) (float64, Verdict) {
 		whole = -whole
 	}
 	if point < 0 {
-		return float64(whole), IsNumber
+		return float64(whole), Valid
 	}
-	return float64(whole) / powersOfTen[len(digits)-1-point], IsNumber
+	return float64(whole) / powersOfTen[len(digits)-1-point], Valid
 }
 
 // parseUnusual rewrites exponents, digit groups and other signs and marks for strconv.
 func parseUnusual(text []byte, mark Mark) (float64, Verdict) {
 	text, sign := cutSign(text)
 	if EqualFold(text, "inf") || EqualFold(text, "infinity") {
-		return math.Inf(int(sign)), IsNumber
+		return math.Inf(int(sign)), Valid
 	}
 	end := 0
 	for end < len(text) && (text[end]-'0' <= 9 || text[end] == '.' || text[end] == ',' || text[end] == ' ') {
@@ -74,25 +74,25 @@ func parseUnusual(text []byte, mark Mark) (float64, Verdict) {
 	}
 	mantissa, exponent := text[:end], text[end:]
 	if len(exponent) > 0 && !isExponent(exponent) {
-		return 0, NotNumber
+		return 0, Invalid
 	}
 	whole, fraction, verdict := cutFraction(mantissa, mark, len(exponent) > 0)
-	if verdict != IsNumber {
+	if verdict != Valid {
 		return 0, verdict
 	}
 	plain, ok := appendUngrouped(make([]byte, 0, 64), whole, mark)
 	if !ok || len(whole)+len(fraction) == 0 || !AllDigits(fraction) {
-		return 0, NotNumber
+		return 0, Invalid
 	}
 	plain = append(append(append(plain, '.'), fraction...), exponent...)
 	x, err := strconv.ParseFloat(unsafe.String(&plain[0], len(plain)), 64) // a copy would be an allocation per cell
 	if err != nil {
-		return 0, NotNumber
+		return 0, Invalid
 	}
 	if x == 0 {
-		return 0, IsNumber
+		return 0, Valid
 	}
-	return sign * x, IsNumber
+	return sign * x, Valid
 }
 
 func cutSign(text []byte) (rest []byte, sign float64) {
@@ -129,7 +129,7 @@ func isExponent(text []byte) bool {
 func cutFraction(text []byte, mark Mark, hasExponent bool) (whole, fraction []byte, v Verdict) {
 	at := bytes.LastIndexAny(text, ".,")
 	if at < 0 || bytes.IndexByte(text, text[at]) < at {
-		return text, nil, IsNumber
+		return text, nil, Valid
 	}
 	found := Mark(text[at])
 	whole, fraction = text[:at], text[at+1:]
@@ -138,11 +138,11 @@ func cutFraction(text []byte, mark Mark, hasExponent bool) (whole, fraction []by
 	case couldGroup && mark == UnknownMark && found == Comma:
 		return nil, nil, Ambiguous
 	case couldGroup && mark != UnknownMark && found != mark:
-		return text, nil, IsNumber
+		return text, nil, Valid
 	case found == Comma && mark == Point, bytes.IndexByte(whole, byte(mark)) >= 0:
-		return nil, nil, NotNumber
+		return nil, nil, Invalid
 	}
-	return whole, fraction, IsNumber
+	return whole, fraction, Valid
 }
 
 // appendUngrouped appends the digits of a whole number that may be written in groups of three.

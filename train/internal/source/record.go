@@ -38,6 +38,11 @@ type Record struct {
 // Cell returns the text of cell i.
 func (r *Record) Cell(i int) []byte { return r.At(r.Cells[i]) }
 
+// Display returns cell i for a person, with bars between the items of a list.
+func (r *Record) Display(i int) string {
+	return strings.ReplaceAll(string(r.Cell(i)), string(rune(ItemSeparator)), "|")
+}
+
 // At returns a part of the record's text.
 func (r *Record) At(s Span) []byte { return r.Text[s.Start:s.End] }
 
@@ -172,4 +177,10 @@ func isMissingWord(text []byte, more []string) bool {
 		}
 	}
 	return false
+}
+
+// Trim returns text without the spaces and control characters at its ends.
+func Trim(text []byte) []byte {
+	s := trim(text, 0, len(text))
+	return text[s.Start:s.End]
 }

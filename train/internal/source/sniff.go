@@ -105,7 +105,7 @@ func (t table) commasAreDecimal() bool {
 		for _, cell := range row.cells {
 			if text := []byte(cell); bytes.IndexByte(text, ',') < 0 {
 				continue
-			} else if _, v := ParseNumber(text, Comma); v == IsNumber {
+			} else if _, v := ParseNumber(text, Comma); v == Valid {
 				decimal++
 			} else {
 				other++
@@ -127,9 +127,9 @@ func (t table) findMark() Mark {
 			asPoint, point := ParseNumber(text, Point)
 			asComma, comma := ParseNumber(text, Comma)
 			switch {
-			case point == IsNumber && (comma != IsNumber || asPoint == asComma):
+			case point == Valid && (comma != Valid || asPoint == asComma):
 				points++
-			case point != IsNumber && comma == IsNumber && bytes.IndexByte(text, ',') >= 0:
+			case point != Valid && comma == Valid && bytes.IndexByte(text, ',') >= 0:
 				commas++
 			}
 		}
@@ -141,6 +141,17 @@ func (t table) findMark() Mark {
 		return Point
 	}
 	return UnknownMark
+}
+
+// findOrder looks for dates that only one order explains.
+func (t table) findOrder() Order {
+	var votes OrderVotes
+	for _, row := range t.rows {
+		for _, cell := range row.cells {
+			votes.Add([]byte(cell))
+		}
+	}
+	return votes.Order()
 }
 
 // sniffDelimited fills in a layout from the first lines of a file.
@@ -166,6 +177,9 @@ func sniffDelimited(layout *Layout, head []byte, stated Dialect) error {
 	layout.Delimiter, layout.Decimal = t.delimiter, stated.Decimal
 	if layout.Decimal == UnknownMark {
 		layout.Decimal = t.findMark()
+	}
+	if layout.Dates == UnknownOrder {
+		layout.Dates = t.findOrder()
 	}
 	top, header := t.findTop(layout.Decimal, stated)
 	layout.Titles, layout.Header = top, header

@@ -8,8 +8,8 @@ import (
 	"slices"
 )
 
-// labelColumn is the label's name in formats that give it none.
-const labelColumn = "label"
+// LabelColumn is the label's name in formats that give it none.
+const LabelColumn = "label"
 
 // nextSparse reads a line of libsvm (label index:value ...) or libffm (label field:index:value ...).
 func (p *Parser) nextSparse(r *Record) error {
@@ -27,6 +27,12 @@ func (p *Parser) nextSparse(r *Record) error {
 			return nil
 		}
 	}
+}
+
+// SetSparse makes r the record of a libsvm or libffm line, or says what is wrong with the line.
+func (r *Record) SetSparse(line string, format Format) (cause string) {
+	r.reset()
+	return splitSparse(r, []byte(line), format)
 }
 
 // splitSparse fills r, leaving no cells for an empty line, or says what is wrong with the line.
@@ -82,7 +88,7 @@ func parseEntry(token []byte, offset int, format Format) (e Entry, ok bool) {
 	e.Index = Span{uint32(offset), uint32(offset + len(index))}
 	var verdict Verdict
 	e.Value, verdict = ParseNumber(value, Point)
-	return e, len(index) > 0 && verdict == IsNumber && !math.IsInf(e.Value, 0)
+	return e, len(index) > 0 && verdict == Valid && !math.IsInf(e.Value, 0)
 }
 
 // textFormat tells libsvm and libffm from a table, by which explains most of the first lines.

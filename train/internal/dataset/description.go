@@ -1,0 +1,206 @@
+package dataset
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"os"
+	"slices"
+
+	"github.com/muster/muster/train/internal/source"
+)
+
+// version covers a Description's stored form and how rows are dealt into pieces.
+const version = 1
+
+// Description is what a scan found: enough to read any piece, and to tell when the data has changed.
+type Description struct {
+	Version int `json:"version"`
+	// Rows counts the usable rows.
+	Rows int64 `json:"rows"`
+	// BadRows counts the skipped rows, and FirstBadRows names the first few.
+	BadRows      int64      `json:"bad_rows,omitempty"`
+	FirstBadRows []RowError `json:"first_bad_rows,omitempty"`
+
+	Files   []File           `json:"files"`
+	Layouts []*source.Layout `json:"layouts"`
+	// Index locates each block of rows. It is at most a few hundred kilobytes.
+	Index []byte `json:"index"`
+}
+
+// File is one scanned file.
+type File struct {
+	Path   string `json:"path"`
+	Labels string `json:"labels,omitempty"`
+	// Layout is an index into Description.Layouts.
+	Layout int   `json:"layout"`
+	Rows   int64 `json:"rows"`
+	// Content is of the decoded bytes, so packing a file anew does not change it.
+	Content Content `json:"content"`
+	Stamp   Stamp   `json:"stamp"`
+}
+
+// Content is a length and two checksums. It is a writer of the bytes that it sums up.
+type Content struct {
+	Bytes      int64  `json:"bytes"`
+	CRC32      uint32 `json:"crc32"`
+	Castagnoli uint32 `json:"crc32c"`
+}
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+func (c *Content) Write(p []byte) (int, error) {
+	c.Bytes += int64(len(p))
+	c.CRC32, c.Castagnoli = crc32.Update(c.CRC32, crc32.IEEETable, p), crc32.Update(c.Castagnoli, castagnoli, p)
+	return len(p), nil
+}
+
+// Stamp is the size and the time of a file and its labels. While it stays, the content is taken to.
+type Stamp struct {
+	Size     int64 `json:"size"`
+	Modified int64 `json:"modified"`
+}
+
+func (s *Stamp) add(info os.FileInfo) {
+	s.Size, s.Modified = s.Size+info.Size(), s.Modified^info.ModTime().UnixNano()
+}
+
+func stampOf(file source.File) (s Stamp, err error) {
+	for _, path := range []string{file.Path, file.Labels} {
+		if path == "" {
+			continue
+		}
+		info, err := os.Stat(path)
+		if err != nil {
+			return s, source.InFile(path, err)
+		}
+		s.add(info)
+	}
+	return s, nil
+}
+
+func (d *Description) source(i int) source.File {
+	f := &d.Files[i]
+	return source.File{Path: f.Path, Labels: f.Labels, Layout: d.Layouts[f.Layout]}
+}
+
+// check guards against a description that was loaded from a damaged or newer file.
+func (d *Description) check() error {
+	if d.Version != version {
+		return fmt.Errorf("the description of the data has version %d, and this program reads version %d", d.Version, version)
+	}
+	var rows int64
+	for _, f := range d.Files {
+		if rows += f.Rows; f.Rows < 0 || f.Layout < 0 || f.Layout >= len(d.Layouts) || d.Layouts[f.Layout] == nil {
+			return errDescription
+		}
+	}
+	if rows != d.Rows || rows < 1 || rows > 1<<48 {
+		return errDescription
+	}
+	return nil
+}
+
+// Paths returns the fixed list of files, as absolute paths.
+func (d *Description) Paths() []string {
+	paths := make([]string, len(d.Files))
+	for i, f := range d.Files {
+		paths[i] = f.Path
+	}
+	return paths
+}
+
+// Fingerprint identifies the content of the data, wherever its files lie.
+func (d *Description) Fingerprint() string {
+	sum := sha256.New()
+	for _, f := range d.Files {
+		_, _ = fmt.Fprintln(sum, f.Rows, f.Content.Bytes, f.Content.CRC32, f.Content.Castagnoli)
+	}
+	return hex.EncodeToString(sum.Sum(nil)[:16])
+}
+
+// Diff names how other differs from d in content. It is empty when they are the same.
+func (d *Description) Diff(other *Description) string {
+	if len(d.Files) != len(other.Files) {
+		return d.diffLists(other)
+	}
+	for i, was := range d.Files {
+		now := other.Files[i]
+		name := now.Path
+		if now.Path != was.Path {
+			name += ", in place of " + was.Path + ","
+		}
+		if now.Rows != was.Rows {
+			return fmt.Sprintf("%s has %d rows and had %d", name, now.Rows, was.Rows)
+		} else if now.Content != was.Content {
+			return fmt.Sprintf("%s has as many rows as before, but other content", name)
+		}
+	}
+	return ""
+}
+
+func (d *Description) diffLists(other *Description) string {
+	counts := fmt.Sprintf("the data has %s and had %d", counted(int64(len(other.Files)), "file"), len(d.Files))
+	more, fewer, what := other, d, "new"
+	if len(d.Files) > len(other.Files) {
+		more, fewer, what = d, other, "gone"
+	}
+	known := map[string]bool{}
+	for _, f := range fewer.Files {
+		known[f.Path] = true
+	}
+	if i := slices.IndexFunc(more.Files, func(f File) bool { return !known[f.Path] }); i >= 0 {
+		return fmt.Sprintf("%s: %s is %s", counts, more.Files[i].Path, what)
+	}
+	return counts
+}
+
+// Verify checks that the files still hold what was scanned. It reads only those whose size or time has changed.
+func (d *Description) Verify(ctx context.Context) error {
+	if err := d.check(); err != nil {
+		return err
+	}
+	for i, f := range d.Files {
+		stamp, err := stampOf(d.source(i))
+		if err == nil && stamp != f.Stamp {
+			err = d.copyVerified(ctx, io.Discard, i)
+		}
+		if err != nil {
+			return orCancelled(ctx, err)
+		}
+	}
+	return nil
+}
+
+// copyVerified writes the decoded bytes of file i, and fails if they are not those that were scanned.
+func (d *Description) copyVerified(ctx context.Context, w io.Writer, i int) error {
+	f := d.Files[i]
+	in, err := source.Open(ctx, d.source(i))
+	if err != nil {
+		return err
+	}
+	defer in.Close()
+	var now Content
+	// The limit keeps a file that has grown out of its neighbour's place in a temporary copy.
+	if _, err := io.CopyBuffer(io.MultiWriter(w, &now), io.LimitReader(in, f.Content.Bytes), make([]byte, 256<<10)); err != nil {
+		return source.InFile(f.Path, err)
+	}
+	if _, err := io.Copy(&now, in); err != nil {
+		return source.InFile(f.Path, err)
+	}
+	switch {
+	case now.Bytes != f.Content.Bytes:
+		return changed(f.Path, fmt.Sprintf("it holds %d bytes and held %d", now.Bytes, f.Content.Bytes))
+	case now != f.Content:
+		return changed(f.Path, "it has the same size, but other content")
+	}
+	return nil
+}
+
+func changed(path, how string) error {
+	return &DataError{Path: path, Err: errors.New("the file has changed since the job first read it: " + how)}
+}

@@ -1,0 +1,146 @@
+package dataset
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/muster/muster/train/internal/feature"
+	"github.com/muster/muster/train/internal/source"
+)
+
+const (
+	maxFiles = 100_000
+	// maxDepth also ends a loop of symbolic links.
+	maxDepth = 16
+)
+
+// findFiles lists the files and works out their layouts. Consecutive files with equal layouts share one.
+func findFiles(ctx context.Context, paths []string, opts Options, enc *feature.Encoding) ([]source.File, error) {
+	if err := opts.Validate(); err != nil {
+		return nil, err
+	}
+	if len(paths) == 0 {
+		return nil, source.BadOption("train", "name the data")
+	}
+	var (
+		files  []source.File
+		passed error
+	)
+	dialect, seen := opts.dialect(enc), map[string]bool{}
+	for _, given := range paths {
+		found, err := expand(given)
+		if err != nil {
+			return nil, source.InFile(given, err)
+		}
+		for _, path := range found {
+			if seen[path] {
+				continue
+			}
+			seen[path] = true
+			file, err := source.Detect(ctx, path, dialect)
+			if errors.Is(err, source.ErrEmpty) || errors.Is(err, source.ErrLabelsOnly) {
+				passed = err
+				continue
+			} else if err != nil {
+				return nil, err
+			}
+			if last := len(files) - 1; last >= 0 && reflect.DeepEqual(files[last].Layout, file.Layout) {
+				file.Layout = files[last].Layout
+			}
+			files = append(files, file)
+		}
+	}
+	if len(files) == 0 {
+		return nil, passed
+	}
+	return files, nil
+}
+
+// expand returns the absolute paths of the files that a file, glob or folder stands for, in order of name.
+func expand(given string) ([]string, error) {
+	path, err := filepath.Abs(given)
+	if err != nil {
+		return nil, err
+	}
+	matches := []string{path}
+	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) && strings.ContainsAny(given, "*?[") {
+		if matches, err = filepath.Glob(given); err != nil {
+			return nil, err
+		}
+		if matches = slices.DeleteFunc(matches, func(m string) bool { return hiddenMatch(given, m) }); len(matches) == 0 {
+			return nil, errors.New("no file matches")
+		}
+	} else if err != nil {
+		return nil, errors.Unwrap(err)
+	}
+	var files []string
+	for _, match := range matches {
+		if match, err = filepath.Abs(match); err != nil {
+			return nil, err
+		}
+		if files, err = walk(files, match, 0); err != nil {
+			return nil, err
+		}
+	}
+	if len(files) == 0 {
+		return nil, errors.New("the folder holds no data files")
+	}
+	return files, nil
+}
+
+// hidden matches dot files, markers such as _SUCCESS, and what office programs and Windows leave about.
+func hidden(name string) bool {
+	return name[0] == '.' || name[0] == '_' || strings.HasPrefix(name, "~$") || name == "Thumbs.db" || name == "desktop.ini"
+}
+
+// hiddenMatch reports whether a wildcard stood for the start of a hidden name.
+func hiddenMatch(pattern, match string) bool {
+	for pattern = filepath.Clean(pattern); strings.ContainsAny(pattern, "*?["); pattern, match = filepath.Dir(pattern), filepath.Dir(match) {
+		if name := filepath.Base(match); hidden(name) && filepath.Base(pattern)[0] != name[0] {
+			return true
+		}
+	}
+	return false
+}
+
+func walk(files []string, path string, depth int) ([]string, error) {
+	info, err := os.Stat(path)
+	switch {
+	case err != nil:
+		return nil, source.InFile(path, err)
+	case len(files) >= maxFiles || depth > maxDepth:
+		return nil, fmt.Errorf("past the limit of %d files or of %d levels of folders", maxFiles, maxDepth)
+	case info.Mode().IsRegular():
+		return append(files, path), nil
+	case !info.IsDir():
+		return nil, source.InFile(path, errors.New("data is read more than once, so it must be a regular file and not a pipe or a device"))
+	}
+	entries, err := os.ReadDir(path)
+	if err != nil {
+		return nil, source.InFile(path, err)
+	}
+	for _, entry := range entries {
+		if hidden(entry.Name()) {
+			continue
+		}
+		if files, err = walk(files, filepath.Join(path, entry.Name()), depth+1); err != nil {
+			return nil, err
+		}
+	}
+	return files, nil
+}
+
+// orCancelled prefers the context's error to what it caused.
+func orCancelled(ctx context.Context, err error) error {
+	if err != nil && ctx.Err() != nil {
+		return ctx.Err()
+	}
+	return err
+}

@@ -1,0 +1,155 @@
+package dataset
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	"github.com/muster/muster/train/internal/feature"
+	"github.com/muster/muster/train/internal/source"
+)
+
+// StreamOptions say what a [Stream] yields.
+type StreamOptions struct {
+	// Labels requires the label column and fills Rows.Labels. Without it no bad row is ever skipped.
+	Labels bool
+	// Text lists columns whose text is wanted.
+	Text []string
+}
+
+// Batch is consecutive rows of a [Stream].
+type Batch struct {
+	Rows *feature.Rows
+	// Text has, for each of StreamOptions.Text, the cell of each row.
+	Text [][]string
+}
+
+// Stream reads rows in input order, with no scan.
+type Stream struct {
+	enc  *feature.Encoding
+	want StreamOptions
+	// files are those that have not been opened yet.
+	files []source.File
+	bad   badRows
+	batch Batch
+
+	// life ends with Close. A file stays open across calls of Next, so it cannot use their contexts.
+	life context.Context
+	end  context.CancelFunc
+
+	path      string
+	in        io.ReadCloser
+	encoder   *feature.Encoder
+	textCells []int
+	parser    source.Parser
+	record    source.Record
+}
+
+// OpenStream returns a stream over files, globs or folders.
+func OpenStream(ctx context.Context, paths []string, opts Options, enc *feature.Encoding, want StreamOptions) (*Stream, error) {
+	files, err := findFiles(ctx, paths, opts, enc)
+	if err != nil {
+		return nil, orCancelled(ctx, err)
+	}
+	s := &Stream{
+		enc: enc, want: want, files: files, bad: badRows{limit: opts.MaxBadRows},
+		batch: Batch{Rows: enc.NewRows(0), Text: make([][]string, len(want.Text))},
+	}
+	for _, file := range files { // a file that does not fit is named before any row is read
+		if err := s.bind(file); err != nil {
+			return nil, err
+		}
+	}
+	s.life, s.end = context.WithCancel(context.WithoutCancel(ctx))
+	return s, nil
+}
+
+func (s *Stream) bind(file source.File) (err error) {
+	if s.encoder, err = feature.NewEncoder(s.enc, file, s.want.Labels); err != nil {
+		return err
+	}
+	s.path, s.textCells = file.Path, s.textCells[:0]
+	for _, name := range s.want.Text {
+		cell, err := s.encoder.FindCell(name)
+		if err != nil {
+			return source.InFile(file.Path, err)
+		}
+		s.textCells = append(s.textCells, cell)
+	}
+	return nil
+}
+
+// Next returns up to limit rows, valid until the next call, or io.EOF after the last.
+// A stream is of no more use once ctx has ended during a call.
+func (s *Stream) Next(ctx context.Context, limit int) (*Batch, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	defer context.AfterFunc(ctx, s.end)()
+	s.batch.Rows.Reset()
+	for i := range s.batch.Text {
+		s.batch.Text[i] = s.batch.Text[i][:0]
+	}
+	for s.batch.Rows.Len() < max(limit, 1) && (s.in != nil || len(s.files) > 0) {
+		err := s.step()
+		if err != nil && s.want.Labels {
+			err = s.bad.skip(err)
+		}
+		if err != nil {
+			return nil, orCancelled(ctx, err)
+		}
+	}
+	if s.batch.Rows.Len() == 0 {
+		return nil, io.EOF
+	}
+	return &s.batch, nil
+}
+
+// step opens a file, reads a row or closes a file.
+func (s *Stream) step() error {
+	if s.in == nil {
+		return s.openNext()
+	}
+	if err := s.parser.Next(&s.record); errors.Is(err, io.EOF) {
+		return s.closeFile()
+	} else if err != nil {
+		return err
+	}
+	if cause := s.encoder.Append(s.batch.Rows, &s.record); cause != "" {
+		return &RowError{Path: s.path, Line: s.record.Line, Cause: cause}
+	}
+	for i, cell := range s.textCells {
+		s.batch.Text[i] = append(s.batch.Text[i], s.record.Display(cell))
+	}
+	return nil
+}
+
+func (s *Stream) openNext() (err error) {
+	file := s.files[0]
+	if err := s.bind(file); err != nil {
+		return err
+	}
+	if s.in, err = source.Open(s.life, file); err != nil {
+		return err
+	}
+	s.files = s.files[1:]
+	return s.parser.ResetWhole(file, s.in)
+}
+
+func (s *Stream) closeFile() error {
+	in := s.in
+	if s.in = nil; in == nil {
+		return nil
+	}
+	return source.InFile(s.path, in.Close())
+}
+
+// BadRows counts the rows skipped so far.
+func (s *Stream) BadRows() int64 { return s.bad.count }
+
+// Close closes the open file.
+func (s *Stream) Close() error {
+	s.end()
+	s.files = nil
+	return s.closeFile()
+}

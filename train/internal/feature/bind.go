@@ -1,0 +1,161 @@
+package feature
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/muster/muster/train/internal/source"
+)
+
+var errNoImageLabels = errors.New("no file of labels was found beside the images; data.idx_labels can name it")
+
+// shapeOf returns the format of a file whose records are no table's, or nothing.
+func shapeOf(layout *source.Layout) source.Format {
+	if layout.Sparse() || layout.Pixels > 0 {
+		return layout.Format
+	}
+	return ""
+}
+
+// Shape returns the format that files must have, or nothing if any table will do, and the size of an image.
+func (e *Encoding) Shape() (format source.Format, pixels int) {
+	switch {
+	case e.sparse() && e.Fields[0].Name == string(source.LibSVM):
+		return source.LibSVM, 0
+	case e.sparse():
+		return source.LibFFM, 0
+	case len(e.Vectors) > 0 && e.Vectors[0].Pixels:
+		return source.IDX, e.Vectors[0].Width
+	}
+	return "", 0
+}
+
+func checkShape(layout *source.Layout, shape source.Format, pixels int) error {
+	describe := func(f source.Format) string {
+		if f == "" {
+			return "a table"
+		}
+		return string(f)
+	}
+	if got := shapeOf(layout); got != shape {
+		return fmt.Errorf("the file is %s, but the training data is %s", describe(got), describe(shape))
+	}
+	if layout.Pixels != pixels {
+		return fmt.Errorf("the images have %d pixels, but those of the training data have %d", layout.Pixels, pixels)
+	}
+	return nil
+}
+
+// bind returns each column's cell in the records of a file, or -1 where the file can do without it.
+func (e *Encoding) bind(file source.File, labelled bool) ([]int, error) {
+	layout := file.Layout
+	if labelled && layout.Format == source.IDX && file.Labels == "" {
+		return nil, source.InFile(file.Path, errNoImageLabels)
+	}
+	if e.Unnamed || layout.Unnamed {
+		cells, err := e.bindByPosition(layout, labelled)
+		return cells, source.InFile(file.Path, err)
+	}
+	cells := e.bindByName(layout.Columns)
+	var lacking []string
+	features, found := 0, 0
+	for i, c := range e.Columns {
+		if c.Role == RoleFeature {
+			if features++; cells[i] >= 0 {
+				found++
+			}
+		}
+	}
+	// A tf.Example leaves out what it has no value for, so a small file may never name a feature.
+	optional := layout.Format == source.TFRecord && 2*found > features
+	for i, c := range e.Columns {
+		if cells[i] < 0 && (c.Role == RoleFeature && !optional || c.Role == RoleLabel && labelled) {
+			lacking = append(lacking, c.Name)
+		}
+	}
+	if lacking != nil {
+		return nil, source.InFile(file.Path, missingColumns(layout, lacking))
+	}
+	return cells, source.InFile(file.Path, e.checkTwins(layout.Columns, cells))
+}
+
+func missingColumns(layout *source.Layout, lacking []string) error {
+	return fmt.Errorf("no column is called %s; the columns are %s", listNames(lacking), listNames(layout.Columns))
+}
+
+// bindByName matches exact names first and then folded ones. Columns that share a name are matched in order.
+func (e *Encoding) bindByName(names []string) []int {
+	cells := slices.Repeat([]int{-1}, len(e.Columns))
+	used := make([]bool, len(names))
+	for _, fold := range []func(string) string{func(name string) string { return name }, source.FoldName} {
+		free := map[string][]int{}
+		for cell, name := range names {
+			if !used[cell] {
+				free[fold(name)] = append(free[fold(name)], cell)
+			}
+		}
+		for i, c := range e.Columns {
+			if name := fold(c.Name); cells[i] < 0 && len(free[name]) > 0 {
+				cells[i], free[name] = free[name][0], free[name][1:]
+				used[cells[i]] = true
+			}
+		}
+	}
+	return cells
+}
+
+// checkTwins refuses a file that has a needed name more often than the training data had.
+func (e *Encoding) checkTwins(names []string, cells []int) error {
+	spare := map[string]int{}
+	for _, name := range names {
+		spare[name]++
+	}
+	for _, cell := range cells {
+		if cell >= 0 {
+			spare[names[cell]]--
+		}
+	}
+	for i, cell := range cells {
+		if cell >= 0 && e.Columns[i].Role != RoleIgnored && spare[names[cell]] > 0 {
+			return fmt.Errorf("several columns are called %s", source.Quote(names[cell]))
+		}
+	}
+	return nil
+}
+
+// bindByPosition allows for a missing label, a delimiter at the end of each line, and a first column called id.
+func (e *Encoding) bindByPosition(layout *source.Layout, labelled bool) ([]int, error) {
+	want, have := len(e.Columns), len(layout.Columns)
+	type reading struct{ want, have, skip int }
+	readings := []reading{{want, have, 0}}
+	bare := reading{want, have, 0}
+	if e.Columns[want-1].Note == noteEmpty {
+		bare.want--
+	}
+	if layout.BlankLast {
+		bare.have--
+	}
+	if readings = append(readings, bare); bare.want < want {
+		slices.Reverse(readings)
+	}
+	if !layout.Unnamed && have > 0 && namesIndex(source.FoldName(layout.Columns[0])) {
+		readings = append(readings, reading{want, have - 1, 1})
+	}
+	label := e.column(RoleLabel)
+	for _, absent := range []int{0, 1} {
+		for _, r := range readings {
+			if r.have != r.want-absent || absent == 1 && labelled {
+				continue
+			}
+			cells := slices.Repeat([]int{-1}, want)
+			for i, cell := 0, r.skip; i < r.want; i++ {
+				if absent == 0 || i != label {
+					cells[i], cell = cell, cell+1
+				}
+			}
+			return cells, nil
+		}
+	}
+	return nil, fmt.Errorf("there are %d columns where the training data has %d, label included, and without names in both they are matched by position", have, want)
+}

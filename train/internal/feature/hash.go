@@ -1,0 +1,67 @@
+package feature
+
+import (
+	"encoding/binary"
+	"strconv"
+
+	"github.com/muster/muster/internal/mix"
+	"github.com/muster/muster/train/internal/source"
+)
+
+// hash is the feature hash of docs/data.md. Saved models depend on it, so it never changes.
+func hash(seed uint64, text []byte) uint64 {
+	h := seed + uint64(len(text))*mix.Step
+	for ; len(text) > 8; text = text[8:] {
+		h = mix.Key(h ^ binary.LittleEndian.Uint64(text))
+	}
+	return mix.Key(h ^ lastWord(text))
+}
+
+// lastWord returns up to eight bytes, padded with zeros.
+func lastWord(text []byte) uint64 {
+	if cap(text) >= 8 { // one load, where the line goes on
+		return binary.LittleEndian.Uint64(text[:8]) & (1<<(8*uint(len(text))) - 1)
+	}
+	var word [8]byte
+	copy(word[:], text)
+	return binary.LittleEndian.Uint64(word[:])
+}
+
+// seed starts the hash of each of the field's keys.
+func (f *Field) seed() uint64 { return hash(0, []byte(f.Name)) }
+
+var trueText, falseText = []byte("true"), []byte("false")
+
+// plainBoolean undoes the letter case that each program gives to true and false.
+func plainBoolean(text []byte) []byte {
+	switch {
+	case source.EqualFold(text, "true"):
+		return trueText
+	case source.EqualFold(text, "false"):
+		return falseText
+	}
+	return text
+}
+
+// isWhole reports whether text is digits, with or without a minus sign.
+func isWhole(text []byte) bool {
+	if len(text) > 1 && text[0] == '-' {
+		text = text[1:]
+	}
+	return source.AllDigits(text)
+}
+
+// appendNumber writes the shortest decimal that gives x back.
+func appendNumber(dst []byte, x float64) []byte { return strconv.AppendFloat(dst, x, 'f', -1, 64) }
+
+// items calls visit for each item of a list that is not empty.
+func items(cell []byte, visit func(item []byte)) {
+	for start, end := 0, 0; start < len(cell); start = end + 1 {
+		for end = start; end < len(cell) && cell[end] != '|' && cell[end] != source.ItemSeparator; {
+			end++
+		}
+		if item := source.Trim(cell[start:end]); len(item) > 0 {
+			visit(item)
+		}
+	}
+}

@@ -1,0 +1,280 @@
+package feature
+
+import (
+	"bytes"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+
+	"github.com/muster/muster/train/internal/source"
+)
+
+// Notes on columns that are left out.
+const (
+	noteEmpty   = "no values"
+	noteUnique  = "differs in every row"
+	noteCounter = "numbers the rows"
+)
+
+// manyNumbers is how many different numbers are too many to serve well as categories.
+const manyNumbers = 32
+
+// profile is what the sample shows of a column.
+type profile struct {
+	cells []sampledCell
+	// numbers are in the order of the data. distinct counts the different ones.
+	numbers  []float64
+	distinct int
+	// words counts each text that is not a number.
+	words map[string]int
+	// fractions, padded and long count numbers that are not whole, start with 0, or are too long for a float64.
+	fractions, padded, long int
+}
+
+func newProfile(cells []sampledCell) *profile {
+	p := &profile{cells: cells, words: map[string]int{}}
+	for _, c := range cells {
+		x, v := c.number()
+		if v == source.Invalid {
+			p.words[string(c.text)]++
+			continue
+		}
+		p.numbers = append(p.numbers, x)
+		switch {
+		case x != math.Trunc(x):
+			p.fractions++
+		case !isWhole(c.text):
+		case math.Abs(x) >= exactWhole:
+			p.long++
+		case len(c.text) > 2 && c.text[0] == '0':
+			p.padded++
+		}
+	}
+	sorted := slices.Clone(p.numbers)
+	slices.Sort(sorted)
+	p.distinct = len(slices.Compact(sorted))
+	return p
+}
+
+// verdict is what a column becomes. With neither fields nor a vector it is ignored.
+type verdict struct {
+	fields []Field
+	vector *Vector
+	note   string
+}
+
+// decide works out what a column holds, unless its kind is stated.
+func (l *Learner) decide(column int) verdict {
+	p := newProfile(l.sample.column(column, l.enc.Missing))
+	name := source.FoldName(l.enc.Columns[column].Name)
+	switch l.stated[column] {
+	case Categorical:
+		return p.categorical("")
+	case List:
+		return p.list()
+	case Numeric:
+		if v := p.vector(true); v != nil {
+			return verdict{vector: v}
+		}
+		return p.numeric(l.roles.Buckets)
+	}
+	if len(p.cells) == 0 {
+		return verdict{note: noteEmpty}
+	}
+	if v, ok := p.dates(l.roles.Buckets); ok {
+		return v
+	}
+	if p.holdsLists() {
+		if v := p.vector(false); v != nil {
+			return verdict{vector: v}
+		}
+		return p.list()
+	}
+	v := p.numbersOrCategories(name, l.roles.Buckets)
+	switch f := v.fields[0]; {
+	case f.Kind == Categorical && l.unique(f.Distinct, len(p.cells)):
+		return verdict{note: noteUnique}
+	case f.Kind == Numeric && len(l.enc.Columns) > 2 && p.countsRows(name, column == 0 && !l.enc.Unnamed):
+		return verdict{note: noteCounter}
+	}
+	return v
+}
+
+// unique judges whether values never come twice. A sample shows a pair only if it holds both of its
+// rows, so in huge data it cannot tell.
+func (l *Learner) unique(distinct, cells int) bool {
+	const fewestCells, fewestPairs = 50, 4
+	pairsIfTwice := float64(cells) * l.sample.share() / 2
+	return cells >= fewestCells && pairsIfTwice >= fewestPairs && float64(cells-distinct) <= 0.02*pairsIfTwice
+}
+
+func (p *profile) numbersOrCategories(name string, buckets int) verdict {
+	words := len(p.cells) - len(p.numbers)
+	// A few words among numbers are mistakes, and make their rows bad.
+	stray := len(p.words) <= p.distinct &&
+		(100*words <= len(p.numbers) || 20*words <= len(p.numbers) && (words <= 2 || p.distinct > manyNumbers))
+	switch {
+	case len(p.numbers) > words && p.holdsIDs(name):
+		return p.categorical("ids")
+	case stray:
+		return p.numeric(buckets)
+	case p.distinct > manyNumbers && len(p.words) <= 3 && !slices.ContainsFunc(p.wordList(), hasDigit):
+		v := p.numeric(buckets)
+		v.fields[0].Missing, v.note = p.wordList(), "missing where it says "+listNames(p.wordList())
+		return v
+	case p.distinct > manyNumbers && p.distinct > len(p.words) && len(p.numbers) > words:
+		return p.categorical("numbers mixed with words such as " + source.Quote(p.wordList()[0]))
+	}
+	return p.categorical("")
+}
+
+func (p *profile) wordList() []string { return slices.Sorted(maps.Keys(p.words)) }
+
+func hasDigit(word string) bool { return bytes.ContainsAny([]byte(word), "0123456789") }
+
+// holdsIDs judges whether whole numbers name things.
+func (p *profile) holdsIDs(name string) bool {
+	if p.fractions > 0 {
+		return false
+	}
+	if namesIDs(name) || 2*p.long > len(p.numbers) || 100*p.padded > len(p.numbers) {
+		return true
+	}
+	// Amounts that are huge and not round seldom repeat.
+	odd := 0
+	for _, x := range p.numbers {
+		if math.Abs(x) >= 1e7 && math.Mod(x, 100) != 0 {
+			odd++
+		}
+	}
+	return 2*odd > len(p.numbers) && 4*p.distinct <= len(p.numbers)
+}
+
+func namesIDs(name string) bool {
+	if hasSuffix(name, "id") {
+		return !hasSuffix(name, "paid", "valid", "acid", "liquid", "solid", "fluid", "humid", "lipid", "rapid", "grid", "bid", "oid", "covid") ||
+			hasSuffix(name, "jobid", "videoid", "photoid", "geoid")
+	}
+	return hasSuffix(name, "code", "zip", "sku", "isbn") ||
+		slices.Contains([]string{"user", "item", "movie", "product", "customer", "session", "store"}, name)
+}
+
+// countsRows matches a column of row numbers, which gives the label away in a sorted file.
+func (p *profile) countsRows(name string, first bool) bool {
+	n := len(p.numbers)
+	if n < 20 || n < len(p.cells) || p.distinct < n || p.fractions > 0 {
+		return false
+	}
+	rows := float64(p.cells[n-1].row - p.cells[0].row)
+	return first && namesIndex(name) || slices.IsSorted(p.numbers) && p.numbers[n-1]-p.numbers[0] <= 1.01*rows
+}
+
+// namesIndex matches what programs call the column of row numbers that they put first.
+func namesIndex(name string) bool {
+	return slices.Contains([]string{"1", "id", "index", "row", "rowid", "unnamed:0", "#"}, name)
+}
+
+func (p *profile) categorical(note string) verdict {
+	f := Field{Kind: Categorical, Numbers: len(p.numbers) > 0 && 100*(len(p.cells)-len(p.numbers)) <= len(p.numbers)}
+	seen := map[uint64]bool{}
+	var scratch []byte
+	for _, c := range p.cells {
+		text := c.text
+		if f.Numbers {
+			text, _ = plainNumber(&scratch, text, c.layout.Decimal)
+		}
+		seen[hash(0, plainBoolean(text))] = true
+	}
+	f.Distinct = len(seen)
+	return verdict{fields: []Field{f}, note: note}
+}
+
+func (p *profile) numeric(buckets int) verdict {
+	f := Field{Kind: Numeric}
+	f.fitNumbers(slices.Clone(p.numbers), buckets)
+	return verdict{fields: []Field{f}}
+}
+
+func (p *profile) dates(buckets int) (verdict, bool) {
+	if len(p.numbers) > len(p.cells)/20 {
+		return verdict{}, false
+	}
+	var votes source.OrderVotes
+	for _, c := range p.cells {
+		votes.Add(c.text)
+	}
+	var seconds []float64
+	order, clock := votes.Order(), false
+	for _, c := range p.cells {
+		if x, v := c.date(order); v != source.Invalid {
+			seconds, clock = append(seconds, x), clock || math.Mod(x, secondsPerDay) != 0
+		}
+	}
+	if 20*len(seconds) < 19*len(p.cells) {
+		return verdict{}, false
+	}
+	fields := []Field{{Kind: Time, Dates: order}, {Kind: Weekday, Dates: order, Distinct: 7}}
+	if fields[0].fitNumbers(seconds, buckets); clock {
+		fields = append(fields, Field{Kind: Hour, Dates: order, Distinct: 24})
+	}
+	return verdict{fields: fields}, true
+}
+
+func (p *profile) holdsLists() bool {
+	bars := 0
+	for _, c := range p.cells {
+		if bytes.IndexByte(c.text, source.ItemSeparator) >= 0 {
+			return true
+		} else if bytes.IndexByte(c.text, '|') >= 0 {
+			bars++
+		}
+	}
+	return 5*bars > len(p.cells)
+}
+
+func (p *profile) list() verdict {
+	seen := map[uint64]bool{}
+	for _, c := range p.cells {
+		items(c.text, func(item []byte) { seen[hash(0, plainBoolean(item))] = true })
+	}
+	return verdict{fields: []Field{{Kind: List, Distinct: len(seen)}}}
+}
+
+// vector matches lists of numbers that have one length. Whole numbers are ids, unless stated to be amounts.
+func (p *profile) vector(stated bool) *Vector {
+	var numbers []float64
+	width, amounts := 0, stated
+	for i, c := range p.cells {
+		count, sound := 0, true
+		items(c.text, func(item []byte) {
+			x, v := source.ParseNumber(item, c.layout.Decimal)
+			count, sound = count+1, sound && (v == source.Valid || source.IsMissing(item, nil))
+			if v == source.Valid && math.Abs(x) <= largest {
+				numbers, amounts = append(numbers, x), amounts || x != math.Trunc(x)
+			}
+		})
+		if !sound || count < 2 || i > 0 && count != width {
+			return nil
+		}
+		width = count
+	}
+	if width == 0 || !amounts {
+		return nil
+	}
+	return &Vector{Width: width, Scale: fitScale(numbers)}
+}
+
+// fieldName is unique among the fields, even where columns share a name.
+func fieldName(column string, kind Kind, taken map[string]bool) string {
+	base := source.FoldName(column)
+	if kind == Weekday || kind == Hour {
+		base += "/" + string(kind)
+	}
+	name := base
+	for n := 2; taken[name]; n++ {
+		name = fmt.Sprintf("%s#%d", base, n)
+	}
+	taken[name] = true
+	return name
+}

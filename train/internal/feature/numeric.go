@@ -1,0 +1,113 @@
+package feature
+
+import (
+	"math"
+	"slices"
+)
+
+const (
+	defaultBuckets = 16
+	// largest keeps the squares and cubes of numbers finite. Beyond it they are left out of statistics.
+	largest = 1e100
+	// logSkew is the skewness from which the logarithm is tried.
+	logSkew = 2
+)
+
+// fitNumbers sets the buckets and the scale of a field from sampled numbers, which it reorders.
+func (f *Field) fitNumbers(numbers []float64, buckets int) {
+	numbers = slices.DeleteFunc(numbers, func(x float64) bool { return math.Abs(x) > largest })
+	slices.Sort(numbers)
+	f.Scale = fitScale(numbers)
+	distinct := slices.Compact(slices.Clone(numbers))
+	if f.Distinct = len(distinct); len(distinct) == 0 {
+		return
+	}
+	// Few values that each come often get a bucket each.
+	if len(distinct) <= buckets || len(distinct) <= 2*buckets && len(numbers) >= 20*len(distinct) {
+		f.Edges = slices.Clone(distinct[1:])
+		return
+	}
+	if lo, hi := longestRun(numbers); hi-lo > 1 && (hi-lo)*2*buckets >= len(numbers) {
+		f.Common = new(numbers[lo])
+		numbers = slices.Delete(numbers, lo, hi)
+	}
+	for i := 1; i < buckets; i++ {
+		if edge := numbers[i*len(numbers)/buckets]; edge > numbers[0] {
+			f.Edges = append(f.Edges, edge)
+		}
+	}
+	f.Edges = slices.Compact(f.Edges)
+}
+
+// longestRun returns where the commonest of some sorted numbers starts and ends.
+func longestRun(sorted []float64) (lo, hi int) {
+	for start, end := 0, 0; start < len(sorted); start = end {
+		for end < len(sorted) && sorted[end] == sorted[start] {
+			end++
+		}
+		if end-start > hi-lo {
+			lo, hi = start, end
+		}
+	}
+	return lo, hi
+}
+
+func fitScale(numbers []float64) Scale {
+	mean, deviation, skew := moments(numbers)
+	if math.Abs(skew) > logSkew {
+		logs := make([]float64, len(numbers))
+		for i, x := range numbers {
+			logs[i] = signedLog(x)
+		}
+		if mean, deviation, after := moments(logs); math.Abs(after) < 0.9*math.Abs(skew) {
+			return Scale{Log: true, Mean: mean, Deviation: deviation}
+		}
+	}
+	return Scale{Mean: mean, Deviation: deviation}
+}
+
+// moments gives a constant the deviation 1. Its conversions forbid fused arithmetic, which differs between processors.
+func moments(numbers []float64) (mean, deviation, skew float64) {
+	if len(numbers) == 0 {
+		return 0, 1, 0
+	}
+	if slices.Min(numbers) == slices.Max(numbers) {
+		return numbers[0], 1, 0
+	}
+	n := float64(len(numbers))
+	for _, x := range numbers {
+		mean += x
+	}
+	mean /= n
+	var squares, cubes float64
+	for _, x := range numbers {
+		d := x - mean
+		squares += float64(d * d)
+		cubes += float64(d * d * d)
+	}
+	if deviation = math.Sqrt(squares / n); deviation < 1/largest {
+		return mean, 1, 0
+	}
+	return mean, deviation, cubes / n / (deviation * deviation * deviation)
+}
+
+// bucket counts the edges that x has reached.
+func bucket(edges []float64, x float64) int {
+	lo, hi := 0, len(edges)
+	for hi-lo > 32 {
+		if middle := (lo + hi) / 2; edges[middle] <= x {
+			lo = middle + 1
+		} else {
+			hi = middle
+		}
+	}
+	count := lo
+	for _, edge := range edges[lo:hi] {
+		reached := 0 // compiled without a branch, which data would mispredict
+		if edge <= x {
+			reached = 1
+		}
+		count += reached
+	}
+	return count
+}

@@ -1,0 +1,101 @@
+package feature
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/muster/muster/internal/mix"
+	"github.com/muster/muster/train/internal/source"
+)
+
+const (
+	sampleRows = 1 << 15
+	// sampleCells bounds the sample of a wide table. A cell counts once more for each longCell bytes.
+	sampleCells = 1 << 21
+	longCell    = 32
+)
+
+// sample keeps the rows whose numbers hash below a bar, which falls as rows come.
+// So it is even over the data however that is sorted, and depends on no file's form.
+type sample struct {
+	rows  []sampledRow
+	bar   uint64
+	cells int
+	// seen counts all rows, kept or not.
+	seen int64
+}
+
+type sampledRow struct {
+	number int64
+	layout *source.Layout
+	text   []byte
+	// ends has the end of each column's cell in text.
+	ends []uint32
+	cost int
+}
+
+func newSample() sample { return sample{bar: math.MaxUint64} }
+
+func (s *sample) wants(row int64) bool { return mix.Key(uint64(row+1)*mix.Step) <= s.bar }
+
+// keep adds a wanted row. cells gives each column's place in the record.
+func (s *sample) keep(number int64, r *source.Record, layout *source.Layout, cells []int) {
+	row := sampledRow{number: number, layout: layout, ends: make([]uint32, len(cells))}
+	if layout.Pixels == 0 && !layout.Sparse() {
+		row.text = make([]byte, 0, len(r.Text))
+	}
+	for column, cell := range cells {
+		if cell >= 0 {
+			row.text = append(row.text, r.Cell(cell)...)
+			row.cost += len(r.Cell(cell)) / longCell
+		}
+		row.ends[column] = uint32(len(row.text))
+	}
+	row.text = slices.Clone(row.text) // drops the room of cells that were left out
+	row.cost += len(cells)
+	s.rows, s.cells = append(s.rows, row), s.cells+row.cost
+	for len(s.rows) > sampleRows || s.cells > sampleCells && len(s.rows) > 8 {
+		s.bar -= s.bar / 4
+		s.rows = slices.DeleteFunc(s.rows, func(row sampledRow) bool {
+			if s.wants(row.number) {
+				return false
+			}
+			s.cells -= row.cost
+			return true
+		})
+	}
+}
+
+// share is the part of all rows that the sample holds.
+func (s *sample) share() float64 { return float64(len(s.rows)) / float64(s.seen) }
+
+// sampledCell is a cell that is not missing.
+type sampledCell struct {
+	text   []byte
+	row    int64
+	layout *source.Layout
+}
+
+func (c sampledCell) number() (float64, source.Verdict) {
+	return source.ParseNumber(c.text, c.layout.Decimal)
+}
+
+func (c sampledCell) date(order source.Order) (float64, source.Verdict) {
+	return source.ParseDate(c.text, cmp.Or(c.layout.Dates, order))
+}
+
+// column returns the cells of a column that have a value, in the order of the data.
+func (s *sample) column(i int, missing []string) []sampledCell {
+	cells := make([]sampledCell, 0, len(s.rows))
+	for _, row := range s.rows {
+		text := row.text[:row.ends[i]]
+		if i > 0 {
+			text = text[row.ends[i-1]:]
+		}
+		if !source.IsMissing(text, missing) {
+			cells = append(cells, sampledCell{text, row.number, row.layout})
+		}
+	}
+	return cells
+}
