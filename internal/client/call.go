@@ -113,20 +113,16 @@ func (p *plan) addTo(r *request, partition, lo, hi int) {
 	}
 }
 
-// exchange sends the requests and waits for them all. Only a call that changes nothing may be abandoned.
-func (c *call) exchange(ctx context.Context, writes bool) *fault.Error {
-	if len(c.requests) == 0 {
-		return nil
-	}
+func (c *call) send() {
 	c.open.Store(int32(len(c.requests)))
 	for _, r := range c.requests {
 		r.seal()
 		r.link.enqueue(r)
 	}
-	if writes {
-		<-c.done
-		return c.err
-	}
+}
+
+// awaitOrAbandon is for a call that changes nothing. Even when ctx ends, no reply is written to the caller's memory afterwards.
+func (c *call) awaitOrAbandon(ctx context.Context) {
 	select {
 	case <-c.done:
 	case <-ctx.Done():
@@ -135,7 +131,6 @@ func (c *call) exchange(ctx context.Context, writes bool) *fault.Error {
 		}
 		<-c.done
 	}
-	return c.err
 }
 
 // finish accounts for one request. A lost server outranks other errors.

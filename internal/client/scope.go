@@ -16,7 +16,7 @@ type Scope struct {
 	Cluster *Cluster
 	// Header names the closure. The program's has no ticket.
 	Header frame.Header
-	// Slot, if set, is given up during each wait for the servers.
+	// Slot is nil for the program.
 	Slot Slot
 
 	pushes  atomic.Uint32
@@ -26,10 +26,14 @@ type Scope struct {
 	ended   bool
 }
 
-// Slot is a share of a worker's processors.
+// Slot is a closure's turn on its worker. It is held from a pull until the
+// next push has been queued. A later pull follows that push down the same
+// streams, so letting another closure start then makes nothing staler.
 type Slot interface {
-	Yield()
-	Resume()
+	// Hold waits for the slot, before a read.
+	Hold()
+	// Yield offers it to others until it has received from done.
+	Yield(done <-chan struct{})
 }
 
 // ScopeKey is the context key of a *Scope.
@@ -115,13 +119,28 @@ func (s *Scope) do(ctx context.Context, ops []Op, writes bool) *fault.Error {
 	if err := c.cut(s.Cluster, &header); err != nil {
 		return err
 	}
-	if s.Slot != nil {
-		s.Slot.Yield()
-		defer s.Slot.Resume()
-	}
-	if err := c.exchange(ctx, writes); err != nil {
-		return err
+	if len(c.requests) > 0 {
+		if err := s.exchange(ctx, c, writes); err != nil {
+			return err
+		}
 	}
 	c.recycle()
 	return nil
+}
+
+func (s *Scope) exchange(ctx context.Context, c *call, writes bool) *fault.Error {
+	reads := !c.plans[len(c.plans)-1].Kind.Writes()
+	if reads && s.Slot != nil {
+		s.Slot.Hold()
+	}
+	c.send()
+	switch {
+	case !writes:
+		c.awaitOrAbandon(ctx)
+	case reads || s.Slot == nil:
+		<-c.done
+	default:
+		s.Slot.Yield(c.done)
+	}
+	return c.err
 }

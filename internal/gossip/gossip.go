@@ -1,0 +1,143 @@
+// Package gossip runs memberlist, which says who is alive as seen from the
+// whole cluster and not from one link.
+//
+// A member is one session of a node, so a process that restarts or rejoins is
+// a new member. The label keeps jobs and generations apart.
+package gossip
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"net"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/memberlist"
+	"go.uber.org/zap"
+)
+
+// Coordinator is the coordinator's session.
+const Coordinator = 0
+
+// Config describes a member.
+type Config struct {
+	Job, Generation, Session uint64
+	Bind                     net.IP
+	// LostAfter is about how long it takes to declare a silent member dead.
+	LostAfter time.Duration
+	Log       *zap.Logger
+}
+
+// Member is this process's place in the gossip.
+type Member struct {
+	list      *memberlist.Memberlist
+	lostAfter time.Duration
+	log       logWriter
+	view      view
+}
+
+// Start listens on a free port.
+func Start(config Config) (*Member, error) {
+	m := &Member{lostAfter: config.LostAfter, view: view{alive: map[uint64]bool{}}}
+	m.log.to.Store(config.Log.Named("gossip"))
+	c := memberlist.DefaultLANConfig()
+	c.Name = strconv.FormatUint(config.Session, 10)
+	c.Label = fmt.Sprintf("muster %x %d", config.Job, config.Generation)
+	c.BindAddr, c.BindPort, c.AdvertisePort = config.Bind.String(), 0, 0
+	if config.Bind.IsUnspecified() {
+		c.AdvertiseAddr = outwardIP().String()
+	}
+	c.ProbeInterval, c.ProbeTimeout, c.TCPTimeout = config.LostAfter/10, config.LostAfter/20, config.LostAfter/2
+	// With no stretch for missing confirmations, several members that die together take no longer than one.
+	c.SuspicionMult, c.SuspicionMaxTimeoutMult = 7, 1
+	c.Logger, c.Events = log.New(&m.log, "", 0), &m.view
+	var err error
+	if m.list, err = memberlist.Create(c); err != nil {
+		return nil, fmt.Errorf("start gossip on %s: %w", config.Bind, err)
+	}
+	return m, nil
+}
+
+// outwardIP guesses the address at which others reach a member that listens on all of them.
+func outwardIP() net.IP {
+	addrs, _ := net.InterfaceAddrs()
+	for _, addr := range addrs {
+		if network, ok := addr.(*net.IPNet); ok && network.IP.IsGlobalUnicast() {
+			return network.IP
+		}
+	}
+	return net.IPv4(127, 0, 0, 1)
+}
+
+// Port returns the port of both TCP and UDP.
+func (m *Member) Port() int { return int(m.list.LocalNode().Port) }
+
+// Alive reports whether a session is a member. One that gossip has never reached is not.
+func (m *Member) Alive(session uint64) bool {
+	m.view.mu.Lock()
+	defer m.view.mu.Unlock()
+	return m.view.alive[session]
+}
+
+// StayJoined joins the coordinator's gossip, and again whenever it has dropped
+// out of sight, since a partition does not heal by itself. It ends with ctx.
+func (m *Member) StayJoined(ctx context.Context, coordinator string) {
+	ticker := time.NewTicker(m.lostAfter / 2)
+	defer ticker.Stop()
+	for {
+		if !m.Alive(Coordinator) {
+			// memberlist logs the failure.
+			_, _ = m.list.Join([]string{coordinator})
+		}
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// Close stops gossiping. A planned exit is announced to the coordinator, not here.
+func (m *Member) Close() {
+	// Timers go on logging after Shutdown.
+	m.log.to.Store(zap.NewNop())
+	_ = m.list.Shutdown()
+}
+
+// view is built from events, whose callbacks hold memberlist's lock.
+type view struct {
+	mu    sync.Mutex
+	alive map[uint64]bool
+}
+
+func (v *view) NotifyJoin(n *memberlist.Node)  { v.set(n.Name, true) }
+func (v *view) NotifyLeave(n *memberlist.Node) { v.set(n.Name, false) }
+func (v *view) NotifyUpdate(*memberlist.Node)  {}
+
+func (v *view) set(name string, alive bool) {
+	session, err := strconv.ParseUint(name, 10, 64)
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if err == nil && alive {
+		v.alive[session] = true
+	} else if err == nil {
+		delete(v.alive, session)
+	}
+}
+
+// logWriter lowers memberlist's levels: its errors are the everyday sight of a node that has gone.
+type logWriter struct{ to atomic.Pointer[zap.Logger] }
+
+func (w *logWriter) Write(line []byte) (int, error) {
+	prefix, text, _ := strings.Cut(strings.TrimSpace(string(line)), " ")
+	level := zap.InfoLevel
+	if prefix == "[DEBUG]" || prefix == "[INFO]" {
+		level = zap.DebugLevel
+	}
+	w.to.Load().Log(level, strings.TrimPrefix(text, "memberlist: "))
+	return len(line), nil
+}

@@ -1,0 +1,82 @@
+package runner
+
+import (
+	"context"
+	"time"
+
+	"google.golang.org/grpc/codes"
+
+	"github.com/muster/muster/internal/client"
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/node"
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/rpc"
+)
+
+// reporter is the session's one sender: results as they come, and heartbeats.
+type reporter struct {
+	session   *node.Session
+	pool      *pool
+	cache     *Cache
+	beat      rpc.Bell
+	connected chan *client.Cluster
+	ended     chan struct{}
+	cluster   *client.Cluster
+}
+
+func (r *reporter) run(ctx context.Context) {
+	ticker := time.NewTicker(time.Duration(r.session.Welcome.LostAfterNanos) / node.Beats)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-r.pool.reported:
+			r.sendResults()
+			continue
+		case r.cluster = <-r.connected:
+		case <-r.beat:
+		case <-ticker.C:
+			if r.cluster != nil {
+				r.cluster.Tick()
+			}
+		case <-ctx.Done():
+			r.leave()
+			return
+		case <-r.ended:
+			return
+		}
+		r.session.Send(&pb.FromNode{Heartbeat: r.heartbeat()})
+	}
+}
+
+func (r *reporter) sendResults() {
+	for results := r.pool.takeResults(); len(results) > 0; {
+		n := rpc.Batch(results, func(result *pb.Result) int {
+			return 32 + len(result.Value) + len(result.Failure.GetMessage()) + len(result.Failure.GetStack())
+		})
+		r.session.Send(&pb.FromNode{Results: results[:n]})
+		results = results[n:]
+	}
+}
+
+func (r *reporter) heartbeat() *pb.Heartbeat {
+	beat := &pb.Heartbeat{Ready: r.cluster != nil, Cached: r.cache.takeChanges()}
+	if r.cluster == nil {
+		return beat
+	}
+	for _, server := range r.cluster.Health() {
+		beat.Ready = beat.Ready && (server.Reached || server.Lost)
+		if server.Silent >= node.Beats && !server.Lost {
+			beat.Unreachable = append(beat.Unreachable, fault.Encode(&fault.Error{Code: codes.Unavailable, Origin: server.Node, Message: server.Cause}))
+		}
+	}
+	return beat
+}
+
+// leave tells the coordinator, so that it moves the closures at once and blames none of them.
+func (r *reporter) leave() {
+	patience := time.AfterFunc(farewell, r.session.Hangup)
+	defer patience.Stop()
+	r.sendResults()
+	r.session.Send(&pb.FromNode{Leaving: true})
+	<-r.ended
+}

@@ -1,0 +1,102 @@
+// Package runner is the worker's role: it runs the closures that the
+// coordinator sends, reports their outcomes, and keeps their resources.
+package runner
+
+import (
+	"context"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/muster/muster/internal/client"
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/node"
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/registry"
+	"github.com/muster/muster/internal/rpc"
+)
+
+// farewell bounds the wait for the coordinator to hear that a worker leaves, and for its closures to notice.
+const farewell = time.Second
+
+// Config is what a worker is started with.
+type Config struct {
+	node.Config
+	// Slots is how many long closures run at once.
+	Slots      int
+	CacheBytes int64
+}
+
+type worker struct {
+	config Config
+	// cache outlives a session, but not the job.
+	cache *Cache
+	job   uint64
+}
+
+// Run works until the job ends or ctx does, as [node.Attend] describes.
+func Run(ctx context.Context, config Config) error {
+	return node.Attend(ctx, config.Config, &worker{config: config})
+}
+
+func (w *worker) Hello(local *net.TCPAddr) (*pb.Hello, error) {
+	return &pb.Hello{Role: fault.Worker, Addr: local.String(), Slots: uint32(w.config.Slots), Functions: registry.Signatures(registry.All())}, nil
+}
+
+func (w *worker) Serve(ctx context.Context, s *node.Session) error {
+	if w.cache == nil || w.job != s.Welcome.Job {
+		w.cache, w.job = newCache(w.config.CacheBytes), s.Welcome.Job
+	}
+	w.cache.announceAll()
+	p := newPool(w.config, s.Self, functionsOf(s.Welcome), w.cache)
+	r := &reporter{session: s, pool: p, cache: w.cache, beat: rpc.NewBell(), connected: make(chan *client.Cluster, 1), ended: make(chan struct{})}
+	var reporting sync.WaitGroup
+	reporting.Go(func() { r.run(ctx) })
+	cluster, err := obey(s, p, r)
+	close(r.ended)
+	s.Hangup()
+	reporting.Wait()
+	p.stop()
+	if cluster != nil {
+		cluster.Close()
+	}
+	p.awaitEnd(farewell)
+	return err
+}
+
+// obey acts on the coordinator's messages until the session ends.
+func obey(s *node.Session, p *pool, r *reporter) (cluster *client.Cluster, err error) {
+	for {
+		message, err := s.Recv()
+		if err != nil {
+			return cluster, err
+		}
+		if message.Layout != nil && cluster == nil {
+			if cluster, err = client.Connect(s.Welcome.Generation, s.Welcome.Session, message.Layout, r.beat.Ring); err != nil {
+				return nil, err
+			}
+			r.connected <- cluster
+		}
+		if cluster == nil {
+			continue
+		}
+		for _, lost := range message.LostServers {
+			cluster.Lose(fault.Decode(lost))
+			r.beat.Ring()
+		}
+		p.accept(cluster, message.Tasks, message.Abort)
+	}
+}
+
+// functionsOf orders this process's functions as the coordinator numbers them. It has checked that all are here.
+func functionsOf(welcome *pb.Welcome) []*registry.Function {
+	byName := map[string]*registry.Function{}
+	for _, f := range registry.All() {
+		byName[f.Name()] = f
+	}
+	functions := make([]*registry.Function, len(welcome.Functions))
+	for i, name := range welcome.Functions {
+		functions[i] = byName[name]
+	}
+	return functions
+}
