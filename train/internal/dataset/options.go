@@ -102,7 +102,7 @@ func (o Options) dialect(enc *feature.Encoding) source.Dialect {
 		d.Expected = slices.Concat([]string{o.Label, o.Weight}, o.Ignore, o.Categorical, o.Numeric, o.Lists, o.Columns)
 		return d
 	}
-	d.Missing = enc.Missing
+	d.Missing, d.Headless = enc.Missing, enc.Unnamed
 	for _, c := range enc.Columns {
 		if c.Role != feature.RoleIgnored {
 			d.Expected = append(d.Expected, c.Name)

@@ -37,10 +37,20 @@ func learn(ctx context.Context, paths []string, opts Options) (*Description, *fe
 	if err != nil {
 		return nil, nil, source.InFile(paths[0], err)
 	}
-	if !clean {
-		d, err = scan(ctx, files, opts, &checking{enc: enc})
+	if clean {
+		return d, enc, nil
 	}
-	return d, enc, err
+	// The second reading finds the bad rows, and learns again so that they leave no trace.
+	if learner, err = feature.NewLearner(files, opts.roles()); err != nil {
+		return nil, nil, err
+	}
+	if d, err = scan(ctx, files, opts, &checking{enc: enc, learner: learner}); err != nil {
+		return nil, nil, err
+	}
+	if again, _, err := learner.Finish(); err == nil && again.SameRules(enc) {
+		enc = again
+	}
+	return d, enc, nil
 }
 
 // ScanWith reads labelled data for an encoding that exists. The options about columns' roles are not used.
@@ -67,19 +77,27 @@ func (l learning) inspect(r *source.Record) string {
 }
 
 type checking struct {
-	enc     *feature.Encoding
+	enc *feature.Encoding
+	// learner, if there is one, sees the good rows.
+	learner *feature.Learner
 	encoder *feature.Encoder
 	rows    feature.Rows
 }
 
 func (c *checking) Begin(file source.File) (err error) {
-	c.encoder, err = feature.NewEncoder(c.enc, file, true)
+	if c.encoder, err = feature.NewEncoder(c.enc, file, true); err == nil && c.learner != nil {
+		return c.learner.Begin(file)
+	}
 	return err
 }
 
 func (c *checking) inspect(r *source.Record) string {
 	c.rows.Reset()
-	return c.encoder.Append(&c.rows, r)
+	cause := c.encoder.Append(&c.rows, r)
+	if cause == "" && c.learner != nil {
+		c.learner.Observe(r)
+	}
+	return cause
 }
 
 // badRows counts the rows that are skipped, up to a limit.

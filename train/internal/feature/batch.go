@@ -66,6 +66,6 @@ func (e *Encoding) NewRows(count int) *Rows {
 		Keys:    make([]uint64, 0, keys),
 		Values:  make([]float32, 0, keys),
 		Fields:  make([]uint16, 0, keys),
-		Dense:   make([]float32, 0, count*e.DenseWidth()),
+		Dense:   make([]float32, 0, count*e.DenseWidth()+1),
 	}
 }

@@ -99,6 +99,8 @@ type Field struct {
 	Numbers bool `json:"numbers,omitempty"`
 	// Missing holds words that stand for no value in this numeric field alone.
 	Missing []string `json:"missing,omitempty"`
+	// Unit is a sign or word, such as $ or kg, that is taken out of a numeric field's cells.
+	Unit string `json:"unit,omitempty"`
 	// Dates is how the training data wrote dates. It serves for files that do not show their own order.
 	Dates source.Order `json:"dates,omitempty"`
 	// Edges are the ascending bounds between a number's buckets.
@@ -209,4 +211,15 @@ func (e *Encoding) check() error {
 		}
 	}
 	return nil
+}
+
+// SameRules reports whether two encodings of the same columns find the same rows bad.
+func (e *Encoding) SameRules(other *Encoding) bool {
+	sameField := func(a, b Field) bool {
+		return a.Column == b.Column && a.Kind == b.Kind && a.Numbers == b.Numbers && a.Unit == b.Unit && a.Dates == b.Dates &&
+			slices.Equal(a.Missing, b.Missing)
+	}
+	sameVector := func(a, b Vector) bool { return a.Column == b.Column && a.Width == b.Width }
+	return e.Task == other.Task && slices.Equal(e.Classes, other.Classes) &&
+		slices.EqualFunc(e.Fields, other.Fields, sameField) && slices.EqualFunc(e.Vectors, other.Vectors, sameVector)
 }

@@ -14,17 +14,7 @@ func hash(seed uint64, text []byte) uint64 {
 	for ; len(text) > 8; text = text[8:] {
 		h = mix.Key(h ^ binary.LittleEndian.Uint64(text))
 	}
-	return mix.Key(h ^ lastWord(text))
-}
-
-// lastWord returns up to eight bytes, padded with zeros.
-func lastWord(text []byte) uint64 {
-	if cap(text) >= 8 { // one load, where the line goes on
-		return binary.LittleEndian.Uint64(text[:8]) & (1<<(8*uint(len(text))) - 1)
-	}
-	var word [8]byte
-	copy(word[:], text)
-	return binary.LittleEndian.Uint64(word[:])
+	return mix.Key(h ^ source.Word(text))
 }
 
 // seed starts the hash of each of the field's keys.

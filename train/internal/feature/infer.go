@@ -2,6 +2,7 @@ package feature
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"maps"
 	"math"
@@ -30,6 +31,8 @@ type profile struct {
 	words map[string]int
 	// fractions, padded and long count numbers that are not whole, start with 0, or are too long for a float64.
 	fractions, padded, long int
+	// unit is what was taken out of the cells.
+	unit string
 }
 
 func newProfile(cells []sampledCell) *profile {
@@ -77,7 +80,7 @@ func (l *Learner) decide(column int) verdict {
 		if v := p.vector(true); v != nil {
 			return verdict{vector: v}
 		}
-		return p.numeric(l.roles.Buckets)
+		return cmp.Or(p.withUnit(), p).numeric(l.roles.Buckets)
 	}
 	if len(p.cells) == 0 {
 		return verdict{note: noteEmpty}
@@ -90,6 +93,9 @@ func (l *Learner) decide(column int) verdict {
 			return verdict{vector: v}
 		}
 		return p.list()
+	}
+	if amounts := p.withUnit(); amounts != nil && amounts.distinct > manyNumbers && !namesIDs(name) {
+		return amounts.numeric(l.roles.Buckets)
 	}
 	v := p.numbersOrCategories(name, l.roles.Buckets)
 	switch f := v.fields[0]; {
@@ -167,7 +173,7 @@ func (p *profile) countsRows(name string, first bool) bool {
 		return false
 	}
 	rows := float64(p.cells[n-1].row - p.cells[0].row)
-	return first && namesIndex(name) || slices.IsSorted(p.numbers) && p.numbers[n-1]-p.numbers[0] <= 1.01*rows
+	return first && namesIndex(name) || name == "indexlevel0" || slices.IsSorted(p.numbers) && p.numbers[n-1]-p.numbers[0] <= 1.01*rows
 }
 
 // namesIndex matches what programs call the column of row numbers that they put first.
@@ -191,8 +197,10 @@ func (p *profile) categorical(note string) verdict {
 }
 
 func (p *profile) numeric(buckets int) verdict {
-	f := Field{Kind: Numeric}
-	f.fitNumbers(slices.Clone(p.numbers), buckets)
+	f := Field{Kind: Numeric, Unit: p.unit}
+	if f.fitNumbers(slices.Clone(p.numbers), buckets); p.unit != "" {
+		return verdict{fields: []Field{f}, note: "in " + source.Show(p.unit)}
+	}
 	return verdict{fields: []Field{f}}
 }
 

@@ -75,8 +75,7 @@ func (l *labeller) read(cell []byte) (label float32, cause string) {
 	if labelMissing(cell, l.enc.Missing) {
 		return 0, fmt.Sprintf("the label, column %s, is missing", source.Show(l.enc.Label()))
 	}
-	if l.enc.Task == Regression {
-		x, v := source.ParseNumber(cell, l.mark)
+	if x, v := source.ParseNumber(cell, l.mark); l.enc.Task == Regression || v == source.Ambiguous {
 		if v != source.Valid || !fitsFloat32(x) {
 			return 0, notNumber(l.enc.Label(), cell, v, "")
 		}

@@ -105,7 +105,11 @@ func (l *Learner) Observe(r *source.Record) {
 	l.labels.add(r.Cell(l.cells[l.label]), l.layout.Decimal, l.enc.Missing)
 	for i := 0; i < len(l.watched); i++ {
 		column := l.watched[i]
-		if !l.watch(column, r.Cell(l.cells[column])) {
+		cell := r.Cell(l.cells[column])
+		if l.sound[column] == allNumbers && column != l.label && column != l.weight && source.FewDigits(cell) {
+			continue
+		}
+		if !l.watch(column, cell) {
 			l.watched = slices.Delete(l.watched, i, i+1)
 			i--
 		}
@@ -187,9 +191,9 @@ func (l *Learner) adopt(column int, v verdict, taken map[string]bool) (clean boo
 	case v.fields == nil:
 		c.Role = RoleIgnored
 	case v.fields[0].Kind == Numeric:
-		return l.sound[column]&allNumbers != 0
+		return l.sound[column]&allNumbers != 0 && v.fields[0].Unit == ""
 	case v.fields[0].Kind == Time:
-		return l.sound[column]&allDates != 0
+		return l.sound[column]&allDates != 0 && v.fields[0].Dates == source.UnknownOrder
 	case v.fields[0].Numbers: // it may hold a number that is ambiguous
 		return l.sound[column]&allNumbers != 0
 	}

@@ -13,7 +13,8 @@ import (
 )
 
 const (
-	maxClasses = 10_000
+	maxClasses   = 10_000
+	longestLabel = 512
 	// maxNumberedClasses is how many consecutive whole numbers are taken for classes, not amounts.
 	maxNumberedClasses = 30
 )
@@ -31,7 +32,8 @@ func (t *tally) isWord() bool { return math.IsNaN(t.number) }
 // labelCounts counts every label of the training data, until there are too many for classes.
 type labelCounts struct {
 	byKey, bySpelling map[string]*tally
-	missing, overflow bool
+	// unusable says that some cell is no label.
+	unusable, overflow bool
 }
 
 func (c *labelCounts) add(cell []byte, mark source.Mark, missing []string) {
@@ -39,12 +41,15 @@ func (c *labelCounts) add(cell []byte, mark source.Mark, missing []string) {
 		t.count++
 		return
 	}
-	if labelMissing(cell, missing) {
-		c.missing = true
+	if labelMissing(cell, missing) || len(cell) > longestLabel {
+		c.unusable = true
 		return
 	}
-	if c.overflow = c.overflow || len(cell) > 16*longCell; c.overflow {
+	if c.overflow {
 		return
+	}
+	if _, v := source.ParseNumber(cell, mark); v == source.Ambiguous {
+		c.unusable, mark = true, source.Comma // any reading shows that the label is a number
 	}
 	key := labelKey(cell, mark)
 	t := c.byKey[key]
@@ -117,8 +122,7 @@ func (l *Learner) learnTask() error {
 	case enc.Task == Regression:
 		return l.learnTarget()
 	case l.labels.overflow:
-		return source.BadOption("label", fmt.Sprintf("%s holds more different labels than the limit of %d classes, or a label of over %d bytes",
-			column, maxClasses, 16*longCell))
+		return source.BadOption("label", fmt.Sprintf("%s holds more different labels than the limit of %d classes", column, maxClasses))
 	case len(labels) == 1:
 		return source.BadOption("label", fmt.Sprintf("%s holds only the label %s, so there is nothing to learn", column, source.Quote(labels[0].name)))
 	case enc.Task == Binary:
@@ -186,7 +190,11 @@ func (l *Learner) learnBinary(labels []*tally) error {
 			source.Show(l.enc.Label()), listNames(names(labels))))
 	}
 	negative, positive := labels[0], labels[1] // the rarer, unless the names say otherwise
-	if cmp.Or(cmp.Compare(negative.number, positive.number), cmp.Compare(leaning(negative, positive), leaning(positive, negative))) > 0 {
+	swap := leaning(negative, positive) > leaning(positive, negative)
+	if !negative.isWord() && !positive.isWord() {
+		swap = negative.number > positive.number
+	}
+	if swap {
 		negative, positive = positive, negative
 	}
 	l.enc.Classes = []string{negative.name, positive.name}
@@ -243,7 +251,7 @@ func (l *Learner) learnTarget() error {
 
 // labelsClean reports whether every label that was seen is usable.
 func (l *Learner) labelsClean() bool {
-	if l.labels.missing {
+	if l.labels.unusable {
 		return false
 	}
 	if l.enc.Task == Regression {

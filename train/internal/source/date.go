@@ -39,6 +39,9 @@ type OrderVotes struct{ day, month int }
 
 // Add counts a cell.
 func (v *OrderVotes) Add(text []byte) {
+	if len(text) < 3 || text[1]-'0' <= 9 && text[2]-'0' <= 9 {
+		return
+	}
 	_, day := ParseDate(text, DayFirst)
 	_, month := ParseDate(text, MonthFirst)
 	if day == Valid && month != Valid {

@@ -2,10 +2,8 @@ package source
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"math/bits"
 )
 
 // nextRow reads a row of the table, passing over empty rows and repeats of the header.
@@ -87,7 +85,9 @@ func (p *Parser) nextCells(r *Record) error {
 			}
 			err = errOpenQuote
 		}
-		if err != nil {
+		if errors.Is(err, errTooWide) {
+			return err
+		} else if err != nil {
 			p.pos += length
 			return p.badRow(r, err.Error())
 		}
@@ -95,35 +95,6 @@ func (p *Parser) nextCells(r *Record) error {
 		p.pos += used
 		return nil
 	}
-}
-
-// splitPlain splits a line eight bytes at a time. It gives up on quotes and on text that is not ASCII.
-func splitPlain(r *Record, line []byte, delimiter byte) bool {
-	const ones, highs = 0x0101010101010101, 0x8080808080808080
-	if bytes.IndexByte(line, '"') >= 0 {
-		return false
-	}
-	cells, start, i := r.Cells, 0, 0
-	var all uint64
-	for ; i+8 <= len(line); i += 8 {
-		word := binary.LittleEndian.Uint64(line[i:])
-		all |= word
-		x := word ^ ones*uint64(delimiter)
-		for hits := ^(x&^highs + (highs - ones) | x) & highs; hits != 0; hits &= hits - 1 {
-			end := i + bits.TrailingZeros64(hits)>>3
-			cells = append(cells, trim(line, start, end))
-			start = end + 1
-		}
-	}
-	for ; i < len(line); i++ {
-		all |= uint64(line[i])
-		if line[i] == delimiter {
-			cells = append(cells, trim(line, start, i))
-			start = i + 1
-		}
-	}
-	r.Text, r.Cells = line, append(cells, trim(line, start, len(line)))
-	return all&highs == 0
 }
 
 var (
@@ -165,7 +136,9 @@ func (p *Parser) splitQuoted(r *Record) (int, error) {
 			}
 			r.own = append(r.own[:start], text[cell:i]...)
 		}
-		r.endCell(start)
+		if r.endCell(start); len(r.Cells) > 2*MaxColumns {
+			return 0, errTooWide
+		}
 		if i == len(text) || text[i] == newline {
 			return min(i+1, len(text)), nil
 		}

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"math"
 	"strconv"
+	"unicode/utf8"
 
 	"google.golang.org/protobuf/encoding/protowire"
 )
@@ -33,7 +34,7 @@ func (d *exampleDecoder) decode(r *Record, data []byte, columns []string) bool {
 		if i, known := d.columns[string(name)]; known {
 			r.Cells[i] = trim(r.own, start, len(r.own))
 		}
-		return valid
+		return valid && utf8.Valid(name)
 	})
 	r.Text = r.own
 	return ok

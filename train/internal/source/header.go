@@ -16,10 +16,10 @@ func (t table) findTop(mark Mark, stated Dialect) (top int, header bool) {
 	case t.countsUp(first):
 		top, header = first, true
 	case slices.Contains(numeric, true):
-		top, header = t.headerAboveNumbers(numeric, mark, stated.Missing)
+		top, header = t.headerAboveNumbers(numeric, mark, stated)
 	default:
 		top = first
-		header = t.looksLikeNames(top)
+		header = !stated.Headless && t.looksLikeNames(top)
 	}
 	if stated.Header != nil {
 		header = *stated.Header
@@ -65,7 +65,7 @@ func (t table) expectedHeader(names []string) (int, bool) {
 			}
 		}
 		// Below a full row, a match is a value that happens to equal a name.
-		if 2*found > len(expected) && !t.isTitle(row) {
+		if 2*found > len(expected) && !t.isTitle(row) && 2*row.filled() >= t.width {
 			return i, true
 		} else if row.filled() == t.width && t.width > 2 {
 			break
@@ -136,7 +136,7 @@ func weighCell(cell string, mark Mark, missing []string) (numbers, words int) {
 }
 
 // headerAboveNumbers finds the first row of data. The header is the fullest row of words above it.
-func (t table) headerAboveNumbers(numeric []bool, mark Mark, missing []string) (top int, header bool) {
+func (t table) headerAboveNumbers(numeric []bool, mark Mark, stated Dialect) (top int, header bool) {
 	best := -1
 	for i, row := range t.rows[:min(len(t.rows), maxTitles)] {
 		if t.isTitle(row) {
@@ -145,13 +145,13 @@ func (t table) headerAboveNumbers(numeric []bool, mark Mark, missing []string) (
 		numbers, words := 0, 0
 		for column, cell := range row.cells[:min(len(row.cells), t.width)] {
 			if numeric[column] {
-				n, w := weighCell(cell, mark, missing)
+				n, w := weighCell(cell, mark, stated.Missing)
 				numbers, words = numbers+n, words+w
 			}
 		}
 		full := 2*row.filled() > t.width
 		switch {
-		case words > 0 && full && (numbers < words || best < 0 && t.looksLikeNames(i) && 2*words >= numbers):
+		case words > 0 && full && (numbers == 0 || !stated.Headless && (numbers < words || best < 0 && t.looksLikeNames(i) && 2*words >= numbers)):
 			if best < 0 || row.filled() > t.rows[best].filled() {
 				best = i
 			}

@@ -152,7 +152,7 @@ func appendUngrouped(dst, text []byte, mark Mark) ([]byte, bool) {
 		return append(dst, text...), true
 	}
 	separator := text[first]
-	if first == 0 || first > 3 || (len(text)-first)%4 != 0 || (separator == ',') == (mark == Comma) {
+	if first == 0 || first > 3 || (len(text)-first)%4 != 0 || separator != ' ' && (separator == ',') == (mark == Comma) {
 		return dst, false
 	}
 	dst = append(dst, text[:first]...)

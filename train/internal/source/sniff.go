@@ -55,6 +55,8 @@ func splitTable(head []byte, delimiter, newline byte) table {
 		if _, bad := errors.AsType[*RowError](err); bad {
 			total++
 			continue
+		} else if errors.Is(err, errTooWide) {
+			return table{delimiter: delimiter, width: len(r.Cells), share: 1}
 		} else if err != nil {
 			break
 		}
@@ -84,9 +86,7 @@ func findTable(head []byte, newline byte) table {
 			continue
 		}
 		t := splitTable(head, delimiter, newline)
-		// A tie goes to the wider table, unless a tab is in it or the commas are decimal marks.
-		wider := t.width > best.width && best.delimiter != '\t' && (delimiter != ',' || !best.commasAreDecimal())
-		if t.width > 1 && (t.share > best.share || t.share == best.share && wider) {
+		if t.width > 1 && t.beats(best) {
 			best = t
 		}
 	}
@@ -97,6 +97,22 @@ func findTable(head []byte, newline byte) table {
 		return t
 	}
 	return splitTable(head, ',', newline)
+}
+
+// beats compares two ways to split a file. A tie goes to the wider table, unless the other has tabs.
+func (t table) beats(other table) bool {
+	if t.delimiter == ',' && other.share > 0.9 && other.commasAreDecimal() {
+		return false
+	}
+	return t.fit() > other.fit() || t.fit() == other.fit() && t.width > other.width && other.delimiter != '\t'
+}
+
+// fit is the share of the rows that agree. The first row, which may be a header, counts for more.
+func (t table) fit() float64 {
+	if len(t.rows) > 0 && len(t.rows[0].cells) == t.width {
+		return t.share + 0.1
+	}
+	return t.share
 }
 
 func (t table) commasAreDecimal() bool {
@@ -143,6 +159,32 @@ func (t table) findMark() Mark {
 	return UnknownMark
 }
 
+// refuseGroupingPoints catches a column such as 7, 250, 1.382, in which every point may group thousands.
+func (t table) refuseGroupingPoints() error {
+	const enough = 3
+	for column := range t.width {
+		var grouped []sniffed
+		bare := map[string]bool{}
+		for _, row := range t.rows {
+			if len(row.cells) != t.width {
+				continue
+			}
+			text := []byte(row.cells[column])
+			asPoint, point := ParseNumber(text, Point)
+			if asComma, comma := ParseNumber(text, Comma); comma == Valid && point == Valid && asComma != asPoint && bytes.IndexByte(text, '.') >= 0 {
+				grouped = append(grouped, row)
+			} else if point == Valid && len(text) <= 3 && AllDigits(text) {
+				bare[row.cells[column]] = true
+			}
+		}
+		if len(grouped) >= enough && len(bare) >= enough {
+			return fmt.Errorf("on line %d, the point in %s may mark decimals or thousands; set data.decimal to point or comma",
+				grouped[0].line, Quote(grouped[0].cells[column]))
+		}
+	}
+	return nil
+}
+
 // findOrder looks for dates that only one order explains.
 func (t table) findOrder() Order {
 	var votes OrderVotes
@@ -168,15 +210,20 @@ func sniffDelimited(layout *Layout, head []byte, stated Dialect) error {
 	} else {
 		t = findTable(head, layout.Newline)
 	}
-	if len(t.rows) == 0 {
-		return errors.New("the file has no rows that can be read")
-	}
 	if t.width > MaxColumns {
 		return errTooWide
+	}
+	if len(t.rows) == 0 {
+		return errors.New("the file has no rows that can be read")
 	}
 	layout.Delimiter, layout.Decimal = t.delimiter, stated.Decimal
 	if layout.Decimal == UnknownMark {
 		layout.Decimal = t.findMark()
+	}
+	if layout.Decimal == UnknownMark && t.delimiter != ',' {
+		if err := t.refuseGroupingPoints(); err != nil {
+			return err
+		}
 	}
 	if layout.Dates == UnknownOrder {
 		layout.Dates = t.findOrder()

@@ -9,6 +9,7 @@ import (
 	"maps"
 	"math/bits"
 	"slices"
+	"unicode/utf8"
 )
 
 // A TFRecord is its length, the length's checksum, its data and the data's checksum.
@@ -75,7 +76,7 @@ func describeExamples(ctx context.Context, file *File) error {
 	p.Reset(*file, in)
 	names := map[string]bool{}
 	note := func(name, _ []byte) bool {
-		if !names[string(name)] {
+		if !names[string(name)] && utf8.Valid(name) {
 			names[string(name)] = true
 		}
 		return len(names) <= MaxColumns

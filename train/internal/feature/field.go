@@ -1,0 +1,231 @@
+package feature
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+
+	"github.com/muster/muster/internal/mix"
+	"github.com/muster/muster/train/internal/source"
+)
+
+const (
+	secondsPerDay = 24 * 60 * 60
+	// longestSpecial is the length of the longest built-in word that a category may be rewritten from.
+	longestSpecial = len("false")
+
+	memoBits = 9
+	// memoAfter is the rows after which an encoder is worth memos, which the first memoFields fields get.
+	memoAfter, memoFields = 256, 128
+)
+
+// boundField is a field with its cell and the keys that can be worked out ahead.
+type boundField struct {
+	*Field
+	number uint16
+	// plain says that a cell which is empty or longer than longestSpecial is hashed as it stands.
+	plain, list bool
+	// width is the number of dense features, 0 or 1.
+	cell, width           int
+	seed, missing, common uint64
+	// numbered has the key of each bucket, weekday or hour.
+	numbered []uint64
+	// memo remembers short cells. Most repeat, and parsing, bucket and logarithm cost several times a look-up.
+	memo *[1 << memoBits]encoded
+}
+
+// encoded is what a cell came to.
+type encoded struct {
+	// cell holds up to seven bytes and, in the eighth, one more than their number.
+	cell, key uint64
+	dense     float32
+}
+
+func bindField(enc *Encoding, number int) boundField {
+	field := &enc.Fields[number]
+	f := boundField{Field: field, number: uint16(number), seed: field.seed(), list: field.Kind == List}
+	f.missing, f.common = hash(f.seed, nil), hash(f.seed, []byte("common"))
+	f.plain = f.Kind == Categorical && !f.Numbers && len(enc.Missing) == 0
+	switch f.Kind {
+	case Numeric, Time:
+		f.numbered, f.width = make([]uint64, len(f.Edges)+1), 1
+	case Weekday, Hour:
+		f.numbered = make([]uint64, 24)
+	}
+	for i := range f.numbered {
+		f.numbered[i] = hash(f.seed, []byte(strconv.Itoa(i)))
+	}
+	return f
+}
+
+func (r *Rows) add(key uint64, value float32, field uint16) {
+	r.Keys, r.Values, r.Fields = append(r.Keys, key), append(r.Values, value), append(r.Fields, field)
+}
+
+func (e *Encoder) appendFields(rows *Rows, r *source.Record) (cause string) {
+	if e.rows++; e.rows == memoAfter {
+		for i := range min(len(e.fields), memoFields) {
+			e.fields[i].memo = new([1 << memoBits]encoded)
+		}
+	}
+	rows.Dense = slices.Grow(rows.Dense, e.denseFields+1) // a field with no dense feature writes one past the end
+	for from := 0; from < len(e.fields); {
+		if f := &e.fields[from]; f.list {
+			f.appendList(rows, f.cellOf(r), e.enc.Missing)
+			from++
+			continue
+		}
+		count, cause := e.appendSingles(rows, r, e.fields[from:])
+		if cause != "" {
+			return cause
+		}
+		rows.Values = append(rows.Values, e.ones[:count]...)
+		rows.Fields = append(rows.Fields, e.numbers[from:from+count]...)
+		from += count
+	}
+	return ""
+}
+
+func (f *boundField) cellOf(r *source.Record) []byte {
+	if f.cell < 0 {
+		return nil
+	}
+	return r.Cell(f.cell)
+}
+
+// appendSingles adds the keys and dense features of the fields up to the next list. It is the hottest loop of reading.
+func (e *Encoder) appendSingles(rows *Rows, r *source.Record, fields []boundField) (count int, cause string) {
+	first := len(rows.Keys)
+	rows.Keys = slices.Grow(rows.Keys, len(fields))
+	keys := rows.Keys[first : first+len(fields)]
+	dense, filled := rows.Dense[:cap(rows.Dense)], len(rows.Dense)
+	for ; count < len(fields) && !fields[count].list; count++ {
+		f := &fields[count]
+		cell := f.cellOf(r)
+		n := uint64(len(cell))
+		if f.plain && n-1 >= uint64(longestSpecial) {
+			if n > 8 {
+				keys[count] = hash(f.seed, cell)
+			} else {
+				keys[count] = mix.Key((f.seed + n*mix.Step) ^ source.Word(cell))
+			}
+			continue
+		}
+		var (
+			slot *encoded
+			tag  uint64
+		)
+		if n < 8 && f.memo != nil {
+			tag = source.Word(cell) | (n+1)<<56
+			if slot = &f.memo[tag*mix.Step>>(64-memoBits)]; slot.cell == tag {
+				keys[count], dense[filled] = slot.key, slot.dense
+				filled += f.width
+				continue
+			}
+		}
+		key, x, v := e.encodeCell(f, cell)
+		if v != source.Valid {
+			return 0, e.explain(f, cell, v)
+		}
+		if slot != nil {
+			*slot = encoded{tag, key, x}
+		}
+		keys[count], dense[filled] = key, x
+		filled += f.width
+	}
+	rows.Keys, rows.Dense = rows.Keys[:first+count], dense[:filled]
+	return count, ""
+}
+
+// encodeCell holds the rules for every field with one key.
+func (e *Encoder) encodeCell(f *boundField, cell []byte) (key uint64, dense float32, v source.Verdict) {
+	if source.IsMissing(cell, e.enc.Missing) {
+		return f.missing, 0, source.Valid
+	}
+	var x float64
+	switch v = source.Valid; f.Kind {
+	case Categorical:
+		if f.Numbers {
+			cell, v = plainNumber(&e.scratch, cell, e.layout.Decimal)
+		}
+		return hash(f.seed, plainBoolean(cell)), 0, v
+	case Numeric:
+		if slices.Contains(f.Missing, string(cell)) {
+			return f.missing, 0, v
+		}
+		if f.Unit != "" {
+			e.scratch = appendWithoutUnit(e.scratch[:0], cell, f.Unit)
+			cell = e.scratch
+		}
+		x, v = source.ParseNumber(cell, e.layout.Decimal)
+		key, dense = f.encodeNumber(x)
+	default:
+		x, v = source.ParseDate(cell, cmp.Or(e.layout.Dates, f.Dates))
+		key, dense = f.encodeDate(x)
+	}
+	return key, dense, v
+}
+
+func (e *Encoder) explain(f *boundField, cell []byte, v source.Verdict) string {
+	const advice = " (see data.missing and data.categorical)"
+	column := e.enc.Columns[f.Column].Name
+	if f.Kind == Numeric || f.Kind == Categorical {
+		return notNumber(column, cell, v, advice)
+	}
+	holds := fmt.Sprintf("column %s holds %s", source.Show(column), source.Quote(cell))
+	if v == source.Ambiguous {
+		return holds + ", where either the day or the month may come first; set data.dates to day_first or month_first"
+	}
+	return holds + ", which is not a date like the others" + advice
+}
+
+// plainNumber rewrites a category that is a number, unless it is only digits. Words are valid as they stand.
+func plainNumber(scratch *[]byte, text []byte, mark source.Mark) ([]byte, source.Verdict) {
+	if isWhole(text) {
+		return text, source.Valid
+	}
+	x, v := source.ParseNumber(text, mark)
+	if v == source.Ambiguous {
+		return text, v
+	}
+	if v == source.Valid && math.Abs(x) < exactWhole {
+		*scratch = appendNumber((*scratch)[:0], x)
+		text = *scratch
+	}
+	return text, source.Valid
+}
+
+func (f *boundField) encodeNumber(x float64) (key uint64, dense float32) {
+	if f.Common != nil && x == *f.Common {
+		return f.common, f.apply(x)
+	}
+	return f.numbered[bucket(f.Edges, x)], f.apply(x)
+}
+
+func (f *boundField) encodeDate(seconds float64) (key uint64, dense float32) {
+	const thursday = 3 // 1 January 1970, counting from Monday
+	days := math.Floor(seconds / secondsPerDay)
+	switch f.Kind {
+	case Weekday:
+		return f.numbered[(int(days)%7+7+thursday)%7], 0
+	case Hour:
+		return f.numbered[int(seconds-days*secondsPerDay)/3600], 0
+	}
+	return f.encodeNumber(seconds)
+}
+
+func (f *boundField) appendList(rows *Rows, cell []byte, missing []string) {
+	first := len(rows.Keys)
+	if !source.IsMissing(cell, missing) {
+		items(cell, func(item []byte) { rows.add(hash(f.seed, plainBoolean(item)), 1, f.number) })
+	}
+	if len(rows.Keys) == first {
+		rows.add(f.missing, 1, f.number)
+	}
+	values := rows.Values[first:]
+	for i := range values {
+		values[i] = float32(1 / math.Sqrt(float64(len(values))))
+	}
+}

@@ -1,0 +1,55 @@
+package feature
+
+import (
+	"bytes"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/muster/muster/train/internal/source"
+)
+
+// unitOf returns the currency sign before a number, or the text after it.
+func unitOf(cell []byte) []byte {
+	const longest = 12
+	rest := bytes.TrimLeft(cell, "-+(")
+	if r, size := utf8.DecodeRune(rest); unicode.Is(unicode.Sc, r) {
+		return rest[:size]
+	}
+	last := bytes.LastIndexAny(cell, "0123456789")
+	if unit := source.Trim(cell[last+1:]); last >= 0 && len(unit) <= longest {
+		return unit
+	}
+	return nil
+}
+
+func appendWithoutUnit(dst, cell []byte, unit string) []byte {
+	before, after, _ := bytes.Cut(cell, []byte(unit))
+	return append(append(dst, source.Trim(before)...), source.Trim(after)...)
+}
+
+// withUnit returns the profile of a column's numbers if nearly all have the same unit, and otherwise nil.
+func (p *profile) withUnit() *profile {
+	if 2*len(p.numbers) >= len(p.cells) {
+		return nil
+	}
+	counts, unit := map[string]int{}, ""
+	for word, count := range p.words {
+		u := string(unitOf([]byte(word)))
+		if counts[u] += count; 2*counts[u] > len(p.cells) {
+			unit = u
+		}
+	}
+	if unit == "" {
+		return nil
+	}
+	cells := make([]sampledCell, len(p.cells))
+	for i, c := range p.cells {
+		c.text = appendWithoutUnit(nil, c.text, unit)
+		cells[i] = c
+	}
+	amounts := newProfile(cells)
+	if amounts.unit = unit; 20*len(amounts.numbers) < 19*len(cells) {
+		return nil
+	}
+	return amounts
+}

@@ -1,0 +1,99 @@
+package source
+
+import (
+	"bytes"
+	"encoding/binary"
+	"math/bits"
+	"slices"
+)
+
+// Words of eight equal bytes.
+const (
+	ones  = 0x0101010101010101
+	highs = 0x80 * ones
+	lows  = 0x7f * ones
+)
+
+// stride is the bytes whose delimiters fit one mask. Walking a mask costs one mispredicted branch.
+const stride = 64
+
+// splitPlain splits a line that has no quotes and only ASCII, and reports whether it is one.
+func splitPlain(r *Record, line []byte, delimiter byte) bool {
+	if bytes.IndexByte(line, '"') >= 0 {
+		return false
+	}
+	if last := len(line) - 1; last >= 0 && line[last] == '\r' {
+		line = line[:last]
+	}
+	var (
+		start uint32
+		found classes
+	)
+	cells := r.Cells
+	for at := 0; at < len(line); at += stride {
+		mask := found.scan(line[at:], delimiter)
+		n, count := len(cells), bits.OnesCount64(mask)
+		cells = slices.Grow(cells, count)[:n+count]
+		for i := n; i < len(cells); i++ {
+			end := uint32(at + bits.TrailingZeros64(mask))
+			cells[i], start, mask = Span{start, end}, end+1, mask&(mask-1)
+		}
+		if len(cells) > 2*MaxColumns {
+			return false
+		}
+	}
+	cells = append(cells, Span{start, uint32(len(line))})
+	if found.spaces&highs != 0 {
+		for i, c := range cells {
+			cells[i] = trim(line, int(c.Start), int(c.End))
+		}
+	}
+	r.Text, r.Cells = line, cells
+	return found.all&highs == 0
+}
+
+// classes has a high bit in all once a byte was not ASCII, and in spaces once a cell held a space or a control character.
+type classes struct{ all, spaces uint64 }
+
+// scan returns a bit for each delimiter among the first stride bytes of text.
+func (c *classes) scan(text []byte, delimiter byte) (mask uint64) {
+	pattern := ones * uint64(delimiter)
+	all, spaces := c.all, c.spaces
+	var shift uint
+	for ; shift < stride && len(text) >= 8; text, shift = text[8:], shift+8 {
+		word := binary.LittleEndian.Uint64(text)
+		hits := zeroBytes(word ^ pattern)
+		all, spaces = all|word, spaces|^(word+(0x7f-' ')*ones|hits)
+		mask |= gather(hits) << (shift & (stride - 1))
+	}
+	if shift < stride && len(text) > 0 {
+		word, inside := Word(text), uint64(1)<<(8*uint(len(text)))-1
+		hits := zeroBytes(word^pattern) & inside
+		all, spaces = all|word, spaces|^(word+(0x7f-' ')*ones|hits)&inside
+		mask |= gather(hits) << shift
+	}
+	c.all, c.spaces = all, spaces
+	return mask
+}
+
+// zeroBytes sets the high bit of each byte that is zero.
+func zeroBytes(x uint64) uint64 { return ^(x&lows + lows | x) & highs }
+
+// gather packs the high bits of a word's bytes into one byte.
+func gather(hits uint64) uint64 { return hits * 0x0002040810204081 >> 56 }
+
+// Word returns up to eight bytes as a little-endian number.
+func Word(text []byte) uint64 {
+	if cap(text) >= 8 { // one load, where the buffer goes on
+		return binary.LittleEndian.Uint64(text[:8]) & (1<<(8*uint(len(text))) - 1)
+	}
+	var word [8]byte
+	copy(word[:], text)
+	return binary.LittleEndian.Uint64(word[:])
+}
+
+// FewDigits is [AllDigits] for up to eight bytes, and false for more. It has no branch that data could mispredict.
+func FewDigits(text []byte) bool {
+	x := (Word(text) ^ '0'*ones) & (1<<(8*uint(len(text))) - 1)
+	return len(text) <= 8 && (x+(0x7f-9)*ones|x)&highs == 0
+}
