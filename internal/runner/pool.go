@@ -107,7 +107,7 @@ func (p *pool) startable() int { return min(len(p.queue), p.slots-p.busy-p.holdi
 
 // summon sees to it that a goroutine is coming for each task that can start.
 func (p *pool) summon() {
-	for ; p.summoned < p.startable(); p.summoned++ {
+	for ; !p.stopped && p.summoned < p.startable(); p.summoned++ {
 		switch {
 		case p.idle > 0:
 			p.idle--

@@ -1,0 +1,61 @@
+package coordinator
+
+import (
+	"context"
+
+	"go.uber.org/zap"
+
+	"github.com/muster/muster/closure"
+	"github.com/muster/muster/internal/hub"
+)
+
+// Coordinator is a program's hold on the cluster, or on one [Coordinator.Group] of it.
+type Coordinator hub.Group
+
+// Error is the one error type. A lost server is an Error with the code Unavailable and that server as its origin.
+type Error = closure.Error
+
+// ErrUnavailable matches, with errors.Is, the Error of a lost parameter server and no other.
+var ErrUnavailable = closure.ErrUnavailable
+
+func (c *Coordinator) group() *hub.Group { return (*hub.Group)(c) }
+
+// Group runs part of a program with its own queue, first error, variables,
+// passes and [State]. It joins that queue when run returns nil, and turns a
+// panic into an error. Groups can run side by side, and take turns on the workers.
+//
+// All that the group holds is then freed, unless a server was lost or the job
+// is being stopped: then the next group of that name resumes it.
+func (c *Coordinator) Group(ctx context.Context, name string, run func(*Coordinator) error) error {
+	return c.group().Within(ctx, name, func(g *hub.Group) error { return run((*Coordinator)(g)) })
+}
+
+// Checkpoint saves the whole job now, while passes go on. A timer and a stop
+// signal do so too, but not once a closure from [Schedule] has pushed, since
+// nothing would say which of those to run again.
+//
+// So a program that schedules by hand calls Join, stores its progress in a
+// [State], and calls Checkpoint. It is refused while such closures are
+// unfinished in any group, and Schedule waits for it.
+func (c *Coordinator) Checkpoint(ctx context.Context) error { return c.group().Hub().Checkpoint(ctx) }
+
+// Resumed says, for people, what this run went on from. It is empty on a job's first start.
+func (c *Coordinator) Resumed() string { return c.group().Hub().Resumed() }
+
+// Seed returns the job's seed.
+func (c *Coordinator) Seed() uint64 { return c.group().Hub().Seed() }
+
+// Workers returns how many workers take closures now.
+func (c *Coordinator) Workers() int {
+	workers, _ := c.group().Hub().Capacity()
+	return workers
+}
+
+// Slots returns how many long closures those workers run at once.
+func (c *Coordinator) Slots() int {
+	_, slots := c.group().Hub().Capacity()
+	return slots
+}
+
+// Logger returns the coordinator's log.
+func (c *Coordinator) Logger() *zap.Logger { return c.group().Hub().Log() }

@@ -1,0 +1,65 @@
+package coordinator
+
+import (
+	"context"
+
+	"github.com/muster/muster/closure"
+	"github.com/muster/muster/internal/hub"
+	"github.com/muster/muster/internal/registry"
+)
+
+// Pass is one closure for each piece of some data. A piece must stand for the
+// same work on every run of the job, whatever the cluster's size.
+type Pass struct {
+	// Name and Epoch tell the pass from every other in its group, and find it
+	// again after a restart. Using a pair twice in one run is an error.
+	Name          string
+	Epoch, Pieces int
+	// Round, if set, is how many pieces form a round of synchronous training. They all read
+	// the same weights, and their pushes are summed in piece order and applied once.
+	// With closures that are deterministic, so is the result, on any cluster and under any faults.
+	Round int
+	// Rate, if set, multiplies the variables' learning rates. It must be above 0.
+	// A round takes that of its first piece.
+	Rate func(piece int) float32
+	// Profile and Locality are as [WithProfile] and [WithLocality].
+	Profile  string
+	Locality func(piece int) string
+}
+
+// RunPass runs f on each piece, and returns when all have finished or one has
+// failed. Pieces that finished before a restart are skipped. A slow piece is
+// also started on an idle worker.
+//
+// The functions given are called from the caller's goroutine. If seen is not nil it gets
+// results as they come, so after a restart it misses some and may see others again.
+func RunPass[A, R any](ctx context.Context, c *Coordinator, pass Pass, f *closure.Func[A, R], args func(piece int) A, seen func(piece int, result R)) error {
+	work := hub.Work{Function: (*registry.Function)(f), Args: encoding(args)}
+	if seen != nil {
+		work.Result = decoding(func(piece int, result R) error {
+			seen(piece, result)
+			return nil
+		})
+	}
+	return c.group().Run(ctx, hub.Pass(pass), work)
+}
+
+// Gather is RunPass for a pass whose results matter: merge gets every one, in
+// piece order, and after a restart the pass runs whole again. It cannot have rounds.
+func Gather[A, R any](ctx context.Context, c *Coordinator, pass Pass, f *closure.Func[A, R], args func(piece int) A, merge func(piece int, result R) error) error {
+	return c.group().Run(ctx, hub.Pass(pass), hub.Work{Function: (*registry.Function)(f), Args: encoding(args), Result: decoding(merge), Whole: true})
+}
+
+func encoding[A any](args func(int) A) func(int) ([]byte, error) {
+	return func(piece int) ([]byte, error) { return registry.Encode(args(piece)) }
+}
+
+func decoding[R any](use func(int, R) error) func(int, []byte) error {
+	return func(piece int, value []byte) error {
+		result, err := registry.Decode[R](value)
+		if err != nil {
+			return err
+		}
+		return use(piece, result)
+	}
+}

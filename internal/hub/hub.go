@@ -1,0 +1,202 @@
+package hub
+
+import (
+	"context"
+	"net"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+
+	"github.com/muster/muster/internal/client"
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/folder"
+	"github.com/muster/muster/internal/gossip"
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/registry"
+	"github.com/muster/muster/internal/route"
+	"github.com/muster/muster/internal/rpc"
+	"github.com/muster/muster/internal/sched"
+	"github.com/muster/muster/internal/steward"
+)
+
+// Config is what a Hub is started with.
+type Config struct {
+	Listener net.Listener
+	Folder   *folder.Folder
+	// Location is where the servers find the folder.
+	Location               string
+	Servers, Keep          int
+	LostAfter, JoinTimeout time.Duration
+	Kernels                string
+	Log                    *zap.Logger
+	// Changed is called when the View has changed. It must not block.
+	Changed func()
+	Live
+}
+
+// Live is what may change while the job runs.
+type Live struct {
+	CheckpointEvery time.Duration
+	LogLevel        string
+	DefaultProfile  string
+	Profiles        route.Profiles
+}
+
+// Hub is one generation's coordinator.
+type Hub struct {
+	pb.UnimplementedCoordinatorServer
+	config    Config
+	log       *zap.Logger
+	functions []*registry.Function
+	names     []string
+	grpc      *grpc.Server
+	gossip    *gossip.Member
+	// ctx ends with Close, and with it all that is running.
+	ctx     context.Context
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+
+	tidy, recheck, reschedule rpc.Bell
+	// tidying keeps Tidies in order.
+	tidying sync.Mutex
+
+	mu      sync.Mutex
+	live    Live
+	sched   *sched.Scheduler
+	members map[uint64]*member
+	// membership is told of each member that comes or goes.
+	membership signal
+	// cluster and servers are set when the servers are chosen, and steward and layout once they hold the job.
+	cluster *client.Cluster
+	servers []*server
+	steward *steward.Steward
+	layout  *pb.Layout
+	mark    uint64
+	lost    []*fault.Error
+	groups  map[*Group]bool
+	queues  uint64
+	// cutting counts the checkpoints that the program has asked for. Schedule waits for them.
+	cutting                     int
+	checkpoint, checkpointError string
+	fallbacks                   fallbacks
+	// starved counts the beats for which closures have had no worker.
+	starved   int
+	stopping  bool
+	dismissal *pb.Dismissal
+}
+
+var errClosed = fault.New(codes.Canceled, "the job has ended")
+
+// New starts taking nodes in. Close ends that.
+func New(config Config) (*Hub, error) {
+	h := &Hub{
+		config: config, log: config.Log, live: config.Live, functions: registry.All(), grpc: rpc.NewServer(config.LostAfter),
+		tidy: rpc.NewBell(), recheck: rpc.NewBell(), reschedule: rpc.NewBell(), members: map[uint64]*member{}, groups: map[*Group]bool{},
+	}
+	for _, f := range h.functions {
+		h.names = append(h.names, f.Name())
+	}
+	h.sched = sched.New(sched.Config{Functions: h.names, Urgent: h.tidy.Ring, Score: h.score, Fallback: h.fallBack})
+	var err error
+	h.gossip, err = gossip.Start(gossip.Config{
+		Job: config.Folder.Job.Id, Generation: config.Folder.Generation, Session: gossip.Coordinator,
+		Bind: config.Listener.Addr().(*net.TCPAddr).IP, LostAfter: config.LostAfter, Log: config.Log,
+	})
+	if err != nil {
+		return nil, err
+	}
+	h.ctx, h.cancel = context.WithCancel(context.Background())
+	pb.RegisterCoordinatorServer(h.grpc, h)
+	h.running.Go(func() {
+		if err := h.grpc.Serve(config.Listener); err != nil && h.ctx.Err() == nil {
+			h.log.Error("no more nodes can join", zap.Error(err))
+		}
+	})
+	h.running.Go(h.watch)
+	return h, nil
+}
+
+// Reconfigure replaces the live settings, all at once.
+func (h *Hub) Reconfigure(live Live) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if live.LogLevel != h.live.LogLevel {
+		for _, m := range h.members {
+			m.post().LogLevel = live.LogLevel
+		}
+	}
+	h.live = live
+	h.reschedule.Ring()
+}
+
+// Lost returns the error of the first server that was lost, or nil.
+func (h *Hub) Lost() *fault.Error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.firstLost()
+}
+
+func (h *Hub) firstLost() *fault.Error {
+	if len(h.lost) == 0 {
+		return nil
+	}
+	return h.lost[0]
+}
+
+// Close ends every session. With a dismissal the nodes exit, and without one they wait for the next coordinator.
+func (h *Hub) Close(dismissal *pb.Dismissal) {
+	h.mu.Lock()
+	h.stopping, h.dismissal = true, dismissal
+	if dismissal != nil {
+		for _, m := range h.members {
+			m.post().Dismissal = dismissal
+		}
+		ctx, cancel := context.WithTimeout(h.ctx, h.config.LostAfter/5)
+		for len(h.members) > 0 && h.await(ctx, &h.membership) == nil {
+		}
+		cancel()
+	}
+	h.cancel()
+	for g := range h.groups {
+		h.sched.Close(g.queue)
+	}
+	cluster := h.cluster
+	h.mu.Unlock()
+	h.grpc.Stop()
+	if cluster != nil {
+		cluster.Close()
+	}
+	h.running.Wait()
+	h.gossip.Close()
+}
+
+// signal wakes all who wait for some change under the hub's lock.
+type signal struct{ waiting chan struct{} }
+
+func (s *signal) raise() {
+	if s.waiting != nil {
+		close(s.waiting)
+		s.waiting = nil
+	}
+}
+
+// await gives up the lock until the signal is raised, ctx ends or the hub closes.
+func (h *Hub) await(ctx context.Context, s *signal) error {
+	if s.waiting == nil {
+		s.waiting = make(chan struct{})
+	}
+	raised := s.waiting
+	h.mu.Unlock()
+	defer h.mu.Lock()
+	select {
+	case <-raised:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-h.ctx.Done():
+		return errClosed
+	}
+}

@@ -1,0 +1,66 @@
+package hub
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/muster/muster/internal/fault"
+)
+
+const noWorkers = "waiting for a worker: there is none that can reach the servers"
+
+// View is what the status shows of the hub.
+type View struct {
+	Nodes []Node
+	// Waiting says what the job cannot go on without.
+	Waiting                     string
+	Checkpoint, CheckpointError string
+	Fallbacks                   int64
+	// Mark is 0 until the servers hold the job. It differs from an earlier generation's only if some progress has lasted.
+	Mark uint64
+}
+
+// Node is a live worker or server.
+type Node struct {
+	fault.Node
+	PID    int
+	Labels map[string]string
+	// Traffic is the bytes that a server has had pulled and pushed.
+	Traffic uint64
+}
+
+// View returns the hub's present state.
+func (h *Hub) View() View {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	v := View{Checkpoint: h.checkpoint, CheckpointError: h.checkpointError, Fallbacks: h.fallbacks.count, Mark: h.mark}
+	traffic := map[fault.Node]uint64{}
+	if h.cluster != nil {
+		for _, server := range h.cluster.Health() {
+			traffic[server.Node] = server.Traffic
+		}
+	}
+	for _, session := range slices.Sorted(maps.Keys(h.members)) {
+		m := h.members[session]
+		v.Nodes = append(v.Nodes, Node{m.node, int(m.hello.Pid), m.hello.Labels, traffic[m.node]})
+	}
+	if h.cluster == nil {
+		v.Waiting = fmt.Sprintf("waiting for servers: %d of %d have joined", len(h.candidates()), h.config.Servers)
+	} else if h.sched.Slots() == 0 && h.sched.Waiting() {
+		v.Waiting = noWorkers
+	}
+	return v
+}
+
+// Capacity returns how many workers take closures, and how many long ones they run at once.
+func (h *Hub) Capacity() (workers, slots int) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, m := range h.members {
+		if m.worker != nil {
+			workers++
+		}
+	}
+	return workers, h.sched.Slots()
+}
