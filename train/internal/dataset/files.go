@@ -10,6 +10,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/muster/muster/train/internal/feature"
 	"github.com/muster/muster/train/internal/source"
@@ -21,46 +22,77 @@ const (
 	maxDepth = 16
 )
 
-// findFiles lists the files and works out their layouts. Consecutive files with equal layouts share one.
-func findFiles(ctx context.Context, paths []string, opts Options, enc *feature.Encoding) ([]source.File, error) {
+// findFiles lists the files and works out their layouts. Files that are written alike share one.
+func findFiles(ctx context.Context, given []string, opts Options, enc *feature.Encoding) ([]source.File, error) {
+	const recentLayouts = 32
 	if err := opts.Validate(); err != nil {
 		return nil, err
 	}
-	if len(paths) == 0 {
-		return nil, source.BadOption("train", "name the data")
+	paths, err := expandAll(given)
+	if err != nil {
+		return nil, err
 	}
 	var (
 		files  []source.File
+		recent []*source.Layout
 		passed error
 	)
-	dialect, seen := opts.dialect(enc), map[string]bool{}
-	for _, given := range paths {
-		found, err := expand(given)
-		if err != nil {
-			return nil, source.InFile(given, err)
-		}
-		for _, path := range found {
-			if seen[path] {
+	for some := range slices.Chunk(paths, maxLanes) {
+		for _, d := range detectAll(ctx, some, opts.dialect(enc)) {
+			if errors.Is(d.err, source.ErrEmpty) || errors.Is(d.err, source.ErrLabelsOnly) {
+				passed = d.err
 				continue
+			} else if d.err != nil {
+				return nil, d.err
 			}
-			seen[path] = true
-			file, err := source.Detect(ctx, path, dialect)
-			if errors.Is(err, source.ErrEmpty) || errors.Is(err, source.ErrLabelsOnly) {
-				passed = err
-				continue
-			} else if err != nil {
-				return nil, err
+			if i := slices.IndexFunc(recent, func(l *source.Layout) bool { return reflect.DeepEqual(l, d.file.Layout) }); i >= 0 {
+				d.file.Layout = recent[i]
+			} else {
+				recent = append(recent[max(len(recent)-recentLayouts, 0):], d.file.Layout)
 			}
-			if last := len(files) - 1; last >= 0 && reflect.DeepEqual(files[last].Layout, file.Layout) {
-				file.Layout = files[last].Layout
-			}
-			files = append(files, file)
+			files = append(files, d.file)
 		}
 	}
 	if len(files) == 0 {
 		return nil, passed
 	}
 	return files, nil
+}
+
+type detected struct {
+	file source.File
+	err  error
+}
+
+func detectAll(ctx context.Context, paths []string, dialect source.Dialect) []detected {
+	found := make([]detected, len(paths))
+	var group sync.WaitGroup
+	for i, path := range paths {
+		group.Go(func() { found[i].file, found[i].err = source.Detect(ctx, path, dialect) })
+	}
+	group.Wait()
+	return found
+}
+
+// expandAll lists each file once, however often it is named.
+func expandAll(given []string) ([]string, error) {
+	if len(given) == 0 || slices.Contains(given, "") {
+		return nil, &DataError{Path: `""`, Err: errors.New("no file is named")}
+	}
+	var paths []string
+	seen := map[string]bool{}
+	for _, pattern := range given {
+		found, err := expand(pattern)
+		if err != nil {
+			return nil, source.InFile(pattern, err)
+		}
+		for _, path := range found {
+			if !seen[path] {
+				paths, seen[path] = append(paths, path), true
+			}
+		}
+	}
+	return paths, nil
 }
 
 // expand returns the absolute paths of the files that a file, glob or folder stands for, in order of name.

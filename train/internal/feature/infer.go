@@ -209,8 +209,13 @@ func (p *profile) dates(buckets int) (verdict, bool) {
 		return verdict{}, false
 	}
 	var votes source.OrderVotes
+	others := 0
 	for _, c := range p.cells {
-		votes.Add(c.text)
+		if _, v := source.ParseDate(c.text, source.UnknownOrder); v != source.Invalid {
+			votes.Add(c.text)
+		} else if others++; others > len(p.cells)/20 {
+			return verdict{}, false
+		}
 	}
 	var seconds []float64
 	order, clock := votes.Order(), false
@@ -218,9 +223,6 @@ func (p *profile) dates(buckets int) (verdict, bool) {
 		if x, v := c.date(order); v != source.Invalid {
 			seconds, clock = append(seconds, x), clock || math.Mod(x, secondsPerDay) != 0
 		}
-	}
-	if 20*len(seconds) < 19*len(p.cells) {
-		return verdict{}, false
 	}
 	fields := []Field{{Kind: Time, Dates: order}, {Kind: Weekday, Dates: order, Distinct: 7}}
 	if fields[0].fitNumbers(seconds, buckets); clock {

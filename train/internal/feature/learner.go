@@ -4,24 +4,17 @@ import (
 	"cmp"
 	"errors"
 	"maps"
-	"math"
+	"runtime"
 	"slices"
 	"strconv"
+	"sync"
 
 	"github.com/muster/muster/train/internal/source"
 )
 
-// soundness says what every cell of a column has been so far, where it had a value.
-type soundness uint8
-
-const (
-	allNumbers soundness = 1 << iota
-	allDates
-)
-
-// Learner watches every training record and then decides the [Encoding]. Its memory is bounded.
+// Learner decides the [Encoding] of training data. Its memory is bounded.
 //
-// Columns are judged by a sample. Of the other rows it notes only enough to tell that none is bad.
+// It judges columns by a sample of the rows. Beside that, each row must be shown to one of its watchers.
 type Learner struct {
 	roles Roles
 	enc   *Encoding
@@ -32,16 +25,18 @@ type Learner struct {
 	shape  source.Format
 	pixels int
 
-	sample sample
-	labels labelCounts
-	sound  []soundness
-	// largest has the largest magnitude in each sparse field.
-	largest []float64
+	sample   sample
+	watchers []*Watcher
+	// findings are those of all watchers, once they are done.
+	findings
+	binding
+}
 
-	// These belong to the current file. cells has each column's cell, or -1 where that is not needed.
-	layout  *source.Layout
-	cells   []int
-	watched []int
+// binding belongs to the current file.
+type binding struct {
+	layout *source.Layout
+	// cells has each column's cell, or -1 where that is not needed.
+	cells []int
 }
 
 // NewLearner returns a learner for some files, of which there is at least one.
@@ -52,8 +47,7 @@ func NewLearner(files []source.File, roles Roles) (*Learner, error) {
 	l := &Learner{
 		roles: roles, enc: &Encoding{Version: Version, Unnamed: unnamed, Missing: roles.Missing, Fields: []Field{}},
 		shape: shapeOf(first), pixels: first.Pixels,
-		sample: newSample(), labels: labelCounts{byKey: map[string]*tally{}, bySpelling: map[string]*tally{}},
-		sound: slices.Repeat([]soundness{allNumbers | allDates}, len(columns)),
+		sample: newSample(), findings: newFindings(len(columns)),
 	}
 	if l.pixels > 0 && files[0].Labels == "" {
 		return nil, source.InFile(files[0].Path, errNoImageLabels)
@@ -69,96 +63,58 @@ func NewLearner(files []source.File, roles Roles) (*Learner, error) {
 	return l, nil
 }
 
-// Begin says which file the next records come from.
-func (l *Learner) Begin(file source.File) (err error) {
+// Begin says which file the next rows come from.
+func (l *Learner) Begin(file source.File) error {
 	if file.Layout == l.layout {
 		return nil
 	}
 	if err := checkShape(file.Layout, l.shape, l.pixels); err != nil {
 		return source.InFile(file.Path, err)
 	}
-	if l.cells, err = l.enc.bind(file, true); err != nil {
+	cells, err := l.enc.bind(file, true)
+	if err != nil {
 		return err
 	}
-	if w := l.weight; w >= 0 && l.cells[w] < 0 {
+	if w := l.weight; w >= 0 && cells[w] < 0 {
 		return source.InFile(file.Path, missingColumns(file.Layout, []string{l.enc.Columns[w].Name}))
 	}
-	l.layout, l.watched = file.Layout, l.watched[:0]
-	clear(l.labels.bySpelling)
 	for i, c := range l.enc.Columns {
 		if c.Role == RoleIgnored || l.pixels > 0 && c.Role == RoleFeature {
-			l.cells[i] = -1
+			cells[i] = -1
 		}
-		if l.cells[i] >= 0 && l.sound[i] != 0 {
-			l.watched = append(l.watched, i)
-		}
+	}
+	l.binding = binding{file.Layout, cells}
+	for _, w := range l.watchers {
+		w.begin()
 	}
 	return nil
 }
 
-// Observe takes the next record.
-func (l *Learner) Observe(r *source.Record) {
-	if l.sample.wants(l.sample.seen) {
-		l.sample.keep(l.sample.seen, r, l.layout, l.cells)
-	}
+// Count counts the next row of the data, and reports whether it must be given to [Learner.Keep].
+func (l *Learner) Count() bool {
 	l.sample.seen++
-	l.labels.add(r.Cell(l.cells[l.label]), l.layout.Decimal, l.enc.Missing)
-	for i := 0; i < len(l.watched); i++ {
-		column := l.watched[i]
-		cell := r.Cell(l.cells[column])
-		if l.sound[column] == allNumbers && column != l.label && column != l.weight && source.FewDigits(cell) {
-			continue
-		}
-		if !l.watch(column, cell) {
-			l.watched = slices.Delete(l.watched, i, i+1)
-			i--
-		}
-	}
-	for _, e := range r.Entries {
-		for e.Field >= len(l.largest) {
-			l.largest = append(l.largest, 0)
-		}
-		l.largest[e.Field] = max(l.largest[e.Field], math.Abs(e.Value))
-	}
+	return l.sample.wants(l.sample.seen - 1)
 }
 
-// watch notes what a cell is, and reports whether its column is still worth watching.
-func (l *Learner) watch(column int, cell []byte) bool {
-	sound := &l.sound[column]
-	switch {
-	case source.IsMissing(cell, l.enc.Missing):
-		if column == l.weight || column == l.label {
-			*sound = 0
-		}
-	case len(cell) <= 20 && source.AllDigits(cell):
-		*sound &= allNumbers
-	default:
-		x, v := source.ParseNumber(cell, l.layout.Decimal)
-		if v != source.Valid || !fitsFloat32(x) || column == l.weight && x < 0 {
-			*sound &^= allNumbers
-		}
-		if *sound&allDates != 0 {
-			if _, v := source.ParseDate(cell, l.layout.Dates); v != source.Valid {
-				*sound &^= allDates
-			}
-		}
-	}
-	return *sound != 0
-}
+// Keep adds the row that was last counted to the sample.
+func (l *Learner) Keep(r *source.Record) { l.sample.keep(l.sample.seen-1, r, l.layout, l.cells) }
 
 // Finish returns the encoding, once a record has been seen. If clean is false, some records may be
 // bad rows, and only an [Encoder] can tell which.
 func (l *Learner) Finish() (enc *Encoding, clean bool, err error) {
+	for _, w := range l.watchers {
+		l.merge(&w.findings)
+	}
 	if err := l.learnTask(); err != nil {
 		return nil, false, err
 	}
 	enc, clean = l.enc, l.labelsClean() && (l.weight < 0 || l.sound[l.weight]&allNumbers != 0)
-	taken := map[string]bool{}
+	taken, verdicts := map[string]bool{}, l.decideAll()
 	for i := range enc.Columns {
 		if enc.Columns[i].Role == RoleFeature && l.pixels > 0 {
 			enc.Vectors = append(enc.Vectors, Vector{Column: i, Width: l.pixels, Pixels: true})
 		} else if enc.Columns[i].Role == RoleFeature {
-			clean = l.adopt(i, l.decide(i), taken) && clean
+			clean = l.adopt(i, verdicts[i], taken) && clean
 		}
 	}
 	l.addSparseFields()
@@ -170,6 +126,24 @@ func (l *Learner) Finish() (enc *Encoding, clean bool, err error) {
 		return nil, false, errors.New(l.whyNoFeatures())
 	}
 	return enc, clean, nil
+}
+
+// decideAll judges the columns that may be features, several at a time.
+func (l *Learner) decideAll() []verdict {
+	verdicts := make([]verdict, len(l.enc.Columns))
+	var group sync.WaitGroup
+	workers := min(runtime.GOMAXPROCS(0), 8)
+	for first := range workers {
+		group.Go(func() {
+			for i := first; i < len(verdicts) && l.pixels == 0; i += workers {
+				if l.enc.Columns[i].Role == RoleFeature {
+					verdicts[i] = l.decide(i)
+				}
+			}
+		})
+	}
+	group.Wait()
+	return verdicts
 }
 
 // compareNames puts c2 before c10.

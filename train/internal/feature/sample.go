@@ -42,17 +42,19 @@ func (s *sample) wants(row int64) bool { return mix.Key(uint64(row+1)*mix.Step) 
 // keep adds a wanted row. cells gives each column's place in the record.
 func (s *sample) keep(number int64, r *source.Record, layout *source.Layout, cells []int) {
 	row := sampledRow{number: number, layout: layout, ends: make([]uint32, len(cells))}
-	if layout.Pixels == 0 && !layout.Sparse() {
-		row.text = make([]byte, 0, len(r.Text))
-	}
+	size := 0
 	for column, cell := range cells {
 		if cell >= 0 {
-			row.text = append(row.text, r.Cell(cell)...)
-			row.cost += len(r.Cell(cell)) / longCell
+			size, row.cost = size+len(r.Cell(cell)), row.cost+len(r.Cell(cell))/longCell
 		}
-		row.ends[column] = uint32(len(row.text))
+		row.ends[column] = uint32(size)
 	}
-	row.text = slices.Clone(row.text) // drops the room of cells that were left out
+	row.text = make([]byte, 0, size)
+	for _, cell := range cells {
+		if cell >= 0 {
+			row.text = append(row.text, r.Cell(cell)...)
+		}
+	}
 	row.cost += len(cells)
 	s.rows, s.cells = append(s.rows, row), s.cells+row.cost
 	for len(s.rows) > sampleRows || s.cells > sampleCells && len(s.rows) > 8 {

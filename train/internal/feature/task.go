@@ -3,7 +3,6 @@ package feature
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"math"
 	"slices"
 	"strconv"
@@ -18,69 +17,6 @@ const (
 	// maxNumberedClasses is how many consecutive whole numbers are taken for classes, not amounts.
 	maxNumberedClasses = 30
 )
-
-// tally counts one label, however it is spelled.
-type tally struct {
-	key, name string
-	// number is NaN for a word.
-	number float64
-	count  int64
-}
-
-func (t *tally) isWord() bool { return math.IsNaN(t.number) }
-
-// labelCounts counts every label of the training data, until there are too many for classes.
-type labelCounts struct {
-	byKey, bySpelling map[string]*tally
-	// unusable says that some cell is no label.
-	unusable, overflow bool
-}
-
-func (c *labelCounts) add(cell []byte, mark source.Mark, missing []string) {
-	if t := c.bySpelling[string(cell)]; t != nil {
-		t.count++
-		return
-	}
-	if labelMissing(cell, missing) || len(cell) > longestLabel {
-		c.unusable = true
-		return
-	}
-	if c.overflow {
-		return
-	}
-	if _, v := source.ParseNumber(cell, mark); v == source.Ambiguous {
-		c.unusable, mark = true, source.Comma // any reading shows that the label is a number
-	}
-	key := labelKey(cell, mark)
-	t := c.byKey[key]
-	if t == nil {
-		t = &tally{key: key, name: string(cell), number: math.NaN()}
-		if x, v := source.ParseNumber([]byte(key), source.Point); v == source.Valid {
-			t.name, t.number = key, x
-		}
-		c.byKey[key] = t
-	}
-	if t.count++; len(c.bySpelling) < maxClasses {
-		c.bySpelling[string(cell)] = t
-	}
-	if c.overflow = len(c.byKey) > maxClasses; c.overflow {
-		clear(c.bySpelling)
-	}
-}
-
-// commonest returns the labels from the most frequent.
-func (c *labelCounts) commonest() []*tally {
-	return slices.SortedFunc(maps.Values(c.byKey), func(a, b *tally) int {
-		return cmp.Or(cmp.Compare(b.count, a.count), cmp.Compare(a.key, b.key))
-	})
-}
-
-func total(labels []*tally) (rows int64) {
-	for _, t := range labels {
-		rows += t.count
-	}
-	return rows
-}
 
 // withoutStrays drops words among numbers, and the rare labels beside two common ones. Their rows are bad rows.
 func withoutStrays(labels []*tally) []*tally {
@@ -104,6 +40,13 @@ func hasLabel(labels []*tally, key string) bool {
 
 // learnTask fills in the task and its classes.
 func (l *Learner) learnTask() error {
+	if l.labels.overflow { // what was counted depends on how watchers shared the rows, and the sample does not
+		sampled := newLabelCounts()
+		for _, c := range l.sample.column(l.label, l.enc.Missing) {
+			sampled.add(c.text, c.layout.Decimal, nil)
+		}
+		l.labels.byKey = sampled.byKey
+	}
 	enc, labels := l.enc, l.labels.commonest()
 	column := "column " + source.Show(enc.Label())
 	if len(labels) == 0 {

@@ -9,6 +9,9 @@ import (
 // nextRow reads a row of the table, passing over empty rows and repeats of the header.
 func (p *Parser) nextRow(r *Record) error {
 	width := len(p.file.Layout.Columns)
+	if p.skim > 0 && p.skim < width && p.skimRow(r) {
+		return nil
+	}
 	for {
 		if err := p.nextCells(r); err != nil {
 			return err
@@ -22,7 +25,7 @@ func (p *Parser) nextRow(r *Record) error {
 		if len(r.Cells) != width {
 			return p.badRow(r, fmt.Sprintf("the row has %d cells, but the table has %d columns", len(r.Cells), width))
 		}
-		if p.whole && !p.sawTotal && isTotal(r.Cell(0)) {
+		if !p.sawTotal && isTotal(r.Cell(0)) {
 			return p.checkTotal(r)
 		}
 		return nil
@@ -49,7 +52,9 @@ func isTotal(cell []byte) bool {
 
 // checkTotal refuses a last row that sums up the others.
 func (p *Parser) checkTotal(r *Record) error {
-	p.sawTotal = true
+	if p.sawTotal = true; !p.whole {
+		return nil
+	}
 	r.own = append(r.own[:0], r.Text...)
 	r.Text = r.own
 	if len(p.rest()) < 1<<10 && !p.eof {
@@ -71,7 +76,7 @@ func (p *Parser) nextCells(r *Record) error {
 	if err != nil {
 		return err
 	}
-	if delimiter := p.file.Layout.Delimiter; delimiter != ' ' && splitPlain(r, line, delimiter) {
+	if delimiter := p.file.Layout.Delimiter; delimiter != ' ' && splitPlain(r, line, delimiter, allCells) {
 		p.pos += length
 		return nil
 	}

@@ -11,7 +11,8 @@ import (
 )
 
 const (
-	headBytes = 256 << 10
+	// magicBytes show a file's format and encoding, and headBytes its dialect.
+	magicBytes, headBytes = 4 << 10, 256 << 10
 	// headLines is how many lines the head is stretched to hold when lines are long.
 	headLines = 8
 	utf8Mark  = "\xef\xbb\xbf"
@@ -35,7 +36,7 @@ func detect(ctx context.Context, file *File, stated Dialect) (err error) {
 	if layout.Compression, err = findCompression(file.Path); err != nil {
 		return err
 	}
-	head, err := readHead(ctx, File{Path: file.Path, Layout: &Layout{Compression: layout.Compression}}, headBytes)
+	head, err := readHead(ctx, File{Path: file.Path, Layout: &Layout{Compression: layout.Compression}}, magicBytes)
 	if err != nil {
 		return err
 	}
@@ -62,7 +63,9 @@ func readHead(ctx context.Context, file File, limit int) ([]byte, error) {
 		return nil, err
 	}
 	defer in.Close()
-	return io.ReadAll(io.LimitReader(in, int64(limit)))
+	head := bytes.NewBuffer(make([]byte, 0, min(limit, headBytes)+bytes.MinRead))
+	_, err = head.ReadFrom(io.LimitReader(in, int64(limit)))
+	return head.Bytes(), err
 }
 
 func binaryFormat(head []byte, path string) Format {
@@ -165,7 +168,6 @@ func refuseForeign(head []byte) error {
 			return errors.New("the file is " + f.what)
 		}
 	}
-	head = head[:min(len(head), 4096)]
 	controls := 0
 	for _, b := range head {
 		if b < '\t' && b != 1 { // Hive delimits with byte 1

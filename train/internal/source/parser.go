@@ -24,7 +24,11 @@ type Parser struct {
 	whole bool
 	// sawTotal says that "Total" is an ordinary value of the first column.
 	sawTotal bool
-	example  exampleDecoder
+	// attached is the offset before which nothing can be detached.
+	attached int64
+	// skim is how many cells are needed, or 0 for all.
+	skim    int
+	example exampleDecoder
 }
 
 // Reset makes p read a part of a file, starting at a record. Offsets and lines count from there.

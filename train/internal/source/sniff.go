@@ -64,8 +64,9 @@ func splitTable(head []byte, delimiter, newline byte) table {
 			continue
 		}
 		row := sniffed{make([]string, min(len(r.Cells), MaxColumns+2)), r.Line, r.Offset, p.line, p.Offset()}
+		text := string(r.Text)
 		for i := range row.cells {
-			row.cells[i] = string(r.Cell(i))
+			row.cells[i] = text[r.Cells[i].Start:r.Cells[i].End]
 		}
 		t.rows = append(t.rows, row)
 		total++
@@ -115,89 +116,8 @@ func (t table) fit() float64 {
 	return t.share
 }
 
-func (t table) commasAreDecimal() bool {
-	decimal, other := 0, 0
-	for _, row := range t.rows {
-		for _, cell := range row.cells {
-			if text := []byte(cell); bytes.IndexByte(text, ',') < 0 {
-				continue
-			} else if _, v := ParseNumber(text, Comma); v == Valid {
-				decimal++
-			} else {
-				other++
-			}
-		}
-	}
-	return decimal > other
-}
-
-// findMark counts the numbers that only one decimal mark explains.
-func (t table) findMark() Mark {
-	points, commas := 0, 0
-	for _, row := range t.rows {
-		for _, cell := range row.cells {
-			text := []byte(cell)
-			if !bytes.ContainsAny(text, ".,") {
-				continue
-			}
-			asPoint, point := ParseNumber(text, Point)
-			asComma, comma := ParseNumber(text, Comma)
-			switch {
-			case point == Valid && (comma != Valid || asPoint == asComma):
-				points++
-			case point != Valid && comma == Valid && bytes.IndexByte(text, ',') >= 0:
-				commas++
-			}
-		}
-	}
-	switch {
-	case commas > 10*points:
-		return Comma
-	case points > 10*commas:
-		return Point
-	}
-	return UnknownMark
-}
-
-// refuseGroupingPoints catches a column such as 7, 250, 1.382, in which every point may group thousands.
-func (t table) refuseGroupingPoints() error {
-	const enough = 3
-	for column := range t.width {
-		var grouped []sniffed
-		bare := map[string]bool{}
-		for _, row := range t.rows {
-			if len(row.cells) != t.width {
-				continue
-			}
-			text := []byte(row.cells[column])
-			asPoint, point := ParseNumber(text, Point)
-			if asComma, comma := ParseNumber(text, Comma); comma == Valid && point == Valid && asComma != asPoint && bytes.IndexByte(text, '.') >= 0 {
-				grouped = append(grouped, row)
-			} else if point == Valid && len(text) <= 3 && AllDigits(text) {
-				bare[row.cells[column]] = true
-			}
-		}
-		if len(grouped) >= enough && len(bare) >= enough {
-			return fmt.Errorf("on line %d, the point in %s may mark decimals or thousands; set data.decimal to point or comma",
-				grouped[0].line, Quote(grouped[0].cells[column]))
-		}
-	}
-	return nil
-}
-
-// findOrder looks for dates that only one order explains.
-func (t table) findOrder() Order {
-	var votes OrderVotes
-	for _, row := range t.rows {
-		for _, cell := range row.cells {
-			votes.Add([]byte(cell))
-		}
-	}
-	return votes.Order()
-}
-
 // sniffDelimited fills in a layout from the first lines of a file.
-func sniffDelimited(layout *Layout, head []byte, stated Dialect) error {
+func sniffDelimited(layout *Layout, head []byte, stated Dialect) (err error) {
 	if line, _, _ := bytes.Cut(head, []byte{layout.Newline}); stated.Delimiter == 0 {
 		// Excel's way to state the delimiter. The line is then passed over as a title.
 		if rest, ok := bytes.CutPrefix(bytes.TrimSuffix(line, []byte("\r")), []byte("sep=")); ok && len(rest) == 1 && rest[0] != '"' {
@@ -218,10 +138,7 @@ func sniffDelimited(layout *Layout, head []byte, stated Dialect) error {
 	}
 	layout.Delimiter, layout.Decimal = t.delimiter, stated.Decimal
 	if layout.Decimal == UnknownMark {
-		layout.Decimal = t.findMark()
-	}
-	if layout.Decimal == UnknownMark && t.delimiter != ',' {
-		if err := t.refuseGroupingPoints(); err != nil {
+		if layout.Decimal, err = t.findMark(); err != nil {
 			return err
 		}
 	}

@@ -18,7 +18,8 @@ const (
 const stride = 64
 
 // splitPlain splits a line that has no quotes and only ASCII, and reports whether it is one.
-func splitPlain(r *Record, line []byte, delimiter byte) bool {
+// Once it has enough cells, it may leave the rest of the line as one.
+func splitPlain(r *Record, line []byte, delimiter byte, enough int) bool {
 	if bytes.IndexByte(line, '"') >= 0 {
 		return false
 	}
@@ -30,7 +31,7 @@ func splitPlain(r *Record, line []byte, delimiter byte) bool {
 		found classes
 	)
 	cells := r.Cells
-	for at := 0; at < len(line); at += stride {
+	for at := 0; at < len(line) && len(cells) < enough; at += stride {
 		mask := found.scan(line[at:], delimiter)
 		n, count := len(cells), bits.OnesCount64(mask)
 		cells = slices.Grow(cells, count)[:n+count]
