@@ -1,0 +1,100 @@
+package sim
+
+import (
+	"slices"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/frame"
+	"github.com/muster/muster/internal/shard/shardtest"
+)
+
+// promises is what the newest coordinator has been told is safe.
+type promises struct {
+	checkpoint string
+	trials     int
+	// running is the first generation that got going, until the servers change.
+	running        uint64
+	serversChanged bool
+}
+
+// peek reads a coordinator's servers without taking a step.
+func (c *coordinator) peek(ops ...shardtest.Op) error {
+	cluster := shardtest.Cluster{IDs: c.ids, Generation: c.generation}
+	for _, a := range c.addresses {
+		cluster.Shards = append(cluster.Shards, a.Shard)
+	}
+	if err := cluster.Do(frame.Header{}, c.steward.Owners, ops...); err != nil {
+		return fault.From(err, fault.Node{Role: fault.Server})
+	}
+	return nil
+}
+
+// checkRecovery requires that no more was rolled back than had to be.
+func (w *world) checkRecovery(c *coordinator) {
+	if !c.newest() {
+		return
+	}
+	origin, p := c.steward.Origin, &w.promised
+	trials, _ := c.steward.Load(keptKey)
+	switch {
+	case len(trials) < p.trials:
+		w.failf("%s has %d of %d kept values", c.name, len(trials), p.trials)
+	case origin.Intact:
+	case p.running > 0 && !p.serversChanged && w.mode != byHand:
+		w.failf("%s rolled back, though no server was lost", c.name)
+	case origin.Checkpoint < p.checkpoint && p.checkpoint != w.damaged:
+		w.failf("%s restored %q, though %s was committed", c.name, origin.Checkpoint, p.checkpoint)
+	case origin.Checkpoint != "" && origin.Checkpoint == w.damaged:
+		w.failf("%s restored %s, which is damaged", c.name, w.damaged)
+	}
+	p.running = c.generation
+}
+
+// checkTwins requires that all partitions' saved twins are of the same epoch.
+func (w *world) checkTwins(c *coordinator) {
+	read := shardtest.Floats(frame.Lookup, c.tally, keys, make([]float32, len(keys)*columns))
+	read.Saved = true
+	if c.peek(read) != nil {
+		return
+	}
+	var ages []int
+	for row := range slices.Chunk(read.Values, 4*columns) {
+		age := 0
+		for epoch := range slices.Chunk(row, len(row)/epochs) {
+			if slices.Max(epoch) > 0 {
+				age++
+			}
+		}
+		ages = append(ages, age)
+	}
+	if slices.Min(ages) != slices.Max(ages) {
+		w.failf("%s finds twins saved after epochs %v", c.name, ages)
+	}
+}
+
+// checkResult requires that every push counted once, and returns the model.
+func (w *world) checkResult(c *coordinator) []float32 {
+	tally, model, count, scrap := make([]float32, len(keys)*columns), make([]float32, len(keys)), []int64{0}, []int64{0}
+	if err := c.peek(shardtest.Floats(frame.Pull, c.tally, keys, tally), shardtest.Floats(frame.Pull, c.model, keys, model),
+		shardtest.Count(c.count, count), shardtest.Count(c.scrap, scrap)); err != nil {
+		w.failf("the result cannot be read: %v", err)
+	}
+	for i, got := range tally {
+		partition, column := i/columns, i%columns
+		epoch, piece := column/pushesPerPiece/pieces, column/pushesPerPiece%pieces
+		want := float32(c.amounts[epoch]) * rateOf(piece)
+		if !slices.Contains(keysOf(column), keys[partition]) {
+			want = 0
+		}
+		if got != want {
+			w.failf("push %d of piece %d of epoch %d left %v in partition %d, not %v", column%pushesPerPiece, piece, epoch, got, partition, want)
+		}
+	}
+	if count[0] != columns {
+		w.failf("the counter is %d, not %d", count[0], columns)
+	}
+	if noted, found := c.steward.Load(c.key("scrap")); found && scrap[0] != int64(noted[0]) {
+		w.failf("a counter went from %d to %d after its queue's error was returned", noted[0], scrap[0])
+	}
+	return model
+}

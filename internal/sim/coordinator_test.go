@@ -1,0 +1,206 @@
+package sim
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/folder"
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/sched"
+	"github.com/muster/muster/internal/shard/shardtest"
+	"github.com/muster/muster/internal/steward"
+	"github.com/muster/muster/internal/storage/storagetest"
+)
+
+const (
+	partitions = 4
+	tick       = 30
+	// A silent worker is lost after this many ticks.
+	lostAfter = 8
+)
+
+var ctx = context.Background()
+
+// coordinator joins the real parts up the way package coordinator does.
+type coordinator struct {
+	*process
+	world     *world
+	addresses []*address
+	ids       []uint64
+	lost      []*fault.Error
+
+	generation uint64
+	steward    *steward.Steward
+	sched      *sched.Scheduler
+	sessions   []*session
+	tidying    lock
+	urgent     bool
+	// checkpoints is those that it has committed.
+	checkpoints []string
+	program
+}
+
+func (w *world) startCoordinator() {
+	c := &coordinator{process: w.newProcess("coordinator"), world: w, addresses: slices.Clone(w.addresses), lost: make([]*fault.Error, len(w.addresses))}
+	for _, a := range c.addresses {
+		c.ids = append(c.ids, a.id)
+	}
+	c.tidying.owner = c.process
+	c.sched = sched.New(sched.Config{Functions: []string{"work"}, Urgent: func() { c.urgent = true }})
+	w.coordinators = append(w.coordinators, c)
+	c.after(1, func() { c.spawn(func() { c.exit(c.main()) }) })
+}
+
+func (c *coordinator) main() error {
+	w := c.world
+	f, err := folder.Claim(ctx, w.storeOf(c.process), &pb.Job{Seed: 1, Partitions: partitions})
+	if err != nil {
+		return err
+	}
+	c.generation = f.Generation
+	if c.steward, err = steward.Recover(ctx, steward.Config{Folder: f, Servers: c, Lock: &lock{owner: c.process}, Keep: w.keep, Log: zap.NewNop()}); err != nil {
+		return err
+	}
+	w.tell(c.process, "is generation %d, from %+v", c.generation, c.steward.Origin)
+	w.checkRecovery(c)
+	c.tick()
+	c.spawn(func() {
+		for !c.dead {
+			c.wait(func() bool { return c.urgent })
+			c.tidy()
+		}
+	})
+	c.spawn(func() {
+		for w.checkpointEvery > 0 && !c.dead {
+			c.sleep(1 + w.random.IntN(w.checkpointEvery))
+			c.checkpoint(false)
+		}
+	})
+	if err := c.train(); err != nil {
+		// As on a signal: what failed or was cancelled must not pass for finished.
+		c.checkpoint(false)
+		return err
+	}
+	return nil
+}
+
+func (c *coordinator) exit(err error) {
+	c.world.tell(c.process, "exits: %v", err)
+	c.dead = true
+	if err == nil {
+		c.world.finish(c)
+	}
+	c.expect(err)
+}
+
+// expect fails the simulation on an error that none of its faults accounts for.
+func (c *coordinator) expect(err error) {
+	switch {
+	case err == nil, errors.Is(err, fault.ErrUnavailable), errors.Is(err, steward.ErrPushedByHand), fault.HasReason(err, fault.ClosureKills):
+	case fault.HasReason(err, fault.Fenced) && !c.newest():
+	case strings.Contains(err.Error(), storagetest.ErrInjected.Error()), strings.Contains(err.Error(), errClosure.Message):
+	case !c.newest() && fault.HasReason(err, fault.CheckpointsDamaged):
+		// Its successor has pruned them.
+	default:
+		c.world.failf("%s: %v", c.name, err)
+	}
+}
+
+// newest asks the folder, without taking a step.
+func (c *coordinator) newest() bool {
+	latest, _ := folder.Latest(ctx, c.world.store)
+	return latest == c.generation
+}
+
+// Count implements steward.Servers.
+func (c *coordinator) Count() int { return len(c.ids) }
+
+// Each implements steward.Servers.
+func (c *coordinator) Each(_ context.Context, request func(int) *pb.ControlRequest) ([]*pb.ControlReply, error) {
+	replies, open := make([]*pb.ControlReply, len(c.ids)), 0
+	for i, to := range c.addresses {
+		if c.lost[i] != nil {
+			replies[i] = &pb.ControlReply{Failure: fault.Encode(c.lost[i])}
+			continue
+		}
+		r := request(i)
+		r.Server, r.Generation = c.ids[i], c.generation
+		open++
+		call(c.world, c.process, to, func(s *server, answer func(*pb.ControlReply)) { s.control(r, answer) }, func(reply *pb.ControlReply, silence *fault.Error) {
+			if silence != nil {
+				reply = &pb.ControlReply{Failure: fault.Encode(silence)}
+			}
+			replies[i] = reply
+			open--
+			if err := shardtest.FirstFailure(replies[i : i+1]); errors.Is(err, fault.ErrUnavailable) && c.lost[i] == nil {
+				c.lost[i] = fault.From(err, fault.Node{})
+				c.sched.LoseServer(c.lost[i])
+			}
+		})
+	}
+	c.wait(func() bool { return open == 0 })
+	return replies, shardtest.FirstFailure(replies)
+}
+
+func (c *coordinator) tidy() {
+	c.tidying.hold(func() {
+		c.urgent = false
+		tidy, number := c.sched.Tidy()
+		if tidy == nil {
+			return
+		}
+		_, err := c.Each(ctx, func(int) *pb.ControlRequest { return &pb.ControlRequest{Op: &pb.ControlRequest_Tidy{Tidy: tidy}} })
+		if err != nil && !errors.Is(err, fault.ErrUnavailable) {
+			c.exit(err)
+			c.wait(func() bool { return false })
+		}
+		c.sched.Tidied(number)
+	})
+}
+
+func (c *coordinator) checkpoint(vouched bool) {
+	c.tidy()
+	name, err := c.steward.Checkpoint(ctx, vouched)
+	c.world.tell(c.process, "checkpoint %s (vouched: %v): %v", name, vouched, err)
+	if c.expect(err); err == nil {
+		c.checkpoints = append(c.checkpoints, name)
+		if c.newest() {
+			c.world.promised.checkpoint = name
+		}
+	}
+}
+
+// tick watches the workers, lets in those that have no session, and moves the scheduler's clock.
+func (c *coordinator) tick() {
+	for _, s := range slices.Clone(c.sessions) {
+		if s.silentTicks++; !s.worker.dead && !s.worker.frozen() {
+			s.silentTicks = 0
+			c.sched.Report(&s.Worker, nil)
+		} else if s.worker.dead || s.silentTicks > lostAfter {
+			c.lose(s)
+		}
+	}
+	for _, worker := range c.world.workers {
+		if !worker.dead && !worker.frozen() && !slices.ContainsFunc(c.sessions, func(s *session) bool { return s.worker == worker }) {
+			s := &session{worker: worker, coordinator: c, aborted: map[uint64]bool{}}
+			s.Worker = sched.Worker{Session: c.sched.NewID(), Slots: c.world.slots, Wake: func() { c.after(0, s.flush) }}
+			c.sessions = append(c.sessions, s)
+			c.sched.Add(&s.Worker)
+		}
+	}
+	c.sched.Tick(time.Duration(c.world.now) * time.Millisecond)
+	c.urgent = c.urgent || c.world.chance(50)
+	c.after(tick, c.tick)
+}
+
+func (c *coordinator) lose(s *session) {
+	c.world.tell(c.process, "loses %s", s.worker.name)
+	c.sessions = slices.DeleteFunc(c.sessions, func(other *session) bool { return other == s })
+	c.sched.Lose(&s.Worker, true)
+}

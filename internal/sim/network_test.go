@@ -1,0 +1,125 @@
+package sim
+
+import (
+	"context"
+	"io"
+
+	"google.golang.org/grpc/codes"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/shard"
+	"github.com/muster/muster/internal/storage"
+	"github.com/muster/muster/internal/storage/storagetest"
+)
+
+const (
+	retryAfter = 40
+	// A dead or frozen server is given up after this many tries.
+	patience = 4
+)
+
+// delay is usually short, and on a bad network sometimes longer than a restart.
+func (w *world) delay() int {
+	if w.chance(w.badPercent) {
+		return w.random.IntN(500)
+	}
+	return 1 + w.random.IntN(4)
+}
+
+// transmit delivers a message to a process any number of times, usually once.
+func (w *world) transmit(to *process, arrive func()) {
+	if !w.chance(w.badPercent) {
+		to.after(w.delay(), arrive)
+	}
+	if w.chance(w.badPercent) {
+		to.after(w.random.IntN(500), arrive)
+	}
+}
+
+// address is where one server after another listens.
+type address struct{ *server }
+
+type server struct {
+	*process
+	*shard.Shard
+	id uint64
+	// ordered stands for the shard's own mutex, on which a coroutine must not block.
+	ordered lock
+}
+
+func (w *world) newServer() *server {
+	s := &server{process: w.newProcess("server"), id: uint64(len(w.processes))}
+	s.ordered.owner = s.process
+	s.Shard = shard.New(s.id, func(string) storage.Store { return w.storeOf(s.process) })
+	return s
+}
+
+func (s *server) control(request *pb.ControlRequest, answer func(*pb.ControlReply)) {
+	serve := func() { answer(s.Control(context.Background(), request)) }
+	switch request.Op.(type) {
+	case *pb.ControlRequest_Restore, *pb.ControlRequest_Configure, *pb.ControlRequest_Snapshot, *pb.ControlRequest_Save:
+		s.spawn(func() { s.ordered.hold(serve) })
+	default:
+		serve()
+	}
+}
+
+var errSilent = &fault.Error{Code: codes.Unavailable, Origin: fault.Node{Role: fault.Server}, Message: "no answer"}
+
+// call repeats a request until it is answered or the server is given up, and then calls done once.
+func call[R any](w *world, from *process, to *address, serve func(*server, func(R)), done func(R, *fault.Error)) {
+	over := false
+	finish := func(reply R, err *fault.Error) {
+		if !over {
+			over = true
+			done(reply, err)
+		}
+	}
+	var try func(tries int)
+	try = func(tries int) {
+		s := to.server
+		if tries >= patience && (s.dead || s.frozen()) {
+			finish(*new(R), errSilent)
+			return
+		}
+		w.transmit(s.process, func() {
+			serve(s, func(reply R) { w.transmit(from, func() { finish(reply, nil) }) })
+		})
+		w.schedule(event{at: w.now + retryAfter, owner: from, run: func() { try(tries + 1) }, moot: &over})
+	}
+	try(0)
+}
+
+// storeOf returns the job's folder as a process sees it: each operation is a step, and may fail.
+func (w *world) storeOf(p *process) storage.Store {
+	return storagetest.Faulty{Store: slowWrites{w.store, p}, Plan: func(op storagetest.Op) storagetest.Fault {
+		p.sleep(w.delay())
+		fault := w.storageFault
+		w.storageFault = storagetest.None
+		if fault != storagetest.None || op.Method != "Open" && op.Method != "List" {
+			w.tell(p, "%s %s (fault: %v)", op.Method, op.Name, fault)
+		}
+		return fault
+	}}
+}
+
+// slowWrites lets pushes in between the partitions of a snapshot.
+type slowWrites struct {
+	storage.Store
+	writer *process
+}
+
+func (s slowWrites) Put(ctx context.Context, name string, write func(io.Writer) error) error {
+	return s.Store.Put(ctx, name, func(w io.Writer) error { return write(slowWriter{w, s.writer}) })
+}
+
+type slowWriter struct {
+	io.Writer
+	writer *process
+}
+
+func (s slowWriter) Write(b []byte) (int, error) {
+	s.writer.sleep(3)
+	return s.Writer.Write(b)
+}
