@@ -12,8 +12,8 @@ import (
 type promises struct {
 	checkpoint string
 	trials     int
-	// running is the first generation that got going, until the servers change.
-	running        uint64
+	// started is set once a generation has got going. After that only a change of servers calls for a restore.
+	started        bool
 	serversChanged bool
 }
 
@@ -40,14 +40,14 @@ func (w *world) checkRecovery(c *coordinator) {
 	case len(trials) < p.trials:
 		w.failf("%s has %d of %d kept values", c.name, len(trials), p.trials)
 	case origin.Intact:
-	case p.running > 0 && !p.serversChanged && w.mode != byHand:
+	case p.started && !p.serversChanged && w.mode != byHand:
 		w.failf("%s rolled back, though no server was lost", c.name)
 	case origin.Checkpoint < p.checkpoint && p.checkpoint != w.damaged:
 		w.failf("%s restored %q, though %s was committed", c.name, origin.Checkpoint, p.checkpoint)
 	case origin.Checkpoint != "" && origin.Checkpoint == w.damaged:
 		w.failf("%s restored %s, which is damaged", c.name, w.damaged)
 	}
-	p.running = c.generation
+	p.started = true
 }
 
 // checkTwins requires that all partitions' saved twins are of the same epoch.

@@ -27,7 +27,7 @@ const (
 
 var ctx = context.Background()
 
-// coordinator joins the real parts up the way package coordinator does.
+// coordinator joins the real parts up the way package hub does.
 type coordinator struct {
 	*process
 	world     *world
@@ -102,7 +102,7 @@ func (c *coordinator) exit(err error) {
 // expect fails the simulation on an error that none of its faults accounts for.
 func (c *coordinator) expect(err error) {
 	switch {
-	case err == nil, errors.Is(err, fault.ErrUnavailable), errors.Is(err, steward.ErrPushedByHand), fault.HasReason(err, fault.ClosureKills):
+	case err == nil, *lenient, errors.Is(err, fault.ErrUnavailable), errors.Is(err, steward.ErrPushedByHand), fault.HasReason(err, fault.ClosureKills):
 	case fault.HasReason(err, fault.Fenced) && !c.newest():
 	case strings.Contains(err.Error(), storagetest.ErrInjected.Error()), strings.Contains(err.Error(), errClosure.Message):
 	case !c.newest() && fault.HasReason(err, fault.CheckpointsDamaged):

@@ -140,10 +140,7 @@ func (c *coordinator) train() error {
 			if err := c.pass(byte(begun-1), c.amounts[begun-1]); err != nil {
 				return err
 			}
-			if err := c.steward.Save(ctx, c.group); err != nil || begun == epochs {
-				return err
-			}
-			if err := c.trial(); err != nil {
+			if err := c.endEpoch(); err != nil || begun == epochs {
 				return err
 			}
 		}
@@ -160,8 +157,13 @@ func (c *coordinator) storeAmount(amount byte) error {
 	return c.steward.Store(ctx, c.key("amounts"), c.amounts)
 }
 
-// trial opens a group, records something that must never roll back, and closes it.
-func (c *coordinator) trial() error {
+// endEpoch may save the twins, and may run a group that records something which must never roll back.
+func (c *coordinator) endEpoch() error {
+	if c.world.saving {
+		if err := c.steward.Save(ctx, c.group); err != nil {
+			return err
+		}
+	}
 	if !c.world.grouped {
 		return nil
 	}
@@ -202,33 +204,29 @@ func (c *coordinator) run(q *sched.Queue, job work, numbers []int, shape func(pi
 }
 
 func (c *coordinator) pass(epoch, amount byte) error {
-	stream, size := ledger.Stream{Group: c.group, ID: mix.Name("train", uint64(epoch))}, pieces
+	stream := ledger.Stream{Group: c.group, ID: mix.Name("train", uint64(epoch))}
 	q := c.sched.Open(stream, func() {})
 	defer c.sched.Close(q)
-	if c.world.mode == byRounds {
-		size = roundSize
+	run := func(due []int, round uint32) error {
+		return c.run(q, work{epoch: epoch, amount: amount}, due, func(piece int, t *sched.Task) { t.Seq, t.Round, t.Speculative = uint64(piece), round, true })
 	}
-	for first := 0; first < pieces; first += size {
-		end, round := min(first+size, pieces), uint32(0)
-		var due []int
-		for piece := first; piece < end; piece++ {
-			if !c.steward.Finished(stream).Has(uint64(piece)) || c.world.rerunWhole {
-				due = append(due, piece)
-			}
+	if c.world.mode == byPasses {
+		return run(slices.DeleteFunc(allPieces(), func(piece int) bool { return c.steward.Finished(stream).Has(uint64(piece)) && !c.world.rerunWhole }), 0)
+	}
+	last := c.steward.LastCommit(stream)
+	for round, first := last.GetRound()+1, int(last.GetEnd()); first < pieces; round, first = round+1, first+roundSize {
+		end := min(first+roundSize, pieces)
+		if err := run(allPieces()[first:end], round); err != nil {
+			return err
 		}
-		if c.world.mode == byRounds && len(due) > 0 {
-			round = uint32(1 + first/size)
-		}
-		err := c.run(q, work{epoch: epoch, amount: amount}, due, func(piece int, t *sched.Task) { t.Seq, t.Round, t.Speculative = uint64(piece), round, true })
-		if err == nil && round > 0 {
-			err = c.steward.Commit(ctx, stream, &pb.Commit{Round: round, Rate: rateOf(first), End: uint64(end)})
-		}
-		if err != nil {
+		if err := c.steward.Commit(ctx, stream, &pb.Commit{Round: round, Rate: rateOf(first), End: uint64(end)}); err != nil {
 			return err
 		}
 	}
 	return nil
 }
+
+func allPieces() []int { return []int{0, 1, 2, 3, 4} }
 
 // trainByHand joins each epoch, stores its progress, and asks for a checkpoint.
 func (c *coordinator) trainByHand() error {
@@ -238,11 +236,11 @@ func (c *coordinator) trainByHand() error {
 		seq++
 	}
 	for len(c.amounts) < epochs {
-		if err := c.failOnPurpose(q, shape); err != nil {
+		job := work{epoch: byte(len(c.amounts)), amount: c.drawAmount()}
+		if err := c.run(q, job, allPieces(), shape); err != nil {
 			return err
 		}
-		job := work{epoch: byte(len(c.amounts)), amount: c.drawAmount()}
-		if err := c.run(q, job, []int{0, 1, 2, 3, 4}, shape); err != nil {
+		if err := c.failOnPurpose(q, shape); err != nil {
 			return err
 		}
 		if err := c.storeAmount(job.amount); err != nil {

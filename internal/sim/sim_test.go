@@ -15,6 +15,7 @@ import (
 var (
 	schedules = flag.Uint64("schedules", 0, "how many random schedules to run, instead of the usual number")
 	firstSeed = flag.Uint64("first", 0, "the first random schedule's seed")
+	lenient   = flag.Bool("lenient", false, "judge by the parameters alone, and let the coordinator restart after any error")
 	replay    = flag.String("replay", "", "run only this schedule, as a failure names it, and tell its story")
 )
 
@@ -33,7 +34,7 @@ func randomSchedule(seed uint64) (*world, []strike) {
 	w.setup = setup{
 		mode: mode(seed % uint64(modes)), servers: pick(w, []int{1, 2, 2, 2, 3, partitions + 1}), workerCount: 1 + w.random.IntN(3), slots: 1 + w.random.IntN(2),
 		keep: 1 + w.random.IntN(2), checkpointEvery: pick(w, []int{0, 30, 100, 100, 400}), badPercent: pick(w, []int{0, 1, 1, 5}),
-		shortClosures: w.chance(30), grouped: w.chance(30), encore: w.chance(30),
+		shortClosures: w.chance(30), grouped: w.chance(30), saving: w.chance(50), encore: w.chance(30),
 	}
 	w.rerunWhole = w.mode == byPasses && w.chance(20)
 	// Each schedule leaves some kinds of fault out, so that the rest meet each other more often.
@@ -73,7 +74,7 @@ func parse(name string) (*world, []strike, error) {
 		}
 		strikes = append(strikes, strike{step, mishaps[i]})
 	}
-	fixed := setup{mode: mode(seed % uint64(modes)), servers: 2, workerCount: 2, slots: 2, keep: 2, checkpointEvery: 100}
+	fixed := setup{mode: mode(seed % uint64(modes)), servers: 2, workerCount: 2, slots: 2, keep: 2, checkpointEvery: 100, saving: true}
 	return &world{setup: fixed, random: rand.New(rand.NewPCG(seed, 2))}, strikes, nil
 }
 

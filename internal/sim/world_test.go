@@ -20,7 +20,8 @@ type setup struct {
 	// badPercent is the share of messages that are lost, the share that are late, and the share that are repeated.
 	badPercent    int
 	shortClosures bool
-	grouped       bool
+	// grouped trains in a group, and saving saves the twins after each epoch.
+	grouped, saving bool
 	// rerunWhole is a pass that returns results, and so skips nothing.
 	rerunWhole bool
 	// encore kills every server once the job is done, and has it finish again from its folder.
@@ -79,7 +80,7 @@ func (w *world) newProcess(role string) *process {
 
 // supervise replaces dead workers, and a coordinator that has died or seems to have.
 func (w *world) supervise() {
-	if w.finisher != nil {
+	if w.finisher != nil && !slices.ContainsFunc(w.coordinators, func(c *coordinator) bool { return !c.dead }) {
 		return
 	}
 	for i, worker := range w.workers {
@@ -90,7 +91,7 @@ func (w *world) supervise() {
 	awake := slices.ContainsFunc(w.coordinators, func(c *coordinator) bool {
 		return !c.dead && !c.frozen() && (c.steward == nil || c == w.newestStarted())
 	})
-	if !awake && w.chance(70) {
+	if !awake && w.finisher == nil && w.chance(70) {
 		w.startCoordinator()
 	}
 	w.supervisor.after(50, w.supervise)

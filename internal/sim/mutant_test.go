@@ -1,0 +1,126 @@
+package sim
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+)
+
+// mutant disables one safeguard. In its new text, ON is true when this mutant is the one being run.
+type mutant struct{ name, file, old, new string }
+
+var mutants = []mutant{
+	{"no ledger", "shard/partition.go", "case p.ledger.Add(h.Name()):", "case p.ledger.Add(h.Name()) || ON:"},
+	{"no generation check", "shard/shard.go", "if generation == s.generation {", "if generation == s.generation || ON {"},
+	{"no lineage check", "steward/recover.go", "reply.Summary.Lineage != lineage {", "reply.Summary.Lineage != lineage && (!ON || reply.Summary.Lineage == 0) {"},
+	{"trimmed closures are not skipped", "ledger/ledger.go", "if e.finished.Has(name.Seq) {", "if e.finished.Has(name.Seq) && !ON {"},
+	{"the ledger is not restored", "shard/checkpoint.go", "p.ledger = ledger.Import(head.Streams)", "if !ON { p.ledger = ledger.Import(head.Streams) }"},
+	{
+		"progress is what any partition has trimmed", "ledger/progress.go", "m.Finished = Ranges(m.Finished).Intersect(s.Finished)",
+		"if ON { (*Ranges)(&m.Finished).Merge(slices.Clone(s.Finished)) } else { m.Finished = Ranges(m.Finished).Intersect(s.Finished) }",
+	},
+	{"failed closures count as finished", "sched/queue.go", "(err == nil || t.Era != 0)", "(err == nil || t.Era != 0 || ON)"},
+	{"errors do not wait for the fence", "sched/queue.go", "return s.tidied >= q.fence", "return s.tidied >= q.fence || ON"},
+	{"pushes by hand do not force a restore", "steward/recover.go", "!pushedSince(found, s.cleanEra)", "(ON || !pushedSince(found, s.cleanEra))"},
+	{"pushes by hand during a checkpoint are missed", "steward/checkpoint.go", "\n\tif pushedSince(replies, era) {", "\n\tif pushedSince(replies, era) && !ON {"},
+	{
+		"a restore keeps the newest values", "steward/recover.go", "adopted.State.Values, err = s.rollBack(ctx)",
+		"newest := adopted.State.Values; if adopted.State.Values, err = s.rollBack(ctx); ON { adopted.State.Values = newest }",
+	},
+	{
+		"a restore drops kept values", "steward/recover.go", "adopted.Lineage = s.Folder.Generation",
+		"if adopted.Lineage = s.Folder.Generation; ON { adopted.State.Kept = nil }",
+	},
+	{
+		"values are stored during a checkpoint", "steward/state.go", "return s.exclusively(ctx, func",
+		"exclusively := s.exclusively; if ON { exclusively = func(ctx context.Context, f func(context.Context) error) error { return f(ctx) } }; return exclusively(ctx, func",
+	},
+	{
+		"all generations write one state", "folder/folder.go", `return fmt.Sprintf("%s/%s-%08d", records, kind, generation)`,
+		`if ON && kind == state { generation = 0 }; return fmt.Sprintf("%s/%s-%08d", records, kind, generation)`,
+	},
+	{"a replaced generation goes on pruning", "folder/checkpoints.go", "superseded || err != nil {", "superseded && !ON || err != nil {"},
+	{"a half-done commit is left", "steward/recover.go", "commit != nil &&", "commit != nil && !ON &&"},
+	{"a half-done save is left", "steward/save.go", "state.Values = state.Values[:last]", "if state.Values = state.Values[:last]; ON { return nil }"},
+	{"a round is summed in any order", "shard/partition.go", "return cmp.Or(cmp.Compare(a.Seq, b.Seq)", "if ON { return 0 }; return cmp.Or(cmp.Compare(a.Seq, b.Seq)"},
+	{"late control requests are obeyed", "shard/control.go", "|| s.last.serial < request.Serial {", "|| s.last.serial < request.Serial || ON {"},
+}
+
+// buildMutants compiles this package's tests over copies of the code that hold every
+// mutant. The variable MUTANT picks one when they run, so that one build serves for all.
+func buildMutants(t *testing.T) (binary string) {
+	dir, sources := t.TempDir(), map[string]string{}
+	for _, m := range mutants {
+		path, err := filepath.Abs(filepath.Join("..", m.file))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if sources[path] == "" {
+			text, err := os.ReadFile(path)
+			if err != nil {
+				t.Fatal(err)
+			}
+			sources[path] = string(text)
+		}
+		if strings.Count(sources[path], m.old) != 1 {
+			t.Fatalf("%s no longer has %q once: bring the mutant %q up to date", m.file, m.old, m.name)
+		}
+		sources[path] = strings.Replace(sources[path], m.old, strings.ReplaceAll(m.new, "ON", fmt.Sprintf("(mutant == %q)", m.name)), 1)
+		sources[filepath.Join(filepath.Dir(path), "mutant.go")] = "package " + filepath.Dir(m.file) + `; import "os"; var mutant = os.Getenv("MUTANT")`
+	}
+	write := func(name string, data []byte) string {
+		if err := os.WriteFile(filepath.Join(dir, name), data, 0o644); err != nil {
+			t.Fatal(err)
+		}
+		return filepath.Join(dir, name)
+	}
+	replace := map[string]string{}
+	for path, text := range sources {
+		replace[path] = write(fmt.Sprint(len(replace), ".go"), []byte(text))
+	}
+	overlay, err := json.Marshal(map[string]map[string]string{"Replace": replace})
+	if err != nil {
+		t.Fatal(err)
+	}
+	binary = filepath.Join(dir, "sim.test")
+	if output, err := exec.CommandContext(t.Context(), "go", "test", "-c", "-vet=off", "-overlay", write("overlay.json", overlay), "-o", binary).CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, output)
+	}
+	return binary
+}
+
+var verdict = regexp.MustCompile(`schedule (\d+): .*\n\s*replay it with: .* -replay \d+`)
+
+func TestMutantsAreCaught(t *testing.T) {
+	if thinning > 1 {
+		t.Skip("the mutants are built without the race detector, so this would only repeat the plain run")
+	}
+	t.Parallel()
+	binary := buildMutants(t)
+	run := func(mutant string, args ...string) ([]byte, error) {
+		command := exec.CommandContext(t.Context(), binary, args...)
+		command.Env = append(os.Environ(), "MUTANT="+mutant)
+		return command.CombinedOutput()
+	}
+	if output, err := run("", "-test.run=TestRandomSchedules", "-schedules=100"); err != nil {
+		t.Fatalf("the copies fail with no mutant: %v\n%s", err, output)
+	}
+	for _, m := range mutants {
+		// A stray error would give most of them away. It proves more that the result is wrong.
+		output, err := run(m.name, "-lenient", "-test.run=TestRandomSchedules")
+		caught := verdict.FindSubmatch(output)
+		if err == nil || caught == nil {
+			t.Errorf("%s: not caught: %v\n%s", m.name, err, output)
+			continue
+		}
+		t.Logf("%s: %s", m.name, strings.SplitN(string(caught[0]), "\n", 2)[0])
+		if output, err := run(m.name, "-lenient", "-replay", string(caught[1])); err == nil {
+			t.Errorf("%s: the replay passes\n%s", m.name, output)
+		}
+	}
+}
