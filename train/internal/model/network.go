@@ -21,16 +21,15 @@ type network struct {
 	scores     []float32
 }
 
-func newNetwork(spec Spec, shape Shape) *network {
-	n, tuned := &network{}, tuningOf(spec, shape)
+func newNetwork(spec Spec, shape Shape, linearRate float32) *network {
+	n := &network{}
 	if spec.Type != MLP {
-		n.addLinear(shape, tuned)
+		n.addLinear(shape, linearRate)
 	}
 	deep := spec.Type == MLP || spec.Type == DeepFM
 	var embedding *nn.Parameter
 	if len(spec.PairFields) > 0 || deep && len(shape.Fields) > 0 {
-		embedding = nn.NewTable("embedding", spec.Dim, tuned.embeddingStart)
-		embedding.Rate, embedding.L2 = tuned.embeddingRate, tuned.embeddingL2
+		embedding = newEmbedding(spec)
 		n.parameters = append(n.parameters, embedding)
 	}
 	switch {
@@ -38,7 +37,7 @@ func newNetwork(spec Spec, shape Shape) *network {
 	case shape.Outputs == 1:
 		n.terms = append(n.terms, nn.NewPairs(embedding, spec.PairFields, 1))
 	default:
-		n.addStack(nn.NewPairs(embedding, spec.PairFields, spec.Dim), tuned, "pairs", spec.Dim, shape.Outputs)
+		n.addStack(nn.NewPairs(embedding, spec.PairFields, spec.Dim), "pairs", spec.Dim, shape.Outputs)
 	}
 	if deep {
 		var input term
@@ -47,7 +46,7 @@ func newNetwork(spec Spec, shape Shape) *network {
 			concat := nn.NewConcat(embedding, AllFields(len(shape.Fields)), shape.Dense)
 			input, width = concat, concat.Width()
 		}
-		n.addStack(input, tuned, "deep", slices.Concat([]int{width}, spec.Hidden, []int{shape.Outputs})...)
+		n.addStack(input, "deep", slices.Concat([]int{width}, spec.Hidden, []int{shape.Outputs})...)
 	}
 	return n
 }
@@ -61,24 +60,24 @@ func AllFields(n int) []int {
 	return fields
 }
 
-func (n *network) addLinear(shape Shape, tuned tuning) {
+func (n *network) addLinear(shape Shape, rate float32) {
 	bias := &nn.Parameter{Name: "bias", Shape: []int{shape.Outputs}, Rate: 1, Bias: true}
 	n.parameters, n.terms = append(n.parameters, bias), append(n.terms, &biasTerm{bias: bias})
 	if shape.Dense > 0 {
-		weight := &nn.Parameter{Name: "numeric", Shape: []int{shape.Dense, shape.Outputs}, Rate: tuned.numericRate}
+		weight := &nn.Parameter{Name: "numeric", Shape: []int{shape.Dense, shape.Outputs}, Rate: min(rate, 1)}
 		n.parameters, n.terms = append(n.parameters, weight), append(n.terms, &numericTerm{weight: weight})
 	}
 	if len(shape.Fields) > 0 {
 		table := nn.NewTable("linear", shape.Outputs, 0)
-		table.Rate, table.L2 = tuned.linearRate, tuned.linearL2
+		table.Rate = rate
 		n.parameters, n.terms = append(n.parameters, table), append(n.terms, nn.NewSum(table))
 	}
 }
 
-func (n *network) addStack(input term, tuned tuning, name string, widths ...int) {
+func (n *network) addStack(input term, name string, widths ...int) {
 	layers := nn.NewMLP(name, widths...)
-	for _, p := range layers.Parameters() {
-		p.Rate, p.L2 = tuned.hiddenRate, tuned.hiddenL2
+	for i, p := range layers.Parameters() {
+		p.Rate = hiddenRate(widths[i/2])
 		n.parameters = append(n.parameters, p)
 	}
 	n.terms = append(n.terms, stack{input, layers})

@@ -96,7 +96,7 @@ func (s Spec) build(enc *feature.Encoding) (nn.Network, error) {
 		shape.Fields = append(shape.Fields, field.Name)
 	}
 	if slices.Contains(builtIn, s.Type) {
-		return newNetwork(s, shape), nil
+		return newNetwork(s, shape, linearRate(enc)), nil
 	}
 	registry.RLock()
 	build := registry.builders[s.Type]

@@ -1,14 +1,31 @@
 package model
 
-// tuning is how the parts of a built-in network start and learn. Rates are shares of the learning rate.
-type tuning struct {
-	numericRate                                float32
-	linearRate, linearL2                       float32
-	embeddingStart, embeddingRate, embeddingL2 float32
-	hiddenRate, hiddenL2                       float32
+import (
+	"math"
+	"slices"
+
+	"github.com/muster/muster/train/internal/feature"
+	"github.com/muster/muster/train/nn"
+)
+
+// Rates here are shares of the learning rate. Adagrad moves every weight about as far,
+// so the more weights feed one sum, the lower their rate.
+
+func linearRate(enc *feature.Encoding) float32 {
+	if slices.ContainsFunc(enc.Fields, func(f feature.Field) bool { return f.Kind == feature.Sparse }) {
+		return 1
+	}
+	return float32(min(max(6/math.Sqrt(float64(len(enc.Fields))), 0.25), 2))
 }
 
-func tuningOf(spec Spec, shape Shape) tuning {
-	t := tuning{numericRate: 1, linearRate: 1, embeddingStart: 0.02, embeddingRate: 0.2, hiddenRate: 0.4}
-	return t
+func hiddenRate(inputs int) float32 { return float32(min(4/math.Sqrt(float64(inputs)), 0.4)) }
+
+// newEmbedding returns the table of embeddings. They overfit easily, so they learn slowly,
+// except in mf, where they are most of the model and a penalty holds them back.
+func newEmbedding(spec Spec) *nn.Parameter {
+	table := nn.NewTable("embedding", spec.Dim, 0.02)
+	if table.Rate, table.L2 = 0.2, 0.01; spec.Type == MF {
+		table.Rate, table.L2 = 1, 0.07
+	}
+	return table
 }

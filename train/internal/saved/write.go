@@ -4,11 +4,11 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 
 	"github.com/muster/muster/internal/words"
 	"github.com/muster/muster/train/internal/tensors"
@@ -120,7 +120,7 @@ func place(draft, dir string) error {
 	case err != nil:
 		return err
 	case !info.IsDir():
-		return fmt.Errorf("%s is not a folder", dir)
+		return &fs.PathError{Op: "replace", Path: dir, Err: syscall.ENOTDIR}
 	case exchange(draft, dir) == nil:
 		return nil
 	}
