@@ -1,0 +1,61 @@
+package job
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"slices"
+	"sync"
+	"syscall"
+
+	"go.uber.org/zap"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/node"
+)
+
+// InProcess runs a job with all its nodes in this process, over loopback, which
+// suits tests. It returns the job's error. Nothing is restarted, but another
+// call with the same Out resumes. When ctx ends the job stops after a checkpoint.
+//
+// It logs only at the level debug.
+func InProcess(ctx context.Context, config Config, program Program) error {
+	config.Role, config.Join = "", ""
+	if err := config.Validate(); err != nil {
+		return err
+	}
+	p := &process{config: config, level: zap.NewAtomicLevel(), log: zap.NewNop()}
+	if config.Cluster.LogLevel == "debug" {
+		p.log = zap.New(logTo(os.Stderr, zap.DebugLevel))
+	}
+	temporary, err := p.makeFolder()
+	if err != nil {
+		return err
+	}
+	if temporary {
+		defer os.RemoveAll(p.config.Out)
+	}
+	listener, err := node.Listen(cmp.Or(config.Listen, loopback))
+	if err != nil {
+		return err
+	}
+	nodes, dismiss := context.WithCancel(context.Background())
+	var following sync.WaitGroup
+	defer following.Wait()
+	defer dismiss()
+	for _, role := range slices.Concat(slices.Repeat([]string{fault.Server}, config.Cluster.Servers), slices.Repeat([]string{fault.Worker}, config.Cluster.Workers)) {
+		follower := *p
+		follower.config.Role, follower.config.Join, follower.config.Listen = role, listener.Addr().String(), ""
+		// The coordinator sees whatever becomes of a node.
+		following.Go(func() { _ = follower.follow(nodes) })
+	}
+	stop, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
+	defer cancel(nil)
+	defer context.AfterFunc(ctx, func() { cancel(stopped{syscall.SIGTERM}) })()
+	err = p.leadOn(stop, nil, listener, program)
+	if _, ok := errors.AsType[stopped](err); ok {
+		return cmp.Or(ctx.Err(), context.Canceled)
+	}
+	return err
+}

@@ -1,0 +1,196 @@
+package job
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"math/rand/v2"
+	"net"
+	"sync"
+	"syscall"
+	"time"
+
+	"go.uber.org/zap"
+	"google.golang.org/grpc/codes"
+
+	"github.com/muster/muster/coordinator"
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/folder"
+	"github.com/muster/muster/internal/hub"
+	"github.com/muster/muster/internal/node"
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/rpc"
+	"github.com/muster/muster/internal/storage"
+)
+
+// unwind is how long a program gets to return once its context has ended.
+const unwind = 2 * time.Second
+
+// leader is the coordinator's role: one generation of the job.
+type leader struct {
+	*process
+	folder *folder.Folder
+	hub    *hub.Hub
+	// changed rings for a status that should not wait for its turn.
+	changed rpc.Bell
+	// statusFailing is the publisher's own.
+	statusFailing bool
+
+	mu     sync.Mutex
+	status Status
+}
+
+type leaderKey struct{}
+
+func (p *process) lead(stop context.Context, hurry <-chan struct{}, program Program) error {
+	if p.parent != nil {
+		listener, err := p.parent.listener()
+		if err != nil {
+			return err
+		}
+		return p.leadOn(stop, hurry, listener, program)
+	}
+	// The port comes first: a coordinator that cannot work must not fence one that does.
+	listener, err := node.Listen(cmp.Or(p.config.Listen, loopback))
+	if err != nil {
+		recordIfFree(p.config.Out, err)
+		return err
+	}
+	p.log.Info("listening", zap.Stringer("addr", listener.Addr()), zap.String("folder", p.config.Out))
+	return p.leadOn(stop, hurry, listener, program)
+}
+
+func (p *process) leadOn(stop context.Context, hurry <-chan struct{}, listener net.Listener, program Program) error {
+	defer listener.Close()
+	c := p.config
+	l := &leader{process: p, changed: rpc.NewBell(), status: inheritedStatus(c.Out)}
+	if err := l.claim(); err != nil {
+		if p.parent == nil {
+			recordIfFree(c.Out, err)
+		}
+		return err
+	}
+	if p.parent == nil {
+		if unlock, err := lockFolder(c.Out, shared); err == nil {
+			defer unlock()
+		}
+		takeStopRequest(c.Out)
+	}
+	var err error
+	l.hub, err = hub.New(hub.Config{
+		Listener: listener, Folder: l.folder, Location: c.Out, Servers: c.Cluster.Servers, Keep: c.Checkpoint.Keep, Live: c.live(),
+		LostAfter: c.Cluster.LostAfter, JoinTimeout: c.Cluster.JoinTimeout, Kernels: c.Cluster.Kernels, Log: p.log, Changed: l.changed.Ring,
+	})
+	if err != nil {
+		return l.record(err)
+	}
+	l.status.Nodes = []Node{self(listener.Addr())}
+	err = l.record(l.run(stop, hurry, program))
+	l.hub.Close(dismissal(err))
+	return err
+}
+
+func (l *leader) claim() (err error) {
+	c := l.config
+	job := &pb.Job{Id: rand.Uint64() | 1, Seed: c.Seed, Partitions: uint32(c.Cluster.partitions())}
+	if l.folder, err = folder.Claim(context.Background(), storage.Open(c.Out), job); err != nil {
+		if _, explained := errors.AsType[*fault.Error](err); !explained {
+			return unwritable(err)
+		}
+		return err
+	}
+	if l.status.Restarts = int(l.folder.Generation) - 1; l.status.Restarts > 0 {
+		l.status.State = stateRestarting
+	}
+	return nil
+}
+
+// dismissal is nil when the other nodes should wait for another coordinator.
+func dismissal(err error) *pb.Dismissal {
+	if err == nil {
+		return &pb.Dismissal{}
+	}
+	if _, wasStopped := errors.AsType[stopped](err); wasStopped || errors.Is(err, fault.ErrUnavailable) || errors.Is(err, errFenced) {
+		return nil
+	}
+	return &pb.Dismissal{ExitCode: exitFailed, Why: "the job has failed: " + fault.Encode(fault.From(err, fault.Node{})).Message}
+}
+
+var errFenced = &fault.Error{Code: codes.Aborted, Reason: fault.Fenced, Message: "a newer coordinator has taken the job over, so this one ends"}
+
+// run keeps the status while the program runs, and returns how the job ends.
+func (l *leader) run(stop context.Context, hurry <-chan struct{}, program Program) error {
+	stop, askToStop := context.WithCancelCause(stop)
+	defer askToStop(nil)
+	fenced, quit := make(chan struct{}), make(chan struct{})
+	var publishing sync.WaitGroup
+	defer publishing.Wait()
+	defer close(quit)
+	publishing.Go(func() { l.keepPublishing(quit, fenced, func() { askToStop(stopped{syscall.SIGTERM}) }) })
+
+	ctx, cancel := context.WithCancel(context.WithValue(context.WithoutCancel(stop), leaderKey{}, l))
+	defer cancel()
+	done := make(chan error, 1)
+	go l.play(ctx, program, done)
+	select {
+	case err := <-done:
+		if err != nil && stop.Err() != nil && errors.Is(err, fault.ErrUnavailable) {
+			return context.Cause(stop)
+		}
+		return err
+	case <-fenced:
+		return errFenced
+	case <-stop.Done():
+	}
+	if !l.lastCheckpoint(hurry) {
+		return context.Cause(stop)
+	}
+	select {
+	case err := <-done:
+		if err == nil {
+			return nil
+		}
+	default:
+		cancel()
+		select {
+		case <-done:
+		case <-hurry:
+		case <-time.After(unwind):
+		}
+	}
+	return context.Cause(stop)
+}
+
+func (l *leader) play(ctx context.Context, program Program, done chan<- error) {
+	var err error = fault.Because(fault.Panic, codes.Internal, "the program ended its goroutine")
+	defer func() { done <- err }()
+	ctx, root, failed := l.hub.Start(ctx)
+	if failed == nil {
+		l.edit(func(s *Status) { s.State, s.Resumed = stateRunning, l.hub.Resumed() })
+		l.changed.Ring()
+		failed = root.Play(ctx, "the program", func() error { return program(ctx, (*coordinator.Coordinator)(root)) })
+	}
+	// A lost server outranks whatever the program made of it.
+	if err = failed; l.hub.Lost() != nil && !errors.Is(err, fault.ErrUnavailable) {
+		err = l.hub.Lost()
+	}
+}
+
+// lastCheckpoint reports whether there is still time for anything else.
+func (l *leader) lastCheckpoint(hurry <-chan struct{}) bool {
+	l.log.Info("stopping after a checkpoint")
+	taken := make(chan error, 1)
+	// Closing the hub ends this.
+	go func() { taken <- l.hub.Stop(context.Background()) }()
+	select {
+	case err := <-taken:
+		if err != nil {
+			l.log.Warn("stopping with no new checkpoint; the job resumes from the one before", zap.Error(err))
+		}
+		return true
+	case <-time.After(l.config.Cluster.Grace):
+		l.log.Warn("the last checkpoint did not finish within cluster.grace; the job resumes from the one before")
+	case <-hurry:
+	}
+	return false
+}

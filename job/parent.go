@@ -1,0 +1,93 @@
+package job
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/muster/muster/internal/fault"
+)
+
+// A supervisor gives each child its Config in this variable, and these files.
+const childVariable = "MUSTER_SUPERVISED_CONFIG"
+
+const (
+	// The lifeline is never written to. It ends when the supervisor does, however that ends.
+	lifelineFD = 3 + iota
+	reportsFD
+	// Only the coordinator gets the last two. The supervisor keeps the port, so that it outlasts restarts.
+	listenerFD
+	consoleFD
+)
+
+// report is a line that a child sends to its supervisor. Unlike the status file, it gets through when the disk is full.
+type report struct {
+	Joined  bool     `json:",omitempty"`
+	Failure *Failure `json:",omitempty"`
+	Status  *Status  `json:",omitempty"`
+	Mark    uint64   `json:",omitempty"`
+}
+
+// parent is a child's side of its supervisor.
+type parent struct {
+	config           Config
+	reports, console *os.File
+}
+
+// Inherited reports whether this process is a node of a local cluster, and if so
+// returns the Config to give to [Run]. A worker or a server needs nothing else.
+func Inherited() (Config, bool) {
+	if p := inherit(); p != nil {
+		return p.config, true
+	}
+	return Config{}, false
+}
+
+var inherit = sync.OnceValue(func() *parent {
+	p := &parent{}
+	if json.Unmarshal([]byte(os.Getenv(childVariable)), &p.config) != nil {
+		return nil
+	}
+	// Neither is for the processes that this one starts.
+	_ = os.Unsetenv(childVariable)
+	keep := func(fd int, name string) *os.File {
+		syscall.CloseOnExec(fd)
+		return os.NewFile(uintptr(fd), name)
+	}
+	// Deadlines need a file that does not block.
+	_ = syscall.SetNonblock(reportsFD, true)
+	p.reports = keep(reportsFD, "reports")
+	if p.config.Role == fault.Coordinator {
+		syscall.CloseOnExec(listenerFD)
+		p.console = keep(consoleFD, "console")
+	}
+	lifeline := keep(lifelineFD, "lifeline")
+	go func() {
+		_, _ = io.Copy(io.Discard, lifeline)
+		os.Exit(exitFailed)
+	}()
+	return p
+})
+
+func (p *parent) listener() (net.Listener, error) {
+	file := os.NewFile(listenerFD, "listener")
+	defer file.Close()
+	listener, err := net.FileListener(file)
+	if err != nil {
+		return nil, fmt.Errorf("take over the supervisor's port: %w", err)
+	}
+	return listener, nil
+}
+
+// tell gives up on a supervisor that is frozen. The first newline ends any line that was cut short.
+func (p *parent) tell(r report) {
+	if line, err := json.Marshal(r); err == nil {
+		_ = p.reports.SetWriteDeadline(time.Now().Add(statusEvery))
+		_, _ = fmt.Fprintf(p.reports, "\n%s\n", line)
+	}
+}

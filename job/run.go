@@ -1,0 +1,155 @@
+package job
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"runtime"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/spf13/pflag"
+
+	"github.com/muster/muster/coordinator"
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/kernel"
+	"github.com/muster/muster/internal/node"
+	"github.com/muster/muster/internal/runner"
+	"github.com/muster/muster/internal/server"
+)
+
+// Program is what the coordinator runs, from its beginning after each restart.
+// Closures that it leaves unfinished are joined. Its context ends when the job
+// is stopped, after the last checkpoint.
+type Program = func(ctx context.Context, c *coordinator.Coordinator) error
+
+// Main plays the role that the command line or the environment gives, and exits.
+// Each flag can also be set as a variable: --join as MUSTER_JOIN, and so on.
+//
+// Main parses the flags that the program has defined with package flag too, written with two dashes.
+func Main(program Program) {
+	config := Defaults()
+	err := config.parse(os.Args[1:])
+	if inherited, ok := Inherited(); ok {
+		config = inherited
+	}
+	switch {
+	case errors.Is(err, pflag.ErrHelp):
+		os.Exit(exitSucceeded)
+	case err != nil:
+		os.Exit(Refuse(config, badConfig("%v", err)))
+	}
+	os.Exit(Run(config, program))
+}
+
+// Run is Main for a program that gathers its own settings. It returns the exit
+// code, and has printed any error. It takes over SIGINT and SIGTERM.
+//
+// A local cluster starts this executable again with the same arguments. See [Inherited].
+func Run(config Config, program Program) int {
+	// Go's own exit code for a crash is 2, which here means bad flags.
+	debug.SetTraceback("crash")
+	if err := config.Validate(); err != nil {
+		return Refuse(config, err)
+	}
+	if err := kernel.Use(config.Cluster.Kernels); err != nil {
+		return Refuse(config, badConfig("cluster.kernels: %v", err))
+	}
+	p := newProcess(config)
+	stop, hurry, release := listenForSignals(p.parent == nil)
+	defer release()
+	if config.follows() {
+		return p.conclude(p.follow(stop))
+	}
+	temporary, err := p.makeFolder()
+	if err != nil {
+		return p.conclude(err)
+	}
+	if config.Role == "" {
+		err = p.supervise(stop, hurry)
+	} else {
+		err = p.lead(stop, hurry, program)
+	}
+	code := p.conclude(err)
+	if temporary && code != exitFailed {
+		_ = os.RemoveAll(p.config.Out)
+	}
+	return code
+}
+
+// Refuse ends a job that could not get as far as [Run], and returns its exit code.
+// It prints the error, and records it if the job's folder is known and no one is using it.
+func Refuse(config Config, err error) int {
+	p := newProcess(config)
+	if p.parent == nil && config.Out != "" && !config.follows() && checkFolderName(config.Out) == nil {
+		recordIfFree(config.Out, err)
+	}
+	return p.conclude(err)
+}
+
+// follow plays a worker or a server.
+func (p *process) follow(ctx context.Context) error {
+	c := p.config
+	common := node.Config{Join: c.Join, Labels: c.NodeLabels, JoinTimeout: c.Cluster.JoinTimeout, Log: p.log, Level: p.level}
+	if p.parent != nil {
+		common.Joined = func() { p.parent.tell(report{Joined: true}) }
+	}
+	if c.Role == fault.Server {
+		return server.Run(ctx, server.Config{Config: common, Listen: c.Listen, Grace: c.Cluster.Grace, LostAfter: c.Cluster.LostAfter})
+	}
+	return runner.Run(ctx, runner.Config{Config: common, Slots: cmp.Or(c.Cluster.Slots, runtime.GOMAXPROCS(0)), CacheBytes: c.Cluster.CacheBytes})
+}
+
+// conclude says why the process ends, and returns its exit code.
+func (p *process) conclude(err error) int {
+	code := p.config.exitCode(err)
+	if _, ok := errors.AsType[stopped](err); ok || err == nil {
+		return code
+	}
+	failure := FailureOf(err)
+	if p.parent != nil {
+		p.parent.tell(report{Failure: failure})
+	}
+	fmt.Fprintf(os.Stderr, "%s: %s\n", programName(), failure.Message)
+	if failure.Reason == fault.Panic {
+		fmt.Fprintln(os.Stderr, failure.Stack)
+	}
+	return code
+}
+
+func programName() string { return filepath.Base(os.Args[0]) }
+
+// listenForSignals ends stop at the first SIGINT or SIGTERM, with a stopped as its
+// cause. If impatient, it closes hurry at a SIGINT after that. A supervisor's child
+// is not, as it may hear of one stop both from the supervisor and from outside.
+func listenForSignals(impatient bool) (stop context.Context, hurry <-chan struct{}, release func()) {
+	signals, done, hurried := make(chan os.Signal, 4), make(chan struct{}), make(chan struct{})
+	// SIGPIPE is taken so that a closed standard output does not end the job.
+	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGPIPE)
+	stop, cancel := context.WithCancelCause(context.Background())
+	go func() {
+		for {
+			select {
+			case received := <-signals:
+				if received == syscall.SIGINT && stop.Err() != nil && impatient {
+					close(hurried)
+					return
+				}
+				if received != syscall.SIGPIPE {
+					cancel(stopped{received.(syscall.Signal)})
+				}
+			case <-done:
+				return
+			}
+		}
+	}()
+	return stop, hurried, func() {
+		signal.Stop(signals)
+		close(done)
+		cancel(nil)
+	}
+}

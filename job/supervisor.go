@@ -1,0 +1,231 @@
+package job
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net"
+	"os"
+	"runtime"
+	"syscall"
+	"time"
+
+	"github.com/cenkalti/backoff/v4"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/folder"
+	"github.com/muster/muster/internal/node"
+	"github.com/muster/muster/internal/storage"
+)
+
+const supervisorTick = 250 * time.Millisecond
+
+// supervisor runs a local cluster, all from one goroutine. It writes the status only while no coordinator does.
+type supervisor struct {
+	*process
+	executable, addr   string
+	listener, lifeline *os.File
+
+	// seats starts with the coordinator's.
+	seats  []*seat
+	events chan event
+	due    chan *seat
+
+	status   Status
+	progress progress
+	// stopping is why the job is being stopped, and giveUp fires when that has taken too long.
+	stopping error
+	giveUp   <-chan time.Time
+	// fenced says that the folder is a newer coordinator's.
+	fenced bool
+}
+
+// seat is a place in the cluster, which one child after another fills.
+type seat struct {
+	role, name string
+	child      *child
+	pace       backoff.BackOff
+	// stillborn counts its children in a row that ended before they joined.
+	stillborn int
+}
+
+func (p *process) supervise(stop context.Context, hurry <-chan struct{}) (err error) {
+	// A child's death signal comes when the thread that started it ends.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	unlock, err := lockFolder(p.config.Out, exclusive)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	takeStopRequest(p.config.Out)
+	s := &supervisor{process: p, status: inheritedStatus(p.config.Out), events: make(chan event)}
+	if err := s.status.stamped().write(p.config.Out); err != nil {
+		return unwritable(err)
+	}
+	var opened []*os.File
+	defer func() {
+		if value := recover(); value != nil {
+			err = fault.Recovered("the supervisor", value)
+		}
+		s.finish(err, hurry)
+		for _, file := range opened {
+			file.Close()
+		}
+	}()
+	if err := s.open(&opened); err != nil {
+		return err
+	}
+	return s.run(stop, hurry)
+}
+
+func (s *supervisor) open(opened *[]*os.File) error {
+	log, _, err := openLog(s.config.Out, "supervisor")
+	if err != nil {
+		return err
+	}
+	*opened = append(*opened, log)
+	s.log = zap.New(zapcore.NewTee(logTo(log, s.level), logTo(os.Stderr, s.warnings())))
+	listener, err := node.Listen(cmp.Or(s.config.Listen, loopback))
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+	addr := *listener.Addr().(*net.TCPAddr)
+	if addr.IP.IsUnspecified() {
+		addr.IP = net.IPv4(127, 0, 0, 1)
+	}
+	s.addr = addr.String()
+	if s.listener, err = listener.File(); err != nil {
+		return err
+	}
+	*opened = append(*opened, s.listener)
+	lifeline, held, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	s.lifeline, *opened = lifeline, append(*opened, lifeline, held)
+	s.executable, err = os.Executable()
+	return err
+}
+
+func (s *supervisor) addSeat(role, name string) {
+	pace := backoff.NewExponentialBackOff(
+		backoff.WithInitialInterval(20*time.Millisecond), backoff.WithMultiplier(2), backoff.WithMaxInterval(time.Second), backoff.WithMaxElapsedTime(0))
+	s.seats = append(s.seats, &seat{role: role, name: name, pace: pace})
+}
+
+func (s *supervisor) run(stop context.Context, hurry <-chan struct{}) error {
+	s.addSeat(fault.Coordinator, fault.Coordinator)
+	for i := range s.config.Cluster.Servers {
+		s.addSeat(fault.Server, fmt.Sprint("ps-", i))
+	}
+	for i := range s.config.Cluster.Workers {
+		s.addSeat(fault.Worker, fmt.Sprint("worker-", i))
+	}
+	s.due = make(chan *seat, len(s.seats))
+	for _, seat := range s.seats {
+		s.due <- seat
+	}
+	ticker := time.NewTicker(supervisorTick)
+	defer ticker.Stop()
+	for signalled := stop.Done(); s.stopping == nil || s.coordinator() != nil; {
+		select {
+		case seat := <-s.due:
+			if s.stopping == nil && !s.status.ended() {
+				if err := s.spawn(seat); err != nil {
+					return err
+				}
+			}
+		case e := <-s.events:
+			if over, err := s.handle(e); over {
+				return err
+			}
+		case <-ticker.C:
+			s.tick()
+		case <-signalled:
+			signalled = nil
+			s.stop(context.Cause(stop))
+		case <-hurry:
+			return stopped{syscall.SIGINT}
+		case <-s.giveUp:
+			return s.stopping
+		}
+	}
+	return s.stopping
+}
+
+func (s *supervisor) coordinator() *child { return s.seats[0].child }
+
+// stop has the coordinator take its last checkpoint. The others stay for that.
+func (s *supervisor) stop(why error) {
+	if s.stopping != nil {
+		return
+	}
+	s.stopping, s.giveUp = why, time.After(s.config.Cluster.Grace+2*unwind)
+	if c := s.coordinator(); c != nil {
+		c.signal(syscall.SIGTERM)
+	}
+}
+
+func (s *supervisor) tick() {
+	if takeStopRequest(s.config.Out) {
+		s.stop(stopped{syscall.SIGTERM})
+	}
+	if c := s.coordinator(); c == nil || !c.joined {
+		s.standIn()
+	}
+	s.killFrozen()
+}
+
+// standIn keeps the status fresh between coordinators. One that has claimed its generation writes its own.
+func (s *supervisor) standIn() {
+	latest, err := folder.Latest(context.Background(), storage.Open(s.config.Out))
+	if err == nil && (s.coordinator() == nil || int(latest) <= s.status.Restarts+1) {
+		// The next coordinator reports a folder that cannot be written.
+		_ = s.status.stamped().write(s.config.Out)
+	}
+}
+
+// finish ends every child, and then records how the job ended.
+func (s *supervisor) finish(err error, hurry <-chan struct{}) {
+	for _, seat := range s.seats {
+		// After success the nodes are on their way out, with exit code 0.
+		if c := seat.child; c != nil && (!c.joined || seat.role == fault.Coordinator) {
+			c.signal(syscall.SIGKILL)
+		} else if c != nil && err != nil {
+			c.signal(syscall.SIGTERM)
+		}
+	}
+	patience := time.After(unwind)
+	for _, seat := range s.seats {
+		for seat.child != nil {
+			select {
+			case e := <-s.events:
+				if e.report == nil {
+					e.child.seat.child = nil
+				}
+			case <-hurry:
+				hurry, patience = nil, time.After(0)
+			case <-patience:
+				s.killAll()
+			}
+		}
+	}
+	if !s.fenced {
+		s.status.end(err)
+		if err := s.status.stamped().write(s.config.Out); err != nil {
+			s.log.Warn("the status cannot be written", zap.Error(err))
+		}
+	}
+}
+
+func (s *supervisor) killAll() {
+	for _, seat := range s.seats {
+		if seat.child != nil {
+			seat.child.signal(syscall.SIGKILL)
+		}
+	}
+}
