@@ -8,6 +8,7 @@ import (
 
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/frame"
+	"github.com/muster/muster/internal/ledger"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/shard/shardtest"
 	"github.com/muster/muster/internal/steward"
@@ -191,5 +192,23 @@ func TestAGroupLastsUntilItIsClosed(t *testing.T) {
 	check(t, r.CloseGroup(t.Context(), outer))
 	if _, found := r.Load(value); found || r.cluster.Do(frame.Header{Seq: 1}, r.Owners, shardtest.Add(own, 1)) == nil || open(0) == outer || r.counted() != 0 {
 		t.Error("something of the groups is left")
+	}
+}
+
+func TestTheMarkMovesOnlyWithLastingProgress(t *testing.T) {
+	store, all := &storagetest.Memory{}, func(ledger.Stream) bool { return true }
+	r := startAnew(t, store, 2)
+	r.train(2)
+	r.checkpoint()
+	r = startAnew(t, store, 3)
+	mark := r.Mark(all)
+	r.train(4)
+	if r = startAnew(t, store, 1); r.Mark(all) != mark {
+		t.Error("work that was rolled back moved it")
+	}
+	check(t, r.Commit(t.Context(), ledger.Stream{ID: 2}, &pb.Commit{Round: 1, End: 3}))
+	r = start(t, store, *r.cluster)
+	if r.LastCommit(ledger.Stream{ID: 2}).GetEnd() != 3 || r.Mark(all) == mark || r.Mark(func(s ledger.Stream) bool { return s == pass }) != mark {
+		t.Error("a round must move it, and only if its stream counts")
 	}
 }
