@@ -1,0 +1,108 @@
+package dataset
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+)
+
+func TestGlobsAndFolders(t *testing.T) {
+	dir, text := filepath.Join(t.TempDir(), "logs"), people(60).csv()
+	in := func(name string) string { return filepath.Join(dir, name) }
+	for _, name := range []string{"b.csv", "a[1].csv", "sub/c.csv"} {
+		writeAt(t, in(name), text)
+	}
+	for _, name := range []string{"_SUCCESS", ".b.csv.crc", "._b.csv", "_temporary/d.csv"} {
+		writeAt(t, in(name), "\x00\x01")
+	}
+	writeAt(t, in("empty.csv"), "")
+	paths := func(given ...string) []string {
+		d, _ := scanned(t, Options{Label: "clicked"}, given...)
+		return d.Paths()
+	}
+	all := []string{in("a[1].csv"), in("b.csv"), in("sub/c.csv")}
+	same(t, paths(dir), all)
+	same(t, paths(in("*")), all)
+	same(t, paths(in("*.csv")), all[:2])
+	same(t, paths(in("*/*.csv")), all[2:])
+	same(t, paths(in("a[1].csv"), dir), all)
+	t.Chdir(dir)
+	same(t, paths("b.csv"), all[1:2])
+
+	refused[*DataError](t, scanError(t, Options{}, "nothing.csv"), "nothing.csv: no such file")
+	refused[*DataError](t, scanError(t, Options{}, "*.tsv"), "*.tsv: no file matches")
+	refused[*DataError](t, scanError(t, Options{}, t.TempDir()), "holds no data files")
+	refused[*DataError](t, scanError(t, Options{}, os.DevNull), "regular file")
+
+	other := writeAt(t, in("z.csv"), strings.Replace(text, "city", "town", 1))
+	refused[*DataError](t, scanError(t, Options{Label: "clicked"}, dir), all[0], "no column is called town")
+	same(t, len(trainingPieces(t, Options{Label: "clicked", Ignore: []string{"city", "town"}}, all[0], other)), 16)
+}
+
+// rewrite changes a file and makes sure that its time does too.
+func rewrite(t *testing.T, path, content string) {
+	info, err := os.Stat(path)
+	must(t, err)
+	must(t, os.Chtimes(writeAt(t, path, content), time.Time{}, info.ModTime().Add(time.Second)))
+}
+
+func TestChangedDataIsNamed(t *testing.T) {
+	text, opts := people(100).csv(), Options{Label: "clicked"}
+	edited, longer := strings.Replace(text, "Oslo", "Rome", 1), people(101).csv()
+	for name, pack := range map[string]func(string) string{"plain": strings.Clone, "gzip": gzipped} {
+		t.Run(name, func(t *testing.T) {
+			path := write(t, pack(text))
+			d, enc := scanned(t, opts, filepath.Dir(path))
+			want := pieces(t, d, enc)
+			rescan := func(path string) *Description { again, _ := scanned(t, opts, path); return again }
+			piece := func() error {
+				reader, err := Open(d, enc)
+				must(t, err)
+				defer reader.Close()
+				_, err = reader.Piece(t.Context(), d.Plan(Split{}), Training, 0)
+				return err
+			}
+
+			moved := rescan(write(t, zstded(text)))
+			same(t, []string{moved.Fingerprint(), d.Diff(moved)}, []string{d.Fingerprint(), ""})
+
+			rewrite(t, path, pack(text))
+			added := writeAt(t, path+"2", text)
+			must(t, d.Verify(t.Context()))
+			same(t, pieces(t, d, enc), want)
+			same(t, d.Diff(rescan(filepath.Dir(path))), "the data has 2 files and had 1: "+added+" is new")
+
+			rewrite(t, path, pack(edited))
+			refused[*DataError](t, d.Verify(t.Context()), path, "same size, but other content")
+			refused[*DataError](t, piece(), path, "has changed")
+			same(t, d.Diff(rescan(path)), path+" has as many rows as before, but other content")
+			same(t, d.Fingerprint() == rescan(path).Fingerprint(), false)
+
+			rewrite(t, path, pack(longer))
+			refused[*DataError](t, piece(), path, "bytes and held")
+			same(t, d.Diff(rescan(path)), path+" has 101 rows and had 100")
+
+			must(t, os.Remove(path))
+			refused[*DataError](t, d.Verify(t.Context()), path, "no such file")
+			refused[*DataError](t, piece(), path, "no such file")
+		})
+	}
+}
+
+func TestDamagedDescriptionIsRefused(t *testing.T) {
+	d, enc := scanned(t, Options{Label: "clicked"}, write(t, people(100).csv()))
+	for name, damage := range map[string]func(*Description){
+		"version": func(d *Description) { d.Version++ },
+		"rows":    func(d *Description) { d.Rows++ },
+		"index":   func(d *Description) { d.Index = d.Index[:10] },
+		"layouts": func(d *Description) { d.Layouts = nil },
+	} {
+		copied := travel(t, d)
+		damage(copied)
+		if _, err := Open(copied, enc); err == nil {
+			t.Errorf("damaged %s: no error", name)
+		}
+	}
+}
