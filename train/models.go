@@ -7,7 +7,7 @@ import (
 
 // Shape is what a network is built for:
 //
-//	Fields  []string // the groups of keys, by number; a column gives its name to its field
+//	Fields  []string // the groups of keys, by number: their columns' names, in lower case and without spaces or underscores
 //	Dense   int      // the numeric features of an example
 //	Outputs int      // the scores of an example: the classes of a multiclass task, and otherwise 1
 //	Dim     int      // model.dim, or its default

@@ -1,0 +1,112 @@
+package train
+
+import (
+	"context"
+	"math"
+	"math/rand/v2"
+	"time"
+
+	"github.com/muster/muster/coordinator"
+	"github.com/muster/muster/internal/mix"
+	"github.com/muster/muster/train/internal/feature"
+	"github.com/muster/muster/train/internal/metric"
+	"github.com/muster/muster/train/internal/model"
+)
+
+const progressEvery = 200 * time.Millisecond
+
+// pass applies every training row once, and returns the mean loss of the batches that ran in this process's life.
+func (f *fitting) pass(ctx context.Context, epoch int) (float64, error) {
+	t, data, seed := f.Config.Train, f.data.train, f.c.Seed()
+	order := rand.New(rand.NewPCG(seed, uint64(epoch))).Perm(data.pieces())
+	// A closure takes a whole piece, or in sync mode one batch of it.
+	pass, closures := coordinator.Pass{Name: "train/epoch", Epoch: epoch}, 1
+	if t.Mode == modeSync {
+		pass.Round, closures = t.Round, f.batches
+	}
+	pass.Pieces = len(order) * closures
+	pass.Locality = func(i int) string { return data.key(order[i/closures]) }
+	setbacks, declared := f.course.Setbacks, float64(f.course.Rate)
+	pass.Rate = func(i int) float32 {
+		done := (float64(epoch-1) + float64(i)/float64(pass.Pieces)) / float64(f.limit)
+		multiple := f.learningRate() / declared * scheduled(f.schedule, done, setbacks)
+		return float32(min(max(multiple, math.SmallestNonzeroFloat32), math.MaxFloat32))
+	}
+	common := stepArgs{
+		assignment: assignment{Data: data, Spec: jsonOf(f.spec), Variables: f.weights},
+		Batches:    f.batches, Objective: objectiveOf(t, f.data.Sample), Examples: f.counter,
+	}
+	var total stepResult
+	defer f.watch(ctx, epoch)()
+	err := coordinator.RunPass(ctx, f.c, pass, trainPiece, func(i int) stepArgs {
+		a := common
+		a.Piece = order[i/closures]
+		a.Shuffle = mix.Name("shuffle", seed, uint64(epoch), uint64(a.Piece))
+		a.First, a.End = i%closures*f.batches/closures, (i%closures+1)*f.batches/closures
+		return a
+	}, func(_ int, r stepResult) { total.Loss, total.Weight = total.Loss+r.Loss, total.Weight+r.Weight })
+	if total.Weight == 0 {
+		return 0, err
+	}
+	if enc := f.data.Encoding; enc.Task == feature.Regression {
+		return model.TargetUnit(enc) * math.Sqrt(2*total.Loss/total.Weight), err
+	}
+	return total.Loss / total.Weight, err
+}
+
+func (j Job) learningRate() float64 {
+	if j.LearningRate != nil {
+		return j.LearningRate()
+	}
+	return j.Config.Train.LearningRate
+}
+
+// watch reports progress until the function that it returns is called.
+func (f *fitting) watch(ctx context.Context, epoch int) (stop func()) {
+	if f.Observer.Progress == nil {
+		return func() {}
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case <-time.After(time.Until(f.reported.Add(progressEvery))):
+				// If a server is lost, the pass says so.
+				_, _ = f.reportProgress(ctx, epoch, f.limit)
+			}
+		}
+	}()
+	return func() {
+		cancel()
+		<-done
+	}
+}
+
+// reportProgress reads the servers' count of examples, and tells the observer.
+func (f *fitting) reportProgress(ctx context.Context, epoch, epochs int) (applied int64, err error) {
+	f.reported = time.Now()
+	if applied, err = f.counter.Value(ctx); err == nil && f.Observer.Progress != nil {
+		rows := f.data.train.rows()
+		f.Observer.Progress(Progress{
+			Epoch: epoch, Epochs: epochs, EpochRows: rows, Applied: applied, Total: rows * int64(epochs), EarlyStopping: f.stopsEarly,
+		})
+	}
+	return applied, err
+}
+
+// score runs the model over a part of the data, and changes nothing.
+func (f *fitting) score(ctx context.Context, name string, epoch int, data part, weights variables) (*metric.Tally, error) {
+	var total metric.Tally
+	spec := jsonOf(f.spec)
+	pass := coordinator.Pass{Name: name, Epoch: epoch, Pieces: data.pieces(), Locality: data.key}
+	return &total, coordinator.Gather(ctx, f.c, pass, scorePiece,
+		func(i int) assignment { return assignment{Data: data, Piece: i, Spec: spec, Variables: weights} },
+		func(_ int, tally metric.Tally) error {
+			total.Merge(&tally)
+			return nil
+		})
+}

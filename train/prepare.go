@@ -1,0 +1,265 @@
+package train
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"math"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+
+	"google.golang.org/grpc/codes"
+
+	"github.com/muster/muster/coordinator"
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/train/internal/dataset"
+	"github.com/muster/muster/train/internal/feature"
+)
+
+// stateVersion is that of everything the trainer stores in the job's folder.
+const stateVersion = 1
+
+// survey is what a job's first start found out about its data.
+type survey struct {
+	Version                 int
+	Options                 DataOptions
+	Encoding                *feature.Encoding
+	Train, Validation, Test corpus
+	Sample                  sample
+	// Origin is nil unless the job goes on from an earlier model.
+	Origin *origin
+}
+
+// corpus is a list of files and what a scan found in them. Found is nil if the list is empty.
+type corpus struct {
+	Given []string
+	Found *dataset.Description
+}
+
+// prepared is data that workers can read, for any number of fits.
+type prepared struct {
+	survey
+	train, heldOut, test part
+}
+
+// prepare scans the data, or checks it against the scan of an earlier start.
+// A sweep holds rows out even for a fixed number of epochs.
+func (j Job) prepare(ctx context.Context, c *coordinator.Coordinator, sweep bool) (*prepared, error) {
+	if err := j.Config.Validate(); err != nil {
+		return nil, err
+	}
+	kept := coordinator.NewKept[survey](c, "train/data")
+	old, resumed, err := kept.Load()
+	if err != nil {
+		return nil, err
+	}
+	d := &prepared{}
+	if resumed {
+		d.survey, err = j.resurvey(ctx, old)
+	} else {
+		d.survey, err = j.survey(ctx, nil)
+	}
+	if err != nil {
+		return nil, explain(err)
+	}
+	j.describeData(d)
+	if !sweep {
+		// A model that does not suit the data is refused before the folder is tied to that data.
+		if _, err := d.specOf(j.Config.Model); err != nil {
+			return nil, err
+		}
+	}
+	if !reflect.DeepEqual(d.survey, old) {
+		if err := kept.Store(ctx, d.survey); err != nil {
+			return nil, err
+		}
+	}
+	split := dataset.Split{Seed: c.Seed()}
+	if d.Validation.Found == nil && (sweep || j.Config.Train.Epochs == 0) {
+		split.HoldOut = holdOutShare(j.Config.Train, d.Train.Found.Rows)
+	}
+	return d, d.publish(ctx, c, split)
+}
+
+// survey scans all the data. An earlier origin stands in for a model that may be gone by now.
+func (j Job) survey(ctx context.Context, earlier *survey) (s survey, err error) {
+	data := j.Config.Data
+	s = survey{Version: stateVersion, Options: data.DataOptions, Train: corpus{Given: absolute(data.Train)}}
+	if earlier != nil && earlier.Origin != nil {
+		s.Origin, s.Encoding = earlier.Origin, earlier.Encoding
+	} else if dir := j.Config.Train.InitFrom; dir != "" {
+		if s.Origin, s.Encoding, err = readOrigin(dir, data.DataOptions); err != nil {
+			return s, err
+		}
+	}
+	if s.Origin != nil {
+		s.Train.Found, err = dataset.ScanWith(ctx, data.Train, s.Options, s.Encoding)
+	} else {
+		s.Train.Found, s.Encoding, err = dataset.Scan(ctx, data.Train, s.Options)
+	}
+	if err != nil {
+		return s, err
+	}
+	if s.Validation, err = s.scan(ctx, data.Validation); err != nil {
+		return s, err
+	}
+	if s.Test, err = s.scan(ctx, data.Test); err != nil {
+		return s, err
+	}
+	s.Sample, err = takeSample(ctx, s.Train.Found, s.Encoding)
+	return s, err
+}
+
+func (s survey) scan(ctx context.Context, paths []string) (c corpus, err error) {
+	if len(paths) > 0 {
+		c.Given = absolute(paths)
+		c.Found, err = dataset.ScanWith(ctx, paths, s.Options, s.Encoding)
+	}
+	return c, err
+}
+
+// resurvey keeps the files of the first start. Files that were moved are accepted, and so is other test data.
+func (j Job) resurvey(ctx context.Context, old survey) (s survey, err error) {
+	if old.Version != stateVersion {
+		return s, fault.Because(fault.UnknownVersion, codes.FailedPrecondition,
+			"the folder's training state has version %d, and this build reads version %d: use the build that wrote it", old.Version, stateVersion)
+	}
+	if was, now := old.Origin.dir(), absolutePath(j.Config.Train.InitFrom); was != now {
+		return s, incompatible("its train.init_from was %q, not %q", was, now)
+	}
+	data := j.Config.Data
+	options := changedOptions(old.Options, data.DataOptions)
+	if options == "" && old.Train.intact(ctx, data.Train) && old.Validation.intact(ctx, data.Validation) {
+		if !old.Test.intact(ctx, data.Test) {
+			old.Test, err = old.scan(ctx, data.Test)
+		}
+		return old, err
+	}
+	if s, err = j.survey(ctx, &old); err != nil {
+		return s, err
+	}
+	sameEncoding := jsonOf(old.Encoding) == jsonOf(s.Encoding)
+	switch {
+	case options != "" && (!sameEncoding || old.Train.diff(s.Train) != ""):
+		return s, incompatible("its %s", options)
+	case old.Train.diff(s.Train) != "":
+		return s, incompatible("the training data differs: %s", old.Train.diff(s.Train))
+	case old.Validation.diff(s.Validation) != "":
+		return s, incompatible("the validation data differs: %s", old.Validation.diff(s.Validation))
+	case !sameEncoding:
+		return s, incompatible("the training data's columns were read in another way")
+	}
+	return s, nil
+}
+
+func (c corpus) intact(ctx context.Context, paths []string) bool {
+	return slices.Equal(c.Given, absolute(paths)) && (c.Found == nil || c.Found.Verify(ctx) == nil)
+}
+
+func (c corpus) diff(other corpus) string {
+	switch {
+	case c.Found != nil && other.Found != nil:
+		return c.Found.Diff(other.Found)
+	case c.Found != other.Found:
+		return fmt.Sprintf("it was %q, not %q", c.Given, other.Given)
+	}
+	return ""
+}
+
+// changedOptions names each option that differs, with both values.
+func changedOptions(old, now DataOptions) string {
+	var changes []string
+	for field, value := range reflect.ValueOf(old).Fields() {
+		was, is := jsonOf(value.Interface()), jsonOf(reflect.ValueOf(now).FieldByIndex(field.Index).Interface())
+		if was != is {
+			changes = append(changes, fmt.Sprintf("data.%s was %s, not %s", field.Tag.Get("yaml"), was, is))
+		}
+	}
+	return strings.Join(changes, "; ")
+}
+
+// jsonOf shows plain data for comparing. An empty list equals none.
+func jsonOf[T any](value T) string {
+	text, _ := json.Marshal(value)
+	if string(text) == "null" || string(text) == "[]" {
+		return "unset"
+	}
+	return string(text)
+}
+
+func absolute(paths []string) (all []string) {
+	for _, path := range paths {
+		all = append(all, absolutePath(path))
+	}
+	return all
+}
+
+func absolutePath(path string) string {
+	if full, err := filepath.Abs(path); err == nil && path != "" {
+		return full
+	}
+	return path
+}
+
+// sample holds statistics of some scattered training rows.
+type sample struct {
+	// ValueScale and WeightScale bring keys' values and examples' weights to about 1, whatever their units.
+	ValueScale, WeightScale float32
+}
+
+func takeSample(ctx context.Context, found *dataset.Description, enc *feature.Encoding) (sample, error) {
+	const pieces = 8
+	reader, err := dataset.Open(found, enc)
+	if err != nil {
+		return sample{}, err
+	}
+	defer reader.Close()
+	plan := found.Plan(dataset.Split{})
+	var values, squares, examples, weights float64
+	for i := range min(pieces, plan.Pieces(dataset.Training)) {
+		rows, err := reader.Piece(ctx, plan, dataset.Training, i)
+		if err != nil {
+			return sample{}, err
+		}
+		for _, value := range rows.Values {
+			values, squares = values+1, squares+float64(value)*float64(value)
+		}
+		for _, weight := range rows.Weights {
+			examples, weights = examples+1, weights+float64(weight)
+		}
+	}
+	return sample{ValueScale: usableScale(math.Sqrt(values / squares)), WeightScale: usableScale(examples / weights)}, nil
+}
+
+func usableScale(scale float64) float32 {
+	if scale > 1e-30 && scale < 1e30 {
+		return float32(scale)
+	}
+	return 1
+}
+
+// badRows counts the rows that were skipped in all the data.
+func (s survey) badRows() (n int64) {
+	for _, c := range []corpus{s.Train, s.Validation, s.Test} {
+		if c.Found != nil {
+			n += c.Found.BadRows
+		}
+	}
+	return n
+}
+
+func (j Job) describeData(d *prepared) {
+	for i, c := range []corpus{d.Train, d.Validation, d.Test} {
+		if c.Found == nil {
+			continue
+		}
+		for _, line := range c.Found.Summary() {
+			j.note("%s: %s", []string{"train", "validation", "test"}[i], line)
+		}
+	}
+	for _, line := range d.Encoding.Summary() {
+		j.note("%s", line)
+	}
+}

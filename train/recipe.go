@@ -1,0 +1,169 @@
+package train
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/muster/muster/ps"
+	"github.com/muster/muster/train/internal/feature"
+	"github.com/muster/muster/train/internal/model"
+	"github.com/muster/muster/train/nn"
+)
+
+// specOf fills in what the job leaves open about its model.
+func (d *prepared) specOf(m Model) (model.Spec, error) {
+	if d.Origin != nil {
+		return d.Origin.specFor(m)
+	}
+	enc := d.Encoding
+	spec := model.Spec{Type: cmp.Or(m.Type, defaultType(enc)), ValueScale: d.Sample.ValueScale}
+	dim, hidden := defaultSizes(spec.Type, enc)
+	if spec.Type != model.Linear {
+		spec.Dim = cmp.Or(m.Dim, dim)
+	}
+	if !slices.Contains([]string{model.Linear, model.FM, model.MF}, spec.Type) {
+		if spec.Hidden = m.Hidden; len(m.Hidden) == 0 {
+			spec.Hidden = hidden
+		}
+	}
+	switch spec.Type {
+	case model.FM, model.DeepFM:
+		spec.PairFields = model.AllFields(len(enc.Fields))
+	case model.MF:
+		if spec.PairFields = factorFields(enc); spec.PairFields == nil {
+			return spec, badConfig("model.type: mf needs two categorical columns, such as a user and an item: name them in data.categorical")
+		}
+	}
+	if _, err := model.New(spec, enc); err != nil {
+		return spec, badConfig("model: %v", err)
+	}
+	return spec, nil
+}
+
+func (o *origin) specFor(m Model) (model.Spec, error) {
+	switch s := o.Spec; {
+	case m.Type != "" && m.Type != s.Type:
+		return s, badConfig("model.type: the model in %s is %s, not %s", o.Dir, s.Type, m.Type)
+	case m.Dim != 0 && s.Dim != 0 && m.Dim != s.Dim:
+		return s, badConfig("model.dim: the model in %s has %d, not %d", o.Dir, s.Dim, m.Dim)
+	case len(m.Hidden) > 0 && len(s.Hidden) > 0 && !slices.Equal(m.Hidden, s.Hidden):
+		return s, badConfig("model.hidden: the model in %s has %v, not %v", o.Dir, s.Hidden, m.Hidden)
+	}
+	return o.Spec, nil
+}
+
+func isSparse(enc *feature.Encoding) bool {
+	return slices.ContainsFunc(enc.Fields, func(f feature.Field) bool { return f.Kind == feature.Sparse })
+}
+
+func defaultType(enc *feature.Encoding) string {
+	switch {
+	case len(enc.Fields) == 0:
+		return model.MLP
+	case isSparse(enc):
+		return model.Linear
+	}
+	return model.DeepFM
+}
+
+func defaultSizes(kind string, enc *feature.Encoding) (dim int, hidden []int) {
+	dim, hidden = 8, []int{64, 32}
+	if kind == model.MF {
+		dim = 64
+	} else if len(enc.Fields) <= 2 {
+		dim = 32
+	}
+	if len(enc.Vectors) > 0 {
+		hidden = []int{256, 128}
+	}
+	return dim, hidden
+}
+
+// factorFields picks what mf factorises: the two categorical fields with the most values, or all sparse features.
+func factorFields(enc *feature.Encoding) []int {
+	fields := model.AllFields(len(enc.Fields))
+	if isSparse(enc) {
+		return fields
+	}
+	fields = slices.DeleteFunc(fields, func(i int) bool {
+		return enc.Fields[i].Kind != feature.Categorical && enc.Fields[i].Kind != feature.List
+	})
+	if len(fields) < 2 {
+		return nil
+	}
+	slices.SortStableFunc(fields, func(a, b int) int { return cmp.Compare(enc.Fields[b].Distinct, enc.Fields[a].Distinct) })
+	return slices.Sorted(slices.Values(fields[:2]))
+}
+
+func describeSpec(spec model.Spec, enc *feature.Encoding) string {
+	text := spec.Type
+	if spec.Dim > 0 && len(enc.Fields) > 0 {
+		text += fmt.Sprintf(", embeddings of %d", spec.Dim)
+	}
+	if spec.Type == model.MF && !isSparse(enc) {
+		text += fmt.Sprintf(" for %q and %q", enc.Fields[spec.PairFields[0]].Name, enc.Fields[spec.PairFields[1]].Name)
+	}
+	if len(spec.Hidden) > 0 {
+		text += fmt.Sprintf(", hidden layers %v", spec.Hidden)
+	}
+	return text
+}
+
+func holdOutShare(t Train, rows int64) float64 {
+	return cmp.Or(t.HoldOut, min(10/math.Sqrt(float64(rows)), 0.2))
+}
+
+// stoppingRule fills in the patience and the most epochs. The fewer updates an epoch has, the less it shows.
+func stoppingRule(t Train, updates int) (patience, epochs int) {
+	return cmp.Or(t.Patience, min(3+100/updates, 10)), cmp.Or(t.MaxEpochs, min(50+2000/updates, 200))
+}
+
+// optimizerOf returns a parameter's optimizer at the job's first learning rate.
+func optimizerOf(t Train, p *nn.Parameter, rate float32, warm bool) ps.Optimizer {
+	rate *= p.Rate
+	switch t.Optimizer {
+	case "adam":
+		return ps.Adam(rate)
+	case "ftrl":
+		if p.Start != 0 || p.Bias {
+			// Weights that FTRL's L1 has set to 0 before they have learned stay there, if they multiply each other.
+			return ps.FTRL(rate, 1, 0, 0)
+		}
+		return ps.FTRL(rate, 1, float32(t.L1), 0)
+	case "momentum":
+		return ps.Momentum(rate/float32(t.BatchSize), 0.9)
+	case "sgd":
+		return ps.SGD(rate / float32(t.BatchSize))
+	}
+	if warm {
+		// A model does not hold the optimizer's sums. Small ones would let the first steps undo what it has learned.
+		return ps.AdagradWith(rate, 10, 1e-7)
+	}
+	return ps.Adagrad(rate)
+}
+
+func objectiveOf(t Train, s sample) model.Objective {
+	o := model.Objective{WeightScale: s.WeightScale}
+	if t.Optimizer != "ftrl" {
+		o.L1 = float32(t.L1)
+	}
+	if t.L2 != nil {
+		o.L2 = new(float32(*t.L2))
+	}
+	return o
+}
+
+// scheduled returns the share of the learning rate once a share of all epochs is done, and so many have failed to improve.
+func scheduled(schedule string, done float64, setbacks int) float64 {
+	switch schedule {
+	case "linear":
+		return 1 - done
+	case "cosine":
+		return (1 + math.Cos(math.Pi*done)) / 2
+	case "plateau":
+		return max(math.Pow(0.7, float64(setbacks)), 1.0/64)
+	}
+	return 1
+}

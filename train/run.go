@@ -1,0 +1,61 @@
+package train
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+
+	"go.uber.org/zap"
+
+	"github.com/muster/muster/coordinator"
+	"github.com/muster/muster/job"
+	"github.com/muster/muster/train/internal/saved"
+)
+
+// Run trains the model, scores it and writes it. In a folder that it has run in before, it resumes.
+func (j Job) Run(ctx context.Context, c *coordinator.Coordinator) error {
+	if j.Out == "" {
+		return badConfig("name the job's folder, in which the model is written")
+	}
+	observe := j.Observer.Progress
+	j.Observer.Progress = func(p Progress) {
+		job.Report(ctx, func(s *job.Status) { s.Progress.ExamplesTotal, s.Progress.ExamplesApplied = p.Total, p.Applied })
+		if observe != nil {
+			observe(p)
+		}
+	}
+	if resumed := c.Resumed(); resumed != "" {
+		j.note("%s", resumed)
+	}
+	data, err := j.prepare(ctx, c, false)
+	if err != nil {
+		return err
+	}
+	job.Report(ctx, func(s *job.Status) { s.Progress.BadRows = data.badRows() })
+	f, err := j.fit(ctx, c, data)
+	if err != nil {
+		return err
+	}
+	// With this checkpoint, a failure from here on or a second run trains nothing again.
+	if err := c.Checkpoint(ctx); err != nil {
+		c.Logger().Warn("the trained weights could not be checkpointed", zap.Error(err))
+	}
+	result := Result{Model: filepath.Join(j.Out, saved.Folder), Epochs: f.epochs, BestEpoch: f.bestEpoch, Examples: f.examples, HeldOut: f.heldOut}
+	if result.Test, err = f.test(ctx); err != nil {
+		return err
+	}
+	if err := f.export(ctx, result.Model); err != nil {
+		return err
+	}
+	job.Report(ctx, func(s *job.Status) { s.Metrics = result.Test })
+	if j.Observer.Finished != nil {
+		j.Observer.Finished(result)
+	}
+	return nil
+}
+
+func (j Job) note(format string, args ...any) {
+	if j.Observer.Note != nil {
+		j.Observer.Note(fmt.Sprintf(format, args...))
+	}
+}

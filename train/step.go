@@ -1,0 +1,175 @@
+package train
+
+import (
+	"context"
+	"encoding/json"
+	"math/rand/v2"
+	"sync"
+
+	"github.com/muster/muster/closure"
+	"github.com/muster/muster/internal/kernel"
+	"github.com/muster/muster/internal/words"
+	"github.com/muster/muster/ps"
+	"github.com/muster/muster/train/internal/feature"
+	"github.com/muster/muster/train/internal/metric"
+	"github.com/muster/muster/train/internal/model"
+	"github.com/muster/muster/worker"
+)
+
+// assignment is a piece of data and the model to run on it.
+type assignment struct {
+	Data  part
+	Piece int
+	// Spec is a model.Spec in JSON, which makes it a resource's key.
+	Spec      string
+	Variables variables
+}
+
+// stepArgs asks for the batches from First up to End, of the Batches that a piece is shuffled into.
+type stepArgs struct {
+	assignment
+	Shuffle             uint64
+	First, End, Batches int
+	Objective           model.Objective
+	Examples            ps.Counter
+}
+
+type stepResult struct{ Loss, Weight float64 }
+
+var (
+	trainPiece = closure.Register("train/step", func(ctx context.Context, a stepArgs) (stepResult, error) {
+		return withStepper(ctx, a.assignment, func(s *stepper, rows *feature.Rows) (stepResult, error) { return s.train(ctx, a, rows) })
+	})
+	scorePiece = closure.Register("train/score", func(ctx context.Context, a assignment) (metric.Tally, error) {
+		return withStepper(ctx, a, func(s *stepper, rows *feature.Rows) (metric.Tally, error) { return s.score(ctx, a.Variables, rows) })
+	})
+)
+
+// stepper holds all the memory that a closure's steps take.
+type stepper struct {
+	*model.Model
+	encoding *feature.Encoding
+	batch    feature.Rows
+	// One batch's keys are pushed while the next one's are pulled.
+	keys  [2]ps.Keys
+	order []int32
+	ops   []ps.Op
+}
+
+type modelKey struct {
+	guide ps.Dense
+	spec  string
+}
+
+var stepperPools = worker.NewResource(func(context.Context, modelKey) (*sync.Pool, error) { return &sync.Pool{}, nil })
+
+func withStepper[R any](ctx context.Context, a assignment, run func(*stepper, *feature.Rows) (R, error)) (result R, err error) {
+	rows, err := a.Data.read(ctx, a.Piece)
+	if err != nil {
+		return result, err
+	}
+	key := modelKey{a.Data.Guide, a.Spec}
+	pool, err := stepperPools.Get(ctx, key)
+	if err != nil {
+		return result, err
+	}
+	s, pooled := pool.Get().(*stepper)
+	if !pooled {
+		if s, err = newStepper(ctx, key); err != nil {
+			return result, err
+		}
+	}
+	if result, err = run(s, rows); err == nil {
+		pool.Put(s)
+	}
+	return result, err
+}
+
+func newStepper(ctx context.Context, key modelKey) (*stepper, error) {
+	r, err := readers.Get(ctx, key.guide)
+	if err != nil {
+		return nil, err
+	}
+	var spec model.Spec
+	if err := json.Unmarshal([]byte(key.spec), &spec); err != nil {
+		return nil, err
+	}
+	m, err := model.New(spec, r.encoding)
+	return &stepper{Model: m, encoding: r.encoding}, err
+}
+
+func (s *stepper) load(keys *ps.Keys) {
+	keys.Reset(s.batch.Keys)
+	s.Load(&s.batch, keys.Index(), keys.Len())
+}
+
+// train takes one round trip for each batch, which carries the push of the batch before it and its own pull.
+func (s *stepper) train(ctx context.Context, a stepArgs, rows *feature.Rows) (total stepResult, err error) {
+	s.shuffle(rows.Len(), a.Shuffle)
+	s.ops = s.ops[:0]
+	keys, next := &s.keys[0], &s.keys[1]
+	for b := a.First; b < a.End; b++ {
+		lo, hi := b*rows.Len()/a.Batches, (b+1)*rows.Len()/a.Batches
+		if lo == hi {
+			continue
+		}
+		s.batch.Take(rows, s.order[lo:hi])
+		s.load(keys)
+		s.ops = a.Variables.pull(s.ops, keys, s.Parameters)
+		if err := ps.Do(ctx, s.ops...); err != nil {
+			return total, err
+		}
+		loss, weight := s.Gradient(a.Objective)
+		if !(loss <= weight*absurdLoss(s.encoding.Task)) {
+			return total, diverged("a batch's mean loss is %.3g", loss/weight)
+		}
+		total.Loss, total.Weight = total.Loss+loss, total.Weight+weight
+		// The count and the gradient are one push. That refuses a gradient which is not finite.
+		s.ops = append(a.Variables.push(s.ops[:0], keys, s.Parameters), a.Examples.AddOp(int64(hi-lo)))
+		keys, next = next, keys
+	}
+	if len(s.ops) == 0 {
+		return total, nil
+	}
+	return total, ps.Do(ctx, s.ops...)
+}
+
+// absurdLoss is the loss of scores that are off by a million. Adagrad's steps are
+// bounded, so a hopeless model may well stay finite.
+func absurdLoss(task feature.Task) float64 {
+	if task == feature.Regression {
+		return 1e12
+	}
+	return 1e6
+}
+
+func (s *stepper) shuffle(n int, seed uint64) {
+	s.order = words.Resize(s.order, n)
+	var random rand.PCG
+	random.Seed(seed, uint64(n))
+	for i := range s.order {
+		j := random.Uint64() >> 32 * uint64(i+1) >> 32
+		s.order[i] = s.order[j]
+		s.order[j] = int32(i)
+	}
+}
+
+func (s *stepper) score(ctx context.Context, from variables, rows *feature.Rows) (tally metric.Tally, err error) {
+	for lo := 0; lo < rows.Len(); lo += scoringRows {
+		s.batch.TakeRange(rows, lo, min(lo+scoringRows, rows.Len()))
+		s.load(&s.keys[0])
+		if s.ops = from.lookup(s.ops[:0], &s.keys[0], s.Parameters, lo == 0); len(s.ops) > 0 {
+			if err := ps.Do(ctx, s.ops...); err != nil {
+				return tally, err
+			}
+		}
+		scores := s.Scores()
+		if !kernel.AllFinite(scores) {
+			return tally, diverged("a score is not finite")
+		}
+		for i := range s.batch.Len() {
+			count(&tally, s.encoding, &s.batch, scores, i)
+		}
+	}
+	return tally, nil
+}

@@ -1,0 +1,111 @@
+package train
+
+import (
+	"context"
+	"errors"
+
+	"google.golang.org/grpc/codes"
+
+	"github.com/muster/muster/coordinator"
+	"github.com/muster/muster/ps"
+	"github.com/muster/muster/train/nn"
+)
+
+// variable is a parameter's place on the servers. One of the two is set.
+type variable struct {
+	Table *ps.Table `cbor:",omitempty"`
+	Dense *ps.Dense `cbor:",omitempty"`
+}
+
+// variables follow the order of a network's parameters.
+type variables []variable
+
+// declare creates the variables, or finds them after a restart.
+func declare(ctx context.Context, c *coordinator.Coordinator, parameters []*nn.Parameter, m Model, optimizer func(*nn.Parameter) ps.Optimizer) (variables, error) {
+	// Tables have the same keys, so each gets a part of the budget by the rough size of its row.
+	rowBytes := func(p *nn.Parameter) float64 { return float64(8*p.Size() + 40) }
+	var allRowBytes float64
+	for _, p := range parameters {
+		if p.Table {
+			allRowBytes += rowBytes(p)
+		}
+	}
+	all := make(variables, len(parameters))
+	for i, p := range parameters {
+		start := ps.Constant(0)
+		if p.Start != 0 {
+			start = ps.Uniform(p.Start)
+		}
+		if !p.Table {
+			dense, err := c.Dense(ctx, p.Name, p.Size(), optimizer(p), start)
+			if err != nil {
+				return nil, refusedSetting(err)
+			}
+			all[i].Dense = &dense
+			continue
+		}
+		budget := max(int64(float64(m.MemoryBudget)*rowBytes(p)/allRowBytes), min(m.MemoryBudget, 1))
+		table, err := c.Table(ctx, p.Name, p.Size(), optimizer(p), start,
+			ps.AdmitAfter(m.AdmitAfter), ps.EvictAfter(m.EvictAfter), ps.MemoryBudget(budget))
+		if err != nil {
+			return nil, refusedSetting(err)
+		}
+		all[i].Table = &table
+	}
+	return all, nil
+}
+
+// refusedSetting blames the job's settings for a variable that the servers cannot hold.
+func refusedSetting(err error) error {
+	if e, ok := errors.AsType[*coordinator.Error](err); ok && e.Code == codes.InvalidArgument && e.Reason == "" {
+		return badConfig("model: %s", e.Message)
+	}
+	return err
+}
+
+// saved returns the twins that hold the best weights.
+func (all variables) saved() variables {
+	twins := make(variables, len(all))
+	for i, v := range all {
+		if v.Table != nil {
+			twins[i].Table = new(v.Table.Saved())
+		} else {
+			twins[i].Dense = new(v.Dense.Saved())
+		}
+	}
+	return twins
+}
+
+func (all variables) pull(ops []ps.Op, keys *ps.Keys, parameters []*nn.Parameter) []ps.Op {
+	for i, v := range all {
+		if v.Table != nil {
+			ops = append(ops, v.Table.PullOp(keys, parameters[i].Value))
+		} else {
+			ops = append(ops, v.Dense.PullOp(parameters[i].Value))
+		}
+	}
+	return ops
+}
+
+// lookup reads for scoring, in which dense variables stay as they are from batch to batch.
+func (all variables) lookup(ops []ps.Op, keys *ps.Keys, parameters []*nn.Parameter, first bool) []ps.Op {
+	for i, v := range all {
+		if v.Table != nil {
+			ops = append(ops, v.Table.LookupOp(keys, parameters[i].Value))
+		} else if first {
+			ops = append(ops, v.Dense.PullOp(parameters[i].Value))
+		}
+	}
+	return ops
+}
+
+func (all variables) push(ops []ps.Op, keys *ps.Keys, parameters []*nn.Parameter) []ps.Op {
+	for i, v := range all {
+		if v.Table != nil {
+			ops = append(ops, v.Table.PushOp(keys, parameters[i].Grad))
+		} else {
+			ops = append(ops, v.Dense.PushOp(parameters[i].Grad))
+		}
+	}
+	return ops
+}

@@ -1,0 +1,115 @@
+package train
+
+import (
+	"context"
+	"fmt"
+	"hash/crc32"
+	"strings"
+
+	"github.com/muster/muster/closure"
+	"github.com/muster/muster/coordinator"
+	"github.com/muster/muster/internal/words"
+	"github.com/muster/muster/train/internal/feature"
+	"github.com/muster/muster/train/internal/model"
+	"github.com/muster/muster/train/internal/saved"
+	"github.com/muster/muster/worker"
+)
+
+// origin is the earlier model that a job goes on from.
+type origin struct {
+	originKey
+	Spec model.Spec
+	// Rows counts those of each parameter that is a table.
+	Rows []int
+}
+
+type originKey struct {
+	Dir string
+	// Checksum covers the weights, so that one job never mixes two models.
+	Checksum uint32
+}
+
+func (o *origin) dir() string {
+	if o == nil {
+		return ""
+	}
+	return o.Dir
+}
+
+func checksum(m *saved.Model) (sum uint32) {
+	table := crc32.MakeTable(crc32.Castagnoli)
+	for _, w := range m.Weights {
+		sum = crc32.Update(crc32.Update(sum, table, words.Bytes(w.Keys)), table, words.Bytes(w.Values))
+	}
+	return sum
+}
+
+func readOrigin(dir string, options DataOptions) (*origin, *feature.Encoding, error) {
+	m, err := saved.Open(dir)
+	if err != nil {
+		return nil, nil, badModel(fmt.Errorf("train.init_from: %w", err))
+	}
+	defer m.Close()
+	if task := m.Encoding.Task; options.Task != "" && options.Task != task {
+		return nil, nil, badConfig("data.task: the model in %s is for the task %s, not %s", dir, task, options.Task)
+	}
+	if label := options.Label; strings.Trim(label, "0123456789") != "" && !m.Encoding.Unnamed && !strings.EqualFold(label, m.Encoding.Label()) {
+		return nil, nil, badConfig("data.label: the model in %s predicts %q, not %q", dir, m.Encoding.Label(), label)
+	}
+	o := &origin{originKey: originKey{absolutePath(dir), checksum(m)}, Spec: m.Network}
+	for _, w := range m.Weights {
+		o.Rows = append(o.Rows, len(w.Keys))
+	}
+	return o, m.Encoding, nil
+}
+
+var origins = worker.NewResource(func(_ context.Context, key originKey) (*saved.Model, error) {
+	m, err := saved.Open(key.Dir)
+	if err != nil {
+		return nil, badModel(fmt.Errorf("train.init_from: %w", err))
+	}
+	if checksum(m) != key.Checksum {
+		defer m.Close()
+		return nil, incompatible("the model in %s has changed since that job began", key.Dir)
+	}
+	return m, nil
+})
+
+// warmArgs asks for a dense variable, or a table's rows from First up to End.
+type warmArgs struct {
+	From       originKey
+	Parameter  int
+	To         variable
+	First, End int
+}
+
+var warmPiece = closure.Register("train/warm", func(ctx context.Context, a warmArgs) (struct{}, error) {
+	m, err := origins.Get(ctx, a.From)
+	if err != nil {
+		return struct{}{}, err
+	}
+	w := m.Weights[a.Parameter]
+	if a.To.Table == nil {
+		return struct{}{}, a.To.Dense.Set(ctx, w.Values)
+	}
+	width := a.To.Table.Width()
+	return struct{}{}, a.To.Table.Set(ctx, w.Keys[a.First:a.End], w.Values[a.First*width:a.End*width])
+})
+
+// load has the workers copy the model to the servers.
+func (o *origin) load(ctx context.Context, c *coordinator.Coordinator, into variables) error {
+	const pieceFloats = 1 << 20
+	var pieces []warmArgs
+	for i, v := range into {
+		if v.Table == nil {
+			pieces = append(pieces, warmArgs{From: o.originKey, Parameter: i, To: v})
+			continue
+		}
+		step := pieceFloats / (v.Table.Width() + 2)
+		for first := 0; first < o.Rows[i]; first += step {
+			pieces = append(pieces, warmArgs{o.originKey, i, v, first, min(first+step, o.Rows[i])})
+		}
+	}
+	return coordinator.RunPass(ctx, c, coordinator.Pass{Name: "train/warm", Pieces: len(pieces)}, warmPiece,
+		func(i int) warmArgs { return pieces[i] }, nil)
+}
