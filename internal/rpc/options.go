@@ -33,7 +33,6 @@ func NewServer(lostAfter time.Duration) *grpc.Server {
 		grpc.StaticConnWindowSize(window),
 		grpc.WriteBufferSize(buffer),
 		grpc.ReadBufferSize(buffer),
-		grpc.SharedWriteBuffer(true),
 		grpc.WaitForHandlers(true),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 2 * lostAfter, Timeout: 2 * lostAfter}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Second, PermitWithoutStream: true}),

@@ -119,7 +119,7 @@ func TestWhateverHappensEveryClosureSettlesOnce(t *testing.T) {
 		}
 		rt.Repeat(map[string]func(*rapid.T){
 			"submit": func(rt *rapid.T) {
-				if r.TakeError(r.queue); !r.queue.Failed() {
+				if _ = r.TakeError(r.queue); !r.queue.Failed() {
 					profile := rapid.SampledFrom([]string{"", "2", "cached", "broken"}).Draw(rt, "profile")
 					outcomes = append(outcomes, r.submit(3, Task{Profile: profile, Locality: "3", Speculative: rapid.Bool().Draw(rt, "speculative")})...)
 				}

@@ -97,8 +97,8 @@ func (w *world) storeOf(p *process) storage.Store {
 		p.sleep(w.delay())
 		fault := w.storageFault
 		w.storageFault = storagetest.None
-		if fault != storagetest.None || op.Method != "Open" && op.Method != "List" {
-			w.tell(p, "%s %s (fault: %v)", op.Method, op.Name, fault)
+		if fault != storagetest.None || op.Kind != "Open" && op.Kind != "List" {
+			w.tell(p, "%s %s (fault: %v)", op.Kind, op.Name, fault)
 		}
 		return fault
 	}}

@@ -4,8 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"go.uber.org/zap"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/muster/muster/internal/pb"
 )
@@ -30,11 +33,14 @@ func (s *Steward) Checkpoint(ctx context.Context, vouched bool) (name string, er
 			s.prune(ctx)
 			return err
 		}
-		// After an error the manifest may still be there, so its files must stay.
 		if err := s.Folder.Commit(ctx, name, manifest); err != nil {
+			if _, missing := s.Folder.Manifest(ctx, name); status.Code(missing) != codes.DataLoss {
+				s.doubtful = append(s.doubtful[max(len(s.doubtful)-1, 0):], name)
+			}
+			s.prune(ctx)
 			return err
 		}
-		s.cleanEra = era
+		s.cleanEra, s.doubtful = era, nil
 		s.checkpoints = append(s.checkpoints, name)
 		s.checkpoints = s.checkpoints[max(len(s.checkpoints)-max(s.Keep, 1), 0):]
 		s.prune(ctx)
@@ -78,7 +84,7 @@ func pushedSince(replies []*pb.ControlReply, era uint64) bool {
 }
 
 func (s *Steward) prune(ctx context.Context) {
-	if err := s.Folder.Prune(ctx, s.checkpoints); err != nil {
+	if err := s.Folder.Prune(ctx, slices.Concat(s.checkpoints, s.doubtful)); err != nil {
 		s.Log.Warn("old checkpoints could not be removed", zap.Error(err))
 	}
 }

@@ -219,7 +219,7 @@ func TestPruningNeverRemovesTheLastGoodCheckpoint(t *testing.T) {
 	for _, keep := range []int{0, 1} {
 		full := false
 		store := storagetest.Faulty{Store: storage.Open(t.TempDir()), Plan: func(op storagetest.Op) storagetest.Fault {
-			if full && strings.HasSuffix(op.Name, "server-1") && op.Method == "Put" {
+			if full && strings.HasSuffix(op.Name, "server-1") && op.Kind == "Put" {
 				return storagetest.Interrupt
 			}
 			return storagetest.None
@@ -239,4 +239,43 @@ func TestPruningNeverRemovesTheLastGoodCheckpoint(t *testing.T) {
 		}
 		startAnew(t, store, 2).wantTrained(3)
 	}
+}
+
+// A successor may have adopted it by the time that a slow pruner gets there.
+func TestACheckpointThatMayHaveCommittedStaysUntilAnotherHas(t *testing.T) {
+	for fault, want := range map[storagetest.Fault]int{storagetest.Unconfirm: 3, storagetest.Refuse: 0} {
+		failing := "manifest"
+		store := storagetest.Faulty{Store: &storagetest.Memory{}, Plan: func(op storagetest.Op) storagetest.Fault {
+			if op.Kind == "Put" && strings.HasSuffix(op.Name, failing) {
+				return fault
+			}
+			return storagetest.None
+		}}
+		r := startAnew(t, store, 2)
+		for _, failing = range []string{"manifest", "server-1"} {
+			_, err := r.Checkpoint(t.Context(), false)
+			if _, files := committed(t, store); err == nil || files != want {
+				t.Errorf("%v of %s: %d files, %v", fault, failing, files, err)
+			}
+		}
+		failing = "nothing"
+		name := r.checkpoint()
+		if got, _ := committed(t, store); !slices.Equal(got, []string{name}) {
+			t.Errorf("%v: kept %v", fault, got)
+		}
+	}
+}
+
+// Kept values have no other copy, and a program relies on them to refuse other data.
+func TestADamagedRecordIsNamedAndNotGuessedAt(t *testing.T) {
+	store := &storagetest.Memory{}
+	twoCheckpoints(t, store)
+	for _, name := range []string{"records/job", "records/adoption-00000001", "records/state-00000001"} {
+		edit(t, store, name, flip)
+		if _, err := recoverJob(t, store, shardtest.NewCluster(1, store)); !fault.HasReason(err, fault.CheckpointsDamaged) || !strings.Contains(err.Error(), name) {
+			t.Errorf("%s: %v", name, err)
+		}
+		edit(t, store, name, flip)
+	}
+	startAnew(t, store, 1).wantTrained(2)
 }

@@ -57,6 +57,8 @@ type Steward struct {
 	serial      uint64
 	catalog     *pb.Catalog
 	checkpoints []string
+	// doubtful is the last two whose manifests may be there despite an error. A successor would adopt them.
+	doubtful []string
 	// cleanEra is the latest era whose closures the newest checkpoint accounts for.
 	cleanEra uint64
 	// halfDone is why the servers may disagree with each other. No procedure follows it.

@@ -35,8 +35,8 @@ func (f Fault) String() string {
 
 // Op describes an operation that is about to run.
 type Op struct {
-	Method string // As in storage.Store.
-	Name   string
+	Kind string // The name of storage.Store's method.
+	Name string
 }
 
 // Faulty is a storage.Store that asks Plan about each operation. Plan may block, to freeze the caller.
