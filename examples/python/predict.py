@@ -1,0 +1,171 @@
+"""Score a file with a Muster model, using only numpy and safetensors.
+
+    python predict.py MODEL_DIR FILE > predictions.csv
+
+It follows docs/model-format.md. FILE is libsvm or libffm if the model was trained on
+that, and otherwise a plain CSV: UTF-8, commas, a header, decimal points and ISO dates.
+"""
+
+import csv
+import json
+import math
+import re
+import sys
+import unicodedata
+from datetime import UTC, datetime
+
+import numpy as np
+from safetensors.numpy import load_file
+
+MASK = 2**64 - 1
+MISSING = {"", "?", "na", "n/a", "nan", "null", "none", "#n/a", "<na>", "\\n"}
+BLANKS = "".join(map(chr, range(33)))
+
+
+def mix(x):
+    x = (x ^ x >> 30) * 0xBF58476D1CE4E5B9 & MASK
+    x = (x ^ x >> 27) * 0x94D049BB133111EB & MASK
+    return x ^ x >> 31
+
+
+def hash64(seed, text):
+    data = text.encode()
+    h = (seed + len(data) * 0x9E3779B97F4A7C15) & MASK
+    for i in range(0, max(len(data), 1), 8):
+        h = mix(h ^ int.from_bytes(data[i : i + 8], "little"))
+    return h
+
+
+def slog(scale, x):
+    return math.copysign(math.log1p(abs(x)), x) if scale.get("log") else x
+
+
+def standardise(scale, x):
+    return min(max((slog(scale, x) - scale.get("mean", 0)) / scale["deviation"], -5), 5)
+
+
+def items(cell):
+    return [item.strip(BLANKS) for item in re.split("[|\x1f]", cell)]
+
+
+def category(text, numbers=False):
+    if numbers and re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", text):
+        if not re.fullmatch(r"-?\d+", text) and abs(float(text)) < 1e15:
+            return np.format_float_positional(float(text), trim="-")
+    return text.lower() if text.lower() in ("true", "false") else text
+
+
+def encode_cell(field, cell):
+    """Return the texts that are hashed, and the dense feature."""
+    kind = field["kind"]
+    if cell == "" or cell in field.get("missing", []):
+        return [""], 0
+    if kind == "categorical":
+        return [category(cell, field.get("numbers"))], 0
+    if kind == "list":
+        return [category(item) for item in items(cell) if item] or [""], 0
+    if kind == "numeric":
+        x = float(cell.replace(field.get("unit", ""), "", 1))
+    else:
+        time = datetime.fromisoformat(cell)
+        time = time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+        if kind != "time":
+            return [str(time.weekday() if kind == "weekday" else time.hour)], 0
+        x = math.floor(time.timestamp())
+    bucket = "common" if x == field.get("common") else np.searchsorted(field.get("edges", []), x, side="right")
+    return [str(bucket)], standardise(field, x)
+
+
+def read_csv(encoding, file):
+    """Yield each row's entries, as (field, text, value), and its dense features."""
+
+    def clean(cell):
+        cell = unicodedata.normalize("NFC", re.sub("[\xa0\u202f\ufeff]", " ", cell)).strip(BLANKS)
+        return "" if cell.lower() in MISSING or cell in encoding.get("missing", []) else cell
+
+    names = [column["name"] for column in encoding["columns"]]
+    for row in csv.DictReader(file, names if encoding.get("unnamed") else None):
+        entries, dense = [], []
+        for i, field in enumerate(encoding["fields"] or []):
+            texts, x = encode_cell(field, clean(row[names[field["column"]]]))
+            entries += [(i, text, len(texts) ** -0.5) for text in texts]
+            dense += [x] * (field["kind"] in ("numeric", "time"))
+        for vector in encoding.get("vectors", []):
+            cell = clean(row[names[vector["column"]]])
+            dense += [standardise(vector, float(x)) if clean(x) else 0 for x in items(cell)] if cell else [0] * vector["width"]
+        yield entries, dense
+
+
+def read_sparse(encoding, file):
+    fields = {field["column"]: i for i, field in enumerate(encoding["fields"])}
+    for line in filter(str.strip, file):
+        entries = []
+        for *group, index, value in (word.split(":") for word in line.split() if ":" in word):
+            if (i := fields.get(int(group[0]) if group else 0)) is not None:
+                entries.append((i, index, min(max(slog(encoding["fields"][i], float(value)), -1000), 1000)))
+        yield entries, []
+
+
+class Model:
+    def __init__(self, folder):
+        with open(f"{folder}/model.json", encoding="utf-8") as file:
+            description = json.load(file)
+        if description["version"] != 1 or description["encoding"]["version"] != 1:
+            sys.exit("this script reads version 1 of the format")
+        self.network, self.encoding = description["network"], description["encoding"]
+        if self.network["type"] not in ("linear", "fm", "mf", "mlp", "deepfm"):
+            sys.exit("this script knows only the built-in models")
+        self.weights = load_file(f"{folder}/model.safetensors")
+        self.seeds = [hash64(0, field["name"]) for field in self.encoding["fields"] or []]
+        self.places = {
+            name.removesuffix("/keys"): {key: i for i, key in enumerate(keys.tolist())}
+            for name, keys in self.weights.items()
+            if name.endswith("/keys")
+        }
+
+    def rows(self, table, entries):
+        """Return each entry's row times its value. An absent row is zeros."""
+        rows = self.weights[f"{table}/rows"]
+        out = np.zeros((len(entries), rows.shape[1]))
+        for e, (field, text, value) in enumerate(entries):
+            if (place := self.places[table].get(hash64(self.seeds[field], text))) is not None:
+                out[e] = rows[place] * value * self.network["value_scale"]
+        return out
+
+    def layers(self, name, x, i=0):
+        x = x @ self.weights[f"{name}.{i}.weight"] + self.weights[f"{name}.{i}.bias"]
+        return self.layers(name, np.maximum(x, 0), i + 1) if f"{name}.{i + 1}.weight" in self.weights else x
+
+    def scores(self, entries, dense):
+        w, dense, fields = self.weights, np.array(dense, float), np.array([e[0] for e in entries], int)
+        scores = w["bias"].astype(float) if "bias" in w else 0
+        if "numeric" in w:
+            scores += dense @ w["numeric"]
+        if "linear" in self.places:
+            scores += self.rows("linear", entries).sum(0)
+        embedded = self.rows("embedding", entries) if "embedding" in self.places else None
+        if "pair_fields" in self.network:
+            paired = embedded[np.isin(fields, self.network["pair_fields"])]
+            pairs = (paired.sum(0) ** 2 - (paired**2).sum(0)) / 2
+            scores += self.layers("pairs", pairs) if "pairs.0.weight" in w else pairs.sum()
+        if "deep.0.weight" in w:
+            sums = [embedded[fields == i].sum(0) for i in range(len(self.seeds))]
+            scores += self.layers("deep", np.concatenate([*sums, dense]))
+        return scores
+
+    def predict(self, entries, dense):
+        """Return the estimate, the probability of the positive class, or that of each class."""
+        scores, encoding = self.scores(entries, dense), self.encoding
+        if encoding["task"] == "regression":
+            return encoding.get("target_mean", 0) + encoding.get("target_deviation", 1) * scores
+        if encoding["task"] == "binary":
+            return np.exp(-np.logaddexp(0, -scores))
+        return np.exp(scores - np.logaddexp.reduce(scores))
+
+
+if __name__ == "__main__":
+    model = Model(sys.argv[1])
+    sparse = any(field["kind"] == "sparse" for field in model.encoding["fields"] or [])
+    with open(sys.argv[2], encoding="utf-8-sig", newline="") as file:
+        for row in (read_sparse if sparse else read_csv)(model.encoding, file):
+            print(*model.predict(*row), sep=",")

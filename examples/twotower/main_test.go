@@ -1,0 +1,32 @@
+package main
+
+import (
+	"testing"
+
+	"github.com/muster/muster/job"
+)
+
+func TestRetrievesEachUsersGenre(t *testing.T) {
+	config := job.Defaults()
+	config.Out, config.Cluster.Workers = t.TempDir(), 2
+	if err := job.InProcess(t.Context(), config, program(config.Out)); err != nil {
+		t.Fatal(err)
+	}
+	const asked, count = 50, 10
+	hits := 0
+	for user := range asked {
+		best, err := recommend(config.Out, user, count)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, film := range best {
+			if film%genres == user%genres {
+				hits++
+			}
+		}
+	}
+	// Chance would hit one in eight.
+	if hits < asked*count*9/10 {
+		t.Errorf("%d of %d recommendations are of the user's genre", hits, asked*count)
+	}
+}

@@ -1,0 +1,89 @@
+package saved
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/muster/muster/train/internal/feature"
+	"github.com/muster/muster/train/internal/model"
+)
+
+// writeLinear writes a table of keys from 0 in pages of one row. It calls between after each, and stops at its error.
+func writeLinear(t *testing.T, dir string, rows int, between func() error) error {
+	d := Description{Network: model.Spec{Type: model.Linear, ValueScale: 1}, Encoding: &feature.Encoding{
+		Version: feature.Version, Task: feature.Regression,
+		Columns: []feature.Column{{Role: feature.RoleLabel}}, Fields: []feature.Field{{Kind: feature.Sparse}},
+	}}
+	m, err := model.New(d.Network, d.Encoding)
+	if err != nil {
+		t.Fatal(err)
+	}
+	type page = func([]uint64, []float32) error
+	return Write(dir, d, []Source{
+		{Parameter: m.Parameters[0], Read: func(p page) error { return p(nil, []float32{1}) }},
+		{Parameter: m.Parameters[1], Rows: rows, Read: func(p page) error {
+			for key := range uint64(rows) {
+				if err := errors.Join(p([]uint64{key}, []float32{float32(key + 1)}), between()); err != nil {
+					return err
+				}
+			}
+			return nil
+		}},
+	})
+}
+
+func TestAModelAppearsWholeOrNotAtAll(t *testing.T) {
+	job := t.TempDir()
+	dir := filepath.Join(job, Folder)
+	wantRows := func(want int) func() error {
+		return func() error {
+			got := -1
+			if m, err := Open(job); err == nil {
+				got = len(m.Weights[1].Keys)
+				m.Close()
+			}
+			if got != want {
+				t.Errorf("a reader sees %d rows, not %d", got, want)
+			}
+			return nil
+		}
+	}
+	if err := errors.Join(writeLinear(t, dir, 2, wantRows(-1)), writeLinear(t, dir, 3, wantRows(2))); err != nil {
+		t.Fatal(err)
+	}
+	lost := errors.New("lost")
+	if err := writeLinear(t, dir, 4, func() error { return lost }); !errors.Is(err, lost) {
+		t.Fatal(err)
+	}
+	if err := errors.Join(wantRows(3)(), os.Mkdir(filepath.Join(job, ".model.draft-killed"), 0o777)); err != nil {
+		t.Fatal(err)
+	}
+	if err := errors.Join(writeLinear(t, dir, 0, nil), wantRows(0)()); err != nil {
+		t.Fatal(err)
+	}
+	if entries, _ := os.ReadDir(job); len(entries) != 1 {
+		t.Errorf("drafts are left: %v", entries)
+	}
+}
+
+func TestAnIndexFindsEveryRowAndZerosForTheRest(t *testing.T) {
+	for _, rows := range []int{0, 1, 64, 1000} {
+		var table Weights
+		keys, want := []uint64{1 << 63}, []float32{0, 0}
+		for key := range uint64(rows) {
+			table.Keys, table.Values = append(table.Keys, key), append(table.Values, float32(key), 1)
+		}
+		keys, want = append(keys, table.Keys...), append(want, table.Values...)
+		index, err := NewIndex(table)
+		if err != nil {
+			t.Fatal(err)
+		}
+		got := slices.Repeat([]float32{9}, len(want))
+		if index.Lookup(got, keys, 2); !slices.Equal(got, want) {
+			t.Errorf("%d rows: got %v", rows, got)
+		}
+	}
+}

@@ -1,0 +1,141 @@
+package train_test
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/muster/muster/train"
+)
+
+var (
+	builtIn = []string{"linear", "fm", "mf", "mlp", "deepfm"}
+	tasks   = []string{"binary", "multiclass", "regression"}
+)
+
+func TestEveryModelLearnsEveryTaskFrom200Rows(t *testing.T) {
+	for _, task := range tasks {
+		data, test := table(t, task, 200, 1), table(t, task, 1000, 2)
+		for _, kind := range builtIn {
+			t.Run(task+"/"+kind, func(t *testing.T) {
+				t.Parallel()
+				r := newTrial(t, data)
+				r.Config.Data.Test, r.Config.Model.Type, r.Config.Train.Mode = []string{test}, kind, "sync"
+				r.Config.Train.Round, r.Config.Train.MaxEpochs = 1, 20
+				got := r.run(t).Test
+				// Guessing gives an accuracy of 0.5 or less, and an RMSE of 1600.
+				if task == "regression" && got["rmse"] > 800 || task != "regression" && got["accuracy"] < 0.65 {
+					t.Errorf("test metrics: %v", got)
+				}
+				alone := must(r.predictor(t).Evaluate(t.Context(), train.Input{Paths: []string{test}}, ""))(t)
+				for name, value := range got {
+					if math.Abs(alone.Metrics[name]-value) > 1e-5*value {
+						t.Errorf("the saved model has %v, and the cluster had %v", alone.Metrics, got)
+					}
+				}
+			})
+		}
+	}
+}
+
+func TestDefaultsSuitSmallRealValuedSparseData(t *testing.T) {
+	r := newTrial(t, documents(t, 200, 1))
+	r.Config.Data.Test = []string{documents(t, 500, 2)}
+	if got := r.run(t).Test; got["auc"] < 0.85 || got["log_loss"] > 0.55 {
+		t.Errorf("test metrics: %v", got)
+	}
+}
+
+func TestMoreAsyncWorkersReachTheSameQuality(t *testing.T) {
+	data, test := table(t, "binary", 16_000, 1), table(t, "binary", 2000, 2)
+	var aucs []float64
+	for _, workers := range []int{1, 2, 4, 8} {
+		r := newTrial(t, data)
+		r.cluster.Cluster.Workers, r.Config.Data.Test, r.Config.Train.Epochs = workers, []string{test}, 4
+		aucs = append(aucs, r.run(t).Test["auc"])
+	}
+	// A model that misses the pair of categories stays below 0.975.
+	if slices.Min(aucs) < 0.98 || slices.Max(aucs)-slices.Min(aucs) > 0.005 {
+		t.Errorf("AUC with 1, 2, 4 and 8 workers: %v", aucs)
+	}
+}
+
+func TestEveryOptimizerAndScheduleLearns(t *testing.T) {
+	data := table(t, "binary", 3000, 1)
+	for optimizer, schedule := range map[string]string{"adagrad": "linear", "adam": "cosine", "ftrl": "constant", "momentum": "linear", "sgd": "plateau"} {
+		r := newTrial(t, data)
+		r.Config.Data.Test = []string{data}
+		r.Config.Train.Optimizer, r.Config.Train.Schedule, r.Config.Train.Epochs = optimizer, schedule, 3
+		if got := r.run(t).Test; got["auc"] < 0.9 {
+			t.Errorf("%s: %v", optimizer, got)
+		}
+	}
+}
+
+func TestEarlyStoppingKeepsTheBestWeights(t *testing.T) {
+	// With these labels turned round, every epoch after the first is worse.
+	data := table(t, "binary", 500, 1)
+	opposite := write(t, "opposite.csv", "shop,item,price,y\ns0,i1,-1.5,true\ns3,i2,1.5,false\ns0,i3,-0.5,true\n")
+	r := newTrial(t, data)
+	r.Config.Data.Validation, r.Config.Model.Type, r.Config.Train.Patience = []string{opposite}, "linear", 3
+	result := r.run(t)
+	if result.Epochs != 4 || result.BestEpoch != 1 || result.Examples != 4*500 {
+		t.Errorf("result: %+v", result)
+	}
+	first, last := r.epochs[0].HeldOut["log_loss"], r.epochs[3].HeldOut["log_loss"]
+	got := must(r.predictor(t).Evaluate(t.Context(), train.Input{Paths: []string{opposite}}, ""))(t).Metrics["log_loss"]
+	if math.Abs(got-first) > 1e-6 || last < first+0.01 {
+		t.Errorf("the model has the loss %v, the first epoch had %v and the last %v", got, first, last)
+	}
+}
+
+func TestExampleWeightsCountInAnyUnit(t *testing.T) {
+	for _, unit := range []float64{1e-6, 1e6} {
+		data := write(t, "rows.csv", "shop,w,y\n"+strings.Repeat(fmt.Sprintf("a,%g,1\na,%g,0\nb,%[2]g,1\nb,%[1]g,0\n", 4*unit, unit), 100))
+		r := newTrial(t, data)
+		r.Config.Data.Weight, r.Config.Data.Test, r.Config.Train.Epochs = "w", []string{data}, 20
+		accuracy := r.run(t).Test["accuracy"]
+		got := must(r.predictor(t).Predict([]string{"shop"}, [][]string{{"a"}}))(t)[0].Value
+		if math.Abs(got-0.8) > 0.05 || math.Abs(accuracy-0.8) > 1e-6 {
+			t.Errorf("unit %g: probability %v and accuracy %v, want 0.8 for both", unit, got, accuracy)
+		}
+	}
+}
+
+func TestPenaltiesShrinkWeights(t *testing.T) {
+	data := table(t, "binary", 1000, 1)
+	measure := func(change func(*train.Train)) (size float64, zeros int) {
+		r := newTrial(t, data)
+		r.Config.Model.Type, r.Config.Train.Epochs = "linear", 5
+		change(&r.Config.Train)
+		r.run(t)
+		for _, w := range r.linearRows(t) {
+			if size += math.Abs(float64(w)); w == 0 {
+				zeros++
+			}
+		}
+		return size, zeros
+	}
+	free, _ := measure(func(*train.Train) {})
+	l1, _ := measure(func(c *train.Train) { c.L1 = 0.2 })
+	l2, _ := measure(func(c *train.Train) { c.L2 = new(1.0) })
+	_, zeros := measure(func(c *train.Train) { c.Optimizer, c.L1 = "ftrl", 50 })
+	if l1 > free*0.6 || l2 > free*0.6 || zeros < 5 {
+		t.Errorf("size %v without a penalty, %v with L1 and %v with L2; FTRL left %d zeros", free, l1, l2, zeros)
+	}
+}
+
+func TestALiveRateTakesEffect(t *testing.T) {
+	data := table(t, "binary", 500, 1)
+	r, rate := newTrial(t, data), 0.05
+	r.Config.Data.Validation, r.Config.Train.Epochs = []string{data}, 3
+	r.LearningRate = func() float64 { return rate }
+	r.Observer.Epoch = func(e train.Epoch) { rate = []float64{1e-12, 0.05, 0}[e.Number-1] }
+	r.run(t)
+	loss := func(epoch int) float64 { return r.epochs[epoch].HeldOut["log_loss"] }
+	if math.Abs(loss(1)-loss(0)) > 1e-6 || loss(2) > loss(1)-0.01 {
+		t.Errorf("losses %v, %v and %v: only the second epoch should stand still", loss(0), loss(1), loss(2))
+	}
+}

@@ -1,0 +1,114 @@
+package train_test
+
+import (
+	"bytes"
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/muster/muster/train"
+)
+
+func trained(t *testing.T, task string) *trial {
+	r := newTrial(t, table(t, task, 1000, 1))
+	r.Config.Train.Epochs = 3
+	r.run(t)
+	return r
+}
+
+func TestRowsAndFilesScoreAlikeAndInOrder(t *testing.T) {
+	p := trained(t, "binary").predictor(t)
+	// No label, other columns in another order, and categories that are new.
+	columns, rows, text := []string{"PRICE", "item", "shop"}, [][]string{}, "PRICE,item,shop\n"
+	for i := range 1300 {
+		rows = append(rows, []string{fmt.Sprint(float64(i%9-4) / 2), fmt.Sprint("i", i%17), fmt.Sprint("s", i%5)})
+		text += strings.Join(rows[i], ",") + "\n"
+	}
+	written := predictions(t, p, write(t, "new.csv", text), "item")
+	if len(written) != len(rows)+1 || !slices.Equal(written[0], []string{"item", "probability"}) {
+		t.Fatalf("%d lines, the first of them %q", len(written), written[0])
+	}
+	var group sync.WaitGroup
+	for range 4 {
+		group.Go(func() {
+			all, err := p.Predict(columns, rows)
+			if err != nil || len(all) != len(rows) {
+				t.Error(len(all), err)
+			}
+			for i, got := range all {
+				want, _ := strconv.ParseFloat(written[i+1][1], 64)
+				if math.Abs(got.Value-want) > 1e-6 || written[i+1][0] != rows[i][1] || got.Class != fmt.Sprint(want > 0.5) {
+					t.Errorf("row %d: %+v and %q", i, got, written[i+1])
+					return
+				}
+			}
+		})
+	}
+	group.Wait()
+
+	var out bytes.Buffer
+	err := p.WriteCSV(t.Context(), &out, train.Input{Paths: []string{write(t, "short.csv", "shop,item\ns1,i1\n")}})
+	if err == nil || !strings.Contains(err.Error(), "price") || out.Len() > 0 {
+		t.Errorf("without a column: %v, and the output %q", err, &out)
+	}
+	p.Close()
+	if _, err := p.Predict(columns, rows); err == nil {
+		t.Error("a closed model scored rows")
+	}
+}
+
+func TestEchoedTextStaysText(t *testing.T) {
+	want := map[string]string{
+		"=1+1": "'=1+1", "+A1": "'+A1", "-2+3": "'-2+3", "@SUM(A1)": "'@SUM(A1)", "\u200b=1": "'\u200b=1", "＝1": "'＝1",
+		"-2.5": "-2.5", "a=b": "a=b", "a,\"b\"\n=c": "a,\"b\"\n=c",
+	}
+	text, cells := "note,shop,item,price\n", []string{}
+	for cell := range want {
+		text, cells = text+`"`+strings.ReplaceAll(cell, `"`, `""`)+"\",s1,i1,0.5\n", append(cells, cell)
+	}
+	rows := predictions(t, trained(t, "multiclass").predictor(t), write(t, "notes.csv", text), "note")
+	for i, cell := range cells {
+		if row := rows[i+1]; row[0] != want[cell] || row[1] != "'=middle" || len(row) != 5 {
+			t.Errorf("%q was written as %q", cell, row)
+		}
+	}
+}
+
+func TestSlicesAddUpToTheWhole(t *testing.T) {
+	in := train.Input{Paths: []string{table(t, "regression", 700, 2)}}
+	e := must(trained(t, "regression").predictor(t).Evaluate(t.Context(), in, "shop"))(t)
+	var rows, squares float64
+	for _, s := range e.Slices {
+		rows, squares = rows+float64(s.Rows), squares+float64(s.Rows)*s.Metrics["rmse"]*s.Metrics["rmse"]
+	}
+	if len(e.Slices) != 4 || rows != 700 || e.Slices[0].Rows < e.Slices[3].Rows || math.Abs(math.Sqrt(squares/rows)-e.Metrics["rmse"]) > 1e-6 {
+		t.Errorf("%+v", e)
+	}
+}
+
+func TestADamagedModelIsRefusedWithItsCause(t *testing.T) {
+	r := trained(t, "binary")
+	description, weights := string(must(os.ReadFile(filepath.Join(r.Out, "model", "model.json")))(t)), string(r.weightsFile(t))
+	for text, files := range map[string][2]string{
+		"format version 2": {strings.Replace(description, `"version": 1`, `"version": 2`, 1), weights},
+		"tensor embedding": {strings.Replace(description, `"dim": 8`, `"dim": 9`, 1), weights},
+		"not registered":   {strings.Replace(description, "deepfm", "other", 1), weights},
+		"model.json":       {description[:100], weights},
+		"cut short":        {description, weights[:len(weights)-1]},
+	} {
+		dir := filepath.Dir(write(t, "model.json", files[0]))
+		if err := os.WriteFile(filepath.Join(dir, "model.safetensors"), []byte(files[1]), 0o666); err != nil {
+			t.Fatal(err)
+		}
+		_, err := train.Load(dir)
+		wantFailure(t, err, "bad_model", text)
+	}
+	_, err := train.Load(t.TempDir())
+	wantFailure(t, err, "bad_model", "holds no model")
+}
