@@ -121,13 +121,13 @@ func TestDamagedEncodingIsRefused(t *testing.T) {
 }
 
 func TestBuckets(t *testing.T) {
-	numbers := make([]float64, 400)
+	numbers := make([]float64, 1000)
 	for i := range 100 {
 		numbers[i] = float64(1 + i)
 	}
 	var f Field
 	if f.fitNumbers(numbers, 4); f.Common == nil || *f.Common != 0 || !slices.Equal(f.Edges, []float64{26, 51, 76}) || !f.Log {
-		t.Errorf("300 zeros and 1 to 100: %+v", f)
+		t.Errorf("900 zeros and 1 to 100: %+v", f)
 	}
 	f = Field{}
 	if f.fitNumbers([]float64{5, 1, 3, 3, math.Inf(1)}, 4); f.Common != nil || !slices.Equal(f.Edges, []float64{3, 5}) || f.Scale != (Scale{Mean: 3, Deviation: math.Sqrt2}) {
