@@ -1,0 +1,55 @@
+package client
+
+import (
+	"math/rand/v2"
+	"testing"
+
+	"github.com/muster/muster/internal/mix"
+)
+
+func TestKeysAreDistinctAndGroupedByPartition(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	var keys Keys
+	for range 200 {
+		ids, distinct := make([]uint64, random.IntN(1<<random.IntN(13))), map[uint64]bool{}
+		for i := range ids {
+			ids[i] = random.Uint64() >> random.IntN(65)
+			distinct[ids[i]] = true
+		}
+		keys.Reset(ids)
+		if len(keys.IDs()) != len(distinct) {
+			t.Fatalf("%d ids for %d distinct ones", len(keys.IDs()), len(distinct))
+		}
+		for i, place := range keys.Index() {
+			if keys.IDs()[place] != ids[i] {
+				t.Fatalf("id %d is not at its place", i)
+			}
+		}
+		partitions, covered := 1<<random.IntN(bucketBits+1), 0
+		for partition := range partitions {
+			lo, hi := keys.span(partition, partitions)
+			for _, id := range keys.IDs()[lo:hi] {
+				if covered++; mix.Partition(mix.Key(id), partitions) != partition {
+					t.Fatalf("id %d is in partition %d of %d", id, partition, partitions)
+				}
+			}
+		}
+		if covered != len(distinct) {
+			t.Fatalf("the partitions cover %d of %d ids", covered, len(distinct))
+		}
+	}
+}
+
+func BenchmarkKeys(b *testing.B) {
+	zipf := rand.NewZipf(rand.New(rand.NewPCG(1, 2)), 1.1, 1, 1_000_000)
+	batches := make([][]uint64, 16)
+	for i := range batches {
+		for range 1024 * 26 {
+			batches[i] = append(batches[i], zipf.Uint64())
+		}
+	}
+	var keys Keys
+	for i := 0; b.Loop(); i++ {
+		keys.Reset(batches[i%len(batches)])
+	}
+}

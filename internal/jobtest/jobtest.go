@@ -1,0 +1,60 @@
+// Package jobtest helps tests that run a job in their own process.
+package jobtest
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/muster/muster/coordinator"
+	"github.com/muster/muster/job"
+)
+
+// patience only bounds a test that would otherwise hang.
+const patience = time.Minute
+
+// Config returns a small cluster in a folder of the test's own. Its nodes are not lost on a busy machine.
+func Config(t *testing.T, workers, servers int) job.Config {
+	config := job.Defaults()
+	config.Out = t.TempDir()
+	config.Cluster.Workers, config.Cluster.Servers, config.Cluster.Slots, config.Cluster.LostAfter = workers, servers, 1, 20*time.Second
+	return config
+}
+
+// Run runs a program once all its workers have joined. The program may end the test with t.Fatal.
+func Run(t *testing.T, config job.Config, program func(ctx context.Context, c *coordinator.Coordinator)) {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	err := job.InProcess(ctx, config, func(ctx context.Context, c *coordinator.Coordinator) error {
+		Eventually(t, "the workers have joined", func() bool { return c.Workers() == config.Cluster.Workers })
+		program(ctx, c)
+		return nil
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// Must returns a value whose error is not the point of the test.
+func Must[T any](value T, err error) T {
+	Check(err)
+	return value
+}
+
+// Check panics on an error, which the job reports with its stack.
+func Check(err error) {
+	if err != nil {
+		panic(err)
+	}
+}
+
+// Eventually waits for a condition.
+func Eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(patience); !holds(); time.Sleep(time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting until %s", what)
+		}
+	}
+}
