@@ -52,13 +52,13 @@ type event struct {
 func openLog(dir, name string) (file *os.File, size int64, err error) {
 	path := filepath.Join(dir, logFolder, name+".log")
 	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
-		return nil, 0, unwritable(err)
+		return nil, 0, fault.Unwritable(err)
 	}
 	if info, err := os.Stat(path); err == nil && (info.Size() < maxLogBytes || os.Rename(path, path+".old") != nil) {
 		size = info.Size()
 	}
 	if file, err = os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666); err != nil {
-		return nil, 0, unwritable(err)
+		return nil, 0, fault.Unwritable(err)
 	}
 	return file, size, nil
 }

@@ -95,7 +95,7 @@ func (l *leader) claim() (err error) {
 	job := &pb.Job{Id: rand.Uint64() | 1, Seed: c.Seed, Partitions: uint32(c.Cluster.partitions())}
 	if l.folder, err = folder.Claim(context.Background(), storage.Open(c.Out), job); err != nil {
 		if _, explained := errors.AsType[*fault.Error](err); !explained {
-			return unwritable(err)
+			return fault.Unwritable(err)
 		}
 		return err
 	}

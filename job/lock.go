@@ -24,7 +24,7 @@ const (
 func lockFolder(dir string, how int) (unlock func(), err error) {
 	file, err := os.OpenFile(filepath.Join(dir, lockFile), os.O_RDWR|os.O_CREATE, 0o666)
 	if err != nil {
-		return nil, unwritable(err)
+		return nil, fault.Unwritable(err)
 	}
 	// A reader of the status holds the lock for a moment. A file system with no locks is left to the generations.
 	if backoff.Retry(func() error {

@@ -7,7 +7,6 @@ import (
 
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
-	"google.golang.org/grpc/codes"
 
 	"github.com/muster/muster/internal/fault"
 )
@@ -57,7 +56,7 @@ func (p *process) makeFolder() (temporary bool, err error) {
 		p.config.Out, err = filepath.Abs(out)
 	}
 	if err != nil {
-		return false, unwritable(err)
+		return false, fault.Unwritable(err)
 	}
 	return temporary, nil
 }
@@ -67,9 +66,4 @@ func checkFolderName(out string) error {
 		return badConfig("--out: must be a folder of the file system, not %q", out)
 	}
 	return nil
-}
-
-func unwritable(err error) error {
-	return fault.Because(fault.OutputUnwritable, codes.FailedPrecondition,
-		"the job's folder cannot be written: %v; check --out, and the volume's space and permissions", err)
 }

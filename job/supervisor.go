@@ -63,7 +63,7 @@ func (p *process) supervise(stop context.Context, hurry <-chan struct{}) (err er
 	takeStopRequest(p.config.Out)
 	s := &supervisor{process: p, status: inheritedStatus(p.config.Out), events: make(chan event)}
 	if err := s.status.stamped().write(p.config.Out); err != nil {
-		return unwritable(err)
+		return fault.Unwritable(err)
 	}
 	var opened []*os.File
 	defer func() {

@@ -156,7 +156,7 @@ func (g *Group) Save(ctx context.Context) error {
 	if err := g.checkOpen(); err != nil {
 		return err
 	}
-	return g.hub.steward.Save(ctx, g.id)
+	return blameFolder(ctx, g.hub.steward.Save(ctx, g.id))
 }
 
 func (g *Group) key(name string, kept bool) steward.Key {
@@ -176,9 +176,13 @@ func (g *Group) Store(ctx context.Context, name string, kept bool, data []byte) 
 	if err := g.checkOpen(); err != nil && !kept {
 		return err
 	}
-	err := g.hub.steward.Store(ctx, g.key(name, kept), data)
-	if err != nil && ctx.Err() == nil {
-		return fault.Because(fault.OutputUnwritable, codes.FailedPrecondition, "the program's value %q cannot be stored: %v; check the volume's space and permissions", name, err)
+	return blameFolder(ctx, g.hub.steward.Store(ctx, g.key(name, kept), data))
+}
+
+// blameFolder gives a reason to an error that is neither a server's nor the context's, and so is the storage's.
+func blameFolder(ctx context.Context, err error) error {
+	if _, explained := errors.AsType[*fault.Error](err); explained || err == nil || ctx.Err() != nil {
+		return err
 	}
-	return err
+	return fault.Unwritable(err)
 }

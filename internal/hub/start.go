@@ -29,7 +29,7 @@ func (h *Hub) Start(ctx context.Context) (context.Context, *Group, error) {
 		Folder: h.config.Folder, Location: h.config.Location, Servers: h.cluster, Lock: semaphore.NewWeighted(1), Keep: h.config.Keep, Log: h.log,
 	})
 	if err != nil {
-		return nil, nil, err
+		return nil, nil, blameFolder(ctx, err)
 	}
 	layout.Owners = s.Owners
 	h.cluster.Assign(s.Owners)

@@ -38,9 +38,6 @@ func (s *server) answer(message []byte, request *frame.Request, out *replies) (e
 		if message, err = request.Parse(message); err != nil {
 			return status.Error(codes.InvalidArgument, err.Error())
 		}
-		if request.Wanted > rpc.MaxMessage-2*rpc.Chunk {
-			return status.Error(codes.ResourceExhausted, "a request asks for more than one message can hold")
-		}
 		refusal := s.shard.Load().Serve(request, out.reserve(request.Wanted))
 		if refusal == nil {
 			out.keep(frame.Reply{Call: request.Call, Bytes: uint32(request.Wanted)})

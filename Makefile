@@ -1,0 +1,39 @@
+# Only Go is needed, except by lint (golangci-lint) and by bench's peer and quality's data.
+
+GO ?= go
+GOLANGCI_LINT ?= golangci-lint
+TESTFLAGS ?=
+FAULTS ?= 500
+
+.PHONY: build test race lint cross generate bench chaos quality
+
+build: ## The four static binaries, in bin/
+	CGO_ENABLED=0 $(GO) build -trimpath -o bin/ ./cmd/muster ./cmd/coordinator ./cmd/worker ./cmd/ps
+
+test: ## Every test: units, the simulation, and real processes under real signals
+	$(GO) test $(TESTFLAGS) -timeout 15m ./...
+	$(GO) -C tools test $(TESTFLAGS) ./...
+
+race: ## The tests again, under the race detector
+	$(GO) test $(TESTFLAGS) -race -short -timeout 15m ./...
+
+lint:
+	$(GOLANGCI_LINT) run ./...
+	cd tools && $(GOLANGCI_LINT) run ./...
+
+cross: ## Type-check all code for each supported platform
+	$(GO) vet ./...
+	GOOS=linux GOARCH=arm64 $(GO) vet ./...
+	GOOS=darwin GOARCH=arm64 $(GO) vet ./...
+
+generate: ## Protos and kernels, from the tools pinned in tools/go.mod
+	$(GO) generate ./internal/pb ./internal/kernel
+
+bench: ## Each workload, back to back with TensorFlow where ../shared/peers has it
+	$(GO) run ./cmd/internal/compare
+
+chaos: ## Random kills and freezes of every role
+	$(GO) test ./integration -run Chaos -count 1 -v -timeout 2h -faults $(FAULTS)
+
+quality: ## Scores on the real data in ../shared/data
+	$(GO) run ./cmd/internal/quality
