@@ -1,6 +1,7 @@
 package train_test
 
 import (
+	"bytes"
 	"fmt"
 	"math"
 	"os"
@@ -173,6 +174,19 @@ func TestAWarmStartKeepsEveryRow(t *testing.T) {
 	}
 	if len(grown) != 2 || grown[0] != 4995 || grown[3] != 10 {
 		t.Errorf("rows by how much they grew: %v", grown)
+	}
+}
+
+func TestAWarmStartCopiesATableOfManyPieces(t *testing.T) {
+	old := newCensus(t, 1, 700, 128)
+	old.Config.Model, old.Config.Train = train.Model{Type: "fm", Dim: 4096}, train.Defaults().Train
+	old.Config.Train.Epochs = 1
+	old.run(t)
+	r := newTrial(t, old.Config.Data.Train[0])
+	// A rate so small that it moves no weight.
+	r.Config.Train.InitFrom, r.Config.Train.Epochs, r.Config.Train.LearningRate = old.Out, 1, 1e-30
+	if r.run(t); !bytes.Equal(old.weightsFile(t), r.weightsFile(t)) {
+		t.Error("the weights differ")
 	}
 }
 

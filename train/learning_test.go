@@ -3,6 +3,7 @@ package train_test
 import (
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -44,6 +45,27 @@ func TestDefaultsSuitSmallRealValuedSparseData(t *testing.T) {
 	r := newTrial(t, documents(t, 200, 1))
 	r.Config.Data.Test = []string{documents(t, 500, 2)}
 	if got := r.run(t).Test; got["auc"] < 0.85 || got["log_loss"] > 0.55 {
+		t.Errorf("test metrics: %v", got)
+	}
+}
+
+func TestFewRowsOfManyNumbersFollowTheirSlopes(t *testing.T) {
+	rows := func(n int, seed uint64) string {
+		random, text := rand.New(rand.NewPCG(seed, 4)), "a,b,c,d,e,f,g,h,i,j,k,l,m,n,o,p,y\n"
+		for range n {
+			sum := 0.0
+			for range 16 {
+				x := random.NormFloat64()
+				text, sum = text+fmt.Sprintf("%.3f,", x), sum+x/4
+			}
+			text += fmt.Sprintf("%.3f\n", sum)
+		}
+		return write(t, "rows.csv", text)
+	}
+	r := newTrial(t, rows(200, 1))
+	r.Config.Data.Test, r.Config.Model.Type, r.Config.Train.MaxEpochs = []string{rows(200, 2)}, "linear", 20
+	// The target's deviation is 1.
+	if got := r.run(t).Test; got["rmse"] > 0.12 {
 		t.Errorf("test metrics: %v", got)
 	}
 }

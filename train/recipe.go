@@ -18,7 +18,10 @@ func (d *prepared) specOf(m Model) (model.Spec, error) {
 		return d.Origin.specFor(m)
 	}
 	enc := d.Encoding
-	spec := model.Spec{Type: cmp.Or(m.Type, defaultType(enc)), ValueScale: d.Sample.ValueScale}
+	spec := model.Spec{Type: cmp.Or(m.Type, defaultType(enc)), BucketScale: bucketScale(d.Train.Found.Rows, enc), ValueScale: 1}
+	if isSparse(enc) {
+		spec.ValueScale = d.Sample.ValueScale
+	}
 	dim, hidden := defaultSizes(spec.Type, enc)
 	if spec.Type != model.Linear {
 		spec.Dim = cmp.Or(m.Dim, dim)
@@ -52,6 +55,13 @@ func (o *origin) specFor(m Model) (model.Spec, error) {
 		return s, badConfig("model.hidden: the model in %s has %v, not %v", o.Dir, s.Hidden, m.Hidden)
 	}
 	return o.Spec, nil
+}
+
+// bucketScale mutes the buckets when there are few rows for each number. A model then
+// follows the numbers' slopes first, and learns the noise in their buckets only later.
+func bucketScale(rows int64, enc *feature.Encoding) float32 {
+	const ampleRows = 1000
+	return float32(min(math.Sqrt(float64(rows)/float64(ampleRows*max(enc.DenseWidth(), 1))), 1))
 }
 
 func isSparse(enc *feature.Encoding) bool {

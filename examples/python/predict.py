@@ -117,6 +117,10 @@ class Model:
             sys.exit("this script knows only the built-in models")
         self.weights = load_file(f"{folder}/model.safetensors")
         self.seeds = [hash64(0, field["name"]) for field in self.encoding["fields"] or []]
+        self.scales = [
+            self.network["bucket_scale" if field["kind"] in ("numeric", "time") else "value_scale"]
+            for field in self.encoding["fields"] or []
+        ]
         self.places = {
             name.removesuffix("/keys"): {key: i for i, key in enumerate(keys.tolist())}
             for name, keys in self.weights.items()
@@ -129,7 +133,7 @@ class Model:
         out = np.zeros((len(entries), rows.shape[1]))
         for e, (field, text, value) in enumerate(entries):
             if (place := self.places[table].get(hash64(self.seeds[field], text))) is not None:
-                out[e] = rows[place] * value * self.network["value_scale"]
+                out[e] = rows[place] * value * self.scales[field]
         return out
 
     def layers(self, name, x, i=0):

@@ -25,7 +25,7 @@ func newSample(t testing.TB, kind string, task feature.Task, fields int) sample 
 		Task: task, Classes: []string{"a", "b", "c"}, TargetMean: 1, TargetDeviation: 2,
 		Fields: make([]feature.Field, fields), Vectors: []feature.Vector{{Width: 2}},
 	}
-	spec := Spec{Type: kind, Dim: 4, Hidden: []int{5, 3}, ValueScale: 1.5}
+	spec := Spec{Type: kind, Dim: 4, Hidden: []int{5, 3}, BucketScale: 1, ValueScale: 1.5}
 	switch kind {
 	case FM, DeepFM:
 		spec.PairFields = AllFields(fields)
@@ -162,7 +162,7 @@ func TestBadNetworksAreNamed(t *testing.T) {
 		"paired fields":  {Type: FM, Dim: 1, PairFields: []int{1}},
 		"hidden layers":  {Type: MLP, Dim: 1, Hidden: []int{-1}},
 	} {
-		spec.ValueScale = 1
+		spec.BucketScale, spec.ValueScale = 1, 1
 		if _, err := New(spec, enc); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}

@@ -64,7 +64,7 @@ func (n *network) addLinear(shape Shape, rate float32) {
 	bias := &nn.Parameter{Name: "bias", Shape: []int{shape.Outputs}, Rate: 1, Bias: true}
 	n.parameters, n.terms = append(n.parameters, bias), append(n.terms, &biasTerm{bias: bias})
 	if shape.Dense > 0 {
-		weight := &nn.Parameter{Name: "numeric", Shape: []int{shape.Dense, shape.Outputs}, Rate: min(rate, 1)}
+		weight := &nn.Parameter{Name: "numeric", Shape: []int{shape.Dense, shape.Outputs}, Rate: sumRate(shape.Dense)}
 		n.parameters, n.terms = append(n.parameters, weight), append(n.terms, &numericTerm{weight: weight})
 	}
 	if len(shape.Fields) > 0 {

@@ -30,20 +30,21 @@ const (
 	maxParameter = 1 << 28
 )
 
-// Spec, with an encoding, is all that it takes to build a network. It is stored with the model.
+// Spec is all that it takes to build a network for an encoding. It is stored with the model.
 type Spec struct {
 	Type   string `json:"type"`
 	Dim    int    `json:"dim,omitempty"`
 	Hidden []int  `json:"hidden,omitempty"`
 	// PairFields are the fields whose keys interact in pairs.
 	PairFields []int `json:"pair_fields,omitempty"`
-	// ValueScale multiplies the value of every key.
-	ValueScale float32 `json:"value_scale"`
+	// BucketScale multiplies the value of a number's bucket, and ValueScale that of every other key.
+	BucketScale float32 `json:"bucket_scale"`
+	ValueScale  float32 `json:"value_scale"`
 }
 
 // Shape is what a network of a program's own is built for.
 type Shape struct {
-	// Fields names the groups of keys, in the order of their numbers. A column gives its name to its field.
+	// Fields names the groups of keys, by number. A name is that of the column, in lower case and without spaces or underscores.
 	Fields []string
 	// Dense is the number of numeric features in an example.
 	Dense int
@@ -107,6 +108,20 @@ func (s Spec) build(enc *feature.Encoding) (nn.Network, error) {
 	return build(shape)
 }
 
+// fieldScales returns what each field's values are multiplied by, or nil if that is always 1.
+func (s Spec) fieldScales(enc *feature.Encoding) []float32 {
+	if s.BucketScale == 1 && s.ValueScale == 1 {
+		return nil
+	}
+	scales := make([]float32, len(enc.Fields))
+	for i, field := range enc.Fields {
+		if scales[i] = s.ValueScale; field.Kind == feature.Numeric || field.Kind == feature.Time {
+			scales[i] = s.BucketScale
+		}
+	}
+	return scales
+}
+
 func (s Spec) check(enc *feature.Encoding) error {
 	outside := func(least, most int) func(int) bool { return func(n int) bool { return n < least || n > most } }
 	switch {
@@ -118,8 +133,8 @@ func (s Spec) check(enc *feature.Encoding) error {
 		return fmt.Errorf("the hidden layers are %v", s.Hidden)
 	case slices.ContainsFunc(s.PairFields, outside(0, len(enc.Fields)-1)):
 		return fmt.Errorf("the paired fields are %v, of %d", s.PairFields, len(enc.Fields))
-	case !(s.ValueScale > 0):
-		return fmt.Errorf("the scale of values is %v", s.ValueScale)
+	case !(s.BucketScale > 0 && s.ValueScale > 0):
+		return fmt.Errorf("the scales of values are %v and %v", s.BucketScale, s.ValueScale)
 	}
 	return nil
 }

@@ -15,10 +15,10 @@ type Model struct {
 	Network    nn.Network
 	Parameters []*nn.Parameter
 
-	enc        *feature.Encoding
-	valueScale float32
-	batch      nn.Batch
-	keys       int
+	enc         *feature.Encoding
+	fieldScales []float32
+	batch       nn.Batch
+	keys        int
 
 	values, labels, weights, scores, grad, uses []float32
 }
@@ -38,7 +38,7 @@ func New(spec Spec, enc *feature.Encoding) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &Model{Network: network, Parameters: network.Parameters(), enc: enc, valueScale: spec.ValueScale}
+	m := &Model{Network: network, Parameters: network.Parameters(), enc: enc, fieldScales: spec.fieldScales(enc)}
 	return m, checkParameters(m.Parameters)
 }
 
@@ -50,18 +50,16 @@ func (m *Model) Load(rows *feature.Rows, index []int32, keys int) {
 		Offsets: rows.Offsets, Index: index, Values: rows.Values, Fields: rows.Fields,
 		Dense: rows.Dense, Labels: rows.Labels, Weights: rows.Weights,
 	}
-	if m.valueScale != 1 {
-		m.batch.Values = scaled(&m.values, rows.Values, m.valueScale)
+	if m.fieldScales != nil {
+		m.values = words.Resize(m.values, len(rows.Values))
+		for i, field := range rows.Fields {
+			m.values[i] = rows.Values[i] * m.fieldScales[field]
+		}
+		m.batch.Values = m.values
 	}
 	for _, p := range m.Parameters {
 		p.Reserve(keys)
 	}
-}
-
-func scaled(buffer *[]float32, values []float32, scale float32) []float32 {
-	*buffer = words.Resize(*buffer, len(values))
-	kernel.Scale(*buffer, values, scale)
-	return *buffer
 }
 
 func (m *Model) forward() []float32 {
@@ -100,7 +98,9 @@ func (m *Model) Gradient(o Objective) (loss, weight float64) {
 	defer func() { m.batch = b }()
 	weight = float64(b.Len())
 	if b.Weights != nil {
-		m.batch.Weights, weight = scaled(&m.weights, b.Weights, o.WeightScale), 0
+		m.weights = words.Resize(m.weights, b.Len())
+		kernel.Scale(m.weights, b.Weights, o.WeightScale)
+		m.batch.Weights, weight = m.weights, 0
 		for _, w := range m.weights {
 			weight += float64(w)
 		}

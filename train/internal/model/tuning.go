@@ -15,8 +15,10 @@ func linearRate(enc *feature.Encoding) float32 {
 	if slices.ContainsFunc(enc.Fields, func(f feature.Field) bool { return f.Kind == feature.Sparse }) {
 		return 1
 	}
-	return float32(min(max(6/math.Sqrt(float64(len(enc.Fields))), 0.25), 2))
+	return sumRate(len(enc.Fields))
 }
+
+func sumRate(terms int) float32 { return float32(min(6/math.Sqrt(float64(terms)), 2)) }
 
 func hiddenRate(inputs int) float32 { return float32(min(4/math.Sqrt(float64(inputs)), 0.4)) }
 
