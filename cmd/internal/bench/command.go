@@ -1,0 +1,153 @@
+package bench
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"runtime/pprof"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster/muster/job"
+)
+
+const (
+	exitFailed   = 1
+	exitBadFlags = 2
+)
+
+const help = `Run one workload on a local cluster, and print its figures as one JSON line.
+
+  noop       empty closures
+  roundtrip  schedule one closure and fetch its result
+  counter    one exact add per closure
+  dense      pull and push 64 MiB, beside raw TCP
+  sparse     1024 x 26 Zipf ids in a table of a million rows, with Adagrad
+  mlp        Fashion-MNIST with 784-256-128-10 and Adam, until 88% accuracy
+  ctr        DeepFM in batches of 1024
+  startup    from launch to the first result, and idle memory
+  recovery   training again after a killed server, a killed coordinator and a frozen worker`
+
+// options is the command line, which the JSON line repeats.
+type options struct {
+	Workload   string `json:"workload"`
+	Workers    int    `json:"workers"`
+	Servers    int    `json:"ps"`
+	Closures   int    `json:"closures"`
+	Steps      int    `json:"steps_per_closure"`
+	Repeats    int    `json:"repeats"`
+	Seed       uint64 `json:"seed"`
+	Profile    string `json:"profile,omitempty"`
+	Data       string `json:"data"`
+	CPUProfile string `json:"cpu_profile,omitempty"`
+}
+
+// Command returns the command "bench". The cluster's processes run it too, with the
+// same arguments. When it fails, it prints why and exits with the code of package job.
+func Command() *cobra.Command {
+	var o options
+	defaults := job.Defaults()
+	command := &cobra.Command{
+		Use:       "bench WORKLOAD",
+		Short:     "Measure a workload on a local cluster",
+		Long:      help,
+		ValidArgs: slices.Sorted(maps.Keys(workloads)),
+		Run: func(_ *cobra.Command, args []string) {
+			o.Workload = strings.Join(args, " ")
+			if code := o.run(); code != 0 {
+				os.Exit(code)
+			}
+		},
+	}
+	flags := command.Flags()
+	flags.IntVar(&o.Workers, "workers", defaults.Cluster.Workers, "the number of workers")
+	flags.IntVar(&o.Servers, "ps", defaults.Cluster.Servers, "the number of parameter servers")
+	flags.IntVar(&o.Closures, "closures", 0, "the closures in a timed run (default the workload's own)")
+	flags.IntVar(&o.Steps, "steps-per-closure", 0, "the steps in a closure (default the workload's own)")
+	flags.IntVar(&o.Repeats, "repeats", 1, "the timed runs, whose median is reported")
+	flags.Uint64Var(&o.Seed, "seed", defaults.Seed, "the seed of the data and the starting weights")
+	flags.StringVar(&o.Profile, "profile", "", "route noop's closures by the scheduling profile `NAME`: "+names(profiles))
+	flags.StringVar(&o.Data, "data", "/usr/share/datasets/fashion-mnist", "the `FOLDER` of mlp's IDX files")
+	flags.StringVar(&o.CPUProfile, "cpu-profile", "", "write a CPU profile of every process into `FOLDER`")
+	return command
+}
+
+// run plays this process's role, and returns its exit code.
+func (o options) run() int {
+	if err := o.complete(); err != nil {
+		return complain(err, exitBadFlags)
+	}
+	config, inherited := job.Inherited()
+	if !inherited {
+		config = job.Defaults()
+		config.Seed, config.Cluster.Workers, config.Cluster.Servers = o.Seed, o.Workers, o.Servers
+		if err := config.Validate(); err != nil {
+			return complain(err, exitBadFlags)
+		}
+	}
+	if o.CPUProfile != "" {
+		stop, err := profileCPU(o.CPUProfile, cmp.Or(config.Role, "supervisor"))
+		if err != nil {
+			return complain(fmt.Errorf("--cpu-profile: %w", err), exitFailed)
+		}
+		defer stop()
+	}
+	return workloads[o.Workload].run(o, config)
+}
+
+// complete checks the options, and fills in the workload's own counts.
+func (o *options) complete() error {
+	w, known := workloads[o.Workload]
+	_, knownProfile := profiles[o.Profile]
+	switch {
+	case !known:
+		return fmt.Errorf("name one workload of %s, not %q", names(workloads), o.Workload)
+	case o.Repeats < 1 || o.Closures < 0 || o.Steps < 0:
+		return fmt.Errorf("--repeats, --closures and --steps-per-closure must be at least 1")
+	case o.Closures != 0 && w.closures == 0:
+		return fmt.Errorf("--closures: does not apply to %s", o.Workload)
+	case o.Steps != 0 && w.steps == 0:
+		return fmt.Errorf("--steps-per-closure: does not apply to %s", o.Workload)
+	case o.Repeats > 1 && o.Workload == "startup":
+		return fmt.Errorf("--repeats: a cluster starts once, so run the command again instead")
+	case o.Workers < 2 && o.Workload == "recovery":
+		return fmt.Errorf("--workers: recovery freezes a worker, so it needs at least 2")
+	case o.Profile != "" && o.Workload != "noop":
+		return fmt.Errorf("--profile: applies only to noop")
+	case o.Profile != "" && !knownProfile:
+		return fmt.Errorf("--profile: must be one of %s, not %q", names(profiles), o.Profile)
+	}
+	o.Closures, o.Steps = cmp.Or(o.Closures, w.closures), cmp.Or(o.Steps, w.steps, 1)
+	return nil
+}
+
+func names[V any](choices map[string]V) string {
+	return strings.Join(slices.Sorted(maps.Keys(choices)), ", ")
+}
+
+func complain(err error, code int) int {
+	fmt.Fprintf(os.Stderr, "%s: %v\n", filepath.Base(os.Args[0]), err)
+	return code
+}
+
+func profileCPU(folder, role string) (stop func(), err error) {
+	if err := os.MkdirAll(folder, 0o777); err != nil {
+		return nil, err
+	}
+	file, err := os.Create(filepath.Join(folder, fmt.Sprintf("%s-%d.pprof", role, os.Getpid())))
+	if err != nil {
+		return nil, err
+	}
+	if err := pprof.StartCPUProfile(file); err != nil {
+		file.Close()
+		return nil, err
+	}
+	return func() {
+		pprof.StopCPUProfile()
+		file.Close()
+	}, nil
+}

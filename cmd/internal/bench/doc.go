@@ -1,0 +1,20 @@
+// Package bench is the command "muster bench". It runs one workload on a local
+// cluster of real processes with the ordinary defaults, and prints one JSON line.
+//
+// It reaches the cluster through the public API alone. Its arithmetic comes from
+// package nn, and from package kernel for moving and scaling rows.
+//
+// # The peer
+//
+// Every workload but recovery has a twin for TensorFlow's ClusterCoordinator,
+// with the same shapes, optimizers, distributions, counts and keys. They differ so:
+//
+//   - A step's push travels with the next step's pull, which sees it.
+//   - A closure's arguments say which batches it takes, since it may run twice.
+//     So each worker holds the batches of both of the peer's workers.
+//   - Tables are hashed rather than indexed. All their rows are stored before the clock starts.
+//   - Adam adds epsilon after the bias correction, and the peer before it.
+//
+// The figures memory_mib and loopback_bytes_per_step need Linux. The second counts
+// all traffic on the loopback device, so it is exact only in a network namespace of its own.
+package bench

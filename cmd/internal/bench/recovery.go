@@ -1,0 +1,146 @@
+package bench
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/muster/muster/job"
+)
+
+// The timings come from the trainer's pulse, so looking more often would only take its cores.
+const lookEvery = 10 * time.Millisecond
+
+// recovery supervises an endless training job, and meanwhile does it harm.
+func recovery(o options, config job.Config) int {
+	if config.Role != "" {
+		return job.Run(config, trainOnClicks(config.Out))
+	}
+	folder, err := os.MkdirTemp("", "muster-bench-")
+	if err != nil {
+		return complain(err, exitFailed)
+	}
+	defer os.RemoveAll(folder)
+	if err := writeClickLog(folder, o.Seed); err != nil {
+		return complain(err, exitFailed)
+	}
+	// There must be a checkpoint to restore. How faults are detected is left as it is.
+	config.Out, config.Checkpoint.Every = folder, time.Second
+
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	ended := make(chan int, 1)
+	go func() {
+		ended <- job.Run(config, nil)
+		cancel()
+	}()
+	d := drill{options: o, folder: folder}
+	err = o.report(ctx, folder, func() (figures, error) { return d.run(ctx) })
+	if ctx.Err() != nil {
+		// The job has said why it ended.
+		return max(<-ended, exitFailed)
+	}
+	if err = errors.Join(err, job.Stop(context.Background(), folder)); err != nil {
+		return complain(err, exitFailed)
+	}
+	<-ended
+	return 0
+}
+
+// drill signals the nodes that the status in its own folder lists.
+type drill struct {
+	options
+	folder string
+}
+
+func (d drill) run(ctx context.Context) (figures, error) {
+	result := figures{}
+	var err error
+	if result["killed_server_s"], err = d.kill(ctx, "ps"); err != nil {
+		return nil, err
+	}
+	if result["killed_coordinator_s"], err = d.kill(ctx, "coordinator"); err != nil {
+		return nil, err
+	}
+	return result, d.freeze(ctx, result)
+}
+
+// victim returns a node of a role once the job is whole, has a checkpoint, and has just begun an epoch.
+func (d drill) victim(ctx context.Context, role string) (pid int, latest pulse, err error) {
+	var status job.Status
+	for called := time.Now(); status.Checkpoint == ""; called = time.Now() {
+		if status, err = d.awaitWhole(ctx, d.folder); err != nil {
+			return 0, latest, err
+		}
+		latest, err = d.awaitPulse(ctx, "an epoch", func(p pulse) bool { return p.EpochEnded.After(called) && p.EpochSeconds > 0 })
+		if err != nil {
+			return 0, latest, err
+		}
+		if status.CheckpointError != "" {
+			return 0, latest, errors.New(status.CheckpointError)
+		}
+	}
+	// The status from before that epoch may have listed a node that was already dead.
+	if status, err = d.awaitWhole(ctx, d.folder); err != nil {
+		return 0, latest, err
+	}
+	at := slices.IndexFunc(status.Nodes, func(n job.Node) bool { return n.Role == role && n.PID > 0 })
+	if at < 0 {
+		return 0, latest, fmt.Errorf("the status lists no %s", role)
+	}
+	return status.Nodes[at].PID, latest, nil
+}
+
+// kill returns the seconds until a new coordinator has seen the count of examples rise.
+// The trainer reads that count five times a second, so the figure is up to 0.2 s too high.
+func (d drill) kill(ctx context.Context, role string) (float64, error) {
+	pid, _, err := d.victim(ctx, role)
+	if err != nil {
+		return 0, err
+	}
+	killed := time.Now()
+	if err := syscall.Kill(pid, syscall.SIGKILL); err != nil {
+		return 0, fmt.Errorf("kill the %s: %w", role, err)
+	}
+	after, err := d.awaitPulse(ctx, "training after the death of the "+role, func(p pulse) bool { return p.Rose.After(killed) && p.Started.After(killed) })
+	return after.Rose.Sub(killed).Seconds(), err
+}
+
+// freeze times the end of the epoch under way, for which the worker's closures must have run elsewhere.
+// It also times the worker's being declared lost, which a closure that is not in a pass waits for.
+func (d drill) freeze(ctx context.Context, result figures) error {
+	pid, before, err := d.victim(ctx, "worker")
+	if err != nil {
+		return err
+	}
+	if err := syscall.Kill(pid, syscall.SIGSTOP); err != nil {
+		return fmt.Errorf("freeze a worker: %w", err)
+	}
+	frozen := time.Now()
+	after, err := d.awaitPulse(ctx, "an epoch with a frozen worker", func(p pulse) bool { return p.EpochEnded.After(frozen) })
+	if err == nil {
+		err = await(ctx, "a frozen worker to be lost", lookEvery, func() bool {
+			status, err := job.ReadStatus(d.folder)
+			return err == nil && !slices.ContainsFunc(status.Nodes, func(n job.Node) bool { return n.PID == pid })
+		})
+	}
+	result["frozen_worker_lost_s"] = time.Since(frozen).Seconds()
+	result["frozen_worker_s"], result["usual_epoch_s"] = after.EpochEnded.Sub(frozen).Seconds(), before.EpochSeconds
+	if ctx.Err() != nil {
+		// The supervisor has ended its nodes.
+		return err
+	}
+	return errors.Join(err, syscall.Kill(pid, syscall.SIGCONT))
+}
+
+func (d drill) awaitPulse(ctx context.Context, what string, wanted func(pulse) bool) (latest pulse, err error) {
+	err = await(ctx, what, lookEvery, func() bool {
+		latest = readPulse(d.folder)
+		return wanted(latest)
+	})
+	return latest, err
+}
