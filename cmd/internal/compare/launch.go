@@ -1,0 +1,120 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"math"
+	"os/exec"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+)
+
+const (
+	// The peer's first launch may have to install TensorFlow.
+	launchLimit = 30 * time.Minute
+	stopLimit   = 30 * time.Second
+	// largestProcess is derived from a line's memory_mib.
+	largestProcess = "largest_rss_mib"
+)
+
+type comparison struct {
+	// peer is empty when Muster runs alone.
+	muster, peer    string
+	rounds, repeats int
+	progress        io.Writer
+}
+
+// figures are one launch's numbers. Those that were null are absent.
+type figures map[string]float64
+
+func (f figures) get(key string) float64 {
+	if value, found := f[key]; found {
+		return value
+	}
+	return math.NaN()
+}
+
+type round struct{ ours, theirs figures }
+
+// measure returns the rounds that were completed, also with an error.
+func (c comparison) measure(ctx context.Context, w workload) (rounds []round, err error) {
+	args := []string{w.name}
+	if !w.once {
+		args = append(args, "--repeats", strconv.Itoa(c.repeats))
+	}
+	type side struct {
+		into    *figures
+		program string
+		args    []string
+	}
+	for number := range c.rounds {
+		var r round
+		sides := []side{{&r.ours, c.muster, append([]string{"bench"}, args...)}}
+		if c.peer != "" && !w.alone {
+			sides = append(sides, side{&r.theirs, c.peer, args})
+		}
+		if number%2 == 1 {
+			slices.Reverse(sides)
+		}
+		for _, s := range sides {
+			if *s.into, err = c.launch(ctx, s.program, s.args); err != nil {
+				return rounds, err
+			}
+		}
+		rounds = append(rounds, r)
+	}
+	return rounds, nil
+}
+
+// launch shows the program's line as progress, so that no figure is lost to the table.
+func (c comparison) launch(ctx context.Context, program string, args []string) (figures, error) {
+	ctx, cancel := context.WithTimeout(ctx, launchLimit)
+	defer cancel()
+	var complaints bytes.Buffer
+	command := exec.CommandContext(ctx, program, args...)
+	// Asked like this, either side ends its own cluster.
+	command.Cancel = func() error { return command.Process.Signal(syscall.SIGTERM) }
+	command.Stderr, command.WaitDelay = &complaints, stopLimit
+	fmt.Fprintln(c.progress, command)
+	line, err := command.Output()
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w\n%s", command, err, strings.TrimSpace(complaints.String()))
+	}
+	fmt.Fprintf(c.progress, "%s", line)
+	result, err := parse(line)
+	if err != nil {
+		return nil, fmt.Errorf("%s printed no JSON line: %w", command, err)
+	}
+	return result, nil
+}
+
+func parse(line []byte) (figures, error) {
+	var fields map[string]any
+	if err := json.Unmarshal(line, &fields); err != nil {
+		return nil, err
+	}
+	result := figures{}
+	for key, field := range fields {
+		if number, ok := field.(float64); ok {
+			result[key] = number
+		}
+	}
+	var usage struct {
+		Processes map[string]struct{ RSS *float64 } `json:"memory_mib"`
+	}
+	if err := json.Unmarshal(line, &usage); err != nil {
+		return nil, err
+	}
+	for _, process := range usage.Processes {
+		if process.RSS != nil {
+			result[largestProcess] = max(result[largestProcess], *process.RSS)
+		}
+	}
+	return result, nil
+}

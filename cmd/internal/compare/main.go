@@ -1,0 +1,106 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/muster/muster/internal/kernel"
+)
+
+func main() {
+	var c comparison
+	peer := flag.String("peer", "", `the program that runs TensorFlow's workloads, or "none" (default ../shared/peers/tf_best, if present)`)
+	flag.StringVar(&c.muster, "muster", "", "a muster binary to measure, instead of building one")
+	flag.IntVar(&c.rounds, "rounds", 3, "launches of each side for each workload")
+	flag.IntVar(&c.repeats, "repeats", 3, "timed runs in each launch, whose median counts")
+	flag.Parse()
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
+	err := run(ctx, c, *peer, flag.Args())
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "compare:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context, c comparison, peer string, names []string) error {
+	chosen, err := choose(names)
+	if err != nil {
+		return err
+	}
+	if c.rounds < 1 || c.repeats < 1 {
+		return errors.New("-rounds and -repeats must be at least 1")
+	}
+	listed, err := exec.CommandContext(ctx, "go", "list", "-m", "-f", "{{.Dir}}").Output()
+	root := strings.TrimSpace(string(listed))
+	if err != nil || root == "" {
+		return errors.New("run this inside Muster's repository, with go on the path")
+	}
+	if c.peer = cmp.Or(peer, filepath.Join(root, "..", "shared", "peers", "tf_best")); peer == "none" {
+		c.peer = ""
+	} else if _, err := exec.LookPath(c.peer); err != nil && peer != "" {
+		return fmt.Errorf("-peer: %w", err)
+	} else if err != nil {
+		fmt.Fprintf(os.Stderr, "%s is absent, so Muster runs alone\n", c.peer)
+		c.peer = ""
+	}
+	if c.muster == "" {
+		folder, err := os.MkdirTemp("", "muster-compare-")
+		if err != nil {
+			return err
+		}
+		defer os.RemoveAll(folder)
+		c.muster = filepath.Join(folder, "muster")
+		build := exec.CommandContext(ctx, "go", "build", "-C", root, "-o", c.muster, "./cmd/muster")
+		build.Env = append(os.Environ(), "CGO_ENABLED=0")
+		if output, err := build.CombinedOutput(); err != nil {
+			return fmt.Errorf("build muster: %w\n%s", err, output)
+		}
+	}
+	c.progress = os.Stderr
+	return c.print(ctx, os.Stdout, chosen)
+}
+
+func choose(names []string) ([]workload, error) {
+	var known []string
+	for _, w := range workloads {
+		known = append(known, w.name)
+	}
+	for _, name := range names {
+		if !slices.Contains(known, name) {
+			return nil, fmt.Errorf("%q is not one of %s", name, strings.Join(known, ", "))
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(workloads), func(w workload) bool { return len(names) > 0 && !slices.Contains(names, w.name) }), nil
+}
+
+// print goes on after a workload that fails, and returns every failure at the end.
+func (c comparison) print(ctx context.Context, out io.Writer, chosen []workload) error {
+	var table strings.Builder
+	var failures []error
+	for _, w := range chosen {
+		rounds, err := c.measure(ctx, w)
+		if err != nil {
+			failures = append(failures, fmt.Errorf("%s: %w", w.name, err))
+		}
+		if ctx.Err() != nil {
+			break
+		}
+		table.WriteString(w.rows(rounds))
+	}
+	_, err := fmt.Fprintf(out, "%s%s\nMedian (least to most) of %d launches with %d timed runs each, on %d cores, %s/%s, kernels %s.\n",
+		tableHead, table.String(), c.rounds, c.repeats, runtime.NumCPU(), runtime.GOOS, runtime.GOARCH, kernel.Active())
+	return errors.Join(append(failures, err)...)
+}
