@@ -1,0 +1,153 @@
+package cli
+
+import (
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/muster/muster/cmd/internal/jobfile"
+	"github.com/muster/muster/job"
+)
+
+// keyFlag is a flag that stands for a key of the job file. The job file's reader checks its value.
+type keyFlag struct {
+	name, key, usage string
+	// repeat says what it means to give the flag again.
+	repeat int
+}
+
+const (
+	replaces = iota
+	addsPath
+	addsColumns
+)
+
+var trainerFlags = []keyFlag{
+	{"train", "data.train", "the training data: a `FILE`, glob or folder; may be repeated", addsPath},
+	{"test", "data.test", "a `FILE`, glob or folder that the finished model is scored on", addsPath},
+	{"validation", "data.validation", "a `FILE`, glob or folder for early stopping, in place of held-out rows", addsPath},
+	{"label", "data.label", "the `COLUMN` to predict, by name or by number from 1", replaces},
+	{"ignore", "data.ignore", "`COLUMNS` to leave out, with commas between", addsColumns},
+	{"categorical", "data.categorical", "`COLUMNS` to read as categories, whatever they hold", addsColumns},
+	{"task", "data.task", "the `TASK`: binary, multiclass or regression (default by the labels)", replaces},
+	{"model", "model.type", "the `MODEL`: linear, fm, mf, mlp or deepfm (default by the data)", replaces},
+	{"epochs", "train.epochs", "apply every row exactly `N` times (default until held-out rows stop improving)", replaces},
+	{"mode", "train.mode", "the `MODE`: async, or sync for a model that is the same to the byte (default async)", replaces},
+	{"init-from", "train.init_from", "go on from the model in `DIR`", replaces},
+}
+
+const (
+	setUsage = "set any key of the job file, as `KEY=VALUE`; may be repeated"
+	// The flags of job.Config that each kind of command has.
+	sharedFlags = "out seed ps replicas checkpoint-every listen lost-after join-timeout grace restart-exit-code kernels log-level"
+	localFlags  = sharedFlags + " workers slots cache-bytes max-restarts node-label"
+)
+
+// addClusterFlags gives a command the named flags of job.Config, and returns what they set.
+func addClusterFlags(cmd *cobra.Command, names string) *job.Config {
+	config, all := job.Defaults(), pflag.NewFlagSet("", pflag.ContinueOnError)
+	config.AddFlags(all)
+	for _, name := range []string{"out", "seed"} {
+		all.Lookup(name).Annotations = map[string][]string{"key": {name}}
+	}
+	cmd.Flags().SortFlags = false
+	for name := range strings.FieldsSeq(names) {
+		cmd.Flags().AddFlag(all.Lookup(name))
+	}
+	return &config
+}
+
+// readEnvironment gives each named flag that is not on the command line the value of MUSTER_NAME.
+func readEnvironment(cmd *cobra.Command, names string) error {
+	for name := range strings.FieldsSeq(names) {
+		variable := "MUSTER_" + strings.ToUpper(strings.ReplaceAll(name, "-", "_"))
+		// The restart code has an order of its own, in package job.
+		if value := os.Getenv(variable); value != "" && !cmd.Flags().Changed(name) && name != "restart-exit-code" {
+			if err := cmd.Flags().Set(name, value); err != nil {
+				return jobfile.Invalid("%s: %v", variable, err)
+			}
+		}
+	}
+	return nil
+}
+
+// jobFlags is the command line of a command that trains.
+type jobFlags struct {
+	cmd     *cobra.Command
+	names   string
+	cluster *job.Config
+}
+
+func addJobFlags(cmd *cobra.Command, names string) jobFlags {
+	for _, f := range trainerFlags {
+		cmd.Flags().StringArray(f.name, nil, f.usage)
+	}
+	cmd.Flags().StringArray("set", nil, setUsage)
+	return jobFlags{cmd, names, addClusterFlags(cmd, names)}
+}
+
+func repeated(cmd *cobra.Command, name string) []string {
+	if f := cmd.Flags().Lookup(name); f != nil {
+		return f.Value.(pflag.SliceValue).GetSlice()
+	}
+	return nil
+}
+
+// source orders the overrides from the weakest: variables of the environment, --set, and then the other flags.
+func (f jobFlags) source(args []string) (src jobfile.Source, err error) {
+	if len(args) > 0 {
+		src.Path = args[0]
+	}
+	given := f.clusterOverrides()
+	if err := readEnvironment(f.cmd, f.names); err != nil {
+		return src, err
+	}
+	src.Overrides = f.clusterOverrides()
+	for _, text := range repeated(f.cmd, "set") {
+		o, err := jobfile.Set(text)
+		if err != nil {
+			return src, err
+		}
+		src.Overrides = append(src.Overrides, o)
+	}
+	for _, text := range repeated(f.cmd, "try") {
+		o, err := jobfile.Try(text)
+		if err != nil {
+			return src, err
+		}
+		if slices.ContainsFunc(given, func(other jobfile.Override) bool { return other.Key == o.Key }) {
+			return src, jobfile.Invalid("--try: %s is given twice: put all its values in one list", strings.TrimPrefix(o.Key, "sweep.try."))
+		}
+		given = append(given, o)
+	}
+	for _, flag := range trainerFlags {
+		if values := repeated(f.cmd, flag.name); len(values) > 0 {
+			given = append(given, flag.override(values))
+		}
+	}
+	src.Overrides = append(src.Overrides, given...)
+	return src, nil
+}
+
+func (f jobFlags) clusterOverrides() (overrides []jobfile.Override) {
+	f.cmd.Flags().Visit(func(flag *pflag.Flag) {
+		for _, key := range flag.Annotations["key"] {
+			overrides = append(overrides, jobfile.Override{Flag: "--" + flag.Name, Key: key, Value: flag.Value.String()})
+		}
+	})
+	return overrides
+}
+
+func (f keyFlag) override(values []string) jobfile.Override {
+	o := jobfile.Override{Flag: "--" + f.name, Key: f.key, Value: values[len(values)-1]}
+	switch f.repeat {
+	case addsPath:
+		o.Items = append([]string{}, slices.DeleteFunc(values, func(path string) bool { return path == "" })...)
+	case addsColumns:
+		o.Value = strings.Join(values, ",")
+	}
+	return o
+}

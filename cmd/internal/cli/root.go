@@ -1,0 +1,111 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"runtime"
+	"runtime/debug"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/muster/muster/cmd/internal/bench"
+	"github.com/muster/muster/cmd/internal/console"
+	"github.com/muster/muster/cmd/internal/jobfile"
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/job"
+)
+
+const (
+	exitFailed = 1
+	exitUsage  = 2
+)
+
+// exit ends the process with a code, when all has been said.
+type exit int
+
+func (e exit) Error() string { return fmt.Sprint("exit code ", int(e)) }
+
+// Muster returns the command for people.
+func Muster() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "muster",
+		Short: "Muster trains models on a cluster of parameter servers. Kill anything, and every example still counts exactly once.",
+		Example: `  muster demo
+  muster run --train clicks.csv --test later.csv --label clicked --out clicks
+  muster status clicks
+  muster predict clicks new.csv > scores.csv`,
+	}
+	cobra.EnableCommandSorting = false
+	root.AddCommand(runCommand(), sweepCommand(), statusCommand(), stopCommand(), predictCommand(), evalCommand())
+	root.AddCommand(bench.Command(), &cobra.Command{
+		Use: "version", Short: "Print the version", Args: arguments(),
+		Run: func(cmd *cobra.Command, _ []string) { fmt.Fprintln(cmd.OutOrStdout(), "muster version", version()) },
+	})
+	return root
+}
+
+// Execute runs a command, and returns the exit code. An error is one line on standard error.
+func Execute(root *cobra.Command, args []string) int {
+	// Go's own exit code for a crash is 2, which here means bad flags.
+	debug.SetTraceback("crash")
+	root.SilenceErrors, root.SilenceUsage, root.Version = true, true, version()
+	root.SetArgs(append([]string{}, args...))
+	begun := false
+	root.PersistentPreRun = func(*cobra.Command, []string) { begun = true }
+	cmd, err := root.ExecuteC()
+	if code, ok := errors.AsType[exit](err); ok || err == nil {
+		return int(code)
+	}
+	if !begun {
+		// Cobra's suggestions come on lines of their own.
+		err = jobfile.Invalid("%s (see %s --help)", strings.Join(strings.Fields(err.Error()), " "), cmd.CommandPath())
+		if cmd.Flags().Lookup("out") != nil {
+			return int(refuse(job.Config{Out: namedFolder(args)}, err))
+		}
+	}
+	console.New(root.ErrOrStderr()).Line("%s: %v", root.Name(), err)
+	if fault.HasReason(err, fault.BadConfig) {
+		return exitUsage
+	}
+	return exitFailed
+}
+
+// refuse ends a job that cannot start, and records why if its folder is known.
+func refuse(config job.Config, err error) exit {
+	failure := fault.From(err, fault.Node{})
+	failure.Message = console.Clean(failure.Message)
+	return exit(job.Refuse(config, failure))
+}
+
+// namedFolder finds --out on a command line that has faults.
+func namedFolder(args []string) string {
+	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+	flags.ParseErrorsAllowlist.UnknownFlags = true
+	flags.BoolP("help", "h", false, "")
+	out := flags.String("out", "", "")
+	_ = flags.Parse(args)
+	return *out
+}
+
+// arguments checks for the arguments named. One in brackets is optional, and one that ends in dots may repeat.
+func arguments(names ...string) cobra.PositionalArgs {
+	return func(_ *cobra.Command, args []string) error {
+		if n := len(args); n < len(names) && !strings.HasPrefix(names[n], "[") {
+			return fmt.Errorf("%s is missing", strings.TrimRight(names[n], "."))
+		}
+		if n := len(names); len(args) > n && (n == 0 || !strings.HasSuffix(names[n-1], "...")) {
+			return fmt.Errorf("unexpected argument %q", args[n])
+		}
+		return nil
+	}
+}
+
+func version() string {
+	name := "(devel)"
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		name = info.Main.Version
+	}
+	return fmt.Sprintf("%s, %s, %s/%s", name, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+}

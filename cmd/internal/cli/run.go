@@ -1,0 +1,140 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster/muster/cmd/internal/console"
+	"github.com/muster/muster/cmd/internal/jobfile"
+	"github.com/muster/muster/coordinator"
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/job"
+	"github.com/muster/muster/train"
+)
+
+const (
+	runFolder   = "muster-out"
+	sweepFolder = "muster-sweep"
+	tryUsage    = "try each value of a key, as `KEY=V1,V2,...`, or draw from KEY=MIN..MAX[:log]; may be repeated"
+)
+
+func runCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "run [JOB.yaml]",
+		Short: "Train on a supervised local cluster; run it again to resume",
+		Example: `  muster run --train clicks.csv --label clicked
+  muster run --train 'logs/*.tsv.gz' --test later.tsv --label 1 --model deepfm --workers 4 --out clicks
+  muster run job.yaml --set train.learning_rate=0.02`,
+	}
+	return trainingCommand(cmd, launcher{fallback: runFolder}, localFlags)
+}
+
+func sweepCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "sweep [JOB.yaml]",
+		Short: "Try settings side by side, rank them on held-out rows and keep the best model",
+		Example: `  muster sweep --train clicks.csv --label clicked --try model.type=linear,deepfm --try train.learning_rate=0.01,0.05
+  muster sweep job.yaml --try train.learning_rate=0.001..0.5:log --set sweep.trials=30`,
+	}
+	cmd.Flags().StringArray("try", nil, tryUsage)
+	return trainingCommand(cmd, launcher{fallback: sweepFolder, sweeps: true}, localFlags)
+}
+
+// Coordinator returns the command that runs a job on workers and servers which are started apart from it.
+func Coordinator() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "coordinator [JOB.yaml]",
+		Short: "Run a training job, or a sweep, on workers and servers that join it. Start it again when it exits with the restart code.",
+		Example: `  coordinator --train clicks.csv --label clicked --out /shared/clicks --listen 10.0.0.1:7000 --ps 2
+  while coordinator job.yaml --listen 10.0.0.1:7000 --ps 2; [ $? -eq 138 ]; do :; done`,
+	}
+	cmd.Flags().StringArray("try", nil, tryUsage)
+	trainingCommand(cmd, launcher{fallback: runFolder, role: fault.Coordinator}, sharedFlags+" workers")
+	// It is accepted so that one list of flags serves both this and muster run.
+	cmd.Flags().Lookup("workers").Hidden = true
+	return cmd
+}
+
+// launcher is what sets the commands that train apart.
+type launcher struct {
+	role, fallback string
+	sweeps         bool
+}
+
+func trainingCommand(cmd *cobra.Command, l launcher, flagNames string) *cobra.Command {
+	flags := addJobFlags(cmd, flagNames)
+	cmd.Flags().Lookup("out").Usage = fmt.Sprintf("the job's folder, a `DIR`; use it again to resume (default %s)", l.fallback)
+	cmd.Args = func(cmd *cobra.Command, args []string) error {
+		err := arguments("[JOB.yaml]")(cmd, args)
+		if err != nil && cmd.Flags().Changed("train") {
+			return fmt.Errorf("%w: put a glob in quotes, or give --train for each file", err)
+		}
+		return err
+	}
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		return l.launch(flags, args, console.New(cmd.OutOrStdout()))
+	}
+	return cmd
+}
+
+func (l launcher) launch(flags jobFlags, args []string, out *console.Console) exit {
+	config, inherited := job.Inherited()
+	if inherited && config.Role != fault.Coordinator {
+		return exit(job.Run(config, nil))
+	}
+	src, err := flags.source(args)
+	if err != nil {
+		return refuse(job.Config{Out: flags.cluster.Out}, err)
+	}
+	var start *jobfile.Start
+	if inherited {
+		start, err = src.Inherit(config.Out)
+	} else {
+		start, err = l.load(src)
+		config = start.Settings.Cluster()
+		config.Role, config.Listen, config.NodeLabels = l.role, flags.cluster.Listen, flags.cluster.NodeLabels
+	}
+	if err != nil {
+		return refuse(config, err)
+	}
+	if config.Out == "" {
+		config.Out = l.fallback
+		out.Line("the job's folder is %s; --out names another", config.Out)
+	}
+	code := job.Run(config, l.program(start, config.Out, out))
+	if status, _ := job.ReadStatus(config.Out); !inherited && code > exitUsage && status.State == "stopped" {
+		out.Line("stopped; the same command resumes the job")
+	}
+	return exit(code)
+}
+
+func (l launcher) load(src jobfile.Source) (*jobfile.Start, error) {
+	if l.role == fault.Coordinator {
+		return src.LoadUnsupervised(l.fallback)
+	}
+	start, err := src.Load(l.fallback)
+	if err == nil && l.sweeps && len(start.Settings.Sweep.Try) == 0 {
+		err = jobfile.Invalid("say what to try, with --try KEY=V1,V2,... or with sweep.try in a job file")
+	}
+	return start, cmp.Or(err, start.Bequeath())
+}
+
+func (l launcher) program(start *jobfile.Start, folder string, out *console.Console) job.Program {
+	settings := start.Settings
+	return func(ctx context.Context, c *coordinator.Coordinator) error {
+		live, stop := start.Follow(ctx, folder, c.Logger())
+		defer stop()
+		defer out.EndProgress()
+		j := train.Job{Config: settings.Trainer, Out: folder, LearningRate: live.LearningRate, Observer: narrate(out)}
+		switch hasTrials := len(settings.Sweep.Try) > 0; {
+		case hasTrials && (l.sweeps || l.role == fault.Coordinator):
+			return narratedSweep(j, settings, out).Run(ctx, c)
+		case hasTrials:
+			out.Line("the sweep section is for muster sweep: this trains one model")
+		}
+		return j.Run(ctx, c)
+	}
+}

@@ -1,0 +1,158 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster/muster/cmd/internal/console"
+	"github.com/muster/muster/job"
+	"github.com/muster/muster/train"
+)
+
+func statusCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "status DIR", Short: "Show how the job in a folder is doing, or why it failed", Args: arguments("DIR"),
+		Example: "  muster status clicks\n  muster status clicks --json | jq .progress",
+	}
+	asJSON := cmd.Flags().Bool("json", false, "print status.json")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		status, err := job.ReadStatus(args[0])
+		if err != nil {
+			return err
+		}
+		if !*asJSON {
+			showStatus(console.New(cmd.OutOrStdout()), status)
+			return nil
+		}
+		if status.Stale() {
+			console.New(cmd.ErrOrStderr()).Line("muster: %s", describeStale(status))
+		}
+		return printJSON(cmd, status)
+	}
+	return cmd
+}
+
+func printJSON[T any](cmd *cobra.Command, value T) error {
+	text, err := json.MarshalIndent(value, "", "  ")
+	if err == nil {
+		_, err = fmt.Fprintf(forTerminal(cmd.OutOrStdout()), "%s\n", text)
+	}
+	return err
+}
+
+func describeStale(s job.Status) string {
+	return fmt.Sprintf("this status is stale: it was last written %s ago on %s, so its writer was killed or is frozen; the job's own command resumes it",
+		time.Since(s.Updated).Round(time.Second), s.Host)
+}
+
+func showStatus(out *console.Console, s job.Status) {
+	field := func(name, value string) {
+		for line := range strings.Lines(value) {
+			out.Block(fmt.Sprintf("%-14s", name), line)
+			name = ""
+		}
+	}
+	if s.Stale() {
+		field("state", s.State+" (stale)")
+		field("warning", describeStale(s))
+	} else {
+		field("state", s.State)
+	}
+	if s.Error != nil {
+		field("reason", s.Error.Reason)
+		field("message", s.Error.Message)
+	}
+	field("waiting", s.Waiting)
+	field("config_error", s.ConfigError)
+	if p := s.Progress; p.ExamplesTotal > 0 {
+		field("progress", fmt.Sprintf("%s of %s examples (%d%%)", console.Count(p.ExamplesApplied), console.Count(p.ExamplesTotal), 100*p.ExamplesApplied/p.ExamplesTotal))
+	}
+	if n := s.Progress.BadRows; n > 0 {
+		field("bad rows", console.Count(n)+" skipped")
+	}
+	field("test", train.Metrics(s.Metrics).String())
+	field("restarts", strconv.Itoa(s.Restarts))
+	field("resumed", s.Resumed)
+	field("checkpoint", s.Checkpoint)
+	if s.CheckpointError != "" {
+		field("warning", "the last checkpoint failed: "+s.CheckpointError)
+	}
+	if s.Fallbacks > 0 {
+		field("fallbacks", console.Count(s.Fallbacks)+" closures took the default route, as their scheduling profile failed")
+	}
+	field("updated", s.Updated.Local().Format(time.DateTime+" MST"))
+	showNodes(out, s.Nodes)
+	showTrials(out, s.Trials)
+	if s.Error != nil && s.Error.Stack != "" {
+		out.Line("stack")
+		out.Block("  ", s.Error.Stack)
+	}
+}
+
+func showNodes(out *console.Console, nodes []job.Node) {
+	if len(nodes) == 0 {
+		return
+	}
+	var rows [][]string
+	for _, n := range nodes {
+		var labels []string
+		for _, key := range slices.Sorted(maps.Keys(n.Labels)) {
+			labels = append(labels, key+"="+n.Labels[key])
+		}
+		rows = append(rows, []string{n.Role, fmt.Sprint("pid ", n.PID), n.Addr, strings.Join(labels, " ")})
+	}
+	out.Line("nodes")
+	out.Table("  ", rows)
+}
+
+func showTrials(out *console.Console, trials []job.Trial) {
+	if len(trials) == 0 {
+		return
+	}
+	var rows [][]string
+	for i, t := range trials {
+		state := t.State
+		if t.Error != nil {
+			state = describeFailure(t.Error)
+		} else if len(t.Metrics) > 0 {
+			state += ": held-out " + train.Metrics(t.Metrics).String()
+		}
+		rows = append(rows, []string{strconv.Itoa(i + 1), train.Trial{Params: t.Params}.String(), state})
+	}
+	out.Line("trials")
+	out.Table("  ", rows)
+}
+
+func stopCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "stop DIR", Short: "Have a job take a checkpoint and exit, and wait for that", Args: arguments("DIR"),
+		Example: "  muster stop clicks",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			ctx, cancel := context.WithTimeout(cmd.Context(), stopPatience)
+			defer cancel()
+			if err := job.Stop(ctx, args[0]); errors.Is(err, context.DeadlineExceeded) {
+				return fmt.Errorf("the job in %s has not stopped after %v: see muster status", args[0], stopPatience)
+			} else if err != nil {
+				return err
+			}
+			status, err := job.ReadStatus(args[0])
+			if out := console.New(cmd.OutOrStdout()); status.State == "stopped" {
+				out.Line("stopped; the job's own command resumes it")
+			} else if err == nil {
+				out.Line("nothing to stop: the job has %s", status.State)
+			}
+			return err
+		},
+	}
+}
+
+const stopPatience = 10 * time.Minute

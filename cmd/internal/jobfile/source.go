@@ -1,0 +1,141 @@
+package jobfile
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"reflect"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/muster/muster/train"
+)
+
+// Source is where a job's settings come from.
+type Source struct {
+	// Path names the job file, if there is one.
+	Path string
+	// Overrides beat the file, and a later one beats an earlier.
+	Overrides []Override
+}
+
+// Override is a key's value from the command line.
+type Override struct {
+	// Flag is what the user typed, such as --epochs.
+	Flag, Key string
+	// Value is written as after --set KEY=. If Items is set it stands in its place, as a list.
+	Value string
+	Items []string
+}
+
+// Set turns the text after --set into an override.
+func Set(text string) (Override, error) {
+	name, value, found := strings.Cut(text, "=")
+	if !found {
+		return Override{}, Invalid("--set: write KEY=VALUE, not %.80q", text)
+	}
+	return Override{Flag: "--set", Key: strings.TrimSpace(name), Value: value}, nil
+}
+
+// ReadingOptions turns the texts after --set into options for files that a saved model reads.
+func ReadingOptions(texts []string) (train.DataOptions, error) {
+	s := Defaults()
+	for _, text := range texts {
+		o, err := Set(text)
+		if err != nil {
+			return train.DataOptions{}, err
+		}
+		if err := o.apply(&s); err != nil {
+			return train.DataOptions{}, Invalid("--set: %v", err)
+		}
+		if k, _ := findKey(o.Key); !strings.HasPrefix(o.Key, "data.") || k.Tag.Get("path") != "" {
+			return train.DataOptions{}, Invalid("--set: %s does not say how to read a file, as data.delimiter does", o.Key)
+		}
+	}
+	return s.Trainer.Data.DataOptions, nil
+}
+
+func (o Override) apply(s *Settings) (err error) {
+	n := &yaml.Node{Kind: yaml.SequenceNode}
+	for _, item := range o.Items {
+		n.Content = append(n.Content, scalar(item))
+	}
+	if k, known := findKey(o.Key); o.Items == nil && known && k.Type.Kind() == reflect.String {
+		n = scalar(o.Value)
+	} else if o.Items == nil {
+		if n, err = inline(o.Value); err != nil {
+			return err
+		}
+	}
+	return newDecoder("").set(reflect.ValueOf(s).Elem(), "", o.Key, n)
+}
+
+// resolve returns valid settings from the file's text and the overrides. With an error, it returns as much as it could read.
+func (src Source) resolve(text string) (Settings, error) {
+	s, d := Defaults(), newDecoder(filepath.Dir(src.absolute()))
+	var failed error
+	if src.Path != "" {
+		root, err := parse(text)
+		if err == nil {
+			err = d.storeSection(reflect.ValueOf(&s).Elem(), "", root)
+		}
+		failed = src.inFile(err)
+	}
+	for _, o := range src.Overrides {
+		if err := o.apply(&s); err != nil {
+			failed = cmp.Or(failed, Invalid("%s: %v", o.Flag, err))
+		}
+	}
+	if failed != nil {
+		return s, failed
+	}
+	return s, src.blame(s.validate(), d.lines)
+}
+
+// blame adds to an error that starts with a key where that key was set.
+func (src Source) blame(err error, lines map[string]int) error {
+	if err == nil {
+		return nil
+	}
+	name, _, _ := strings.Cut(err.Error(), ":")
+	if name == "--restart-exit-code" {
+		name = "cluster.restart_exit_code"
+	}
+	for i := len(src.Overrides) - 1; i >= 0; i-- {
+		if o := src.Overrides[i]; o.Key == name && strings.HasPrefix(err.Error(), o.Flag) {
+			return err
+		} else if o.Key == name {
+			return Invalid("%s: %v", o.Flag, err)
+		}
+	}
+	switch line, found := lines[name]; {
+	case found:
+		return src.inFile(lineError{line, err})
+	case name == "data.train":
+		err = fmt.Errorf("%w, there or with --train", err)
+		if src.Path == "" {
+			return Invalid("name the training data with --train FILE, or with data.train in a job file")
+		}
+		return src.inFile(err)
+	}
+	return err
+}
+
+func (src Source) inFile(err error) error {
+	if placed, ok := errors.AsType[lineError](err); ok {
+		return Invalid("%s: line %d: %v", src.Path, placed.line, err)
+	} else if err != nil {
+		return Invalid("%s: %v", src.Path, err)
+	}
+	return nil
+}
+
+// absolute does not follow links, so that paths stay the same when a link is swapped.
+func (src Source) absolute() string {
+	if path, err := filepath.Abs(src.Path); err == nil {
+		return path
+	}
+	return src.Path
+}

@@ -1,0 +1,243 @@
+package jobfile
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"math/rand/v2"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/muster/muster/internal/mix"
+	"github.com/muster/muster/train"
+)
+
+// maxTrials bounds the status, which lists every trial.
+const maxTrials = 1000
+
+// Sweep is the job file's sweep section.
+type Sweep struct {
+	Try      map[string]Axis `yaml:"try" doc:"For each key to vary, a list of values, or a range with min, max and perhaps log."`
+	Method   string          `yaml:"method" doc:"grid or random. If unset, random when there is a range or sweep.trials is set, and otherwise grid."`
+	Trials   int             `yaml:"trials" doc:"How many trials a random sweep draws. 20 if unset."`
+	Parallel int             `yaml:"parallel" doc:"How many trials run side by side."`
+}
+
+// Axis is what a sweep tries for one key: Values, written as after --set, or if there are none, a range.
+type Axis struct {
+	Values   []string
+	Min, Max float64
+	Log      bool
+}
+
+var axisType = reflect.TypeFor[Axis]()
+
+// Try turns the text after --try into an override.
+func Try(text string) (Override, error) {
+	name, values, found := strings.Cut(text, "=")
+	if !found {
+		return Override{}, Invalid("--try: write KEY=V1,V2,..., not %.80q", text)
+	}
+	if !strings.HasPrefix(values, "{") && strings.Contains(values, "[") {
+		values = "[" + values + "]"
+	}
+	return Override{Flag: "--try", Key: "sweep.try." + strings.TrimSpace(name), Value: values}, nil
+}
+
+func (a *Axis) decode(n *yaml.Node) error {
+	*a = Axis{}
+	if n.Kind == yaml.MappingNode {
+		return a.decodeRange(n)
+	}
+	if low, high, isRange := strings.Cut(n.Value, ".."); isRange {
+		high, scale, _ := strings.Cut(high, ":")
+		if a.Log = scale == "log"; scale != "" && !a.Log {
+			return fmt.Errorf("write a range as MIN..MAX or MIN..MAX:log, not %s", describe(n))
+		}
+		return a.setEnds(scalar(low), scalar(high))
+	}
+	if n.Kind == yaml.ScalarNode && !isNull(n) {
+		if err := storeList(reflect.ValueOf(&a.Values).Elem(), n); err != nil {
+			return err
+		}
+	}
+	for _, item := range n.Content {
+		item, parts := resolved(item), []string(nil)
+		if item.Kind == yaml.ScalarNode {
+			a.Values = append(a.Values, item.Value)
+		} else if storeList(reflect.ValueOf(&parts).Elem(), item) == nil {
+			a.Values = append(a.Values, strings.Join(parts, ","))
+		} else {
+			return errors.New("each item must be a value or a list of values")
+		}
+	}
+	if len(a.Values) == 0 {
+		return errors.New("has no values to try")
+	}
+	return nil
+}
+
+func (a *Axis) decodeRange(n *yaml.Node) error {
+	pairs, err := pairsOf(n, "", 0)
+	ends := map[string]*yaml.Node{}
+	for _, p := range pairs {
+		switch p.key.Value {
+		case "min", "max":
+			ends[p.key.Value] = p.value
+		case "log":
+			if failed := storeScalar(reflect.ValueOf(&a.Log).Elem(), p.value); failed != nil {
+				return fmt.Errorf("log %w", failed)
+			}
+		default:
+			return fmt.Errorf("a range has min, max and log, not %s; a key to try is written whole, as train.learning_rate", describe(p.key))
+		}
+	}
+	if err != nil || len(ends) < 2 {
+		return cmp.Or(err, errors.New("a range needs both min and max"))
+	}
+	return a.setEnds(ends["min"], ends["max"])
+}
+
+func (a *Axis) setEnds(low, high *yaml.Node) error {
+	switch err := cmp.Or(storeScalar(reflect.ValueOf(&a.Min).Elem(), low), storeScalar(reflect.ValueOf(&a.Max).Elem(), high)); {
+	case err != nil:
+		return fmt.Errorf("each end of a range %w", err)
+	case a.Min > a.Max:
+		return fmt.Errorf("the range starts at %v, above its end at %v", a.Min, a.Max)
+	case a.Log && a.Min <= 0:
+		return fmt.Errorf("a log range must start above 0, not at %v", a.Min)
+	}
+	return nil
+}
+
+func (s Sweep) names() []string { return slices.Sorted(maps.Keys(s.Try)) }
+
+func (s Sweep) random() bool {
+	hasRange := slices.ContainsFunc(s.names(), func(name string) bool { return s.Try[name].Values == nil })
+	return s.Method == "random" || s.Method == "" && (hasRange || s.Trials > 0)
+}
+
+func (s Sweep) validate() error {
+	switch {
+	case s.Method != "" && s.Method != "grid" && s.Method != "random":
+		return Invalid("sweep.method: must be grid or random, not %q", s.Method)
+	case s.Trials < 0 || s.Trials > maxTrials:
+		return Invalid("sweep.trials: must be from 1 to %d, not %d", maxTrials, s.Trials)
+	case s.Trials > 0 && !s.random():
+		return Invalid("sweep.trials: a grid tries every combination, so this is only for sweep.method random")
+	case s.Parallel < 1 || s.Parallel > 256:
+		return Invalid("sweep.parallel: must be from 1 to 256, not %d", s.Parallel)
+	}
+	combinations := 1
+	for _, name := range s.names() {
+		if err := s.checkAxis(name); err != nil {
+			return Invalid("sweep.try.%s: %v", name, err)
+		}
+		if combinations *= len(s.Try[name].Values); combinations > maxTrials && !s.random() {
+			return Invalid("sweep.try: the grid has over %d trials: try fewer values, or draw some with sweep.trials", maxTrials)
+		}
+	}
+	return nil
+}
+
+func (s Sweep) checkAxis(name string) error {
+	k, known := findKey(name)
+	section, _, _ := strings.Cut(name, ".")
+	switch a := s.Try[name]; {
+	case !known:
+		return unknownKey(axisType, "", name)
+	case section != "model" && section != "train" || name == "train.hold_out" || name == "train.init_from":
+		return errors.New("all trials share it: a sweep varies the keys of model and train, other than train.hold_out and train.init_from")
+	case a.Values != nil:
+	case !s.random():
+		return errors.New("a range needs sweep.method random")
+	case !k.whole() && k.Type != reflect.TypeFor[float64]() && k.Type != reflect.TypeFor[*float64]():
+		return errors.New("it is no number, so list its values")
+	case k.whole() && (a.Min != math.Trunc(a.Min) || a.Max != math.Trunc(a.Max)):
+		return errors.New("its range must be of whole numbers")
+	}
+	return nil
+}
+
+func (k key) whole() bool { return k.Type.Kind() == reflect.Int || k.Type.Kind() == reflect.Int64 }
+
+// Trials lists the sweep of valid settings. A value that its key cannot hold fails only its own trials.
+func (s Settings) Trials() []train.Trial {
+	if len(s.Sweep.Try) == 0 {
+		return nil
+	}
+	var trials []train.Trial
+	names, seen := s.Sweep.names(), map[string]bool{}
+	for _, values := range s.Sweep.points(s.Seed) {
+		trial, own := train.Trial{Params: map[string]json.RawMessage{}}, s
+		for i, name := range names {
+			k, _ := findKey(name)
+			// Settings are plain data with finite numbers, so they always encode.
+			if err := storeValue(k.in(&own), scalar(values[i])); err != nil {
+				trial.Err = cmp.Or(trial.Err, Invalid("%s: %v", name, err))
+				trial.Params[name], _ = json.Marshal(values[i])
+			} else {
+				trial.Params[name], _ = json.Marshal(k.in(&own).Interface())
+			}
+		}
+		trial.Model, trial.Train = own.Trainer.Model, own.Trainer.Train
+		if id := fmt.Sprintf("%s", trial.Params); !seen[id] {
+			trials, seen[id] = append(trials, trial), true
+		}
+	}
+	return trials
+}
+
+// points returns each trial's values, in the order of names.
+func (s Sweep) points(seed uint64) [][]string {
+	if s.random() {
+		points := make([][]string, cmp.Or(s.Trials, 20))
+		for _, name := range s.names() {
+			// With a stream for each key, a longer sweep begins with the same trials.
+			random := rand.New(rand.NewPCG(seed, mix.Name(name)))
+			k, _ := findKey(name)
+			for i := range points {
+				points[i] = append(points[i], s.Try[name].draw(random, k.whole()))
+			}
+		}
+		return points
+	}
+	points := [][]string{nil}
+	for _, name := range s.names() {
+		var longer [][]string
+		for _, point := range points {
+			for _, value := range s.Try[name].Values {
+				longer = append(longer, append(slices.Clip(point), value))
+			}
+		}
+		points = longer
+	}
+	return points
+}
+
+func (a Axis) draw(random *rand.Rand, whole bool) string {
+	if a.Values != nil {
+		return a.Values[random.IntN(len(a.Values))]
+	}
+	low, high, share := a.Min, a.Max, random.Float64()
+	if whole {
+		high++
+	}
+	value := low*(1-share) + high*share
+	if a.Log {
+		value = math.Exp(math.Log(low)*(1-share) + math.Log(high)*share)
+	}
+	if whole {
+		return strconv.FormatFloat(min(max(math.Floor(value), a.Min), a.Max), 'f', 0, 64)
+	}
+	// Four digits are enough to tell trials apart, and can be typed again.
+	value, _ = strconv.ParseFloat(strconv.FormatFloat(value, 'g', 4, 64), 64)
+	return strconv.FormatFloat(min(max(value, a.Min), a.Max), 'g', -1, 64)
+}

@@ -1,0 +1,204 @@
+package train
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc/codes"
+
+	"github.com/muster/muster/coordinator"
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/job"
+	"github.com/muster/muster/train/internal/saved"
+)
+
+const (
+	reasonAllTrialsFailed = "all_trials_failed"
+	learningRateKey       = "train.learning_rate"
+)
+
+// Sweep trains several settings side by side on one cluster, and ranks them on held-out rows.
+// Its Run method is a job.Program.
+type Sweep struct {
+	// Job gives the data and the folder. Its Observer hears notes about the data, and the best trial's Result.
+	// Its LearningRate serves the trials that have no "train.learning_rate" among their Params.
+	Job    Job
+	Trials []Trial
+	// Parallel is how many trials run at once. 0 means 1.
+	Parallel int
+	// Ended, if set, hears of each trial as it ends. It is called one at a time with the Observer.
+	Ended func(Outcome)
+	// Ranked, if set, gets all the outcomes at the end: the best first, and failures last.
+	Ranked func([]Outcome)
+}
+
+// Trial is one setting of a sweep.
+type Trial struct {
+	// Params describe it to people, by the keys of a job file.
+	Params map[string]json.RawMessage
+	Model  Model
+	// Train's HoldOut and InitFrom are ignored: all trials share the Job's.
+	Train Train
+	// Err, if set, is why the trial's settings could not be made. The trial fails with it.
+	Err error
+}
+
+// String returns the Params as text, such as "model.dim=8 train.l1=0.1".
+func (t Trial) String() string {
+	var pairs []string
+	for _, key := range slices.Sorted(maps.Keys(t.Params)) {
+		pairs = append(pairs, key+"="+strings.Trim(string(t.Params[key]), `"`))
+	}
+	return strings.Join(pairs, " ")
+}
+
+func (t Trial) ownsRate() bool { return t.Params[learningRateKey] != nil }
+
+// id finds a trial again after a restart, wherever it stands in the list. A live edit must not change it.
+func (t Trial) id() string {
+	if !t.ownsRate() {
+		t.Train.LearningRate = 0
+	}
+	var l2 string
+	if t.Train.L2 != nil {
+		l2, t.Train.L2 = fmt.Sprint(*t.Train.L2), nil
+	}
+	sum := sha256.Sum256(fmt.Appendf(nil, "%s %v %v %s", t, t.Model, t.Train, l2))
+	return fmt.Sprintf("trial-%x", sum[:8])
+}
+
+// Outcome is how a trial ended.
+type Outcome struct {
+	// Index is the trial's place in [Sweep.Trials].
+	Index int
+	// Failure is nil for a trial that succeeded.
+	Failure *job.Failure
+	// Loss ranks the trials: it is the log loss or the RMSE of the held-out rows.
+	Loss    float64
+	HeldOut Metrics
+	// Epochs, BestEpoch and Examples are as in a [Result].
+	Epochs, BestEpoch int
+	Examples          int64
+}
+
+// Run runs the trials that have not ended before, and writes the best model. A trial fails
+// alone. The sweep fails for a fault of its data or its folder, or when every trial does.
+func (s Sweep) Run(ctx context.Context, c *coordinator.Coordinator) error {
+	if s.Job.Out == "" || len(s.Trials) == 0 {
+		return badConfig("a sweep needs the job's folder and at least one trial")
+	}
+	b, err := openBook(ctx, c, s)
+	if err != nil {
+		return err
+	}
+	if resumed := c.Resumed(); resumed != "" {
+		s.Job.note("%s; %d of %d trials had ended", resumed, len(b.ranking()), len(s.Trials))
+	}
+	data, err := s.Job.prepare(ctx, c, true)
+	if err != nil {
+		return err
+	}
+	if data.heldOut.rows() == 0 {
+		return fault.Because(reasonBadData, codes.FailedPrecondition, "the data has too few rows to hold any out, so trials cannot be ranked: give data.validation")
+	}
+	job.Report(ctx, func(status *job.Status) { status.Progress.BadRows = data.badRows() })
+	s.Job.note("%d trials, ranked on %d rows that none of them trains on", len(s.Trials), data.heldOut.rows())
+	b.expect(ctx, data.train.rows())
+
+	running, trialCtx := errgroup.WithContext(ctx)
+	running.SetLimit(max(s.Parallel, 1))
+	for i := 0; i < len(s.Trials) && trialCtx.Err() == nil; i++ {
+		running.Go(func() error { return s.try(trialCtx, c, data, b, i) })
+	}
+	if err := cmp.Or(running.Wait(), ctx.Err()); err != nil {
+		return err
+	}
+	return s.conclude(ctx, b)
+}
+
+// try returns an error only for what is no fault of the trial.
+func (s Sweep) try(ctx context.Context, c *coordinator.Coordinator, data *prepared, b *book, i int) error {
+	id := b.ids[i]
+	if b.ended(i) {
+		// A checkpoint may have brought its variables back. Ending the group frees them.
+		return c.Group(ctx, id, func(*coordinator.Coordinator) error { return nil })
+	}
+	err := s.Trials[i].Err
+	if err == nil {
+		b.setState(ctx, i, trialRunning)
+		err = c.Group(ctx, id, func(g *coordinator.Coordinator) error { return s.fit(ctx, g, data, b, i) })
+	}
+	switch {
+	case err == nil || b.ended(i):
+		return err
+	case ctx.Err() != nil || concernsAll(err):
+		b.setState(ctx, i, trialPending)
+		return err
+	}
+	c.Logger().Info("a trial failed", zap.Stringer("params", s.Trials[i]), zap.Error(err))
+	return b.record(ctx, i, entry{Outcome: Outcome{Failure: job.FailureOf(err)}})
+}
+
+func concernsAll(err error) bool {
+	return errors.Is(err, coordinator.ErrUnavailable) || slices.ContainsFunc(
+		[]string{reasonBadData, reasonBadRow, reasonBadModel, fault.OutputUnwritable, fault.Fenced, fault.UnknownVersion},
+		func(reason string) bool { return fault.HasReason(err, reason) })
+}
+
+func (s Sweep) fit(ctx context.Context, g *coordinator.Coordinator, data *prepared, b *book, i int) error {
+	t := s.Trials[i]
+	j := Job{Config: Config{Data: s.Job.Config.Data, Model: t.Model, Train: t.Train}}
+	j.Observer.Progress = func(p Progress) { b.setProgress(ctx, i, p.Applied, p.Total) }
+	if !t.ownsRate() {
+		j.LearningRate = s.Job.LearningRate
+	}
+	f, err := j.fit(ctx, g, data)
+	if err != nil {
+		return err
+	}
+	e := entry{Outcome: Outcome{Loss: f.loss, HeldOut: f.heldOut, Epochs: f.epochs, BestEpoch: f.bestEpoch, Examples: f.examples}}
+	// The weights go with the group, so whatever a winner needs is done now.
+	if b.wouldLead(i, e) {
+		if e.Test, err = f.test(ctx); err != nil {
+			return err
+		}
+		if err := f.export(ctx, b.modelOf(i)); err != nil {
+			return err
+		}
+	}
+	return b.record(ctx, i, e)
+}
+
+func (s Sweep) conclude(ctx context.Context, b *book) error {
+	ranking := b.ranking()
+	if s.Ranked != nil {
+		s.Ranked(ranking)
+	}
+	best := ranking[0]
+	if best.Failure != nil {
+		return fault.Because(reasonAllTrialsFailed, codes.FailedPrecondition,
+			"every trial failed; the first, %s, with %s: %s", s.Trials[best.Index], best.Failure.Reason, best.Failure.Message)
+	}
+	result := Result{
+		Model: filepath.Join(s.Job.Out, saved.Folder), Epochs: best.Epochs, BestEpoch: best.BestEpoch, Examples: best.Examples,
+		HeldOut: best.HeldOut, Test: b.stored.Entries[b.ids[best.Index]].Test,
+	}
+	if err := b.publish(best.Index, result.Model); err != nil {
+		return err
+	}
+	job.Report(ctx, func(status *job.Status) { status.Metrics = result.Test })
+	if s.Job.Observer.Finished != nil {
+		s.Job.Observer.Finished(result)
+	}
+	return nil
+}

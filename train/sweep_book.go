@@ -1,0 +1,236 @@
+package train
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+
+	"google.golang.org/grpc/codes"
+
+	"github.com/muster/muster/coordinator"
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/job"
+	"github.com/muster/muster/train/internal/model"
+	"github.com/muster/muster/train/internal/saved"
+)
+
+// The states of a trial in the status.
+const (
+	trialPending   = "pending"
+	trialRunning   = "running"
+	trialSucceeded = "succeeded"
+	trialFailed    = "failed"
+)
+
+// trialsFolder holds the leading trial's model. Each trial writes under its own name, so a
+// crash between that and its record cannot leave one trial's weights with another's score.
+const trialsFolder = "trials"
+
+// entry is a trial that has ended.
+type entry struct {
+	Outcome
+	Params string
+	// Test is set if the trial took the lead when it ended.
+	Test Metrics
+}
+
+// entries holds the trials that have ended, by id. It never rolls back.
+type entries struct {
+	Version int
+	Entries map[string]entry
+}
+
+// book keeps a sweep's outcomes, in the job's folder and in its status.
+type book struct {
+	sweep Sweep
+	ids   []string
+	kept  coordinator.State[entries]
+
+	mu     sync.Mutex
+	stored entries
+	// These are by the trials' places in the list.
+	states         []string
+	applied, total []int64
+}
+
+func openBook(ctx context.Context, c *coordinator.Coordinator, s Sweep) (*book, error) {
+	n := len(s.Trials)
+	b := &book{
+		sweep: s, kept: coordinator.NewKept[entries](c, "train/sweep"),
+		states: slices.Repeat([]string{trialPending}, n), applied: make([]int64, n), total: make([]int64, n),
+	}
+	for _, t := range s.Trials {
+		if slices.Contains(b.ids, t.id()) {
+			return nil, badConfig("the sweep lists the trial %s twice", t)
+		}
+		b.ids = append(b.ids, t.id())
+	}
+	stored, found, err := b.kept.Load()
+	if err != nil {
+		return nil, err
+	}
+	if found && stored.Version != stateVersion {
+		return nil, fault.Because(fault.UnknownVersion, codes.FailedPrecondition,
+			"the folder's sweep has version %d, and this build reads version %d: use the build that wrote it", stored.Version, stateVersion)
+	}
+	b.stored = entries{Version: stateVersion, Entries: map[string]entry{}}
+	for _, id := range slices.Sorted(maps.Keys(stored.Entries)) {
+		e := stored.Entries[id]
+		// Only the leader's weights are kept, so the ranking cannot do without a trial that succeeded.
+		if e.Index = slices.Index(b.ids, id); e.Index >= 0 {
+			b.enter(e)
+		} else if e.Failure == nil {
+			return nil, incompatible("its sweep has finished the trial %s, which is now left out or has other settings (trials can only be added)", e.Params)
+		}
+	}
+	b.report(ctx)
+	return b, nil
+}
+
+func (b *book) enter(e entry) {
+	i := e.Index
+	b.stored.Entries[b.ids[i]] = e
+	b.states[i], b.applied[i], b.total[i] = trialSucceeded, e.Examples, e.Examples
+	if e.Failure != nil {
+		b.states[i] = trialFailed
+	}
+}
+
+// report needs the lock.
+func (b *book) report(ctx context.Context) {
+	trials := make([]job.Trial, len(b.ids))
+	var applied, total int64
+	for i, id := range b.ids {
+		e := b.stored.Entries[id]
+		trials[i] = job.Trial{Params: b.sweep.Trials[i].Params, State: b.states[i], Error: e.Failure, Metrics: e.HeldOut}
+		applied, total = applied+b.applied[i], total+b.total[i]
+	}
+	job.Report(ctx, func(s *job.Status) {
+		s.Trials, s.Progress.ExamplesApplied, s.Progress.ExamplesTotal = trials, applied, total
+	})
+}
+
+func (b *book) edit(ctx context.Context, change func()) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	change()
+	b.report(ctx)
+}
+
+// expect counts on each waiting trial for its epochs, or for one if it stops early.
+func (b *book) expect(ctx context.Context, rows int64) {
+	b.edit(ctx, func() {
+		for i, t := range b.sweep.Trials {
+			if b.states[i] == trialPending {
+				b.total[i] = rows * int64(min(max(t.Train.Epochs, 1), maxEpochs))
+			}
+		}
+	})
+}
+
+func (b *book) setState(ctx context.Context, i int, state string) {
+	b.edit(ctx, func() { b.states[i] = state })
+}
+
+func (b *book) setProgress(ctx context.Context, i int, applied, total int64) {
+	b.edit(ctx, func() { b.applied[i], b.total[i] = applied, total })
+}
+
+func (b *book) ended(i int) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	_, found := b.stored.Entries[b.ids[i]]
+	return found
+}
+
+// compare breaks a tie by id, so that the leader stays when the list is reordered.
+func (b *book) compare(x, y Outcome) int {
+	switch {
+	case x.Failure != nil && y.Failure != nil:
+		return cmp.Compare(x.Index, y.Index)
+	case x.Failure != nil:
+		return 1
+	case y.Failure != nil:
+		return -1
+	}
+	return cmp.Or(cmp.Compare(x.Loss, y.Loss), cmp.Compare(b.ids[x.Index], b.ids[y.Index]))
+}
+
+// ranking needs the lock while trials run.
+func (b *book) ranking() []Outcome {
+	var all []Outcome
+	for _, e := range b.stored.Entries {
+		all = append(all, e.Outcome)
+	}
+	slices.SortFunc(all, b.compare)
+	return all
+}
+
+func (b *book) wouldLead(i int, e entry) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	ranking := b.ranking()
+	e.Index = i
+	return len(ranking) == 0 || b.compare(e.Outcome, ranking[0]) < 0
+}
+
+// record stores an outcome before anyone hears of it.
+func (b *book) record(ctx context.Context, i int, e entry) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if e.Index, e.Params = i, b.sweep.Trials[i].String(); e.Failure != nil {
+		e.Examples = b.applied[i]
+	}
+	next := entries{Version: stateVersion, Entries: maps.Clone(b.stored.Entries)}
+	next.Entries[b.ids[i]] = e
+	if err := b.kept.Store(ctx, next); err != nil {
+		return err
+	}
+	b.enter(e)
+	b.report(ctx)
+	b.prune()
+	if b.sweep.Ended != nil {
+		b.sweep.Ended(e.Outcome)
+	}
+	return nil
+}
+
+func (b *book) modelOf(i int) string { return filepath.Join(b.sweep.Job.Out, trialsFolder, b.ids[i]) }
+
+// prune removes the models of trials that have ended and do not lead. One that stays only takes space.
+func (b *book) prune() {
+	leader := b.ids[b.ranking()[0].Index]
+	models, _ := os.ReadDir(filepath.Join(b.sweep.Job.Out, trialsFolder))
+	for _, dir := range models {
+		if e, ended := b.stored.Entries[dir.Name()]; ended && dir.Name() != leader {
+			_ = os.RemoveAll(b.modelOf(e.Index))
+		}
+	}
+}
+
+// publish copies a trial's model to dir, whole or not at all.
+func (b *book) publish(i int, dir string) error {
+	m, err := saved.Open(b.modelOf(i))
+	if err != nil {
+		return badModel(err)
+	}
+	defer m.Close()
+	network, err := model.New(m.Network, m.Encoding)
+	if err != nil {
+		return badModel(err)
+	}
+	sources := make([]saved.Source, len(m.Weights))
+	for i, w := range m.Weights {
+		sources[i] = saved.Source{Parameter: network.Parameters[i], Rows: len(w.Keys), Read: func(page func([]uint64, []float32) error) error {
+			return page(w.Keys, w.Values)
+		}}
+	}
+	if err := saved.Write(dir, m.Description, sources); err != nil {
+		return fault.Because(fault.OutputUnwritable, codes.FailedPrecondition, "the model could not be written to %s: %v", dir, err)
+	}
+	return nil
+}
