@@ -1,6 +1,7 @@
 package dataset
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -181,4 +182,49 @@ func TestABarInEveryRowIsNotTheDelimiter(t *testing.T) {
 	d, enc := scanned(t, Options{Label: "y", MaxBadRows: 2}, write(t, text))
 	same(t, d.Rows, 200)
 	same(t, enc.Summary()[1], "list: genres")
+}
+
+func TestLessUsualTables(t *testing.T) {
+	body := lines("", 90, func(i int) string { return fmt.Sprintf("%d,w%d,%d", i%7, i%5, i%2) })
+	clean, opts := "x,c,y\n"+body, Options{Label: "y"}
+	want := trainingPieces(t, opts, write(t, clean))
+	for name, content := range map[string]string{
+		"title as wide as the table": "Exported by,Ann,today\n" + clean,
+		"comments":                   "# by hand, v1, draft\n# more\n" + clean,
+		"header as a comment":        "# " + clean,
+		"double colons":              strings.ReplaceAll(clean, ",", "::"),
+		"aligned with spaces":        strings.ReplaceAll(clean, ",", "   "),
+		"row names from R":           lines(`"x","c","y"`, 90, func(i int) string { return fmt.Sprintf(`"%d",%d,"w%d",%d`, i+1, i%7, i%5, i%2) }),
+	} {
+		t.Run(name, func(t *testing.T) { same(t, trainingPieces(t, opts, write(t, content)), want) })
+	}
+
+	d, _ := scanned(t, Options{Label: "5"}, write(t, ",,,w1,no\n"+lines("", 90, func(i int) string {
+		return fmt.Sprintf("1,2,%d,w%d,%s", i%7, i%5, []string{"no", "yes"}[i%2])
+	})))
+	same(t, d.Rows, 91)
+	short := write(t, "1,2\n"+strings.ReplaceAll(body, "\n", ",3,4\n"))
+	refused[*RowError](t, scanError(t, Options{Label: "3"}, short), short+":1:", "2 cells")
+
+	d, _ = scanned(t, Options{Label: "1"}, write(t, lines("", 90, func(i int) string { return fmt.Sprintf("%d\t%d:%02d", i%2, i%24, i%6*5) })))
+	same(t, d.Summary(), []string{"data: 90 rows, separated by tabs, no header"})
+	refused[*DataError](t, scanError(t, Options{Label: "1"}, write(t, "1 |user a b\n-1 |user c\n")), "Vowpal Wabbit")
+}
+
+func TestStrayQuotesSwallowNoRows(t *testing.T) {
+	text := lines("y,title,x", 90, func(i int) string {
+		return fmt.Sprintf("%d,%s,%d", i%2, cmp.Or(map[int]string{20: `"Heroes`, 50: `disk 12"`, 80: `"Alone`}[i], "plain"), i%9)
+	})
+	path := write(t, text)
+	refused[*RowError](t, scanError(t, Options{Label: "y"}, path), path+":22:", "rows below it")
+
+	// In TSV a quote that closes no cell is text. With blocks of two rows, the bad row lies within one.
+	more := strings.Repeat("1\tplain\t5\n", 9000)
+	d, enc := scanned(t, Options{Label: "y", MaxBadRows: 1}, write(t, strings.ReplaceAll(strings.Replace(text, "\n", "\n0,plain,1\n", 1), ",", "\t")+more))
+	same(t, []int{int(d.Rows), enc.Fields[1].Distinct}, []int{9090, 3})
+	var dealt []uint64
+	for _, rows := range pieces(t, d, enc) {
+		dealt = append(dealt, rows.Keys...)
+	}
+	same(t, slices.Sorted(slices.Values(dealt)), slices.Sorted(slices.Values(keysInOrder(t, d, enc, Options{MaxBadRows: 1}))))
 }

@@ -127,7 +127,7 @@ func TestOptionsThatDoNotFit(t *testing.T) {
 		"data.task: must be one of":                                    {Label: "y", Task: "ranking"},
 		`data.positive: "d" must be one of several labels`:             {Label: "y", Positive: "d"},
 		"data.buckets":      {Label: "y", Buckets: 1},
-		"data.delimiter":    {Label: "y", Delimiter: "::"},
+		"data.delimiter":    {Label: "y", Delimiter: "<>"},
 		"data.encoding":     {Label: "y", Encoding: "runes"},
 		"data.max_bad_rows": {Label: "y", MaxBadRows: -1},
 	} {

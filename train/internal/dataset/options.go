@@ -56,7 +56,7 @@ func (o Options) Validate() error {
 	case o.Encoding != "" && !source.CheckCharset(o.Encoding):
 		return source.BadOption("encoding", source.Quote(o.Encoding)+" is not a known text encoding")
 	case o.Delimiter != "" && o.delimiter() == 0:
-		return source.BadOption("delimiter", "must be one ASCII character other than a quotation mark or a line end, or tab or space, not "+source.Quote(o.Delimiter))
+		return source.BadOption("delimiter", "must be one ASCII character other than a quotation mark or a line end, or ::, tab or space, not "+source.Quote(o.Delimiter))
 	case o.Positive != "" && o.Task != "" && o.Task != feature.Binary:
 		return source.BadOption("positive", "applies only to a binary task")
 	}
@@ -80,6 +80,8 @@ func (o Options) delimiter() byte {
 	switch d := o.Delimiter; {
 	case d == "tab", d == `\t`, d == "" && o.Format == "tsv":
 		return '\t'
+	case d == "::":
+		return source.DoubleColon
 	case d == "space":
 		return ' '
 	case len(d) == 1 && d[0] < utf8.RuneSelf && !strings.ContainsAny(d, "\"\r\n"):

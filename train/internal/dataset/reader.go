@@ -122,11 +122,13 @@ func (c *cursor) readRows(ctx context.Context, rows *feature.Rows, file int, fir
 	}
 	stored, src, size := &c.store.files[file], c.d.source(file), blockRows(c.d.Rows)
 	block := first / size
-	start, end := max(c.starts[block]-stored.base, src.Layout.Start), c.d.Files[file].Content.Bytes
+	length := c.d.Files[file].Content.Bytes
+	start, end := max(c.starts[block]-stored.base, src.Layout.Start), length
 	if next := int(block) + 1; next < len(c.starts) {
 		end = min(end, c.starts[next]-stored.base)
 	}
-	c.parser.Reset(src, io.NewSectionReader(c.bytes, start, end-start))
+	// Only a stray quote makes the parser look past the block, and then it must see what the scan saw.
+	c.parser.Reset(src, io.MultiReader(io.NewSectionReader(c.bytes, start, end-start), io.NewSectionReader(c.bytes, end, length-end)))
 	for row := max(block*size, stored.firstRow); row < first+count; {
 		if err := c.parser.Next(&c.record); err != nil {
 			if _, bad := errors.AsType[*RowError](err); bad {

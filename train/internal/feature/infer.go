@@ -173,7 +173,8 @@ func (p *profile) countsRows(name string, first bool) bool {
 		return false
 	}
 	rows := float64(p.cells[n-1].row - p.cells[0].row)
-	return first && namesIndex(name) || name == "indexlevel0" || slices.IsSorted(p.numbers) && p.numbers[n-1]-p.numbers[0] <= 1.01*rows
+	return first && namesIndex(name) || name == "indexlevel0" ||
+		!hasSuffix(name, "year", "day", "date", "time", "age") && slices.IsSorted(p.numbers) && p.numbers[n-1]-p.numbers[0] <= 1.01*rows
 }
 
 // namesIndex matches what programs call the column of row numbers that they put first.

@@ -57,7 +57,7 @@ const allCells = math.MaxInt
 func (p *Parser) skimRow(r *Record) bool {
 	layout := p.file.Layout
 	line, length, err := p.peekLine()
-	if err != nil || layout.Delimiter == ' ' || bytes.Count(line, []byte{layout.Delimiter}) != len(layout.Columns)-1 {
+	if err != nil || layout.Delimiter == ' ' || layout.Delimiter == DoubleColon || bytes.Count(line, []byte{layout.Delimiter}) != len(layout.Columns)-1 {
 		return false
 	}
 	r.reset()

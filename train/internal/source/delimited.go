@@ -2,6 +2,7 @@ package source
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 )
@@ -76,37 +77,78 @@ func (p *Parser) nextCells(r *Record) error {
 	if err != nil {
 		return err
 	}
-	if delimiter := p.file.Layout.Delimiter; delimiter != ' ' && splitPlain(r, line, delimiter, allCells) {
+	delimiter := p.file.Layout.Delimiter
+	if delimiter == DoubleColon {
+		p.pos += length
+		return splitLiteral(r, line, delimiter)
+	}
+	if delimiter != ' ' && splitPlain(r, line, delimiter, allCells) {
 		p.pos += length
 		return nil
 	}
-	for {
-		used, err := p.splitQuoted(r)
-		if errors.Is(err, errNeedMore) {
-			if err = p.fill(); err == nil {
-				continue
-			} else if !errors.Is(err, errTooLong) {
-				return err
-			}
+	used, err := p.splitQuoted(r)
+	for errors.Is(err, errNeedMore) {
+		if err = p.fill(); err == nil {
+			used, err = p.splitQuoted(r)
+		} else if errors.Is(err, errTooLong) {
 			err = errOpenQuote
 		}
-		if errors.Is(err, errTooWide) {
-			return err
-		} else if err != nil {
-			p.pos += length
-			return p.badRow(r, err.Error())
-		}
+	}
+	if err == nil && used > length && p.swallowsRows(p.rest()[:used], len(r.Cells)) {
+		err = errSwallowed
+	}
+	if err == nil {
 		p.line += int64(bytes.Count(p.rest()[:used-1], []byte{p.file.Layout.Newline}))
 		p.pos += used
 		return nil
+	} else if _, quoting := errors.AsType[quoteError](err); !quoting {
+		return err
 	}
+	line = p.rest()[:length]
+	if p.pos += length; delimiter == '\t' && !errors.Is(err, errSwallowed) { // much TSV is written with no quoting at all
+		return splitLiteral(r, line, delimiter)
+	}
+	return p.badRow(r, err.Error())
 }
 
-var (
-	errNeedMore   = errors.New("the row goes on")
-	errOpenQuote  = errors.New("a quotation mark opens a cell and is never closed")
-	errAfterQuote = errors.New("text follows the quotation mark that closes a cell")
+// swallowsRows reports whether the lines of a record would each be a whole row, had a stray quote not joined them.
+func (p *Parser) swallowsRows(record []byte, cells int) bool {
+	layout := p.file.Layout
+	delimiters, lines := cmp.Or(len(layout.Columns), cells)-1, 0
+	for line := range bytes.SplitSeq(bytes.TrimSuffix(record, []byte{layout.Newline}), []byte{layout.Newline}) {
+		if lines++; bytes.Count(line, []byte{layout.Delimiter}) != delimiters {
+			return false
+		}
+	}
+	// Text is more apt to hold commas than tabs.
+	return layout.Delimiter == '\t' && delimiters > 0 || lines > 2 && delimiters > 1
+}
+
+// splitLiteral splits a line in which quotes are ordinary text.
+func splitLiteral(r *Record, line []byte, delimiter byte) error {
+	r.reset()
+	for cell := range bytes.SplitSeq(line, separator(delimiter)) {
+		start := len(r.own)
+		r.own = append(r.own, cell...)
+		if r.endCell(start); len(r.Cells) > 2*MaxColumns {
+			return errTooWide
+		}
+	}
+	return nil
+}
+
+// quoteError is a fault in the quotation marks of one row.
+type quoteError string
+
+func (e quoteError) Error() string { return string(e) }
+
+const (
+	errOpenQuote  quoteError = "a quotation mark opens a cell and is never closed"
+	errAfterQuote quoteError = "text follows the quotation mark that closes a cell"
+	errSwallowed  quoteError = "a quotation mark opens a cell that would take in the rows below it"
 )
+
+var errNeedMore = errors.New("the row goes on")
 
 // splitQuoted splits the row at the start of p.rest, which may span lines, and returns its length.
 func (p *Parser) splitQuoted(r *Record) (int, error) {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
+	"regexp"
 	"strings"
 )
 
@@ -150,6 +151,8 @@ func findCharset(head []byte) string {
 	return ""
 }
 
+var wabbitLine = regexp.MustCompile(`^[-+]?\d[^|,;\t\n]* \|\w+ [^|\s]`)
+
 // refuseForeign names formats that would otherwise be read as a table of nonsense.
 func refuseForeign(head []byte) error {
 	for _, f := range []struct{ magic, what string }{
@@ -167,6 +170,9 @@ func refuseForeign(head []byte) error {
 		if bytes.HasPrefix(head, []byte(f.magic)) {
 			return errors.New("the file is " + f.what)
 		}
+	}
+	if wabbitLine.Match(head) {
+		return errors.New("the file is in Vowpal Wabbit's format; convert it to libsvm or CSV")
 	}
 	controls := 0
 	for _, b := range head {

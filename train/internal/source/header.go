@@ -29,24 +29,42 @@ func (t table) findTop(mark Mark, stated Dialect) (top int, header bool) {
 
 // isTitle reports whether a row is too short, or too like a comment, to be part of the table.
 func (t table) isTitle(row sniffed) bool {
-	if len(row.cells) == t.width {
+	if len(row.cells) == t.width || len(row.cells) > 1 && countNumbers(row) == len(row.cells) {
 		return false
 	}
 	return 2*len(row.cells) <= t.width || strings.HasPrefix(row.cells[0], "#") || row.cells[0] == "sep="
 }
 
+func countNumbers(row sniffed) (count int) {
+	for _, cell := range row.cells {
+		numbers, _ := weighCell(cell, UnknownMark, nil)
+		count += numbers
+	}
+	return count
+}
+
+// isPaddedTitle matches a cell or two that a spreadsheet filled up with delimiters. In a sparse row of data they would recur.
+func (t table) isPaddedTitle(i int) bool {
+	row := t.rows[i]
+	if row.filled() > 2 || 2*row.filled() > t.width || len(row.cells) < t.width {
+		return false
+	}
+	for column, cell := range row.cells {
+		if cell != "" && t.recurs(i, column) {
+			return false
+		}
+	}
+	return true
+}
+
 // firstWideRow returns the first row that could be a header or a row of a table of words.
 func (t table) firstWideRow() int {
 	for i, row := range t.rows[:min(len(t.rows), maxTitles)] {
-		if !t.isTitle(row) && 2*row.filled() > t.width {
-			// A sparse row of data is not a title: pass over only a few rows with one or two cells.
-			if slices.ContainsFunc(t.rows[:i], func(r sniffed) bool { return !t.isTitle(r) && r.filled() > 2 }) {
-				break
-			}
+		if !t.isTitle(row) && !t.isPaddedTitle(i) {
 			return i
 		}
 	}
-	return max(slices.IndexFunc(t.rows, func(r sniffed) bool { return !t.isTitle(r) }), 0)
+	return 0
 }
 
 // expectedHeader finds a row that holds most of the names that the caller expects.
@@ -57,19 +75,20 @@ func (t table) expectedHeader(names []string) (int, bool) {
 			expected[FoldName(name)] = true
 		}
 	}
+	belowFullRow := false
 	for i, row := range t.rows[:min(len(t.rows), maxTitles)] {
 		found := 0
 		for column, cell := range row.cells {
-			if expected[FoldName(cell)] && !t.recurs(i, column) {
+			if len(expected) > 0 && expected[FoldName(cell)] && !t.recurs(i, column) {
 				found++
 			}
 		}
-		// Below a full row, a match is a value that happens to equal a name.
-		if 2*found > len(expected) && !t.isTitle(row) && 2*row.filled() >= t.width {
+		// Below a full row, a match may be a value that happens to equal a name.
+		if 2*found > len(expected) && !t.isTitle(row) && 2*row.filled() >= t.width &&
+			(!belowFullRow || countNumbers(row) == 0 && t.looksLikeNames(i)) {
 			return i, true
-		} else if row.filled() == t.width && t.width > 2 {
-			break
 		}
+		belowFullRow = belowFullRow || row.filled() == t.width
 	}
 	return 0, false
 }
@@ -152,11 +171,10 @@ func (t table) headerAboveNumbers(numeric []bool, mark Mark, stated Dialect) (to
 		full := 2*row.filled() > t.width
 		switch {
 		case words > 0 && full && (numbers == 0 || !stated.Headless && (numbers < words || best < 0 && t.looksLikeNames(i) && 2*words >= numbers)):
-			if best < 0 || row.filled() > t.rows[best].filled() {
+			if best < 0 || row.filled() > t.rows[best].filled() || strings.HasPrefix(t.rows[best].cells[0], "#") && row.filled() == t.width {
 				best = i
 			}
-		case numbers == 0 && !full && row.filled() <= 2:
-			// A title, padded with delimiters.
+		case numbers == 0 && t.isPaddedTitle(i):
 		case best >= 0:
 			return best, true
 		default:

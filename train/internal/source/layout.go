@@ -21,6 +21,16 @@ const (
 	MaxColumns = 20_000
 )
 
+// DoubleColon is the Delimiter that stands for ::, as in the MovieLens files.
+const DoubleColon = 0xff
+
+func separator(delimiter byte) []byte {
+	if delimiter == DoubleColon {
+		return []byte("::")
+	}
+	return []byte{delimiter}
+}
+
 // Layout is how one file is written. It does not depend on where the file lies.
 type Layout struct {
 	Format Format `json:"format"`

@@ -135,7 +135,11 @@ func trim(text []byte, start, end int) Span {
 }
 
 // FoldName returns the form in which column names are compared: lower case, without spaces and underscores.
+// A # before a name is dropped too, as it marks the header as a comment.
 func FoldName(name string) string {
+	if len(name) > 1 {
+		name = strings.TrimPrefix(name, "#")
+	}
 	return strings.Map(func(r rune) rune {
 		if r == '_' || unicode.IsSpace(r) {
 			return -1

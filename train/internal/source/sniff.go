@@ -82,8 +82,8 @@ func splitTable(head []byte, delimiter, newline byte) table {
 // findTable picks the delimiter that splits the most rows alike.
 func findTable(head []byte, newline byte) table {
 	var best table
-	for _, delimiter := range []byte("\t;|,") {
-		if bytes.IndexByte(head, delimiter) < 0 {
+	for _, delimiter := range []byte{'\t', ';', '|', ',', DoubleColon} {
+		if !bytes.Contains(head, separator(delimiter)) {
 			continue
 		}
 		t := splitTable(head, delimiter, newline)
@@ -94,7 +94,7 @@ func findTable(head []byte, newline byte) table {
 	if best.width > 1 {
 		return best
 	}
-	if t := splitTable(head, ' ', newline); t.width > 2 && t.share > 0.9 {
+	if t := splitTable(head, ' ', newline); t.width > 2 && t.share > 0.9 || t.width == 2 && t.fit() > 1 {
 		return t
 	}
 	return splitTable(head, ',', newline)
@@ -172,6 +172,16 @@ func (t table) blankColumn(i, from int) bool {
 	return !slices.ContainsFunc(t.rows[from:], func(row sniffed) bool { return i < len(row.cells) && row.cells[i] != "" })
 }
 
+// numbersRows reports whether the first column counts from 1, beside a last column that is in use.
+func (t table) numbersRows(from int) bool {
+	for i, row := range t.rows[from:] {
+		if row.cells[0] != strconv.Itoa(i+1) {
+			return false
+		}
+	}
+	return len(t.rows) > from+2 && !t.blankColumn(t.width-1, from)
+}
+
 func (t table) nameColumns(layout *Layout, header int) error {
 	names := t.rows[header].cells
 	for last := len(names) - 1; names[last] == "" && t.blankColumn(last, header); last-- {
@@ -179,6 +189,9 @@ func (t table) nameColumns(layout *Layout, header int) error {
 	}
 	if len(names) > MaxColumns {
 		return errTooWide
+	}
+	if len(names) == t.width-1 && t.numbersRows(header+1) { // R gives its row names no heading
+		names = append([]string{""}, names...)
 	}
 	if len(names) < t.width && t.share > 0.5 && !t.blankColumn(t.width-1, header+1) {
 		return fmt.Errorf("the header on line %d has %d names, but the rows below it have %d cells", t.rows[header].line, len(names), t.width)

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"regexp"
 	"slices"
 )
 
@@ -91,6 +92,9 @@ func parseEntry(token []byte, offset int, format Format) (e Entry, ok bool) {
 	return e, len(index) > 0 && verdict == Valid && !math.IsInf(e.Value, 0)
 }
 
+// clockTime matches a time between tabs whose minutes, such as 05, no program would write as a value.
+var clockTime = regexp.MustCompile(`\t\d\d?:0\d(\s|:|$)`)
+
 // textFormat tells libsvm and libffm from a table, by which explains most of the first lines.
 func textFormat(head []byte, newline byte) Format {
 	var r Record
@@ -103,6 +107,8 @@ func textFormat(head []byte, newline byte) Format {
 			data, _, _ := bytes.Cut(line, []byte("#"))
 			if cause != "" || bytes.ContainsAny(data, ",;|") {
 				bad++
+			} else if len(data) < 1<<10 && clockTime.Match(data) {
+				return Delimited
 			} else if len(r.Entries) > 0 {
 				good++
 			}
