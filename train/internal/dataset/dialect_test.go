@@ -152,7 +152,12 @@ func TestStatedDialect(t *testing.T) {
 	g := people(200).with(1, swap("Zürich", "東京", "São Paulo", "大阪", "Côte d’Or", "京都"))
 	want := trainingPieces(t, Options{Label: "clicked"}, write(t, g.csv()))
 	opts := Options{Label: "clicked", Format: "csv", Delimiter: "^", Header: new(false), Columns: g[0], Encoding: "shift_jis", Missing: []string{"-999"}}
-	same(t, trainingPieces(t, opts, write(t, recode(t, japanese.ShiftJIS, g.with(4, swap("", "-999"))[1:].text("^", "\n")))), want)
+	d, enc := scanned(t, opts, write(t, recode(t, japanese.ShiftJIS, g.with(4, swap("", "-999"))[1:].text("^", "\n"))))
+	same(t, pieces(t, d, enc), want)
+	for _, text := range []string{g.csv(), recode(t, japanese.ShiftJIS, g.csv())} {
+		same(t, testPieces(t, Options{}, enc, write(t, text)), want)
+		same(t, testPieces(t, Options{Encoding: "shift_jis"}, enc, write(t, text)), want)
+	}
 }
 
 func TestAmbiguityIsRefusedUntilSettled(t *testing.T) {

@@ -104,7 +104,7 @@ func (o Options) dialect(enc *feature.Encoding) source.Dialect {
 		d.Expected = slices.Concat([]string{o.Label, o.Weight}, o.Ignore, o.Categorical, o.Numeric, o.Lists, o.Columns)
 		return d
 	}
-	d.Missing, d.Headless = enc.Missing, enc.Unnamed
+	d.Missing, d.Headless, d.Legacy = enc.Missing, enc.Unnamed, enc.Charset
 	for _, c := range enc.Columns {
 		if c.Role != feature.RoleIgnored {
 			d.Expected = append(d.Expected, c.Name)
@@ -115,7 +115,7 @@ func (o Options) dialect(enc *feature.Encoding) source.Dialect {
 
 func (o Options) roles() feature.Roles {
 	return feature.Roles{
-		Label: o.Label, Positive: o.Positive, Weight: o.Weight, Task: o.Task, Buckets: o.Buckets, Missing: o.Missing,
+		Label: o.Label, Positive: o.Positive, Weight: o.Weight, Task: o.Task, Buckets: o.Buckets, Missing: o.Missing, Charset: o.Encoding,
 		Ignore: o.Ignore, Categorical: o.Categorical, Numeric: o.Numeric, Lists: o.Lists,
 	}
 }

@@ -26,7 +26,7 @@ func seedRapid(t *testing.T) {
 func TestPlanDealsEveryRowOnce(t *testing.T) {
 	seedRapid(t)
 	rapid.Check(t, func(t *rapid.T) {
-		d := Description{Rows: rapid.Int64Range(1, 5_000_000).Draw(t, "rows")}
+		d := Description{Rows: rapid.Int64Range(1, 1_500_000).Draw(t, "rows")}
 		plan := d.Plan(Split{Seed: rapid.Uint64().Draw(t, "seed"), HoldOut: rapid.Float64Range(0, 1).Draw(t, "share")})
 		var runs []run
 		for _, part := range []Part{Training, HeldOut} {

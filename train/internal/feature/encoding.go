@@ -71,6 +71,8 @@ type Encoding struct {
 	Unnamed bool `json:"unnamed,omitempty"`
 	// Missing holds words that mean "no value", beside the usual ones.
 	Missing []string `json:"missing,omitempty"`
+	// Charset is the text encoding that was stated for the training data.
+	Charset string `json:"charset,omitempty"`
 	// Fields is indexed by Rows.Fields. It is ordered by name, so the order of a file's columns
 	// does not matter, and it is empty for images.
 	Fields []Field `json:"fields"`

@@ -17,6 +17,7 @@ type Roles struct {
 	Ignore, Categorical, Numeric, Lists []string
 	Buckets                             int
 	Missing                             []string
+	Charset                             string
 }
 
 // FindColumn returns the index of the column with the given name or number. A name wins over a number.

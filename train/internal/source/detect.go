@@ -2,6 +2,7 @@ package source
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"unicode/utf8"
 )
 
 const (
@@ -87,7 +89,9 @@ func describeText(ctx context.Context, file *File, head []byte, stated Dialect) 
 		if err := refuseForeign(head); err != nil && layout.Format == "" {
 			return err
 		}
-		layout.Charset = stated.Charset
+		if layout.Charset, err = chooseCharset(ctx, *file, stated); err != nil {
+			return err
+		}
 	}
 	if head, err = readLines(ctx, *file); err != nil {
 		return err
@@ -106,6 +110,24 @@ func describeText(ctx context.Context, file *File, head []byte, stated Dialect) 
 		return nil
 	}
 	return sniffDelimited(layout, head, stated)
+}
+
+// chooseCharset lets UTF-8 files stand beside those for which an encoding was stated.
+func chooseCharset(ctx context.Context, file File, stated Dialect) (string, error) {
+	if stated.Charset == "" && stated.Legacy == "" {
+		return "", nil
+	}
+	head, err := readHead(ctx, file, headBytes)
+	if len(head) == headBytes { // the cut may have split a character
+		head = head[:bytes.LastIndexAny(head, "\r\n")+1]
+	}
+	switch {
+	case !utf8.Valid(head):
+		return cmp.Or(stated.Charset, stated.Legacy), err
+	case isASCII(head):
+		return stated.Charset, err
+	}
+	return "", err
 }
 
 // readLines returns whole lines from the top of a text file, and notes its line end.

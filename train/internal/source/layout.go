@@ -83,6 +83,8 @@ type Dialect struct {
 	Decimal   Mark
 	Dates     Order
 	Header    *bool
+	// Legacy is the training data's encoding, which is tried for text that is not UTF-8.
+	Legacy string
 	// Columns names the columns of a file with no header.
 	Columns []string
 	// Expected are names that a header is likely to hold.
