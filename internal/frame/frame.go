@@ -57,6 +57,7 @@ type Op struct {
 	Keys      uint32
 	Sent      uint32 // Bytes of values that follow the keys, before padding.
 	Wanted    uint32 // Bytes that the op adds to the reply.
+	Narrow    uint64 // 1 if its floats travel as bfloat16.
 }
 
 // Reply opens the answer to a request.

@@ -112,7 +112,7 @@ func TestMutantsAreCaught(t *testing.T) {
 	}
 	for _, m := range mutants {
 		// A stray error would give most of them away. It proves more that the result is wrong.
-		output, err := run(m.name, "-lenient", "-test.run=TestRandomSchedules")
+		output, err := run(m.name, "-lenient", "-test.run=TestRandomSchedules", "-schedules=30000")
 		caught := verdict.FindSubmatch(output)
 		if err == nil || caught == nil {
 			t.Errorf("%s: not caught: %v\n%s", m.name, err, output)

@@ -95,12 +95,12 @@ func simulate(t *testing.T, name string, story func(string)) *world {
 
 func simulateAll(t *testing.T, names iter.Seq[string]) {
 	t.Parallel()
-	count, steps, restarts := 0, 0, 0
+	var count, steps, faults, restarts int
 	for name := range names {
 		w := simulate(t, name, nil)
-		count, steps, restarts = count+1, steps+w.steps, restarts+len(w.coordinators)-1
+		count, steps, faults, restarts = count+1, steps+w.steps, faults+w.struck, restarts+len(w.coordinators)-1
 	}
-	t.Logf("%d schedules, %d steps, %d restarts", count, steps, restarts)
+	t.Logf("%d schedules, %d steps, %d faults, %d restarts", count, steps, faults, restarts)
 }
 
 func TestMain(m *testing.M) {

@@ -39,8 +39,9 @@ type world struct {
 	clock
 	setup
 	random *rand.Rand
-	steps  int
-	story  func(line string)
+	// struck counts the faults that came before the job ended.
+	steps, struck int
+	story         func(line string)
 
 	store                      *storagetest.Memory
 	supervisor                 *process
@@ -123,6 +124,7 @@ func (w *world) play(strikes []strike) {
 		for w.steps++; len(strikes) > 0 && strikes[0].step <= w.steps && w.finisher == nil; strikes = strikes[1:] {
 			w.tell(w.supervisor, "sees the fault %s", strikes[0].name)
 			strikes[0].strike(w)
+			w.struck++
 		}
 		if w.steps > maxSteps {
 			w.failf("the job has not ended after %d steps", maxSteps)
