@@ -52,6 +52,7 @@ type Cluster struct {
 	MaxRestarts     int           `yaml:"max_restarts" doc:"A local cluster gives up after this many restarts in a row without progress."`
 	RestartExitCode *int          `yaml:"restart_exit_code" doc:"The coordinator's exit code when parameters were lost. If unset, MUSTER_RESTART_EXIT_CODE, else TF_CLIENT_NON_FATAL_RESTART_EXIT_CODE, else 138."`
 	Kernels         string        `yaml:"kernels" doc:"auto, avx512, avx2, neon or go. Pin one that every node has to get the same bytes from a mixed fleet."`
+	Wire            string        `yaml:"wire" doc:"float32, or bfloat16 to halve the bytes of the weights that workers pull and the gradients that they push. Servers keep float32."`
 	CacheBytes      int64         `yaml:"cache_bytes" doc:"The memory in which each worker keeps parsed data."`
 	LogLevel        string        `yaml:"log_level" live:"true" doc:"debug, info, warn or error. Every node follows the coordinator's."`
 }
@@ -74,7 +75,7 @@ func Defaults() Config {
 		Seed: 1,
 		Cluster: Cluster{
 			Workers: 2, Servers: 1, Replicas: 1, LostAfter: 5 * time.Second, JoinTimeout: time.Minute, Grace: 20 * time.Second,
-			MaxRestarts: 8, Kernels: "auto", CacheBytes: 1 << 30, LogLevel: "info",
+			MaxRestarts: 8, Kernels: "auto", Wire: "float32", CacheBytes: 1 << 30, LogLevel: "info",
 		},
 		Checkpoint: Checkpoint{Every: 30 * time.Second, Keep: 3},
 	}
@@ -130,6 +131,7 @@ func (c Cluster) validate() error {
 		within("cluster.max_restarts", c.MaxRestarts, 0, 1_000_000),
 		within("cluster.cache_bytes", c.CacheBytes, 0, 1<<50),
 		oneOf("cluster.kernels", c.Kernels, "auto", "avx512", "avx2", "neon", "go"),
+		oneOf("cluster.wire", c.Wire, "float32", "bfloat16"),
 		oneOf("cluster.log_level", c.LogLevel, "debug", "info", "warn", "error"),
 	)
 }

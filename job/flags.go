@@ -31,11 +31,12 @@ func (c *Config) AddFlags(flags *pflag.FlagSet) {
 	flags.IntVar(&c.Cluster.MaxRestarts, "max-restarts", c.Cluster.MaxRestarts, "give up after this many restarts in a row without progress")
 	flags.Var(optionalInt{&c.Cluster.RestartExitCode}, "restart-exit-code", "the exit code when parameters were lost (default 138)")
 	flags.StringVar(&c.Cluster.Kernels, "kernels", c.Cluster.Kernels, "auto, avx512, avx2, neon or go")
+	flags.StringVar(&c.Cluster.Wire, "wire", c.Cluster.Wire, "float32, or bfloat16 for a slow network")
 	flags.Int64Var(&c.Cluster.CacheBytes, "cache-bytes", c.Cluster.CacheBytes, "the memory in which a worker keeps parsed data")
 	flags.StringVar(&c.Cluster.LogLevel, "log-level", c.Cluster.LogLevel, "debug, info, warn or error")
 	flags.DurationVar(&c.Checkpoint.Every, "checkpoint-every", c.Checkpoint.Every, "the time between checkpoints")
 
-	for _, name := range strings.Fields("workers ps replicas slots lost-after join-timeout grace max-restarts restart-exit-code kernels cache-bytes log-level") {
+	for _, name := range strings.Fields("workers ps replicas slots lost-after join-timeout grace max-restarts restart-exit-code kernels wire cache-bytes log-level") {
 		flags.Lookup(name).Annotations = map[string][]string{"key": {"cluster." + strings.ReplaceAll(name, "-", "_")}}
 	}
 	flags.Lookup("checkpoint-every").Annotations = map[string][]string{"key": {"checkpoint.every"}}

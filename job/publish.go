@@ -15,7 +15,7 @@ import (
 
 const (
 	loopback = "127.0.0.1:0"
-	// Changes that come together share one write of the status.
+	// Changes that come together share one write of the status. In a large cluster, whose status is slow to write, more do.
 	statusGap = 20 * time.Millisecond
 )
 
@@ -61,12 +61,12 @@ func (l *leader) edit(change func(*Status)) {
 func (l *leader) keepPublishing(quit <-chan struct{}, fenced chan<- struct{}, askToStop func()) {
 	ticker := time.NewTicker(statusEvery)
 	defer ticker.Stop()
-	for l.publish(func(*Status) {}) {
+	for started := time.Now(); l.publish(func(*Status) {}); started = time.Now() {
 		if l.parent == nil && takeStopRequest(l.config.Out) {
 			askToStop()
 		}
 		select {
-		case <-time.After(statusGap):
+		case <-time.After(min(max(statusGap, 10*time.Since(started)), statusEvery)):
 		case <-quit:
 			return
 		}

@@ -10,7 +10,9 @@ import (
 	"path/filepath"
 	"runtime"
 	"runtime/debug"
+	"strings"
 	"syscall"
+	"unicode"
 
 	"github.com/spf13/pflag"
 
@@ -114,11 +116,21 @@ func (p *process) conclude(err error) int {
 	if p.parent != nil {
 		p.parent.tell(report{Failure: failure})
 	}
-	fmt.Fprintf(os.Stderr, "%s: %s\n", programName(), failure.Message)
+	fmt.Fprintf(os.Stderr, "%s: %s\n", programName(), printable(failure.Message))
 	if failure.Reason == fault.Panic {
 		fmt.Fprintln(os.Stderr, failure.Stack)
 	}
 	return code
+}
+
+// printable keeps a name from the user's files from acting on the terminal.
+func printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) && r != '\n' && r != '\t' {
+			return unicode.ReplacementChar
+		}
+		return r
+	}, text)
 }
 
 func programName() string { return filepath.Base(os.Args[0]) }

@@ -159,7 +159,11 @@ func (s Status) write(dir string) error {
 // inheritedStatus is what a new run shows until it knows better.
 func inheritedStatus(dir string) Status {
 	earlier, _ := ReadStatus(dir)
-	return Status{State: stateStarting, Restarts: earlier.Restarts, Progress: earlier.Progress, Trials: earlier.Trials}
+	s := Status{State: stateStarting, Restarts: earlier.Restarts, Progress: earlier.Progress, Trials: earlier.Trials}
+	if !earlier.ended() {
+		s.ConfigError = earlier.ConfigError
+	}
+	return s
 }
 
 // recordIfFree records a failure to start, unless the folder is another process's.

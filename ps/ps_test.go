@@ -168,6 +168,31 @@ func TestOnlyARunningClosureWrites(t *testing.T) {
 	})
 }
 
+func TestANarrowWireRoundsOnlyWhatTrainingMoves(t *testing.T) {
+	config := jobtest.Config(t, 1, 2)
+	config.Cluster.Wire = "bfloat16"
+	jobtest.Run(t, config, func(ctx context.Context, c *coordinator.Coordinator) {
+		// bfloat16 has 8 bits of precision, so 257 is a tie that rounds down and 259 one that rounds up.
+		const huge = math.MaxFloat32
+		table, dense := jobtest.Must(c.Table(ctx, "items", 3, ps.SGD(1))), jobtest.Must(c.Dense(ctx, "w", 3, ps.SGD(1)))
+		counter := jobtest.Must(c.Counter(ctx, "count"))
+		var keys ps.Keys
+		keys.Reset([]uint64{7})
+		pulled, lookedUp, count := make([]float32, 3), make([]float32, 3), int64(0)
+		jobtest.Check(jobtest.Do(ctx, c, func(ctx context.Context) error {
+			return ps.Do(ctx, table.SetOp(&keys, []float32{257, 259, huge}), dense.PushOp([]float32{257, 259, -1}), counter.AddOp(257),
+				table.PullOp(&keys, pulled), table.LookupOp(&keys, lookedUp), counter.ValueOp(&count))
+		}))
+		expect(t, "a worker's pull", pulled, 256, 260, math.Float32frombits(0x7f7f0000))
+		expect(t, "a worker's lookup", lookedUp, 257, 259, huge)
+		expect(t, "the program's pull", jobtest.Must(table.Pull(ctx, keys.IDs())), 257, 259, huge)
+		expect(t, "after a push", jobtest.Must(dense.Pull(ctx)), -256, -260, 1)
+		if count != 257 {
+			t.Errorf("the counter is %d", count)
+		}
+	})
+}
+
 type handles struct {
 	Table   ps.Table
 	Dense   ps.Dense

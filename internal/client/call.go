@@ -31,22 +31,24 @@ type plan struct {
 	// The op can touch only this many partitions, from the first.
 	first, partitions int
 	counts            []float32
+	narrow            bool
 }
 
 var calls = sync.Pool{New: func() any { return &call{done: make(chan struct{}, 1)} }}
 
 // prepare lists the ops with the writes first, as a server wants them.
-func (c *call) prepare(ops []Op, partitions int) {
+func (c *call) prepare(ops []Op, cluster *Cluster) {
 	for _, writes := range [...]bool{true, false} {
 		for i := range ops {
 			if ops[i].Kind.Writes() == writes {
-				c.plans = append(c.plans, newPlan(&ops[i], partitions))
+				c.plans = append(c.plans, newPlan(&ops[i], cluster))
 			}
 		}
 	}
 }
 
-func newPlan(op *Op, partitions int) plan {
+func newPlan(op *Op, cluster *Cluster) plan {
+	partitions := len(cluster.owners)
 	p := plan{Op: *op, partitions: partitions}
 	if op.Variable.Kind() != pb.Variable_TABLE {
 		p.first, p.partitions = op.Variable.Span(partitions)
@@ -56,6 +58,9 @@ func newPlan(op *Op, partitions int) plan {
 			p.counts[place]++
 		}
 	}
+	// Only what training moves is rounded: never a count, a lookup, a saved twin or weights being set.
+	training := op.Kind == frame.Pull && !op.Variable.IsSaved() || op.Kind == frame.Push && p.counts == nil
+	p.narrow = cluster.narrow && training && op.Variable.Kind() != pb.Variable_COUNTER
 	return p
 }
 
@@ -103,13 +108,13 @@ func (p *plan) extent(partition, partitions int) (lo, hi int) {
 func (p *plan) addTo(r *request, partition, lo, hi int) {
 	switch width := p.Variable.Size(); {
 	case p.Variable.Kind() == pb.Variable_COUNTER:
-		r.addCounter(&p.Op, partition)
+		r.addCounter(p, partition)
 	case p.Variable.Kind() == pb.Variable_DENSE:
-		r.addFloats(&p.Op, partition, nil, p.Floats[lo:hi])
+		r.addFloats(p, partition, nil, p.Floats[lo:hi])
 	case p.counts != nil:
-		r.addCounted(&p.Op, partition, p.Keys.ids[lo:hi], p.Floats[lo*width:hi*width], p.counts[lo:hi])
+		r.addCounted(p, partition, p.Keys.ids[lo:hi], p.Floats[lo*width:hi*width], p.counts[lo:hi])
 	default:
-		r.addFloats(&p.Op, partition, p.Keys.ids[lo:hi], p.Floats[lo*width:hi*width])
+		r.addFloats(p, partition, p.Keys.ids[lo:hi], p.Floats[lo*width:hi*width])
 	}
 }
 

@@ -22,13 +22,14 @@ type Cluster struct {
 	generation, session uint64
 	links               []*link
 	owners              []uint32
+	narrow              bool
 	running             sync.WaitGroup
 }
 
 // Connect starts reaching the servers of a layout. It calls changed, from any
 // goroutine, when a server first answers or turns out to have been replaced.
 func Connect(generation, session uint64, layout *pb.Layout, changed func()) (*Cluster, error) {
-	c := &Cluster{generation: generation, session: session}
+	c := &Cluster{generation: generation, session: session, narrow: layout.Narrow}
 	for _, server := range layout.Servers {
 		l, err := newLink(server, changed)
 		if err != nil {

@@ -203,9 +203,7 @@ func (l *link) receive(from *mem.Reader) error {
 	r, err := l.take(&reply)
 	if r != nil {
 		if refusal == nil {
-			for _, into := range r.into {
-				_, _ = from.Read(into)
-			}
+			r.fill(from)
 		}
 		r.call.finish(refusal)
 	}

@@ -24,7 +24,7 @@ type request struct {
 	splices []splice
 	size    int
 	// into is where the reply's parts go.
-	into   [][]byte
+	into   []target
 	wanted int
 	// state is guarded by the link's lock.
 	state requestState
@@ -37,6 +37,11 @@ const (
 	answered
 	abandoned
 )
+
+type target struct {
+	memory []byte
+	narrow bool
+}
 
 type splice struct {
 	at   int
@@ -64,10 +69,13 @@ func (r *request) recycle() {
 	requests.Put(r)
 }
 
-func (r *request) head(op *Op, partition int, ids []uint64, sent, wanted int) {
+func (r *request) head(op *plan, partition int, ids []uint64, sent, wanted int) {
 	head := frame.Op{Variable: op.Variable.ID(), Partition: uint16(partition), Kind: op.Kind, Keys: uint32(len(ids)), Sent: uint32(sent), Wanted: uint32(wanted)}
 	if op.Variable.IsSaved() {
 		head.Saved = 1
+	}
+	if op.narrow {
+		head.Narrow = 1
 	}
 	r.bytes = append(append(r.bytes, frame.Memory(&head)...), words.Bytes(ids)...)
 	r.size += frame.OpSize + 8*len(ids) + frame.Padded(sent)
@@ -76,24 +84,30 @@ func (r *request) head(op *Op, partition int, ids []uint64, sent, wanted int) {
 
 func (r *request) pad(sent int) { r.bytes = append(r.bytes, padding[:frame.Padded(sent)-sent]...) }
 
-func (r *request) addFloats(op *Op, partition int, ids []uint64, floats []float32) {
-	data := words.Bytes(floats)
+func (r *request) addFloats(op *plan, partition int, ids []uint64, floats []float32) {
+	data, size := words.Bytes(floats), 4*len(floats)
+	if op.narrow {
+		size /= 2
+	}
 	if !op.Kind.Writes() {
-		r.head(op, partition, ids, 0, len(data))
-		r.into = append(r.into, data)
+		r.head(op, partition, ids, 0, size)
+		r.into = append(r.into, target{data, op.narrow})
 		return
 	}
-	r.head(op, partition, ids, len(data), 0)
-	if len(data) >= spliceBytes {
+	r.head(op, partition, ids, size, 0)
+	switch {
+	case op.narrow:
+		r.bytes = frame.AppendNarrow(r.bytes, floats)
+	case size >= spliceBytes:
 		r.splices = append(r.splices, splice{len(r.bytes), data})
-	} else {
+	default:
 		r.bytes = append(r.bytes, data...)
 	}
-	r.pad(len(data))
+	r.pad(size)
 }
 
 // addCounted pushes rows that each end with how often their key occurred.
-func (r *request) addCounted(op *Op, partition int, ids []uint64, rows, counts []float32) {
+func (r *request) addCounted(op *plan, partition int, ids []uint64, rows, counts []float32) {
 	width, sent := op.Variable.Size(), 4*(len(rows)+len(counts))
 	r.head(op, partition, ids, sent, 0)
 	for i, count := range counts {
@@ -103,13 +117,26 @@ func (r *request) addCounted(op *Op, partition int, ids []uint64, rows, counts [
 	r.pad(sent)
 }
 
-func (r *request) addCounter(op *Op, partition int) {
+func (r *request) addCounter(op *plan, partition int) {
 	if op.Kind.Writes() {
 		r.head(op, partition, nil, 8, 0)
 		r.bytes = binary.LittleEndian.AppendUint64(r.bytes, uint64(op.Amount))
 	} else {
 		r.head(op, partition, nil, 0, 8)
-		r.into = append(r.into, words.Bytes(unsafe.Slice(op.Count, 1)))
+		r.into = append(r.into, target{memory: words.Bytes(unsafe.Slice(op.Count, 1))})
+	}
+}
+
+// fill reads a reply's payload, which is known to be all there.
+func (r *request) fill(from *mem.Reader) {
+	for _, t := range r.into {
+		if !t.narrow {
+			_, _ = from.Read(t.memory)
+			continue
+		}
+		half := t.memory[len(t.memory)/2:]
+		_, _ = from.Read(half)
+		frame.Widen(words.Of[float32](t.memory), half)
 	}
 }
 

@@ -115,7 +115,7 @@ func (s *Scope) do(ctx context.Context, ops []Op, writes bool) *fault.Error {
 		}
 	}
 	c := calls.Get().(*call)
-	c.prepare(ops, len(s.Cluster.owners))
+	c.prepare(ops, s.Cluster)
 	if err := c.cut(s.Cluster, &header); err != nil {
 		return err
 	}

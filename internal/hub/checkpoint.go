@@ -15,11 +15,12 @@ import (
 	"github.com/muster/muster/internal/steward"
 )
 
-// Finished closures are trimmed from the ledgers this often. Revocations go at once.
-const trimEvery = 100 * time.Millisecond
+// Finished closures are trimmed from the ledgers this often, or less with so
+// many servers that their messages would come faster than trimGap. Revocations go at once.
+const trimEvery, trimGap = 100 * time.Millisecond, 5 * time.Millisecond
 
 func (h *Hub) keepTidy() {
-	ticker := time.NewTicker(trimEvery)
+	ticker := time.NewTicker(max(trimEvery, trimGap*time.Duration(h.config.Servers)))
 	defer ticker.Stop()
 	for {
 		select {

@@ -31,7 +31,9 @@ type Config struct {
 	Servers, Keep          int
 	LostAfter, JoinTimeout time.Duration
 	Kernels                string
-	Log                    *zap.Logger
+	// Narrow has workers use bfloat16 on the wire.
+	Narrow bool
+	Log    *zap.Logger
 	// Changed is called when the View has changed. It must not block.
 	Changed func()
 	Live
@@ -67,6 +69,8 @@ type Hub struct {
 	live    Live
 	sched   *sched.Scheduler
 	members map[uint64]*member
+	// gossipers counts the members that were asked to gossip.
+	gossipers int
 	// membership is told of each member that comes or goes.
 	membership signal
 	// cluster and servers are set when the servers are chosen, and steward and layout once they hold the job.

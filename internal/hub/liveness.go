@@ -11,7 +11,6 @@ import (
 	"github.com/muster/muster/internal/client"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/node"
-	"github.com/muster/muster/internal/pb"
 )
 
 // Silence is counted in beats and not in time, so a coordinator that was frozen itself blames no one when it wakes.
@@ -35,13 +34,6 @@ type server struct {
 	lost   bool
 	// cutOff counts the beats for which no worker could reach it.
 	cutOff int
-}
-
-func (h *Hub) serverOf(m *member) *server {
-	if i := slices.IndexFunc(h.servers, func(s *server) bool { return s.member == m && !s.lost }); i >= 0 {
-		return h.servers[i]
-	}
-	return nil
 }
 
 // watch is the hub's clock.
@@ -78,7 +70,7 @@ func (h *Hub) beat() {
 			if why := h.silence(m, m.silent); why != "" {
 				h.drop(m, why, true)
 			}
-		} else if h.serverOf(m) == nil && h.rumouredDead(m) {
+		} else if m.server == nil && h.rumouredDead(m) {
 			h.drop(m, "gossip says that it is dead", false)
 		}
 	}
@@ -114,6 +106,7 @@ func (h *Hub) judgeServers(onBeat bool) {
 	if h.cluster == nil {
 		return
 	}
+	complaints, working := h.complaints()
 	for i, health := range h.cluster.Health() {
 		s := h.servers[i]
 		if s.lost {
@@ -122,7 +115,7 @@ func (h *Hub) judgeServers(onBeat bool) {
 		if why := h.verdict(s, health); why != "" {
 			h.loseServer(s, why)
 		} else if onBeat && health.Silent <= 1 {
-			h.judgeLinks(s)
+			h.judgeLinks(s, complaints[s.node.Addr], working)
 		}
 	}
 }
@@ -140,29 +133,33 @@ func (h *Hub) verdict(s *server, health client.Health) string {
 	return ""
 }
 
-// judgeLinks weighs the workers' complaints about a server that answers the
-// coordinator. While any worker has none, the fault lies with the others.
-func (h *Hub) judgeLinks(s *server) {
-	var complaining []*member
-	content := false
+// complaints returns, by a server's address, the workers that cannot reach it, and how many workers take closures.
+func (h *Hub) complaints() (byServer map[string][]*member, working int) {
+	byServer = map[string][]*member{}
 	for _, m := range h.members {
-		if slices.ContainsFunc(m.unreachable, func(f *pb.Failure) bool { return f.Addr == s.node.Addr }) {
-			complaining = append(complaining, m)
-		} else {
-			content = content || m.worker != nil
+		if m.worker != nil {
+			working++
+		}
+		for _, failure := range m.unreachable {
+			byServer[failure.Addr] = append(byServer[failure.Addr], m)
 		}
 	}
-	if len(complaining) > 0 && !content {
+	return byServer, working
+}
+
+// judgeLinks weighs the complaints about a server that answers the
+// coordinator. While any worker has none, the fault lies with the others.
+func (h *Hub) judgeLinks(s *server, complaining []*member, working int) {
+	cut := slices.DeleteFunc(slices.Clone(complaining), func(m *member) bool { return m.worker == nil })
+	if len(complaining) > 0 && len(cut) == working {
 		if s.cutOff++; s.cutOff > silentIfDead {
 			h.loseServer(s, "no worker can reach the server")
 		}
 		return
 	}
 	s.cutOff = 0
-	for _, m := range complaining {
-		if m.worker != nil {
-			h.drop(m, fmt.Sprintf("it cannot reach %s, which others can", s.node), false)
-		}
+	for _, m := range cut {
+		h.drop(m, fmt.Sprintf("it cannot reach %s, which others can", s.node), false)
 	}
 }
 
@@ -174,9 +171,10 @@ func (h *Hub) loseServer(s *server, why string) {
 	h.log.Warn("a server is lost", zap.Stringer("node", s.node), zap.String("why", why))
 	h.drop(s.member, why, false)
 	h.cluster.Lose(err)
+	encoded := fault.Encode(err)
 	for _, m := range h.members {
 		if m.node.Role == fault.Worker && h.layout != nil {
-			m.post().LostServers = append(m.post().LostServers, fault.Encode(err))
+			m.post().LostServers = append(m.post().LostServers, encoded)
 		}
 	}
 	h.sched.LoseServer(err)

@@ -18,7 +18,12 @@ import (
 	"github.com/muster/muster/internal/sched"
 )
 
-const maxSlots = 1 << 12
+const (
+	maxSlots = 1 << 12
+	// Gossip slows with its size and each newcomer copies all of it. Past
+	// this many members its verdict would come no sooner than the heartbeats'.
+	maxGossipers = 100
+)
 
 // member is one session of a worker or a server. What can change is guarded by the hub's lock.
 type member struct {
@@ -31,8 +36,11 @@ type member struct {
 	why  string
 	// notice is the outbox of all but tasks.
 	notice *pb.ToNode
-	// gossiped says that gossip has seen it alive.
-	gossiped, leaving bool
+	// gossips says that it was asked to, and gossiped that gossip has seen it alive.
+	gossips, gossiped, leaving bool
+
+	// server is set while a server's partitions are in use.
+	server *server
 
 	// worker is set once a worker can reach the servers.
 	worker      *sched.Worker
@@ -106,7 +114,11 @@ func (h *Hub) admit(hello *pb.Hello) (*member, *pb.Dismissal) {
 	m.post().LogLevel = h.live.LogLevel
 	m.post().Welcome = &pb.Welcome{
 		Job: h.config.Folder.Job.Id, Generation: h.config.Folder.Generation, Session: m.session, Functions: h.names,
-		Gossip: net.JoinHostPort("", strconv.Itoa(h.gossip.Port())), LostAfterNanos: int64(h.config.LostAfter), Kernels: h.config.Kernels,
+		LostAfterNanos: int64(h.config.LostAfter), Kernels: h.config.Kernels,
+	}
+	if m.gossips = h.gossipers < maxGossipers; m.gossips {
+		h.gossipers++
+		m.post().Welcome.Gossip = net.JoinHostPort("", strconv.Itoa(h.gossip.Port()))
 	}
 	h.brief(m)
 	h.log.Info("a node joined", zap.Stringer("node", who), zap.Int64("pid", hello.Pid), zap.Uint64("session", m.session))
@@ -124,7 +136,7 @@ func (h *Hub) placeServer(m *member) {
 	}
 	for _, s := range h.servers {
 		if s.id == m.hello.Server && !s.lost {
-			s.member = m
+			s.member, m.server = m, s
 		}
 	}
 }
@@ -146,7 +158,9 @@ func (h *Hub) drop(m *member, why string, blame bool) {
 		return
 	}
 	delete(h.members, m.session)
-	m.why = why
+	if m.why = why; m.gossips {
+		h.gossipers--
+	}
 	close(m.gone)
 	if m.worker != nil {
 		h.sched.Lose(m.worker, blame && !h.stopping)
@@ -188,7 +202,7 @@ func (h *Hub) hear(m *member, message *pb.FromNode) {
 		h.hearHeartbeat(m, beat)
 	}
 	if message.Leaving {
-		if m.leaving = true; h.steward != nil && h.serverOf(m) != nil {
+		if m.leaving = true; h.steward != nil && m.server != nil {
 			h.reschedule.Ring()
 		} else {
 			h.drop(m, "it was told to stop", false)

@@ -31,7 +31,7 @@ func (h *Hub) Start(ctx context.Context) (context.Context, *Group, error) {
 	if err != nil {
 		return nil, nil, blameFolder(ctx, err)
 	}
-	layout.Owners = s.Owners
+	layout.Owners, layout.Narrow = s.Owners, h.config.Narrow
 	h.cluster.Assign(s.Owners)
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -70,7 +70,8 @@ func (h *Hub) chooseServers(ctx context.Context) (*pb.Layout, error) {
 	var servers []*server
 	for _, m := range h.candidates()[:h.config.Servers] {
 		layout.Servers = append(layout.Servers, &pb.Layout_Server{Id: m.hello.Server, Addr: m.node.Addr})
-		servers = append(servers, &server{id: m.hello.Server, node: m.node, member: m})
+		m.server = &server{id: m.hello.Server, node: m.node, member: m}
+		servers = append(servers, m.server)
 	}
 	cluster, err := client.Connect(h.config.Folder.Generation, 0, layout, h.recheck.Ring)
 	if err == nil {

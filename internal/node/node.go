@@ -130,7 +130,9 @@ func (a *attendance) session(ctx context.Context) error {
 	if keep(); err != nil {
 		return err
 	}
-	gossiping.Go(func() { a.gossip(streamCtx, s.Welcome, local, remote) })
+	if s.Welcome.Gossip != "" {
+		gossiping.Go(func() { a.gossip(streamCtx, s.Welcome, local, remote) })
+	}
 	a.Log.Info("joined", zap.String("coordinator", a.Join), zap.Uint64("generation", s.Welcome.Generation), zap.Stringer("as", s.Self))
 	if a.Joined != nil {
 		a.Joined()

@@ -295,12 +295,13 @@ func (x *Hello) GetJob() uint64 {
 }
 
 type Welcome struct {
-	state          protoimpl.MessageState `protogen:"open.v1"`
-	Job            uint64                 `protobuf:"fixed64,1,opt,name=job,proto3" json:"job,omitempty"`
-	Generation     uint64                 `protobuf:"varint,2,opt,name=generation,proto3" json:"generation,omitempty"`
-	Session        uint64                 `protobuf:"varint,3,opt,name=session,proto3" json:"session,omitempty"`
-	Gossip         string                 `protobuf:"bytes,4,opt,name=gossip,proto3" json:"gossip,omitempty"`
-	LostAfterNanos int64                  `protobuf:"varint,5,opt,name=lost_after_nanos,json=lostAfterNanos,proto3" json:"lost_after_nanos,omitempty"`
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Job        uint64                 `protobuf:"fixed64,1,opt,name=job,proto3" json:"job,omitempty"`
+	Generation uint64                 `protobuf:"varint,2,opt,name=generation,proto3" json:"generation,omitempty"`
+	Session    uint64                 `protobuf:"varint,3,opt,name=session,proto3" json:"session,omitempty"`
+	// Empty for a node that only heartbeats vouch for.
+	Gossip         string `protobuf:"bytes,4,opt,name=gossip,proto3" json:"gossip,omitempty"`
+	LostAfterNanos int64  `protobuf:"varint,5,opt,name=lost_after_nanos,json=lostAfterNanos,proto3" json:"lost_after_nanos,omitempty"`
 	// Tasks name a function by its place here.
 	Functions     []string `protobuf:"bytes,6,rep,name=functions,proto3" json:"functions,omitempty"`
 	Kernels       string   `protobuf:"bytes,7,opt,name=kernels,proto3" json:"kernels,omitempty"`
@@ -444,7 +445,9 @@ type Layout struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Servers []*Layout_Server       `protobuf:"bytes,1,rep,name=servers,proto3" json:"servers,omitempty"`
 	// Each partition's server, as its place in `servers`.
-	Owners        []uint32 `protobuf:"varint,2,rep,packed,name=owners,proto3" json:"owners,omitempty"`
+	Owners []uint32 `protobuf:"varint,2,rep,packed,name=owners,proto3" json:"owners,omitempty"`
+	// Workers push gradients and pull weights as bfloat16.
+	Narrow        bool `protobuf:"varint,3,opt,name=narrow,proto3" json:"narrow,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -491,6 +494,13 @@ func (x *Layout) GetOwners() []uint32 {
 		return x.Owners
 	}
 	return nil
+}
+
+func (x *Layout) GetNarrow() bool {
+	if x != nil {
+		return x.Narrow
+	}
+	return false
 }
 
 type Heartbeat struct {
@@ -858,10 +868,11 @@ const file_coordinator_proto_rawDesc = "" +
 	"\akernels\x18\a \x01(\tR\akernels\":\n" +
 	"\tDismissal\x12\x1b\n" +
 	"\texit_code\x18\x01 \x01(\x05R\bexitCode\x12\x10\n" +
-	"\x03why\x18\x02 \x01(\tR\x03why\"\x7f\n" +
+	"\x03why\x18\x02 \x01(\tR\x03why\"\x97\x01\n" +
 	"\x06Layout\x12/\n" +
 	"\aservers\x18\x01 \x03(\v2\x15.muster.Layout.ServerR\aservers\x12\x16\n" +
-	"\x06owners\x18\x02 \x03(\rR\x06owners\x1a,\n" +
+	"\x06owners\x18\x02 \x03(\rR\x06owners\x12\x16\n" +
+	"\x06narrow\x18\x03 \x01(\bR\x06narrow\x1a,\n" +
 	"\x06Server\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x06R\x02id\x12\x12\n" +
 	"\x04addr\x18\x02 \x01(\tR\x04addr\"\xc6\x01\n" +

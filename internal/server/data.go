@@ -17,14 +17,13 @@ import (
 // time, so a slow server pushes back through gRPC's window and does not grow.
 func (s *server) Data(stream pb.ParameterServer_DataServer) error {
 	var raw rpc.Raw
-	var request frame.Request
 	out := replies{stream: stream}
 	for stream.RecvMsg(&raw) == nil {
 		// gRPC's buffers are neither whole nor aligned.
 		message := rpc.Buffers.Get(raw.Len())
 		raw.CopyTo(*message)
 		raw.Free()
-		err := s.answer(*message, &request, &out)
+		err := s.answer(*message, &out)
 		rpc.Buffers.Put(message)
 		if err != nil {
 			return err
@@ -33,14 +32,16 @@ func (s *server) Data(stream pb.ParameterServer_DataServer) error {
 	return nil
 }
 
-func (s *server) answer(message []byte, request *frame.Request, out *replies) (err error) {
+func (s *server) answer(message []byte, out *replies) (err error) {
+	request := &out.request
 	for len(message) > 0 {
 		if message, err = request.Parse(message); err != nil {
 			return status.Error(codes.InvalidArgument, err.Error())
 		}
-		refusal := s.shard.Load().Serve(request, out.reserve(request.Wanted))
-		if refusal == nil {
-			out.keep(frame.Reply{Call: request.Call, Bytes: uint32(request.Wanted)})
+		out.widened = request.Widen(out.widened[:0])
+		payload := out.reserve(request.Wanted)
+		if refusal := s.shard.Load().Serve(request, payload); refusal == nil {
+			out.keep(frame.Reply{Call: request.Call, Bytes: uint32(request.Narrow(payload))})
 		} else {
 			// Encode makes the text valid, which is all that Marshal checks.
 			encoded, _ := proto.Marshal(fault.Encode(refusal))
@@ -62,6 +63,9 @@ type replies struct {
 	message mem.BufferSlice
 	open    *[]byte
 	size    int
+	// request is the one being answered, and widened the memory for its narrow values.
+	request frame.Request
+	widened []float32
 }
 
 // reserve returns room for the next reply's payload.
