@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -69,11 +70,7 @@ func (t Trial) id() string {
 	if !t.ownsRate() {
 		t.Train.LearningRate = 0
 	}
-	var l2 string
-	if t.Train.L2 != nil {
-		l2, t.Train.L2 = fmt.Sprint(*t.Train.L2), nil
-	}
-	sum := sha256.Sum256(fmt.Appendf(nil, "%s %v %v %s", t, t.Model, t.Train, l2))
+	sum := sha256.Sum256([]byte(t.String() + jsonOf(t.Model) + jsonOf(t.Train)))
 	return fmt.Sprintf("trial-%x", sum[:8])
 }
 
@@ -123,7 +120,7 @@ func (s Sweep) Run(ctx context.Context, c *coordinator.Coordinator) error {
 	if err := cmp.Or(running.Wait(), ctx.Err()); err != nil {
 		return err
 	}
-	return s.conclude(ctx, b)
+	return s.conclude(ctx, data, b)
 }
 
 // try returns an error only for what is no fault of the trial.
@@ -166,9 +163,13 @@ func (s Sweep) fit(ctx context.Context, g *coordinator.Coordinator, data *prepar
 	if err != nil {
 		return err
 	}
+	if math.IsNaN(f.loss - f.loss) {
+		return diverged("the held-out loss is %v", f.loss)
+	}
 	e := entry{Outcome: Outcome{Loss: f.loss, HeldOut: f.heldOut, Epochs: f.epochs, BestEpoch: f.bestEpoch, Examples: f.examples}}
 	// The weights go with the group, so whatever a winner needs is done now.
 	if b.wouldLead(i, e) {
+		e.TestData = data.test.Guide.Name()
 		if e.Test, err = f.test(ctx); err != nil {
 			return err
 		}
@@ -179,7 +180,7 @@ func (s Sweep) fit(ctx context.Context, g *coordinator.Coordinator, data *prepar
 	return b.record(ctx, i, e)
 }
 
-func (s Sweep) conclude(ctx context.Context, b *book) error {
+func (s Sweep) conclude(ctx context.Context, data *prepared, b *book) error {
 	ranking := b.ranking()
 	if s.Ranked != nil {
 		s.Ranked(ranking)
@@ -190,10 +191,15 @@ func (s Sweep) conclude(ctx context.Context, b *book) error {
 			"every trial failed; the first, %s, with %s: %s", s.Trials[best.Index], best.Failure.Reason, best.Failure.Message)
 	}
 	result := Result{
-		Model: filepath.Join(s.Job.Out, saved.Folder), Epochs: best.Epochs, BestEpoch: best.BestEpoch, Examples: best.Examples,
-		HeldOut: best.HeldOut, Test: b.stored.Entries[b.ids[best.Index]].Test,
+		Model: filepath.Join(s.Job.Out, saved.Folder), Epochs: best.Epochs, BestEpoch: best.BestEpoch, Examples: best.Examples, HeldOut: best.HeldOut,
 	}
-	if err := b.publish(best.Index, result.Model); err != nil {
+	err := b.publish(best.Index, result.Model)
+	if e := b.stored.Entries[b.ids[best.Index]]; e.TestData == data.test.Guide.Name() {
+		result.Test = e.Test
+	} else if err == nil && data.Test.Found != nil {
+		result.Test, err = s.testAgain(ctx, result.Model)
+	}
+	if err != nil {
 		return err
 	}
 	job.Report(ctx, func(status *job.Status) { status.Metrics = result.Test })
@@ -201,4 +207,18 @@ func (s Sweep) conclude(ctx context.Context, b *book) error {
 		s.Job.Observer.Finished(result)
 	}
 	return nil
+}
+
+// testAgain scores test data that was named after the best trial had left the servers.
+func (s Sweep) testAgain(ctx context.Context, dir string) (Metrics, error) {
+	p, err := Load(dir)
+	if err != nil {
+		return nil, err
+	}
+	defer p.Close()
+	result, err := p.Evaluate(ctx, Input{Paths: s.Job.Config.Data.Test, Options: s.Job.Config.Data.DataOptions}, "")
+	if err != nil {
+		return nil, err
+	}
+	return result.Metrics, nil
 }

@@ -34,8 +34,9 @@ const trialsFolder = "trials"
 type entry struct {
 	Outcome
 	Params string
-	// Test is set if the trial took the lead when it ended.
-	Test Metrics
+	// Test is set if the trial took the lead when it ended, and TestData tells which data that was.
+	Test     Metrics
+	TestData string
 }
 
 // entries holds the trials that have ended, by id. It never rolls back.

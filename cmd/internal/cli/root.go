@@ -38,7 +38,7 @@ func Muster() *cobra.Command {
   muster predict clicks new.csv > scores.csv`,
 	}
 	cobra.EnableCommandSorting = false
-	root.AddCommand(runCommand(), sweepCommand(), statusCommand(), stopCommand(), predictCommand(), evalCommand())
+	root.AddCommand(demoCommand(), runCommand(), sweepCommand(), statusCommand(), stopCommand(), predictCommand(), evalCommand())
 	root.AddCommand(bench.Command(), &cobra.Command{
 		Use: "version", Short: "Print the version", Args: arguments(),
 		Run: func(cmd *cobra.Command, _ []string) { fmt.Fprintln(cmd.OutOrStdout(), "muster version", version()) },

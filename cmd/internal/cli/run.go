@@ -135,6 +135,8 @@ func (l launcher) program(start *jobfile.Start, folder string, out *console.Cons
 		case hasTrials:
 			out.Line("the sweep section is for muster sweep: this trains one model")
 		}
+		// A sweep may have had this folder before.
+		job.Report(ctx, func(s *job.Status) { s.Trials = nil })
 		return j.Run(ctx, c)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"reflect"
 	"slices"
@@ -155,6 +156,8 @@ func (d decoder) paths(n *yaml.Node, kind reflect.Kind) *yaml.Node {
 	case out.Kind != yaml.ScalarNode || isNull(&out) || out.Value == "":
 	case kind == reflect.Slice:
 		return &yaml.Node{Kind: yaml.SequenceNode, Line: out.Line, Content: []*yaml.Node{d.paths(n, reflect.String)}}
+	case strings.HasPrefix(out.Value, "~/") && os.Getenv("HOME") != "":
+		out.Value = filepath.Join(os.Getenv("HOME"), out.Value[2:])
 	case d.dir != "" && !filepath.IsAbs(out.Value) && !strings.Contains(out.Value, "://"):
 		out.Value = filepath.Join(d.dir, out.Value)
 	}

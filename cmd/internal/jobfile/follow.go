@@ -52,8 +52,7 @@ func (s *Start) Follow(ctx context.Context, folder string, log *zap.Logger) (liv
 		return live, func() {}
 	}
 	live.begin()
-	// A pipe has nothing more to say.
-	if info, err := os.Stat(s.source.Path); strings.HasPrefix(s.source.Path, "/dev/") && (err != nil || !info.Mode().IsRegular()) {
+	if s.source.piped() {
 		return live, func() {}
 	}
 	// A restarted coordinator shows at once what its predecessor showed.

@@ -3,7 +3,6 @@ package jobfile
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"path/filepath"
 	"reflect"
 	"strings"
@@ -74,7 +73,7 @@ func (o Override) apply(s *Settings) (err error) {
 
 // resolve returns valid settings from the file's text and the overrides. With an error, it returns as much as it could read.
 func (src Source) resolve(text string) (Settings, error) {
-	s, d := Defaults(), newDecoder(filepath.Dir(src.absolute()))
+	s, d := Defaults(), newDecoder(src.dir())
 	var failed error
 	if src.Path != "" {
 		root, err := parse(text)
@@ -114,22 +113,33 @@ func (src Source) blame(err error, lines map[string]int) error {
 	case found:
 		return src.inFile(lineError{line, err})
 	case name == "data.train":
-		err = fmt.Errorf("%w, there or with --train", err)
-		if src.Path == "" {
-			return Invalid("name the training data with --train FILE, or with data.train in a job file")
-		}
-		return src.inFile(err)
+		return src.inFile(errors.New("name the training data, with --train FILE or with data.train in a job file"))
 	}
 	return err
 }
 
 func (src Source) inFile(err error) error {
-	if placed, ok := errors.AsType[lineError](err); ok {
+	switch placed, hasLine := errors.AsType[lineError](err); {
+	case err == nil:
+		return nil
+	case src.Path == "":
+		return Invalid("%v", err)
+	case hasLine:
 		return Invalid("%s: line %d: %v", src.Path, placed.line, err)
-	} else if err != nil {
-		return Invalid("%s: %v", src.Path, err)
 	}
-	return nil
+	return Invalid("%s: %v", src.Path, err)
+}
+
+// piped reports whether the file is standard input or a shell's <(...), which can be read only once.
+func (src Source) piped() bool {
+	return src.Path == "/dev/stdin" || strings.HasPrefix(src.Path, "/dev/fd/") || strings.HasPrefix(src.Path, "/proc/self/fd/")
+}
+
+func (src Source) dir() string {
+	if src.piped() {
+		return ""
+	}
+	return filepath.Dir(src.absolute())
 }
 
 // absolute does not follow links, so that paths stay the same when a link is swapped.

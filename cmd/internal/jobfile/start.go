@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/muster/muster/job"
@@ -102,10 +103,5 @@ func (src Source) recall(folder string) (*Start, bool) {
 
 func stateIs(folder string, states ...string) bool {
 	status, _ := job.ReadStatus(folder)
-	for _, state := range states {
-		if status.State == state {
-			return true
-		}
-	}
-	return false
+	return slices.Contains(states, status.State)
 }

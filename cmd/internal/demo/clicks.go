@@ -1,0 +1,101 @@
+package demo
+
+import (
+	"bufio"
+	"cmp"
+	"errors"
+	"fmt"
+	"iter"
+	"math"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+)
+
+const (
+	trainRows = 100_000
+	testRows  = 20_000
+
+	users, ads, sites = 2000, 300, 80
+	header            = "user,ad,site,device,hour,bid,clicked"
+)
+
+var devices = []string{"phone", "tablet", "desktop", "tv"}
+
+// impression is one showing of an ad, with the chance of a click that its outcome was drawn from.
+type impression struct {
+	user, ad, site, device, hour int
+	bid, chance                  float64
+	clicked                      int
+}
+
+// impressions draws a stream of one fixed world. Users, ads and sites each have their own pull,
+// an ad does better on some devices, and a few ids take most of the traffic.
+func impressions(stream uint64, rows int) iter.Seq[impression] {
+	world := rand.New(rand.NewPCG(0, 0))
+	effects := func(n int, spread float64) []float64 {
+		all := make([]float64, n)
+		for i := range all {
+			all[i] = spread * world.NormFloat64()
+		}
+		return all
+	}
+	user, ad, site, adOnDevice := effects(users, 0.6), effects(ads, 0.8), effects(sites, 0.6), effects(ads*len(devices), 0.3)
+	return func(yield func(impression) bool) {
+		random := rand.New(rand.NewPCG(stream, 1))
+		popular := func(n int) int { return int(float64(n) * random.Float64() * random.Float64()) }
+		for range rows {
+			m := impression{user: popular(users), ad: popular(ads), site: popular(sites), device: popular(len(devices)), hour: random.IntN(24)}
+			logBid := 0.5 * random.NormFloat64()
+			score := -1.7 + user[m.user] + ad[m.ad] + site[m.site] + adOnDevice[m.ad*len(devices)+m.device] +
+				0.8*logBid + 0.3*math.Sin(2*math.Pi*float64(m.hour)/24)
+			m.bid, m.chance = math.Exp(logBid), 1/(1+math.Exp(-score))
+			if random.Float64() < m.chance {
+				m.clicked = 1
+			}
+			if !yield(m) {
+				return
+			}
+		}
+	}
+}
+
+func trainingLog() iter.Seq[impression] { return impressions(1, trainRows) }
+func testLog() iter.Seq[impression]     { return impressions(2, testRows) }
+
+// bestAUC is that of the true chances, which no model beats but by luck.
+func bestAUC(log iter.Seq[impression]) float64 {
+	var clicks, others, pairs float64
+	for _, m := range slices.SortedFunc(log, func(a, b impression) int { return cmp.Compare(a.chance, b.chance) }) {
+		if m.clicked == 1 {
+			clicks, pairs = clicks+1, pairs+others
+		} else {
+			others++
+		}
+	}
+	return pairs / (clicks * others)
+}
+
+// writeLog leaves a file that is there as it is, so a restart finds the same data.
+func writeLog(path string, log iter.Seq[impression]) error {
+	if _, err := os.Stat(path); err == nil {
+		return nil
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+		return err
+	}
+	draft, err := os.Create(path + ".draft")
+	if err != nil {
+		return err
+	}
+	out := bufio.NewWriter(draft)
+	fmt.Fprintln(out, header)
+	for m := range log {
+		fmt.Fprintf(out, "u%d,a%d,s%d,%s,%d,%.2f,%d\n", m.user, m.ad, m.site, devices[m.device], m.hour, m.bid, m.clicked)
+	}
+	if err := errors.Join(out.Flush(), draft.Sync(), draft.Close()); err != nil {
+		return err
+	}
+	return os.Rename(draft.Name(), path)
+}
