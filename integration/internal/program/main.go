@@ -1,0 +1,40 @@
+// Command program is the user's program that the integration tests run, in every role.
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"os"
+
+	"github.com/muster/muster/coordinator"
+	"github.com/muster/muster/integration/internal/script"
+	"github.com/muster/muster/job"
+)
+
+var (
+	scenario = flag.String("scenario", "orders", "orders, passes, by-hand, scalar, lopsided or crash")
+	pieces   = flag.Int("pieces", 100, "the steps in an epoch")
+	epochs   = flag.Int("epochs", 1, "the number of epochs")
+	round    = flag.Int("round", 0, "the steps in a round of a pass")
+	holdFrom = flag.Int("hold-from", -1, "hold the steps from this one on between their pushes")
+	deed     = flag.String("deed", "", "what each step does between its pushes")
+)
+
+var scenarios = map[string]job.Program{
+	"orders": takeOrders, "passes": passes, "by-hand": byHand, "scalar": scalar, "lopsided": lopsided, "crash": crash,
+}
+
+func main() {
+	if config, ok := job.Inherited(); ok && config.Role == os.Getenv(script.StillbornVariable) {
+		fmt.Fprintln(os.Stderr, "the licence file is missing")
+		os.Exit(script.StillbornCode)
+	}
+	job.Main(func(ctx context.Context, c *coordinator.Coordinator) error {
+		program, ok := scenarios[*scenario]
+		if !ok {
+			return fmt.Errorf("there is no scenario %q", *scenario)
+		}
+		return program(ctx, c)
+	})
+}

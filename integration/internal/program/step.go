@@ -1,0 +1,186 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"os"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"github.com/muster/muster/closure"
+	"github.com/muster/muster/coordinator"
+	"github.com/muster/muster/integration/internal/script"
+	"github.com/muster/muster/ps"
+	"github.com/muster/muster/worker"
+)
+
+const width, vocabulary = 4, 500
+
+type variables struct {
+	Pushes ps.Counter
+	Own    ps.Table
+	// The model's gradients depend on its weights, so its bits depend on the order of all updates.
+	Items ps.Table
+	Bias  ps.Dense
+}
+
+func declare(ctx context.Context, c *coordinator.Coordinator) (v variables, err error) {
+	var errs [4]error
+	v.Pushes, errs[0] = c.Counter(ctx, "pushes")
+	v.Own, errs[1] = c.Table(ctx, "own", 1, ps.Momentum(1, 0.5), ps.Constant(0))
+	v.Items, errs[2] = c.Table(ctx, "items", width, ps.Adagrad(0.1))
+	v.Bias, errs[3] = c.Dense(ctx, "bias", width, ps.Adam(0.01))
+	return v, cmp.Or(errs[:]...)
+}
+
+func (v variables) audit(ctx context.Context) (script.Audit, error) {
+	a, bias, digest := script.Audit{Rows: map[string]int{}}, make([]float32, width), sha256.New()
+	err := cmp.Or(
+		ps.Do(ctx, v.Pushes.ValueOp(&a.Pushes), v.Bias.PullOp(bias)),
+		v.Own.Scan(ctx, func(_ []uint64, rows []float32) error {
+			for _, value := range rows {
+				a.Rows[fmt.Sprint(value)]++
+			}
+			return nil
+		}),
+		v.Items.Scan(ctx, func(ids []uint64, rows []float32) error {
+			for i, id := range ids {
+				fmt.Fprintf(digest, "%d %x\n", id, rows[i*width:][:width])
+			}
+			return nil
+		}))
+	fmt.Fprintf(digest, "%x", bias)
+	a.Model = fmt.Sprintf("%x", digest.Sum(nil))
+	return a, err
+}
+
+type stepArgs struct {
+	Variables variables
+	Step      script.Step
+	Piece     int
+}
+
+var step = closure.Register("step", func(ctx context.Context, a stepArgs) (script.Outcome, error) {
+	if a.Step.Deaf {
+		ctx = context.WithoutCancel(ctx)
+	}
+	outcome, err := dataSet.Get(ctx, "data")
+	outcome.PID = os.Getpid()
+	for _, stage := range []func(context.Context) error{a.gate(script.Before), a.push, a.act, a.gate(script.Between), a.pushAgain} {
+		if err == nil {
+			err = stage(ctx)
+		}
+	}
+	return outcome, err
+})
+
+// The function "spare" is what differs between builds.
+func init() {
+	switch os.Getenv(script.BuildVariable) {
+	case script.Lacking:
+	case script.Different:
+		closure.Register("spare", func(_ context.Context, text string) (string, error) { return text, nil })
+	default:
+		closure.Register("spare", func(_ context.Context, n int) (int, error) { return n, nil })
+	}
+}
+
+var opened atomic.Int32
+
+var dataSet = worker.NewResource(func(context.Context, string) (script.Outcome, error) {
+	return script.Outcome{Opener: os.Getpid(), Opened: int(opened.Add(1))}, nil
+})
+
+func (a stepArgs) gate(gate script.Gate) func(context.Context) error {
+	return func(ctx context.Context) error {
+		if a.Step.Gate != gate || a.Piece < a.Step.HoldFrom {
+			return nil
+		}
+		if a.Step.Deed == script.Spin {
+			defer spin()()
+		}
+		return script.Wait(ctx, script.Visit{Gate: gate, Piece: a.Piece})
+	}
+}
+
+func spin() (stop func()) {
+	var stopped atomic.Bool
+	var spinning sync.WaitGroup
+	for range runtime.NumCPU() {
+		spinning.Go(func() {
+			for !stopped.Load() {
+			}
+		})
+	}
+	return func() {
+		stopped.Store(true)
+		spinning.Wait()
+	}
+}
+
+func (a stepArgs) push(ctx context.Context) error {
+	v, random := a.Variables, rand.New(rand.NewPCG(uint64(a.Piece), 0))
+	ownIDs, itemIDs := make([]uint64, script.RowsPerStep), make([]uint64, 16)
+	for i := range ownIDs {
+		ownIDs[i] = uint64(a.Piece*script.RowsPerStep + i)
+	}
+	for i := range itemIDs {
+		itemIDs[i] = random.Uint64N(vocabulary)
+	}
+	var own, items ps.Keys
+	own.Reset(ownIDs)
+	items.Reset(itemIDs)
+	rows, bias, biasGradient := make([]float32, items.Len()*width), make([]float32, width), make([]float32, width)
+	if err := ps.Do(ctx, v.Items.PullOp(&items, rows), v.Bias.PullOp(bias)); err != nil {
+		return err
+	}
+	for i := range rows {
+		rows[i] += bias[i%width] - random.Float32()
+		biasGradient[i%width] += rows[i]
+	}
+	return ps.Do(ctx, v.Pushes.AddOp(1), v.Own.PushOp(&own, slices.Repeat([]float32{-1}, own.Len())), v.Items.PushOp(&items, rows), v.Bias.PushOp(biasGradient))
+}
+
+func (a stepArgs) pushAgain(ctx context.Context) error {
+	err := a.push(ctx)
+	if !a.Step.Deaf {
+		return err
+	}
+	visit := script.Visit{Gate: script.Pushed, Piece: a.Piece}
+	if err != nil {
+		visit.Note = err.Error()
+	}
+	return cmp.Or(err, script.Wait(ctx, visit))
+}
+
+func (a stepArgs) act(ctx context.Context) error {
+	switch a.Step.Deed {
+	case script.Fail:
+		return errors.New("the record makes no sense")
+	case script.Panic:
+		panic("the step lost its head")
+	case script.Exit:
+		os.Exit(3)
+	case script.Diverge:
+		return a.Variables.Bias.Push(ctx, slices.Repeat([]float32{float32(math.NaN())}, width))
+	case script.CallService:
+		conn, err := grpc.NewClient("passthrough:///"+a.Step.Service, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy())
+		if err != nil {
+			return err
+		}
+		defer conn.Close()
+		return conn.Invoke(ctx, "/features.Store/Get", &emptypb.Empty{}, &emptypb.Empty{})
+	}
+	return nil
+}

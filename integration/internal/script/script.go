@@ -1,0 +1,156 @@
+package script
+
+import (
+	"context"
+	"encoding/json"
+	"net"
+	"os"
+
+	"google.golang.org/grpc/codes"
+
+	"github.com/muster/muster/closure"
+)
+
+// The program's environment.
+const (
+	// SocketVariable holds the path of the test's socket.
+	SocketVariable = "SCRIPT_SOCKET"
+	// BuildVariable makes the program stand in for another build: [Lacking] or [Different].
+	BuildVariable = "SCRIPT_BUILD"
+	// StillbornVariable names a role whose processes exit with [StillbornCode] before they join.
+	StillbornVariable = "SCRIPT_STILLBORN"
+
+	Lacking       = "lacking"
+	Different     = "different"
+	StillbornCode = 7
+)
+
+// Gate is a place where the program waits for the test.
+type Gate string
+
+// The gates.
+const (
+	// Orders is visited by a program that is ready to take them.
+	Orders Gate = "orders"
+	// Before and Between are before a step's first push and its second.
+	Before  Gate = "before"
+	Between Gate = "between"
+	// Pushed is after a deaf step's second push, with that push's error as its note.
+	Pushed Gate = "pushed"
+	// Midway is in the program itself.
+	Midway Gate = "midway"
+)
+
+// Visit says who has come to a gate.
+type Visit struct {
+	Gate  Gate
+	PID   int
+	Piece int
+	Note  string
+}
+
+// Arrive announces a visit, and returns its connection.
+func Arrive(v Visit) (net.Conn, error) {
+	conn, err := net.Dial("unix", os.Getenv(SocketVariable))
+	if err != nil {
+		return nil, err
+	}
+	v.PID = os.Getpid()
+	if err := json.NewEncoder(conn).Encode(v); err != nil {
+		conn.Close()
+		return nil, err
+	}
+	return conn, nil
+}
+
+// Wait returns when the test lets the visitor go, or ctx ends.
+func Wait(ctx context.Context, v Visit) error {
+	conn, err := Arrive(v)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { conn.Close() })()
+	if _, err = conn.Read(make([]byte, 1)); ctx.Err() != nil {
+		return ctx.Err()
+	}
+	return err
+}
+
+// Deed is something that a step does between its pushes.
+type Deed string
+
+// The deeds.
+const (
+	Fail    Deed = "fail"
+	Panic   Deed = "panic"
+	Exit    Deed = "exit"
+	Diverge Deed = "diverge"
+	// CallService calls a gRPC service at Step.Service, and returns its error.
+	CallService Deed = "call"
+	// Spin keeps every core busy until the gate Between lets it go.
+	Spin Deed = "spin"
+)
+
+// Step describes a closure. Each pushes twice, to a counter, to a small model, and to [RowsPerStep] rows of its own.
+type Step struct {
+	// Gate, if set, holds the steps from the piece HoldFrom on.
+	Gate     Gate
+	HoldFrom int
+	// Deaf ignores that it has been cancelled.
+	Deaf    bool
+	Deed    Deed
+	Service string
+}
+
+// RowsPerStep is enough for a step to touch each of a few servers.
+const RowsPerStep = 64
+
+// Outcome is what a step returns.
+type Outcome struct {
+	PID int
+	// Opener is the process that opened the step's resource, and Opened how often that one has.
+	Opener, Opened int
+}
+
+// Batch is the steps for the pieces from First on.
+type Batch struct {
+	Step
+	First, Count int
+	Profile      string
+	// Round is for a pass.
+	Round int
+}
+
+// Audit is what the servers hold.
+type Audit struct {
+	Pushes int64
+	// Rows counts the steps' own rows by their value.
+	Rows map[string]int
+	// Model is a digest of the model's bits.
+	Model string
+}
+
+// A step's row has one of these values only if each of its pushes was applied once.
+// The first also needs the optimizer's state to have stayed with the row.
+const (
+	OnceEach        = "2.5"
+	OnceEachInRound = "2"
+)
+
+// Reply answers an order.
+type Reply struct {
+	Err     *Error
+	Outcome Outcome
+	Audit   Audit
+}
+
+// Error is an error as the program saw it.
+type Error struct {
+	// Code is from status.Code, and Unavailable from errors.Is.
+	Code        codes.Code
+	Unavailable bool
+	Text        string
+	// Bare is the error itself if it is a coordinator.Error that nothing wraps.
+	Bare *closure.Error
+}

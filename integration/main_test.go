@@ -1,0 +1,112 @@
+//go:build linux
+
+package integration
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+)
+
+const (
+	// patience bounds every wait. It is for a test that fails, so it can be long.
+	patience  = time.Minute
+	pollEvery = 10 * time.Millisecond
+
+	raceVariable = "MUSTER_TEST_RACE"
+)
+
+// binaries is the folder that build fills.
+var binaries string
+
+func TestMain(m *testing.M) {
+	// Most tests mostly wait, so more of them than there are cores can run at once. The command line overrules this.
+	err := flag.Set("test.parallel", "5")
+	if err == nil {
+		binaries, err = os.MkdirTemp("", "muster-bin-")
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	defer os.RemoveAll(binaries)
+	m.Run()
+}
+
+var build = sync.OnceValue(func() error {
+	args := []string{"build", "-buildvcs=false", "-o", binaries + "/"}
+	if os.Getenv(raceVariable) != "" {
+		args = append(args, "-race")
+	}
+	cmd := exec.Command("go", append(args, "./cmd/muster", "./cmd/coordinator", "./cmd/worker", "./cmd/ps", "./integration/internal/program")...)
+	cmd.Dir = ".."
+	if output, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("go build: %w\n%s", err, output)
+	}
+	return errors.Join(os.Chmod(binaries, 0o755), touchSources())
+})
+
+// touchSources makes go test's cache depend on the binaries' sources, most of which the tests do not import.
+func touchSources() error {
+	return filepath.WalkDir("..", func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.Name() == ".git" && entry.IsDir() {
+			return fs.SkipDir
+		}
+		if strings.HasSuffix(path, ".go") || strings.HasSuffix(path, ".s") {
+			_, _ = os.Stat(path)
+		}
+		return nil
+	})
+}
+
+// skipOrFail is for what a machine may lack, and CI must have.
+func skipOrFail(t *testing.T, why string) {
+	t.Helper()
+	if os.Getenv("CI") != "" {
+		t.Fatal(why)
+	}
+	t.Skip(why)
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func wantText(t *testing.T, what, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Fatalf("%s lacks %q:\n%s", what, part, text)
+		}
+	}
+}
+
+func await(t *testing.T, what string, ready func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(patience); !ready(); time.Sleep(pollEvery) {
+		if time.Now().After(deadline) {
+			t.Fatalf("waited %v for %s", patience, what)
+		}
+	}
+}
+
+func receive[T any](t *testing.T, what string, from <-chan T) (value T) {
+	t.Helper()
+	select {
+	case value = <-from:
+	case <-time.After(patience):
+		t.Fatalf("waited %v for %s", patience, what)
+	}
+	return value
+}

@@ -1,0 +1,225 @@
+//go:build linux
+
+package integration
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+)
+
+// process is one that a test has started. It ends with that test, or with the test binary.
+type process struct {
+	t     *testing.T
+	name  string
+	pid   int
+	cmd   *exec.Cmd
+	ended chan struct{}
+	// logs is the path of its output, less ".out" or ".log".
+	logs string
+}
+
+// forking is held for reading while a process starts.
+var forking sync.RWMutex
+
+func (r *rig) command(binary string, args ...string) *exec.Cmd {
+	return r.tool(filepath.Join(binaries, binary), args...)
+}
+
+func (r *rig) tool(path string, args ...string) *exec.Cmd {
+	cmd := exec.Command(path, args...)
+	cmd.Dir, cmd.Env = r.dir, slices.Clone(r.env)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
+	return cmd
+}
+
+func (r *rig) launch(name string, cmd *exec.Cmd) *process {
+	r.t.Helper()
+	p := &process{t: r.t, name: fmt.Sprintf("%02d-%s", len(r.processes), name), cmd: cmd, ended: make(chan struct{})}
+	p.logs = r.path(p.name)
+	stdout, err := os.Create(p.logs + ".out")
+	must(r.t, err)
+	defer stdout.Close()
+	stderr, err := os.Create(p.logs + ".log")
+	must(r.t, err)
+	defer stderr.Close()
+	cmd.Stdout, cmd.Stderr = stdout, stderr
+	forking.RLock()
+	err = cmd.Start()
+	forking.RUnlock()
+	must(r.t, err)
+	p.pid, r.processes = cmd.Process.Pid, append(r.processes, p)
+	go func() {
+		// ProcessState has the outcome.
+		_ = cmd.Wait()
+		close(p.ended)
+	}()
+	return p
+}
+
+func (r *rig) start(binary string, args ...string) *process {
+	r.t.Helper()
+	return r.launch(binary, r.command(binary, args...))
+}
+
+func (p *process) stdout() string { return readText(p.logs + ".out") }
+func (p *process) stderr() string { return readText(p.logs + ".log") }
+
+func readText(path string) string {
+	text, _ := os.ReadFile(path)
+	return string(text)
+}
+
+func (p *process) running() bool {
+	select {
+	case <-p.ended:
+		return false
+	default:
+		return true
+	}
+}
+
+// exitCode waits for the process, and gives its code as a shell would.
+func (p *process) exitCode() int {
+	p.t.Helper()
+	receive(p.t, p.name+" to exit", p.ended)
+	if status := p.cmd.ProcessState.Sys().(syscall.WaitStatus); status.Signaled() {
+		return 128 + int(status.Signal())
+	}
+	return p.cmd.ProcessState.ExitCode()
+}
+
+func (p *process) wantExit(want int) *process {
+	p.t.Helper()
+	if code := p.exitCode(); code != want {
+		p.t.Fatalf("%s exited with %d, want %d", p.name, code, want)
+	}
+	return p
+}
+
+func (p *process) terminate() { p.t.Helper(); must(p.t, p.cmd.Process.Signal(syscall.SIGTERM)) }
+
+// interrupt is Ctrl-C, which a terminal sends to the whole group.
+func (p *process) interrupt() { p.t.Helper(); must(p.t, syscall.Kill(-p.pid, syscall.SIGINT)) }
+
+func (p *process) awaitLog(text string) {
+	p.t.Helper()
+	await(p.t, fmt.Sprintf("%s to log %q", p.name, text), func() bool { return strings.Contains(p.stderr(), text) })
+}
+
+func wantRunning(t *testing.T, processes ...*process) {
+	t.Helper()
+	for _, p := range processes {
+		if !p.running() {
+			t.Fatalf("%s has exited with %d", p.name, p.exitCode())
+		}
+	}
+}
+
+// end kills the process and all that it has started.
+func (p *process) end() {
+	if !p.running() {
+		return
+	}
+	family := descendants(p.pid)
+	_ = p.cmd.Process.Kill()
+	for _, pid := range family {
+		trySignal(pid, syscall.SIGKILL)
+	}
+	<-p.ended
+	awaitGone(p.t, family...)
+}
+
+// stat gives a process's state and its parent, or zeros if there is none.
+func stat(path string) (state byte, parent int) {
+	text, _ := os.ReadFile(path + "/stat")
+	_, _ = fmt.Sscanf(string(text[bytes.LastIndexByte(text, ')')+1:]), " %c %d", &state, &parent)
+	return state, parent
+}
+
+func procPath(pid int) string { return fmt.Sprint("/proc/", pid) }
+
+func alive(pid int) bool {
+	state, _ := stat(procPath(pid))
+	return state != 0 && state != 'Z'
+}
+
+func descends(pid, from int) bool {
+	for pid > 1 {
+		if _, pid = stat(procPath(pid)); pid == from {
+			return true
+		}
+	}
+	return false
+}
+
+func descendants(of int) (found []int) {
+	entries, _ := os.ReadDir("/proc")
+	for _, entry := range entries {
+		if pid, err := strconv.Atoi(entry.Name()); err == nil && descends(pid, of) {
+			found = append(found, pid)
+		}
+	}
+	return found
+}
+
+// trySignal reaches only what descends from the test binary, so an id that has been reused is safe.
+func trySignal(pid int, signal syscall.Signal) bool {
+	target, err := os.FindProcess(pid)
+	if err != nil {
+		return false
+	}
+	defer func() { _ = target.Release() }()
+	return descends(pid, os.Getpid()) && alive(pid) && target.Signal(signal) == nil
+}
+
+func (r *rig) signal(signal syscall.Signal, pids ...int) {
+	r.t.Helper()
+	for _, pid := range pids {
+		if !trySignal(pid, signal) {
+			r.t.Fatalf("process %d is not there to be sent %q", pid, signal)
+		}
+	}
+}
+
+func (r *rig) kill(pids ...int) {
+	r.t.Helper()
+	r.signal(syscall.SIGKILL, pids...)
+	awaitGone(r.t, pids...)
+}
+
+func (r *rig) freeze(pid int) {
+	r.t.Helper()
+	r.signal(syscall.SIGSTOP, pid)
+	await(r.t, "every thread to stop", func() bool {
+		threads, _ := filepath.Glob(procPath(pid) + "/task/*")
+		return !slices.ContainsFunc(threads, func(thread string) bool {
+			state, _ := stat(thread)
+			return state != 'T'
+		})
+	})
+}
+
+func (r *rig) thaw(pid int) {
+	r.t.Helper()
+	r.signal(syscall.SIGCONT, pid)
+}
+
+// awaitGone waits for the last thread too, as the sockets stay open until then.
+func awaitGone(t *testing.T, pids ...int) {
+	t.Helper()
+	await(t, fmt.Sprint("the end of the processes ", pids), func() bool {
+		return !slices.ContainsFunc(pids, func(pid int) bool {
+			threads, _ := os.ReadDir(procPath(pid) + "/task")
+			return alive(pid) || len(threads) > 1
+		})
+	})
+}
