@@ -71,7 +71,7 @@ func trainOnClicks(folder string) job.Program {
 	return func(ctx context.Context, c *coordinator.Coordinator) error {
 		config := train.Defaults()
 		config.Data.Train, config.Data.Label = []string{filepath.Join(folder, clickFile)}, "clicked"
-		config.Model.Type, config.Train.Epochs = "deepfm", clickEpochs
+		config.Model.Type, config.Train.Epochs = "fm", clickEpochs
 		seen, first := pulse{Started: time.Now()}, int64(-1)
 		publish := func() {
 			if err := seen.write(folder); err != nil {

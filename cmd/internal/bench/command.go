@@ -41,6 +41,7 @@ type options struct {
 	Steps      int    `json:"steps_per_closure"`
 	Repeats    int    `json:"repeats"`
 	Seed       uint64 `json:"seed"`
+	Wire       string `json:"wire"`
 	Profile    string `json:"profile,omitempty"`
 	Data       string `json:"data"`
 	CPUProfile string `json:"cpu_profile,omitempty"`
@@ -70,6 +71,7 @@ func Command() *cobra.Command {
 	flags.IntVar(&o.Steps, "steps-per-closure", 0, "the steps in a closure (default the workload's own)")
 	flags.IntVar(&o.Repeats, "repeats", 1, "the timed runs, whose median is reported")
 	flags.Uint64Var(&o.Seed, "seed", defaults.Seed, "the seed of the data and the starting weights")
+	flags.StringVar(&o.Wire, "wire", defaults.Cluster.Wire, "float32 or bfloat16, for what is pulled and pushed")
 	flags.StringVar(&o.Profile, "profile", "", "route noop's closures by the scheduling profile `NAME`: "+names(profiles))
 	flags.StringVar(&o.Data, "data", "/usr/share/datasets/fashion-mnist", "the `FOLDER` of mlp's IDX files")
 	flags.StringVar(&o.CPUProfile, "cpu-profile", "", "write a CPU profile of every process into `FOLDER`")
@@ -84,7 +86,7 @@ func (o options) run() int {
 	config, inherited := job.Inherited()
 	if !inherited {
 		config = job.Defaults()
-		config.Seed, config.Cluster.Workers, config.Cluster.Servers = o.Seed, o.Workers, o.Servers
+		config.Seed, config.Cluster.Workers, config.Cluster.Servers, config.Cluster.Wire = o.Seed, o.Workers, o.Servers, o.Wire
 		if err := config.Validate(); err != nil {
 			return complain(err, exitBadFlags)
 		}
