@@ -69,6 +69,7 @@ func wantCounts(t *testing.T, r *trial, rows int) {
 }
 
 func TestEveryRowAppliesOncePerEpoch(t *testing.T) {
+	t.Parallel()
 	for _, mode := range []string{"async", "sync"} {
 		for _, size := range [][2]int{{3, 128}, {101, 1}, {9001, 64}} {
 			t.Run(fmt.Sprint(mode, size), func(t *testing.T) {
@@ -82,6 +83,7 @@ func TestEveryRowAppliesOncePerEpoch(t *testing.T) {
 }
 
 func TestHeldOutRowsAreNeverTrainedOn(t *testing.T) {
+	t.Parallel()
 	r := newCensus(t, 1, 1000, 64)
 	r.Config.Train.Epochs, r.Config.Train.HoldOut, r.Config.Train.Patience = 0, 0.25, 2
 	result := r.run(t)
@@ -92,6 +94,7 @@ func TestHeldOutRowsAreNeverTrainedOn(t *testing.T) {
 }
 
 func TestStatusHasTestMetricsAndBadRows(t *testing.T) {
+	t.Parallel()
 	data := write(t, "rows.csv", string(must(os.ReadFile(table(t, "binary", 300, 1)))(t))+"s1,i1\ns1,i1,0.5,true\n")
 	r := newTrial(t, data)
 	r.Config.Data.Test, r.Config.Train.Epochs = []string{table(t, "binary", 100, 2)}, 1
@@ -105,6 +108,7 @@ func TestStatusHasTestMetricsAndBadRows(t *testing.T) {
 }
 
 func TestDivergenceFailsTheJob(t *testing.T) {
+	t.Parallel()
 	for name, change := range map[string]func(*train.Config){
 		"infinite loss":     func(c *train.Config) { c.Train.LearningRate = 1e30 },
 		"absurd loss":       func(c *train.Config) { c.Train.LearningRate, c.Model.Type = 1e30, "linear" },
@@ -123,6 +127,7 @@ func TestDivergenceFailsTheJob(t *testing.T) {
 }
 
 func TestSettingsThatCannotWorkAreNamed(t *testing.T) {
+	t.Parallel()
 	numbers := write(t, "rows.csv", "a,b,y\n1.5,2.5,0\n2.5,0.5,1\n0.5,1.5,0\n")
 	for text, change := range map[string]func(*train.Config){
 		"data.categorical": func(c *train.Config) { c.Model.Type = "mf" },
@@ -142,6 +147,7 @@ func TestSettingsThatCannotWorkAreNamed(t *testing.T) {
 }
 
 func TestAdmissionAndEvictionBoundTheTables(t *testing.T) {
+	t.Parallel()
 	const rows = 20_000
 	for name, c := range map[string]struct {
 		model       train.Model
@@ -163,6 +169,7 @@ func TestAdmissionAndEvictionBoundTheTables(t *testing.T) {
 }
 
 func TestAWarmStartKeepsEveryRow(t *testing.T) {
+	t.Parallel()
 	old := newCensus(t, 1, 5000, 128)
 	old.run(t)
 	r := newCensus(t, 4996, 10, 128)
@@ -178,6 +185,7 @@ func TestAWarmStartKeepsEveryRow(t *testing.T) {
 }
 
 func TestAWarmStartCopiesATableOfManyPieces(t *testing.T) {
+	t.Parallel()
 	old := newCensus(t, 1, 700, 128)
 	old.Config.Model, old.Config.Train = train.Model{Type: "fm", Dim: 4096}, train.Defaults().Train
 	old.Config.Train.Epochs = 1
@@ -191,6 +199,7 @@ func TestAWarmStartCopiesATableOfManyPieces(t *testing.T) {
 }
 
 func TestAWarmStartKeepsTheEncodingAndTheQuality(t *testing.T) {
+	t.Parallel()
 	test := []string{table(t, "binary", 2000, 2)}
 	old := newTrial(t, table(t, "binary", 8000, 1))
 	old.Config.Data.Test, old.Config.Train.Epochs = test, 5
@@ -199,7 +208,11 @@ func TestAWarmStartKeepsTheEncodingAndTheQuality(t *testing.T) {
 	r := newTrial(t, table(t, "binary", 60, 3))
 	r.Config.Data.Test, r.Config.Train.Epochs, r.Config.Train.InitFrom, r.Config.Model.Type = test, 1, old.Out, "linear"
 	wantFailure(t, r.try(t.Context()), fault.BadConfig, "is deepfm, not linear")
-	r.Config.Model.Type = ""
+	r.Config.Model.Type, r.Config.Data.Label = "", "shop"
+	wantFailure(t, r.try(t.Context()), fault.BadConfig, `predicts "y", not "shop"`)
+	r.Config.Data.Label, r.Config.Data.Weight = "Y", "price"
+	wantFailure(t, r.try(t.Context()), fault.BadConfig, "data.weight")
+	r.Config.Data.Weight = ""
 	if after := r.run(t).Test; after["auc"] < before["auc"]-0.005 {
 		t.Errorf("%v before and %v after", before, after)
 	}

@@ -17,6 +17,7 @@ var (
 )
 
 func TestEveryModelLearnsEveryTaskFrom200Rows(t *testing.T) {
+	t.Parallel()
 	for _, task := range tasks {
 		data, test := table(t, task, 200, 1), table(t, task, 1000, 2)
 		for _, kind := range builtIn {
@@ -42,6 +43,7 @@ func TestEveryModelLearnsEveryTaskFrom200Rows(t *testing.T) {
 }
 
 func TestDefaultsSuitSmallRealValuedSparseData(t *testing.T) {
+	t.Parallel()
 	r := newTrial(t, documents(t, 200, 1))
 	r.Config.Data.Test = []string{documents(t, 500, 2)}
 	if got := r.run(t).Test; got["auc"] < 0.85 || got["log_loss"] > 0.55 {
@@ -50,6 +52,7 @@ func TestDefaultsSuitSmallRealValuedSparseData(t *testing.T) {
 }
 
 func TestFewRowsOfManyNumbersFollowTheirSlopes(t *testing.T) {
+	t.Parallel()
 	rows := func(n int, seed uint64) string {
 		random, text := rand.New(rand.NewPCG(seed, 4)), "a,b,c,d,e,f,g,h,i,j,k,l,m,n,o,p,y\n"
 		for range n {
@@ -71,6 +74,7 @@ func TestFewRowsOfManyNumbersFollowTheirSlopes(t *testing.T) {
 }
 
 func TestMoreAsyncWorkersReachTheSameQuality(t *testing.T) {
+	t.Parallel()
 	data, test := table(t, "binary", 16_000, 1), table(t, "binary", 2000, 2)
 	var aucs []float64
 	for _, workers := range []int{1, 2, 4, 8} {
@@ -85,6 +89,7 @@ func TestMoreAsyncWorkersReachTheSameQuality(t *testing.T) {
 }
 
 func TestEveryOptimizerAndScheduleLearns(t *testing.T) {
+	t.Parallel()
 	data := table(t, "binary", 3000, 1)
 	for optimizer, schedule := range map[string]string{"adagrad": "linear", "adam": "cosine", "ftrl": "constant", "momentum": "linear", "sgd": "plateau"} {
 		r := newTrial(t, data)
@@ -97,6 +102,7 @@ func TestEveryOptimizerAndScheduleLearns(t *testing.T) {
 }
 
 func TestEarlyStoppingKeepsTheBestWeights(t *testing.T) {
+	t.Parallel()
 	// With these labels turned round, every epoch after the first is worse.
 	data := table(t, "binary", 500, 1)
 	opposite := write(t, "opposite.csv", "shop,item,price,y\ns0,i1,-1.5,true\ns3,i2,1.5,false\ns0,i3,-0.5,true\n")
@@ -114,6 +120,7 @@ func TestEarlyStoppingKeepsTheBestWeights(t *testing.T) {
 }
 
 func TestExampleWeightsCountInAnyUnit(t *testing.T) {
+	t.Parallel()
 	for _, unit := range []float64{1e-6, 1e6} {
 		data := write(t, "rows.csv", "shop,w,y\n"+strings.Repeat(fmt.Sprintf("a,%g,1\na,%g,0\nb,%[2]g,1\nb,%[1]g,0\n", 4*unit, unit), 100))
 		r := newTrial(t, data)
@@ -127,6 +134,7 @@ func TestExampleWeightsCountInAnyUnit(t *testing.T) {
 }
 
 func TestPenaltiesShrinkWeights(t *testing.T) {
+	t.Parallel()
 	data := table(t, "binary", 1000, 1)
 	measure := func(change func(*train.Train)) (size float64, zeros int) {
 		r := newTrial(t, data)
@@ -150,6 +158,7 @@ func TestPenaltiesShrinkWeights(t *testing.T) {
 }
 
 func TestALiveRateTakesEffect(t *testing.T) {
+	t.Parallel()
 	data := table(t, "binary", 500, 1)
 	r, rate := newTrial(t, data), 0.05
 	r.Config.Data.Validation, r.Config.Train.Epochs = []string{data}, 3

@@ -23,6 +23,7 @@ func trained(t *testing.T, task string) *trial {
 }
 
 func TestRowsAndFilesScoreAlikeAndInOrder(t *testing.T) {
+	t.Parallel()
 	p := trained(t, "binary").predictor(t)
 	// No label, other columns in another order, and categories that are new.
 	columns, rows, text := []string{"PRICE", "item", "shop"}, [][]string{}, "PRICE,item,shop\n"
@@ -64,6 +65,7 @@ func TestRowsAndFilesScoreAlikeAndInOrder(t *testing.T) {
 }
 
 func TestEchoedTextStaysText(t *testing.T) {
+	t.Parallel()
 	want := map[string]string{
 		"=1+1": "'=1+1", "+A1": "'+A1", "-2+3": "'-2+3", "@SUM(A1)": "'@SUM(A1)", "\u200b=1": "'\u200b=1", "＝1": "'＝1",
 		"-2.5": "-2.5", "a=b": "a=b", "a,\"b\"\n=c": "a,\"b\"\n=c",
@@ -81,6 +83,7 @@ func TestEchoedTextStaysText(t *testing.T) {
 }
 
 func TestSlicesAddUpToTheWhole(t *testing.T) {
+	t.Parallel()
 	in := train.Input{Paths: []string{table(t, "regression", 700, 2)}}
 	e := must(trained(t, "regression").predictor(t).Evaluate(t.Context(), in, "shop"))(t)
 	var rows, squares float64
@@ -93,6 +96,7 @@ func TestSlicesAddUpToTheWhole(t *testing.T) {
 }
 
 func TestADamagedModelIsRefusedWithItsCause(t *testing.T) {
+	t.Parallel()
 	r := trained(t, "binary")
 	description, weights := string(must(os.ReadFile(filepath.Join(r.Out, "model", "model.json")))(t)), string(r.weightsFile(t))
 	for text, files := range map[string][2]string{

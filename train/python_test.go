@@ -72,6 +72,7 @@ func everyKind(t *testing.T, classes int, seed uint64) string {
 }
 
 func TestPythonReproducesPredictions(t *testing.T) {
+	t.Parallel()
 	needPython(t)
 	for _, c := range []struct{ kind, task, data string }{
 		{"linear", "multiclass", ""}, {"fm", "binary", ""}, {"mf", "regression", ""}, {"mlp", "regression", ""},
@@ -103,6 +104,7 @@ func TestPythonReproducesPredictions(t *testing.T) {
 }
 
 func TestScikitLearnAgreesWithTheMetrics(t *testing.T) {
+	t.Parallel()
 	needPython(t)
 	random, text := rand.New(rand.NewPCG(7, 8)), "shop,w,y\n"
 	for range 3000 {

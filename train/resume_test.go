@@ -58,6 +58,7 @@ func (r *trial) runInFits(t *testing.T, closures int) {
 }
 
 func TestRestartsNeitherLoseNorRepeatARow(t *testing.T) {
+	t.Parallel()
 	for _, mode := range []string{"async", "sync"} {
 		r := newCensus(t, 1, 3001, 128)
 		r.Config.Train.Mode = mode
@@ -67,6 +68,7 @@ func TestRestartsNeitherLoseNorRepeatARow(t *testing.T) {
 }
 
 func TestSyncModeGivesTheSameBytesOnAnyClusterAndAfterRestarts(t *testing.T) {
+	t.Parallel()
 	data := table(t, "multiclass", 1500, 1)
 	start := func(workers, servers int) *trial {
 		r := newTrial(t, data)
@@ -93,6 +95,7 @@ func TestSyncModeGivesTheSameBytesOnAnyClusterAndAfterRestarts(t *testing.T) {
 }
 
 func TestAFinishedJobTrainsNoMore(t *testing.T) {
+	t.Parallel()
 	r := newTrial(t, table(t, "binary", 500, 1))
 	r.Config.Data.Test, r.Config.Train.MaxEpochs = []string{table(t, "binary", 200, 2)}, 4
 	first, weights := r.run(t), r.weightsFile(t)
@@ -110,6 +113,7 @@ func TestAFinishedJobTrainsNoMore(t *testing.T) {
 }
 
 func TestAResumeMayAddEpochsAndFindItsFilesMoved(t *testing.T) {
+	t.Parallel()
 	r := newCensus(t, 1, 500, 128)
 	r.run(t)
 	moved := filepath.Join(t.TempDir(), "moved.svm")
@@ -128,6 +132,7 @@ func TestAResumeMayAddEpochsAndFindItsFilesMoved(t *testing.T) {
 }
 
 func TestAnotherJobInTheFolderIsRefusedByName(t *testing.T) {
+	t.Parallel()
 	data, other := table(t, "binary", 300, 1), table(t, "binary", 301, 1)
 	r := newTrial(t, data)
 	r.Config.Train.Epochs = 2

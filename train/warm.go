@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"hash/crc32"
+	"slices"
 	"strings"
 
 	"github.com/muster/muster/closure"
@@ -12,6 +13,7 @@ import (
 	"github.com/muster/muster/train/internal/feature"
 	"github.com/muster/muster/train/internal/model"
 	"github.com/muster/muster/train/internal/saved"
+	"github.com/muster/muster/train/internal/source"
 	"github.com/muster/muster/worker"
 )
 
@@ -53,14 +55,26 @@ func readOrigin(dir string, options DataOptions) (*origin, *feature.Encoding, er
 	if task := m.Encoding.Task; options.Task != "" && options.Task != task {
 		return nil, nil, badConfig("data.task: the model in %s is for the task %s, not %s", dir, task, options.Task)
 	}
-	if label := options.Label; strings.Trim(label, "0123456789") != "" && !m.Encoding.Unnamed && !strings.EqualFold(label, m.Encoding.Label()) {
-		return nil, nil, badConfig("data.label: the model in %s predicts %q, not %q", dir, m.Encoding.Label(), label)
+	if !hasRole(m.Encoding, options.Label, feature.RoleLabel) {
+		return nil, nil, badConfig("data.label: the model in %s predicts %q, not %q", dir, m.Encoding.Label(), options.Label)
+	}
+	if !hasRole(m.Encoding, options.Weight, feature.RoleWeight) {
+		return nil, nil, badConfig("data.weight: the model in %s keeps its columns' roles, and %q is not its weight", dir, options.Weight)
 	}
 	o := &origin{originKey: originKey{absolutePath(dir), checksum(m)}, Spec: m.Network}
 	for _, w := range m.Weights {
 		o.Rows = append(o.Rows, len(w.Keys))
 	}
 	return o, m.Encoding, nil
+}
+
+// hasRole reports whether a column that the job names may have that role in the encoding.
+// A number says nothing, as the new files may have their columns in another order.
+func hasRole(enc *feature.Encoding, column string, role feature.Role) bool {
+	byName := strings.Trim(column, "0123456789") != "" && !enc.Unnamed
+	return column == "" || slices.ContainsFunc(enc.Columns, func(c feature.Column) bool {
+		return c.Role == role && (!byName || source.FoldName(c.Name) == source.FoldName(column))
+	})
 }
 
 var origins = worker.NewResource(func(_ context.Context, key originKey) (*saved.Model, error) {
