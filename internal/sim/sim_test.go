@@ -95,12 +95,12 @@ func simulate(t *testing.T, name string, story func(string)) *world {
 
 func simulateAll(t *testing.T, names iter.Seq[string]) {
 	t.Parallel()
-	var count, steps, faults, restarts int
+	var count, longest, faults, restarts int
 	for name := range names {
 		w := simulate(t, name, nil)
-		count, steps, faults, restarts = count+1, steps+w.steps, faults+w.struck, restarts+len(w.coordinators)-1
+		count, longest, faults, restarts = count+1, max(longest, w.steps), faults+w.struck, restarts+len(w.coordinators)-1
 	}
-	t.Logf("%d schedules, %d steps, %d faults, %d restarts", count, steps, faults, restarts)
+	t.Logf("%d schedules of up to %d steps, %d faults, %d restarts", count, longest, faults, restarts)
 }
 
 func TestMain(m *testing.M) {

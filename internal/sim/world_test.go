@@ -10,7 +10,7 @@ import (
 )
 
 // maxSteps is far more than any schedule needs. One that reaches it is stuck.
-const maxSteps = 100_000
+const maxSteps = 20_000
 
 // setup is the cluster and the program of one schedule.
 type setup struct {
