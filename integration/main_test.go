@@ -17,12 +17,13 @@ import (
 )
 
 const (
-	// patience bounds every wait. It is for a test that fails, so it can be long.
-	patience  = time.Minute
 	pollEvery = 10 * time.Millisecond
 
 	raceVariable = "MUSTER_TEST_RACE"
 )
+
+// Only a test that fails waits this long.
+var patience = flag.Duration("patience", 90*time.Second, "the bound on every wait")
 
 // binaries is the folder that build fills.
 var binaries string
@@ -94,9 +95,9 @@ func wantText(t *testing.T, what, text string, parts ...string) {
 
 func await(t *testing.T, what string, ready func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !ready(); time.Sleep(pollEvery) {
+	for deadline := time.Now().Add(*patience); !ready(); time.Sleep(pollEvery) {
 		if time.Now().After(deadline) {
-			t.Fatalf("waited %v for %s", patience, what)
+			t.Fatalf("waited %v for %s", *patience, what)
 		}
 	}
 }
@@ -105,8 +106,8 @@ func receive[T any](t *testing.T, what string, from <-chan T) (value T) {
 	t.Helper()
 	select {
 	case value = <-from:
-	case <-time.After(patience):
-		t.Fatalf("waited %v for %s", patience, what)
+	case <-time.After(*patience):
+		t.Fatalf("waited %v for %s", *patience, what)
 	}
 	return value
 }

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/muster/muster/integration/internal/script"
 	"github.com/muster/muster/job"
@@ -154,6 +155,13 @@ func (r *rig) awaitStatus(what string, ready func(job.Status) bool) (s job.Statu
 		return err == nil && ready(s)
 	})
 	return s
+}
+
+// freshStatus waits for one that was written after this call.
+func (r *rig) freshStatus() job.Status {
+	r.t.Helper()
+	asked := time.Now()
+	return r.awaitStatus("a later time", func(s job.Status) bool { return s.Updated.After(asked) })
 }
 
 func (r *rig) wantState(state string) job.Status {

@@ -47,7 +47,7 @@ func (r *rig) startTooEarly(roles []string) {
 	r.t.Helper()
 	listener, err := net.Listen("tcp", r.addr)
 	must(r.t, err)
-	must(r.t, listener.(*net.TCPListener).SetDeadline(time.Now().Add(patience)))
+	must(r.t, listener.(*net.TCPListener).SetDeadline(time.Now().Add(*patience)))
 	defer closeForGood(listener)
 	for _, role := range roles {
 		r.node(role)

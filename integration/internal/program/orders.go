@@ -30,7 +30,7 @@ type Program struct {
 // takeOrders returns nil when the test hangs up, whatever errors it has seen.
 func takeOrders(ctx context.Context, c *coordinator.Coordinator) error {
 	v, err := declare(ctx, c)
-	if err != nil {
+	if err = cmp.Or(err, addProfiles(ctx)); err != nil {
 		return err
 	}
 	server := rpc.NewServer()

@@ -113,6 +113,16 @@ type Outcome struct {
 	Opener, Opened int
 }
 
+// The program's scheduling profiles.
+const (
+	// ZoneA takes only workers with the label zone=a.
+	ZoneA = "zone-a"
+	// ScoredZoneB has a scorer that rules out all but those with zone=b.
+	ScoredZoneB = "scored-zone-b"
+	// Panicking has a scorer that does.
+	Panicking = "panicking"
+)
+
 // Batch is the steps for the pieces from First on.
 type Batch struct {
 	Step

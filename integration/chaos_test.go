@@ -1,0 +1,207 @@
+//go:build linux
+
+package integration
+
+import (
+	"flag"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/muster/muster/integration/internal/script"
+	"github.com/muster/muster/job"
+)
+
+var (
+	faults    = flag.Int("faults", 25, "how many faults the chaos test strikes, at least")
+	chaosSeed = flag.Uint64("chaos-seed", 1, "the seed of the chaos test's faults; where they land also depends on timing")
+)
+
+const (
+	// A job is left in peace after this many faults, so that it is checked.
+	faultsPerJob   = 12
+	chaosLostAfter = time.Second
+	roleSupervisor = "supervisor"
+)
+
+var chaosCluster = []string{"--workers=3", "--ps=2", "--checkpoint-every=200ms", "--max-restarts=1000", "--lost-after=" + chaosLostAfter.String()}
+
+// workload is a job that checks itself. Its digest, if it has one, is the same on every run.
+type workload struct {
+	start func(r *rig, cluster []string) *process
+	check func(r *rig, run *process) (digest string)
+}
+
+func programWorkload(scenario string, round int) workload {
+	const pieces, epochs = 151, 10
+	return workload{
+		start: func(r *rig, cluster []string) *process {
+			return r.supervised(append([]string{"--scenario", scenario, fmt.Sprint("--pieces=", pieces), fmt.Sprint("--epochs=", epochs), fmt.Sprint("--round=", round)}, cluster...)...)
+		},
+		check: func(r *rig, run *process) string {
+			audit := run.printedAudit()
+			if round == 0 {
+				wantExact(r.t, audit, pieces*epochs)
+				return ""
+			}
+			wantRows(r.t, audit, pieces*epochs, script.OnceEachInRound)
+			return audit.Model
+		},
+	}
+}
+
+func trainerWorkload(mode string, epochs int) workload {
+	return workload{
+		start: func(r *rig, cluster []string) *process {
+			return r.train(epochs, append([]string{"--model=deepfm", "--mode", mode}, cluster...)...)
+		},
+		check: func(r *rig, run *process) string {
+			run.wantExit(0)
+			if r.wantTrained(epochs); mode != "sync" {
+				return ""
+			}
+			return r.modelDigest()
+		},
+	}
+}
+
+func TestChaos(t *testing.T) {
+	t.Parallel()
+	workloads := map[string]workload{
+		"passes": programWorkload("passes", 0), "by hand": programWorkload("by-hand", 0), "rounds": programWorkload("passes", 4),
+		"async trainer": trainerWorkload("async", 40), "sync trainer": trainerWorkload("sync", 15),
+	}
+	all := &tally{counts: map[string]int{}}
+	t.Cleanup(func() { t.Logf("seed %d: %v", *chaosSeed, all) })
+	for i, name := range slices.Sorted(maps.Keys(workloads)) {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w, calm := workloads[name], newRig(t)
+			want := w.check(calm, w.start(calm, []string{"--workers=1", "--ps=1"}))
+			left := (*faults + len(workloads) - 1) / len(workloads)
+			for n := 0; left > 0 && !t.Failed(); n++ {
+				t.Run(fmt.Sprint("job ", n), func(t *testing.T) {
+					s := &storm{rig: newRig(t), workload: w, tally: all, random: rand.New(rand.NewPCG(*chaosSeed, uint64(i<<32+n)))}
+					if got := s.rage(min(left, faultsPerJob)); got != want {
+						t.Errorf("the model is %s, and with one worker, one server and no faults it is %s", got, want)
+					}
+					left -= len(s.struck)
+				})
+			}
+		})
+	}
+}
+
+// tally counts the faults of all jobs by their kind.
+type tally struct {
+	mu     sync.Mutex
+	counts map[string]int
+	total  int
+}
+
+func (t *tally) add(fault string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.counts[fault]++
+	t.total++
+}
+
+func (t *tally) String() string { return fmt.Sprintf("%d faults: %v", t.total, t.counts) }
+
+// storm is the faults of one job. Its pauses are part of them, and wait for nothing.
+type storm struct {
+	*rig
+	workload
+	tally  *tally
+	random *rand.Rand
+	run    *process
+	struck []string
+	frozen sync.WaitGroup
+}
+
+// rage strikes at most so many faults, and returns the job's digest.
+func (s *storm) rage(most int) string {
+	defer s.frozen.Wait()
+	defer func() {
+		if s.t.Failed() {
+			s.t.Logf("the faults were:\n%s", strings.Join(s.struck, "\n"))
+		}
+	}()
+	s.run = s.workload.start(s.rig, chaosCluster)
+	for len(s.struck) < most && s.run.running() {
+		// Most faults hit a job that trains, and the others its recovery from the last.
+		if len(s.struck) == 0 || s.random.IntN(3) > 0 {
+			s.awaitRecovery()
+		}
+		time.Sleep(s.upTo(200 * time.Millisecond))
+		s.strike()
+	}
+	return s.check(s.rig, s.run)
+}
+
+func (s *storm) upTo(most time.Duration) time.Duration {
+	return time.Duration(s.random.Int64N(int64(most)))
+}
+
+func (s *storm) awaitRecovery() {
+	since := time.Now()
+	await(s.t, "the job to recover", func() bool {
+		status, _ := job.ReadStatus(s.out)
+		return !s.run.running() || status.Updated.After(since) && status.State == "running" &&
+			len(pidsOf(status, roleCoordinator)) == 1 && len(pidsOf(status, roleServer)) >= 2 && len(pidsOf(status, roleWorker)) > 0
+	})
+}
+
+// victims finds a role's processes by their logs, so those that are still starting are among them.
+func (s *storm) victims(role string) (pids []int) {
+	if role == roleSupervisor {
+		return []int{s.run.pid}
+	}
+	for _, pid := range descendants(s.run.pid) {
+		if log, _ := os.Readlink(procPath(pid) + "/fd/2"); strings.HasPrefix(filepath.Base(log), role) {
+			pids = append(pids, pid)
+		}
+	}
+	return pids
+}
+
+func (s *storm) strike() {
+	roles := []string{roleWorker, roleWorker, roleWorker, roleServer, roleServer, roleServer, roleCoordinator, roleCoordinator, roleCoordinator, roleSupervisor}
+	kinds := []string{"kill", "kill", "kill", "pause", "freeze"}
+	role, kind, which := roles[s.random.IntN(len(roles))], kinds[s.random.IntN(len(kinds))], s.random.IntN(1<<20)
+	// A pause should go unnoticed, and a freeze ends somewhere around the verdict on it.
+	signal, lasts := syscall.SIGSTOP, s.upTo(chaosLostAfter/2)
+	switch kind {
+	case "kill":
+		signal = syscall.SIGKILL
+	case "freeze":
+		lasts = chaosLostAfter + s.upTo(4*chaosLostAfter)
+	}
+	victims, family := s.victims(role), descendants(s.run.pid)
+	if len(victims) == 0 {
+		return
+	}
+	pid := victims[which%len(victims)]
+	if !trySignal(pid, signal) {
+		return
+	}
+	s.tally.add(kind + " " + role)
+	s.struck = append(s.struck, fmt.Sprintf("%s %s %s %d", time.Now().Format(time.StampMilli), kind, role, pid))
+	if signal == syscall.SIGSTOP {
+		s.frozen.Go(func() {
+			time.Sleep(lasts)
+			trySignal(pid, syscall.SIGCONT)
+		})
+	} else if role == roleSupervisor && s.run.exitCode() == 128+int(syscall.SIGKILL) {
+		awaitGone(s.t, family...)
+		s.run = s.workload.start(s.rig, chaosCluster)
+	}
+}

@@ -1,0 +1,125 @@
+//go:build linux
+
+package integration
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+)
+
+// network is hosts in namespaces of their own, on a bridge in another. It has no way out.
+type network struct {
+	t      *testing.T
+	prefix string
+	// The hosts of the coordinator, the one server and the two workers.
+	leader, store host
+	hands         [2]host
+}
+
+type host struct {
+	namespace, ip string
+}
+
+func (n *network) run(input string, args ...string) string {
+	n.t.Helper()
+	cmd := exec.Command(args[0], args[1:]...)
+	cmd.Stdin = strings.NewReader(input)
+	output, err := cmd.CombinedOutput()
+	if err != nil {
+		n.t.Fatalf("%v: %v\n%s", args, err, output)
+	}
+	return string(output)
+}
+
+func (n *network) addNamespace(name string) string {
+	n.t.Helper()
+	name = n.prefix + name
+	if output, err := exec.Command("ip", "netns", "add", name).CombinedOutput(); err != nil {
+		skipOrFail(n.t, fmt.Sprintf("this machine refuses network namespaces: %v: %s", err, output))
+	}
+	n.t.Cleanup(func() { n.run("", "ip", "netns", "delete", name) })
+	return name
+}
+
+// newNetwork starts the program that takes orders, a server and two workers, each on a host of its own.
+func newNetwork(t *testing.T, args ...string) (*rig, *cluster, *network) {
+	t.Helper()
+	if os.Geteuid() != 0 {
+		skipOrFail(t, "network namespaces need root")
+	}
+	for _, tool := range []string{"ip", "nft"} {
+		if _, err := exec.LookPath(tool); err != nil {
+			skipOrFail(t, "the network tests need iproute2 and nftables: "+err.Error())
+		}
+	}
+	r := parallelRig(t)
+	n, c := &network{t: t, prefix: filepath.Base(r.dir) + "-"}, &cluster{}
+	bridge := n.addNamespace("bridge")
+	n.run("link add name lan type bridge\nlink set lan up\n", "ip", "-n", bridge, "-batch", "-")
+	for i, h := range []*host{&n.leader, &n.store, &n.hands[0], &n.hands[1]} {
+		*h = host{n.addNamespace(strconv.Itoa(i)), fmt.Sprint("10.77.0.", i+1)}
+		n.run(fmt.Sprintf("link add name port%d type veth peer name eth0 netns %s\nlink set port%[1]d master lan up\n", i, h.namespace), "ip", "-n", bridge, "-batch", "-")
+		n.run("address add "+h.ip+"/24 dev eth0\nlink set eth0 up\nlink set lo up\n", "ip", "-n", h.namespace, "-batch", "-")
+	}
+	start := func(h host, role string, args ...string) *process {
+		return r.launch(role, r.tool("ip", append([]string{"netns", "exec", h.namespace, filepath.Join(binaries, "program"), "--role", role}, args...)...))
+	}
+	// The coordinator and the server listen on every address, as they would in containers.
+	join := "--join=" + n.leader.ip + ":7000"
+	c.coordinator = start(n.leader, roleCoordinator, append([]string{"--listen=0.0.0.0:7000", "--out", r.out}, args...)...)
+	c.servers = []server{{start(n.store, roleServer, join, "--listen=0.0.0.0:7001"), n.store.ip + ":7001"}}
+	for _, h := range n.hands {
+		c.workers = append(c.workers, start(h, roleWorker, join, "--slots=1"))
+	}
+	c.program = r.program()
+	c.awaitWorkers(2)
+	return r, c, n
+}
+
+func (n *network) nft(h host, commands string) {
+	n.t.Helper()
+	n.run(commands+"\n", "ip", "netns", "exec", h.namespace, "nft", "-f", "-")
+}
+
+// filter applies a rule to what a host receives.
+func (n *network) filter(h host, rule string) {
+	n.t.Helper()
+	n.nft(h, "add table ip faults\nadd chain ip faults input { type filter hook input priority 0; }\nadd rule ip faults input "+rule)
+}
+
+// cut drops every packet between a host and some others, in both directions.
+func (n *network) cut(h host, others ...host) {
+	n.t.Helper()
+	for _, other := range others {
+		n.filter(h, "ip saddr "+other.ip+" counter drop")
+		n.filter(other, "ip saddr "+h.ip+" counter drop")
+	}
+}
+
+func (n *network) hosts() []host { return []host{n.leader, n.store, n.hands[0], n.hands[1]} }
+
+func (n *network) heal() {
+	n.t.Helper()
+	for _, h := range n.hosts() {
+		n.nft(h, "add table ip faults\ndelete table ip faults")
+	}
+}
+
+var packetCount = regexp.MustCompile(`packets (\d+)`)
+
+// struck counts the packets that a host's rules have met.
+func (n *network) struck(h host) (packets int) {
+	n.t.Helper()
+	for _, match := range packetCount.FindAllStringSubmatch(n.run("", "ip", "netns", "exec", h.namespace, "nft", "list", "ruleset"), -1) {
+		count, err := strconv.Atoi(match[1])
+		must(n.t, err)
+		packets += count
+	}
+	return packets
+}

@@ -1,0 +1,154 @@
+//go:build linux
+
+package integration
+
+import (
+	"encoding/json"
+	"os"
+	"strings"
+	"testing"
+)
+
+func TestSeparatelyStartedBinariesTrainAModel(t *testing.T) {
+	r := parallelRig(t)
+	r.start("worker", "--join", r.addr)
+	r.start("worker", "--join", r.addr)
+	leader := r.start("coordinator", r.trainingFlags(3, "--listen", r.addr, "--ps=2")...)
+	r.start("ps", "--join", r.addr)
+	// The last server comes last, so that no worker is too late for so short a job.
+	for _, p := range r.processes {
+		p.awaitLog("joined")
+	}
+	r.start("ps", "--join", r.addr)
+	for _, p := range r.processes {
+		p.wantExit(0)
+	}
+	r.wantTrained(3)
+	wantText(t, "the output", strings.ToLower(leader.stdout()), "test auc", "log loss")
+	if auc := r.status().Metrics["auc"]; auc < 0.8 {
+		t.Errorf("the test AUC is %v", auc)
+	}
+	var fields map[string]json.RawMessage
+	must(t, json.Unmarshal([]byte(r.start("muster", "status", r.out, "--json").wantExit(0).stdout()), &fields))
+	if string(fields["restarts"]) != "0" || string(fields["nodes"]) != "[]" || fields["progress"] == nil {
+		t.Errorf("the status lacks restarts, nodes or progress: %s", fields)
+	}
+}
+
+func TestNoProcessOutlivesAKilledRunAndItsStatusIsStale(t *testing.T) {
+	r := parallelRig(t)
+	run := r.train(endless, "--ps=2", "--checkpoint-every=100ms")
+	r.awaitCheckpoint()
+	nodes := pidsOf(r.awaitNodes(2, 2), "")
+	if text := r.start("muster", "status", r.out).wantExit(0).stdout(); strings.Contains(text, "stale") {
+		t.Fatalf("a live job is called stale:\n%s", text)
+	}
+	// A frozen one cannot notice anything.
+	r.freeze(nodes[1])
+	endWithTest(t, nodes)
+	r.kill(run.pid)
+	awaitGone(t, nodes...)
+	wantText(t, "muster status", r.start("muster", "status", r.out).wantExit(0).stdout(), "running", "stale", "killed")
+	r.finishTraining()
+}
+
+// endWithTest is for processes that are about to lose their parent, and so their place among the test's.
+func endWithTest(t *testing.T, pids []int) {
+	for _, pid := range pids {
+		orphan, err := os.FindProcess(pid)
+		must(t, err)
+		t.Cleanup(func() {
+			if t.Failed() {
+				_ = orphan.Kill()
+			}
+		})
+	}
+}
+
+func TestASecondRunOnOneFolderIsRefused(t *testing.T) {
+	r := parallelRig(t)
+	first := r.train(endless)
+	r.awaitTraining(0)
+	wantText(t, "the refusal", r.train(endless).wantExit(1).stderr(), "already running", r.out)
+	// Nor may one that fails sooner touch the status.
+	r.train(endless, "--workers=0").wantExit(2)
+	if s := r.status(); s.State != "running" || s.Error != nil {
+		t.Fatalf("the status is now %+v", s)
+	}
+	r.awaitTraining(0)
+	r.stop(first)
+	r.finishTraining()
+}
+
+func TestResumingAnotherJobIsRefusedAndLosesNothing(t *testing.T) {
+	r := parallelRig(t)
+	r.train(2, "--model=linear").wantExit(0)
+	refused := func(flag string, difference ...string) {
+		t.Helper()
+		wantText(t, "the refusal", r.train(3, "--model=linear", flag).wantExit(1).stderr(), difference...)
+		r.wantFailure("incompatible_resume", difference...)
+	}
+	refused("--model=deepfm", "model.type", "linear", "deepfm")
+	refused("--seed=2", "seed")
+	refused("--ignore=site", "data.ignore")
+	r.write("data/part-2.csv", clicks(7, 997))
+	refused("--seed=1", "training data differs", "part-2.csv")
+	r.writeData()
+	r.finishTraining("--model=linear")
+}
+
+// Each record of the uneven files counts once, and the last round of each epoch is partial.
+func TestSyncModeGivesTheSameBytesOnAnyClusterAndUnderKills(t *testing.T) {
+	r := parallelRig(t)
+	sync := []string{"--mode=sync", "--model=deepfm"}
+	run := r.train(endless, append(sync, "--workers=4", "--ps=3", "--checkpoint-every=100ms")...)
+	r.killEachRole(4, 3)
+	r.stop(run)
+	epochs := r.finishTraining(append(sync, "--workers=1", "--ps=3")...)
+	for _, size := range [][]string{{"--workers=1", "--ps=1"}, {"--workers=4", "--ps=1"}} {
+		calm := newRig(t)
+		calm.train(epochs, append(sync, size...)...).wantExit(0)
+		if got, want := r.modelDigest(), calm.modelDigest(); got != want {
+			t.Fatalf("after %d epochs the model is %s, and with %v and no kills it is %s", epochs, got, size, want)
+		}
+	}
+}
+
+func TestEachRecordOfUnevenFilesCountsOnceUnderKills(t *testing.T) {
+	r := parallelRig(t)
+	run := r.train(endless, "--workers=3", "--ps=2", "--checkpoint-every=100ms")
+	r.killEachRole(3, 2)
+	run.interrupt()
+	wantText(t, "the output", run.wantExit(130).stdout(), "resumes")
+	r.finishTraining()
+}
+
+// killEachRole strikes an endless job while it trains.
+func (r *rig) killEachRole(workers, servers int) {
+	r.t.Helper()
+	r.awaitTraining(0)
+	r.awaitCheckpoint()
+	r.kill(pidsOf(r.awaitNodes(workers, servers), roleWorker)[0])
+	r.kill(pidsOf(r.status(), roleServer)[0])
+	r.kill(pidsOf(r.awaitTraining(1), roleCoordinator)...)
+	r.awaitTraining(2)
+}
+
+func TestAShellLoopIsSupervisorEnough(t *testing.T) {
+	r := parallelRig(t)
+	const script = `while "$@"; code=$?; [ $code -eq 138 ] || [ $code -eq 137 ]; do echo "again after $code"; done; exit $code`
+	coordinator := r.command("coordinator", r.trainingFlags(endless, "--listen", r.addr, "--ps=2", "--checkpoint-every=100ms")...)
+	loop := r.launch("loop", r.tool("sh", append([]string{"-c", script, "sh"}, coordinator.Args...)...))
+	worker, survivor, victim := r.start("worker", "--join", r.addr), r.start("ps", "--join", r.addr), r.start("ps", "--join", r.addr)
+	r.awaitTraining(0)
+	r.awaitCheckpoint()
+	r.kill(victim.pid)
+	r.start("ps", "--join", r.addr)
+	r.kill(pidsOf(r.awaitTraining(1), roleCoordinator)...)
+	wantText(t, "what it resumed from", r.awaitTraining(2).Resumed, "nothing rolled back")
+	wantRunning(t, worker, survivor)
+	r.stop(loop)
+	wantText(t, "the loop's output", loop.stdout(), "again after 138", "again after 137")
+	r.killAll()
+	r.finishTraining()
+}
