@@ -59,6 +59,8 @@ type Session struct {
 	Hangup context.CancelFunc
 	stream pb.Coordinator_JoinClient
 	level  zap.AtomicLevel
+	// unread is the welcome's message, which may say more.
+	unread *pb.ToNode
 }
 
 // Send is for one goroutine at a time. If it fails, so does Recv.
@@ -66,6 +68,10 @@ func (s *Session) Send(message *pb.FromNode) bool { return s.stream.Send(message
 
 // Recv returns the next message. A dismissal comes as an error.
 func (s *Session) Recv() (*pb.ToNode, error) {
+	if message := s.unread; message != nil {
+		s.unread = nil
+		return message, nil
+	}
 	message, err := s.stream.Recv()
 	if err != nil {
 		return nil, err
@@ -167,7 +173,7 @@ func (a *attendance) greet(ctx context.Context, s *Session) (local, remote *net.
 	if first.Welcome.GetLostAfterNanos() < Beats {
 		return nil, nil, errors.New("the answer was no welcome")
 	}
-	s.Welcome, s.Self = first.Welcome, fault.Node{Role: hello.Role, Addr: hello.Addr}
+	s.unread, s.Welcome, s.Self = first, first.Welcome, fault.Node{Role: hello.Role, Addr: hello.Addr}
 	if err := kernel.Use(s.Welcome.Kernels); err != nil {
 		return nil, nil, final{err}
 	}
