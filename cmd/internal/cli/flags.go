@@ -42,7 +42,7 @@ var trainerFlags = []keyFlag{
 const (
 	setUsage = "set any key of the job file, as `KEY=VALUE`; may be repeated"
 	// The flags of job.Config that each kind of command has.
-	sharedFlags = "out seed ps replicas checkpoint-every listen lost-after join-timeout grace restart-exit-code kernels log-level"
+	sharedFlags = "out seed ps replicas checkpoint-every listen lost-after join-timeout grace restart-exit-code kernels wire log-level"
 	localFlags  = sharedFlags + " workers slots cache-bytes max-restarts node-label"
 )
 

@@ -48,17 +48,11 @@ func (s *Start) Follow(ctx context.Context, folder string, log *zap.Logger) (liv
 	live = s.live(folder, log)
 	live.apply = func(c job.Config) error { return job.Reconfigure(ctx, c) }
 	live.report = func(problem string) { job.Report(ctx, func(s *job.Status) { s.ConfigError = problem }) }
-	if s.source.Path == "" {
+	if s.source.Path == "" || s.source.piped() {
+		live.report("")
 		return live, func() {}
 	}
 	live.begin()
-	if s.source.piped() {
-		return live, func() {}
-	}
-	// A restarted coordinator shows at once what its predecessor showed.
-	if _, err := live.judge(live.look()); err != nil {
-		live.complain(err)
-	}
 	quit := make(chan struct{})
 	var polling sync.WaitGroup
 	polling.Go(func() {
@@ -86,6 +80,12 @@ func (s *Start) live(folder string, log *zap.Logger) *Live {
 func (l *Live) LearningRate() float64 { return math.Float64frombits(l.rate.Load()) }
 
 func (l *Live) begin() {
+	// The status may show what an earlier coordinator found.
+	if _, err := l.judge(l.look()); err != nil {
+		l.complain(err)
+	} else {
+		l.report("")
+	}
 	// A supervisor knows only the values that it started with.
 	if err := errors.Join(l.apply(l.start.Settings.Cluster()), l.keep(l.start.text)); err != nil {
 		l.log.Warn("a restart will need the job file to be in order", zap.Error(err))

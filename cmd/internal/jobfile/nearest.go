@@ -22,7 +22,7 @@ func unknownKey(t reflect.Type, section, name string) error {
 		last := candidate[strings.LastIndex(candidate, ".")+1:]
 		edits := 2 * distance(typed, last)
 		if abbreviates(typed, last) {
-			edits = min(edits, 3)
+			edits = min(edits, 1)
 		}
 		if candidate != join(section, last) {
 			edits += 2
