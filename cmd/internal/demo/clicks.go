@@ -77,6 +77,9 @@ func bestAUC(log iter.Seq[impression]) float64 {
 	return pairs / (clicks * others)
 }
 
+// WriteTrainingLog writes the demo's 100,000 training rows as CSV with the label "clicked", unless the file is there.
+func WriteTrainingLog(path string) error { return writeLog(path, trainingLog()) }
+
 // writeLog leaves a file that is there as it is, so a restart finds the same data.
 func writeLog(path string, log iter.Seq[impression]) error {
 	if _, err := os.Stat(path); err == nil {

@@ -37,7 +37,7 @@ func Cluster() job.Config {
 // Run generates the data unless it is there, trains, and says how that went.
 func (d Demo) Run(ctx context.Context, c *coordinator.Coordinator) error {
 	trainFile, testFile := filepath.Join(d.Folder, "data", "train.csv"), filepath.Join(d.Folder, "data", "test.csv")
-	if err := cmp.Or(writeLog(trainFile, trainingLog()), writeLog(testFile, testLog())); err != nil {
+	if err := cmp.Or(WriteTrainingLog(trainFile), writeLog(testFile, testLog())); err != nil {
 		return fault.Because(fault.OutputUnwritable, codes.FailedPrecondition, "the click log cannot be written: %v", err)
 	}
 	j := train.Job{Config: train.Defaults(), Out: d.Folder, Observer: d.Observer}
