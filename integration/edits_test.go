@@ -27,7 +27,7 @@ checkpoint:
   every: 0s
 cluster:
   workers: 1
-  log_level: info
+  log_level: warn
 `, endless)
 
 // No worker has this label, so the status counts fallbacks for as long as the section is in force.
@@ -65,17 +65,18 @@ func (r *rig) awaitFallbacks() {
 func TestLiveEditsTakeEffectTogetherOrNotAtAll(t *testing.T) {
 	r := parallelRig(t)
 	run := r.runJobFile(r.write("job.yaml", jobFile))
-	live := edited(jobFile, "every: 0s", "every: 50ms", "log_level: info", "log_level: debug") + elsewhere
+	live := edited(jobFile, "every: 0s", "every: 50ms", "log_level: warn", "log_level: info") + elsewhere
+	informs := func() bool { return strings.Contains(r.coordinatorLog(), " INFO ") }
 
 	r.write("job.yaml", edited(live, "type: fm", "type: linear", "0.001", "1e30"))
 	r.awaitConfigError("model.type")
-	if s := r.awaitTraining(0); s.Fallbacks > 0 || s.Checkpoint != "" {
+	if s := r.awaitTraining(0); s.Fallbacks > 0 || s.Checkpoint != "" || informs() {
 		t.Fatalf("a part of a refused edit is in force: %+v", s)
 	}
 
 	r.write("job.yaml", live)
 	r.awaitStatus("the edit", func(s job.Status) bool { return s.ConfigError == "" && s.Fallbacks > 0 && s.Checkpoint != "" })
-	await(t, "a debug line", func() bool { return strings.Contains(readText(r.path("job/logs/coordinator.log")), " DEBUG ") })
+	await(t, "a line of information in the log", informs)
 
 	// Nothing shows that a rate is in force as surely as this.
 	r.write("job.yaml", edited(live, "0.001", "1e30"))
@@ -91,8 +92,8 @@ func TestABrokenJobFileChangesNothing(t *testing.T) {
 		problem string
 		do      func()
 	}{
-		{"yaml", func() { r.write("job.yaml", jobFile+"scheduling: [\n") }},
-		{"half written", func() { r.write("job.yaml", jobFile[:strings.Index(jobFile, "001")]) }},
+		{"not valid YAML", func() { r.write("job.yaml", jobFile+"scheduling: [\n") }},
+		{"half written", func() { r.write("job.yaml", jobFile[:strings.Index(jobFile, "\ncheckpoint")]) }},
 		{"no such file", func() { must(t, os.Remove(r.path("job.yaml"))) }},
 		{"not a regular file", func() { must(t, os.Mkdir(r.path("job.yaml"), 0o777)) }},
 	}

@@ -140,6 +140,9 @@ func (r *rig) report() {
 	}
 }
 
+// coordinatorLog is that of every coordinator which a supervisor has started.
+func (r *rig) coordinatorLog() string { return readText(r.path("job/logs/coordinator.log")) }
+
 func (r *rig) status() job.Status {
 	r.t.Helper()
 	s, err := job.ReadStatus(r.out)

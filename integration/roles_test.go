@@ -128,8 +128,11 @@ func TestWorkersComeAndGoWithNoRestart(t *testing.T) {
 func TestEightServersAndOneScalar(t *testing.T) {
 	r := parallelRig(t)
 	run := r.supervised("--scenario=scalar", "--ps=8", noTimer)
-	r.next(script.Midway)
+	first := r.next(script.Midway)
 	r.kill(pidsOf(r.awaitNodes(2, 8), roleServer)[3])
+	// Most likely it held nothing, and the short second pass would end before anyone missed it.
+	run.awaitLog("a server is lost")
+	first.release()
 	wantText(t, "what it resumed from", r.next(script.Midway).Note, "resumed from checkpoints/")
 	nodes := pidsOf(r.awaitNodes(2, 8), "")
 	r.open(script.Midway)

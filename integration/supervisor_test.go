@@ -166,7 +166,7 @@ func TestASecondCtrlCExitsAtOnce(t *testing.T) {
 	run, s := r.halfway("--lost-after=1h", "--grace=1h")
 	r.freeze(pidsOf(s, roleServer)[0])
 	run.interrupt()
-	await(t, "the last checkpoint to begin", func() bool { return strings.Contains(readText(r.path("job/logs/coordinator.log")), "stopping") })
+	await(t, "the last checkpoint to begin", func() bool { return strings.Contains(r.coordinatorLog(), "stopping") })
 	wantRunning(t, run)
 	run.interrupt()
 	run.wantExit(130)

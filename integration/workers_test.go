@@ -154,7 +154,7 @@ func TestAClosureThatKillsItsWorkersFailsAndBystandersDoNot(t *testing.T) {
 	r.nextN(script.Between, 3)
 	p.schedule(script.Batch{First: 3, Count: 1, Step: script.Step{Deed: script.Exit}})
 	// Bystanders stay at the gate until they have died with it twice.
-	await(t, "two workers to be lost", func() bool { return strings.Count(readText(r.path("job/logs/coordinator.log")), workerLost) >= 2 })
+	await(t, "two workers to be lost", func() bool { return strings.Count(r.coordinatorLog(), workerLost) >= 2 })
 	r.open(script.Between)
 	if e := wantError(t, p.try("Join", script.Batch{}), codes.Aborted); e.Reason != "closure_kills_workers" || !strings.Contains(e.Message, `"step"`) {
 		t.Fatalf("the error is %+v, want one that blames the closure", e)
