@@ -1,0 +1,165 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/muster/muster/closure"
+	"github.com/muster/muster/internal/node"
+	"github.com/muster/muster/internal/server"
+	"github.com/muster/muster/job"
+)
+
+const (
+	workersPerServer = 10
+	// With a stage in this variable, the program is a crowd's coordinator.
+	stageVariable = "MUSTER_SCALE_STAGE"
+)
+
+// stage is one size of crowd.
+type stage struct {
+	Workers, Slots   int
+	Takes, LostAfter time.Duration
+	Folder, Profiles string
+}
+
+func (s stage) servers() int { return max(s.Workers/workersPerServer, 1) }
+
+type crowdReport struct {
+	Simulated bool        `json:"simulated"`
+	Slots     int         `json:"slots"`
+	Takes     figure      `json:"closure_s"`
+	LostAfter figure      `json:"lost_after_s"`
+	Sizes     []crowdSize `json:"sizes"`
+}
+
+func registerPart() *closure.Func[part, struct{}] {
+	return closure.Register("scale.part", func(context.Context, part) (struct{}, error) {
+		return struct{}{}, errors.New("only a simulated worker can play a part")
+	})
+}
+
+func crowd(flags *flag.FlagSet, args []string) error {
+	var s stage
+	sizes := flags.String("workers", "200,1000,2000", "the sizes to measure, each with a server for every ten workers")
+	flags.IntVar(&s.Slots, "slots", 2, "the closures that a worker runs at once")
+	flags.DurationVar(&s.Takes, "closure", time.Second, "how long a closure takes on average")
+	flags.DurationVar(&s.LostAfter, "lost-after", job.Defaults().Cluster.LostAfter, "the job's cluster.lost_after, which paces the heartbeats")
+	flags.StringVar(&s.Profiles, "cpu-profile", "", "a `folder` that keeps the coordinator's profile of each phase")
+	if err := parse(flags, args); err != nil {
+		return err
+	}
+	if s.Slots < 1 || s.Takes < 10*time.Millisecond {
+		return errors.New("-slots must be at least 1, and -closure at least 10ms")
+	}
+	registerPart()
+	ctx, cancel := bounded()
+	defer cancel()
+	report := crowdReport{Simulated: true, Slots: s.Slots, Takes: seconds(s.Takes), LostAfter: seconds(s.LostAfter)}
+	for text := range strings.SplitSeq(*sizes, ",") {
+		var err error
+		if s.Workers, err = strconv.Atoi(text); err != nil || s.Workers < 2 {
+			return fmt.Errorf("-workers: %q is not a number from 2 up", text)
+		}
+		size, err := s.measure(ctx)
+		if err != nil {
+			return fmt.Errorf("%d workers: %w", s.Workers, err)
+		}
+		report.Sizes = append(report.Sizes, size)
+	}
+	return printLine(report)
+}
+
+// measure starts a coordinator in a process of its own, and plays all the other nodes in this one.
+func (s stage) measure(ctx context.Context) (size crowdSize, err error) {
+	if s.Folder, err = os.MkdirTemp("", "muster-scale-"); err != nil {
+		return size, err
+	}
+	defer os.RemoveAll(s.Folder)
+	self, err := os.Executable()
+	if err != nil {
+		return size, err
+	}
+	encoded, err := json.Marshal(s)
+	if err != nil {
+		return size, err
+	}
+	log, err := os.Create(filepath.Join(s.Folder, "coordinator.log"))
+	if err != nil {
+		return size, err
+	}
+	defer log.Close()
+	var printed bytes.Buffer
+	leader := command(ctx, self)
+	leader.Env, leader.Stdout, leader.Stderr = append(os.Environ(), stageVariable+"="+string(encoded)), &printed, log
+	if err := leader.Start(); err != nil {
+		return size, err
+	}
+	nodes, dismiss := context.WithCancel(ctx)
+	var gathering sync.WaitGroup
+	var sessions atomic.Int64
+	gathering.Go(func() { s.gather(nodes, func() { sessions.Add(1) }) })
+	err = leader.Wait()
+	dismiss()
+	gathering.Wait()
+	if err != nil {
+		logged, _ := os.ReadFile(log.Name())
+		return size, fmt.Errorf("the coordinator: %w\n%s", err, tail(logged))
+	}
+	err = json.Unmarshal(printed.Bytes(), &size)
+	size.Rejoined = int(sessions.Load()) - s.Workers - s.servers()
+	return size, err
+}
+
+// gather runs real servers and simulated workers, all starting at once, until ctx ends.
+func (s stage) gather(ctx context.Context, joined func()) {
+	var status job.Status
+	if until(ctx, func() bool {
+		status, _ = job.ReadStatus(s.Folder)
+		return len(status.Nodes) > 0
+	}) != nil {
+		return
+	}
+	common := node.Config{Join: status.Nodes[0].Addr, JoinTimeout: patience, Log: zap.NewNop(), Level: zap.NewAtomicLevel(), Joined: joined}
+	actors := &troupe{slots: s.Slots}
+	var playing sync.WaitGroup
+	// The coordinator sees whatever becomes of a node.
+	for range s.servers() {
+		playing.Go(func() { _ = server.Run(ctx, server.Config{Config: common, LostAfter: s.LostAfter}) })
+	}
+	for range s.Workers {
+		playing.Go(func() { _ = node.Attend(ctx, common, actors) })
+	}
+	playing.Wait()
+}
+
+func until(ctx context.Context, holds func() bool) error {
+	for !holds() {
+		if err := sleep(ctx, 20*time.Millisecond); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

@@ -1,0 +1,170 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"runtime/pprof"
+	"strconv"
+	"time"
+
+	"github.com/muster/muster/closure"
+	"github.com/muster/muster/coordinator"
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/job"
+)
+
+// crowdSize is all the coordinator's own, but for Rejoined.
+type crowdSize struct {
+	Workers int `json:"workers"`
+	Servers int `json:"servers"`
+	// Join runs from the coordinator's start until every worker takes closures.
+	Join        figure           `json:"join_s"`
+	JoinCPU     figure           `json:"join_cpu_s"`
+	Resident    figure           `json:"idle_resident_mib"`
+	Peak        figure           `json:"peak_mib"`
+	Goroutines  int              `json:"goroutines"`
+	StatusBytes int64            `json:"status_bytes"`
+	Phases      map[string]phase `json:"phases"`
+	// Rejoined exceeds Killed if nodes were lost for no good reason.
+	Killed   int `json:"killed"`
+	Rejoined int `json:"rejoined"`
+	// PerCore extrapolates: so many workers, with every slot busy in a pass, would take one core of the coordinator.
+	PerCore figure `json:"workers_per_core"`
+}
+
+type phase struct {
+	Closures int    `json:"closures,omitempty"`
+	Wall     figure `json:"wall_s"`
+	Cores    figure `json:"cores"`
+	// PerClosure is the CPU time beyond that of idling.
+	PerClosure figure `json:"us_per_closure,omitempty"`
+	// Profiled is the CPU seconds by activity. The sockets' share of each is under "other".
+	Profiled map[string]figure `json:"profiled_cpu_s"`
+}
+
+var coordinatorActivities = []activity{
+	{"status", []string{"keepPublishing"}},
+	{"trims", []string{"keepTidy", "client.(*Cluster).Each"}},
+	{"pings", []string{"client.(*link).watch"}},
+	{"gossip", []string{"memberlist"}},
+	{"sched", []string{"internal/sched."}},
+	collecting,
+}
+
+// director is the program of a crowd's coordinator.
+type director struct {
+	stage
+	c    *coordinator.Coordinator
+	part *closure.Func[part, struct{}]
+	size crowdSize
+}
+
+func direct(encodedStage string) int {
+	started := time.Now()
+	d := director{part: registerPart()}
+	config := job.Defaults()
+	if err := json.Unmarshal([]byte(encodedStage), &d.stage); err != nil {
+		return job.Refuse(config, err)
+	}
+	config.Role, config.Out, config.Cluster.Servers, config.Cluster.LostAfter = fault.Coordinator, d.Folder, d.servers(), d.LostAfter
+	config.Checkpoint.Every = 0
+	return job.Run(config, func(ctx context.Context, c *coordinator.Coordinator) error {
+		ctx, cancel := context.WithTimeout(ctx, patience)
+		defer cancel()
+		d.c = c
+		if err := d.assembled(ctx); err != nil {
+			return err
+		}
+		d.size = crowdSize{Workers: d.Workers, Servers: d.servers(), Join: seconds(time.Since(started)), JoinCPU: seconds(cpuTime()), Phases: map[string]phase{}}
+		if err := d.play(ctx); err != nil {
+			return err
+		}
+		return printLine(d.size)
+	})
+}
+
+func (d *director) assembled(ctx context.Context) error {
+	return until(ctx, func() bool { return d.c.Workers() == d.Workers })
+}
+
+func (d *director) play(ctx context.Context) error {
+	// The rush of joining has to die down first.
+	if err := sleep(ctx, 2*d.Takes); err != nil {
+		return err
+	}
+	if err := d.measure("idle", 0, func(int) error { return sleep(ctx, 5*d.Takes) }); err != nil {
+		return err
+	}
+	status, err := os.Stat(filepath.Join(d.Folder, "status.json"))
+	if err != nil {
+		return err
+	}
+	size, slots := &d.size, d.Workers*d.Slots
+	size.Resident, size.Goroutines, size.StatusBytes = memoryMiB(os.Getpid(), "VmRSS"), runtime.NumGoroutine(), status.Size()
+	if err := d.measure("by_hand", 4*slots, func(n int) error { return d.byHand(ctx, n) }); err != nil {
+		return err
+	}
+	size.Killed = max(d.Workers/10, 1)
+	for _, p := range []struct {
+		name, profile string
+		pieces        int
+		part          func(piece int) part
+	}{
+		{"pass", "", 4 * slots, d.plain},
+		{"cached_profile", "cached", 2 * slots, d.plain},
+		{"stragglers", "", slots / 2, func(int) part { return part{Takes: d.Takes, Stalls: true} }},
+		{"kills", "", size.Killed, func(int) part { return part{Takes: d.Takes, Kills: true} }},
+	} {
+		pass := coordinator.Pass{Name: p.name, Pieces: p.pieces, Profile: p.profile, Locality: strconv.Itoa}
+		if err := d.measure(p.name, p.pieces, func(int) error { return coordinator.RunPass(ctx, d.c, pass, d.part, p.part, nil) }); err != nil {
+			return err
+		}
+	}
+	busy := figure(slots) / seconds(d.Takes) * size.Phases["pass"].PerClosure / 1e6
+	size.PerCore, size.Peak = figure(d.Workers)/(size.Phases["idle"].Cores+busy), memoryMiB(os.Getpid(), "VmHWM")
+	return d.assembled(ctx)
+}
+
+// plain takes from a half to one and a half of the average, so that closures finish out of order.
+func (d *director) plain(piece int) part {
+	return part{Takes: time.Duration(float64(d.Takes) * (1 + effect(uint64(piece))/2))}
+}
+
+func (d *director) byHand(ctx context.Context, closures int) error {
+	for i := range closures {
+		if _, err := coordinator.Schedule(ctx, d.c, d.part, d.plain(i)); err != nil {
+			return err
+		}
+	}
+	return d.c.Join(ctx)
+}
+
+func (d *director) measure(name string, closures int, run func(closures int) error) error {
+	var profile bytes.Buffer
+	if err := pprof.StartCPUProfile(&profile); err != nil {
+		return err
+	}
+	started, used := time.Now(), cpuTime()
+	err := run(closures)
+	p := phase{Closures: closures, Wall: seconds(time.Since(started)), Profiled: map[string]figure{}}
+	p.Cores = seconds(cpuTime()-used) / p.Wall
+	pprof.StopCPUProfile()
+	if err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	if closures > 0 {
+		p.PerClosure = (p.Cores - d.size.Phases["idle"].Cores) * p.Wall * 1e6 / figure(closures)
+	}
+	if d.Profiles != "" {
+		if err := os.WriteFile(filepath.Join(d.Profiles, fmt.Sprintf("%d-%s.pprof", d.Workers, name)), profile.Bytes(), 0o666); err != nil {
+			return err
+		}
+	}
+	d.size.Phases[name] = p
+	return apportion(&profile, coordinatorActivities, "other", p.Profiled)
+}

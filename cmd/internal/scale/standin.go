@@ -1,0 +1,65 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime/pprof"
+	"strings"
+
+	"github.com/muster/muster/cmd/internal/cli"
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/job"
+)
+
+// With a folder in this variable, the program is muster, and each of its processes leaves a CPU profile there.
+const profileVariable = "MUSTER_SCALE_PROFILES"
+
+func profiledMuster(folder string) int {
+	config, _ := job.Inherited()
+	out, err := os.Create(filepath.Join(folder, fmt.Sprintf("%s-%d.pprof", cmp.Or(config.Role, "supervisor"), os.Getpid())))
+	if err == nil {
+		defer out.Close()
+		err = pprof.StartCPUProfile(out)
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "scale:", err)
+		return 1
+	}
+	defer pprof.StopCPUProfile()
+	return cli.Execute(cli.Muster(), os.Args[1:])
+}
+
+var workerActivities = []activity{
+	{"parse", []string{"train.part.read"}},
+	{"scan", []string{"train/internal/dataset."}},
+	{"pull_push", []string{"internal/client.Do", "internal/client.(*link)", "grpc/internal/transport."}},
+	{"compute", []string{"train.withStepper"}},
+}
+
+// trainingCPU sums a folder of profiles: a worker's by what it did, and the others' by their role.
+func trainingCPU(folder string) (map[string]figure, error) {
+	paths, err := filepath.Glob(filepath.Join(folder, "*.pprof"))
+	if err != nil {
+		return nil, err
+	}
+	spent := map[string]figure{}
+	for _, path := range paths {
+		role, _, _ := strings.Cut(filepath.Base(path), "-")
+		var activities []activity
+		if role == fault.Worker {
+			role, activities = "worker_other", workerActivities
+		}
+		in, err := os.Open(path)
+		if err != nil {
+			return nil, err
+		}
+		err = apportion(in, activities, role, spent)
+		in.Close()
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", path, err)
+		}
+	}
+	return spent, nil
+}
