@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"syscall"
 	"time"
 
+	"github.com/muster/muster/cmd/internal/demo"
 	"github.com/muster/muster/job"
 )
 
@@ -25,7 +27,7 @@ func recovery(o options, config job.Config) int {
 		return complain(err, exitFailed)
 	}
 	defer os.RemoveAll(folder)
-	if err := writeClickLog(folder, o.Seed); err != nil {
+	if err := demo.WriteTrainingLog(filepath.Join(folder, clickFile)); err != nil {
 		return complain(err, exitFailed)
 	}
 	// There must be a checkpoint to restore. How faults are detected is left as it is.

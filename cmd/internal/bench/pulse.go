@@ -3,8 +3,6 @@ package bench
 import (
 	"context"
 	"encoding/json"
-	"fmt"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"time"
@@ -18,24 +16,9 @@ import (
 
 const (
 	clickFile, pulseFile = "clicks.csv", "pulse.json"
-	clickRows            = 100_000
 	// The job is stopped long before this.
 	clickEpochs = 100_000
 )
-
-func writeClickLog(folder string, seed uint64) error {
-	random := rand.New(rand.NewPCG(seed, 0))
-	users, ads := rand.NewZipf(random, zipfExponent, 1, 20_000), rand.NewZipf(random, zipfExponent, 1, 2000)
-	text := []byte("clicked,user,ad,site,price\n")
-	for range clickRows {
-		user, ad, price, clicked := users.Uint64(), ads.Uint64(), random.NormFloat64(), 0
-		if random.Float64() < sigmoid(float64(user%2+ad%2)-price-2) {
-			clicked = 1
-		}
-		text = fmt.Appendf(text, "%d,u%d,a%d,s%d,%.3f\n", clicked, user, ad, random.IntN(100), price)
-	}
-	return os.WriteFile(filepath.Join(folder, clickFile), text, 0o666)
-}
 
 // pulse is what one coordinator has seen of training, with times that are finer than the status's.
 type pulse struct {
@@ -66,7 +49,7 @@ func (p pulse) write(folder string) error {
 	return os.Rename(path+".draft", path)
 }
 
-// trainOnClicks is the built-in trainer on the click log in the job's folder.
+// trainOnClicks is the demo's training, with no end, on the click log in the job's folder.
 func trainOnClicks(folder string) job.Program {
 	return func(ctx context.Context, c *coordinator.Coordinator) error {
 		config := train.Defaults()
