@@ -42,8 +42,8 @@ type Config struct {
 // Cluster describes the nodes and how they are watched.
 type Cluster struct {
 	Workers         int           `yaml:"workers" doc:"The workers of a local cluster."`
-	Servers         int           `yaml:"ps" doc:"The parameter servers. The coordinator waits for this many."`
-	Replicas        int           `yaml:"replicas" doc:"The copies of each partition. Only 1 is supported."`
+	Servers         int           `yaml:"ps" doc:"The parameter servers. A job waits for this many to start; more can join and leave later."`
+	Replicas        int           `yaml:"replicas" doc:"The copies of each partition. With 2 or more, a lost server rolls nothing back."`
 	Partitions      int           `yaml:"partitions" doc:"How finely the parameters are cut: a power of two up to 1024, fixed when a job first starts. If unset, 64 or 8 for each server."`
 	Slots           int           `yaml:"slots" doc:"The closures that a worker runs at once. If unset, its share of the cores."`
 	LostAfter       time.Duration `yaml:"lost_after" doc:"About how long a node may be silent before it is lost. At most 1.6 times this."`
@@ -116,14 +116,13 @@ func (c Cluster) validate() error {
 	switch {
 	case c.Replicas > c.Servers && c.Servers > 0:
 		return badConfig("cluster.replicas: %d copies need as many servers, and there are %d", c.Replicas, c.Servers)
-	case c.Replicas != 1:
-		return badConfig("cluster.replicas: only 1 is supported, not %d", c.Replicas)
 	case c.Partitions != 0 && (bits.OnesCount(uint(c.Partitions)) != 1 || c.Partitions > client.MaxPartitions):
 		return badConfig("cluster.partitions: must be a power of two up to %d, not %d", client.MaxPartitions, c.Partitions)
 	}
 	return cmp.Or(
 		within("cluster.workers", c.Workers, 1, 1024),
 		within("cluster.ps", c.Servers, 1, client.MaxPartitions),
+		within("cluster.replicas", c.Replicas, 1, 8),
 		within("cluster.slots", c.Slots, 0, 4096),
 		within("cluster.lost_after", c.LostAfter, 100*time.Millisecond, time.Hour),
 		within("cluster.join_timeout", c.JoinTimeout, time.Millisecond, 10000*time.Hour),

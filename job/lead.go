@@ -78,7 +78,7 @@ func (p *process) leadOn(stop context.Context, hurry <-chan struct{}, listener n
 	}
 	var err error
 	l.hub, err = hub.New(hub.Config{
-		Listener: listener, Folder: l.folder, Location: c.Out, Servers: c.Cluster.Servers, Keep: c.Checkpoint.Keep, Live: c.live(),
+		Listener: listener, Folder: l.folder, Location: c.Out, Servers: c.Cluster.Servers, Replicas: c.Cluster.Replicas, Keep: c.Checkpoint.Keep, Live: c.live(),
 		LostAfter: c.Cluster.LostAfter, JoinTimeout: c.Cluster.JoinTimeout, Kernels: c.Cluster.Kernels, Narrow: c.Cluster.Wire == "bfloat16",
 		Log: p.log, Changed: l.changed.Ring,
 	})

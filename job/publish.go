@@ -115,9 +115,12 @@ func (l *leader) snapshot() (s Status, mark uint64) {
 	}
 	view := l.hub.View()
 	s.Waiting, s.Checkpoint, s.CheckpointError, s.Fallbacks = view.Waiting, view.Checkpoint, view.CheckpointError, view.Fallbacks
+	if view.Partitions > 0 {
+		s.Partitions = &Partitions{Total: view.Partitions, Replicas: l.config.Cluster.Replicas, SingleCopy: view.Single, Moving: view.Moving}
+	}
 	s.Nodes = slices.Grow(s.Nodes, len(view.Nodes))
 	for _, n := range view.Nodes {
-		s.Nodes = append(s.Nodes, Node{Role: n.Role, PID: n.PID, Addr: n.Addr, Labels: n.Labels, Traffic: n.Traffic})
+		s.Nodes = append(s.Nodes, Node{Role: n.Role, PID: n.PID, Addr: n.Addr, Labels: n.Labels, Traffic: n.Traffic, Partitions: n.Partitions})
 	}
 	return s, view.Mark
 }

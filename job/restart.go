@@ -102,12 +102,12 @@ func (s *supervisor) restart(c *child) error {
 	s.status.State, s.status.Nodes, s.status.Waiting = stateRestarting, nil, "waiting for a restart: "+why
 	s.standIn()
 	s.log.Warn("restarting the coordinator", zap.String("why", why))
-	s.refill(c.seat)
+	s.fill(c.seat, c.seat.pace.NextBackOff())
 	return nil
 }
 
 func (s *supervisor) afterNode(c *child) error {
-	if s.stopping != nil || s.status.ended() {
+	if s.stopping != nil || s.status.ended() || c.seat.retired {
 		return nil
 	}
 	seat, limit := c.seat, maxStillborn
@@ -123,13 +123,8 @@ func (s *supervisor) afterNode(c *child) error {
 		seat.pace.Reset()
 	}
 	s.log.Info("replacing a node", zap.String("node", seat.name), zap.Stringer("exit", c.cmd.ProcessState))
-	s.refill(seat)
+	s.fill(seat, seat.pace.NextBackOff())
 	return nil
-}
-
-// refill never blocks, as each seat is due at most once at a time.
-func (s *supervisor) refill(seat *seat) {
-	time.AfterFunc(seat.pace.NextBackOff(), func() { s.due <- seat })
 }
 
 // killFrozen ends children that live but take no part, so that they are replaced. The job waits

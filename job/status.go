@@ -41,6 +41,8 @@ type Status struct {
 	Progress Progress           `json:"progress"`
 	Metrics  map[string]float64 `json:"metrics,omitempty"`
 	Nodes    []Node             `json:"nodes"`
+	// Partitions is absent until the servers hold the job.
+	Partitions *Partitions `json:"partitions,omitempty"`
 	// Resumed says what the coordinator went on from.
 	Resumed string `json:"resumed,omitempty"`
 	// Checkpoint is the latest taken or restored, and CheckpointError why a later one failed.
@@ -73,6 +75,18 @@ type Node struct {
 	Labels map[string]string `json:"labels,omitempty"`
 	// Traffic is the bytes that a server has had pulled and pushed.
 	Traffic uint64 `json:"traffic_bytes,omitempty"`
+	// Partitions is how many copies of partitions a server holds.
+	Partitions int `json:"partitions,omitempty"`
+}
+
+// Partitions says how safe the parameters are.
+type Partitions struct {
+	Total int `json:"total"`
+	// Replicas is the copies wanted of each, and SingleCopy how many partitions have only one.
+	Replicas   int `json:"replicas"`
+	SingleCopy int `json:"single_copy"`
+	// Moving says that copies are being made or moved.
+	Moving bool `json:"moving"`
 }
 
 // Trial is one setting of a sweep.

@@ -42,5 +42,13 @@ func Stop(ctx context.Context, dir string) error {
 	return ctx.Err()
 }
 
-// takeStopRequest reports whether there is one, and removes it.
-func takeStopRequest(dir string) bool { return os.Remove(filepath.Join(dir, stopFile)) == nil }
+func takeStopRequest(dir string) bool {
+	_, found := takeRequest(dir, stopFile)
+	return found
+}
+
+// takeRequest returns a request if there is one, and removes it.
+func takeRequest(dir, name string) (content []byte, found bool) {
+	content, err := os.ReadFile(filepath.Join(dir, name))
+	return content, err == nil && os.Remove(filepath.Join(dir, name)) == nil
+}

@@ -3,7 +3,6 @@ package job
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"net"
 	"os"
 	"runtime"
@@ -32,6 +31,7 @@ type supervisor struct {
 	seats  []*seat
 	events chan event
 	due    chan *seat
+	ended  chan struct{}
 
 	status   Status
 	progress progress
@@ -49,6 +49,8 @@ type seat struct {
 	pace       backoff.BackOff
 	// stillborn counts its children in a row that ended before they joined.
 	stillborn int
+	// retired says that the cluster has shrunk, and the seat is not filled again.
+	retired bool
 }
 
 func (p *process) supervise(stop context.Context, hurry <-chan struct{}) (err error) {
@@ -61,7 +63,8 @@ func (p *process) supervise(stop context.Context, hurry <-chan struct{}) (err er
 	}
 	defer unlock()
 	takeStopRequest(p.config.Out)
-	s := &supervisor{process: p, status: inheritedStatus(p.config.Out), events: make(chan event)}
+	takeRequest(p.config.Out, scaleFile)
+	s := &supervisor{process: p, status: inheritedStatus(p.config.Out), events: make(chan event), due: make(chan *seat), ended: make(chan struct{})}
 	if err := s.status.stamped().write(p.config.Out); err != nil {
 		return fault.Unwritable(err)
 	}
@@ -115,26 +118,29 @@ func (s *supervisor) addSeat(role, name string) {
 	pace := backoff.NewExponentialBackOff(
 		backoff.WithInitialInterval(20*time.Millisecond), backoff.WithMultiplier(2), backoff.WithMaxInterval(time.Second), backoff.WithMaxElapsedTime(0))
 	s.seats = append(s.seats, &seat{role: role, name: name, pace: pace})
+	s.fill(s.seats[len(s.seats)-1], 0)
+}
+
+// fill has a seat's process started after a delay, unless the supervisor has ended by then.
+func (s *supervisor) fill(seat *seat, delay time.Duration) {
+	time.AfterFunc(delay, func() {
+		select {
+		case s.due <- seat:
+		case <-s.ended:
+		}
+	})
 }
 
 func (s *supervisor) run(stop context.Context, hurry <-chan struct{}) error {
+	defer close(s.ended)
 	s.addSeat(fault.Coordinator, fault.Coordinator)
-	for i := range s.config.Cluster.Servers {
-		s.addSeat(fault.Server, fmt.Sprint("ps-", i))
-	}
-	for i := range s.config.Cluster.Workers {
-		s.addSeat(fault.Worker, fmt.Sprint("worker-", i))
-	}
-	s.due = make(chan *seat, len(s.seats))
-	for _, seat := range s.seats {
-		s.due <- seat
-	}
+	s.resize()
 	ticker := time.NewTicker(supervisorTick)
 	defer ticker.Stop()
 	for signalled := stop.Done(); s.stopping == nil || s.coordinator() != nil; {
 		select {
 		case seat := <-s.due:
-			if s.stopping == nil && !s.status.ended() {
+			if s.stopping == nil && !s.status.ended() && !seat.retired {
 				if err := s.spawn(seat); err != nil {
 					return err
 				}
@@ -174,6 +180,7 @@ func (s *supervisor) tick() {
 	if takeStopRequest(s.config.Out) {
 		s.stop(stopped{syscall.SIGTERM})
 	}
+	s.takeScaleRequest()
 	if c := s.coordinator(); c == nil || !c.joined {
 		s.standIn()
 	}

@@ -37,18 +37,18 @@ type plan struct {
 var calls = sync.Pool{New: func() any { return &call{done: make(chan struct{}, 1)} }}
 
 // prepare lists the ops with the writes first, as a server wants them.
-func (c *call) prepare(ops []Op, cluster *Cluster) {
+func (c *call) prepare(ops []Op, by *routes) {
 	for _, writes := range [...]bool{true, false} {
 		for i := range ops {
 			if ops[i].Kind.Writes() == writes {
-				c.plans = append(c.plans, newPlan(&ops[i], cluster))
+				c.plans = append(c.plans, newPlan(&ops[i], by))
 			}
 		}
 	}
 }
 
-func newPlan(op *Op, cluster *Cluster) plan {
-	partitions := len(cluster.owners)
+func newPlan(op *Op, by *routes) plan {
+	partitions := len(by.owners)
 	p := plan{Op: *op, partitions: partitions}
 	if op.Variable.Kind() != pb.Variable_TABLE {
 		p.first, p.partitions = op.Variable.Span(partitions)
@@ -60,14 +60,15 @@ func newPlan(op *Op, cluster *Cluster) plan {
 	}
 	// Only what training moves is rounded: never a count, a lookup, a saved twin or weights being set.
 	training := op.Kind == frame.Pull && !op.Variable.IsSaved() || op.Kind == frame.Push && p.counts == nil
-	p.narrow = cluster.narrow && training && op.Variable.Kind() != pb.Variable_COUNTER
+	p.narrow = by.narrow && training && op.Variable.Kind() != pb.Variable_COUNTER
 	return p
 }
 
 // cut makes the requests. A partition's ops stay in one, since it applies its share of a push whole.
-func (c *call) cut(cluster *Cluster, header *frame.Header) *fault.Error {
-	partitions := len(cluster.owners)
-	for _, l := range cluster.links {
+func (c *call) cut(by *routes, header *frame.Header) *fault.Error {
+	partitions := len(by.owners)
+	header.Map = by.version
+	for _, l := range by.legs {
 		var r *request
 		for _, partition := range l.partitions {
 			for i := range c.plans {
@@ -80,7 +81,7 @@ func (c *call) cut(cluster *Cluster, header *frame.Header) *fault.Error {
 					continue
 				}
 				if r == nil {
-					r = newRequest(c, l, header)
+					r = newRequest(c, l.link, header)
 					c.requests = append(c.requests, r)
 				}
 				p.addTo(r, partition, lo, hi)

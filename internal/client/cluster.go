@@ -2,125 +2,172 @@ package client
 
 import (
 	"context"
-	"fmt"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
-	"github.com/cenkalti/backoff/v4"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/pb"
-	"github.com/muster/muster/internal/rpc"
+	"github.com/muster/muster/internal/placement"
 )
 
 const firstRetry, slowestRetry = 5 * time.Millisecond, 100 * time.Millisecond
 
-// Cluster is one session's links to the servers.
+// Cluster is one session's links to the servers, which it knows by their places in the generation's roster.
 type Cluster struct {
 	generation, session uint64
-	links               []*link
-	owners              []uint32
-	narrow              bool
+	changed             func()
 	running             sync.WaitGroup
+	routes              atomic.Pointer[routes]
+	// The cause of doomed is the *fault.Error after which no map will come.
+	doomed context.Context
+	doom   context.CancelCauseFunc
+
+	mu sync.Mutex
+	// links is nil at the places that were never reached.
+	links  []*link
+	closed bool
 }
 
-// Connect starts reaching the servers of a layout. It calls changed, from any
-// goroutine, when a server first answers or turns out to have been replaced.
-func Connect(generation, session uint64, layout *pb.Layout, changed func()) (*Cluster, error) {
-	c := &Cluster{generation: generation, session: session, narrow: layout.Narrow}
-	for _, server := range layout.Servers {
-		l, err := newLink(server, changed)
-		if err != nil {
-			c.Close()
-			return nil, fmt.Errorf("server %s: %w", server.Addr, err)
-		}
-		c.links = append(c.links, l)
+// routes is a map in the form that calls are cut by.
+type routes struct {
+	version uint64
+	narrow  bool
+	// owners has each partition's link, and legs each link's partitions.
+	owners []*link
+	legs   []leg
+	// superseded closes when there is a newer one.
+	superseded chan struct{}
+}
+
+type leg struct {
+	*link
+	partitions []int
+}
+
+var errClosed = fault.New(codes.Canceled, "this node's session has ended")
+
+// New returns a cluster with no server. It calls changed, from any goroutine,
+// when a server first answers, stops taking pings, or turns out to have been replaced.
+func New(generation, session uint64, changed func()) *Cluster {
+	c := &Cluster{generation: generation, session: session, changed: changed}
+	c.doomed, c.doom = context.WithCancelCause(context.Background())
+	return c
+}
+
+// Reach starts a link to the server at a place, unless there has been one.
+func (c *Cluster) Reach(place int, id uint64, addr string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	at := c.at(place)
+	if *at != nil {
+		return
+	}
+	if c.closed {
+		*at = endedLink(place, errClosed)
+		return
+	}
+	l := newLink(place, id, addr, c.changed)
+	if *at = l; l.conn != nil {
 		c.running.Go(l.carry)
 		c.running.Go(l.watch)
 	}
-	c.Assign(layout.Owners)
-	return c, nil
 }
 
-// Assign gives each partition its server. It comes once, before any pull or push.
-func (c *Cluster) Assign(owners []uint32) {
-	c.owners = owners
-	for partition, server := range owners {
-		c.links[server].partitions = append(c.links[server].partitions, partition)
+// Route has calls go by a newer map. It links to the servers that are new in it, and lets go of those that have left.
+func (c *Cluster) Route(layout *pb.Layout) {
+	m, old := layout.Map, c.routes.Load()
+	next := &routes{version: m.Version, narrow: layout.Narrow, superseded: make(chan struct{})}
+	for place, server := range m.Servers {
+		if placement.Seated(m, place) {
+			c.Reach(place, server.Id, server.Addr)
+		}
 	}
-}
-
-// Lose fails every call to the server that err comes from, now and later.
-func (c *Cluster) Lose(err *fault.Error) {
-	for _, l := range c.links {
-		if l.node == err.Origin {
-			l.end(err)
+	links, led := c.all(), make([][]int, len(m.Servers))
+	for partition, place := range placement.Primaries(m) {
+		next.owners, led[place] = append(next.owners, links[place]), append(led[place], partition)
+	}
+	for place, partitions := range led {
+		if placement.Seated(m, place) {
+			next.legs = append(next.legs, leg{links[place], partitions})
+		}
+	}
+	c.routes.Store(next)
+	if old == nil {
+		return
+	}
+	close(old.superseded)
+	for _, was := range old.legs {
+		if !placement.Seated(m, was.place) {
+			was.end(&fault.Error{Code: codes.Unavailable, Origin: was.node, Message: "the server has left the job"})
 		}
 	}
 }
 
+func (c *Cluster) all() []*link {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Clone(c.links)
+}
+
+// Lose ends the link to a server for good. Its pulls and pushes wait for another map, or for Doom.
+func (c *Cluster) Lose(place int, err *fault.Error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if l := c.at(place); *l == nil {
+		*l = endedLink(place, err)
+	} else {
+		(*l).end(err)
+	}
+}
+
+func (c *Cluster) at(place int) **link {
+	for len(c.links) <= place {
+		c.links = append(c.links, nil)
+	}
+	return &c.links[place]
+}
+
+// Doom says that no other map will come. Calls to lost servers then fail, each with its server's error.
+func (c *Cluster) Doom(err *fault.Error) { c.doom(err) }
+
 // Close fails what is still waiting, and returns once the links have ended.
 func (c *Cluster) Close() {
-	for _, l := range c.links {
-		l.end(fault.New(codes.Canceled, "this node's session has ended"))
+	c.mu.Lock()
+	c.doom(errClosed)
+	c.closed = true
+	c.mu.Unlock()
+	for _, l := range c.all() {
+		if l != nil {
+			l.end(errClosed)
+		}
 	}
 	c.running.Wait()
 }
 
-// Count returns the number of servers.
-func (c *Cluster) Count() int { return len(c.links) }
-
-// Each sends every server its request, and waits for them all. A lost server outranks other errors.
-func (c *Cluster) Each(ctx context.Context, request func(server int) *pb.ControlRequest) ([]*pb.ControlReply, error) {
-	replies, errs := make([]*pb.ControlReply, len(c.links)), make([]*fault.Error, len(c.links))
-	var sending sync.WaitGroup
-	for server := range c.links {
-		r := request(server)
-		if server < len(c.links)-1 {
-			sending.Go(func() { replies[server], errs[server] = c.control(ctx, server, r) })
-		} else {
-			replies[server], errs[server] = c.control(ctx, server, r)
+// persist tries something by one map after another, for as long as it fails only for where it went.
+func (c *Cluster) persist(ctx context.Context, try func(*routes) *fault.Error) *fault.Error {
+	for {
+		r := c.routes.Load()
+		err := try(r)
+		if err == nil || !err.ServerLost() && err.Reason != fault.Moved {
+			return err
+		}
+		select {
+		case <-r.superseded:
+		case <-ctx.Done():
+			return fault.From(ctx.Err(), fault.Node{})
+		case <-c.doomed.Done():
+			if c.routes.Load() != r {
+				continue
+			}
+			if doom := causeOf(c.doomed); !err.ServerLost() || !doom.ServerLost() {
+				return doom
+			}
+			return err
 		}
 	}
-	sending.Wait()
-	var worst *fault.Error
-	for _, err := range errs {
-		if worst == nil || err.ServerLost() && !worst.ServerLost() {
-			worst = err
-		}
-	}
-	if worst != nil {
-		return nil, worst
-	}
-	return replies, nil
-}
-
-// control retries until the server answers, is lost, or ctx ends.
-func (c *Cluster) control(ctx context.Context, server int, request *pb.ControlRequest) (*pb.ControlReply, *fault.Error) {
-	l := c.links[server]
-	request.Server, request.Generation = l.id, c.generation
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	defer context.AfterFunc(l.ctx, cancel)()
-	var pace backoff.BackOff
-	for l.ctx.Err() == nil {
-		reply, err := l.api.Control(ctx, request)
-		refusal := l.decode(reply.GetFailure())
-		if status.Code(err) == codes.ResourceExhausted {
-			return nil, fault.From(err, l.node)
-		}
-		if err == nil && !refusal.ServerLost() {
-			return reply, refusal
-		}
-		if pace == nil {
-			pace = rpc.Pace(ctx, firstRetry, slowestRetry)
-		}
-		l.probe.Ring()
-		if !rpc.Pause(ctx, pace) && l.ctx.Err() == nil {
-			return nil, fault.From(ctx.Err(), fault.Node{})
-		}
-	}
-	return nil, l.verdict()
 }

@@ -1,6 +1,8 @@
 package client
 
 import (
+	"iter"
+
 	"google.golang.org/grpc/status"
 
 	"github.com/muster/muster/internal/fault"
@@ -11,9 +13,10 @@ import (
 // Health is what a link knows of its server. It counts in calls of Tick and
 // not in time, so a node that was frozen itself blames no one when it wakes.
 type Health struct {
-	Node fault.Node
-	// Reached is set once the server has answered, and Lost once the link has ended.
-	Reached, Lost bool
+	Node  fault.Node
+	Place int
+	// Reached is set once the server has answered.
+	Reached bool
 	// Replaced is the answer of another process at the server's address.
 	Replaced *fault.Error
 	// Silent counts the ticks for which a ping has been awaited, and Refused those of them after one failed.
@@ -22,6 +25,8 @@ type Health struct {
 	Cause string
 	// Traffic is the bytes that the server has had pulled and pushed, as of the latest ping.
 	Traffic uint64
+	// Awaited is, as of that ping, the servers that owe it an acknowledgement, and how many they have sent.
+	Awaited map[uint64]uint64
 }
 
 type linkHealth struct {
@@ -58,9 +63,9 @@ func (l *link) ping() bool {
 	case refusal != nil:
 		h.Replaced, h.Cause = refusal, refusal.Message
 	default:
-		h.Health, h.pinging = Health{Reached: true, Traffic: reply.Traffic}, false
+		h.Health, h.pinging = Health{Reached: true, Traffic: reply.Traffic, Awaited: reply.Awaited}, false
 	}
-	changed := h.Reached != before.Reached || (h.Replaced == nil) != (before.Replaced == nil)
+	changed := h.Reached != before.Reached || (h.Replaced == nil) != (before.Replaced == nil) || before.Cause == "" && h.Cause != ""
 	l.mu.Unlock()
 	if changed {
 		l.changed()
@@ -70,7 +75,7 @@ func (l *link) ping() bool {
 
 // Tick counts a moment, and pings the servers whose replies have stalled.
 func (c *Cluster) Tick() {
-	for _, l := range c.links {
+	for l := range c.live() {
 		l.mu.Lock()
 		switch h := &l.health; {
 		case h.replied:
@@ -88,19 +93,29 @@ func (c *Cluster) Tick() {
 
 // Probe pings every server.
 func (c *Cluster) Probe() {
-	for _, l := range c.links {
+	for l := range c.live() {
 		l.probe.Ring()
 	}
 }
 
-// Health describes each link.
-func (c *Cluster) Health() []Health {
-	all := make([]Health, len(c.links))
-	for i, l := range c.links {
+// Health describes each link that has not ended.
+func (c *Cluster) Health() (all []Health) {
+	for l := range c.live() {
 		l.mu.Lock()
-		all[i] = l.health.Health
+		h := l.health.Health
 		l.mu.Unlock()
-		all[i].Node, all[i].Lost = l.node, l.ctx.Err() != nil
+		h.Node, h.Place = l.node, l.place
+		all = append(all, h)
 	}
 	return all
+}
+
+func (c *Cluster) live() iter.Seq[*link] {
+	return func(yield func(*link) bool) {
+		for _, l := range c.all() {
+			if l != nil && l.ctx.Err() == nil && !yield(l) {
+				return
+			}
+		}
+	}
 }

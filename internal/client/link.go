@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/proto"
 
@@ -19,11 +20,11 @@ import (
 
 // link carries requests to one server over one stream, which answers them in order.
 type link struct {
-	id         uint64
-	node       fault.Node
-	partitions []int
-	conn       *grpc.ClientConn
-	api        pb.ParameterServerClient
+	place int
+	id    uint64
+	node  fault.Node
+	conn  *grpc.ClientConn
+	api   pb.ParameterServerClient
 	// The cause of ctx is the *fault.Error that ended the link.
 	ctx         context.Context
 	end         context.CancelCauseFunc
@@ -40,22 +41,29 @@ type link struct {
 
 var errStrayReply = errors.New("a reply does not fit its request")
 
-func newLink(server *pb.Layout_Server, changed func()) (*link, error) {
-	conn, err := rpc.Dial(server.Addr)
+func newLink(place int, id uint64, addr string, changed func()) *link {
+	node := fault.Node{Role: fault.Server, Addr: addr}
+	conn, err := rpc.Dial(addr)
 	if err != nil {
-		return nil, err
+		return endedLink(place, &fault.Error{Code: codes.InvalidArgument, Origin: node, Message: err.Error()})
 	}
-	l := &link{
-		id: server.Id, node: fault.Node{Role: fault.Server, Addr: server.Addr}, conn: conn, api: pb.NewParameterServerClient(conn),
-		send: rpc.NewBell(), probe: rpc.NewBell(), changed: changed,
-	}
+	l := &link{place: place, id: id, node: node, conn: conn, api: pb.NewParameterServerClient(conn), send: rpc.NewBell(), probe: rpc.NewBell(), changed: changed}
 	l.ctx, l.end = context.WithCancelCause(context.Background())
 	l.probe.Ring()
-	return l, nil
+	return l
 }
 
-func (l *link) verdict() *fault.Error {
-	err, _ := errors.AsType[*fault.Error](context.Cause(l.ctx))
+func endedLink(place int, why *fault.Error) *link {
+	l := &link{place: place, node: why.Origin, closed: true}
+	l.ctx, l.end = context.WithCancelCause(context.Background())
+	l.end(why)
+	return l
+}
+
+func (l *link) verdict() *fault.Error { return causeOf(l.ctx) }
+
+func causeOf(ended context.Context) *fault.Error {
+	err, _ := errors.AsType[*fault.Error](context.Cause(ended))
 	return err
 }
 

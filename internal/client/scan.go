@@ -8,24 +8,31 @@ import (
 	"github.com/muster/muster/internal/variable"
 )
 
-func scanRequest(table variable.Handle, scan *pb.Scan) *pb.ControlRequest {
-	scan.Variable, scan.Saved = table.ID(), table.IsSaved()
-	return &pb.ControlRequest{Op: &pb.ControlRequest_Scan{Scan: scan}}
+func (c *Cluster) scan(ctx context.Context, by *routes, l *link, table variable.Handle, scan *pb.Scan) (*pb.Page, *fault.Error) {
+	scan.Variable, scan.Saved, scan.Map = table.ID(), table.IsSaved(), by.version
+	reply, err := c.control(ctx, l, &pb.ControlRequest{Op: &pb.ControlRequest_Scan{Scan: scan}})
+	return reply.GetPage(), err
 }
 
 // Rows counts a table's rows.
-func Rows(ctx context.Context, table variable.Handle) (int64, error) {
-	s, refused := scopeOf(ctx)
-	if refused != nil {
-		return 0, refused
-	}
-	replies, err := s.Cluster.Each(ctx, func(int) *pb.ControlRequest { return scanRequest(table, &pb.Scan{Count: true}) })
+func Rows(ctx context.Context, table variable.Handle) (rows int64, _ error) {
+	s, err := scopeOf(ctx)
 	if err != nil {
-		return 0, s.fail(fault.From(err, fault.Node{}), false)
+		return 0, err
 	}
-	var rows int64
-	for _, reply := range replies {
-		rows += int64(reply.Page.GetCount())
+	err = s.Cluster.persist(ctx, func(by *routes) *fault.Error {
+		rows = 0
+		for _, l := range by.legs {
+			page, err := s.Cluster.scan(ctx, by, l.link, table, &pb.Scan{Count: true})
+			if err != nil {
+				return err
+			}
+			rows += int64(page.GetCount())
+		}
+		return nil
+	})
+	if err != nil {
+		return 0, s.fail(err, false)
 	}
 	return rows, nil
 }
@@ -36,18 +43,21 @@ func Scan(ctx context.Context, table variable.Handle, visit func(keys []uint64, 
 	if err != nil {
 		return err
 	}
-	for partition, server := range s.Cluster.owners {
+	for partition := range s.Cluster.routes.Load().owners {
 		for from, more := uint64(0), true; more; more = from != 0 {
-			reply, err := s.Cluster.control(ctx, int(server), scanRequest(table, &pb.Scan{Partition: uint32(partition), From: from}))
-			if err != nil {
+			var page *pb.Page
+			if err := s.Cluster.persist(ctx, func(by *routes) (err *fault.Error) {
+				page, err = s.Cluster.scan(ctx, by, by.owners[partition], table, &pb.Scan{Partition: uint32(partition), From: from})
+				return err
+			}); err != nil {
 				return s.fail(err, false)
 			}
-			if page := reply.Page; len(page.GetKeys()) > 0 {
+			if len(page.GetKeys()) > 0 {
 				if err := visit(page.Keys, page.Rows); err != nil {
 					return err
 				}
 			}
-			from = reply.Page.GetNext()
+			from = page.GetNext()
 		}
 	}
 	return nil

@@ -114,18 +114,23 @@ func (s *Scope) do(ctx context.Context, ops []Op, writes bool) *fault.Error {
 			return err
 		}
 	}
-	c := calls.Get().(*call)
-	c.prepare(ops, s.Cluster)
-	if err := c.cut(s.Cluster, &header); err != nil {
-		return err
+	patience := ctx
+	if writes {
+		patience = context.Background()
 	}
-	if len(c.requests) > 0 {
-		if err := s.exchange(ctx, c, writes); err != nil {
-			return err
+	// The whole push is sent again under its name, and each partition skips it if it has it.
+	return s.Cluster.persist(patience, func(by *routes) *fault.Error {
+		c := calls.Get().(*call)
+		c.prepare(ops, by)
+		err := c.cut(by, &header)
+		if err == nil && len(c.requests) > 0 {
+			err = s.exchange(ctx, c, writes)
 		}
-	}
-	c.recycle()
-	return nil
+		if err == nil {
+			c.recycle()
+		}
+		return err
+	})
 }
 
 func (s *Scope) exchange(ctx context.Context, c *call, writes bool) *fault.Error {

@@ -44,6 +44,9 @@ const (
 	Unexpected         = "unexpected"
 )
 
+// Moved is a server's reason for a request that went by an old map. The client sends it again, so no user sees it.
+const Moved = "moved"
+
 const maxText = 32 << 10
 
 // ErrUnavailable matches the error of a lost parameter server.

@@ -9,6 +9,7 @@
 //	records/claim-GEN              created if absent, to own a generation
 //	records/adoption-GEN           what GEN took from earlier generations
 //	records/state-GEN              the newest program state of GEN
+//	records/map-GEN                the newest map of GEN, if it has changed
 //	checkpoints/GEN-SERIAL/        a file per server, and a manifest written last
 //
 // A Folder is not safe for concurrent use, except for Superseded.

@@ -23,6 +23,7 @@ const (
 	claim    = "claim"
 	adoption = "adoption"
 	state    = "state"
+	placed   = "map"
 )
 
 // Folder is one generation's hold on a job's folder.
@@ -115,6 +116,14 @@ func (f *Folder) Inheritance(ctx context.Context) (*pb.Adoption, error) {
 	if err := read(ctx, f.store, recordName(state, last), left.State); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
+	// The map is read after the state, so the servers that it names hold all that the state accounts for.
+	var m pb.Map
+	if err := read(ctx, f.store, recordName(placed, last), &m); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	if m.Version > left.Map.GetVersion() {
+		left.Map = &m
+	}
 	committed, err := f.committed(ctx)
 	if err != nil {
 		return nil, err
@@ -137,6 +146,11 @@ func (f *Folder) Inheritance(ctx context.Context) (*pb.Adoption, error) {
 // Adopt records what this generation starts from. It must come before the generation acts.
 func (f *Folder) Adopt(ctx context.Context, adopted *pb.Adoption) error {
 	return write(ctx, f.store, recordName(adoption, f.Generation), adopted)
+}
+
+// WriteMap replaces this generation's map. It must come before anyone acts on that.
+func (f *Folder) WriteMap(ctx context.Context, m *pb.Map) error {
+	return write(ctx, f.store, recordName(placed, f.Generation), m)
 }
 
 // WriteState replaces this generation's program state.

@@ -31,7 +31,7 @@ func (k Kind) Writes() bool { return k >= Push }
 
 // Header opens a request. All its writing ops together are one push.
 type Header struct {
-	Call       uint64
+	Map        uint64 // The version of the map that it was cut by.
 	Server     uint64
 	Generation uint64
 	Session    uint64
@@ -62,7 +62,6 @@ type Op struct {
 
 // Reply opens the answer to a request.
 type Reply struct {
-	Call   uint64
 	Failed uint32
 	Bytes  uint32 // Of what follows, before padding.
 }

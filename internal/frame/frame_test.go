@@ -17,26 +17,26 @@ func align(b []byte) []byte {
 }
 
 func pushAndPull() []byte {
-	return message(Header{Call: 7, Seq: 3, Push: 2, Bytes: uint32(2*OpSize + 16)},
+	return message(Header{Map: 7, Seq: 3, Push: 2, Bytes: uint32(2*OpSize + 16)},
 		Memory(&Op{Kind: Push, Keys: 1, Sent: 4}), words.Bytes([]uint64{42}), words.Bytes([]float32{1.5, 0}),
 		Memory(&Op{Kind: Pull, Wanted: 12}))
 }
 
 // Nodes of two builds must agree on these, or pb.Protocol must rise.
 func TestFixedPartsKeepTheirSizes(t *testing.T) {
-	if HeaderSize != 88 || OpSize != 32 || ReplySize != 16 {
+	if HeaderSize != 88 || OpSize != 32 || ReplySize != 8 {
 		t.Errorf("sizes %d, %d and %d", HeaderSize, OpSize, ReplySize)
 	}
 }
 
 func TestParseReadsARunOfRequests(t *testing.T) {
 	var r Request
-	rest, err := r.Parse(align(slices.Concat(pushAndPull(), message(Header{Call: 8}))))
-	if err != nil || r.Call != 7 || r.Name().Push != 2 || len(r.Shares) != 2 || r.Wanted != 12 ||
+	rest, err := r.Parse(align(slices.Concat(pushAndPull(), message(Header{Map: 8}))))
+	if err != nil || r.Map != 7 || r.Name().Push != 2 || len(r.Shares) != 2 || r.Wanted != 12 ||
 		!slices.Equal(r.Shares[0].IDs, []uint64{42}) || !slices.Equal(words.Of[float32](r.Shares[0].Values), []float32{1.5}) {
 		t.Fatalf("got %+v, %v", r, err)
 	}
-	if rest, err = r.Parse(rest); err != nil || len(rest) != 0 || r.Call != 8 || len(r.Shares) != 0 || r.Wanted != 0 {
+	if rest, err = r.Parse(rest); err != nil || len(rest) != 0 || r.Map != 8 || len(r.Shares) != 0 || r.Wanted != 0 {
 		t.Errorf("got %+v, %v", r, err)
 	}
 }

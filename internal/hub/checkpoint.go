@@ -4,14 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"go.uber.org/zap"
 	"google.golang.org/grpc/codes"
 
 	"github.com/muster/muster/internal/fault"
-	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/steward"
 )
 
@@ -43,29 +41,26 @@ func (h *Hub) flush() {
 	if tidy == nil {
 		return
 	}
-	// Only a server that is lost, or has a newer generation, fails this. Neither applies these closures' pushes.
-	_, _ = h.cluster.Each(h.ctx, func(int) *pb.ControlRequest { return &pb.ControlRequest{Op: &pb.ControlRequest_Tidy{Tidy: tidy}} })
+	// It fails only if parameters are lost, or the servers have a newer generation. Either way no push of these closures will count.
+	err := h.steward.Tidy(h.ctx, tidy)
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	h.noteLoss(err)
 	h.sched.Tidied(number)
 }
 
-// keepCheckpointing takes the timer's checkpoints, and the last one of a server that is leaving.
 func (h *Hub) keepCheckpointing() {
 	for last := time.Now(); ; {
 		h.mu.Lock()
-		every, leaving := h.live.CheckpointEvery, h.leavingServers()
+		every := h.live.CheckpointEvery
 		h.mu.Unlock()
 		var due <-chan time.Time
-		if len(leaving) > 0 {
-			// When the whole job is being stopped, the coordinator's own signal comes in this time.
-			due = time.After(h.config.LostAfter / 10)
-		} else if every > 0 {
+		if every > 0 {
 			due = time.After(time.Until(last.Add(every)))
 		}
 		select {
 		case <-due:
-			h.checkpointUnasked(leaving)
+			h.checkpointUnasked()
 			last = time.Now()
 		case <-h.reschedule:
 		case <-h.ctx.Done():
@@ -74,24 +69,13 @@ func (h *Hub) keepCheckpointing() {
 	}
 }
 
-func (h *Hub) leavingServers() []*server {
-	return slices.DeleteFunc(slices.Clone(h.servers), func(s *server) bool { return s.lost || !s.member.leaving })
-}
-
-func (h *Hub) checkpointUnasked(leaving []*server) {
+func (h *Hub) checkpointUnasked() {
 	h.mu.Lock()
-	skip := h.stopping
+	stopping := h.stopping
 	h.mu.Unlock()
-	if !skip {
+	if !stopping {
 		// cut reports its own failure, and training goes on.
 		_ = h.cut(h.ctx, false)
-	}
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	for _, s := range leaving {
-		if !h.stopping && !s.lost {
-			h.loseServer(s, "the server was told to stop")
-		}
 	}
 }
 
@@ -111,7 +95,7 @@ func (h *Hub) Stop(ctx context.Context) error {
 func (h *Hub) Checkpoint(ctx context.Context) error {
 	h.mu.Lock()
 	for g := range h.groups {
-		if len(h.lost) == 0 && !g.queue.Empty() {
+		if h.lost == nil && !g.queue.Empty() {
 			h.mu.Unlock()
 			return fault.New(codes.FailedPrecondition, "a checkpoint cannot say which closures to run again while some that were scheduled by hand are unfinished: call Join first")
 		}
@@ -135,6 +119,9 @@ func (h *Hub) cut(ctx context.Context, vouched bool) error {
 	started := time.Now()
 	h.flush()
 	name, err := h.steward.Checkpoint(ctx, vouched)
+	for errors.Is(err, steward.ErrInterrupted) && h.ctx.Err() == nil {
+		name, err = h.steward.Checkpoint(ctx, vouched)
+	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	switch {

@@ -118,7 +118,7 @@ func (g *Group) end() error {
 	delete(h.groups, g)
 	h.sched.Close(g.queue)
 	g.changed.raise()
-	lost, stopping := h.firstLost(), h.stopping
+	lost, stopping := h.lost, h.stopping
 	h.mu.Unlock()
 	if lost != nil {
 		return lost

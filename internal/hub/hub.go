@@ -27,10 +27,10 @@ type Config struct {
 	Listener net.Listener
 	Folder   *folder.Folder
 	// Location is where the servers find the folder.
-	Location               string
-	Servers, Keep          int
-	LostAfter, JoinTimeout time.Duration
-	Kernels                string
+	Location                string
+	Servers, Replicas, Keep int
+	LostAfter, JoinTimeout  time.Duration
+	Kernels                 string
 	// Narrow has workers use bfloat16 on the wire.
 	Narrow bool
 	Log    *zap.Logger
@@ -56,12 +56,13 @@ type Hub struct {
 	names     []string
 	grpc      *grpc.Server
 	gossip    *gossip.Member
+	cluster   *client.Cluster
 	// ctx ends with Close, and with it all that is running.
 	ctx     context.Context
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 
-	tidy, recheck, reschedule rpc.Bell
+	tidy, recheck, reschedule, replace rpc.Bell
 	// tidying keeps Tidies in order.
 	tidying sync.Mutex
 
@@ -73,13 +74,17 @@ type Hub struct {
 	gossipers int
 	// membership is told of each member that comes or goes.
 	membership signal
-	// cluster and servers are set when the servers are chosen, and steward and layout once they hold the job.
-	cluster *client.Cluster
+	// servers is the roster, which begins once enough have come. steward and placed are set when they hold the job.
 	servers []*server
 	steward *steward.Steward
-	layout  *pb.Layout
+	placed  *pb.Map
 	mark    uint64
-	lost    []*fault.Error
+	// lost is the error of the first server that took the last copy of a partition with it.
+	lost *fault.Error
+	// interrupt ends the steward's slow requests, if it has any.
+	interrupt context.CancelFunc
+	// settled says that the map is as the roster calls for.
+	settled bool
 	groups  map[*Group]bool
 	queues  uint64
 	// cutting counts the checkpoints that the program has asked for. Schedule waits for them.
@@ -98,7 +103,8 @@ var errClosed = fault.New(codes.Canceled, "the job has ended")
 func New(config Config) (*Hub, error) {
 	h := &Hub{
 		config: config, log: config.Log, live: config.Live, functions: registry.All(), grpc: rpc.NewServer(config.LostAfter),
-		tidy: rpc.NewBell(), recheck: rpc.NewBell(), reschedule: rpc.NewBell(), members: map[uint64]*member{}, groups: map[*Group]bool{},
+		tidy: rpc.NewBell(), recheck: rpc.NewBell(), reschedule: rpc.NewBell(), replace: rpc.NewBell(),
+		members: map[uint64]*member{}, groups: map[*Group]bool{},
 	}
 	for _, f := range h.functions {
 		h.names = append(h.names, f.Name())
@@ -112,6 +118,7 @@ func New(config Config) (*Hub, error) {
 	if err != nil {
 		return nil, err
 	}
+	h.cluster = client.New(config.Folder.Generation, 0, h.recheck.Ring)
 	h.ctx, h.cancel = context.WithCancel(context.Background())
 	pb.RegisterCoordinatorServer(h.grpc, h)
 	h.running.Go(func() {
@@ -136,18 +143,11 @@ func (h *Hub) Reconfigure(live Live) {
 	h.reschedule.Ring()
 }
 
-// Lost returns the error of the first server that was lost, or nil.
+// Lost returns the error of the first server whose loss lost parameters, or nil.
 func (h *Hub) Lost() *fault.Error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return h.firstLost()
-}
-
-func (h *Hub) firstLost() *fault.Error {
-	if len(h.lost) == 0 {
-		return nil
-	}
-	return h.lost[0]
+	return h.lost
 }
 
 // Close ends every session. With a dismissal the nodes exit, and without one they wait for the next coordinator.
@@ -167,12 +167,9 @@ func (h *Hub) Close(dismissal *pb.Dismissal) {
 	for g := range h.groups {
 		h.sched.Close(g.queue)
 	}
-	cluster := h.cluster
 	h.mu.Unlock()
 	h.grpc.Stop()
-	if cluster != nil {
-		cluster.Close()
-	}
+	h.cluster.Close()
 	h.running.Wait()
 	h.gossip.Close()
 }

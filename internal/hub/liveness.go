@@ -5,9 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"go.uber.org/zap"
-	"google.golang.org/grpc/codes"
-
 	"github.com/muster/muster/internal/client"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/node"
@@ -24,17 +21,6 @@ const (
 
 	schedulerTick = 50 * time.Millisecond
 )
-
-// server is one of the servers that this generation's partitions are on.
-type server struct {
-	id   uint64
-	node fault.Node
-	// member is its latest session, which may have ended.
-	member *member
-	lost   bool
-	// cutOff counts the beats for which no worker could reach it.
-	cutOff int
-}
 
 // watch is the hub's clock.
 func (h *Hub) watch() {
@@ -74,11 +60,9 @@ func (h *Hub) beat() {
 			h.drop(m, "gossip says that it is dead", false)
 		}
 	}
-	if h.cluster != nil {
-		h.cluster.Tick()
-		h.cluster.Probe()
-		h.judgeServers(true)
-	}
+	h.cluster.Tick()
+	h.cluster.Probe()
+	h.judgeServers(true)
 	if h.sched.Slots() > 0 || !h.sched.Waiting() {
 		h.starved = 0
 	} else if h.starved++; h.starved == node.Beats/5 {
@@ -103,19 +87,17 @@ func (h *Hub) silence(m *member, beats int) string {
 }
 
 func (h *Hub) judgeServers(onBeat bool) {
-	if h.cluster == nil {
-		return
-	}
 	complaints, working := h.complaints()
-	for i, health := range h.cluster.Health() {
-		s := h.servers[i]
-		if s.lost {
+	for _, health := range h.cluster.Health() {
+		s := h.servers[health.Place]
+		if s.Lost != nil {
 			continue
 		}
 		if why := h.verdict(s, health); why != "" {
 			h.loseServer(s, why)
 		} else if onBeat && health.Silent <= 1 {
-			h.judgeLinks(s, complaints[s.node.Addr], working)
+			h.judgeLinks(s, complaints[s.Addr], working)
+			h.judgeForwards(s, health.Awaited)
 		}
 	}
 }
@@ -126,11 +108,34 @@ func (h *Hub) verdict(s *server, health client.Health) string {
 		return health.Replaced.Message
 	case health.Refused >= refusedAtMost:
 		return "the server is lost: " + health.Cause
+	case health.Cause != "" && h.members[s.member.session] == nil && h.dispensable(s):
+		// If this is a blip after all, it costs only making its copies again.
+		return "the server is lost: " + health.Cause
 	}
 	if why := h.silence(s.member, health.Silent); why != "" {
 		return "the server is lost: " + why
 	}
 	return ""
+}
+
+// judgeForwards ends a stall between two servers that both answer the coordinator, by giving up one of them.
+func (h *Hub) judgeForwards(s *server, awaited map[uint64]uint64) {
+	before := s.stalls
+	s.stalls = map[uint64]stall{}
+	for id, acknowledged := range awaited {
+		next := stall{acknowledged: acknowledged}
+		if was, ok := before[id]; ok && was.acknowledged == acknowledged {
+			next.beats = was.beats + 1
+		}
+		if s.stalls[id] = next; next.beats <= 2*node.Beats || s.Lost != nil {
+			continue
+		}
+		if i := slices.IndexFunc(h.servers, func(peer *server) bool { return peer.ID == id && peer.Lost == nil }); i >= 0 && h.dispensable(h.servers[i]) {
+			h.loseServer(h.servers[i], "the server is lost: ps "+s.Addr+" cannot reach it")
+		} else if i >= 0 {
+			h.loseServer(s, "the server is lost: it cannot reach ps "+h.servers[i].Addr)
+		}
+	}
 }
 
 // complaints returns, by a server's address, the workers that cannot reach it, and how many workers take closures.
@@ -159,24 +164,6 @@ func (h *Hub) judgeLinks(s *server, complaining []*member, working int) {
 	}
 	s.cutOff = 0
 	for _, m := range cut {
-		h.drop(m, fmt.Sprintf("it cannot reach %s, which others can", s.node), false)
+		h.drop(m, fmt.Sprintf("it cannot reach %s, which others can", s.member.node), false)
 	}
-}
-
-// loseServer makes the server's error, once. Every closure and caller gets this one.
-func (h *Hub) loseServer(s *server, why string) {
-	err := fault.Because(fault.ServerLost, codes.Unavailable, "%s", why)
-	err.Origin = s.node
-	s.lost, h.lost = true, append(h.lost, err)
-	h.log.Warn("a server is lost", zap.Stringer("node", s.node), zap.String("why", why))
-	h.drop(s.member, why, false)
-	h.cluster.Lose(err)
-	encoded := fault.Encode(err)
-	for _, m := range h.members {
-		if m.node.Role == fault.Worker && h.layout != nil {
-			m.post().LostServers = append(m.post().LostServers, encoded)
-		}
-	}
-	h.sched.LoseServer(err)
-	h.config.Changed()
 }

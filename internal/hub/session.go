@@ -13,6 +13,7 @@ import (
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/node"
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/placement"
 	"github.com/muster/muster/internal/registry"
 	"github.com/muster/muster/internal/rpc"
 	"github.com/muster/muster/internal/sched"
@@ -39,7 +40,7 @@ type member struct {
 	// gossips says that it was asked to, and gossiped that gossip has seen it alive.
 	gossips, gossiped, leaving bool
 
-	// server is set while a server's partitions are in use.
+	// server is its entry in the roster.
 	server *server
 
 	// worker is set once a worker can reach the servers.
@@ -127,7 +128,7 @@ func (h *Hub) admit(hello *pb.Hello) (*member, *pb.Dismissal) {
 	return m, nil
 }
 
-// placeServer ends any older session at a server's address, and gives the new one its place if it has one.
+// placeServer ends any older session at a server's address, and gives the new one its place, or a new place.
 func (h *Hub) placeServer(m *member) {
 	for _, old := range h.members {
 		if old.node == m.node {
@@ -135,21 +136,34 @@ func (h *Hub) placeServer(m *member) {
 		}
 	}
 	for _, s := range h.servers {
-		if s.id == m.hello.Server && !s.lost {
+		if s.ID == m.hello.Server && s.Lost == nil {
 			s.member, m.server = m, s
+			return
+		}
+	}
+	if len(h.servers) > 0 && h.eligible(m) && h.lost == nil {
+		h.enrol(m)
+	}
+}
+
+// brief tells a new worker of the servers, once they hold the job.
+func (h *Hub) brief(m *member) {
+	if h.placed == nil || m.node.Role != fault.Worker {
+		return
+	}
+	m.post().Layout, m.post().Doom = &pb.Layout{Map: h.placed, Narrow: h.config.Narrow}, fault.Encode(h.lost)
+	for place, s := range h.servers {
+		if s.Lost != nil && placement.Seated(h.placed, place) {
+			m.tellOfLoss(place, fault.Encode(s.Lost))
 		}
 	}
 }
 
-// brief tells a worker of the servers, once they hold the job.
-func (h *Hub) brief(m *member) {
-	if h.layout == nil || m.node.Role != fault.Worker {
-		return
+func (m *member) tellOfLoss(place int, failure *pb.Failure) {
+	if m.post().LostServers == nil {
+		m.post().LostServers = map[uint32]*pb.Failure{}
 	}
-	m.post().Layout = h.layout
-	for _, err := range h.lost {
-		m.post().LostServers = append(m.post().LostServers, fault.Encode(err))
-	}
+	m.post().LostServers[uint32(place)] = failure
 }
 
 // drop ends a session. A worker's closures move, and are blamed unless it is known why it went. A server is not lost by this alone.
@@ -172,7 +186,7 @@ func (h *Hub) drop(m *member, why string, blame bool) {
 	default:
 		h.log.Info("a session has ended", zap.Stringer("node", m.node), zap.String("why", why))
 	}
-	if m.node.Role == fault.Server && h.cluster != nil {
+	if m.node.Role == fault.Server {
 		h.cluster.Probe()
 	}
 	h.membership.raise()
@@ -203,7 +217,8 @@ func (h *Hub) hear(m *member, message *pb.FromNode) {
 	}
 	if message.Leaving {
 		if m.leaving = true; h.steward != nil && m.server != nil {
-			h.reschedule.Ring()
+			m.server.Leaving, m.server.since = true, time.Now()
+			h.unsettle()
 		} else {
 			h.drop(m, "it was told to stop", false)
 		}

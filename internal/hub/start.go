@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -15,83 +16,96 @@ import (
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/ledger"
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/placement"
 	"github.com/muster/muster/internal/steward"
 )
 
 // Start waits for the servers and brings them to the job's state. It returns
 // the outermost group, and a child of ctx with which the program can read variables.
 func (h *Hub) Start(ctx context.Context) (context.Context, *Group, error) {
-	layout, err := h.chooseServers(ctx)
-	if err != nil {
+	if err := h.awaitServers(ctx); err != nil {
 		return nil, nil, err
 	}
 	s, err := steward.Recover(ctx, steward.Config{
-		Folder: h.config.Folder, Location: h.config.Location, Servers: h.cluster, Lock: semaphore.NewWeighted(1), Keep: h.config.Keep, Log: h.log,
+		Folder: h.config.Folder, Location: h.config.Location, Servers: roster{h}, Lock: semaphore.NewWeighted(1),
+		Keep: h.config.Keep, Replicas: h.config.Replicas, Placed: h.announce, Log: h.log,
 	})
 	if err != nil {
 		return nil, nil, blameFolder(ctx, err)
 	}
-	layout.Owners, layout.Narrow = s.Owners, h.config.Narrow
-	h.cluster.Assign(s.Owners)
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.stopping {
 		return nil, nil, context.Canceled
 	}
-	h.steward, h.layout, h.checkpoint = s, layout, s.Origin.Checkpoint
+	h.steward, h.checkpoint = s, s.Origin.Checkpoint
 	h.mark = 1 | s.Mark(func(stream ledger.Stream) bool { return stream.ID&passBit != 0 })
-	for _, m := range h.members {
-		h.brief(m)
-	}
+	h.publish(s.Map())
 	h.running.Go(h.keepTidy)
 	h.running.Go(h.keepCheckpointing)
+	h.running.Go(h.keepPlaced)
 	h.log.Info(cmp.Or(h.Resumed(), "the job starts"), zap.Uint64("generation", h.config.Folder.Generation))
 	return context.WithValue(ctx, client.ScopeKey{}, &client.Scope{Cluster: h.cluster}), h.newGroup(0), nil
 }
 
-func (h *Hub) chooseServers(ctx context.Context) (*pb.Layout, error) {
+// awaitServers begins the roster. It need not wait for the number asked for if the last
+// generation's servers will do, and it gives those a moment to come before others take their place.
+func (h *Hub) awaitServers(ctx context.Context) error {
+	// This is only a hint, as older coordinators are not fenced yet. Recover reports a folder that cannot be read.
+	left, _ := h.config.Folder.Inheritance(ctx)
+	moment, cancel := context.WithTimeout(ctx, h.config.LostAfter/10)
+	defer cancel()
 	waiting, cancel := context.WithTimeout(ctx, h.config.JoinTimeout)
 	defer cancel()
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	for len(h.candidates()) < h.config.Servers {
-		if err := h.await(waiting, &h.membership); ctx.Err() != nil || h.stopping {
-			return nil, cmp.Or(ctx.Err(), context.Canceled)
-		} else if err != nil {
-			return nil, fault.Because(fault.ServersMissing, codes.DeadlineExceeded,
+	for !h.stopping && ctx.Err() == nil {
+		came, patient := h.candidates(), moment.Err() == nil && left.GetMap() != nil
+		all, enough := presence(left.GetMap(), came)
+		if all || !patient && (enough || len(came) >= h.config.Servers) {
+			for _, m := range came {
+				h.enrol(m)
+			}
+			return nil
+		}
+		if patient {
+			_ = h.await(moment, &h.membership)
+		} else if h.await(waiting, &h.membership) != nil && ctx.Err() == nil && !h.stopping {
+			return fault.Because(fault.ServersMissing, codes.DeadlineExceeded,
 				"%d of %d servers came within %v: check that they run with --join %s and can reach it, or raise --join-timeout",
-				len(h.candidates()), h.config.Servers, h.config.JoinTimeout, h.config.Listener.Addr())
+				len(came), h.config.Servers, h.config.JoinTimeout, h.config.Listener.Addr())
 		}
 	}
-	if h.stopping {
-		return nil, context.Canceled
-	}
-	layout := &pb.Layout{}
-	var servers []*server
-	for _, m := range h.candidates()[:h.config.Servers] {
-		layout.Servers = append(layout.Servers, &pb.Layout_Server{Id: m.hello.Server, Addr: m.node.Addr})
-		m.server = &server{id: m.hello.Server, node: m.node, member: m}
-		servers = append(servers, m.server)
-	}
-	cluster, err := client.Connect(h.config.Folder.Generation, 0, layout, h.recheck.Ring)
-	if err == nil {
-		h.cluster, h.servers = cluster, servers
-	}
-	return layout, err
+	return cmp.Or(ctx.Err(), context.Canceled)
 }
 
-// candidates lists the servers that could take part, those that have served this job first.
+// presence reports whether all of a map's servers have come, and whether enough have to hold every partition.
+func presence(m *pb.Map, came []*member) (all, enough bool) {
+	if m == nil {
+		return false, false
+	}
+	here := map[uint64]bool{0: true}
+	for _, server := range came {
+		here[server.hello.Server] = true
+	}
+	all = !slices.ContainsFunc(m.Servers, func(s *pb.Map_Server) bool { return !here[s.Id] })
+	return all, placement.Orphan(m, func(place int) bool { return !here[m.Servers[place].Id] }) < 0
+}
+
+// candidates lists the servers that could take part, in the order in which they came.
 func (h *Hub) candidates() []*member {
 	var found []*member
-	for _, m := range h.members {
-		if m.node.Role == fault.Server && (m.hello.Job == 0 || m.hello.Job == h.config.Folder.Job.Id) {
+	for _, session := range slices.Sorted(maps.Keys(h.members)) {
+		if m := h.members[session]; h.eligible(m) {
 			found = append(found, m)
 		}
 	}
-	slices.SortFunc(found, func(a, b *member) int {
-		return cmp.Or(cmp.Compare(b.hello.Job, a.hello.Job), cmp.Compare(a.session, b.session))
-	})
 	return found
+}
+
+// eligible leaves out a server that must first drop another job's parameters.
+func (h *Hub) eligible(m *member) bool {
+	return m.node.Role == fault.Server && (m.hello.Job == 0 || m.hello.Job == h.config.Folder.Job.Id)
 }
 
 // Resumed says what this generation went on from, unless it is the first.

@@ -17,6 +17,9 @@ type View struct {
 	Waiting                     string
 	Checkpoint, CheckpointError string
 	Fallbacks                   int64
+	// Single counts the partitions that have one copy, and Moving says that the map is not final.
+	Partitions, Single int
+	Moving             bool
 	// Mark is 0 until the servers hold the job. It differs from an earlier generation's only if some progress has lasted.
 	Mark uint64
 }
@@ -28,24 +31,33 @@ type Node struct {
 	Labels map[string]string
 	// Traffic is the bytes that a server has had pulled and pushed.
 	Traffic uint64
+	// Partitions is how many copies it holds.
+	Partitions int
 }
 
 // View returns the hub's present state.
 func (h *Hub) View() View {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	v := View{Checkpoint: h.checkpoint, CheckpointError: h.checkpointError, Fallbacks: h.fallbacks.count, Mark: h.mark}
+	v := View{Checkpoint: h.checkpoint, CheckpointError: h.checkpointError, Fallbacks: h.fallbacks.count, Mark: h.mark, Moving: !h.settled}
 	traffic := map[fault.Node]uint64{}
-	if h.cluster != nil {
-		for _, server := range h.cluster.Health() {
-			traffic[server.Node] = server.Traffic
+	for _, server := range h.cluster.Health() {
+		traffic[server.Node] = server.Traffic
+	}
+	held := map[*server]int{}
+	for _, partition := range h.placed.GetPartitions() {
+		for _, place := range partition.Copies {
+			held[h.servers[place]]++
+		}
+		if v.Partitions++; len(partition.Copies) == 1 {
+			v.Single++
 		}
 	}
 	for _, session := range slices.Sorted(maps.Keys(h.members)) {
 		m := h.members[session]
-		v.Nodes = append(v.Nodes, Node{m.node, int(m.hello.Pid), m.hello.Labels, traffic[m.node]})
+		v.Nodes = append(v.Nodes, Node{m.node, int(m.hello.Pid), m.hello.Labels, traffic[m.node], held[m.server]})
 	}
-	if h.cluster == nil {
+	if len(h.servers) == 0 {
 		v.Waiting = fmt.Sprintf("waiting for servers: %d of %d have joined", len(h.candidates()), h.config.Servers)
 	} else if h.sched.Slots() == 0 && h.sched.Waiting() {
 		v.Waiting = noWorkers

@@ -96,10 +96,13 @@ type ToNode struct {
 	Layout  *Layout                `protobuf:"bytes,2,opt,name=layout,proto3" json:"layout,omitempty"`
 	Tasks   []*Task                `protobuf:"bytes,3,rep,name=tasks,proto3" json:"tasks,omitempty"`
 	// Attempts whose outcome is no longer wanted.
-	Abort         []uint64   `protobuf:"varint,4,rep,packed,name=abort,proto3" json:"abort,omitempty"`
-	LostServers   []*Failure `protobuf:"bytes,5,rep,name=lost_servers,json=lostServers,proto3" json:"lost_servers,omitempty"`
-	Dismissal     *Dismissal `protobuf:"bytes,6,opt,name=dismissal,proto3" json:"dismissal,omitempty"`
-	LogLevel      string     `protobuf:"bytes,7,opt,name=log_level,json=logLevel,proto3" json:"log_level,omitempty"`
+	Abort []uint64 `protobuf:"varint,4,rep,packed,name=abort,proto3" json:"abort,omitempty"`
+	// By their places. Their calls wait for another map, or for `doom`.
+	LostServers map[uint32]*Failure `protobuf:"bytes,5,rep,name=lost_servers,json=lostServers,proto3" json:"lost_servers,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Dismissal   *Dismissal          `protobuf:"bytes,6,opt,name=dismissal,proto3" json:"dismissal,omitempty"`
+	LogLevel    string              `protobuf:"bytes,7,opt,name=log_level,json=logLevel,proto3" json:"log_level,omitempty"`
+	// Some partition has no copy left, and no other map will come.
+	Doom          *Failure `protobuf:"bytes,8,opt,name=doom,proto3" json:"doom,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -162,7 +165,7 @@ func (x *ToNode) GetAbort() []uint64 {
 	return nil
 }
 
-func (x *ToNode) GetLostServers() []*Failure {
+func (x *ToNode) GetLostServers() map[uint32]*Failure {
 	if x != nil {
 		return x.LostServers
 	}
@@ -181,6 +184,13 @@ func (x *ToNode) GetLogLevel() string {
 		return x.LogLevel
 	}
 	return ""
+}
+
+func (x *ToNode) GetDoom() *Failure {
+	if x != nil {
+		return x.Doom
+	}
+	return nil
 }
 
 type Hello struct {
@@ -442,12 +452,10 @@ func (x *Dismissal) GetWhy() string {
 }
 
 type Layout struct {
-	state   protoimpl.MessageState `protogen:"open.v1"`
-	Servers []*Layout_Server       `protobuf:"bytes,1,rep,name=servers,proto3" json:"servers,omitempty"`
-	// Each partition's server, as its place in `servers`.
-	Owners []uint32 `protobuf:"varint,2,rep,packed,name=owners,proto3" json:"owners,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Map   *Map                   `protobuf:"bytes,1,opt,name=map,proto3" json:"map,omitempty"`
 	// Workers push gradients and pull weights as bfloat16.
-	Narrow        bool `protobuf:"varint,3,opt,name=narrow,proto3" json:"narrow,omitempty"`
+	Narrow        bool `protobuf:"varint,2,opt,name=narrow,proto3" json:"narrow,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -482,16 +490,9 @@ func (*Layout) Descriptor() ([]byte, []int) {
 	return file_coordinator_proto_rawDescGZIP(), []int{5}
 }
 
-func (x *Layout) GetServers() []*Layout_Server {
+func (x *Layout) GetMap() *Map {
 	if x != nil {
-		return x.Servers
-	}
-	return nil
-}
-
-func (x *Layout) GetOwners() []uint32 {
-	if x != nil {
-		return x.Owners
+		return x.Map
 	}
 	return nil
 }
@@ -770,58 +771,6 @@ func (x *Result) GetReturned() bool {
 	return false
 }
 
-type Layout_Server struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Id            uint64                 `protobuf:"fixed64,1,opt,name=id,proto3" json:"id,omitempty"`
-	Addr          string                 `protobuf:"bytes,2,opt,name=addr,proto3" json:"addr,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Layout_Server) Reset() {
-	*x = Layout_Server{}
-	mi := &file_coordinator_proto_msgTypes[11]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Layout_Server) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Layout_Server) ProtoMessage() {}
-
-func (x *Layout_Server) ProtoReflect() protoreflect.Message {
-	mi := &file_coordinator_proto_msgTypes[11]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Layout_Server.ProtoReflect.Descriptor instead.
-func (*Layout_Server) Descriptor() ([]byte, []int) {
-	return file_coordinator_proto_rawDescGZIP(), []int{5, 0}
-}
-
-func (x *Layout_Server) GetId() uint64 {
-	if x != nil {
-		return x.Id
-	}
-	return 0
-}
-
-func (x *Layout_Server) GetAddr() string {
-	if x != nil {
-		return x.Addr
-	}
-	return ""
-}
-
 var File_coordinator_proto protoreflect.FileDescriptor
 
 const file_coordinator_proto_rawDesc = "" +
@@ -831,15 +780,19 @@ const file_coordinator_proto_rawDesc = "" +
 	"\x05hello\x18\x01 \x01(\v2\r.muster.HelloR\x05hello\x12(\n" +
 	"\aresults\x18\x02 \x03(\v2\x0e.muster.ResultR\aresults\x12/\n" +
 	"\theartbeat\x18\x03 \x01(\v2\x11.muster.HeartbeatR\theartbeat\x12\x18\n" +
-	"\aleaving\x18\x04 \x01(\bR\aleaving\"\x97\x02\n" +
+	"\aleaving\x18\x04 \x01(\bR\aleaving\"\x9d\x03\n" +
 	"\x06ToNode\x12)\n" +
 	"\awelcome\x18\x01 \x01(\v2\x0f.muster.WelcomeR\awelcome\x12&\n" +
 	"\x06layout\x18\x02 \x01(\v2\x0e.muster.LayoutR\x06layout\x12\"\n" +
 	"\x05tasks\x18\x03 \x03(\v2\f.muster.TaskR\x05tasks\x12\x14\n" +
-	"\x05abort\x18\x04 \x03(\x04R\x05abort\x122\n" +
-	"\flost_servers\x18\x05 \x03(\v2\x0f.muster.FailureR\vlostServers\x12/\n" +
+	"\x05abort\x18\x04 \x03(\x04R\x05abort\x12B\n" +
+	"\flost_servers\x18\x05 \x03(\v2\x1f.muster.ToNode.LostServersEntryR\vlostServers\x12/\n" +
 	"\tdismissal\x18\x06 \x01(\v2\x11.muster.DismissalR\tdismissal\x12\x1b\n" +
-	"\tlog_level\x18\a \x01(\tR\blogLevel\"\x85\x03\n" +
+	"\tlog_level\x18\a \x01(\tR\blogLevel\x12#\n" +
+	"\x04doom\x18\b \x01(\v2\x0f.muster.FailureR\x04doom\x1aO\n" +
+	"\x10LostServersEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\rR\x03key\x12%\n" +
+	"\x05value\x18\x02 \x01(\v2\x0f.muster.FailureR\x05value:\x028\x01\"\x85\x03\n" +
 	"\x05Hello\x12\x1a\n" +
 	"\bprotocol\x18\x01 \x01(\rR\bprotocol\x12\x12\n" +
 	"\x04role\x18\x02 \x01(\tR\x04role\x12\x16\n" +
@@ -868,14 +821,10 @@ const file_coordinator_proto_rawDesc = "" +
 	"\akernels\x18\a \x01(\tR\akernels\":\n" +
 	"\tDismissal\x12\x1b\n" +
 	"\texit_code\x18\x01 \x01(\x05R\bexitCode\x12\x10\n" +
-	"\x03why\x18\x02 \x01(\tR\x03why\"\x97\x01\n" +
-	"\x06Layout\x12/\n" +
-	"\aservers\x18\x01 \x03(\v2\x15.muster.Layout.ServerR\aservers\x12\x16\n" +
-	"\x06owners\x18\x02 \x03(\rR\x06owners\x12\x16\n" +
-	"\x06narrow\x18\x03 \x01(\bR\x06narrow\x1a,\n" +
-	"\x06Server\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\x06R\x02id\x12\x12\n" +
-	"\x04addr\x18\x02 \x01(\tR\x04addr\"\xc6\x01\n" +
+	"\x03why\x18\x02 \x01(\tR\x03why\"?\n" +
+	"\x06Layout\x12\x1d\n" +
+	"\x03map\x18\x01 \x01(\v2\v.muster.MapR\x03map\x12\x16\n" +
+	"\x06narrow\x18\x02 \x01(\bR\x06narrow\"\xc6\x01\n" +
 	"\tHeartbeat\x12\x14\n" +
 	"\x05ready\x18\x01 \x01(\bR\x05ready\x121\n" +
 	"\vunreachable\x18\x02 \x03(\v2\x0f.muster.FailureR\vunreachable\x125\n" +
@@ -919,20 +868,21 @@ func file_coordinator_proto_rawDescGZIP() []byte {
 
 var file_coordinator_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_coordinator_proto_goTypes = []any{
-	(*FromNode)(nil),      // 0: muster.FromNode
-	(*ToNode)(nil),        // 1: muster.ToNode
-	(*Hello)(nil),         // 2: muster.Hello
-	(*Welcome)(nil),       // 3: muster.Welcome
-	(*Dismissal)(nil),     // 4: muster.Dismissal
-	(*Layout)(nil),        // 5: muster.Layout
-	(*Heartbeat)(nil),     // 6: muster.Heartbeat
-	(*Task)(nil),          // 7: muster.Task
-	(*Result)(nil),        // 8: muster.Result
-	nil,                   // 9: muster.Hello.LabelsEntry
-	nil,                   // 10: muster.Hello.FunctionsEntry
-	(*Layout_Server)(nil), // 11: muster.Layout.Server
-	nil,                   // 12: muster.Heartbeat.CachedEntry
-	(*Failure)(nil),       // 13: muster.Failure
+	(*FromNode)(nil),  // 0: muster.FromNode
+	(*ToNode)(nil),    // 1: muster.ToNode
+	(*Hello)(nil),     // 2: muster.Hello
+	(*Welcome)(nil),   // 3: muster.Welcome
+	(*Dismissal)(nil), // 4: muster.Dismissal
+	(*Layout)(nil),    // 5: muster.Layout
+	(*Heartbeat)(nil), // 6: muster.Heartbeat
+	(*Task)(nil),      // 7: muster.Task
+	(*Result)(nil),    // 8: muster.Result
+	nil,               // 9: muster.ToNode.LostServersEntry
+	nil,               // 10: muster.Hello.LabelsEntry
+	nil,               // 11: muster.Hello.FunctionsEntry
+	nil,               // 12: muster.Heartbeat.CachedEntry
+	(*Failure)(nil),   // 13: muster.Failure
+	(*Map)(nil),       // 14: muster.Map
 }
 var file_coordinator_proto_depIdxs = []int32{
 	2,  // 0: muster.FromNode.hello:type_name -> muster.Hello
@@ -941,21 +891,23 @@ var file_coordinator_proto_depIdxs = []int32{
 	3,  // 3: muster.ToNode.welcome:type_name -> muster.Welcome
 	5,  // 4: muster.ToNode.layout:type_name -> muster.Layout
 	7,  // 5: muster.ToNode.tasks:type_name -> muster.Task
-	13, // 6: muster.ToNode.lost_servers:type_name -> muster.Failure
+	9,  // 6: muster.ToNode.lost_servers:type_name -> muster.ToNode.LostServersEntry
 	4,  // 7: muster.ToNode.dismissal:type_name -> muster.Dismissal
-	9,  // 8: muster.Hello.labels:type_name -> muster.Hello.LabelsEntry
-	10, // 9: muster.Hello.functions:type_name -> muster.Hello.FunctionsEntry
-	11, // 10: muster.Layout.servers:type_name -> muster.Layout.Server
-	13, // 11: muster.Heartbeat.unreachable:type_name -> muster.Failure
-	12, // 12: muster.Heartbeat.cached:type_name -> muster.Heartbeat.CachedEntry
-	13, // 13: muster.Result.failure:type_name -> muster.Failure
-	0,  // 14: muster.Coordinator.Join:input_type -> muster.FromNode
-	1,  // 15: muster.Coordinator.Join:output_type -> muster.ToNode
-	15, // [15:16] is the sub-list for method output_type
-	14, // [14:15] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	13, // 8: muster.ToNode.doom:type_name -> muster.Failure
+	10, // 9: muster.Hello.labels:type_name -> muster.Hello.LabelsEntry
+	11, // 10: muster.Hello.functions:type_name -> muster.Hello.FunctionsEntry
+	14, // 11: muster.Layout.map:type_name -> muster.Map
+	13, // 12: muster.Heartbeat.unreachable:type_name -> muster.Failure
+	12, // 13: muster.Heartbeat.cached:type_name -> muster.Heartbeat.CachedEntry
+	13, // 14: muster.Result.failure:type_name -> muster.Failure
+	13, // 15: muster.ToNode.LostServersEntry.value:type_name -> muster.Failure
+	0,  // 16: muster.Coordinator.Join:input_type -> muster.FromNode
+	1,  // 17: muster.Coordinator.Join:output_type -> muster.ToNode
+	17, // [17:18] is the sub-list for method output_type
+	16, // [16:17] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_coordinator_proto_init() }

@@ -76,6 +76,9 @@ type ControlRequest struct {
 	//	*ControlRequest_Save
 	//	*ControlRequest_Survey
 	//	*ControlRequest_Scan
+	//	*ControlRequest_Place
+	//	*ControlRequest_HandOver
+	//	*ControlRequest_Forward
 	Op            isControlRequest_Op `protobuf_oneof:"op"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -220,6 +223,33 @@ func (x *ControlRequest) GetScan() *Scan {
 	return nil
 }
 
+func (x *ControlRequest) GetPlace() *Map {
+	if x != nil {
+		if x, ok := x.Op.(*ControlRequest_Place); ok {
+			return x.Place
+		}
+	}
+	return nil
+}
+
+func (x *ControlRequest) GetHandOver() *HandOver {
+	if x != nil {
+		if x, ok := x.Op.(*ControlRequest_HandOver); ok {
+			return x.HandOver
+		}
+	}
+	return nil
+}
+
+func (x *ControlRequest) GetForward() *Forward {
+	if x != nil {
+		if x, ok := x.Op.(*ControlRequest_Forward); ok {
+			return x.Forward
+		}
+	}
+	return nil
+}
+
 type isControlRequest_Op interface {
 	isControlRequest_Op()
 }
@@ -260,6 +290,18 @@ type ControlRequest_Scan struct {
 	Scan *Scan `protobuf:"bytes,12,opt,name=scan,proto3,oneof"`
 }
 
+type ControlRequest_Place struct {
+	Place *Map `protobuf:"bytes,13,opt,name=place,proto3,oneof"`
+}
+
+type ControlRequest_HandOver struct {
+	HandOver *HandOver `protobuf:"bytes,14,opt,name=hand_over,json=handOver,proto3,oneof"`
+}
+
+type ControlRequest_Forward struct {
+	Forward *Forward `protobuf:"bytes,15,opt,name=forward,proto3,oneof"`
+}
+
 func (*ControlRequest_Install) isControlRequest_Op() {}
 
 func (*ControlRequest_Restore) isControlRequest_Op() {}
@@ -277,6 +319,12 @@ func (*ControlRequest_Save) isControlRequest_Op() {}
 func (*ControlRequest_Survey) isControlRequest_Op() {}
 
 func (*ControlRequest_Scan) isControlRequest_Op() {}
+
+func (*ControlRequest_Place) isControlRequest_Op() {}
+
+func (*ControlRequest_HandOver) isControlRequest_Op() {}
+
+func (*ControlRequest_Forward) isControlRequest_Op() {}
 
 // Install raises the server's generation, and asks for a Summary.
 type Install struct {
@@ -323,6 +371,7 @@ type Restore struct {
 	Catalog       *Catalog               `protobuf:"bytes,3,opt,name=catalog,proto3" json:"catalog,omitempty"`
 	Folder        string                 `protobuf:"bytes,4,opt,name=folder,proto3" json:"folder,omitempty"`
 	Sections      []*Section             `protobuf:"bytes,5,rep,name=sections,proto3" json:"sections,omitempty"`
+	Map           *Map                   `protobuf:"bytes,6,opt,name=map,proto3" json:"map,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -392,6 +441,172 @@ func (x *Restore) GetSections() []*Section {
 	return nil
 }
 
+func (x *Restore) GetMap() *Map {
+	if x != nil {
+		return x.Map
+	}
+	return nil
+}
+
+// HandOver readies a primary's partition for the next map. It is answered when every copy has caught up.
+type HandOver struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The version of the present map.
+	Map       uint64 `protobuf:"varint,1,opt,name=map,proto3" json:"map,omitempty"`
+	Partition uint32 `protobuf:"varint,2,opt,name=partition,proto3" json:"partition,omitempty"`
+	// The place of a server to send it to, and its pushes from then on.
+	CopyTo *uint32 `protobuf:"varint,3,opt,name=copy_to,json=copyTo,proto3,oneof" json:"copy_to,omitempty"`
+	// Take no more requests for it.
+	Seal          bool `protobuf:"varint,4,opt,name=seal,proto3" json:"seal,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HandOver) Reset() {
+	*x = HandOver{}
+	mi := &file_server_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HandOver) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HandOver) ProtoMessage() {}
+
+func (x *HandOver) ProtoReflect() protoreflect.Message {
+	mi := &file_server_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HandOver.ProtoReflect.Descriptor instead.
+func (*HandOver) Descriptor() ([]byte, []int) {
+	return file_server_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *HandOver) GetMap() uint64 {
+	if x != nil {
+		return x.Map
+	}
+	return 0
+}
+
+func (x *HandOver) GetPartition() uint32 {
+	if x != nil {
+		return x.Partition
+	}
+	return 0
+}
+
+func (x *HandOver) GetCopyTo() uint32 {
+	if x != nil && x.CopyTo != nil {
+		return *x.CopyTo
+	}
+	return 0
+}
+
+func (x *HandOver) GetSeal() bool {
+	if x != nil {
+		return x.Seal
+	}
+	return false
+}
+
+// Forward goes from one server to another, and belongs to no generation.
+type Forward struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	From     uint64                 `protobuf:"fixed64,1,opt,name=from,proto3" json:"from,omitempty"`
+	FromSeat uint64                 `protobuf:"varint,2,opt,name=from_seat,json=fromSeat,proto3" json:"from_seat,omitempty"`
+	ToSeat   uint64                 `protobuf:"varint,3,opt,name=to_seat,json=toSeat,proto3" json:"to_seat,omitempty"`
+	// From 1, between these two seats.
+	Number uint64 `protobuf:"varint,4,opt,name=number,proto3" json:"number,omitempty"`
+	// Frames that each write to one partition.
+	Pushes        []byte        `protobuf:"bytes,5,opt,name=pushes,proto3" json:"pushes,omitempty"`
+	Part          *Forward_Part `protobuf:"bytes,6,opt,name=part,proto3" json:"part,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Forward) Reset() {
+	*x = Forward{}
+	mi := &file_server_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Forward) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Forward) ProtoMessage() {}
+
+func (x *Forward) ProtoReflect() protoreflect.Message {
+	mi := &file_server_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Forward.ProtoReflect.Descriptor instead.
+func (*Forward) Descriptor() ([]byte, []int) {
+	return file_server_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Forward) GetFrom() uint64 {
+	if x != nil {
+		return x.From
+	}
+	return 0
+}
+
+func (x *Forward) GetFromSeat() uint64 {
+	if x != nil {
+		return x.FromSeat
+	}
+	return 0
+}
+
+func (x *Forward) GetToSeat() uint64 {
+	if x != nil {
+		return x.ToSeat
+	}
+	return 0
+}
+
+func (x *Forward) GetNumber() uint64 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
+func (x *Forward) GetPushes() []byte {
+	if x != nil {
+		return x.Pushes
+	}
+	return nil
+}
+
+func (x *Forward) GetPart() *Forward_Part {
+	if x != nil {
+		return x.Part
+	}
+	return nil
+}
+
 // Tidy revokes sessions and tickets, and trims finished closures.
 type Tidy struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -403,7 +618,7 @@ type Tidy struct {
 
 func (x *Tidy) Reset() {
 	*x = Tidy{}
-	mi := &file_server_proto_msgTypes[4]
+	mi := &file_server_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -415,7 +630,7 @@ func (x *Tidy) String() string {
 func (*Tidy) ProtoMessage() {}
 
 func (x *Tidy) ProtoReflect() protoreflect.Message {
-	mi := &file_server_proto_msgTypes[4]
+	mi := &file_server_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -428,7 +643,7 @@ func (x *Tidy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tidy.ProtoReflect.Descriptor instead.
 func (*Tidy) Descriptor() ([]byte, []int) {
-	return file_server_proto_rawDescGZIP(), []int{4}
+	return file_server_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Tidy) GetRevoked() []uint64 {
@@ -455,7 +670,7 @@ type Snapshot struct {
 
 func (x *Snapshot) Reset() {
 	*x = Snapshot{}
-	mi := &file_server_proto_msgTypes[5]
+	mi := &file_server_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -467,7 +682,7 @@ func (x *Snapshot) String() string {
 func (*Snapshot) ProtoMessage() {}
 
 func (x *Snapshot) ProtoReflect() protoreflect.Message {
-	mi := &file_server_proto_msgTypes[5]
+	mi := &file_server_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -480,7 +695,7 @@ func (x *Snapshot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Snapshot.ProtoReflect.Descriptor instead.
 func (*Snapshot) Descriptor() ([]byte, []int) {
-	return file_server_proto_rawDescGZIP(), []int{5}
+	return file_server_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Snapshot) GetFolder() string {
@@ -507,7 +722,7 @@ type Save struct {
 
 func (x *Save) Reset() {
 	*x = Save{}
-	mi := &file_server_proto_msgTypes[6]
+	mi := &file_server_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -519,7 +734,7 @@ func (x *Save) String() string {
 func (*Save) ProtoMessage() {}
 
 func (x *Save) ProtoReflect() protoreflect.Message {
-	mi := &file_server_proto_msgTypes[6]
+	mi := &file_server_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -532,7 +747,7 @@ func (x *Save) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Save.ProtoReflect.Descriptor instead.
 func (*Save) Descriptor() ([]byte, []int) {
-	return file_server_proto_rawDescGZIP(), []int{6}
+	return file_server_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Save) GetGroup() uint64 {
@@ -551,7 +766,7 @@ type Survey struct {
 
 func (x *Survey) Reset() {
 	*x = Survey{}
-	mi := &file_server_proto_msgTypes[7]
+	mi := &file_server_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -563,7 +778,7 @@ func (x *Survey) String() string {
 func (*Survey) ProtoMessage() {}
 
 func (x *Survey) ProtoReflect() protoreflect.Message {
-	mi := &file_server_proto_msgTypes[7]
+	mi := &file_server_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -576,7 +791,7 @@ func (x *Survey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Survey.ProtoReflect.Descriptor instead.
 func (*Survey) Descriptor() ([]byte, []int) {
-	return file_server_proto_rawDescGZIP(), []int{7}
+	return file_server_proto_rawDescGZIP(), []int{9}
 }
 
 // Scan reads a page of a table's rows, in the order of their keys' hashes.
@@ -587,14 +802,16 @@ type Scan struct {
 	Partition uint32                 `protobuf:"varint,3,opt,name=partition,proto3" json:"partition,omitempty"`
 	From      uint64                 `protobuf:"fixed64,4,opt,name=from,proto3" json:"from,omitempty"`
 	// Count the rows of all the server's partitions instead.
-	Count         bool `protobuf:"varint,5,opt,name=count,proto3" json:"count,omitempty"`
+	Count bool `protobuf:"varint,5,opt,name=count,proto3" json:"count,omitempty"`
+	// The version of the map that the caller goes by.
+	Map           uint64 `protobuf:"varint,6,opt,name=map,proto3" json:"map,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Scan) Reset() {
 	*x = Scan{}
-	mi := &file_server_proto_msgTypes[8]
+	mi := &file_server_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -606,7 +823,7 @@ func (x *Scan) String() string {
 func (*Scan) ProtoMessage() {}
 
 func (x *Scan) ProtoReflect() protoreflect.Message {
-	mi := &file_server_proto_msgTypes[8]
+	mi := &file_server_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -619,7 +836,7 @@ func (x *Scan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Scan.ProtoReflect.Descriptor instead.
 func (*Scan) Descriptor() ([]byte, []int) {
-	return file_server_proto_rawDescGZIP(), []int{8}
+	return file_server_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Scan) GetVariable() uint64 {
@@ -657,6 +874,13 @@ func (x *Scan) GetCount() bool {
 	return false
 }
 
+func (x *Scan) GetMap() uint64 {
+	if x != nil {
+		return x.Map
+	}
+	return 0
+}
+
 type ControlReply struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Failure  *Failure               `protobuf:"bytes,1,opt,name=failure,proto3" json:"failure,omitempty"`
@@ -666,14 +890,16 @@ type ControlReply struct {
 	Era  uint64 `protobuf:"varint,4,opt,name=era,proto3" json:"era,omitempty"`
 	Page *Page  `protobuf:"bytes,5,opt,name=page,proto3" json:"page,omitempty"`
 	// Bytes pulled and pushed so far.
-	Traffic       uint64 `protobuf:"varint,6,opt,name=traffic,proto3" json:"traffic,omitempty"`
+	Traffic uint64 `protobuf:"varint,6,opt,name=traffic,proto3" json:"traffic,omitempty"`
+	// By id, the servers that owe this one an acknowledgement, and how many they have sent.
+	Awaited       map[uint64]uint64 `protobuf:"bytes,7,rep,name=awaited,proto3" json:"awaited,omitempty" protobuf_key:"fixed64,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ControlReply) Reset() {
 	*x = ControlReply{}
-	mi := &file_server_proto_msgTypes[9]
+	mi := &file_server_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -685,7 +911,7 @@ func (x *ControlReply) String() string {
 func (*ControlReply) ProtoMessage() {}
 
 func (x *ControlReply) ProtoReflect() protoreflect.Message {
-	mi := &file_server_proto_msgTypes[9]
+	mi := &file_server_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -698,7 +924,7 @@ func (x *ControlReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ControlReply.ProtoReflect.Descriptor instead.
 func (*ControlReply) Descriptor() ([]byte, []int) {
-	return file_server_proto_rawDescGZIP(), []int{9}
+	return file_server_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ControlReply) GetFailure() *Failure {
@@ -743,6 +969,13 @@ func (x *ControlReply) GetTraffic() uint64 {
 	return 0
 }
 
+func (x *ControlReply) GetAwaited() map[uint64]uint64 {
+	if x != nil {
+		return x.Awaited
+	}
+	return nil
+}
+
 type Summary struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	Lineage    uint64                 `protobuf:"varint,1,opt,name=lineage,proto3" json:"lineage,omitempty"`
@@ -759,7 +992,7 @@ type Summary struct {
 
 func (x *Summary) Reset() {
 	*x = Summary{}
-	mi := &file_server_proto_msgTypes[10]
+	mi := &file_server_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -771,7 +1004,7 @@ func (x *Summary) String() string {
 func (*Summary) ProtoMessage() {}
 
 func (x *Summary) ProtoReflect() protoreflect.Message {
-	mi := &file_server_proto_msgTypes[10]
+	mi := &file_server_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -784,7 +1017,7 @@ func (x *Summary) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Summary.ProtoReflect.Descriptor instead.
 func (*Summary) Descriptor() ([]byte, []int) {
-	return file_server_proto_rawDescGZIP(), []int{10}
+	return file_server_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Summary) GetLineage() uint64 {
@@ -842,7 +1075,7 @@ type Page struct {
 
 func (x *Page) Reset() {
 	*x = Page{}
-	mi := &file_server_proto_msgTypes[11]
+	mi := &file_server_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -854,7 +1087,7 @@ func (x *Page) String() string {
 func (*Page) ProtoMessage() {}
 
 func (x *Page) ProtoReflect() protoreflect.Message {
-	mi := &file_server_proto_msgTypes[11]
+	mi := &file_server_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -867,7 +1100,7 @@ func (x *Page) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Page.ProtoReflect.Descriptor instead.
 func (*Page) Descriptor() ([]byte, []int) {
-	return file_server_proto_rawDescGZIP(), []int{11}
+	return file_server_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Page) GetKeys() []uint64 {
@@ -898,13 +1131,90 @@ func (x *Page) GetCount() uint64 {
 	return 0
 }
 
+// Part is a piece of a whole partition, in the form of a checkpoint's section.
+type Forward_Part struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Map           uint64                 `protobuf:"varint,1,opt,name=map,proto3" json:"map,omitempty"`
+	Partition     uint32                 `protobuf:"varint,2,opt,name=partition,proto3" json:"partition,omitempty"`
+	Data          []byte                 `protobuf:"bytes,3,opt,name=data,proto3" json:"data,omitempty"`
+	Last          bool                   `protobuf:"varint,4,opt,name=last,proto3" json:"last,omitempty"`
+	Era           uint64                 `protobuf:"varint,5,opt,name=era,proto3" json:"era,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Forward_Part) Reset() {
+	*x = Forward_Part{}
+	mi := &file_server_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Forward_Part) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Forward_Part) ProtoMessage() {}
+
+func (x *Forward_Part) ProtoReflect() protoreflect.Message {
+	mi := &file_server_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Forward_Part.ProtoReflect.Descriptor instead.
+func (*Forward_Part) Descriptor() ([]byte, []int) {
+	return file_server_proto_rawDescGZIP(), []int{5, 0}
+}
+
+func (x *Forward_Part) GetMap() uint64 {
+	if x != nil {
+		return x.Map
+	}
+	return 0
+}
+
+func (x *Forward_Part) GetPartition() uint32 {
+	if x != nil {
+		return x.Partition
+	}
+	return 0
+}
+
+func (x *Forward_Part) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+func (x *Forward_Part) GetLast() bool {
+	if x != nil {
+		return x.Last
+	}
+	return false
+}
+
+func (x *Forward_Part) GetEra() uint64 {
+	if x != nil {
+		return x.Era
+	}
+	return 0
+}
+
 var File_server_proto protoreflect.FileDescriptor
 
 const file_server_proto_rawDesc = "" +
 	"\n" +
 	"\fserver.proto\x12\x06muster\x1a\vstate.proto\"\n" +
 	"\n" +
-	"\bRawFrame\"\xe1\x03\n" +
+	"\bRawFrame\"\xe4\x04\n" +
 	"\x0eControlRequest\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\x06R\x06server\x12\x1e\n" +
 	"\n" +
@@ -920,15 +1230,39 @@ const file_server_proto_rawDesc = "" +
 	"\x04save\x18\n" +
 	" \x01(\v2\f.muster.SaveH\x00R\x04save\x12(\n" +
 	"\x06survey\x18\v \x01(\v2\x0e.muster.SurveyH\x00R\x06survey\x12\"\n" +
-	"\x04scan\x18\f \x01(\v2\f.muster.ScanH\x00R\x04scanB\x04\n" +
+	"\x04scan\x18\f \x01(\v2\f.muster.ScanH\x00R\x04scan\x12#\n" +
+	"\x05place\x18\r \x01(\v2\v.muster.MapH\x00R\x05place\x12/\n" +
+	"\thand_over\x18\x0e \x01(\v2\x10.muster.HandOverH\x00R\bhandOver\x12+\n" +
+	"\aforward\x18\x0f \x01(\v2\x0f.muster.ForwardH\x00R\aforwardB\x04\n" +
 	"\x02op\"\t\n" +
-	"\aInstall\"\xb2\x01\n" +
+	"\aInstall\"\xd1\x01\n" +
 	"\aRestore\x12\x18\n" +
 	"\alineage\x18\x01 \x01(\x04R\alineage\x12\x1d\n" +
 	"\x03job\x18\x02 \x01(\v2\v.muster.JobR\x03job\x12)\n" +
 	"\acatalog\x18\x03 \x01(\v2\x0f.muster.CatalogR\acatalog\x12\x16\n" +
 	"\x06folder\x18\x04 \x01(\tR\x06folder\x12+\n" +
-	"\bsections\x18\x05 \x03(\v2\x0f.muster.SectionR\bsections\"L\n" +
+	"\bsections\x18\x05 \x03(\v2\x0f.muster.SectionR\bsections\x12\x1d\n" +
+	"\x03map\x18\x06 \x01(\v2\v.muster.MapR\x03map\"x\n" +
+	"\bHandOver\x12\x10\n" +
+	"\x03map\x18\x01 \x01(\x04R\x03map\x12\x1c\n" +
+	"\tpartition\x18\x02 \x01(\rR\tpartition\x12\x1c\n" +
+	"\acopy_to\x18\x03 \x01(\rH\x00R\x06copyTo\x88\x01\x01\x12\x12\n" +
+	"\x04seal\x18\x04 \x01(\bR\x04sealB\n" +
+	"\n" +
+	"\b_copy_to\"\x9f\x02\n" +
+	"\aForward\x12\x12\n" +
+	"\x04from\x18\x01 \x01(\x06R\x04from\x12\x1b\n" +
+	"\tfrom_seat\x18\x02 \x01(\x04R\bfromSeat\x12\x17\n" +
+	"\ato_seat\x18\x03 \x01(\x04R\x06toSeat\x12\x16\n" +
+	"\x06number\x18\x04 \x01(\x04R\x06number\x12\x16\n" +
+	"\x06pushes\x18\x05 \x01(\fR\x06pushes\x12(\n" +
+	"\x04part\x18\x06 \x01(\v2\x14.muster.Forward.PartR\x04part\x1ap\n" +
+	"\x04Part\x12\x10\n" +
+	"\x03map\x18\x01 \x01(\x04R\x03map\x12\x1c\n" +
+	"\tpartition\x18\x02 \x01(\rR\tpartition\x12\x12\n" +
+	"\x04data\x18\x03 \x01(\fR\x04data\x12\x12\n" +
+	"\x04last\x18\x04 \x01(\bR\x04last\x12\x10\n" +
+	"\x03era\x18\x05 \x01(\x04R\x03era\"L\n" +
 	"\x04Tidy\x12\x18\n" +
 	"\arevoked\x18\x01 \x03(\x04R\arevoked\x12*\n" +
 	"\bfinished\x18\x02 \x03(\v2\x0e.muster.StreamR\bfinished\"6\n" +
@@ -937,20 +1271,25 @@ const file_server_proto_rawDesc = "" +
 	"\x04file\x18\x02 \x01(\tR\x04file\"\x1c\n" +
 	"\x04Save\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\x06R\x05group\"\b\n" +
-	"\x06Survey\"\x80\x01\n" +
+	"\x06Survey\"\x92\x01\n" +
 	"\x04Scan\x12\x1a\n" +
 	"\bvariable\x18\x01 \x01(\x06R\bvariable\x12\x14\n" +
 	"\x05saved\x18\x02 \x01(\bR\x05saved\x12\x1c\n" +
 	"\tpartition\x18\x03 \x01(\rR\tpartition\x12\x12\n" +
 	"\x04from\x18\x04 \x01(\x06R\x04from\x12\x14\n" +
-	"\x05count\x18\x05 \x01(\bR\x05count\"\xdf\x01\n" +
+	"\x05count\x18\x05 \x01(\bR\x05count\x12\x10\n" +
+	"\x03map\x18\x06 \x01(\x04R\x03map\"\xd8\x02\n" +
 	"\fControlReply\x12)\n" +
 	"\afailure\x18\x01 \x01(\v2\x0f.muster.FailureR\afailure\x12)\n" +
 	"\asummary\x18\x02 \x01(\v2\x0f.muster.SummaryR\asummary\x12+\n" +
 	"\bsections\x18\x03 \x03(\v2\x0f.muster.SectionR\bsections\x12\x10\n" +
 	"\x03era\x18\x04 \x01(\x04R\x03era\x12 \n" +
 	"\x04page\x18\x05 \x01(\v2\f.muster.PageR\x04page\x12\x18\n" +
-	"\atraffic\x18\x06 \x01(\x04R\atraffic\"\xee\x01\n" +
+	"\atraffic\x18\x06 \x01(\x04R\atraffic\x12;\n" +
+	"\aawaited\x18\a \x03(\v2!.muster.ControlReply.AwaitedEntryR\aawaited\x1a:\n" +
+	"\fAwaitedEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\x06R\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"\xee\x01\n" +
 	"\aSummary\x12\x18\n" +
 	"\alineage\x18\x01 \x01(\x04R\alineage\x12\x1e\n" +
 	"\n" +
@@ -981,55 +1320,66 @@ func file_server_proto_rawDescGZIP() []byte {
 	return file_server_proto_rawDescData
 }
 
-var file_server_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_server_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_server_proto_goTypes = []any{
 	(*RawFrame)(nil),       // 0: muster.RawFrame
 	(*ControlRequest)(nil), // 1: muster.ControlRequest
 	(*Install)(nil),        // 2: muster.Install
 	(*Restore)(nil),        // 3: muster.Restore
-	(*Tidy)(nil),           // 4: muster.Tidy
-	(*Snapshot)(nil),       // 5: muster.Snapshot
-	(*Save)(nil),           // 6: muster.Save
-	(*Survey)(nil),         // 7: muster.Survey
-	(*Scan)(nil),           // 8: muster.Scan
-	(*ControlReply)(nil),   // 9: muster.ControlReply
-	(*Summary)(nil),        // 10: muster.Summary
-	(*Page)(nil),           // 11: muster.Page
-	(*Catalog)(nil),        // 12: muster.Catalog
-	(*Stream)(nil),         // 13: muster.Stream
-	(*Job)(nil),            // 14: muster.Job
-	(*Section)(nil),        // 15: muster.Section
-	(*Failure)(nil),        // 16: muster.Failure
+	(*HandOver)(nil),       // 4: muster.HandOver
+	(*Forward)(nil),        // 5: muster.Forward
+	(*Tidy)(nil),           // 6: muster.Tidy
+	(*Snapshot)(nil),       // 7: muster.Snapshot
+	(*Save)(nil),           // 8: muster.Save
+	(*Survey)(nil),         // 9: muster.Survey
+	(*Scan)(nil),           // 10: muster.Scan
+	(*ControlReply)(nil),   // 11: muster.ControlReply
+	(*Summary)(nil),        // 12: muster.Summary
+	(*Page)(nil),           // 13: muster.Page
+	(*Forward_Part)(nil),   // 14: muster.Forward.Part
+	nil,                    // 15: muster.ControlReply.AwaitedEntry
+	(*Catalog)(nil),        // 16: muster.Catalog
+	(*Stream)(nil),         // 17: muster.Stream
+	(*Map)(nil),            // 18: muster.Map
+	(*Job)(nil),            // 19: muster.Job
+	(*Section)(nil),        // 20: muster.Section
+	(*Failure)(nil),        // 21: muster.Failure
 }
 var file_server_proto_depIdxs = []int32{
 	2,  // 0: muster.ControlRequest.install:type_name -> muster.Install
 	3,  // 1: muster.ControlRequest.restore:type_name -> muster.Restore
-	12, // 2: muster.ControlRequest.configure:type_name -> muster.Catalog
-	4,  // 3: muster.ControlRequest.tidy:type_name -> muster.Tidy
-	13, // 4: muster.ControlRequest.commit:type_name -> muster.Stream
-	5,  // 5: muster.ControlRequest.snapshot:type_name -> muster.Snapshot
-	6,  // 6: muster.ControlRequest.save:type_name -> muster.Save
-	7,  // 7: muster.ControlRequest.survey:type_name -> muster.Survey
-	8,  // 8: muster.ControlRequest.scan:type_name -> muster.Scan
-	14, // 9: muster.Restore.job:type_name -> muster.Job
-	12, // 10: muster.Restore.catalog:type_name -> muster.Catalog
-	15, // 11: muster.Restore.sections:type_name -> muster.Section
-	13, // 12: muster.Tidy.finished:type_name -> muster.Stream
-	16, // 13: muster.ControlReply.failure:type_name -> muster.Failure
-	10, // 14: muster.ControlReply.summary:type_name -> muster.Summary
-	15, // 15: muster.ControlReply.sections:type_name -> muster.Section
-	11, // 16: muster.ControlReply.page:type_name -> muster.Page
-	12, // 17: muster.Summary.catalog:type_name -> muster.Catalog
-	13, // 18: muster.Summary.streams:type_name -> muster.Stream
-	1,  // 19: muster.ParameterServer.Control:input_type -> muster.ControlRequest
-	0,  // 20: muster.ParameterServer.Data:input_type -> muster.RawFrame
-	9,  // 21: muster.ParameterServer.Control:output_type -> muster.ControlReply
-	0,  // 22: muster.ParameterServer.Data:output_type -> muster.RawFrame
-	21, // [21:23] is the sub-list for method output_type
-	19, // [19:21] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	16, // 2: muster.ControlRequest.configure:type_name -> muster.Catalog
+	6,  // 3: muster.ControlRequest.tidy:type_name -> muster.Tidy
+	17, // 4: muster.ControlRequest.commit:type_name -> muster.Stream
+	7,  // 5: muster.ControlRequest.snapshot:type_name -> muster.Snapshot
+	8,  // 6: muster.ControlRequest.save:type_name -> muster.Save
+	9,  // 7: muster.ControlRequest.survey:type_name -> muster.Survey
+	10, // 8: muster.ControlRequest.scan:type_name -> muster.Scan
+	18, // 9: muster.ControlRequest.place:type_name -> muster.Map
+	4,  // 10: muster.ControlRequest.hand_over:type_name -> muster.HandOver
+	5,  // 11: muster.ControlRequest.forward:type_name -> muster.Forward
+	19, // 12: muster.Restore.job:type_name -> muster.Job
+	16, // 13: muster.Restore.catalog:type_name -> muster.Catalog
+	20, // 14: muster.Restore.sections:type_name -> muster.Section
+	18, // 15: muster.Restore.map:type_name -> muster.Map
+	14, // 16: muster.Forward.part:type_name -> muster.Forward.Part
+	17, // 17: muster.Tidy.finished:type_name -> muster.Stream
+	21, // 18: muster.ControlReply.failure:type_name -> muster.Failure
+	12, // 19: muster.ControlReply.summary:type_name -> muster.Summary
+	20, // 20: muster.ControlReply.sections:type_name -> muster.Section
+	13, // 21: muster.ControlReply.page:type_name -> muster.Page
+	15, // 22: muster.ControlReply.awaited:type_name -> muster.ControlReply.AwaitedEntry
+	16, // 23: muster.Summary.catalog:type_name -> muster.Catalog
+	17, // 24: muster.Summary.streams:type_name -> muster.Stream
+	1,  // 25: muster.ParameterServer.Control:input_type -> muster.ControlRequest
+	0,  // 26: muster.ParameterServer.Data:input_type -> muster.RawFrame
+	11, // 27: muster.ParameterServer.Control:output_type -> muster.ControlReply
+	0,  // 28: muster.ParameterServer.Data:output_type -> muster.RawFrame
+	27, // [27:29] is the sub-list for method output_type
+	25, // [25:27] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_server_proto_init() }
@@ -1048,14 +1398,18 @@ func file_server_proto_init() {
 		(*ControlRequest_Save)(nil),
 		(*ControlRequest_Survey)(nil),
 		(*ControlRequest_Scan)(nil),
+		(*ControlRequest_Place)(nil),
+		(*ControlRequest_HandOver)(nil),
+		(*ControlRequest_Forward)(nil),
 	}
+	file_server_proto_msgTypes[4].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_server_proto_rawDesc), len(file_server_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   12,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -1318,6 +1318,7 @@ type Adoption struct {
 	Lineage       uint64                 `protobuf:"varint,1,opt,name=lineage,proto3" json:"lineage,omitempty"`
 	Checkpoints   []string               `protobuf:"bytes,2,rep,name=checkpoints,proto3" json:"checkpoints,omitempty"`
 	State         *ProgramState          `protobuf:"bytes,3,opt,name=state,proto3" json:"state,omitempty"`
+	Map           *Map                   `protobuf:"bytes,4,opt,name=map,proto3" json:"map,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1371,6 +1372,191 @@ func (x *Adoption) GetState() *ProgramState {
 		return x.State
 	}
 	return nil
+}
+
+func (x *Adoption) GetMap() *Map {
+	if x != nil {
+		return x.Map
+	}
+	return nil
+}
+
+// Map says which servers hold each partition.
+type Map struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The generation in the high half, so it only rises.
+	Version       uint64           `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
+	Servers       []*Map_Server    `protobuf:"bytes,2,rep,name=servers,proto3" json:"servers,omitempty"`
+	Partitions    []*Map_Partition `protobuf:"bytes,3,rep,name=partitions,proto3" json:"partitions,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Map) Reset() {
+	*x = Map{}
+	mi := &file_state_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Map) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Map) ProtoMessage() {}
+
+func (x *Map) ProtoReflect() protoreflect.Message {
+	mi := &file_state_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Map.ProtoReflect.Descriptor instead.
+func (*Map) Descriptor() ([]byte, []int) {
+	return file_state_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *Map) GetVersion() uint64 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+func (x *Map) GetServers() []*Map_Server {
+	if x != nil {
+		return x.Servers
+	}
+	return nil
+}
+
+func (x *Map) GetPartitions() []*Map_Partition {
+	if x != nil {
+		return x.Partitions
+	}
+	return nil
+}
+
+// Server is empty at a place that has none.
+type Map_Server struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    uint64                 `protobuf:"fixed64,1,opt,name=id,proto3" json:"id,omitempty"`
+	Addr  string                 `protobuf:"bytes,2,opt,name=addr,proto3" json:"addr,omitempty"`
+	// The version of the map that took it in.
+	Seat          uint64 `protobuf:"varint,3,opt,name=seat,proto3" json:"seat,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Map_Server) Reset() {
+	*x = Map_Server{}
+	mi := &file_state_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Map_Server) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Map_Server) ProtoMessage() {}
+
+func (x *Map_Server) ProtoReflect() protoreflect.Message {
+	mi := &file_state_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Map_Server.ProtoReflect.Descriptor instead.
+func (*Map_Server) Descriptor() ([]byte, []int) {
+	return file_state_proto_rawDescGZIP(), []int{17, 0}
+}
+
+func (x *Map_Server) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *Map_Server) GetAddr() string {
+	if x != nil {
+		return x.Addr
+	}
+	return ""
+}
+
+func (x *Map_Server) GetSeat() uint64 {
+	if x != nil {
+		return x.Seat
+	}
+	return 0
+}
+
+type Map_Partition struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Places in `servers`. The first is the primary, which answers the workers.
+	Copies []uint32 `protobuf:"varint,1,rep,packed,name=copies,proto3" json:"copies,omitempty"`
+	// The version in which the primary last changed.
+	Since         uint64 `protobuf:"varint,2,opt,name=since,proto3" json:"since,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Map_Partition) Reset() {
+	*x = Map_Partition{}
+	mi := &file_state_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Map_Partition) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Map_Partition) ProtoMessage() {}
+
+func (x *Map_Partition) ProtoReflect() protoreflect.Message {
+	mi := &file_state_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Map_Partition.ProtoReflect.Descriptor instead.
+func (*Map_Partition) Descriptor() ([]byte, []int) {
+	return file_state_proto_rawDescGZIP(), []int{17, 1}
+}
+
+func (x *Map_Partition) GetCopies() []uint32 {
+	if x != nil {
+		return x.Copies
+	}
+	return nil
+}
+
+func (x *Map_Partition) GetSince() uint64 {
+	if x != nil {
+		return x.Since
+	}
+	return 0
 }
 
 var File_state_proto protoreflect.FileDescriptor
@@ -1482,11 +1668,25 @@ const file_state_proto_rawDesc = "" +
 	"\acatalog\x18\x01 \x01(\v2\x0f.muster.CatalogR\acatalog\x12+\n" +
 	"\bsections\x18\x02 \x03(\v2\x0f.muster.SectionR\bsections\x12%\n" +
 	"\x06values\x18\x03 \x03(\v2\r.muster.ValueR\x06values\x12\x10\n" +
-	"\x03era\x18\x04 \x01(\x04R\x03era\"r\n" +
+	"\x03era\x18\x04 \x01(\x04R\x03era\"\x91\x01\n" +
 	"\bAdoption\x12\x18\n" +
 	"\alineage\x18\x01 \x01(\x04R\alineage\x12 \n" +
 	"\vcheckpoints\x18\x02 \x03(\tR\vcheckpoints\x12*\n" +
-	"\x05state\x18\x03 \x01(\v2\x14.muster.ProgramStateR\x05stateB-Z+github.com/muster/muster/internal/pbb\x06proto3"
+	"\x05state\x18\x03 \x01(\v2\x14.muster.ProgramStateR\x05state\x12\x1d\n" +
+	"\x03map\x18\x04 \x01(\v2\v.muster.MapR\x03map\"\x81\x02\n" +
+	"\x03Map\x12\x18\n" +
+	"\aversion\x18\x01 \x01(\x04R\aversion\x12,\n" +
+	"\aservers\x18\x02 \x03(\v2\x12.muster.Map.ServerR\aservers\x125\n" +
+	"\n" +
+	"partitions\x18\x03 \x03(\v2\x15.muster.Map.PartitionR\n" +
+	"partitions\x1a@\n" +
+	"\x06Server\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x06R\x02id\x12\x12\n" +
+	"\x04addr\x18\x02 \x01(\tR\x04addr\x12\x12\n" +
+	"\x04seat\x18\x03 \x01(\x04R\x04seat\x1a9\n" +
+	"\tPartition\x12\x16\n" +
+	"\x06copies\x18\x01 \x03(\rR\x06copies\x12\x14\n" +
+	"\x05since\x18\x02 \x01(\x04R\x05sinceB-Z+github.com/muster/muster/internal/pbb\x06proto3"
 
 var (
 	file_state_proto_rawDescOnce sync.Once
@@ -1501,7 +1701,7 @@ func file_state_proto_rawDescGZIP() []byte {
 }
 
 var file_state_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_state_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_state_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_state_proto_goTypes = []any{
 	(Variable_Kind)(0),    // 0: muster.Variable.Kind
 	(Optimizer_Kind)(0),   // 1: muster.Optimizer.Kind
@@ -1523,6 +1723,9 @@ var file_state_proto_goTypes = []any{
 	(*Value)(nil),         // 17: muster.Value
 	(*Manifest)(nil),      // 18: muster.Manifest
 	(*Adoption)(nil),      // 19: muster.Adoption
+	(*Map)(nil),           // 20: muster.Map
+	(*Map_Server)(nil),    // 21: muster.Map.Server
+	(*Map_Partition)(nil), // 22: muster.Map.Partition
 }
 var file_state_proto_depIdxs = []int32{
 	5,  // 0: muster.Catalog.groups:type_name -> muster.Group
@@ -1542,11 +1745,14 @@ var file_state_proto_depIdxs = []int32{
 	14, // 14: muster.Manifest.sections:type_name -> muster.Section
 	17, // 15: muster.Manifest.values:type_name -> muster.Value
 	16, // 16: muster.Adoption.state:type_name -> muster.ProgramState
-	17, // [17:17] is the sub-list for method output_type
-	17, // [17:17] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	20, // 17: muster.Adoption.map:type_name -> muster.Map
+	21, // 18: muster.Map.servers:type_name -> muster.Map.Server
+	22, // 19: muster.Map.partitions:type_name -> muster.Map.Partition
+	20, // [20:20] is the sub-list for method output_type
+	20, // [20:20] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_state_proto_init() }
@@ -1560,7 +1766,7 @@ func file_state_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_state_proto_rawDesc), len(file_state_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   17,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -2,6 +2,7 @@ package runner
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -15,13 +16,14 @@ import (
 
 // reporter is the session's one sender: results as they come, and heartbeats.
 type reporter struct {
-	session   *node.Session
-	pool      *pool
-	cache     *Cache
-	beat      rpc.Bell
-	connected chan *client.Cluster
-	ended     chan struct{}
-	cluster   *client.Cluster
+	session *node.Session
+	pool    *pool
+	cache   *Cache
+	beat    rpc.Bell
+	ended   chan struct{}
+	cluster *client.Cluster
+	// routed is set once the cluster has a map.
+	routed atomic.Bool
 }
 
 func (r *reporter) run(ctx context.Context) {
@@ -32,12 +34,9 @@ func (r *reporter) run(ctx context.Context) {
 		case <-r.pool.reported:
 			r.sendResults()
 			continue
-		case r.cluster = <-r.connected:
 		case <-r.beat:
 		case <-ticker.C:
-			if r.cluster != nil {
-				r.cluster.Tick()
-			}
+			r.cluster.Tick()
 		case <-ctx.Done():
 			r.leave()
 			return
@@ -59,13 +58,10 @@ func (r *reporter) sendResults() {
 }
 
 func (r *reporter) heartbeat() *pb.Heartbeat {
-	beat := &pb.Heartbeat{Ready: r.cluster != nil, Cached: r.cache.takeChanges()}
-	if r.cluster == nil {
-		return beat
-	}
+	beat := &pb.Heartbeat{Ready: r.routed.Load(), Cached: r.cache.takeChanges()}
 	for _, server := range r.cluster.Health() {
-		beat.Ready = beat.Ready && (server.Reached || server.Lost)
-		if server.Silent >= node.Beats && !server.Lost {
+		beat.Ready = beat.Ready && server.Reached
+		if server.Silent >= node.Beats {
 			beat.Unreachable = append(beat.Unreachable, fault.Encode(&fault.Error{Code: codes.Unavailable, Origin: server.Node, Message: server.Cause}))
 		}
 	}

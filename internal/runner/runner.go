@@ -49,42 +49,40 @@ func (w *worker) Serve(ctx context.Context, s *node.Session) error {
 	}
 	w.cache.announceAll()
 	p := newPool(w.config, s.Self, functionsOf(s.Welcome), w.cache)
-	r := &reporter{session: s, pool: p, cache: w.cache, beat: rpc.NewBell(), connected: make(chan *client.Cluster, 1), ended: make(chan struct{})}
+	r := &reporter{session: s, pool: p, cache: w.cache, beat: rpc.NewBell(), ended: make(chan struct{})}
+	r.cluster = client.New(s.Welcome.Generation, s.Welcome.Session, r.beat.Ring)
 	var reporting sync.WaitGroup
 	reporting.Go(func() { r.run(ctx) })
-	cluster, err := obey(s, p, r)
+	err := obey(s, p, r)
 	close(r.ended)
 	s.Hangup()
 	reporting.Wait()
 	p.stop()
-	if cluster != nil {
-		cluster.Close()
-	}
+	r.cluster.Close()
 	p.awaitEnd(farewell)
 	return err
 }
 
 // obey acts on the coordinator's messages until the session ends.
-func obey(s *node.Session, p *pool, r *reporter) (cluster *client.Cluster, err error) {
+func obey(s *node.Session, p *pool, r *reporter) error {
 	for {
 		message, err := s.Recv()
 		if err != nil {
-			return cluster, err
+			return err
 		}
-		if message.Layout != nil && cluster == nil {
-			if cluster, err = client.Connect(s.Welcome.Generation, s.Welcome.Session, message.Layout, r.beat.Ring); err != nil {
-				return nil, err
-			}
-			r.connected <- cluster
-		}
-		if cluster == nil {
-			continue
-		}
-		for _, lost := range message.LostServers {
-			cluster.Lose(fault.Decode(lost))
+		for place, lost := range message.LostServers {
+			r.cluster.Lose(int(place), fault.Decode(lost))
 			r.beat.Ring()
 		}
-		p.accept(cluster, message.Tasks, message.Abort)
+		if message.Layout != nil {
+			r.cluster.Route(message.Layout)
+			r.routed.Store(true)
+			r.beat.Ring()
+		}
+		if message.Doom != nil {
+			r.cluster.Doom(fault.Decode(message.Doom))
+		}
+		p.accept(r.cluster, message.Tasks, message.Abort)
 	}
 }
 

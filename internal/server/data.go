@@ -11,6 +11,7 @@ import (
 	"github.com/muster/muster/internal/frame"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/rpc"
+	"github.com/muster/muster/internal/shard"
 )
 
 // Data answers one worker's requests in order. It holds one message at a
@@ -40,13 +41,13 @@ func (s *server) answer(message []byte, out *replies) (err error) {
 		}
 		out.widened = request.Widen(out.widened[:0])
 		payload := out.reserve(request.Wanted)
-		if refusal := s.shard.Load().Serve(request, payload); refusal == nil {
-			out.keep(frame.Reply{Call: request.Call, Bytes: uint32(request.Narrow(payload))})
+		if refusal := s.shard.Load().Serve(request, payload, &out.debt); refusal == nil {
+			out.keep(frame.Reply{Bytes: uint32(request.Narrow(payload))})
 		} else {
 			// Encode makes the text valid, which is all that Marshal checks.
 			encoded, _ := proto.Marshal(fault.Encode(refusal))
 			copy(out.reserve(len(encoded)), encoded)
-			out.keep(frame.Reply{Call: request.Call, Failed: 1, Bytes: uint32(len(encoded))})
+			out.keep(frame.Reply{Failed: 1, Bytes: uint32(len(encoded))})
 		}
 		if out.size >= rpc.Chunk || len(message) == 0 {
 			if err := out.flush(); err != nil {
@@ -66,6 +67,7 @@ type replies struct {
 	// request is the one being answered, and widened the memory for its narrow values.
 	request frame.Request
 	widened []float32
+	debt    shard.Debt
 }
 
 // reserve returns room for the next reply's payload.
@@ -95,6 +97,9 @@ func (r *replies) close() {
 }
 
 func (r *replies) flush() error {
+	if err := settle(r.stream.Context(), &r.debt); err != nil {
+		return err
+	}
 	r.close()
 	message := &rpc.Raw{BufferSlice: r.message}
 	r.message, r.size = nil, 0

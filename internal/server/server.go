@@ -32,20 +32,23 @@ type Config struct {
 
 type server struct {
 	pb.UnimplementedParameterServerServer
-	config  Config
-	grpc    *grpc.Server
-	serving sync.WaitGroup
-	addr    *net.TCPAddr
-	id, job uint64
-	shard   atomic.Pointer[shard.Shard]
+	config   Config
+	grpc     *grpc.Server
+	serving  sync.WaitGroup
+	addr     *net.TCPAddr
+	id, job  uint64
+	couriers *couriers
+	shard    atomic.Pointer[shard.Shard]
 }
 
 // Run serves until the job ends or ctx does, as [node.Attend] describes.
 func Run(ctx context.Context, config Config) error {
-	s := &server{config: config, grpc: rpc.NewServer(config.LostAfter)}
+	s := &server{config: config, grpc: rpc.NewServer(config.LostAfter), couriers: &couriers{hired: map[*shard.Outbox]context.CancelFunc{}}}
 	s.empty()
 	pb.RegisterParameterServerServer(s.grpc, s)
 	defer s.serving.Wait()
+	defer s.couriers.running.Wait()
+	defer s.couriers.dismiss()
 	defer s.grpc.Stop()
 	if config.Listen != "" {
 		if err := s.listen(config.Listen); err != nil {
@@ -57,6 +60,7 @@ func Run(ctx context.Context, config Config) error {
 
 // empty drops all parameters, and takes a new identity so that no one mistakes it for what it was.
 func (s *server) empty() {
+	s.couriers.dismiss()
 	s.id, s.job = rand.Uint64(), 0
 	s.shard.Store(shard.New(s.id, storage.Open))
 }
@@ -91,34 +95,47 @@ func (s *server) Serve(ctx context.Context, session *node.Session) error {
 		return errors.New("the coordinator runs another job, so the last one's parameters were dropped")
 	}
 	s.job = session.Welcome.Job
-	ended := make(chan struct{})
+	ended, heard := make(chan struct{}), rpc.NewBell()
 	var leaving sync.WaitGroup
 	defer leaving.Wait()
 	defer close(ended)
-	leaving.Go(func() { s.leaveWhenAsked(ctx, session, ended) })
+	leaving.Go(func() { s.leaveWhenAsked(ctx, session, heard, ended) })
 	for {
 		if _, err := session.Recv(); err != nil {
 			return err
 		}
+		heard.Ring()
 	}
 }
 
-// leaveWhenAsked gives the coordinator time for a checkpoint. It ends the session when it has one.
-func (s *server) leaveWhenAsked(ctx context.Context, session *node.Session, ended <-chan struct{}) {
+// leaveWhenAsked gives the coordinator time to move the partitions away, or else to take a
+// checkpoint. It ends the session when that is done, and speaks after each partition meanwhile.
+func (s *server) leaveWhenAsked(ctx context.Context, session *node.Session, heard rpc.Bell, ended <-chan struct{}) {
 	select {
 	case <-ctx.Done():
 	case <-ended:
 		return
 	}
-	s.config.Log.Info("told to stop: staying for a last checkpoint")
+	s.config.Log.Info("told to stop: staying until the partitions are safe")
 	session.Send(&pb.FromNode{Leaving: true})
-	select {
-	case <-time.After(s.config.Grace):
-		session.Hangup()
-	case <-ended:
+	for {
+		select {
+		case <-heard:
+		case <-time.After(s.config.Grace):
+			session.Hangup()
+			return
+		case <-ended:
+			return
+		}
 	}
 }
 
 func (s *server) Control(ctx context.Context, request *pb.ControlRequest) (*pb.ControlReply, error) {
-	return s.shard.Load().Control(ctx, request), nil
+	held := s.shard.Load()
+	reply := held.Control(ctx, request)
+	if request.GetPlace() != nil || request.GetRestore() != nil || request.GetHandOver() != nil {
+		s.couriers.hire(held.Outboxes)
+	}
+	debt := held.DebtOf(request)
+	return reply, settle(ctx, &debt)
 }

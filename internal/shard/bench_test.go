@@ -7,6 +7,7 @@ import (
 
 	"github.com/muster/muster/internal/frame"
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/shard"
 	"github.com/muster/muster/internal/shard/shardtest"
 	"github.com/muster/muster/internal/words"
 )
@@ -19,9 +20,9 @@ func BenchmarkTable(b *testing.B) {
 	for p := range uint32(parts) {
 		empty.Sections = append(empty.Sections, &pb.Section{Partition: p})
 	}
-	if _, err := cluster.Each(b.Context(), func(int) *pb.ControlRequest {
+	if err := shardtest.FirstFailure(cluster.Each(b.Context(), func(int) *pb.ControlRequest {
 		return &pb.ControlRequest{Serial: 1, Op: &pb.ControlRequest_Restore{Restore: empty}}
-	}); err != nil {
+	})); err != nil {
 		b.Fatal(err)
 	}
 	var push uint32
@@ -44,7 +45,7 @@ func BenchmarkTable(b *testing.B) {
 			for i := 0; b.Loop(); i++ {
 				r := &requests[i%len(requests)]
 				r.Push, push = push, push+1
-				if err := cluster.Shards[0].Serve(r, out[:r.Wanted]); err != nil {
+				if err := cluster.Shards[0].Serve(r, out[:r.Wanted], &shard.Debt{}); err != nil {
 					b.Fatal(err)
 				}
 				for _, share := range r.Shares {

@@ -32,7 +32,7 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 // snapshot copies each partition with its ledger in turn, and writes it with no lock held.
 func (s *Shard) snapshot(ctx context.Context, request *pb.ControlRequest, to *pb.Snapshot) ([]*pb.Section, *fault.Error) {
 	var partitions []*partition
-	if err := s.reading(request, func() { partitions = s.partitions }); err != nil {
+	if err := s.reading(request, func() { partitions = s.led() }); err != nil {
 		return nil, err
 	}
 	var sections []*pb.Section
@@ -93,7 +93,7 @@ func writeSection(w io.Writer, section *pb.Section, head *pb.PartitionHead, body
 
 // restore empties the shard and then loads it, so that a failure leaves nothing that looks whole.
 func (s *Shard) restore(ctx context.Context, request *pb.ControlRequest, from *pb.Restore) *fault.Error {
-	if err := s.writing(request, func() { s.contents = &contents{}; s.era.Store(0) }); err != nil {
+	if err := s.writing(request, func() { s.contents = &contents{}; s.era.Store(0); s.closeOutboxes(true) }); err != nil {
 		return err
 	}
 	partitions := min(from.GetJob().GetPartitions(), variable.MaxPartitions)
@@ -115,7 +115,10 @@ func (s *Shard) restore(ctx context.Context, request *pb.ControlRequest, from *p
 			return fault.From(fmt.Errorf("%s, partition %d: %w", section.File, section.Partition, err), fault.Node{})
 		}
 	}
-	return s.writing(request, func() { s.contents = loaded })
+	return s.changing(request, func() *fault.Error {
+		s.contents = loaded
+		return s.applyMap(from.GetMap())
+	})
 }
 
 // load reads a section. Damage gives DataLoss. Any other error says nothing of the checkpoint.

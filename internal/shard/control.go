@@ -1,6 +1,7 @@
 package shard
 
 import (
+	"cmp"
 	"context"
 	"maps"
 
@@ -27,7 +28,9 @@ func (s *Shard) Control(ctx context.Context, request *pb.ControlRequest) *pb.Con
 	switch request.Op.(type) {
 	case nil:
 		// A ping takes no lock: a server that is busy is still alive.
-		return &pb.ControlReply{Traffic: s.traffic.Load()}
+		return &pb.ControlReply{Traffic: s.traffic.Load(), Awaited: s.awaited()}
+	case *pb.ControlRequest_Forward:
+		return failed(s.follow(request.GetForward()))
 	case *pb.ControlRequest_Restore, *pb.ControlRequest_Configure, *pb.ControlRequest_Snapshot, *pb.ControlRequest_Save:
 		return s.inOrder(ctx, request)
 	}
@@ -64,7 +67,7 @@ func (s *Shard) control(ctx context.Context, request *pb.ControlRequest) *pb.Con
 	case *pb.ControlRequest_Restore:
 		err = s.restore(ctx, request, op.Restore)
 	case *pb.ControlRequest_Configure:
-		err = s.configure(request, op.Configure)
+		err = s.changing(request, func() *fault.Error { return s.setCatalog(request, op.Configure) })
 	case *pb.ControlRequest_Tidy:
 		err = s.tidy(request, op.Tidy)
 	case *pb.ControlRequest_Commit:
@@ -73,6 +76,10 @@ func (s *Shard) control(ctx context.Context, request *pb.ControlRequest) *pb.Con
 		reply.Sections, err = s.snapshot(ctx, request, op.Snapshot)
 	case *pb.ControlRequest_Save:
 		err = s.save(request, op.Save.GetGroup())
+	case *pb.ControlRequest_Place:
+		err = s.changing(request, func() *fault.Error { return s.applyMap(op.Place) })
+	case *pb.ControlRequest_HandOver:
+		err = s.changing(request, func() *fault.Error { return s.handOver(cmp.Or(op.HandOver, &pb.HandOver{})) })
 	case *pb.ControlRequest_Scan:
 		reply.Page, err = s.scan(request, op.Scan)
 	}
@@ -93,6 +100,14 @@ func (s *Shard) writing(request *pb.ControlRequest, f func()) *fault.Error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.inGeneration(request, f)
+}
+
+// changing is writing for a change that can be refused.
+func (s *Shard) changing(request *pb.ControlRequest, change func() *fault.Error) (refused *fault.Error) {
+	if err := s.writing(request, func() { refused = change() }); err != nil {
+		return err
+	}
+	return refused
 }
 
 func (s *Shard) inGeneration(request *pb.ControlRequest, f func()) *fault.Error {
@@ -118,6 +133,9 @@ func (s *Shard) summary() *pb.Summary {
 		summary.Partitions = append(summary.Partitions, uint32(number))
 		ledgers = append(ledgers, p.ledger.Export())
 	})
+	if a := s.arrived.Load(); a != nil {
+		summary.Partitions = append(summary.Partitions, uint32(a.number))
+	}
 	summary.Streams = ledger.Progress(ledgers)
 	return summary
 }
@@ -150,14 +168,6 @@ func (s *Shard) commit(request *pb.ControlRequest, stream *pb.Stream) *fault.Err
 		err = fault.New(codes.FailedPrecondition, "round %d cannot be committed before the one that it follows", stream.Commit.Round)
 	}
 	return err
-}
-
-func (s *Shard) configure(request *pb.ControlRequest, catalog *pb.Catalog) *fault.Error {
-	var refused *fault.Error
-	if err := s.writing(request, func() { refused = s.setCatalog(request, catalog) }); err != nil {
-		return err
-	}
-	return refused
 }
 
 // setCatalog creates the variables that are new, and frees all that the catalog no longer lists.
@@ -205,12 +215,13 @@ func (s *Shard) save(request *pb.ControlRequest, group uint64) *fault.Error {
 }
 
 func (s *Shard) scan(request *pb.ControlRequest, scan *pb.Scan) (*pb.Page, *fault.Error) {
-	page, found := &pb.Page{}, false
+	page, found, current := &pb.Page{}, false, false
 	err := s.reading(request, func() {
+		current = scan.GetMap() == s.placed.GetVersion()
 		found = s.rules[scan.GetVariable()].IsTable()
 		s.each(func(number int, p *partition) {
 			switch table, _ := p.shares[scan.GetVariable()].(*variable.Table); {
-			case table == nil:
+			case table == nil, p.follows:
 			case scan.Count:
 				page.Count += uint64(table.Len(scan.Saved))
 			case number == int(scan.Partition):
@@ -218,7 +229,9 @@ func (s *Shard) scan(request *pb.ControlRequest, scan *pb.Scan) (*pb.Page, *faul
 			}
 		})
 	})
-	if err == nil && !found {
+	if err == nil && !current {
+		err = errMoved("the map has changed")
+	} else if err == nil && !found {
 		err = errNoVariable()
 	}
 	return page, err

@@ -54,8 +54,8 @@ func (s *server) control(r *pb.ControlRequest) (*pb.ControlReply, error) {
 		s.serial++
 		r.Serial = s.serial
 	}
-	replies, err := s.Each(s.t.Context(), func(int) *pb.ControlRequest { return r })
-	return replies[0], err
+	replies := s.Each(s.t.Context(), func(int) *pb.ControlRequest { return r })
+	return replies[0], shardtest.FirstFailure(replies)
 }
 
 func (s *server) must(r *pb.ControlRequest) *pb.ControlReply {

@@ -17,6 +17,10 @@ import (
 type partition struct {
 	// The map changes only under the shard's write lock; what it holds, under mu.
 	shares map[uint64]variable.Share
+	// These too change only under that lock. A partition follows if another server is its primary.
+	follows, sealed bool
+	since           uint64
+	followers       []*Outbox
 
 	mu     sync.Mutex
 	ledger ledger.Ledger
@@ -45,11 +49,12 @@ func (p *partition) serve(h *frame.Header, ops []frame.Share, out []byte) ([]byt
 		return nil, false
 	case writes == 0 || !current:
 	case h.Round > 0:
-		p.hold(h.Name(), ops[:writes])
-	case p.ledger.Add(h.Name()):
-		for i := range writes {
-			p.shares[ops[i].Variable].Write(&ops[i], h.Rate)
+		if p.hold(h.Name(), ops[:writes]) {
+			p.forward(h, ops[:writes])
 		}
+	case p.ledger.Add(h.Name()):
+		p.write(ops[:writes], h.Rate)
+		p.forward(h, ops[:writes])
 	}
 	for i := writes; i < len(ops); i++ {
 		if !current {
@@ -61,14 +66,28 @@ func (p *partition) serve(h *frame.Header, ops []frame.Share, out []byte) ([]byt
 	return out, true
 }
 
-func (p *partition) hold(name ledger.Name, ops []frame.Share) {
+func (p *partition) write(ops []frame.Share, rate float32) {
+	for i := range ops {
+		p.shares[ops[i].Variable].Write(&ops[i], rate)
+	}
+}
+
+// forward is called under the lock, which gives every copy the pushes in one order.
+func (p *partition) forward(h *frame.Header, ops []frame.Share) {
+	for _, follower := range p.followers {
+		follower.addPush(h, ops)
+	}
+}
+
+// hold keeps a push for its round's commit, and reports whether it is new.
+func (p *partition) hold(name ledger.Name, ops []frame.Share) bool {
 	round := p.held[name.Stream]
 	if round == nil {
 		round = map[ledger.Name][]frame.Share{}
 		p.held[name.Stream] = round
 	}
 	if round[name] != nil {
-		return
+		return false
 	}
 	kept := make([]frame.Share, len(ops))
 	for i, op := range ops {
@@ -76,6 +95,13 @@ func (p *partition) hold(name ledger.Name, ops []frame.Share) {
 		kept[i] = frame.Share{Op: op.Op, IDs: slices.Clone(op.IDs), Values: values[:copy(values, op.Values)]}
 	}
 	round[name] = kept
+	return true
+}
+
+func inOrder(round map[ledger.Name][]frame.Share) []ledger.Name {
+	return slices.SortedFunc(maps.Keys(round), func(a, b ledger.Name) int {
+		return cmp.Or(cmp.Compare(a.Seq, b.Seq), cmp.Compare(a.Push, b.Push))
+	})
 }
 
 // commit sums a round's pushes in the order of their names, and applies each variable's sum once.
@@ -86,11 +112,8 @@ func (p *partition) commit(stream ledger.Stream, commit *pb.Commit) bool {
 	}
 	round := p.held[stream]
 	delete(p.held, stream)
-	names := slices.SortedFunc(maps.Keys(round), func(a, b ledger.Name) int {
-		return cmp.Or(cmp.Compare(a.Seq, b.Seq), cmp.Compare(a.Push, b.Push))
-	})
 	byVariable := map[uint64][]frame.Share{}
-	for _, name := range names {
+	for _, name := range inOrder(round) {
 		for _, op := range round[name] {
 			byVariable[op.Variable] = append(byVariable[op.Variable], op)
 		}

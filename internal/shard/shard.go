@@ -21,6 +21,8 @@ type Shard struct {
 	traffic atomic.Uint64
 	// era is the latest in which a closure scheduled by hand has pushed.
 	era atomic.Uint64
+	// outboxes changes under the write lock.
+	outboxes atomic.Pointer[[]*Outbox]
 
 	// ordered serialises the control requests that carry a serial number.
 	ordered sync.Mutex
@@ -43,8 +45,13 @@ type contents struct {
 	catalogGeneration, catalogSerial uint64
 	groups                           map[uint64]bool
 	rules                            map[uint64]*variable.Rule
-	// partitions is nil where another server is the owner.
+	// partitions is nil where this server has no copy.
 	partitions []*partition
+
+	placed  *pb.Map
+	self    *pb.Map_Server
+	inboxes map[stay]*inbox
+	arrived atomic.Pointer[arrival]
 }
 
 // New returns an empty shard. Requests must name its id, which tells it from
@@ -73,7 +80,8 @@ func (s *Shard) checkGeneration(generation uint64) *fault.Error {
 
 // Serve applies a request's push and then makes its reads into out, which
 // has request.Wanted bytes. After an error, none of the push was applied by this call.
-func (s *Shard) Serve(request *frame.Request, out []byte) *fault.Error {
+// Even a repeat adds to the debt, which must be paid before the reply is sent.
+func (s *Shard) Serve(request *frame.Request, out []byte, debt *Debt) *fault.Error {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	if err := s.admit(request); err != nil {
@@ -85,12 +93,18 @@ func (s *Shard) Serve(request *frame.Request, out []byte) *fault.Error {
 		for n < len(shares) && shares[n].Partition == shares[0].Partition {
 			n++
 		}
+		p := s.partitions[shares[0].Partition]
 		if shares[0].Kind.Writes() {
 			s.noteEra(request.Era)
 		}
 		var current bool
-		if out, current = s.partitions[shares[0].Partition].serve(&request.Header, shares[:n], out); !current {
+		if out, current = p.serve(&request.Header, shares[:n], out); !current {
 			return fault.New(codes.Aborted, "round %d is not the open one", request.Round)
+		}
+		for _, follower := range p.followers {
+			if shares[0].Kind.Writes() {
+				debt.include(follower)
+			}
 		}
 		shares = shares[n:]
 	}
@@ -127,6 +141,8 @@ func (s *Shard) admit(request *frame.Request) *fault.Error {
 			return err
 		}
 		switch share := p.shares[op.Variable]; {
+		case p.sealed || request.Map < p.since:
+			return errMoved("partition %d has changed hands", op.Partition)
 		case share == nil:
 			return errNoVariable()
 		case !share.Fits(op), op.Partition < before.Partition,
@@ -144,9 +160,10 @@ func errNoVariable() *fault.Error {
 	return fault.New(codes.NotFound, "the variable does not exist: its group has ended, or its handle is from another job")
 }
 
+// partition returns one that this server answers for.
 func (c *contents) partition(number uint32) (*partition, *fault.Error) {
-	if int(number) >= len(c.partitions) || c.partitions[number] == nil {
-		return nil, fault.New(codes.FailedPrecondition, "partition %d is not on this server", number)
+	if int(number) >= len(c.partitions) || c.partitions[number] == nil || c.partitions[number].follows {
+		return nil, errMoved("partition %d is not on this server", number)
 	}
 	return c.partitions[number], nil
 }

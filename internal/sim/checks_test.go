@@ -1,10 +1,13 @@
 package sim
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/frame"
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/placement"
 	"github.com/muster/muster/internal/shard/shardtest"
 )
 
@@ -17,16 +20,68 @@ type promises struct {
 	serversChanged bool
 }
 
-// peek reads a coordinator's servers without taking a step.
-func (c *coordinator) peek(ops ...shardtest.Op) error {
-	cluster := shardtest.Cluster{IDs: c.ids, Generation: c.generation}
-	for _, a := range c.addresses {
-		cluster.Shards = append(cluster.Shards, a.Shard)
+// shards is the servers of a map, to be reached without taking a step.
+func (c *coordinator) shards(m *pb.Map) shardtest.Cluster {
+	cluster := shardtest.NewCluster(0, nil)
+	cluster.IDs, cluster.Generation = idsOf(m), c.generation
+	for place := range m.Servers {
+		cluster.Shards = append(cluster.Shards, c.roster[place].address.Shard)
 	}
-	if err := cluster.Do(frame.Header{}, c.steward.Owners, ops...); err != nil {
+	return cluster
+}
+
+func (c *coordinator) peekBy(m *pb.Map, ops ...shardtest.Op) error {
+	if err := c.shards(m).Do(frame.Header{}, placement.Primaries(m), ops...); err != nil {
 		return fault.From(err, fault.Node{Role: fault.Server})
 	}
 	return nil
+}
+
+// peek reads as the program does, waiting for a partition that is changing hands.
+func (c *coordinator) peek(ops ...shardtest.Op) error {
+	for {
+		by := c.view.placed
+		err := c.peekBy(by, ops...)
+		if !fault.HasReason(err, fault.Moved) && !errors.Is(err, fault.ErrUnavailable) && !c.steward.Ailing() {
+			return err
+		}
+		if c.wait(func() bool { return c.view.placed != by || c.view.doom != nil }); c.view.doom != nil {
+			return c.view.doom
+		}
+	}
+}
+
+// serversStand reports whether the last map's servers are the processes that it names.
+func (c *coordinator) serversStand() bool {
+	for place, s := range c.steward.Map().Servers {
+		if s.Id != 0 && c.roster[place].address.id != s.Id {
+			return false
+		}
+	}
+	return true
+}
+
+// checkEveryCopy makes each copy the primary in turn, and requires the right result and the same model of all.
+func (w *world) checkEveryCopy(c *coordinator) (model []float32) {
+	m := c.steward.Map()
+	for turn := range max(w.replicas, 1) {
+		m = placement.Draft(m, m.Version+1000)
+		for _, p := range m.Partitions {
+			p.Copies = append(p.Copies[1:], p.Copies[0])
+		}
+		c.shards(m).Each(ctx, func(place int) *pb.ControlRequest {
+			if !placement.Seated(m, place) {
+				return nil
+			}
+			return &pb.ControlRequest{Op: &pb.ControlRequest_Place{Place: m}}
+		})
+		got := w.checkResult(c, m)
+		if turn > 0 && !slices.Equal(got, model) {
+			w.failf("one copy of the model is %v, and another %v", model, got)
+		}
+		model = got
+	}
+	return model
 }
 
 // checkRecovery requires that no more was rolled back than had to be.
@@ -73,9 +128,9 @@ func (w *world) checkTwins(c *coordinator) {
 }
 
 // checkResult requires that every push counted once, and returns the model.
-func (w *world) checkResult(c *coordinator) []float32 {
+func (w *world) checkResult(c *coordinator, by *pb.Map) []float32 {
 	tally, model, count, scrap := make([]float32, len(keys)*columns), make([]float32, len(keys)), []int64{0}, []int64{0}
-	if err := c.peek(shardtest.Floats(frame.Pull, c.tally, keys, tally), shardtest.Floats(frame.Pull, c.model, keys, model),
+	if err := c.peekBy(by, shardtest.Floats(frame.Pull, c.tally, keys, tally), shardtest.Floats(frame.Pull, c.model, keys, model),
 		shardtest.Count(c.count, count), shardtest.Count(c.scrap, scrap)); err != nil {
 		w.failf("the result cannot be read: %v", err)
 	}

@@ -13,7 +13,6 @@ import (
 	"github.com/muster/muster/internal/folder"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/sched"
-	"github.com/muster/muster/internal/shard/shardtest"
 	"github.com/muster/muster/internal/steward"
 	"github.com/muster/muster/internal/storage/storagetest"
 )
@@ -31,9 +30,10 @@ var ctx = context.Background()
 type coordinator struct {
 	*process
 	world     *world
-	addresses []*address
-	ids       []uint64
-	lost      []*fault.Error
+	roster    []*enrolled
+	view      view
+	losses    int
+	unsettled bool
 
 	generation uint64
 	steward    *steward.Steward
@@ -47,10 +47,7 @@ type coordinator struct {
 }
 
 func (w *world) startCoordinator() {
-	c := &coordinator{process: w.newProcess("coordinator"), world: w, addresses: slices.Clone(w.addresses), lost: make([]*fault.Error, len(w.addresses))}
-	for _, a := range c.addresses {
-		c.ids = append(c.ids, a.id)
-	}
+	c := &coordinator{process: w.newProcess("coordinator"), world: w}
 	c.tidying.owner = c.process
 	c.sched = sched.New(sched.Config{Functions: []string{"work"}, Urgent: func() { c.urgent = true }})
 	w.coordinators = append(w.coordinators, c)
@@ -64,12 +61,25 @@ func (c *coordinator) main() error {
 		return err
 	}
 	c.generation = f.Generation
-	if c.steward, err = steward.Recover(ctx, steward.Config{Folder: f, Servers: c, Lock: &lock{owner: c.process}, Keep: w.keep, Log: zap.NewNop()}); err != nil {
+	for c.enrolAll(); len(c.roster) == 0; c.enrolAll() {
+		c.sleep(tick)
+	}
+	w.promised.serversChanged = w.promised.serversChanged || len(c.roster) < len(w.addresses)
+	c.tick()
+	placed := func(m *pb.Map) {
+		w.tell(c.process, "has the map %v", m)
+		c.view.placed = m
+		c.announce()
+	}
+	s, err := steward.Recover(ctx, steward.Config{Folder: f, Servers: c, Lock: &lock{owner: c.process}, Keep: w.keep, Replicas: w.replicas, Placed: placed, Log: zap.NewNop()})
+	if err != nil {
 		return err
 	}
+	placed(s.Map())
+	c.steward = s
 	w.tell(c.process, "is generation %d, from %+v", c.generation, c.steward.Origin)
 	w.checkRecovery(c)
-	c.tick()
+	c.spawn(c.keepPlaced)
 	c.spawn(func() {
 		for !c.dead {
 			c.wait(func() bool { return c.urgent })
@@ -87,7 +97,7 @@ func (c *coordinator) main() error {
 		c.checkpoint(false)
 		return err
 	}
-	return nil
+	return c.steward.Heal(ctx)
 }
 
 func (c *coordinator) exit(err error) {
@@ -102,7 +112,7 @@ func (c *coordinator) exit(err error) {
 // expect fails the simulation on an error that none of its faults accounts for.
 func (c *coordinator) expect(err error) {
 	switch {
-	case err == nil, *lenient, errors.Is(err, fault.ErrUnavailable), errors.Is(err, steward.ErrPushedByHand), fault.HasReason(err, fault.ClosureKills):
+	case err == nil, *lenient, errors.Is(err, fault.ErrUnavailable), errors.Is(err, steward.ErrPushedByHand), errors.Is(err, steward.ErrInterrupted), fault.HasReason(err, fault.ClosureKills):
 	case fault.HasReason(err, fault.Fenced) && !c.newest():
 	case strings.Contains(err.Error(), storagetest.ErrInjected.Error()), strings.Contains(err.Error(), errClosure.Message):
 	case !c.newest() && fault.HasReason(err, fault.CheckpointsDamaged):
@@ -118,36 +128,6 @@ func (c *coordinator) newest() bool {
 	return latest == c.generation
 }
 
-// Count implements steward.Servers.
-func (c *coordinator) Count() int { return len(c.ids) }
-
-// Each implements steward.Servers.
-func (c *coordinator) Each(_ context.Context, request func(int) *pb.ControlRequest) ([]*pb.ControlReply, error) {
-	replies, open := make([]*pb.ControlReply, len(c.ids)), 0
-	for i, to := range c.addresses {
-		if c.lost[i] != nil {
-			replies[i] = &pb.ControlReply{Failure: fault.Encode(c.lost[i])}
-			continue
-		}
-		r := request(i)
-		r.Server, r.Generation = c.ids[i], c.generation
-		open++
-		call(c.world, c.process, to, func(s *server, answer func(*pb.ControlReply)) { s.control(r, answer) }, func(reply *pb.ControlReply, silence *fault.Error) {
-			if silence != nil {
-				reply = &pb.ControlReply{Failure: fault.Encode(silence)}
-			}
-			replies[i] = reply
-			open--
-			if err := shardtest.FirstFailure(replies[i : i+1]); errors.Is(err, fault.ErrUnavailable) && c.lost[i] == nil {
-				c.lost[i] = fault.From(err, fault.Node{})
-				c.sched.LoseServer(c.lost[i])
-			}
-		})
-	}
-	c.wait(func() bool { return open == 0 })
-	return replies, shardtest.FirstFailure(replies)
-}
-
 func (c *coordinator) tidy() {
 	c.tidying.hold(func() {
 		c.urgent = false
@@ -155,13 +135,18 @@ func (c *coordinator) tidy() {
 		if tidy == nil {
 			return
 		}
-		_, err := c.Each(ctx, func(int) *pb.ControlRequest { return &pb.ControlRequest{Op: &pb.ControlRequest_Tidy{Tidy: tidy}} })
-		if err != nil && !errors.Is(err, fault.ErrUnavailable) {
-			c.exit(err)
-			c.wait(func() bool { return false })
+		err := c.steward.Tidy(ctx, tidy)
+		if c.noteLoss(err); err != nil && c.view.doom == nil {
+			c.quit(err)
 		}
 		c.sched.Tidied(number)
 	})
+}
+
+// quit exits from any thread.
+func (c *coordinator) quit(err error) {
+	c.exit(err)
+	c.wait(func() bool { return false })
 }
 
 func (c *coordinator) checkpoint(vouched bool) {
@@ -178,6 +163,7 @@ func (c *coordinator) checkpoint(vouched bool) {
 
 // tick watches the workers, lets in those that have no session, and moves the scheduler's clock.
 func (c *coordinator) tick() {
+	c.watchServers()
 	for _, s := range slices.Clone(c.sessions) {
 		if s.silentTicks++; !s.worker.dead && !s.worker.frozen() {
 			s.silentTicks = 0
@@ -187,7 +173,7 @@ func (c *coordinator) tick() {
 		}
 	}
 	for _, worker := range c.world.workers {
-		if !worker.dead && !worker.frozen() && !slices.ContainsFunc(c.sessions, func(s *session) bool { return s.worker == worker }) {
+		if c.steward != nil && !worker.dead && !worker.frozen() && !slices.ContainsFunc(c.sessions, func(s *session) bool { return s.worker == worker }) {
 			s := &session{worker: worker, coordinator: c, aborted: map[uint64]bool{}}
 			s.Worker = sched.Worker{Session: c.sched.NewID(), Slots: c.world.slots, Wake: func() { c.after(0, s.flush) }}
 			c.sessions = append(c.sessions, s)
@@ -203,4 +189,5 @@ func (c *coordinator) lose(s *session) {
 	c.world.tell(c.process, "loses %s", s.worker.name)
 	c.sessions = slices.DeleteFunc(c.sessions, func(other *session) bool { return other == s })
 	c.sched.Lose(&s.Worker, true)
+	s.endsAt = c.world.now + c.world.random.IntN(1500)
 }

@@ -29,6 +29,11 @@ var mishaps = []mishap{
 	}},
 	{"damage-checkpoint", 1, (*world).damageCheckpoint},
 	{"change-servers", 2, (*world).changeServers},
+	{"add-server", 3, func(w *world) { w.addresses = append(slices.Clip(w.addresses), &address{w.newServer()}) }},
+	{"drain-server", 3, func(w *world) {
+		w.toServer(func(c *coordinator, e *enrolled) { e.Leaving, c.unsettled = true, true })
+	}},
+	{"cut-server", 3, func(w *world) { w.toServer((*coordinator).loseServer) }},
 }
 
 func pick[T any](w *world, from []T) T { return from[w.random.IntN(len(from))] }
@@ -54,6 +59,24 @@ func (w *world) killServer(a *address) {
 			a.server = w.newServer()
 		}
 	})
+}
+
+// toServer has the last coordinator decide something about a server that goes on running.
+func (w *world) toServer(decide func(*coordinator, *enrolled)) {
+	c := w.lastCoordinator()
+	c.after(0, func() {
+		if standing := slices.DeleteFunc(slices.Clone(c.roster), func(e *enrolled) bool { return e.Lost != nil }); len(standing) > 0 {
+			w.promised.serversChanged = true
+			decide(c, pick(w, standing))
+		}
+	})
+}
+
+func (w *world) removeServer(a *address) {
+	if rest := slices.DeleteFunc(slices.Clone(w.addresses), func(other *address) bool { return other == a }); len(rest) > 0 && w.finisher == nil {
+		w.addresses = rest
+		w.kill(a.process)
+	}
 }
 
 // cutWorker ends the session of a worker that goes on running.

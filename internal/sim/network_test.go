@@ -3,6 +3,7 @@ package sim
 import (
 	"context"
 	"io"
+	"slices"
 
 	"google.golang.org/grpc/codes"
 
@@ -15,7 +16,7 @@ import (
 
 const (
 	retryAfter = 40
-	// A dead or frozen server is given up after this many tries.
+	// A dead or frozen server is given up after this many ticks.
 	patience = 4
 )
 
@@ -45,18 +46,24 @@ type server struct {
 	*shard.Shard
 	id uint64
 	// ordered stands for the shard's own mutex, on which a coroutine must not block.
-	ordered lock
+	ordered    lock
+	world      *world
+	delivering map[*shard.Outbox]bool
 }
 
 func (w *world) newServer() *server {
-	s := &server{process: w.newProcess("server"), id: uint64(len(w.processes))}
+	s := &server{process: w.newProcess("server"), id: uint64(len(w.processes)), world: w, delivering: map[*shard.Outbox]bool{}}
+	w.byID[s.id] = s
 	s.ordered.owner = s.process
 	s.Shard = shard.New(s.id, func(string) storage.Store { return w.storeOf(s.process) })
 	return s
 }
 
 func (s *server) control(request *pb.ControlRequest, answer func(*pb.ControlReply)) {
-	serve := func() { answer(s.Control(context.Background(), request)) }
+	serve := func() {
+		reply := s.Control(context.Background(), request)
+		s.settle(s.DebtOf(request), func() { answer(reply) })
+	}
 	switch request.Op.(type) {
 	case *pb.ControlRequest_Restore, *pb.ControlRequest_Configure, *pb.ControlRequest_Snapshot, *pb.ControlRequest_Save:
 		s.spawn(func() { s.ordered.hold(serve) })
@@ -67,28 +74,67 @@ func (s *server) control(request *pb.ControlRequest, answer func(*pb.ControlRepl
 
 var errSilent = &fault.Error{Code: codes.Unavailable, Origin: fault.Node{Role: fault.Server}, Message: "no answer"}
 
-// call repeats a request until it is answered or the server is given up, and then calls done once.
-func call[R any](w *world, from *process, to *address, serve func(*server, func(R)), done func(R, *fault.Error)) {
+// call repeats a request for as long as it is wanted, and calls done once if it is answered by then.
+func call[R any](w *world, from *process, to *address, wanted func() bool, serve func(*server, func(R)), done func(R)) {
 	over := false
-	finish := func(reply R, err *fault.Error) {
-		if !over {
-			over = true
-			done(reply, err)
-		}
-	}
-	var try func(tries int)
-	try = func(tries int) {
-		s := to.server
-		if tries >= patience && (s.dead || s.frozen()) {
-			finish(*new(R), errSilent)
+	var try func()
+	try = func() {
+		if !wanted() {
 			return
 		}
+		s := to.server
 		w.transmit(s.process, func() {
-			serve(s, func(reply R) { w.transmit(from, func() { finish(reply, nil) }) })
+			serve(s, func(reply R) {
+				w.transmit(from, func() {
+					if !over && wanted() {
+						over = true
+						done(reply)
+					}
+				})
+			})
 		})
-		w.schedule(event{at: w.now + retryAfter, owner: from, run: func() { try(tries + 1) }, moot: &over})
+		w.schedule(event{at: w.now + retryAfter, owner: from, run: try, moot: &over})
 	}
-	try(0)
+	try()
+}
+
+// settle starts delivering what the server owes, and runs reply once a debt is paid.
+func (s *server) settle(debt shard.Debt, reply func()) {
+	for _, o := range s.Outboxes() {
+		s.deliver(o)
+	}
+	s.spawn(func() {
+		var void *fault.Error
+		s.wait(func() (paid bool) {
+			var progress <-chan struct{}
+			progress, void = debt.Pending()
+			return progress == nil
+		})
+		if void == nil {
+			reply()
+		}
+	})
+}
+
+func (s *server) deliver(o *shard.Outbox) {
+	if s.delivering[o] {
+		return
+	}
+	request, w := o.Next(), s.world
+	if request == nil {
+		return
+	}
+	s.delivering[o] = true
+	wanted := func() bool { return !w.over() && slices.Contains(s.Outboxes(), o) }
+	call(w, s.process, &address{w.byID[o.Peer.Id]}, wanted, func(peer *server, answer func(bool)) {
+		if peer.Control(ctx, request).Failure == nil {
+			answer(true)
+		}
+	}, func(bool) {
+		o.Ack(request)
+		s.delivering[o] = false
+		s.deliver(o)
+	})
 }
 
 // storeOf returns the job's folder as a process sees it: each operation is a step, and may fail.

@@ -36,6 +36,7 @@ func randomSchedule(seed uint64) (*world, []strike) {
 		keep: 1 + w.random.IntN(2), checkpointEvery: pick(w, []int{0, 30, 100, 100, 400}), badPercent: pick(w, []int{0, 1, 1, 5}),
 		shortClosures: w.chance(30), grouped: w.chance(30), saving: w.chance(50), encore: w.chance(30),
 	}
+	w.replicas = pick(w, []int{1, 1, 2, 2, 2, 3})
 	w.rerunWhole = w.mode == byPasses && w.chance(20)
 	// Each schedule leaves some kinds of fault out, so that the rest meet each other more often.
 	likely := []mishap{pick(w, mishaps)}
@@ -56,7 +57,8 @@ func randomSchedule(seed uint64) (*world, []strike) {
 	return w, strikes
 }
 
-// parse reads a schedule's name: a seed, or a mode's number and faults, as in 1,kill-server@200.
+// parse reads a schedule's name: a seed, or a setup's number and faults, as in 1,kill-server@200.
+// The first setups have one copy of each partition, and the next as many have two.
 func parse(name string) (*world, []strike, error) {
 	parts := strings.Split(name, ",")
 	seed, err := strconv.ParseUint(parts[0], 10, 64)
@@ -75,6 +77,7 @@ func parse(name string) (*world, []strike, error) {
 		strikes = append(strikes, strike{step, mishaps[i]})
 	}
 	fixed := setup{mode: mode(seed % uint64(modes)), servers: 2, workerCount: 2, slots: 2, keep: 2, checkpointEvery: 100, saving: true}
+	fixed.replicas = 1 + int(seed/uint64(modes))
 	return &world{setup: fixed, random: rand.New(rand.NewPCG(seed, 2))}, strikes, nil
 }
 
@@ -164,6 +167,43 @@ func TestTheCoordinatorCrashesAndFreezesAtEveryStepOfARestore(t *testing.T) {
 			first := fmt.Sprintf("%d,kill-server@%d", m, loss)
 			for step, steps := loss, stepsOf(t, first); step <= steps; step += thinning {
 				for _, fault := range mishaps[:2] {
+					if !yield(fmt.Sprintf("%s,%s@%d", first, fault.name, step)) {
+						return
+					}
+				}
+			}
+		}
+	})
+}
+
+func TestWithTwoCopiesAServerCanDieAtEveryStepWithNoRestart(t *testing.T) {
+	t.Parallel()
+	survived := 0
+	for setup := int(modes); setup < 2*int(modes); setup++ {
+		for step, steps := 1, stepsOf(t, strconv.Itoa(setup)); step <= steps; step += 2 * thinning {
+			for _, fault := range []string{"kill-server", "freeze-server", "cut-server"} {
+				name := fmt.Sprintf("%d,%s@%d", setup, fault, step)
+				// A server that dies before the job has started, or after it has ended, has nothing to take over from it.
+				if first := simulate(t, name, nil).coordinators[0]; first.steward != nil && first.view.doom != nil {
+					t.Fatalf("schedule %s lost parameters", name)
+				} else if first.losses > 0 {
+					survived++
+				}
+			}
+		}
+	}
+	if survived == 0 {
+		t.Error("no server was lost")
+	}
+}
+
+func TestEveryRoleCrashesAtEveryStepOfAMove(t *testing.T) {
+	simulateAll(t, func(yield func(string) bool) {
+		for setup := range 2 * int(modes) {
+			start := stepsOf(t, strconv.Itoa(setup)) / 3
+			first := fmt.Sprintf("%d,add-server@%d,drain-server@%d", setup, start, start)
+			for step := start; step <= start+400; step += 3 * thinning {
+				for _, fault := range mishaps[:3] {
 					if !yield(fmt.Sprintf("%s,%s@%d", first, fault.name, step)) {
 						return
 					}

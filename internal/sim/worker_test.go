@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"slices"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -9,7 +10,9 @@ import (
 	"github.com/muster/muster/internal/frame"
 	"github.com/muster/muster/internal/ledger"
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/placement"
 	"github.com/muster/muster/internal/sched"
+	"github.com/muster/muster/internal/shard"
 	"github.com/muster/muster/internal/shard/shardtest"
 )
 
@@ -23,13 +26,20 @@ type session struct {
 	coordinator *coordinator
 	aborted     map[uint64]bool
 	silentTicks int
+	// known is the worker's view of the servers.
+	known view
+	// endsAt is when the worker notices that the session has ended, if it has.
+	endsAt int
 }
 
 // flush runs on the coordinator, and empties the outbox.
 func (s *session) flush() {
-	tasks, abort := s.Tasks, s.Abort
+	tasks, abort, told := s.Tasks, s.Abort, s.coordinator.view
 	s.Tasks, s.Abort = nil, nil
 	s.worker.after(s.coordinator.world.delay(), func() {
+		if told.number > s.known.number {
+			s.known = told
+		}
 		for _, attempt := range abort {
 			s.aborted[attempt] = true
 		}
@@ -37,6 +47,15 @@ func (s *session) flush() {
 			s.worker.spawn(func() { s.run(task) })
 		}
 	})
+}
+
+// lasts is false some time after the session has ended.
+func (s *session) lasts() bool {
+	w := s.coordinator.world
+	if s.coordinator.dead && s.endsAt == 0 {
+		s.endsAt = w.now + w.random.IntN(300)
+	}
+	return s.endsAt == 0 || w.now < s.endsAt
 }
 
 func (s *session) run(task *pb.Task) {
@@ -65,7 +84,7 @@ type served struct {
 	err   *fault.Error
 }
 
-func (a *attempt) do(ops ...shardtest.Op) (failure *fault.Error) {
+func (a *attempt) do(ops ...shardtest.Op) *fault.Error {
 	c, t := a.coordinator, a.task
 	if a.aborted[t.Attempt] && c.world.chance(50) {
 		return fault.New(codes.Canceled, "aborted")
@@ -77,23 +96,62 @@ func (a *attempt) do(ops ...shardtest.Op) (failure *fault.Error) {
 	if ops[0].Kind.Writes() {
 		a.pushes++
 	}
-	requests := shardtest.Split(header, c.steward.Owners, c.ids, ops...)
-	open := len(requests)
-	for _, r := range requests {
-		call(c.world, a.worker, c.addresses[r.Server], func(s *server, answer func(served)) {
-			reply, err := r.Serve(s.Shard)
-			answer(served{reply, err})
-		}, func(got served, silence *fault.Error) {
-			switch open--; {
-			case silence != nil:
-				failure = silence
-			case got.err != nil:
+	for {
+		by := a.known.placed
+		err := a.try(header, by, ops)
+		if err == nil || !err.ServerLost() && err.Reason != fault.Moved {
+			return err
+		}
+		for a.known.placed == by {
+			if a.known.doom != nil {
+				return a.known.doom
+			} else if !a.lasts() {
+				return errEnded
+			}
+			a.worker.sleep(tick)
+		}
+	}
+}
+
+var errEnded = fault.New(codes.Canceled, "the session has ended")
+
+// try sends ops by one map, and waits for every server to answer or be lost.
+func (a *attempt) try(header frame.Header, by *pb.Map, ops []shardtest.Op) (failure *fault.Error) {
+	c := a.coordinator
+	header.Map = by.Version
+	requests := shardtest.Split(header, placement.Primaries(by), idsOf(by), ops...)
+	answered, over := make([]bool, len(requests)), false
+	defer func() { over = true }()
+	for i, r := range requests {
+		wanted := func() bool { return !over && a.lasts() && a.known.lost[r.Server] == nil }
+		call(c.world, a.worker, c.roster[r.Server].address, wanted, func(s *server, answer func(served)) {
+			var debt shard.Debt
+			reply, err := r.Serve(s.Shard, &debt)
+			s.settle(debt, func() { answer(served{reply, err}) })
+		}, func(got served) {
+			if answered[i] = true; got.err != nil {
 				failure = fault.From(got.err, fault.Node{Role: fault.Server})
-			default:
+			} else {
 				r.Scatter(got.reply)
 			}
 		})
 	}
-	a.worker.wait(func() bool { return open == 0 || failure != nil })
+	a.worker.wait(func() bool {
+		for i, r := range requests {
+			if !answered[i] && failure == nil && !a.lasts() {
+				failure = errEnded
+			} else if !answered[i] && failure == nil {
+				failure = a.known.lost[r.Server]
+			}
+		}
+		return failure != nil || !slices.Contains(answered, false)
+	})
 	return failure
+}
+
+func idsOf(m *pb.Map) (ids []uint64) {
+	for _, s := range m.Servers {
+		ids = append(ids, s.Id)
+	}
+	return ids
 }

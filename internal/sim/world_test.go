@@ -14,9 +14,9 @@ const maxSteps = 20_000
 
 // setup is the cluster and the program of one schedule.
 type setup struct {
-	mode                        mode
-	servers, workerCount, slots int
-	keep, checkpointEvery       int
+	mode                            mode
+	servers, workerCount, slots     int
+	keep, checkpointEvery, replicas int
 	// badPercent is the share of messages that are lost, the share that are late, and the share that are repeated.
 	badPercent    int
 	shortClosures bool
@@ -48,6 +48,7 @@ type world struct {
 	processes, workers         []*process
 	coordinators               []*coordinator
 	addresses, formerAddresses []*address
+	byID                       map[uint64]*server
 
 	// These wait for the next storage operation or push.
 	storageFault storagetest.Fault
@@ -81,7 +82,7 @@ func (w *world) newProcess(role string) *process {
 
 // supervise replaces dead workers, and a coordinator that has died or seems to have.
 func (w *world) supervise() {
-	if w.finisher != nil && !slices.ContainsFunc(w.coordinators, func(c *coordinator) bool { return !c.dead }) {
+	if w.over() {
 		return
 	}
 	for i, worker := range w.workers {
@@ -96,6 +97,10 @@ func (w *world) supervise() {
 		w.startCoordinator()
 	}
 	w.supervisor.after(50, w.supervise)
+}
+
+func (w *world) over() bool {
+	return w.finisher != nil && !slices.ContainsFunc(w.coordinators, func(c *coordinator) bool { return !c.dead })
 }
 
 func (w *world) newestStarted() *coordinator {
@@ -142,7 +147,7 @@ func (w *world) run(strikes []strike, calm []float32) (model []float32) {
 			p.kill()
 		}
 	}()
-	w.store, w.supervisor = &storagetest.Memory{}, w.newProcess("supervisor")
+	w.byID, w.store, w.supervisor = map[uint64]*server{}, &storagetest.Memory{}, w.newProcess("supervisor")
 	for range w.servers {
 		w.addresses = append(w.addresses, &address{w.newServer()})
 	}
@@ -154,9 +159,9 @@ func (w *world) run(strikes []strike, calm []float32) (model []float32) {
 			return nil
 		}
 		// A server may have died just after its last reply.
-		if !slices.EqualFunc(w.finisher.addresses, w.finisher.ids, func(a *address, id uint64) bool { return a.id == id }) {
+		if !w.finisher.serversStand() {
 			w.encore = true
-		} else if model = w.checkResult(w.finisher); w.mode == byRounds && calm != nil && !slices.Equal(model, calm) {
+		} else if model = w.checkEveryCopy(w.finisher); w.mode == byRounds && calm != nil && !slices.Equal(model, calm) {
 			w.failf("the model is %v, and with no fault %v", model, calm)
 		}
 		strikes = nil

@@ -20,7 +20,7 @@ func (s *Steward) setCatalog(ctx context.Context, catalog *pb.Catalog) error {
 
 // Declare creates a variable in its group, or finds the one of that name, which must be alike.
 func (s *Steward) Declare(ctx context.Context, v *pb.Variable) (declared *pb.Variable, err error) {
-	if err := variable.Check(v, len(s.Owners)); err != nil {
+	if err := variable.Check(v, int(s.Folder.Job.Partitions)); err != nil {
 		return nil, fault.New(codes.InvalidArgument, "variable %.40q: %v", v.Name, err)
 	}
 	v.Id = mix.Name(v.Name, v.Group)
@@ -32,7 +32,7 @@ func (s *Steward) Declare(ctx context.Context, v *pb.Variable) (declared *pb.Var
 			}
 			return nil
 		}
-		v.First, declared = variable.Place(s.catalog.Variables, s.Owners), v
+		v.First, declared = variable.Place(s.catalog.Variables, s.Owners()), v
 		return s.setCatalog(ctx, &pb.Catalog{Groups: s.catalog.Groups, Variables: append(slices.Clip(s.catalog.Variables), v)})
 	})
 	return declared, err

@@ -56,7 +56,7 @@ func (s *Steward) cut(ctx context.Context, name string, era uint64) (*pb.Manifes
 	} else if pushedSince(replies, era) {
 		return nil, ErrPushedByHand
 	}
-	replies, err := s.send(ctx, func(server int) *pb.ControlRequest {
+	replies, err := s.sendSlow(ctx, func(server int) *pb.ControlRequest {
 		snapshot := &pb.Snapshot{Folder: s.Location, File: fmt.Sprintf("%s/server-%d", name, server)}
 		return &pb.ControlRequest{Op: &pb.ControlRequest_Snapshot{Snapshot: snapshot}}
 	})

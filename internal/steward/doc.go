@@ -1,6 +1,6 @@
 // Package steward is the coordinator's care of the job's state: recovering it
 // at start, declaring variables, committing rounds, storing the program's own
-// values, and cutting checkpoints.
+// values, cutting checkpoints, and moving partitions and their copies.
 //
 // Each of these is a plain sequence of calls to the servers and the folder,
 // and the process may die between any two. The simulation runs them as they

@@ -84,7 +84,7 @@ func (r *run) declare(v *pb.Variable) *pb.Variable {
 func (r *run) do(h frame.Header, ops ...shardtest.Op) {
 	r.t.Helper()
 	h.Rate = 1
-	check(r.t, r.cluster.Do(h, r.Owners, ops...))
+	check(r.t, r.cluster.Do(h, r.Owners(), ops...))
 }
 
 func (r *run) step(h frame.Header) {
@@ -105,10 +105,7 @@ func (r *run) train(pieces byte) {
 		}
 	}
 	// The last piece stays in the ledgers untrimmed.
-	_, err := r.cluster.Each(r.t.Context(), func(int) *pb.ControlRequest {
-		return &pb.ControlRequest{Op: &pb.ControlRequest_Tidy{Tidy: &pb.Tidy{Finished: []*pb.Stream{{Id: pass.ID, Finished: ledger.Ranges{0, uint64(pieces) - 1}}}}}}
-	})
-	check(r.t, err)
+	check(r.t, r.Tidy(r.t.Context(), &pb.Tidy{Finished: []*pb.Stream{{Id: pass.ID, Finished: ledger.Ranges{0, uint64(pieces) - 1}}}}))
 	check(r.t, r.Store(r.t.Context(), progress, []byte{pieces}))
 }
 

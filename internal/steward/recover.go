@@ -13,6 +13,7 @@ import (
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/ledger"
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/placement"
 )
 
 // Origin says what a generation started from.
@@ -31,53 +32,70 @@ type Origin struct {
 func Recover(ctx context.Context, config Config) (*Steward, error) {
 	s := &Steward{Config: config}
 	s.era.Store(s.Folder.Generation << 32)
+	roster := s.Servers.Roster()
+	dealt := placement.Initial(roster, int(s.Folder.Job.Partitions), max(s.Replicas, 1), s.nextVersion())
+	s.placed.Store(dealt)
 	// Until this is done, an older coordinator can still change what is read next.
-	found, err := s.send(ctx, func(int) *pb.ControlRequest { return &pb.ControlRequest{Op: &pb.ControlRequest_Install{}} })
+	found, err := s.send(ctx, toAll(&pb.ControlRequest{Op: &pb.ControlRequest_Install{}}))
 	if err != nil {
 		return nil, err
 	}
-	adopted, err := s.Folder.Inheritance(ctx)
+	left, err := s.Folder.Inheritance(ctx)
 	if err != nil {
 		return nil, err
 	}
-	s.checkpoints = adopted.Checkpoints
-	if s.Origin.Intact, err = s.intact(ctx, found, adopted.Lineage); err != nil {
-		return nil, err
+	s.checkpoints, s.lineage = left.Checkpoints, left.Lineage
+	if m := s.survivors(left.Map, roster, found); m != nil {
+		if s.Origin.Intact, err = s.tryTakeOver(ctx, m, left); err != nil {
+			return nil, err
+		}
 	}
-	if s.Origin.Intact {
-		err = s.takeOver(ctx, found, adopted.State)
-	} else {
+	if !s.Origin.Intact {
 		// The generation is a lineage that no restore has used.
-		adopted.Lineage = s.Folder.Generation
-		adopted.State.Values, err = s.rollBack(ctx)
+		s.lineage, s.adopted = s.Folder.Generation, false
+		s.placed.Store(placement.Initial(roster, len(dealt.Partitions), max(s.Replicas, 1), s.nextVersion()))
+		if left.State.Values, err = s.rollBack(ctx); err != nil {
+			return nil, err
+		}
 	}
-	if err != nil {
+	if err := s.adopt(ctx, left.State); err != nil {
 		return nil, err
 	}
-	adopted.Checkpoints = s.checkpoints
-	if err := s.Folder.Adopt(ctx, adopted); err != nil {
-		return nil, err
-	}
-	s.state.Store(adopted.State)
+	s.installed.Store(s.Map())
+	s.state.Store(left.State)
 	return s, s.readProgress(ctx)
 }
 
-// intact reports whether the servers hold every partition once, all from the
-// last restore that completed, with no push by hand that the program's state
-// does not account for. If so, it notes the partitions' owners.
-func (s *Steward) intact(ctx context.Context, found []*pb.ControlReply, lineage uint64) (bool, error) {
-	owners, seen := make([]uint32, s.Folder.Job.Partitions), map[uint32]bool{}
-	for server, reply := range found {
-		if lineage == 0 || reply.Summary.Lineage != lineage {
-			return false, nil
-		}
-		for _, partition := range reply.Summary.Partitions {
-			if seen[partition] || int(partition) >= len(owners) {
-				return false, nil
-			}
-			owners[partition], seen[partition] = uint32(server), true
+func (s *Steward) adopt(ctx context.Context, state *pb.ProgramState) error {
+	s.adopted = true
+	return s.Folder.Adopt(ctx, &pb.Adoption{Lineage: s.lineage, Checkpoints: s.checkpoints, State: state, Map: s.Map()})
+}
+
+// survivors returns the stored map with only the servers that are here and still
+// hold the last restore that completed, or nil unless those have every partition.
+func (s *Steward) survivors(stored *pb.Map, roster []placement.Server, found []*pb.ControlReply) *pb.Map {
+	if stored == nil {
+		return nil
+	}
+	places := make([]int, len(stored.Servers))
+	for was, server := range stored.Servers {
+		places[was] = slices.IndexFunc(roster, func(here placement.Server) bool { return here.ID == server.Id })
+		if places[was] >= 0 && found[places[was]].Summary.GetLineage() != s.lineage {
+			places[was] = -1
 		}
 	}
+	for number, partition := range stored.Partitions {
+		for _, was := range partition.Copies {
+			if place := places[was]; place >= 0 && !slices.Contains(found[place].Summary.GetPartitions(), uint32(number)) {
+				places[was] = -1
+			}
+		}
+	}
+	return placement.Inherit(stored, places, roster, s.nextVersion())
+}
+
+// tryTakeOver goes on from the servers, unless they hold a push by hand that the program's state does not account for.
+func (s *Steward) tryTakeOver(ctx context.Context, m *pb.Map, left *pb.Adoption) (bool, error) {
 	if len(s.checkpoints) > 0 {
 		manifest, err := s.Folder.Manifest(ctx, s.checkpoints[len(s.checkpoints)-1])
 		if err == nil {
@@ -86,16 +104,27 @@ func (s *Steward) intact(ctx context.Context, found []*pb.ControlReply, lineage 
 			return false, err
 		}
 	}
-	s.Owners = owners
-	return len(seen) == len(owners) && !pushedSince(found, s.cleanEra), nil
+	s.placed.Store(m)
+	if err := s.adopt(ctx, left.State); err != nil {
+		return false, err
+	}
+	// Until they have this map, a server that it leaves out can still forward to them.
+	if err := s.install(ctx, m); err != nil {
+		return false, err
+	}
+	found, err := s.survey(ctx)
+	if err != nil || pushedSince(found, s.cleanEra) {
+		return false, err
+	}
+	return true, s.takeOver(ctx, found, left.State)
 }
 
 // takeOver completes whatever the last coordinator had done on only some of the servers.
 func (s *Steward) takeOver(ctx context.Context, found []*pb.ControlReply, state *pb.ProgramState) error {
 	newest := slices.MaxFunc(found, func(a, b *pb.ControlReply) int {
-		return cmp.Or(cmp.Compare(a.Summary.CatalogGeneration, b.Summary.CatalogGeneration), cmp.Compare(a.Summary.CatalogSerial, b.Summary.CatalogSerial))
+		return cmp.Or(cmp.Compare(a.Summary.GetCatalogGeneration(), b.Summary.GetCatalogGeneration()), cmp.Compare(a.Summary.GetCatalogSerial(), b.Summary.GetCatalogSerial()))
 	})
-	if err := s.setCatalog(ctx, cmp.Or(newest.Summary.Catalog, &pb.Catalog{})); err != nil {
+	if err := s.setCatalog(ctx, cmp.Or(newest.Summary.GetCatalog(), &pb.Catalog{})); err != nil {
 		return err
 	}
 	for _, stream := range progressOf(found) {
@@ -110,14 +139,10 @@ func (s *Steward) takeOver(ctx context.Context, found []*pb.ControlReply, state 
 
 // rollBack restores the newest checkpoint that is whole, and returns the program's values in it.
 func (s *Steward) rollBack(ctx context.Context) ([]*pb.Value, error) {
-	s.Owners = make([]uint32, s.Folder.Job.Partitions)
-	for partition := range s.Owners {
-		s.Owners[partition] = uint32(partition % s.Servers.Count())
-	}
 	if len(s.checkpoints) == 0 {
 		empty := &pb.Manifest{}
-		for partition := range s.Owners {
-			empty.Sections = append(empty.Sections, &pb.Section{Partition: uint32(partition)})
+		for partition := range s.Folder.Job.Partitions {
+			empty.Sections = append(empty.Sections, &pb.Section{Partition: partition})
 		}
 		return nil, s.restore(ctx, empty)
 	}
@@ -140,10 +165,11 @@ func (s *Steward) rollBack(ctx context.Context) ([]*pb.Value, error) {
 
 func (s *Steward) restore(ctx context.Context, manifest *pb.Manifest) error {
 	s.catalog, s.cleanEra = cmp.Or(manifest.Catalog, &pb.Catalog{}), manifest.Era
+	m := s.Map()
 	_, err := s.send(ctx, func(server int) *pb.ControlRequest {
-		restore := &pb.Restore{Lineage: s.Folder.Generation, Job: s.Folder.Job, Catalog: s.catalog, Folder: s.Location}
+		restore := &pb.Restore{Lineage: s.lineage, Job: s.Folder.Job, Catalog: s.catalog, Folder: s.Location, Map: m}
 		for _, section := range manifest.Sections {
-			if int(section.Partition) < len(s.Owners) && int(s.Owners[section.Partition]) == server {
+			if int(section.Partition) < len(m.Partitions) && slices.Contains(m.Partitions[section.Partition].Copies, uint32(server)) {
 				restore.Sections = append(restore.Sections, section)
 			}
 		}
@@ -153,7 +179,7 @@ func (s *Steward) restore(ctx context.Context, manifest *pb.Manifest) error {
 }
 
 func (s *Steward) survey(ctx context.Context) ([]*pb.ControlReply, error) {
-	return s.send(ctx, func(int) *pb.ControlRequest { return &pb.ControlRequest{Op: &pb.ControlRequest_Survey{}} })
+	return s.send(ctx, toAll(&pb.ControlRequest{Op: &pb.ControlRequest_Survey{}}))
 }
 
 func (s *Steward) readProgress(ctx context.Context) error {
@@ -171,7 +197,7 @@ func (s *Steward) readProgress(ctx context.Context) error {
 func progressOf(replies []*pb.ControlReply) []*pb.Stream {
 	var ledgers [][]*pb.Stream
 	for _, reply := range replies {
-		if len(reply.Summary.Partitions) > 0 {
+		if len(reply.Summary.GetPartitions()) > 0 {
 			ledgers = append(ledgers, reply.Summary.Streams)
 		}
 	}

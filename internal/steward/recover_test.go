@@ -190,7 +190,7 @@ func TestAGroupLastsUntilItIsClosed(t *testing.T) {
 	}
 	r.do(frame.Header{}, shardtest.Add(own, 5))
 	check(t, r.CloseGroup(t.Context(), outer))
-	if _, found := r.Load(value); found || r.cluster.Do(frame.Header{Seq: 1}, r.Owners, shardtest.Add(own, 1)) == nil || open(0) == outer || r.counted() != 0 {
+	if _, found := r.Load(value); found || r.cluster.Do(frame.Header{Seq: 1}, r.Owners(), shardtest.Add(own, 1)) == nil || open(0) == outer || r.counted() != 0 {
 		t.Error("something of the groups is left")
 	}
 }

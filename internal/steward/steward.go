@@ -13,15 +13,6 @@ import (
 	"github.com/muster/muster/internal/pb"
 )
 
-// Servers reaches the job's parameter servers.
-type Servers interface {
-	Count() int
-	// Each sends every server its request, filling in the server's id and the
-	// generation, and retrying until it is answered or lost. It waits for all.
-	// A failure in a reply is an error, and a lost server outranks the others.
-	Each(ctx context.Context, request func(server int) *pb.ControlRequest) ([]*pb.ControlReply, error)
-}
-
 // Lock is a semaphore of weight 1, such as semaphore.Weighted.
 type Lock interface {
 	Acquire(ctx context.Context, n int64) error
@@ -37,14 +28,16 @@ type Config struct {
 	Lock     Lock
 	// Keep is how many checkpoints are kept.
 	Keep int
-	Log  *zap.Logger
+	// Replicas is how many copies each partition should have.
+	Replicas int
+	// Placed, if set, is told of each map once the servers have it.
+	Placed func(*pb.Map)
+	Log    *zap.Logger
 }
 
 // Steward is one generation's care of the job's state. It is safe for concurrent use.
 type Steward struct {
 	Config
-	// Owners gives each partition's server.
-	Owners []uint32
 	// Origin says what the generation started from.
 	Origin Origin
 
@@ -52,9 +45,15 @@ type Steward struct {
 	progress map[ledger.Stream]*pb.Stream
 	era      atomic.Uint64
 	state    atomic.Pointer[pb.ProgramState]
+	// placed is the latest map, and installed the latest that every server has.
+	placed, installed atomic.Pointer[pb.Map]
+	tidiness          tidiness
 
 	// The rest is guarded by Lock.
-	serial      uint64
+	serial, versions uint64
+	lineage          uint64
+	// adopted says that the folder has this generation's map.
+	adopted     bool
 	catalog     *pb.Catalog
 	checkpoints []string
 	// doubtful is the last two whose manifests may be there despite an error. A successor would adopt them.
@@ -103,24 +102,6 @@ func (s *Steward) exclusively(ctx context.Context, procedure func(context.Contex
 		return s.halfDone
 	}
 	return procedure(context.WithoutCancel(ctx))
-}
-
-// send gives every server a request with the next serial number.
-func (s *Steward) send(ctx context.Context, request func(server int) *pb.ControlRequest) ([]*pb.ControlReply, error) {
-	s.serial++
-	serial := s.serial
-	return s.Servers.Each(ctx, func(server int) *pb.ControlRequest {
-		r := request(server)
-		r.Serial = serial
-		return r
-	})
-}
-
-// change sends a request that all the servers must apply, or none.
-func (s *Steward) change(ctx context.Context, request *pb.ControlRequest) error {
-	_, err := s.send(ctx, func(int) *pb.ControlRequest { return &pb.ControlRequest{Op: request.Op} })
-	s.halfDone = err
-	return err
 }
 
 // Commit applies a round, all of whose closures have finished.

@@ -1,0 +1,181 @@
+package hub
+
+import (
+	"context"
+	"errors"
+	"net"
+	"slices"
+	"time"
+
+	"go.uber.org/zap"
+	"google.golang.org/grpc/codes"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/placement"
+	"github.com/muster/muster/internal/steward"
+)
+
+// server is an entry of the roster. One that is lost and comes back gets a new one.
+type server struct {
+	placement.Server
+	place int
+	// member is its latest session, which may have ended.
+	member *member
+	// since is when it joined, or asked to leave.
+	since time.Time
+	// cutOff counts the beats for which no worker could reach it.
+	cutOff int
+	// stalls is by the id of a server that it forwards to.
+	stalls map[uint64]stall
+}
+
+type stall struct {
+	acknowledged uint64
+	beats        int
+}
+
+func (h *Hub) enrol(m *member) {
+	host, labelled := m.hello.Labels["host"]
+	if !labelled {
+		host, _, _ = net.SplitHostPort(m.node.Addr)
+	}
+	m.server = &server{
+		Server: placement.Server{ID: m.hello.Server, Addr: m.node.Addr, Zone: m.hello.Labels["zone"], Host: host},
+		place:  len(h.servers), member: m,
+	}
+	if h.steward != nil {
+		m.server.since = time.Now()
+	}
+	h.servers = append(h.servers, m.server)
+	h.cluster.Reach(m.server.place, m.hello.Server, m.node.Addr)
+	h.unsettle()
+}
+
+// roster is the hub as the steward sees it.
+type roster struct{ *Hub }
+
+func (r roster) Roster() []placement.Server {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	servers := make([]placement.Server, len(r.servers))
+	for place, s := range r.servers {
+		servers[place] = s.Server
+	}
+	return servers
+}
+
+func (r roster) Each(ctx context.Context, requests steward.Requests) []*pb.ControlReply {
+	return r.cluster.Each(ctx, requests)
+}
+
+func (r roster) UntilLoss(ctx context.Context, requests steward.Requests) []*pb.ControlReply {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	r.mu.Lock()
+	r.interrupt = cancel
+	r.mu.Unlock()
+	if r.steward.Ailing() {
+		return nil
+	}
+	if replies := r.cluster.Each(ctx, requests); ctx.Err() == nil {
+		return replies
+	}
+	return nil
+}
+
+// dispensable reports whether every partition would have a copy left without a server.
+func (h *Hub) dispensable(s *server) bool {
+	return h.steward != nil && h.lost == nil &&
+		placement.Orphan(h.steward.Map(), func(place int) bool { return place == s.place || h.servers[place].Lost != nil }) < 0
+}
+
+// loseServer makes the server's error, once. If parameters went with it, every closure and caller gets this one.
+func (h *Hub) loseServer(s *server, why string) {
+	fatal := h.steward != nil && !h.dispensable(s)
+	if h.stopping || fatal || h.steward == nil {
+		h.log.Warn("a server is lost", zap.Stringer("node", s.member.node), zap.String("why", why))
+	} else {
+		h.log.Warn("a server is lost; other copies take over", zap.Stringer("node", s.member.node), zap.String("why", why))
+	}
+	h.strikeOff(s, why)
+	if h.interrupt != nil {
+		h.interrupt()
+	}
+	encoded := fault.Encode(s.Lost)
+	for m := range h.briefed {
+		m.tellOfLoss(s.place, encoded)
+	}
+	if fatal {
+		h.doom(s.Lost)
+	}
+	h.unsettle()
+}
+
+func (h *Hub) strikeOff(s *server, why string) {
+	s.Lost = fault.Because(fault.ServerLost, codes.Unavailable, "%s", why)
+	s.Lost.Origin = s.member.node
+	h.drop(s.member, why, false)
+	h.cluster.Lose(s.place, s.Lost)
+}
+
+// briefed yields the workers that know of the servers.
+func (h *Hub) briefed(yield func(*member) bool) {
+	for _, m := range h.members {
+		if m.node.Role == fault.Worker && h.placed != nil && !yield(m) {
+			return
+		}
+	}
+}
+
+func (h *Hub) doom(err *fault.Error) {
+	if h.lost == nil {
+		h.lost = err
+		h.cluster.Doom(err)
+		encoded := fault.Encode(err)
+		for m := range h.briefed {
+			m.post().Doom = encoded
+		}
+	}
+	h.sched.LoseServer(err)
+}
+
+// noteLoss passes on a loss of parameters that the steward was the first to see.
+func (h *Hub) noteLoss(err error) {
+	if lost, _ := errors.AsType[*fault.Error](err); lost.ServerLost() && h.lost == nil {
+		h.doom(lost)
+	}
+}
+
+// announce is told of each map that the steward installs.
+func (h *Hub) announce(m *pb.Map) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.placed != nil {
+		h.publish(m)
+	}
+}
+
+func (h *Hub) publish(m *pb.Map) {
+	before := h.placed
+	h.placed = m
+	for _, s := range h.servers {
+		switch {
+		case s.Lost != nil:
+		case placement.Seated(before, s.place) && !placement.Seated(m, s.place):
+			h.strikeOff(s, "the server has handed its partitions over")
+		case s.Leaving:
+			// Any message tells it that the handover goes on.
+			s.member.post()
+		}
+	}
+	h.cluster.Route(&pb.Layout{Map: m})
+	for worker := range h.briefed {
+		h.brief(worker)
+	}
+	h.config.Changed()
+}
+
+func (h *Hub) leavingServers() []*server {
+	return slices.DeleteFunc(slices.Clone(h.servers), func(s *server) bool { return s.Lost != nil || !s.Leaving })
+}
