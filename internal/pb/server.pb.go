@@ -79,6 +79,7 @@ type ControlRequest struct {
 	//	*ControlRequest_Place
 	//	*ControlRequest_HandOver
 	//	*ControlRequest_Forward
+	//	*ControlRequest_Despair
 	Op            isControlRequest_Op `protobuf_oneof:"op"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -250,6 +251,15 @@ func (x *ControlRequest) GetForward() *Forward {
 	return nil
 }
 
+func (x *ControlRequest) GetDespair() *Despair {
+	if x != nil {
+		if x, ok := x.Op.(*ControlRequest_Despair); ok {
+			return x.Despair
+		}
+	}
+	return nil
+}
+
 type isControlRequest_Op interface {
 	isControlRequest_Op()
 }
@@ -302,6 +312,10 @@ type ControlRequest_Forward struct {
 	Forward *Forward `protobuf:"bytes,15,opt,name=forward,proto3,oneof"`
 }
 
+type ControlRequest_Despair struct {
+	Despair *Despair `protobuf:"bytes,16,opt,name=despair,proto3,oneof"`
+}
+
 func (*ControlRequest_Install) isControlRequest_Op() {}
 
 func (*ControlRequest_Restore) isControlRequest_Op() {}
@@ -325,6 +339,8 @@ func (*ControlRequest_Place) isControlRequest_Op() {}
 func (*ControlRequest_HandOver) isControlRequest_Op() {}
 
 func (*ControlRequest_Forward) isControlRequest_Op() {}
+
+func (*ControlRequest_Despair) isControlRequest_Op() {}
 
 // Install raises the server's generation, and asks for a Summary.
 type Install struct {
@@ -520,6 +536,43 @@ func (x *HandOver) GetSeal() bool {
 	return false
 }
 
+// Despair says that this generation will bring no other map, so nothing may wait for one.
+type Despair struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Despair) Reset() {
+	*x = Despair{}
+	mi := &file_server_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Despair) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Despair) ProtoMessage() {}
+
+func (x *Despair) ProtoReflect() protoreflect.Message {
+	mi := &file_server_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Despair.ProtoReflect.Descriptor instead.
+func (*Despair) Descriptor() ([]byte, []int) {
+	return file_server_proto_rawDescGZIP(), []int{5}
+}
+
 // Forward goes from one server to another, and belongs to no generation.
 type Forward struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -537,7 +590,7 @@ type Forward struct {
 
 func (x *Forward) Reset() {
 	*x = Forward{}
-	mi := &file_server_proto_msgTypes[5]
+	mi := &file_server_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -549,7 +602,7 @@ func (x *Forward) String() string {
 func (*Forward) ProtoMessage() {}
 
 func (x *Forward) ProtoReflect() protoreflect.Message {
-	mi := &file_server_proto_msgTypes[5]
+	mi := &file_server_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -562,7 +615,7 @@ func (x *Forward) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Forward.ProtoReflect.Descriptor instead.
 func (*Forward) Descriptor() ([]byte, []int) {
-	return file_server_proto_rawDescGZIP(), []int{5}
+	return file_server_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Forward) GetFrom() uint64 {
@@ -618,7 +671,7 @@ type Tidy struct {
 
 func (x *Tidy) Reset() {
 	*x = Tidy{}
-	mi := &file_server_proto_msgTypes[6]
+	mi := &file_server_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -630,7 +683,7 @@ func (x *Tidy) String() string {
 func (*Tidy) ProtoMessage() {}
 
 func (x *Tidy) ProtoReflect() protoreflect.Message {
-	mi := &file_server_proto_msgTypes[6]
+	mi := &file_server_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -643,7 +696,7 @@ func (x *Tidy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tidy.ProtoReflect.Descriptor instead.
 func (*Tidy) Descriptor() ([]byte, []int) {
-	return file_server_proto_rawDescGZIP(), []int{6}
+	return file_server_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Tidy) GetRevoked() []uint64 {
@@ -670,7 +723,7 @@ type Snapshot struct {
 
 func (x *Snapshot) Reset() {
 	*x = Snapshot{}
-	mi := &file_server_proto_msgTypes[7]
+	mi := &file_server_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -682,7 +735,7 @@ func (x *Snapshot) String() string {
 func (*Snapshot) ProtoMessage() {}
 
 func (x *Snapshot) ProtoReflect() protoreflect.Message {
-	mi := &file_server_proto_msgTypes[7]
+	mi := &file_server_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -695,7 +748,7 @@ func (x *Snapshot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Snapshot.ProtoReflect.Descriptor instead.
 func (*Snapshot) Descriptor() ([]byte, []int) {
-	return file_server_proto_rawDescGZIP(), []int{7}
+	return file_server_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Snapshot) GetFolder() string {
@@ -722,7 +775,7 @@ type Save struct {
 
 func (x *Save) Reset() {
 	*x = Save{}
-	mi := &file_server_proto_msgTypes[8]
+	mi := &file_server_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -734,7 +787,7 @@ func (x *Save) String() string {
 func (*Save) ProtoMessage() {}
 
 func (x *Save) ProtoReflect() protoreflect.Message {
-	mi := &file_server_proto_msgTypes[8]
+	mi := &file_server_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -747,7 +800,7 @@ func (x *Save) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Save.ProtoReflect.Descriptor instead.
 func (*Save) Descriptor() ([]byte, []int) {
-	return file_server_proto_rawDescGZIP(), []int{8}
+	return file_server_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Save) GetGroup() uint64 {
@@ -766,7 +819,7 @@ type Survey struct {
 
 func (x *Survey) Reset() {
 	*x = Survey{}
-	mi := &file_server_proto_msgTypes[9]
+	mi := &file_server_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -778,7 +831,7 @@ func (x *Survey) String() string {
 func (*Survey) ProtoMessage() {}
 
 func (x *Survey) ProtoReflect() protoreflect.Message {
-	mi := &file_server_proto_msgTypes[9]
+	mi := &file_server_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -791,7 +844,7 @@ func (x *Survey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Survey.ProtoReflect.Descriptor instead.
 func (*Survey) Descriptor() ([]byte, []int) {
-	return file_server_proto_rawDescGZIP(), []int{9}
+	return file_server_proto_rawDescGZIP(), []int{10}
 }
 
 // Scan reads a page of a table's rows, in the order of their keys' hashes.
@@ -811,7 +864,7 @@ type Scan struct {
 
 func (x *Scan) Reset() {
 	*x = Scan{}
-	mi := &file_server_proto_msgTypes[10]
+	mi := &file_server_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -823,7 +876,7 @@ func (x *Scan) String() string {
 func (*Scan) ProtoMessage() {}
 
 func (x *Scan) ProtoReflect() protoreflect.Message {
-	mi := &file_server_proto_msgTypes[10]
+	mi := &file_server_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -836,7 +889,7 @@ func (x *Scan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Scan.ProtoReflect.Descriptor instead.
 func (*Scan) Descriptor() ([]byte, []int) {
-	return file_server_proto_rawDescGZIP(), []int{10}
+	return file_server_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Scan) GetVariable() uint64 {
@@ -899,7 +952,7 @@ type ControlReply struct {
 
 func (x *ControlReply) Reset() {
 	*x = ControlReply{}
-	mi := &file_server_proto_msgTypes[11]
+	mi := &file_server_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -911,7 +964,7 @@ func (x *ControlReply) String() string {
 func (*ControlReply) ProtoMessage() {}
 
 func (x *ControlReply) ProtoReflect() protoreflect.Message {
-	mi := &file_server_proto_msgTypes[11]
+	mi := &file_server_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -924,7 +977,7 @@ func (x *ControlReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ControlReply.ProtoReflect.Descriptor instead.
 func (*ControlReply) Descriptor() ([]byte, []int) {
-	return file_server_proto_rawDescGZIP(), []int{11}
+	return file_server_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ControlReply) GetFailure() *Failure {
@@ -992,7 +1045,7 @@ type Summary struct {
 
 func (x *Summary) Reset() {
 	*x = Summary{}
-	mi := &file_server_proto_msgTypes[12]
+	mi := &file_server_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1004,7 +1057,7 @@ func (x *Summary) String() string {
 func (*Summary) ProtoMessage() {}
 
 func (x *Summary) ProtoReflect() protoreflect.Message {
-	mi := &file_server_proto_msgTypes[12]
+	mi := &file_server_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1017,7 +1070,7 @@ func (x *Summary) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Summary.ProtoReflect.Descriptor instead.
 func (*Summary) Descriptor() ([]byte, []int) {
-	return file_server_proto_rawDescGZIP(), []int{12}
+	return file_server_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Summary) GetLineage() uint64 {
@@ -1075,7 +1128,7 @@ type Page struct {
 
 func (x *Page) Reset() {
 	*x = Page{}
-	mi := &file_server_proto_msgTypes[13]
+	mi := &file_server_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1087,7 +1140,7 @@ func (x *Page) String() string {
 func (*Page) ProtoMessage() {}
 
 func (x *Page) ProtoReflect() protoreflect.Message {
-	mi := &file_server_proto_msgTypes[13]
+	mi := &file_server_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1100,7 +1153,7 @@ func (x *Page) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Page.ProtoReflect.Descriptor instead.
 func (*Page) Descriptor() ([]byte, []int) {
-	return file_server_proto_rawDescGZIP(), []int{13}
+	return file_server_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Page) GetKeys() []uint64 {
@@ -1145,7 +1198,7 @@ type Forward_Part struct {
 
 func (x *Forward_Part) Reset() {
 	*x = Forward_Part{}
-	mi := &file_server_proto_msgTypes[14]
+	mi := &file_server_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1157,7 +1210,7 @@ func (x *Forward_Part) String() string {
 func (*Forward_Part) ProtoMessage() {}
 
 func (x *Forward_Part) ProtoReflect() protoreflect.Message {
-	mi := &file_server_proto_msgTypes[14]
+	mi := &file_server_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1170,7 +1223,7 @@ func (x *Forward_Part) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Forward_Part.ProtoReflect.Descriptor instead.
 func (*Forward_Part) Descriptor() ([]byte, []int) {
-	return file_server_proto_rawDescGZIP(), []int{5, 0}
+	return file_server_proto_rawDescGZIP(), []int{6, 0}
 }
 
 func (x *Forward_Part) GetMap() uint64 {
@@ -1214,7 +1267,7 @@ const file_server_proto_rawDesc = "" +
 	"\n" +
 	"\fserver.proto\x12\x06muster\x1a\vstate.proto\"\n" +
 	"\n" +
-	"\bRawFrame\"\xe4\x04\n" +
+	"\bRawFrame\"\x91\x05\n" +
 	"\x0eControlRequest\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\x06R\x06server\x12\x1e\n" +
 	"\n" +
@@ -1233,7 +1286,8 @@ const file_server_proto_rawDesc = "" +
 	"\x04scan\x18\f \x01(\v2\f.muster.ScanH\x00R\x04scan\x12#\n" +
 	"\x05place\x18\r \x01(\v2\v.muster.MapH\x00R\x05place\x12/\n" +
 	"\thand_over\x18\x0e \x01(\v2\x10.muster.HandOverH\x00R\bhandOver\x12+\n" +
-	"\aforward\x18\x0f \x01(\v2\x0f.muster.ForwardH\x00R\aforwardB\x04\n" +
+	"\aforward\x18\x0f \x01(\v2\x0f.muster.ForwardH\x00R\aforward\x12+\n" +
+	"\adespair\x18\x10 \x01(\v2\x0f.muster.DespairH\x00R\adespairB\x04\n" +
 	"\x02op\"\t\n" +
 	"\aInstall\"\xd1\x01\n" +
 	"\aRestore\x12\x18\n" +
@@ -1249,7 +1303,8 @@ const file_server_proto_rawDesc = "" +
 	"\acopy_to\x18\x03 \x01(\rH\x00R\x06copyTo\x88\x01\x01\x12\x12\n" +
 	"\x04seal\x18\x04 \x01(\bR\x04sealB\n" +
 	"\n" +
-	"\b_copy_to\"\x9f\x02\n" +
+	"\b_copy_to\"\t\n" +
+	"\aDespair\"\x9f\x02\n" +
 	"\aForward\x12\x12\n" +
 	"\x04from\x18\x01 \x01(\x06R\x04from\x12\x1b\n" +
 	"\tfrom_seat\x18\x02 \x01(\x04R\bfromSeat\x12\x17\n" +
@@ -1320,66 +1375,68 @@ func file_server_proto_rawDescGZIP() []byte {
 	return file_server_proto_rawDescData
 }
 
-var file_server_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_server_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_server_proto_goTypes = []any{
 	(*RawFrame)(nil),       // 0: muster.RawFrame
 	(*ControlRequest)(nil), // 1: muster.ControlRequest
 	(*Install)(nil),        // 2: muster.Install
 	(*Restore)(nil),        // 3: muster.Restore
 	(*HandOver)(nil),       // 4: muster.HandOver
-	(*Forward)(nil),        // 5: muster.Forward
-	(*Tidy)(nil),           // 6: muster.Tidy
-	(*Snapshot)(nil),       // 7: muster.Snapshot
-	(*Save)(nil),           // 8: muster.Save
-	(*Survey)(nil),         // 9: muster.Survey
-	(*Scan)(nil),           // 10: muster.Scan
-	(*ControlReply)(nil),   // 11: muster.ControlReply
-	(*Summary)(nil),        // 12: muster.Summary
-	(*Page)(nil),           // 13: muster.Page
-	(*Forward_Part)(nil),   // 14: muster.Forward.Part
-	nil,                    // 15: muster.ControlReply.AwaitedEntry
-	(*Catalog)(nil),        // 16: muster.Catalog
-	(*Stream)(nil),         // 17: muster.Stream
-	(*Map)(nil),            // 18: muster.Map
-	(*Job)(nil),            // 19: muster.Job
-	(*Section)(nil),        // 20: muster.Section
-	(*Failure)(nil),        // 21: muster.Failure
+	(*Despair)(nil),        // 5: muster.Despair
+	(*Forward)(nil),        // 6: muster.Forward
+	(*Tidy)(nil),           // 7: muster.Tidy
+	(*Snapshot)(nil),       // 8: muster.Snapshot
+	(*Save)(nil),           // 9: muster.Save
+	(*Survey)(nil),         // 10: muster.Survey
+	(*Scan)(nil),           // 11: muster.Scan
+	(*ControlReply)(nil),   // 12: muster.ControlReply
+	(*Summary)(nil),        // 13: muster.Summary
+	(*Page)(nil),           // 14: muster.Page
+	(*Forward_Part)(nil),   // 15: muster.Forward.Part
+	nil,                    // 16: muster.ControlReply.AwaitedEntry
+	(*Catalog)(nil),        // 17: muster.Catalog
+	(*Stream)(nil),         // 18: muster.Stream
+	(*Map)(nil),            // 19: muster.Map
+	(*Job)(nil),            // 20: muster.Job
+	(*Section)(nil),        // 21: muster.Section
+	(*Failure)(nil),        // 22: muster.Failure
 }
 var file_server_proto_depIdxs = []int32{
 	2,  // 0: muster.ControlRequest.install:type_name -> muster.Install
 	3,  // 1: muster.ControlRequest.restore:type_name -> muster.Restore
-	16, // 2: muster.ControlRequest.configure:type_name -> muster.Catalog
-	6,  // 3: muster.ControlRequest.tidy:type_name -> muster.Tidy
-	17, // 4: muster.ControlRequest.commit:type_name -> muster.Stream
-	7,  // 5: muster.ControlRequest.snapshot:type_name -> muster.Snapshot
-	8,  // 6: muster.ControlRequest.save:type_name -> muster.Save
-	9,  // 7: muster.ControlRequest.survey:type_name -> muster.Survey
-	10, // 8: muster.ControlRequest.scan:type_name -> muster.Scan
-	18, // 9: muster.ControlRequest.place:type_name -> muster.Map
+	17, // 2: muster.ControlRequest.configure:type_name -> muster.Catalog
+	7,  // 3: muster.ControlRequest.tidy:type_name -> muster.Tidy
+	18, // 4: muster.ControlRequest.commit:type_name -> muster.Stream
+	8,  // 5: muster.ControlRequest.snapshot:type_name -> muster.Snapshot
+	9,  // 6: muster.ControlRequest.save:type_name -> muster.Save
+	10, // 7: muster.ControlRequest.survey:type_name -> muster.Survey
+	11, // 8: muster.ControlRequest.scan:type_name -> muster.Scan
+	19, // 9: muster.ControlRequest.place:type_name -> muster.Map
 	4,  // 10: muster.ControlRequest.hand_over:type_name -> muster.HandOver
-	5,  // 11: muster.ControlRequest.forward:type_name -> muster.Forward
-	19, // 12: muster.Restore.job:type_name -> muster.Job
-	16, // 13: muster.Restore.catalog:type_name -> muster.Catalog
-	20, // 14: muster.Restore.sections:type_name -> muster.Section
-	18, // 15: muster.Restore.map:type_name -> muster.Map
-	14, // 16: muster.Forward.part:type_name -> muster.Forward.Part
-	17, // 17: muster.Tidy.finished:type_name -> muster.Stream
-	21, // 18: muster.ControlReply.failure:type_name -> muster.Failure
-	12, // 19: muster.ControlReply.summary:type_name -> muster.Summary
-	20, // 20: muster.ControlReply.sections:type_name -> muster.Section
-	13, // 21: muster.ControlReply.page:type_name -> muster.Page
-	15, // 22: muster.ControlReply.awaited:type_name -> muster.ControlReply.AwaitedEntry
-	16, // 23: muster.Summary.catalog:type_name -> muster.Catalog
-	17, // 24: muster.Summary.streams:type_name -> muster.Stream
-	1,  // 25: muster.ParameterServer.Control:input_type -> muster.ControlRequest
-	0,  // 26: muster.ParameterServer.Data:input_type -> muster.RawFrame
-	11, // 27: muster.ParameterServer.Control:output_type -> muster.ControlReply
-	0,  // 28: muster.ParameterServer.Data:output_type -> muster.RawFrame
-	27, // [27:29] is the sub-list for method output_type
-	25, // [25:27] is the sub-list for method input_type
-	25, // [25:25] is the sub-list for extension type_name
-	25, // [25:25] is the sub-list for extension extendee
-	0,  // [0:25] is the sub-list for field type_name
+	6,  // 11: muster.ControlRequest.forward:type_name -> muster.Forward
+	5,  // 12: muster.ControlRequest.despair:type_name -> muster.Despair
+	20, // 13: muster.Restore.job:type_name -> muster.Job
+	17, // 14: muster.Restore.catalog:type_name -> muster.Catalog
+	21, // 15: muster.Restore.sections:type_name -> muster.Section
+	19, // 16: muster.Restore.map:type_name -> muster.Map
+	15, // 17: muster.Forward.part:type_name -> muster.Forward.Part
+	18, // 18: muster.Tidy.finished:type_name -> muster.Stream
+	22, // 19: muster.ControlReply.failure:type_name -> muster.Failure
+	13, // 20: muster.ControlReply.summary:type_name -> muster.Summary
+	21, // 21: muster.ControlReply.sections:type_name -> muster.Section
+	14, // 22: muster.ControlReply.page:type_name -> muster.Page
+	16, // 23: muster.ControlReply.awaited:type_name -> muster.ControlReply.AwaitedEntry
+	17, // 24: muster.Summary.catalog:type_name -> muster.Catalog
+	18, // 25: muster.Summary.streams:type_name -> muster.Stream
+	1,  // 26: muster.ParameterServer.Control:input_type -> muster.ControlRequest
+	0,  // 27: muster.ParameterServer.Data:input_type -> muster.RawFrame
+	12, // 28: muster.ParameterServer.Control:output_type -> muster.ControlReply
+	0,  // 29: muster.ParameterServer.Data:output_type -> muster.RawFrame
+	28, // [28:30] is the sub-list for method output_type
+	26, // [26:28] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_server_proto_init() }
@@ -1401,6 +1458,7 @@ func file_server_proto_init() {
 		(*ControlRequest_Place)(nil),
 		(*ControlRequest_HandOver)(nil),
 		(*ControlRequest_Forward)(nil),
+		(*ControlRequest_Despair)(nil),
 	}
 	file_server_proto_msgTypes[4].OneofWrappers = []any{}
 	type x struct{}
@@ -1409,7 +1467,7 @@ func file_server_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_server_proto_rawDesc), len(file_server_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   16,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

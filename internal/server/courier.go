@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/rpc"
 	"github.com/muster/muster/internal/shard"
@@ -68,18 +69,16 @@ func deliver(ctx context.Context, o *shard.Outbox) {
 }
 
 // settle waits until the other copies have all that a reply stands for.
-func settle(ctx context.Context, debt *shard.Debt) error {
+func settle(ctx context.Context, debt *shard.Debt) *fault.Error {
 	for {
 		progress, err := debt.Pending()
-		if err != nil {
+		if progress == nil {
 			return err
-		} else if progress == nil {
-			return nil
 		}
 		select {
 		case <-progress:
 		case <-ctx.Done():
-			return ctx.Err()
+			return fault.From(ctx.Err(), fault.Node{})
 		}
 	}
 }

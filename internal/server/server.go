@@ -137,5 +137,8 @@ func (s *server) Control(ctx context.Context, request *pb.ControlRequest) (*pb.C
 		s.couriers.hire(held.Outboxes)
 	}
 	debt := held.DebtOf(request)
-	return reply, settle(ctx, &debt)
+	if err := settle(ctx, &debt); err != nil {
+		return &pb.ControlReply{Failure: fault.Encode(err)}, nil
+	}
+	return reply, nil
 }

@@ -24,7 +24,7 @@ type Outbox struct {
 	batches []*pb.Forward
 	// Batches are numbered from 1. The last is added to until it is taken.
 	last, taken, acked uint64
-	// void says that the outbox went with all of the shard's contents, so that no wait on it may succeed.
+	// void fails every wait: the outbox went with all of the shard's contents, or its peer may never answer.
 	void     bool
 	progress chan struct{}
 }
@@ -83,6 +83,13 @@ func (o *Outbox) announce() {
 	}
 }
 
+func (o *Outbox) setVoid(void bool) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.void = void
+	o.announce()
+}
+
 // close releases all who wait. Unless void, the peer has left the map, and so needs nothing.
 func (o *Outbox) close(void bool) {
 	o.mu.Lock()
@@ -127,7 +134,7 @@ func (m mark) pending() (<-chan struct{}, *fault.Error) {
 	defer o.mu.Unlock()
 	switch {
 	case o.void:
-		return nil, errMoved("the server was emptied before its copies had the push")
+		return nil, errMoved("the other copies may not have the push")
 	case o.acked >= m.number:
 		return nil, nil
 	case o.progress == nil:

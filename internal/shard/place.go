@@ -72,6 +72,7 @@ func (s *Shard) closeOutboxes(void bool) {
 	var open []*Outbox
 	for _, o := range s.Outboxes() {
 		if s.inboxes[stayOf(o.Peer)] != nil {
+			o.setVoid(false)
 			open = append(open, o)
 		} else {
 			o.close(void)
@@ -88,6 +89,15 @@ func (s *Shard) outboxTo(peer *pb.Map_Server) *Outbox {
 	open = append(slices.Clip(open), &Outbox{Peer: peer, from: s.self, Ready: rpc.NewBell()})
 	s.outboxes.Store(&open)
 	return open[len(open)-1]
+}
+
+// despair refuses whatever would need another server. The outboxes are still
+// delivered, so that a later generation finds the copies alike.
+func (s *Shard) despair() {
+	for _, o := range s.Outboxes() {
+		o.setVoid(true)
+	}
+	s.each(func(_ int, p *partition) { p.sealed = p.sealed || len(p.followers) > 0 })
 }
 
 // led returns the partitions that this server answers for, and nil in place of the others.

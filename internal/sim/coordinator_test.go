@@ -136,7 +136,7 @@ func (c *coordinator) tidy() {
 			return
 		}
 		err := c.steward.Tidy(ctx, tidy)
-		if c.noteLoss(err); err != nil && c.view.doom == nil {
+		if c.noteLoss(err); err != nil && c.view.doom == nil && !fault.HasReason(err, fault.Moved) {
 			c.quit(err)
 		}
 		c.sched.Tidied(number)
@@ -163,6 +163,11 @@ func (c *coordinator) checkpoint(vouched bool) {
 
 // tick watches the workers, lets in those that have no session, and moves the scheduler's clock.
 func (c *coordinator) tick() {
+	// A coordinator looks for a successor now and then. Here it seldom does, and so does more harm.
+	if c.generation < c.world.newestStarted().generation && c.world.chance(2) {
+		c.dead = true
+		return
+	}
 	c.watchServers()
 	for _, s := range slices.Clone(c.sessions) {
 		if s.silentTicks++; !s.worker.dead && !s.worker.frozen() {

@@ -62,7 +62,12 @@ func (w *world) newServer() *server {
 func (s *server) control(request *pb.ControlRequest, answer func(*pb.ControlReply)) {
 	serve := func() {
 		reply := s.Control(context.Background(), request)
-		s.settle(s.DebtOf(request), func() { answer(reply) })
+		s.settle(s.DebtOf(request), func(unpaid *fault.Error) {
+			if unpaid != nil {
+				reply = &pb.ControlReply{Failure: fault.Encode(unpaid)}
+			}
+			answer(reply)
+		})
 	}
 	switch request.Op.(type) {
 	case *pb.ControlRequest_Restore, *pb.ControlRequest_Configure, *pb.ControlRequest_Snapshot, *pb.ControlRequest_Save:
@@ -99,7 +104,7 @@ func call[R any](w *world, from *process, to *address, wanted func() bool, serve
 }
 
 // settle starts delivering what the server owes, and runs reply once a debt is paid.
-func (s *server) settle(debt shard.Debt, reply func()) {
+func (s *server) settle(debt shard.Debt, reply func(unpaid *fault.Error)) {
 	for _, o := range s.Outboxes() {
 		s.deliver(o)
 	}
@@ -110,9 +115,7 @@ func (s *server) settle(debt shard.Debt, reply func()) {
 			progress, void = debt.Pending()
 			return progress == nil
 		})
-		if void == nil {
-			reply()
-		}
+		reply(void)
 	})
 }
 

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -127,7 +128,7 @@ func (a *attempt) try(header frame.Header, by *pb.Map, ops []shardtest.Op) (fail
 		call(c.world, a.worker, c.roster[r.Server].address, wanted, func(s *server, answer func(served)) {
 			var debt shard.Debt
 			reply, err := r.Serve(s.Shard, &debt)
-			s.settle(debt, func() { answer(served{reply, err}) })
+			s.settle(debt, func(unpaid *fault.Error) { answer(served{reply, cmp.Or(unpaid, err)}) })
 		}, func(got served) {
 			if answered[i] = true; got.err != nil {
 				failure = fault.From(got.err, fault.Node{Role: fault.Server})

@@ -101,7 +101,12 @@ func (s *Steward) exclusively(ctx context.Context, procedure func(context.Contex
 	if s.halfDone != nil {
 		return s.halfDone
 	}
-	return procedure(context.WithoutCancel(ctx))
+	ctx = context.WithoutCancel(ctx)
+	err := procedure(ctx)
+	if s.halfDone != nil {
+		s.Servers.Each(ctx, s.numbered(toAll(&pb.ControlRequest{Op: &pb.ControlRequest_Despair{}})))
+	}
+	return err
 }
 
 // Commit applies a round, all of whose closures have finished.
