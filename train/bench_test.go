@@ -29,6 +29,7 @@ func BenchmarkEpoch(b *testing.B) {
 			b.Run(kind+"/"+mode, func(b *testing.B) {
 				r := newTrial(b, data)
 				r.Config.Model.Type, r.Config.Train.Mode, r.Config.Train.Epochs = kind, mode, b.N+1
+				r.cluster.Cluster.Partitions = 0
 				r.run(b)
 				// The first epoch also parses the rows.
 				var seconds float64

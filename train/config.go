@@ -45,7 +45,7 @@ type Model struct {
 type Train struct {
 	Epochs       int      `yaml:"epochs" doc:"Apply every training row exactly this many times, and hold none out. 0 stops when held-out rows stop improving."`
 	LearningRate float64  `yaml:"learning_rate" live:"true" doc:"The optimizer's step size. Embeddings and hidden layers take a fixed share of it."`
-	Schedule     string   `yaml:"schedule" doc:"How the rate falls: constant, linear, cosine or plateau. If unset, constant with train.epochs and plateau without."`
+	Schedule     string   `yaml:"schedule" doc:"How the rate falls: constant, cooldown, linear, cosine or plateau. If unset, cooldown with train.epochs and plateau without."`
 	Optimizer    string   `yaml:"optimizer" doc:"adagrad, adam, ftrl, momentum or sgd."`
 	L1           float64  `yaml:"l1" doc:"The L1 penalty on the weights."`
 	L2           *float64 `yaml:"l2" doc:"The L2 penalty on the weights. Chosen by the model if unset."`
@@ -111,7 +111,7 @@ func (t Train) validate() error {
 	}
 	return cmp.Or(
 		within("train.epochs", t.Epochs, 0, maxEpochs),
-		oneOf("train.schedule", cmp.Or(t.Schedule, "constant"), "constant", "linear", "cosine", "plateau"),
+		oneOf("train.schedule", cmp.Or(t.Schedule, "constant"), "constant", "cooldown", "linear", "cosine", "plateau"),
 		oneOf("train.optimizer", t.Optimizer, "adagrad", "adam", "ftrl", "momentum", "sgd"),
 		within("train.l1", t.L1, 0, 1e6),
 		within("train.l2", l2, 0, 1e6),

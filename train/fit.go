@@ -93,7 +93,7 @@ func (j Job) plan(c *coordinator.Coordinator, data *prepared) (*fitting, error) 
 	}
 	f := &fitting{
 		Job: j, c: c, data: data, spec: spec, parameters: m.Parameters, stopsEarly: t.Epochs == 0,
-		limit: t.Epochs, schedule: cmp.Or(t.Schedule, "constant"), state: coordinator.NewState[course](c, "train/course"),
+		limit: t.Epochs, schedule: cmp.Or(t.Schedule, "cooldown"), state: coordinator.NewState[course](c, "train/course"),
 	}
 	pieces := int64(data.train.pieces())
 	f.batches = int((data.train.rows()-1)/pieces)/t.BatchSize + 1

@@ -94,7 +94,7 @@ type trial struct {
 
 func newTrial(t testing.TB, data string) *trial {
 	r := &trial{Job: train.Job{Config: train.Defaults(), Out: t.TempDir()}, cluster: job.Defaults()}
-	r.cluster.Out, r.cluster.Cluster.Workers, r.cluster.Cluster.LogLevel = r.Out, 2, "error"
+	r.cluster.Out, r.cluster.Cluster.Workers, r.cluster.Cluster.Partitions = r.Out, 2, 4
 	if r.Config.Data.Train = []string{data}; strings.HasSuffix(data, ".csv") {
 		r.Config.Data.Label = "y"
 	}

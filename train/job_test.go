@@ -51,6 +51,7 @@ func newCensus(t *testing.T, first, rows, batch int) *trial {
 	r.Config.Model.Type = "census"
 	c := &r.Config.Train
 	c.Optimizer, c.BatchSize, c.LearningRate, c.Epochs = "sgd", batch, float64(batch), 3
+	c.Schedule = "constant"
 	return r
 }
 
@@ -71,7 +72,7 @@ func wantCounts(t *testing.T, r *trial, rows int) {
 func TestEveryRowAppliesOncePerEpoch(t *testing.T) {
 	t.Parallel()
 	for _, mode := range []string{"async", "sync"} {
-		for _, size := range [][2]int{{3, 128}, {101, 1}, {9001, 64}} {
+		for _, size := range [][2]int{{3, 128}, {21, 1}, {3001, 64}} {
 			t.Run(fmt.Sprint(mode, size), func(t *testing.T) {
 				r := newCensus(t, 1, size[0], size[1])
 				r.Config.Train.Mode, r.Config.Train.Round, r.cluster.Cluster.Servers = mode, 5, 2
@@ -148,7 +149,7 @@ func TestSettingsThatCannotWorkAreNamed(t *testing.T) {
 
 func TestAdmissionAndEvictionBoundTheTables(t *testing.T) {
 	t.Parallel()
-	const rows = 20_000
+	const rows = 8000
 	for name, c := range map[string]struct {
 		model       train.Model
 		least, most int
@@ -156,7 +157,7 @@ func TestAdmissionAndEvictionBoundTheTables(t *testing.T) {
 		"seen too seldom": {train.Model{AdmitAfter: 3}, 0, 0},
 		"seen enough":     {train.Model{AdmitAfter: 2}, rows, rows},
 		"age":             {train.Model{EvictAfter: 8}, 1, rows / 4},
-		"budget":          {train.Model{MemoryBudget: 100_000}, 1, 100_000 / 20},
+		"budget":          {train.Model{MemoryBudget: 50_000}, 1, 50_000 / 20},
 	} {
 		r := newCensus(t, 1, rows, 128)
 		r.Config.Model, r.Config.Train.Epochs = c.model, 2

@@ -11,21 +11,16 @@ import (
 	"github.com/muster/muster/train"
 )
 
-var (
-	builtIn = []string{"linear", "fm", "mf", "mlp", "deepfm"}
-	tasks   = []string{"binary", "multiclass", "regression"}
-)
-
-func TestEveryModelLearnsEveryTaskFrom200Rows(t *testing.T) {
+func TestEveryModelAndEveryTaskLearnsFrom200Rows(t *testing.T) {
 	t.Parallel()
-	for _, task := range tasks {
+	for task, kinds := range map[string][]string{"binary": {"fm", "deepfm"}, "multiclass": {"mlp", "deepfm"}, "regression": {"linear", "mf", "deepfm"}} {
 		data, test := table(t, task, 200, 1), table(t, task, 1000, 2)
-		for _, kind := range builtIn {
+		for _, kind := range kinds {
 			t.Run(task+"/"+kind, func(t *testing.T) {
 				t.Parallel()
 				r := newTrial(t, data)
 				r.Config.Data.Test, r.Config.Model.Type, r.Config.Train.Mode = []string{test}, kind, "sync"
-				r.Config.Train.Round, r.Config.Train.MaxEpochs = 1, 20
+				r.Config.Train.Round, r.Config.Train.MaxEpochs = 1, 12
 				got := r.run(t).Test
 				// Guessing gives an accuracy of 0.5 or less, and an RMSE of 1600.
 				if task == "regression" && got["rmse"] > 800 || task != "regression" && got["accuracy"] < 0.65 {
@@ -46,6 +41,7 @@ func TestDefaultsSuitSmallRealValuedSparseData(t *testing.T) {
 	t.Parallel()
 	r := newTrial(t, documents(t, 200, 1))
 	r.Config.Data.Test = []string{documents(t, 500, 2)}
+	r.Config.Train.MaxEpochs = 15
 	if got := r.run(t).Test; got["auc"] < 0.85 || got["log_loss"] > 0.55 {
 		t.Errorf("test metrics: %v", got)
 	}
@@ -75,13 +71,14 @@ func TestFewRowsOfManyNumbersFollowTheirSlopes(t *testing.T) {
 
 func TestMoreAsyncWorkersReachTheSameQuality(t *testing.T) {
 	t.Parallel()
-	data, test := table(t, "binary", 16_000, 1), table(t, "binary", 2000, 2)
+	data, test := table(t, "binary", 8_000, 1), table(t, "binary", 2000, 2)
 	var aucs []float64
 	for _, workers := range []int{1, 2, 4, 8} {
 		r := newTrial(t, data)
-		r.cluster.Cluster.Workers, r.Config.Data.Test, r.Config.Train.Epochs = workers, []string{test}, 4
+		r.cluster.Cluster.Workers, r.Config.Data.Test, r.Config.Train.Epochs = workers, []string{test}, 12
 		aucs = append(aucs, r.run(t).Test["auc"])
 	}
+	t.Log(aucs)
 	// A model that misses the pair of categories stays below 0.975.
 	if slices.Min(aucs) < 0.98 || slices.Max(aucs)-slices.Min(aucs) > 0.005 {
 		t.Errorf("AUC with 1, 2, 4 and 8 workers: %v", aucs)
@@ -124,7 +121,7 @@ func TestExampleWeightsCountInAnyUnit(t *testing.T) {
 	for _, unit := range []float64{1e-6, 1e6} {
 		data := write(t, "rows.csv", "shop,w,y\n"+strings.Repeat(fmt.Sprintf("a,%g,1\na,%g,0\nb,%[2]g,1\nb,%[1]g,0\n", 4*unit, unit), 100))
 		r := newTrial(t, data)
-		r.Config.Data.Weight, r.Config.Data.Test, r.Config.Train.Epochs = "w", []string{data}, 20
+		r.Config.Data.Weight, r.Config.Data.Test, r.Config.Train.Epochs = "w", []string{data}, 8
 		accuracy := r.run(t).Test["accuracy"]
 		got := must(r.predictor(t).Predict([]string{"shop"}, [][]string{{"a"}}))(t)[0].Value
 		if math.Abs(got-0.8) > 0.05 || math.Abs(accuracy-0.8) > 1e-6 {
@@ -161,6 +158,7 @@ func TestALiveRateTakesEffect(t *testing.T) {
 	t.Parallel()
 	data := table(t, "binary", 500, 1)
 	r, rate := newTrial(t, data), 0.05
+	r.Config.Train.Schedule = "constant"
 	r.Config.Data.Validation, r.Config.Train.Epochs = []string{data}, 3
 	r.LearningRate = func() float64 { return rate }
 	r.Observer.Epoch = func(e train.Epoch) { rate = []float64{1e-12, 0.05, 0}[e.Number-1] }

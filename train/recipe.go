@@ -168,6 +168,8 @@ func objectiveOf(t Train, s sample) model.Objective {
 // scheduled returns the share of the learning rate once a share of all epochs is done, and so many have failed to improve.
 func scheduled(schedule string, done float64, setbacks int) float64 {
 	switch schedule {
+	case "cooldown":
+		return min(5*(1-done), 1)
 	case "linear":
 		return 1 - done
 	case "cosine":

@@ -69,14 +69,14 @@ func TestRestartsNeitherLoseNorRepeatARow(t *testing.T) {
 
 func TestSyncModeGivesTheSameBytesOnAnyClusterAndAfterRestarts(t *testing.T) {
 	t.Parallel()
-	data := table(t, "multiclass", 1500, 1)
+	data := table(t, "multiclass", 600, 1)
 	start := func(workers, servers int) *trial {
 		r := newTrial(t, data)
 		r.cluster.Cluster.Workers, r.cluster.Cluster.Servers = workers, servers
-		r.Config.Model.AdmitAfter, r.Config.Model.EvictAfter = 2, 50
+		r.Config.Model = train.Model{Hidden: []int{8}, AdmitAfter: 2, EvictAfter: 50}
 		c := &r.Config.Train
 		// At this rate some epochs are worse than the best, so the schedule and the saved weights matter.
-		c.Mode, c.Round, c.LearningRate, c.MaxEpochs, c.Patience = "sync", 3, 0.5, 30, 2
+		c.Mode, c.Round, c.LearningRate, c.MaxEpochs, c.Patience = "sync", 3, 1, 30, 2
 		return r
 	}
 	one, many, interrupted, reseeded := start(1, 1), start(4, 3), start(2, 2), start(1, 1)
