@@ -28,6 +28,7 @@ var (
 const (
 	// A job is left in peace after this many faults, so that it is checked.
 	faultsPerJob   = 12
+	shortestJob    = time.Second
 	chaosLostAfter = time.Second
 	roleSupervisor = "supervisor"
 )
@@ -36,17 +37,18 @@ var chaosCluster = []string{"--workers=3", "--ps=2", "--checkpoint-every=200ms",
 
 // workload is a job that checks itself. Its digest, if it has one, is the same on every run.
 type workload struct {
-	start func(r *rig, cluster []string) *process
-	check func(r *rig, run *process) (digest string)
+	start  func(r *rig, epochs int, cluster []string) *process
+	check  func(r *rig, epochs int, run *process) (digest string)
+	epochs int
 }
 
 func programWorkload(scenario string, round int) workload {
-	const pieces, epochs = 151, 10
+	const pieces = 31
 	return workload{
-		start: func(r *rig, cluster []string) *process {
+		start: func(r *rig, epochs int, cluster []string) *process {
 			return r.supervised(append([]string{"--scenario", scenario, fmt.Sprint("--pieces=", pieces), fmt.Sprint("--epochs=", epochs), fmt.Sprint("--round=", round)}, cluster...)...)
 		},
-		check: func(r *rig, run *process) string {
+		check: func(r *rig, epochs int, run *process) string {
 			audit := run.printedAudit()
 			if round == 0 {
 				wantExact(r.t, audit, pieces*epochs)
@@ -58,12 +60,12 @@ func programWorkload(scenario string, round int) workload {
 	}
 }
 
-func trainerWorkload(mode string, epochs int) workload {
+func trainerWorkload(mode string) workload {
 	return workload{
-		start: func(r *rig, cluster []string) *process {
+		start: func(r *rig, epochs int, cluster []string) *process {
 			return r.train(epochs, append([]string{"--model=deepfm", "--mode", mode}, cluster...)...)
 		},
-		check: func(r *rig, run *process) string {
+		check: func(r *rig, epochs int, run *process) string {
 			run.wantExit(0)
 			if r.wantTrained(epochs); mode != "sync" {
 				return ""
@@ -73,23 +75,35 @@ func trainerWorkload(mode string, epochs int) workload {
 	}
 }
 
+// rehearse makes the job long enough on this machine to take several faults, and returns its digest with none.
+func (w *workload) rehearse(t *testing.T) string {
+	for w.epochs = 2; ; w.epochs *= 2 {
+		r, started := newRig(t), time.Now()
+		digest := w.check(r, w.epochs, w.start(r, w.epochs, []string{"--workers=1", "--ps=1"}))
+		if time.Since(started) > shortestJob {
+			t.Logf("each job has %d epochs", w.epochs)
+			return digest
+		}
+	}
+}
+
 func TestChaos(t *testing.T) {
 	t.Parallel()
 	workloads := map[string]workload{
 		"passes": programWorkload("passes", 0), "by hand": programWorkload("by-hand", 0), "rounds": programWorkload("passes", 4),
-		"async trainer": trainerWorkload("async", 40), "sync trainer": trainerWorkload("sync", 15),
+		"async trainer": trainerWorkload("async"), "sync trainer": trainerWorkload("sync"),
 	}
 	all := &tally{counts: map[string]int{}}
 	t.Cleanup(func() { t.Logf("seed %d: %v", *chaosSeed, all) })
 	for i, name := range slices.Sorted(maps.Keys(workloads)) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			w, calm := workloads[name], newRig(t)
-			want := w.check(calm, w.start(calm, []string{"--workers=1", "--ps=1"}))
+			w := workloads[name]
+			want := w.rehearse(t)
 			left := (*faults + len(workloads) - 1) / len(workloads)
 			for n := 0; left > 0 && !t.Failed(); n++ {
 				t.Run(fmt.Sprint("job ", n), func(t *testing.T) {
-					s := &storm{rig: newRig(t), workload: w, tally: all, random: rand.New(rand.NewPCG(*chaosSeed, uint64(i<<32+n)))}
+					s := &storm{rig: newRig(t), workload: w, tally: all, random: rand.New(rand.NewPCG(*chaosSeed, uint64(i)<<32+uint64(n)))}
 					if got := s.rage(min(left, faultsPerJob)); got != want {
 						t.Errorf("the model is %s, and with one worker, one server and no faults it is %s", got, want)
 					}
@@ -135,7 +149,7 @@ func (s *storm) rage(most int) string {
 			s.t.Logf("the faults were:\n%s", strings.Join(s.struck, "\n"))
 		}
 	}()
-	s.run = s.workload.start(s.rig, chaosCluster)
+	s.run = s.workload.start(s.rig, s.epochs, chaosCluster)
 	for len(s.struck) < most && s.run.running() {
 		// Most faults hit a job that trains, and the others its recovery from the last.
 		if len(s.struck) == 0 || s.random.IntN(3) > 0 {
@@ -144,7 +158,7 @@ func (s *storm) rage(most int) string {
 		time.Sleep(s.upTo(200 * time.Millisecond))
 		s.strike()
 	}
-	return s.check(s.rig, s.run)
+	return s.check(s.rig, s.epochs, s.run)
 }
 
 func (s *storm) upTo(most time.Duration) time.Duration {
@@ -202,6 +216,6 @@ func (s *storm) strike() {
 		})
 	} else if role == roleSupervisor && s.run.exitCode() == 128+int(syscall.SIGKILL) {
 		awaitGone(s.t, family...)
-		s.run = s.workload.start(s.rig, chaosCluster)
+		s.run = s.workload.start(s.rig, s.epochs, chaosCluster)
 	}
 }

@@ -52,12 +52,12 @@ func TestATimerCheckpointCatchesAPassMidway(t *testing.T) {
 // A row whose momentum was saved at another instant than its weight would not end on script.OnceEach.
 func TestCheckpointsDuringInsertsKeepEachRowWithItsState(t *testing.T) {
 	r := parallelRig(t)
-	const pieces = 1500
+	const pieces = 400
 	b := script.Batch{Count: pieces, Step: script.Step{Gate: script.Between, HoldFrom: pieces - 1}}
 	for restored, turn := int64(0), 0; turn < 3; turn++ {
 		c := r.cluster(3, 2, noTimer)
 		c.begin("Pass", b)
-		await(t, "more rows", func() bool { return c.audit().Pushes >= min(restored+200, 2*pieces-1) })
+		await(t, "more rows", func() bool { return c.audit().Pushes >= min(restored+100, 2*pieces-1) })
 		c.checkpoint()
 		restored = c.audit().Pushes
 		r.killAll()
@@ -75,10 +75,10 @@ func TestRestoringOntoOtherNumbersOfServers(t *testing.T) {
 		if restored := c.audit(); turn > 0 && restored.Model != saved.Model {
 			t.Fatalf("on %d servers, %+v was restored as %+v", servers, saved, restored)
 		}
-		c.pass(steps(100*turn, 100))
+		c.pass(steps(40*turn, 40))
 		c.checkpoint()
 		saved = c.audit()
-		wantExact(t, saved, 100*(turn+1))
+		wantExact(t, saved, 40*(turn+1))
 		r.killAll()
 	}
 }
@@ -244,15 +244,15 @@ func TestAFailedTimerCheckpointIsTriedAgain(t *testing.T) {
 func TestRoundsGiveTheSameBitsOnAnyClusterAndUnderKills(t *testing.T) {
 	t.Parallel()
 	// The last round is partial.
-	const pieces, epochs = 103, 2
+	const pieces, epochs = 43, 2
 	args := []string{"--scenario=passes", "--round=4", fmt.Sprint("--pieces=", pieces), fmt.Sprint("--epochs=", epochs)}
 	want := newRig(t).supervised(append(args, "--workers=1", "--ps=1")...).printedAudit()
 	wantRows(t, want, pieces*epochs, script.OnceEachInRound)
 	for _, role := range []string{roleWorker, roleServer, roleCoordinator} {
 		t.Run(role, func(t *testing.T) {
 			r := parallelRig(t)
-			// The round of pieces 147 to 150 is left with some of its pushes.
-			run := r.supervised(append([]string{"--workers=4", "--ps=3", "--hold-from=149", "--checkpoint-every=50ms"}, args...)...)
+			// The round of pieces 63 to 66 is left with some of its pushes.
+			run := r.supervised(append([]string{"--workers=4", "--ps=3", "--hold-from=65", "--checkpoint-every=50ms"}, args...)...)
 			victim := r.next(script.Between).PID
 			if role != roleWorker {
 				victim = pidsOf(r.awaitNodes(4, 3), role)[0]

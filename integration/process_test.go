@@ -73,6 +73,11 @@ func (r *rig) start(binary string, args ...string) *process {
 func (p *process) stdout() string { return readText(p.logs + ".out") }
 func (p *process) stderr() string { return readText(p.logs + ".log") }
 
+func (p *process) lastLine() string {
+	text := strings.TrimSpace(p.stdout())
+	return text[strings.LastIndexByte(text, '\n')+1:]
+}
+
 func readText(path string) string {
 	text, _ := os.ReadFile(path)
 	return string(text)

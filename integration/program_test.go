@@ -197,7 +197,6 @@ func wantRows(t *testing.T, audit script.Audit, steps int, value string) {
 // printedAudit waits for a scenario to succeed, and reads its last line.
 func (p *process) printedAudit() (audit script.Audit) {
 	p.t.Helper()
-	lines := strings.Split(strings.TrimSpace(p.wantExit(0).stdout()), "\n")
-	must(p.t, json.Unmarshal([]byte(lines[len(lines)-1]), &audit))
+	must(p.t, json.Unmarshal([]byte(p.wantExit(0).lastLine()), &audit))
 	return audit
 }

@@ -134,8 +134,10 @@ func (r *rig) report() {
 		return
 	}
 	for _, path := range slices.Concat(r.glob("*.log"), r.glob("*.out"), r.glob("*/logs/*.log"), r.glob("*/status.json")) {
-		if lines := strings.Split(strings.TrimSpace(readText(path)), "\n"); lines[0] != "" {
-			r.t.Logf("%s:\n%s", path, strings.Join(lines[max(len(lines)-60, 0):], "\n"))
+		// On a busy machine, gossip's remarks would drown the rest.
+		lines := slices.DeleteFunc(slices.Collect(strings.Lines(readText(path))), func(line string) bool { return strings.Contains(line, " INFO gossip ") })
+		if len(lines) > 0 {
+			r.t.Logf("%s:\n%s", path, strings.Join(lines[max(len(lines)-60, 0):], ""))
 		}
 	}
 }

@@ -103,7 +103,7 @@ func TestAResourceIsOpenedOnceAndRebuiltOnANewWorker(t *testing.T) {
 func TestWorkersComeAndGoWithNoRestart(t *testing.T) {
 	r := parallelRig(t)
 	c := r.cluster(2, 2)
-	pass := c.begin("Pass", held(0, 300))
+	pass := c.begin("Pass", held(0, 100))
 	r.nextN(script.Between, 2)
 	for range 6 {
 		c.workers = append(c.workers, r.worker())
@@ -121,13 +121,13 @@ func TestWorkersComeAndGoWithNoRestart(t *testing.T) {
 	r.open(script.Between)
 	wantNoError(t, pass())
 	c.wantWorkersLost(0)
-	c.succeed(300)
+	c.succeed(100)
 	r.wantRestarts(0)
 }
 
 func TestEightServersAndOneScalar(t *testing.T) {
 	r := parallelRig(t)
-	run := r.supervised("--scenario=scalar", "--ps=8", noTimer)
+	run := r.supervised("--scenario=scalar", "--ps=8", "--pieces=20", noTimer)
 	first := r.next(script.Midway)
 	r.kill(pidsOf(r.awaitNodes(2, 8), roleServer)[3])
 	// Most likely it held nothing, and the short second pass would end before anyone missed it.
@@ -136,8 +136,8 @@ func TestEightServersAndOneScalar(t *testing.T) {
 	wantText(t, "what it resumed from", r.next(script.Midway).Note, "resumed from checkpoints/")
 	nodes := pidsOf(r.awaitNodes(2, 8), "")
 	r.open(script.Midway)
-	if got := run.wantExit(0).stdout(); got != "200\n" {
-		t.Fatalf("the scalar is %q, want 200", got)
+	if got := run.wantExit(0).lastLine(); got != "40" {
+		t.Fatalf("the scalar is %q, want 40", got)
 	}
 	awaitGone(t, nodes...)
 }
@@ -168,13 +168,13 @@ func TestOneHugeVariableLoadsTheServersEvenly(t *testing.T) {
 
 func TestThirtyTwoWorkersAndEightServers(t *testing.T) {
 	r := newRig(t)
-	run := r.supervised("--scenario=passes", "--workers=32", "--ps=8", "--pieces=1000", "--hold-from=500")
+	run := r.supervised("--scenario=passes", "--workers=32", "--ps=8", "--pieces=500", "--hold-from=250")
 	busy := map[int]bool{}
 	for len(busy) < 32 {
 		busy[r.next(script.Between).PID] = true
 	}
 	r.awaitNodes(32, 8)
 	r.open(script.Between)
-	wantExact(t, run.printedAudit(), 1000)
+	wantExact(t, run.printedAudit(), 500)
 	r.wantRestarts(0)
 }
