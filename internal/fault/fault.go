@@ -40,6 +40,7 @@ const (
 	CheckpointsDamaged = "checkpoints_damaged"
 	UnknownVersion     = "unknown_version"
 	Incompatible       = "incompatible_resume"
+	OutOfMemory        = "out_of_memory"
 	Fenced             = "fenced"
 	Unexpected         = "unexpected"
 )

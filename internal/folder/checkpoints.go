@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"path"
 	"slices"
@@ -61,10 +62,23 @@ func (f *Folder) Manifest(ctx context.Context, checkpoint string) (*pb.Manifest,
 	return &m, err
 }
 
+// CheckLength returns an error unless a checkpoint's file is there, with at least that many bytes.
+func (f *Folder) CheckLength(ctx context.Context, name string, length int64) error {
+	file, err := f.store.Open(ctx, name, length-1)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if _, err := io.ReadFull(file, make([]byte, 1)); err != nil {
+		return fmt.Errorf("read byte %d of %s: %w", length, name, err)
+	}
+	return nil
+}
+
 // Prune deletes every checkpoint of this generation or an earlier one, whole
-// or not, but those to keep. It does nothing once a successor exists, which
-// may have adopted what this generation has since outgrown.
-func (f *Folder) Prune(ctx context.Context, keep []string) error {
+// or not, but those to keep, and the files of others that their deltas need. It does
+// nothing once a successor exists, which may have adopted what this generation has since outgrown.
+func (f *Folder) Prune(ctx context.Context, keep []string, needed ...string) error {
 	if superseded, err := f.Superseded(ctx); superseded || err != nil {
 		return err
 	}
@@ -72,13 +86,25 @@ func (f *Folder) Prune(ctx context.Context, keep []string) error {
 	if err != nil {
 		return err
 	}
-	// Manifests sort before the files that they name, so a crash leaves nothing that looks whole.
+	spared := map[string]bool{}
+	for _, name := range slices.Concat(keep, needed) {
+		spared[name] = true
+	}
+	var manifests, others []string
 	for _, file := range files {
 		name := path.Dir(file)
-		if generation := generationOf(name); generation != 0 && generation <= f.Generation && !slices.Contains(keep, name) {
-			if err := f.store.Delete(ctx, file); err != nil {
-				return err
-			}
+		switch generation := generationOf(name); {
+		case generation == 0 || generation > f.Generation || spared[name] || spared[file]:
+		case file == name+manifest:
+			manifests = append(manifests, file)
+		default:
+			others = append(others, file)
+		}
+	}
+	// Manifests go first, so a crash leaves nothing that looks whole.
+	for _, file := range append(manifests, others...) {
+		if err := f.store.Delete(ctx, file); err != nil {
+			return err
 		}
 	}
 	return nil

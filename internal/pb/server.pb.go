@@ -446,9 +446,13 @@ func (x *Tidy) GetFinished() []*Stream {
 }
 
 type Snapshot struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Folder        string                 `protobuf:"bytes,1,opt,name=folder,proto3" json:"folder,omitempty"`
-	File          string                 `protobuf:"bytes,2,opt,name=file,proto3" json:"file,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Folder string                 `protobuf:"bytes,1,opt,name=folder,proto3" json:"folder,omitempty"`
+	File   string                 `protobuf:"bytes,2,opt,name=file,proto3" json:"file,omitempty"`
+	// A partition that was last written to this checkpoint, or restored from it, writes
+	// a delta if that takes less than `percent` of its full size.
+	Base          string `protobuf:"bytes,20,opt,name=base,proto3" json:"base,omitempty"`
+	Percent       uint32 `protobuf:"varint,21,opt,name=percent,proto3" json:"percent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -495,6 +499,20 @@ func (x *Snapshot) GetFile() string {
 		return x.File
 	}
 	return ""
+}
+
+func (x *Snapshot) GetBase() string {
+	if x != nil {
+		return x.Base
+	}
+	return ""
+}
+
+func (x *Snapshot) GetPercent() uint32 {
+	if x != nil {
+		return x.Percent
+	}
+	return 0
 }
 
 // Save copies the weights of a group's variables to their saved twins.
@@ -931,10 +949,12 @@ const file_server_proto_rawDesc = "" +
 	"\bsections\x18\x05 \x03(\v2\x0f.muster.SectionR\bsections\"L\n" +
 	"\x04Tidy\x12\x18\n" +
 	"\arevoked\x18\x01 \x03(\x04R\arevoked\x12*\n" +
-	"\bfinished\x18\x02 \x03(\v2\x0e.muster.StreamR\bfinished\"6\n" +
+	"\bfinished\x18\x02 \x03(\v2\x0e.muster.StreamR\bfinished\"d\n" +
 	"\bSnapshot\x12\x16\n" +
 	"\x06folder\x18\x01 \x01(\tR\x06folder\x12\x12\n" +
-	"\x04file\x18\x02 \x01(\tR\x04file\"\x1c\n" +
+	"\x04file\x18\x02 \x01(\tR\x04file\x12\x12\n" +
+	"\x04base\x18\x14 \x01(\tR\x04base\x12\x18\n" +
+	"\apercent\x18\x15 \x01(\rR\apercent\"\x1c\n" +
 	"\x04Save\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\x06R\x05group\"\b\n" +
 	"\x06Survey\"\x80\x01\n" +

@@ -925,7 +925,10 @@ type Share struct {
 	Clock    uint64                 `protobuf:"varint,2,opt,name=clock,proto3" json:"clock,omitempty"`
 	Count    int64                  `protobuf:"zigzag64,3,opt,name=count,proto3" json:"count,omitempty"`
 	// How many 32-bit words each of the share's arrays has.
-	Words         []uint64 `protobuf:"varint,4,rep,packed,name=words,proto3" json:"words,omitempty"`
+	Words []uint64 `protobuf:"varint,4,rep,packed,name=words,proto3" json:"words,omitempty"`
+	// The arrays are a table's changes since the section's base: the keys evicted and the
+	// rows written, the same two for its waiting keys, and then its twins if they were saved.
+	Delta         bool `protobuf:"varint,20,opt,name=delta,proto3" json:"delta,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -988,14 +991,23 @@ func (x *Share) GetWords() []uint64 {
 	return nil
 }
 
+func (x *Share) GetDelta() bool {
+	if x != nil {
+		return x.Delta
+	}
+	return false
+}
+
 // Section locates a partition in a checkpoint's files.
 type Section struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Partition     uint32                 `protobuf:"varint,1,opt,name=partition,proto3" json:"partition,omitempty"`
-	File          string                 `protobuf:"bytes,2,opt,name=file,proto3" json:"file,omitempty"`
-	Offset        int64                  `protobuf:"varint,3,opt,name=offset,proto3" json:"offset,omitempty"`
-	Length        int64                  `protobuf:"varint,4,opt,name=length,proto3" json:"length,omitempty"`
-	Crc32C        uint32                 `protobuf:"fixed32,5,opt,name=crc32c,proto3" json:"crc32c,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Partition uint32                 `protobuf:"varint,1,opt,name=partition,proto3" json:"partition,omitempty"`
+	File      string                 `protobuf:"bytes,2,opt,name=file,proto3" json:"file,omitempty"`
+	Offset    int64                  `protobuf:"varint,3,opt,name=offset,proto3" json:"offset,omitempty"`
+	Length    int64                  `protobuf:"varint,4,opt,name=length,proto3" json:"length,omitempty"`
+	Crc32C    uint32                 `protobuf:"fixed32,5,opt,name=crc32c,proto3" json:"crc32c,omitempty"`
+	// If set, this section is a delta, and is read after that one.
+	Base          *Section `protobuf:"bytes,20,opt,name=base,proto3" json:"base,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1063,6 +1075,13 @@ func (x *Section) GetCrc32C() uint32 {
 		return x.Crc32C
 	}
 	return 0
+}
+
+func (x *Section) GetBase() *Section {
+	if x != nil {
+		return x.Base
+	}
+	return nil
 }
 
 // Job is fixed when a job first starts.
@@ -1248,7 +1267,9 @@ type Manifest struct {
 	Sections []*Section             `protobuf:"bytes,2,rep,name=sections,proto3" json:"sections,omitempty"`
 	Values   []*Value               `protobuf:"bytes,3,rep,name=values,proto3" json:"values,omitempty"`
 	// Closures scheduled by hand in this era or before are accounted for in `values`.
-	Era           uint64 `protobuf:"varint,4,opt,name=era,proto3" json:"era,omitempty"`
+	Era uint64 `protobuf:"varint,4,opt,name=era,proto3" json:"era,omitempty"`
+	// How many checkpoints in a row, up to this one, have needed an earlier one's files.
+	Depth         uint32 `protobuf:"varint,20,opt,name=depth,proto3" json:"depth,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1307,6 +1328,13 @@ func (x *Manifest) GetValues() []*Value {
 func (x *Manifest) GetEra() uint64 {
 	if x != nil {
 		return x.Era
+	}
+	return 0
+}
+
+func (x *Manifest) GetDepth() uint32 {
+	if x != nil {
+		return x.Depth
 	}
 	return 0
 }
@@ -1453,18 +1481,20 @@ const file_state_proto_rawDesc = "" +
 	"\x03end\x18\x03 \x01(\x04R\x03end\"`\n" +
 	"\rPartitionHead\x12(\n" +
 	"\astreams\x18\x01 \x03(\v2\x0e.muster.StreamR\astreams\x12%\n" +
-	"\x06shares\x18\x02 \x03(\v2\r.muster.ShareR\x06shares\"e\n" +
+	"\x06shares\x18\x02 \x03(\v2\r.muster.ShareR\x06shares\"{\n" +
 	"\x05Share\x12\x1a\n" +
 	"\bvariable\x18\x01 \x01(\x06R\bvariable\x12\x14\n" +
 	"\x05clock\x18\x02 \x01(\x04R\x05clock\x12\x14\n" +
 	"\x05count\x18\x03 \x01(\x12R\x05count\x12\x14\n" +
-	"\x05words\x18\x04 \x03(\x04R\x05words\"\x83\x01\n" +
+	"\x05words\x18\x04 \x03(\x04R\x05words\x12\x14\n" +
+	"\x05delta\x18\x14 \x01(\bR\x05delta\"\xa8\x01\n" +
 	"\aSection\x12\x1c\n" +
 	"\tpartition\x18\x01 \x01(\rR\tpartition\x12\x12\n" +
 	"\x04file\x18\x02 \x01(\tR\x04file\x12\x16\n" +
 	"\x06offset\x18\x03 \x01(\x03R\x06offset\x12\x16\n" +
 	"\x06length\x18\x04 \x01(\x03R\x06length\x12\x16\n" +
-	"\x06crc32c\x18\x05 \x01(\aR\x06crc32c\"I\n" +
+	"\x06crc32c\x18\x05 \x01(\aR\x06crc32c\x12#\n" +
+	"\x04base\x18\x14 \x01(\v2\x0f.muster.SectionR\x04base\"I\n" +
 	"\x03Job\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x06R\x02id\x12\x12\n" +
 	"\x04seed\x18\x02 \x01(\x04R\x04seed\x12\x1e\n" +
@@ -1477,12 +1507,13 @@ const file_state_proto_rawDesc = "" +
 	"\x05Value\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\x06R\x05group\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
-	"\x04data\x18\x03 \x01(\fR\x04data\"\x9b\x01\n" +
+	"\x04data\x18\x03 \x01(\fR\x04data\"\xb1\x01\n" +
 	"\bManifest\x12)\n" +
 	"\acatalog\x18\x01 \x01(\v2\x0f.muster.CatalogR\acatalog\x12+\n" +
 	"\bsections\x18\x02 \x03(\v2\x0f.muster.SectionR\bsections\x12%\n" +
 	"\x06values\x18\x03 \x03(\v2\r.muster.ValueR\x06values\x12\x10\n" +
-	"\x03era\x18\x04 \x01(\x04R\x03era\"r\n" +
+	"\x03era\x18\x04 \x01(\x04R\x03era\x12\x14\n" +
+	"\x05depth\x18\x14 \x01(\rR\x05depth\"r\n" +
 	"\bAdoption\x12\x18\n" +
 	"\alineage\x18\x01 \x01(\x04R\alineage\x12 \n" +
 	"\vcheckpoints\x18\x02 \x03(\tR\vcheckpoints\x12*\n" +
@@ -1536,17 +1567,18 @@ var file_state_proto_depIdxs = []int32{
 	11, // 8: muster.Stream.commit:type_name -> muster.Commit
 	9,  // 9: muster.PartitionHead.streams:type_name -> muster.Stream
 	13, // 10: muster.PartitionHead.shares:type_name -> muster.Share
-	17, // 11: muster.ProgramState.values:type_name -> muster.Value
-	17, // 12: muster.ProgramState.kept:type_name -> muster.Value
-	4,  // 13: muster.Manifest.catalog:type_name -> muster.Catalog
-	14, // 14: muster.Manifest.sections:type_name -> muster.Section
-	17, // 15: muster.Manifest.values:type_name -> muster.Value
-	16, // 16: muster.Adoption.state:type_name -> muster.ProgramState
-	17, // [17:17] is the sub-list for method output_type
-	17, // [17:17] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	14, // 11: muster.Section.base:type_name -> muster.Section
+	17, // 12: muster.ProgramState.values:type_name -> muster.Value
+	17, // 13: muster.ProgramState.kept:type_name -> muster.Value
+	4,  // 14: muster.Manifest.catalog:type_name -> muster.Catalog
+	14, // 15: muster.Manifest.sections:type_name -> muster.Section
+	17, // 16: muster.Manifest.values:type_name -> muster.Value
+	16, // 17: muster.Adoption.state:type_name -> muster.ProgramState
+	18, // [18:18] is the sub-list for method output_type
+	18, // [18:18] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_state_proto_init() }

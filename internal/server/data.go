@@ -40,7 +40,7 @@ func (s *server) answer(message []byte, out *replies) (err error) {
 		}
 		out.widened = request.Widen(out.widened[:0])
 		payload := out.reserve(request.Wanted)
-		if refusal := s.shard.Load().Serve(request, payload); refusal == nil {
+		if refusal := s.serve(request, payload); refusal == nil {
 			out.keep(frame.Reply{Call: request.Call, Bytes: uint32(request.Narrow(payload))})
 		} else {
 			// Encode makes the text valid, which is all that Marshal checks.

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/memory"
 	"github.com/muster/muster/internal/node"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/rpc"
@@ -38,11 +39,14 @@ type server struct {
 	addr    *net.TCPAddr
 	id, job uint64
 	shard   atomic.Pointer[shard.Shard]
+	memory  *memory.Watch
 }
 
 // Run serves until the job ends or ctx does, as [node.Attend] describes.
 func Run(ctx context.Context, config Config) error {
 	s := &server{config: config, grpc: rpc.NewServer(config.LostAfter)}
+	s.memory = memory.Start(config.Log)
+	defer s.memory.Stop()
 	s.empty()
 	pb.RegisterParameterServerServer(s.grpc, s)
 	defer s.serving.Wait()

@@ -17,6 +17,7 @@ import (
 
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/ledger"
+	"github.com/muster/muster/internal/memory"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/storage"
 	"github.com/muster/muster/internal/variable"
@@ -47,10 +48,10 @@ func (s *Shard) snapshot(ctx context.Context, request *pb.ControlRequest, to *pb
 				continue
 			}
 			var head *pb.PartitionHead
-			if err := s.reading(request, func() { head, body = p.export(body[:0]) }); err != nil {
+			section := &pb.Section{Partition: uint32(number), File: to.File, Offset: offset}
+			if err := s.reading(request, func() { head, body = p.cut(body, to, section) }); err != nil {
 				return err
 			}
-			section := &pb.Section{Partition: uint32(number), File: to.File, Offset: offset}
 			if err := writeSection(w, section, head, body); err != nil {
 				return err
 			}
@@ -64,13 +65,38 @@ func (s *Shard) snapshot(ctx context.Context, request *pb.ControlRequest, to *pb
 	return sections, nil
 }
 
+// cut copies the partition for a section, over body: whole, or as a delta on the
+// request's base if that is where it was last stored. Changes then count from here.
+func (p *partition) cut(body []byte, to *pb.Snapshot, section *pb.Section) (*pb.PartitionHead, []byte) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	size, _ := p.plan(to)
+	if size > cap(body) {
+		// New pages are slow to get, so pushes go on meanwhile. The other partitions are of about this size.
+		p.mu.Unlock()
+		body = memory.Resident(size + size/16)
+		p.mu.Lock()
+	}
+	export := variable.Share.Export
+	if _, section.Base = p.plan(to); section.Base != nil {
+		export = variable.Share.ExportChanges
+	}
+	defer p.mark(section)
+	return p.encode(body[:0], export)
+}
+
+// export appends the whole partition to body, for decode. It does not affect the next checkpoint.
 func (p *partition) export(body []byte) (*pb.PartitionHead, []byte) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	return p.encode(body, variable.Share.Export)
+}
+
+func (p *partition) encode(body []byte, export func(variable.Share, *pb.Share, []byte) []byte) (*pb.PartitionHead, []byte) {
 	head := &pb.PartitionHead{Streams: p.ledger.Export()}
 	for _, id := range slices.Sorted(maps.Keys(p.shares)) {
 		share := &pb.Share{Variable: id}
-		body = p.shares[id].Export(share, body)
+		body = export(p.shares[id], share, body)
 		head.Shares = append(head.Shares, share)
 	}
 	return head, body
@@ -99,21 +125,16 @@ func (s *Shard) restore(ctx context.Context, request *pb.ControlRequest, from *p
 	partitions := min(from.GetJob().GetPartitions(), variable.MaxPartitions)
 	loaded := &contents{lineage: from.GetLineage(), job: from.GetJob(), partitions: make([]*partition, partitions)}
 	for _, section := range from.GetSections() {
-		if section.Partition >= partitions {
-			return fault.New(codes.InvalidArgument, "the job has no partition %d", section.Partition)
+		if section.Partition >= partitions || loaded.partitions[section.Partition] != nil {
+			return fault.New(codes.InvalidArgument, "partition %d is not the job's, or is listed twice", section.Partition)
 		}
 		loaded.partitions[section.Partition] = newPartition()
 	}
 	if err := loaded.setCatalog(request, from.GetCatalog()); err != nil {
 		return err
 	}
-	for _, section := range from.GetSections() {
-		if section.File == "" {
-			continue
-		}
-		if err := loaded.partitions[section.Partition].load(ctx, s.open(from.Folder), section); err != nil {
-			return fault.From(fmt.Errorf("%s, partition %d: %w", section.File, section.Partition, err), fault.Node{})
-		}
+	if err := loaded.loadAll(ctx, s.open(from.GetFolder()), from.GetSections()); err != nil {
+		return fault.From(err, fault.Node{})
 	}
 	return s.writing(request, func() { s.contents = loaded })
 }

@@ -23,6 +23,8 @@ type partition struct {
 	// held is the pushes of each stream's open round. They enter the ledger
 	// with the commit, so a snapshot always shows the state between two rounds.
 	held map[ledger.Stream]map[ledger.Name][]frame.Share
+
+	stored stored
 }
 
 func newPartition() *partition {

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"unsafe"
 
-	"github.com/muster/muster/internal/kernel"
+	"github.com/muster/muster/internal/memory"
 	"github.com/muster/muster/internal/mix"
 )
 
@@ -23,7 +23,6 @@ const (
 
 	chunkBits = 12
 	chunkRows = 1 << chunkBits
-	minSlots  = 8
 )
 
 // Head precedes each row. The table itself uses only the key.
@@ -53,76 +52,26 @@ func New(width int) *Table {
 // Len returns the number of rows.
 func (t *Table) Len() int { return t.rows }
 
-func (t *Table) words(row uint32) []float32 {
+// Words returns a row with its head, as Chunks holds it.
+func (t *Table) Words(row uint32) []float32 {
 	at := int(row%chunkRows) * t.stride
 	return t.chunks[row>>chunkBits][at : at+t.stride]
 }
 
 // Row returns a row's head and floats, which stay valid until the table next changes size.
 func (t *Table) Row(row uint32) (*Head, []float32) {
-	w := t.words(row)
+	w := t.Words(row)
 	return (*Head)(unsafe.Pointer(&w[0])), w[HeadWords:]
-}
-
-// Find returns a key's row number, or Absent.
-func (t *Table) Find(key uint64) uint32 {
-	tag, mask := uint32(mix.Key(key)), uint32(len(t.slots)-1)
-	for i := tag & mask; t.slots[i] != 0; i = (i + 1) & mask {
-		if slot := t.slots[i]; uint32(slot>>32) == tag {
-			if head, _ := t.Row(uint32(slot) - 1); head.Key() == key {
-				return uint32(slot) - 1
-			}
-		}
-	}
-	return Absent
-}
-
-// FindAll sets rows[i] to Find(keys[i]), and starts loading the first `floats` of each row.
-func (t *Table) FindAll(rows []uint32, keys []uint64, floats int) {
-	mask := uint32(len(t.slots) - 1)
-	rows = rows[:len(keys)]
-	for i, key := range keys {
-		rows[i] = uint32(mix.Key(key))
-		kernel.Prefetch(unsafe.Pointer(&t.slots[rows[i]&mask]))
-	}
-	last := HeadWords + min(floats, 48) - 1
-	for i, tag := range rows {
-		at := tag & mask
-		for t.slots[at] != 0 && uint32(t.slots[at]>>32) != tag {
-			at = (at + 1) & mask
-		}
-		// An empty slot gives Absent.
-		if rows[i] = uint32(t.slots[at]) - 1; rows[i] != Absent {
-			w := t.words(rows[i])
-			for j := 0; j < last; j += 16 {
-				kernel.Prefetch(unsafe.Pointer(&w[j]))
-			}
-			kernel.Prefetch(unsafe.Pointer(&w[last]))
-		}
-	}
-	for i, row := range rows {
-		if row != Absent {
-			if head, _ := t.Row(row); head.Key() != keys[i] {
-				rows[i] = t.Find(keys[i])
-			}
-		}
-	}
 }
 
 // Insert adds a row of zeros for a key that has none, and returns its number.
 func (t *Table) Insert(key uint64) uint32 {
-	if t.rows >= len(t.slots)/4*3 {
-		old := t.slots
-		t.slots = make([]uint64, 2*len(old))
-		for _, slot := range old {
-			if slot != 0 {
-				t.place(slot)
-			}
-		}
+	if full(t.rows, len(t.slots)) {
+		t.growIndex()
 	}
 	row := uint32(t.rows)
 	t.extend(1)
-	clear(t.words(row))
+	clear(t.Words(row))
 	head, _ := t.Row(row)
 	head.keyLow, head.keyHigh = uint32(key), uint32(key>>32)
 	t.place(mix.Key(key)<<32 | uint64(row+1))
@@ -135,6 +84,7 @@ func (t *Table) extend(n int) []float32 {
 	if c == len(t.chunks) {
 		// The first chunk grows by doubling, so that a small table stays small.
 		t.chunks = append(t.chunks, make([]float32, 0, min(c, 1)*chunkRows*t.stride))
+		memory.PreferHugePages(t.chunks[c])
 	}
 	at := len(t.chunks[c])
 	t.chunks[c] = slices.Grow(t.chunks[c], n*t.stride)[:at+n*t.stride]
@@ -142,33 +92,12 @@ func (t *Table) extend(n int) []float32 {
 	return t.chunks[c][at:]
 }
 
-func (t *Table) place(slot uint64) {
-	mask := uint32(len(t.slots) - 1)
-	i := uint32(slot>>32) & mask
-	for t.slots[i] != 0 {
-		i = (i + 1) & mask
-	}
-	t.slots[i] = slot
-}
-
-func (t *Table) reindex() {
-	size := minSlots
-	for t.rows >= size/4*3 {
-		size *= 2
-	}
-	t.slots = make([]uint64, size)
-	for row := range uint32(t.rows) {
-		head, _ := t.Row(row)
-		t.place(mix.Key(head.Key())<<32 | uint64(row+1))
-	}
-}
-
 // Retain drops the rows that keep refuses, and renumbers the rest.
 func (t *Table) Retain(keep func(*Head) bool) {
 	kept := 0
 	for row := range uint32(t.rows) {
 		if head, _ := t.Row(row); keep(head) {
-			copy(t.words(uint32(kept)), t.words(row))
+			copy(t.Words(uint32(kept)), t.Words(row))
 			kept++
 		}
 	}
@@ -182,6 +111,29 @@ func (t *Table) Retain(keep func(*Head) bool) {
 		t.chunks[last] = t.chunks[last][:rest*t.stride]
 	}
 	t.reindex()
+}
+
+// Stride returns the words of a row with its head.
+func (t *Table) Stride() int { return t.stride }
+
+// Put stores rows of distinct keys, as Words gave them, in place of any that have their keys.
+func (t *Table) Put(rows []float32) {
+	const pass = 128
+	var keys [pass]uint64
+	var found [pass]uint32
+	for batch := range slices.Chunk(rows, pass*t.stride) {
+		n := len(batch) / t.stride
+		for i := range n {
+			keys[i] = (*Head)(unsafe.Pointer(&batch[i*t.stride])).Key()
+		}
+		t.FindAll(found[:], keys[:n], t.stride-HeadWords)
+		for i, row := range found[:n] {
+			if row == Absent {
+				row = t.Insert(keys[i])
+			}
+			copy(t.Words(row), batch[i*t.stride:])
+		}
+	}
 }
 
 // Chunks returns the table's own memory: all rows, heads included, in order.

@@ -104,6 +104,27 @@ func TestKeysWithOneTagStayApart(t *testing.T) {
 	}
 }
 
+func TestIndexesOfEqualTablesGrowAtDifferentSizes(t *testing.T) {
+	const tables, rows, pushed = 64, 30_000, 20
+	grownBy, slots := map[int]int{}, 0
+	for number := range uint64(tables) {
+		table := New(0)
+		for row := range rows {
+			before := len(table.slots)
+			if table.Insert(number<<32 | uint64(row)); len(table.slots) != before && row > rows/2 {
+				grownBy[row/pushed]++
+			}
+		}
+		slots += len(table.slots)
+	}
+	if most := slices.Max(slices.Collect(maps.Values(grownBy))); most > 4 {
+		t.Errorf("one push makes %d of %d indexes grow", most, tables)
+	}
+	if perRow := 8 * float64(slots) / tables / rows; perRow > 14 {
+		t.Errorf("the indexes take %.1f bytes a row", perRow)
+	}
+}
+
 func TestLoadStopsAtAReadError(t *testing.T) {
 	if err := New(1).Load(1<<60, func([]float32) error { return io.EOF }); err == nil {
 		t.Error("no error")

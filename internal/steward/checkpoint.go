@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"go.uber.org/zap"
@@ -33,6 +34,7 @@ func (s *Steward) Checkpoint(ctx context.Context, vouched bool) (name string, er
 			s.prune(ctx)
 			return err
 		}
+		s.remember(name, manifest)
 		if err := s.Folder.Commit(ctx, name, manifest); err != nil {
 			if _, missing := s.Folder.Manifest(ctx, name); status.Code(missing) != codes.DataLoss {
 				s.doubtful = append(s.doubtful[max(len(s.doubtful)-1, 0):], name)
@@ -41,8 +43,7 @@ func (s *Steward) Checkpoint(ctx context.Context, vouched bool) (name string, er
 			return err
 		}
 		s.cleanEra, s.doubtful = era, nil
-		s.checkpoints = append(s.checkpoints, name)
-		s.checkpoints = s.checkpoints[max(len(s.checkpoints)-max(s.Keep, 1), 0):]
+		s.checkpoints = s.worthKeeping(append(s.checkpoints, name))
 		s.prune(ctx)
 		return nil
 	})
@@ -56,8 +57,9 @@ func (s *Steward) cut(ctx context.Context, name string, era uint64) (*pb.Manifes
 	} else if pushedSince(replies, era) {
 		return nil, ErrPushedByHand
 	}
+	base := s.base(ctx)
 	replies, err := s.send(ctx, func(server int) *pb.ControlRequest {
-		snapshot := &pb.Snapshot{Folder: s.Location, File: fmt.Sprintf("%s/server-%d", name, server)}
+		snapshot := &pb.Snapshot{Folder: s.Location, File: fmt.Sprintf("%s/server-%d", name, server), Base: base, Percent: s.Deltas.percent()}
 		return &pb.ControlRequest{Op: &pb.ControlRequest_Snapshot{Snapshot: snapshot}}
 	})
 	if err != nil {
@@ -69,6 +71,9 @@ func (s *Steward) cut(ctx context.Context, name string, era uint64) (*pb.Manifes
 	manifest := &pb.Manifest{Catalog: s.catalog, Values: s.state.Load().Values, Era: era}
 	for _, reply := range replies {
 		manifest.Sections = append(manifest.Sections, reply.Sections...)
+	}
+	if slices.ContainsFunc(manifest.Sections, func(section *pb.Section) bool { return section.Base != nil }) {
+		manifest.Depth = s.footprints[base].depth + 1
 	}
 	return manifest, nil
 }
@@ -84,7 +89,17 @@ func pushedSince(replies []*pb.ControlReply, era uint64) bool {
 }
 
 func (s *Steward) prune(ctx context.Context) {
-	if err := s.Folder.Prune(ctx, slices.Concat(s.checkpoints, s.doubtful)); err != nil {
+	keep := slices.Concat(s.checkpoints, s.doubtful)
+	maps.DeleteFunc(s.footprints, func(name string, _ footprint) bool { return !slices.Contains(keep, name) })
+	err := s.readFootprints(ctx)
+	if err == nil {
+		var needed []string
+		for _, footprint := range s.footprints {
+			needed = slices.AppendSeq(needed, maps.Keys(footprint.files))
+		}
+		err = s.Folder.Prune(ctx, keep, needed...)
+	}
+	if err != nil {
 		s.Log.Warn("old checkpoints could not be removed", zap.Error(err))
 	}
 }

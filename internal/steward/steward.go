@@ -37,7 +37,9 @@ type Config struct {
 	Lock     Lock
 	// Keep is how many checkpoints are kept.
 	Keep int
-	Log  *zap.Logger
+	// Deltas has defaults for what is 0.
+	Deltas Deltas
+	Log    *zap.Logger
 }
 
 // Steward is one generation's care of the job's state. It is safe for concurrent use.
@@ -59,6 +61,8 @@ type Steward struct {
 	checkpoints []string
 	// doubtful is the last two whose manifests may be there despite an error. A successor would adopt them.
 	doubtful []string
+	// footprints describes those of both kinds whose manifests this generation has read or written.
+	footprints map[string]footprint
 	// cleanEra is the latest era whose closures the newest checkpoint accounts for.
 	cleanEra uint64
 	// halfDone is why the servers may disagree with each other. No procedure follows it.

@@ -58,7 +58,7 @@ func (d Dir) publish(name string, write func(io.Writer) error, place func(draft,
 			d.removeIfEmpty(name)
 		}
 	}()
-	if err = write(file); err == nil {
+	if err = writeAround(file, write); err == nil {
 		err = file.Sync()
 	}
 	if err := errors.Join(err, file.Close()); err != nil {

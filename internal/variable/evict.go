@@ -10,7 +10,7 @@ import (
 
 const (
 	minBudgetRows = 4
-	// An index that has just doubled is three eighths full.
+	// An index is at least three eighths full.
 	indexBytes   = 22
 	waitingBytes = 4*slab.HeadWords + indexBytes
 )
@@ -29,7 +29,8 @@ func (t *Table) admit(key uint64, occurrences uint32) bool {
 		row = t.waiting.Insert(key)
 	}
 	head, _ := t.waiting.Row(row)
-	head.Steps, head.Clock = head.Steps+occurrences, t.clock
+	head.Steps += occurrences
+	t.stamp(&t.waiting, head)
 	if head.Steps < t.rule.MinCount {
 		return false
 	}
@@ -43,20 +44,20 @@ func (t *Table) admit(key uint64, occurrences uint32) bool {
 func (t *Table) evict() {
 	if age := t.rule.MaxAge; age > 0 && t.clock%max(age/4, 1) == 0 {
 		young := func(h *slab.Head) bool { return t.clock-h.Clock <= age }
-		t.rows.Retain(young)
-		t.waiting.Retain(young)
+		t.rows.retain(young)
+		t.waiting.retain(young)
 	}
 	if budget := int(t.rule.MaxBytes) / t.rule.partitions; budget > 0 {
 		if t.pushed > t.width {
-			t.keepNewest(t.waiting, max(budget/4/waitingBytes, 1))
+			t.keepNewest(&t.waiting, max(budget/4/waitingBytes, 1))
 			budget -= budget / 4
 		}
-		t.keepNewest(t.rows, budget/rowBytes(t.rule.Variable))
+		t.keepNewest(&t.rows, budget/rowBytes(t.rule.Variable))
 	}
 }
 
 // keepNewest brings a table that has more than `most` rows an eighth below that.
-func (t *Table) keepNewest(table *slab.Table, most int) {
+func (t *Table) keepNewest(table *tracked, most int) {
 	if table.Len() <= most {
 		return
 	}
@@ -70,5 +71,5 @@ func (t *Table) keepNewest(table *slab.Table, most int) {
 	}
 	slices.SortFunc(heads, order)
 	firstToGo := heads[most-most/8]
-	table.Retain(func(h *slab.Head) bool { return order(*h, firstToGo) < 0 })
+	table.retain(func(h *slab.Head) bool { return order(*h, firstToGo) < 0 })
 }

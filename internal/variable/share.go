@@ -27,8 +27,15 @@ type Share interface {
 	Save()
 	// Export appends the share's arrays to out, and describes them in head.
 	Export(head *pb.Share, out []byte) []byte
-	// Import undoes Export.
+	// Import undoes Export. It applies ExportChanges to a share that is as that one was at its mark.
 	Import(head *pb.Share, from io.Reader) error
+	// Mark makes this state the one that changes are counted from.
+	Mark()
+	// Sizes returns the bytes that Export would append, and about those that ExportChanges
+	// would. It reports false if the changes are not known, as before the first Mark.
+	Sizes() (whole, changes int, known bool)
+	// ExportChanges is Export for only what has changed since the mark, which must be known.
+	ExportChanges(head *pb.Share, out []byte) []byte
 }
 
 var errShape = errors.New("a variable's stored size does not match its description")
@@ -73,7 +80,13 @@ func readFloats(from io.Reader, into []float32) error {
 	return err
 }
 
+// markable is whether a share has been marked.
+type markable struct{ marked bool }
+
+func (m *markable) Mark() { m.marked = true }
+
 type dense struct {
+	markable
 	rule   *Rule
 	n      int
 	record []float32
@@ -117,6 +130,13 @@ func (d *dense) Export(head *pb.Share, out []byte) []byte {
 	return appendArray(head, appendArray(head, out, d.record), d.saved)
 }
 
+func (d *dense) Sizes() (whole, changes int, known bool) {
+	whole = 4 * (len(d.record) + len(d.saved))
+	return whole, whole, d.marked
+}
+
+func (d *dense) ExportChanges(head *pb.Share, out []byte) []byte { return d.Export(head, out) }
+
 func (d *dense) Import(head *pb.Share, from io.Reader) error {
 	record, n := uint64(len(d.record)), uint64(d.n)
 	if !slices.Equal(head.Words, []uint64{record, 0}) && !slices.Equal(head.Words, []uint64{record, n}) {
@@ -126,7 +146,10 @@ func (d *dense) Import(head *pb.Share, from io.Reader) error {
 	return errors.Join(readFloats(from, d.record), readFloats(from, d.saved))
 }
 
-type counter struct{ count int64 }
+type counter struct {
+	markable
+	count int64
+}
 
 func (c *counter) Fits(op *frame.Op) bool {
 	return op.Keys == 0 && op.Kind != frame.Set && carries(op, 8)
@@ -151,6 +174,10 @@ func (c *counter) Export(head *pb.Share, out []byte) []byte {
 	head.Count = c.count
 	return out
 }
+
+func (c *counter) Sizes() (whole, changes int, known bool) { return 0, 0, c.marked }
+
+func (c *counter) ExportChanges(head *pb.Share, out []byte) []byte { return c.Export(head, out) }
 
 func (c *counter) Import(head *pb.Share, _ io.Reader) error {
 	c.count = head.Count

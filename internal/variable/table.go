@@ -26,17 +26,21 @@ type Table struct {
 	width int
 	// pushed is the width of a pushed row, which ends with a count if keys must be admitted.
 	pushed int
-	rows   *slab.Table
+	rows   tracked
 	// waiting holds the keys that are not admitted yet, with their counts in Steps.
-	waiting *slab.Table
+	waiting tracked
 	saved   *slab.Table
 	// clock counts the pushes that this share has applied.
 	clock uint32
+	// sinceMark counts those after the mark, and never wraps round.
+	sinceMark      uint64
+	savedSinceMark bool
 }
 
 func newTable(r *Rule) *Table {
 	width := int(r.Size)
-	t := &Table{rule: r, width: width, pushed: width, rows: slab.New(recordLength(r.Optimizer, width)), waiting: slab.New(0), saved: slab.New(width)}
+	t := &Table{rule: r, width: width, pushed: width, saved: slab.New(width)}
+	t.rows.Table, t.waiting.Table = slab.New(recordLength(r.Optimizer, width)), slab.New(0)
 	if r.MinCount > 1 {
 		t.pushed++
 	}
@@ -55,7 +59,7 @@ func (t *Table) source(saved bool) *slab.Table {
 	if saved {
 		return t.saved
 	}
-	return t.rows
+	return t.rows.Table
 }
 
 // Read implements Share.
@@ -82,6 +86,7 @@ func (t *Table) Read(op *frame.Share, out []byte) {
 // Write implements Share.
 func (t *Table) Write(op *frame.Share, scale float32) {
 	t.clock++
+	t.sinceMark++
 	values := words.Of[float32](op.Values)
 	var found [passKeys]uint32
 	for keys := range slices.Chunk(op.IDs, passKeys) {
@@ -108,7 +113,8 @@ func (t *Table) set(key uint64, row uint32, weights []float32) {
 		row = t.rows.Insert(key)
 	}
 	head, record := t.rows.Row(row)
-	head.Steps, head.Clock = 0, t.clock
+	head.Steps = 0
+	t.stamp(&t.rows, head)
 	copy(record, weights)
 	t.rule.reset(record, t.width)
 }
@@ -124,7 +130,8 @@ func (t *Table) push(key uint64, row uint32, pushed []float32, scale float32) {
 		t.rule.reset(record, t.width)
 	}
 	head, record := t.rows.Row(row)
-	head.Steps, head.Clock = nextStep(head.Steps), t.clock
+	head.Steps = nextStep(head.Steps)
+	t.stamp(&t.rows, head)
 	t.rule.update(record, pushed[:t.width], head.Steps, scale)
 }
 
@@ -151,7 +158,7 @@ func (t *Table) Sum(pushes []frame.Share) frame.Share {
 
 // Save implements Share.
 func (t *Table) Save() {
-	t.saved = slab.New(t.width)
+	t.saved, t.savedSinceMark = slab.New(t.width), true
 	for row := range uint32(t.rows.Len()) {
 		head, record := t.rows.Row(row)
 		_, weights := t.saved.Row(t.saved.Insert(head.Key()))
@@ -162,7 +169,7 @@ func (t *Table) Save() {
 // Export implements Share.
 func (t *Table) Export(head *pb.Share, out []byte) []byte {
 	head.Clock = uint64(t.clock)
-	for _, table := range []*slab.Table{t.rows, t.waiting, t.saved} {
+	for _, table := range []*slab.Table{t.rows.Table, t.waiting.Table, t.saved} {
 		out = appendArray(head, out, table.Chunks()...)
 	}
 	return out
@@ -170,17 +177,32 @@ func (t *Table) Export(head *pb.Share, out []byte) []byte {
 
 // Import implements Share.
 func (t *Table) Import(head *pb.Share, from io.Reader) error {
-	tables := []*slab.Table{t.rows, t.waiting, t.saved}
+	if head.Delta {
+		return t.importChanges(head, from)
+	}
+	tables := []*slab.Table{t.rows.Table, t.waiting.Table, t.saved}
 	if len(head.Words) != len(tables) {
 		return errShape
 	}
 	t.clock = uint32(head.Clock)
 	for i, table := range tables {
-		if err := table.Load(int(head.Words[i]), func(into []float32) error { return readFloats(from, into) }); err != nil {
+		if err := load(table, head.Words[i], from); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func load(table *slab.Table, length uint64, from io.Reader) error {
+	if table.Len() > 0 {
+		return errShape
+	}
+	return table.Load(int(length), func(into []float32) error { return readFloats(from, into) })
+}
+
+// Lacks reports whether any of the keys has no row.
+func (t *Table) Lacks(keys []uint64) bool {
+	return slices.ContainsFunc(keys, func(key uint64) bool { return t.rows.Find(key) == slab.Absent })
 }
 
 // Len returns the number of rows.

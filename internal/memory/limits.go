@@ -1,0 +1,98 @@
+package memory
+
+import (
+	"fmt"
+	"io/fs"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+const mib = 1 << 20
+
+// Limit is a bound on memory, with what counts against it now, other processes' use included.
+type Limit struct {
+	source      string
+	bytes, used int64
+}
+
+func (l Limit) String() string {
+	return fmt.Sprintf("%d MiB are in use, of the %d MiB that %s allows", l.used/mib, l.bytes/mib, l.source)
+}
+
+// reserve is what must stay free: for a checkpoint's copy of a partition, and for growth between two looks.
+func (l Limit) reserve() int64 { return max(l.bytes/20, min(l.bytes/4, 128*mib)) }
+
+// spare is how many reserves are free.
+func (l Limit) spare() float64 { return float64(l.bytes-l.used) / float64(max(l.reserve(), 1)) }
+
+// hierarchy is how a version of cgroups names things.
+type hierarchy struct{ mount, limit, usage, statPrefix string }
+
+var (
+	version1 = hierarchy{"sys/fs/cgroup/memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_"}
+	version2 = hierarchy{"sys/fs/cgroup", "memory.max", "memory.current", ""}
+)
+
+// systemLimits returns the machine's memory, and the lower limits of the
+// process's cgroup and those above it. A system without these files has none.
+func systemLimits(root fs.FS) []Limit {
+	info := text(root, "proc/meminfo")
+	total, available := field(info, "MemTotal:")<<10, field(info, "MemAvailable:")<<10
+	if total <= 0 || available < 0 {
+		return nil
+	}
+	limits := []Limit{{"the machine", total, total - available}}
+	for line := range strings.Lines(text(root, "proc/self/cgroup")) {
+		switch parts := strings.SplitN(strings.TrimSpace(line), ":", 3); {
+		case len(parts) < 3:
+		case parts[1] == "":
+			limits = append(limits, version2.limits(root, parts[2], total)...)
+		case slices.Contains(strings.Split(parts[1], ","), "memory"):
+			limits = append(limits, version1.limits(root, parts[2], total)...)
+		}
+	}
+	return limits
+}
+
+// limits goes up to the mount itself, which is where a container sees its own group.
+func (h hierarchy) limits(root fs.FS, group string, below int64) (limits []Limit) {
+	for group = path.Join("/", group); ; group = path.Dir(group) {
+		read := func(name string) string { return text(root, path.Join(h.mount, group, name)) }
+		if bytes := number(read(h.limit)); bytes > 0 && bytes < below {
+			// The kernel drops cached files before it kills.
+			stat := read("memory.stat")
+			cached := max(field(stat, h.statPrefix+"inactive_file"), 0) + max(field(stat, h.statPrefix+"active_file"), 0)
+			limits = append(limits, Limit{"the cgroup", bytes, number(read(h.usage)) - cached})
+		}
+		if group == "/" {
+			return limits
+		}
+	}
+}
+
+// text is empty for a file that cannot be read.
+func text(root fs.FS, name string) string {
+	data, _ := fs.ReadFile(root, name)
+	return string(data)
+}
+
+// number is -1 for anything else, such as "max".
+func number(text string) int64 {
+	n, err := strconv.ParseInt(strings.TrimSpace(text), 10, 64)
+	if err != nil {
+		return -1
+	}
+	return n
+}
+
+// field returns the number after a name that starts a line, or -1.
+func field(text, name string) int64 {
+	for line := range strings.Lines(text) {
+		if words := strings.Fields(line); len(words) > 1 && words[0] == name {
+			return number(words[1])
+		}
+	}
+	return -1
+}

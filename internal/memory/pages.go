@@ -1,0 +1,28 @@
+package memory
+
+import (
+	"os"
+	"unsafe"
+)
+
+// Anything smaller is left to ordinary pages, so that a small table stays small.
+const hugeFrom = 128 << 10
+
+// PreferHugePages asks that a new slice's capacity be backed by huge pages, if it is large.
+// A look-up in a large table then misses only the cache, and not the page tables too.
+func PreferHugePages[T float32 | uint64 | byte](s []T) {
+	var element T
+	if size := uintptr(cap(s)) * unsafe.Sizeof(element); size >= hugeFrom {
+		adviseHuge(uintptr(unsafe.Pointer(unsafe.SliceData(s))), size)
+	}
+}
+
+// Resident returns a buffer whose pages have all been faulted in.
+func Resident(size int) []byte {
+	buffer := make([]byte, size)
+	PreferHugePages(buffer)
+	for at := 0; at < size; at += os.Getpagesize() {
+		buffer[at] = 0
+	}
+	return buffer
+}

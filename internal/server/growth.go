@@ -1,0 +1,20 @@
+package server
+
+import (
+	"google.golang.org/grpc/codes"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/frame"
+)
+
+// serve refuses a push that would add rows while memory is short, and leaves the rest to the shard.
+func (s *server) serve(request *frame.Request, out []byte) *fault.Error {
+	shard := s.shard.Load()
+	if limit := s.memory.Reached(); limit != nil {
+		if table := shard.Grows(request); table != "" {
+			return fault.Because(fault.OutOfMemory, codes.ResourceExhausted,
+				"table %q cannot take more rows: %v. Add servers or memory, or bound the table's size", table, limit)
+		}
+	}
+	return shard.Serve(request, out)
+}

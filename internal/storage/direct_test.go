@@ -1,0 +1,28 @@
+package storage
+
+import (
+	"bytes"
+	"io"
+	"math/rand/v2"
+	"slices"
+	"testing"
+)
+
+func TestALargeFileIsStoredWhole(t *testing.T) {
+	data := make([]byte, directFrom+directBlock+4099)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(data[directFrom-9:])
+	store := Dir(t.TempDir())
+	for _, size := range []int{directFrom + directBlock, len(data)} {
+		err := store.Put(t.Context(), "file", func(w io.Writer) error {
+			for part := range slices.Chunk(data[:size], 3<<20+1) {
+				if n, err := w.Write(part); err != nil || n != len(part) {
+					t.Fatalf("wrote %d of %d: %v", n, len(part), err)
+				}
+			}
+			return nil
+		})
+		if got, missing := Read(t.Context(), store, "file"); err != nil || !bytes.Equal(got, data[:size]) {
+			t.Errorf("%d bytes came back as %d: %v, %v", size, len(got), err, missing)
+		}
+	}
+}
