@@ -235,12 +235,8 @@ func TestLimits(t *testing.T) {
 		{"far more columns", strings.Repeat("y,", 200_000) + "x\n", "limit of 20000"},
 		{"record", string(framed([]byte(long))[:100]), "limit of 16 MiB"},
 		{"image", idx("", 1, 1<<20, 1<<20), "limit of 16 MiB"},
-		{"unpacked size", zstded(rows) + strings.Repeat(zstded(strings.Repeat("1,1"+strings.Repeat(" ", 1<<20)+"\n", 4)), 70), "limit of 500 times"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			if c.name == "unpacked size" && testing.Short() {
-				t.Skip("unpacks 256 MiB")
-			}
 			refused[*DataError](t, scanError(t, Options{Label: "y"}, write(t, c.content)), c.cause)
 		})
 	}

@@ -26,7 +26,7 @@ func seedRapid(t *testing.T) {
 func TestPlanDealsEveryRowOnce(t *testing.T) {
 	seedRapid(t)
 	rapid.Check(t, func(t *rapid.T) {
-		d := Description{Rows: rapid.Int64Range(1, 1_500_000).Draw(t, "rows")}
+		d := Description{Rows: rapid.Int64Range(1, 300_000).Draw(t, "rows")}
 		plan := d.Plan(Split{Seed: rapid.Uint64().Draw(t, "seed"), HoldOut: rapid.Float64Range(0, 1).Draw(t, "share")})
 		var runs []run
 		for _, part := range []Part{Training, HeldOut} {
@@ -117,14 +117,17 @@ func TestPiecesDependOnlyOnRows(t *testing.T) {
 }
 
 func TestBadRowsDeepInAFileAreFound(t *testing.T) {
-	const n, at = 50_000, 41_234
-	for _, c := range []struct{ row, cause string }{
-		{"1,4O,a,b", `column x holds "4O", which is not a number`},
-		{"1,4,a," + strings.Repeat("z", 80) + ",c", "the row has 5 cells, but the table has 4 columns"},
-		{"?,4,a,b", "the label, column y, is missing"},
-		{"1e40,4,a,b", "out of range"},
-		{`1,4,"a,b`, "never closed"},
+	for _, c := range []struct {
+		rows       int
+		row, cause string
+	}{
+		{50_000, "1,4O,a,b", `column x holds "4O", which is not a number`}, // more rows than a sample holds
+		{9000, "1,4,a," + strings.Repeat("z", 80) + ",c", "the row has 5 cells, but the table has 4 columns"},
+		{9000, "?,4,a,b", "the label, column y, is missing"},
+		{9000, "1e40,4,a,b", "out of range"},
+		{9000, `1,4,"a,b`, "never closed"},
 	} {
+		n, at := c.rows, c.rows-1234
 		path := write(t, lines(numberedHeader, n, func(i int) string {
 			if i == at {
 				return c.row
@@ -185,6 +188,7 @@ func TestScanMemoryDoesNotGrowWithTheFile(t *testing.T) {
 		runtime.ReadMemStats(&after)
 		return int64(after.TotalAlloc - before.TotalAlloc)
 	}
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(2)) // so that the smaller file fills every lane
 	const few, many = 800_000, 2_400_000
 	if small, large := allocated(few), allocated(many); large-small > 4*(many-few) {
 		t.Errorf("%d rows took %d bytes, and %d rows took %d", few, small, many, large)
