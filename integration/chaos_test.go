@@ -29,11 +29,11 @@ const (
 	// A job is left in peace after this many faults, so that it is checked.
 	faultsPerJob   = 12
 	shortestJob    = time.Second
-	chaosLostAfter = time.Second
+	chaosLostAfter = 2 * time.Second
 	roleSupervisor = "supervisor"
 )
 
-var chaosCluster = []string{"--workers=3", "--ps=2", "--checkpoint-every=200ms", "--max-restarts=1000", "--lost-after=" + chaosLostAfter.String()}
+var chaosCluster = []string{"--workers=3", "--ps=2", "--checkpoint-every=400ms", "--max-restarts=1000", "--lost-after=" + chaosLostAfter.String()}
 
 // workload is a job that checks itself. Its digest, if it has one, is the same on every run.
 type workload struct {
@@ -77,7 +77,7 @@ func trainerWorkload(mode string) workload {
 
 // rehearse makes the job long enough on this machine to take several faults, and returns its digest with none.
 func (w *workload) rehearse(t *testing.T) string {
-	for w.epochs = 2; ; w.epochs *= 2 {
+	for w.epochs = 1; ; w.epochs *= 2 {
 		r, started := newRig(t), time.Now()
 		digest := w.check(r, w.epochs, w.start(r, w.epochs, []string{"--workers=1", "--ps=1"}))
 		if time.Since(started) > shortestJob {
@@ -138,12 +138,16 @@ type storm struct {
 	random *rand.Rand
 	run    *process
 	struck []string
+	// frozen thaws each process in its time, unless the job is over by then.
 	frozen sync.WaitGroup
+	over   chan struct{}
 }
 
 // rage strikes at most so many faults, and returns the job's digest.
 func (s *storm) rage(most int) string {
+	s.over = make(chan struct{})
 	defer s.frozen.Wait()
+	defer close(s.over)
 	defer func() {
 		if s.t.Failed() {
 			s.t.Logf("the faults were:\n%s", strings.Join(s.struck, "\n"))
@@ -197,7 +201,7 @@ func (s *storm) strike() {
 	case "kill":
 		signal = syscall.SIGKILL
 	case "freeze":
-		lasts = chaosLostAfter + s.upTo(4*chaosLostAfter)
+		lasts = chaosLostAfter/2 + s.upTo(2*chaosLostAfter)
 	}
 	victims, family := s.victims(role), descendants(s.run.pid)
 	if len(victims) == 0 {
@@ -211,8 +215,11 @@ func (s *storm) strike() {
 	s.struck = append(s.struck, fmt.Sprintf("%s %s %s %d", time.Now().Format(time.StampMilli), kind, role, pid))
 	if signal == syscall.SIGSTOP {
 		s.frozen.Go(func() {
-			time.Sleep(lasts)
-			trySignal(pid, syscall.SIGCONT)
+			select {
+			case <-time.After(lasts):
+				trySignal(pid, syscall.SIGCONT)
+			case <-s.over:
+			}
 		})
 	} else if role == roleSupervisor && s.run.exitCode() == 128+int(syscall.SIGKILL) {
 		awaitGone(s.t, family...)

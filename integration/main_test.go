@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	pollEvery = 10 * time.Millisecond
+	slowestPoll = 100 * time.Millisecond
 
 	raceVariable = "MUSTER_TEST_RACE"
 )
@@ -95,8 +95,9 @@ func wantText(t *testing.T, what, text string, parts ...string) {
 
 func await(t *testing.T, what string, ready func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(*patience); !ready(); time.Sleep(pollEvery) {
-		if time.Now().After(deadline) {
+	// Asking less often as time passes leaves a busy machine to what is awaited.
+	for started := time.Now(); !ready(); time.Sleep(min(time.Millisecond+time.Since(started)/10, slowestPoll)) {
+		if time.Since(started) > *patience {
 			t.Fatalf("waited %v for %s", *patience, what)
 		}
 	}

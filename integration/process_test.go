@@ -167,11 +167,17 @@ func descends(pid, from int) bool {
 }
 
 func descendants(of int) (found []int) {
+	children := map[int][]int{}
 	entries, _ := os.ReadDir("/proc")
 	for _, entry := range entries {
-		if pid, err := strconv.Atoi(entry.Name()); err == nil && descends(pid, of) {
-			found = append(found, pid)
+		if pid, err := strconv.Atoi(entry.Name()); err == nil {
+			_, parent := stat(procPath(pid))
+			children[parent] = append(children[parent], pid)
 		}
+	}
+	found = children[of]
+	for i := 0; i < len(found); i++ {
+		found = append(found, children[found[i]]...)
 	}
 	return found
 }
