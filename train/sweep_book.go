@@ -183,9 +183,7 @@ func (b *book) wouldLead(i int, e entry) bool {
 func (b *book) record(ctx context.Context, i int, e entry) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if e.Index, e.Params = i, b.sweep.Trials[i].String(); e.Failure != nil {
-		e.Examples = b.applied[i]
-	}
+	e.Index, e.Params = i, b.sweep.Trials[i].String()
 	next := entries{Version: stateVersion, Entries: maps.Clone(b.stored.Entries)}
 	next.Entries[b.ids[i]] = e
 	if err := b.kept.Store(ctx, next); err != nil {

@@ -113,7 +113,7 @@ func TestSweepTrialFailsAlone(t *testing.T) {
 	if want := []int{7, 2, 0, 1, 3, 4, 5, 6}; status.State != "succeeded" || !slices.Equal(places(s.ranking), want) {
 		t.Errorf("the sweep has %s with the ranking %v, want %v", status.State, places(s.ranking), want)
 	}
-	if p := status.Progress; p.ExamplesApplied != p.ExamplesTotal || p.ExamplesApplied < 2*800 {
+	if p := status.Progress; p.ExamplesApplied != p.ExamplesTotal || p.ExamplesApplied != 2*800 {
 		t.Errorf("progress is %+v", p)
 	}
 }

@@ -225,6 +225,20 @@ func TestUnsupervisedRestart(t *testing.T) {
 	f.want(0.025, 90*time.Second, "")
 }
 
+func TestEditedFolderStartsASecondJobOnlyWhileTheFirstLives(t *testing.T) {
+	f := follow(t, sample+"out: first\n")
+	f.folder = filepath.Join(filepath.Dir(f.src.Path), "first")
+	f.setState("starting")
+	f.begin(f.src.LoadUnsupervised(""))
+	save(t, f.src.Path, sample+"out: second\n")
+	for want, updated := range map[string]time.Time{"first": time.Now().Add(-time.Hour), "second": time.Now().Add(time.Hour)} {
+		save(t, filepath.Join(f.folder, "status.json"), fmt.Sprintf(`{"version": 1, "state": "running", "updated": %q}`, updated.Format(time.RFC3339)))
+		if start, err := f.src.LoadUnsupervised(""); err != nil || filepath.Base(start.Settings.Out) != want {
+			t.Errorf("got %v and the folder %s, want %s", err, start.Settings.Out, want)
+		}
+	}
+}
+
 func TestCopyOfAnotherFileOrVersionIsNotUsed(t *testing.T) {
 	f := follow(t, sample)
 	f.begin(f.src.LoadUnsupervised(f.folder))

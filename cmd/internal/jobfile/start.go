@@ -48,7 +48,10 @@ func (src Source) LoadUnsupervised(fallback string) (*Start, error) {
 	byFlag, _ := Source{Overrides: src.Overrides}.resolve("")
 	folders := []string{cmp.Or(start.Settings.Out, fallback)}
 	if post, ok := readRecord[signpost](src.signpostPath()); ok && byFlag.Out == "" {
-		folders = append([]string{post.Out}, folders...)
+		// A file that names another folder while the first job lives is a second job, which must not fence that one.
+		if status, _ := job.ReadStatus(post.Out); err != nil || start.Settings.Out == "" || status.Stale() {
+			folders = append([]string{post.Out}, folders...)
+		}
 	}
 	for _, folder := range folders {
 		earlier, ok := src.recall(folder)
