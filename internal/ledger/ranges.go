@@ -22,6 +22,13 @@ func (r *Ranges) Add(lo, hi uint64) {
 	if lo >= hi {
 		return
 	}
+	if last := len(*r) - 1; last < 0 || lo > (*r)[last] {
+		*r = append(*r, lo, hi)
+		return
+	} else if lo >= (*r)[last-1] {
+		(*r)[last] = max(hi, (*r)[last])
+		return
+	}
 	from, _ := slices.BinarySearch(*r, lo)
 	to := r.rank(hi)
 	bounds := make([]uint64, 0, 2)
@@ -34,10 +41,24 @@ func (r *Ranges) Add(lo, hi uint64) {
 	*r = slices.Replace(*r, from, to, bounds...)
 }
 
-// Merge adds all of other.
+// Merge adds all of other, in one pass: a large cluster leaves thousands of gaps on both sides.
 func (r *Ranges) Merge(other Ranges) {
-	for i := 0; i+1 < len(other); i += 2 {
-		r.Add(other[i], other[i+1])
+	if len(other) < 2 {
+		return
+	}
+	// The ranges that start before other does stay where they are.
+	keep := (r.rank(other[0]) + 1) &^ 1
+	var few [16]uint64
+	rest := append(few[:0], (*r)[keep:]...)
+	*r = (*r)[:keep]
+	for len(rest) > 1 || len(other) > 1 {
+		if len(other) < 2 || len(rest) > 1 && rest[0] < other[0] {
+			r.Add(rest[0], rest[1])
+			rest = rest[2:]
+		} else {
+			r.Add(other[0], other[1])
+			other = other[2:]
+		}
 	}
 }
 

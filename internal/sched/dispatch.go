@@ -1,22 +1,14 @@
 package sched
 
 import (
-	"cmp"
 	"container/heap"
-	"errors"
 	"slices"
 
 	"github.com/muster/muster/internal/pb"
 )
 
-const (
-	// lookAhead is how many tasks of a lane compete for a free worker's cache, and how often one may lose.
-	lookAhead = 16
-	// maxCopies bounds the attempts of one closure that run at once.
-	maxCopies = 3
-)
-
-var errNoWorker = errors.New("it picks no worker")
+// lookAhead is how many tasks of a lane compete for a free worker's cache, and how often one may lose.
+const lookAhead = 16
 
 // lane is a queue's waiting tasks of one profile. A lane whose workers are all busy holds up no other.
 type lane struct {
@@ -120,7 +112,7 @@ func (s *Scheduler) route(l *lane, byDefault *Worker) (at int, best *Worker) {
 	}
 	var bestScore float64
 	for i, t := range l.tasks[:rivals] {
-		w, score, err := s.best(t, s.takesWork)
+		w, score, err := s.best(t, (*Worker).hasRoom, s.takesWork)
 		if err != nil {
 			s.config.Fallback(t, err)
 			return i, byDefault
@@ -132,49 +124,15 @@ func (s *Scheduler) route(l *lane, byDefault *Worker) (at int, best *Worker) {
 	return at, best
 }
 
-// best returns the free worker that a task's profile rates highest, if it has one.
-func (s *Scheduler) best(t *Task, free func(*Worker) bool) (best *Worker, bestScore float64, err error) {
-	err = errNoWorker
-	for _, w := range s.workers {
-		if err == nil && !free(w) {
-			continue
-		}
-		score, eligible := 0.0, true
-		if t.Profile != "" {
-			var failed error
-			if score, eligible, failed = s.config.Score(t, w); failed != nil {
-				return nil, 0, failed
-			}
-		}
-		if !eligible {
-			continue
-		}
-		err = nil
-		if free(w) && (best == nil || score > bestScore || score == bestScore && s.workers.Less(w.place, best.place)) {
-			best, bestScore = w, score
-		}
-	}
-	return best, bestScore, err
-}
-
-// pick is best, with the default route for a profile that fails.
-func (s *Scheduler) pick(t *Task, free func(*Worker) bool) *Worker {
-	w, _, err := s.best(t, free)
-	if err != nil {
-		w, _, _ = s.best(&Task{}, free)
-	}
-	return w
-}
-
 // isolate gives each suspect an empty worker that has spoken since the last
 // loss, or else it might be one that died in the same moment.
 func (s *Scheduler) isolate() {
 	for len(s.suspects) > 0 {
 		t := s.suspects[0]
-		w := s.pick(t, func(w *Worker) bool { return w.load == 0 && w.heard >= t.lostAt })
+		w := s.pick(t, func(w *Worker) bool { return w.load == 0 }, func(w *Worker) bool { return w.heard >= t.lostAt })
 		if w == nil {
 			if s.draining == nil {
-				s.draining = s.pick(t, func(*Worker) bool { return true })
+				s.draining = s.pick(t, anyWorker, anyWorker)
 			}
 			return
 		}
@@ -182,55 +140,6 @@ func (s *Scheduler) isolate() {
 		s.start(t, w, w.Slots*slotCost)
 	}
 	s.draining = nil
-}
-
-// speculate starts slow closures again on workers that have a slot with nothing to do.
-func (s *Scheduler) speculate() {
-	// Idleness is judged once, so that a slot takes a whole window of short closures.
-	idle := map[*Worker]bool{}
-	for _, w := range s.workers {
-		if w.load <= (w.Slots-1)*slotCost {
-			idle[w] = true
-		}
-	}
-	if len(idle) == 0 {
-		return
-	}
-	type straggler struct {
-		id   uint64
-		task *Task
-	}
-	var slow []straggler
-	for _, w := range s.workers {
-		for id, a := range w.attempts {
-			t := a.task
-			if t.Speculative && !t.settled && t.losses < suspectAfter && t.running < maxCopies &&
-				s.now-a.started > s.timings[t.Function].patience()<<(2*(t.running-1)) {
-				slow = append(slow, straggler{id, t})
-			}
-		}
-	}
-	slices.SortFunc(slow, func(a, b straggler) int { return cmp.Compare(a.id, b.id) })
-	copied := map[*Task]bool{}
-	for _, next := range slow {
-		t := next.task
-		if copied[t] {
-			continue
-		}
-		if w := s.pick(t, func(w *Worker) bool { return idle[w] && s.takesWork(w) && !w.runs(t) }); w != nil {
-			copied[t] = true
-			s.start(t, w, s.cost(t))
-		}
-	}
-}
-
-func (w *Worker) runs(t *Task) bool {
-	for _, a := range w.attempts {
-		if a.task == t {
-			return true
-		}
-	}
-	return false
 }
 
 func (s *Scheduler) cost(t *Task) int {

@@ -14,7 +14,7 @@ import (
 // rig is a scheduler with one queue, and workers that do only what a test tells them.
 type rig struct {
 	*Scheduler
-	t                *testing.T
+	t                testing.TB
 	queue            *Queue
 	seq              uint64
 	wakes, urgencies int
@@ -22,7 +22,7 @@ type rig struct {
 }
 
 type outcome struct {
-	t       *testing.T
+	t       testing.TB
 	settled bool
 	value   string
 	err     *fault.Error
@@ -46,7 +46,7 @@ func score(t *Task, w *Worker) (float64, bool, error) {
 	return 0, t.Profile == "cached" || t.Profile == w.Node.Addr, nil
 }
 
-func newRig(t *testing.T) *rig {
+func newRig(t testing.TB) *rig {
 	r := &rig{t: t}
 	r.Scheduler = New(Config{
 		Functions: []string{"step"}, Score: score,

@@ -40,6 +40,8 @@ type Task struct {
 	queue   *Queue
 	settled bool
 	running int
+	// copies is where it was started, once it has run in two places. Some may have ended.
+	copies []placement
 	// losses counts the workers that died with it, and lostAt is the scheduler's count at the last.
 	losses int
 	lostAt uint64
@@ -159,7 +161,23 @@ func (s *Scheduler) cancel(q *Queue, why *fault.Error) {
 	})
 	q.waiting = 0
 	if q.open > 0 {
-		s.abort(func(t *Task) bool { return t.queue == q && !t.settled }, func(t *Task) { s.settle(t, nil, why) })
+		s.abort(q, why)
+	}
+}
+
+// abort tells the workers to stop a queue's closures, and settles them.
+func (s *Scheduler) abort(q *Queue, why *fault.Error) {
+	var tasks []*Task
+	for _, w := range s.workers {
+		for _, id := range w.ids() {
+			if t := w.attempts[id].task; t.queue == q && !t.settled {
+				tasks = append(tasks, t)
+				w.abort(id)
+			}
+		}
+	}
+	for _, t := range tasks {
+		s.settle(t, nil, why)
 	}
 }
 
@@ -172,7 +190,7 @@ func (s *Scheduler) settle(t *Task, value []byte, err *fault.Error) {
 	t.settled = true
 	q.open--
 	q.bytes -= len(t.Args)
-	t.Args = nil
+	t.Args, t.copies = nil, nil
 	// A round is trimmed by its commit. One scheduled by hand never runs again, whatever its outcome.
 	if t.Round == 0 && (err == nil || t.Era != 0) {
 		if len(q.finished) == 0 {

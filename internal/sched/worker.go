@@ -119,6 +119,10 @@ func (s *Scheduler) Report(w *Worker, results []*pb.Result) {
 		return
 	}
 	w.heard = s.losses
+	if len(results) == 0 && len(s.suspects) == 0 {
+		// Nothing new can start, and a lane that waits for its profile's workers would be tried at every heartbeat.
+		return
+	}
 	returned := false
 	for _, result := range results {
 		a, known := w.attempts[result.Attempt]
@@ -157,27 +161,18 @@ func (s *Scheduler) Report(w *Worker, results []*pb.Result) {
 
 // conclude settles a task by one attempt's outcome, and stops the others.
 func (s *Scheduler) conclude(t *Task, value []byte, err *fault.Error) {
-	s.settle(t, value, err)
-	if t.running > 0 {
-		s.abort(func(other *Task) bool { return other == t }, func(*Task) {})
-	}
-}
-
-// abort tells the workers to stop the attempts that match, and then visits their tasks.
-// An attempt keeps its room until the worker answers for it.
-func (s *Scheduler) abort(match func(*Task) bool, then func(*Task)) {
-	var tasks []*Task
-	for _, w := range s.workers {
-		for _, id := range w.ids() {
-			if t := w.attempts[id].task; match(t) {
-				tasks, w.Abort = append(tasks, t), append(w.Abort, id)
-				w.Wake()
-			}
+	for _, c := range t.copies {
+		if !c.ended() {
+			c.worker.abort(c.id)
 		}
 	}
-	for _, t := range tasks {
-		then(t)
-	}
+	s.settle(t, value, err)
+}
+
+// abort tells the worker to stop an attempt, which keeps its room until the worker answers for it.
+func (w *Worker) abort(id uint64) {
+	w.Abort = append(w.Abort, id)
+	w.Wake()
 }
 
 // byLoad is a heap with the least loaded worker on top.

@@ -1,0 +1,72 @@
+package sched
+
+import (
+	"cmp"
+	"slices"
+)
+
+// maxCopies bounds the attempts of one closure that run at once.
+const maxCopies = 3
+
+// placement names an attempt and its worker.
+type placement struct {
+	worker *Worker
+	id     uint64
+}
+
+func (p placement) ended() bool { return p.worker.attempts[p.id].task == nil }
+
+// speculate starts slow closures again on workers that have a slot with nothing to do.
+func (s *Scheduler) speculate() {
+	// Idleness is judged once, so that a slot takes a whole window of short closures.
+	idle := map[*Worker]bool{}
+	s.workers.walk(0, func(w *Worker) bool {
+		if w.load <= (w.Slots-1)*slotCost && w != s.draining {
+			idle[w] = true
+		}
+		return w.hasRoom()
+	})
+	if len(idle) == 0 {
+		return
+	}
+	copied := map[*Task]bool{}
+	for _, slow := range s.stragglers() {
+		if len(idle) == 0 {
+			return
+		}
+		t := slow.worker.attempts[slow.id].task
+		if copied[t] {
+			continue
+		}
+		w := s.pick(t, (*Worker).hasRoom, func(w *Worker) bool { return idle[w] && w != slow.worker && !t.copiedTo(w) })
+		if w == nil {
+			continue
+		}
+		copied[t] = true
+		s.start(t, w, s.cost(t))
+		t.copies = slices.DeleteFunc(t.copies, func(c placement) bool { return c == slow || c.ended() })
+		t.copies = append(t.copies, slow, placement{w, s.lastAttempt})
+		if !w.hasRoom() {
+			delete(idle, w)
+		}
+	}
+}
+
+// stragglers lists the attempts that deserve a copy, oldest first.
+func (s *Scheduler) stragglers() (slow []placement) {
+	for _, w := range s.workers {
+		for id, a := range w.attempts {
+			t := a.task
+			if t.Speculative && !t.settled && t.losses < suspectAfter && t.running < maxCopies &&
+				s.now-a.started > s.timings[t.Function].patience()<<(2*(t.running-1)) {
+				slow = append(slow, placement{w, id})
+			}
+		}
+	}
+	slices.SortFunc(slow, func(a, b placement) int { return cmp.Compare(a.id, b.id) })
+	return slow
+}
+
+func (t *Task) copiedTo(w *Worker) bool {
+	return slices.ContainsFunc(t.copies, func(c placement) bool { return c.worker == w && !c.ended() })
+}
