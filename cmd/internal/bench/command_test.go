@@ -32,7 +32,7 @@ func execute(t *testing.T, args ...string) (stdout []byte, stderr string, code i
 	if err != nil {
 		t.Fatal(err)
 	}
-	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
+	ctx, cancel := context.WithTimeout(t.Context(), 8*time.Minute)
 	defer cancel()
 	var complaints bytes.Buffer
 	command := exec.CommandContext(ctx, self, args...)

@@ -71,36 +71,30 @@ func (d drill) run(ctx context.Context) (figures, error) {
 	return result, d.freeze(ctx, result)
 }
 
-// victim returns a node of a role once the job is whole, has a checkpoint, and has just begun an epoch.
-func (d drill) victim(ctx context.Context, role string) (pid int, latest pulse, err error) {
-	var status job.Status
-	for called := time.Now(); status.Checkpoint == ""; called = time.Now() {
-		if status, err = d.awaitWhole(ctx, d.folder); err != nil {
-			return 0, latest, err
-		}
-		latest, err = d.awaitPulse(ctx, "an epoch", func(p pulse) bool { return p.EpochEnded.After(called) && p.EpochSeconds > 0 })
-		if err != nil {
-			return 0, latest, err
-		}
-		if status.CheckpointError != "" {
-			return 0, latest, errors.New(status.CheckpointError)
-		}
+// victim returns a node of a role once the job is training, has a checkpoint and is whole.
+func (d drill) victim(ctx context.Context, role string) (pid int, err error) {
+	err = await(ctx, "training and a checkpoint", lookEvery, func() bool {
+		status, err := job.ReadStatus(d.folder)
+		return err == nil && status.Checkpoint != "" && !readPulse(d.folder).Rose.IsZero()
+	})
+	if err != nil {
+		return 0, err
 	}
-	// The status from before that epoch may have listed a node that was already dead.
-	if status, err = d.awaitWhole(ctx, d.folder); err != nil {
-		return 0, latest, err
+	status, err := d.awaitWhole(ctx, d.folder)
+	if err != nil {
+		return 0, err
 	}
 	at := slices.IndexFunc(status.Nodes, func(n job.Node) bool { return n.Role == role && n.PID > 0 })
 	if at < 0 {
-		return 0, latest, fmt.Errorf("the status lists no %s", role)
+		return 0, fmt.Errorf("the status lists no %s", role)
 	}
-	return status.Nodes[at].PID, latest, nil
+	return status.Nodes[at].PID, nil
 }
 
 // kill returns the seconds until a new coordinator has seen the count of examples rise.
 // The trainer reads that count five times a second, so the figure is up to 0.2 s too high.
 func (d drill) kill(ctx context.Context, role string) (float64, error) {
-	pid, _, err := d.victim(ctx, role)
+	pid, err := d.victim(ctx, role)
 	if err != nil {
 		return 0, err
 	}
@@ -115,7 +109,13 @@ func (d drill) kill(ctx context.Context, role string) (float64, error) {
 // freeze times the end of the epoch under way, for which the worker's closures must have run elsewhere.
 // It also times the worker's being declared lost, which a closure that is not in a pass waits for.
 func (d drill) freeze(ctx context.Context, result figures) error {
-	pid, before, err := d.victim(ctx, "worker")
+	// An epoch that has just begun is sure to give the worker closures.
+	called := time.Now()
+	before, err := d.awaitPulse(ctx, "an epoch", func(p pulse) bool { return p.EpochEnded.After(called) && p.EpochSeconds > 0 })
+	if err != nil {
+		return err
+	}
+	pid, err := d.victim(ctx, "worker")
 	if err != nil {
 		return err
 	}

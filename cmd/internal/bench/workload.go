@@ -13,7 +13,7 @@ import (
 )
 
 // patience bounds every wait for the cluster.
-const patience = time.Minute
+const patience = 5 * time.Minute
 
 type workload struct {
 	// closures and steps are the defaults, or 0 where the flag does not apply.
