@@ -43,7 +43,7 @@ func TestMain(m *testing.M) {
 }
 
 var build = sync.OnceValue(func() error {
-	args := []string{"build", "-buildvcs=false", "-o", binaries + "/"}
+	args := []string{"build", "-buildvcs=false", "-ldflags=-w", "-o", binaries + "/"}
 	if os.Getenv(raceVariable) != "" {
 		args = append(args, "-race")
 	}
