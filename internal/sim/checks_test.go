@@ -2,19 +2,28 @@ package sim
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/frame"
 	"github.com/muster/muster/internal/shard/shardtest"
+	"github.com/muster/muster/internal/storage"
 )
 
 // promises is what the newest coordinator has been told is safe.
 type promises struct {
 	checkpoint string
-	trials     int
+	// onDamage is set if that checkpoint is a delta on one that was damaged while it was being taken.
+	onDamage bool
+	trials   int
 	// started is set once a generation has got going. After that only a change of servers calls for a restore.
 	started        bool
 	serversChanged bool
+}
+
+func (w *world) promise(checkpoint string) {
+	manifest, _ := storage.Read(ctx, w.store, checkpoint+"/manifest")
+	w.promised.checkpoint, w.promised.onDamage = checkpoint, w.damaged != "" && strings.Contains(string(manifest), w.damaged)
 }
 
 // peek reads a coordinator's servers without taking a step.
@@ -42,7 +51,7 @@ func (w *world) checkRecovery(c *coordinator) {
 	case origin.Intact:
 	case p.started && !p.serversChanged && w.mode != byHand:
 		w.failf("%s rolled back, though no server was lost", c.name)
-	case origin.Checkpoint < p.checkpoint && p.checkpoint != w.damaged:
+	case origin.Checkpoint < p.checkpoint && p.checkpoint != w.damaged && !p.onDamage:
 		w.failf("%s restored %q, though %s was committed", c.name, origin.Checkpoint, p.checkpoint)
 	case origin.Checkpoint != "" && origin.Checkpoint == w.damaged:
 		w.failf("%s restored %s, which is damaged", c.name, w.damaged)

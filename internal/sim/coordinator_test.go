@@ -64,7 +64,7 @@ func (c *coordinator) main() error {
 		return err
 	}
 	c.generation = f.Generation
-	if c.steward, err = steward.Recover(ctx, steward.Config{Folder: f, Servers: c, Lock: &lock{owner: c.process}, Keep: w.keep, Log: zap.NewNop()}); err != nil {
+	if c.steward, err = steward.Recover(ctx, steward.Config{Folder: f, Servers: c, Lock: &lock{owner: c.process}, Keep: w.keep, Deltas: w.deltas, Log: zap.NewNop()}); err != nil {
 		return err
 	}
 	w.tell(c.process, "is generation %d, from %+v", c.generation, c.steward.Origin)
@@ -171,7 +171,7 @@ func (c *coordinator) checkpoint(vouched bool) {
 	if c.expect(err); err == nil {
 		c.checkpoints = append(c.checkpoints, name)
 		if c.newest() {
-			c.world.promised.checkpoint = name
+			c.world.promise(name)
 		}
 	}
 }

@@ -53,8 +53,8 @@ var mutants = []mutant{
 
 // firstSeeds starts the search for the rarest where it last succeeded. If that goes stale, the search only takes longer.
 var firstSeeds = map[string]int{
-	"progress is what any partition has trimmed": 391, "a half-done commit is left": 391,
-	"values are stored during a checkpoint": 1128, "a half-done save is left": 1740,
+	"progress is what any partition has trimmed": 399, "a half-done commit is left": 670,
+	"values are stored during a checkpoint": 2136, "a half-done save is left": 1740,
 }
 
 // buildMutants compiles this package's tests over copies of the code that hold every

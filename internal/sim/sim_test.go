@@ -10,6 +10,8 @@ import (
 	"strings"
 	"sync"
 	"testing"
+
+	"github.com/muster/muster/internal/steward"
 )
 
 var (
@@ -36,6 +38,8 @@ func randomSchedule(seed uint64) (*world, []strike) {
 		keep: 1 + w.random.IntN(2), checkpointEvery: pick(w, []int{0, 30, 100, 100, 400}), badPercent: pick(w, []int{0, 1, 1, 5}),
 		shortClosures: w.chance(30), grouped: w.chance(30), saving: w.chance(50), encore: w.chance(30),
 	}
+	// A partition here has one row of each table, so under the usual 50% few that changed would write a delta.
+	w.deltas = []steward.Deltas{{From: 1, Percent: 1000}, {From: 1, Percent: 90}, {From: 1}, {}}[seed/uint64(modes)%4]
 	w.rerunWhole = w.mode == byPasses && w.chance(20)
 	// Each schedule leaves some kinds of fault out, so that the rest meet each other more often.
 	likely := []mishap{pick(w, mishaps)}
@@ -75,6 +79,7 @@ func parse(name string) (*world, []strike, error) {
 		strikes = append(strikes, strike{step, mishaps[i]})
 	}
 	fixed := setup{mode: mode(seed % uint64(modes)), servers: 2, workerCount: 2, slots: 2, keep: 2, checkpointEvery: 100, saving: true}
+	fixed.deltas = steward.Deltas{From: 1, Percent: 1000}
 	return &world{setup: fixed, random: rand.New(rand.NewPCG(seed, 2))}, strikes, nil
 }
 

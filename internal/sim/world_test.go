@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/muster/muster/internal/steward"
 	"github.com/muster/muster/internal/storage/storagetest"
 )
 
@@ -26,6 +27,7 @@ type setup struct {
 	rerunWhole bool
 	// encore kills every server once the job is done, and has it finish again from its folder.
 	encore bool
+	deltas steward.Deltas
 }
 
 // strike is a fault at a step.
