@@ -24,7 +24,7 @@ func loseServerDuring(t *testing.T, order string, b script.Batch) {
 	waiting := c.begin(order, b)
 	r.kill(c.servers[1].pid)
 	wantServerLost(t, waiting(), c.servers[1].addr)
-	wantError(t, c.try("Fetch", steps(9, 1)), codes.Canceled)
+	c.wantCancelled(9)
 	wantServerLost(t, c.try("Checkpoint", script.Batch{}), c.servers[1].addr)
 	c.wantWorkersLost(0)
 }

@@ -143,6 +143,11 @@ func (p *program) fetch(piece int) script.Outcome {
 	return p.do("Fetch", script.Batch{First: piece}).Outcome
 }
 
+func (p *program) wantCancelled(piece int) {
+	p.t.Helper()
+	wantText(p.t, "the error", wantError(p.t, p.try("Fetch", steps(piece, 1)), codes.Canceled).Message, "cancelled")
+}
+
 // finish has the program return nil.
 func (p *program) finish() { p.client.Close() }
 

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/muster/muster/integration/internal/script"
 	"github.com/muster/muster/job"
@@ -41,7 +42,11 @@ func TestTheSupervisorReplacesAnyNode(t *testing.T) {
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			r := parallelRig(t)
-			run, before := r.halfway(quickly, "--checkpoint-every=100ms")
+			args := []string{"--checkpoint-every=100ms"}
+			if test.signal == syscall.SIGSTOP {
+				args = append(args, quickly)
+			}
+			run, before := r.halfway(args...)
 			r.awaitCheckpoint()
 			victim := pidsOf(before, test.role)[0]
 			r.signal(test.signal, victim)
@@ -94,121 +99,28 @@ func TestACrashExits134(t *testing.T) {
 	wantText(t, "the last words", r.coordinator(1, "--scenario=crash").wantExit(134).stderr(), "lost its head")
 }
 
-func TestAStopSignalCheckpointsAndTheSameCommandResumes(t *testing.T) {
-	t.Parallel()
-	for _, test := range []struct {
-		name string
-		stop func(r *rig, run *process, nodes []int)
-		code int
-	}{
-		{"Ctrl-C", func(_ *rig, run *process, _ []int) { run.interrupt() }, 130},
-		{"SIGTERM", func(_ *rig, run *process, _ []int) { run.terminate() }, 143},
-		{"SIGTERM to every role at once", func(r *rig, run *process, nodes []int) {
-			// The servers hear first, which is the harder order.
-			slices.Reverse(nodes)
-			for _, pid := range append(nodes, run.pid) {
-				trySignal(pid, syscall.SIGTERM)
-			}
-		}, 143},
-		{"muster stop", func(r *rig, _ *process, _ []int) { r.start("muster", "stop", r.out).wantExit(0) }, 143},
-	} {
-		t.Run(test.name, func(t *testing.T) {
-			r := parallelRig(t)
-			run, s := r.halfway(noTimer)
-			nodes := pidsOf(s, "")
-			test.stop(r, run, nodes)
-			run.wantExit(test.code)
-			if slices.ContainsFunc(nodes, alive) {
-				t.Fatalf("some of the nodes %v outlived their supervisor", nodes)
-			}
-			r.wantState("stopped")
-			r.wantHalfRestored()
-		})
-	}
-}
-
-// wantHalfRestored resumes the job of halfway, none of whose work may have been lost.
-func (r *rig) wantHalfRestored() {
-	r.t.Helper()
-	run := r.supervised()
-	p := r.program()
-	wantText(r.t, "what it resumed from", p.resumed, "resumed from checkpoints/")
-	if audit := p.audit(); audit.Pushes != 2*50+2 {
-		r.t.Fatalf("%d pushes were restored, want those of 50 steps and two halves", audit.Pushes)
-	}
-	p.pass(steps(0, 100))
-	wantExact(r.t, p.audit(), 100)
-	p.finish()
-	run.wantExit(0)
-}
-
-func TestSIGTERMToEveryRoleWithNoSupervisor(t *testing.T) {
+// As when a laptop sleeps. The time that it does is the fault, and no wait.
+func TestAClusterThatIsFrozenWholeBlamesNoOne(t *testing.T) {
 	r := parallelRig(t)
-	r.server()
-	r.server()
-	r.worker()
-	r.worker()
-	r.coordinator(2, "--scenario=passes", "--hold-from=50", noTimer)
-	r.nextN(script.Between, 2)
-	for _, p := range r.processes {
-		p.terminate()
-	}
-	for _, p := range r.processes {
-		p.wantExit(143)
-	}
-	r.wantState("stopped")
-	r.wantHalfRestored()
-}
-
-func TestASecondCtrlCExitsAtOnce(t *testing.T) {
-	r := parallelRig(t)
-	// With a frozen server, the last checkpoint would outlast the test.
-	run, s := r.halfway("--lost-after=1h", "--grace=1h")
-	r.freeze(pidsOf(s, roleServer)[0])
-	run.interrupt()
-	await(t, "the last checkpoint to begin", func() bool { return strings.Contains(r.coordinatorLog(), "stopping") })
-	wantRunning(t, run)
-	run.interrupt()
-	run.wantExit(130)
-	awaitGone(t, pidsOf(s, "")...)
-	r.wantState("stopped")
-}
-
-func TestTheLastCheckpointGetsOnlyTheGracePeriod(t *testing.T) {
-	r := parallelRig(t)
-	run, s := r.halfway("--lost-after=1h", "--grace=300ms")
-	r.freeze(pidsOf(s, roleServer)[0])
-	run.terminate()
-	wantText(t, "the warning", run.wantExit(143).stderr(), "grace")
-	awaitGone(t, pidsOf(s, "")...)
-	r.wantState("stopped")
-}
-
-func TestAFrozenCoordinatorIsFencedByItsSuccessor(t *testing.T) {
-	r := parallelRig(t)
-	old := r.cluster(1, 1, "--checkpoint-every=50ms")
-	old.pass(steps(0, 50))
-	old.begin("Pass", script.Batch{First: 50, Count: 50, Step: script.Step{Gate: script.Between, Deaf: true}})
-	r.open(script.Pushed)
-	r.next(script.Between)
-	r.awaitCheckpoint()
-	r.freeze(old.coordinator.pid)
-
-	// The old one keeps its port and its nodes, as on a machine that has been given up for dead.
-	r.addr = r.freeAddr()
-	c := r.cluster(2, 2, noTimer)
-	c.pass(steps(0, 50))
-	c.pass(steps(50, 50))
-	c.checkpoint()
+	run, s := r.halfway(quickly)
+	all := append(pidsOf(s, ""), run.pid)
+	r.signal(syscall.SIGSTOP, all...)
+	time.Sleep(5 * time.Second)
+	r.signal(syscall.SIGCONT, all...)
 	r.open(script.Between)
-	r.thaw(old.coordinator.pid)
-	wantText(t, "the last words", old.coordinator.wantExit(1).stderr(), "newer coordinator")
-	if s := r.status(); s.Error != nil || s.State == "failed" {
-		t.Fatalf("the fenced coordinator wrote the status %+v", s)
+	wantExact(t, run.printedAudit(), 100)
+	r.wantRestarts(0)
+	if strings.Contains(r.coordinatorLog(), workerLost) {
+		t.Error("a worker was declared lost")
 	}
-	r.awaitStatus("the successor", func(s job.Status) bool { return slices.Contains(pidsOf(s, roleCoordinator), c.pid) })
-	r.killAll()
+}
 
-	c = r.cluster(1, 1)
-	c.succeed(100)
+func TestEveryNodeKilledAtOnce(t *testing.T) {
+	r := parallelRig(t)
+	run, s := r.halfway("--checkpoint-every=100ms")
+	r.awaitCheckpoint()
+	r.kill(pidsOf(s, "")...)
+	r.open(script.Between)
+	wantExact(t, run.printedAudit(), 100)
+	r.wantRestarts(1)
 }

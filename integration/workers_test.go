@@ -179,7 +179,7 @@ func TestAfterAnErrorNoClosureChangesAParameter(t *testing.T) {
 	if after := c.audit(); pushed.Note == "" || after.Pushes != before.Pushes || after.Model != before.Model {
 		t.Fatalf("a cancelled closure's push gave the error %q, and changed %+v to %+v", pushed.Note, before, after)
 	}
-	wantError(t, c.try("Fetch", steps(0, 1)), codes.Canceled)
+	c.wantCancelled(0)
 	c.schedule(steps(2, 10))
 	c.join()
 }
