@@ -21,32 +21,36 @@ import (
 )
 
 var (
-	faults    = flag.Int("faults", 25, "how many faults the chaos test strikes, at least")
+	faults    = flag.Int("faults", 30, "how many faults the chaos test strikes, at least")
 	chaosSeed = flag.Uint64("chaos-seed", 1, "the seed of the chaos test's faults; where they land also depends on timing")
 )
 
 const (
 	// A job is left in peace after this many faults, so that it is checked.
 	faultsPerJob   = 12
-	chaosLostAfter = time.Second
+	shortestJob    = time.Second
+	chaosLostAfter = 2 * time.Second
 	roleSupervisor = "supervisor"
 )
 
-var chaosCluster = []string{"--workers=3", "--ps=2", "--checkpoint-every=200ms", "--max-restarts=1000", "--lost-after=" + chaosLostAfter.String()}
+var chaosCluster = []string{"--workers=3", "--ps=2", "--checkpoint-every=400ms", "--max-restarts=1000", "--lost-after=" + chaosLostAfter.String()}
 
 // workload is a job that checks itself. Its digest, if it has one, is the same on every run.
 type workload struct {
-	start func(r *rig, cluster []string) *process
-	check func(r *rig, run *process) (digest string)
+	start  func(r *rig, epochs int, cluster []string) *process
+	check  func(r *rig, epochs int, run *process) (digest string)
+	epochs int
+	// copies has the job keep two of each partition, on three servers.
+	copies bool
 }
 
 func programWorkload(scenario string, round int) workload {
-	const pieces, epochs = 151, 10
+	const pieces = 31
 	return workload{
-		start: func(r *rig, cluster []string) *process {
+		start: func(r *rig, epochs int, cluster []string) *process {
 			return r.supervised(append([]string{"--scenario", scenario, fmt.Sprint("--pieces=", pieces), fmt.Sprint("--epochs=", epochs), fmt.Sprint("--round=", round)}, cluster...)...)
 		},
-		check: func(r *rig, run *process) string {
+		check: func(r *rig, epochs int, run *process) string {
 			audit := run.printedAudit()
 			if round == 0 {
 				wantExact(r.t, audit, pieces*epochs)
@@ -58,12 +62,12 @@ func programWorkload(scenario string, round int) workload {
 	}
 }
 
-func trainerWorkload(mode string, epochs int) workload {
+func trainerWorkload(mode string) workload {
 	return workload{
-		start: func(r *rig, cluster []string) *process {
+		start: func(r *rig, epochs int, cluster []string) *process {
 			return r.train(epochs, append([]string{"--model=deepfm", "--mode", mode}, cluster...)...)
 		},
-		check: func(r *rig, run *process) string {
+		check: func(r *rig, epochs int, run *process) string {
 			run.wantExit(0)
 			if r.wantTrained(epochs); mode != "sync" {
 				return ""
@@ -73,23 +77,39 @@ func trainerWorkload(mode string, epochs int) workload {
 	}
 }
 
+// rehearse makes the job long enough on this machine to take several faults, and returns its digest with none.
+func (w *workload) rehearse(t *testing.T) string {
+	for w.epochs = 1; ; w.epochs *= 2 {
+		r, started := newRig(t), time.Now()
+		digest := w.check(r, w.epochs, w.start(r, w.epochs, []string{"--workers=1", "--ps=1"}))
+		if time.Since(started) > shortestJob {
+			t.Logf("each job has %d epochs", w.epochs)
+			return digest
+		}
+	}
+}
+
 func TestChaos(t *testing.T) {
 	t.Parallel()
 	workloads := map[string]workload{
 		"passes": programWorkload("passes", 0), "by hand": programWorkload("by-hand", 0), "rounds": programWorkload("passes", 4),
-		"async trainer": trainerWorkload("async", 40), "sync trainer": trainerWorkload("sync", 15),
+		"async trainer": trainerWorkload("async"), "sync trainer": trainerWorkload("sync"),
+	}
+	for name, w := range maps.Clone(workloads) {
+		w.copies = true
+		workloads[name+" with copies"] = w
 	}
 	all := &tally{counts: map[string]int{}}
 	t.Cleanup(func() { t.Logf("seed %d: %v", *chaosSeed, all) })
 	for i, name := range slices.Sorted(maps.Keys(workloads)) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			w, calm := workloads[name], newRig(t)
-			want := w.check(calm, w.start(calm, []string{"--workers=1", "--ps=1"}))
+			w := workloads[name]
+			want := w.rehearse(t)
 			left := (*faults + len(workloads) - 1) / len(workloads)
 			for n := 0; left > 0 && !t.Failed(); n++ {
 				t.Run(fmt.Sprint("job ", n), func(t *testing.T) {
-					s := &storm{rig: newRig(t), workload: w, tally: all, random: rand.New(rand.NewPCG(*chaosSeed, uint64(i<<32+n)))}
+					s := &storm{rig: newRig(t), workload: w, tally: all, random: rand.New(rand.NewPCG(*chaosSeed, uint64(i)<<32+uint64(n)))}
 					if got := s.rage(min(left, faultsPerJob)); got != want {
 						t.Errorf("the model is %s, and with one worker, one server and no faults it is %s", got, want)
 					}
@@ -124,18 +144,22 @@ type storm struct {
 	random *rand.Rand
 	run    *process
 	struck []string
+	// frozen thaws each process in its time, unless the job is over by then.
 	frozen sync.WaitGroup
+	over   chan struct{}
 }
 
 // rage strikes at most so many faults, and returns the job's digest.
 func (s *storm) rage(most int) string {
+	s.over = make(chan struct{})
 	defer s.frozen.Wait()
+	defer close(s.over)
 	defer func() {
 		if s.t.Failed() {
 			s.t.Logf("the faults were:\n%s", strings.Join(s.struck, "\n"))
 		}
 	}()
-	s.run = s.workload.start(s.rig, chaosCluster)
+	s.begin()
 	for len(s.struck) < most && s.run.running() {
 		// Most faults hit a job that trains, and the others its recovery from the last.
 		if len(s.struck) == 0 || s.random.IntN(3) > 0 {
@@ -144,7 +168,23 @@ func (s *storm) rage(most int) string {
 		time.Sleep(s.upTo(200 * time.Millisecond))
 		s.strike()
 	}
-	return s.check(s.rig, s.run)
+	return s.check(s.rig, s.epochs, s.run)
+}
+
+func (s *storm) begin() {
+	cluster := chaosCluster
+	if s.copies {
+		cluster = append(slices.Clip(cluster), "--ps=3", "--replicas=2")
+	}
+	s.run = s.workload.start(s.rig, s.epochs, cluster)
+}
+
+// resize does not wait for the partitions to move, so that later faults hit the moves.
+func (s *storm) resize() {
+	servers := 2 + s.random.IntN(3)
+	s.rig.start("muster", "scale", s.out, fmt.Sprint("--ps=", servers), fmt.Sprint("--workers=", 2+s.random.IntN(3)))
+	s.tally.add("resize")
+	s.struck = append(s.struck, fmt.Sprintf("%s resize to %d servers", time.Now().Format(time.StampMilli), servers))
 }
 
 func (s *storm) upTo(most time.Duration) time.Duration {
@@ -174,16 +214,25 @@ func (s *storm) victims(role string) (pids []int) {
 }
 
 func (s *storm) strike() {
+	if s.random.IntN(8) == 0 {
+		s.resize()
+		return
+	}
 	roles := []string{roleWorker, roleWorker, roleWorker, roleServer, roleServer, roleServer, roleCoordinator, roleCoordinator, roleCoordinator, roleSupervisor}
 	kinds := []string{"kill", "kill", "kill", "pause", "freeze"}
 	role, kind, which := roles[s.random.IntN(len(roles))], kinds[s.random.IntN(len(kinds))], s.random.IntN(1<<20)
+	if role == roleServer && s.random.IntN(5) == 0 {
+		kind = "drain"
+	}
 	// A pause should go unnoticed, and a freeze ends somewhere around the verdict on it.
 	signal, lasts := syscall.SIGSTOP, s.upTo(chaosLostAfter/2)
 	switch kind {
 	case "kill":
 		signal = syscall.SIGKILL
+	case "drain":
+		signal = syscall.SIGTERM
 	case "freeze":
-		lasts = chaosLostAfter + s.upTo(4*chaosLostAfter)
+		lasts = chaosLostAfter/2 + s.upTo(2*chaosLostAfter)
 	}
 	victims, family := s.victims(role), descendants(s.run.pid)
 	if len(victims) == 0 {
@@ -197,11 +246,14 @@ func (s *storm) strike() {
 	s.struck = append(s.struck, fmt.Sprintf("%s %s %s %d", time.Now().Format(time.StampMilli), kind, role, pid))
 	if signal == syscall.SIGSTOP {
 		s.frozen.Go(func() {
-			time.Sleep(lasts)
-			trySignal(pid, syscall.SIGCONT)
+			select {
+			case <-time.After(lasts):
+				trySignal(pid, syscall.SIGCONT)
+			case <-s.over:
+			}
 		})
 	} else if role == roleSupervisor && s.run.exitCode() == 128+int(syscall.SIGKILL) {
 		awaitGone(s.t, family...)
-		s.run = s.workload.start(s.rig, chaosCluster)
+		s.begin()
 	}
 }

@@ -73,6 +73,11 @@ func (r *rig) start(binary string, args ...string) *process {
 func (p *process) stdout() string { return readText(p.logs + ".out") }
 func (p *process) stderr() string { return readText(p.logs + ".log") }
 
+func (p *process) lastLine() string {
+	text := strings.TrimSpace(p.stdout())
+	return text[strings.LastIndexByte(text, '\n')+1:]
+}
+
 func readText(path string) string {
 	text, _ := os.ReadFile(path)
 	return string(text)
@@ -162,11 +167,17 @@ func descends(pid, from int) bool {
 }
 
 func descendants(of int) (found []int) {
+	children := map[int][]int{}
 	entries, _ := os.ReadDir("/proc")
 	for _, entry := range entries {
-		if pid, err := strconv.Atoi(entry.Name()); err == nil && descends(pid, of) {
-			found = append(found, pid)
+		if pid, err := strconv.Atoi(entry.Name()); err == nil {
+			_, parent := stat(procPath(pid))
+			children[parent] = append(children[parent], pid)
 		}
+	}
+	found = children[of]
+	for i := 0; i < len(found); i++ {
+		found = append(found, children[found[i]]...)
 	}
 	return found
 }

@@ -143,6 +143,11 @@ func (p *program) fetch(piece int) script.Outcome {
 	return p.do("Fetch", script.Batch{First: piece}).Outcome
 }
 
+func (p *program) wantCancelled(piece int) {
+	p.t.Helper()
+	wantText(p.t, "the error", wantError(p.t, p.try("Fetch", steps(piece, 1)), codes.Canceled).Message, "cancelled")
+}
+
 // finish has the program return nil.
 func (p *program) finish() { p.client.Close() }
 
@@ -197,7 +202,6 @@ func wantRows(t *testing.T, audit script.Audit, steps int, value string) {
 // printedAudit waits for a scenario to succeed, and reads its last line.
 func (p *process) printedAudit() (audit script.Audit) {
 	p.t.Helper()
-	lines := strings.Split(strings.TrimSpace(p.wantExit(0).stdout()), "\n")
-	must(p.t, json.Unmarshal([]byte(lines[len(lines)-1]), &audit))
+	must(p.t, json.Unmarshal([]byte(p.wantExit(0).lastLine()), &audit))
 	return audit
 }

@@ -41,7 +41,7 @@ func (s *server) answer(message []byte, out *replies) (err error) {
 		}
 		out.widened = request.Widen(out.widened[:0])
 		payload := out.reserve(request.Wanted)
-		if refusal := s.shard.Load().Serve(request, payload, &out.debt); refusal == nil {
+		if refusal := s.serve(request, payload, &out.debt); refusal == nil {
 			out.keep(frame.Reply{Bytes: uint32(request.Narrow(payload))})
 		} else {
 			// Encode makes the text valid, which is all that Marshal checks.

@@ -71,7 +71,7 @@ func (c *coordinator) main() error {
 		c.view.placed = m
 		c.announce()
 	}
-	s, err := steward.Recover(ctx, steward.Config{Folder: f, Servers: c, Lock: &lock{owner: c.process}, Keep: w.keep, Replicas: w.replicas, Placed: placed, Log: zap.NewNop()})
+	s, err := steward.Recover(ctx, steward.Config{Folder: f, Servers: c, Lock: &lock{owner: c.process}, Keep: w.keep, Deltas: w.deltas, Replicas: w.replicas, Placed: placed, Log: zap.NewNop()})
 	if err != nil {
 		return err
 	}
@@ -156,7 +156,7 @@ func (c *coordinator) checkpoint(vouched bool) {
 	if c.expect(err); err == nil {
 		c.checkpoints = append(c.checkpoints, name)
 		if c.newest() {
-			c.world.promised.checkpoint = name
+			c.world.promise(name)
 		}
 	}
 }

@@ -17,7 +17,7 @@ type mutant struct{ name, file, old, new string }
 var mutants = []mutant{
 	{"no ledger", "shard/partition.go", "case p.ledger.Add(h.Name()):", "case p.ledger.Add(h.Name()) || ON:"},
 	{"no generation check", "shard/shard.go", "if generation == s.generation {", "if generation == s.generation || ON {"},
-	{"no lineage check", "steward/recover.go", "reply.Summary.Lineage != lineage {", "reply.Summary.Lineage != lineage && (!ON || reply.Summary.Lineage == 0) {"},
+	{"no lineage check", "steward/recover.go", ".Summary.GetLineage() != s.lineage {", ".Summary.GetLineage() != s.lineage && !ON {"},
 	{"trimmed closures are not skipped", "ledger/ledger.go", "if e.finished.Has(name.Seq) {", "if e.finished.Has(name.Seq) && !ON {"},
 	{"the ledger is not restored", "shard/checkpoint.go", "p.ledger = ledger.Import(head.Streams)", "if !ON { p.ledger = ledger.Import(head.Streams) }"},
 	{
@@ -26,15 +26,15 @@ var mutants = []mutant{
 	},
 	{"failed closures count as finished", "sched/queue.go", "(err == nil || t.Era != 0)", "(err == nil || t.Era != 0 || ON)"},
 	{"errors do not wait for the fence", "sched/queue.go", "return s.tidied >= q.fence", "return s.tidied >= q.fence || ON"},
-	{"pushes by hand do not force a restore", "steward/recover.go", "!pushedSince(found, s.cleanEra)", "(ON || !pushedSince(found, s.cleanEra))"},
+	{"pushes by hand do not force a restore", "steward/recover.go", "|| pushedSince(found, s.cleanEra)", "|| !ON && pushedSince(found, s.cleanEra)"},
 	{"pushes by hand during a checkpoint are missed", "steward/checkpoint.go", "\n\tif pushedSince(replies, era) {", "\n\tif pushedSince(replies, era) && !ON {"},
 	{
-		"a restore keeps the newest values", "steward/recover.go", "adopted.State.Values, err = s.rollBack(ctx)",
-		"newest := adopted.State.Values; if adopted.State.Values, err = s.rollBack(ctx); ON { adopted.State.Values = newest }",
+		"a restore keeps the newest values", "steward/recover.go", "if left.State.Values, err = s.rollBack(ctx); err != nil {",
+		"newest := left.State.Values; if left.State.Values, err = s.rollBack(ctx); ON { left.State.Values = newest }; if err != nil {",
 	},
 	{
-		"a restore drops kept values", "steward/recover.go", "adopted.Lineage = s.Folder.Generation",
-		"if adopted.Lineage = s.Folder.Generation; ON { adopted.State.Kept = nil }",
+		"a restore drops kept values", "steward/recover.go", "s.lineage, s.adopted = s.Folder.Generation, false",
+		"if s.lineage, s.adopted = s.Folder.Generation, false; ON { left.State.Kept = nil }",
 	},
 	{
 		"values are stored during a checkpoint", "steward/state.go", "return s.exclusively(ctx, func",
@@ -48,13 +48,22 @@ var mutants = []mutant{
 	{"a half-done commit is left", "steward/recover.go", "commit != nil &&", "commit != nil && !ON &&"},
 	{"a half-done save is left", "steward/save.go", "state.Values = state.Values[:last]", "if state.Values = state.Values[:last]; ON { return nil }"},
 	{"a round is summed in any order", "shard/partition.go", "return cmp.Or(cmp.Compare(a.Seq, b.Seq)", "if ON { return 0 }; return cmp.Or(cmp.Compare(a.Seq, b.Seq)"},
+	{"a push is acknowledged before its copies have it", "shard/shard.go", "debt.include(follower)", "if !ON { debt.include(follower) }"},
+	{"a forward that is repeated is applied again", "shard/inbox.go", "if f.Number != in.heard+1 {", "if ON && f.Number == in.heard { in.heard-- }; if f.Number != in.heard+1 {"},
+	{
+		"a replaced server is acknowledged", "shard/inbox.go", `return errMoved("the sender is not in this server's map")`,
+		`if ON { return nil }; return errMoved("the sender is not in this server's map")`,
+	},
+	{"a partition is not sealed before it changes hands", "shard/place.go", "p.sealed = p.sealed || h.Seal", "p.sealed = p.sealed || h.Seal && !ON"},
+	{"a move leaves a round's pushes behind", "shard/place.go", "for stream, round := range p.held {", "for stream, round := range p.held { if ON { break }"},
+	{"a map is not stored", "folder/folder.go", "return write(ctx, f.store, recordName(placed, f.Generation), m)", "if ON { return nil }; return write(ctx, f.store, recordName(placed, f.Generation), m)"},
 	{"late control requests are obeyed", "shard/control.go", "|| s.last.serial < request.Serial {", "|| s.last.serial < request.Serial || ON {"},
 }
 
 // firstSeeds starts the search for the rarest where it last succeeded. If that goes stale, the search only takes longer.
 var firstSeeds = map[string]int{
-	"progress is what any partition has trimmed": 391, "a half-done commit is left": 391,
-	"values are stored during a checkpoint": 1128, "a half-done save is left": 1740,
+	"progress is what any partition has trimmed": 399, "a half-done commit is left": 670,
+	"values are stored during a checkpoint": 2136, "a half-done save is left": 1740,
 }
 
 // buildMutants compiles this package's tests over copies of the code that hold every

@@ -32,6 +32,8 @@ type Config struct {
 	Replicas int
 	// Placed, if set, is told of each map once the servers have it.
 	Placed func(*pb.Map)
+	// Deltas has defaults for what is 0.
+	Deltas Deltas
 	Log    *zap.Logger
 }
 
@@ -58,6 +60,8 @@ type Steward struct {
 	checkpoints []string
 	// doubtful is the last two whose manifests may be there despite an error. A successor would adopt them.
 	doubtful []string
+	// footprints describes those of both kinds whose manifests this generation has read or written.
+	footprints map[string]footprint
 	// cleanEra is the latest era whose closures the newest checkpoint accounts for.
 	cleanEra uint64
 	// halfDone is why the servers may disagree with each other. No procedure follows it.

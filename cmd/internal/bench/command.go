@@ -30,13 +30,14 @@ const help = `Run one workload on a local cluster, and print its figures as one 
   mlp        Fashion-MNIST with 784-256-128-10 and Adam, until 88% accuracy
   ctr        DeepFM in batches of 1024
   startup    from launch to the first result, and idle memory
-  recovery   training again after a killed server, a killed coordinator and a frozen worker`
+  recovery   the pause after each kind of fault, with one copy of each partition and with two`
 
 // options is the command line, which the JSON line repeats.
 type options struct {
 	Workload   string `json:"workload"`
 	Workers    int    `json:"workers"`
 	Servers    int    `json:"ps"`
+	Replicas   int    `json:"replicas"`
 	Closures   int    `json:"closures"`
 	Steps      int    `json:"steps_per_closure"`
 	Repeats    int    `json:"repeats"`
@@ -67,6 +68,7 @@ func Command() *cobra.Command {
 	flags := command.Flags()
 	flags.IntVar(&o.Workers, "workers", defaults.Cluster.Workers, "the number of workers")
 	flags.IntVar(&o.Servers, "ps", defaults.Cluster.Servers, "the number of parameter servers")
+	flags.IntVar(&o.Replicas, "replicas", defaults.Cluster.Replicas, "the copies of each partition")
 	flags.IntVar(&o.Closures, "closures", 0, "the closures in a timed run (default the workload's own)")
 	flags.IntVar(&o.Steps, "steps-per-closure", 0, "the steps in a closure (default the workload's own)")
 	flags.IntVar(&o.Repeats, "repeats", 1, "the timed runs, whose median is reported")
@@ -87,6 +89,7 @@ func (o options) run() int {
 	if !inherited {
 		config = job.Defaults()
 		config.Seed, config.Cluster.Workers, config.Cluster.Servers, config.Cluster.Wire = o.Seed, o.Workers, o.Servers, o.Wire
+		config.Cluster.Replicas = o.Replicas
 		if err := config.Validate(); err != nil {
 			return complain(err, exitBadFlags)
 		}
@@ -118,6 +121,8 @@ func (o *options) complete() error {
 		return fmt.Errorf("--repeats: a cluster starts once, so run the command again instead")
 	case o.Workers < 2 && o.Workload == "recovery":
 		return fmt.Errorf("--workers: recovery freezes a worker, so it needs at least 2")
+	case o.Replicas > 1 && o.Workload == "recovery":
+		return fmt.Errorf("--replicas: recovery runs with one copy and with two")
 	case o.Profile != "" && o.Workload != "noop":
 		return fmt.Errorf("--profile: applies only to noop")
 	case o.Profile != "" && !knownProfile:

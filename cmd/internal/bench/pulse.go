@@ -27,6 +27,9 @@ type pulse struct {
 	EpochEnded    time.Time
 	// EpochSeconds is 0 until it has run a whole epoch.
 	EpochSeconds float64
+	// Pauses is the latest gaps between finished closures, up to the time Seen.
+	Pauses []pause
+	Seen   time.Time
 }
 
 // readPulse returns the zero value until there is one.

@@ -17,22 +17,51 @@ import (
 // The timings come from the trainer's pulse, so looking more often would only take its cores.
 const lookEvery = 10 * time.Millisecond
 
-// recovery supervises an endless training job, and meanwhile does it harm.
+// recovery does harm to two endless jobs in turn: the demo's training with one copy of each partition, and steady pushes with two.
 func recovery(o options, config job.Config) int {
-	if config.Role != "" {
+	switch {
+	case config.Role != "" && config.Cluster.Replicas > 1:
+		return job.Run(config, pushSteadily(config.Out))
+	case config.Role != "":
 		return job.Run(config, trainOnClicks(config.Out))
 	}
+	// There must be a checkpoint to restore. How faults are detected is left as it is.
+	config.Checkpoint.Every = time.Second
+	var withCopies []figures
+	copied, copiedOptions := config, o
+	copied.Cluster.Replicas, copied.Cluster.Servers, copiedOptions.Servers = 2, 3, 3
+	if code := underDrill(copiedOptions, copied, func(ctx context.Context, d drill) error {
+		for range o.Repeats {
+			pauses, err := d.runWithCopies(ctx)
+			if withCopies = append(withCopies, pauses); err != nil {
+				return err
+			}
+		}
+		return nil
+	}); code != 0 {
+		return code
+	}
+	return underDrill(o, config, func(ctx context.Context, d drill) error {
+		return o.report(ctx, d.folder, func() (figures, error) {
+			result := withCopies[0]
+			withCopies = withCopies[1:]
+			return result, d.run(ctx, result)
+		})
+	})
+}
+
+// underDrill supervises a job in a folder of its own for as long as a drill takes.
+func underDrill(o options, config job.Config, harm func(context.Context, drill) error) int {
 	folder, err := os.MkdirTemp("", "muster-bench-")
 	if err != nil {
 		return complain(err, exitFailed)
 	}
 	defer os.RemoveAll(folder)
-	if err := demo.WriteTrainingLog(filepath.Join(folder, clickFile)); err != nil {
-		return complain(err, exitFailed)
+	if config.Out = folder; config.Cluster.Replicas == 1 {
+		if err := demo.WriteTrainingLog(filepath.Join(folder, clickFile)); err != nil {
+			return complain(err, exitFailed)
+		}
 	}
-	// There must be a checkpoint to restore. How faults are detected is left as it is.
-	config.Out, config.Checkpoint.Every = folder, time.Second
-
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	ended := make(chan int, 1)
@@ -40,8 +69,7 @@ func recovery(o options, config job.Config) int {
 		ended <- job.Run(config, nil)
 		cancel()
 	}()
-	d := drill{options: o, folder: folder}
-	err = o.report(ctx, folder, func() (figures, error) { return d.run(ctx) })
+	err = harm(ctx, drill{options: o, folder: folder})
 	if ctx.Err() != nil {
 		// The job has said why it ended.
 		return max(<-ended, exitFailed)
@@ -59,48 +87,40 @@ type drill struct {
 	folder string
 }
 
-func (d drill) run(ctx context.Context) (figures, error) {
-	result := figures{}
-	var err error
+func (d drill) run(ctx context.Context, result figures) (err error) {
 	if result["killed_server_s"], err = d.kill(ctx, "ps"); err != nil {
-		return nil, err
+		return err
 	}
 	if result["killed_coordinator_s"], err = d.kill(ctx, "coordinator"); err != nil {
-		return nil, err
+		return err
 	}
-	return result, d.freeze(ctx, result)
+	return d.freeze(ctx, result)
 }
 
-// victim returns a node of a role once the job is whole, has a checkpoint, and has just begun an epoch.
-func (d drill) victim(ctx context.Context, role string) (pid int, latest pulse, err error) {
-	var status job.Status
-	for called := time.Now(); status.Checkpoint == ""; called = time.Now() {
-		if status, err = d.awaitWhole(ctx, d.folder); err != nil {
-			return 0, latest, err
-		}
-		latest, err = d.awaitPulse(ctx, "an epoch", func(p pulse) bool { return p.EpochEnded.After(called) && p.EpochSeconds > 0 })
-		if err != nil {
-			return 0, latest, err
-		}
-		if status.CheckpointError != "" {
-			return 0, latest, errors.New(status.CheckpointError)
-		}
+// victim returns a node of a role once the job is training, has a checkpoint and is whole.
+func (d drill) victim(ctx context.Context, role string) (pid int, err error) {
+	err = await(ctx, "training and a checkpoint", lookEvery, func() bool {
+		status, err := job.ReadStatus(d.folder)
+		return err == nil && status.Checkpoint != "" && !readPulse(d.folder).Rose.IsZero()
+	})
+	if err != nil {
+		return 0, err
 	}
-	// The status from before that epoch may have listed a node that was already dead.
-	if status, err = d.awaitWhole(ctx, d.folder); err != nil {
-		return 0, latest, err
+	status, err := d.awaitWhole(ctx, d.folder)
+	if err != nil {
+		return 0, err
 	}
 	at := slices.IndexFunc(status.Nodes, func(n job.Node) bool { return n.Role == role && n.PID > 0 })
 	if at < 0 {
-		return 0, latest, fmt.Errorf("the status lists no %s", role)
+		return 0, fmt.Errorf("the status lists no %s", role)
 	}
-	return status.Nodes[at].PID, latest, nil
+	return status.Nodes[at].PID, nil
 }
 
 // kill returns the seconds until a new coordinator has seen the count of examples rise.
 // The trainer reads that count five times a second, so the figure is up to 0.2 s too high.
 func (d drill) kill(ctx context.Context, role string) (float64, error) {
-	pid, _, err := d.victim(ctx, role)
+	pid, err := d.victim(ctx, role)
 	if err != nil {
 		return 0, err
 	}
@@ -115,7 +135,13 @@ func (d drill) kill(ctx context.Context, role string) (float64, error) {
 // freeze times the end of the epoch under way, for which the worker's closures must have run elsewhere.
 // It also times the worker's being declared lost, which a closure that is not in a pass waits for.
 func (d drill) freeze(ctx context.Context, result figures) error {
-	pid, before, err := d.victim(ctx, "worker")
+	// An epoch that has just begun is sure to give the worker closures.
+	called := time.Now()
+	before, err := d.awaitPulse(ctx, "an epoch", func(p pulse) bool { return p.EpochEnded.After(called) && p.EpochSeconds > 0 })
+	if err != nil {
+		return err
+	}
+	pid, err := d.victim(ctx, "worker")
 	if err != nil {
 		return err
 	}

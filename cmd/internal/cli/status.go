@@ -83,6 +83,7 @@ func showStatus(out *console.Console, s job.Status) {
 	field("restarts", strconv.Itoa(s.Restarts))
 	field("resumed", s.Resumed)
 	field("checkpoint", s.Checkpoint)
+	field("partitions", describePartitions(s.Partitions))
 	if s.CheckpointError != "" {
 		field("warning", "the last checkpoint failed: "+s.CheckpointError)
 	}
@@ -98,6 +99,17 @@ func showStatus(out *console.Console, s job.Status) {
 	}
 }
 
+func describePartitions(p *job.Partitions) string {
+	if p == nil {
+		return ""
+	}
+	text := fmt.Sprintf("%d, of which %d have only one copy", p.Total, p.SingleCopy)
+	if p.Moving {
+		text += "; copying"
+	}
+	return text
+}
+
 func showNodes(out *console.Console, nodes []job.Node) {
 	if len(nodes) == 0 {
 		return
@@ -105,6 +117,9 @@ func showNodes(out *console.Console, nodes []job.Node) {
 	var rows [][]string
 	for _, n := range nodes {
 		var labels []string
+		if n.Role == "ps" {
+			labels = append(labels, fmt.Sprint(n.Partitions, " partitions"))
+		}
 		for _, key := range slices.Sorted(maps.Keys(n.Labels)) {
 			labels = append(labels, key+"="+n.Labels[key])
 		}

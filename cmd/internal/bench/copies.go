@@ -1,0 +1,127 @@
+package bench
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"syscall"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/muster/muster/closure"
+	"github.com/muster/muster/coordinator"
+	"github.com/muster/muster/job"
+	"github.com/muster/muster/ps"
+)
+
+const (
+	steadyIDs, steadyRows, steadyWidth = 1024, 200_000, 16
+	// Shorter gaps between closures are not recorded.
+	shortestPause = 10 * time.Millisecond
+	keptPauses    = 256
+)
+
+type pause struct{ From, To time.Time }
+
+type steadyArgs struct {
+	Table ps.Table
+	Piece uint64
+}
+
+// steadyStep touches every partition, so it waits for any that has no server.
+var steadyStep = closure.Register("bench.steady", func(ctx context.Context, a steadyArgs) (struct{}, error) {
+	ids := make([]uint64, steadyIDs)
+	for i := range ids {
+		ids[i] = (a.Piece*steadyIDs + uint64(i)) % steadyRows
+	}
+	rows, err := a.Table.Pull(ctx, ids)
+	if err != nil {
+		return struct{}{}, err
+	}
+	return struct{}{}, a.Table.Push(ctx, ids, rows)
+})
+
+// pushSteadily runs one endless pass of short closures, and records the gaps between their ends.
+func pushSteadily(folder string) job.Program {
+	return func(ctx context.Context, c *coordinator.Coordinator) error {
+		table, err := c.Table(ctx, "rows", steadyWidth, ps.Adagrad(0.01))
+		if err != nil {
+			return err
+		}
+		seen, written := pulse{Seen: time.Now()}, time.Time{}
+		args := func(piece int) steadyArgs { return steadyArgs{table, uint64(piece)} }
+		return coordinator.RunPass(ctx, c, coordinator.Pass{Name: "steady", Pieces: math.MaxInt32}, steadyStep, args, func(int, struct{}) {
+			now := time.Now()
+			if now.Sub(seen.Seen) >= shortestPause {
+				seen.Pauses = append(seen.Pauses[max(len(seen.Pauses)-keptPauses, 0):], pause{seen.Seen, now})
+			}
+			if seen.Seen = now; now.Sub(written) > 10*lookEvery {
+				written = now
+				if err := seen.write(folder); err != nil {
+					c.Logger().Warn("the pulse cannot be written", zap.Error(err))
+				}
+			}
+		})
+	}
+}
+
+func (d drill) runWithCopies(ctx context.Context) (figures, error) {
+	result := figures{}
+	for key, signal := range map[string]syscall.Signal{
+		"copies_killed_server_s": syscall.SIGKILL, "copies_drained_server_s": syscall.SIGTERM, "copies_frozen_server_s": syscall.SIGSTOP,
+	} {
+		var err error
+		if result[key], err = d.longestPause(ctx, signal); err != nil {
+			return nil, fmt.Errorf("%s: %w", key, err)
+		}
+	}
+	return result, nil
+}
+
+// longestPause signals a server, and watches until its replacement has its share of the partitions.
+func (d drill) longestPause(ctx context.Context, signal syscall.Signal) (float64, error) {
+	pid, err := d.settledServer(ctx, 0)
+	if err != nil {
+		return 0, err
+	}
+	struck := time.Now()
+	if _, err := d.awaitPulse(ctx, "training", func(p pulse) bool { return p.Seen.After(struck) }); err != nil {
+		return 0, err
+	}
+	struck = time.Now()
+	if err := syscall.Kill(pid, signal); err != nil {
+		return 0, err
+	}
+	if _, err := d.settledServer(ctx, pid); err != nil {
+		return 0, err
+	}
+	settled := time.Now()
+	after, err := d.awaitPulse(ctx, "training", func(p pulse) bool { return p.Seen.After(settled) })
+	longest := shortestPause
+	for _, p := range after.Pauses {
+		if p.To.After(struck) {
+			longest = max(longest, p.To.Sub(p.From))
+		}
+	}
+	return longest.Seconds(), err
+}
+
+// settledServer waits until all the servers hold copies, none of them the one that is gone, and returns one.
+func (d drill) settledServer(ctx context.Context, gone int) (pid int, err error) {
+	restarts := 0
+	err = await(ctx, "every partition to have two copies", lookEvery, func() bool {
+		s, err := job.ReadStatus(d.folder)
+		servers := slices.DeleteFunc(s.Nodes, func(n job.Node) bool { return n.Partitions == 0 || n.PID == gone })
+		if restarts = s.Restarts; err != nil || len(servers) != d.Servers || s.Partitions.Moving {
+			return restarts > 0
+		}
+		pid = servers[0].PID
+		return true
+	})
+	if restarts > 0 {
+		err = fmt.Errorf("the job was restarted, which its copies should have spared it")
+	}
+	return pid, err
+}
