@@ -108,6 +108,7 @@ func (s stage) measure(ctx context.Context) (size crowdSize, err error) {
 	if err := leader.Start(); err != nil {
 		return size, err
 	}
+	started, used := time.Now(), cpuTime()
 	nodes, dismiss := context.WithCancel(ctx)
 	var gathering sync.WaitGroup
 	var sessions atomic.Int64
@@ -121,6 +122,7 @@ func (s stage) measure(ctx context.Context) (size crowdSize, err error) {
 	}
 	err = json.Unmarshal(printed.Bytes(), &size)
 	size.Rejoined = int(sessions.Load()) - s.Workers - s.servers()
+	size.CrowdCores = seconds(cpuTime()-used) / seconds(time.Since(started))
 	return size, err
 }
 

@@ -18,7 +18,7 @@ import (
 	"github.com/muster/muster/job"
 )
 
-// crowdSize is all the coordinator's own, but for Rejoined.
+// crowdSize is all the coordinator's own, but for Rejoined and CrowdCores.
 type crowdSize struct {
 	Workers int `json:"workers"`
 	Servers int `json:"servers"`
@@ -33,6 +33,8 @@ type crowdSize struct {
 	// Rejoined exceeds Killed if nodes were lost for no good reason.
 	Killed   int `json:"killed"`
 	Rejoined int `json:"rejoined"`
+	// CrowdCores is what the simulation took of the same machine.
+	CrowdCores figure `json:"crowd_cores"`
 	// PerCore extrapolates: so many workers, with every slot busy in a pass, would take one core of the coordinator.
 	PerCore figure `json:"workers_per_core"`
 }
