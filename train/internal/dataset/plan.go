@@ -36,8 +36,9 @@ type Plan struct {
 const (
 	// maxBlocks bounds the seek index, which has an entry for each block.
 	maxBlocks = 1 << 17
-	// Blocks grow to shortBlock rows early, as each costs a system call.
-	fewBlocks, shortBlock = 1 << 13, 8
+	// Blocks grow to shortBlock and then to mediumBlock rows early, as each costs a system call.
+	fewBlocks, shortBlock   = 1 << 13, 8
+	someBlocks, mediumBlock = 1 << 15, 32
 
 	fewestPieces      = 8
 	usualPiece        = 1024
@@ -51,7 +52,7 @@ const (
 // blockRows returns the length of a block, a power of two that never falls as total grows.
 func blockRows(total int64) int64 {
 	rows := int64(1)
-	for total > rows*maxBlocks || rows < shortBlock && total > rows*fewBlocks {
+	for total > rows*maxBlocks || rows < shortBlock && total > rows*fewBlocks || rows < mediumBlock && total > rows*someBlocks {
 		rows *= 2
 	}
 	return rows

@@ -18,8 +18,12 @@ const (
 	noteCounter = "numbers the rows"
 )
 
-// manyNumbers is how many different numbers are too many to serve well as categories.
-const manyNumbers = 32
+const (
+	// manyNumbers is how many different numbers are too many to serve well as categories.
+	manyNumbers = 32
+	// manyWords is more than a sample of a numeric column can hold.
+	manyWords = sampleRows / 16
+)
 
 // profile is what the sample shows of a column.
 type profile struct {
@@ -27,8 +31,8 @@ type profile struct {
 	// numbers are in the order of the data. distinct counts the different ones.
 	numbers  []float64
 	distinct int
-	// words counts each text that is not a number.
-	words map[string]int
+	// words holds the texts that are not numbers, up to manyWords.
+	words map[string]bool
 	// fractions, padded and long count numbers that are not whole, start with 0, or are too long for a float64.
 	fractions, padded, long int
 	// unit is what was taken out of the cells.
@@ -36,11 +40,13 @@ type profile struct {
 }
 
 func newProfile(cells []sampledCell) *profile {
-	p := &profile{cells: cells, words: map[string]int{}}
+	p := &profile{cells: cells, words: map[string]bool{}}
 	for _, c := range cells {
 		x, v := c.number()
 		if v == source.Invalid {
-			p.words[string(c.text)]++
+			if len(p.words) < manyWords {
+				p.words[string(c.text)] = true
+			}
 			continue
 		}
 		p.numbers = append(p.numbers, x)

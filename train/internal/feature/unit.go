@@ -32,10 +32,11 @@ func (p *profile) withUnit() *profile {
 	if 2*len(p.numbers) >= len(p.cells) {
 		return nil
 	}
-	counts, unit := map[string]int{}, ""
-	for word, count := range p.words {
-		u := string(unitOf([]byte(word)))
-		if counts[u] += count; 2*counts[u] > len(p.cells) {
+	const looks = 64
+	counts, unit, n := map[string]int{}, "", min(len(p.cells), looks)
+	for i := range n {
+		u := string(unitOf(p.cells[i*len(p.cells)/n].text))
+		if counts[u]++; 2*counts[u] > n {
 			unit = u
 		}
 	}

@@ -49,6 +49,8 @@ func ParseNumber(text []byte, mark Mark) (float64, Verdict) {
 			whole = whole*10 + int64(b-'0')
 		case b == '.' && point < 0 && i > 0 && mark != Comma:
 			point = i
+		case (b|0x20)-'a' < 26 && b|0x20 != 'e' && b|0x20 != 'i': // no exponent and no infinity
+			return 0, Invalid
 		default:
 			return parseUnusual(text, mark)
 		}
