@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"strconv"
 	"strings"
 	"sync"
@@ -16,6 +17,7 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/muster/muster/closure"
 	"github.com/muster/muster/internal/node"
@@ -25,6 +27,8 @@ import (
 
 const (
 	workersPerServer = 10
+	// The nodes share a process, which a rush of them all would stall for longer than a node may be silent.
+	joiningAtOnce = 64
 	// With a stage in this variable, the program is a crowd's coordinator.
 	stageVariable = "MUSTER_SCALE_STAGE"
 )
@@ -66,6 +70,12 @@ func crowd(flags *flag.FlagSet, args []string) error {
 		return errors.New("-slots must be at least 1, and -closure at least 10ms")
 	}
 	registerPart()
+	// With GOGC set, no server paces the collector that they all share. The coordinator keeps the usual one.
+	environment := os.Environ()
+	debug.SetGCPercent(400)
+	if err := os.Setenv("GOGC", "400"); err != nil {
+		return err
+	}
 	ctx, cancel := bounded()
 	defer cancel()
 	report := crowdReport{Simulated: true, Slots: s.Slots, Takes: seconds(s.Takes), LostAfter: seconds(s.LostAfter)}
@@ -74,7 +84,7 @@ func crowd(flags *flag.FlagSet, args []string) error {
 		if s.Workers, err = strconv.Atoi(text); err != nil || s.Workers < 2 {
 			return fmt.Errorf("-workers: %q is not a number from 2 up", text)
 		}
-		size, err := s.measure(ctx)
+		size, err := s.measure(ctx, environment)
 		if err != nil {
 			return fmt.Errorf("%d workers: %w", s.Workers, err)
 		}
@@ -84,7 +94,7 @@ func crowd(flags *flag.FlagSet, args []string) error {
 }
 
 // measure starts a coordinator in a process of its own, and plays all the other nodes in this one.
-func (s stage) measure(ctx context.Context) (size crowdSize, err error) {
+func (s stage) measure(ctx context.Context, environment []string) (size crowdSize, err error) {
 	if s.Folder, err = os.MkdirTemp("", "muster-scale-"); err != nil {
 		return size, err
 	}
@@ -104,15 +114,15 @@ func (s stage) measure(ctx context.Context) (size crowdSize, err error) {
 	defer log.Close()
 	var printed bytes.Buffer
 	leader := command(ctx, self)
-	leader.Env, leader.Stdout, leader.Stderr = append(os.Environ(), stageVariable+"="+string(encoded)), &printed, log
+	leader.Env, leader.Stdout, leader.Stderr = append(environment, stageVariable+"="+string(encoded)), &printed, log
 	if err := leader.Start(); err != nil {
 		return size, err
 	}
 	started, used := time.Now(), cpuTime()
 	nodes, dismiss := context.WithCancel(ctx)
 	var gathering sync.WaitGroup
-	var sessions atomic.Int64
-	gathering.Go(func() { s.gather(nodes, func() { sessions.Add(1) }) })
+	var sessions int
+	gathering.Go(func() { sessions = s.gather(nodes) })
 	err = leader.Wait()
 	dismiss()
 	gathering.Wait()
@@ -121,31 +131,39 @@ func (s stage) measure(ctx context.Context) (size crowdSize, err error) {
 		return size, fmt.Errorf("the coordinator: %w\n%s", err, tail(logged))
 	}
 	err = json.Unmarshal(printed.Bytes(), &size)
-	size.Rejoined = int(sessions.Load()) - s.Workers - s.servers()
+	size.Rejoined = sessions - s.Workers - s.servers()
 	size.CrowdCores = seconds(cpuTime()-used) / seconds(time.Since(started))
 	return size, err
 }
 
-// gather runs real servers and simulated workers, all starting at once, until ctx ends.
-func (s stage) gather(ctx context.Context, joined func()) {
+// gather runs real servers and simulated workers until ctx ends, and returns how many sessions they had.
+func (s stage) gather(ctx context.Context) int {
 	var status job.Status
 	if until(ctx, func() bool {
 		status, _ = job.ReadStatus(s.Folder)
 		return len(status.Nodes) > 0
 	}) != nil {
-		return
+		return 0
 	}
-	common := node.Config{Join: status.Nodes[0].Addr, JoinTimeout: patience, Log: zap.NewNop(), Level: zap.NewAtomicLevel(), Joined: joined}
-	actors := &troupe{slots: s.Slots}
 	var playing sync.WaitGroup
-	// The coordinator sees whatever becomes of a node.
-	for range s.servers() {
-		playing.Go(func() { _ = server.Run(ctx, server.Config{Config: common, LostAfter: s.LostAfter}) })
-	}
-	for range s.Workers {
-		playing.Go(func() { _ = node.Attend(ctx, common, actors) })
+	var sessions atomic.Int64
+	actors := &troupe{slots: s.Slots}
+	door := semaphore.NewWeighted(joiningAtOnce)
+	for i := 0; i < s.servers()+s.Workers && door.Acquire(ctx, 1) == nil; i++ {
+		entered := sync.OnceFunc(func() { door.Release(1) })
+		config := node.Config{Join: status.Nodes[0].Addr, JoinTimeout: patience, Log: zap.NewNop(), Level: zap.NewAtomicLevel(), Joined: func() {
+			sessions.Add(1)
+			entered()
+		}}
+		// The coordinator sees whatever becomes of a node.
+		if i < s.servers() {
+			playing.Go(func() { _ = server.Run(ctx, server.Config{Config: config, LostAfter: s.LostAfter}) })
+		} else {
+			playing.Go(func() { _ = node.Attend(ctx, config, actors) })
+		}
 	}
 	playing.Wait()
+	return int(sessions.Load())
 }
 
 func until(ctx context.Context, holds func() bool) error {

@@ -74,7 +74,7 @@ func direct(encodedStage string) int {
 		return job.Refuse(config, err)
 	}
 	config.Role, config.Out, config.Cluster.Servers, config.Cluster.LostAfter = fault.Coordinator, d.Folder, d.servers(), d.LostAfter
-	config.Checkpoint.Every = 0
+	config.Cluster.JoinTimeout, config.Checkpoint.Every = patience, 0
 	return job.Run(config, func(ctx context.Context, c *coordinator.Coordinator) error {
 		ctx, cancel := context.WithTimeout(ctx, patience)
 		defer cancel()
