@@ -96,7 +96,7 @@ func (d *desk) start(line string) *process {
 	d.check(err)
 	p := &process{desk: d, cmd: exec.CommandContext(ctx, self, words[1:]...), files: d.TempDir()}
 	p.cmd.Args[0], p.cmd.Dir = words[0], d.dir
-	p.cmd.Env = append(append(os.Environ(), d.env...), commandVariable+"="+words[0], "TMPDIR="+d.dir, "GORACE=atexit_sleep_ms=0")
+	p.cmd.Env = append(append(os.Environ(), d.env...), commandVariable+"="+words[0], "TMPDIR="+d.dir, "GORACE=atexit_sleep_ms=0 halt_on_error=1")
 	create := func(name string) *os.File {
 		file, err := os.Create(filepath.Join(p.files, name))
 		d.check(err)

@@ -7,6 +7,8 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"runtime/debug"
+	"slices"
 	"strings"
 	"testing"
 
@@ -173,6 +175,9 @@ func TestSweepOutlivesAServer(t *testing.T) {
 }
 
 func TestDemoWithChaos(t *testing.T) {
+	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		t.Skip("the demo's 500,000 examples take too long under the race detector")
+	}
 	d := newDesk(t)
 	demo := d.run(0, "muster demo --chaos").says("killing a worker", "killing a parameter server", "killing the coordinator",
 		"resumed from checkpoints/", "nothing rolled back", "examples due: 500000    examples applied: 500000")
