@@ -29,6 +29,7 @@ const help = `Run one workload on a local cluster, and print its figures as one 
   sparse     1024 x 26 Zipf ids in a table of a million rows, with Adagrad
   mlp        Fashion-MNIST with 784-256-128-10 and Adam, until 88% accuracy
   ctr        DeepFM in batches of 1024
+  table      grow, checkpoint and restore a large table, beside the disk's own speed
   startup    from launch to the first result, and idle memory
   recovery   training again after a killed server, a killed coordinator and a frozen worker`
 
@@ -40,6 +41,7 @@ type options struct {
 	Closures   int    `json:"closures"`
 	Steps      int    `json:"steps_per_closure"`
 	Repeats    int    `json:"repeats"`
+	Rows       int    `json:"rows,omitempty"`
 	Seed       uint64 `json:"seed"`
 	Wire       string `json:"wire"`
 	Profile    string `json:"profile,omitempty"`
@@ -70,6 +72,7 @@ func Command() *cobra.Command {
 	flags.IntVar(&o.Closures, "closures", 0, "the closures in a timed run (default the workload's own)")
 	flags.IntVar(&o.Steps, "steps-per-closure", 0, "the steps in a closure (default the workload's own)")
 	flags.IntVar(&o.Repeats, "repeats", 1, "the timed runs, whose median is reported")
+	flags.IntVar(&o.Rows, "rows", 0, "the rows of table (default 10 million)")
 	flags.Uint64Var(&o.Seed, "seed", defaults.Seed, "the seed of the data and the starting weights")
 	flags.StringVar(&o.Wire, "wire", defaults.Cluster.Wire, "float32 or bfloat16, for what is pulled and pushed")
 	flags.StringVar(&o.Profile, "profile", "", "route noop's closures by the scheduling profile `NAME`: "+names(profiles))
@@ -114,7 +117,9 @@ func (o *options) complete() error {
 		return fmt.Errorf("--closures: does not apply to %s", o.Workload)
 	case o.Steps != 0 && w.steps == 0:
 		return fmt.Errorf("--steps-per-closure: does not apply to %s", o.Workload)
-	case o.Repeats > 1 && o.Workload == "startup":
+	case o.Rows < 0 || o.Rows > 0 && o.Workload != "table":
+		return fmt.Errorf("--rows: applies only to table, and must be at least 1")
+	case o.Repeats > 1 && (o.Workload == "startup" || o.Workload == "table"):
 		return fmt.Errorf("--repeats: a cluster starts once, so run the command again instead")
 	case o.Workers < 2 && o.Workload == "recovery":
 		return fmt.Errorf("--workers: recovery freezes a worker, so it needs at least 2")
@@ -122,6 +127,9 @@ func (o *options) complete() error {
 		return fmt.Errorf("--profile: applies only to noop")
 	case o.Profile != "" && !knownProfile:
 		return fmt.Errorf("--profile: must be one of %s, not %q", names(profiles), o.Profile)
+	}
+	if o.Workload == "table" {
+		o.Rows = cmp.Or(o.Rows, largeRows)
 	}
 	o.Closures, o.Steps = cmp.Or(o.Closures, w.closures), cmp.Or(o.Steps, w.steps, 1)
 	return nil

@@ -6,7 +6,7 @@
 //
 // # The peer
 //
-// Every workload but recovery has a twin for TensorFlow's ClusterCoordinator,
+// All but recovery and table have a twin for TensorFlow's ClusterCoordinator,
 // with the same shapes, optimizers, distributions, counts and keys. They differ so:
 //
 //   - A step's push travels with the next step's pull, which sees it.

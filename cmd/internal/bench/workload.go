@@ -33,6 +33,7 @@ var workloads = map[string]workload{
 	"ctr":       {closures: 40, steps: 10, run: ctr},
 	"startup":   {run: startup},
 	"recovery":  {run: recovery},
+	"table":     {run: table},
 }
 
 type (
