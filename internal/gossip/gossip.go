@@ -54,6 +54,8 @@ func Start(config Config) (*Member, error) {
 	c.ProbeInterval, c.ProbeTimeout, c.TCPTimeout = config.LostAfter/10, config.LostAfter/20, config.LostAfter/2
 	// With no stretch for missing confirmations, several members that die together take no longer than one.
 	c.SuspicionMult, c.SuspicionMaxTimeoutMult = 7, 1
+	// Its packets are tiny, and compressing one costs a table of 64 KiB.
+	c.EnableCompression = false
 	c.Logger, c.Events = log.New(&m.log, "", 0), &m.view
 	var err error
 	if m.list, err = memberlist.Create(c); err != nil {

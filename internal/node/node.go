@@ -63,6 +63,10 @@ type Session struct {
 	unread *pb.ToNode
 }
 
+// Due reports whether a heartbeat with no news is owed at a beat. A node outside
+// the gossip is lost only after three times the silence, so a large cluster's many can speak less often.
+func (s *Session) Due(beat int) bool { return s.Welcome.Gossip != "" || beat%4 == 0 }
+
 // Send is for one goroutine at a time. If it fails, so does Recv.
 func (s *Session) Send(message *pb.FromNode) bool { return s.stream.Send(message) == nil }
 

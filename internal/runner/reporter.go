@@ -29,13 +29,16 @@ type reporter struct {
 func (r *reporter) run(ctx context.Context) {
 	ticker := time.NewTicker(time.Duration(r.session.Welcome.LostAfterNanos) / node.Beats)
 	defer ticker.Stop()
-	for {
+	for beats, complained := 0, false; ; {
+		due := true
 		select {
 		case <-r.pool.reported:
 			r.sendResults()
 			continue
 		case <-r.beat:
 		case <-ticker.C:
+			beats++
+			due = r.session.Due(beats)
 			r.cluster.Tick()
 		case <-ctx.Done():
 			r.leave()
@@ -43,7 +46,10 @@ func (r *reporter) run(ctx context.Context) {
 		case <-r.ended:
 			return
 		}
-		r.session.Send(&pb.FromNode{Heartbeat: r.heartbeat()})
+		if beat := r.heartbeat(); due || complained || len(beat.Unreachable)+len(beat.Cached) > 0 {
+			complained = len(beat.Unreachable) > 0
+			r.session.Send(&pb.FromNode{Heartbeat: beat})
+		}
 	}
 }
 

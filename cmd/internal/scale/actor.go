@@ -107,10 +107,13 @@ func (a *actor) report(ctx context.Context, s *node.Session) {
 	defer s.Hangup()
 	ticker := time.NewTicker(time.Duration(s.Welcome.LostAfterNanos) / node.Beats)
 	defer ticker.Stop()
-	for {
+	for beats := 0; ; {
 		select {
 		case <-a.finished:
 		case <-ticker.C:
+			if beats++; !s.Due(beats) {
+				continue
+			}
 		case <-ctx.Done():
 			return
 		}
