@@ -146,7 +146,13 @@ func TestWhatMakesACheckpointFull(t *testing.T) {
 		"the base was deleted": func(_ *run, store storage.Store, base string) { check(t, store.Delete(t.Context(), base+"/server-0")) },
 		"a checkpoint failed": func(r *run, _ storage.Store, _ string) {
 			r.train(4)
-			r.cluster.Down = func(server int, request *pb.ControlRequest) bool { return server == 1 && request.GetSnapshot() != nil }
+			r.cluster.Down = func(server int, request *pb.ControlRequest) bool {
+				// One server refuses, and none is lost.
+				if server == 1 && request.GetSnapshot() != nil {
+					request.Generation++
+				}
+				return false
+			}
 			if _, err := r.Checkpoint(t.Context(), false); err == nil {
 				t.Error("no error")
 			}
