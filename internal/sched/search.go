@@ -2,6 +2,10 @@ package sched
 
 import "errors"
 
+// maxCandidates bounds the eligible workers that are rated for one task. Rating thousands would
+// start closures more slowly than they finish, and so leave ever more idle workers to rate.
+const maxCandidates = 128
+
 var errNoWorker = errors.New("it picks no worker")
 
 // A search takes two conditions. Its `light` holds for every worker up to some
@@ -35,13 +39,17 @@ func (h byLoad) least(light, free condition) (best *Worker) {
 // best returns the light and free worker that a task's profile rates highest,
 // if it has one. It is an error if the profile allows no worker at all.
 func (s *Scheduler) best(t *Task, light, free condition) (best *Worker, bestScore float64, err error) {
+	candidates := 0
 	s.workers.walk(0, func(w *Worker) bool {
-		if err != nil || !light(w) {
+		if err != nil || candidates == maxCandidates || !light(w) {
 			return false
 		}
 		if free(w) {
 			score, eligible, failed := s.config.Score(t, w)
-			if err = failed; eligible && (best == nil || score > bestScore || score == bestScore && s.workers.Less(w.place, best.place)) {
+			if err = failed; !eligible {
+				return true
+			}
+			if candidates++; best == nil || score > bestScore || score == bestScore && s.workers.Less(w.place, best.place) {
 				best, bestScore = w, score
 			}
 		}

@@ -57,3 +57,21 @@ func TestAHeartbeatScoresNoWorker(t *testing.T) {
 	}
 	r.Report(other.Worker, nil)
 }
+
+func TestAProfileRatesOnlySoManyWorkersButFindsARareOne(t *testing.T) {
+	r := newRig(t)
+	var last *puppet
+	for range 1000 {
+		last = r.worker(1)
+	}
+	rated := 0
+	r.config.Score = func(t *Task, w *Worker) (float64, bool, error) {
+		rated++
+		return score(t, w)
+	}
+	if r.submit(1, Task{Profile: "cached"}); rated != maxCandidates {
+		t.Errorf("%d workers were rated for one closure, want %d", rated, maxCandidates)
+	}
+	r.submit(1, Task{Profile: last.Node.Addr})
+	last.want(1)
+}

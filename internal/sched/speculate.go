@@ -18,19 +18,22 @@ func (p placement) ended() bool { return p.worker.attempts[p.id].task == nil }
 
 // speculate starts slow closures again on workers that have a slot with nothing to do.
 func (s *Scheduler) speculate() {
-	// Idleness is judged once, so that a slot takes a whole window of short closures.
-	idle := map[*Worker]bool{}
-	s.workers.walk(0, func(w *Worker) bool {
-		if w.load <= (w.Slots-1)*slotCost && w != s.draining {
-			idle[w] = true
-		}
-		return w.hasRoom()
-	})
-	if len(idle) == 0 {
+	hasIdleSlot := func(w *Worker) bool { return w.load <= (w.Slots-1)*slotCost && w != s.draining }
+	if s.workers.least((*Worker).hasRoom, hasIdleSlot) == nil {
 		return
 	}
-	copied := map[*Task]bool{}
-	for _, slow := range s.stragglers() {
+	stragglers := s.stragglers()
+	if len(stragglers) == 0 {
+		return
+	}
+	// Idleness is judged once, so that a slot takes a whole window of short closures.
+	idle, copied := map[*Worker]bool{}, map[*Task]bool{}
+	for _, w := range s.workers {
+		if hasIdleSlot(w) {
+			idle[w] = true
+		}
+	}
+	for _, slow := range stragglers {
 		if len(idle) == 0 {
 			return
 		}
@@ -55,6 +58,9 @@ func (s *Scheduler) speculate() {
 // stragglers lists the attempts that deserve a copy, oldest first.
 func (s *Scheduler) stragglers() (slow []placement) {
 	for _, w := range s.workers {
+		if w.load == 0 {
+			continue
+		}
 		for id, a := range w.attempts {
 			t := a.task
 			if t.Speculative && !t.settled && t.losses < suspectAfter && t.running < maxCopies &&
