@@ -49,7 +49,7 @@ type Train struct {
 	Optimizer    string   `yaml:"optimizer" doc:"adagrad, adam, ftrl, momentum or sgd."`
 	L1           float64  `yaml:"l1" doc:"The L1 penalty on the weights."`
 	L2           *float64 `yaml:"l2" doc:"The L2 penalty on the weights. Chosen by the model if unset."`
-	BatchSize    int      `yaml:"batch_size" doc:"The most rows in one step."`
+	BatchSize    *int     `yaml:"batch_size" doc:"The most rows in one step. If unset, 128, rising to 1024 on large data."`
 	Mode         string   `yaml:"mode" doc:"async, or sync for a model that is the same to the byte on any cluster."`
 	Round        int      `yaml:"round" doc:"In sync mode, the batches that are summed into one update. So many workers can be busy at once."`
 	HoldOut      float64  `yaml:"hold_out" doc:"The share of training rows held out for early stopping. If unset, 10 times the root of the row count, and at most a fifth."`
@@ -67,7 +67,7 @@ const (
 
 // Defaults returns the settings that a job has unless it says otherwise.
 func Defaults() Config {
-	return Config{Train: Train{LearningRate: 0.05, Optimizer: "adagrad", BatchSize: 128, Mode: modeAsync, Round: 4}}
+	return Config{Train: Train{LearningRate: 0.05, Optimizer: "adagrad", Mode: modeAsync, Round: 4}}
 }
 
 // Validate checks what can be checked without the data. Its error names the
@@ -115,7 +115,7 @@ func (t Train) validate() error {
 		oneOf("train.optimizer", t.Optimizer, "adagrad", "adam", "ftrl", "momentum", "sgd"),
 		within("train.l1", t.L1, 0, 1e6),
 		within("train.l2", l2, 0, 1e6),
-		within("train.batch_size", t.BatchSize, 1, 1<<20),
+		within("train.batch_size", batchSize(t, 0), 1, 1<<20),
 		oneOf("train.mode", t.Mode, modeAsync, modeSync),
 		within("train.round", t.Round, 1, 1024),
 		within("train.hold_out", t.HoldOut, 0, 0.9),

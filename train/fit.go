@@ -50,6 +50,7 @@ type fitting struct {
 	stopsEarly      bool
 	limit, patience int
 	schedule        string
+	batchSize       int
 	batches         int // in each piece
 	state           coordinator.State[course]
 	course          course
@@ -96,7 +97,8 @@ func (j Job) plan(c *coordinator.Coordinator, data *prepared) (*fitting, error) 
 		limit: t.Epochs, schedule: cmp.Or(t.Schedule, "cooldown"), state: coordinator.NewState[course](c, "train/course"),
 	}
 	pieces := int64(data.train.pieces())
-	f.batches = int((data.train.rows()-1)/pieces)/t.BatchSize + 1
+	f.batchSize = batchSize(t, data.train.rows())
+	f.batches = int((data.train.rows()-1)/pieces)/f.batchSize + 1
 	if f.stopsEarly {
 		if data.heldOut.rows() == 0 {
 			return nil, badConfig("train.epochs: the data has too few rows to hold any out, so state how many epochs to train")
@@ -123,7 +125,7 @@ func (f *fitting) fixed() [][2]string {
 		{"model.admit_after", jsonOf(m.AdmitAfter)}, {"model.evict_after", jsonOf(m.EvictAfter)}, {"model.memory_budget", jsonOf(m.MemoryBudget)},
 		{"train.epochs", epochs}, {"train.optimizer", t.Optimizer}, {"train.schedule", f.schedule},
 		{"train.l1", jsonOf(t.L1)}, {"train.l2", jsonOf(t.L2)},
-		{"train.batch_size", jsonOf(t.BatchSize)}, {"train.mode", t.Mode}, {"train.round", jsonOf(t.Round)},
+		{"train.batch_size", jsonOf(f.batchSize)}, {"train.mode", t.Mode}, {"train.round", jsonOf(t.Round)},
 		{"count of held-out rows", jsonOf(f.data.train.Plan.Held)},
 	}
 }
@@ -166,7 +168,7 @@ func (f *fitting) begin(ctx context.Context) (err error) {
 	}
 	origin := f.data.Origin
 	if f.weights, err = declare(ctx, f.c, f.parameters, f.Config.Model, func(p *nn.Parameter) ps.Optimizer {
-		return optimizerOf(f.Config.Train, p, f.course.Rate, origin != nil)
+		return optimizerOf(f.Config.Train, p, f.course.Rate, f.batchSize, origin != nil)
 	}); err != nil {
 		return err
 	}

@@ -50,7 +50,7 @@ func newCensus(t *testing.T, first, rows, batch int) *trial {
 	r := newTrial(t, write(t, "rows.svm", text.String()))
 	r.Config.Model.Type = "census"
 	c := &r.Config.Train
-	c.Optimizer, c.BatchSize, c.LearningRate, c.Epochs = "sgd", batch, float64(batch), 3
+	c.Optimizer, c.BatchSize, c.LearningRate, c.Epochs = "sgd", &batch, float64(batch), 3
 	c.Schedule = "constant"
 	return r
 }

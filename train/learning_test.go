@@ -78,7 +78,6 @@ func TestMoreAsyncWorkersReachTheSameQuality(t *testing.T) {
 		r.cluster.Cluster.Workers, r.Config.Data.Test, r.Config.Train.Epochs = workers, []string{test}, 12
 		aucs = append(aucs, r.run(t).Test["auc"])
 	}
-	t.Log(aucs)
 	// A model that misses the pair of categories stays below 0.975.
 	if slices.Min(aucs) < 0.98 || slices.Max(aucs)-slices.Min(aucs) > 0.005 {
 		t.Errorf("AUC with 1, 2, 4 and 8 workers: %v", aucs)

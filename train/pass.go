@@ -29,7 +29,7 @@ func (f *fitting) pass(ctx context.Context, epoch int) (float64, error) {
 	setbacks, declared := f.course.Setbacks, float64(f.course.Rate)
 	pass.Rate = func(i int) float32 {
 		done := (float64(epoch-1) + float64(i)/float64(pass.Pieces)) / float64(f.limit)
-		multiple := f.learningRate() / declared * scheduled(f.schedule, done, setbacks)
+		multiple := f.learningRate() / declared * patientShare(t, f.spec) * scheduled(f.schedule, done, setbacks)
 		return float32(min(max(multiple, math.SmallestNonzeroFloat32), math.MaxFloat32))
 	}
 	common := stepArgs{

@@ -125,13 +125,31 @@ func holdOutShare(t Train, rows int64) float64 {
 	return cmp.Or(t.HoldOut, min(10/math.Sqrt(float64(rows)), 0.2))
 }
 
+// batchSize grows with the data, which saves round trips, as long as an epoch keeps many updates.
+func batchSize(t Train, rows int64) int {
+	if t.BatchSize != nil {
+		return *t.BatchSize
+	}
+	const ampleUpdates = 1500
+	return int(min(max(rows/ampleUpdates, 128), 1024))
+}
+
+// patientShare lowers the rate of deepfm, whose three parts all chase the same error.
+// That pays when training may take as many epochs as it needs.
+func patientShare(t Train, spec model.Spec) float64 {
+	if t.Epochs == 0 && spec.Type == model.DeepFM {
+		return 0.6
+	}
+	return 1
+}
+
 // stoppingRule fills in the patience and the most epochs. The fewer updates an epoch has, the less it shows.
 func stoppingRule(t Train, updates int) (patience, epochs int) {
 	return cmp.Or(t.Patience, min(3+100/updates, 10)), cmp.Or(t.MaxEpochs, min(50+2000/updates, 200))
 }
 
 // optimizerOf returns a parameter's optimizer at the job's first learning rate.
-func optimizerOf(t Train, p *nn.Parameter, rate float32, warm bool) ps.Optimizer {
+func optimizerOf(t Train, p *nn.Parameter, rate float32, batch int, warm bool) ps.Optimizer {
 	rate *= p.Rate
 	switch t.Optimizer {
 	case "adam":
@@ -143,9 +161,9 @@ func optimizerOf(t Train, p *nn.Parameter, rate float32, warm bool) ps.Optimizer
 		}
 		return ps.FTRL(rate, 1, float32(t.L1), 0)
 	case "momentum":
-		return ps.Momentum(rate/float32(t.BatchSize), 0.9)
+		return ps.Momentum(rate/float32(batch), 0.9)
 	case "sgd":
-		return ps.SGD(rate / float32(t.BatchSize))
+		return ps.SGD(rate / float32(batch))
 	}
 	if warm {
 		// A model does not hold the optimizer's sums. Small ones would let the first steps undo what it has learned.
