@@ -36,17 +36,32 @@ type Watch struct {
 	warned       bool
 }
 
-// Start returns a running Watch.
-func Start(log *zap.Logger) *Watch {
-	w := &Watch{stop: make(chan struct{}), log: log, root: os.DirFS("/"), heap: readHeap, release: debug.FreeOSMemory}
-	w.running.Go(w.run)
-	return w
+// The collector and the limits are the process's, so servers that share one share a Watch.
+var shared struct {
+	sync.Mutex
+	watch *Watch
+	users int
 }
 
-// Stop ends the Watch, and gives the collector its usual pace again.
+// Start returns the process's running Watch, which logs where its first user does.
+func Start(log *zap.Logger) *Watch {
+	shared.Lock()
+	defer shared.Unlock()
+	if shared.users++; shared.users == 1 {
+		shared.watch = &Watch{stop: make(chan struct{}), log: log, root: os.DirFS("/"), heap: readHeap, release: debug.FreeOSMemory}
+		shared.watch.running.Go(shared.watch.run)
+	}
+	return shared.watch
+}
+
+// Stop undoes one Start. The last ends the Watch, and gives the collector its usual pace again.
 func (w *Watch) Stop() {
-	close(w.stop)
-	w.running.Wait()
+	shared.Lock()
+	defer shared.Unlock()
+	if shared.users--; shared.users == 0 {
+		close(w.stop)
+		w.running.Wait()
+	}
 }
 
 // Reached returns the limit that leaves no room to grow, or nil.
