@@ -86,7 +86,8 @@ func crowd(flags *flag.FlagSet, args []string) error {
 		}
 		size, err := s.measure(ctx, environment)
 		if err != nil {
-			return fmt.Errorf("%d workers: %w", s.Workers, err)
+			// The sizes that did finish are still worth their line.
+			return errors.Join(fmt.Errorf("%d workers: %w\non a busy machine the crowd falls silent: raise -lost-after", s.Workers, err), printLine(report))
 		}
 		report.Sizes = append(report.Sizes, size)
 	}
