@@ -77,13 +77,21 @@ var step = closure.Register("step", func(ctx context.Context, a stepArgs) (scrip
 	}
 	outcome, err := dataSet.Get(ctx, "data")
 	outcome.PID = os.Getpid()
-	for _, stage := range []func(context.Context) error{a.gate(script.Before), a.push, a.act, a.gate(script.Between), a.pushAgain} {
+	r := &run{stepArgs: a}
+	// Nothing comes between the gate Between and the second push, so a fault there meets a push.
+	for _, stage := range []func(context.Context) error{r.gate(script.Before), r.pull, r.push, r.act, r.gate(script.Between), r.pushAgain} {
 		if err == nil {
 			err = stage(ctx)
 		}
 	}
 	return outcome, err
 })
+
+// run is one attempt at a step.
+type run struct {
+	stepArgs
+	writes []ps.Op
+}
 
 // The function "spare" is what differs between builds.
 func init() {
@@ -102,15 +110,15 @@ var dataSet = worker.NewResource(func(context.Context, string) (script.Outcome, 
 	return script.Outcome{Opener: os.Getpid(), Opened: int(opened.Add(1))}, nil
 })
 
-func (a stepArgs) gate(gate script.Gate) func(context.Context) error {
+func (r *run) gate(gate script.Gate) func(context.Context) error {
 	return func(ctx context.Context) error {
-		if a.Step.Gate != gate || a.Piece < a.Step.HoldFrom {
+		if r.Step.Gate != gate || r.Piece < r.Step.HoldFrom {
 			return nil
 		}
-		if a.Step.Deed == script.Spin {
+		if r.Step.Deed == script.Spin {
 			defer spin()()
 		}
-		return script.Wait(ctx, script.Visit{Gate: gate, Piece: a.Piece})
+		return script.Wait(ctx, script.Visit{Gate: gate, Piece: r.Piece})
 	}
 }
 
@@ -129,11 +137,11 @@ func spin() (stop func()) {
 	}
 }
 
-func (a stepArgs) push(ctx context.Context) error {
-	v, random := a.Variables, rand.New(rand.NewPCG(uint64(a.Piece), 0))
+func (r *run) pull(ctx context.Context) error {
+	v, random := r.Variables, rand.New(rand.NewPCG(uint64(r.Piece), 0))
 	ownIDs, itemIDs := make([]uint64, script.RowsPerStep), make([]uint64, 16)
 	for i := range ownIDs {
-		ownIDs[i] = uint64(a.Piece*script.RowsPerStep + i)
+		ownIDs[i] = uint64(r.Piece*script.RowsPerStep + i)
 	}
 	for i := range itemIDs {
 		itemIDs[i] = random.Uint64N(vocabulary)
@@ -149,23 +157,26 @@ func (a stepArgs) push(ctx context.Context) error {
 		rows[i] += bias[i%width] - random.Float32()
 		biasGradient[i%width] += rows[i]
 	}
-	return ps.Do(ctx, v.Pushes.AddOp(1), v.Own.PushOp(&own, slices.Repeat([]float32{-1}, own.Len())), v.Items.PushOp(&items, rows), v.Bias.PushOp(biasGradient))
+	r.writes = []ps.Op{v.Pushes.AddOp(1), v.Own.PushOp(&own, slices.Repeat([]float32{-1}, own.Len())), v.Items.PushOp(&items, rows), v.Bias.PushOp(biasGradient)}
+	return nil
 }
 
-func (a stepArgs) pushAgain(ctx context.Context) error {
-	err := a.push(ctx)
-	if !a.Step.Deaf {
+func (r *run) push(ctx context.Context) error { return ps.Do(ctx, r.writes...) }
+
+func (r *run) pushAgain(ctx context.Context) error {
+	err := r.push(ctx)
+	if !r.Step.Deaf {
 		return err
 	}
-	visit := script.Visit{Gate: script.Pushed, Piece: a.Piece}
+	visit := script.Visit{Gate: script.Pushed, Piece: r.Piece}
 	if err != nil {
 		visit.Note = err.Error()
 	}
 	return cmp.Or(err, script.Wait(ctx, visit))
 }
 
-func (a stepArgs) act(ctx context.Context) error {
-	switch a.Step.Deed {
+func (r *run) act(ctx context.Context) error {
+	switch r.Step.Deed {
 	case script.Fail:
 		return errors.New("the record makes no sense")
 	case script.Panic:
@@ -173,9 +184,9 @@ func (a stepArgs) act(ctx context.Context) error {
 	case script.Exit:
 		os.Exit(3)
 	case script.Diverge:
-		return a.Variables.Bias.Push(ctx, slices.Repeat([]float32{float32(math.NaN())}, width))
+		return r.Variables.Bias.Push(ctx, slices.Repeat([]float32{float32(math.NaN())}, width))
 	case script.CallService:
-		conn, err := grpc.NewClient("passthrough:///"+a.Step.Service, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy())
+		conn, err := grpc.NewClient("passthrough:///"+r.Step.Service, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy())
 		if err != nil {
 			return err
 		}
