@@ -37,9 +37,10 @@ func (c *Coordinator) Group(ctx context.Context, name string, run func(*Coordina
 // nothing would say which of those to run again.
 //
 // So a program that schedules by hand calls Join, stores its progress in a
-// [State], and calls Checkpoint. It is refused while such closures are
-// unfinished in any group, and Schedule waits for it.
-func (c *Coordinator) Checkpoint(ctx context.Context) error { return c.group().Hub().Checkpoint(ctx) }
+// [State], and calls Checkpoint. Schedule waits for it. It is refused while such
+// closures are unfinished, or while another group has scheduled some since it last
+// joined and stored its progress.
+func (c *Coordinator) Checkpoint(ctx context.Context) error { return c.group().Checkpoint(ctx) }
 
 // Resumed says, for people, what this run went on from. It is empty on a job's first start.
 func (c *Coordinator) Resumed() string { return c.group().Hub().Resumed() }

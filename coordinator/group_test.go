@@ -93,6 +93,19 @@ func TestAProgramThatSchedulesByHandResumesFromItsOwnCheckpoint(t *testing.T) {
 	})
 }
 
+func TestOneGroupCannotVouchForAnother(t *testing.T) {
+	jobtest.Run(t, jobtest.Config(t, 1, 1), func(ctx context.Context, c *coordinator.Coordinator) {
+		jobtest.Check(c.Group(ctx, "trial", func(g *coordinator.Coordinator) error {
+			counter := jobtest.Must(g.Counter(ctx, "count"))
+			jobtest.Check(jobtest.Do(ctx, g, func(ctx context.Context) error { return counter.Add(ctx, 1) }))
+			if err := c.Checkpoint(ctx); status.Code(err) != codes.FailedPrecondition {
+				t.Errorf("a checkpoint of a push whose progress is not stored gave %v", err)
+			}
+			return errors.Join(coordinator.NewState[int](g, "steps").Store(ctx, 1), c.Checkpoint(ctx))
+		}))
+	})
+}
+
 func TestAFailingProfileFallsBackAndIsCounted(t *testing.T) {
 	config := jobtest.Config(t, 2, 1)
 	config.NodeLabels = map[string]string{"zone": "a"}

@@ -63,13 +63,17 @@ func (s *supervisor) handle(e event) (over bool, err error) {
 func (s *supervisor) afterCoordinator(c *child) (over bool, err error) {
 	code, killed := c.exitCode()
 	restartCode, _ := s.config.restartCode()
+	// A supervisor that was frozen may have missed the last reports.
+	if written, err := ReadStatus(s.config.Out); err == nil && !killed && !s.status.ended() && written.ended() && written.Updated.After(c.started) {
+		s.status = written
+	}
 	switch {
 	case c.failure != nil && c.failure.Reason == fault.Fenced:
 		s.fenced = s.status.State != stateFailed
 		return true, c.failure.asError()
 	case s.status.State == stateSucceeded:
 		return true, nil
-	case s.status.State == stateFailed:
+	case s.status.State == stateFailed && s.status.Error != nil:
 		return true, s.status.Error.asError()
 	case s.stopping != nil:
 		return true, s.stopping
@@ -146,6 +150,9 @@ func (s *supervisor) killFrozen() {
 			continue
 		case c != leader && (present[c.cmd.Process.Pid] || !leader.joined):
 			c.unseen = 0
+			continue
+		case c != leader && leader.unseen > int(2*statusEvery/supervisorTick):
+			// An old status says nothing of who is there now.
 			continue
 		case !c.joined:
 			// A program may have much to do before it calls Main.

@@ -91,13 +91,18 @@ func (h *Hub) Stop(ctx context.Context) error {
 	return h.cut(ctx, false)
 }
 
-// Checkpoint is the program's own request, by which it vouches for the closures that it scheduled by hand.
-func (h *Hub) Checkpoint(ctx context.Context) error {
+// Checkpoint is the program's own request, by which it vouches for the closures that it scheduled by hand in this group.
+func (g *Group) Checkpoint(ctx context.Context) error {
+	h := g.hub
 	h.mu.Lock()
-	for g := range h.groups {
-		if h.lost == nil && !g.queue.Empty() {
+	if g.queue.Empty() {
+		g.accounted = g.scheduled
+	}
+	for other := range h.groups {
+		if h.lost == nil && other.accounted != other.scheduled {
 			h.mu.Unlock()
-			return fault.New(codes.FailedPrecondition, "a checkpoint cannot say which closures to run again while some that were scheduled by hand are unfinished: call Join first")
+			return fault.New(codes.FailedPrecondition,
+				"a checkpoint could not say which closures to run again: every group that schedules by hand must first call Join, and then Store its progress or call Checkpoint")
 		}
 	}
 	h.cutting++

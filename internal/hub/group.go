@@ -24,9 +24,10 @@ type Group struct {
 	id  uint64
 
 	// The rest is guarded by the hub's lock.
-	queue     *sched.Queue
-	changed   signal
-	scheduled uint64
+	queue   *sched.Queue
+	changed signal
+	// The program's own values account for the first `accounted` of the closures scheduled by hand.
+	scheduled, accounted uint64
 	// toldOfLoss counts how often a caller has taken a lost server's error, and loss is the latest.
 	toldOfLoss uint64
 	loss       *fault.Error
@@ -176,7 +177,19 @@ func (g *Group) Store(ctx context.Context, name string, kept bool, data []byte) 
 	if err := g.checkOpen(); err != nil && !kept {
 		return err
 	}
-	return blameFolder(ctx, g.hub.steward.Store(ctx, g.key(name, kept), data))
+	h := g.hub
+	h.mu.Lock()
+	scheduled, joined := g.scheduled, g.queue.Empty()
+	h.mu.Unlock()
+	if err := h.steward.Store(ctx, g.key(name, kept), data); err != nil {
+		return blameFolder(ctx, err)
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if joined && !kept {
+		g.accounted = max(g.accounted, scheduled)
+	}
+	return nil
 }
 
 // blameFolder gives a reason to an error that is neither a server's nor the context's, and so is the storage's.

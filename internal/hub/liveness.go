@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"go.uber.org/zap"
+
 	"github.com/muster/muster/internal/client"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/node"
@@ -93,12 +95,28 @@ func (h *Hub) judgeServers(onBeat bool) {
 		if s.Lost != nil {
 			continue
 		}
-		if why := h.verdict(s, health); why != "" {
+		if s.Waiting {
+			h.judgeNewcomer(s, health, onBeat)
+		} else if why := h.verdict(s, health); why != "" {
 			h.loseServer(s, why)
 		} else if onBeat && health.Silent <= 1 {
 			h.judgeLinks(s, complaints[s.Addr], working)
-			h.judgeForwards(s, health.Awaited)
+			s.noteStalls(health.Awaited)
 		}
+	}
+	h.judgeForwards()
+}
+
+// judgeNewcomer lets the steward have a server only once it has answered, so that one which cannot be reached holds nothing up.
+func (h *Hub) judgeNewcomer(s *server, health client.Health, onBeat bool) {
+	switch {
+	case health.Reached && health.Cause == "" && health.Silent <= 1 && time.Now().After(s.welcome):
+		s.Waiting, s.since = false, time.Now()
+		h.unsettle()
+	case h.members[s.member.session] == nil || h.rumouredDead(s.member):
+		h.strikeOff(s, "the server went before it was taken in")
+	case onBeat && health.Silent == node.Beats:
+		h.log.Warn("a server has joined but cannot be reached: check its --listen and the firewall", zap.Stringer("node", s.member.node), zap.String("why", health.Cause))
 	}
 }
 
@@ -118,8 +136,7 @@ func (h *Hub) verdict(s *server, health client.Health) string {
 	return ""
 }
 
-// judgeForwards ends a stall between two servers that both answer the coordinator, by giving up one of them.
-func (h *Hub) judgeForwards(s *server, awaited map[uint64]uint64) {
+func (s *server) noteStalls(awaited map[uint64]uint64) {
 	before := s.stalls
 	s.stalls = map[uint64]stall{}
 	for id, acknowledged := range awaited {
@@ -127,15 +144,38 @@ func (h *Hub) judgeForwards(s *server, awaited map[uint64]uint64) {
 		if was, ok := before[id]; ok && was.acknowledged == acknowledged {
 			next.beats = was.beats + 1
 		}
-		if s.stalls[id] = next; next.beats <= 2*node.Beats || s.Lost != nil {
-			continue
-		}
-		if i := slices.IndexFunc(h.servers, func(peer *server) bool { return peer.ID == id && peer.Lost == nil }); i >= 0 && h.dispensable(h.servers[i]) {
-			h.loseServer(h.servers[i], "the server is lost: ps "+s.Addr+" cannot reach it")
-		} else if i >= 0 {
-			h.loseServer(s, "the server is lost: it cannot reach ps "+h.servers[i].Addr)
+		s.stalls[id] = next
+	}
+}
+
+// judgeForwards ends a stall between two servers that both answer the coordinator. It gives
+// up one that the job can do without if it can, and of two such the one that is in more stalls.
+func (h *Hub) judgeForwards() {
+	var from, to *server
+	involved := map[uint64]int{}
+	for _, s := range h.servers {
+		for id, stalled := range s.stalls {
+			if stalled.beats <= node.Beats || s.Lost != nil {
+				continue
+			}
+			i := slices.IndexFunc(h.servers, func(peer *server) bool { return peer.ID == id && peer.Lost == nil })
+			if i < 0 {
+				continue
+			}
+			involved[s.ID]++
+			if involved[id]++; stalled.beats > 2*node.Beats {
+				from, to = s, h.servers[i]
+			}
 		}
 	}
+	if from == nil {
+		return
+	}
+	victim, other := to, from
+	if h.dispensable(from) && (!h.dispensable(to) || involved[from.ID] > involved[to.ID]) {
+		victim, other = from, to
+	}
+	h.loseServer(victim, "the server is lost: nothing gets through between it and ps "+other.Addr)
 }
 
 // complaints returns, by a server's address, the workers that cannot reach it, and how many workers take closures.

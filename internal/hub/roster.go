@@ -22,8 +22,8 @@ type server struct {
 	place int
 	// member is its latest session, which may have ended.
 	member *member
-	// since is when it joined, or asked to leave.
-	since time.Time
+	// welcome is the earliest that it can be taken in, and since is when it first could be, or asked to leave.
+	welcome, since time.Time
 	// cutOff counts the beats for which no worker could reach it.
 	cutOff int
 	// stalls is by the id of a server that it forwards to.
@@ -45,7 +45,14 @@ func (h *Hub) enrol(m *member) {
 		place:  len(h.servers), member: m,
 	}
 	if h.steward != nil {
-		m.server.since = time.Now()
+		// One that keeps being lost would hold the job up each time, so it waits longer each time.
+		losses := 0
+		for _, earlier := range h.servers {
+			if earlier.ID == m.hello.Server {
+				losses++
+			}
+		}
+		m.server.Waiting, m.server.welcome = true, time.Now().Add(h.config.LostAfter*time.Duration(1<<min(max(losses-1, 0), 8)-1))
 	}
 	h.servers = append(h.servers, m.server)
 	h.cluster.Reach(m.server.place, m.hello.Server, m.node.Addr)
@@ -92,6 +99,10 @@ func (h *Hub) dispensable(s *server) bool {
 
 // loseServer makes the server's error, once. If parameters went with it, every closure and caller gets this one.
 func (h *Hub) loseServer(s *server, why string) {
+	if s.Waiting {
+		h.strikeOff(s, why)
+		return
+	}
 	fatal := h.steward != nil && !h.dispensable(s)
 	if h.stopping || fatal || h.steward == nil {
 		h.log.Warn("a server is lost", zap.Stringer("node", s.member.node), zap.String("why", why))

@@ -55,6 +55,7 @@ func (h *Hub) View() View {
 	}
 	for _, session := range slices.Sorted(maps.Keys(h.members)) {
 		m := h.members[session]
+		v.Moving = v.Moving || m.server != nil && m.server.Waiting
 		v.Nodes = append(v.Nodes, Node{m.node, int(m.hello.Pid), m.hello.Labels, traffic[m.node], held[m.server]})
 	}
 	if len(h.servers) == 0 {

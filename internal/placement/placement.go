@@ -20,8 +20,8 @@ type Server struct {
 	Addr string
 	// A partition's copies go to different zones if they can, and else to different hosts.
 	Zone, Host string
-	// Leaving says that it wants to hand its partitions over.
-	Leaving bool
+	// Waiting says that it may not be taken in yet, and Leaving that it wants to hand its partitions over.
+	Waiting, Leaving bool
 	// Lost is set for good once it is.
 	Lost *fault.Error
 }

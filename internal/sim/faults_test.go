@@ -117,6 +117,11 @@ func (w *world) changeServers() {
 			w.addresses = append(w.addresses, &address{w.newServer()})
 		}
 	}
+	for _, a := range w.addresses {
+		if a.dead {
+			a.server = w.newServer()
+		}
+	}
 	w.formerAddresses = before
 	w.startCoordinator()
 }

@@ -37,7 +37,13 @@ type session struct {
 func (s *session) flush() {
 	tasks, abort, told := s.Tasks, s.Abort, s.coordinator.view
 	s.Tasks, s.Abort = nil, nil
-	s.worker.after(s.coordinator.world.delay(), func() {
+	w := s.coordinator.world
+	delay := w.delay()
+	// A worker that hears of a loss late goes on pushing to the server that was replaced.
+	if told.number > s.known.number && s.known.placed != nil && w.chance(50) {
+		delay += w.random.IntN(100)
+	}
+	s.worker.after(delay, func() {
 		if told.number > s.known.number {
 			s.known = told
 		}

@@ -124,7 +124,7 @@ func (s *Steward) Rebalance(ctx context.Context) (stepped bool, err error) {
 
 func (s *Steward) newcomers(roster []placement.Server) (places []int) {
 	for place, server := range roster {
-		if !placement.Seated(s.Map(), place) && server.Lost == nil && !server.Leaving {
+		if !placement.Seated(s.Map(), place) && server.Lost == nil && !server.Waiting && !server.Leaving {
 			places = append(places, place)
 		}
 	}
