@@ -131,6 +131,7 @@ func (l *leader) run(stop context.Context, hurry <-chan struct{}, program Progra
 
 	ctx, cancel := context.WithCancel(context.WithValue(context.WithoutCancel(stop), leaderKey{}, l))
 	defer cancel()
+	defer l.hub.Hold()
 	done := make(chan error, 1)
 	go l.play(ctx, program, done)
 	select {

@@ -51,7 +51,7 @@ func (c *Cluster) control(ctx context.Context, l *link, request *pb.ControlReque
 	for l.ctx.Err() == nil {
 		reply, err := l.api.Control(ctx, request)
 		refusal := l.decode(reply.GetFailure())
-		if status.Code(err) == codes.ResourceExhausted {
+		if code := status.Code(err); code == codes.ResourceExhausted || code == codes.Unimplemented {
 			return nil, fault.From(err, l.node)
 		}
 		if err == nil && !refusal.ServerLost() {

@@ -42,10 +42,9 @@ func (h *Hub) flush() {
 		return
 	}
 	// It fails only if parameters are lost, or the servers have a newer generation. Either way no push of these closures will count.
-	err := h.steward.Tidy(h.ctx, tidy)
+	_ = h.steward.Tidy(h.ctx, tidy)
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.noteLoss(err)
 	h.sched.Tidied(number)
 }
 
@@ -79,13 +78,17 @@ func (h *Hub) checkpointUnasked() {
 	}
 }
 
-// Stop takes the last checkpoint, if the job has started. Groups that end after this are kept for the next run.
-func (h *Hub) Stop(ctx context.Context) error {
+// Hold has groups that end from now on kept for the next generation, and reports whether the job had started.
+func (h *Hub) Hold() (started bool) {
 	h.mu.Lock()
+	defer h.mu.Unlock()
 	h.stopping = true
-	started := h.steward != nil
-	h.mu.Unlock()
-	if !started {
+	return h.steward != nil
+}
+
+// Stop is Hold, and then the last checkpoint.
+func (h *Hub) Stop(ctx context.Context) error {
+	if !h.Hold() {
 		return nil
 	}
 	return h.cut(ctx, false)

@@ -79,7 +79,7 @@ type Hub struct {
 	steward *steward.Steward
 	placed  *pb.Map
 	mark    uint64
-	// lost is the error of the first server that took the last copy of a partition with it.
+	// lost is why the job cannot go on: as a rule, the error of the first server that took the last copy of a partition with it.
 	lost *fault.Error
 	// interrupt ends the steward's slow requests, if it has any.
 	interrupt context.CancelFunc

@@ -65,6 +65,7 @@ func (h *Hub) beat() {
 	h.cluster.Tick()
 	h.cluster.Probe()
 	h.judgeServers(true)
+	h.detainLeaving()
 	if h.sched.Slots() > 0 || !h.sched.Waiting() {
 		h.starved = 0
 	} else if h.starved++; h.starved == node.Beats/5 {
@@ -196,7 +197,7 @@ func (h *Hub) complaints() (byServer map[string][]*member, working int) {
 // coordinator. While any worker has none, the fault lies with the others.
 func (h *Hub) judgeLinks(s *server, complaining []*member, working int) {
 	cut := slices.DeleteFunc(slices.Clone(complaining), func(m *member) bool { return m.worker == nil })
-	if len(complaining) > 0 && len(cut) == working {
+	if working > 0 && len(cut) == working {
 		if s.cutOff++; s.cutOff > silentIfDead {
 			h.loseServer(s, "no worker can reach the server")
 		}

@@ -52,7 +52,7 @@ func (h *Hub) placeOnce() (time.Duration, error) {
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.noteLoss(err); h.lost != nil || h.stopping {
+	if h.lost != nil || h.stopping {
 		return -1, nil
 	}
 	if delay < 0 && len(h.replace) == 0 {

@@ -2,7 +2,6 @@ package hub
 
 import (
 	"context"
-	"errors"
 	"net"
 	"slices"
 	"time"
@@ -151,10 +150,12 @@ func (h *Hub) doom(err *fault.Error) {
 	h.sched.LoseServer(err)
 }
 
-// noteLoss passes on a loss of parameters that the steward was the first to see.
-func (h *Hub) noteLoss(err error) {
-	if lost, _ := errors.AsType[*fault.Error](err); lost.ServerLost() && h.lost == nil {
-		h.doom(lost)
+// stuck is told when the steward can do no more, as after a loss of parameters that it was the first to see.
+func (h *Hub) stuck(err error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.lost == nil && h.ctx.Err() == nil {
+		h.doom(fault.From(err, fault.Node{}))
 	}
 }
 
@@ -171,13 +172,8 @@ func (h *Hub) publish(m *pb.Map) {
 	before := h.placed
 	h.placed = m
 	for _, s := range h.servers {
-		switch {
-		case s.Lost != nil:
-		case placement.Seated(before, s.place) && !placement.Seated(m, s.place):
+		if s.Lost == nil && placement.Seated(before, s.place) && !placement.Seated(m, s.place) {
 			h.strikeOff(s, "the server has handed its partitions over")
-		case s.Leaving:
-			// Any message tells it that the handover goes on.
-			s.member.post()
 		}
 	}
 	h.cluster.Route(&pb.Layout{Map: m})
@@ -189,4 +185,14 @@ func (h *Hub) publish(m *pb.Map) {
 
 func (h *Hub) leavingServers() []*server {
 	return slices.DeleteFunc(slices.Clone(h.servers), func(s *server) bool { return s.Lost != nil || !s.Leaving })
+}
+
+// detainLeaving renews the grace of servers that are leaving, as any message does, while their partitions have somewhere to go.
+func (h *Hub) detainLeaving() {
+	if h.stopping || h.lost != nil || !slices.ContainsFunc(h.servers, func(s *server) bool { return s.Lost == nil && !s.Leaving && !s.Waiting }) {
+		return
+	}
+	for _, s := range h.leavingServers() {
+		s.member.post()
+	}
 }

@@ -188,6 +188,7 @@ func (h *Hub) drop(m *member, why string, blame bool) {
 	}
 	if m.node.Role == fault.Server {
 		h.cluster.Probe()
+		h.recheck.Ring()
 	}
 	h.membership.raise()
 	h.config.Changed()

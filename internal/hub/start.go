@@ -28,7 +28,7 @@ func (h *Hub) Start(ctx context.Context) (context.Context, *Group, error) {
 	}
 	s, err := steward.Recover(ctx, steward.Config{
 		Folder: h.config.Folder, Location: h.config.Location, Servers: roster{h}, Lock: semaphore.NewWeighted(1),
-		Keep: h.config.Keep, Replicas: h.config.Replicas, Placed: h.announce, Log: h.log,
+		Keep: h.config.Keep, Replicas: h.config.Replicas, Placed: h.announce, Stuck: h.stuck, Log: h.log,
 	})
 	if err != nil {
 		return nil, nil, blameFolder(ctx, err)
@@ -55,21 +55,28 @@ func (h *Hub) awaitServers(ctx context.Context) error {
 	left, _ := h.config.Folder.Inheritance(ctx)
 	moment, cancel := context.WithTimeout(ctx, h.config.LostAfter/10)
 	defer cancel()
+	while, cancel := context.WithTimeout(ctx, 2*h.config.LostAfter)
+	defer cancel()
 	waiting, cancel := context.WithTimeout(ctx, h.config.JoinTimeout)
 	defer cancel()
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for !h.stopping && ctx.Err() == nil {
-		came, patient := h.candidates(), moment.Err() == nil && left.GetMap() != nil
-		all, enough := presence(left.GetMap(), came)
-		if all || !patient && (enough || len(came) >= h.config.Servers) {
+		came, patience := h.candidates(), moment
+		here, missing, enough := presence(left.GetMap(), came)
+		if here > 0 && !enough && len(came) < here+missing {
+			// The cluster has grown beyond the number asked for, and the rest of it may well be alive.
+			patience = while
+		}
+		patient := missing > 0 && patience.Err() == nil
+		if here > 0 && missing == 0 || !patient && (enough || len(came) >= h.config.Servers) {
 			for _, m := range came {
 				h.enrol(m)
 			}
 			return nil
 		}
 		if patient {
-			_ = h.await(moment, &h.membership)
+			_ = h.await(patience, &h.membership)
 		} else if h.await(waiting, &h.membership) != nil && ctx.Err() == nil && !h.stopping {
 			return fault.Because(fault.ServersMissing, codes.DeadlineExceeded,
 				"%d of %d servers came within %v: check that they run with --join %s and can reach it, or raise --join-timeout",
@@ -79,17 +86,20 @@ func (h *Hub) awaitServers(ctx context.Context) error {
 	return cmp.Or(ctx.Err(), context.Canceled)
 }
 
-// presence reports whether all of a map's servers have come, and whether enough have to hold every partition.
-func presence(m *pb.Map, came []*member) (all, enough bool) {
-	if m == nil {
-		return false, false
-	}
-	here := map[uint64]bool{0: true}
+// presence counts a map's servers that have come and that have not, and reports whether the former hold every partition.
+func presence(m *pb.Map, came []*member) (here, missing int, enough bool) {
+	ids := map[uint64]bool{}
 	for _, server := range came {
-		here[server.hello.Server] = true
+		ids[server.hello.Server] = true
 	}
-	all = !slices.ContainsFunc(m.Servers, func(s *pb.Map_Server) bool { return !here[s.Id] })
-	return all, placement.Orphan(m, func(place int) bool { return !here[m.Servers[place].Id] }) < 0
+	for place, server := range m.GetServers() {
+		if ids[server.Id] {
+			here++
+		} else if placement.Seated(m, place) {
+			missing++
+		}
+	}
+	return here, missing, m != nil && placement.Orphan(m, func(place int) bool { return !ids[m.Servers[place].Id] }) < 0
 }
 
 // candidates lists the servers that could take part, in the order in which they came.

@@ -68,7 +68,7 @@ type Session struct {
 func (s *Session) Due(beat int) bool { return s.Welcome.Gossip != "" || beat%4 == 0 }
 
 // Send is for one goroutine at a time. If it fails, so does Recv.
-func (s *Session) Send(message *pb.FromNode) bool { return s.stream.Send(message) == nil }
+func (s *Session) Send(message *pb.FromNode) { _ = s.stream.Send(message) }
 
 // Recv returns the next message. A dismissal comes as an error.
 func (s *Session) Recv() (*pb.ToNode, error) {

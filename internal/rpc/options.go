@@ -40,10 +40,10 @@ func NewServer(lostAfter time.Duration) *grpc.Server {
 }
 
 // Dial returns a lazy connection that looks its address up on every attempt.
-func Dial(addr string, more ...grpc.DialOption) (*grpc.ClientConn, error) {
+func Dial(addr string) (*grpc.ClientConn, error) {
 	pace := grpcbackoff.DefaultConfig
 	pace.BaseDelay, pace.MaxDelay = 20*time.Millisecond, 200*time.Millisecond
-	return grpc.NewClient("passthrough:///"+addr, append(more,
+	return grpc.NewClient("passthrough:///"+addr,
 		grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithNoProxy(),
 		grpc.WithDisableServiceConfig(),
@@ -56,7 +56,7 @@ func Dial(addr string, more ...grpc.DialOption) (*grpc.ClientConn, error) {
 		grpc.WithReadBufferSize(buffer),
 		grpc.WithConnectParams(grpc.ConnectParams{Backoff: pace, MinConnectTimeout: 20 * time.Second}),
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 10 * time.Second, Timeout: 10 * time.Second, PermitWithoutStream: true}),
-	)...)
+	)
 }
 
 // Pace returns a retry policy whose delays grow from first to most, for as long as ctx lasts.

@@ -64,8 +64,6 @@ type Queue struct {
 	err *fault.Error
 	// fence is the Tidy that revokes the ticket of the latest failure.
 	fence uint64
-	// lost is the latest lost server, which stays here after it has been taken.
-	lost *fault.Error
 }
 
 // Open returns a new queue. It calls wake when it has emptied, has room again, or has an error to take.
@@ -90,9 +88,6 @@ func (q *Queue) Full() bool { return q.waiting >= MaxWaiting || q.bytes >= MaxBy
 
 // Failed reports whether the queue has an error that has not been taken. Nothing may be submitted meanwhile.
 func (q *Queue) Failed() bool { return q.err != nil }
-
-// Lost returns the latest lost server's error, taken or not.
-func (q *Queue) Lost() *fault.Error { return q.lost }
 
 // Fenced reports whether the servers refuse all the closures that the queue has cancelled.
 func (s *Scheduler) Fenced(q *Queue) bool { return s.tidied >= q.fence }
@@ -126,7 +121,6 @@ func (s *Scheduler) Cancel(q *Queue) {
 // LoseServer fails every queue with a server's error.
 func (s *Scheduler) LoseServer(err *fault.Error) {
 	for _, q := range s.queues {
-		q.lost = err
 		s.fail(q, err)
 	}
 	s.dispatch()

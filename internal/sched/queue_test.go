@@ -58,7 +58,7 @@ func TestALostServerOutranksOtherErrorsAndReachesEveryQueue(t *testing.T) {
 	r.LoseServer(errServer)
 	r.tidy()
 	for _, q := range []*Queue{r.queue, idle} {
-		if err := r.TakeError(q); err != errServer || q.Lost() != errServer {
+		if err := r.TakeError(q); err != errServer {
 			t.Errorf("got %v", err)
 		}
 	}

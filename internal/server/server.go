@@ -113,7 +113,7 @@ func (s *server) Serve(ctx context.Context, session *node.Session) error {
 }
 
 // leaveWhenAsked gives the coordinator time to move the partitions away, or else to take a
-// checkpoint. It ends the session when that is done, and speaks after each partition meanwhile.
+// checkpoint. It ends the session when that is done, and keeps speaking during a handover.
 func (s *server) leaveWhenAsked(ctx context.Context, session *node.Session, heard rpc.Bell, ended <-chan struct{}) {
 	select {
 	case <-ctx.Done():

@@ -1,7 +1,6 @@
 package shard
 
 import (
-	"bytes"
 	"slices"
 
 	"google.golang.org/grpc/codes"
@@ -140,18 +139,28 @@ func (s *Shard) handOver(h *pb.HandOver) *fault.Error {
 
 // sendWhole queues all that a partition holds. The pushes that follow it down the same outbox keep the copy current.
 func (s *Shard) sendWhole(p *partition, h *pb.HandOver, o *Outbox) error {
-	var whole bytes.Buffer
 	head, body := p.export(nil)
-	if err := writeSection(&whole, &pb.Section{}, head, body); err != nil {
+	if err := writeSection(partWriter{o, h}, &pb.Section{}, head, body); err != nil {
 		return err
 	}
-	for whole.Len() > 0 {
-		o.addPart(&pb.Forward_Part{Map: h.Map, Partition: h.Partition, Era: s.era.Load(), Data: whole.Next(rpc.Chunk), Last: whole.Len() == 0})
-	}
+	o.addPart(&pb.Forward_Part{Map: h.Map, Partition: h.Partition, Era: s.era.Load(), Last: true})
 	for stream, round := range p.held {
 		for _, name := range inOrder(round) {
 			o.addPush(&frame.Header{Stream: stream, Seq: name.Seq, Push: name.Push, Round: p.ledger.Round(stream) + 1}, round[name])
 		}
 	}
 	return nil
+}
+
+// partWriter queues what it is given without copying it, which only writeSection's fresh buffers allow.
+type partWriter struct {
+	to *Outbox
+	of *pb.HandOver
+}
+
+func (w partWriter) Write(data []byte) (int, error) {
+	for part := range slices.Chunk(data, rpc.Chunk) {
+		w.to.addPart(&pb.Forward_Part{Map: w.of.Map, Partition: w.of.Partition, Data: part})
+	}
+	return len(data), nil
 }

@@ -32,6 +32,8 @@ type Config struct {
 	Replicas int
 	// Placed, if set, is told of each map once the servers have it.
 	Placed func(*pb.Map)
+	// Stuck, if set, is told once of the error that every later procedure will return.
+	Stuck func(error)
 	// Deltas has defaults for what is 0.
 	Deltas Deltas
 	Log    *zap.Logger
@@ -108,6 +110,9 @@ func (s *Steward) exclusively(ctx context.Context, procedure func(context.Contex
 	ctx = context.WithoutCancel(ctx)
 	err := procedure(ctx)
 	if s.halfDone != nil {
+		if s.Stuck != nil {
+			s.Stuck(s.halfDone)
+		}
 		s.Servers.Each(ctx, s.numbered(toAll(&pb.ControlRequest{Op: &pb.ControlRequest_Despair{}})))
 	}
 	return err
