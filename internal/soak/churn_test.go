@@ -66,12 +66,12 @@ func TestUnderWorkerChurnHeapGoroutinesAndLedgerLevelOff(t *testing.T) {
 			}
 		}
 		churn(warmUp)
-		ledger, heap, goroutines := checkpointBytes(ctx, t, config, c), liveHeap(), runtime.NumGoroutine()
+		ledger, heap, goroutines := checkpointBytes(ctx, t, config, c), restingHeap(), runtime.NumGoroutine()
 		churn(waves)
 		jobtest.Eventually(t, "the visitors' goroutines have ended", func() bool { return runtime.NumGoroutine() < goroutines+waves/2 })
 		wantLevel(t, "the checkpoint's bytes", ledger, checkpointBytes(ctx, t, config, c), kib)
 		// Gossip remembers the dead for a while, at under a kilobyte each.
-		wantLevel(t, "the heap's bytes", heap, liveHeap(), waves*visitors*2*kib)
+		wantLevel(t, "the heap's bytes", heap, restingHeap(), waves*visitors*2*kib)
 		wantCount(ctx, t, total, (warmUp+waves)*(1+visitors))
 	})
 }

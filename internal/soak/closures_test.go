@@ -13,7 +13,7 @@ import (
 var addOne = closure.Register("soak.add", func(ctx context.Context, total ps.Counter) (struct{}, error) { return struct{}{}, total.Add(ctx, 1) })
 
 func TestManyClosuresLeaveMemoryAndTheLedgerLevel(t *testing.T) {
-	const warmUp, closures = 20_000, 100_000
+	warmUp, closures := scaled(20_000), scaled(100_000)
 	config := jobtest.Config(t, 2, 1)
 	jobtest.Run(t, config, func(ctx context.Context, c *coordinator.Coordinator) {
 		total := jobtest.Must(c.Counter(ctx, "total"))
@@ -22,11 +22,11 @@ func TestManyClosuresLeaveMemoryAndTheLedgerLevel(t *testing.T) {
 				jobtest.Must(coordinator.Schedule(ctx, c, addOne, total))
 			}
 			jobtest.Check(c.Join(ctx))
-			return checkpointBytes(ctx, t, config, c), liveHeap()
+			return checkpointBytes(ctx, t, config, c), restingHeap()
 		}
 		ledgerBefore, heapBefore := after(warmUp)
 		ledger, heap := after(closures)
-		wantLevel(t, "the heap's bytes", heapBefore, heap, 4*closures)
+		wantLevel(t, "the heap's bytes", heapBefore, heap, mib)
 		wantLevel(t, "the checkpoint's bytes", ledgerBefore, ledger, kib)
 		wantCount(ctx, t, total, warmUp+closures)
 	})

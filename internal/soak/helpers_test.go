@@ -5,6 +5,8 @@ import (
 	"io/fs"
 	"path/filepath"
 	"runtime"
+	"runtime/debug"
+	"slices"
 	"testing"
 
 	"github.com/muster/muster/coordinator"
@@ -22,6 +24,23 @@ func liveHeap() int64 {
 	var stats runtime.MemStats
 	runtime.ReadMemStats(&stats)
 	return int64(stats.HeapAlloc)
+}
+
+// restingHeap is the least of several looks, since any one may catch a ping or a trim with a connection's buffers in hand.
+func restingHeap() int64 {
+	least := liveHeap()
+	for range 8 {
+		least = min(least, liveHeap())
+	}
+	return least
+}
+
+// scaled cuts an amount of work under the race detector, which makes it ten times as slow.
+func scaled(work int) int {
+	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		return work / 10
+	}
+	return work
 }
 
 // status returns the job's status once it satisfies a condition.

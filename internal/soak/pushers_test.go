@@ -18,7 +18,7 @@ func TestASlowServerKeepsMemoryBounded(t *testing.T) {
 		bound                             int64
 	}{
 		// A worker takes one push and the buffers of its connection's two ends, however much it has left to push.
-		{"64 pushers", 64, 1, 128 * kib, 2560, 64 * (128*kib + 2*mib)},
+		{"64 pushers", 64, 1, 128 * kib, scaled(2560), 64 * (128*kib + 2*mib)},
 		// However many pushes a worker has on their way, the server holds no more than its stream's window.
 		{"one pusher with 128 slots", 1, 128, mib, 128, 48 * mib},
 	} {
