@@ -23,7 +23,7 @@ import (
 	"github.com/muster/muster/train/nn"
 )
 
-const users, films, genres, width = 300, 400, 8, 16
+const users, films, genres, width = 200, 300, 5, 16
 
 // tower turns some of a row's columns into a vector.
 type tower struct {
@@ -47,10 +47,14 @@ func init() {
 			return nil, errors.New("twotower needs the columns user, film and genre, and a binary label")
 		}
 		table := nn.NewTable("embedding", shape.Dim, 0.1)
-		table.L2 = 0.01
+		table.L2 = 0.03
 		newTower := func(name string, fields ...int) tower {
 			input := nn.NewConcat(table, fields, 0)
-			return tower{input: input, layers: nn.NewMLP(name, input.Width(), 32, width)}
+			layers := nn.NewMLP(name, input.Width(), 64, width)
+			for _, p := range layers.Parameters() {
+				p.Rate = 0.2 // Every example moves these, and few move any one embedding.
+			}
+			return tower{input: input, layers: layers}
 		}
 		return &towers{table: table, user: newTower("user", user), film: newTower("film", film, genre)}, nil
 	})
@@ -128,13 +132,15 @@ func recommend(dir string, user, count int) ([]int, error) {
 func program(out string) job.Program {
 	return func(ctx context.Context, c *coordinator.Coordinator) error {
 		ratings, test := filepath.Join(out, "ratings.csv"), filepath.Join(out, "test.csv")
-		if err := errors.Join(generate(ratings, 40_000), generate(test, 5_000)); err != nil {
+		if err := errors.Join(generate(ratings, 30_000), generate(test, 5_000)); err != nil {
 			return err
 		}
 		config := train.Defaults()
 		config.Data.Train, config.Data.Test = []string{ratings}, []string{test}
 		config.Data.Label, config.Data.Categorical = "liked", []string{"user", "film"}
 		config.Model.Type, config.Model.Dim = "twotower", 16
+		// Towers find one taste after another, with pauses that early stopping would take for the end.
+		config.Train.Epochs = 12
 		observer := train.Observer{Finished: func(r train.Result) { fmt.Println("test:", r.Test) }}
 		if err := (train.Job{Config: config, Out: out, Observer: observer}).Run(ctx, c); err != nil {
 			return err

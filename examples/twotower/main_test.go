@@ -25,7 +25,7 @@ func TestRetrievesEachUsersGenre(t *testing.T) {
 			}
 		}
 	}
-	// Chance would hit one in eight.
+	// Chance would hit one in five.
 	if hits < asked*count*9/10 {
 		t.Errorf("%d of %d recommendations are of the user's genre", hits, asked*count)
 	}
