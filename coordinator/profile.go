@@ -8,6 +8,7 @@ import (
 
 // Profile is a named way to choose workers, in a job's scheduling section. Of
 // the workers that pass its filter and have room, the one with most points wins.
+// In a large cluster at most 128 of them are rated for each closure.
 //
 //	Labels map[string]string // only workers with all of these labels
 //	Prefer map[string]string // a point for each of these that a worker has

@@ -5,6 +5,7 @@ package integration
 import (
 	"fmt"
 	"net"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -168,7 +169,12 @@ func TestOneHugeVariableLoadsTheServersEvenly(t *testing.T) {
 
 func TestThirtyTwoWorkersAndEightServers(t *testing.T) {
 	r := newRig(t)
-	run := r.supervised("--scenario=passes", "--workers=32", "--ps=8", "--pieces=500", "--hold-from=250")
+	args := []string{"--scenario=passes", "--workers=32", "--ps=8", "--pieces=500", "--hold-from=250"}
+	if os.Getenv(raceVariable) != "" {
+		// Under the detector, the upkeep of so many nodes at the default pace can starve the coordinator on a small machine.
+		args = append(args, "--lost-after=1m")
+	}
+	run := r.supervised(args...)
 	busy := map[int]bool{}
 	for len(busy) < 32 {
 		busy[r.next(script.Between).PID] = true
