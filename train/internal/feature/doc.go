@@ -2,5 +2,5 @@
 //
 // A [Learner] samples the training records and produces an [Encoding], which is
 // stored with the model. An [Encoder] applies it to the records of one file.
-// docs/data.md specifies the encoding and the hash exactly.
+// docs/model-format.md specifies the encoding and the hash exactly.
 package feature

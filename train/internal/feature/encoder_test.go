@@ -17,7 +17,7 @@ func key(field, text string) uint64 { return hash((&Field{Name: field}).seed(), 
 
 // The keys on the page come from its own Python code.
 func TestHashIsAsDocumented(t *testing.T) {
-	page, err := os.ReadFile("../../../docs/data.md")
+	page, err := os.ReadFile("../../../docs/model-format.md")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -8,7 +8,7 @@ import (
 	"github.com/muster/muster/train/internal/source"
 )
 
-// hash is the feature hash of docs/data.md. Saved models depend on it, so it never changes.
+// hash is the feature hash of docs/model-format.md. Saved models depend on it, so it never changes.
 func hash(seed uint64, text []byte) uint64 {
 	h := seed + uint64(len(text))*mix.Step
 	for ; len(text) > 8; text = text[8:] {
