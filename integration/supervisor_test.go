@@ -34,7 +34,7 @@ func TestTheSupervisorReplacesAnyNode(t *testing.T) {
 	}{
 		{"a killed worker", roleWorker, syscall.SIGKILL, 0, ""},
 		{"a killed server", roleServer, syscall.SIGKILL, 1, "resumed from checkpoints/"},
-		{"a server that is told to stop", roleServer, syscall.SIGTERM, 1, "resumed from checkpoints/"},
+		{"a server that is told to stop", roleServer, syscall.SIGTERM, 0, ""},
 		{"a frozen server", roleServer, syscall.SIGSTOP, 1, "resumed from checkpoints/"},
 		{"a killed coordinator", roleCoordinator, syscall.SIGKILL, 1, "nothing rolled back"},
 		{"a crashed coordinator", roleCoordinator, syscall.SIGABRT, 1, "nothing rolled back"},

@@ -100,7 +100,8 @@ func TestResumingAnotherJobIsRefusedAndLosesNothing(t *testing.T) {
 // Each record of the uneven files counts once, and the last round of each epoch is partial.
 func TestSyncModeGivesTheSameBytesOnAnyClusterAndUnderKills(t *testing.T) {
 	r := parallelRig(t)
-	sync := []string{"--mode=sync", "--model=deepfm"}
+	// Any other schedule depends on the number of epochs, which the endless job changes when it resumes.
+	sync := []string{"--mode=sync", "--model=deepfm", "--set=train.schedule=constant"}
 	run := r.train(endless, append(sync, "--workers=4", "--ps=3", "--checkpoint-every=100ms")...)
 	r.killEachRole(4, 3)
 	r.stop(run)
