@@ -34,9 +34,9 @@ func (k *Keys) Reset(ids []uint64) {
 	for bucket, count := range &next {
 		next[bucket], k.starts[bucket+1] = k.starts[bucket], k.starts[bucket]+count
 	}
-	k.ids = words.Resize(k.ids, len(k.found))
+	k.ids = words.Resize(k.ids, len(k.places))
 	for i, bucket := range k.places {
-		k.places[i], k.ids[next[bucket]] = next[bucket], k.found[i]
+		k.places[i], k.ids[next[bucket]] = next[bucket], k.found[i+1]
 		next[bucket]++
 	}
 	for i, first := range k.index {
@@ -45,25 +45,26 @@ func (k *Keys) Reset(ids []uint64) {
 }
 
 // findDistinct lists the ids in order of appearance, and leaves their buckets in places.
+// Whether an id is new cannot be predicted, so no branch asks: an empty slot names found[0], which is made to match.
 func (k *Keys) findDistinct(ids []uint64) {
 	k.slots = words.Resize(k.slots, 2<<bits.Len(uint(len(ids))))
 	clear(k.slots)
-	k.index = words.Resize(k.index, len(ids))
-	slots, mask, index := k.slots, uint64(len(k.slots)-1), k.index
-	found, buckets := k.found[:0], k.places[:0]
+	k.index, k.found, k.places = words.Resize(k.index, len(ids)), words.Resize(k.found, len(ids)+1), words.Resize(k.places, len(ids))
+	slots, mask, index, found, buckets := k.slots, uint64(len(k.slots)-1), k.index, k.found, k.places
+	var distinct int32
 	for i, id := range ids {
 		hash := mix.Key(id)
+		found[0], found[distinct+1], buckets[distinct] = id, id, int32(hash>>(64-bucketBits))
 		at := hash & mask
-		for slots[at] != 0 && found[slots[at]-1] != id {
+		for found[slots[at]] != id {
 			at = (at + 1) & mask
 		}
-		if slots[at] == 0 {
-			found, buckets = append(found, id), append(buckets, int32(hash>>(64-bucketBits)))
-			slots[at] = int32(len(found))
-		}
+		isNew := (slots[at] - 1) >> 31
+		distinct -= isNew
+		slots[at] |= distinct & isNew
 		index[i] = slots[at] - 1
 	}
-	k.found, k.places = found, buckets
+	k.places = buckets[:distinct]
 }
 
 // IDs returns the distinct ids.

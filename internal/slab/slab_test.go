@@ -130,3 +130,32 @@ func TestLoadStopsAtAReadError(t *testing.T) {
 		t.Error("no error")
 	}
 }
+
+// BenchmarkFindAll reads random rows of a million that are spread over partitions, as a pull does.
+func BenchmarkFindAll(b *testing.B) {
+	const partitions, rows, width, batch = 64, 15_625, 16, 128
+	var tables [partitions]*Table
+	for p := range tables {
+		tables[p] = New(2 * width)
+		for key := range uint64(rows) {
+			tables[p].Insert(key)
+		}
+	}
+	var keys [batch]uint64
+	var found [batch]uint32
+	var out [batch * width]float32
+	random := uint64(1)
+	for n := 0; b.Loop(); n++ {
+		for i := range keys {
+			random = random*6364136223846793005 + 1442695040888963407
+			keys[i] = random >> 32 * rows >> 32
+		}
+		t := tables[n%partitions]
+		t.FindAll(found[:], keys[:], width)
+		for i, row := range found {
+			_, floats := t.Row(row)
+			copy(out[i*width:][:width], floats)
+		}
+	}
+	b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*batch), "ns/key")
+}
