@@ -4,6 +4,8 @@ GO ?= go
 GOLANGCI_LINT ?= golangci-lint
 TESTFLAGS ?=
 FAULTS ?= 500
+# The integration tests whose processes run under the race detector too. RACED=. takes them all.
+RACED ?= Copies|MidMove|ServersJoin|MusterScale|Fenced
 
 .PHONY: build test race lint cross generate bench chaos quality
 
@@ -15,7 +17,8 @@ test: ## Every test: units, the simulation, and real processes under real signal
 	$(GO) -C tools test $(TESTFLAGS) ./...
 
 race: ## The tests again, under the race detector
-	$(GO) test $(TESTFLAGS) -race -short -timeout 15m ./...
+	$(GO) test $(TESTFLAGS) -race -timeout 15m $$($(GO) list ./... | grep -v /integration)
+	MUSTER_TEST_RACE=1 $(GO) test $(TESTFLAGS) -timeout 15m ./integration -run '$(RACED)'
 
 lint:
 	$(GOLANGCI_LINT) run ./...

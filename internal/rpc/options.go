@@ -15,11 +15,12 @@ import (
 const (
 	// MaxMessage bounds every message in both directions.
 	MaxMessage = 256 << 20
-	// Chunk is the size at which a sender stops adding to a message.
-	Chunk = 1 << 20
+	// Chunk is the size at which a sender stops adding to a message. A tensor is copied
+	// several times on its way, and a chunk with the buffers should stay in a core's own cache meanwhile.
+	Chunk = 256 << 10
 
-	window = 16 << 20
-	buffer = 512 << 10
+	window                  = 16 << 20
+	writeBuffer, readBuffer = 256 << 10, 128 << 10
 )
 
 // NewServer returns a server that drops a peer some time after lostAfter of
@@ -31,8 +32,8 @@ func NewServer(lostAfter time.Duration) *grpc.Server {
 		grpc.MaxRecvMsgSize(MaxMessage),
 		grpc.StaticStreamWindowSize(window),
 		grpc.StaticConnWindowSize(window),
-		grpc.WriteBufferSize(buffer),
-		grpc.ReadBufferSize(buffer),
+		grpc.WriteBufferSize(writeBuffer),
+		grpc.ReadBufferSize(readBuffer),
 		grpc.WaitForHandlers(true),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 2 * lostAfter, Timeout: 2 * lostAfter}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Second, PermitWithoutStream: true}),
@@ -52,8 +53,8 @@ func Dial(addr string) (*grpc.ClientConn, error) {
 		experimental.WithBufferPool(Buffers),
 		grpc.WithStaticStreamWindowSize(window),
 		grpc.WithStaticConnWindowSize(window),
-		grpc.WithWriteBufferSize(buffer),
-		grpc.WithReadBufferSize(buffer),
+		grpc.WithWriteBufferSize(writeBuffer),
+		grpc.WithReadBufferSize(readBuffer),
 		grpc.WithConnectParams(grpc.ConnectParams{Backoff: pace, MinConnectTimeout: 20 * time.Second}),
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 10 * time.Second, Timeout: 10 * time.Second, PermitWithoutStream: true}),
 	)
