@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -48,6 +49,7 @@ func (n *network) addNamespace(name string) string {
 }
 
 // newNetwork starts the program that takes orders, a server and two workers, each on a host of its own.
+// With two copies, a second server shares the last worker's host.
 func newNetwork(t *testing.T, args ...string) (*rig, *cluster, *network) {
 	t.Helper()
 	if os.Geteuid() != 0 {
@@ -67,19 +69,26 @@ func newNetwork(t *testing.T, args ...string) (*rig, *cluster, *network) {
 		n.run(fmt.Sprintf("link add name port%d type veth peer name eth0 netns %s\nlink set port%[1]d master lan up\n", i, h.namespace), "ip", "-n", bridge, "-batch", "-")
 		n.run("address add "+h.ip+"/24 dev eth0\nlink set eth0 up\nlink set lo up\n", "ip", "-n", h.namespace, "-batch", "-")
 	}
-	start := func(h host, role string, args ...string) *process {
-		return r.launch(role, r.tool("ip", append([]string{"netns", "exec", h.namespace, filepath.Join(binaries, "program"), "--role", role}, args...)...))
+	// The coordinator and the servers listen on every address, as they would in containers.
+	c.coordinator = r.startOn(n.leader, roleCoordinator, append([]string{"--listen=0.0.0.0:7000", "--out", r.out}, args...)...)
+	c.servers = []server{n.serverOn(r, n.store)}
+	if slices.Contains(args, twoCopies) {
+		c.servers = append(c.servers, n.serverOn(r, n.hands[1]))
 	}
-	// The coordinator and the server listen on every address, as they would in containers.
-	join := "--join=" + n.leader.ip + ":7000"
-	c.coordinator = start(n.leader, roleCoordinator, append([]string{"--listen=0.0.0.0:7000", "--out", r.out}, args...)...)
-	c.servers = []server{{start(n.store, roleServer, join, "--listen=0.0.0.0:7001"), n.store.ip + ":7001"}}
 	for _, h := range n.hands {
-		c.workers = append(c.workers, start(h, roleWorker, join, "--slots=1"))
+		c.workers = append(c.workers, r.startOn(h, roleWorker, "--join="+n.leader.ip+":7000", "--slots=1"))
 	}
 	c.program = r.program()
 	c.awaitWorkers(2)
 	return r, c, n
+}
+
+func (r *rig) startOn(h host, role string, args ...string) *process {
+	return r.launch(role, r.tool("ip", append([]string{"netns", "exec", h.namespace, filepath.Join(binaries, "program"), "--role", role}, args...)...))
+}
+
+func (n *network) serverOn(r *rig, h host) server {
+	return server{r.startOn(h, roleServer, "--join="+n.leader.ip+":7000", "--listen=0.0.0.0:7001"), h.ip + ":7001"}
 }
 
 func (n *network) nft(h host, commands string) {

@@ -3,6 +3,7 @@
 package integration
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/muster/muster/integration/internal/script"
@@ -116,4 +117,28 @@ func TestPacketLossCostsNoNodeAndNoUpdate(t *testing.T) {
 	c.checkpoint()
 	c.wantWorkersLost(0)
 	c.succeed(done)
+}
+
+func TestOfTwoServersThatCannotReachEachOtherOneIsGivenUp(t *testing.T) {
+	r, c, n := newNetwork(t, quickly, twoCopies, "--ps=2")
+	r.inMidStep(c.program, steps(0, 50), func() { n.filter(n.hands[1], "ip saddr "+n.store.ip+" tcp dport 7001 counter drop") })
+	c.coordinator.awaitLog("nothing gets through")
+	n.heal()
+	c.wantWorkersLost(0)
+	c.succeed(50)
+}
+
+func TestAServerThatCannotBeReachedHoldsNothingUp(t *testing.T) {
+	r, c, n := newNetwork(t, quickly)
+	n.filter(n.hands[0], "tcp dport 7001 counter drop")
+	n.serverOn(r, n.hands[0])
+	c.coordinator.awaitLog("has joined but cannot be reached")
+	c.pass(steps(0, 50))
+	c.checkpoint()
+	if log := c.coordinator.stderr(); strings.Contains(log, "a server is lost") {
+		t.Fatalf("the newcomer was taken in:\n%s", log)
+	}
+	n.heal()
+	r.awaitPlaced(2, 64)
+	c.succeed(50)
 }
