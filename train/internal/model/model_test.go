@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"runtime/debug"
+	"slices"
 	"strings"
 	"testing"
 
@@ -117,19 +119,18 @@ func TestGradientsMatchFiniteDifferences(t *testing.T) {
 }
 
 func TestAStepAllocatesNothing(t *testing.T) {
+	if build, ok := debug.ReadBuildInfo(); ok && slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		t.Skip("the race detector makes the kernels' pools drop buffers at random")
+	}
 	o := Objective{L1: 0.02, WeightScale: 1}
 	eachModel(t, func(t *testing.T, s sample) {
-		// The race detector makes the kernels' pools drop some buffers, so the best run counts.
-		for range 100 {
-			if testing.AllocsPerRun(1, func() {
-				s.Load(s.rows, s.index, testKeys)
-				s.Gradient(o)
-				s.Scores()
-			}) == 0 {
-				return
-			}
+		if allocations := testing.AllocsPerRun(20, func() {
+			s.Load(s.rows, s.index, testKeys)
+			s.Gradient(o)
+			s.Scores()
+		}); allocations != 0 {
+			t.Errorf("a step allocates %v times", allocations)
 		}
-		t.Error("every step allocates")
 	})
 }
 
