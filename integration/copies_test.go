@@ -5,6 +5,7 @@ package integration
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -150,6 +151,17 @@ func TestServersJoinAndLeaveWithNoRestart(t *testing.T) {
 	r.awaitPlaced(2, 64)
 	c.succeed(pieces)
 	r.wantRestarts(0)
+}
+
+func TestADeadServersReplacementIsNotTakenInBeforeTheRestart(t *testing.T) {
+	r := parallelRig(t)
+	c := r.cluster(1, 1, noTimer, "--lost-after=10s")
+	r.kill(c.servers[0].pid)
+	r.server()
+	c.coordinator.awaitLog("a server is lost")
+	if log := c.coordinator.stderr(); strings.Contains(log, "taken in") {
+		t.Fatalf("the next coordinator would wait for two servers:\n%s", log)
+	}
 }
 
 func TestMusterScaleResizesARunningJob(t *testing.T) {

@@ -71,8 +71,13 @@ func (h *Hub) lull() (delay time.Duration) {
 		return -1
 	}
 	for _, s := range h.servers {
-		if s.Lost == nil {
-			delay = max(delay, time.Until(s.since.Add(h.config.LostAfter/10)))
+		if s.Lost != nil {
+			continue
+		}
+		delay = max(delay, time.Until(s.since.Add(h.config.LostAfter/10)))
+		// A server that has no session is probably dead. Its replacement must not look like growth to the next coordinator.
+		if h.members[s.member.session] == nil {
+			delay = max(delay, h.config.LostAfter/10)
 		}
 	}
 	return delay
