@@ -20,10 +20,15 @@ func (d Dense) Len() int { return variable.Handle(d).Size() }
 // Saved returns a handle that reads the weights as the coordinator's Save last copied them, or zeros before that.
 func (d Dense) Saved() Dense { return Dense(variable.Handle(d).Saved()) }
 
-// Pull returns the weights.
-func (d Dense) Pull(ctx context.Context) ([]float32, error) {
+// Pull returns the weights, for training. With cluster.wire set to bfloat16, a worker gets them rounded.
+func (d Dense) Pull(ctx context.Context) ([]float32, error) { return d.read(ctx, frame.Pull) }
+
+// Lookup returns the weights exactly, for evaluation.
+func (d Dense) Lookup(ctx context.Context) ([]float32, error) { return d.read(ctx, frame.Lookup) }
+
+func (d Dense) read(ctx context.Context, kind frame.Kind) ([]float32, error) {
 	weights := make([]float32, d.Len())
-	if err := Do(ctx, d.PullOp(weights)); err != nil {
+	if err := Do(ctx, d.op(kind, weights)); err != nil {
 		return nil, err
 	}
 	return weights, nil
@@ -39,6 +44,9 @@ func (d Dense) Set(ctx context.Context, weights []float32) error { return Do(ctx
 
 // PullOp is Pull for [Do].
 func (d Dense) PullOp(into []float32) Op { return d.op(frame.Pull, into) }
+
+// LookupOp is Lookup for [Do].
+func (d Dense) LookupOp(into []float32) Op { return d.op(frame.Lookup, into) }
 
 // PushOp is Push for [Do].
 func (d Dense) PushOp(gradient []float32) Op { return d.op(frame.Push, gradient) }

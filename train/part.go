@@ -106,7 +106,7 @@ type reader struct {
 }
 
 var readers = worker.NewResource(func(ctx context.Context, dense ps.Dense) (reader, error) {
-	values, err := dense.Pull(ctx)
+	values, err := dense.Lookup(ctx)
 	if err != nil {
 		return reader{}, err
 	}

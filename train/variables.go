@@ -93,7 +93,7 @@ func (all variables) lookup(ops []ps.Op, keys *ps.Keys, parameters []*nn.Paramet
 		if v.Table != nil {
 			ops = append(ops, v.Table.LookupOp(keys, parameters[i].Value))
 		} else if first {
-			ops = append(ops, v.Dense.PullOp(parameters[i].Value))
+			ops = append(ops, v.Dense.LookupOp(parameters[i].Value))
 		}
 	}
 	return ops
