@@ -135,8 +135,10 @@ func TestTheLastGoodJobFileOutlastsTheCoordinator(t *testing.T) {
 			r.write("job.yaml", "}{")
 			r.kill(pidsOf(r.awaitConfigError("job.yaml"), roleCoordinator)...)
 			restart()
-			if s := r.awaitTraining(1); s.ConfigError == "" || s.Fallbacks == 0 {
-				t.Fatalf("the status is %+v, want a config_error, and the fallbacks of the last good edit", s)
+			// The count can rise before any closure runs: a new coordinator reads what the last had not yet reported.
+			s := r.awaitStatus("the fallbacks of the last good edit", func(s job.Status) bool { return s.Restarts == 1 && s.Fallbacks > 0 })
+			if r.awaitTraining(1); s.ConfigError == "" {
+				t.Fatalf("the status is %+v, want a config_error", s)
 			}
 			r.write("job.yaml", jobFile)
 			r.awaitStatus("that the file is mended", func(s job.Status) bool { return s.ConfigError == "" })
