@@ -8,6 +8,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/muster/muster/integration/internal/script"
 	"github.com/muster/muster/job"
@@ -18,14 +19,19 @@ const twoCopies = "--replicas=2"
 // awaitPlaced waits for a map that will not change, in which so many servers hold partitions. It returns how many each does.
 func (r *rig) awaitPlaced(servers, singleCopy int) (held []int) {
 	r.t.Helper()
+	asked := time.Now()
 	r.awaitStatus(fmt.Sprintf("partitions on %d servers, %d with one copy", servers, singleCopy), func(s job.Status) bool {
 		held = nil
+		copies := 0
 		for _, n := range s.Nodes {
 			if n.Partitions > 0 && alive(n.PID) {
-				held = append(held, n.Partitions)
+				held, copies = append(held, n.Partitions), copies+n.Partitions
 			}
 		}
-		return s.Partitions != nil && !s.Partitions.Moving && s.Partitions.SingleCopy == singleCopy && len(held) == servers && len(pidsOf(s, roleServer)) == servers
+		// A map that still counts on a dead server has more copies than the living hold.
+		p := s.Partitions
+		return s.Updated.After(asked) && p != nil && !p.Moving && p.SingleCopy == singleCopy && copies == 2*p.Total-singleCopy &&
+			len(held) == servers && len(pidsOf(s, roleServer)) == servers
 	})
 	return held
 }
