@@ -55,15 +55,20 @@ func (h Handle) Saved() Handle {
 // A block is at least this many floats, or its overhead would outweigh it.
 const minBlock = 4096
 
+// Span returns the first partition that holds a block of a dense variable or counter, and how many do.
+func (h Handle) Span(partitions int) (first, count int) {
+	return int(h.first), min(max(int(h.size)/minBlock, 1), partitions)
+}
+
 // Block returns the elements of a dense variable or counter that a partition
 // holds, which may be none. Blocks go to consecutive partitions, from the first.
 func (h Handle) Block(partition, partitions int) (lo, hi int) {
-	i := partition - int(h.first)
+	first, blocks := h.Span(partitions)
+	i := partition - first
 	if i < 0 {
 		i += partitions
 	}
 	size := int(h.size)
-	blocks := min(max(size/minBlock, 1), partitions)
 	if i >= blocks {
 		return 0, 0
 	}
