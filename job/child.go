@@ -6,9 +6,9 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"net"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
@@ -21,9 +21,6 @@ import (
 )
 
 const (
-	logFolder = "logs"
-	// A log that has outgrown this is set aside when its node next starts.
-	maxLogBytes    = 16 << 20
 	maxReportBytes = 64 << 20
 	tailLines      = 12
 )
@@ -49,20 +46,6 @@ type event struct {
 	report *report
 }
 
-func openLog(dir, name string) (file *os.File, size int64, err error) {
-	path := filepath.Join(dir, logFolder, name+".log")
-	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
-		return nil, 0, fault.Unwritable(err)
-	}
-	if info, err := os.Stat(path); err == nil && (info.Size() < maxLogBytes || os.Rename(path, path+".old") != nil) {
-		size = info.Size()
-	}
-	if file, err = os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666); err != nil {
-		return nil, 0, fault.Unwritable(err)
-	}
-	return file, size, nil
-}
-
 // spawn starts a seat's process, and a goroutine that sends its events.
 func (s *supervisor) spawn(seat *seat) error {
 	log, size, err := openLog(s.config.Out, seat.name)
@@ -85,6 +68,12 @@ func (s *supervisor) start(c *child, log *os.File) (reports *os.File, err error)
 	config := s.config
 	if config.Role = c.seat.role; config.follows() {
 		config.Join, config.Listen = s.addr, ""
+		if host, _, err := net.SplitHostPort(config.Access.HTTP); err == nil {
+			config.Access.HTTP = net.JoinHostPort(host, "0")
+		}
+	}
+	if s.dashboard == nil {
+		config.Access.Dashboard = "off"
 	}
 	encoded, err := json.Marshal(config)
 	if err != nil {
@@ -100,7 +89,7 @@ func (s *supervisor) start(c *child, log *os.File) (reports *os.File, err error)
 		Stdout: log, Stderr: log, ExtraFiles: []*os.File{s.lifeline, theirs}, SysProcAttr: childAttributes(),
 	}
 	if config.Role == fault.Coordinator {
-		c.cmd.Stdout, c.cmd.ExtraFiles = os.Stdout, append(c.cmd.ExtraFiles, s.listener, os.Stderr)
+		c.cmd.Stdout, c.cmd.ExtraFiles = os.Stdout, append(c.cmd.ExtraFiles, s.listener, os.Stderr, s.dashboard)
 	}
 	if config.Role == fault.Worker && os.Getenv("GOMAXPROCS") == "" {
 		c.cmd.Env = append(c.cmd.Env, fmt.Sprint("GOMAXPROCS=", max(runtime.GOMAXPROCS(0)/config.Cluster.Workers, 1)))

@@ -33,6 +33,7 @@ type Config struct {
 	Listen     string            `yaml:"-"`
 	Join       string            `yaml:"-"`
 	NodeLabels map[string]string `yaml:"-"`
+	Access     Access            `yaml:"-"`
 
 	Cluster    Cluster    `yaml:"cluster"`
 	Checkpoint Checkpoint `yaml:"checkpoint"`
@@ -55,6 +56,7 @@ type Cluster struct {
 	Wire            string        `yaml:"wire" doc:"float32, or bfloat16 to halve the bytes of the weights that workers pull and the gradients that they push. Servers keep float32."`
 	CacheBytes      int64         `yaml:"cache_bytes" doc:"The memory in which each worker keeps parsed data."`
 	LogLevel        string        `yaml:"log_level" live:"true" doc:"debug, info, warn or error. Every node follows the coordinator's."`
+	LogFormat       string        `yaml:"log_format" doc:"text, or json for one object a line."`
 }
 
 // Checkpoint says when checkpoints are taken.
@@ -75,7 +77,7 @@ func Defaults() Config {
 		Seed: 1,
 		Cluster: Cluster{
 			Workers: 2, Servers: 1, Replicas: 1, LostAfter: 5 * time.Second, JoinTimeout: time.Minute, Grace: 20 * time.Second,
-			MaxRestarts: 8, Kernels: "auto", Wire: "float32", CacheBytes: 1 << 30, LogLevel: "info",
+			MaxRestarts: 8, Kernels: "auto", Wire: "float32", CacheBytes: 1 << 30, LogLevel: "info", LogFormat: "text",
 		},
 		Checkpoint: Checkpoint{Every: 30 * time.Second, Keep: 3},
 	}
@@ -84,7 +86,7 @@ func Defaults() Config {
 // Validate names the first setting that is wrong. Its error has the reason "bad_config".
 func (c Config) Validate() error {
 	_, restartCode := c.restartCode()
-	if err := cmp.Or(c.validateRole(), c.Cluster.validate(), restartCode,
+	if err := cmp.Or(c.validateRole(), c.checkDashboard(), c.Cluster.validate(), restartCode,
 		within("checkpoint.every", c.Checkpoint.Every, 0, 1000*time.Hour), within("checkpoint.keep", c.Checkpoint.Keep, 1, 1000)); err != nil {
 		return err
 	}
@@ -132,6 +134,7 @@ func (c Cluster) validate() error {
 		oneOf("cluster.kernels", c.Kernels, "auto", "avx512", "avx2", "neon", "go"),
 		oneOf("cluster.wire", c.Wire, "float32", "bfloat16"),
 		oneOf("cluster.log_level", c.LogLevel, "debug", "info", "warn", "error"),
+		oneOf("cluster.log_format", c.LogFormat, "text", "json"),
 	)
 }
 

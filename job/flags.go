@@ -20,6 +20,7 @@ func (c *Config) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&c.Listen, "listen", c.Listen, "the `HOST:PORT` of this coordinator or server")
 	flags.StringVar(&c.Join, "join", c.Join, "the coordinator's `HOST:PORT`")
 	flags.StringToStringVar(&c.NodeLabels, "node-label", c.NodeLabels, "a `KEY=VALUE` label of this node, for scheduling profiles")
+	c.Access.addFlags(flags)
 
 	flags.IntVar(&c.Cluster.Workers, "workers", c.Cluster.Workers, "the workers of a local cluster")
 	flags.IntVar(&c.Cluster.Servers, "ps", c.Cluster.Servers, "the number of parameter servers")
@@ -34,9 +35,10 @@ func (c *Config) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&c.Cluster.Wire, "wire", c.Cluster.Wire, "float32, or bfloat16 for a slow network")
 	flags.Int64Var(&c.Cluster.CacheBytes, "cache-bytes", c.Cluster.CacheBytes, "the memory in which a worker keeps parsed data")
 	flags.StringVar(&c.Cluster.LogLevel, "log-level", c.Cluster.LogLevel, "debug, info, warn or error")
+	flags.StringVar(&c.Cluster.LogFormat, "log-format", c.Cluster.LogFormat, "text or json")
 	flags.DurationVar(&c.Checkpoint.Every, "checkpoint-every", c.Checkpoint.Every, "the time between checkpoints")
 
-	for _, name := range strings.Fields("workers ps replicas slots lost-after join-timeout grace max-restarts restart-exit-code kernels wire cache-bytes log-level") {
+	for _, name := range strings.Fields("workers ps replicas slots lost-after join-timeout grace max-restarts restart-exit-code kernels wire cache-bytes log-level log-format") {
 		flags.Lookup(name).Annotations = map[string][]string{"key": {"cluster." + strings.ReplaceAll(name, "-", "_")}}
 	}
 	flags.Lookup("checkpoint-every").Annotations = map[string][]string{"key": {"checkpoint.every"}}

@@ -7,11 +7,13 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"go.uber.org/zap"
 
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/meter"
 	"github.com/muster/muster/internal/node"
 )
 
@@ -25,7 +27,7 @@ func InProcess(ctx context.Context, config Config, program Program) error {
 	if err := config.Validate(); err != nil {
 		return err
 	}
-	p := &process{config: config, level: zap.NewAtomicLevel(), log: zap.NewNop()}
+	p := &process{config: config, level: zap.NewAtomicLevel(), log: zap.NewNop(), meter: new(meter.Meter), leading: new(atomic.Pointer[leader])}
 	if config.Cluster.LogLevel == "debug" {
 		p.log = zap.New(logTo(os.Stderr, zap.DebugLevel))
 	}
@@ -53,7 +55,7 @@ func InProcess(ctx context.Context, config Config, program Program) error {
 	stop, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer cancel(nil)
 	defer context.AfterFunc(ctx, func() { cancel(stopped{syscall.SIGTERM}) })()
-	err = p.leadOn(stop, nil, listener, program)
+	err = p.leadOn(stop, nil, listener, nil, program)
 	if _, ok := errors.AsType[stopped](err); ok {
 		return cmp.Or(ctx.Err(), context.Canceled)
 	}

@@ -29,8 +29,9 @@ const unwind = 2 * time.Second
 // leader is the coordinator's role: one generation of the job.
 type leader struct {
 	*process
-	folder *folder.Folder
-	hub    *hub.Hub
+	folder   *folder.Folder
+	hub      *hub.Hub
+	observer *observer
 	// changed rings for a status that should not wait for its turn.
 	changed rpc.Bell
 	// statusFailing is the publisher's own.
@@ -44,24 +45,32 @@ type leaderKey struct{}
 
 func (p *process) lead(stop context.Context, hurry <-chan struct{}, program Program) error {
 	if p.parent != nil {
-		listener, err := p.parent.listener()
+		listener, dashboard, err := p.parent.listeners()
 		if err != nil {
 			return err
 		}
-		return p.leadOn(stop, hurry, listener, program)
+		return p.leadOn(stop, hurry, listener, dashboard, program)
 	}
 	// The port comes first: a coordinator that cannot work must not fence one that does.
 	listener, err := node.Listen(cmp.Or(p.config.Listen, loopback))
+	var dashboard *net.TCPListener
+	if err == nil {
+		defer listener.Close()
+		dashboard, err = p.listenForDashboard()
+	}
 	if err != nil {
 		recordIfFree(p.config.Out, err)
 		return err
 	}
 	p.log.Info("listening", zap.Stringer("addr", listener.Addr()), zap.String("folder", p.config.Out))
-	return p.leadOn(stop, hurry, listener, program)
+	return p.leadOn(stop, hurry, listener, dashboard, program)
 }
 
-func (p *process) leadOn(stop context.Context, hurry <-chan struct{}, listener net.Listener, program Program) error {
+func (p *process) leadOn(stop context.Context, hurry <-chan struct{}, listener net.Listener, dashboard *net.TCPListener, program Program) (err error) {
 	defer listener.Close()
+	if dashboard != nil {
+		defer dashboard.Close()
+	}
 	c := p.config
 	l := &leader{process: p, changed: rpc.NewBell(), status: inheritedStatus(c.Out)}
 	if err := l.claim(); err != nil {
@@ -76,16 +85,18 @@ func (p *process) leadOn(stop context.Context, hurry <-chan struct{}, listener n
 		}
 		takeStopRequest(c.Out)
 	}
-	var err error
-	l.hub, err = hub.New(hub.Config{
+	l.observer = l.observe(dashboard)
+	defer func() { l.observer.end(err) }()
+	started, err := hub.New(hub.Config{
 		Listener: listener, Folder: l.folder, Location: c.Out, Servers: c.Cluster.Servers, Replicas: c.Cluster.Replicas, Keep: c.Checkpoint.Keep, Live: c.live(),
 		LostAfter: c.Cluster.LostAfter, JoinTimeout: c.Cluster.JoinTimeout, Kernels: c.Cluster.Kernels, Narrow: c.Cluster.Wire == "bfloat16",
-		Log: p.log, Changed: l.changed.Ring,
+		Log: p.log, Changed: l.changed.Ring, Note: l.observer.note,
 	})
 	if err != nil {
 		return l.record(err)
 	}
-	l.status.Nodes = []Node{self(listener.Addr())}
+	l.edit(func(s *Status) { l.hub, s.Nodes = started, []Node{self(listener.Addr())} })
+	p.leading.Store(l)
 	err = l.record(l.run(stop, hurry, program))
 	l.hub.Close(dismissal(err))
 	return err

@@ -20,9 +20,10 @@ const (
 	// The lifeline is never written to. It ends when the supervisor does, however that ends.
 	lifelineFD = 3 + iota
 	reportsFD
-	// Only the coordinator gets the last two. The supervisor keeps the port, so that it outlasts restarts.
+	// Only the coordinator gets the rest. The supervisor keeps the ports, so that they outlast restarts.
 	listenerFD
 	consoleFD
+	dashboardFD
 )
 
 // report is a line that a child sends to its supervisor. Unlike the status file, it gets through when the disk is full.
@@ -64,6 +65,7 @@ var inherit = sync.OnceValue(func() *parent {
 	p.reports = keep(reportsFD, "reports")
 	if p.config.Role == fault.Coordinator {
 		syscall.CloseOnExec(listenerFD)
+		syscall.CloseOnExec(dashboardFD)
 		p.console = keep(consoleFD, "console")
 	}
 	lifeline := keep(lifelineFD, "lifeline")
@@ -74,8 +76,17 @@ var inherit = sync.OnceValue(func() *parent {
 	return p
 })
 
-func (p *parent) listener() (net.Listener, error) {
-	file := os.NewFile(listenerFD, "listener")
+func (p *parent) listeners() (nodes net.Listener, dashboard *net.TCPListener, err error) {
+	if nodes, err = listenerAt(listenerFD); err != nil || p.config.Access.Dashboard == "off" {
+		return nodes, nil, err
+	}
+	page, err := listenerAt(dashboardFD)
+	dashboard, _ = page.(*net.TCPListener)
+	return nodes, dashboard, err
+}
+
+func listenerAt(fd uintptr) (net.Listener, error) {
+	file := os.NewFile(fd, "listener")
 	defer file.Close()
 	listener, err := net.FileListener(file)
 	if err != nil {

@@ -2,13 +2,12 @@ package job
 
 import (
 	"os"
-	"path/filepath"
-	"strings"
+	"sync/atomic"
 
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 
-	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/meter"
 )
 
 // process is what every role has.
@@ -18,10 +17,14 @@ type process struct {
 	level  zap.AtomicLevel
 	// parent is set in a supervisor's child.
 	parent *parent
+	meter  *meter.Meter
+	// leading is set once a coordinator has a hub, and httpAddr once the process serves its probes and metrics.
+	leading  *atomic.Pointer[leader]
+	httpAddr string
 }
 
 func newProcess(config Config) *process {
-	p := &process{config: config, level: zap.NewAtomicLevel(), parent: inherit()}
+	p := &process{config: config, level: zap.NewAtomicLevel(), parent: inherit(), meter: new(meter.Meter), leading: new(atomic.Pointer[leader])}
 	// An unknown level is refused by Validate.
 	_ = p.level.UnmarshalText([]byte(config.Cluster.LogLevel))
 	core := logTo(os.Stderr, p.level)
@@ -42,28 +45,4 @@ func logTo(file *os.File, level zapcore.LevelEnabler) zapcore.Core {
 	format := zap.NewDevelopmentEncoderConfig()
 	format.ConsoleSeparator = " "
 	return zapcore.NewCore(zapcore.NewConsoleEncoder(format), zapcore.Lock(file), level)
-}
-
-// makeFolder creates the job's folder, and makes its path absolute for the servers.
-func (p *process) makeFolder() (temporary bool, err error) {
-	out := p.config.Out
-	if temporary = out == ""; temporary {
-		out, err = os.MkdirTemp("", "muster-")
-	} else {
-		err = os.MkdirAll(out, 0o777)
-	}
-	if err == nil {
-		p.config.Out, err = filepath.Abs(out)
-	}
-	if err != nil {
-		return false, fault.Unwritable(err)
-	}
-	return temporary, nil
-}
-
-func checkFolderName(out string) error {
-	if strings.Contains(out, "://") {
-		return badConfig("--out: must be a folder of the file system, not %q", out)
-	}
-	return nil
 }

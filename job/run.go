@@ -38,6 +38,8 @@ func Main(program Program) {
 	err := config.parse(os.Args[1:])
 	if inherited, ok := Inherited(); ok {
 		config = inherited
+	} else if err == nil {
+		err = config.FromScheduler()
 	}
 	switch {
 	case errors.Is(err, pflag.ErrHelp):
@@ -64,6 +66,13 @@ func Run(config Config, program Program) int {
 	p := newProcess(config)
 	stop, hurry, release := listenForSignals(p.parent == nil)
 	defer release()
+	if config.Role != "" {
+		stopMonitor, err := p.startMonitor()
+		if err != nil {
+			return Refuse(config, err)
+		}
+		defer stopMonitor()
+	}
 	if config.follows() {
 		return p.conclude(p.follow(stop))
 	}

@@ -2,23 +2,13 @@ package job
 
 import (
 	"encoding/json"
-	"errors"
-	"fmt"
-	"io/fs"
 	"maps"
 	"math"
-	"os"
-	"path/filepath"
 	"slices"
 	"time"
 )
 
 const (
-	statusFile    = "status.json"
-	statusVersion = 1
-	// The status is rewritten every statusEvery, and is stale after staleAfter.
-	statusEvery, staleAfter = 500 * time.Millisecond, 5 * time.Second
-
 	stateStarting   = "starting"
 	stateRunning    = "running"
 	stateRestarting = "restarting"
@@ -52,6 +42,10 @@ type Status struct {
 	Fallbacks   int64   `json:"scheduling_fallbacks"`
 	ConfigError string  `json:"config_error,omitempty"`
 	Trials      []Trial `json:"trials,omitempty"`
+	// Time is where the workers' closures have spent theirs, since the coordinator started.
+	Time TimeSpent `json:"time_spent"`
+	// Dashboard is the URL at which the coordinator shows the job, if it does.
+	Dashboard string `json:"dashboard,omitempty"`
 	// Updated and Host say when and where it was written.
 	Updated time.Time `json:"updated"`
 	Host    string    `json:"host"`
@@ -67,12 +61,26 @@ type Progress struct {
 	BadRows int64 `json:"bad_rows"`
 }
 
+// TimeSpent is in seconds, summed over all closures.
+type TimeSpent struct {
+	Reading   float64 `json:"reading_s"`
+	Pulling   float64 `json:"pulling_s"`
+	Computing float64 `json:"computing_s"`
+	Pushing   float64 `json:"pushing_s"`
+}
+
 // Node is a live process of the job.
 type Node struct {
 	Role   string            `json:"role"`
 	PID    int               `json:"pid"`
 	Addr   string            `json:"addr"`
 	Labels map[string]string `json:"labels,omitempty"`
+	// HTTP is the address of its probes and metrics, if it serves them.
+	HTTP string `json:"http,omitempty"`
+	// Load is the cores that it has lately kept busy, of the Cores that it may use. Memory is its resident bytes.
+	Load   float64 `json:"load"`
+	Cores  int     `json:"cores"`
+	Memory int64   `json:"memory_bytes"`
 	// Traffic is the bytes that a server has had pulled and pushed.
 	Traffic uint64 `json:"traffic_bytes,omitempty"`
 	// Partitions is how many copies of partitions a server holds.
@@ -97,37 +105,11 @@ type Trial struct {
 	Metrics map[string]float64         `json:"metrics,omitempty"`
 }
 
-// ReadStatus reads the status of the job in a folder.
-func ReadStatus(dir string) (Status, error) {
-	var s Status
-	wasFree := folderFree(dir)
-	path := filepath.Join(dir, statusFile)
-	data, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return s, fmt.Errorf("%s holds no job: %w", dir, err)
-	} else if err != nil {
-		return s, err
-	}
-	if err := json.Unmarshal(data, &s); err != nil {
-		return s, fmt.Errorf("%s is damaged: %w", path, err)
-	}
-	if s.Version != statusVersion {
-		return Status{}, fmt.Errorf("%s has format version %d, and this build reads version %d", path, s.Version, statusVersion)
-	}
-	s.stale = !s.ended() && (time.Since(s.Updated) > staleAfter || s.Host == hostname() && wasFree && folderFree(dir))
-	return s, nil
-}
-
 // Stale reports whether, when it was read, the job had not ended and yet nothing was keeping its status: its writer was killed or frozen.
 func (s Status) Stale() bool { return s.stale }
 
 func (s Status) ended() bool {
 	return s.State == stateSucceeded || s.State == stateFailed || s.State == stateStopped
-}
-
-func hostname() string {
-	name, _ := os.Hostname()
-	return name
 }
 
 // stamped returns a copy that is fit to be written, and shares no metrics or trials with s.
@@ -145,54 +127,4 @@ func finiteOnly(metrics map[string]float64) map[string]float64 {
 	metrics = maps.Clone(metrics)
 	maps.DeleteFunc(metrics, func(_ string, value float64) bool { return math.IsNaN(value - value) })
 	return metrics
-}
-
-// write replaces the file atomically. Only a last state is worth a sync.
-func (s Status) write(dir string) error {
-	data, err := json.MarshalIndent(s, "", "  ")
-	if err != nil {
-		return err
-	}
-	draft := filepath.Join(dir, fmt.Sprintf(".%s-%d", statusFile, os.Getpid()))
-	file, err := os.Create(draft)
-	if err != nil {
-		return err
-	}
-	if _, err = file.Write(append(data, '\n')); err == nil && s.ended() {
-		err = file.Sync()
-	}
-	if err = errors.Join(err, file.Close()); err == nil {
-		err = os.Rename(draft, filepath.Join(dir, statusFile))
-	}
-	if err != nil {
-		_ = os.Remove(draft)
-	}
-	return err
-}
-
-// inheritedStatus is what a new run shows until it knows better.
-func inheritedStatus(dir string) Status {
-	earlier, _ := ReadStatus(dir)
-	s := Status{State: stateStarting, Restarts: earlier.Restarts, Progress: earlier.Progress, Trials: earlier.Trials}
-	if !earlier.ended() {
-		s.ConfigError = earlier.ConfigError
-	}
-	return s
-}
-
-// recordIfFree records a failure to start, unless the folder is another process's.
-func recordIfFree(dir string, failure error) {
-	if os.MkdirAll(dir, 0o777) != nil {
-		return
-	}
-	if earlier, err := ReadStatus(dir); err == nil && !earlier.ended() && !earlier.stale {
-		return
-	}
-	if unlock, err := lockFolder(dir, exclusive); err == nil {
-		defer unlock()
-		s := inheritedStatus(dir)
-		s.end(failure)
-		// The failure is on standard error either way.
-		_ = s.stamped().write(dir)
-	}
 }

@@ -14,9 +14,7 @@ import (
 	"go.uber.org/zap/zapcore"
 
 	"github.com/muster/muster/internal/fault"
-	"github.com/muster/muster/internal/folder"
 	"github.com/muster/muster/internal/node"
-	"github.com/muster/muster/internal/storage"
 )
 
 const supervisorTick = 250 * time.Millisecond
@@ -24,8 +22,8 @@ const supervisorTick = 250 * time.Millisecond
 // supervisor runs a local cluster, all from one goroutine. It writes the status only while no coordinator does.
 type supervisor struct {
 	*process
-	executable, addr   string
-	listener, lifeline *os.File
+	executable, addr              string
+	listener, dashboard, lifeline *os.File
 
 	// seats starts with the coordinator's.
 	seats  []*seat
@@ -105,6 +103,15 @@ func (s *supervisor) open(opened *[]*os.File) error {
 		return err
 	}
 	*opened = append(*opened, s.listener)
+	if dashboard, err := s.listenForDashboard(); err != nil {
+		return err
+	} else if dashboard != nil {
+		defer dashboard.Close()
+		if s.dashboard, err = dashboard.File(); err != nil {
+			return err
+		}
+		*opened = append(*opened, s.dashboard)
+	}
 	lifeline, held, err := os.Pipe()
 	if err != nil {
 		return err
@@ -185,15 +192,6 @@ func (s *supervisor) tick() {
 		s.standIn()
 	}
 	s.killFrozen()
-}
-
-// standIn keeps the status fresh between coordinators. One that has claimed its generation writes its own.
-func (s *supervisor) standIn() {
-	latest, err := folder.Latest(context.Background(), storage.Open(s.config.Out))
-	if err == nil && (s.coordinator() == nil || int(latest) <= s.status.Restarts+1) {
-		// The next coordinator reports a folder that cannot be written.
-		_ = s.status.stamped().write(s.config.Out)
-	}
 }
 
 // finish ends every child, and then records how the job ended.

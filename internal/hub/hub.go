@@ -36,6 +36,9 @@ type Config struct {
 	Log    *zap.Logger
 	// Changed is called when the View has changed. It must not block.
 	Changed func()
+	// Note, if set, is told of each event that a timeline would show. It must not block.
+	// The kinds are joined, left, lost, checkpoint, checkpoint_failed and moved.
+	Note func(kind, message string)
 	Live
 }
 

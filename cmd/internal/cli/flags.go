@@ -42,7 +42,9 @@ var trainerFlags = []keyFlag{
 const (
 	setUsage = "set any key of the job file, as `KEY=VALUE`; may be repeated"
 	// The flags of job.Config that each kind of command has.
-	sharedFlags = "out seed ps replicas checkpoint-every listen lost-after join-timeout grace restart-exit-code kernels wire log-level"
+	sharedFlags = "out seed ps replicas checkpoint-every listen lost-after join-timeout grace restart-exit-code kernels wire log-level " +
+		accessFlags + " dashboard dashboard-token-file"
+	accessFlags = "log-format advertise secret-file tls-cert tls-key tls-ca insecure http pprof"
 	localFlags  = sharedFlags + " workers slots cache-bytes max-restarts node-label"
 )
 

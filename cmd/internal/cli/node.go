@@ -7,7 +7,7 @@ import (
 	"github.com/muster/muster/job"
 )
 
-const nodeFlags = "join node-label join-timeout log-level kernels"
+const nodeFlags = "join listen node-label join-timeout log-level kernels " + accessFlags
 
 // Worker returns the command that runs a coordinator's closures.
 func Worker() *cobra.Command {
@@ -20,7 +20,7 @@ func Worker() *cobra.Command {
 
 // Server returns the command that holds parameters.
 func Server() *cobra.Command {
-	return nodeCommand(fault.Server, nodeFlags+" listen grace lost-after", &cobra.Command{
+	return nodeCommand(fault.Server, nodeFlags+" grace lost-after", &cobra.Command{
 		Use:     "ps --join HOST:PORT",
 		Short:   "Hold parameters for the coordinator at HOST:PORT. It must see the job's folder at the coordinator's path.",
 		Example: "  ps --join 10.0.0.1:7000 --listen 10.0.0.2:7001",

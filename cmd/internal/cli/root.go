@@ -39,7 +39,7 @@ func Muster() *cobra.Command {
 	}
 	cobra.EnableCommandSorting = false
 	root.AddCommand(demoCommand(), runCommand(), sweepCommand(), statusCommand(), stopCommand(), scaleCommand(), predictCommand(), evalCommand())
-	root.AddCommand(bench.Command(), &cobra.Command{
+	root.AddCommand(dashboardCommand(), deployCommand(), bench.Command(), &cobra.Command{
 		Use: "version", Short: "Print the version", Args: arguments(),
 		Run: func(cmd *cobra.Command, _ []string) { fmt.Fprintln(cmd.OutOrStdout(), "muster version", version()) },
 	})

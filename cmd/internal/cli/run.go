@@ -95,7 +95,7 @@ func (l launcher) launch(flags jobFlags, args []string, out *console.Console) ex
 	} else {
 		start, err = l.load(src)
 		config = start.Settings.Cluster()
-		config.Role, config.Listen, config.NodeLabels = l.role, flags.cluster.Listen, flags.cluster.NodeLabels
+		config.Role, config.Listen, config.NodeLabels, config.Access = l.role, flags.cluster.Listen, flags.cluster.NodeLabels, flags.cluster.Access
 	}
 	if err != nil {
 		return refuse(config, err)

@@ -1,0 +1,22 @@
+// Package meter counts what one node does, for its probes, its metrics and the job's status.
+package meter
+
+import "sync/atomic"
+
+// Meter is safe for concurrent use. Its counts only rise.
+type Meter struct {
+	// Ready says that a worker or a server has a session, or that a coordinator takes nodes in.
+	Ready atomic.Bool
+	// Sessions counts the times that the node has joined a coordinator.
+	Sessions atomic.Int64
+	// Refused counts the connections that failed to prove that they belong to the job.
+	Refused atomic.Int64
+
+	// Closures counts a worker's attempts, and Failures those that returned an error.
+	Closures, Failures atomic.Int64
+	// These are the nanoseconds that its closures have spent on each kind of work.
+	Reading, Pulling, Computing, Pushing atomic.Int64
+
+	// Received and Sent are the bytes of a server's pulls and pushes.
+	Received, Sent atomic.Int64
+}
