@@ -2,6 +2,9 @@ version: "2"
 run:
   tests: true
   timeout: 10m
+  build-tags:
+    - deploy
+    - install
 linters:
   default: standard
   enable:

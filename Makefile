@@ -6,8 +6,10 @@ TESTFLAGS ?=
 FAULTS ?= 500
 # The integration tests whose processes run under the race detector too. RACED=. takes them all.
 RACED ?= Copies|MidMove|ServersJoin|MusterScale|Fenced
+# The build tags of the tests that have a target of their own.
+TAGS := deploy,install
 
-.PHONY: build test race lint cross generate bench chaos quality
+.PHONY: build test test-deploy race lint cross generate bench chaos quality
 
 build: ## The four static binaries, in bin/
 	CGO_ENABLED=0 $(GO) build -trimpath -o bin/ ./cmd/muster ./cmd/coordinator ./cmd/worker ./cmd/ps
@@ -15,6 +17,9 @@ build: ## The four static binaries, in bin/
 test: ## Every test: units, the simulation, and real processes under real signals
 	$(GO) test $(TESTFLAGS) -timeout 15m ./...
 	$(GO) -C tools test $(TESTFLAGS) ./...
+
+test-deploy: ## The deployment files, under the real schedulers
+	integration/deploy/run
 
 race: ## The tests again, under the race detector
 	$(GO) test $(TESTFLAGS) -race -timeout 15m $$($(GO) list ./... | grep -v /integration)
@@ -25,9 +30,9 @@ lint:
 	cd tools && $(GOLANGCI_LINT) run ./...
 
 cross: ## Type-check all code for each supported platform
-	$(GO) vet ./...
-	GOOS=linux GOARCH=arm64 $(GO) vet ./...
-	GOOS=darwin GOARCH=arm64 $(GO) vet ./...
+	$(GO) vet -tags $(TAGS) ./...
+	GOOS=linux GOARCH=arm64 $(GO) vet -tags $(TAGS) ./...
+	GOOS=darwin GOARCH=arm64 $(GO) vet -tags $(TAGS) ./...
 
 generate: ## Protos and kernels, from the tools pinned in tools/go.mod
 	$(GO) generate ./internal/pb ./internal/kernel
