@@ -15,9 +15,6 @@ import (
 // Dir is a Store in a folder of the file system.
 type Dir string
 
-// Open returns the store at a location.
-func Open(location string) Store { return Dir(location) }
-
 func (d Dir) path(name string) (string, error) {
 	if !filepath.IsLocal(name) {
 		return "", fmt.Errorf("%q is not inside the job's folder", name)

@@ -1,5 +1,5 @@
-// Package storage is the one way in and out of a job's folder. It asks no
-// more than an object store gives, and lets tests fail any operation.
+// Package storage is the one way in and out of a job's folder, on a disk or on S3, and the way
+// to data on S3. It asks no more than an object store gives, and lets tests fail any operation.
 package storage
 
 import (
@@ -20,6 +20,14 @@ type Store interface {
 	List(ctx context.Context, folder string) ([]string, error)
 	// Delete removes a file, if it is there.
 	Delete(ctx context.Context, name string) error
+}
+
+// Open returns the store at a location: a folder, or an s3:// URL. What is wrong with it shows at its first use.
+func Open(location string) Store {
+	if Remote(location) {
+		return s3Store{Split(location)}
+	}
+	return Dir(location)
 }
 
 // Write stores data under a name.

@@ -1,0 +1,65 @@
+package storage
+
+import (
+	"context"
+	"io"
+)
+
+// Until returns a store whose operations all end with life, whatever their own contexts say.
+// It lets a procedure that must not be cut short stop waiting out an outage when its process is ending.
+func Until(life context.Context, s Store) Store { return mortal{life, s} }
+
+type mortal struct {
+	life  context.Context
+	store Store
+}
+
+func (m mortal) within(ctx context.Context) (context.Context, func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	stop := context.AfterFunc(m.life, cancel)
+	return ctx, func() { stop(); cancel() }
+}
+
+func (m mortal) Put(ctx context.Context, name string, write func(io.Writer) error) error {
+	ctx, done := m.within(ctx)
+	defer done()
+	return m.store.Put(ctx, name, write)
+}
+
+func (m mortal) Create(ctx context.Context, name string, data []byte) error {
+	ctx, done := m.within(ctx)
+	defer done()
+	return m.store.Create(ctx, name, data)
+}
+
+func (m mortal) List(ctx context.Context, folder string) ([]string, error) {
+	ctx, done := m.within(ctx)
+	defer done()
+	return m.store.List(ctx, folder)
+}
+
+func (m mortal) Delete(ctx context.Context, name string) error {
+	ctx, done := m.within(ctx)
+	defer done()
+	return m.store.Delete(ctx, name)
+}
+
+func (m mortal) Open(ctx context.Context, name string, offset int64) (io.ReadCloser, error) {
+	ctx, done := m.within(ctx)
+	file, err := m.store.Open(ctx, name, offset)
+	if err != nil {
+		done()
+		return nil, err
+	}
+	return mortalFile{file, done}, nil
+}
+
+type mortalFile struct {
+	io.ReadCloser
+	done func()
+}
+
+func (f mortalFile) Close() error {
+	defer f.done()
+	return f.ReadCloser.Close()
+}
