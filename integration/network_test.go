@@ -14,6 +14,8 @@ import (
 	"testing"
 )
 
+const secret = "a secret for the tests alone"
+
 // network is hosts in namespaces of their own, on a bridge in another. It has no way out.
 type network struct {
 	t      *testing.T
@@ -84,7 +86,7 @@ func newNetwork(t *testing.T, args ...string) (*rig, *cluster, *network) {
 }
 
 func (r *rig) startOn(h host, role string, args ...string) *process {
-	return r.launch(role, r.tool("ip", append([]string{"netns", "exec", h.namespace, filepath.Join(binaries, "program"), "--role", role}, args...)...))
+	return r.launch(role, r.tool("ip", append([]string{"netns", "exec", h.namespace, filepath.Join(binaries, "program"), "--role", role, "--secret-file", r.write("secret", secret)}, args...)...))
 }
 
 func (n *network) serverOn(r *rig, h host) server {

@@ -1,6 +1,15 @@
 package job
 
-import "github.com/spf13/pflag"
+import (
+	"cmp"
+	"net"
+	"net/netip"
+	"regexp"
+
+	"github.com/spf13/pflag"
+
+	"github.com/muster/muster/internal/rpc"
+)
 
 const loopback = "127.0.0.1:0"
 
@@ -35,3 +44,27 @@ func (a *Access) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&a.Dashboard, "dashboard", a.Dashboard, "the dashboard's `HOST:PORT`, or off (default a free port on loopback)")
 	flags.StringVar(&a.DashboardTokenFile, "dashboard-token-file", a.DashboardTokenFile, "a `FILE` with the token that a dashboard beyond loopback needs (default the text of MUSTER_DASHBOARD_TOKEN)")
 }
+
+func (a Access) validate() error {
+	given := 0
+	for _, file := range []string{a.TLSCert, a.TLSKey, a.TLSCA} {
+		given += min(len(file), 1)
+	}
+	host, port := rpc.SplitAdvertised(a.Advertise)
+	_, notIP := netip.ParseAddr(host)
+	switch {
+	case given == 1 || given == 2:
+		return badConfig("--tls-cert, --tls-key and --tls-ca: give all three or none")
+	case given > 0 && a.SecretFile != "":
+		return badConfig("--secret-file: give a secret or certificates, not both")
+	case a.Pprof && a.HTTP == "":
+		return badConfig("--pprof: needs --http HOST:PORT, where the profiles are served")
+	case a.Advertise != "" && (notIP != nil && !hostName.MatchString(host) || net.ParseIP(host).IsUnspecified() || port == "0"):
+		return badConfig("--advertise: %q is not a HOST or HOST:PORT that another node could reach", a.Advertise)
+	case port != "":
+		return cmp.Or(checkAddress("--advertise", a.Advertise), checkAddress("--http", a.HTTP))
+	}
+	return checkAddress("--http", a.HTTP)
+}
+
+var hostName = regexp.MustCompile(`^\w[\w.-]*$`)

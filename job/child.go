@@ -18,6 +18,7 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/rpc"
 )
 
 const (
@@ -68,6 +69,7 @@ func (s *supervisor) start(c *child, log *os.File) (reports *os.File, err error)
 	config := s.config
 	if config.Role = c.seat.role; config.follows() {
 		config.Join, config.Listen = s.addr, ""
+		config.Access.Advertise, _ = rpc.SplitAdvertised(config.Access.Advertise)
 		if host, _, err := net.SplitHostPort(config.Access.HTTP); err == nil {
 			config.Access.HTTP = net.JoinHostPort(host, "0")
 		}
@@ -75,7 +77,7 @@ func (s *supervisor) start(c *child, log *os.File) (reports *os.File, err error)
 	if s.dashboard == nil {
 		config.Access.Dashboard = "off"
 	}
-	encoded, err := json.Marshal(config)
+	encoded, err := json.Marshal(inheritance{config, s.network.Sockets})
 	if err != nil {
 		return nil, err
 	}
@@ -89,7 +91,7 @@ func (s *supervisor) start(c *child, log *os.File) (reports *os.File, err error)
 		Stdout: log, Stderr: log, ExtraFiles: []*os.File{s.lifeline, theirs}, SysProcAttr: childAttributes(),
 	}
 	if config.Role == fault.Coordinator {
-		c.cmd.Stdout, c.cmd.ExtraFiles = os.Stdout, append(c.cmd.ExtraFiles, s.listener, os.Stderr, s.dashboard)
+		c.cmd.Stdout, c.cmd.ExtraFiles = os.Stdout, append(c.cmd.ExtraFiles, s.listener, os.Stderr, s.dashboard, s.nearby)
 	}
 	if config.Role == fault.Worker && os.Getenv("GOMAXPROCS") == "" {
 		c.cmd.Env = append(c.cmd.Env, fmt.Sprint("GOMAXPROCS=", max(runtime.GOMAXPROCS(0)/config.Cluster.Workers, 1)))

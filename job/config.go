@@ -29,7 +29,7 @@ type Config struct {
 	// If it is empty the job gets a temporary one, and cannot be resumed.
 	Out  string `yaml:"-"`
 	Seed uint64 `yaml:"-"`
-	// Listen is the coordinator's or a server's own address, and Join the coordinator's as a node sees it.
+	// Listen is the node's own address, and Join the coordinator's as a node sees it.
 	Listen     string            `yaml:"-"`
 	Join       string            `yaml:"-"`
 	NodeLabels map[string]string `yaml:"-"`
@@ -54,7 +54,8 @@ type Cluster struct {
 	RestartExitCode *int          `yaml:"restart_exit_code" doc:"The coordinator's exit code when parameters were lost. If unset, MUSTER_RESTART_EXIT_CODE, else TF_CLIENT_NON_FATAL_RESTART_EXIT_CODE, else 138."`
 	Kernels         string        `yaml:"kernels" doc:"auto, avx512, avx2, neon or go. Pin one that every node has to get the same bytes from a mixed fleet."`
 	Wire            string        `yaml:"wire" doc:"float32, or bfloat16 to halve the bytes of the weights that workers pull and the gradients that they push. Servers keep float32."`
-	CacheBytes      int64         `yaml:"cache_bytes" doc:"The memory in which each worker keeps parsed data."`
+	Sockets         string        `yaml:"sockets" doc:"How the nodes of a local cluster reach each other: unix, for sockets in a private folder, or tcp."`
+	CacheBytes      int64         `yaml:"cache_bytes" doc:"The memory in which each worker keeps parsed data. In a container, at most a quarter of its limit."`
 	LogLevel        string        `yaml:"log_level" live:"true" doc:"debug, info, warn or error. Every node follows the coordinator's."`
 	LogFormat       string        `yaml:"log_format" doc:"text, or json for one object a line."`
 }
@@ -77,7 +78,7 @@ func Defaults() Config {
 		Seed: 1,
 		Cluster: Cluster{
 			Workers: 2, Servers: 1, Replicas: 1, LostAfter: 5 * time.Second, JoinTimeout: time.Minute, Grace: 20 * time.Second,
-			MaxRestarts: 8, Kernels: "auto", Wire: "float32", CacheBytes: 1 << 30, LogLevel: "info", LogFormat: "text",
+			MaxRestarts: 8, Kernels: "auto", Wire: "float32", Sockets: "unix", CacheBytes: 1 << 30, LogLevel: "info", LogFormat: "text",
 		},
 		Checkpoint: Checkpoint{Every: 30 * time.Second, Keep: 3},
 	}
@@ -86,7 +87,7 @@ func Defaults() Config {
 // Validate names the first setting that is wrong. Its error has the reason "bad_config".
 func (c Config) Validate() error {
 	_, restartCode := c.restartCode()
-	if err := cmp.Or(c.validateRole(), c.checkDashboard(), c.Cluster.validate(), restartCode,
+	if err := cmp.Or(c.validateRole(), c.Access.validate(), c.checkDashboard(), c.Cluster.validate(), restartCode,
 		within("checkpoint.every", c.Checkpoint.Every, 0, 1000*time.Hour), within("checkpoint.keep", c.Checkpoint.Keep, 1, 1000)); err != nil {
 		return err
 	}
@@ -133,6 +134,7 @@ func (c Cluster) validate() error {
 		within("cluster.cache_bytes", c.CacheBytes, 0, 1<<50),
 		oneOf("cluster.kernels", c.Kernels, "auto", "avx512", "avx2", "neon", "go"),
 		oneOf("cluster.wire", c.Wire, "float32", "bfloat16"),
+		oneOf("cluster.sockets", c.Sockets, "unix", "tcp"),
 		oneOf("cluster.log_level", c.LogLevel, "debug", "info", "warn", "error"),
 		oneOf("cluster.log_format", c.LogFormat, "text", "json"),
 	)

@@ -17,7 +17,7 @@ func (c *Config) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&c.Role, "role", c.Role, "coordinator, worker or ps; with none, a supervised local cluster")
 	flags.StringVar(&c.Out, "out", c.Out, "the job's folder; use it again to resume")
 	flags.Uint64Var(&c.Seed, "seed", c.Seed, "the seed of all that is random")
-	flags.StringVar(&c.Listen, "listen", c.Listen, "the `HOST:PORT` of this coordinator or server")
+	flags.StringVar(&c.Listen, "listen", c.Listen, "the `HOST:PORT` at which this node listens (default a free port on loopback, or on the way to the coordinator)")
 	flags.StringVar(&c.Join, "join", c.Join, "the coordinator's `HOST:PORT`")
 	flags.StringToStringVar(&c.NodeLabels, "node-label", c.NodeLabels, "a `KEY=VALUE` label of this node, for scheduling profiles")
 	c.Access.addFlags(flags)
@@ -33,12 +33,13 @@ func (c *Config) AddFlags(flags *pflag.FlagSet) {
 	flags.Var(optionalInt{&c.Cluster.RestartExitCode}, "restart-exit-code", "the exit code when parameters were lost (default 138)")
 	flags.StringVar(&c.Cluster.Kernels, "kernels", c.Cluster.Kernels, "auto, avx512, avx2, neon or go")
 	flags.StringVar(&c.Cluster.Wire, "wire", c.Cluster.Wire, "float32, or bfloat16 for a slow network")
+	flags.StringVar(&c.Cluster.Sockets, "sockets", c.Cluster.Sockets, "unix or tcp, between the nodes of a local cluster")
 	flags.Int64Var(&c.Cluster.CacheBytes, "cache-bytes", c.Cluster.CacheBytes, "the memory in which a worker keeps parsed data")
 	flags.StringVar(&c.Cluster.LogLevel, "log-level", c.Cluster.LogLevel, "debug, info, warn or error")
 	flags.StringVar(&c.Cluster.LogFormat, "log-format", c.Cluster.LogFormat, "text or json")
 	flags.DurationVar(&c.Checkpoint.Every, "checkpoint-every", c.Checkpoint.Every, "the time between checkpoints")
 
-	for _, name := range strings.Fields("workers ps replicas slots lost-after join-timeout grace max-restarts restart-exit-code kernels wire cache-bytes log-level log-format") {
+	for _, name := range strings.Fields("workers ps replicas slots lost-after join-timeout grace max-restarts restart-exit-code kernels wire sockets cache-bytes log-level log-format") {
 		flags.Lookup(name).Annotations = map[string][]string{"key": {"cluster." + strings.ReplaceAll(name, "-", "_")}}
 	}
 	flags.Lookup("checkpoint-every").Annotations = map[string][]string{"key": {"checkpoint.every"}}

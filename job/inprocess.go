@@ -7,14 +7,11 @@ import (
 	"os"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"syscall"
 
 	"go.uber.org/zap"
 
 	"github.com/muster/muster/internal/fault"
-	"github.com/muster/muster/internal/meter"
-	"github.com/muster/muster/internal/node"
 )
 
 // InProcess runs a job with all its nodes in this process, over loopback, which
@@ -27,9 +24,12 @@ func InProcess(ctx context.Context, config Config, program Program) error {
 	if err := config.Validate(); err != nil {
 		return err
 	}
-	p := &process{config: config, level: zap.NewAtomicLevel(), log: zap.NewNop(), meter: new(meter.Meter), leading: new(atomic.Pointer[leader])}
-	if config.Cluster.LogLevel == "debug" {
-		p.log = zap.New(logTo(os.Stderr, zap.DebugLevel))
+	p := newQuietProcess(config)
+	if err := p.secure(); err != nil {
+		return err
+	}
+	if _, err := p.inventSecret(); err != nil {
+		return err
 	}
 	temporary, err := p.makeFolder()
 	if err != nil {
@@ -38,7 +38,7 @@ func InProcess(ctx context.Context, config Config, program Program) error {
 	if temporary {
 		defer os.RemoveAll(p.config.Out)
 	}
-	listener, err := node.Listen(cmp.Or(config.Listen, loopback))
+	listener, err := p.network.Listen(cmp.Or(config.Listen, loopback))
 	if err != nil {
 		return err
 	}
@@ -47,7 +47,8 @@ func InProcess(ctx context.Context, config Config, program Program) error {
 	defer following.Wait()
 	defer dismiss()
 	for _, role := range slices.Concat(slices.Repeat([]string{fault.Server}, config.Cluster.Servers), slices.Repeat([]string{fault.Worker}, config.Cluster.Workers)) {
-		follower := *p
+		follower := newQuietProcess(config)
+		follower.network.Keys, follower.network.Advertise = p.network.Keys, ""
 		follower.config.Role, follower.config.Join, follower.config.Listen = role, listener.Addr().String(), ""
 		// The coordinator sees whatever becomes of a node.
 		following.Go(func() { _ = follower.follow(nodes) })
@@ -55,9 +56,17 @@ func InProcess(ctx context.Context, config Config, program Program) error {
 	stop, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer cancel(nil)
 	defer context.AfterFunc(ctx, func() { cancel(stopped{syscall.SIGTERM}) })()
-	err = p.leadOn(stop, nil, listener, nil, program)
+	err = p.leadOn(stop, nil, ports{nodes: listener}, program)
 	if _, ok := errors.AsType[stopped](err); ok {
 		return cmp.Or(ctx.Err(), context.Canceled)
 	}
 	return err
+}
+
+func newQuietProcess(config Config) *process {
+	p := newProcess(config)
+	if p.parent, p.network.Sockets = nil, ""; config.Cluster.LogLevel != "debug" {
+		p.log, p.network.Log = zap.NewNop(), zap.NewNop()
+	}
+	return p
 }

@@ -17,7 +17,6 @@ import (
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/folder"
 	"github.com/muster/muster/internal/hub"
-	"github.com/muster/muster/internal/node"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/rpc"
 	"github.com/muster/muster/internal/storage"
@@ -43,16 +42,31 @@ type leader struct {
 
 type leaderKey struct{}
 
+// ports is where a coordinator listens. It may have only the first.
+type ports struct {
+	nodes, nearby net.Listener
+	dashboard     *net.TCPListener
+}
+
+func (p ports) close() {
+	if p.nodes.Close(); p.nearby != nil {
+		p.nearby.Close()
+	}
+	if p.dashboard != nil {
+		p.dashboard.Close()
+	}
+}
+
 func (p *process) lead(stop context.Context, hurry <-chan struct{}, program Program) error {
 	if p.parent != nil {
-		listener, dashboard, err := p.parent.listeners()
+		inherited, err := p.parent.ports()
 		if err != nil {
 			return err
 		}
-		return p.leadOn(stop, hurry, listener, dashboard, program)
+		return p.leadOn(stop, hurry, inherited, program)
 	}
 	// The port comes first: a coordinator that cannot work must not fence one that does.
-	listener, err := node.Listen(cmp.Or(p.config.Listen, loopback))
+	listener, err := p.network.Listen(cmp.Or(p.config.Listen, loopback))
 	var dashboard *net.TCPListener
 	if err == nil {
 		defer listener.Close()
@@ -63,14 +77,11 @@ func (p *process) lead(stop context.Context, hurry <-chan struct{}, program Prog
 		return err
 	}
 	p.log.Info("listening", zap.Stringer("addr", listener.Addr()), zap.String("folder", p.config.Out))
-	return p.leadOn(stop, hurry, listener, dashboard, program)
+	return p.leadOn(stop, hurry, ports{nodes: listener, dashboard: dashboard}, program)
 }
 
-func (p *process) leadOn(stop context.Context, hurry <-chan struct{}, listener net.Listener, dashboard *net.TCPListener, program Program) (err error) {
-	defer listener.Close()
-	if dashboard != nil {
-		defer dashboard.Close()
-	}
+func (p *process) leadOn(stop context.Context, hurry <-chan struct{}, at ports, program Program) (err error) {
+	defer at.close()
 	c := p.config
 	l := &leader{process: p, changed: rpc.NewBell(), status: inheritedStatus(c.Out)}
 	if err := l.claim(); err != nil {
@@ -85,17 +96,18 @@ func (p *process) leadOn(stop context.Context, hurry <-chan struct{}, listener n
 		}
 		takeStopRequest(c.Out)
 	}
-	l.observer = l.observe(dashboard)
+	l.observer = l.observe(at.dashboard)
 	defer func() { l.observer.end(err) }()
 	started, err := hub.New(hub.Config{
-		Listener: listener, Folder: l.folder, Location: c.Out, Servers: c.Cluster.Servers, Replicas: c.Cluster.Replicas, Keep: c.Checkpoint.Keep, Live: c.live(),
+		Network: p.network, Listener: at.nodes, Nearby: at.nearby,
+		Folder: l.folder, Location: c.Out, Servers: c.Cluster.Servers, Replicas: c.Cluster.Replicas, Keep: c.Checkpoint.Keep, Live: c.live(),
 		LostAfter: c.Cluster.LostAfter, JoinTimeout: c.Cluster.JoinTimeout, Kernels: c.Cluster.Kernels, Narrow: c.Cluster.Wire == "bfloat16",
 		Log: p.log, Changed: l.changed.Ring, Note: l.observer.note,
 	})
 	if err != nil {
 		return l.record(err)
 	}
-	l.edit(func(s *Status) { l.hub, s.Nodes = started, []Node{self(listener.Addr())} })
+	l.edit(func(s *Status) { l.hub, s.Nodes = started, []Node{l.self(at.nodes.Addr())} })
 	p.leading.Store(l)
 	err = l.record(l.run(stop, hurry, program))
 	l.hub.Close(dismissal(err))

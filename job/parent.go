@@ -13,7 +13,7 @@ import (
 	"github.com/muster/muster/internal/fault"
 )
 
-// A supervisor gives each child its Config in this variable, and these files.
+// A supervisor gives each child its inheritance in this variable, and these files.
 const childVariable = "MUSTER_SUPERVISED_CONFIG"
 
 const (
@@ -24,6 +24,7 @@ const (
 	listenerFD
 	consoleFD
 	dashboardFD
+	nearbyFD
 )
 
 // report is a line that a child sends to its supervisor. Unlike the status file, it gets through when the disk is full.
@@ -34,9 +35,16 @@ type report struct {
 	Mark    uint64   `json:",omitempty"`
 }
 
+// inheritance is what a supervisor tells a child.
+type inheritance struct {
+	Config Config
+	// Sockets is the folder of the cluster's Unix sockets, if it has them.
+	Sockets string
+}
+
 // parent is a child's side of its supervisor.
 type parent struct {
-	config           Config
+	inheritance
 	reports, console *os.File
 }
 
@@ -44,14 +52,14 @@ type parent struct {
 // returns the Config to give to [Run]. A worker or a server needs nothing else.
 func Inherited() (Config, bool) {
 	if p := inherit(); p != nil {
-		return p.config, true
+		return p.Config, true
 	}
 	return Config{}, false
 }
 
 var inherit = sync.OnceValue(func() *parent {
 	p := &parent{}
-	if json.Unmarshal([]byte(os.Getenv(childVariable)), &p.config) != nil {
+	if json.Unmarshal([]byte(os.Getenv(childVariable)), &p.inheritance) != nil {
 		return nil
 	}
 	// Neither is for the processes that this one starts.
@@ -63,9 +71,10 @@ var inherit = sync.OnceValue(func() *parent {
 	// Deadlines need a file that does not block.
 	_ = syscall.SetNonblock(reportsFD, true)
 	p.reports = keep(reportsFD, "reports")
-	if p.config.Role == fault.Coordinator {
-		syscall.CloseOnExec(listenerFD)
-		syscall.CloseOnExec(dashboardFD)
+	if p.Config.Role == fault.Coordinator {
+		for _, fd := range []int{listenerFD, dashboardFD, nearbyFD} {
+			syscall.CloseOnExec(fd)
+		}
 		p.console = keep(consoleFD, "console")
 	}
 	lifeline := keep(lifelineFD, "lifeline")
@@ -76,13 +85,16 @@ var inherit = sync.OnceValue(func() *parent {
 	return p
 })
 
-func (p *parent) listeners() (nodes net.Listener, dashboard *net.TCPListener, err error) {
-	if nodes, err = listenerAt(listenerFD); err != nil || p.config.Access.Dashboard == "off" {
-		return nodes, nil, err
+func (p *parent) ports() (at ports, err error) {
+	if at.nodes, err = listenerAt(listenerFD); err == nil && p.Sockets != "" {
+		at.nearby, err = listenerAt(nearbyFD)
 	}
-	page, err := listenerAt(dashboardFD)
-	dashboard, _ = page.(*net.TCPListener)
-	return nodes, dashboard, err
+	if err == nil && p.Config.Access.Dashboard != "off" {
+		var page net.Listener
+		page, err = listenerAt(dashboardFD)
+		at.dashboard, _ = page.(*net.TCPListener)
+	}
+	return at, err
 }
 
 func listenerAt(fd uintptr) (net.Listener, error) {

@@ -3,11 +3,14 @@ package job
 import (
 	"context"
 	"errors"
+	"math"
 	"net"
 	"os"
 	"slices"
 
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/node"
+	"github.com/muster/muster/internal/pb"
 )
 
 // Report lets a program edit the Progress, Metrics, ConfigError and Trials of its
@@ -38,8 +41,16 @@ func Reconfigure(ctx context.Context, config Config) error {
 	return l.level.UnmarshalText([]byte(next.Cluster.LogLevel))
 }
 
-func self(addr net.Addr) Node {
-	return Node{Role: fault.Coordinator, PID: os.Getpid(), Addr: addr.String()}
+func (l *leader) self(listening net.Addr) Node {
+	addr := l.network.Advertised(listening.(*net.TCPAddr), nil)
+	return Node{Role: fault.Coordinator, PID: os.Getpid(), Addr: addr, HTTP: node.Beside(addr, l.httpAddr)}
+}
+
+func (n Node) using(usage *pb.Usage) Node {
+	if n.Cores, n.Memory = int(usage.GetCores()), usage.GetMemoryBytes(); usage.GetLoad() > 0 {
+		n.Load = math.Round(min(float64(usage.Load), 1e6)*100) / 100
+	}
+	return n
 }
 
 func (l *leader) edit(change func(*Status)) {
@@ -59,9 +70,13 @@ func (l *leader) snapshot() (s Status, mark uint64) {
 	if view.Partitions > 0 {
 		s.Partitions = &Partitions{Total: view.Partitions, Replicas: l.config.Cluster.Replicas, SingleCopy: view.Single, Moving: view.Moving}
 	}
+	spent := view.Spent
+	s.Time = TimeSpent{spent.Reading.Seconds(), spent.Pulling.Seconds(), spent.Computing.Seconds(), spent.Pushing.Seconds()}
+	own, _ := l.meter.Usage()
+	s.Nodes[0] = s.Nodes[0].using(own)
 	s.Nodes = slices.Grow(s.Nodes, len(view.Nodes))
 	for _, n := range view.Nodes {
-		s.Nodes = append(s.Nodes, Node{Role: n.Role, PID: n.PID, Addr: n.Addr, Labels: n.Labels, Traffic: n.Traffic, Partitions: n.Partitions})
+		s.Nodes = append(s.Nodes, Node{Role: n.Role, PID: n.PID, Addr: n.Addr, Labels: n.Labels, HTTP: n.HTTP, Traffic: n.Traffic, Partitions: n.Partitions}.using(n.Usage))
 	}
 	return s, view.Mark
 }

@@ -15,6 +15,7 @@ import (
 	"unicode"
 
 	"github.com/spf13/pflag"
+	"go.uber.org/zap"
 
 	"github.com/muster/muster/coordinator"
 	"github.com/muster/muster/internal/fault"
@@ -64,6 +65,10 @@ func Run(config Config, program Program) int {
 		return Refuse(config, badConfig("cluster.kernels: %v", err))
 	}
 	p := newProcess(config)
+	if err := p.secure(); err != nil {
+		return Refuse(config, err)
+	}
+	p.fitContainer()
 	stop, hurry, release := listenForSignals(p.parent == nil)
 	defer release()
 	if config.Role != "" {
@@ -105,12 +110,15 @@ func Refuse(config Config, err error) int {
 // follow plays a worker or a server.
 func (p *process) follow(ctx context.Context) error {
 	c := p.config
-	common := node.Config{Join: c.Join, Labels: c.NodeLabels, JoinTimeout: c.Cluster.JoinTimeout, Log: p.log, Level: p.level}
+	common := node.Config{
+		Network: p.network, Join: c.Join, Listen: c.Listen, HTTP: p.httpAddr, Labels: c.NodeLabels,
+		LostAfter: c.Cluster.LostAfter, JoinTimeout: c.Cluster.JoinTimeout, Level: p.level,
+	}
 	if p.parent != nil {
 		common.Joined = func() { p.parent.tell(report{Joined: true}) }
 	}
 	if c.Role == fault.Server {
-		return server.Run(ctx, server.Config{Config: common, Listen: c.Listen, Grace: c.Cluster.Grace, LostAfter: c.Cluster.LostAfter})
+		return server.Run(ctx, server.Config{Config: common, Grace: c.Cluster.Grace})
 	}
 	return runner.Run(ctx, runner.Config{Config: common, Slots: cmp.Or(c.Cluster.Slots, runtime.GOMAXPROCS(0)), CacheBytes: c.Cluster.CacheBytes})
 }
@@ -124,6 +132,11 @@ func (p *process) conclude(err error) int {
 	failure := FailureOf(err)
 	if p.parent != nil {
 		p.parent.tell(report{Failure: failure})
+	}
+	if p.logsJSON() {
+		line := zap.New(p.logTo(os.Stderr, zap.ErrorLevel))
+		line.Error(failure.Message, zap.String("reason", failure.Reason), zap.Int("exit_code", code), zap.String("stack", failure.Stack))
+		return code
 	}
 	fmt.Fprintf(os.Stderr, "%s: %s\n", programName(), printable(failure.Message))
 	if failure.Reason == fault.Panic {

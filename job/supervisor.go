@@ -1,9 +1,7 @@
 package job
 
 import (
-	"cmp"
 	"context"
-	"net"
 	"os"
 	"runtime"
 	"syscall"
@@ -11,10 +9,8 @@ import (
 
 	"github.com/cenkalti/backoff/v4"
 	"go.uber.org/zap"
-	"go.uber.org/zap/zapcore"
 
 	"github.com/muster/muster/internal/fault"
-	"github.com/muster/muster/internal/node"
 )
 
 const supervisorTick = 250 * time.Millisecond
@@ -22,8 +18,12 @@ const supervisorTick = 250 * time.Millisecond
 // supervisor runs a local cluster, all from one goroutine. It writes the status only while no coordinator does.
 type supervisor struct {
 	*process
-	executable, addr              string
-	listener, dashboard, lifeline *os.File
+	executable, addr string
+	// Children inherit these.
+	listener, nearby, dashboard, lifeline *os.File
+	// opened is closed at the end, and litter removed.
+	opened []*os.File
+	litter []string
 
 	// seats starts with the coordinator's.
 	seats  []*seat
@@ -66,59 +66,17 @@ func (p *process) supervise(stop context.Context, hurry <-chan struct{}) (err er
 	if err := s.status.stamped().write(p.config.Out); err != nil {
 		return fault.Unwritable(err)
 	}
-	var opened []*os.File
 	defer func() {
 		if value := recover(); value != nil {
 			err = fault.Recovered("the supervisor", value)
 		}
 		s.finish(err, hurry)
-		for _, file := range opened {
-			file.Close()
-		}
+		s.close()
 	}()
-	if err := s.open(&opened); err != nil {
+	if err := s.open(); err != nil {
 		return err
 	}
 	return s.run(stop, hurry)
-}
-
-func (s *supervisor) open(opened *[]*os.File) error {
-	log, _, err := openLog(s.config.Out, "supervisor")
-	if err != nil {
-		return err
-	}
-	*opened = append(*opened, log)
-	s.log = zap.New(zapcore.NewTee(logTo(log, s.level), logTo(os.Stderr, s.warnings())))
-	listener, err := node.Listen(cmp.Or(s.config.Listen, loopback))
-	if err != nil {
-		return err
-	}
-	defer listener.Close()
-	addr := *listener.Addr().(*net.TCPAddr)
-	if addr.IP.IsUnspecified() {
-		addr.IP = net.IPv4(127, 0, 0, 1)
-	}
-	s.addr = addr.String()
-	if s.listener, err = listener.File(); err != nil {
-		return err
-	}
-	*opened = append(*opened, s.listener)
-	if dashboard, err := s.listenForDashboard(); err != nil {
-		return err
-	} else if dashboard != nil {
-		defer dashboard.Close()
-		if s.dashboard, err = dashboard.File(); err != nil {
-			return err
-		}
-		*opened = append(*opened, s.dashboard)
-	}
-	lifeline, held, err := os.Pipe()
-	if err != nil {
-		return err
-	}
-	s.lifeline, *opened = lifeline, append(*opened, lifeline, held)
-	s.executable, err = os.Executable()
-	return err
 }
 
 func (s *supervisor) addSeat(role, name string) {

@@ -56,6 +56,7 @@ func Cached[V interface{ Bytes() int }](ctx context.Context, key string, load fu
 	if value, ok := attempt.Cache().Get(key).(V); ok {
 		return value, nil
 	}
+	defer attempt.Reading()()
 	value, err := load()
 	if err == nil {
 		attempt.Cache().Put(key, value, value.Bytes())

@@ -119,6 +119,17 @@ func (p *plan) addTo(r *request, partition, lo, hi int) {
 	}
 }
 
+// bytes counts keys as pulled, unless the call writes too.
+func (c *call) bytes(writes bool) (pulled, pushed int) {
+	for _, r := range c.requests {
+		pulled, pushed = pulled+r.wanted, pushed+r.size
+	}
+	if !writes {
+		return pulled + pushed, 0
+	}
+	return pulled, pushed
+}
+
 func (c *call) send() {
 	c.open.Store(int32(len(c.requests)))
 	for _, r := range c.requests {

@@ -12,12 +12,14 @@ import (
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/placement"
+	"github.com/muster/muster/internal/rpc"
 )
 
 const firstRetry, slowestRetry = 5 * time.Millisecond, 100 * time.Millisecond
 
 // Cluster is one session's links to the servers, which it knows by their places in the generation's roster.
 type Cluster struct {
+	network             *rpc.Network
 	generation, session uint64
 	changed             func()
 	running             sync.WaitGroup
@@ -52,8 +54,8 @@ var errClosed = fault.New(codes.Canceled, "this node's session has ended")
 
 // New returns a cluster with no server. It calls changed, from any goroutine,
 // when a server first answers, stops taking pings, or turns out to have been replaced.
-func New(generation, session uint64, changed func()) *Cluster {
-	c := &Cluster{generation: generation, session: session, changed: changed}
+func New(network *rpc.Network, generation, session uint64, changed func()) *Cluster {
+	c := &Cluster{network: network, generation: generation, session: session, changed: changed}
 	c.doomed, c.doom = context.WithCancelCause(context.Background())
 	return c
 }
@@ -70,7 +72,7 @@ func (c *Cluster) Reach(place int, id uint64, addr string) {
 		*at = endedLink(place, errClosed)
 		return
 	}
-	l := newLink(place, id, addr, c.changed)
+	l := newLink(c.network, place, id, addr, c.changed)
 	if *at = l; l.conn != nil {
 		c.running.Go(l.carry)
 		c.running.Go(l.watch)

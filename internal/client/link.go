@@ -41,9 +41,9 @@ type link struct {
 
 var errStrayReply = errors.New("a reply does not fit its request")
 
-func newLink(place int, id uint64, addr string, changed func()) *link {
+func newLink(network *rpc.Network, place int, id uint64, addr string, changed func()) *link {
 	node := fault.Node{Role: fault.Server, Addr: addr}
-	conn, err := rpc.Dial(addr)
+	conn, err := network.Dial(addr)
 	if err != nil {
 		return endedLink(place, &fault.Error{Code: codes.InvalidArgument, Origin: node, Message: err.Error()})
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/frame"
+	"github.com/muster/muster/internal/meter"
 )
 
 // Scope is who pulls and pushes: one attempt of a closure, or the program, which only reads.
@@ -18,6 +19,8 @@ type Scope struct {
 	Header frame.Header
 	// Slot is nil for the program.
 	Slot Slot
+	// Clock is not started for the program.
+	Clock meter.Stopwatch
 
 	pushes  atomic.Uint32
 	failure atomic.Pointer[fault.Error]
@@ -135,10 +138,12 @@ func (s *Scope) do(ctx context.Context, ops []Op, writes bool) *fault.Error {
 
 func (s *Scope) exchange(ctx context.Context, c *call, writes bool) *fault.Error {
 	reads := !c.plans[len(c.plans)-1].Kind.Writes()
-	if reads && s.Slot != nil {
+	if s.Clock.Computed(); reads && s.Slot != nil {
 		s.Slot.Hold()
+		s.Clock.Skip()
 	}
 	c.send()
+	defer s.Clock.Exchanged(c.bytes(writes))
 	switch {
 	case !writes:
 		c.awaitOrAbandon(ctx)

@@ -27,6 +27,11 @@ const Coordinator = 0
 type Config struct {
 	Job, Generation, Session uint64
 	Bind                     net.IP
+	// Advertise is the host that others are given, if it resolves. Otherwise they get Bind, or failing that Outward.
+	Advertise string
+	Outward   net.IP
+	// Key encrypts and authenticates, unless it is nil.
+	Key []byte
 	// LostAfter is about how long it takes to declare a silent member dead.
 	LostAfter time.Duration
 	Log       *zap.Logger
@@ -48,9 +53,7 @@ func Start(config Config) (*Member, error) {
 	c.Name = strconv.FormatUint(config.Session, 10)
 	c.Label = fmt.Sprintf("muster %x %d", config.Job, config.Generation)
 	c.BindAddr, c.BindPort, c.AdvertisePort = config.Bind.String(), 0, 0
-	if config.Bind.IsUnspecified() {
-		c.AdvertiseAddr = outwardIP().String()
-	}
+	c.AdvertiseAddr, c.SecretKey = config.advertised().String(), config.Key
 	c.ProbeInterval, c.ProbeTimeout, c.TCPTimeout = config.LostAfter/10, config.LostAfter/20, config.LostAfter/2
 	// With no stretch for missing confirmations, several members that die together take no longer than one.
 	c.SuspicionMult, c.SuspicionMaxTimeoutMult = 7, 1
@@ -64,8 +67,20 @@ func Start(config Config) (*Member, error) {
 	return m, nil
 }
 
-// outwardIP guesses the address at which others reach a member that listens on all of them.
-func outwardIP() net.IP {
+// advertised may have to guess. A wrong guess leaves it to heartbeats to vouch for the member.
+func (c Config) advertised() net.IP {
+	if c.Advertise != "" {
+		ctx, cancel := context.WithTimeout(context.Background(), c.LostAfter/5)
+		defer cancel()
+		if ips, err := net.DefaultResolver.LookupIP(ctx, "ip", c.Advertise); err == nil {
+			return ips[0]
+		}
+	}
+	if !c.Bind.IsUnspecified() {
+		return c.Bind
+	} else if c.Outward != nil {
+		return c.Outward
+	}
 	addrs, _ := net.InterfaceAddrs()
 	for _, addr := range addrs {
 		if network, ok := addr.(*net.IPNet); ok && network.IP.IsGlobalUnicast() {

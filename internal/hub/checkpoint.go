@@ -136,11 +136,13 @@ func (h *Hub) cut(ctx context.Context, vouched bool) error {
 	case err == nil:
 		h.checkpoint, h.checkpointError = name, ""
 		h.log.Info("took a checkpoint", zap.String("checkpoint", name), zap.Duration("took", time.Since(started)))
+		h.note("checkpoint", "%s, in %v", name, time.Since(started).Round(time.Millisecond))
 	case errors.Is(err, steward.ErrPushedByHand):
 		h.log.Debug("skipped a checkpoint", zap.Error(err))
 	case !errors.Is(err, fault.ErrUnavailable) && h.ctx.Err() == nil && ctx.Err() == nil:
 		h.checkpointError, err = err.Error(), fmt.Errorf("checkpoint: %w", err)
 		h.log.Warn("a checkpoint failed; the job goes on", zap.Error(err))
+		h.note("checkpoint_failed", "%s", h.checkpointError)
 	}
 	h.config.Changed()
 	return err

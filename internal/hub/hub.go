@@ -2,12 +2,13 @@ package hub
 
 import (
 	"context"
+	"crypto/rand"
+	"fmt"
 	"net"
 	"sync"
 	"time"
 
 	"go.uber.org/zap"
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 
 	"github.com/muster/muster/internal/client"
@@ -20,12 +21,15 @@ import (
 	"github.com/muster/muster/internal/rpc"
 	"github.com/muster/muster/internal/sched"
 	"github.com/muster/muster/internal/steward"
+	"github.com/muster/muster/internal/trust"
 )
 
 // Config is what a Hub is started with.
 type Config struct {
-	Listener net.Listener
-	Folder   *folder.Folder
+	Network *rpc.Network
+	// Listener is the port, and Nearby its Unix socket if it has one.
+	Listener, Nearby net.Listener
+	Folder           *folder.Folder
 	// Location is where the servers find the folder.
 	Location                string
 	Servers, Replicas, Keep int
@@ -36,8 +40,8 @@ type Config struct {
 	Log    *zap.Logger
 	// Changed is called when the View has changed. It must not block.
 	Changed func()
-	// Note, if set, is told of each event that a timeline would show. It must not block.
-	// The kinds are joined, left, lost, checkpoint, checkpoint_failed and moved.
+	// Note is told of each event that a timeline would show. It must not block.
+	// The kinds are joined, left, lost, checkpoint and checkpoint_failed.
 	Note func(kind, message string)
 	Live
 }
@@ -57,7 +61,9 @@ type Hub struct {
 	log       *zap.Logger
 	functions []*registry.Function
 	names     []string
-	grpc      *grpc.Server
+	grpc      *rpc.Server
+	// gossipKey is set if the nodes must be given it.
+	gossipKey []byte
 	gossip    *gossip.Member
 	cluster   *client.Cluster
 	// ctx ends with Close, and with it all that is running.
@@ -94,6 +100,7 @@ type Hub struct {
 	cutting                     int
 	checkpoint, checkpointError string
 	fallbacks                   fallbacks
+	spent                       Spent
 	// starved counts the beats for which closures have had no worker.
 	starved   int
 	stopping  bool
@@ -105,7 +112,7 @@ var errClosed = fault.New(codes.Canceled, "the job has ended")
 // New starts taking nodes in. Close ends that.
 func New(config Config) (*Hub, error) {
 	h := &Hub{
-		config: config, log: config.Log, live: config.Live, functions: registry.All(), grpc: rpc.NewServer(config.LostAfter),
+		config: config, log: config.Log, live: config.Live, functions: registry.All(), grpc: config.Network.NewServer(config.LostAfter),
 		tidy: rpc.NewBell(), recheck: rpc.NewBell(), reschedule: rpc.NewBell(), replace: rpc.NewBell(),
 		members: map[uint64]*member{}, groups: map[*Group]bool{},
 	}
@@ -113,24 +120,52 @@ func New(config Config) (*Hub, error) {
 		h.names = append(h.names, f.Name())
 	}
 	h.sched = sched.New(sched.Config{Functions: h.names, Urgent: h.tidy.Ring, Score: h.score, Fallback: h.fallBack})
-	var err error
-	h.gossip, err = gossip.Start(gossip.Config{
-		Job: config.Folder.Job.Id, Generation: config.Folder.Generation, Session: gossip.Coordinator,
-		Bind: config.Listener.Addr().(*net.TCPAddr).IP, LostAfter: config.LostAfter, Log: config.Log,
-	})
-	if err != nil {
+	if err := h.startGossip(); err != nil {
 		return nil, err
 	}
-	h.cluster = client.New(config.Folder.Generation, 0, h.recheck.Ring)
+	h.cluster = client.New(config.Network, config.Folder.Generation, 0, h.recheck.Ring)
 	h.ctx, h.cancel = context.WithCancel(context.Background())
 	pb.RegisterCoordinatorServer(h.grpc, h)
+	h.grpc.SetReady(true)
+	h.serve(config.Listener)
+	if config.Nearby != nil {
+		h.serve(config.Nearby)
+	}
+	h.running.Go(h.watch)
+	return h, nil
+}
+
+func (h *Hub) startGossip() (err error) {
+	c := h.config
+	config := gossip.Config{
+		Job: c.Folder.Job.Id, Generation: c.Folder.Generation, Session: gossip.Coordinator,
+		Bind: c.Listener.Addr().(*net.TCPAddr).IP, LostAfter: c.LostAfter, Log: c.Log,
+	}
+	config.Advertise, _ = rpc.SplitAdvertised(c.Network.Advertise)
+	if keys := c.Network.Keys; keys != nil {
+		if config.Key = keys.Gossip; config.Key == nil {
+			h.gossipKey = make([]byte, trust.GossipKeyBytes)
+			_, _ = rand.Read(h.gossipKey)
+			config.Key = h.gossipKey
+		}
+	}
+	h.gossip, err = gossip.Start(config)
+	return err
+}
+
+func (h *Hub) serve(listener net.Listener) {
 	h.running.Go(func() {
-		if err := h.grpc.Serve(config.Listener); err != nil && h.ctx.Err() == nil {
+		if err := h.grpc.Serve(listener); err != nil && h.ctx.Err() == nil {
 			h.log.Error("no more nodes can join", zap.Error(err))
 		}
 	})
-	h.running.Go(h.watch)
-	return h, nil
+}
+
+// note tells the timeline.
+func (h *Hub) note(kind, format string, args ...any) {
+	if !h.stopping || kind == "checkpoint" {
+		h.config.Note(kind, fmt.Sprintf(format, args...))
+	}
 }
 
 // Reconfigure replaces the live settings, all at once.
@@ -156,6 +191,7 @@ func (h *Hub) Lost() *fault.Error {
 // Close ends every session. With a dismissal the nodes exit, and without one they wait for the next coordinator.
 func (h *Hub) Close(dismissal *pb.Dismissal) {
 	h.mu.Lock()
+	h.grpc.SetReady(false)
 	h.stopping, h.dismissal = true, dismissal
 	if dismissal != nil {
 		for _, m := range h.members {

@@ -9,6 +9,7 @@ import (
 	"go.uber.org/zap"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/node"
@@ -20,7 +21,8 @@ import (
 )
 
 const (
-	maxSlots = 1 << 12
+	maxSlots      = 1 << 12
+	maxHelloBytes = 1 << 20
 	// Gossip slows with its size and each newcomer copies all of it. Past
 	// this many members its verdict would come no sooner than the heartbeats'.
 	maxGossipers = 100
@@ -30,6 +32,7 @@ const (
 type member struct {
 	session uint64
 	hello   *pb.Hello
+	usage   *pb.Usage
 	node    fault.Node
 	send    rpc.Bell
 	// gone closes when the session has been ended, and why says why.
@@ -61,20 +64,26 @@ func (m *member) post() *pb.ToNode {
 
 // Join serves a node's session. Returning is the only way to end it, so its sending and receiving have goroutines of their own.
 func (h *Hub) Join(stream pb.Coordinator_JoinServer) error {
-	greeting := make(chan *pb.Hello, 1)
+	greeting := make(chan *pb.FromNode, 1)
 	h.running.Go(func() {
 		first, _ := stream.Recv()
-		greeting <- first.GetHello()
+		greeting <- first
 	})
-	var hello *pb.Hello
+	var first *pb.FromNode
 	select {
-	case hello = <-greeting:
+	case first = <-greeting:
 	case <-time.After(h.config.LostAfter):
 	}
+	hello := first.GetHello()
 	if hello == nil {
 		return status.Error(codes.InvalidArgument, "a session starts with a hello")
 	}
-	m, refusal := h.admit(hello)
+	if hello.Job != 0 && hello.Job != h.config.Folder.Job.Id {
+		const why = "the node has taken part in another job: start it afresh for this one"
+		h.config.Network.Refuse("a node was refused", zap.Stringer("node", fault.Node{Role: hello.Role, Addr: hello.Addr}), zap.String("why", why))
+		return status.Error(codes.PermissionDenied, why)
+	}
+	m, refusal := h.admit(hello, first.Usage)
 	if m == nil {
 		return stream.Send(&pb.ToNode{Dismissal: refusal})
 	}
@@ -88,6 +97,8 @@ func (h *Hub) objection(hello *pb.Hello) string {
 	switch {
 	case hello.Protocol != node.Protocol:
 		return fmt.Sprintf("it speaks protocol %d, and the coordinator %d", hello.Protocol, node.Protocol)
+	case proto.Size(hello) > maxHelloBytes:
+		return fmt.Sprintf("its address, labels and functions take over %d bytes", maxHelloBytes)
 	case hello.Role == fault.Server:
 		return ""
 	case hello.Role != fault.Worker || hello.Slots < 1 || hello.Slots > maxSlots:
@@ -96,7 +107,7 @@ func (h *Hub) objection(hello *pb.Hello) string {
 	return registry.Difference(registry.Signatures(h.functions), hello.Functions)
 }
 
-func (h *Hub) admit(hello *pb.Hello) (*member, *pb.Dismissal) {
+func (h *Hub) admit(hello *pb.Hello, usage *pb.Usage) (*member, *pb.Dismissal) {
 	who := fault.Node{Role: hello.Role, Addr: hello.Addr}
 	if why := h.objection(hello); why != "" {
 		h.log.Warn("a node was refused", zap.Stringer("node", who), zap.String("why", why))
@@ -107,7 +118,7 @@ func (h *Hub) admit(hello *pb.Hello) (*member, *pb.Dismissal) {
 	if h.dismissal != nil {
 		return nil, h.dismissal
 	}
-	m := &member{session: h.sched.NewID(), hello: hello, node: who, send: rpc.NewBell(), gone: make(chan struct{}), cached: map[string]bool{}}
+	m := &member{session: h.sched.NewID(), hello: hello, usage: usage, node: who, send: rpc.NewBell(), gone: make(chan struct{}), cached: map[string]bool{}}
 	if who.Role == fault.Server {
 		h.placeServer(m)
 	}
@@ -119,10 +130,11 @@ func (h *Hub) admit(hello *pb.Hello) (*member, *pb.Dismissal) {
 	}
 	if m.gossips = h.gossipers < maxGossipers; m.gossips {
 		h.gossipers++
-		m.post().Welcome.Gossip = net.JoinHostPort("", strconv.Itoa(h.gossip.Port()))
+		m.post().Welcome.Gossip, m.post().Welcome.GossipKey = net.JoinHostPort("", strconv.Itoa(h.gossip.Port())), h.gossipKey
 	}
 	h.brief(m)
 	h.log.Info("a node joined", zap.Stringer("node", who), zap.Int64("pid", hello.Pid), zap.Uint64("session", m.session))
+	h.note("joined", "%s joined", who)
 	h.membership.raise()
 	h.config.Changed()
 	return m, nil
@@ -141,7 +153,7 @@ func (h *Hub) placeServer(m *member) {
 			return
 		}
 	}
-	if len(h.servers) > 0 && h.eligible(m) && h.lost == nil {
+	if len(h.servers) > 0 && h.lost == nil {
 		h.enrol(m)
 	}
 }
@@ -183,8 +195,12 @@ func (h *Hub) drop(m *member, why string, blame bool) {
 	case h.stopping:
 	case m.node.Role == fault.Worker && !m.leaving:
 		h.log.Warn("a worker is lost; its closures run elsewhere", zap.Stringer("node", m.node), zap.String("why", why))
+		h.note("lost", "%s is lost: %s", m.node, why)
 	default:
 		h.log.Info("a session has ended", zap.Stringer("node", m.node), zap.String("why", why))
+	}
+	if m.leaving {
+		h.note("left", "%s left: %s", m.node, why)
 	}
 	if m.node.Role == fault.Server {
 		h.cluster.Probe()
@@ -210,6 +226,10 @@ func (h *Hub) receiveFrom(m *member, stream pb.Coordinator_JoinServer) {
 
 func (h *Hub) hear(m *member, message *pb.FromNode) {
 	m.silent = 0
+	if message.Usage != nil {
+		h.spent.add(m.usage, message.Usage)
+		m.usage = message.Usage
+	}
 	if m.worker != nil {
 		h.sched.Report(m.worker, message.Results)
 	}

@@ -4,8 +4,10 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/pb"
 )
 
 const noWorkers = "waiting for a worker: there is none that can reach the servers"
@@ -17,6 +19,7 @@ type View struct {
 	Waiting                     string
 	Checkpoint, CheckpointError string
 	Fallbacks                   int64
+	Spent                       Spent
 	// Single counts the partitions that have one copy, and Moving says that the map is not final.
 	Partitions, Single int
 	Moving             bool
@@ -24,11 +27,24 @@ type View struct {
 	Mark uint64
 }
 
+// Spent is the time of all workers' closures in this generation.
+type Spent struct{ Reading, Pulling, Computing, Pushing time.Duration }
+
+// add counts what a worker has done between two reports.
+func (s *Spent) add(was, is *pb.Usage) {
+	s.Reading += time.Duration(max(is.ReadingNanos-was.GetReadingNanos(), 0))
+	s.Pulling += time.Duration(max(is.PullingNanos-was.GetPullingNanos(), 0))
+	s.Computing += time.Duration(max(is.ComputingNanos-was.GetComputingNanos(), 0))
+	s.Pushing += time.Duration(max(is.PushingNanos-was.GetPushingNanos(), 0))
+}
+
 // Node is a live worker or server.
 type Node struct {
 	fault.Node
 	PID    int
 	Labels map[string]string
+	HTTP   string
+	Usage  *pb.Usage
 	// Traffic is the bytes that a server has had pulled and pushed.
 	Traffic uint64
 	// Partitions is how many copies it holds.
@@ -39,7 +55,7 @@ type Node struct {
 func (h *Hub) View() View {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	v := View{Checkpoint: h.checkpoint, CheckpointError: h.checkpointError, Fallbacks: h.fallbacks.count, Mark: h.mark, Moving: !h.settled}
+	v := View{Checkpoint: h.checkpoint, CheckpointError: h.checkpointError, Fallbacks: h.fallbacks.count, Spent: h.spent, Mark: h.mark, Moving: !h.settled}
 	traffic := map[fault.Node]uint64{}
 	for _, server := range h.cluster.Health() {
 		traffic[server.Node] = server.Traffic
@@ -56,7 +72,7 @@ func (h *Hub) View() View {
 	for _, session := range slices.Sorted(maps.Keys(h.members)) {
 		m := h.members[session]
 		v.Moving = v.Moving || m.server != nil && m.server.Waiting
-		v.Nodes = append(v.Nodes, Node{m.node, int(m.hello.Pid), m.hello.Labels, traffic[m.node], held[m.server]})
+		v.Nodes = append(v.Nodes, Node{m.node, int(m.hello.Pid), m.hello.Labels, m.hello.Http, m.usage, traffic[m.node], held[m.server]})
 	}
 	if len(h.servers) == 0 {
 		v.Waiting = fmt.Sprintf("waiting for servers: %d of %d have joined", len(h.candidates()), h.config.Servers)

@@ -3,13 +3,17 @@ package memory
 import (
 	"fmt"
 	"io/fs"
+	"os"
 	"path"
 	"slices"
 	"strconv"
 	"strings"
 )
 
-const mib = 1 << 20
+const (
+	mib    = 1 << 20
+	cgroup = "the cgroup"
+)
 
 // Limit is a bound on memory, with what counts against it now, other processes' use included.
 type Limit struct {
@@ -64,7 +68,7 @@ func (h hierarchy) limits(root fs.FS, group string, below int64) (limits []Limit
 			// The kernel drops cached files before it kills.
 			stat := read("memory.stat")
 			cached := max(field(stat, h.statPrefix+"inactive_file"), 0) + max(field(stat, h.statPrefix+"active_file"), 0)
-			limits = append(limits, Limit{"the cgroup", bytes, number(read(h.usage)) - cached})
+			limits = append(limits, Limit{cgroup, bytes, number(read(h.usage)) - cached})
 		}
 		if group == "/" {
 			return limits
@@ -95,4 +99,14 @@ func field(text, name string) int64 {
 		}
 	}
 	return -1
+}
+
+// Container returns the lowest limit of the process's cgroups, or 0 if they set none.
+func Container() (bytes int64) {
+	for _, l := range systemLimits(os.DirFS("/")) {
+		if l.source == cgroup && (bytes == 0 || l.bytes < bytes) {
+			bytes = l.bytes
+		}
+	}
+	return bytes
 }

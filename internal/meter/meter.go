@@ -1,7 +1,13 @@
 // Package meter counts what one node does, for its probes, its metrics and the job's status.
 package meter
 
-import "sync/atomic"
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/muster/muster/internal/pb"
+)
 
 // Meter is safe for concurrent use. Its counts only rise.
 type Meter struct {
@@ -19,4 +25,9 @@ type Meter struct {
 
 	// Received and Sent are the bytes of a server's pulls and pushes.
 	Received, Sent atomic.Int64
+
+	// usage is the latest sample, taken at the age and the processor time below.
+	sampling      sync.Mutex
+	usage         *pb.Usage
+	sampled, busy time.Duration
 }

@@ -27,7 +27,8 @@ type FromNode struct {
 	Results   []*Result              `protobuf:"bytes,2,rep,name=results,proto3" json:"results,omitempty"`
 	Heartbeat *Heartbeat             `protobuf:"bytes,3,opt,name=heartbeat,proto3" json:"heartbeat,omitempty"`
 	// The node was told to stop.
-	Leaving       bool `protobuf:"varint,4,opt,name=leaving,proto3" json:"leaving,omitempty"`
+	Leaving       bool   `protobuf:"varint,4,opt,name=leaving,proto3" json:"leaving,omitempty"`
+	Usage         *Usage `protobuf:"bytes,5,opt,name=usage,proto3" json:"usage,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -88,6 +89,13 @@ func (x *FromNode) GetLeaving() bool {
 		return x.Leaving
 	}
 	return false
+}
+
+func (x *FromNode) GetUsage() *Usage {
+	if x != nil {
+		return x.Usage
+	}
+	return nil
 }
 
 type ToNode struct {
@@ -205,8 +213,10 @@ type Hello struct {
 	Labels map[string]string `protobuf:"bytes,7,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Signatures by name.
 	Functions map[string]string `protobuf:"bytes,8,rep,name=functions,proto3" json:"functions,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// The job whose parameters a server holds, or 0.
-	Job           uint64 `protobuf:"fixed64,9,opt,name=job,proto3" json:"job,omitempty"`
+	// The job that the node has taken part in, or 0.
+	Job uint64 `protobuf:"fixed64,9,opt,name=job,proto3" json:"job,omitempty"`
+	// Where it serves probes and metrics, if it does.
+	Http          string `protobuf:"bytes,10,opt,name=http,proto3" json:"http,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -304,6 +314,13 @@ func (x *Hello) GetJob() uint64 {
 	return 0
 }
 
+func (x *Hello) GetHttp() string {
+	if x != nil {
+		return x.Http
+	}
+	return ""
+}
+
 type Welcome struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	Job        uint64                 `protobuf:"fixed64,1,opt,name=job,proto3" json:"job,omitempty"`
@@ -313,8 +330,10 @@ type Welcome struct {
 	Gossip         string `protobuf:"bytes,4,opt,name=gossip,proto3" json:"gossip,omitempty"`
 	LostAfterNanos int64  `protobuf:"varint,5,opt,name=lost_after_nanos,json=lostAfterNanos,proto3" json:"lost_after_nanos,omitempty"`
 	// Tasks name a function by its place here.
-	Functions     []string `protobuf:"bytes,6,rep,name=functions,proto3" json:"functions,omitempty"`
-	Kernels       string   `protobuf:"bytes,7,opt,name=kernels,proto3" json:"kernels,omitempty"`
+	Functions []string `protobuf:"bytes,6,rep,name=functions,proto3" json:"functions,omitempty"`
+	Kernels   string   `protobuf:"bytes,7,opt,name=kernels,proto3" json:"kernels,omitempty"`
+	// Only for nodes that have certificates and no secret to derive it from.
+	GossipKey     []byte `protobuf:"bytes,8,opt,name=gossip_key,json=gossipKey,proto3" json:"gossip_key,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -396,6 +415,13 @@ func (x *Welcome) GetKernels() string {
 		return x.Kernels
 	}
 	return ""
+}
+
+func (x *Welcome) GetGossipKey() []byte {
+	if x != nil {
+		return x.GossipKey
+	}
+	return nil
 }
 
 // Dismissal tells a node to exit.
@@ -566,6 +592,101 @@ func (x *Heartbeat) GetCached() map[string]bool {
 	return nil
 }
 
+// Usage is what a node has used of its machine.
+type Usage struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Cores kept busy lately, of those that it may use.
+	Load        float32 `protobuf:"fixed32,1,opt,name=load,proto3" json:"load,omitempty"`
+	Cores       uint32  `protobuf:"varint,2,opt,name=cores,proto3" json:"cores,omitempty"`
+	MemoryBytes int64   `protobuf:"varint,3,opt,name=memory_bytes,json=memoryBytes,proto3" json:"memory_bytes,omitempty"`
+	// The time of a worker's closures, since it started.
+	ReadingNanos   int64 `protobuf:"varint,4,opt,name=reading_nanos,json=readingNanos,proto3" json:"reading_nanos,omitempty"`
+	PullingNanos   int64 `protobuf:"varint,5,opt,name=pulling_nanos,json=pullingNanos,proto3" json:"pulling_nanos,omitempty"`
+	ComputingNanos int64 `protobuf:"varint,6,opt,name=computing_nanos,json=computingNanos,proto3" json:"computing_nanos,omitempty"`
+	PushingNanos   int64 `protobuf:"varint,7,opt,name=pushing_nanos,json=pushingNanos,proto3" json:"pushing_nanos,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *Usage) Reset() {
+	*x = Usage{}
+	mi := &file_coordinator_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Usage) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Usage) ProtoMessage() {}
+
+func (x *Usage) ProtoReflect() protoreflect.Message {
+	mi := &file_coordinator_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Usage.ProtoReflect.Descriptor instead.
+func (*Usage) Descriptor() ([]byte, []int) {
+	return file_coordinator_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Usage) GetLoad() float32 {
+	if x != nil {
+		return x.Load
+	}
+	return 0
+}
+
+func (x *Usage) GetCores() uint32 {
+	if x != nil {
+		return x.Cores
+	}
+	return 0
+}
+
+func (x *Usage) GetMemoryBytes() int64 {
+	if x != nil {
+		return x.MemoryBytes
+	}
+	return 0
+}
+
+func (x *Usage) GetReadingNanos() int64 {
+	if x != nil {
+		return x.ReadingNanos
+	}
+	return 0
+}
+
+func (x *Usage) GetPullingNanos() int64 {
+	if x != nil {
+		return x.PullingNanos
+	}
+	return 0
+}
+
+func (x *Usage) GetComputingNanos() int64 {
+	if x != nil {
+		return x.ComputingNanos
+	}
+	return 0
+}
+
+func (x *Usage) GetPushingNanos() int64 {
+	if x != nil {
+		return x.PushingNanos
+	}
+	return 0
+}
+
 type Task struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Attempt  uint64                 `protobuf:"varint,1,opt,name=attempt,proto3" json:"attempt,omitempty"`
@@ -588,7 +709,7 @@ type Task struct {
 
 func (x *Task) Reset() {
 	*x = Task{}
-	mi := &file_coordinator_proto_msgTypes[7]
+	mi := &file_coordinator_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -600,7 +721,7 @@ func (x *Task) String() string {
 func (*Task) ProtoMessage() {}
 
 func (x *Task) ProtoReflect() protoreflect.Message {
-	mi := &file_coordinator_proto_msgTypes[7]
+	mi := &file_coordinator_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -613,7 +734,7 @@ func (x *Task) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Task.ProtoReflect.Descriptor instead.
 func (*Task) Descriptor() ([]byte, []int) {
-	return file_coordinator_proto_rawDescGZIP(), []int{7}
+	return file_coordinator_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Task) GetAttempt() uint64 {
@@ -708,7 +829,7 @@ type Result struct {
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_coordinator_proto_msgTypes[8]
+	mi := &file_coordinator_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -720,7 +841,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_coordinator_proto_msgTypes[8]
+	mi := &file_coordinator_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -733,7 +854,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_coordinator_proto_rawDescGZIP(), []int{8}
+	return file_coordinator_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Result) GetAttempt() uint64 {
@@ -775,12 +896,13 @@ var File_coordinator_proto protoreflect.FileDescriptor
 
 const file_coordinator_proto_rawDesc = "" +
 	"\n" +
-	"\x11coordinator.proto\x12\x06muster\x1a\vstate.proto\"\xa4\x01\n" +
+	"\x11coordinator.proto\x12\x06muster\x1a\vstate.proto\"\xc9\x01\n" +
 	"\bFromNode\x12#\n" +
 	"\x05hello\x18\x01 \x01(\v2\r.muster.HelloR\x05hello\x12(\n" +
 	"\aresults\x18\x02 \x03(\v2\x0e.muster.ResultR\aresults\x12/\n" +
 	"\theartbeat\x18\x03 \x01(\v2\x11.muster.HeartbeatR\theartbeat\x12\x18\n" +
-	"\aleaving\x18\x04 \x01(\bR\aleaving\"\x9d\x03\n" +
+	"\aleaving\x18\x04 \x01(\bR\aleaving\x12#\n" +
+	"\x05usage\x18\x05 \x01(\v2\r.muster.UsageR\x05usage\"\x9d\x03\n" +
 	"\x06ToNode\x12)\n" +
 	"\awelcome\x18\x01 \x01(\v2\x0f.muster.WelcomeR\awelcome\x12&\n" +
 	"\x06layout\x18\x02 \x01(\v2\x0e.muster.LayoutR\x06layout\x12\"\n" +
@@ -792,7 +914,7 @@ const file_coordinator_proto_rawDesc = "" +
 	"\x04doom\x18\b \x01(\v2\x0f.muster.FailureR\x04doom\x1aO\n" +
 	"\x10LostServersEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x12%\n" +
-	"\x05value\x18\x02 \x01(\v2\x0f.muster.FailureR\x05value:\x028\x01\"\x85\x03\n" +
+	"\x05value\x18\x02 \x01(\v2\x0f.muster.FailureR\x05value:\x028\x01\"\x99\x03\n" +
 	"\x05Hello\x12\x1a\n" +
 	"\bprotocol\x18\x01 \x01(\rR\bprotocol\x12\x12\n" +
 	"\x04role\x18\x02 \x01(\tR\x04role\x12\x16\n" +
@@ -802,13 +924,15 @@ const file_coordinator_proto_rawDesc = "" +
 	"\x05slots\x18\x06 \x01(\rR\x05slots\x121\n" +
 	"\x06labels\x18\a \x03(\v2\x19.muster.Hello.LabelsEntryR\x06labels\x12:\n" +
 	"\tfunctions\x18\b \x03(\v2\x1c.muster.Hello.FunctionsEntryR\tfunctions\x12\x10\n" +
-	"\x03job\x18\t \x01(\x06R\x03job\x1a9\n" +
+	"\x03job\x18\t \x01(\x06R\x03job\x12\x12\n" +
+	"\x04http\x18\n" +
+	" \x01(\tR\x04http\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a<\n" +
 	"\x0eFunctionsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xcf\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xee\x01\n" +
 	"\aWelcome\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\x06R\x03job\x12\x1e\n" +
 	"\n" +
@@ -818,7 +942,9 @@ const file_coordinator_proto_rawDesc = "" +
 	"\x06gossip\x18\x04 \x01(\tR\x06gossip\x12(\n" +
 	"\x10lost_after_nanos\x18\x05 \x01(\x03R\x0elostAfterNanos\x12\x1c\n" +
 	"\tfunctions\x18\x06 \x03(\tR\tfunctions\x12\x18\n" +
-	"\akernels\x18\a \x01(\tR\akernels\":\n" +
+	"\akernels\x18\a \x01(\tR\akernels\x12\x1d\n" +
+	"\n" +
+	"gossip_key\x18\b \x01(\fR\tgossipKey\":\n" +
 	"\tDismissal\x12\x1b\n" +
 	"\texit_code\x18\x01 \x01(\x05R\bexitCode\x12\x10\n" +
 	"\x03why\x18\x02 \x01(\tR\x03why\"?\n" +
@@ -831,7 +957,15 @@ const file_coordinator_proto_rawDesc = "" +
 	"\x06cached\x18\x03 \x03(\v2\x1d.muster.Heartbeat.CachedEntryR\x06cached\x1a9\n" +
 	"\vCachedEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\bR\x05value:\x028\x01\"\xfa\x01\n" +
+	"\x05value\x18\x02 \x01(\bR\x05value:\x028\x01\"\xec\x01\n" +
+	"\x05Usage\x12\x12\n" +
+	"\x04load\x18\x01 \x01(\x02R\x04load\x12\x14\n" +
+	"\x05cores\x18\x02 \x01(\rR\x05cores\x12!\n" +
+	"\fmemory_bytes\x18\x03 \x01(\x03R\vmemoryBytes\x12#\n" +
+	"\rreading_nanos\x18\x04 \x01(\x03R\freadingNanos\x12#\n" +
+	"\rpulling_nanos\x18\x05 \x01(\x03R\fpullingNanos\x12'\n" +
+	"\x0fcomputing_nanos\x18\x06 \x01(\x03R\x0ecomputingNanos\x12#\n" +
+	"\rpushing_nanos\x18\a \x01(\x03R\fpushingNanos\"\xfa\x01\n" +
 	"\x04Task\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\x04R\aattempt\x12\x1a\n" +
 	"\bfunction\x18\x02 \x01(\rR\bfunction\x12\x12\n" +
@@ -866,7 +1000,7 @@ func file_coordinator_proto_rawDescGZIP() []byte {
 	return file_coordinator_proto_rawDescData
 }
 
-var file_coordinator_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_coordinator_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_coordinator_proto_goTypes = []any{
 	(*FromNode)(nil),  // 0: muster.FromNode
 	(*ToNode)(nil),    // 1: muster.ToNode
@@ -875,39 +1009,41 @@ var file_coordinator_proto_goTypes = []any{
 	(*Dismissal)(nil), // 4: muster.Dismissal
 	(*Layout)(nil),    // 5: muster.Layout
 	(*Heartbeat)(nil), // 6: muster.Heartbeat
-	(*Task)(nil),      // 7: muster.Task
-	(*Result)(nil),    // 8: muster.Result
-	nil,               // 9: muster.ToNode.LostServersEntry
-	nil,               // 10: muster.Hello.LabelsEntry
-	nil,               // 11: muster.Hello.FunctionsEntry
-	nil,               // 12: muster.Heartbeat.CachedEntry
-	(*Failure)(nil),   // 13: muster.Failure
-	(*Map)(nil),       // 14: muster.Map
+	(*Usage)(nil),     // 7: muster.Usage
+	(*Task)(nil),      // 8: muster.Task
+	(*Result)(nil),    // 9: muster.Result
+	nil,               // 10: muster.ToNode.LostServersEntry
+	nil,               // 11: muster.Hello.LabelsEntry
+	nil,               // 12: muster.Hello.FunctionsEntry
+	nil,               // 13: muster.Heartbeat.CachedEntry
+	(*Failure)(nil),   // 14: muster.Failure
+	(*Map)(nil),       // 15: muster.Map
 }
 var file_coordinator_proto_depIdxs = []int32{
 	2,  // 0: muster.FromNode.hello:type_name -> muster.Hello
-	8,  // 1: muster.FromNode.results:type_name -> muster.Result
+	9,  // 1: muster.FromNode.results:type_name -> muster.Result
 	6,  // 2: muster.FromNode.heartbeat:type_name -> muster.Heartbeat
-	3,  // 3: muster.ToNode.welcome:type_name -> muster.Welcome
-	5,  // 4: muster.ToNode.layout:type_name -> muster.Layout
-	7,  // 5: muster.ToNode.tasks:type_name -> muster.Task
-	9,  // 6: muster.ToNode.lost_servers:type_name -> muster.ToNode.LostServersEntry
-	4,  // 7: muster.ToNode.dismissal:type_name -> muster.Dismissal
-	13, // 8: muster.ToNode.doom:type_name -> muster.Failure
-	10, // 9: muster.Hello.labels:type_name -> muster.Hello.LabelsEntry
-	11, // 10: muster.Hello.functions:type_name -> muster.Hello.FunctionsEntry
-	14, // 11: muster.Layout.map:type_name -> muster.Map
-	13, // 12: muster.Heartbeat.unreachable:type_name -> muster.Failure
-	12, // 13: muster.Heartbeat.cached:type_name -> muster.Heartbeat.CachedEntry
-	13, // 14: muster.Result.failure:type_name -> muster.Failure
-	13, // 15: muster.ToNode.LostServersEntry.value:type_name -> muster.Failure
-	0,  // 16: muster.Coordinator.Join:input_type -> muster.FromNode
-	1,  // 17: muster.Coordinator.Join:output_type -> muster.ToNode
-	17, // [17:18] is the sub-list for method output_type
-	16, // [16:17] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	7,  // 3: muster.FromNode.usage:type_name -> muster.Usage
+	3,  // 4: muster.ToNode.welcome:type_name -> muster.Welcome
+	5,  // 5: muster.ToNode.layout:type_name -> muster.Layout
+	8,  // 6: muster.ToNode.tasks:type_name -> muster.Task
+	10, // 7: muster.ToNode.lost_servers:type_name -> muster.ToNode.LostServersEntry
+	4,  // 8: muster.ToNode.dismissal:type_name -> muster.Dismissal
+	14, // 9: muster.ToNode.doom:type_name -> muster.Failure
+	11, // 10: muster.Hello.labels:type_name -> muster.Hello.LabelsEntry
+	12, // 11: muster.Hello.functions:type_name -> muster.Hello.FunctionsEntry
+	15, // 12: muster.Layout.map:type_name -> muster.Map
+	14, // 13: muster.Heartbeat.unreachable:type_name -> muster.Failure
+	13, // 14: muster.Heartbeat.cached:type_name -> muster.Heartbeat.CachedEntry
+	14, // 15: muster.Result.failure:type_name -> muster.Failure
+	14, // 16: muster.ToNode.LostServersEntry.value:type_name -> muster.Failure
+	0,  // 17: muster.Coordinator.Join:input_type -> muster.FromNode
+	1,  // 18: muster.Coordinator.Join:output_type -> muster.ToNode
+	18, // [18:19] is the sub-list for method output_type
+	17, // [17:18] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_coordinator_proto_init() }
@@ -922,7 +1058,7 @@ func file_coordinator_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_coordinator_proto_rawDesc), len(file_coordinator_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   13,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -2,14 +2,18 @@ package rpc
 
 import (
 	"context"
+	"net/url"
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
 	"google.golang.org/grpc"
 	grpcbackoff "google.golang.org/grpc/backoff"
-	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/experimental"
+	"google.golang.org/grpc/health"
+	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
+
+	"github.com/muster/muster/internal/meter"
 )
 
 const (
@@ -19,14 +23,35 @@ const (
 	// several times on its way, and a chunk with the buffers should stay in a core's own cache meanwhile.
 	Chunk = 256 << 10
 
+	handshakeTimeout = 20 * time.Second
+
 	window                  = 16 << 20
 	writeBuffer, readBuffer = 256 << 10, 128 << 10
 )
 
+// Server is a gRPC server that answers health checks: for "" while it runs, and for "ready" as it is told.
+type Server struct {
+	*grpc.Server
+	health *health.Server
+	meter  *meter.Meter
+}
+
+// SetReady is what both kinds of probe go by.
+func (s *Server) SetReady(ready bool) {
+	answer := healthpb.HealthCheckResponse_NOT_SERVING
+	if s.meter.Ready.Store(ready); ready {
+		answer = healthpb.HealthCheckResponse_SERVING
+	}
+	s.health.SetServingStatus("ready", answer)
+}
+
 // NewServer returns a server that drops a peer some time after lostAfter of
 // silence. The coordinator's own verdict comes sooner.
-func NewServer(lostAfter time.Duration) *grpc.Server {
-	return grpc.NewServer(
+func (n *Network) NewServer(lostAfter time.Duration) *Server {
+	s := &Server{health: health.NewServer(), meter: n.Meter}
+	s.Server = grpc.NewServer(
+		grpc.Creds(handshake{n}),
+		grpc.ConnectionTimeout(handshakeTimeout),
 		grpc.ForceServerCodecV2(codec{}),
 		experimental.BufferPool(Buffers),
 		grpc.MaxRecvMsgSize(MaxMessage),
@@ -38,14 +63,18 @@ func NewServer(lostAfter time.Duration) *grpc.Server {
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 2 * lostAfter, Timeout: 2 * lostAfter}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Second, PermitWithoutStream: true}),
 	)
+	s.SetReady(false)
+	healthpb.RegisterHealthServer(s, s.health)
+	return s
 }
 
 // Dial returns a lazy connection that looks its address up on every attempt.
-func Dial(addr string) (*grpc.ClientConn, error) {
+func (n *Network) Dial(addr string) (*grpc.ClientConn, error) {
 	pace := grpcbackoff.DefaultConfig
 	pace.BaseDelay, pace.MaxDelay = 20*time.Millisecond, 200*time.Millisecond
-	return grpc.NewClient("passthrough:///"+addr,
-		grpc.WithTransportCredentials(insecure.NewCredentials()),
+	return grpc.NewClient("passthrough:///"+url.PathEscape(addr),
+		grpc.WithTransportCredentials(handshake{n}),
+		grpc.WithContextDialer(n.connect),
 		grpc.WithNoProxy(),
 		grpc.WithDisableServiceConfig(),
 		grpc.WithIdleTimeout(0),
@@ -55,7 +84,7 @@ func Dial(addr string) (*grpc.ClientConn, error) {
 		grpc.WithStaticConnWindowSize(window),
 		grpc.WithWriteBufferSize(writeBuffer),
 		grpc.WithReadBufferSize(readBuffer),
-		grpc.WithConnectParams(grpc.ConnectParams{Backoff: pace, MinConnectTimeout: 20 * time.Second}),
+		grpc.WithConnectParams(grpc.ConnectParams{Backoff: pace, MinConnectTimeout: handshakeTimeout}),
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 10 * time.Second, Timeout: 10 * time.Second, PermitWithoutStream: true}),
 	)
 }

@@ -8,9 +8,11 @@ import (
 	"time"
 	"unsafe"
 
+	"go.uber.org/zap"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/mem"
 
+	"github.com/muster/muster/internal/meter"
 	"github.com/muster/muster/internal/pb"
 )
 
@@ -30,6 +32,8 @@ func (echo) Data(stream grpc.BidiStreamingServer[pb.RawFrame, pb.RawFrame]) erro
 	return stream.SendMsg(&raw)
 }
 
+func plain() *Network { return &Network{Log: zap.NewNop(), Meter: new(meter.Meter)} }
+
 func must[T any](value T, err error) T {
 	if err != nil {
 		panic(err)
@@ -38,11 +42,11 @@ func must[T any](value T, err error) T {
 }
 
 func TestOneConnectionCarriesProtobufAndRawBytes(t *testing.T) {
-	listener, server := must(net.Listen("tcp", "127.0.0.1:0")), NewServer(time.Minute)
+	listener, server := must(net.Listen("tcp", "127.0.0.1:0")), plain().NewServer(time.Minute)
 	pb.RegisterParameterServerServer(server, echo{})
 	go func() { _ = server.Serve(listener) }()
 	defer server.Stop()
-	conn := must(Dial(listener.Addr().String()))
+	conn := must(plain().Dial(listener.Addr().String()))
 	defer conn.Close()
 	client := pb.NewParameterServerClient(conn)
 	if reply := must(client.Control(t.Context(), &pb.ControlRequest{Serial: 9})); reply.Era != 9 {

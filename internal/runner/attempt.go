@@ -70,6 +70,12 @@ func (a *Attempt) Log() *zap.Logger { return a.pool.log }
 // Cache returns the worker's cache.
 func (a *Attempt) Cache() *Cache { return a.pool.cache }
 
+// Reading starts to count the closure's time as reading, until done is called.
+func (a *Attempt) Reading() (done func()) {
+	a.scope.Clock.Computed()
+	return a.scope.Clock.Read
+}
+
 // begin needs no parent context, as the pool cancels each attempt itself.
 func (a *Attempt) begin() { a.Context, a.cancel = context.WithCancel(context.Background()) }
 
@@ -78,6 +84,7 @@ func (a *Attempt) run() {
 	function := a.pool.functions[a.task.Function]
 	var err error
 	returned := false
+	a.scope.Clock.Start(a.pool.meter)
 	defer func() {
 		var failure *fault.Error
 		if value := recover(); value != nil || !returned {
@@ -110,10 +117,13 @@ func (a *Attempt) end(failure *fault.Error) {
 	if owed := a.scope.End(); owed != nil && (failure == nil || owed.ServerLost() && !failure.ServerLost()) {
 		failure = owed
 	}
+	a.scope.Clock.Computed()
+	a.pool.meter.Closures.Add(1)
 	a.cancel()
 	a.pool.resources.release(a)
 	a.result.Attempt = a.task.Attempt
 	if failure != nil {
+		a.pool.meter.Failures.Add(1)
 		failure = fault.From(failure, a.pool.self)
 		failure.Reason = cmp.Or(failure.Reason, fault.ClosureFailed)
 		a.result.Value, a.result.Failure = nil, fault.Encode(failure)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/muster/muster/internal/client"
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/meter"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/registry"
 	"github.com/muster/muster/internal/rpc"
@@ -25,6 +26,7 @@ const (
 type pool struct {
 	self      fault.Node
 	log       *zap.Logger
+	meter     *meter.Meter
 	slots     int
 	functions []*registry.Function
 	cache     *Cache
@@ -50,7 +52,7 @@ type pool struct {
 
 func newPool(config Config, self fault.Node, functions []*registry.Function, cache *Cache) *pool {
 	p := &pool{
-		self: self, log: config.Log, slots: config.Slots, functions: functions, cache: cache, resources: Resources{log: config.Log},
+		self: self, log: config.Network.Log, meter: config.Network.Meter, slots: config.Slots, functions: functions, cache: cache, resources: Resources{log: config.Network.Log},
 		reported: rpc.NewBell(), ended: make(chan struct{}), running: map[uint64]*Attempt{},
 	}
 	p.work.L, p.freed.L = &p.mu, &p.mu

@@ -48,7 +48,7 @@ func (r *reporter) run(ctx context.Context) {
 		}
 		if beat := r.heartbeat(); due || complained || len(beat.Unreachable)+len(beat.Cached) > 0 {
 			complained = len(beat.Unreachable) > 0
-			r.session.Send(&pb.FromNode{Heartbeat: beat})
+			r.session.Send(&pb.FromNode{Heartbeat: beat, Usage: r.session.Usage()})
 		}
 	}
 }

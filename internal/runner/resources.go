@@ -41,7 +41,9 @@ func (a *Attempt) Resource(ctx context.Context, key any, open func() (any, error
 	for {
 		r, first := a.pool.resources.use(a, key)
 		if first {
+			done := a.Reading()
 			a.pool.resources.fill(r, open)
+			done()
 			return r.value, r.err
 		}
 		select {

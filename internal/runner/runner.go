@@ -28,29 +28,33 @@ type Config struct {
 }
 
 type worker struct {
+	// Port serves only health checks.
+	*node.Port
 	config Config
-	// cache outlives a session, but not the job.
+	// cache outlives a session.
 	cache *Cache
-	job   uint64
 }
 
 // Run works until the job ends or ctx does, as [node.Attend] describes.
 func Run(ctx context.Context, config Config) error {
-	return node.Attend(ctx, config.Config, &worker{config: config})
+	port, err := node.OpenPort(config.Config, func(*rpc.Server) {})
+	if err != nil {
+		return err
+	}
+	defer port.Close()
+	return node.Attend(ctx, config.Config, &worker{port, config, newCache(config.CacheBytes)})
 }
 
-func (w *worker) Hello(local *net.TCPAddr) (*pb.Hello, error) {
-	return &pb.Hello{Role: fault.Worker, Addr: local.String(), Slots: uint32(w.config.Slots), Functions: registry.Signatures(registry.All())}, nil
+func (w *worker) Hello(local net.IP) (*pb.Hello, error) {
+	addr, err := w.Addr(local)
+	return &pb.Hello{Role: fault.Worker, Addr: addr, Slots: uint32(w.config.Slots), Functions: registry.Signatures(registry.All())}, err
 }
 
 func (w *worker) Serve(ctx context.Context, s *node.Session) error {
-	if w.cache == nil || w.job != s.Welcome.Job {
-		w.cache, w.job = newCache(w.config.CacheBytes), s.Welcome.Job
-	}
 	w.cache.announceAll()
 	p := newPool(w.config, s.Self, functionsOf(s.Welcome), w.cache)
 	r := &reporter{session: s, pool: p, cache: w.cache, beat: rpc.NewBell(), ended: make(chan struct{})}
-	r.cluster = client.New(s.Welcome.Generation, s.Welcome.Session, r.beat.Ring)
+	r.cluster = client.New(w.config.Network, s.Welcome.Generation, s.Welcome.Session, r.beat.Ring)
 	var reporting sync.WaitGroup
 	reporting.Go(func() { r.run(ctx) })
 	err := obey(s, p, r)

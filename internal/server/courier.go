@@ -15,6 +15,7 @@ import (
 
 // couriers deliver the shard's outboxes, a goroutine for each.
 type couriers struct {
+	network *rpc.Network
 	mu      sync.Mutex
 	hired   map[*shard.Outbox]context.CancelFunc
 	running sync.WaitGroup
@@ -35,7 +36,7 @@ func (c *couriers) hire(outboxes func() []*shard.Outbox) {
 		if c.hired[o] == nil {
 			ctx, dismiss := context.WithCancel(context.Background())
 			c.hired[o] = dismiss
-			c.running.Go(func() { deliver(ctx, o) })
+			c.running.Go(func() { c.deliver(ctx, o) })
 		}
 	}
 }
@@ -45,8 +46,8 @@ func (c *couriers) dismiss() {
 }
 
 // deliver never gives up: the coordinator hears of a stall through its pings, and changes the map.
-func deliver(ctx context.Context, o *shard.Outbox) {
-	conn, err := rpc.Dial(o.Peer.Addr)
+func (c *couriers) deliver(ctx context.Context, o *shard.Outbox) {
+	conn, err := c.network.Dial(o.Peer.Addr)
 	if err != nil {
 		return
 	}

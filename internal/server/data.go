@@ -22,6 +22,7 @@ func (s *server) Data(stream pb.ParameterServer_DataServer) error {
 	for stream.RecvMsg(&raw) == nil {
 		// gRPC's buffers are neither whole nor aligned.
 		message := rpc.Buffers.Get(raw.Len())
+		s.config.Network.Meter.Received.Add(int64(len(*message)))
 		raw.CopyTo(*message)
 		raw.Free()
 		err := s.answer(*message, &out)
@@ -39,6 +40,7 @@ func (s *server) answer(message []byte, out *replies) (err error) {
 		if message, err = request.Parse(message); err != nil {
 			return status.Error(codes.InvalidArgument, err.Error())
 		}
+		s.noteAddressee(out.stream.Context(), request.Server)
 		out.widened = request.Widen(out.widened[:0])
 		payload := out.reserve(request.Wanted)
 		if refusal := s.serve(request, payload, &out.debt); refusal == nil {
@@ -50,6 +52,7 @@ func (s *server) answer(message []byte, out *replies) (err error) {
 			out.keep(frame.Reply{Failed: 1, Bytes: uint32(len(encoded))})
 		}
 		if out.size >= rpc.Chunk || len(message) == 0 {
+			s.config.Network.Meter.Sent.Add(int64(out.size))
 			if err := out.flush(); err != nil {
 				return err
 			}

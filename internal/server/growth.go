@@ -10,12 +10,11 @@ import (
 
 // serve refuses a push that would add rows while memory is short, and leaves the rest to the shard.
 func (s *server) serve(request *frame.Request, out []byte, debt *shard.Debt) *fault.Error {
-	held := s.shard.Load()
 	if limit := s.memory.Reached(); limit != nil {
-		if table := held.Grows(request); table != "" {
+		if table := s.shard.Grows(request); table != "" {
 			return fault.Because(fault.OutOfMemory, codes.ResourceExhausted,
 				"table %q cannot take more rows: %v. Add servers or memory, or bound the table's size", table, limit)
 		}
 	}
-	return held.Serve(request, out, debt)
+	return s.shard.Serve(request, out, debt)
 }

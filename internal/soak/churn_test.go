@@ -12,7 +12,9 @@ import (
 
 	"github.com/muster/muster/coordinator"
 	"github.com/muster/muster/internal/jobtest"
+	"github.com/muster/muster/internal/meter"
 	"github.com/muster/muster/internal/node"
+	"github.com/muster/muster/internal/rpc"
 	"github.com/muster/muster/internal/runner"
 	"github.com/muster/muster/job"
 )
@@ -20,7 +22,8 @@ import (
 // visit runs workers until the function that it returns is called.
 func visit(ctx context.Context, coordinatorAddr string, workers int) (leave func()) {
 	ctx, cancel := context.WithCancel(ctx)
-	config := runner.Config{Config: node.Config{Join: coordinatorAddr, JoinTimeout: time.Minute, Log: zap.NewNop(), Level: zap.NewAtomicLevel()}, Slots: 1}
+	network := &rpc.Network{Log: zap.NewNop(), Meter: new(meter.Meter)}
+	config := runner.Config{Config: node.Config{Network: network, Join: coordinatorAddr, LostAfter: time.Minute, JoinTimeout: time.Minute, Level: zap.NewAtomicLevel()}, Slots: 1}
 	var visiting sync.WaitGroup
 	for range workers {
 		// Its error only says that it was told to leave.
@@ -35,6 +38,7 @@ func visit(ctx context.Context, coordinatorAddr string, workers int) (leave func
 func TestUnderWorkerChurnHeapGoroutinesAndLedgerLevelOff(t *testing.T) {
 	const visitors, warmUp, waves = 4, 5, 40
 	config := jobtest.Config(t, 1, 1)
+	config.Access.Insecure = true
 	jobtest.Run(t, config, func(ctx context.Context, c *coordinator.Coordinator) {
 		addr := status(t, config, "the status has nodes", func(s job.Status) bool { return len(s.Nodes) > 0 }).Nodes[0].Addr
 		total := jobtest.Must(c.Counter(ctx, "total"))

@@ -3,7 +3,9 @@ package main
 import (
 	"context"
 	"net"
+	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/muster/muster/internal/fault"
@@ -22,6 +24,8 @@ type part struct {
 
 // troupe is what the simulated workers share.
 type troupe struct {
+	// named counts the made-up ports that tell its workers apart.
+	named atomic.Int32
 	slots int
 	// mishaps holds the stream and number of each closure that has stalled or killed.
 	mishaps sync.Map
@@ -39,8 +43,10 @@ type actor struct {
 	results []*pb.Result
 }
 
-func (t *troupe) Hello(local *net.TCPAddr) (*pb.Hello, error) {
-	return &pb.Hello{Role: fault.Worker, Addr: local.String(), Slots: uint32(t.slots), Functions: registry.Signatures(registry.All())}, nil
+func (t *troupe) SetReady(bool) {}
+
+func (t *troupe) Hello(local net.IP) (*pb.Hello, error) {
+	return &pb.Hello{Role: fault.Worker, Addr: net.JoinHostPort(local.String(), strconv.Itoa(int(t.named.Add(1)))), Slots: uint32(t.slots), Functions: registry.Signatures(registry.All())}, nil
 }
 
 func (t *troupe) Serve(ctx context.Context, s *node.Session) error {

@@ -20,7 +20,9 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/muster/muster/closure"
+	"github.com/muster/muster/internal/meter"
 	"github.com/muster/muster/internal/node"
+	"github.com/muster/muster/internal/rpc"
 	"github.com/muster/muster/internal/server"
 	"github.com/muster/muster/job"
 )
@@ -152,13 +154,14 @@ func (s stage) gather(ctx context.Context) int {
 	door := semaphore.NewWeighted(joiningAtOnce)
 	for i := 0; i < s.servers()+s.Workers && door.Acquire(ctx, 1) == nil; i++ {
 		entered := sync.OnceFunc(func() { door.Release(1) })
-		config := node.Config{Join: status.Nodes[0].Addr, JoinTimeout: patience, Log: zap.NewNop(), Level: zap.NewAtomicLevel(), Joined: func() {
+		network := &rpc.Network{Log: zap.NewNop(), Meter: new(meter.Meter)}
+		config := node.Config{Network: network, Join: status.Nodes[0].Addr, LostAfter: s.LostAfter, JoinTimeout: patience, Level: zap.NewAtomicLevel(), Joined: func() {
 			sessions.Add(1)
 			entered()
 		}}
 		// The coordinator sees whatever becomes of a node.
 		if i < s.servers() {
-			playing.Go(func() { _ = server.Run(ctx, server.Config{Config: config, LostAfter: s.LostAfter}) })
+			playing.Go(func() { _ = server.Run(ctx, server.Config{Config: config}) })
 		} else {
 			playing.Go(func() { _ = node.Attend(ctx, config, actors) })
 		}

@@ -1,0 +1,180 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/peer"
+	"google.golang.org/grpc/status"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/gossip"
+	"github.com/muster/muster/internal/kernel"
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/rpc"
+)
+
+// Attend plays a role for one coordinator after another. It returns nil when
+// the job has succeeded, and the cause of ctx when that ends.
+func Attend(ctx context.Context, config Config, role Role) error {
+	if host, _, _ := net.SplitHostPort(config.Join); net.ParseIP(host) != nil && !net.ParseIP(host).IsUnspecified() {
+		if err := config.permitRoute(net.ParseIP(host)); err != nil {
+			return err
+		}
+	}
+	conn, err := config.Network.Dial(config.Join)
+	if err != nil {
+		return fmt.Errorf("the coordinator's address %q: %w", config.Join, err)
+	}
+	defer conn.Close()
+	a := attendance{Config: config, log: config.Network.Log, role: role, api: pb.NewCoordinatorClient(conn), deadline: time.Now().Add(config.JoinTimeout)}
+	for pace := rpc.Pace(ctx, 5*time.Millisecond, 200*time.Millisecond); ; rpc.Pause(ctx, pace) {
+		err := a.session(ctx)
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		if end, ok := errors.AsType[final](err); ok {
+			return end.cause
+		}
+		if status.Code(err) == codes.PermissionDenied {
+			// Its own job may yet come back to that address, and a server may hold the only copy of its parameters.
+			a.refusal = status.Convert(err).Message()
+			config.Network.Refuse("the coordinator will not have this node", zap.String("why", a.refusal))
+		}
+		if time.Now().After(a.deadline) {
+			return fault.New(codes.DeadlineExceeded, "found no coordinator at %s for %v: check --join, or raise --join-timeout (%s)",
+				config.Join, config.JoinTimeout, cmp.Or(a.refusal, status.Convert(err).Message()))
+		}
+	}
+}
+
+// permitRoute refuses a way to the coordinator beyond loopback that nothing protects, as the node would listen there too.
+func (c Config) permitRoute(ip net.IP) error {
+	return c.Network.Permit("joining "+c.Join+" beyond loopback", ip)
+}
+
+type attendance struct {
+	Config
+	role     Role
+	api      pb.CoordinatorClient
+	log      *zap.Logger
+	deadline time.Time
+	// job is the one that the node first joined, and so belongs to. refusal is why it was last turned away.
+	job     uint64
+	refusal string
+}
+
+func (a *attendance) session(ctx context.Context) error {
+	// The stream outlives ctx, so that the node can take its leave.
+	streamCtx, hangup := context.WithCancel(context.WithoutCancel(ctx))
+	var gossiping sync.WaitGroup
+	defer gossiping.Wait()
+	defer hangup()
+	waiting, cancel := context.WithDeadline(ctx, a.deadline)
+	defer cancel()
+	keep := context.AfterFunc(waiting, hangup)
+	s := &Session{Hangup: hangup, level: a.Level, meter: a.Network.Meter}
+	local, remote, err := a.greet(streamCtx, s)
+	if keep(); err != nil {
+		return err
+	}
+	if s.Welcome.Gossip != "" {
+		gossiping.Go(func() { a.gossip(streamCtx, s.Welcome, local, remote) })
+	}
+	a.log.Info("joined", zap.String("coordinator", a.Join), zap.Uint64("generation", s.Welcome.Generation), zap.Stringer("as", s.Self))
+	a.job, a.refusal = s.Welcome.Job, ""
+	a.Network.Meter.Sessions.Add(1)
+	a.role.SetReady(true)
+	defer a.role.SetReady(false)
+	if a.Joined != nil {
+		a.Joined()
+	}
+	err = a.role.Serve(ctx, s)
+	if _, ok := errors.AsType[final](err); !ok && ctx.Err() == nil {
+		a.log.Info("the session has ended: joining again", zap.Error(err))
+	}
+	a.deadline = time.Now().Add(a.JoinTimeout)
+	return err
+}
+
+func (a *attendance) greet(ctx context.Context, s *Session) (local, remote net.IP, err error) {
+	if s.stream, err = a.api.Join(ctx, grpc.WaitForReady(true)); err != nil {
+		return nil, nil, err
+	}
+	ends, _ := peer.FromContext(s.stream.Context())
+	if ends == nil {
+		return nil, nil, errors.New("the connection broke at once")
+	}
+	local, remote = a.hostOf(ends.LocalAddr), a.hostOf(ends.Addr)
+	if err := a.permitRoute(local); err != nil {
+		return nil, nil, final{err}
+	}
+	hello, err := a.role.Hello(local)
+	if err != nil {
+		return nil, nil, final{err}
+	}
+	hello.Protocol, hello.Pid, hello.Labels = Protocol, int64(os.Getpid()), a.Labels
+	hello.Job, hello.Http = a.job, Beside(hello.Addr, a.HTTP)
+	usage, _ := a.Network.Meter.Usage()
+	s.Send(&pb.FromNode{Hello: hello, Usage: usage})
+	first, err := s.Recv()
+	if err != nil {
+		return nil, nil, err
+	}
+	if first.Welcome.GetLostAfterNanos() < Beats {
+		return nil, nil, errors.New("the answer was no welcome")
+	}
+	s.unread, s.Welcome, s.Self = first, first.Welcome, fault.Node{Role: hello.Role, Addr: hello.Addr}
+	if err := kernel.Use(s.Welcome.Kernels); err != nil {
+		return nil, nil, final{err}
+	}
+	return local, remote, nil
+}
+
+// hostOf takes a Unix socket for the address that it stands for, which is this machine's.
+func (a *attendance) hostOf(end net.Addr) net.IP {
+	if tcp, ok := end.(*net.TCPAddr); ok {
+		return tcp.IP
+	}
+	host, _, _ := net.SplitHostPort(a.Join)
+	return net.ParseIP(host)
+}
+
+// Beside returns an address as others can use it: if it stands for every interface, with the host of a node's main one.
+func Beside(main, addr string) string {
+	host, port, err := net.SplitHostPort(addr)
+	if err != nil || !net.ParseIP(host).IsUnspecified() {
+		return addr
+	}
+	host, _, _ = net.SplitHostPort(main)
+	return net.JoinHostPort(host, port)
+}
+
+func (a *attendance) gossip(ctx context.Context, w *pb.Welcome, local, remote net.IP) {
+	config := gossip.Config{
+		Job: w.Job, Generation: w.Generation, Session: w.Session, Bind: local, Outward: local, Key: w.GossipKey, LostAfter: time.Duration(w.LostAfterNanos), Log: a.log,
+	}
+	if keys := a.Network.Keys; keys != nil && keys.Gossip != nil {
+		config.Key = keys.Gossip
+	}
+	if host, _ := rpc.SplitAdvertised(a.Network.Advertise); host != "" && !local.IsLoopback() {
+		config.Bind, config.Advertise = net.IPv6unspecified, host
+	}
+	member, err := gossip.Start(config)
+	if err != nil {
+		a.log.Warn("going on without gossip: only heartbeats vouch for this node", zap.Error(err))
+		return
+	}
+	defer member.Close()
+	_, port, _ := net.SplitHostPort(w.Gossip)
+	member.StayJoined(ctx, net.JoinHostPort(remote.String(), port))
+}
