@@ -70,7 +70,9 @@ func (f *Failure) asError() error {
 
 // end is the one place where a job gets its last state, whatever went wrong and wherever.
 func (s *Status) end(err error) {
-	s.Nodes, s.Partitions, s.Waiting, s.Error = nil, nil, "", nil
+	if s.Nodes, s.Partitions, s.Waiting, s.Error = nil, nil, "", nil; !errors.Is(err, fault.ErrUnavailable) {
+		s.Dashboard = ""
+	}
 	_, wasStopped := errors.AsType[stopped](err)
 	switch {
 	case err == nil:

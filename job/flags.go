@@ -88,5 +88,8 @@ func (c *Config) parse(args []string) error {
 			}
 		}
 	})
-	return err
+	if err != nil {
+		return err
+	}
+	return c.fromScheduler(ours.Changed("ps") || os.Getenv("MUSTER_PS") != "")
 }

@@ -192,7 +192,9 @@ func (l *leader) play(ctx context.Context, program Program, done chan<- error) {
 	ctx, root, failed := l.hub.Start(ctx)
 	if failed == nil {
 		l.edit(func(s *Status) { s.State, s.Resumed = stateRunning, l.hub.Resumed() })
-		l.changed.Ring()
+		if l.changed.Ring(); l.hub.Resumed() != "" {
+			l.observer.note("resumed", l.hub.Resumed())
+		}
 		failed = root.Play(ctx, "the program", func() error { return program(ctx, (*coordinator.Coordinator)(root)) })
 	}
 	// A lost server outranks whatever the program made of it.

@@ -39,8 +39,6 @@ func Main(program Program) {
 	err := config.parse(os.Args[1:])
 	if inherited, ok := Inherited(); ok {
 		config = inherited
-	} else if err == nil {
-		err = config.FromScheduler()
 	}
 	switch {
 	case errors.Is(err, pflag.ErrHelp):
@@ -58,6 +56,9 @@ func Main(program Program) {
 func Run(config Config, program Program) int {
 	// Go's own exit code for a crash is 2, which here means bad flags.
 	debug.SetTraceback("crash")
+	if config.Role == roleEvaluator {
+		return ignoreEvaluator(config)
+	}
 	if err := config.Validate(); err != nil {
 		return Refuse(config, err)
 	}

@@ -45,6 +45,7 @@ type options struct {
 	Rows       int    `json:"rows,omitempty"`
 	Seed       uint64 `json:"seed"`
 	Wire       string `json:"wire"`
+	Transport  string `json:"transport"`
 	Profile    string `json:"profile,omitempty"`
 	Data       string `json:"data"`
 	CPUProfile string `json:"cpu_profile,omitempty"`
@@ -59,6 +60,7 @@ func Command() *cobra.Command {
 		Use:       "bench WORKLOAD",
 		Short:     "Measure a workload on a local cluster",
 		Long:      help,
+		Example:   "  muster bench noop\n  muster bench ctr --workers 4 --repeats 5\n  muster bench dense --transport tls",
 		ValidArgs: slices.Sorted(maps.Keys(workloads)),
 		Run: func(_ *cobra.Command, args []string) {
 			o.Workload = strings.Join(args, " ")
@@ -77,6 +79,7 @@ func Command() *cobra.Command {
 	flags.IntVar(&o.Rows, "rows", 0, "the rows of table (default 10 million)")
 	flags.Uint64Var(&o.Seed, "seed", defaults.Seed, "the seed of the data and the starting weights")
 	flags.StringVar(&o.Wire, "wire", defaults.Cluster.Wire, "float32 or bfloat16, for what is pulled and pushed")
+	flags.StringVar(&o.Transport, "transport", "unix", "unix sockets, as a local cluster has them; tls, as between machines; or plain tcp")
 	flags.StringVar(&o.Profile, "profile", "", "route noop's closures by the scheduling profile `NAME`: "+names(profiles))
 	flags.StringVar(&o.Data, "data", "/usr/share/datasets/fashion-mnist", "the `FOLDER` of mlp's IDX files")
 	flags.StringVar(&o.CPUProfile, "cpu-profile", "", "write a CPU profile of every process into `FOLDER`")
@@ -92,7 +95,9 @@ func (o options) run() int {
 	if !inherited {
 		config = job.Defaults()
 		config.Seed, config.Cluster.Workers, config.Cluster.Servers, config.Cluster.Wire = o.Seed, o.Workers, o.Servers, o.Wire
-		config.Cluster.Replicas = o.Replicas
+		if config.Cluster.Replicas, config.Access.Insecure = o.Replicas, o.Transport == "tcp"; o.Transport != "unix" {
+			config.Cluster.Sockets = "tcp"
+		}
 		if err := config.Validate(); err != nil {
 			return complain(err, exitBadFlags)
 		}
@@ -114,6 +119,8 @@ func (o *options) complete() error {
 	switch {
 	case !known:
 		return fmt.Errorf("name one workload of %s, not %q", names(workloads), o.Workload)
+	case !slices.Contains([]string{"unix", "tls", "tcp"}, o.Transport):
+		return fmt.Errorf("--transport: must be one of unix, tls, tcp, not %q", o.Transport)
 	case o.Repeats < 1 || o.Closures < 0 || o.Steps < 0:
 		return fmt.Errorf("--repeats, --closures and --steps-per-closure must be at least 1")
 	case o.Closures != 0 && w.closures == 0:
