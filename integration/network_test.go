@@ -20,6 +20,8 @@ const secret = "a secret for the tests alone"
 type network struct {
 	t      *testing.T
 	prefix string
+	// hostsFile is /etc/hosts on each of them.
+	hostsFile string
 	// The hosts of the coordinator, the one server and the two workers.
 	leader, store host
 	hands         [2]host
@@ -27,6 +29,8 @@ type network struct {
 
 type host struct {
 	namespace, ip string
+	// etc holds the files that it has in place of those in /etc.
+	etc string
 }
 
 func (n *network) run(input string, args ...string) string {
@@ -50,9 +54,8 @@ func (n *network) addNamespace(name string) string {
 	return name
 }
 
-// newNetwork starts the program that takes orders, a server and two workers, each on a host of its own.
-// With two copies, a second server shares the last worker's host.
-func newNetwork(t *testing.T, args ...string) (*rig, *cluster, *network) {
+// newHosts gives each host an address, from a pattern for its number.
+func newHosts(t *testing.T, address string) (*rig, *network) {
 	t.Helper()
 	if os.Geteuid() != 0 {
 		skipOrFail(t, "network namespaces need root")
@@ -63,14 +66,27 @@ func newNetwork(t *testing.T, args ...string) (*rig, *cluster, *network) {
 		}
 	}
 	r := parallelRig(t)
-	n, c := &network{t: t, prefix: filepath.Base(r.dir) + "-"}, &cluster{}
+	n := &network{t: t, prefix: filepath.Base(r.dir) + "-", hostsFile: r.write("etc/hosts", "")}
+	// A name that the hosts file lacks is asked of the host's own loopback, where no one answers.
+	r.write("etc/resolv.conf", "nameserver 127.0.0.1\n")
+	r.write("secret", secret)
 	bridge := n.addNamespace("bridge")
 	n.run("link add name lan type bridge\nlink set lan up\n", "ip", "-n", bridge, "-batch", "-")
 	for i, h := range []*host{&n.leader, &n.store, &n.hands[0], &n.hands[1]} {
-		*h = host{n.addNamespace(strconv.Itoa(i)), fmt.Sprint("10.77.0.", i+1)}
+		own := fmt.Sprintf(address, i+1)
+		*h = host{n.addNamespace(strconv.Itoa(i)), own[:strings.Index(own, "/")], r.path("etc")}
 		n.run(fmt.Sprintf("link add name port%d type veth peer name eth0 netns %s\nlink set port%[1]d master lan up\n", i, h.namespace), "ip", "-n", bridge, "-batch", "-")
-		n.run("address add "+h.ip+"/24 dev eth0\nlink set eth0 up\nlink set lo up\n", "ip", "-n", h.namespace, "-batch", "-")
+		n.run("address add "+own+" dev eth0\nlink set eth0 up\nlink set lo up\n", "ip", "-n", h.namespace, "-batch", "-")
 	}
+	return r, n
+}
+
+// newNetwork starts the program that takes orders, a server and two workers, each on a host of its own.
+// With two copies, a second server shares the last worker's host.
+func newNetwork(t *testing.T, args ...string) (*rig, *cluster, *network) {
+	t.Helper()
+	r, n := newHosts(t, "10.77.0.%d/24")
+	c := &cluster{}
 	// The coordinator and the servers listen on every address, as they would in containers.
 	c.coordinator = r.startOn(n.leader, roleCoordinator, append([]string{"--listen=0.0.0.0:7000", "--out", r.out}, args...)...)
 	c.servers = []server{n.serverOn(r, n.store)}
@@ -85,8 +101,11 @@ func newNetwork(t *testing.T, args ...string) (*rig, *cluster, *network) {
 	return r, c, n
 }
 
+// startOn relies on ip to give the process mounts of its own.
 func (r *rig) startOn(h host, role string, args ...string) *process {
-	return r.launch(role, r.tool("ip", append([]string{"netns", "exec", h.namespace, filepath.Join(binaries, "program"), "--role", role, "--secret-file", r.write("secret", secret)}, args...)...))
+	const enter = `mount --bind "$0/hosts" /etc/hosts && mount --bind "$0/resolv.conf" /etc/resolv.conf && exec "$@"`
+	command := []string{"netns", "exec", h.namespace, "sh", "-c", enter, h.etc, filepath.Join(binaries, "program"), "--role", role, "--secret-file", r.path("secret")}
+	return r.launch(role, r.tool("ip", append(command, args...)...))
 }
 
 func (n *network) serverOn(r *rig, h host) server {

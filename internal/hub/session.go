@@ -83,6 +83,9 @@ func (h *Hub) Join(stream pb.Coordinator_JoinServer) error {
 		h.config.Network.Refuse("a node was refused", zap.Stringer("node", fault.Node{Role: hello.Role, Addr: hello.Addr}), zap.String("why", why))
 		return status.Error(codes.PermissionDenied, why)
 	}
+	if err := h.awaitName(stream.Context(), hello); err != nil {
+		return err
+	}
 	m, refusal := h.admit(hello, first.Usage)
 	if m == nil {
 		return stream.Send(&pb.ToNode{Dismissal: refusal})

@@ -107,7 +107,11 @@ func (a *attendance) session(ctx context.Context) error {
 }
 
 func (a *attendance) greet(ctx context.Context, s *Session) (local, remote net.IP, err error) {
-	if s.stream, err = a.api.Join(ctx, grpc.WaitForReady(true)); err != nil {
+	if s.stream, err = a.api.Join(ctx); err != nil && ctx.Err() == nil {
+		a.log.Info("waiting for the coordinator", zap.String("at", a.Join), zap.String("why", status.Convert(err).Message()))
+		s.stream, err = a.api.Join(ctx, grpc.WaitForReady(true))
+	}
+	if err != nil {
 		return nil, nil, err
 	}
 	ends, _ := peer.FromContext(s.stream.Context())
