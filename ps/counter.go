@@ -3,6 +3,7 @@ package ps
 import (
 	"context"
 
+	"github.com/muster/muster/internal/client"
 	"github.com/muster/muster/internal/frame"
 	"github.com/muster/muster/internal/variable"
 )
@@ -25,12 +26,12 @@ func (c Counter) Value(ctx context.Context) (int64, error) {
 
 // AddOp is Add for [Do].
 func (c Counter) AddOp(n int64) Op {
-	return Op{Variable: variable.Handle(c), Kind: frame.Push, Amount: n}
+	return Op{client.Op{Variable: variable.Handle(c), Kind: frame.Push, Amount: n}}
 }
 
 // ValueOp is Value for [Do].
 func (c Counter) ValueOp(into *int64) Op {
-	return Op{Variable: variable.Handle(c), Kind: frame.Pull, Count: into}
+	return Op{client.Op{Variable: variable.Handle(c), Kind: frame.Pull, Count: into}}
 }
 
 // MarshalBinary lets the handle travel in a closure's arguments.

@@ -3,6 +3,7 @@ package ps
 import (
 	"context"
 
+	"github.com/muster/muster/internal/client"
 	"github.com/muster/muster/internal/frame"
 	"github.com/muster/muster/internal/variable"
 )
@@ -61,5 +62,5 @@ func (d Dense) MarshalBinary() ([]byte, error) { return variable.Handle(d).Marsh
 func (d *Dense) UnmarshalBinary(data []byte) error { return (*variable.Handle)(d).Unmarshal(data) }
 
 func (d Dense) op(kind frame.Kind, floats []float32) Op {
-	return Op{Variable: variable.Handle(d), Kind: kind, Floats: floats}
+	return Op{client.Op{Variable: variable.Handle(d), Kind: kind, Floats: floats}}
 }

@@ -9,7 +9,7 @@ import (
 
 // Op is a read or a write for [Do]. It refers to the caller's memory, which
 // must be left alone until Do returns.
-type Op client.Op
+type Op struct{ op client.Op }
 
 // Do runs ops in one round trip. All its writes together are one push, and its
 // reads see them, except within a round, whose pushes wait for its end.
@@ -17,7 +17,8 @@ type Op client.Op
 // If ctx ends, a call that only reads returns at once. A push that has been
 // sent waits for its outcome.
 func Do(ctx context.Context, ops ...Op) error {
-	return client.Do(ctx, unsafe.Slice((*client.Op)(unsafe.SliceData(ops)), len(ops)))
+	// An Op holds nothing else, so the slice need not be copied.
+	return client.Do(ctx, unsafe.Slice((*client.Op)(unsafe.Pointer(unsafe.SliceData(ops))), len(ops)))
 }
 
 // Keys holds the distinct ids of a batch, so that each is sent once. The zero

@@ -72,7 +72,7 @@ func (t Table) MarshalBinary() ([]byte, error) { return variable.Handle(t).Marsh
 func (t *Table) UnmarshalBinary(data []byte) error { return (*variable.Handle)(t).Unmarshal(data) }
 
 func (t Table) op(kind frame.Kind, keys *Keys, floats []float32) Op {
-	return Op{Variable: variable.Handle(t), Kind: kind, Keys: keys.inner(), Floats: floats}
+	return Op{client.Op{Variable: variable.Handle(t), Kind: kind, Keys: keys.inner(), Floats: floats}}
 }
 
 // batch is the distinct ids of a call, with a row for each.
