@@ -1,21 +1,159 @@
 package job
 
-import "net"
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net"
+	"path"
+	"runtime"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/muster/muster/internal/dashboard"
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/storage"
+)
+
+const (
+	sampleEvery = time.Second
+	// The history is written less often to an object store, where each write is paid for.
+	historyEvery, remoteHistoryEvery = 3 * time.Second, 15 * time.Second
+	// lastWrite is the most that the history may delay an exit.
+	lastWrite = 2 * time.Second
+)
 
 // observer keeps a coordinator's history and serves its dashboard.
-type observer struct{}
+type observer struct {
+	l        *leader
+	recorder *dashboard.Recorder
+	// server is nil if the dashboard is off.
+	server   *dashboard.Server
+	quit     chan struct{}
+	sampling sync.WaitGroup
+	// last is the status that the coordinator ended with.
+	last atomic.Pointer[Status]
+}
+
+func (a Access) dashboard() dashboard.Access {
+	return dashboard.Access{Addr: a.Dashboard, TokenFile: a.DashboardTokenFile}
+}
 
 // checkDashboard is part of Validate.
-func (c Config) checkDashboard() error { return nil }
+func (c Config) checkDashboard() error {
+	if c.follows() || c.Access.Dashboard == "off" {
+		return nil
+	}
+	return c.Access.dashboard().Check()
+}
 
 // listenForDashboard returns nil if the dashboard is off. A supervisor calls it once for all its coordinators.
-func (p *process) listenForDashboard() (*net.TCPListener, error) { return nil, nil }
+func (p *process) listenForDashboard() (*net.TCPListener, error) {
+	access := p.config.Access
+	if access.Dashboard == "off" {
+		return nil, nil
+	}
+	listener, err := access.dashboard().Listen()
+	if err != nil {
+		return nil, err
+	}
+	url := dashboard.URL(listener, access.Advertise)
+	if p.log.Info("serving the dashboard", zap.String("url", url)); dashboard.Announce != nil {
+		dashboard.Announce(url)
+	}
+	return listener, nil
+}
 
 // observe is called once the generation is claimed, before the leader has a hub. It owns the listener, which may be nil.
-func (l *leader) observe(_ *net.TCPListener) *observer { return &observer{} }
+func (l *leader) observe(listener *net.TCPListener) *observer {
+	c, every := l.config, historyEvery
+	if storage.Remote(c.Out) {
+		every = remoteHistoryEvery
+	}
+	o := &observer{l: l, quit: make(chan struct{}), recorder: dashboard.NewRecorder(dashboard.Config{
+		Store: storage.Open(c.Out), Generation: l.folder.Generation, Every: every, Superseded: l.folder.Superseded, Log: l.log,
+	})}
+	if restarts := l.folder.Generation - 1; restarts == 0 {
+		o.recorder.Note("started", "the job starts", false)
+	} else {
+		o.recorder.Note("restart", fmt.Sprintf("a new coordinator takes over (restart %d)", restarts), true)
+	}
+	if listener != nil {
+		var err error
+		if o.server, err = dashboard.Serve(listener, c.Access.dashboard(), o.view); err != nil {
+			l.log.Warn("the dashboard cannot be served", zap.Error(err))
+		} else {
+			l.edit(func(s *Status) { s.Dashboard = dashboard.URL(listener, c.Access.Advertise) })
+		}
+	}
+	o.sampling.Go(func() {
+		for {
+			select {
+			case <-time.After(sampleEvery):
+				o.sample()
+			case <-o.quit:
+				return
+			}
+		}
+	})
+	return o
+}
 
 // note takes an event of the hub. It is called under the hub's lock, and must not block.
-func (o *observer) note(_, _ string) {}
+func (o *observer) note(kind, message string) {
+	// More trouble often follows a fault, and may be the end of this process.
+	o.recorder.Note(kind, message, strings.Contains(kind, "lost") || strings.Contains(kind, "failed"))
+}
+
+func (o *observer) sample() Status {
+	s, _ := o.l.snapshot()
+	usage := dashboard.Usage{Spent: dashboard.Spent(s.Time)}
+	for _, n := range s.Nodes {
+		if n.Role == fault.Server {
+			usage.Server = max(usage.Server, n.Load/float64(max(n.Cores, 1)))
+		}
+		if o.l.parent != nil {
+			usage.Machine += n.Load / float64(runtime.GOMAXPROCS(0))
+		}
+	}
+	o.recorder.Sample(dashboard.Sample{Applied: s.Progress.ExamplesApplied, Usage: usage})
+	return s
+}
+
+func (o *observer) view() dashboard.View[Status] {
+	s := o.last.Load()
+	if s == nil {
+		now, _ := o.l.snapshot()
+		s = &now
+	}
+	return dashboard.View[Status]{Name: path.Base(o.l.config.Out), Status: *s, History: o.recorder.History(), Ended: s.ended()}
+}
 
 // end is given how the coordinator ends, after the last status has been written. With errFenced it must write nothing more.
-func (o *observer) end(_ error) {}
+func (o *observer) end(err error) {
+	close(o.quit)
+	o.sampling.Wait()
+	var closing sync.WaitGroup
+	defer closing.Wait()
+	if errors.Is(err, errFenced) {
+		o.recorder.Close(0)
+	} else {
+		s := o.sample()
+		s.end(err)
+		s = s.stamped()
+		o.last.Store(&s)
+		message := cmp.Or(s.Waiting, "the job has "+s.State)
+		if s.Error != nil {
+			message = s.Error.Message
+		}
+		o.recorder.Note(s.State, message, false)
+		closing.Go(func() { o.recorder.Close(lastWrite) })
+	}
+	if o.server != nil {
+		o.server.Close()
+	}
+}

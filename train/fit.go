@@ -55,6 +55,8 @@ type fitting struct {
 	state           coordinator.State[course]
 	course          course
 	reported        time.Time
+	// firstPass is when this process began to train.
+	firstPass time.Time
 }
 
 // fit trains a model in c, which may be a group, or goes on from where an earlier start left off.
@@ -242,6 +244,7 @@ func (f *fitting) judge(ctx context.Context, epoch int) (Metrics, error) {
 	if tally.Weight == 0 {
 		return nil, fault.Because(reasonBadData, codes.FailedPrecondition, "every held-out row has the weight 0, so no epoch can be judged")
 	}
+	f.recordMetrics(ctx, "validation", epoch, metrics)
 	if first || loss < k.GainLoss*(1-clearGain) {
 		k.Gain, k.GainLoss = epoch, loss
 	}

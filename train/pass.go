@@ -8,9 +8,7 @@ import (
 
 	"github.com/muster/muster/coordinator"
 	"github.com/muster/muster/internal/mix"
-	"github.com/muster/muster/train/internal/feature"
 	"github.com/muster/muster/train/internal/metric"
-	"github.com/muster/muster/train/internal/model"
 )
 
 const progressEvery = 200 * time.Millisecond
@@ -37,21 +35,22 @@ func (f *fitting) pass(ctx context.Context, epoch int) (float64, error) {
 		Batches:    f.batches, Objective: objectiveOf(t, f.data.Sample), Examples: f.counter,
 	}
 	var total stepResult
-	defer f.watch(ctx, epoch)()
+	curves := f.newTrace(epoch)
+	defer f.watch(ctx, epoch, curves)()
 	err := coordinator.RunPass(ctx, f.c, pass, trainPiece, func(i int) stepArgs {
 		a := common
 		a.Piece = order[i/closures]
 		a.Shuffle = mix.Name("shuffle", seed, uint64(epoch), uint64(a.Piece))
 		a.First, a.End = i%closures*f.batches/closures, (i%closures+1)*f.batches/closures
 		return a
-	}, func(_ int, r stepResult) { total.Loss, total.Weight = total.Loss+r.Loss, total.Weight+r.Weight })
-	if total.Weight == 0 {
-		return 0, err
+	}, func(_ int, r stepResult) {
+		total.add(r)
+		curves.add(r)
+	})
+	if err == nil {
+		curves.reach(ctx, curves.end)
 	}
-	if enc := f.data.Encoding; enc.Task == feature.Regression {
-		return model.TargetUnit(enc) * math.Sqrt(2*total.Loss/total.Weight), err
-	}
-	return total.Loss / total.Weight, err
+	return total.mean(f.data.Encoding), err
 }
 
 func (j Job) learningRate() float64 {
@@ -62,10 +61,7 @@ func (j Job) learningRate() float64 {
 }
 
 // watch reports progress until the function that it returns is called.
-func (f *fitting) watch(ctx context.Context, epoch int) (stop func()) {
-	if f.Observer.Progress == nil {
-		return func() {}
-	}
+func (f *fitting) watch(ctx context.Context, epoch int, curves *trace) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	done := make(chan struct{})
 	go func() {
@@ -76,7 +72,9 @@ func (f *fitting) watch(ctx context.Context, epoch int) (stop func()) {
 				return
 			case <-time.After(time.Until(f.reported.Add(progressEvery))):
 				// If a server is lost, the pass says so.
-				_, _ = f.reportProgress(ctx, epoch, f.limit)
+				if applied, err := f.reportProgress(ctx, epoch, f.limit); err == nil {
+					curves.reach(ctx, applied)
+				}
 			}
 		}
 	}()

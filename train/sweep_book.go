@@ -198,6 +198,16 @@ func (b *book) record(ctx context.Context, i int, e entry) error {
 	return nil
 }
 
+// naming gives a trial's curves a run of their own. Its settings name that if they can, as its place may change between starts.
+func (b *book) naming(ctx context.Context, i int) context.Context {
+	const longest = 150
+	name := b.sweep.Trials[i].String()
+	if name == "" || len(name) > longest || slices.IndexFunc(b.sweep.Trials, func(t Trial) bool { return t.String() == name }) < i {
+		name = b.ids[i]
+	}
+	return context.WithValue(ctx, runKey{}, name+"/")
+}
+
 func (b *book) modelOf(i int) string { return filepath.Join(b.sweep.Job.Out, trialsFolder, b.ids[i]) }
 
 // prune removes the models of trials that have ended and do not lead. One that stays only takes space.

@@ -1,5 +1,125 @@
 package cli
 
-import "github.com/spf13/cobra"
+import (
+	"context"
+	"os/signal"
+	"path"
+	"path/filepath"
+	"sync"
+	"syscall"
+	"time"
 
-func dashboardCommand() *cobra.Command { return &cobra.Command{Use: "dashboard"} }
+	"github.com/spf13/cobra"
+
+	"github.com/muster/muster/cmd/internal/console"
+	"github.com/muster/muster/internal/dashboard"
+	"github.com/muster/muster/internal/storage"
+	"github.com/muster/muster/job"
+)
+
+const dashboardFlags = "dashboard dashboard-token-file"
+
+func dashboardCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "dashboard DIR", Short: "Serve the dashboard of the job in a folder, finished or not", Args: arguments("DIR"),
+		Example: "  muster dashboard clicks\n  muster dashboard clicks --dashboard :8080 --dashboard-token-file token",
+	}
+	config := addClusterFlags(cmd, dashboardFlags)
+	cmd.Flags().Lookup("dashboard").Usage = "the dashboard's `HOST:PORT` (default a free port on loopback)"
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if err := readEnvironment(cmd, dashboardFlags); err != nil {
+			return err
+		}
+		access := dashboard.Access{Addr: config.Access.Dashboard, TokenFile: config.Access.DashboardTokenFile}
+		// That is meant for jobs.
+		if access.Addr == "off" {
+			access.Addr = ""
+		}
+		if err := access.Check(); err != nil {
+			return err
+		}
+		return showFolder(cmd.Context(), args[0], access, console.New(cmd.OutOrStdout()))
+	}
+	return cmd
+}
+
+// announceDashboard has the job that this process is about to run print its dashboard's address.
+func announceDashboard(out *console.Console) {
+	dashboard.Announce = func(url string) { out.Line("dashboard: %s", url) }
+}
+
+func showFolder(ctx context.Context, dir string, access dashboard.Access, out *console.Console) error {
+	f := &folderView{dir: dir, store: storage.Open(dir)}
+	if err := f.read(ctx); err != nil {
+		return err
+	}
+	if f.view.Name = path.Base(dir); !storage.Remote(dir) {
+		absolute, _ := filepath.Abs(dir)
+		f.view.Name = filepath.Base(absolute)
+	}
+	ctx, stop := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM)
+	defer stop()
+	listener, err := access.Listen()
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+	server, err := dashboard.Serve(listener, access, func() dashboard.View[job.Status] { return f.look(ctx) })
+	if err != nil {
+		return err
+	}
+	defer server.Close()
+	out.Line("dashboard: %s", dashboard.URL(listener, ""))
+	if f := f.look(ctx); f.Trouble != "" {
+		out.Line("warning: %s", f.Trouble)
+	}
+	out.Line("Ctrl-C ends it")
+	<-ctx.Done()
+	return nil
+}
+
+// folderView reads a job's folder on behalf of all open pages.
+type folderView struct {
+	dir   string
+	store storage.Store
+
+	mu   sync.Mutex
+	view dashboard.View[job.Status]
+	due  time.Time
+}
+
+func (f *folderView) look(ctx context.Context) dashboard.View[job.Status] {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if time.Now().After(f.due) && ctx.Err() == nil {
+		if err := f.read(ctx); err != nil {
+			f.view.Trouble = err.Error()
+		}
+	}
+	return f.view
+}
+
+// read fails only without a status. It keeps what it had of anything that cannot be read.
+func (f *folderView) read(ctx context.Context) error {
+	const every, patience = 900 * time.Millisecond, 10 * time.Second
+	started := time.Now()
+	// A slow store is asked less often.
+	defer func() { f.due = time.Now().Add(max(every, min(20*time.Since(started), patience))) }()
+	status, err := job.ReadStatus(f.dir)
+	if err != nil {
+		return err
+	}
+	v := &f.view
+	v.Status, v.Stale, v.Trouble = status, status.Stale(), ""
+	v.Ended = status.State == "succeeded" || status.State == "failed" || status.State == "stopped"
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	history, err := dashboard.Load(ctx, f.store)
+	if err != nil {
+		v.Trouble = "the history cannot be read: " + err.Error()
+	}
+	if err == nil || v.History.Series == nil {
+		v.History = history
+	}
+	return nil
+}

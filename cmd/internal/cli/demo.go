@@ -30,6 +30,7 @@ func demoCommand() *cobra.Command {
 			}
 			out.Line("training on a generated click log in %s, with a coordinator, %d workers and %d parameter servers",
 				config.Out, config.Cluster.Workers, config.Cluster.Servers)
+			announceDashboard(out)
 		}
 		return exit(job.Run(config, demo.Demo{Folder: config.Out, Chaos: *chaos, Out: out, Observer: narrate(out)}.Run))
 	}

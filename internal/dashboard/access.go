@@ -1,0 +1,153 @@
+package dashboard
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"crypto/subtle"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/netip"
+	"os"
+	"strconv"
+	"strings"
+
+	"google.golang.org/grpc/codes"
+
+	"github.com/muster/muster/internal/fault"
+)
+
+const (
+	tokenVariable                = "MUSTER_DASHBOARD_TOKEN"
+	minTokenBytes, maxTokenBytes = 16, 1024
+
+	// Trusted Types make the browser refuse markup from a string, should the page ever try that.
+	contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+		"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
+)
+
+// Announce, if a command has set it, is told the URL, which is otherwise only logged.
+var Announce func(url string)
+
+// Access is where a dashboard listens, and who may see it.
+type Access struct {
+	// Addr is a HOST:PORT, or empty for a free port on loopback.
+	Addr string
+	// TokenFile holds the token. If it is empty, MUSTER_DASHBOARD_TOKEN may.
+	TokenFile string
+}
+
+func badAccess(format string, args ...any) error {
+	return fault.Because(fault.BadConfig, codes.InvalidArgument, format, args...)
+}
+
+// Check refuses a bad address or token, and an address beyond loopback that has no token.
+func (a Access) Check() error {
+	host, port, err := net.SplitHostPort(a.addr())
+	if err == nil {
+		_, err = strconv.ParseUint(port, 10, 16)
+	}
+	if err != nil {
+		return badAccess("--dashboard: %q is not HOST:PORT", a.Addr)
+	}
+	_, err = a.token(isLoopback(host))
+	return err
+}
+
+// Listen opens the address.
+func (a Access) Listen() (*net.TCPListener, error) {
+	listener, err := net.Listen("tcp", a.addr())
+	if err != nil {
+		return nil, badAccess("--dashboard: %v", err)
+	}
+	return listener.(*net.TCPListener), nil
+}
+
+func (a Access) addr() string { return cmp.Or(a.Addr, "127.0.0.1:0") }
+
+// token is empty only on loopback.
+func (a Access) token(loopback bool) (string, error) {
+	source, token := tokenVariable, os.Getenv(tokenVariable)
+	if a.TokenFile != "" {
+		source = "--dashboard-token-file"
+		file, err := os.Open(a.TokenFile)
+		if err != nil {
+			return "", badAccess("%s: %v", source, err)
+		}
+		defer file.Close()
+		text, err := io.ReadAll(io.LimitReader(file, 2*maxTokenBytes))
+		if err != nil {
+			return "", badAccess("%s: %v", source, err)
+		}
+		token = string(text)
+	} else if token == "" {
+		if loopback {
+			return "", nil
+		}
+		return "", badAccess("--dashboard: %s is beyond loopback, so it needs a token: give --dashboard-token-file, or set %s", a.Addr, tokenVariable)
+	}
+	if token = strings.TrimSpace(token); len(token) < minTokenBytes || len(token) > maxTokenBytes {
+		return "", badAccess("%s: a token must have from %d to %d bytes, such as those of `openssl rand -hex 16`", source, minTokenBytes, maxTokenBytes)
+	}
+	return token, nil
+}
+
+func isLoopback(host string) bool {
+	ip, err := netip.ParseAddr(host)
+	return err == nil && ip.IsLoopback() || strings.EqualFold(host, "localhost")
+}
+
+// URL returns where a browser finds a listener. For one on every address it names the host given, or else this machine.
+func URL(listener net.Listener, host string) string {
+	addr := listener.Addr().(*net.TCPAddr)
+	if !addr.IP.IsUnspecified() {
+		host = addr.IP.String()
+	} else if host == "" {
+		host, _ = os.Hostname()
+	}
+	return fmt.Sprintf("http://%s/", net.JoinHostPort(hostOf(host), strconv.Itoa(addr.Port)))
+}
+
+func hostOf(hostPort string) string {
+	if host, _, err := net.SplitHostPort(hostPort); err == nil {
+		return host
+	}
+	return strings.Trim(hostPort, "[]")
+}
+
+// guard lets through only reads, by those who may.
+func guard(next http.Handler, loopback bool, token string) http.Handler {
+	// Digests have one length, so the comparison does not give away the token's.
+	want := sha256.Sum256([]byte(token))
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		header := w.Header()
+		header.Set("Content-Security-Policy", contentPolicy)
+		header.Set("X-Content-Type-Options", "nosniff")
+		header.Set("Cross-Origin-Resource-Policy", "same-origin")
+		header.Set("Referrer-Policy", "no-referrer")
+		header.Set("Cache-Control", "no-store")
+		got := sha256.Sum256([]byte(offeredToken(r)))
+		switch {
+		// A site elsewhere can point its own name at loopback, but then that name is the Host.
+		case loopback && !isLoopback(hostOf(r.Host)):
+			http.Error(w, "This dashboard answers only to localhost and loopback addresses.", http.StatusForbidden)
+		case token != "" && subtle.ConstantTimeCompare(got[:], want[:]) != 1:
+			header.Set("WWW-Authenticate", `Basic realm="Muster", charset="UTF-8"`)
+			http.Error(w, "Give the dashboard's token as the password, with any user name.", http.StatusUnauthorized)
+		case r.Method != http.MethodGet && r.Method != http.MethodHead:
+			header.Set("Allow", "GET, HEAD")
+			http.Error(w, "This dashboard is read-only.", http.StatusMethodNotAllowed)
+		default:
+			next.ServeHTTP(w, r)
+		}
+	})
+}
+
+func offeredToken(r *http.Request) string {
+	if token, ok := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer "); ok {
+		return token
+	}
+	_, password, _ := r.BasicAuth()
+	return password
+}

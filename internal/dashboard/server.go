@@ -1,0 +1,133 @@
+package dashboard
+
+import (
+	"context"
+	"embed"
+	"encoding/json"
+	"fmt"
+	"io"
+	"io/fs"
+	"log"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+)
+
+//go:embed assets
+var assets embed.FS
+
+const (
+	// A page gets a view each viewEvery, or less often if that would pass bytesPerSecond.
+	viewEvery, bytesPerSecond = time.Second, 256 << 10
+	maxPages                  = 64
+	pagePatience              = 20 * time.Second
+)
+
+// View is all that the page shows. Its Status is the content of status.json.
+type View[Status any] struct {
+	Name    string  `json:"name"`
+	Status  Status  `json:"status"`
+	History History `json:"history"`
+	// Ended says that the job has, and Stale that it has not and yet nothing keeps its status.
+	Ended bool `json:"ended"`
+	Stale bool `json:"stale"`
+	// Trouble says why part of this could not be read.
+	Trouble string `json:"trouble,omitempty"`
+}
+
+// Server serves the page.
+type Server struct {
+	http    http.Server
+	view    func() ([]byte, error)
+	pages   chan struct{}
+	closing chan struct{}
+	// farewell is how long open pages get to take their last view.
+	farewell time.Duration
+	// serving counts the goroutine that accepts.
+	serving sync.WaitGroup
+}
+
+// Serve serves on a listener until Close, which closes that too. It calls look from several goroutines.
+func Serve[Status any](listener net.Listener, access Access, look func() View[Status]) (*Server, error) {
+	loopback := listener.Addr().(*net.TCPAddr).IP.IsLoopback()
+	token, err := access.token(loopback)
+	if err != nil {
+		return nil, err
+	}
+	files, err := fs.Sub(assets, "assets")
+	if err != nil {
+		return nil, err
+	}
+	s := &Server{
+		view:  func() ([]byte, error) { return encodeView(look()) },
+		pages: make(chan struct{}, maxPages), closing: make(chan struct{}), farewell: 500 * time.Millisecond,
+	}
+	routes := http.NewServeMux()
+	routes.Handle("/", http.FileServerFS(files))
+	routes.HandleFunc("/views", s.stream)
+	s.http = http.Server{
+		Handler: guard(routes, loopback, token), ErrorLog: log.New(io.Discard, "", 0), MaxHeaderBytes: 64 << 10,
+		ReadTimeout: pagePatience, WriteTimeout: pagePatience, IdleTimeout: pagePatience,
+	}
+	// It ends only with Close, or with a listener that its owner has closed.
+	s.serving.Go(func() { _ = s.http.Serve(listener) })
+	return s, nil
+}
+
+func encodeView[Status any](v View[Status]) ([]byte, error) {
+	usage := v.History.Recent
+	if v.Ended {
+		usage.Spent = v.History.Spent
+	}
+	return json.Marshal(struct {
+		View[Status]
+		Spent  Spent   `json:"spent"`
+		Advice *Advice `json:"advice"`
+	}{v, usage.Spent, usage.advise()})
+}
+
+// stream sends views as server-sent events. Unlike a poll, it can tell a page how the job ended before the process goes.
+func (s *Server) stream(w http.ResponseWriter, r *http.Request) {
+	select {
+	case s.pages <- struct{}{}:
+		defer func() { <-s.pages }()
+	default:
+		http.Error(w, "Too many pages are open.", http.StatusServiceUnavailable)
+		return
+	}
+	w.Header().Set("Content-Type", "text/event-stream")
+	w.Header().Set("X-Accel-Buffering", "no")
+	control := http.NewResponseController(w)
+	_ = control.SetReadDeadline(time.Time{})
+	for last := false; r.Method == http.MethodGet; {
+		view, err := s.view()
+		if err != nil {
+			return
+		}
+		_ = control.SetWriteDeadline(time.Now().Add(pagePatience))
+		if _, err := fmt.Fprintf(w, "data: %s\n\n", view); err != nil || control.Flush() != nil || last {
+			return
+		}
+		select {
+		case <-time.After(max(viewEvery, time.Duration(len(view))*time.Second/bytesPerSecond)):
+		case <-s.closing:
+			last = true
+		case <-r.Context().Done():
+			return
+		}
+	}
+}
+
+// Close gives open pages a last view, and stops.
+func (s *Server) Close() {
+	close(s.closing)
+	if len(s.pages) > 0 {
+		ctx, cancel := context.WithTimeout(context.Background(), s.farewell)
+		defer cancel()
+		// What has not finished by then is cut off below.
+		_ = s.http.Shutdown(ctx)
+	}
+	_ = s.http.Close()
+	s.serving.Wait()
+}

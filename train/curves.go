@@ -1,0 +1,105 @@
+package train
+
+import (
+	"context"
+	"maps"
+	"math"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/muster/muster/job"
+	"github.com/muster/muster/train/internal/feature"
+	"github.com/muster/muster/train/internal/model"
+)
+
+// runKey holds, in a trial's context, what goes before the names of its curves.
+type runKey struct{}
+
+// record adds to a curve. Its step is the count of examples applied, which rolls back with the weights.
+func record(ctx context.Context, name string, step int64, value float64) {
+	run, _ := ctx.Value(runKey{}).(string)
+	job.Record(ctx, run+name, step, value)
+}
+
+// recordMetrics calls the log loss or the RMSE "loss", so that it shares a chart with the training loss.
+func (f *fitting) recordMetrics(ctx context.Context, data string, epoch int, metrics Metrics) {
+	for _, name := range slices.Sorted(maps.Keys(metrics)) {
+		value := metrics[name]
+		if name == "log_loss" || name == "rmse" {
+			name = "loss"
+		}
+		record(ctx, data+"/"+name, int64(epoch)*f.data.train.rows(), value)
+	}
+}
+
+func (r *stepResult) add(other stepResult) {
+	r.Loss, r.Weight = r.Loss+other.Loss, r.Weight+other.Weight
+}
+
+// mean returns the log loss or the RMSE, or 0 for no examples.
+func (r stepResult) mean(enc *feature.Encoding) float64 {
+	switch {
+	case r.Weight == 0:
+		return 0
+	case enc.Task == feature.Regression:
+		return model.TargetUnit(enc) * math.Sqrt(2*r.Loss/r.Weight)
+	}
+	return r.Loss / r.Weight
+}
+
+// trace draws the curves of loss and throughput through one epoch.
+type trace struct {
+	*fitting
+	// end is the step at which the epoch ends.
+	end int64
+
+	mu sync.Mutex
+	// window holds the results since the last point, which is at step and at.
+	window stepResult
+	step   int64
+	at     time.Time
+}
+
+// unknownStep is where an epoch stands that an earlier coordinator may have begun.
+const unknownStep = -1
+
+func (f *fitting) newTrace(epoch int) *trace {
+	rows := f.data.train.rows()
+	t := &trace{fitting: f, end: int64(epoch) * rows, step: int64(epoch-1) * rows, at: time.Now()}
+	if f.firstPass.IsZero() {
+		if f.firstPass = t.at; f.c.Resumed() != "" {
+			t.step = unknownStep
+		}
+	}
+	return t
+}
+
+func (t *trace) add(r stepResult) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.window.add(r)
+}
+
+// reach is told the count of examples, and records a point if one is due.
+func (t *trace) reach(ctx context.Context, step int64) {
+	const slowest = 10 * time.Second
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	now := time.Now()
+	switch passed := now.Sub(t.at); {
+	case t.step == unknownStep && t.window.Weight == 0:
+		t.step, t.at = step, now
+		return
+	case t.window.Weight == 0 || step <= t.step:
+		return
+	// Points get rarer as the job gets older. One just before the end would leave the last too few examples.
+	case step < t.end && (passed < min(now.Sub(t.firstPass)/300, slowest) || t.end-step < (step-t.step)/2):
+		return
+	}
+	record(ctx, "train/loss", step, t.window.mean(t.data.Encoding))
+	if t.step != unknownStep {
+		record(ctx, "train/examples_per_second", step, float64(step-t.step)/now.Sub(t.at).Seconds())
+	}
+	t.window, t.step, t.at = stepResult{}, step, now
+}
