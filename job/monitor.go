@@ -16,9 +16,6 @@ import (
 func (p *process) startMonitor() (stop func(), err error) {
 	access := p.config.Access
 	if access.HTTP == "" {
-		if access.Pprof {
-			return nil, badConfig("--pprof needs --http HOST:PORT, where the profiles are served")
-		}
 		return func() {}, nil
 	}
 	listener, err := net.Listen("tcp", access.HTTP)
