@@ -45,7 +45,7 @@ const (
 	sharedFlags = "out seed ps replicas checkpoint-every listen lost-after join-timeout grace restart-exit-code kernels wire log-level " +
 		accessFlags + " dashboard dashboard-token-file"
 	accessFlags = "log-format advertise secret-file tls-cert tls-key tls-ca insecure http pprof"
-	localFlags  = sharedFlags + " workers slots cache-bytes max-restarts node-label"
+	localFlags  = sharedFlags + " workers slots cache-bytes max-restarts node-label role join sockets"
 )
 
 // addClusterFlags gives a command the named flags of job.Config, and returns what they set.

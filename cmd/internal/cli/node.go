@@ -1,8 +1,12 @@
 package cli
 
 import (
+	"cmp"
+	"os"
+
 	"github.com/spf13/cobra"
 
+	"github.com/muster/muster/cmd/internal/jobfile"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/job"
 )
@@ -34,8 +38,24 @@ func nodeCommand(role, flagNames string, cmd *cobra.Command) *cobra.Command {
 		if err := readEnvironment(cmd, flagNames); err != nil {
 			return err
 		}
-		config.Role = role
+		if err := placeNode(config, role); err != nil {
+			return err
+		}
 		return exit(job.Run(*config, nil))
 	}
 	return cmd
+}
+
+// placeNode takes the role from TF_CONFIG, which names one for each task. Slurm only counts its tasks.
+func placeNode(config *job.Config, role string) error {
+	if config.Join == "" && os.Getenv("TF_CONFIG") != "" {
+		if err := config.FromScheduler(); err != nil {
+			return err
+		}
+	}
+	if config.Role == fault.Coordinator {
+		return jobfile.Invalid("TF_CONFIG: this task is the coordinator, as the chief is, or else worker 0: give it the command muster run")
+	}
+	config.Role = cmp.Or(config.Role, role)
+	return config.FromScheduler()
 }

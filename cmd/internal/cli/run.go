@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 
@@ -27,7 +26,8 @@ func runCommand() *cobra.Command {
 		Short: "Train on a supervised local cluster; run it again to resume",
 		Example: `  muster run --train clicks.csv --label clicked
   muster run --train 'logs/*.tsv.gz' --test later.tsv --label 1 --model deepfm --workers 4 --out clicks
-  muster run job.yaml --set train.learning_rate=0.02`,
+  muster run job.yaml --set train.learning_rate=0.02
+  muster run --role worker --join 10.0.0.1:7000 --secret-file secret`,
 	}
 	return trainingCommand(cmd, launcher{fallback: runFolder}, localFlags)
 }
@@ -60,6 +60,7 @@ func Coordinator() *cobra.Command {
 
 // launcher is what sets the commands that train apart.
 type launcher struct {
+	// role is for when neither a flag nor a scheduler gives one.
 	role, fallback string
 	sweeps         bool
 }
@@ -93,33 +94,26 @@ func (l launcher) launch(flags jobFlags, args []string, out *console.Console) ex
 	if inherited {
 		start, err = src.Inherit(config.Out)
 	} else {
-		start, err = l.load(src)
-		config = start.Settings.Cluster()
-		config.Role, config.Listen, config.NodeLabels, config.Access = l.role, flags.cluster.Listen, flags.cluster.NodeLabels, flags.cluster.Access
+		config, start, err = l.prepare(src, *flags.cluster)
 	}
 	if err != nil {
 		return refuse(config, err)
 	}
+	if !leads(config.Role) {
+		return exit(job.Run(config, nil))
+	}
 	if config.Out == "" {
 		config.Out = l.fallback
 		out.Line("the job's folder is %s; --out names another", config.Out)
+	}
+	if l.role == "" {
+		announceDashboard(out)
 	}
 	code := job.Run(config, l.program(start, config.Out, out))
 	if status, _ := job.ReadStatus(config.Out); !inherited && code > exitUsage && status.State == "stopped" {
 		out.Line("stopped; the same command resumes the job")
 	}
 	return exit(code)
-}
-
-func (l launcher) load(src jobfile.Source) (*jobfile.Start, error) {
-	if l.role == fault.Coordinator {
-		return src.LoadUnsupervised(l.fallback)
-	}
-	start, err := src.Load(l.fallback)
-	if err == nil && l.sweeps && len(start.Settings.Sweep.Try) == 0 {
-		err = jobfile.Invalid("say what to try, with --try KEY=V1,V2,... or with sweep.try in a job file")
-	}
-	return start, cmp.Or(err, start.Bequeath())
 }
 
 func (l launcher) program(start *jobfile.Start, folder string, out *console.Console) job.Program {
