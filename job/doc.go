@@ -8,6 +8,10 @@
 // The job's folder holds status.json, checkpoints and logs. Running the same
 // command on the same folder resumes the job.
 //
+// A program needs [Main] or [Config.Main], perhaps [Folder], [Report] and [Record], and
+// [InProcess] for its tests. [ReadStatus], [Stop] and [Scale] act on a job from outside.
+// The other functions are for a launcher that has its own command line, as muster does.
+//
 // # Exit codes
 //
 //	0         The job succeeded. Its workers and servers exit 0 too.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log"
 	"os"
+	"path/filepath"
 
 	"github.com/muster/muster/closure"
 	"github.com/muster/muster/coordinator"
@@ -29,6 +30,26 @@ func ExampleMain() {
 	job.Main(greetTheWorld)
 }
 
+// The program's own defaults, which its flags overrule.
+func ExampleConfig_Main() {
+	config := job.Defaults()
+	config.Out, config.Cluster.Workers = "greetings", 4
+	config.Main(greetTheWorld)
+}
+
+func ExampleFolder() {
+	err := job.InProcess(context.Background(), job.Defaults(), func(ctx context.Context, _ *coordinator.Coordinator) error {
+		// With no Out, it is a temporary folder.
+		dir := job.Folder(ctx)
+		fmt.Println(filepath.IsAbs(dir))
+		return os.WriteFile(filepath.Join(dir, "notes.txt"), []byte("first try\n"), 0o666)
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	// Output: true
+}
+
 func ExampleInProcess() {
 	config := job.Defaults()
 	config.Cluster.Workers, config.Cluster.Servers = 3, 2
@@ -47,7 +68,7 @@ func ExampleReport() {
 	config := job.Defaults()
 	config.Out = dir
 	failed := job.InProcess(context.Background(), config, func(ctx context.Context, _ *coordinator.Coordinator) error {
-		job.Report(ctx, func(s *job.Status) { s.Metrics = map[string]float64{"recall": 0.75} })
+		job.Report(ctx, func(s *job.Status) { s.Metrics["recall"] = 0.75 })
 		return nil
 	})
 	status, err := job.ReadStatus(dir)

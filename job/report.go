@@ -13,12 +13,25 @@ import (
 	"github.com/muster/muster/internal/pb"
 )
 
+// Folder returns the job's folder, as an absolute path or a URL. It needs the
+// context that the program was given, and returns "" with any other.
+func Folder(ctx context.Context) string {
+	if l, ok := ctx.Value(leaderKey{}).(*leader); ok {
+		return l.config.Out
+	}
+	return ""
+}
+
 // Report lets a program edit the Progress, Metrics, ConfigError and Trials of its
-// status. It needs the context that the program was given, and does nothing with any other.
+// status. Metrics is never nil, and edits to other fields are dropped. It needs the
+// context that the program was given, and does nothing with any other.
 func Report(ctx context.Context, edit func(*Status)) {
 	if l, ok := ctx.Value(leaderKey{}).(*leader); ok {
 		l.edit(func(s *Status) {
 			edited := *s
+			if edited.Metrics == nil {
+				edited.Metrics = map[string]float64{}
+			}
 			edit(&edited)
 			s.Progress, s.Metrics, s.ConfigError, s.Trials = edited.Progress, edited.Metrics, edited.ConfigError, edited.Trials
 		})

@@ -32,24 +32,27 @@ type Program = func(ctx context.Context, c *coordinator.Coordinator) error
 
 // Main plays the role that the command line or the environment gives, and exits.
 // Each flag can also be set as a variable: --join as MUSTER_JOIN, and so on.
+// With no role, it follows TF_CONFIG or Slurm's variables, or else starts a local cluster.
 //
 // Main parses the flags that the program has defined with package flag too, written with two dashes.
-func Main(program Program) {
-	config := Defaults()
-	err := config.parse(os.Args[1:])
+func Main(program Program) { Defaults().Main(program) }
+
+// Main is the package's [Main] with c in place of [Defaults]. Flags and variables still overrule it.
+func (c Config) Main(program Program) {
+	err := c.parse(os.Args[1:])
 	if inherited, ok := Inherited(); ok {
-		config = inherited
+		c = inherited
 	}
 	switch {
 	case errors.Is(err, pflag.ErrHelp):
 		os.Exit(exitSucceeded)
 	case err != nil:
-		os.Exit(Refuse(config, badConfig("%v", err)))
+		os.Exit(Refuse(c, badConfig("%v", err)))
 	}
-	os.Exit(Run(config, program))
+	os.Exit(Run(c, program))
 }
 
-// Run is Main for a program that gathers its own settings. It returns the exit
+// Run is Main for a launcher that has its own command line. It returns the exit
 // code, and has printed any error. It takes over SIGINT and SIGTERM.
 //
 // A local cluster starts this executable again with the same arguments. See [Inherited].

@@ -15,8 +15,6 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/spf13/pflag"
-
 	"github.com/muster/muster/coordinator"
 	"github.com/muster/muster/job"
 	"github.com/muster/muster/train"
@@ -129,37 +127,31 @@ func recommend(dir string, user, count int) ([]int, error) {
 	return ranked[:count], nil
 }
 
-func program(out string) job.Program {
-	return func(ctx context.Context, c *coordinator.Coordinator) error {
-		ratings, test := filepath.Join(out, "ratings.csv"), filepath.Join(out, "test.csv")
-		if err := errors.Join(generate(ratings, 30_000), generate(test, 5_000)); err != nil {
-			return err
-		}
-		config := train.Defaults()
-		config.Data.Train, config.Data.Test = []string{ratings}, []string{test}
-		config.Data.Label, config.Data.Categorical = "liked", []string{"user", "film"}
-		config.Model.Type, config.Model.Dim = "twotower", 16
-		// Towers find one taste after another, with pauses that early stopping would take for the end.
-		config.Train.Epochs = 12
-		observer := train.Observer{Finished: func(r train.Result) { fmt.Println("test:", r.Test) }}
-		if err := (train.Job{Config: config, Out: out, Observer: observer}).Run(ctx, c); err != nil {
-			return err
-		}
-		best, err := recommend(out, 3, 10)
-		if err == nil {
-			fmt.Println("films for user 3:", best)
-		}
+func program(ctx context.Context, c *coordinator.Coordinator) error {
+	out := job.Folder(ctx)
+	ratings, test := filepath.Join(out, "ratings.csv"), filepath.Join(out, "test.csv")
+	if err := errors.Join(generate(ratings, 30_000), generate(test, 5_000)); err != nil {
 		return err
 	}
+	config := train.Defaults()
+	config.Data.Train, config.Data.Test = []string{ratings}, []string{test}
+	config.Data.Label, config.Data.Categorical = "liked", []string{"user", "film"}
+	config.Model.Type, config.Model.Dim = "twotower", 16
+	// Towers find one taste after another, with pauses that early stopping would take for the end.
+	config.Train.Epochs = 12
+	observer := train.Observer{Finished: func(r train.Result) { fmt.Println("test:", r.Test) }}
+	if err := (train.Job{Config: config, Out: out, Observer: observer}).Run(ctx, c); err != nil {
+		return err
+	}
+	best, err := recommend(out, 3, 10)
+	if err == nil {
+		fmt.Println("films for user 3:", best)
+	}
+	return err
 }
 
 func main() {
-	config, child := job.Inherited()
-	if !child {
-		config = job.Defaults()
-		config.Out = "twotower-job"
-		config.AddFlags(pflag.CommandLine)
-		pflag.Parse()
-	}
-	os.Exit(job.Run(config, program(config.Out)))
+	config := job.Defaults()
+	config.Out = "twotower-job"
+	config.Main(program)
 }

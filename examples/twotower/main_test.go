@@ -9,7 +9,7 @@ import (
 func TestRetrievesEachUsersGenre(t *testing.T) {
 	config := job.Defaults()
 	config.Out, config.Cluster.Workers = t.TempDir(), 2
-	if err := job.InProcess(t.Context(), config, program(config.Out)); err != nil {
+	if err := job.InProcess(t.Context(), config, program); err != nil {
 		t.Fatal(err)
 	}
 	const asked, count = 50, 10
