@@ -12,12 +12,14 @@ import (
 	"testing"
 
 	"github.com/muster/muster/internal/storage"
+	"github.com/muster/muster/internal/storage/s3test"
 	"github.com/muster/muster/internal/storage/storagetest"
 )
 
-// eachStore holds the tests' store to the same contract as the real one.
+// eachStore holds the tests' store to the same contract as the real ones.
 func eachStore(t *testing.T, test func(*testing.T, storage.Store)) {
 	t.Run("dir", func(t *testing.T) { test(t, storage.Open(filepath.Join(t.TempDir(), "new"))) })
+	t.Run("s3", func(t *testing.T) { test(t, storage.Open(s3test.Folder(t))) })
 	t.Run("memory", func(t *testing.T) { test(t, &storagetest.Memory{}) })
 }
 
