@@ -87,6 +87,11 @@ func Claim(ctx context.Context, store storage.Store, job *pb.Job) (*Folder, erro
 	return nil, ctx.Err()
 }
 
+// Until returns the same hold, but one that waits for the store no longer than life lasts.
+func (f *Folder) Until(life context.Context) *Folder {
+	return &Folder{Job: f.Job, Generation: f.Generation, store: storage.Until(life, f.store)}
+}
+
 // Superseded reports whether a newer coordinator has claimed the folder.
 func (f *Folder) Superseded(ctx context.Context) (bool, error) {
 	// Claims leave no gaps, and are never removed.

@@ -26,9 +26,12 @@ func (h *Hub) Start(ctx context.Context) (context.Context, *Group, error) {
 	if err := h.awaitServers(ctx); err != nil {
 		return nil, nil, err
 	}
+	if err := h.checkFirstServers(ctx); err != nil {
+		return nil, nil, err
+	}
 	s, err := steward.Recover(ctx, steward.Config{
-		Folder: h.config.Folder, Location: h.config.Location, Servers: roster{h}, Lock: semaphore.NewWeighted(1),
-		Keep: h.config.Keep, Replicas: h.config.Replicas, Placed: h.announce, Stuck: h.stuck, Log: h.log,
+		Folder: h.config.Folder.Until(h.ctx), Location: h.config.Location, Servers: roster{h}, Lock: semaphore.NewWeighted(1),
+		Keep: h.config.Keep, Replicas: h.config.Replicas, Vet: h.checkNewcomers, Placed: h.announce, Stuck: h.stuck, Log: h.log,
 	})
 	if err != nil {
 		return nil, nil, blameFolder(ctx, err)

@@ -80,6 +80,7 @@ type ControlRequest struct {
 	//	*ControlRequest_HandOver
 	//	*ControlRequest_Forward
 	//	*ControlRequest_Despair
+	//	*ControlRequest_Probe
 	Op            isControlRequest_Op `protobuf_oneof:"op"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -260,6 +261,15 @@ func (x *ControlRequest) GetDespair() *Despair {
 	return nil
 }
 
+func (x *ControlRequest) GetProbe() *Probe {
+	if x != nil {
+		if x, ok := x.Op.(*ControlRequest_Probe); ok {
+			return x.Probe
+		}
+	}
+	return nil
+}
+
 type isControlRequest_Op interface {
 	isControlRequest_Op()
 }
@@ -316,6 +326,10 @@ type ControlRequest_Despair struct {
 	Despair *Despair `protobuf:"bytes,16,opt,name=despair,proto3,oneof"`
 }
 
+type ControlRequest_Probe struct {
+	Probe *Probe `protobuf:"bytes,17,opt,name=probe,proto3,oneof"`
+}
+
 func (*ControlRequest_Install) isControlRequest_Op() {}
 
 func (*ControlRequest_Restore) isControlRequest_Op() {}
@@ -341,6 +355,8 @@ func (*ControlRequest_HandOver) isControlRequest_Op() {}
 func (*ControlRequest_Forward) isControlRequest_Op() {}
 
 func (*ControlRequest_Despair) isControlRequest_Op() {}
+
+func (*ControlRequest_Probe) isControlRequest_Op() {}
 
 // Install raises the server's generation, and asks for a Summary.
 type Install struct {
@@ -783,6 +799,67 @@ func (x *Snapshot) GetPercent() uint32 {
 	return 0
 }
 
+// Probe has a server read one file of the job's folder, and write another. It belongs to no generation.
+type Probe struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Folder        string                 `protobuf:"bytes,1,opt,name=folder,proto3" json:"folder,omitempty"`
+	Read          string                 `protobuf:"bytes,2,opt,name=read,proto3" json:"read,omitempty"`
+	Write         string                 `protobuf:"bytes,3,opt,name=write,proto3" json:"write,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Probe) Reset() {
+	*x = Probe{}
+	mi := &file_server_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Probe) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Probe) ProtoMessage() {}
+
+func (x *Probe) ProtoReflect() protoreflect.Message {
+	mi := &file_server_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Probe.ProtoReflect.Descriptor instead.
+func (*Probe) Descriptor() ([]byte, []int) {
+	return file_server_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Probe) GetFolder() string {
+	if x != nil {
+		return x.Folder
+	}
+	return ""
+}
+
+func (x *Probe) GetRead() string {
+	if x != nil {
+		return x.Read
+	}
+	return ""
+}
+
+func (x *Probe) GetWrite() string {
+	if x != nil {
+		return x.Write
+	}
+	return ""
+}
+
 // Save copies the weights of a group's variables to their saved twins.
 type Save struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -793,7 +870,7 @@ type Save struct {
 
 func (x *Save) Reset() {
 	*x = Save{}
-	mi := &file_server_proto_msgTypes[9]
+	mi := &file_server_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -805,7 +882,7 @@ func (x *Save) String() string {
 func (*Save) ProtoMessage() {}
 
 func (x *Save) ProtoReflect() protoreflect.Message {
-	mi := &file_server_proto_msgTypes[9]
+	mi := &file_server_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -818,7 +895,7 @@ func (x *Save) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Save.ProtoReflect.Descriptor instead.
 func (*Save) Descriptor() ([]byte, []int) {
-	return file_server_proto_rawDescGZIP(), []int{9}
+	return file_server_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Save) GetGroup() uint64 {
@@ -837,7 +914,7 @@ type Survey struct {
 
 func (x *Survey) Reset() {
 	*x = Survey{}
-	mi := &file_server_proto_msgTypes[10]
+	mi := &file_server_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -849,7 +926,7 @@ func (x *Survey) String() string {
 func (*Survey) ProtoMessage() {}
 
 func (x *Survey) ProtoReflect() protoreflect.Message {
-	mi := &file_server_proto_msgTypes[10]
+	mi := &file_server_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -862,7 +939,7 @@ func (x *Survey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Survey.ProtoReflect.Descriptor instead.
 func (*Survey) Descriptor() ([]byte, []int) {
-	return file_server_proto_rawDescGZIP(), []int{10}
+	return file_server_proto_rawDescGZIP(), []int{11}
 }
 
 // Scan reads a page of a table's rows, in the order of their keys' hashes.
@@ -882,7 +959,7 @@ type Scan struct {
 
 func (x *Scan) Reset() {
 	*x = Scan{}
-	mi := &file_server_proto_msgTypes[11]
+	mi := &file_server_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -894,7 +971,7 @@ func (x *Scan) String() string {
 func (*Scan) ProtoMessage() {}
 
 func (x *Scan) ProtoReflect() protoreflect.Message {
-	mi := &file_server_proto_msgTypes[11]
+	mi := &file_server_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -907,7 +984,7 @@ func (x *Scan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Scan.ProtoReflect.Descriptor instead.
 func (*Scan) Descriptor() ([]byte, []int) {
-	return file_server_proto_rawDescGZIP(), []int{11}
+	return file_server_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Scan) GetVariable() uint64 {
@@ -970,7 +1047,7 @@ type ControlReply struct {
 
 func (x *ControlReply) Reset() {
 	*x = ControlReply{}
-	mi := &file_server_proto_msgTypes[12]
+	mi := &file_server_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -982,7 +1059,7 @@ func (x *ControlReply) String() string {
 func (*ControlReply) ProtoMessage() {}
 
 func (x *ControlReply) ProtoReflect() protoreflect.Message {
-	mi := &file_server_proto_msgTypes[12]
+	mi := &file_server_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -995,7 +1072,7 @@ func (x *ControlReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ControlReply.ProtoReflect.Descriptor instead.
 func (*ControlReply) Descriptor() ([]byte, []int) {
-	return file_server_proto_rawDescGZIP(), []int{12}
+	return file_server_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ControlReply) GetFailure() *Failure {
@@ -1063,7 +1140,7 @@ type Summary struct {
 
 func (x *Summary) Reset() {
 	*x = Summary{}
-	mi := &file_server_proto_msgTypes[13]
+	mi := &file_server_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1075,7 +1152,7 @@ func (x *Summary) String() string {
 func (*Summary) ProtoMessage() {}
 
 func (x *Summary) ProtoReflect() protoreflect.Message {
-	mi := &file_server_proto_msgTypes[13]
+	mi := &file_server_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1088,7 +1165,7 @@ func (x *Summary) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Summary.ProtoReflect.Descriptor instead.
 func (*Summary) Descriptor() ([]byte, []int) {
-	return file_server_proto_rawDescGZIP(), []int{13}
+	return file_server_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Summary) GetLineage() uint64 {
@@ -1146,7 +1223,7 @@ type Page struct {
 
 func (x *Page) Reset() {
 	*x = Page{}
-	mi := &file_server_proto_msgTypes[14]
+	mi := &file_server_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1158,7 +1235,7 @@ func (x *Page) String() string {
 func (*Page) ProtoMessage() {}
 
 func (x *Page) ProtoReflect() protoreflect.Message {
-	mi := &file_server_proto_msgTypes[14]
+	mi := &file_server_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1171,7 +1248,7 @@ func (x *Page) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Page.ProtoReflect.Descriptor instead.
 func (*Page) Descriptor() ([]byte, []int) {
-	return file_server_proto_rawDescGZIP(), []int{14}
+	return file_server_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Page) GetKeys() []uint64 {
@@ -1216,7 +1293,7 @@ type Forward_Part struct {
 
 func (x *Forward_Part) Reset() {
 	*x = Forward_Part{}
-	mi := &file_server_proto_msgTypes[15]
+	mi := &file_server_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1228,7 +1305,7 @@ func (x *Forward_Part) String() string {
 func (*Forward_Part) ProtoMessage() {}
 
 func (x *Forward_Part) ProtoReflect() protoreflect.Message {
-	mi := &file_server_proto_msgTypes[15]
+	mi := &file_server_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1285,7 +1362,7 @@ const file_server_proto_rawDesc = "" +
 	"\n" +
 	"\fserver.proto\x12\x06muster\x1a\vstate.proto\"\n" +
 	"\n" +
-	"\bRawFrame\"\x91\x05\n" +
+	"\bRawFrame\"\xb8\x05\n" +
 	"\x0eControlRequest\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\x06R\x06server\x12\x1e\n" +
 	"\n" +
@@ -1305,7 +1382,8 @@ const file_server_proto_rawDesc = "" +
 	"\x05place\x18\r \x01(\v2\v.muster.MapH\x00R\x05place\x12/\n" +
 	"\thand_over\x18\x0e \x01(\v2\x10.muster.HandOverH\x00R\bhandOver\x12+\n" +
 	"\aforward\x18\x0f \x01(\v2\x0f.muster.ForwardH\x00R\aforward\x12+\n" +
-	"\adespair\x18\x10 \x01(\v2\x0f.muster.DespairH\x00R\adespairB\x04\n" +
+	"\adespair\x18\x10 \x01(\v2\x0f.muster.DespairH\x00R\adespair\x12%\n" +
+	"\x05probe\x18\x11 \x01(\v2\r.muster.ProbeH\x00R\x05probeB\x04\n" +
 	"\x02op\"\t\n" +
 	"\aInstall\"\xd1\x01\n" +
 	"\aRestore\x12\x18\n" +
@@ -1343,7 +1421,11 @@ const file_server_proto_rawDesc = "" +
 	"\x06folder\x18\x01 \x01(\tR\x06folder\x12\x12\n" +
 	"\x04file\x18\x02 \x01(\tR\x04file\x12\x12\n" +
 	"\x04base\x18\x14 \x01(\tR\x04base\x12\x18\n" +
-	"\apercent\x18\x15 \x01(\rR\apercent\"\x1c\n" +
+	"\apercent\x18\x15 \x01(\rR\apercent\"I\n" +
+	"\x05Probe\x12\x16\n" +
+	"\x06folder\x18\x01 \x01(\tR\x06folder\x12\x12\n" +
+	"\x04read\x18\x02 \x01(\tR\x04read\x12\x14\n" +
+	"\x05write\x18\x03 \x01(\tR\x05write\"\x1c\n" +
 	"\x04Save\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\x06R\x05group\"\b\n" +
 	"\x06Survey\"\x92\x01\n" +
@@ -1395,7 +1477,7 @@ func file_server_proto_rawDescGZIP() []byte {
 	return file_server_proto_rawDescData
 }
 
-var file_server_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_server_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_server_proto_goTypes = []any{
 	(*RawFrame)(nil),       // 0: muster.RawFrame
 	(*ControlRequest)(nil), // 1: muster.ControlRequest
@@ -1406,57 +1488,59 @@ var file_server_proto_goTypes = []any{
 	(*Forward)(nil),        // 6: muster.Forward
 	(*Tidy)(nil),           // 7: muster.Tidy
 	(*Snapshot)(nil),       // 8: muster.Snapshot
-	(*Save)(nil),           // 9: muster.Save
-	(*Survey)(nil),         // 10: muster.Survey
-	(*Scan)(nil),           // 11: muster.Scan
-	(*ControlReply)(nil),   // 12: muster.ControlReply
-	(*Summary)(nil),        // 13: muster.Summary
-	(*Page)(nil),           // 14: muster.Page
-	(*Forward_Part)(nil),   // 15: muster.Forward.Part
-	nil,                    // 16: muster.ControlReply.AwaitedEntry
-	(*Catalog)(nil),        // 17: muster.Catalog
-	(*Stream)(nil),         // 18: muster.Stream
-	(*Map)(nil),            // 19: muster.Map
-	(*Job)(nil),            // 20: muster.Job
-	(*Section)(nil),        // 21: muster.Section
-	(*Failure)(nil),        // 22: muster.Failure
+	(*Probe)(nil),          // 9: muster.Probe
+	(*Save)(nil),           // 10: muster.Save
+	(*Survey)(nil),         // 11: muster.Survey
+	(*Scan)(nil),           // 12: muster.Scan
+	(*ControlReply)(nil),   // 13: muster.ControlReply
+	(*Summary)(nil),        // 14: muster.Summary
+	(*Page)(nil),           // 15: muster.Page
+	(*Forward_Part)(nil),   // 16: muster.Forward.Part
+	nil,                    // 17: muster.ControlReply.AwaitedEntry
+	(*Catalog)(nil),        // 18: muster.Catalog
+	(*Stream)(nil),         // 19: muster.Stream
+	(*Map)(nil),            // 20: muster.Map
+	(*Job)(nil),            // 21: muster.Job
+	(*Section)(nil),        // 22: muster.Section
+	(*Failure)(nil),        // 23: muster.Failure
 }
 var file_server_proto_depIdxs = []int32{
 	2,  // 0: muster.ControlRequest.install:type_name -> muster.Install
 	3,  // 1: muster.ControlRequest.restore:type_name -> muster.Restore
-	17, // 2: muster.ControlRequest.configure:type_name -> muster.Catalog
+	18, // 2: muster.ControlRequest.configure:type_name -> muster.Catalog
 	7,  // 3: muster.ControlRequest.tidy:type_name -> muster.Tidy
-	18, // 4: muster.ControlRequest.commit:type_name -> muster.Stream
+	19, // 4: muster.ControlRequest.commit:type_name -> muster.Stream
 	8,  // 5: muster.ControlRequest.snapshot:type_name -> muster.Snapshot
-	9,  // 6: muster.ControlRequest.save:type_name -> muster.Save
-	10, // 7: muster.ControlRequest.survey:type_name -> muster.Survey
-	11, // 8: muster.ControlRequest.scan:type_name -> muster.Scan
-	19, // 9: muster.ControlRequest.place:type_name -> muster.Map
+	10, // 6: muster.ControlRequest.save:type_name -> muster.Save
+	11, // 7: muster.ControlRequest.survey:type_name -> muster.Survey
+	12, // 8: muster.ControlRequest.scan:type_name -> muster.Scan
+	20, // 9: muster.ControlRequest.place:type_name -> muster.Map
 	4,  // 10: muster.ControlRequest.hand_over:type_name -> muster.HandOver
 	6,  // 11: muster.ControlRequest.forward:type_name -> muster.Forward
 	5,  // 12: muster.ControlRequest.despair:type_name -> muster.Despair
-	20, // 13: muster.Restore.job:type_name -> muster.Job
-	17, // 14: muster.Restore.catalog:type_name -> muster.Catalog
-	21, // 15: muster.Restore.sections:type_name -> muster.Section
-	19, // 16: muster.Restore.map:type_name -> muster.Map
-	15, // 17: muster.Forward.part:type_name -> muster.Forward.Part
-	18, // 18: muster.Tidy.finished:type_name -> muster.Stream
-	22, // 19: muster.ControlReply.failure:type_name -> muster.Failure
-	13, // 20: muster.ControlReply.summary:type_name -> muster.Summary
-	21, // 21: muster.ControlReply.sections:type_name -> muster.Section
-	14, // 22: muster.ControlReply.page:type_name -> muster.Page
-	16, // 23: muster.ControlReply.awaited:type_name -> muster.ControlReply.AwaitedEntry
-	17, // 24: muster.Summary.catalog:type_name -> muster.Catalog
-	18, // 25: muster.Summary.streams:type_name -> muster.Stream
-	1,  // 26: muster.ParameterServer.Control:input_type -> muster.ControlRequest
-	0,  // 27: muster.ParameterServer.Data:input_type -> muster.RawFrame
-	12, // 28: muster.ParameterServer.Control:output_type -> muster.ControlReply
-	0,  // 29: muster.ParameterServer.Data:output_type -> muster.RawFrame
-	28, // [28:30] is the sub-list for method output_type
-	26, // [26:28] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	9,  // 13: muster.ControlRequest.probe:type_name -> muster.Probe
+	21, // 14: muster.Restore.job:type_name -> muster.Job
+	18, // 15: muster.Restore.catalog:type_name -> muster.Catalog
+	22, // 16: muster.Restore.sections:type_name -> muster.Section
+	20, // 17: muster.Restore.map:type_name -> muster.Map
+	16, // 18: muster.Forward.part:type_name -> muster.Forward.Part
+	19, // 19: muster.Tidy.finished:type_name -> muster.Stream
+	23, // 20: muster.ControlReply.failure:type_name -> muster.Failure
+	14, // 21: muster.ControlReply.summary:type_name -> muster.Summary
+	22, // 22: muster.ControlReply.sections:type_name -> muster.Section
+	15, // 23: muster.ControlReply.page:type_name -> muster.Page
+	17, // 24: muster.ControlReply.awaited:type_name -> muster.ControlReply.AwaitedEntry
+	18, // 25: muster.Summary.catalog:type_name -> muster.Catalog
+	19, // 26: muster.Summary.streams:type_name -> muster.Stream
+	1,  // 27: muster.ParameterServer.Control:input_type -> muster.ControlRequest
+	0,  // 28: muster.ParameterServer.Data:input_type -> muster.RawFrame
+	13, // 29: muster.ParameterServer.Control:output_type -> muster.ControlReply
+	0,  // 30: muster.ParameterServer.Data:output_type -> muster.RawFrame
+	29, // [29:31] is the sub-list for method output_type
+	27, // [27:29] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_server_proto_init() }
@@ -1479,6 +1563,7 @@ func file_server_proto_init() {
 		(*ControlRequest_HandOver)(nil),
 		(*ControlRequest_Forward)(nil),
 		(*ControlRequest_Despair)(nil),
+		(*ControlRequest_Probe)(nil),
 	}
 	file_server_proto_msgTypes[4].OneofWrappers = []any{}
 	type x struct{}
@@ -1487,7 +1572,7 @@ func file_server_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_server_proto_rawDesc), len(file_server_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   17,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -143,6 +143,11 @@ func (s *Steward) drained(roster []placement.Server) (places []int) {
 
 // enlist empties some servers and adds them to the map.
 func (s *Steward) enlist(ctx context.Context, roster []placement.Server, places []int) error {
+	if s.Vet != nil {
+		if err := s.Vet(ctx, places); err != nil {
+			return err
+		}
+	}
 	draft := placement.Draft(s.Map(), s.nextVersion())
 	for _, place := range places {
 		placement.Seat(draft, place, roster[place])

@@ -30,6 +30,8 @@ type Config struct {
 	Keep int
 	// Replicas is how many copies each partition should have.
 	Replicas int
+	// Vet, if set, is asked before servers that came late are taken in. An error keeps them all out for now.
+	Vet func(ctx context.Context, places []int) error
 	// Placed, if set, is told of each map once the servers have it.
 	Placed func(*pb.Map)
 	// Stuck, if set, is told once of the error that every later procedure will return.

@@ -1,0 +1,52 @@
+package hub
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"go.uber.org/zap"
+	"google.golang.org/grpc/codes"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/steward"
+)
+
+func (h *Hub) sharing(send func(context.Context, steward.Requests) []*pb.ControlReply) steward.Sharing {
+	return steward.Sharing{Folder: h.config.Folder.Until(h.ctx), Location: h.config.Location, Send: send}
+}
+
+func (h *Hub) notShared(place int, why string) *fault.Error {
+	return fault.Because(fault.FolderNotShared, codes.FailedPrecondition,
+		"ps %s does not share the job's folder %s: %s. Every server needs the coordinator's folder at that path, or the same S3 settings and the right to write",
+		roster{h}.Roster()[place].Addr, h.config.Location, why)
+}
+
+// checkFirstServers fails the job before it has touched a server, rather than at its first restore.
+func (h *Hub) checkFirstServers(ctx context.Context) error {
+	var places []int
+	for place := range (roster{h}).Roster() {
+		places = append(places, place)
+	}
+	apart, err := h.sharing(roster{h}.Each).Check(ctx, places)
+	if first := slices.IndexFunc(places, func(place int) bool { return apart[place] != "" }); first >= 0 {
+		return h.notShared(first, apart[first])
+	}
+	return blameFolder(ctx, err)
+}
+
+// checkNewcomers sends away those that do not share the folder. The job goes on without them.
+func (h *Hub) checkNewcomers(ctx context.Context, places []int) error {
+	apart, err := h.sharing(roster{h}.UntilLoss).Check(ctx, places)
+	for place, why := range apart {
+		why, err = h.notShared(place, why).Message, steward.ErrInterrupted
+		h.log.Warn("a server was refused", zap.String("why", why))
+		h.mu.Lock()
+		s := h.servers[place]
+		s.Waiting, s.welcome = true, time.Now().AddDate(100, 0, 0)
+		s.member.post().Dismissal = &pb.Dismissal{ExitCode: 1, Why: "the coordinator refused this node: " + why}
+		h.mu.Unlock()
+	}
+	return err
+}

@@ -1,0 +1,35 @@
+package shard
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"path"
+
+	"google.golang.org/grpc/codes"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/storage"
+)
+
+// probe reads before it writes, so that it makes no folder where the job has none.
+func (s *Shard) probe(ctx context.Context, probe *pb.Probe) *fault.Error {
+	if path.Dir(probe.GetWrite()) != storage.Probes {
+		return fault.New(codes.InvalidArgument, "%q is not the name of a probe", probe.GetWrite())
+	}
+	ctx, cancel := storage.Briefly(ctx)
+	defer cancel()
+	store := s.open(probe.Folder)
+	file, err := store.Open(ctx, probe.Read, 0)
+	if errors.Is(err, fs.ErrNotExist) {
+		return fault.New(codes.FailedPrecondition, "it finds no job there")
+	} else if err != nil {
+		return fault.New(codes.FailedPrecondition, "it cannot read there (%v)", err)
+	}
+	defer file.Close()
+	if err := storage.Write(ctx, store, probe.Write, []byte(probe.Write)); err != nil {
+		return fault.New(codes.FailedPrecondition, "it cannot write there (%v)", err)
+	}
+	return nil
+}
