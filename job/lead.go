@@ -84,7 +84,10 @@ func (p *process) leadOn(stop context.Context, hurry <-chan struct{}, at ports, 
 	defer at.close()
 	c := p.config
 	l := &leader{process: p, changed: rpc.NewBell(), status: inheritedStatus(c.Out)}
-	if err := l.claim(); err != nil {
+	if err := l.claim(stop); err != nil {
+		if stop.Err() != nil {
+			return context.Cause(stop)
+		}
 		if p.parent == nil {
 			recordIfFree(c.Out, err)
 		}
@@ -94,7 +97,7 @@ func (p *process) leadOn(stop context.Context, hurry <-chan struct{}, at ports, 
 		if unlock, err := lockFolder(c.Out, shared); err == nil {
 			defer unlock()
 		}
-		takeStopRequest(c.Out)
+		withdraw(c.Out, stopFile)
 	}
 	l.observer = l.observe(at.dashboard)
 	defer func() { l.observer.end(err) }()
@@ -114,10 +117,10 @@ func (p *process) leadOn(stop context.Context, hurry <-chan struct{}, at ports, 
 	return err
 }
 
-func (l *leader) claim() (err error) {
+func (l *leader) claim(stop context.Context) (err error) {
 	c := l.config
 	job := &pb.Job{Id: rand.Uint64() | 1, Seed: c.Seed, Partitions: uint32(c.Cluster.partitions())}
-	if l.folder, err = folder.Claim(context.Background(), storage.Open(c.Out), job); err != nil {
+	if l.folder, err = folder.Claim(stop, storage.Open(c.Out), job); err != nil {
 		if _, explained := errors.AsType[*fault.Error](err); !explained {
 			return fault.Unwritable(err)
 		}

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/storage"
 )
 
 // A supervisor locks the folder for itself. Coordinators without one share
@@ -22,7 +23,10 @@ const (
 )
 
 func lockFolder(dir string, how int) (unlock func(), err error) {
-	file, err := os.OpenFile(filepath.Join(dir, lockFile), os.O_RDWR|os.O_CREATE, 0o666)
+	if err := os.MkdirAll(localPart(dir), 0o777); err != nil {
+		return nil, fault.Unwritable(err)
+	}
+	file, err := os.OpenFile(filepath.Join(localPart(dir), lockFile), os.O_RDWR|os.O_CREATE, 0o666)
 	if err != nil {
 		return nil, fault.Unwritable(err)
 	}
@@ -39,9 +43,14 @@ func lockFolder(dir string, how int) (unlock func(), err error) {
 	return func() { file.Close() }, nil
 }
 
+// abandoned reports whether nothing runs the job whose status this is. On S3 no lock speaks for other machines.
+func (s Status) abandoned(dir string) bool {
+	return s.stale && (storage.Remote(dir) || folderFree(dir))
+}
+
 // folderFree reports whether it is certain that no process holds the lock.
 func folderFree(dir string) bool {
-	file, err := os.Open(filepath.Join(dir, lockFile))
+	file, err := os.Open(filepath.Join(localPart(dir), lockFile))
 	if err != nil {
 		return false
 	}

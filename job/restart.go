@@ -2,6 +2,7 @@ package job
 
 import (
 	"cmp"
+	"context"
 	"slices"
 	"syscall"
 	"time"
@@ -10,6 +11,7 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/storage"
 )
 
 // A node that ends by itself this often in a row, before it has joined, fails the job.
@@ -64,8 +66,10 @@ func (s *supervisor) afterCoordinator(c *child) (over bool, err error) {
 	code, killed := c.exitCode()
 	restartCode, _ := s.config.restartCode()
 	// A supervisor that was frozen may have missed the last reports.
-	if written, err := ReadStatus(s.config.Out); err == nil && !killed && !s.status.ended() && written.ended() && written.Updated.After(c.started) {
-		s.status = written
+	if !killed && !s.status.ended() {
+		if written, err := ReadStatus(s.config.Out); err == nil && written.ended() && written.Updated.After(c.started) {
+			s.status = written
+		}
 	}
 	switch {
 	case c.failure != nil && c.failure.Reason == fault.Fenced:
@@ -104,7 +108,9 @@ func (s *supervisor) restart(c *child) error {
 	}
 	s.progress.fruitless++
 	s.status.State, s.status.Nodes, s.status.Waiting = stateRestarting, nil, "waiting for a restart: "+why
-	s.standIn()
+	if s.visits.next = time.Now(); !storage.Remote(s.config.Out) {
+		s.status.stamped().standIn(context.Background(), s.config.Out, true)
+	}
 	s.log.Warn("restarting the coordinator", zap.String("why", why))
 	s.fill(c.seat, c.seat.pace.NextBackOff())
 	return nil
@@ -153,6 +159,9 @@ func (s *supervisor) killFrozen() {
 			continue
 		case c != leader && leader.unseen > int(2*statusEvery/supervisorTick):
 			// An old status says nothing of who is there now.
+			continue
+		case c == leader && !c.joined && s.visits.outage:
+			// It is waiting for the store, as the next one would.
 			continue
 		case !c.joined:
 			// A program may have much to do before it calls Main.

@@ -6,8 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"syscall"
 	"time"
@@ -36,17 +34,19 @@ func (s size) applyTo(c Cluster) (Cluster, error) {
 // a number as it is. It waits until the nodes have come or gone and the partitions have moved.
 func Scale(ctx context.Context, dir string, workers, servers int) error {
 	wanted, asked := size{workers, servers}, time.Time{}
-	request := filepath.Join(dir, scaleFile)
-	defer os.Remove(request)
-	for pace := rpc.Pace(ctx, 10*time.Millisecond, 100*time.Millisecond); ctx.Err() == nil; rpc.Pause(ctx, pace) {
+	defer withdraw(dir, scaleFile)
+	for pace := watchPace(ctx, dir); ctx.Err() == nil; rpc.Pause(ctx, pace) {
 		s, err := ReadStatus(dir)
-		_, gone := os.Stat(request)
+		var gone error
+		if err == nil {
+			_, gone = storage.Stat(ctx, storage.Join(dir, scaleFile))
+		}
 		switch {
 		case err != nil:
 			return err
 		case s.ended():
 			return fmt.Errorf("the job in %s has ended: it has %s", dir, s.State)
-		case s.stale && folderFree(dir):
+		case s.abandoned(dir):
 			return fmt.Errorf("the job in %s is not running: its status is stale", dir)
 		case s.Partitions == nil:
 		case asked.IsZero():
@@ -86,9 +86,8 @@ func (s size) reached(status Status) bool {
 	return !status.Partitions.Moving && cmp.Or(s.Workers, count[fault.Worker]) == count[fault.Worker] && cmp.Or(s.Servers, count[fault.Server]) == count[fault.Server]
 }
 
-func (s *supervisor) takeScaleRequest() {
-	content, found := takeRequest(s.config.Out, scaleFile)
-	if !found || s.stopping != nil {
+func (s *supervisor) scale(content []byte) {
+	if s.stopping != nil {
 		return
 	}
 	var wanted size

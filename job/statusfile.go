@@ -19,14 +19,18 @@ const (
 	statusVersion = 1
 	// The status is rewritten every statusEvery, and is stale after staleAfter.
 	statusEvery, staleAfter = 500 * time.Millisecond, 5 * time.Second
+	// On S3 each write is paid for.
+	remoteStatusEvery, remoteStaleAfter = 2 * time.Second, 30 * time.Second
 )
 
-// ReadStatus reads the status of the job in a folder.
+// ReadStatus reads the status of the job in a folder, which may be an s3:// URL.
 func ReadStatus(dir string) (Status, error) {
 	var s Status
+	ctx, cancel := storage.Briefly(context.Background())
+	defer cancel()
 	wasFree := folderFree(dir)
-	path := filepath.Join(dir, statusFile)
-	data, err := os.ReadFile(path)
+	path := storage.Join(dir, statusFile)
+	data, err := storage.Read(ctx, storage.Open(dir), statusFile)
 	if errors.Is(err, fs.ErrNotExist) {
 		return s, fmt.Errorf("%s holds no job: %w", dir, err)
 	} else if err != nil {
@@ -38,7 +42,11 @@ func ReadStatus(dir string) (Status, error) {
 	if s.Version != statusVersion {
 		return Status{}, fmt.Errorf("%s has format version %d, and this build reads version %d", path, s.Version, statusVersion)
 	}
-	s.stale = !s.ended() && (time.Since(s.Updated) > staleAfter || s.Host == hostname() && wasFree && folderFree(dir))
+	if storage.Remote(dir) {
+		s.stale = !s.ended() && time.Since(s.Updated) > remoteStaleAfter
+	} else {
+		s.stale = !s.ended() && (time.Since(s.Updated) > staleAfter || s.Host == hostname() && wasFree && folderFree(dir))
+	}
 	return s, nil
 }
 
@@ -47,18 +55,27 @@ func hostname() string {
 	return name
 }
 
-// write replaces the file atomically. Only a last state is worth a sync.
 func (s Status) write(dir string) error {
+	ctx, cancel := storage.Briefly(context.Background())
+	defer cancel()
+	return s.writeWithin(ctx, dir)
+}
+
+// writeWithin replaces the file atomically. Only a last state is worth a sync.
+func (s Status) writeWithin(ctx context.Context, dir string) error {
 	data, err := json.MarshalIndent(s, "", "  ")
 	if err != nil {
 		return err
+	}
+	if data = append(data, '\n'); storage.Remote(dir) {
+		return storage.Write(ctx, storage.Open(dir), statusFile, data)
 	}
 	draft := filepath.Join(dir, fmt.Sprintf(".%s-%d", statusFile, os.Getpid()))
 	file, err := os.Create(draft)
 	if err != nil {
 		return err
 	}
-	if _, err = file.Write(append(data, '\n')); err == nil && s.ended() {
+	if _, err = file.Write(data); err == nil && s.ended() {
 		err = file.Sync()
 	}
 	if err = errors.Join(err, file.Close()); err == nil {
@@ -82,10 +99,11 @@ func inheritedStatus(dir string) Status {
 
 // recordIfFree records a failure to start, unless the folder is another process's.
 func recordIfFree(dir string, failure error) {
-	if os.MkdirAll(dir, 0o777) != nil {
+	earlier, err := ReadStatus(dir)
+	if err == nil && !earlier.ended() && !earlier.stale {
 		return
 	}
-	if earlier, err := ReadStatus(dir); err == nil && !earlier.ended() && !earlier.stale {
+	if _, unread := errors.AsType[*fs.PathError](err); unread && storage.Remote(dir) && !errors.Is(err, fs.ErrNotExist) {
 		return
 	}
 	if unlock, err := lockFolder(dir, exclusive); err == nil {
@@ -97,11 +115,11 @@ func recordIfFree(dir string, failure error) {
 	}
 }
 
-// standIn keeps the status fresh between coordinators. One that has claimed its generation writes its own.
-func (s *supervisor) standIn() {
-	latest, err := folder.Latest(context.Background(), storage.Open(s.config.Out))
-	if err == nil && (s.coordinator() == nil || int(latest) <= s.status.Restarts+1) {
+// standIn writes the status between coordinators. One that has claimed its generation writes its own.
+func (s Status) standIn(ctx context.Context, dir string, vacant bool) {
+	latest, err := folder.Latest(ctx, storage.Open(dir))
+	if err == nil && (vacant || int(latest) <= s.Restarts+1) {
 		// The next coordinator reports a folder that cannot be written.
-		_ = s.status.stamped().write(s.config.Out)
+		_ = s.writeWithin(ctx, dir)
 	}
 }

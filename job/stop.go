@@ -4,11 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"time"
 
+	"github.com/cenkalti/backoff/v4"
+
 	"github.com/muster/muster/internal/rpc"
+	"github.com/muster/muster/internal/storage"
 )
 
 // A stop is asked for with a file, which works from any machine that has the folder and can signal no stranger.
@@ -21,34 +22,46 @@ func Stop(ctx context.Context, dir string) error {
 	if err != nil || s.ended() {
 		return err
 	}
-	if s.stale && folderFree(dir) {
+	if s.abandoned(dir) {
 		return fmt.Errorf("the job in %s is not running: its status says %s, and is stale", dir, s.State)
 	}
-	request := filepath.Join(dir, stopFile)
-	if err := os.WriteFile(request, nil, 0o666); err != nil {
+	defer withdraw(dir, stopFile)
+	if err := storage.Write(ctx, storage.Open(dir), stopFile, nil); err != nil {
 		return err
 	}
-	defer os.Remove(request)
-	for pace := rpc.Pace(ctx, 10*time.Millisecond, 100*time.Millisecond); rpc.Pause(ctx, pace); {
+	for pace := watchPace(ctx, dir); rpc.Pause(ctx, pace); {
 		switch s, err = ReadStatus(dir); {
 		case err != nil:
 			return err
 		case s.ended() && (folderFree(dir) || time.Since(s.Updated) > staleAfter):
 			return nil
-		case s.stale && folderFree(dir):
+		case s.abandoned(dir):
 			return errors.New("the job ended without recording a stop: it resumes from its last checkpoint")
 		}
 	}
 	return ctx.Err()
 }
 
-func takeStopRequest(dir string) bool {
-	_, found := takeRequest(dir, stopFile)
-	return found
+// watchPace is how often a command looks whether its request has been met.
+func watchPace(ctx context.Context, dir string) backoff.BackOff {
+	if storage.Remote(dir) {
+		return rpc.Pace(ctx, 100*time.Millisecond, statusEvery)
+	}
+	return rpc.Pace(ctx, 10*time.Millisecond, 100*time.Millisecond)
 }
 
-// takeRequest returns a request if there is one, and removes it.
-func takeRequest(dir, name string) (content []byte, found bool) {
-	content, err := os.ReadFile(filepath.Join(dir, name))
-	return content, err == nil && os.Remove(filepath.Join(dir, name)) == nil
+// withdraw removes requests that nobody has taken: a command its own, and a job those meant for an earlier run.
+func withdraw(dir string, names ...string) {
+	ctx, cancel := storage.Briefly(context.Background())
+	defer cancel()
+	for _, name := range names {
+		_ = storage.Open(dir).Delete(ctx, name)
+	}
+}
+
+// takeRequest returns a request if there is one, and removes it. On S3 a removal that seems to fail may have worked.
+func takeRequest(ctx context.Context, dir, name string) (content []byte, found bool) {
+	store := storage.Open(dir)
+	content, err := storage.Read(ctx, store, name)
+	return content, err == nil && (store.Delete(ctx, name) == nil || storage.Remote(dir))
 }

@@ -33,6 +33,7 @@ type supervisor struct {
 
 	status   Status
 	progress progress
+	visits   visits
 	// stopping is why the job is being stopped, and giveUp fires when that has taken too long.
 	stopping error
 	giveUp   <-chan time.Time
@@ -60,8 +61,7 @@ func (p *process) supervise(stop context.Context, hurry <-chan struct{}) (err er
 		return err
 	}
 	defer unlock()
-	takeStopRequest(p.config.Out)
-	takeRequest(p.config.Out, scaleFile)
+	withdraw(p.config.Out, stopFile, scaleFile)
 	s := &supervisor{process: p, status: inheritedStatus(p.config.Out), events: make(chan event), due: make(chan *seat), ended: make(chan struct{})}
 	if err := s.status.stamped().write(p.config.Out); err != nil {
 		return fault.Unwritable(err)
@@ -115,7 +115,8 @@ func (s *supervisor) run(stop context.Context, hurry <-chan struct{}) error {
 				return err
 			}
 		case <-ticker.C:
-			s.tick()
+			s.attendFolder()
+			s.killFrozen()
 		case <-signalled:
 			signalled = nil
 			s.stop(context.Cause(stop))
@@ -139,17 +140,6 @@ func (s *supervisor) stop(why error) {
 	if c := s.coordinator(); c != nil {
 		c.signal(syscall.SIGTERM)
 	}
-}
-
-func (s *supervisor) tick() {
-	if takeStopRequest(s.config.Out) {
-		s.stop(stopped{syscall.SIGTERM})
-	}
-	s.takeScaleRequest()
-	if c := s.coordinator(); c == nil || !c.joined {
-		s.standIn()
-	}
-	s.killFrozen()
 }
 
 // finish ends every child, and then records how the job ended.
@@ -177,7 +167,7 @@ func (s *supervisor) finish(err error, hurry <-chan struct{}) {
 			}
 		}
 	}
-	if !s.fenced {
+	if s.visits.end(); !s.fenced {
 		s.status.end(err)
 		if err := s.status.stamped().write(s.config.Out); err != nil {
 			s.log.Warn("the status cannot be written", zap.Error(err))

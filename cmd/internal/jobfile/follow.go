@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math"
 	"os"
-	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -93,14 +92,15 @@ func (l *Live) begin() {
 	if !l.start.signposted {
 		return
 	}
-	if err := writeRecord(l.start.source.signpostPath(), signpost{recordVersion, l.start.Settings.Out}); err != nil {
+	folder, name := l.start.source.signpost()
+	if err := writeRecord(folder, name, signpost{recordVersion, l.start.Settings.Out}); err != nil {
 		l.log.Warn("give --out, so that a restart finds the job's folder even if the job file is broken", zap.Error(err))
 	}
 }
 
 func (l *Live) keep(text string) error {
 	record := lastGood{Version: recordVersion, Path: l.start.source.absolute(), Run: l.start.run, Text: text}
-	if err := writeRecord(filepath.Join(l.folder, lastGoodFile), record); err != nil {
+	if err := writeRecord(l.folder, lastGoodFile, record); err != nil {
 		return fmt.Errorf("no copy of the job file can be kept in the job's folder: %w", err)
 	}
 	return nil

@@ -245,7 +245,7 @@ func TestCopyOfAnotherFileOrVersionIsNotUsed(t *testing.T) {
 	_, err := Source{Path: f.src.Path + ".typo"}.LoadUnsupervised(f.folder)
 	wantInvalid(t, err, "no such file")
 
-	f.check(writeRecord(filepath.Join(f.folder, lastGoodFile), lastGood{Version: recordVersion + 1, Path: f.src.Path, Text: sample}))
+	f.check(writeRecord(f.folder, lastGoodFile, lastGood{Version: recordVersion + 1, Path: f.src.Path, Text: sample}))
 	f.edit(sample, "")
 	_, err = f.src.LoadUnsupervised(f.folder)
 	wantInvalid(t, err, "empty")

@@ -1,11 +1,11 @@
 package jobfile
 
 import (
+	"context"
 	"encoding/json"
-	"errors"
-	"fmt"
-	"os"
 	"path/filepath"
+
+	"github.com/muster/muster/internal/storage"
 )
 
 const (
@@ -28,34 +28,29 @@ type signpost struct {
 	Out     string `json:"out"`
 }
 
-func (src Source) signpostPath() string {
-	return filepath.Join(filepath.Dir(src.Path), "."+filepath.Base(src.Path)+".out")
+func (src Source) signpost() (folder, name string) {
+	return filepath.Dir(src.Path), "." + filepath.Base(src.Path) + ".out"
 }
 
-// readRecord reports whether path holds a whole record of a version that this build reads.
-func readRecord[T lastGood | signpost](path string) (record T, ok bool) {
+// readRecord reports whether a folder holds a whole record of a version that this build reads.
+func readRecord[T lastGood | signpost](folder, name string) (record T, ok bool) {
 	var header struct{ Version int }
-	data, err := os.ReadFile(path)
+	ctx, cancel := storage.Briefly(context.Background())
+	defer cancel()
+	data, err := storage.Read(ctx, storage.Open(folder), name)
 	ok = err == nil && json.Unmarshal(data, &header) == nil && header.Version == recordVersion && json.Unmarshal(data, &record) == nil
 	return record, ok
 }
 
-func writeRecord[T lastGood | signpost](path string, record T) error {
-	if old, ok := readRecord[T](path); ok && old == record {
+func writeRecord[T lastGood | signpost](folder, name string, record T) error {
+	if old, ok := readRecord[T](folder, name); ok && old == record {
 		return nil
 	}
 	data, err := json.MarshalIndent(record, "", "  ")
 	if err != nil {
 		return err
 	}
-	draft, err := os.Create(fmt.Sprintf("%s.%d", path, os.Getpid()))
-	if err != nil {
-		return err
-	}
-	defer os.Remove(draft.Name())
-	_, err = draft.Write(append(data, '\n'))
-	if err := errors.Join(err, draft.Sync(), draft.Close()); err != nil {
-		return err
-	}
-	return os.Rename(draft.Name(), path)
+	ctx, cancel := storage.Briefly(context.Background())
+	defer cancel()
+	return storage.Write(ctx, storage.Open(folder), name, append(data, '\n'))
 }

@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"encoding/base64"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -47,7 +46,7 @@ func (src Source) LoadUnsupervised(fallback string) (*Start, error) {
 	start, err := src.fresh()
 	byFlag, _ := Source{Overrides: src.Overrides}.resolve("")
 	folders := []string{cmp.Or(start.Settings.Out, fallback)}
-	if post, ok := readRecord[signpost](src.signpostPath()); ok && byFlag.Out == "" {
+	if post, ok := readRecord[signpost](src.signpost()); ok && byFlag.Out == "" {
 		// A file that names another folder while the first job lives is a second job, which must not fence that one.
 		if status, _ := job.ReadStatus(post.Out); err != nil || start.Settings.Out == "" || status.Stale() {
 			folders = append([]string{post.Out}, folders...)
@@ -96,8 +95,11 @@ func (src Source) fresh() (*Start, error) {
 
 // recall returns the folder's copy of this job file, under today's flags.
 func (src Source) recall(folder string) (*Start, bool) {
-	record, ok := readRecord[lastGood](filepath.Join(folder, lastGoodFile))
-	if !ok || src.Path == "" || record.Path != src.absolute() {
+	if src.Path == "" {
+		return nil, false
+	}
+	record, ok := readRecord[lastGood](folder, lastGoodFile)
+	if !ok || record.Path != src.absolute() {
 		return nil, false
 	}
 	settings, err := src.resolve(record.Text)
