@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/muster/muster/internal/storage"
 	"github.com/muster/muster/train/internal/dataset"
 	"github.com/muster/muster/train/internal/model"
 )
@@ -21,6 +22,11 @@ type Config struct {
 }
 
 // DataOptions say how files are read. Whatever is unset is worked out from them.
+//
+// Each field is a key of the job file's data section, which docs/configuration.md describes. Label, Task
+// ("binary", "multiclass" or "regression"), Positive and Weight say what is predicted. Ignore, Categorical, Numeric,
+// Lists and Buckets say what columns hold, and Missing and MaxBadRows what is tolerated. Format, Delimiter,
+// Header, Columns, Encoding, Decimal, Dates and IDXLabels say how the files are written.
 type DataOptions = dataset.Options
 
 // Data says what to learn from.
@@ -76,7 +82,18 @@ func (c Config) Validate() error {
 	if len(c.Data.Train) == 0 {
 		return badConfig("data.train: name the training data")
 	}
-	return cmp.Or(explain(c.Data.Validate()), c.Model.validate(), c.Train.validate())
+	return cmp.Or(explain(c.Data.Validate()), c.Model.validate(), c.Train.validate(),
+		checkLocations("data.train", c.Data.Train...), checkLocations("data.validation", c.Data.Validation...),
+		checkLocations("data.test", c.Data.Test...), checkLocations("data.idx_labels", c.Data.IDXLabels...), checkLocations("train.init_from", c.Train.InitFrom))
+}
+
+func checkLocations(key string, locations ...string) error {
+	for _, location := range locations {
+		if err := storage.Check(location); err != nil {
+			return badConfig("%s: %v", key, err)
+		}
+	}
+	return nil
 }
 
 func (m Model) validate() error {

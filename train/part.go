@@ -21,6 +21,8 @@ type part struct {
 	Guide ps.Dense
 	Plan  dataset.Plan
 	Which dataset.Part
+	// Later holds the guides to data that is read only after this.
+	Later []ps.Dense
 }
 
 // guide is what a worker needs to read some files.
@@ -40,6 +42,12 @@ func (p part) key(piece int) string {
 // read returns a piece, which must not be changed.
 func (p part) read(ctx context.Context, piece int) (*feature.Rows, error) {
 	return worker.Cached(ctx, p.key(piece), func() (*feature.Rows, error) {
+		// A worker that lacks the test data says so now, and not after all the training.
+		for _, guide := range p.Later {
+			if _, err := readers.Get(ctx, guide); err != nil {
+				return nil, err
+			}
+		}
 		r, err := readers.Get(ctx, p.Guide)
 		if err != nil {
 			return nil, err
@@ -54,7 +62,9 @@ func (d *prepared) publish(ctx context.Context, c *coordinator.Coordinator, spli
 	publish := func(name string, data corpus, split dataset.Split) (p part) {
 		if err == nil && data.Found != nil {
 			p.Plan, p.Which = data.Found.Plan(split), dataset.Training
-			p.Guide, err = publishGuide(ctx, c, name, guide{data.Found, d.Encoding})
+			if p.Guide, err = publishGuide(ctx, c, name, guide{data.Found, d.Encoding}); name != "train" {
+				d.train.Later = append(d.train.Later, p.Guide)
+			}
 		}
 		return p
 	}
@@ -123,5 +133,11 @@ var readers = worker.NewResource(func(ctx context.Context, dense ps.Dense) (read
 		return reader{}, err
 	}
 	r, err := dataset.Open(g.Found, g.Encoding)
-	return reader{r, g.Encoding}, explain(err)
+	if err != nil {
+		return reader{}, explain(err)
+	}
+	if err := r.Check(ctx); err != nil {
+		return reader{}, explain(fmt.Errorf("this worker does not see the data as the coordinator did: %w", err))
+	}
+	return reader{r, g.Encoding}, nil
 })

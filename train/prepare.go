@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
-	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/muster/muster/coordinator"
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/storage"
 	"github.com/muster/muster/train/internal/dataset"
 	"github.com/muster/muster/train/internal/feature"
 )
@@ -197,7 +197,7 @@ func absolute(paths []string) (all []string) {
 }
 
 func absolutePath(path string) string {
-	if full, err := filepath.Abs(path); err == nil && path != "" {
+	if full, err := storage.Abs(path); err == nil && path != "" {
 		return full
 	}
 	return path

@@ -3,11 +3,11 @@ package train
 import (
 	"context"
 	"fmt"
-	"path/filepath"
 
 	"go.uber.org/zap"
 
 	"github.com/muster/muster/coordinator"
+	"github.com/muster/muster/internal/storage"
 	"github.com/muster/muster/job"
 	"github.com/muster/muster/train/internal/saved"
 )
@@ -40,7 +40,7 @@ func (j Job) Run(ctx context.Context, c *coordinator.Coordinator) error {
 	if err := c.Checkpoint(ctx); err != nil {
 		c.Logger().Warn("the trained weights could not be checkpointed", zap.Error(err))
 	}
-	result := Result{Model: filepath.Join(j.Out, saved.Folder), Epochs: f.epochs, BestEpoch: f.bestEpoch, Examples: f.examples, HeldOut: f.heldOut}
+	result := Result{Model: storage.Join(j.Out, saved.Folder), Epochs: f.epochs, BestEpoch: f.bestEpoch, Examples: f.examples, HeldOut: f.heldOut}
 	if result.Test, err = f.test(ctx); err != nil {
 		return err
 	}

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"maps"
 	"math"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -19,6 +18,7 @@ import (
 
 	"github.com/muster/muster/coordinator"
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/storage"
 	"github.com/muster/muster/job"
 	"github.com/muster/muster/train/internal/saved"
 )
@@ -191,7 +191,7 @@ func (s Sweep) conclude(ctx context.Context, data *prepared, b *book) error {
 			"every trial failed; the first, %s, with %s: %s", s.Trials[best.Index], best.Failure.Reason, best.Failure.Message)
 	}
 	result := Result{
-		Model: filepath.Join(s.Job.Out, saved.Folder), Epochs: best.Epochs, BestEpoch: best.BestEpoch, Examples: best.Examples, HeldOut: best.HeldOut,
+		Model: storage.Join(s.Job.Out, saved.Folder), Epochs: best.Epochs, BestEpoch: best.BestEpoch, Examples: best.Examples, HeldOut: best.HeldOut,
 	}
 	err := b.publish(best.Index, result.Model)
 	if e := b.stored.Entries[b.ids[best.Index]]; e.TestData == data.test.Guide.Name() {

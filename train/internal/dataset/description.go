@@ -8,9 +8,9 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
-	"os"
 	"slices"
 
+	"github.com/muster/muster/internal/storage"
 	"github.com/muster/muster/train/internal/source"
 )
 
@@ -59,22 +59,22 @@ func (c *Content) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// Stamp is the size and the time of a file and its labels. While it stays, the content is taken to.
+// Stamp is the size and the time of a file and its labels, or on S3 their ETags. While it stays, the content is taken to.
 type Stamp struct {
 	Size     int64 `json:"size"`
 	Modified int64 `json:"modified"`
 }
 
-func (s *Stamp) add(info os.FileInfo) {
-	s.Size, s.Modified = s.Size+info.Size(), s.Modified^info.ModTime().UnixNano()
+func (s *Stamp) add(info storage.Info) {
+	s.Size, s.Modified = s.Size+info.Size, s.Modified^info.Revision
 }
 
-func stampOf(file source.File) (s Stamp, err error) {
+func stampOf(ctx context.Context, file source.File) (s Stamp, err error) {
 	for _, path := range []string{file.Path, file.Labels} {
 		if path == "" {
 			continue
 		}
-		info, err := os.Stat(path)
+		info, err := storage.Stat(ctx, path)
 		if err != nil {
 			return s, source.InFile(path, err)
 		}
@@ -164,16 +164,7 @@ func (d *Description) Verify(ctx context.Context) error {
 	if err := d.check(); err != nil {
 		return err
 	}
-	for i, f := range d.Files {
-		stamp, err := stampOf(d.source(i))
-		if err == nil && stamp != f.Stamp {
-			err = d.copyVerified(ctx, io.Discard, i)
-		}
-		if err != nil {
-			return orCancelled(ctx, err)
-		}
-	}
-	return nil
+	return newStore(d).verifyAll(ctx, len(d.Files))
 }
 
 // copyVerified writes the decoded bytes of file i, and fails if they are not those that were scanned.

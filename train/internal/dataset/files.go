@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/muster/muster/internal/storage"
 	"github.com/muster/muster/train/internal/feature"
 	"github.com/muster/muster/train/internal/source"
 )
@@ -28,7 +29,7 @@ func findFiles(ctx context.Context, given []string, opts Options, enc *feature.E
 	if err := opts.Validate(); err != nil {
 		return nil, err
 	}
-	paths, err := expandAll(given)
+	paths, err := expandAll(ctx, given)
 	if err != nil {
 		return nil, err
 	}
@@ -75,14 +76,17 @@ func detectAll(ctx context.Context, paths []string, dialect source.Dialect) []de
 }
 
 // expandAll lists each file once, however often it is named.
-func expandAll(given []string) ([]string, error) {
+func expandAll(ctx context.Context, given []string) ([]string, error) {
 	if len(given) == 0 || slices.Contains(given, "") {
 		return nil, &DataError{Path: `""`, Err: errors.New("no file is named")}
 	}
 	var paths []string
 	seen := map[string]bool{}
 	for _, pattern := range given {
-		found, err := expand(pattern)
+		if err := storage.Check(pattern); err != nil {
+			return nil, &DataError{Path: "a data file's name", Err: err}
+		}
+		found, err := expand(ctx, pattern)
 		if err != nil {
 			return nil, source.InFile(pattern, err)
 		}
@@ -96,7 +100,10 @@ func expandAll(given []string) ([]string, error) {
 }
 
 // expand returns the absolute paths of the files that a file, glob or folder stands for, in order of name.
-func expand(given string) ([]string, error) {
+func expand(ctx context.Context, given string) ([]string, error) {
+	if storage.Remote(given) {
+		return expandRemote(ctx, given)
+	}
 	path, err := filepath.Abs(given)
 	if err != nil {
 		return nil, err

@@ -17,10 +17,19 @@ import (
 	"github.com/klauspost/compress/zstd"
 	"go.uber.org/goleak"
 
+	"github.com/muster/muster/internal/storage/s3test"
 	"github.com/muster/muster/train/internal/feature"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { goleak.VerifyTestMain(withS3{m}) }
+
+// withS3 ends the server, and so the idle connections to it, before leaks are looked for.
+type withS3 struct{ *testing.M }
+
+func (m withS3) Run() int {
+	defer s3test.Stop()
+	return m.M.Run()
+}
 
 func must(t testing.TB, err error) {
 	t.Helper()

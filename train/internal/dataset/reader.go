@@ -1,6 +1,7 @@
 package dataset
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -37,6 +38,13 @@ func Open(d *Description, enc *feature.Encoding) (*Reader, error) {
 // Close frees the reader's temporary file.
 func (r *Reader) Close() error { return r.store.close() }
 
+// Check makes sure that this machine has the files that were scanned. Of many objects
+// on S3 it asks after a sample, as every read of one shows its version anyway.
+func (r *Reader) Check(ctx context.Context) error {
+	const sample = 64
+	return r.store.verifyAll(ctx, sample)
+}
+
 // Piece returns piece i of a part in new Rows, whose Bytes method gives their size.
 func (r *Reader) Piece(ctx context.Context, plan Plan, part Part, i int) (*feature.Rows, error) {
 	if plan.Total != r.d.Rows || plan.Held < 0 || plan.Held > plan.Total || i < 0 || i >= plan.Pieces(part) {
@@ -49,12 +57,16 @@ func (r *Reader) Piece(ctx context.Context, plan Plan, part Part, i int) (*featu
 	defer r.cursors.Put(c)
 	defer c.leaveFile()
 	rows := r.enc.NewRows(plan.PieceRows(part, i))
-	for _, run := range plan.runs(part, i) {
+	stretches := r.locate(plan.runs(part, i))
+	if err := r.prefetch(ctx, stretches); err != nil {
+		return nil, orCancelled(ctx, err)
+	}
+	for _, s := range stretches {
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
-		if err := c.readRun(ctx, rows, run); err != nil {
-			return nil, orCancelled(ctx, err)
+		if err := c.readRows(ctx, rows, s); err != nil {
+			return nil, orCancelled(ctx, source.InFile(r.d.Files[s.file].Path, err))
 		}
 	}
 	return rows, nil
@@ -101,35 +113,49 @@ func (c *cursor) enterFile(ctx context.Context, file int) (encoder *feature.Enco
 	return c.encoders[layout], err
 }
 
-// readRun reads consecutive rows of a block, which may lie in several files.
-func (c *cursor) readRun(ctx context.Context, rows *feature.Rows, run run) error {
-	files := c.store.files
-	for run.count > 0 {
-		file := sort.Search(len(files), func(i int) bool { return files[i].firstRow > run.first }) - 1
-		count := min(run.count, files[file].firstRow+c.d.Files[file].Rows-run.first)
-		if err := c.readRows(ctx, rows, file, run.first, count); err != nil {
-			return source.InFile(c.d.Files[file].Path, err)
-		}
-		run.first, run.count = run.first+count, run.count-count
-	}
-	return nil
+// stretch is the rows of a run that lie in one file.
+type stretch struct {
+	run
+	file int
+	// The file's share of the run's block begins with the row `from`, and has the bytes from start to end.
+	from, start, end int64
+	// fetched holds those bytes, if they came from S3.
+	fetched []byte
 }
 
-func (c *cursor) readRows(ctx context.Context, rows *feature.Rows, file int, first, count int64) error {
-	encoder, err := c.enterFile(ctx, file)
+func (r *Reader) locate(runs []run) []stretch {
+	files, size := r.store.files, blockRows(r.d.Rows)
+	stretches := make([]stretch, 0, len(runs))
+	for _, rest := range runs {
+		for rest.count > 0 {
+			file := sort.Search(len(files), func(i int) bool { return files[i].firstRow > rest.first }) - 1
+			stored, block := &files[file], rest.first/size
+			s := stretch{
+				run: run{rest.first, min(rest.count, stored.firstRow+r.d.Files[file].Rows-rest.first)}, file: file,
+				from: max(block*size, stored.firstRow), start: max(r.starts[block]-stored.base, r.d.source(file).Layout.Start), end: r.d.Files[file].Content.Bytes,
+			}
+			if next := int(block) + 1; next < len(r.starts) {
+				s.end = min(s.end, r.starts[next]-stored.base)
+			}
+			stretches, rest = append(stretches, s), run{rest.first + s.count, rest.count - s.count}
+		}
+	}
+	return stretches
+}
+
+func (c *cursor) readRows(ctx context.Context, rows *feature.Rows, s stretch) error {
+	encoder, err := c.enterFile(ctx, s.file)
 	if err != nil {
 		return err
 	}
-	stored, src, size := &c.store.files[file], c.d.source(file), blockRows(c.d.Rows)
-	block := first / size
-	length := c.d.Files[file].Content.Bytes
-	start, end := max(c.starts[block]-stored.base, src.Layout.Start), length
-	if next := int(block) + 1; next < len(c.starts) {
-		end = min(end, c.starts[next]-stored.base)
+	src, length := c.d.source(s.file), c.d.Files[s.file].Content.Bytes
+	var block io.Reader = io.NewSectionReader(c.bytes, s.start, s.end-s.start)
+	if s.fetched != nil {
+		block = bytes.NewReader(s.fetched)
 	}
 	// Only a stray quote makes the parser look past the block, and then it must see what the scan saw.
-	c.parser.Reset(src, io.MultiReader(io.NewSectionReader(c.bytes, start, end-start), io.NewSectionReader(c.bytes, end, length-end)))
-	for row := max(block*size, stored.firstRow); row < first+count; {
+	c.parser.Reset(src, io.MultiReader(block, io.NewSectionReader(c.bytes, s.end, length-s.end)))
+	for row := s.from; row < s.first+s.count; {
 		if err := c.parser.Next(&c.record); err != nil {
 			if _, bad := errors.AsType[*RowError](err); bad {
 				continue // the scan has counted it
@@ -139,7 +165,7 @@ func (c *cursor) readRows(ctx context.Context, rows *feature.Rows, file int, fir
 			return err
 		}
 		into := rows
-		if row < first {
+		if row < s.first {
 			into = &c.skipped
 			into.Reset()
 		}

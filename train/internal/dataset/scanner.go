@@ -73,7 +73,7 @@ func (s *scanner) scanFile(ctx context.Context, file source.File, f *File) (err 
 	if err := s.own.begin(file, s.enc); err != nil {
 		return err
 	}
-	if f.Stamp, err = stampOf(file); err != nil {
+	if f.Stamp, err = stampOf(ctx, file); err != nil {
 		return err
 	}
 	in, err := source.Open(ctx, file)

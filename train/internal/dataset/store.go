@@ -1,11 +1,15 @@
 package dataset
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"os"
 	"sync"
 
+	"golang.org/x/sync/errgroup"
+
+	"github.com/muster/muster/internal/storage"
 	"github.com/muster/muster/train/internal/source"
 )
 
@@ -28,6 +32,8 @@ type storedFile struct {
 	// verified is the last stamp under which the content was right.
 	verified Stamp
 	decoded  bool
+	// pages is set for a plain file on S3, if the data is small.
+	pages []page
 }
 
 func newStore(d *Description) *store {
@@ -37,18 +43,70 @@ func newStore(d *Description) *store {
 		s.files[i] = storedFile{firstRow: rows, base: base, turn: make(chan struct{}, 1), verified: f.Stamp}
 		rows, base = rows+f.Rows, base+f.Content.Bytes
 	}
+	for i, f := range d.Files {
+		if s.ranged(i) && base <= pagedUpTo {
+			s.files[i].pages = make([]page, f.Content.Bytes/pageBytes+1)
+		}
+	}
 	return s
 }
 
-// open returns the decoded bytes of file i, and a function to call when done with them.
-func (s *store) open(ctx context.Context, i int) (io.ReaderAt, func(), error) {
+// ranged reports whether file i is read from S3 in ranges.
+func (s *store) ranged(i int) bool {
+	return storage.Remote(s.d.Files[i].Path) && s.d.source(i).Layout.Direct()
+}
+
+func (s *store) inTurn(ctx context.Context, i int, act func(*storedFile) error) error {
 	f := &s.files[i]
 	select {
 	case f.turn <- struct{}{}:
 		defer func() { <-f.turn }()
+		return act(f)
 	case <-ctx.Done():
-		return nil, nil, ctx.Err()
+		return ctx.Err()
 	}
+}
+
+// verify reads file i if its stamp is new. The caller has its turn.
+func (s *store) verify(ctx context.Context, i int) error {
+	stamp, err := stampOf(ctx, s.d.source(i))
+	if err == nil && stamp != s.files[i].verified {
+		err = s.d.copyVerified(ctx, io.Discard, i)
+	}
+	if err == nil {
+		s.files[i].verified = stamp
+	}
+	return err
+}
+
+// verifyAll verifies every file on a disk, and so many of those on S3, evenly spread.
+func (s *store) verifyAll(ctx context.Context, objects int) error {
+	group, asked := errgroup.WithContext(ctx)
+	group.SetLimit(maxLanes)
+	every := (len(s.files) + objects - 1) / objects
+	for i, f := range s.d.Files {
+		if (i%every == 0 || !storage.Remote(f.Path)) && asked.Err() == nil {
+			group.Go(func() error { return s.inTurn(asked, i, func(*storedFile) error { return s.verify(asked, i) }) })
+		}
+	}
+	err := group.Wait()
+	return cmp.Or(ctx.Err(), err)
+}
+
+// open returns the decoded bytes of file i, and a function to call when done with them.
+func (s *store) open(ctx context.Context, i int) (bytes io.ReaderAt, release func(), err error) {
+	if s.ranged(i) {
+		return object{s, ctx, i}, func() {}, nil
+	}
+	err = s.inTurn(ctx, i, func(*storedFile) (err error) {
+		bytes, release, err = s.openOnDisk(ctx, i)
+		return err
+	})
+	return bytes, release, err
+}
+
+func (s *store) openOnDisk(ctx context.Context, i int) (io.ReaderAt, func(), error) {
+	f := &s.files[i]
 	if s.d.source(i).Layout.Direct() {
 		return s.openDirect(ctx, i)
 	}
@@ -64,16 +122,13 @@ func (s *store) open(ctx context.Context, i int) (io.ReaderAt, func(), error) {
 }
 
 func (s *store) openDirect(ctx context.Context, i int) (io.ReaderAt, func(), error) {
-	file, err := os.Open(s.d.Files[i].Path)
+	file, err := storage.OpenFile(ctx, s.d.Files[i].Path)
 	if err != nil {
 		return nil, nil, err
 	}
 	var stamp Stamp
-	info, err := file.Stat()
-	if err == nil {
-		if stamp.add(info); stamp != s.files[i].verified {
-			err = s.d.copyVerified(ctx, io.Discard, i)
-		}
+	if stamp.add(file.Info()); stamp != s.files[i].verified {
+		err = s.d.copyVerified(ctx, io.Discard, i)
 	}
 	if err != nil {
 		_ = file.Close()

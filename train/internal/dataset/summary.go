@@ -2,9 +2,9 @@ package dataset
 
 import (
 	"fmt"
-	"path/filepath"
 	"strings"
 
+	"github.com/muster/muster/internal/storage"
 	"github.com/muster/muster/train/internal/source"
 )
 
@@ -19,7 +19,7 @@ func (d *Description) Summary() []string {
 	for _, f := range d.Files {
 		form := describeLayout(d.Layouts[f.Layout])
 		if byForm[form] == nil {
-			byForm[form] = &group{form: form, first: source.Show(filepath.Base(f.Path))}
+			byForm[form] = &group{form: form, first: source.Show(storage.Base(f.Path))}
 			groups = append(groups, byForm[form])
 		}
 		byForm[form].files++

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 
 	"github.com/muster/muster/train/internal/feature"
 	"github.com/muster/muster/train/internal/model"
@@ -24,6 +25,15 @@ type Description struct {
 	Version  int               `json:"version"`
 	Network  model.Spec        `json:"network"`
 	Encoding *feature.Encoding `json:"encoding"`
+	// WeightsSHA256 ties the two files together where they cannot be replaced together.
+	WeightsSHA256 string `json:"weights_sha256,omitempty"`
+}
+
+func (d Description) encode(w io.Writer) error {
+	out := json.NewEncoder(w)
+	out.SetIndent("", " ")
+	out.SetEscapeHTML(false)
+	return out.Encode(d)
 }
 
 func parseDescription(content []byte) (Description, error) {

@@ -1,12 +1,15 @@
 package saved
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 
+	"github.com/muster/muster/internal/storage"
 	"github.com/muster/muster/train/internal/model"
 	"github.com/muster/muster/train/internal/tensors"
 )
@@ -27,30 +30,28 @@ type Weights struct {
 
 // Open opens the model in dir, or in its subfolder "model", and checks the weights against the description.
 func Open(dir string) (*Model, error) {
+	if err := storage.Check(dir); err != nil {
+		return nil, fmt.Errorf("the model's folder: %w", err)
+	} else if storage.Remote(dir) {
+		return download(dir)
+	}
 	given := dir
 	if _, err := os.Stat(filepath.Join(dir, descriptionFile)); errors.Is(err, fs.ErrNotExist) {
 		dir = filepath.Join(dir, Folder)
 	}
 	before, err := os.Stat(dir)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%s holds no model: name the folder of a job that has succeeded", given)
+		return nil, noModel(given)
 	} else if err != nil {
 		return nil, err
 	}
-	m := &Model{}
 	content, err := os.ReadFile(filepath.Join(dir, descriptionFile))
-	if err == nil {
-		m.Description, err = parseDescription(content)
-	}
-	var network *model.Model
-	if err == nil {
-		network, err = model.New(m.Network, m.Encoding)
-	}
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", filepath.Join(dir, descriptionFile), err)
+		return nil, err
 	}
-	if err := m.mapWeights(filepath.Join(dir, weightsFile), network); err != nil {
-		return nil, fmt.Errorf("%s: %w", filepath.Join(dir, weightsFile), err)
+	m, err := assemble(dir, content, os.Open)
+	if err != nil {
+		return nil, err
 	}
 	if after, err := os.Stat(dir); err != nil || !os.SameFile(before, after) {
 		return nil, errors.Join(fmt.Errorf("%s was replaced while it was being opened: try again", dir), m.Close())
@@ -58,12 +59,38 @@ func Open(dir string) (*Model, error) {
 	return m, nil
 }
 
-func (m *Model) mapWeights(path string, network *model.Model) error {
-	file, err := os.Open(path)
+func noModel(dir string) error {
+	return fmt.Errorf("%s holds no model: name the folder of a job that has succeeded", dir)
+}
+
+// assemble makes a model of a description and the weights beside it.
+func assemble(dir string, description []byte, open func(path string) (*os.File, error)) (_ *Model, err error) {
+	m := &Model{}
+	var network *model.Model
+	if m.Description, err = parseDescription(description); err == nil {
+		network, err = model.New(m.Network, m.Encoding)
+	}
 	if err != nil {
-		return err
+		return nil, fmt.Errorf("%s: %w", storage.Join(dir, descriptionFile), err)
+	}
+	path := storage.Join(dir, weightsFile)
+	file, err := open(path)
+	if err != nil {
+		return nil, err
 	}
 	defer file.Close()
+	if err := m.mapWeights(file, network); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return m, nil
+}
+
+func (m *Model) mapWeights(file *os.File, network *model.Model) (err error) {
+	if m.WeightsSHA256 != "" {
+		if sum, err := copyHashed(io.Discard, file); err != nil || sum != m.WeightsSHA256 {
+			return cmp.Or(err, errMixed)
+		}
+	}
 	if m.file, err = tensors.Map(file); err != nil {
 		return err
 	}

@@ -2,7 +2,6 @@ package saved
 
 import (
 	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"io/fs"
 	"os"
@@ -10,6 +9,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/muster/muster/internal/storage"
 	"github.com/muster/muster/internal/words"
 	"github.com/muster/muster/train/internal/tensors"
 	"github.com/muster/muster/train/nn"
@@ -26,6 +26,9 @@ type Source struct {
 
 // Write puts a model in dir, whole or not at all. It replaces a model that is there, and keeps any other files.
 func Write(dir string, d Description, sources []Source) error {
+	if d.Version, d.WeightsSHA256 = Version, ""; storage.Remote(dir) {
+		return upload(dir, d, sources)
+	}
 	dir = filepath.Clean(dir)
 	if target, err := filepath.EvalSymlinks(dir); err == nil {
 		dir = target
@@ -46,13 +49,7 @@ func Write(dir string, d Description, sources []Source) error {
 	if err := writeFile(filepath.Join(draft, weightsFile), func(f *os.File) error { return writeWeights(f, sources) }); err != nil {
 		return err
 	}
-	d.Version = Version
-	if err := writeFile(filepath.Join(draft, descriptionFile), func(f *os.File) error {
-		out := json.NewEncoder(f)
-		out.SetIndent("", " ")
-		out.SetEscapeHTML(false)
-		return out.Encode(d)
-	}); err != nil {
+	if err := writeFile(filepath.Join(draft, descriptionFile), func(f *os.File) error { return d.encode(f) }); err != nil {
 		return err
 	}
 	if err := syncDir(draft); err != nil {

@@ -11,6 +11,8 @@ import (
 	"regexp"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/muster/muster/internal/storage"
 )
 
 const (
@@ -36,7 +38,7 @@ func Detect(ctx context.Context, path string, stated Dialect) (File, error) {
 
 func detect(ctx context.Context, file *File, stated Dialect) (err error) {
 	layout := file.Layout
-	if layout.Compression, err = findCompression(file.Path); err != nil {
+	if layout.Compression, err = findCompression(ctx, file.Path); err != nil {
 		return err
 	}
 	head, err := readHead(ctx, File{Path: file.Path, Layout: &Layout{Compression: layout.Compression}}, magicBytes)
@@ -75,7 +77,7 @@ func binaryFormat(head []byte, path string) Format {
 	switch {
 	case isTFRecord(head):
 		return TFRecord
-	case bytes.HasPrefix(head, []byte("PAR1\x15")), strings.EqualFold(filepath.Ext(path), ".parquet"):
+	case bytes.HasPrefix(head, []byte("PAR1\x15")), strings.EqualFold(filepath.Ext(storage.Base(path)), ".parquet"):
 		return Parquet
 	case len(head) >= 8 && head[0] == 0 && head[1] == 0 && head[2] >= idxBytes && head[2] <= 0x0e && head[3] > 0:
 		return IDX

@@ -7,10 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
+	"io/fs"
 	"path/filepath"
 	"strconv"
 	"strings"
+
+	"github.com/muster/muster/internal/storage"
 )
 
 // idxBytes is IDX's code for unsigned bytes.
@@ -64,21 +66,24 @@ func describeIDX(ctx context.Context, file *File, head []byte, stated []string) 
 
 // findLabels returns the label file of the images, or nothing if they have none.
 func findLabels(ctx context.Context, images string, count int64, stated []string) (string, error) {
-	folder, name := filepath.Split(images)
+	folder, name := storage.Join(images, ".."), storage.Base(images)
 	if len(stated) == 0 {
 		renamed := strings.NewReplacer("images", "labels", "idx3", "idx1", "idx4", "idx1").Replace(name)
 		stem := strings.TrimSuffix(strings.TrimSuffix(renamed, ".gz"), ".zst")
 		for _, candidate := range []string{renamed, stem, stem + ".gz", stem + ".zst"} {
-			if _, err := os.Stat(folder + candidate); err == nil && renamed != name {
-				return folder + candidate, nil
+			path := storage.Join(folder, candidate)
+			if _, err := storage.Stat(ctx, path); err == nil && renamed != name {
+				return path, nil
+			} else if err != nil && storage.Remote(path) && !errors.Is(err, fs.ErrNotExist) {
+				return "", err
 			}
 		}
 		return "", nil
 	}
 	found := ""
 	for _, path := range stated {
-		if !filepath.IsAbs(path) {
-			path = filepath.Join(folder, path)
+		if !filepath.IsAbs(path) && !storage.Remote(path) {
+			path = storage.Join(folder, path)
 		}
 		labels, n, err := openLabels(ctx, path)
 		if err != nil {
@@ -96,7 +101,7 @@ func findLabels(ctx context.Context, images string, count int64, stated []string
 
 // openLabels returns a label file, positioned at its first label, and the number of labels.
 func openLabels(ctx context.Context, path string) (*stream, int64, error) {
-	compression, err := findCompression(path)
+	compression, err := findCompression(ctx, path)
 	if err != nil {
 		return nil, 0, InFile(path, err)
 	}

@@ -7,12 +7,15 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
 	"golang.org/x/text/encoding/htmlindex"
 	"golang.org/x/text/transform"
+
+	"github.com/muster/muster/internal/storage"
 )
 
 // A file may unpack to maxExpansion times its size, or to alwaysUnpacked bytes if that is more.
@@ -27,6 +30,8 @@ var errExpansion = fmt.Errorf("the file unpacks to more than the limit of %d tim
 // stream is decoded bytes and everything that must be closed after them.
 type stream struct {
 	io.Reader
+	// file is the bytes as they are stored.
+	file    storage.File
 	closers []io.Closer
 }
 
@@ -79,29 +84,17 @@ func (s *stream) decodeCharset(name string) error {
 
 // unpack opens a file and undoes its compression.
 func unpack(ctx context.Context, path, compression string) (*stream, error) {
-	f, err := os.Open(path)
+	f, err := storage.OpenFile(ctx, path)
 	if err != nil {
 		return nil, err
 	}
-	s := &stream{Reader: f, closers: []io.Closer{f}}
-	limit, err := unpackLimit(f)
-	if err == nil {
-		err = s.decompress(compression)
-	}
-	if err != nil {
+	s := &stream{Reader: f, file: f, closers: []io.Closer{f}}
+	if err := s.decompress(compression); err != nil {
 		_ = s.Close()
 		return nil, err
 	}
-	s.Reader = &guard{ctx: ctx, in: s.Reader, left: limit, compression: compression}
+	s.Reader = &guard{ctx: ctx, in: s.Reader, left: max(f.Info().Size*maxExpansion, alwaysUnpacked), compression: compression}
 	return s, nil
-}
-
-func unpackLimit(f *os.File) (int64, error) {
-	info, err := f.Stat()
-	if err != nil {
-		return 0, err
-	}
-	return max(info.Size()*maxExpansion, alwaysUnpacked), nil
 }
 
 func (s *stream) decompress(compression string) error {
@@ -124,6 +117,9 @@ func (s *stream) decompress(compression string) error {
 
 // damaged does not wrap its cause, so that an early end is never taken for the end of the data.
 func damaged(what string, cause error) error {
+	if _, unread := errors.AsType[*fs.PathError](cause); unread {
+		return cause
+	}
 	return fmt.Errorf("the %s data is damaged or cut short: %s", what, cause.Error())
 }
 
@@ -149,8 +145,8 @@ func (g *guard) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func findCompression(path string) (string, error) {
-	f, err := os.Open(path)
+func findCompression(ctx context.Context, path string) (string, error) {
+	f, err := storage.OpenFile(ctx, path)
 	if err != nil {
 		return "", err
 	}

@@ -5,10 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"strings"
 
 	"github.com/parquet-go/parquet-go"
+
+	"github.com/muster/muster/internal/storage"
 )
 
 // parquetBatch is how many rows are read from the library at once.
@@ -21,29 +22,22 @@ func recoverParquet(err *error) {
 	}
 }
 
-// openParquet reads the footer of the file behind s. A file that was compressed whole is unpacked first.
-func openParquet(s *stream, file File) (_ *parquet.File, err error) {
+// openParquet reads the footer of the file behind s, or of a temporary copy of what s yields.
+func openParquet(s *stream, copied bool) (_ *parquet.File, err error) {
 	defer recoverParquet(&err)
-	var f *os.File
-	if file.Layout.Compression == "" {
-		f, err = os.Open(file.Path)
-	} else {
-		f, err = TempFile()
-	}
-	if err != nil {
-		return nil, err
-	}
-	s.closers = append(s.closers, f)
-	if file.Layout.Compression != "" {
-		if _, err := io.Copy(f, s.Reader); err != nil {
+	var from io.ReaderAt = s.file
+	size := s.file.Info().Size
+	if copied {
+		temp, err := TempFile()
+		if err != nil {
+			return nil, err
+		}
+		from, s.closers = temp, append(s.closers, temp)
+		if size, err = io.Copy(temp, s.Reader); err != nil {
 			return nil, err
 		}
 	}
-	info, err := f.Stat()
-	if err != nil {
-		return nil, err
-	}
-	opened, err := parquet.OpenFile(f, info.Size(), parquet.SkipBloomFilters(true), parquet.SkipPageIndex(true))
+	opened, err := parquet.OpenFile(from, size, parquet.SkipBloomFilters(true), parquet.SkipPageIndex(true))
 	if err != nil {
 		return nil, damaged("Parquet", err)
 	}
@@ -79,7 +73,7 @@ func describeParquet(ctx context.Context, file *File) (err error) {
 		return err
 	}
 	defer s.Close()
-	opened, err := openParquet(s, *file)
+	opened, err := openParquet(s, file.Layout.Compression != "")
 	if err != nil {
 		return err
 	}
@@ -95,7 +89,8 @@ func describeParquet(ctx context.Context, file *File) (err error) {
 // packParquet makes s yield the file's rows.
 func packParquet(ctx context.Context, s *stream, file File) (err error) {
 	defer recoverParquet(&err)
-	opened, err := openParquet(s, file)
+	// Every column is needed, and on S3 one request for them all beats one for each page.
+	opened, err := openParquet(s, file.Layout.Compression != "" || storage.Remote(file.Path))
 	if err != nil {
 		return err
 	}

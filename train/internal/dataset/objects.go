@@ -1,0 +1,88 @@
+package dataset
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/muster/muster/internal/storage"
+)
+
+// expandRemote is expand for an object, a prefix or a glob on S3. It gives the order that the same files have on a disk.
+func expandRemote(ctx context.Context, given string) ([]string, error) {
+	u := storage.Split(given)
+	if u.Key != u.Prefix() {
+		// The first request shows a wrong endpoint.
+		brief, cancel := storage.Briefly(ctx)
+		defer cancel()
+		// An empty object may only mark a folder.
+		if info, err := storage.Stat(brief, given); err == nil && info.Size > 0 {
+			return []string{u.String()}, nil
+		} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+	}
+	folder := u.Prefix()
+	found, err := objectsUnder(ctx, u, folder, folder, nil)
+	wildcard := strings.IndexAny(u.Key, `*?[\`)
+	switch {
+	case err != nil || len(found) > 0:
+		return found, err
+	case wildcard < 0:
+		return nil, errors.New("there is no such object with data in it, and no data file under that prefix")
+	}
+	if _, err := path.Match(u.Key, ""); err != nil {
+		return nil, err
+	}
+	folder = u.Key[:strings.LastIndexByte(u.Key[:wildcard], '/')+1]
+	pattern := strings.Split(strings.TrimRight(u.Key[len(folder):], "/"), "/")
+	if found, err = objectsUnder(ctx, u, u.Key[:wildcard], folder, pattern); err == nil && len(found) == 0 {
+		err = errors.New("no object matches")
+	}
+	return found, err
+}
+
+// objectsUnder lists the keys that begin with prefix, and keeps those whose names below folder are wanted.
+func objectsUnder(ctx context.Context, u storage.URL, prefix, folder string, pattern []string) ([]string, error) {
+	var found [][]string
+	u.Key = prefix
+	for key, err := range storage.Keys(ctx, u) {
+		if err != nil {
+			return nil, err
+		}
+		if names := strings.Split(strings.TrimPrefix(key, folder), "/"); wanted(names, pattern) {
+			found = append(found, names)
+		}
+		if len(found) > maxFiles {
+			return nil, fmt.Errorf("past the limit of %d files", maxFiles)
+		}
+	}
+	slices.SortFunc(found, slices.Compare)
+	locations := make([]string, len(found))
+	for i, names := range found {
+		u.Key = folder + strings.Join(names, "/")
+		locations[i] = u.String()
+	}
+	return locations, nil
+}
+
+// wanted reports whether the first names match the pattern's, and none is hidden unless the pattern spells its start.
+func wanted(names, pattern []string) bool {
+	for i, name := range names {
+		spelled := false
+		if i < len(pattern) {
+			if matches, _ := path.Match(pattern[i], name); !matches {
+				return false
+			}
+			spelled = name != "" && pattern[i][0] == name[0]
+		}
+		if name != "" && hidden(name) && !spelled {
+			return false
+		}
+	}
+	return len(names) >= len(pattern)
+}

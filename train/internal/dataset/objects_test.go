@@ -1,0 +1,95 @@
+package dataset
+
+import (
+	"encoding/binary"
+	"fmt"
+	"net/http"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/muster/muster/internal/storage"
+	"github.com/muster/muster/internal/storage/s3test"
+)
+
+// mirrored puts the same files in a folder and under a prefix.
+func mirrored(t *testing.T, files map[string]string) (dir, prefix string) {
+	t.Helper()
+	dir, prefix = t.TempDir(), s3test.Folder(t)
+	for name, content := range files {
+		writeAt(t, filepath.Join(dir, name), content)
+		must(t, storage.Write(t.Context(), storage.Open(prefix), name, []byte(content)))
+	}
+	return dir, prefix
+}
+
+func TestObjectsAreFoundAsFilesAre(t *testing.T) {
+	files := map[string]string{}
+	for _, name := range []string{"a/1.csv", "a-1.csv", "a/_SUCCESS", "a/_tmp/2.csv", "b/c/3.csv", "b/4 +%.tsv", "x[1]/5.csv", "_6.csv"} {
+		files[name] = "y\n"
+	}
+	dir, prefix := mirrored(t, files)
+	for _, given := range []string{"", "a", "a/", "a-1.csv", "a*", "*/*.csv", "?", "_*", "x[1]", "[ab]/?.csv", "b/4 +%.tsv", "a/1", "*.parquet", "a/[", "a/_tmp"} {
+		want, missing := expand(t.Context(), dir+"/"+given)
+		got, err := expand(t.Context(), prefix+"/"+given)
+		if (err != nil) != (missing != nil) || strings.ReplaceAll(fmt.Sprint(got), prefix, dir) != fmt.Sprint(want) {
+			t.Errorf("%q: got %v, %v; want %v, %v", given, got, err, want, missing)
+		}
+	}
+}
+
+func TestEveryFormatReadsTheSameFromS3(t *testing.T) {
+	all, count := trips(400), string(binary.BigEndian.AppendUint32(nil, 20))
+	dir, prefix := mirrored(t, map[string]string{
+		"trips/0": tripsAsExamples(all[:100]), "trips/1": asParquet(t, all[100:200]), "trips/2": gzipped(tripsAsCSV(all[200:300])),
+		"trips/3": tripsAsCSV(all[300:]), "trips/4": "",
+		"digits/train-images-idx3-ubyte":    "\x00\x00\x08\x02" + count + "\x00\x00\x00\x02" + strings.Repeat("\x01\x02\x09\x07", 10),
+		"digits/train-labels-idx1-ubyte.gz": gzipped("\x00\x00\x08\x01" + count + strings.Repeat("\x00\x01", 10)),
+		"sparse":                            lines("", 30, func(i int) string { return fmt.Sprintf("%d %d:1", i%2, i%7) }),
+	})
+	for name, opts := range map[string]Options{"trips": {Label: "tipped"}, "digits": {}, "sparse": {}} {
+		same(t, trainingPieces(t, opts, prefix+"/"+name+"?region=us-east-1"), trainingPieces(t, opts, filepath.Join(dir, name)))
+	}
+}
+
+// counting adds up the bytes of replies.
+type counting struct {
+	http.ResponseWriter
+	bytes *atomic.Int64
+}
+
+func (c counting) Write(p []byte) (int, error) {
+	c.bytes.Add(int64(len(p)))
+	return c.ResponseWriter.Write(p)
+}
+
+func TestAPieceOfLargeDataIsReadInRangesOfOneVersion(t *testing.T) {
+	for name, limit := range map[string]int64{"blocks": 0, "pages": pagedUpTo} {
+		t.Run(name, func(t *testing.T) {
+			defer func(was int64) { pagedUpTo = was }(pagedUpTo)
+			pagedUpTo = limit
+			text, opts := people(160).csv(), Options{Label: "clicked"}
+			dir, prefix := mirrored(t, map[string]string{"data": text})
+			var sent atomic.Int64
+			endpoint := s3test.Proxy(t, func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+				server.ServeHTTP(counting{w, &sent}, r)
+			})
+			d, enc := scanned(t, opts, prefix+"/data?endpoint="+endpoint)
+			same(t, pieces(t, d, enc), trainingPieces(t, opts, dir))
+			readOne := func() error {
+				reader, err := Open(d, enc)
+				must(t, err)
+				defer reader.Close()
+				_, err = reader.Piece(t.Context(), d.Plan(Split{}), Training, 3)
+				return err
+			}
+			sent.Store(0)
+			if must(t, readOne()); limit == 0 && sent.Load() > int64(len(text)/6) {
+				t.Errorf("an eighth of the rows took %d of %d bytes", sent.Load(), len(text))
+			}
+			must(t, storage.Write(t.Context(), storage.Open(prefix), "data", []byte(strings.Replace(text, "Oslo", "Bern", 1))))
+			refused[*DataError](t, readOne(), prefix, "same size, but other content")
+		})
+	}
+}

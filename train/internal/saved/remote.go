@@ -1,0 +1,76 @@
+package saved
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"io"
+	"io/fs"
+	"math"
+	"os"
+
+	"github.com/muster/muster/internal/storage"
+	"github.com/muster/muster/train/internal/source"
+)
+
+var errMixed = errors.New("it is not the file that " + descriptionFile + " describes: the model is being replaced, or its writer was interrupted; try again, or run its job again")
+
+// upload replaces a model on S3, where two objects cannot change together. The description comes last, and names its weights by their hash.
+func upload(dir string, d Description, sources []Source) error {
+	// The tensors are filled side by side, which an object does not allow.
+	file, err := source.TempFile()
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if err := writeWeights(file, sources); err != nil {
+		return err
+	}
+	ctx, store := context.Background(), storage.Open(dir)
+	if err := store.Put(ctx, weightsFile, func(w io.Writer) (err error) {
+		d.WeightsSHA256, err = copyHashed(w, file)
+		return err
+	}); err != nil {
+		return err
+	}
+	return store.Put(ctx, descriptionFile, d.encode)
+}
+
+func copyHashed(w io.Writer, file *os.File) (string, error) {
+	sum := sha256.New()
+	_, err := io.CopyBuffer(io.MultiWriter(w, sum), io.NewSectionReader(file, 0, math.MaxInt64), make([]byte, 1<<20))
+	return hex.EncodeToString(sum.Sum(nil)), err
+}
+
+// download opens a model on S3 from a temporary copy of its weights.
+func download(given string) (*Model, error) {
+	ctx, cancel := storage.Briefly(context.Background())
+	defer cancel()
+	dir := given
+	content, err := storage.Read(ctx, storage.Open(dir), descriptionFile)
+	if errors.Is(err, fs.ErrNotExist) {
+		dir = storage.Join(dir, Folder)
+		content, err = storage.Read(ctx, storage.Open(dir), descriptionFile)
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, noModel(given)
+	} else if err != nil {
+		return nil, err
+	}
+	return assemble(dir, content, func(location string) (*os.File, error) {
+		object, err := storage.OpenFile(context.Background(), location)
+		if err != nil {
+			return nil, err
+		}
+		defer object.Close()
+		file, err := source.TempFile()
+		if err != nil {
+			return nil, err
+		}
+		if _, err := io.Copy(file, object); err != nil {
+			return nil, errors.Join(err, file.Close())
+		}
+		return file, nil
+	})
+}
