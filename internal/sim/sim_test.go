@@ -11,8 +11,12 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/muster/muster/internal/race"
 	"github.com/muster/muster/internal/steward"
 )
+
+// thinning divides the number of schedules. The race detector makes one ten times slower, and only one coroutine runs at a time anyway.
+var thinning = map[bool]int{false: 1, true: 20}[race.Enabled()]
 
 var (
 	schedules = flag.Uint64("schedules", 0, "how many random schedules to run, instead of the usual number")
@@ -137,7 +141,7 @@ func TestReplay(t *testing.T) {
 func TestRandomSchedules(t *testing.T) {
 	count := *schedules
 	if count == 0 {
-		count = 3000 / thinning
+		count = uint64(3000 / thinning)
 	}
 	simulateAll(t, func(yield func(string) bool) {
 		for seed := *firstSeed; seed < *firstSeed+count && yield(strconv.FormatUint(seed, 10)); {

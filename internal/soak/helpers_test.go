@@ -5,12 +5,11 @@ import (
 	"io/fs"
 	"path/filepath"
 	"runtime"
-	"runtime/debug"
-	"slices"
 	"testing"
 
 	"github.com/muster/muster/coordinator"
 	"github.com/muster/muster/internal/jobtest"
+	"github.com/muster/muster/internal/race"
 	"github.com/muster/muster/job"
 	"github.com/muster/muster/ps"
 )
@@ -37,7 +36,7 @@ func restingHeap() int64 {
 
 // scaled cuts an amount of work under the race detector, which makes it ten times as slow.
 func scaled(work int) int {
-	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+	if race.Enabled() {
 		return work / 10
 	}
 	return work

@@ -4,11 +4,10 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
-	"runtime/debug"
-	"slices"
 	"strings"
 	"testing"
 
+	"github.com/muster/muster/internal/race"
 	"github.com/muster/muster/train/internal/feature"
 	"github.com/muster/muster/train/nn"
 )
@@ -119,7 +118,7 @@ func TestGradientsMatchFiniteDifferences(t *testing.T) {
 }
 
 func TestAStepAllocatesNothing(t *testing.T) {
-	if build, ok := debug.ReadBuildInfo(); ok && slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+	if race.Enabled() {
 		t.Skip("the race detector makes the kernels' pools drop buffers at random")
 	}
 	o := Objective{L1: 0.02, WeightScale: 1}

@@ -1,0 +1,13 @@
+// Package race tells tests whether the race detector is on, which slows work tenfold and makes pools forget.
+package race
+
+import (
+	"runtime/debug"
+	"slices"
+)
+
+// Enabled reports whether this binary was built with -race.
+func Enabled() bool {
+	info, ok := debug.ReadBuildInfo()
+	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+}

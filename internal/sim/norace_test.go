@@ -1,6 +1,0 @@
-//go:build !race
-
-package sim
-
-// thinning divides the number of schedules.
-const thinning = 1
