@@ -23,9 +23,10 @@ const (
 	patience        = 3 * time.Minute
 )
 
+var programs = map[string]func() *cobra.Command{"muster": Muster, "coordinator": Coordinator, "worker": Worker, "ps": Server}
+
 func TestMain(m *testing.M) {
-	commands := map[string]func() *cobra.Command{"muster": Muster, "coordinator": Coordinator, "worker": Worker, "ps": Server}
-	if command := commands[os.Getenv(commandVariable)]; command != nil {
+	if command := programs[os.Getenv(commandVariable)]; command != nil {
 		os.Exit(Execute(command(), os.Args[1:]))
 	}
 	os.Exit(m.Run())

@@ -3,7 +3,6 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"runtime"
 	"runtime/debug"
 	"strings"
 
@@ -39,10 +38,7 @@ func Muster() *cobra.Command {
 	}
 	cobra.EnableCommandSorting = false
 	root.AddCommand(demoCommand(), runCommand(), sweepCommand(), statusCommand(), stopCommand(), scaleCommand(), predictCommand(), evalCommand())
-	root.AddCommand(dashboardCommand(), deployCommand(), bench.Command(), &cobra.Command{
-		Use: "version", Short: "Print the version", Args: arguments(),
-		Run: func(cmd *cobra.Command, _ []string) { fmt.Fprintln(cmd.OutOrStdout(), "muster version", version()) },
-	})
+	root.AddCommand(dashboardCommand(), deployCommand(), bench.Command(), versionCommand())
 	return root
 }
 
@@ -52,6 +48,7 @@ func Execute(root *cobra.Command, args []string) int {
 	debug.SetTraceback("crash")
 	root.SilenceErrors, root.SilenceUsage, root.Version = true, true, version()
 	root.SetArgs(append([]string{}, args...))
+	addCompletions(root)
 	begun := false
 	root.PersistentPreRun = func(*cobra.Command, []string) { begun = true }
 	cmd, err := root.ExecuteC()
@@ -100,12 +97,4 @@ func arguments(names ...string) cobra.PositionalArgs {
 		}
 		return nil
 	}
-}
-
-func version() string {
-	name := "(devel)"
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-		name = info.Main.Version
-	}
-	return fmt.Sprintf("%s, %s, %s/%s", name, runtime.Version(), runtime.GOOS, runtime.GOARCH)
 }

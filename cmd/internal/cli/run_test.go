@@ -7,13 +7,12 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"runtime/debug"
-	"slices"
 	"strings"
 	"testing"
 
 	"github.com/spf13/pflag"
 
+	"github.com/muster/muster/internal/race"
 	"github.com/muster/muster/job"
 	"github.com/muster/muster/train"
 )
@@ -175,7 +174,7 @@ func TestSweepOutlivesAServer(t *testing.T) {
 }
 
 func TestDemoWithChaos(t *testing.T) {
-	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+	if race.Enabled() {
 		t.Skip("the demo's 500,000 examples take too long under the race detector")
 	}
 	d := newDesk(t)
@@ -192,13 +191,10 @@ func TestDemoWithChaos(t *testing.T) {
 }
 
 func TestDocsGiveEachFlagItsKey(t *testing.T) {
-	page, keys := contentOf("../../../docs/commands.md"), map[string]string{}
-	for _, f := range trainerFlags {
-		keys[f.name] = f.key
-	}
+	page := contentOf("../../../docs/commands.md")
 	runCommand().Flags().VisitAll(func(f *pflag.Flag) {
 		row := "`--" + f.Name + " "
-		if key := keys[f.Name] + strings.Join(f.Annotations["key"], ""); key != "" {
+		if key := keyOf(f); key != "" {
 			row = fmt.Sprintf("| `--%s` | `%s` |", f.Name, key)
 		}
 		if !strings.Contains(page, row) {

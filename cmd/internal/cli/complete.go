@@ -1,0 +1,107 @@
+package cli
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/muster/muster/cmd/internal/jobfile"
+)
+
+// addCompletions teaches the shell every command's arguments and flags. It goes by
+// the placeholders in their help, such as DIR and FILE, so a new one needs nothing here.
+func addCompletions(cmd *cobra.Command) {
+	if cmd.ValidArgs == nil && cmd.ValidArgsFunction == nil && !cmd.HasSubCommands() {
+		cmd.ValidArgsFunction = completeArgument
+	}
+	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
+		// It fails only for a flag with a completion of its own.
+		_ = cmd.RegisterFlagCompletionFunc(flag.Name, func(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+			return completeFlag(cmd, flag, typed)
+		})
+	})
+	for _, sub := range cmd.Commands() {
+		addCompletions(sub)
+	}
+}
+
+func completeArgument(cmd *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
+	placeholders := strings.Fields(cmd.Use)[1:]
+	for i, placeholder := range placeholders {
+		if strings.HasPrefix(placeholder, "-") {
+			break
+		}
+		if i == len(args) || strings.HasSuffix(placeholder, "...") {
+			return completePlaceholder(strings.Trim(placeholder, "[]."))
+		}
+	}
+	return nil, cobra.ShellCompDirectiveNoFileComp
+}
+
+func completePlaceholder(placeholder string) ([]string, cobra.ShellCompDirective) {
+	switch {
+	case placeholder == "DIR" || placeholder == "FOLDER":
+		return nil, cobra.ShellCompDirectiveFilterDirs
+	case placeholder == "FILE" || placeholder == "PATH":
+		return nil, cobra.ShellCompDirectiveDefault
+	case placeholder == "JOB.yaml":
+		return []string{"yaml", "yml"}, cobra.ShellCompDirectiveFilterFileExt
+	case strings.Contains(placeholder, "|"):
+		return strings.Split(placeholder, "|"), cobra.ShellCompDirectiveNoFileComp
+	}
+	return nil, cobra.ShellCompDirectiveNoFileComp
+}
+
+func completeFlag(cmd *cobra.Command, flag *pflag.Flag, typed string) ([]string, cobra.ShellCompDirective) {
+	placeholder, _ := pflag.UnquoteUsage(flag)
+	keys := jobfile.Keys()
+	switch {
+	case flag.Name == "try":
+		return completeSetting(slices.DeleteFunc(keys, func(k jobfile.Key) bool { return !k.Varies }), typed)
+	case flag.Name == "set" && cmd.Flags().Lookup("train") == nil:
+		return completeSetting(slices.DeleteFunc(keys, func(k jobfile.Key) bool {
+			return !strings.HasPrefix(k.Name, "data.") || strings.HasSuffix(k.Kind, "path")
+		}), typed)
+	case flag.Name == "set":
+		return completeSetting(keys, typed)
+	}
+	// A command with no job file may have a flag of the cluster's too.
+	name := cmp.Or(keyOf(flag), "cluster."+flag.Name)
+	if i := slices.IndexFunc(keys, func(k jobfile.Key) bool { return k.Name == name }); i >= 0 && len(keys[i].Choices) > 0 {
+		return keys[i].Choices, cobra.ShellCompDirectiveNoFileComp
+	}
+	return completePlaceholder(placeholder)
+}
+
+// keyOf returns the key of the job file that a flag stands for, or "".
+func keyOf(flag *pflag.Flag) string {
+	if i := slices.IndexFunc(trainerFlags, func(f keyFlag) bool { return f.name == flag.Name }); i >= 0 {
+		return trainerFlags[i].key
+	}
+	return strings.Join(flag.Annotations["key"], "")
+}
+
+// completeSetting offers KEY=, and after that the key's choices.
+func completeSetting(keys []jobfile.Key, typed string) (offers []string, _ cobra.ShellCompDirective) {
+	name, _, hasValue := strings.Cut(typed, "=")
+	for _, k := range keys {
+		switch {
+		case hasValue && k.Name == name:
+			// What stands before the last comma stays, as --try takes a list.
+			settled := typed[:max(len(name), strings.LastIndexByte(typed, ','))+1]
+			for _, choice := range k.Choices {
+				offers = append(offers, settled+choice)
+			}
+		case !hasValue && strings.HasPrefix(k.Name, typed) && k.Kind != "map" && !strings.Contains(k.Name, "NAME"):
+			summary, _, _ := strings.Cut(k.Meaning, ". ")
+			offers = append(offers, cobra.CompletionWithDesc(k.Name+"=", strings.TrimSuffix(summary, ".")))
+		}
+	}
+	if hasValue {
+		return offers, cobra.ShellCompDirectiveNoFileComp
+	}
+	return offers, cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveNoSpace
+}
