@@ -143,9 +143,9 @@ func (r *race) trainMuster(ctx context.Context, rows rowSet) (t training, err er
 	}
 	out := filepath.Join(r.scratch, "job")
 	defer os.RemoveAll(out)
-	// The first line describes what the scan found, and the epoch's line comes at its end.
+	// The first line about the training data comes after the scan, and the epoch's line comes at its end.
 	t, err = timed(command(ctx, r.muster, r.runArgs(train, out)...), func(t *training, line string, at figure) {
-		if t.Scan == 0 {
+		if t.Scan == 0 && strings.HasPrefix(line, "train: ") {
 			t.Scan = at
 		} else if strings.HasPrefix(line, "epoch 1:") {
 			t.Epoch = at - t.Scan
