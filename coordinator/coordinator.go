@@ -54,7 +54,7 @@ func (c *Coordinator) Workers() int {
 	return workers
 }
 
-// Slots returns how many long closures those workers run at once.
+// Slots returns how many long closures the workers run at once.
 func (c *Coordinator) Slots() int {
 	_, slots := c.group().Hub().Capacity()
 	return slots

@@ -13,8 +13,10 @@ import (
 type Pass struct {
 	// Name and Epoch tell the pass from every other in its group, and find it
 	// again after a restart. Using a pair twice in one run is an error.
-	Name          string
-	Epoch, Pieces int
+	Name  string
+	Epoch int
+	// Pieces is how many there are. They are numbered from 0.
+	Pieces int
 	// Round, if set, is how many pieces form a round of synchronous training. They all read
 	// the same weights, and their pushes are summed in piece order and applied once.
 	// With closures that are deterministic, so is the result, on any cluster and under any faults.

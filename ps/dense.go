@@ -40,7 +40,7 @@ func (d Dense) Push(ctx context.Context, gradient []float32) error {
 	return Do(ctx, d.PushOp(gradient))
 }
 
-// Set replaces the weights and resets the optimizer's state.
+// Set replaces the weights and resets the optimizer's state. Like every write, it is for closures.
 func (d Dense) Set(ctx context.Context, weights []float32) error { return Do(ctx, d.SetOp(weights)) }
 
 // PullOp is Pull for [Do].

@@ -63,12 +63,12 @@ func Uniform(limit float32) Option { return start(pb.Init_UNIFORM, limit) }
 // Normal starts weights around 0 in a bell shape, within 3.5 deviations.
 func Normal(deviation float32) Option { return start(pb.Init_NORMAL, deviation) }
 
-// AdmitAfter gives an id a row only once it has occurred n times in pushes. Its gradients until then are dropped.
+// AdmitAfter has a table give an id a row only once it has occurred n times in pushes. Its gradients until then are dropped.
 func AdmitAfter(n int) Option {
 	return option(func(v *pb.Variable) { v.MinCount = uint32(min(max(n, 0), math.MaxInt32)) })
 }
 
-// EvictAfter drops a row once that many pushes to its partition of the table have passed it by.
+// EvictAfter drops a table's row once that many pushes to its partition of the table have passed it by.
 func EvictAfter(pushes int) Option {
 	return option(func(v *pb.Variable) { v.MaxAge = uint32(min(max(pushes, 0), math.MaxInt32)) })
 }

@@ -41,6 +41,7 @@ func (t Table) Push(ctx context.Context, ids []uint64, gradients []float32) erro
 }
 
 // Set replaces rows and resets their optimizer state. A repeated id gets its last row.
+// Like every write, it is for closures.
 func (t Table) Set(ctx context.Context, ids []uint64, rows []float32) error {
 	return t.write(ctx, frame.Set, ids, rows, func(to, from []float32) { copy(to, from) })
 }
