@@ -70,6 +70,7 @@ func (j Job) fit(ctx context.Context, c *coordinator.Coordinator, data *prepared
 	}
 	for !f.over() {
 		if err := f.epoch(ctx); err != nil {
+			f.reportStop(ctx)
 			return nil, err
 		}
 	}

@@ -96,6 +96,17 @@ func (f *fitting) reportProgress(ctx context.Context, epoch, epochs int) (applie
 	return applied, err
 }
 
+// reportStop counts once more for a job that is being stopped, whose last report is older than its last checkpoint.
+func (f *fitting) reportStop(ctx context.Context) {
+	if ctx.Err() == nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+	defer cancel()
+	// Without an answer the last report stands.
+	_, _ = f.reportProgress(ctx, f.course.Begun, f.limit)
+}
+
 // score runs the model over a part of the data, and changes nothing.
 func (f *fitting) score(ctx context.Context, name string, epoch int, data part, weights variables) (*metric.Tally, error) {
 	var total metric.Tally

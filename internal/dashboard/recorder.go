@@ -89,6 +89,9 @@ func (r *Recorder) adopt(h History) {
 	if pause := r.started.Sub(h.Updated); pause > 0 && pause < longestRestart {
 		r.before += pause.Seconds()
 	}
+	if _, ok := h.Throughput.end(); ok {
+		r.history.Throughput.add(int64(1000*r.before), 0, curvePoints)
+	}
 	for i, s := range h.Series {
 		r.places[[2]string{s.Run, s.Tag}] = i
 	}

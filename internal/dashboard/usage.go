@@ -59,6 +59,9 @@ func (u Usage) advise() *Advice {
 		return &Advice{"Add servers", "Workers mostly wait for pulls and pushes, and the busiest server is short of cores."}
 	case u.Server >= busy:
 		return &Advice{"Add workers and servers", "Workers do most of the work, but the busiest server has little room for more of them."}
+	case waiting >= mostly && u.Machine > 0:
+		return &Advice{"Use larger batches", "Workers mostly wait for servers on the same machine that have cores to spare. " +
+			"The steps are short, or other programs have the machine."}
 	case waiting >= mostly:
 		return &Advice{"Send less, or add servers", "Workers mostly wait for servers that have cores to spare, which points to the network. " +
 			"Try larger batches or --wire bfloat16. More servers help if their links are full."}

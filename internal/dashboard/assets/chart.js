@@ -56,7 +56,7 @@ export class Chart {
     if (!width) return;
     const lines = this.#lines, {fromZero, area, end = 0, clock, marks = []} = this.#options;
     const across = extent(lines, 0, 0, end), [low, high] = extent(lines, 1, ...fromZero ? [0] : []);
-    const yStep = roundStep((high - low) / Math.max(height / 40, 2)), pad = (high - low) / 16;
+    const yStep = roundStep((high - low) / Math.max(height / 30, 3)), pad = (high - low) / 16;
     const up = [fromZero && low === 0 ? 0 : low - pad, high + pad];
     const yTicks = lines.some(line => line.points.length) ? ticks(up, yStep) : [];
     const left = 14 + 6.6 * Math.max(...yTicks.map(t => axisNumber(t).length), 1), floor = height - margin.bottom;

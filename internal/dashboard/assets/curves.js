@@ -35,7 +35,9 @@ export function showCurves(view) {
   const groups = [...new Set(all.map(s => s.group))], runs = [...new Set([...stages, ...all.map(s => s.run)])];
   const grouped = groups.length > 1 && all.some(s => s.group && s.stage);
   const matching = all.filter(s => `${s.run}/${s.tag}`.toLowerCase().includes(filter.value.toLowerCase()));
-  const tags = [...new Set(matching.map(s => s.tag))].sort((a, b) => rank(leading, a) - rank(leading, b));
+  // The summary has the test's results, which alone make no curve.
+  const tags = [...new Set(matching.filter(s => s.stage !== 'test' || s.points.length > 1 || !leading.includes(s.tag)).map(s => s.tag))]
+    .sort((a, b) => rank(leading, a) - rank(leading, b));
   const shown = tags.slice(0, maxCharts), charts = byId('charts');
   filter.hidden = all.length <= 12 && !filter.value;
   if (shown.length !== charts.children.length || shown.some((tag, i) => card(tag).node !== charts.children[i])) {
