@@ -1,4 +1,4 @@
-# Only Go is needed, except by lint (golangci-lint) and by bench's peer and quality's data.
+# Only Go is needed, except by lint (golangci-lint), test-install (git), test-deploy (the schedulers), bench's peer and quality's data.
 
 GO ?= go
 GOLANGCI_LINT ?= golangci-lint
@@ -6,20 +6,31 @@ TESTFLAGS ?=
 FAULTS ?= 500
 # The integration tests whose processes run under the race detector too. RACED=. takes them all.
 RACED ?= Copies|MidMove|ServersJoin|MusterScale|Fenced
+# The tests that test-install runs. 'Archive|GoInstall|Module' leaves out the README's, which runs make test again.
+INSTALLS ?= .
+VERSION =
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 # The build tags of the tests that have a target of their own.
 TAGS := deploy,install
 
-.PHONY: build test test-deploy race lint cross generate bench chaos quality
+.PHONY: build dist test test-deploy test-install race lint cross api api-record fixtures generate bench chaos quality
 
 build: ## The four static binaries, in bin/
 	CGO_ENABLED=0 $(GO) build -trimpath -o bin/ ./cmd/muster ./cmd/coordinator ./cmd/worker ./cmd/ps
+
+dist: ## An archive for each platform, and their checksums, in dist/. VERSION=NAME overrules git
+	rm -rf dist
+	$(GO) -C tools run ./dist -version '$(VERSION)' .. ../dist $(PLATFORMS)
 
 test: ## Every test: units, the simulation, and real processes under real signals
 	$(GO) test $(TESTFLAGS) -timeout 15m ./...
 	$(GO) -C tools test $(TESTFLAGS) ./...
 
-test-deploy: ## The deployment files, under the real schedulers
-	integration/deploy/run
+test-deploy: ## The deployment files, under the real schedulers (root). SYSTEMS=slurm picks some
+	integration/deploy/run $(SYSTEMS)
+
+test-install: ## Each way to install, outside the checkout
+	$(GO) test $(TESTFLAGS) -tags install -count 1 -timeout 1h ./integration/install -run '$(INSTALLS)'
 
 race: ## The tests again, under the race detector
 	$(GO) test $(TESTFLAGS) -race -timeout 15m $$($(GO) list ./... | grep -v /integration)
@@ -33,6 +44,17 @@ cross: ## Type-check all code for each supported platform
 	$(GO) vet -tags $(TAGS) ./...
 	GOOS=linux GOARCH=arm64 $(GO) vet -tags $(TAGS) ./...
 	GOOS=darwin GOARCH=arm64 $(GO) vet -tags $(TAGS) ./...
+
+api: ## Fail if anything that api/ records is gone or changed
+	$(GO) -C tools run ./apicheck .. ../api
+	$(GO) test ./cmd/internal/cli -run Recorded
+
+api-record: ## Record today's Go API, flags, keys and status fields in api/
+	$(GO) -C tools run ./apicheck -record .. ../api
+	$(GO) test ./cmd/internal/cli -run Recorded -record
+
+fixtures: ## Store today's job folders as those of RELEASE=NAME, for every later build to open
+	$(GO) test ./integration -run StoreRelease -release '$(or $(RELEASE),$(error give RELEASE=NAME))'
 
 generate: ## Protos and kernels, from the tools pinned in tools/go.mod
 	$(GO) generate ./internal/pb ./internal/kernel
