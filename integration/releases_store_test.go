@@ -1,0 +1,109 @@
+//go:build linux
+
+package integration
+
+import (
+	"encoding/json"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/muster/muster/job"
+)
+
+var release = flag.String("release", "", "store today's job folders under this name, in "+releasesFolder)
+
+const (
+	storedRows = 1009
+	storedJob  = `data: {train: train.csv, test: test.csv, label: clicked}
+model: {type: deepfm, dim: 4, hidden: [8]}
+train: {mode: sync, schedule: constant, batch_size: 64}
+cluster: {ps: 2, partitions: 4, kernels: go}
+checkpoint: {every: 100ms, keep: 1}
+`
+	storedSweep = `out: sweep
+data: {train: train.csv, label: clicked}
+model: {type: linear}
+cluster: {partitions: 2}
+checkpoint: {keep: 1}
+sweep:
+  try: {train.epochs: [1, 2]}
+`
+)
+
+func TestStoreRelease(t *testing.T) {
+	if *release == "" {
+		t.Skip("make fixtures runs this")
+	}
+	if !regexp.MustCompile(`^\w[\w.-]*$`).MatchString(*release) {
+		t.Fatalf("name a release like v1.2, not %q", *release)
+	}
+	r := newRig(t)
+	r.write("train.csv", clicks(1, storedRows))
+	r.write("test.csv", clicks(2, 100))
+	r.write("job.yaml", storedJob)
+	r.write("sweep.yaml", storedSweep)
+
+	epochs := r.stopOnDelta() + 2
+	must(t, os.CopyFS(r.path("finished"), os.DirFS(r.path("stopped"))))
+	r.muster("run", "job.yaml", "--out=finished", fmt.Sprint("--epochs=", epochs))
+	if p := r.statusOf("finished").Progress; p.ExamplesApplied != epochs*storedRows {
+		t.Fatalf("%d epochs applied %d examples", epochs, p.ExamplesApplied)
+	}
+	r.write("predictions.csv", r.muster("predict", "finished", "test.csv"))
+	r.muster("sweep", "sweep.yaml")
+	r.store(filepath.Join(releasesFolder, *release))
+}
+
+// stopOnDelta leaves a stopped job whose last checkpoint builds on another. It returns the epochs that have ended.
+func (r *rig) stopOnDelta() int64 {
+	r.out = r.path("stopped")
+	run := r.launch("muster", r.tool(r.buildEagerForDeltas(), "run", "job.yaml", "--out=stopped", fmt.Sprint("--epochs=", endless)))
+	r.awaitStatus("a checkpoint", func(s job.Status) bool { return s.Checkpoint != "" && s.Progress.ExamplesApplied > 0 })
+	r.stop(run)
+	if files := r.glob("stopped/checkpoints/*/server-0"); len(files) < 2 {
+		r.t.Fatalf("the last checkpoint is a full one, so run this again: %q", files)
+	}
+	return int64(len(finishedEpoch.FindAllString(run.stdout(), -1)))
+}
+
+// buildEagerForDeltas builds a muster that writes deltas of any size. The real one begins at 64 MiB.
+func (r *rig) buildEagerForDeltas() string {
+	path, err := filepath.Abs("../internal/steward/deltas.go")
+	must(r.t, err)
+	source := readText(path)
+	for old, eager := range map[string]string{"d.From, 64<<20": "d.From, 1", "d.Percent, 50": "d.Percent, 10000"} {
+		wantText(r.t, path, source, old)
+		source = strings.Replace(source, old, eager, 1)
+	}
+	overlay, err := json.Marshal(map[string]map[string]string{"Replace": {path: r.write("eager/deltas.go", source)}})
+	must(r.t, err)
+	binary := r.path("eager/muster")
+	output, err := exec.Command("go", "build", "-overlay", r.write("eager/overlay.json", string(overlay)), "-o", binary, "../cmd/muster").CombinedOutput()
+	if err != nil {
+		r.t.Fatalf("go build: %v\n%s", err, output)
+	}
+	return binary
+}
+
+var hostField = regexp.MustCompile(`"host": ".*"`)
+
+// store copies the jobs, less their logs and this machine's name.
+func (r *rig) store(to string) {
+	must(r.t, os.RemoveAll(to))
+	for _, folder := range []string{"stopped", "finished", "sweep"} {
+		must(r.t, os.RemoveAll(r.path(folder, "logs")))
+		for _, name := range []string{folder + "/status.json", folder + "/job-file.json"} {
+			r.write(name, hostField.ReplaceAllString(strings.ReplaceAll(readText(r.path(name)), r.dir, storedDesk), `"host": "host"`))
+		}
+		must(r.t, os.CopyFS(filepath.Join(to, folder), os.DirFS(r.path(folder))))
+	}
+	for _, name := range []string{"job.yaml", "sweep.yaml", "train.csv", "test.csv", "predictions.csv"} {
+		must(r.t, os.WriteFile(filepath.Join(to, name), []byte(readText(r.path(name))), 0o666))
+	}
+}
