@@ -1,5 +1,196 @@
 package cli
 
-import "github.com/spf13/cobra"
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"os"
+	"os/user"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
 
-func deployCommand() *cobra.Command { return &cobra.Command{Use: "deploy"} }
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/muster/muster/cmd/internal/deploy"
+	"github.com/muster/muster/cmd/internal/jobfile"
+)
+
+const (
+	// deployedFlags are those of job.Config that mean the same on every system.
+	deployedFlags = "out seed workers ps replicas checkpoint-every lost-after join-timeout grace max-restarts restart-exit-code " +
+		"kernels wire slots cache-bytes node-label log-level log-format secret-file tls-cert tls-key tls-ca insecure dashboard dashboard-token-file"
+	podOptions = "image volume env-from service-account cpus memory"
+)
+
+// deployment is one system's command.
+type deployment struct {
+	system         deploy.System
+	short, example string
+	// flags are more of job.Config's, and options are of deploy.Options.
+	flags, options string
+}
+
+var deployments = []deployment{
+	{
+		deploy.Kubernetes, "Print a Service and a Job for each role",
+		"  muster deploy kubernetes job.yaml --image example.com/muster:1 --volume shared:/data --workers 8 | kubectl apply -f -", "", podOptions,
+	},
+	{
+		deploy.TFJob, "Print a TFJob for Kubeflow's training operator",
+		"  muster deploy tfjob --train s3://logs/clicks/ --label clicked --out s3://jobs/clicks --image example.com/muster:1 --env-from aws", "", podOptions,
+	},
+	{deploy.Slurm, "Print a batch script", "  muster deploy slurm job.yaml --workers 8 --cpus 4 | sbatch --time=120", "http", "cpus memory"},
+	{
+		deploy.Systemd, "Print a target and a service for each role",
+		"  muster deploy systemd job.yaml --name clicks --user muster --write /etc/systemd/system", "listen http", "user env-from cpus memory",
+	},
+	{
+		deploy.Supervisord, "Print a group of programs",
+		"  muster deploy supervisord job.yaml --name clicks --user muster --write /etc/supervisor/conf.d", "listen http", "user",
+	},
+}
+
+func deployCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "deploy kubernetes|tfjob|slurm|systemd|supervisord",
+		Short: "Print what a scheduler needs to run a job, and to restart it",
+		Args:  cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			return jobfile.Invalid("name a system: kubernetes, tfjob, slurm, systemd or supervisord")
+		},
+		Example: deployments[0].example + "\n" + deployments[2].example,
+	}
+	for _, d := range deployments {
+		cmd.AddCommand(d.command())
+	}
+	return cmd
+}
+
+func (d deployment) command() *cobra.Command {
+	cmd := &cobra.Command{Use: string(d.system) + " [JOB.yaml]", Short: d.short, Example: d.example, Args: arguments("[JOB.yaml]")}
+	options, own := d.addOptions(cmd)
+	folder := cmd.Flags().String("write", "", "write the files into `DIR`, and print their paths")
+	flags := addJobFlags(cmd, deployedFlags+" "+d.flags)
+	cmd.Flags().StringArray("try", nil, tryUsage)
+	cmd.Flags().Lookup("workers").Usage = "the number of workers"
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		j, err := deployedJob(flags, args, append(own, "write"))
+		if err != nil {
+			return err
+		}
+		if j.Options, err = d.complete(*options); err != nil {
+			return err
+		}
+		files, err := deploy.Render(d.system, j)
+		if err != nil {
+			return err
+		}
+		return emit(cmd.OutOrStdout(), files, *folder)
+	}
+	return cmd
+}
+
+// addOptions returns what the system's own flags set, and their names.
+func (d deployment) addOptions(cmd *cobra.Command) (*deploy.Options, []string) {
+	o, all := new(deploy.Options), pflag.NewFlagSet("", pflag.ContinueOnError)
+	program, envFrom := "this one", "a `FILE` of variables for every node, such as AWS settings"
+	if d.system.Containers() {
+		program, envFrom = "muster, on the image's PATH", "a `SECRET` whose keys become variables of every pod, such as AWS settings"
+	}
+	all.StringVar(&o.Name, "name", "muster", "the job's `NAME`, with which the names of its parts begin")
+	all.StringVar(&o.Program, "program", "", "the `PATH` of muster where the nodes run (default "+program+")")
+	all.StringVar(&o.Image, "image", "", "the container `IMAGE`")
+	all.StringArrayVar(&o.Volumes, "volume", nil, "mount a PersistentVolumeClaim in every pod, as `CLAIM:PATH`; may be repeated")
+	all.StringVar(&o.EnvFrom, "env-from", "", envFrom)
+	all.StringVar(&o.ServiceAccount, "service-account", "", "the pods' ServiceAccount, by `NAME`")
+	all.StringVar(&o.User, "user", "", "the `USER` that the nodes run as (default you)")
+	all.IntVar(&o.CPUs, "cpus", 0, "the cores of each node")
+	all.StringVar(&o.Memory, "memory", "", "the memory of each node, a `SIZE` such as 4G")
+	names := strings.Fields("name program " + d.options)
+	for _, name := range names {
+		cmd.Flags().AddFlag(all.Lookup(name))
+	}
+	return o, names
+}
+
+// complete fills in the defaults that come from this machine.
+func (d deployment) complete(o deploy.Options) (_ deploy.Options, err error) {
+	if d.system.Containers() {
+		o.Program = cmp.Or(o.Program, "muster")
+		return o, nil
+	}
+	if self, unknown := user.Current(); unknown == nil && d.system != deploy.Slurm {
+		o.User = cmp.Or(o.User, self.Username)
+	}
+	if o.Program == "" {
+		o.Program, err = os.Executable()
+	}
+	for _, path := range []*string{&o.Program, &o.EnvFrom} {
+		if err == nil && *path != "" {
+			*path, err = filepath.Abs(*path)
+		}
+	}
+	return o, err
+}
+
+// deployedJob checks the job as muster run would, so that a mistake shows here and not in a queue.
+func deployedJob(flags jobFlags, args, options []string) (j deploy.Job, err error) {
+	if j.Source, err = flags.source(args); err != nil {
+		return j, err
+	}
+	start, err := j.Source.Load(runFolder)
+	if err != nil {
+		return j, err
+	}
+	j.Settings, j.Process = start.Settings, *flags.cluster
+	if len(j.Settings.Sweep.Try) > 0 {
+		j.Settings.Out = cmp.Or(j.Settings.Out, sweepFolder)
+	}
+	j.Settings.Out = cmp.Or(j.Settings.Out, runFolder)
+	j.RestartCode = restartCode(j.Settings.Job.Cluster.RestartExitCode)
+	flags.cmd.Flags().Visit(func(f *pflag.Flag) {
+		values := []string{f.Value.String()}
+		if list, ok := f.Value.(pflag.SliceValue); ok {
+			values = list.GetSlice()
+		}
+		for _, value := range values {
+			if !slices.Contains(options, f.Name) {
+				j.Flags = append(j.Flags, deploy.Flag{Name: f.Name, Value: value})
+			}
+		}
+	})
+	return j, nil
+}
+
+// restartCode is the one that a coordinator started here would have. Loading the job has checked it.
+func restartCode(set *int) int {
+	if set != nil {
+		return *set
+	}
+	variable := func(name string) string { return strings.TrimSpace(os.Getenv(name)) }
+	code, _ := strconv.Atoi(cmp.Or(variable("MUSTER_RESTART_EXIT_CODE"), variable("TF_CLIENT_NON_FATAL_RESTART_EXIT_CODE"), "138"))
+	return code
+}
+
+// emit prints the files, or else writes them into a folder.
+func emit(out io.Writer, files []deploy.File, folder string) error {
+	var texts []string
+	for _, file := range files {
+		switch path := filepath.Join(folder, file.Name); {
+		case folder != "":
+			if err := cmp.Or(os.MkdirAll(folder, 0o777), os.WriteFile(path, []byte(file.Text), 0o644)); err != nil {
+				return err
+			}
+			texts = append(texts, path+"\n")
+		case len(files) > 1:
+			texts = append(texts, fmt.Sprintf("# ==> %s <==\n%s\n", file.Name, file.Text))
+		default:
+			texts = append(texts, file.Text)
+		}
+	}
+	_, err := io.WriteString(out, strings.Join(texts, ""))
+	return err
+}

@@ -1,0 +1,111 @@
+// Package deploy writes what a scheduler or a service manager needs to run a job.
+package deploy
+
+import (
+	"cmp"
+	"embed"
+	"regexp"
+	"strings"
+	"text/template"
+	"time"
+
+	"github.com/muster/muster/cmd/internal/jobfile"
+	"github.com/muster/muster/job"
+)
+
+//go:embed templates
+var templates embed.FS
+
+// System is something that starts and restarts processes.
+type System string
+
+// The systems, by the names of their commands.
+const (
+	Kubernetes  System = "kubernetes"
+	TFJob       System = "tfjob"
+	Slurm       System = "slurm"
+	Systemd     System = "systemd"
+	Supervisord System = "supervisord"
+)
+
+// Containers reports whether the system's nodes see nothing of this machine's files.
+func (s System) Containers() bool { return s == Kubernetes || s == TFJob }
+
+// Job is what is deployed.
+type Job struct {
+	// Settings are the job file's, with the flags applied.
+	Settings jobfile.Settings
+	// Source is where they came from, and Flags are the command line's flags for the coordinator.
+	Source jobfile.Source
+	Flags  []Flag
+	// Process has the flags that are no keys: the coordinator's address, labels and access.
+	Process     job.Config
+	RestartCode int
+	Options
+}
+
+// Flag is a name, without its dashes, and one value.
+type Flag struct{ Name, Value string }
+
+// Options are the settings of the deployment itself. Each system has some of them.
+type Options struct {
+	Name, Program, User            string
+	Image, ServiceAccount, EnvFrom string
+	// Volumes are each CLAIM:PATH.
+	Volumes []string
+	// CPUs and Memory are those of each node.
+	CPUs   int
+	Memory string
+}
+
+// File is one file of a deployment.
+type File struct{ Name, Text string }
+
+// Render returns a system's files for a job. Its errors have the reason bad_config.
+func Render(system System, j Job) ([]File, error) {
+	p, err := newPlan(system, j)
+	if err != nil {
+		return nil, err
+	}
+	set := template.New("").Funcs(quoting)
+	set.Funcs(template.FuncMap{"pod": func(depth int, n node) (string, error) {
+		var text strings.Builder
+		err := set.ExecuteTemplate(&text, "pod", n)
+		margin := strings.Repeat(" ", depth)
+		return margin + strings.ReplaceAll(text.String(), "\n", "\n"+margin), err
+	}})
+	if _, err := set.ParseFS(templates, "templates/*"); err != nil {
+		return nil, err
+	}
+	var files []File
+	add := func(suffix, name string, n node) {
+		var text strings.Builder
+		err = cmp.Or(err, set.ExecuteTemplate(&text, name, n))
+		files = append(files, File{j.Name + suffix, text.String()})
+	}
+	switch system {
+	case Kubernetes, TFJob:
+		add(".yaml", string(system)+".yaml", p.Coordinator)
+	case Slurm:
+		add(".sbatch", "slurm.sh", p.Coordinator)
+	case Supervisord:
+		add(".conf", "supervisord.conf", p.Coordinator)
+	case Systemd:
+		add(".target", "systemd.target", p.Coordinator)
+		add("-coordinator.service", "systemd.service", p.Coordinator)
+		add("-ps@.service", "systemd.service", p.Server)
+		add("-worker@.service", "systemd.service", p.Worker)
+	}
+	return files, err
+}
+
+// seconds rounds up.
+func seconds(d time.Duration) int { return int((d + time.Second - 1) / time.Second) }
+
+// match checks a flag's value if it has one.
+func match(flag, value, pattern, meaning string) error {
+	if value != "" && !regexp.MustCompile("^(?:"+pattern+")$").MatchString(value) {
+		return jobfile.Invalid("--%s: must be %s, not %.80q", flag, meaning, value)
+	}
+	return nil
+}

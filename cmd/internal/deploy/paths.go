@@ -1,0 +1,114 @@
+package deploy
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/muster/muster/cmd/internal/jobfile"
+)
+
+const (
+	// objectName is the form of a name in Kubernetes.
+	objectName = `[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?`
+	// configFolder is where a pod finds the job file.
+	configFolder = "/etc/muster"
+)
+
+// mount is a PersistentVolumeClaim, and where every pod sees it.
+type mount struct{ Claim, Path string }
+
+func (p *plan) ConfigFolder() string { return configFolder }
+
+func (p *plan) readVolumes() error {
+	for _, text := range p.Volumes {
+		if err := cmp.Or(checkText([]string{text}), match("volume", cmp.Or(text, ":"), objectName+`:/[^:]+`, "CLAIM:/PATH")); err != nil {
+			return err
+		}
+		claim, path, _ := strings.Cut(text, ":")
+		path = filepath.Clean(path)
+		if within(configFolder, path) || path == "/" || path == "/tmp" {
+			return jobfile.Invalid("--volume: the pods need %s for themselves", path)
+		}
+		if slices.ContainsFunc(p.Mounts, func(m mount) bool { return m.Claim == claim || m.Path == path }) {
+			return jobfile.Invalid("--volume: the claim or the path of %q is given twice", text)
+		}
+		p.Mounts = append(p.Mounts, mount{claim, path})
+	}
+	return nil
+}
+
+func within(path, folder string) bool { return strings.HasPrefix(path+"/", folder+"/") }
+
+// jobFile returns the job file's path as the coordinator sees it, if there is one.
+func (p *plan) jobFile() (string, error) {
+	path := p.Source.Path
+	if path == "" {
+		return "", nil
+	}
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+		return "", jobfile.Invalid("%s: a deployment needs a job file that can be read again", path)
+	}
+	if !p.System.Containers() {
+		return filepath.Abs(path)
+	}
+	text, err := os.ReadFile(path)
+	p.FileText = string(text)
+	return configFolder + "/job.yaml", err
+}
+
+// resolve makes a path mean the same wherever a node starts.
+func (p *plan) resolve(flag, path string) (string, error) {
+	if path == "" || strings.Contains(path, "://") {
+		return path, nil
+	}
+	path, err := filepath.Abs(path)
+	if err == nil && p.System.Containers() && !slices.ContainsFunc(p.Mounts, func(m mount) bool { return within(path, m.Path) }) {
+		err = jobfile.Invalid("--%s: no pod would see %s: mount its volume with --volume CLAIM:PATH, or keep data and the job's folder at s3:// URLs", flag, path)
+	}
+	return path, err
+}
+
+// pathFlags restate the paths that would otherwise depend on the working directory, or on where the job file is.
+func (p *plan) pathFlags() (flags []Flag, err error) {
+	s := p.Settings
+	for _, setting := range []struct {
+		flag, key string
+		paths     []string
+	}{
+		{"train", "data.train", s.Trainer.Data.Train},
+		{"test", "data.test", s.Trainer.Data.Test},
+		{"validation", "data.validation", s.Trainer.Data.Validation},
+		{"init-from", "train.init_from", []string{s.Trainer.Train.InitFrom}},
+		{"out", "out", []string{s.Out}},
+	} {
+		// With --out, a coordinator finds its last good job file even when the present one is broken.
+		if !p.System.Containers() && !p.overridden(setting.key) && setting.flag != "out" {
+			continue
+		}
+		for _, path := range setting.paths {
+			if path, err = p.resolve(setting.flag, path); err != nil {
+				return nil, err
+			}
+			flags = append(flags, changed(setting.flag, path, "")...)
+		}
+	}
+	return flags, nil
+}
+
+// accessFlags name files. What is in them is never read here.
+func (p *plan) accessFlags() (flags []Flag, err error) {
+	a := &p.Process.Access
+	if a.DashboardTokenFile, err = p.resolve("dashboard-token-file", a.DashboardTokenFile); err != nil {
+		return nil, err
+	}
+	for _, f := range []Flag{{"secret-file", a.SecretFile}, {"tls-cert", a.TLSCert}, {"tls-key", a.TLSKey}, {"tls-ca", a.TLSCA}} {
+		if f.Value, err = p.resolve(f.Name, f.Value); err != nil {
+			return nil, err
+		}
+		flags = append(flags, changed(f.Name, f.Value, "")...)
+	}
+	return append(flags, changed("insecure", a.Insecure, false)...), nil
+}
