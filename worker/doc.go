@@ -2,5 +2,5 @@
 // resources that are opened once, a cache, and the log.
 //
 // Workers come and go, so none of this is state. Whatever a new worker lacks
-// is opened or loaded again.
+// is opened or loaded again. Outside a closure, Get and Cached return an error.
 package worker

@@ -1,0 +1,77 @@
+//go:build linux
+
+package integration
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+)
+
+// pageAddr is the address that pages listen on. A test has one of its own in its place.
+const pageAddr = "127.0.0.1:7000"
+
+// TestTheManualCanBeFollowed gives each page to one shell, which starts in the checkout and has an empty home.
+func TestTheManualCanBeFollowed(t *testing.T) {
+	for _, page := range []string{"tutorial.md", "programs.md", "from-tensorflow.md"} {
+		t.Run(page, func(t *testing.T) {
+			r := parallelRig(t)
+			actions, err := parsePage(strings.ReplaceAll(readText("../docs/"+page), pageAddr, r.addr))
+			if err != nil || len(actions) == 0 {
+				t.Fatalf("%s has %d commands: %v", page, len(actions), err)
+			}
+			script := "set -e\n"
+			for i, a := range actions {
+				script += fmt.Sprintf("{ %s\n} >\"$HOME/printed.%d\" 2>&1\n: >\"$HOME/done.%[2]d\"\n", a.command, i)
+			}
+			shell := r.readersShell(r.write("page.sh", script))
+			for i, a := range actions {
+				done := func() bool { return len(r.glob(fmt.Sprint("done.", i))) > 0 }
+				await(t, a.command, func() bool { return done() || !shell.running() })
+				printed := readText(r.path(fmt.Sprint("printed.", i)))
+				if !done() {
+					t.Fatalf("%s:%d: %s\nfailed:\n%s", page, a.line, a.command, printed)
+				}
+				if !linesMatch(a.prints, slices.DeleteFunc(splitLines(printed), dependsOnTheMachine)) {
+					t.Errorf("%s:%d: %s\nprinted:\n%s\nbut the page says:\n%s", page, a.line, a.command, printed, strings.Join(a.prints, "\n"))
+				}
+			}
+			shell.wantExit(0)
+		})
+	}
+}
+
+// dependsOnTheMachine is true of what Go has to fetch, and of the warnings that slowness draws.
+func dependsOnTheMachine(line string) bool {
+	return strings.HasPrefix(line, "go: downloading ") || strings.Contains(line, " WARN ")
+}
+
+func splitLines(text string) []string {
+	if text == "" {
+		return nil
+	}
+	return strings.Split(strings.TrimSuffix(text, "\n"), "\n")
+}
+
+// readersShell keeps Go's settings and caches, which would otherwise move with the home.
+func (r *rig) readersShell(script string) *process {
+	r.t.Helper()
+	cmd := r.tool("sh", script)
+	kept := []string{"GOCACHE", "GOMODCACHE", "GOPATH"}
+	values, err := exec.Command("go", append([]string{"env"}, kept...)...).Output()
+	must(r.t, err)
+	for i, value := range splitLines(string(values)) {
+		cmd.Env = append(cmd.Env, kept[i]+"="+value)
+	}
+	settings, err := os.UserConfigDir()
+	must(r.t, err)
+	cmd.Env = append(cmd.Env, "HOME="+r.dir, "XDG_CONFIG_HOME="+settings, "GOFLAGS=-buildvcs=false -ldflags=-w",
+		"GOBIN="+r.path("bin"), "PATH="+r.path("bin")+":"+os.Getenv("PATH"))
+	cmd.Dir, err = filepath.Abs("..")
+	must(r.t, err)
+	return r.launch("sh", cmd)
+}
