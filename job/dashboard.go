@@ -24,7 +24,7 @@ const (
 	// The history is written less often to an object store, where each write is paid for.
 	historyEvery, remoteHistoryEvery = 3 * time.Second, 15 * time.Second
 	// lastWrite is the most that the history may delay an exit.
-	lastWrite = 2 * time.Second
+	lastWrite = 3 * time.Second
 )
 
 // observer keeps a coordinator's history and serves its dashboard.

@@ -1,7 +1,6 @@
 package dashboard
 
 import (
-	"context"
 	"embed"
 	"encoding/json"
 	"fmt"
@@ -22,6 +21,8 @@ const (
 	viewEvery, bytesPerSecond = time.Second, 256 << 10
 	maxPages                  = 64
 	pagePatience              = 20 * time.Second
+	// farewell is how long a page that has stopped reading can hold up an exit.
+	farewell = 2 * time.Second
 )
 
 // View is all that the page shows. Its Status is the content of status.json.
@@ -38,12 +39,11 @@ type View[Status any] struct {
 
 // Server serves the page.
 type Server struct {
-	http    http.Server
-	view    func() ([]byte, error)
+	http http.Server
+	view func() ([]byte, error)
+	// pages holds a token for each open stream.
 	pages   chan struct{}
 	closing chan struct{}
-	// farewell is how long open pages get to take their last view.
-	farewell time.Duration
 	// serving counts the goroutine that accepts.
 	serving sync.WaitGroup
 }
@@ -61,7 +61,7 @@ func Serve[Status any](listener net.Listener, access Access, look func() View[St
 	}
 	s := &Server{
 		view:  func() ([]byte, error) { return encodeView(look()) },
-		pages: make(chan struct{}, maxPages), closing: make(chan struct{}), farewell: 500 * time.Millisecond,
+		pages: make(chan struct{}, maxPages), closing: make(chan struct{}),
 	}
 	routes := http.NewServeMux()
 	routes.Handle("/", http.FileServerFS(files))
@@ -122,11 +122,14 @@ func (s *Server) stream(w http.ResponseWriter, r *http.Request) {
 // Close gives open pages a last view, and stops.
 func (s *Server) Close() {
 	close(s.closing)
-	if len(s.pages) > 0 {
-		ctx, cancel := context.WithTimeout(context.Background(), s.farewell)
-		defer cancel()
-		// What has not finished by then is cut off below.
-		_ = s.http.Shutdown(ctx)
+	// Shutdown would also wait for the spare connections that browsers open.
+	giveUp := time.After(farewell)
+	for free := 0; free < maxPages; free++ {
+		select {
+		case s.pages <- struct{}{}:
+		case <-giveUp:
+			free = maxPages
+		}
 	}
 	_ = s.http.Close()
 	s.serving.Wait()

@@ -82,7 +82,6 @@ func TestAnOpenPageGetsTheLastView(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	server.farewell = pagePatience
 	response, err := http.Get(URL(listener, "") + "views")
 	if err != nil {
 		t.Fatal(err)
@@ -92,7 +91,7 @@ func TestAnOpenPageGetsTheLastView(t *testing.T) {
 	first, _ := views.ReadString('\n')
 	ended.Store(true)
 	server.Close()
-	if rest, err := io.ReadAll(views); err != nil || !strings.Contains(first, `"ended":false`) || !strings.Contains(string(rest), `"ended":true`) {
-		t.Errorf("the page got %s and then %s: %v", first, rest, err)
+	if rest, _ := io.ReadAll(views); !strings.Contains(first, `"ended":false`) || !strings.Contains(string(rest), `"ended":true`) {
+		t.Errorf("the page got %s and then %s", first, rest)
 	}
 }

@@ -39,7 +39,7 @@ export function showNodes(view) {
     [['Role'], ['Address', 'code'], ['Process', 'number wide'], ['Load', 'load'], ['Memory', 'number'], ['Partitions', 'number wide'], ['Traffic', 'number wide'], [labelled && 'Labels', 'wide']],
     shown.map(n => [
       roles.get(n.role), n.addr, String(n.pid),
-      n.cores > 0 ? [meter(busy(n), busy(n) >= 0.9 && n.role !== 'worker' ? 'warn' : ''), `${n.load.toFixed(1)} of ${n.cores}`, el('span', {class: 'wide'}, n.cores === 1 ? ' core' : ' cores')] : '–',
+      n.cores > 0 ? [meter(busy(n), busy(n) >= 0.9 && n.role !== 'worker' ? 'warn' : ''), `${n.load.toFixed(n.cores < 10 ? 2 : 1)} of ${n.cores}`, el('span', {class: 'wide'}, n.cores === 1 ? ' core' : ' cores')] : '–',
       n.memory_bytes > 0 ? bytes(n.memory_bytes) : '–', n.partitions && count(n.partitions), n.traffic_bytes && bytes(n.traffic_bytes), chips(pairs(n.labels, String)),
     ]));
   show(byId('node-rest'), shown.length < matching.length ? `These are the busiest of each role. Filter to see the other ${count(matching.length - shown.length)}.`

@@ -16,15 +16,21 @@ const titleOf = event => sentence(event.kind.replaceAll('_', ' '));
 const chart = new Chart('Examples a second, and events, by running time');
 let latest;
 
-// gathered makes one entry of nodes that join together.
+// gathered makes one entry of nodes that join together, and of checkpoints in a row.
 function gathered(events) {
   const entries = [];
   for (const event of events) {
     const last = entries.at(-1);
     if (event.kind === 'joined' && last?.kind === 'joined' && event.elapsed_s - last.elapsed_s < 5) last.together++;
+    else if (event.kind === 'checkpoint' && last?.kind === 'checkpoint') Object.assign(last, event, {together: last.together + 1});
     else entries.push({...event, together: 1});
   }
   return entries;
+}
+
+function messageOf({kind, message, together}) {
+  if (together === 1) return message;
+  return kind === 'joined' ? `${count(together)} nodes joined` : `${message}, after ${count(together - 1)} more`;
 }
 
 export function showTimeline(view) {
@@ -43,7 +49,7 @@ export function showTimeline(view) {
   show(byId('events'),
     listed.map(e => el('li', {'data-kind': e.kind},
       el('time', {datetime: e.time, title: moment(e.time)}, stopwatch(e.elapsed_s)),
-      el('span', {class: `tag ${toneOf(e.kind)}`}, titleOf(e)), el('bdi', {}, e.together > 1 ? `${count(e.together)} nodes joined` : e.message))),
+      el('span', {class: `tag ${toneOf(e.kind)}`}, titleOf(e)), el('bdi', {}, messageOf(e)))),
     !listed.length && el('li', {class: 'quiet remark'}, 'None.'),
     dropped > 0 && el('li', {class: 'quiet remark'}, `${count(dropped)} older events of the commonest kinds were dropped.`));
 }
