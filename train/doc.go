@@ -5,7 +5,7 @@
 //
 //	config := train.Defaults()
 //	config.Data.Train, config.Data.Label = []string{"clicks.csv"}, "clicked"
-//	code := job.Run(cluster, train.Job{Config: config, Out: cluster.Out}.Run)
+//	job.Main(train.Job{Config: config}.Run)
 //
 // [Load] opens the model that it wrote, and [RegisterModel] adds a program's
 // own network to the built-in ones. The package prints nothing.

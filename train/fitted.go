@@ -33,10 +33,12 @@ func (f *fitted) test(ctx context.Context) (Metrics, error) {
 	if err != nil {
 		return nil, err
 	}
-	return tally.Metrics(f.data.Encoding.Task), nil
+	metrics := tally.Metrics(f.data.Encoding.Task)
+	f.recordMetrics(ctx, "test", f.bestEpoch, metrics)
+	return metrics, nil
 }
 
-// export streams the model from the servers into dir, whose content it replaces atomically.
+// export streams the model from the servers into dir, and replaces any that is there.
 func (f *fitted) export(ctx context.Context, dir string) error {
 	sources := make([]saved.Source, len(f.final))
 	for i, v := range f.final {

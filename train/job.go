@@ -5,7 +5,7 @@ import "time"
 // Job is one run of the trainer. Its Run method is a job.Program.
 type Job struct {
 	Config Config
-	// Out is the job's folder. The model is written to its subfolder "model".
+	// Out is the job's folder, and need not be set. The model is written to its subfolder "model".
 	Out string
 	// LearningRate, if set, gives the rate in force in place of Config's. It
 	// is asked often, from any goroutine, so it must be quick.

@@ -1,6 +1,7 @@
 package train
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -14,7 +15,7 @@ import (
 
 // Run trains the model, scores it and writes it. In a folder that it has run in before, it resumes.
 func (j Job) Run(ctx context.Context, c *coordinator.Coordinator) error {
-	if j.Out == "" {
+	if j.Out = cmp.Or(j.Out, job.Folder(ctx)); j.Out == "" {
 		return badConfig("name the job's folder, in which the model is written")
 	}
 	observe := j.Observer.Progress

@@ -91,7 +91,7 @@ type Outcome struct {
 // Run runs the trials that have not ended before, and writes the best model. A trial fails
 // alone. The sweep fails for a fault of its data or its folder, or when every trial does.
 func (s Sweep) Run(ctx context.Context, c *coordinator.Coordinator) error {
-	if s.Job.Out == "" || len(s.Trials) == 0 {
+	if s.Job.Out = cmp.Or(s.Job.Out, job.Folder(ctx)); s.Job.Out == "" || len(s.Trials) == 0 {
 		return badConfig("a sweep needs the job's folder and at least one trial")
 	}
 	b, err := openBook(ctx, c, s)
@@ -153,6 +153,7 @@ func concernsAll(err error) bool {
 }
 
 func (s Sweep) fit(ctx context.Context, g *coordinator.Coordinator, data *prepared, b *book, i int) error {
+	ctx = b.naming(ctx, i)
 	t := s.Trials[i]
 	j := Job{Config: Config{Data: s.Job.Config.Data, Model: t.Model, Train: t.Train}}
 	j.Observer.Progress = func(p Progress) { b.setProgress(ctx, i, p.Applied, p.Total) }

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 	"sync"
 
@@ -13,6 +11,7 @@ import (
 
 	"github.com/muster/muster/coordinator"
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/storage"
 	"github.com/muster/muster/job"
 	"github.com/muster/muster/train/internal/model"
 	"github.com/muster/muster/train/internal/saved"
@@ -208,17 +207,15 @@ func (b *book) naming(ctx context.Context, i int) context.Context {
 	return context.WithValue(ctx, runKey{}, name+"/")
 }
 
-func (b *book) modelOf(i int) string { return filepath.Join(b.sweep.Job.Out, trialsFolder, b.ids[i]) }
+func (b *book) modelOf(i int) string { return storage.Join(b.sweep.Job.Out, trialsFolder, b.ids[i]) }
 
 // prune removes the models of trials that have ended and do not lead. One that stays only takes space.
 func (b *book) prune() {
 	leader := b.ids[b.ranking()[0].Index]
-	models, _ := os.ReadDir(filepath.Join(b.sweep.Job.Out, trialsFolder))
-	for _, dir := range models {
-		if e, ended := b.stored.Entries[dir.Name()]; ended && dir.Name() != leader {
-			_ = os.RemoveAll(b.modelOf(e.Index))
-		}
-	}
+	saved.Prune(storage.Join(b.sweep.Job.Out, trialsFolder), func(id string) bool {
+		_, ended := b.stored.Entries[id]
+		return ended && id != leader
+	})
 }
 
 // publish copies a trial's model to dir, whole or not at all.
