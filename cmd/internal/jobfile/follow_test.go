@@ -159,9 +159,10 @@ func TestEditWaitsUntilItCanBeKept(t *testing.T) {
 	f := follow(t, sample)
 	f.begin(f.src.Load(f.folder))
 	f.check(os.RemoveAll(f.folder))
+	f.check(os.WriteFile(f.folder, nil, 0o666))
 	f.edit("0.025", "0.5")
 	f.want(0.025, 90*time.Second, "no copy of the job file can be kept")
-	f.check(os.Mkdir(f.folder, 0o777))
+	f.check(os.Remove(f.folder))
 	f.want(0.5, 90*time.Second, "")
 }
 
