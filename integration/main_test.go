@@ -14,6 +14,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/muster/muster/internal/storage/s3test"
 )
 
 const (
@@ -39,6 +41,7 @@ func TestMain(m *testing.M) {
 		os.Exit(1)
 	}
 	defer os.RemoveAll(binaries)
+	defer s3test.Stop()
 	m.Run()
 }
 
