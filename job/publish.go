@@ -15,7 +15,7 @@ const (
 	// Changes that come together share one write of the status. In a large cluster, whose status is slow to write, more do.
 	statusGap = 20 * time.Millisecond
 	// How long the last status waits for a store that is out, after a stop and after any other end.
-	lastWordIfStopped, lastWord = 2 * time.Second, 30 * time.Second
+	lastWordIfStopped, lastWord = 5 * time.Second, 30 * time.Second
 )
 
 // keepPublishing writes the status until quit closes. It also looks for a request to stop, and for a successor.

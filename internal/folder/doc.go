@@ -10,8 +10,8 @@
 //	records/adoption-GEN           what GEN took from earlier generations
 //	records/state-GEN              the newest program state of GEN
 //	records/map-GEN                the newest map of GEN, if it has changed
+//	records/probe-RANDOM           there for a moment, to test the storage
 //	checkpoints/GEN-SERIAL/        a file per server, and a manifest written last
-//	probes/                        files that live for a moment, to test the storage
 //
 // A Folder is not safe for concurrent use, except for Superseded.
 package folder

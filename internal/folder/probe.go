@@ -13,7 +13,7 @@ import (
 const JobRecord = jobName
 
 // NewProbe names a file with which to see that two nodes have one folder. No cache has heard of it.
-func NewProbe() string { return storage.Probes + "/" + rand.Text() }
+func NewProbe() string { return storage.Probe + rand.Text() }
 
 // TakeProbe reports whether such a file is there, and removes it.
 func (f *Folder) TakeProbe(ctx context.Context, name string) (found bool, err error) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"path"
+	"strings"
 
 	"google.golang.org/grpc/codes"
 
@@ -15,8 +16,8 @@ import (
 
 // probe reads before it writes, so that it makes no folder where the job has none.
 func (s *Shard) probe(ctx context.Context, probe *pb.Probe) *fault.Error {
-	if path.Dir(probe.GetWrite()) != storage.Probes {
-		return fault.New(codes.InvalidArgument, "%q is not the name of a probe", probe.GetWrite())
+	if name := probe.GetWrite(); !strings.HasPrefix(name, storage.Probe) || path.Clean(name) != name {
+		return fault.New(codes.InvalidArgument, "%q is not the name of a probe", name)
 	}
 	ctx, cancel := storage.Briefly(ctx)
 	defer cancel()

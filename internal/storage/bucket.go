@@ -109,7 +109,7 @@ func dial(ctx context.Context, u URL) (*bucket, error) {
 	if client, ok := base.HTTPClient.(*awshttp.BuildableClient); ok {
 		base.HTTPClient = client.WithTransportOptions(bound)
 	}
-	b := &bucket{tries: config.RetryMaxAttempts}
+	b := &bucket{tries: maxAttempts(ctx, config)}
 	base.Retryer = aws.NopRetryer{}
 	if b.once, err = s3blob.OpenBucket(ctx, s3.New(base), u.Bucket, options); err != nil {
 		return nil, err
@@ -119,6 +119,20 @@ func dial(ctx context.Context, u URL) (*bucket, error) {
 	})
 	b.uploads, err = s3blob.OpenBucket(ctx, s3.New(base), u.Bucket, options)
 	return b, err
+}
+
+// maxAttempts asks the sources themselves, as the SDK passes the setting over once gocloud.dev has chosen a retryer.
+func maxAttempts(ctx context.Context, config aws.Config) int {
+	for _, source := range config.ConfigSources {
+		if source, ok := source.(interface {
+			GetRetryMaxAttempts(context.Context) (int, bool, error)
+		}); ok {
+			if tries, set, _ := source.GetRetryMaxAttempts(ctx); set {
+				return tries
+			}
+		}
+	}
+	return 0
 }
 
 func bound(t *http.Transport) {

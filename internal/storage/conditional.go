@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	// Probes is the folder of files that are written only to see what the storage does. Each is removed at once.
-	Probes = "probes"
+	// Probe begins the names of files that are written only to see what the storage does. Each is removed at once.
+	Probe = "records/probe-"
 
 	// writerKey is the metadata in which a call of create signs its object.
 	writerKey   = "muster-writer"
@@ -79,7 +79,7 @@ func replace(ctx context.Context, u URL, data []byte) error {
 
 // checkConditions makes writes that must fail. Many stores take the headers, and ignore them.
 func (s s3Store) checkConditions(ctx context.Context) error {
-	name := Probes + "/" + rand.Text()
+	name := Probe + rand.Text()
 	probe := s.root.join(name)
 	var known *bucket
 	if err := persist(ctx, "open", s.root, func(b *bucket) error { known = b; return nil }); err != nil || known.conditional.Load() {
