@@ -146,6 +146,13 @@ func TestDashboardShowsACrowdAHostileSweepAndAnEmptyJob(t *testing.T) {
 		t.Fatalf("the page has %d rows of nodes, which must include the busiest, and %d planted elements", rows, b.count(".planted"))
 	}
 	b.wantFit("crowd")
+	inBrowser(b, chromedp.Click("#charts .chart"))
+	b.awaitText("#charts .tip:not([hidden])", "step 1")
+	inBrowser(b, chromedp.Click("#runs button"))
+	b.awaitCount("#charts .faint", 1)
+	if b.count(".planted") > 0 {
+		t.Fatal("pointing at a curve planted an element")
+	}
 	inBrowser(b, chromedp.SendKeys("#node-filter", "node-77:"))
 	b.awaitText("#node-table", "node-77:7000")
 }

@@ -27,7 +27,7 @@ function card(tag) {
   return cards.get(tag);
 }
 
-const key = (line, ...text) => el('span', {class: 'key'}, el('i', {class: line.dashed ? 'dashed' : '', style: {color: line.color}}), text);
+const key = (line, ...text) => el('span', {class: 'key'}, el('i', {class: line.dashed ? 'dashed' : line.stage === 'test' ? 'dot' : '', style: {color: line.color}}), text);
 
 export function showCurves(view) {
   latest = view;
@@ -54,7 +54,7 @@ export function showCurves(view) {
     // The trainer's charts share one axis, which a program's own need not.
     card(tag).chart.update(lines, {fromZero: tag.endsWith('per_second'), end: series.every(s => s.stage) && leading.includes(tag) ? end : 0});
     show(card(tag).legend, grouped
-      ? stages.slice(0, 2).filter(stage => series.some(s => s.stage === stage)).map(stage => key({dashed: mixed && stage === 'train', color: 'var(--quiet)'}, stage))
+      ? stages.filter(stage => series.some(s => s.stage === stage)).map(stage => key({stage, dashed: mixed && stage === 'train', color: 'var(--quiet)'}, stage))
       : lines.slice(0, colors).map(line => key(line, el('bdi', {}, line.label), el('b', {}, number(line.last)))));
   }
   show(byId('runs'), grouped && groups.map((group, i) => matching.some(s => s.group === group) &&
