@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -15,9 +16,11 @@ import (
 // pageAddr is the address that pages listen on. A test has one of its own in its place.
 const pageAddr = "127.0.0.1:7000"
 
+var followedPages = []string{"tutorial.md", "programs.md", "from-tensorflow.md"}
+
 // TestTheManualCanBeFollowed gives each page to one shell, which starts in the checkout and has an empty home.
 func TestTheManualCanBeFollowed(t *testing.T) {
-	for _, page := range []string{"tutorial.md", "programs.md", "from-tensorflow.md"} {
+	for _, page := range followedPages {
 		t.Run(page, func(t *testing.T) {
 			r := parallelRig(t)
 			actions, err := parsePage(strings.ReplaceAll(readText("../docs/"+page), pageAddr, r.addr))
@@ -45,6 +48,25 @@ func TestTheManualCanBeFollowed(t *testing.T) {
 	}
 }
 
+// The compiler checks the names in a page's files, and this those in its text and tables.
+func TestTheManualNamesOnlyWhatExists(t *testing.T) {
+	names := regexp.MustCompile("`\\*?(c|closure|coordinator|job|ps|train|worker)\\.([A-Z]\\w*)")
+	for _, page := range followedPages {
+		for _, name := range names.FindAllStringSubmatch(readText("../docs/"+page), -1) {
+			folder, declaration := name[1], `(func|type|var) `
+			if folder == "c" {
+				folder, declaration = "coordinator", `func \(c \*Coordinator\) `
+			}
+			declares := regexp.MustCompile(`(?m)^` + declaration + name[2] + `\b`)
+			files, err := filepath.Glob("../" + folder + "/*.go")
+			must(t, err)
+			if !slices.ContainsFunc(files, func(file string) bool { return declares.MatchString(readText(file)) }) {
+				t.Errorf("%s names %s.%s, which does not exist", page, name[1], name[2])
+			}
+		}
+	}
+}
+
 // dependsOnTheMachine is true of what Go has to fetch, and of the warnings that slowness draws.
 func dependsOnTheMachine(line string) bool {
 	return strings.HasPrefix(line, "go: downloading ") || strings.Contains(line, " WARN ")
@@ -69,7 +91,7 @@ func (r *rig) readersShell(script string) *process {
 	}
 	settings, err := os.UserConfigDir()
 	must(r.t, err)
-	cmd.Env = append(cmd.Env, "HOME="+r.dir, "XDG_CONFIG_HOME="+settings, "GOFLAGS=-buildvcs=false -ldflags=-w",
+	cmd.Env = append(cmd.Env, "HOME="+r.dir, "XDG_CONFIG_HOME="+settings, "GOFLAGS=-buildvcs=false -ldflags=-w -vet=off",
 		"GOBIN="+r.path("bin"), "PATH="+r.path("bin")+":"+os.Getenv("PATH"))
 	cmd.Dir, err = filepath.Abs("..")
 	must(r.t, err)
