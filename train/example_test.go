@@ -38,7 +38,7 @@ func trainAndPredict(modelType string) error {
 	config.Data.Train, config.Data.Label = []string{clicks}, "clicked"
 	config.Model.Type, config.Train.Epochs = modelType, 3
 	observer := train.Observer{Finished: func(r train.Result) { fmt.Println(r.Examples, "examples were applied") }}
-	if err := job.InProcess(context.Background(), cluster, train.Job{Config: config, Out: cluster.Out, Observer: observer}.Run); err != nil {
+	if err := job.InProcess(context.Background(), cluster, train.Job{Config: config, Observer: observer}.Run); err != nil {
 		return err
 	}
 

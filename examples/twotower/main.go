@@ -140,7 +140,7 @@ func program(ctx context.Context, c *coordinator.Coordinator) error {
 	// Towers find one taste after another, with pauses that early stopping would take for the end.
 	config.Train.Epochs = 12
 	observer := train.Observer{Finished: func(r train.Result) { fmt.Println("test:", r.Test) }}
-	if err := (train.Job{Config: config, Out: out, Observer: observer}).Run(ctx, c); err != nil {
+	if err := (train.Job{Config: config, Observer: observer}).Run(ctx, c); err != nil {
 		return err
 	}
 	best, err := recommend(out, 3, 10)
