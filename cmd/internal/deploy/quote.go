@@ -47,10 +47,10 @@ func shellWord(word string) string {
 	return "'" + strings.ReplaceAll(word, "'", `'"'"'`) + "'"
 }
 
-// supervisordWord is split as a shell would. Before that, % starts an expansion, and ; or # after
-// a space starts a comment even within quotes, so a pair of quotes is put between.
+// supervisordWord is split as a shell would. Before that, even within quotes, ; or # after a space
+// starts a comment, and %(here)s is replaced although its % is doubled. A pair of quotes breaks each up.
 func supervisordWord(word string) string {
-	return strings.NewReplacer("%", "%%", ";", "'';", "#", "''#").Replace(shellWord(word))
+	return strings.NewReplacer("%", "%%''", ";", "'';", "#", "''#").Replace(shellWord(word))
 }
 
 func noSpecifiers(text string) string { return strings.ReplaceAll(text, "%", "%%") }
