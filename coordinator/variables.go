@@ -36,6 +36,6 @@ func (c *Coordinator) declare(ctx context.Context, v *pb.Variable, optimizer ps.
 	return c.group().Declare(ctx, v)
 }
 
-// Save copies the weights of the group's variables to their saved twins, on
+// SaveWeights copies the weights of the group's variables to their saved twins, on
 // the servers, as when keeping the best epoch. Checkpoints include the twins.
-func (c *Coordinator) Save(ctx context.Context) error { return c.group().Save(ctx) }
+func (c *Coordinator) SaveWeights(ctx context.Context) error { return c.group().Save(ctx) }

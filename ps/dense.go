@@ -18,7 +18,7 @@ func (d Dense) Name() string { return variable.Handle(d).Name() }
 // Len returns the number of floats.
 func (d Dense) Len() int { return variable.Handle(d).Size() }
 
-// Saved returns a handle that reads the weights as the coordinator's Save last copied them, or zeros before that.
+// Saved returns a handle that reads the weights as the coordinator's SaveWeights last copied them, or zeros before that.
 func (d Dense) Saved() Dense { return Dense(variable.Handle(d).Saved()) }
 
 // Pull returns the weights, for training. With cluster.wire set to bfloat16, a worker gets them rounded.

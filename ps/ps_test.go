@@ -41,7 +41,7 @@ func TestTableRows(t *testing.T) {
 		expect(t, "a lookup after that pull", jobtest.Must(table.Lookup(ctx, ids[:1])), 0, 0, 0)
 		jobtest.Check(jobtest.Do(ctx, c, func(ctx context.Context) error { return table.Push(ctx, ids, []float32{1, 2, 3, 4, 5, 6, 10, 10, 10}) }))
 		expect(t, "after a push", jobtest.Must(table.Pull(ctx, ids)), -10, -11, -12, -3, -4, -5, -10, -11, -12)
-		jobtest.Check(c.Save(ctx))
+		jobtest.Check(c.SaveWeights(ctx))
 		jobtest.Check(jobtest.Do(ctx, c, func(ctx context.Context) error { return table.Set(ctx, ids, []float32{1, 2, 3, 4, 5, 6, 7, 8, 9}) }))
 		expect(t, "after a set", jobtest.Must(table.Lookup(ctx, ids[:2])), 7, 8, 9, 4, 5, 6)
 		expect(t, "the saved twin", jobtest.Must(table.Saved().Lookup(ctx, ids[:1])), -10, -11, -12)

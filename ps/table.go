@@ -21,7 +21,7 @@ func (t Table) Name() string { return variable.Handle(t).Name() }
 // Width returns the length of a row.
 func (t Table) Width() int { return variable.Handle(t).Size() }
 
-// Saved returns a handle that reads the weights as the coordinator's Save last copied them.
+// Saved returns a handle that reads the weights as the coordinator's SaveWeights last copied them.
 func (t Table) Saved() Table { return Table(variable.Handle(t).Saved()) }
 
 // Pull returns a row for each id, for training. An absent row has its starting

@@ -256,7 +256,7 @@ func (f *fitting) judge(ctx context.Context, epoch int) (Metrics, error) {
 	}
 	k.Best, k.Loss, k.HeldOut = epoch, loss, metrics
 	if f.stopsEarly {
-		err = f.c.Save(ctx)
+		err = f.c.SaveWeights(ctx)
 	}
 	return metrics, err
 }
