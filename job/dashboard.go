@@ -1,7 +1,6 @@
 package job
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"net"
@@ -146,9 +145,11 @@ func (o *observer) end(err error) {
 		s.end(err)
 		s = s.stamped()
 		o.last.Store(&s)
-		message := cmp.Or(s.Waiting, "the job has "+s.State)
+		message := "the job has " + s.State
 		if s.Error != nil {
 			message = s.Error.Message
+		} else if s.State == stateRestarting {
+			message = "parameters were lost, so the coordinator asks to be restarted"
 		}
 		o.recorder.Note(s.State, message, false)
 		closing.Go(func() { o.recorder.Close(lastWrite) })

@@ -30,7 +30,7 @@ function gathered(events) {
 
 function messageOf({kind, message, together}) {
   if (together === 1) return message;
-  return kind === 'joined' ? `${count(together)} nodes joined` : `${message}, after ${count(together - 1)} more`;
+  return kind === 'joined' ? `${count(together)} nodes joined` : `${message} (the latest of ${count(together)})`;
 }
 
 export function showTimeline(view) {
