@@ -284,3 +284,22 @@ func TestShortClosuresAreNoStalerThanTheSlots(t *testing.T) {
 		}
 	})
 }
+
+func TestASpeculativeClosureOutrunsItsStuckAttempt(t *testing.T) {
+	jobtest.Run(t, jobtest.Config(t, 2, 1), func(ctx context.Context, c *coordinator.Coordinator) {
+		var attempts atomic.Int32
+		// The first ones show what is usual.
+		for range 20 {
+			jobtest.Check(jobtest.Do(ctx, c, func(context.Context) error { return nil }))
+		}
+		jobtest.Start(ctx, c, func(ctx context.Context) error {
+			if attempts.Add(1) == 1 {
+				return untilCancelled(ctx)
+			}
+			return nil
+		}, coordinator.Speculative())
+		if err := c.Join(ctx); err != nil || attempts.Load() < 2 {
+			t.Errorf("after %d attempts: %v", attempts.Load(), err)
+		}
+	})
+}
