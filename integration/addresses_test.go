@@ -32,7 +32,7 @@ func addresses(s job.Status) (all []string) {
 func TestNamesThatResolveLateAndThenMove(t *testing.T) {
 	r, n := newHosts(t, "10.77.0.%d/24")
 	lead := func() *process {
-		return r.startOn(n.leader, roleCoordinator, "--listen=:7000", "--advertise=leader", "--out", r.out, quickly, noTimer)
+		return r.startOn(n.leader, roleCoordinator, "--advertise=leader:7000", "--out", r.out, quickly, noTimer)
 	}
 	c := &cluster{coordinator: lead()}
 	store := r.startOn(n.store, roleServer, "--join=leader:7000", "--advertise=store:7001")
@@ -41,7 +41,7 @@ func TestNamesThatResolveLateAndThenMove(t *testing.T) {
 	}
 	store.awaitLog("lookup leader")
 	n.names(n.leader.ip + " leader")
-	c.coordinator.awaitLog("store:7001")
+	store.awaitLog("store:7001 does not lead to this server: check its --advertise")
 	n.names(n.leader.ip+" leader", n.store.ip+" store")
 	c.program = r.program()
 	c.awaitWorkers(2)

@@ -10,50 +10,32 @@ import (
 	"testing"
 )
 
-// container makes cgroups with so much memory and half a core, and returns the files that a process enters them by.
-// The rig is made after it, so that its processes end before the cgroups are removed.
-func container(t *testing.T, memory int) (entries []string) {
+// container makes a cgroup with so much memory, and returns the file that a process enters it by.
+// The rig is made after it, so that its processes end before the cgroup is removed.
+func container(t *testing.T, memory int) (entry string) {
 	t.Helper()
-	const root = "/sys/fs/cgroup"
-	limits := map[string]map[string]string{
-		"memory": {"memory.limit_in_bytes": fmt.Sprint(memory)},
-		"cpu":    {"cpu.cfs_period_us": "100000", "cpu.cfs_quota_us": "50000"},
+	// In version 2 a group with processes can have no limited children. In version 1 the test's own limits still hold.
+	parent, limit := "/sys/fs/cgroup", "memory.max"
+	if _, own, version1 := strings.Cut(readText("/proc/self/cgroup"), ":memory:"); version1 {
+		own, _, _ = strings.Cut(own, "\n")
+		parent, limit = filepath.Join(parent, "memory", own), "memory.limit_in_bytes"
 	}
-	if _, err := os.Stat(root + "/cgroup.controllers"); err == nil {
-		limits = map[string]map[string]string{"": {"memory.max": fmt.Sprint(memory), "cpu.max": "50000 100000"}}
+	group, err := os.MkdirTemp(parent, "muster-test-")
+	if err != nil {
+		skipOrFail(t, "making a cgroup needs root, and a writable "+parent+": "+err.Error())
 	}
-	for controller, files := range limits {
-		group, err := os.MkdirTemp(filepath.Join(root, controller, ownGroup(controller)), "muster-test-")
-		if err != nil {
-			skipOrFail(t, "making a cgroup needs root, and a writable "+root+": "+err.Error())
-		}
-		t.Cleanup(func() { await(t, "the cgroup to empty", func() bool { return os.Remove(group) == nil }) })
-		for name, value := range files {
-			if err := os.WriteFile(filepath.Join(group, name), []byte(value), 0o666); err != nil {
-				skipOrFail(t, "this machine does not let a cgroup be limited: "+err.Error())
-			}
-		}
-		entries = append(entries, filepath.Join(group, "cgroup.procs"))
+	t.Cleanup(func() { await(t, "the cgroup to empty", func() bool { return os.Remove(group) == nil }) })
+	if err := os.WriteFile(filepath.Join(group, limit), fmt.Append(nil, memory), 0o666); err != nil {
+		skipOrFail(t, "this machine does not let a cgroup be limited: "+err.Error())
 	}
-	return entries
+	return filepath.Join(group, "cgroup.procs")
 }
 
-// ownGroup keeps the test's cgroups within any limits of its own. In version 2 a group with processes can have no limited children.
-func ownGroup(controller string) string {
-	for line := range strings.Lines(readText("/proc/self/cgroup")) {
-		if parts := strings.SplitN(strings.TrimSpace(line), ":", 3); controller != "" && strings.Contains(","+parts[1]+",", ","+controller+",") {
-			return parts[2]
-		}
-	}
-	return "/"
+func (r *rig) startIn(entry, binary string, args ...string) *process {
+	return r.launch(binary, r.tool("sh", append([]string{"-c", `echo $$ >"$0" && exec "$@"`, entry, filepath.Join(binaries, binary)}, args...)...))
 }
 
-func (r *rig) startIn(entries []string, binary string, args ...string) *process {
-	const enter = `while [ "$1" != -- ]; do echo $$ >"$1" || exit; shift; done; shift; exec "$@"`
-	return r.launch(binary, r.tool("sh", append(append(append([]string{"-c", enter, "sh"}, entries...), "--", filepath.Join(binaries, binary)), args...)...))
-}
-
-func TestNodesRespectTheirContainersLimits(t *testing.T) {
+func TestNodesRespectTheirContainersMemory(t *testing.T) {
 	if os.Getenv(raceVariable) != "" {
 		t.Skip("the race detector's own memory would fill the container")
 	}

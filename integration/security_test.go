@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
@@ -20,6 +21,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/muster/muster/integration/internal/script"
+	"github.com/muster/muster/internal/gossip"
 	"github.com/muster/muster/internal/meter"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/rpc"
@@ -104,7 +106,10 @@ func TestANodeWithoutTheSecretCanNeitherJoinReadNorWrite(t *testing.T) {
 			n.awaitLog(stranger.hears)
 		}
 		r.wantShutOut(r.awaitNodes(1, 1), stranger.secret)
-		c.servers[0].awaitLog("a connection was refused")
+		await(t, "the server to say why", func() bool {
+			_, err := r.health(c.servers[0].addr, stranger.secret, "")
+			return err != nil && strings.Contains(c.servers[0].stderr(), stranger.told)
+		})
 		r.kill(nodes[0].pid, nodes[1].pid)
 	}
 	if joined := strings.Count(c.coordinator.stderr(), "a node joined"); joined != 2 {
@@ -150,6 +155,27 @@ func TestTheNodesOfOneJobAreRefusedByAnotherAndLoseNothing(t *testing.T) {
 	c.succeed(10)
 }
 
+func TestGossipNeedsTheSecretToo(t *testing.T) {
+	r := parallelRig(t).withSecret(secret)
+	r.cluster(1, 1)
+	session, err := pb.NewCoordinatorClient(r.dial(r.addr, secret)).Join(r.patient())
+	must(t, err)
+	must(t, session.Send(&pb.FromNode{Hello: &pb.Hello{Protocol: 1, Role: roleServer, Addr: r.freeAddr()}}))
+	answer, err := session.Recv()
+	must(t, err)
+	w := answer.GetWelcome()
+	keys, err := trust.FromSecret([]byte(secret))
+	must(t, err)
+	// The coordinator admits only one kind, so if that is the kind with the key, gossip is encrypted.
+	member, err := gossip.Start(gossip.Config{Job: w.Job, Generation: w.Generation, Session: 99, Bind: net.ParseIP(r.host), Key: keys.Gossip, LostAfter: time.Second, Log: zap.NewNop()})
+	must(t, err)
+	go member.StayJoined(t.Context(), r.host+w.Gossip)
+	await(t, "the coordinator and both nodes to be seen with the key", func() bool { return member.Alive(gossip.Coordinator) && member.Alive(1) && member.Alive(2) })
+	if w.GossipKey != nil {
+		t.Fatal("a key that every node can derive was sent")
+	}
+}
+
 func TestFacingTheNetworkWithNoSecretIsRefused(t *testing.T) {
 	r := parallelRig(t)
 	for _, command := range [][]string{
@@ -189,8 +215,9 @@ func TestALocalClusterKeepsASecretOfItsOwn(t *testing.T) {
 
 			own := r.path("job/local-secret")
 			for _, path := range slices.Concat([]string{own}, r.glob("muster-run-*")) {
-				if info, err := os.Stat(path); err != nil || info.Mode().Perm()&0o077 != 0 {
-					t.Fatalf("%s is not its owner's alone: %v, %v", path, info.Mode(), err)
+				info, err := os.Stat(path)
+				if must(t, err); info.Mode().Perm()&0o077 != 0 {
+					t.Fatalf("%s is not its owner's alone: %v", path, info.Mode())
 				}
 			}
 			text := strings.TrimSpace(readText(own))
@@ -242,7 +269,7 @@ func TestMalformedAndOversizedRequestsGetAnErrorAndCrashNothing(t *testing.T) {
 			must(t, err)
 			_, err = raw.Write([]byte(noise))
 			must(t, err)
-			raw.Close()
+			defer raw.Close()
 		}
 	}
 	// A worker that has joined may say anything too.
@@ -285,7 +312,7 @@ func TestEveryRoleAnswersHealthChecksAndLogsJSON(t *testing.T) {
 		n.exitCode()
 		for line := range strings.SplitSeq(strings.TrimSpace(n.stderr()), "\n") {
 			var entry struct{ Level, TS, Msg, Role string }
-			if err := json.Unmarshal([]byte(line), &entry); err != nil || entry.Msg == "" || entry.Level == "" || entry.TS == "" || !strings.HasSuffix(n.name, entry.Role) {
+			if err := json.Unmarshal([]byte(line), &entry); err != nil || entry.Msg == "" || entry.Level == "" || entry.TS == "" || entry.Role == "" || !strings.HasSuffix(n.name, entry.Role) {
 				t.Fatalf("%s logged %q: %v", n.name, line, err)
 			}
 		}

@@ -81,6 +81,11 @@ func (s *supervisor) start(c *child, log *os.File) (reports *os.File, err error)
 	if err != nil {
 		return nil, err
 	}
+	secret, err := s.secretPipe()
+	if err != nil {
+		return nil, err
+	}
+	defer secret.Close()
 	reports, theirs, err := os.Pipe()
 	if err != nil {
 		return nil, err
@@ -88,7 +93,7 @@ func (s *supervisor) start(c *child, log *os.File) (reports *os.File, err error)
 	defer theirs.Close()
 	c.cmd = &exec.Cmd{
 		Path: s.executable, Args: os.Args, Env: append(os.Environ(), childVariable+"="+string(encoded)),
-		Stdout: log, Stderr: log, ExtraFiles: []*os.File{s.lifeline, theirs}, SysProcAttr: childAttributes(),
+		Stdout: log, Stderr: log, ExtraFiles: []*os.File{s.lifeline, theirs, secret}, SysProcAttr: childAttributes(),
 	}
 	if config.Role == fault.Coordinator {
 		c.cmd.Stdout, c.cmd.ExtraFiles = os.Stdout, append(c.cmd.ExtraFiles, s.listener, os.Stderr, s.dashboard, s.nearby)

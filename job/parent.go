@@ -20,6 +20,7 @@ const (
 	// The lifeline is never written to. It ends when the supervisor does, however that ends.
 	lifelineFD = 3 + iota
 	reportsFD
+	secretFD
 	// Only the coordinator gets the rest. The supervisor keeps the ports, so that they outlast restarts.
 	listenerFD
 	consoleFD
@@ -45,6 +46,7 @@ type inheritance struct {
 // parent is a child's side of its supervisor.
 type parent struct {
 	inheritance
+	secret           []byte
 	reports, console *os.File
 }
 
@@ -68,6 +70,10 @@ var inherit = sync.OnceValue(func() *parent {
 		syscall.CloseOnExec(fd)
 		return os.NewFile(uintptr(fd), name)
 	}
+	secret := keep(secretFD, "secret")
+	// With no secret the node is refused, and says so.
+	p.secret, _ = io.ReadAll(secret)
+	secret.Close()
 	// Deadlines need a file that does not block.
 	_ = syscall.SetNonblock(reportsFD, true)
 	p.reports = keep(reportsFD, "reports")

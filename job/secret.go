@@ -2,21 +2,25 @@ package job
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"os"
 	"path/filepath"
 
-	"github.com/muster/muster/internal/fault"
+	"go.uber.org/zap"
+
 	"github.com/muster/muster/internal/trust"
 )
 
 const (
 	secretVariable = "MUSTER_SECRET"
 	secretFile     = "local-secret"
-	maxSecretBytes = 64 << 10
+	// maxSecretBytes fits any pipe.
+	maxSecretBytes = 4 << 10
 )
 
 // secure gives the process the keys that the user has named, if any, and refuses to face the network unprotected.
@@ -26,7 +30,13 @@ func (p *process) secure() (err error) {
 	switch {
 	case a.TLSCert != "":
 		source = "--tls-cert"
-		p.network.Keys, err = trust.FromFiles(a.TLSCert, a.TLSKey, a.TLSCA)
+		p.network.Keys, err = trust.FromFiles(a.TLSCert, a.TLSKey, a.TLSCA, func(err error) {
+			p.log.Warn("the certificate has changed and cannot be used, so the last good one stays", zap.Error(err))
+		})
+	case p.parent != nil:
+		if len(p.parent.secret) > 0 {
+			err = p.useSecret(p.parent.secret)
+		}
 	case a.SecretFile != "":
 		source = "--secret-file"
 		if p.secret, err = readSecret(a.SecretFile); err == nil {
@@ -38,15 +48,19 @@ func (p *process) secure() (err error) {
 	if err != nil {
 		return badConfig("%s: %v", source, err)
 	}
-	for flag, addr := range map[string]string{"--listen ": p.config.Listen, "--http ": a.HTTP} {
-		// An address that does not resolve is refused when it is listened on.
-		if local, err := net.ResolveTCPAddr("tcp", addr); err == nil && addr != "" {
-			if err := p.network.Permit(flag+addr, local.IP); err != nil {
-				return err
-			}
-		}
+	if p.network.Permit("", resolve(a.HTTP)) != nil {
+		return badConfig("--http %s is beyond loopback, which needs a secret, from --secret-file or MUSTER_SECRET, or else --insecure. The probes and metrics are public either way", a.HTTP)
 	}
-	return nil
+	p.config.Listen = cmp.Or(p.config.Listen, p.network.DefaultListen())
+	return p.network.Permit("listening on "+p.config.Listen, resolve(p.config.Listen))
+}
+
+// resolve gives loopback for no address, and for a bad one, which is refused when it is listened on.
+func resolve(addr string) net.IP {
+	if local, err := net.ResolveTCPAddr("tcp", addr); err == nil && addr != "" {
+		return local.IP
+	}
+	return net.IPv6loopback
 }
 
 func readSecret(path string) ([]byte, error) {
@@ -56,43 +70,49 @@ func readSecret(path string) ([]byte, error) {
 		return nil, failed.Err
 	}
 	defer file.Close()
-	secret, err := io.ReadAll(io.LimitReader(file, maxSecretBytes+1))
-	if len(secret) > maxSecretBytes {
-		return nil, errors.New("the file is too large to be a secret")
-	}
-	return secret, err
+	return io.ReadAll(io.LimitReader(file, maxSecretBytes+1))
 }
 
 // useSecret ignores what editors and shells put around a line.
 func (p *process) useSecret(secret []byte) (err error) {
+	if len(secret) > maxSecretBytes {
+		return fmt.Errorf("it is over %d bytes, and so hardly a secret", maxSecretBytes)
+	}
 	p.secret = bytes.TrimSpace(bytes.TrimPrefix(secret, []byte("\uFEFF")))
 	p.network.Keys, err = trust.FromSecret(p.secret)
 	return err
 }
 
-// inventSecret gives a cluster on one machine a secret of its own, if it has no keys and may need some.
+// inventSecret gives a cluster on one machine a secret of its own, unless it has keys, or is told to have none and to use TCP.
 func (p *process) inventSecret() (invented bool, err error) {
-	if p.network.Keys != nil || p.config.Access.Insecure {
+	c := p.config
+	if p.network.Keys != nil || c.Access.Insecure && (c.Cluster.Sockets == "tcp" || !resolve(c.Listen).IsLoopback()) {
 		return false, nil
 	}
 	return true, p.useSecret([]byte(rand.Text() + rand.Text()))
 }
 
-// shareSecret leaves the secret where the supervisor's children can read it, as the user's file may have been a pipe.
-// One that it has made goes in the job's folder if that is on this machine, for its owner to join nodes with.
-func (s *supervisor) shareSecret(private string) error {
+// keepSecret puts one that it has made in the job's folder, if that is on this machine, for its owner to join nodes with.
+func (s *supervisor) keepSecret() error {
 	invented, err := s.inventSecret()
-	if err != nil || s.network.Keys == nil || s.config.Access.TLSCert != "" {
-		return err
-	}
-	path := filepath.Join(private, secretFile)
-	if err := os.WriteFile(path, append(s.secret, '\n'), 0o600); err != nil {
-		return fault.Unwritable(err)
-	}
-	if s.config.Access.SecretFile = path; invented && filepath.IsAbs(s.config.Out) {
+	if invented && filepath.IsAbs(s.config.Out) {
 		s.publishSecret(filepath.Join(s.config.Out, secretFile))
 	}
-	return nil
+	return err
+}
+
+// secretPipe returns a file from which one child can read the secret. The user's own may have been a pipe too.
+func (s *supervisor) secretPipe() (*os.File, error) {
+	theirs, ours, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	defer ours.Close()
+	if _, err := ours.Write(s.secret); err != nil {
+		theirs.Close()
+		return nil, err
+	}
+	return theirs, nil
 }
 
 // publishSecret does without, if the file system cannot keep a file to its owner.

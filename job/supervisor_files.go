@@ -7,8 +7,6 @@ import (
 
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
-
-	"github.com/muster/muster/internal/fault"
 )
 
 // open makes what the supervisor keeps for its children: its log, the secret, the ports and the lifeline.
@@ -19,14 +17,14 @@ func (s *supervisor) open() error {
 	}
 	s.opened = append(s.opened, log)
 	s.log = zap.New(zapcore.NewTee(s.logTo(log, s.level), s.logTo(os.Stderr, s.warnings())))
-	private, err := os.MkdirTemp("", "muster-run-")
-	if err != nil {
-		return fault.Unwritable(err)
+	if s.config.Cluster.Sockets == "unix" {
+		if s.network.Sockets, err = os.MkdirTemp("", "muster-run-"); err != nil {
+			s.log.Warn("using TCP, which is slower, as there is no folder for Unix sockets", zap.Error(err))
+		} else {
+			s.litter = append(s.litter, s.network.Sockets)
+		}
 	}
-	if s.litter = append(s.litter, private); s.config.Cluster.Sockets == "unix" {
-		s.network.Sockets = private
-	}
-	if err := s.shareSecret(private); err != nil {
+	if err := s.keepSecret(); err != nil {
 		return err
 	}
 	if err := s.openPorts(); err != nil {

@@ -52,7 +52,7 @@ func Start(config Config) (*Member, error) {
 	c := memberlist.DefaultLANConfig()
 	c.Name = strconv.FormatUint(config.Session, 10)
 	c.Label = fmt.Sprintf("muster %x %d", config.Job, config.Generation)
-	c.BindAddr, c.BindPort, c.AdvertisePort = config.Bind.String(), 0, 0
+	c.BindAddr = config.Bind.String()
 	c.AdvertiseAddr, c.SecretKey = config.advertised().String(), config.Key
 	c.ProbeInterval, c.ProbeTimeout, c.TCPTimeout = config.LostAfter/10, config.LostAfter/20, config.LostAfter/2
 	// With no stretch for missing confirmations, several members that die together take no longer than one.
@@ -60,8 +60,14 @@ func Start(config Config) (*Member, error) {
 	// Its packets are tiny, and compressing one costs a table of 64 KiB.
 	c.EnableCompression = false
 	c.Logger, c.Events = log.New(&m.log, "", 0), &m.view
-	var err error
-	if m.list, err = memberlist.Create(c); err != nil {
+	t, err := newTransport(c, c.Logger)
+	if err == nil {
+		c.Transport, c.BindPort, c.AdvertisePort = t, t.GetAutoBindPort(), t.GetAutoBindPort()
+		if m.list, err = memberlist.Create(c); err != nil {
+			_ = t.Shutdown()
+		}
+	}
+	if err != nil {
 		return nil, fmt.Errorf("start gossip on %s: %w", config.Bind, err)
 	}
 	return m, nil
@@ -101,11 +107,14 @@ func (m *Member) Alive(session uint64) bool {
 }
 
 // StayJoined joins the coordinator's gossip, and again whenever it has dropped
-// out of sight, since a partition does not heal by itself. It ends with ctx.
+// out of sight, since a partition does not heal by itself. It ends with ctx, and closes the member.
 func (m *Member) StayJoined(ctx context.Context, coordinator string) {
+	// Closing ends a join that a firewall holds up.
+	context.AfterFunc(ctx, m.Close)
+	defer m.Close()
 	ticker := time.NewTicker(m.lostAfter / 2)
 	defer ticker.Stop()
-	for {
+	for ctx.Err() == nil {
 		if !m.Alive(Coordinator) {
 			// memberlist logs the failure.
 			_, _ = m.list.Join([]string{coordinator})
@@ -113,7 +122,6 @@ func (m *Member) StayJoined(ctx context.Context, coordinator string) {
 		select {
 		case <-ticker.C:
 		case <-ctx.Done():
-			return
 		}
 	}
 }
@@ -147,12 +155,16 @@ func (v *view) set(name string, alive bool) {
 }
 
 // logWriter lowers memberlist's levels: its errors are the everyday sight of a node that has gone.
-type logWriter struct{ to atomic.Pointer[zap.Logger] }
+// Any stranger's packet makes one, so it passes at most one a second.
+type logWriter struct {
+	to     atomic.Pointer[zap.Logger]
+	second atomic.Int64
+}
 
 func (w *logWriter) Write(line []byte) (int, error) {
 	prefix, text, _ := strings.Cut(strings.TrimSpace(string(line)), " ")
 	level := zap.InfoLevel
-	if prefix == "[DEBUG]" || prefix == "[INFO]" {
+	if now := time.Now().Unix(); prefix == "[DEBUG]" || prefix == "[INFO]" || w.second.Swap(now) == now {
 		level = zap.DebugLevel
 	}
 	w.to.Load().Log(level, strings.TrimPrefix(text, "memberlist: "))

@@ -196,6 +196,12 @@ func (h *Hub) complaints() (byServer map[string][]*member, working int) {
 // judgeLinks weighs the complaints about a server that answers the
 // coordinator. While any worker has none, the fault lies with the others.
 func (h *Hub) judgeLinks(s *server, complaining []*member, working int) {
+	for _, m := range complaining {
+		if m.worker == nil && !m.stranded {
+			m.stranded = true
+			h.log.Warn("a worker gets no closures, as it cannot reach a server: check that server's --advertise and the firewall", zap.Stringer("node", m.node), zap.String("server", s.Addr))
+		}
+	}
 	cut := slices.DeleteFunc(slices.Clone(complaining), func(m *member) bool { return m.worker == nil })
 	if working > 0 && len(cut) == working {
 		if s.cutOff++; s.cutOff > silentIfDead {

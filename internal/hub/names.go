@@ -8,6 +8,9 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/peer"
+	"google.golang.org/grpc/status"
 
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/pb"
@@ -21,16 +24,20 @@ func (h *Hub) awaitName(ctx context.Context, hello *pb.Hello) error {
 	if _, notIP := netip.ParseAddr(host); hello.Role != fault.Server || notIP == nil {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, h.config.JoinTimeout)
-	defer cancel()
 	err := h.pingAfresh(ctx, hello)
-	if err != nil {
-		h.log.Warn("a server waits to join until its name leads to it: check its --advertise", zap.String("addr", hello.Addr), zap.Error(err))
+	if err == nil {
+		return nil
 	}
-	for pace := rpc.Pace(ctx, 20*time.Millisecond, 500*time.Millisecond); err != nil && rpc.Pause(ctx, pace); {
-		err = h.pingAfresh(ctx, hello)
+	h.log.Warn("a server waits to join until its name leads to it", zap.String("addr", hello.Addr), zap.Error(err))
+	// The server tries again once it has been told.
+	patience, cancel := context.WithTimeout(ctx, h.config.LostAfter/2)
+	defer cancel()
+	for pace := rpc.Pace(patience, 20*time.Millisecond, 500*time.Millisecond); rpc.Pause(patience, pace); {
+		if err = h.pingAfresh(ctx, hello); err == nil {
+			return nil
+		}
 	}
-	return err
+	return status.Errorf(codes.FailedPrecondition, "%s does not lead to this server: check its --advertise (%s)", hello.Addr, status.Convert(err).Message())
 }
 
 // pingAfresh has a connection of its own, so that the name is looked up again.
@@ -47,4 +54,14 @@ func (h *Hub) pingAfresh(ctx context.Context, hello *pb.Hello) error {
 		return errors.New("another server answers there")
 	}
 	return err
+}
+
+// canGossip leaves out a node that comes over loopback to a coordinator which faces the network. It could not answer the other hosts.
+func (h *Hub) canGossip(ctx context.Context) bool {
+	if from, ok := peer.FromContext(ctx); ok {
+		if tcp, ok := from.Addr.(*net.TCPAddr); ok && !tcp.IP.IsLoopback() {
+			return true
+		}
+	}
+	return h.config.Listener.Addr().(*net.TCPAddr).IP.IsLoopback()
 }

@@ -47,8 +47,10 @@ type member struct {
 	server *server
 
 	// worker is set once a worker can reach the servers.
-	worker      *sched.Worker
-	silent      int
+	worker *sched.Worker
+	silent int
+	// stranded says that it was logged as unable to start.
+	stranded    bool
 	unreachable []*pb.Failure
 	cached      map[string]bool
 }
@@ -86,7 +88,7 @@ func (h *Hub) Join(stream pb.Coordinator_JoinServer) error {
 	if err := h.awaitName(stream.Context(), hello); err != nil {
 		return err
 	}
-	m, refusal := h.admit(hello, first.Usage)
+	m, refusal := h.admit(hello, first.Usage, h.canGossip(stream.Context()))
 	if m == nil {
 		return stream.Send(&pb.ToNode{Dismissal: refusal})
 	}
@@ -110,7 +112,7 @@ func (h *Hub) objection(hello *pb.Hello) string {
 	return registry.Difference(registry.Signatures(h.functions), hello.Functions)
 }
 
-func (h *Hub) admit(hello *pb.Hello, usage *pb.Usage) (*member, *pb.Dismissal) {
+func (h *Hub) admit(hello *pb.Hello, usage *pb.Usage, canGossip bool) (*member, *pb.Dismissal) {
 	who := fault.Node{Role: hello.Role, Addr: hello.Addr}
 	if why := h.objection(hello); why != "" {
 		h.log.Warn("a node was refused", zap.Stringer("node", who), zap.String("why", why))
@@ -131,7 +133,7 @@ func (h *Hub) admit(hello *pb.Hello, usage *pb.Usage) (*member, *pb.Dismissal) {
 		Job: h.config.Folder.Job.Id, Generation: h.config.Folder.Generation, Session: m.session, Functions: h.names,
 		LostAfterNanos: int64(h.config.LostAfter), Kernels: h.config.Kernels,
 	}
-	if m.gossips = h.gossipers < maxGossipers; m.gossips {
+	if m.gossips = canGossip && h.gossipers < maxGossipers; m.gossips {
 		h.gossipers++
 		m.post().Welcome.Gossip, m.post().Welcome.GossipKey = net.JoinHostPort("", strconv.Itoa(h.gossip.Port())), h.gossipKey
 	}

@@ -1,7 +1,6 @@
 package node
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -45,14 +44,16 @@ func Attend(ctx context.Context, config Config, role Role) error {
 		if end, ok := errors.AsType[final](err); ok {
 			return end.cause
 		}
-		if status.Code(err) == codes.PermissionDenied {
-			// Its own job may yet come back to that address, and a server may hold the only copy of its parameters.
+		if code := status.Code(err); code == codes.PermissionDenied || code == codes.FailedPrecondition {
+			// Its own job may yet come back to that address, with a server holding its only parameters. Its name may yet resolve.
 			a.refusal = status.Convert(err).Message()
 			config.Network.Refuse("the coordinator will not have this node", zap.String("why", a.refusal))
 		}
-		if time.Now().After(a.deadline) {
-			return fault.New(codes.DeadlineExceeded, "found no coordinator at %s for %v: check --join, or raise --join-timeout (%s)",
-				config.Join, config.JoinTimeout, cmp.Or(a.refusal, status.Convert(err).Message()))
+		if late := time.Now().After(a.deadline); late && a.refusal != "" {
+			return fault.New(codes.DeadlineExceeded, "the coordinator at %s has refused this node for %v: %s", config.Join, config.JoinTimeout, a.refusal)
+		} else if late {
+			return fault.New(codes.DeadlineExceeded, "found no coordinator at %s for %v: check --join and the secret, or raise --join-timeout (%s)",
+				config.Join, config.JoinTimeout, status.Convert(err).Message())
 		}
 	}
 }
@@ -178,7 +179,6 @@ func (a *attendance) gossip(ctx context.Context, w *pb.Welcome, local, remote ne
 		a.log.Warn("going on without gossip: only heartbeats vouch for this node", zap.Error(err))
 		return
 	}
-	defer member.Close()
 	_, port, _ := net.SplitHostPort(w.Gossip)
 	member.StayJoined(ctx, net.JoinHostPort(remote.String(), port))
 }

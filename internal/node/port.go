@@ -1,7 +1,6 @@
 package node
 
 import (
-	"cmp"
 	"net"
 	"sync"
 
@@ -23,15 +22,8 @@ type Port struct {
 func OpenPort(config Config, register func(*rpc.Server)) (*Port, error) {
 	p := &Port{Server: config.Network.NewServer(config.LostAfter), network: config.Network}
 	register(p.Server)
-	addr := config.Listen
-	// Whichever interface the advertised name leads to, it must find the node there.
-	if host, port := rpc.SplitAdvertised(p.network.Advertise); addr == "" && host != "" {
-		if addr = ":" + cmp.Or(port, "0"); host == "localhost" || net.ParseIP(host).IsLoopback() {
-			addr = net.JoinHostPort(host, cmp.Or(port, "0"))
-		}
-	}
-	if p.given = addr != ""; p.given {
-		if err := p.listen(addr); err != nil {
+	if p.given = config.Listen != ""; p.given {
+		if err := p.listen(config.Listen); err != nil {
 			return nil, err
 		}
 	}

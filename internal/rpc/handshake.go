@@ -26,7 +26,11 @@ var (
 )
 
 // handshake opens each connection as its Network says, and logs on both ends why one is refused.
-type handshake struct{ *Network }
+type handshake struct {
+	*Network
+	// server is nil for a client.
+	server *Server
+}
 
 type admitted struct{ credentials.CommonAuthInfo }
 
@@ -40,21 +44,35 @@ func (h handshake) Clone() credentials.TransportCredentials { return h }
 
 func (h handshake) OverrideServerName(string) error { return nil }
 
-func (h handshake) ServerHandshake(conn net.Conn) (net.Conn, credentials.AuthInfo, error) {
-	if private, ok := conn.(*net.UnixConn); ok {
-		return conn, admitted{}, private.SetWriteBuffer(socketBuffer)
+func (h handshake) ServerHandshake(bare net.Conn) (net.Conn, credentials.AuthInfo, error) {
+	conn := h.server.track(quickened(bare))
+	if isPrivate(bare) {
+		return conn, admitted{}, nil
 	}
-	opened, err := h.accept(conn)
+	opened, err := h.accept(bare, conn)
+	if err != nil {
+		conn.Close()
+	}
 	// A probe that connects and leaves is no intruder.
-	if err != nil && !errors.Is(err, io.EOF) {
+	if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, net.ErrClosed) {
 		h.Refuse("a connection was refused", zap.Stringer("from", conn.RemoteAddr()), zap.String("why", explain(err)))
 	}
 	return opened, admitted{}, err
 }
 
+// isPrivate reports whether a connection is a Unix socket, which its folder protects, and if so gives it room.
+func isPrivate(conn net.Conn) bool {
+	private, ok := conn.(*net.UnixConn)
+	if ok {
+		// A small buffer is only slower.
+		_ = private.SetWriteBuffer(socketBuffer)
+	}
+	return ok
+}
+
 // accept has gRPC's deadline for new connections.
-func (h handshake) accept(conn net.Conn) (net.Conn, error) {
-	first, err := peek(conn)
+func (h handshake) accept(bare, conn net.Conn) (net.Conn, error) {
+	first, err := peek(bare)
 	switch {
 	case err != nil:
 		return nil, io.EOF
@@ -76,7 +94,7 @@ func turnAway(conn net.Conn, answer []byte, why error) error {
 	return why
 }
 
-// peek leaves the byte unread, so that gRPC gets the bare socket.
+// peek leaves the byte unread.
 func peek(conn net.Conn) (byte, error) {
 	socket, ok := conn.(syscall.Conn)
 	if !ok {
@@ -99,9 +117,10 @@ func peek(conn net.Conn) (byte, error) {
 	return first[0], err
 }
 
-func (h handshake) ClientHandshake(ctx context.Context, addr string, conn net.Conn) (net.Conn, credentials.AuthInfo, error) {
-	if private, ok := conn.(*net.UnixConn); ok {
-		return conn, admitted{}, private.SetWriteBuffer(socketBuffer)
+func (h handshake) ClientHandshake(ctx context.Context, addr string, bare net.Conn) (net.Conn, credentials.AuthInfo, error) {
+	conn := quickened(bare)
+	if isPrivate(bare) {
+		return conn, admitted{}, nil
 	}
 	turnedAway := func(why error) error {
 		h.Refuse("a node will not have this one", zap.String("addr", addr), zap.String("why", explain(why)))

@@ -1,6 +1,7 @@
 package rpc
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -130,6 +131,19 @@ func (n *Network) Advertised(listening *net.TCPAddr, local net.IP) string {
 		port = fmt.Sprint(addr.Port)
 	}
 	return net.JoinHostPort(host, port)
+}
+
+// DefaultListen returns where a node that was given no address must listen to be found as advertised, or "".
+func (n *Network) DefaultListen() string {
+	host, port := SplitAdvertised(n.Advertise)
+	switch {
+	case host == "":
+		return ""
+	case host != "localhost" && !net.ParseIP(host).IsLoopback():
+		// The name may lead to any interface.
+		host = ""
+	}
+	return net.JoinHostPort(host, cmp.Or(port, "0"))
 }
 
 // SplitAdvertised takes HOST or HOST:PORT apart. An IPv6 address needs brackets only before a port.

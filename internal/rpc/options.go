@@ -12,8 +12,6 @@ import (
 	"google.golang.org/grpc/health"
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
-
-	"github.com/muster/muster/internal/meter"
 )
 
 const (
@@ -29,28 +27,12 @@ const (
 	writeBuffer, readBuffer = 256 << 10, 128 << 10
 )
 
-// Server is a gRPC server that answers health checks: for "" while it runs, and for "ready" as it is told.
-type Server struct {
-	*grpc.Server
-	health *health.Server
-	meter  *meter.Meter
-}
-
-// SetReady is what both kinds of probe go by.
-func (s *Server) SetReady(ready bool) {
-	answer := healthpb.HealthCheckResponse_NOT_SERVING
-	if s.meter.Ready.Store(ready); ready {
-		answer = healthpb.HealthCheckResponse_SERVING
-	}
-	s.health.SetServingStatus("ready", answer)
-}
-
 // NewServer returns a server that drops a peer some time after lostAfter of
 // silence. The coordinator's own verdict comes sooner.
 func (n *Network) NewServer(lostAfter time.Duration) *Server {
-	s := &Server{health: health.NewServer(), meter: n.Meter}
+	s := &Server{health: health.NewServer(), meter: n.Meter, open: map[*accepted]bool{}}
 	s.Server = grpc.NewServer(
-		grpc.Creds(handshake{n}),
+		grpc.Creds(handshake{n, s}),
 		grpc.ConnectionTimeout(handshakeTimeout),
 		grpc.ForceServerCodecV2(codec{}),
 		experimental.BufferPool(Buffers),
@@ -73,7 +55,7 @@ func (n *Network) Dial(addr string) (*grpc.ClientConn, error) {
 	pace := grpcbackoff.DefaultConfig
 	pace.BaseDelay, pace.MaxDelay = 20*time.Millisecond, 200*time.Millisecond
 	return grpc.NewClient("passthrough:///"+url.PathEscape(addr),
-		grpc.WithTransportCredentials(handshake{n}),
+		grpc.WithTransportCredentials(handshake{Network: n}),
 		grpc.WithContextDialer(n.connect),
 		grpc.WithNoProxy(),
 		grpc.WithDisableServiceConfig(),

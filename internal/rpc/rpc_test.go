@@ -3,7 +3,10 @@ package rpc
 import (
 	"bytes"
 	"context"
+	"errors"
+	"io"
 	"net"
+	"os"
 	"testing"
 	"time"
 	"unsafe"
@@ -101,5 +104,22 @@ func TestPauseEndsWithItsContext(t *testing.T) {
 	cancel()
 	if Pause(ctx, Pace(ctx, time.Hour, time.Hour)) || Pause(ctx, Pace(t.Context(), time.Hour, time.Hour)) {
 		t.Error("went on after the end")
+	}
+}
+
+func TestStopDoesNotWaitForASilentConnection(t *testing.T) {
+	listener, server := must(net.Listen("tcp", "127.0.0.1:0")), plain().NewServer(time.Minute)
+	go func() { _ = server.Serve(listener) }()
+	silent := must(net.Dial("tcp", listener.Addr().String()))
+	defer silent.Close()
+	// The server's settings show that it is in mid-handshake.
+	must(silent.Write([]byte("P")))
+	must(silent.Read(make([]byte, 1)))
+	if err := silent.SetReadDeadline(time.Now().Add(handshakeTimeout * 3 / 4)); err != nil {
+		t.Fatal(err)
+	}
+	go server.Stop()
+	if _, err := io.Copy(io.Discard, silent); errors.Is(err, os.ErrDeadlineExceeded) {
+		t.Fatal("the connection was left to time out")
 	}
 }

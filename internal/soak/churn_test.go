@@ -38,7 +38,7 @@ func visit(ctx context.Context, coordinatorAddr string, workers int) (leave func
 func TestUnderWorkerChurnHeapGoroutinesAndLedgerLevelOff(t *testing.T) {
 	const visitors, warmUp, waves = 4, 5, 40
 	config := jobtest.Config(t, 1, 1)
-	config.Access.Insecure = true
+	config.Access.Insecure, config.Cluster.Sockets = true, "tcp"
 	jobtest.Run(t, config, func(ctx context.Context, c *coordinator.Coordinator) {
 		addr := status(t, config, "the status has nodes", func(s job.Status) bool { return len(s.Nodes) > 0 }).Nodes[0].Addr
 		total := jobtest.Must(c.Counter(ctx, "total"))

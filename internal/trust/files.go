@@ -12,7 +12,8 @@ import (
 
 // FromFiles uses a user's own PEM files. The certificate and its key are read again
 // for each connection, so they can be renewed in place. The authority is read once.
-func FromFiles(cert, key, authority string) (*Keys, error) {
+// A renewal that cannot be used is passed to complain, and the last good one stays.
+func FromFiles(cert, key, authority string, complain func(error)) (*Keys, error) {
 	pem, err := os.ReadFile(authority)
 	if err != nil {
 		return nil, err
@@ -22,6 +23,7 @@ func FromFiles(cert, key, authority string) (*Keys, error) {
 		return nil, fmt.Errorf("%s holds no PEM certificate", authority)
 	}
 	var lastGood atomic.Pointer[tls.Certificate]
+	var failing atomic.Bool
 	reload := func() error {
 		pair, err := tls.LoadX509KeyPair(cert, key)
 		if err != nil {
@@ -34,8 +36,11 @@ func FromFiles(cert, key, authority string) (*Keys, error) {
 		return nil
 	}
 	k.own = func() *tls.Certificate {
-		// In the midst of a renewal the two files may not match.
-		_ = reload()
+		if err := reload(); err == nil {
+			failing.Store(false)
+		} else if !failing.Swap(true) {
+			complain(err)
+		}
 		return lastGood.Load()
 	}
 	if err := reload(); err != nil {

@@ -1,0 +1,83 @@
+package rpc
+
+import (
+	"io"
+	"net"
+	"os"
+	"syscall"
+	"unsafe"
+)
+
+// socket reads and writes without telling Go's scheduler. These calls never block, but one that moves a
+// tensor takes so long that the scheduler would wake another thread in its place, and that costs more than the call.
+type socket struct {
+	net.Conn
+	raw           syscall.RawConn
+	reads, writes transfer
+}
+
+// transfer is one direction's call in progress. gRPC has one goroutine for each, and TLS a lock.
+type transfer struct {
+	trap   uintptr
+	buffer []byte
+	moved  int
+	errno  syscall.Errno
+	// attempt is try, made once as each use would allocate.
+	attempt func(fd uintptr) bool
+}
+
+// quickened returns a connection that is cheaper for large messages.
+func quickened(conn net.Conn) net.Conn {
+	bare, ok := conn.(syscall.Conn)
+	if !ok {
+		return conn
+	}
+	raw, err := bare.SyscallConn()
+	if err != nil {
+		return conn
+	}
+	s := &socket{Conn: conn, raw: raw, reads: transfer{trap: syscall.SYS_RECVFROM}, writes: transfer{trap: syscall.SYS_SENDTO}}
+	s.reads.attempt, s.writes.attempt = s.reads.try, s.writes.try
+	return s
+}
+
+// try reports false to wait until the socket is ready.
+func (t *transfer) try(fd uintptr) bool {
+	for {
+		moved, _, errno := syscall.RawSyscall6(t.trap, fd, uintptr(unsafe.Pointer(&t.buffer[0])), uintptr(len(t.buffer)), syscall.MSG_NOSIGNAL|syscall.MSG_DONTWAIT, 0, 0)
+		if errno != syscall.EINTR {
+			t.moved, t.errno = int(moved), errno
+			return errno != syscall.EAGAIN
+		}
+	}
+}
+
+func (s *socket) move(op string, t *transfer, await func(func(uintptr) bool) error, buffer []byte) (int, error) {
+	t.buffer = buffer
+	err := await(t.attempt)
+	if t.buffer = nil; err == nil && t.errno != 0 {
+		err = &net.OpError{Op: op, Net: s.LocalAddr().Network(), Source: s.LocalAddr(), Addr: s.RemoteAddr(), Err: os.NewSyscallError(op, t.errno)}
+	}
+	if err != nil {
+		return 0, err
+	}
+	return t.moved, nil
+}
+
+func (s *socket) Read(into []byte) (int, error) {
+	if len(into) == 0 {
+		return 0, nil
+	}
+	n, err := s.move("read", &s.reads, s.raw.Read, into)
+	if n == 0 && err == nil {
+		return 0, io.EOF
+	}
+	return n, err
+}
+
+func (s *socket) Write(data []byte) (written int, err error) {
+	for n := 0; written < len(data) && err == nil; written += n {
+		n, err = s.move("write", &s.writes, s.raw.Write, data[written:])
+	}
+	return written, err
+}
