@@ -34,13 +34,17 @@ func TestKubernetes(t *testing.T) {
 		c := s.startKubernetes()
 		good := s.newTraining("good")
 		// One crash is all that may count against a Job, so the coordinator's two restarts must not.
-		apply := func() { c.deploy(good, "kubernetes", "--max-restarts=1", "--cpus=2", "--memory=1G") }
-		apply()
+		apply := func(workers string) {
+			c.deploy(good, "kubernetes", "--workers="+workers, "--max-restarts=1", "--cpus=2", "--memory=1G")
+		}
+		apply("1")
+		good.awaitStatus("a start with one worker", func(s job.Status) bool { return len(s.Nodes) == 4 })
+		apply("2")
 		status := good.awaitTraining(0)
 		s.await("every pod's probes to pass", func() bool { return !slices.ContainsFunc(c.pods, func(k *container) bool { return !k.ready }) })
 		good.signal(status, "ps", syscall.SIGKILL)
 		good.preempt(1, func(job.Status) {
-			apply()
+			apply("2")
 			c.evict("good")
 		})
 		good.wantExactCount(2)

@@ -19,7 +19,7 @@ const (
 	// binaryVariable names the built muster, and tells a test that it is inside its namespaces.
 	binaryVariable = "DEPLOY_TEST_BINARY"
 	// Only a test that fails waits this long.
-	patience = 70 * time.Second
+	patience = 150 * time.Second
 )
 
 var binaries string
