@@ -3,6 +3,7 @@
 package integration
 
 import (
+	"bufio"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -178,6 +179,19 @@ func TestDashboardBeyondLoopbackNeedsAToken(t *testing.T) {
 	if said := run.wantExit(143).stdout() + run.stderr() + r.coordinatorLog() + readText(r.path("job/logs/supervisor.log")) + readText(r.path("job/status.json")); strings.Contains(said, token) {
 		t.Errorf("the token was written down:\n%s", said)
 	}
+}
+
+func TestDashboardOpensAJobOnS3(t *testing.T) {
+	r := newS3Rig(t)
+	r.train(1, "--workers=1", "--dashboard=off").wantExit(0)
+	viewer := r.start("muster", "dashboard", r.out)
+	response, err := (&http.Client{Timeout: *patience}).Get(viewer.dashboardURL() + "views")
+	must(t, err)
+	defer response.Body.Close()
+	view, err := bufio.NewReader(response.Body).ReadString('\n')
+	must(t, err)
+	wantText(t, "the view", view, `"name":"job"`, `"ended":true`, `"run":"train","tag":"loss"`)
+	wantText(t, "the event files", strings.Join(r.list("job/tensorboard"), " "), "train/events.out.tfevents.", "test/events.out.tfevents.")
 }
 
 // readEvents prints each scalar that TensorBoard keeps. It does without TensorFlow, which takes seconds to import.

@@ -9,8 +9,12 @@ import (
 	"log"
 	"net"
 	"net/http"
+	"path/filepath"
+	"strings"
 	"sync"
 	"time"
+
+	"github.com/muster/muster/internal/storage"
 )
 
 //go:embed assets
@@ -35,6 +39,16 @@ type View[Status any] struct {
 	Stale bool `json:"stale"`
 	// Trouble says why part of this could not be read.
 	Trouble string `json:"trouble,omitempty"`
+}
+
+// NameOf returns what the page calls the job in a folder.
+func NameOf(location string) string {
+	if storage.Remote(location) {
+		location, _, _ = strings.Cut(location, "?")
+	} else if absolute, err := filepath.Abs(location); err == nil {
+		location = absolute
+	}
+	return filepath.Base(location)
 }
 
 // Server serves the page.

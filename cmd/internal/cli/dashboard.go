@@ -3,8 +3,6 @@ package cli
 import (
 	"context"
 	"os/signal"
-	"path"
-	"path/filepath"
 	"sync"
 	"syscall"
 	"time"
@@ -53,10 +51,7 @@ func showFolder(ctx context.Context, dir string, access dashboard.Access, out *c
 	if err := f.read(ctx); err != nil {
 		return err
 	}
-	if f.view.Name = path.Base(dir); !storage.Remote(dir) {
-		absolute, _ := filepath.Abs(dir)
-		f.view.Name = filepath.Base(absolute)
-	}
+	f.view.Name = dashboard.NameOf(dir)
 	ctx, stop := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM)
 	defer stop()
 	listener, err := access.Listen()
@@ -70,8 +65,8 @@ func showFolder(ctx context.Context, dir string, access dashboard.Access, out *c
 	}
 	defer server.Close()
 	out.Line("dashboard: %s", dashboard.URL(listener, ""))
-	if f := f.look(ctx); f.Trouble != "" {
-		out.Line("warning: %s", f.Trouble)
+	if trouble := f.look(ctx).Trouble; trouble != "" {
+		out.Line("warning: %s", trouble)
 	}
 	out.Line("Ctrl-C ends it")
 	<-ctx.Done()
