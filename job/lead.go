@@ -97,7 +97,8 @@ func (p *process) leadOn(stop context.Context, hurry <-chan struct{}, at ports, 
 		if unlock, err := lockFolder(c.Out, shared); err == nil {
 			defer unlock()
 		}
-		withdraw(c.Out, stopFile)
+		// A request that stays only stops the job once more.
+		_ = withdraw(c.Out, stopFile)
 	}
 	l.observer = l.observe(at.dashboard)
 	defer func() { l.observer.end(err) }()

@@ -34,7 +34,7 @@ func (s size) applyTo(c Cluster) (Cluster, error) {
 // a number as it is. It waits until the nodes have come or gone and the partitions have moved.
 func Scale(ctx context.Context, dir string, workers, servers int) error {
 	wanted, asked := size{workers, servers}, time.Time{}
-	defer withdraw(dir, scaleFile)
+	defer func() { _ = withdraw(dir, scaleFile) }()
 	for pace := watchPace(ctx, dir); ctx.Err() == nil; rpc.Pause(ctx, pace) {
 		s, err := ReadStatus(dir)
 		var gone error

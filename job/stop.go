@@ -25,7 +25,7 @@ func Stop(ctx context.Context, dir string) error {
 	if s.abandoned(dir) {
 		return fmt.Errorf("the job in %s is not running: its status says %s, and is stale", dir, s.State)
 	}
-	defer withdraw(dir, stopFile)
+	defer func() { _ = withdraw(dir, stopFile) }()
 	if err := storage.Write(ctx, storage.Open(dir), stopFile, nil); err != nil {
 		return err
 	}
@@ -51,12 +51,15 @@ func watchPace(ctx context.Context, dir string) backoff.BackOff {
 }
 
 // withdraw removes requests that nobody has taken: a command its own, and a job those meant for an earlier run.
-func withdraw(dir string, names ...string) {
+func withdraw(dir string, names ...string) (err error) {
 	ctx, cancel := storage.Briefly(context.Background())
 	defer cancel()
 	for _, name := range names {
-		_ = storage.Open(dir).Delete(ctx, name)
+		if err == nil {
+			err = storage.Open(dir).Delete(ctx, name)
+		}
 	}
+	return err
 }
 
 // takeRequest returns a request if there is one, and removes it. On S3 a removal that seems to fail may have worked.

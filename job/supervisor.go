@@ -61,7 +61,9 @@ func (p *process) supervise(stop context.Context, hurry <-chan struct{}) (err er
 		return err
 	}
 	defer unlock()
-	withdraw(p.config.Out, stopFile, scaleFile)
+	if err := withdraw(p.config.Out, stopFile, scaleFile); err != nil {
+		return fault.Unwritable(err)
+	}
 	s := &supervisor{process: p, status: inheritedStatus(p.config.Out), events: make(chan event), due: make(chan *seat), ended: make(chan struct{})}
 	if err := s.status.stamped().write(p.config.Out); err != nil {
 		return fault.Unwritable(err)
