@@ -149,8 +149,14 @@ func TestVersionOneOfTheStatusOpensWhole(t *testing.T) {
 		t.Fatal(err)
 	}
 	s, err := ReadStatus(filepath.Join("testdata", "v1"))
-	if again, _ := json.MarshalIndent(s, "", "  "); err != nil || string(again)+"\n" != string(stored) {
-		t.Errorf("it came back as %s: %v", again, err)
+	again, _ := json.MarshalIndent(s, "", "  ")
+	// Fields may have been added since, so the stored lines must come back in order, with others between them.
+	rest := string(again)
+	for line := range strings.Lines(string(stored)) {
+		var found bool
+		if _, rest, found = strings.Cut(rest, strings.TrimRight(line, ",\n")); err != nil || !found {
+			t.Fatalf("%q is not in %s: %v", line, again, err)
+		}
 	}
 	dir := t.TempDir()
 	if err := (Status{Version: 99}).write(dir); err != nil {
