@@ -110,7 +110,10 @@ func (l launcher) launch(flags jobFlags, args []string, out *console.Console) ex
 		announceDashboard(out)
 	}
 	code := job.Run(config, l.program(start, config.Out, out))
-	if status, _ := job.ReadStatus(config.Out); !inherited && code > exitUsage && status.State == "stopped" {
+	if inherited || code <= exitUsage {
+		return exit(code)
+	}
+	if status, _ := job.ReadStatus(config.Out); status.State == "stopped" {
 		out.Line("stopped; the same command resumes the job")
 	}
 	return exit(code)
