@@ -27,7 +27,7 @@ const (
 		"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
 )
 
-// Announce, if a command has set it, is told the URL, which is otherwise only logged.
+// Announce is told the URL, if a command has set it. Otherwise the URL is only logged.
 var Announce func(url string)
 
 // Access is where a dashboard listens, and who may see it.
