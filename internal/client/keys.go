@@ -2,6 +2,7 @@ package client
 
 import (
 	"math/bits"
+	"slices"
 
 	"github.com/muster/muster/internal/mix"
 	"github.com/muster/muster/internal/words"
@@ -19,52 +20,75 @@ type Keys struct {
 	index  []int32
 	starts [MaxPartitions + 1]int32
 
-	// The rest is scratch.
-	slots, places []int32
-	found         []uint64
+	// The rest is scratch. All of it holds places in the batch, but buckets.
+	table, unsettled, firsts []int32
+	buckets                  []uint16
 }
 
 // Reset replaces the batch.
 func (k *Keys) Reset(ids []uint64) {
-	k.findDistinct(ids)
-	next := [MaxPartitions]int32{}
-	for _, bucket := range k.places {
+	k.findFirsts(ids)
+	index, firsts, distinct := k.index, words.Resize(k.firsts, len(ids)), 0
+	for i, first := range index {
+		firsts[distinct] = first
+		if first == int32(i) {
+			distinct++
+		}
+	}
+	k.firsts, k.buckets, k.ids = firsts[:distinct], words.Resize(k.buckets, distinct), words.Resize(k.ids, distinct)
+	var next [MaxPartitions]int32
+	for i, first := range k.firsts {
+		bucket := mix.Key(ids[first]) >> (64 - bucketBits)
+		k.buckets[i] = uint16(bucket)
 		next[bucket]++
 	}
 	for bucket, count := range &next {
 		next[bucket], k.starts[bucket+1] = k.starts[bucket], k.starts[bucket]+count
 	}
-	k.ids = words.Resize(k.ids, len(k.places))
-	for i, bucket := range k.places {
-		k.places[i], k.ids[next[bucket]] = next[bucket], k.found[i+1]
-		next[bucket]++
+	places := k.table
+	for i, first := range k.firsts {
+		place := &next[k.buckets[i]%MaxPartitions]
+		places[first], k.ids[*place] = *place, ids[first]
+		*place++
 	}
-	for i, first := range k.index {
-		k.index[i] = k.places[first]
+	for i, first := range index {
+		index[i] = places[first]
 	}
 }
 
-// findDistinct lists the ids in order of appearance, and leaves their buckets in places.
-// Whether an id is new cannot be predicted, so no branch asks: an empty slot names found[0], which is made to match.
-func (k *Keys) findDistinct(ids []uint64) {
-	k.slots = words.Resize(k.slots, 2<<bits.Len(uint(len(ids))))
-	clear(k.slots)
-	k.index, k.found, k.places = words.Resize(k.index, len(ids)), words.Resize(k.found, len(ids)+1), words.Resize(k.places, len(ids))
-	slots, mask, index, found, buckets := k.slots, uint64(len(k.slots)-1), k.index, k.found, k.places
-	var distinct int32
-	for i, id := range ids {
-		hash := mix.Key(id)
-		found[0], found[distinct+1], buckets[distinct] = id, id, int32(hash>>(64-bucketBits))
-		at := hash & mask
-		for found[slots[at]] != id {
-			at = (at + 1) & mask
-		}
-		isNew := (slots[at] - 1) >> 31
-		distinct -= isNew
-		slots[at] |= distinct & isNew
-		index[i] = slots[at] - 1
+// findFirsts sets the index to where each id first occurs.
+//
+// Probing would make each step wait for the one before. Here one sweep writes every place
+// to its id's slot, the earliest last, and another reads the winners back. The few ids that
+// lost their slot to another go round again with a new hash. No slot is read unless it was written.
+func (k *Keys) findFirsts(ids []uint64) {
+	slotBits := bits.Len(uint(len(ids)))
+	k.index, k.unsettled, k.table = words.Resize(k.index, len(ids)), words.Resize(k.unsettled, len(ids)), words.Resize(k.table, 1<<slotBits)
+	index, unsettled, table, shift := k.index, k.unsettled, k.table, uint(64-slotBits)%64
+	for i := len(ids) - 1; i >= 0; i-- {
+		table[ids[i]*mix.Step>>shift] = int32(i)
 	}
-	k.places = buckets[:distinct]
+	lost := 0
+	for i, id := range ids {
+		first := table[id*mix.Step>>shift]
+		if index[i] = first; ids[first] != id {
+			unsettled[lost] = int32(i)
+			lost++
+		}
+	}
+	for salt := uint64(0); lost > 0; salt += mix.Step {
+		again := unsettled[:lost]
+		for _, i := range slices.Backward(again) {
+			table[mix.Key(ids[i]+salt)>>shift] = i
+		}
+		lost = 0
+		for _, i := range again {
+			if index[i] = table[mix.Key(ids[i]+salt)>>shift]; ids[index[i]] != ids[i] {
+				unsettled[lost] = i
+				lost++
+			}
+		}
+	}
 }
 
 // IDs returns the distinct ids.

@@ -60,8 +60,8 @@ func TestNothingAllocates(t *testing.T) {
 			ScatterAdd(c, row[:], []uint32{3}, n)
 			ColumnSums(row[:], a, n, n)
 			AllFinite([]float32{Dot(row[:], b)})
-			Prefetch(unsafe.Pointer(&row))
-			Prefetch(nil)
+			Prefetch(unsafe.Pointer(&row), 200)
+			Prefetch(nil, 1)
 		}}
 		for _, p := range products {
 			calls[p.name] = func() { p.run(c, a, b, b, n, n, n) }

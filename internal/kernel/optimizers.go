@@ -1,7 +1,7 @@
 package kernel
 
-// flushBelow is the magnitude under which a decaying state becomes zero. Left alone, the state of
-// an idle weight sinks into denormals, which many processors handle a hundred times slower. The
+// flushBelow is the magnitude under which a weight or a decaying state becomes zero. Left alone, a decayed
+// weight or an idle one's state sinks into denormals, which many processors handle a hundred times slower. The
 // margin above them keeps the state's product with a learning rate normal too.
 const flushBelow = 0x1p-100
 
@@ -9,7 +9,7 @@ const flushBelow = 0x1p-100
 func SGD(w, g []float32, rate float32) { Axpy(w, g, -rate) }
 
 // Momentum sets velocity = momentum·velocity + g, then w -= rate·velocity.
-// A velocity below 2⁻¹⁰⁰ in magnitude becomes zero.
+// A weight or velocity below 2⁻¹⁰⁰ in magnitude becomes zero.
 func Momentum(w, velocity, g []float32, rate, momentum float32) {
 	need("velocity", velocity, len(w))
 	need("g", g, len(w))
@@ -24,7 +24,7 @@ func Momentum(w, velocity, g []float32, rate, momentum float32) {
 }
 
 // Adagrad sets sums += g², then w -= rate·g/(√sums+epsilon).
-// Either epsilon or the sums must be positive.
+// Either epsilon or the sums must be positive. A weight below 2⁻¹⁰⁰ in magnitude becomes zero.
 func Adagrad(w, sums, g []float32, rate, epsilon float32) {
 	need("sums", sums, len(w))
 	need("g", g, len(w))
@@ -39,7 +39,7 @@ func Adagrad(w, sums, g []float32, rate, epsilon float32) {
 }
 
 // Adam updates both moments, then sets w -= rate·mean/(√variance+epsilon). The caller folds
-// the bias correction into rate and epsilon, which must be positive. A moment below 2⁻¹⁰⁰ in
+// the bias correction into rate and epsilon, which must be positive. A weight or moment below 2⁻¹⁰⁰ in
 // magnitude becomes zero.
 func Adam(w, mean, variance, g []float32, rate, beta1, beta2, epsilon float32) {
 	need("mean", mean, len(w))

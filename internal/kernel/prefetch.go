@@ -2,4 +2,4 @@
 
 package kernel
 
-func prefetch(address uintptr)
+func prefetch(first, last uintptr)

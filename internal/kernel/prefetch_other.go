@@ -2,4 +2,4 @@
 
 package kernel
 
-func prefetch(uintptr) {}
+func prefetch(_, _ uintptr) {}

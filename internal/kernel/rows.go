@@ -51,5 +51,5 @@ func checkDone(index []uint32, undone, rows int) {
 	}
 }
 
-// Prefetch hints that the cache line at p will be read soon. It never faults.
-func Prefetch(p unsafe.Pointer) { prefetch(uintptr(p)) }
+// Prefetch hints that some bytes from p on will be read soon. It never faults.
+func Prefetch(p unsafe.Pointer, bytes uintptr) { prefetch(uintptr(p), uintptr(p)+bytes-1) }

@@ -79,14 +79,14 @@ func flush(x float32) float32 {
 func momentumGo(w, velocity, g []float32, rate, momentum float32) {
 	for i := range w {
 		velocity[i] = flush(float32(momentum*velocity[i]) + g[i])
-		w[i] -= float32(rate * velocity[i])
+		w[i] = flush(w[i] - float32(rate*velocity[i]))
 	}
 }
 
 func adagradGo(w, sums, g []float32, rate, epsilon float32) {
 	for i := range w {
 		sums[i] += float32(g[i] * g[i])
-		w[i] -= rate * g[i] / (sqrt(sums[i]) + epsilon)
+		w[i] = flush(w[i] - rate*g[i]/(sqrt(sums[i])+epsilon))
 	}
 }
 
@@ -94,7 +94,7 @@ func adamGo(w, mean, variance, g []float32, rate, beta1, beta2, epsilon float32)
 	for i := range w {
 		mean[i] = flush(float32(beta1*mean[i]) + float32((1-beta1)*g[i]))
 		variance[i] = flush(float32(beta2*variance[i]) + float32((1-beta2)*g[i]*g[i]))
-		w[i] -= rate * mean[i] / (sqrt(variance[i]) + epsilon)
+		w[i] = flush(w[i] - rate*mean[i]/(sqrt(variance[i])+epsilon))
 	}
 }
 

@@ -39,33 +39,48 @@ func (t *Table) Find(key uint64) uint32 {
 	return Absent
 }
 
-// FindAll sets rows[i] to Find(keys[i]), and starts loading the first `floats` of each row.
-func (t *Table) FindAll(rows []uint32, keys []uint64, floats int) {
-	rows = rows[:len(keys)]
-	for i, key := range keys {
-		rows[i] = uint32(mix.Key(key))
-		kernel.Prefetch(unsafe.Pointer(&t.slots[t.home(rows[i])]))
+// Visit calls visit with each key's number and its row as Words gives it, or nil. visit may Insert.
+//
+// While one row is visited, the first `floats` of a later one and the index of one
+// later still are on their way from memory, so the waits hide behind the work.
+func (t *Table) Visit(keys []uint64, floats int, visit func(i int, row []float32)) {
+	const ahead = 8
+	var ring [4 * ahead]struct {
+		tag uint32
+		row *float32
 	}
-	last := HeadWords + min(floats, 48) - 1
-	for i, tag := range rows {
-		at := t.home(tag)
-		for t.slots[at] != 0 && uint32(t.slots[at]>>32) != tag {
-			at = t.after(at)
+	rowBytes, rowsBefore := uintptr(4*(HeadWords+min(floats, 48))), t.rows
+	for next := uint(0); next < uint(len(keys))+2*ahead; next++ {
+		if next < uint(len(keys)) {
+			tag := uint32(mix.Key(keys[next]))
+			ring[next%(4*ahead)].tag = tag
+			kernel.Prefetch(unsafe.Pointer(&t.slots[t.home(tag)]), 16)
 		}
-		// An empty slot gives Absent.
-		if rows[i] = uint32(t.slots[at]) - 1; rows[i] != Absent {
-			w := t.Words(rows[i])
-			for j := 0; j < last; j += 16 {
-				kernel.Prefetch(unsafe.Pointer(&w[j]))
+		if i := next - ahead; i < uint(len(keys)) {
+			guess := &ring[i%(4*ahead)]
+			at := t.home(guess.tag)
+			for t.slots[at] != 0 && uint32(t.slots[at]>>32) != guess.tag {
+				at = t.after(at)
 			}
-			kernel.Prefetch(unsafe.Pointer(&w[last]))
+			if guess.row = nil; t.slots[at] != 0 {
+				row := uint32(t.slots[at]) - 1
+				guess.row = &t.chunks[row>>chunkBits][int(row%chunkRows)*t.stride]
+				kernel.Prefetch(unsafe.Pointer(guess.row), rowBytes)
+			}
 		}
-	}
-	for i, row := range rows {
-		if row != Absent {
-			if head, _ := t.Row(row); head.Key() != keys[i] {
-				rows[i] = t.Find(keys[i])
+		if i := next - 2*ahead; i < uint(len(keys)) {
+			var row []float32
+			// Two keys may share a tag. An insertion may have added this key, or moved the rows of a small table.
+			switch guess := ring[i%(4*ahead)].row; {
+			case guess == nil && t.rows == rowsBefore:
+			case guess != nil && (t.rows == rowsBefore || rowsBefore >= chunkRows) && (*Head)(unsafe.Pointer(guess)).Key() == keys[i]:
+				row = unsafe.Slice(guess, t.stride)
+			default:
+				if found := t.Find(keys[i]); found != Absent {
+					row = t.Words(found)
+				}
 			}
+			visit(int(i), row)
 		}
 	}
 }
@@ -115,7 +130,7 @@ func (t *Table) reindex() {
 			head, _ := t.Row(uint32(first + i))
 			tag := uint32(mix.Key(head.Key()))
 			slots[i] = uint64(tag)<<32 | uint64(first+i+1)
-			kernel.Prefetch(unsafe.Pointer(&t.slots[t.home(tag)]))
+			kernel.Prefetch(unsafe.Pointer(&t.slots[t.home(tag)]), 16)
 		}
 		for _, slot := range slots {
 			t.place(slot)

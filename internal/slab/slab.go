@@ -2,7 +2,7 @@
 //
 // Rows lie in large chunks that hold no pointers, so the garbage collector
 // never reads them, and a table that grows moves only its index. Look-ups are
-// made in passes over a whole batch, so that their cache misses overlap. A
+// made for a whole batch at once, so that their cache misses overlap. A
 // Table is not safe for concurrent use.
 package slab
 
@@ -59,9 +59,11 @@ func (t *Table) Words(row uint32) []float32 {
 }
 
 // Row returns a row's head and floats, which stay valid until the table next changes size.
-func (t *Table) Row(row uint32) (*Head, []float32) {
-	w := t.Words(row)
-	return (*Head)(unsafe.Pointer(&w[0])), w[HeadWords:]
+func (t *Table) Row(row uint32) (*Head, []float32) { return Split(t.Words(row)) }
+
+// Split takes a row's words apart.
+func Split(words []float32) (*Head, []float32) {
+	return (*Head)(unsafe.Pointer(&words[0])), words[HeadWords:]
 }
 
 // Insert adds a row of zeros for a key that has none, and returns its number.
@@ -120,19 +122,17 @@ func (t *Table) Stride() int { return t.stride }
 func (t *Table) Put(rows []float32) {
 	const pass = 128
 	var keys [pass]uint64
-	var found [pass]uint32
 	for batch := range slices.Chunk(rows, pass*t.stride) {
 		n := len(batch) / t.stride
 		for i := range n {
 			keys[i] = (*Head)(unsafe.Pointer(&batch[i*t.stride])).Key()
 		}
-		t.FindAll(found[:], keys[:n], t.stride-HeadWords)
-		for i, row := range found[:n] {
-			if row == Absent {
-				row = t.Insert(keys[i])
+		t.Visit(keys[:n], t.stride-HeadWords, func(i int, row []float32) {
+			if row == nil {
+				row = t.Words(t.Insert(keys[i]))
 			}
-			copy(t.Words(row), batch[i*t.stride:])
-		}
+			copy(row, batch[i*t.stride:])
+		})
 	}
 }
 

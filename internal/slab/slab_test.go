@@ -67,13 +67,48 @@ func TestTableIsAMap(t *testing.T) {
 	})
 }
 
+// visited returns the numbers of the rows that Visit gives.
+func visited(table *Table, keys []uint64) []uint32 {
+	numbers := map[*float32]uint32{}
+	for row := range uint32(table.Len()) {
+		numbers[&table.Words(row)[0]] = row
+	}
+	rows := slices.Repeat([]uint32{Absent}, len(keys))
+	table.Visit(keys, table.stride-HeadWords, func(i int, row []float32) {
+		if row != nil {
+			rows[i] = numbers[&row[0]]
+		}
+	})
+	return rows
+}
+
+func TestAVisitSeesTheRowsThatItInserts(t *testing.T) {
+	table, keys := New(1), make([]uint64, 300)
+	for first := uint64(0); first < 2*chunkRows; first += 50 {
+		// Each batch has old keys and new ones, each three times over.
+		for i := range keys {
+			keys[i] = first + uint64(i/6+i%2*50)
+		}
+		table.Visit(keys, 1, func(i int, row []float32) {
+			if row == nil {
+				row = table.Words(table.Insert(keys[i]))
+			}
+			row[HeadWords]++
+		})
+	}
+	for key := uint64(50); key < 2*chunkRows; key++ {
+		if _, floats := table.Row(table.Find(key)); floats[0] != 6 {
+			t.Fatalf("key %d was counted %v times, want 6", key, floats[0])
+		}
+	}
+}
+
 func agree(t *rapid.T, table *Table, model map[uint64]bool) {
 	keys, present := slices.Collect(maps.Keys(model)), 0
-	rows := make([]uint32, len(keys))
-	table.FindAll(rows, keys, table.stride-HeadWords)
+	rows := visited(table, keys)
 	for i, key := range keys {
 		if rows[i] != table.Find(key) || (rows[i] != Absent) != model[key] {
-			t.Fatalf("key %d: FindAll gives %d, Find %d, and the model %v", key, rows[i], table.Find(key), model[key])
+			t.Fatalf("key %d: Visit gives %d, Find %d, and the model %v", key, rows[i], table.Find(key), model[key])
 		}
 		if model[key] {
 			present++
@@ -95,10 +130,10 @@ func TestKeysWithOneTagStayApart(t *testing.T) {
 		}
 		byTag[uint32(mix.Key(key))] = key
 	}
-	table, rows := New(1), make([]uint32, 2)
+	table := New(1)
 	for i, want := range [][]uint32{{0, Absent}, {0, 1}} {
 		table.Insert(keys[i])
-		if table.FindAll(rows, keys, 1); !slices.Equal(rows, want) {
+		if rows := visited(table, keys); !slices.Equal(rows, want) {
 			t.Errorf("rows %v, want %v", rows, want)
 		}
 	}
@@ -131,8 +166,8 @@ func TestLoadStopsAtAReadError(t *testing.T) {
 	}
 }
 
-// BenchmarkFindAll reads random rows of a million that are spread over partitions, as a pull does.
-func BenchmarkFindAll(b *testing.B) {
+// BenchmarkVisit reads random rows of a million that are spread over partitions, as a pull does.
+func BenchmarkVisit(b *testing.B) {
 	const partitions, rows, width, batch = 64, 15_625, 16, 128
 	var tables [partitions]*Table
 	for p := range tables {
@@ -142,7 +177,6 @@ func BenchmarkFindAll(b *testing.B) {
 		}
 	}
 	var keys [batch]uint64
-	var found [batch]uint32
 	var out [batch * width]float32
 	random := uint64(1)
 	for n := 0; b.Loop(); n++ {
@@ -150,12 +184,7 @@ func BenchmarkFindAll(b *testing.B) {
 			random = random*6364136223846793005 + 1442695040888963407
 			keys[i] = random >> 32 * rows >> 32
 		}
-		t := tables[n%partitions]
-		t.FindAll(found[:], keys[:], width)
-		for i, row := range found {
-			_, floats := t.Row(row)
-			copy(out[i*width:][:width], floats)
-		}
+		tables[n%partitions].Visit(keys[:], width, func(i int, row []float32) { copy(out[i*width:][:width], row[HeadWords:]) })
 	}
 	b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*batch), "ns/key")
 }

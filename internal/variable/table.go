@@ -14,11 +14,7 @@ import (
 	"github.com/muster/muster/internal/words"
 )
 
-const (
-	// Keys are looked up this many at a time, so that what was prefetched is still in the cache.
-	passKeys   = 128
-	pageFloats = 1 << 20
-)
+const pageFloats = 1 << 20
 
 // Table is a partition's share of an embedding table.
 type Table struct {
@@ -64,23 +60,17 @@ func (t *Table) source(saved bool) *slab.Table {
 
 // Read implements Share.
 func (t *Table) Read(op *frame.Share, out []byte) {
-	from, floats := t.source(op.Saved != 0), words.Of[float32](out)
-	var found [passKeys]uint32
-	for keys := range slices.Chunk(op.IDs, passKeys) {
-		from.FindAll(found[:], keys, t.width)
-		for i, key := range keys {
-			switch row := floats[:t.width]; {
-			case found[i] != slab.Absent:
-				_, record := from.Row(found[i])
-				copy(row, record)
-			case op.Kind == frame.Pull:
-				t.rule.start(row, key, 0)
-			default:
-				clear(row)
-			}
-			floats = floats[t.width:]
+	floats := words.Of[float32](out)
+	t.source(op.Saved != 0).Visit(op.IDs, t.width, func(i int, row []float32) {
+		switch into := floats[i*t.width:][:t.width]; {
+		case row != nil:
+			copy(into, row[slab.HeadWords:])
+		case op.Kind == frame.Pull:
+			t.rule.start(into, op.IDs[i], 0)
+		default:
+			clear(into)
 		}
-	}
+	})
 }
 
 // Write implements Share.
@@ -88,51 +78,46 @@ func (t *Table) Write(op *frame.Share, scale float32) {
 	t.clock++
 	t.sinceMark++
 	values := words.Of[float32](op.Values)
-	var found [passKeys]uint32
-	for keys := range slices.Chunk(op.IDs, passKeys) {
-		t.rows.FindAll(found[:], keys, recordLength(t.rule.Optimizer, t.width))
-		for i, key := range keys {
-			if found[i] == slab.Absent {
-				// If the key came twice, its row has just been made.
-				found[i] = t.rows.Find(key)
-			}
-			if op.Kind == frame.Set {
-				t.set(key, found[i], values[:t.width])
-				values = values[t.width:]
-			} else {
-				t.push(key, found[i], values[:t.pushed], scale)
-				values = values[t.pushed:]
+	t.rows.Visit(op.IDs, recordLength(t.rule.Optimizer, t.width), func(i int, row []float32) {
+		if op.Kind == frame.Set {
+			t.set(op.IDs[i], row, values[i*t.width:][:t.width])
+			return
+		}
+		pushed := values[i*t.pushed:][:t.pushed]
+		if row == nil {
+			if row = t.create(op.IDs[i], pushed); row == nil {
+				return
 			}
 		}
-	}
+		head, record := slab.Split(row)
+		head.Steps = nextStep(head.Steps)
+		t.stamp(&t.rows, head)
+		t.rule.update(record, pushed[:t.width], head.Steps, scale)
+	})
 	t.evict()
 }
 
-func (t *Table) set(key uint64, row uint32, weights []float32) {
-	if row == slab.Absent {
-		row = t.rows.Insert(key)
+func (t *Table) set(key uint64, row, weights []float32) {
+	if row == nil {
+		row = t.rows.Words(t.rows.Insert(key))
 	}
-	head, record := t.rows.Row(row)
+	head, record := slab.Split(row)
 	head.Steps = 0
 	t.stamp(&t.rows, head)
 	copy(record, weights)
 	t.rule.reset(record, t.width)
 }
 
-func (t *Table) push(key uint64, row uint32, pushed []float32, scale float32) {
-	if row == slab.Absent {
-		if t.pushed > t.width && !t.admit(key, uint32(pushed[t.width])) {
-			return
-		}
-		row = t.rows.Insert(key)
-		_, record := t.rows.Row(row)
-		t.rule.start(record[:t.width], key, 0)
-		t.rule.reset(record, t.width)
+// create returns a key's new row, or nil if this push does not admit it.
+func (t *Table) create(key uint64, pushed []float32) []float32 {
+	if t.pushed > t.width && !t.admit(key, uint32(pushed[t.width])) {
+		return nil
 	}
-	head, record := t.rows.Row(row)
-	head.Steps = nextStep(head.Steps)
-	t.stamp(&t.rows, head)
-	t.rule.update(record, pushed[:t.width], head.Steps, scale)
+	row := t.rows.Words(t.rows.Insert(key))
+	_, record := slab.Split(row)
+	t.rule.start(record[:t.width], key, 0)
+	t.rule.reset(record, t.width)
+	return row
 }
 
 // Sum implements Share.

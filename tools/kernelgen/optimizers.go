@@ -27,21 +27,27 @@ func (g *generator) prepareFlush() {
 	g.splatFloat(flushBelow, tinyReg)
 }
 
+// flush zeroes what is tiny in x. It overwrites spare.
+func (s step) flush(x, spare reg.Register) {
+	s.VANDPS(s.reg(absReg), x, spare)
+	s.keepWhere(s.width, x, spare, notLess, s.reg(tinyReg))
+}
+
 // decay sets a state to factor·state + increment, flushed to zero if tiny, and leaves it in register i.
 func (s step) decay(state string, i, factor int, increment reg.Register) reg.Register {
-	x, magnitude := s.read(state, i), s.reg(spareReg)
+	x := s.read(state, i)
 	s.VMULPS(s.reg(factor), x, x)
 	s.VADDPS(increment, x, x)
-	s.VANDPS(s.reg(absReg), x, magnitude)
-	s.keepWhere(s.width, x, magnitude, notLess, s.reg(tinyReg))
+	s.flush(x, s.reg(spareReg))
 	s.write(state, x)
 	return x
 }
 
-// descend subtracts change from the weights.
+// descend subtracts change from the weights, and flushes them. It overwrites change.
 func (s step) descend(change reg.Register) {
 	w := s.read("w", spareReg)
 	s.VSUBPS(change, w, w)
+	s.flush(w, change)
 	s.write("w", w)
 }
 
@@ -73,6 +79,7 @@ func (g *generator) adagrad() {
 	g.kernel("adagrad", "(w, sums, grad []float32, rate, epsilon float32)", func() {
 		g.splat("rate", rateReg)
 		g.splat("epsilon", epsilon)
+		g.prepareFlush()
 		g.each([]string{"w", "sums", "grad"}, func(s step) {
 			grad, sums := s.read("grad", 0), s.reg(1)
 			s.VMULPS(grad, grad, sums)
