@@ -1,6 +1,12 @@
 package memory
 
-import "golang.org/x/sys/unix"
+import (
+	"os"
+	"strings"
+	"sync"
+
+	"golang.org/x/sys/unix"
+)
 
 const hugePage = 2 << 20
 
@@ -10,4 +16,15 @@ func adviseHuge(start, size uintptr) {
 	first, end := start&^(hugePage-1), (start+size+hugePage-1)&^(hugePage-1)
 	// A kernel without huge pages refuses, and is only slower.
 	_, _, _ = unix.Syscall(unix.SYS_MADVISE, first, end-first, unix.MADV_HUGEPAGE)
+	if mayCollapse() {
+		// Advice comes too late for a page that a neighbour has touched. This mends those, on Linux 6.1 and later.
+		_, _, _ = unix.Syscall(unix.SYS_MADVISE, first, end-first, unix.MADV_COLLAPSE)
+	}
 }
+
+// mayCollapse follows the machine's settings, which a collapse ignores. It may then wait for compaction only where a page fault would too.
+var mayCollapse = sync.OnceValue(func() bool {
+	settings := os.DirFS("/sys/kernel/mm/transparent_hugepage")
+	defrag := text(settings, "defrag")
+	return !strings.Contains(text(settings, "enabled"), "[never]") && (strings.Contains(defrag, "madvise]") || strings.Contains(defrag, "[always]"))
+})

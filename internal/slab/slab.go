@@ -86,10 +86,11 @@ func (t *Table) extend(n int) []float32 {
 	if c == len(t.chunks) {
 		// The first chunk grows by doubling, so that a small table stays small.
 		t.chunks = append(t.chunks, make([]float32, 0, min(c, 1)*chunkRows*t.stride))
+	}
+	at, room := len(t.chunks[c]), cap(t.chunks[c])
+	if t.chunks[c] = slices.Grow(t.chunks[c], n*t.stride)[:at+n*t.stride]; at == 0 || cap(t.chunks[c]) > room {
 		memory.PreferHugePages(t.chunks[c])
 	}
-	at := len(t.chunks[c])
-	t.chunks[c] = slices.Grow(t.chunks[c], n*t.stride)[:at+n*t.stride]
 	t.rows += n
 	return t.chunks[c][at:]
 }
