@@ -1,7 +1,6 @@
 package job
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"net"
@@ -24,7 +23,7 @@ const (
 	// The history is written less often to an object store, where each write is paid for.
 	historyEvery, remoteHistoryEvery = 3 * time.Second, 15 * time.Second
 	// lastWrite is the most that the history may delay an exit.
-	lastWrite = 2 * time.Second
+	lastWrite = 3 * time.Second
 )
 
 // observer keeps a coordinator's history and serves its dashboard.
@@ -146,9 +145,11 @@ func (o *observer) end(err error) {
 		s.end(err)
 		s = s.stamped()
 		o.last.Store(&s)
-		message := cmp.Or(s.Waiting, "the job has "+s.State)
+		message := "the job has " + s.State
 		if s.Error != nil {
 			message = s.Error.Message
+		} else if s.State == stateRestarting {
+			message = "parameters were lost, so the coordinator asks to be restarted"
 		}
 		o.recorder.Note(s.State, message, false)
 		closing.Go(func() { o.recorder.Close(lastWrite) })

@@ -70,6 +70,7 @@ func (j Job) fit(ctx context.Context, c *coordinator.Coordinator, data *prepared
 	}
 	for !f.over() {
 		if err := f.epoch(ctx); err != nil {
+			f.reportStop(ctx)
 			return nil, err
 		}
 	}
@@ -255,7 +256,7 @@ func (f *fitting) judge(ctx context.Context, epoch int) (Metrics, error) {
 	}
 	k.Best, k.Loss, k.HeldOut = epoch, loss, metrics
 	if f.stopsEarly {
-		err = f.c.Save(ctx)
+		err = f.c.SaveWeights(ctx)
 	}
 	return metrics, err
 }

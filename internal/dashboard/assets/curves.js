@@ -27,7 +27,7 @@ function card(tag) {
   return cards.get(tag);
 }
 
-const key = (line, ...text) => el('span', {class: 'key'}, el('i', {class: line.dashed ? 'dashed' : '', style: {color: line.color}}), text);
+const key = (line, ...text) => el('span', {class: 'key'}, el('i', {class: line.dashed ? 'dashed' : line.stage === 'test' ? 'dot' : '', style: {color: line.color}}), text);
 
 export function showCurves(view) {
   latest = view;
@@ -35,7 +35,9 @@ export function showCurves(view) {
   const groups = [...new Set(all.map(s => s.group))], runs = [...new Set([...stages, ...all.map(s => s.run)])];
   const grouped = groups.length > 1 && all.some(s => s.group && s.stage);
   const matching = all.filter(s => `${s.run}/${s.tag}`.toLowerCase().includes(filter.value.toLowerCase()));
-  const tags = [...new Set(matching.map(s => s.tag))].sort((a, b) => rank(leading, a) - rank(leading, b));
+  // The summary has the test's results, which alone make no curve.
+  const tags = [...new Set(matching.filter(s => s.stage !== 'test' || s.points.length > 1 || !leading.includes(s.tag)).map(s => s.tag))]
+    .sort((a, b) => rank(leading, a) - rank(leading, b));
   const shown = tags.slice(0, maxCharts), charts = byId('charts');
   filter.hidden = all.length <= 12 && !filter.value;
   if (shown.length !== charts.children.length || shown.some((tag, i) => card(tag).node !== charts.children[i])) {
@@ -52,7 +54,7 @@ export function showCurves(view) {
     // The trainer's charts share one axis, which a program's own need not.
     card(tag).chart.update(lines, {fromZero: tag.endsWith('per_second'), end: series.every(s => s.stage) && leading.includes(tag) ? end : 0});
     show(card(tag).legend, grouped
-      ? stages.slice(0, 2).filter(stage => series.some(s => s.stage === stage)).map(stage => key({dashed: mixed && stage === 'train', color: 'var(--quiet)'}, stage))
+      ? stages.filter(stage => series.some(s => s.stage === stage)).map(stage => key({stage, dashed: mixed && stage === 'train', color: 'var(--quiet)'}, stage))
       : lines.slice(0, colors).map(line => key(line, el('bdi', {}, line.label), el('b', {}, number(line.last)))));
   }
   show(byId('runs'), grouped && groups.map((group, i) => matching.some(s => s.group === group) &&
