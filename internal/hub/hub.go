@@ -41,7 +41,7 @@ type Config struct {
 	// Changed is called when the View has changed. It must not block.
 	Changed func()
 	// Note is told of each event that a timeline would show. It must not block.
-	// The kinds are joined, left, lost, checkpoint and checkpoint_failed.
+	// The kinds are joined, left, lost, promoted, checkpoint and checkpoint_failed.
 	Note func(kind, message string)
 	Live
 }

@@ -109,16 +109,11 @@ func presence(m *pb.Map, came []*member) (here, missing int, enough bool) {
 func (h *Hub) candidates() []*member {
 	var found []*member
 	for _, session := range slices.Sorted(maps.Keys(h.members)) {
-		if m := h.members[session]; h.eligible(m) {
+		if m := h.members[session]; m.node.Role == fault.Server {
 			found = append(found, m)
 		}
 	}
 	return found
-}
-
-// eligible leaves out a server that must first drop another job's parameters.
-func (h *Hub) eligible(m *member) bool {
-	return m.node.Role == fault.Server && (m.hello.Job == 0 || m.hello.Job == h.config.Folder.Job.Id)
 }
 
 // Resumed says what this generation went on from, unless it is the first.

@@ -194,6 +194,9 @@ func TestDocsGiveEachFlagItsKey(t *testing.T) {
 	page := contentOf("../../../docs/commands.md")
 	runCommand().Flags().VisitAll(func(f *pflag.Flag) {
 		row := "`--" + f.Name + " "
+		if f.Value.Type() == "bool" {
+			row = "`--" + f.Name + "`"
+		}
 		if key := keyOf(f); key != "" {
 			row = fmt.Sprintf("| `--%s` | `%s` |", f.Name, key)
 		}
