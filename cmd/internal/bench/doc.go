@@ -16,5 +16,5 @@
 //   - Adam adds epsilon after the bias correction, and the peer before it.
 //
 // The figures memory_mib and loopback_bytes_per_step need Linux. The second counts
-// all traffic on the loopback device, so it is exact only in a network namespace of its own.
+// all traffic on the loopback device, so it needs --transport tcp or tls, and is exact only in a network namespace of its own.
 package bench

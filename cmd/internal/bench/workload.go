@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"sync"
 	"time"
+	"math"
 
 	"github.com/muster/muster/closure"
 	"github.com/muster/muster/coordinator"
@@ -123,6 +124,9 @@ func (f *feeder[A]) rates(ctx context.Context, perStep figures) (figures, error)
 		"closures_per_s":          float64(f.Closures) / seconds,
 		"steps_per_s":             steps / seconds,
 		"loopback_bytes_per_step": (loopbackBytes() - before) / steps,
+	}
+	if f.Transport == "unix" {
+		result["loopback_bytes_per_step"] = math.NaN()
 	}
 	for name, amount := range perStep {
 		result[name+"_per_s"] = amount * steps / seconds
