@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"math/bits"
 	"net"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/muster/muster/coordinator"
 	"github.com/muster/muster/internal/client"
+	"github.com/muster/muster/internal/discovery"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/hub"
 	"github.com/muster/muster/internal/route"
@@ -145,18 +145,7 @@ func (c Cluster) partitions() int {
 }
 
 func (c Config) restartCode() (int, error) {
-	source, text := "--restart-exit-code", ""
-	if code := c.Cluster.RestartExitCode; code != nil {
-		text = strconv.Itoa(*code)
-	}
-	for _, name := range []string{"MUSTER_RESTART_EXIT_CODE", "TF_CLIENT_NON_FATAL_RESTART_EXIT_CODE"} {
-		if text == "" {
-			source, text = name, strings.TrimSpace(os.Getenv(name))
-		}
-	}
-	if text == "" {
-		return exitRestart, nil
-	}
+	source, text := discovery.RestartCode(c.Cluster.RestartExitCode)
 	code, err := strconv.Atoi(text)
 	if err != nil || code < 0 || code > 255 {
 		return 0, badConfig("%s: %q is no exit code: use a number from 3 to 255", source, text)

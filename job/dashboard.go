@@ -128,7 +128,7 @@ func (o *observer) view() dashboard.View[Status] {
 		now, _ := o.l.snapshot()
 		s = &now
 	}
-	return dashboard.View[Status]{Name: dashboard.NameOf(o.l.config.Out), Status: *s, History: o.recorder.History(), Ended: s.ended()}
+	return dashboard.View[Status]{Name: dashboard.NameOf(o.l.config.Out), Status: *s, History: o.recorder.History(), Ended: s.Ended()}
 }
 
 // end is given how the coordinator ends, after the last status has been written. With errFenced it must write nothing more.

@@ -15,7 +15,6 @@ const (
 	exitBadConfig = 2
 	exitSignal    = 128
 	exitCrashed   = exitSignal + int(syscall.SIGABRT)
-	exitRestart   = 138
 )
 
 var exitMeanings = map[int]string{

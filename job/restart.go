@@ -66,8 +66,8 @@ func (s *supervisor) afterCoordinator(c *child) (over bool, err error) {
 	code, killed := c.exitCode()
 	restartCode, _ := s.config.restartCode()
 	// A supervisor that was frozen may have missed the last reports.
-	if !killed && !s.status.ended() {
-		if written, err := ReadStatus(s.config.Out); err == nil && written.ended() && written.Updated.After(c.started) {
+	if !killed && !s.status.Ended() {
+		if written, err := ReadStatus(s.config.Out); err == nil && written.Ended() && written.Updated.After(c.started) {
 			s.status = written
 		}
 	}
@@ -117,7 +117,7 @@ func (s *supervisor) restart(c *child) error {
 }
 
 func (s *supervisor) afterNode(c *child) error {
-	if s.stopping != nil || s.status.ended() || c.seat.retired {
+	if s.stopping != nil || s.status.Ended() || c.seat.retired {
 		return nil
 	}
 	seat, limit := c.seat, maxStillborn

@@ -44,7 +44,7 @@ func Scale(ctx context.Context, dir string, workers, servers int) error {
 		switch {
 		case err != nil:
 			return err
-		case s.ended():
+		case s.Ended():
 			return fmt.Errorf("the job in %s has ended: it has %s", dir, s.State)
 		case s.abandoned(dir):
 			return fmt.Errorf("the job in %s is not running: its status is stale", dir)

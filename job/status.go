@@ -108,7 +108,8 @@ type Trial struct {
 // Stale reports whether, when it was read, the job had not ended and yet nothing was keeping its status: its writer was killed or frozen.
 func (s Status) Stale() bool { return s.stale }
 
-func (s Status) ended() bool {
+// Ended reports whether the job has succeeded, failed or been stopped.
+func (s Status) Ended() bool {
 	return s.State == stateSucceeded || s.State == stateFailed || s.State == stateStopped
 }
 

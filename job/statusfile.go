@@ -43,9 +43,9 @@ func ReadStatus(dir string) (Status, error) {
 		return Status{}, fmt.Errorf("%s has format version %d, and this build reads version %d", path, s.Version, statusVersion)
 	}
 	if storage.Remote(dir) {
-		s.stale = !s.ended() && time.Since(s.Updated) > remoteStaleAfter
+		s.stale = !s.Ended() && time.Since(s.Updated) > remoteStaleAfter
 	} else {
-		s.stale = !s.ended() && (time.Since(s.Updated) > staleAfter || s.Host == hostname() && wasFree && folderFree(dir))
+		s.stale = !s.Ended() && (time.Since(s.Updated) > staleAfter || s.Host == hostname() && wasFree && folderFree(dir))
 	}
 	return s, nil
 }
@@ -75,7 +75,7 @@ func (s Status) writeWithin(ctx context.Context, dir string) error {
 	if err != nil {
 		return err
 	}
-	if _, err = file.Write(data); err == nil && s.ended() {
+	if _, err = file.Write(data); err == nil && s.Ended() {
 		err = file.Sync()
 	}
 	if err = errors.Join(err, file.Close()); err == nil {
@@ -91,7 +91,7 @@ func (s Status) writeWithin(ctx context.Context, dir string) error {
 func inheritedStatus(dir string) Status {
 	earlier, _ := ReadStatus(dir)
 	s := Status{State: stateStarting, Restarts: earlier.Restarts, Progress: earlier.Progress, Trials: earlier.Trials}
-	if !earlier.ended() {
+	if !earlier.Ended() {
 		s.ConfigError = earlier.ConfigError
 	}
 	return s
@@ -100,7 +100,7 @@ func inheritedStatus(dir string) Status {
 // recordIfFree records a failure to start, unless the folder is another process's.
 func recordIfFree(dir string, failure error) {
 	earlier, err := ReadStatus(dir)
-	if err == nil && !earlier.ended() && !earlier.stale {
+	if err == nil && !earlier.Ended() && !earlier.stale {
 		return
 	}
 	if _, unread := errors.AsType[*fs.PathError](err); unread && storage.Remote(dir) && !errors.Is(err, fs.ErrNotExist) {

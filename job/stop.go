@@ -19,7 +19,7 @@ const stopFile = "stop"
 // waits until it has. A job that has ended already is no error.
 func Stop(ctx context.Context, dir string) error {
 	s, err := ReadStatus(dir)
-	if err != nil || s.ended() {
+	if err != nil || s.Ended() {
 		return err
 	}
 	if s.abandoned(dir) {
@@ -33,7 +33,7 @@ func Stop(ctx context.Context, dir string) error {
 		switch s, err = ReadStatus(dir); {
 		case err != nil:
 			return err
-		case s.ended() && (folderFree(dir) || time.Since(s.Updated) > staleAfter):
+		case s.Ended() && (folderFree(dir) || time.Since(s.Updated) > staleAfter):
 			return nil
 		case s.abandoned(dir):
 			return errors.New("the job ended without recording a stop: it resumes from its last checkpoint")

@@ -107,7 +107,7 @@ func (s *supervisor) run(stop context.Context, hurry <-chan struct{}) error {
 	for signalled := stop.Done(); s.stopping == nil || s.coordinator() != nil; {
 		select {
 		case seat := <-s.due:
-			if s.stopping == nil && !s.status.ended() && !seat.retired {
+			if s.stopping == nil && !s.status.Ended() && !seat.retired {
 				if err := s.spawn(seat); err != nil {
 					return err
 				}

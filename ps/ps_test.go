@@ -81,7 +81,7 @@ func TestABatchOfManyMessagesArrivesWhole(t *testing.T) {
 			}
 			return nil
 		}))
-		if n := jobtest.Must(table.Len(ctx)); n != rows || !maps.Equal(scanned, want) {
+		if n := jobtest.Must(table.Rows(ctx)); n != rows || !maps.Equal(scanned, want) {
 			t.Errorf("the table has %d rows, and a scan found %d", n, len(scanned))
 		}
 	})

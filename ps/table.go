@@ -46,8 +46,8 @@ func (t Table) Set(ctx context.Context, ids []uint64, rows []float32) error {
 	return t.write(ctx, frame.Set, ids, rows, func(to, from []float32) { copy(to, from) })
 }
 
-// Len returns the number of rows that are stored.
-func (t Table) Len(ctx context.Context) (int64, error) { return client.Rows(ctx, variable.Handle(t)) }
+// Rows returns the number of rows that are stored.
+func (t Table) Rows(ctx context.Context) (int64, error) { return client.Rows(ctx, variable.Handle(t)) }
 
 // Scan visits the stored rows, a few megabytes at a time. Their order is the same on any cluster.
 func (t Table) Scan(ctx context.Context, visit func(ids []uint64, rows []float32) error) error {

@@ -55,7 +55,7 @@ type Train struct {
 	Optimizer    string   `yaml:"optimizer" doc:"adagrad, adam, ftrl, momentum or sgd."`
 	L1           float64  `yaml:"l1" doc:"The L1 penalty on the weights."`
 	L2           *float64 `yaml:"l2" doc:"The L2 penalty on the weights. Chosen by the model if unset."`
-	BatchSize    *int     `yaml:"batch_size" doc:"The most rows in one step. If unset, 128, rising to 1024 on large data."`
+	BatchSize    *int     `yaml:"batch_size" doc:"The most rows in one step, which never exceeds a piece of the data. If unset, 128, rising to 1024 on large data."`
 	Mode         string   `yaml:"mode" doc:"async, or sync for a model that is the same to the byte on any cluster."`
 	Round        int      `yaml:"round" doc:"In sync mode, the batches that are summed into one update. So many workers can be busy at once."`
 	HoldOut      float64  `yaml:"hold_out" doc:"The share of training rows held out for early stopping. If unset, 10 times the root of the row count, and at most a fifth."`

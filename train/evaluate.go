@@ -21,7 +21,8 @@ const maxSlices = 100_000
 type Input struct {
 	// Paths are files, globs or folders.
 	Paths []string
-	// Options say how to read them. What the columns mean is the model's to say.
+	// Options say how to read them. What the columns mean is the model's to say, so another
+	// Label, Task, Positive or Weight is refused. Missing adds to the model's words.
 	Options DataOptions
 }
 
@@ -91,6 +92,9 @@ func count(tally *metric.Tally, enc *feature.Encoding, rows *feature.Rows, score
 func (p *Predictor) stream(
 	ctx context.Context, in Input, want dataset.StreamOptions, use func(*dataset.Batch, []float32) error,
 ) (badRows int64, err error) {
+	if err := checkTarget("the model", p.description.Encoding, in.Options); err != nil {
+		return 0, err
+	}
 	stream, err := dataset.OpenStream(ctx, in.Paths, in.Options, p.description.Encoding, want)
 	if err != nil {
 		return 0, explain(err)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -18,8 +19,8 @@ import (
 
 // course is how far a fit has come. It rolls back with the weights, and is stored before it is acted on.
 type course struct {
-	// Fixed holds the settings that may not change, as pairs of key and value.
-	Fixed [][2]string
+	// Fixed holds the settings that may not change, by key.
+	Fixed map[string]string
 	// Rate is the learning rate that the variables were declared with. Passes scale it to the one in force.
 	Rate float32
 	// Started says that the weights are ready for the first epoch.
@@ -52,6 +53,7 @@ type fitting struct {
 	schedule        string
 	batchSize       int
 	batches         int // in each piece
+	batchRows       int // in the largest of them, as a piece is cut evenly
 	state           coordinator.State[course]
 	course          course
 	reported        time.Time
@@ -101,7 +103,9 @@ func (j Job) plan(c *coordinator.Coordinator, data *prepared) (*fitting, error) 
 	}
 	pieces := int64(data.train.pieces())
 	f.batchSize = batchSize(t, data.train.rows())
-	f.batches = int((data.train.rows()-1)/pieces)/f.batchSize + 1
+	pieceRows := int((data.train.rows()-1)/pieces) + 1
+	f.batches = (pieceRows-1)/f.batchSize + 1
+	f.batchRows = (pieceRows-1)/f.batches + 1
 	if f.stopsEarly {
 		if data.heldOut.rows() == 0 {
 			return nil, badConfig("train.epochs: the data has too few rows to hold any out, so state how many epochs to train")
@@ -117,19 +121,19 @@ func (j Job) plan(c *coordinator.Coordinator, data *prepared) (*fitting, error) 
 }
 
 // fixed lists what decides the variables, and which rows each push stands for.
-func (f *fitting) fixed() [][2]string {
+func (f *fitting) fixed() map[string]string {
 	m, t := f.Config.Model, f.Config.Train
 	epochs := "a fixed number"
 	if f.stopsEarly {
 		epochs = "unset"
 	}
-	return [][2]string{
-		{"model.type", f.spec.Type}, {"model.dim", jsonOf(f.spec.Dim)}, {"model.hidden", jsonOf(f.spec.Hidden)},
-		{"model.admit_after", jsonOf(m.AdmitAfter)}, {"model.evict_after", jsonOf(m.EvictAfter)}, {"model.memory_budget", jsonOf(m.MemoryBudget)},
-		{"train.epochs", epochs}, {"train.optimizer", t.Optimizer}, {"train.schedule", f.schedule},
-		{"train.l1", jsonOf(t.L1)}, {"train.l2", jsonOf(t.L2)},
-		{"train.batch_size", jsonOf(f.batchSize)}, {"train.mode", t.Mode}, {"train.round", jsonOf(t.Round)},
-		{"count of held-out rows", jsonOf(f.data.train.Plan.Held)},
+	return map[string]string{
+		"model.type": f.spec.Type, "model.dim": jsonOf(f.spec.Dim), "model.hidden": jsonOf(f.spec.Hidden),
+		"model.admit_after": jsonOf(m.AdmitAfter), "model.evict_after": jsonOf(m.EvictAfter), "model.memory_budget": jsonOf(m.MemoryBudget),
+		"train.epochs": epochs, "train.optimizer": t.Optimizer, "train.schedule": f.schedule,
+		"train.l1": jsonOf(t.L1), "train.l2": jsonOf(t.L2),
+		"train.batch_size": jsonOf(f.batchSize), "train.mode": t.Mode, "train.round": jsonOf(t.Round),
+		"count of held-out rows": jsonOf(f.data.train.Plan.Held),
 	}
 }
 
@@ -145,11 +149,13 @@ func (f *fitting) recall(ctx context.Context) error {
 	}
 	f.course = stored
 	var changes []string
-	for i, now := range f.fixed() {
-		if was := stored.Fixed[i]; was != now {
-			changes = append(changes, fmt.Sprintf("%s was %s, not %s", was[0], was[1], now[1]))
+	for key, now := range f.fixed() {
+		// An earlier release may not have had the key.
+		if was, known := stored.Fixed[key]; known && was != now {
+			changes = append(changes, fmt.Sprintf("%s was %s, not %s", key, was, now))
 		}
 	}
+	slices.Sort(changes)
 	switch {
 	case changes != nil:
 		return incompatible("its %s", strings.Join(changes, "; "))
@@ -171,7 +177,7 @@ func (f *fitting) begin(ctx context.Context) (err error) {
 	}
 	origin := f.data.Origin
 	if f.weights, err = declare(ctx, f.c, f.parameters, f.Config.Model, func(p *nn.Parameter) ps.Optimizer {
-		return optimizerOf(f.Config.Train, p, f.course.Rate, f.batchSize, origin != nil)
+		return optimizerOf(f.Config.Train, p, f.course.Rate, f.batchRows, origin != nil)
 	}); err != nil {
 		return err
 	}

@@ -52,7 +52,7 @@ func (f *fitted) export(ctx context.Context, dir string) error {
 			})
 		}}
 		if v.Table != nil {
-			rows, err := v.Table.Len(ctx)
+			rows, err := v.Table.Rows(ctx)
 			if err != nil {
 				return err
 			}

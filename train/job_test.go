@@ -12,6 +12,7 @@ import (
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/job"
 	"github.com/muster/muster/train"
+	"github.com/muster/muster/train/internal/dataset"
 	"github.com/muster/muster/train/nn"
 )
 
@@ -50,9 +51,15 @@ func newCensus(t *testing.T, first, rows, batch int) *trial {
 	r := newTrial(t, write(t, "rows.svm", text.String()))
 	r.Config.Model.Type = "census"
 	c := &r.Config.Train
-	c.Optimizer, c.BatchSize, c.LearningRate, c.Epochs = "sgd", &batch, float64(batch), 3
+	c.Optimizer, c.BatchSize, c.LearningRate, c.Epochs = "sgd", &batch, batchRows(rows, batch), 3
 	c.Schedule = "constant"
 	return r
+}
+
+// batchRows is what SGD divides its rate by, so at this rate each row counts 1.
+func batchRows(rows, limit int) float64 {
+	piece := math.Ceil(float64(rows) / float64(dataset.Plan{Total: int64(rows)}.Pieces(dataset.Training)))
+	return math.Ceil(piece / math.Ceil(piece/float64(limit)))
 }
 
 func wantCounts(t *testing.T, r *trial, rows int) {
@@ -228,4 +235,25 @@ func TestAWarmStartKeepsTheEncodingAndTheQuality(t *testing.T) {
 		t.Fatal(err)
 	}
 	r.run(t)
+}
+
+func TestSGDTakesTheMeanOfTheRowsThatABatchHas(t *testing.T) {
+	t.Parallel()
+	// Eight pieces of ten rows.
+	r := newCensus(t, 1, 80, 100_000)
+	r.Config.Train.LearningRate = 10
+	r.run(t)
+	wantCounts(t, r, 80)
+}
+
+func TestTestDataThatIsTrainedOnGetsAWarning(t *testing.T) {
+	t.Parallel()
+	data := table(t, "binary", 100, 1)
+	r := newTrial(t, filepath.Dir(data))
+	r.Config.Data.Label, r.Config.Train.Epochs = "y", 1
+	r.Config.Data.Test, r.Config.Data.Validation = []string{data}, []string{table(t, "binary", 100, 2)}
+	r.run(t)
+	if notes := strings.Join(r.notes, "\n"); !strings.Contains(notes, data+" is both training and test data") || strings.Count(notes, "warning") != 1 {
+		t.Error(notes)
+	}
 }

@@ -74,6 +74,7 @@ type Prediction struct {
 }
 
 // Predict scores rows of text cells. With no column names, cells are matched by position.
+// Numbers are read with the training data's decimal mark.
 func (p *Predictor) Predict(columns []string, rows [][]string) ([]Prediction, error) {
 	enc := p.description.Encoding
 	encoded, err := dataset.Encode(enc, columns, rows)

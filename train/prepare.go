@@ -2,12 +2,9 @@ package train
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
-	"math"
 	"reflect"
 	"slices"
-	"strings"
 
 	"google.golang.org/grpc/codes"
 
@@ -90,11 +87,15 @@ func (j Job) survey(ctx context.Context, earlier *survey) (s survey, err error) 
 	if earlier != nil && earlier.Origin != nil {
 		s.Origin, s.Encoding = earlier.Origin, earlier.Encoding
 	} else if dir := j.Config.Train.InitFrom; dir != "" {
-		if s.Origin, s.Encoding, err = readOrigin(dir, data.DataOptions); err != nil {
+		if s.Origin, s.Encoding, err = readOrigin(dir); err != nil {
 			return s, err
 		}
 	}
 	if s.Origin != nil {
+		if err := checkTarget("the model in "+j.Config.Train.InitFrom, s.Encoding, s.Options); err != nil {
+			return s, err
+		}
+		s.Encoding = s.Encoding.WithMissing(s.Options.Missing)
 		s.Train.Found, err = dataset.ScanWith(ctx, data.Train, s.Options, s.Encoding)
 	} else {
 		s.Train.Found, s.Encoding, err = dataset.Scan(ctx, data.Train, s.Options)
@@ -126,8 +127,8 @@ func (j Job) resurvey(ctx context.Context, old survey) (s survey, err error) {
 		return s, fault.Because(fault.UnknownVersion, codes.FailedPrecondition,
 			"the folder's training state has version %d, and this build reads version %d: use the build that wrote it", old.Version, stateVersion)
 	}
-	if was, now := old.Origin.dir(), absolutePath(j.Config.Train.InitFrom); was != now {
-		return s, incompatible("its train.init_from was %q, not %q", was, now)
+	if old.Origin, err = old.Origin.foundAt(j.Config.Train.InitFrom); err != nil {
+		return s, err
 	}
 	data := j.Config.Data
 	options := changedOptions(old.Options, data.DataOptions)
@@ -168,27 +169,6 @@ func (c corpus) diff(other corpus) string {
 	return ""
 }
 
-// changedOptions names each option that differs, with both values.
-func changedOptions(old, now DataOptions) string {
-	var changes []string
-	for field, value := range reflect.ValueOf(old).Fields() {
-		was, is := jsonOf(value.Interface()), jsonOf(reflect.ValueOf(now).FieldByIndex(field.Index).Interface())
-		if was != is {
-			changes = append(changes, fmt.Sprintf("data.%s was %s, not %s", field.Tag.Get("yaml"), was, is))
-		}
-	}
-	return strings.Join(changes, "; ")
-}
-
-// jsonOf shows plain data for comparing. An empty list equals none.
-func jsonOf[T any](value T) string {
-	text, _ := json.Marshal(value)
-	if string(text) == "null" || string(text) == "[]" {
-		return "unset"
-	}
-	return string(text)
-}
-
 func absolute(paths []string) (all []string) {
 	for _, path := range paths {
 		all = append(all, absolutePath(path))
@@ -201,43 +181,6 @@ func absolutePath(path string) string {
 		return full
 	}
 	return path
-}
-
-// sample holds statistics of some scattered training rows.
-type sample struct {
-	// ValueScale and WeightScale bring keys' values and examples' weights to about 1, whatever their units.
-	ValueScale, WeightScale float32
-}
-
-func takeSample(ctx context.Context, found *dataset.Description, enc *feature.Encoding) (sample, error) {
-	const pieces = 8
-	reader, err := dataset.Open(found, enc)
-	if err != nil {
-		return sample{}, err
-	}
-	defer reader.Close()
-	plan := found.Plan(dataset.Split{})
-	var values, squares, examples, weights float64
-	for i := range min(pieces, plan.Pieces(dataset.Training)) {
-		rows, err := reader.Piece(ctx, plan, dataset.Training, i)
-		if err != nil {
-			return sample{}, err
-		}
-		for _, value := range rows.Values {
-			values, squares = values+1, squares+float64(value)*float64(value)
-		}
-		for _, weight := range rows.Weights {
-			examples, weights = examples+1, weights+float64(weight)
-		}
-	}
-	return sample{ValueScale: usableScale(math.Sqrt(values / squares)), WeightScale: usableScale(examples / weights)}, nil
-}
-
-func usableScale(scale float64) float32 {
-	if scale > 1e-30 && scale < 1e30 {
-		return float32(scale)
-	}
-	return 1
 }
 
 // badRows counts the rows that were skipped in all the data.
@@ -255,11 +198,26 @@ func (j Job) describeData(d *prepared) {
 		if c.Found == nil {
 			continue
 		}
+		name := []string{"train", "validation", "test"}[i]
 		for _, line := range c.Found.Summary() {
-			j.note("%s: %s", []string{"train", "validation", "test"}[i], line)
+			j.note("%s: %s", name, line)
+		}
+		if i > 0 {
+			j.warnOfShared(name, c.Found.Shared(d.Train.Found))
 		}
 	}
 	for _, line := range d.Encoding.Summary() {
 		j.note("%s", line)
 	}
+}
+
+func (j Job) warnOfShared(name string, paths []string) {
+	if len(paths) == 0 {
+		return
+	}
+	which := paths[0] + " is"
+	if len(paths) > 1 {
+		which = fmt.Sprintf("%s and %d more are", paths[0], len(paths)-1)
+	}
+	j.note("warning: %s both training and %s data, so the %s metrics will look better than they are", which, name, name)
 }

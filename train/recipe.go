@@ -19,7 +19,7 @@ func (d *prepared) specOf(m Model) (model.Spec, error) {
 	}
 	enc := d.Encoding
 	spec := model.Spec{Type: cmp.Or(m.Type, defaultType(enc)), BucketScale: bucketScale(d.Train.Found.Rows, enc), ValueScale: 1}
-	if isSparse(enc) {
+	if enc.Sparse() {
 		spec.ValueScale = d.Sample.ValueScale
 	}
 	dim, hidden := defaultSizes(spec.Type, enc)
@@ -64,15 +64,11 @@ func bucketScale(rows int64, enc *feature.Encoding) float32 {
 	return float32(min(math.Sqrt(float64(rows)/float64(ampleRows*max(enc.DenseWidth(), 1))), 1))
 }
 
-func isSparse(enc *feature.Encoding) bool {
-	return slices.ContainsFunc(enc.Fields, func(f feature.Field) bool { return f.Kind == feature.Sparse })
-}
-
 func defaultType(enc *feature.Encoding) string {
 	switch {
 	case len(enc.Fields) == 0:
 		return model.MLP
-	case isSparse(enc):
+	case enc.Sparse():
 		return model.Linear
 	}
 	return model.DeepFM
@@ -94,7 +90,7 @@ func defaultSizes(kind string, enc *feature.Encoding) (dim int, hidden []int) {
 // factorFields picks what mf factorises: the two categorical fields with the most values, or all sparse features.
 func factorFields(enc *feature.Encoding) []int {
 	fields := model.AllFields(len(enc.Fields))
-	if isSparse(enc) {
+	if enc.Sparse() {
 		return fields
 	}
 	fields = slices.DeleteFunc(fields, func(i int) bool {
@@ -112,7 +108,7 @@ func describeSpec(spec model.Spec, enc *feature.Encoding) string {
 	if spec.Dim > 0 && len(enc.Fields) > 0 {
 		text += fmt.Sprintf(", embeddings of %d", spec.Dim)
 	}
-	if spec.Type == model.MF && !isSparse(enc) {
+	if spec.Type == model.MF && !enc.Sparse() {
 		text += fmt.Sprintf(" for %q and %q", enc.Fields[spec.PairFields[0]].Name, enc.Fields[spec.PairFields[1]].Name)
 	}
 	if len(spec.Hidden) > 0 {

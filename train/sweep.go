@@ -10,6 +10,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 
 	"go.uber.org/zap"
@@ -32,7 +33,7 @@ const (
 // Its Run method is a job.Program.
 type Sweep struct {
 	// Job gives the data and the folder. Its Observer hears notes about the data, and the best trial's Result.
-	// Its LearningRate serves the trials that have no "train.learning_rate" among their Params.
+	// Its LearningRate serves the trials that have its Config's rate and no "train.learning_rate" among their Params.
 	Job    Job
 	Trials []Trial
 	// Parallel is how many trials run at once. 0 means 1.
@@ -45,7 +46,8 @@ type Sweep struct {
 
 // Trial is one setting of a sweep.
 type Trial struct {
-	// Params describe it to people, by the keys of a job file.
+	// Params describe it to people, by the keys of a job file. They set nothing, but a
+	// resumed sweep knows a trial by them as well as by its Model and Train.
 	Params map[string]json.RawMessage
 	Model  Model
 	// Train's HoldOut and InitFrom are ignored: all trials share the Job's.
@@ -63,14 +65,22 @@ func (t Trial) String() string {
 	return strings.Join(pairs, " ")
 }
 
-func (t Trial) ownsRate() bool { return t.Params[learningRateKey] != nil }
+func (s Sweep) ownsRate(t Trial) bool {
+	return t.Params[learningRateKey] != nil || t.Train.LearningRate != s.Job.Config.Train.LearningRate
+}
 
-// id finds a trial again after a restart, wherever it stands in the list. A live edit must not change it.
-func (t Trial) id() string {
-	if !t.ownsRate() {
-		t.Train.LearningRate = 0
+// id finds a trial again after a restart, wherever it stands in the list. It is stored,
+// so neither a live edit nor a later release may change it.
+func (s Sweep) id(t Trial) string {
+	var pairs []string
+	if s.ownsRate(t) {
+		pairs = append(pairs, learningRateKey+"="+strconv.FormatFloat(t.Train.LearningRate, 'g', -1, 64))
 	}
-	sum := sha256.Sum256([]byte(t.String() + jsonOf(t.Model) + jsonOf(t.Train)))
+	t.Train.LearningRate, t.Train.HoldOut, t.Train.InitFrom = 0, 0, ""
+	defaults := Defaults()
+	pairs = slices.Concat(pairs, statedSettings("model", t.Model, defaults.Model), statedSettings("train", t.Train, defaults.Train))
+	slices.Sort(pairs)
+	sum := sha256.Sum256([]byte(t.String() + "\n" + strings.Join(pairs, "\n")))
 	return fmt.Sprintf("trial-%x", sum[:8])
 }
 
@@ -157,7 +167,7 @@ func (s Sweep) fit(ctx context.Context, g *coordinator.Coordinator, data *prepar
 	t := s.Trials[i]
 	j := Job{Config: Config{Data: s.Job.Config.Data, Model: t.Model, Train: t.Train}}
 	j.Observer.Progress = func(p Progress) { b.setProgress(ctx, i, p.Applied, p.Total) }
-	if !t.ownsRate() {
+	if !s.ownsRate(t) {
 		j.LearningRate = s.Job.LearningRate
 	}
 	f, err := j.fit(ctx, g, data)

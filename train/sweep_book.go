@@ -64,10 +64,10 @@ func openBook(ctx context.Context, c *coordinator.Coordinator, s Sweep) (*book, 
 		states: slices.Repeat([]string{trialPending}, n), applied: make([]int64, n), total: make([]int64, n),
 	}
 	for _, t := range s.Trials {
-		if slices.Contains(b.ids, t.id()) {
+		if slices.Contains(b.ids, s.id(t)) {
 			return nil, badConfig("the sweep lists the trial %s twice", t)
 		}
-		b.ids = append(b.ids, t.id())
+		b.ids = append(b.ids, s.id(t))
 	}
 	stored, found, err := b.kept.Load()
 	if err != nil {

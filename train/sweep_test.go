@@ -177,7 +177,7 @@ func TestSweepResumes(t *testing.T) {
 	s.Parallel, s.Job.Config.Data.Test = 1, []string{table(t, "binary", 300, 2)}
 	// The third trial follows the live rate, which is how the test stops it on its way.
 	delete(s.Trials[2].Params, "train.learning_rate")
-	s.Trials[2].Train.Epochs = 3
+	s.Trials[2].Train.Epochs, s.Job.Config.Train.LearningRate = 3, 0.01
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
 	var program context.Context
@@ -199,7 +199,7 @@ func TestSweepResumes(t *testing.T) {
 	}
 
 	// The list is turned around and grows, and the live rate has changed.
-	s.Trials[2].Train.LearningRate = 0.02
+	s.Trials[2].Train.LearningRate, s.Job.Config.Train.LearningRate = 0.02, 0.02
 	slices.Reverse(s.Trials)
 	s.Trials = append(s.Trials, setting("linear", 0.002))
 	after := s.run(t)
@@ -219,6 +219,7 @@ func TestSweepResumes(t *testing.T) {
 
 func TestSweepRunsTrialsSideBySideWithinItsBound(t *testing.T) {
 	s := newSearch(t, 300)
+	s.Job.Config.Train.LearningRate = 0.1
 	for dim := range 7 {
 		trial := setting("fm", 0.1)
 		trial.Model.Dim, trial.Params = dim+1, map[string]json.RawMessage{"model.dim": fmt.Append(nil, dim+1)}
@@ -293,5 +294,15 @@ func TestLongSweepStaysLevel(t *testing.T) {
 	t.Logf("early %+v, late %+v", early, late)
 	if late.heap > early.heap+2<<20 || late.goroutines > early.goroutines+20 || late.files > early.files+4 {
 		t.Errorf("the process grew from %+v to %+v", early, late)
+	}
+}
+
+func TestSweepTrialsKeepTheirOwnRatesWithoutParams(t *testing.T) {
+	slow, fast := setting("linear", 1e-5), setting("linear", 0.2)
+	slow.Params, fast.Params = nil, nil
+	s := newSearch(t, 500, slow, fast)
+	s.Job.LearningRate = func() float64 { return 1e-5 }
+	if s.run(t); s.ranking[0].Index != 1 || s.ranking[0].Loss > 0.8*s.ranking[1].Loss {
+		t.Errorf("%+v", s.ranking)
 	}
 }

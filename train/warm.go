@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 	"hash/crc32"
-	"slices"
-	"strings"
 
 	"github.com/muster/muster/closure"
 	"github.com/muster/muster/coordinator"
@@ -13,7 +11,6 @@ import (
 	"github.com/muster/muster/train/internal/feature"
 	"github.com/muster/muster/train/internal/model"
 	"github.com/muster/muster/train/internal/saved"
-	"github.com/muster/muster/train/internal/source"
 	"github.com/muster/muster/worker"
 )
 
@@ -31,13 +28,6 @@ type originKey struct {
 	Checksum uint32
 }
 
-func (o *origin) dir() string {
-	if o == nil {
-		return ""
-	}
-	return o.Dir
-}
-
 func checksum(m *saved.Model) (sum uint32) {
 	table := crc32.MakeTable(crc32.Castagnoli)
 	for _, w := range m.Weights {
@@ -46,21 +36,12 @@ func checksum(m *saved.Model) (sum uint32) {
 	return sum
 }
 
-func readOrigin(dir string, options DataOptions) (*origin, *feature.Encoding, error) {
+func readOrigin(dir string) (*origin, *feature.Encoding, error) {
 	m, err := saved.Open(dir)
 	if err != nil {
 		return nil, nil, badModel(fmt.Errorf("train.init_from: %w", err))
 	}
 	defer m.Close()
-	if task := m.Encoding.Task; options.Task != "" && options.Task != task {
-		return nil, nil, badConfig("data.task: the model in %s is for the task %s, not %s", dir, task, options.Task)
-	}
-	if !hasRole(m.Encoding, options.Label, feature.RoleLabel) {
-		return nil, nil, badConfig("data.label: the model in %s predicts %q, not %q", dir, m.Encoding.Label(), options.Label)
-	}
-	if !hasRole(m.Encoding, options.Weight, feature.RoleWeight) {
-		return nil, nil, badConfig("data.weight: the model in %s keeps its columns' roles, and %q is not its weight", dir, options.Weight)
-	}
 	o := &origin{originKey: originKey{absolutePath(dir), checksum(m)}, Spec: m.Network}
 	for _, w := range m.Weights {
 		o.Rows = append(o.Rows, len(w.Keys))
@@ -68,13 +49,23 @@ func readOrigin(dir string, options DataOptions) (*origin, *feature.Encoding, er
 	return o, m.Encoding, nil
 }
 
-// hasRole reports whether a column that the job names may have that role in the encoding.
-// A number says nothing, as the new files may have their columns in another order.
-func hasRole(enc *feature.Encoding, column string, role feature.Role) bool {
-	byName := strings.Trim(column, "0123456789") != "" && !enc.Unnamed
-	return column == "" || slices.ContainsFunc(enc.Columns, func(c feature.Column) bool {
-		return c.Role == role && (!byName || source.FoldName(c.Name) == source.FoldName(column))
-	})
+// foundAt returns the origin, which may be nil, for a resumed job that names dir. The model may have been moved there.
+func (o *origin) foundAt(dir string) (*origin, error) {
+	was, now := "", absolutePath(dir)
+	if o != nil {
+		was = o.Dir
+	}
+	if was == now {
+		return o, nil
+	}
+	if was == "" || now == "" {
+		return nil, incompatible("its train.init_from was %q, not %q", was, now)
+	}
+	moved, _, err := readOrigin(dir)
+	if err == nil && moved.Checksum != o.Checksum {
+		return nil, incompatible("its train.init_from was %q, and %q holds another model", was, now)
+	}
+	return moved, err
 }
 
 var origins = worker.NewResource(func(_ context.Context, key originKey) (*saved.Model, error) {

@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"strings"
 
+	"go.uber.org/zap"
+
 	"github.com/muster/muster/closure"
 	"github.com/muster/muster/coordinator"
 	"github.com/muster/muster/job"
@@ -52,6 +54,17 @@ func ExampleCached() {
 	// parsing to be or not
 	// 4
 	// 4
+}
+
+var shout = closure.Register("shout", func(ctx context.Context, text string) (string, error) {
+	worker.Logger(ctx).Debug("shouting", zap.String("text", text))
+	return strings.ToUpper(text), nil
+})
+
+// The line goes to the worker's log, if cluster.log_level is debug.
+func ExampleLogger() {
+	printEach(shout, "hello")
+	// Output: HELLO
 }
 
 // printEach calls f on each text in turn, on a cluster with one worker.

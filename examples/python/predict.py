@@ -4,6 +4,7 @@
 
 It follows docs/model-format.md. FILE is libsvm or libffm if the model was trained on
 that, and otherwise a plain CSV: UTF-8, commas, a header, decimal points and ISO dates.
+Its points mark decimals even if the training data had decimal commas.
 """
 
 import csv

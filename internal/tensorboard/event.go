@@ -2,11 +2,12 @@ package tensorboard
 
 import (
 	"encoding/binary"
-	"hash/crc32"
 	"math"
 	"time"
 
 	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/muster/muster/internal/tfrecord"
 )
 
 // Field numbers of the messages Event, Summary, Summary.Value and SessionLog.
@@ -47,8 +48,7 @@ func appendEvent(file []byte, at time.Time, step int64, field protowire.Number, 
 	event = protowire.AppendVarint(protowire.AppendTag(event, eventStep, protowire.VarintType), uint64(step))
 	event = appendField(event, field, content)
 	for _, part := range [][]byte{binary.LittleEndian.AppendUint64(nil, uint64(len(event))), event} {
-		sum := crc32.Checksum(part, crc32.MakeTable(crc32.Castagnoli))
-		file = binary.LittleEndian.AppendUint32(append(file, part...), (sum>>15|sum<<17)+0xa282ead8)
+		file = binary.LittleEndian.AppendUint32(append(file, part...), tfrecord.Checksum(part))
 	}
 	return file
 }

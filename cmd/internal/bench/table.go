@@ -51,7 +51,7 @@ func registerTable(width int) func(context.Context, *coordinator.Coordinator) (p
 		if err := runOnce(ctx, c, fill, table); err != nil {
 			return table, err
 		}
-		stored, err := table.Len(ctx)
+		stored, err := table.Rows(ctx)
 		if err == nil && stored != tableRows {
 			err = fmt.Errorf("the table stores %d rows, not %d", stored, tableRows)
 		}

@@ -258,7 +258,7 @@ func (l *largeTable) loseServers(ctx context.Context, state coordinator.State[be
 	}
 	var lost error
 	err = await(ctx, "the servers to be lost", lookEvery, func() bool {
-		_, lost = l.table.Len(ctx)
+		_, lost = l.table.Rows(ctx)
 		return lost != nil
 	})
 	return errors.Join(lost, err)
@@ -269,7 +269,7 @@ func (l *largeTable) checkRestore(ctx context.Context, before beforeLoss, starte
 	result := before.Figures
 	result["restore_s"] = started.Sub(time.Unix(0, before.Killed)).Seconds()
 	result["restore_mib_per_s"] = result["full_mib"] * (1 + result["delta_over_full"]) / result["restore_s"]
-	rows, err := l.table.Len(ctx)
+	rows, err := l.table.Rows(ctx)
 	if err != nil {
 		return err
 	}

@@ -106,7 +106,7 @@ func (f *folderView) read(ctx context.Context) error {
 	}
 	v := &f.view
 	v.Status, v.Stale, v.Trouble = status, status.Stale(), ""
-	v.Ended = status.State == "succeeded" || status.State == "failed" || status.State == "stopped"
+	v.Ended = status.Ended()
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	history, err := dashboard.Load(ctx, f.store)

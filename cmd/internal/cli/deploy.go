@@ -16,6 +16,7 @@ import (
 
 	"github.com/muster/muster/cmd/internal/deploy"
 	"github.com/muster/muster/cmd/internal/jobfile"
+	"github.com/muster/muster/internal/discovery"
 )
 
 const (
@@ -167,11 +168,8 @@ func deployedJob(flags jobFlags, args, options []string) (j deploy.Job, err erro
 
 // restartCode is the one that a coordinator started here would have. Loading the job has checked it.
 func restartCode(set *int) int {
-	if set != nil {
-		return *set
-	}
-	variable := func(name string) string { return strings.TrimSpace(os.Getenv(name)) }
-	code, _ := strconv.Atoi(cmp.Or(variable("MUSTER_RESTART_EXIT_CODE"), variable("TF_CLIENT_NON_FATAL_RESTART_EXIT_CODE"), "138"))
+	_, text := discovery.RestartCode(set)
+	code, _ := strconv.Atoi(text)
 	return code
 }
 

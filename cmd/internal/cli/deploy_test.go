@@ -147,3 +147,12 @@ func TestDeployRefusesWhatCouldNotRun(t *testing.T) {
 		})
 	}
 }
+
+func TestATypoInDeployLeavesTheJobsStatusAlone(t *testing.T) {
+	d := newDesk(t)
+	d.run(0, "muster run --train rows.csv --label y --epochs 1 --out done")
+	d.run(2, "muster deploy systemd --out done --wrokers 2")
+	if s := d.status("done"); s.State != "succeeded" || !s.Ended() {
+		t.Errorf("the job is now %s", s.State)
+	}
+}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -58,7 +59,8 @@ func Execute(root *cobra.Command, args []string) int {
 	if !begun {
 		// Cobra's suggestions come on lines of their own.
 		err = jobfile.Invalid("%s (see %s --help)", strings.Join(strings.Fields(err.Error()), " "), cmd.CommandPath())
-		if cmd.Flags().Lookup("out") != nil {
+		// Other commands have --out too, but do not run the job in that folder.
+		if slices.Contains([]string{"run", "sweep", "demo", "coordinator"}, cmd.Name()) {
 			return int(refuse(job.Config{Out: namedFolder(args)}, err))
 		}
 	}

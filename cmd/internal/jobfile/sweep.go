@@ -166,7 +166,9 @@ func (s Sweep) checkAxis(name string) error {
 	return nil
 }
 
-func (k key) whole() bool { return k.Type.Kind() == reflect.Int || k.Type.Kind() == reflect.Int64 }
+func (k key) whole() bool {
+	return k.Type.Kind() == reflect.Int || k.Type.Kind() == reflect.Int64 || k.Type == reflect.TypeFor[*int]()
+}
 
 // Trials lists the sweep of valid settings. A value that its key cannot hold fails only its own trials.
 func (s Settings) Trials() []train.Trial {

@@ -86,3 +86,12 @@ func TestBadSweep(t *testing.T) {
 		wantInvalid(t, err, want)
 	}
 }
+
+func TestARangeOfBatchSizes(t *testing.T) {
+	trials := settingsOf(t, sample, tries(t, "train.batch_size=32..512")...).Trials()
+	if len(trials) < 2 || slices.ContainsFunc(trials, func(trial train.Trial) bool {
+		return trial.Err != nil || *trial.Train.BatchSize < 32 || *trial.Train.BatchSize > 512
+	}) {
+		t.Errorf("got %q", described(trials))
+	}
+}

@@ -2,8 +2,6 @@ package dataset
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"hash/crc32"
@@ -103,24 +101,6 @@ func (d *Description) check() error {
 		return errDescription
 	}
 	return nil
-}
-
-// Paths returns the fixed list of files, as absolute paths.
-func (d *Description) Paths() []string {
-	paths := make([]string, len(d.Files))
-	for i, f := range d.Files {
-		paths[i] = f.Path
-	}
-	return paths
-}
-
-// Fingerprint identifies the content of the data, wherever its files lie.
-func (d *Description) Fingerprint() string {
-	sum := sha256.New()
-	for _, f := range d.Files {
-		_, _ = fmt.Fprintln(sum, f.Rows, f.Content.Bytes, f.Content.CRC32, f.Content.Castagnoli)
-	}
-	return hex.EncodeToString(sum.Sum(nil)[:16])
 }
 
 // Diff names how other differs from d in content. It is empty when they are the same.

@@ -1,6 +1,7 @@
 package dataset
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -12,6 +13,7 @@ import (
 const memoryPath = "rows"
 
 // Encode encodes unlabelled rows given as text. With no column names, cells are matched by position.
+// Numbers have the decimal mark of the training data.
 //
 // For a model of libsvm or libffm data, each cell is an entry such as 12:0.5, or just the value
 // if columns has the rest. For a model of images, each cell is a pixel from 0 to 255.
@@ -21,7 +23,7 @@ func Encode(enc *feature.Encoding, columns []string, rows [][]string) (*feature.
 		return out, nil
 	}
 	shape, _ := enc.Shape()
-	layout := &source.Layout{Columns: columns, Decimal: source.Point}
+	layout := &source.Layout{Columns: columns, Decimal: cmp.Or(source.MarkNamed(enc.Decimal), source.Point)}
 	if shape != "" {
 		layout.Columns, layout.Unnamed = []string{"1"}, true
 	} else if len(columns) == 0 {

@@ -75,13 +75,13 @@ func detectAll(ctx context.Context, paths []string, dialect source.Dialect) []de
 	return found
 }
 
-// expandAll lists each file once, however often it is named.
+// expandAll lists each file once, however often it is named or linked to.
 func expandAll(ctx context.Context, given []string) ([]string, error) {
 	if len(given) == 0 || slices.Contains(given, "") {
 		return nil, &DataError{Path: `""`, Err: errors.New("no file is named")}
 	}
 	var paths []string
-	seen := map[string]bool{}
+	seen := newFileSet()
 	for _, pattern := range given {
 		if err := storage.Check(pattern); err != nil {
 			return nil, &DataError{Path: "a data file's name", Err: err}
@@ -91,8 +91,8 @@ func expandAll(ctx context.Context, given []string) ([]string, error) {
 			return nil, source.InFile(pattern, err)
 		}
 		for _, path := range found {
-			if !seen[path] {
-				paths, seen[path] = append(paths, path), true
+			if seen.add(path) {
+				paths = append(paths, path)
 			}
 		}
 	}
@@ -110,7 +110,7 @@ func expand(ctx context.Context, given string) ([]string, error) {
 	}
 	matches := []string{path}
 	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) && strings.ContainsAny(given, "*?[") {
-		if matches, err = filepath.Glob(given); err != nil {
+		if matches, err = filepath.Glob(escapeFolder(given)); err != nil {
 			return nil, err
 		}
 		if matches = slices.DeleteFunc(matches, func(m string) bool { return hiddenMatch(given, m) }); len(matches) == 0 {
@@ -132,6 +132,19 @@ func expand(ctx context.Context, given string) ([]string, error) {
 		return nil, errors.New("the folder holds no data files")
 	}
 	return files, nil
+}
+
+// escapeFolder makes the longest start of a pattern that is a folder's real name, such as "proj [v2]", match only itself.
+func escapeFolder(pattern string) string {
+	for end := len(pattern) - 1; end > 0; end-- {
+		if pattern[end] != '/' {
+			continue
+		}
+		if info, err := os.Stat(pattern[:end]); err == nil && info.IsDir() {
+			return strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`).Replace(pattern[:end]) + pattern[end:]
+		}
+	}
+	return pattern
 }
 
 // hidden matches dot files, markers such as _SUCCESS, and what office programs and Windows leave about.

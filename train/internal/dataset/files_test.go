@@ -1,6 +1,7 @@
 package dataset
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -20,7 +21,7 @@ func TestGlobsAndFolders(t *testing.T) {
 	writeAt(t, in("empty.csv"), "")
 	paths := func(given ...string) []string {
 		d, _ := scanned(t, Options{Label: "clicked"}, given...)
-		return d.Paths()
+		return d.paths()
 	}
 	all := []string{in("a[1].csv"), in("b.csv"), in("sub/c.csv")}
 	same(t, paths(dir), all)
@@ -66,7 +67,7 @@ func TestChangedDataIsNamed(t *testing.T) {
 			}
 
 			moved := rescan(write(t, zstded(text)))
-			same(t, []string{moved.Fingerprint(), d.Diff(moved)}, []string{d.Fingerprint(), ""})
+			same(t, d.Diff(moved), "")
 
 			rewrite(t, path, pack(text))
 			added := writeAt(t, path+"2", text)
@@ -78,7 +79,6 @@ func TestChangedDataIsNamed(t *testing.T) {
 			refused[*DataError](t, d.Verify(t.Context()), path, "same size, but other content")
 			refused[*DataError](t, piece(), path, "has changed")
 			same(t, d.Diff(rescan(path)), path+" has as many rows as before, but other content")
-			same(t, d.Fingerprint() == rescan(path).Fingerprint(), false)
 
 			rewrite(t, path, pack(longer))
 			refused[*DataError](t, piece(), path, "bytes and held")
@@ -105,4 +105,21 @@ func TestDamagedDescriptionIsRefused(t *testing.T) {
 			t.Errorf("damaged %s: no error", name)
 		}
 	}
+}
+
+func TestALinkedFileCountsOnceInAFolderOfAnyName(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "proj [v2]")
+	day := writeAt(t, filepath.Join(dir, "day3.csv"), people(60).csv())
+	must(t, os.Symlink("day3.csv", filepath.Join(dir, "latest.csv")))
+	for _, given := range []string{dir, filepath.Join(dir, "*.csv")} {
+		d, _ := scanned(t, Options{Label: "clicked"}, given)
+		same(t, d.paths(), []string{day})
+	}
+}
+
+func TestAnEmptyLastColumnIsKnownWithoutItsNote(t *testing.T) {
+	_, enc := scanned(t, Options{Label: "2"}, write(t, lines("", 60, func(i int) string { return fmt.Sprintf("w%d,%d,", i%5, i%2) })))
+	enc.Columns[2].Note = "reworded"
+	_, err := ScanWith(t.Context(), []string{write(t, "w1,0\nw2,1\n")}, Options{}, enc)
+	must(t, err)
 }

@@ -44,7 +44,7 @@ func FuzzScan(f *testing.F) {
 }
 
 func keysInOrder(t *testing.T, d *Description, enc *feature.Encoding, opts Options) (keys []uint64) {
-	stream, err := OpenStream(t.Context(), d.Paths(), opts, enc, StreamOptions{Labels: true})
+	stream, err := OpenStream(t.Context(), d.paths(), opts, enc, StreamOptions{Labels: true})
 	must(t, err)
 	defer stream.Close()
 	for {

@@ -214,3 +214,10 @@ func scanError(t testing.TB, opts Options, paths ...string) error {
 	_, _, err := Scan(t.Context(), paths, opts)
 	return err
 }
+
+func (d *Description) paths() (paths []string) {
+	for _, f := range d.Files {
+		paths = append(paths, f.Path)
+	}
+	return paths
+}

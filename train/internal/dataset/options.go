@@ -94,7 +94,7 @@ func (o Options) delimiter() byte {
 func (o Options) dialect(enc *feature.Encoding) source.Dialect {
 	d := source.Dialect{
 		Format: source.Format(o.Format), Charset: o.Encoding, Delimiter: o.delimiter(),
-		Decimal: map[string]source.Mark{"point": source.Point, "comma": source.Comma}[o.Decimal], Dates: source.Order(o.Dates),
+		Decimal: source.MarkNamed(o.Decimal), Dates: source.Order(o.Dates),
 		Header: o.Header, Columns: o.Columns, Missing: o.Missing, Labels: o.IDXLabels,
 	}
 	if o.Format == "tsv" {
@@ -104,7 +104,7 @@ func (o Options) dialect(enc *feature.Encoding) source.Dialect {
 		d.Expected = slices.Concat([]string{o.Label, o.Weight}, o.Ignore, o.Categorical, o.Numeric, o.Lists, o.Columns)
 		return d
 	}
-	d.Missing, d.Headless, d.Legacy = enc.Missing, enc.Unnamed, enc.Charset
+	d.Missing, d.Headless, d.Legacy, d.UsualMark = enc.Missing, enc.Unnamed, enc.Charset, source.MarkNamed(enc.Decimal)
 	for _, c := range enc.Columns {
 		if c.Role != feature.RoleIgnored {
 			d.Expected = append(d.Expected, c.Name)

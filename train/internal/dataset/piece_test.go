@@ -165,7 +165,7 @@ func TestReaderIsSafeForConcurrentUse(t *testing.T) {
 	if _, err := reader.Piece(ended, plan, Training, 0); !errors.Is(err, context.Canceled) {
 		t.Fatalf("got %v", err)
 	}
-	if _, _, err := Scan(ended, d.Paths(), Options{Label: "y"}); !errors.Is(err, context.Canceled) {
+	if _, _, err := Scan(ended, d.paths(), Options{Label: "y"}); !errors.Is(err, context.Canceled) {
 		t.Fatalf("got %v", err)
 	}
 	got, errs := make([]*feature.Rows, len(want)), make([]error, len(want))

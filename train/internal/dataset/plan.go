@@ -19,8 +19,6 @@ type Split struct {
 	Seed uint64
 	// HoldOut is the share of the rows to hold out. At least one row stays for training.
 	HoldOut float64
-	// MaxHoldOut caps the held-out rows, unless it is 0.
-	MaxHoldOut int64
 }
 
 // Plan deals every row into exactly one piece. It is a function of row counts and the seed alone.
@@ -63,9 +61,6 @@ func (d *Description) Plan(s Split) Plan {
 	p := Plan{Total: d.Rows, Seed: s.Seed}
 	if s.HoldOut > 0 && d.Rows > 1 {
 		p.Held = min(max(int64(math.Round(min(s.HoldOut, 1)*float64(d.Rows))), 1), d.Rows-1)
-		if s.MaxHoldOut > 0 {
-			p.Held = min(p.Held, s.MaxHoldOut)
-		}
 	}
 	return p
 }

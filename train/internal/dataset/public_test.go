@@ -35,7 +35,7 @@ func TestPublicFilesUntouched(t *testing.T) {
 				testRows += rows.Len()
 			}
 			same(t, enc.Task, c.task)
-			same(t, []int{int(d.Rows), testRows, enc.NumFields(), enc.DenseWidth()}, []int{c.trainRows, c.testRows, c.fields, c.dense})
+			same(t, []int{int(d.Rows), testRows, len(enc.Fields), enc.DenseWidth()}, []int{c.trainRows, c.testRows, c.fields, c.dense})
 		})
 	}
 }

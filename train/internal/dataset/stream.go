@@ -11,7 +11,7 @@ import (
 
 // StreamOptions say what a [Stream] yields.
 type StreamOptions struct {
-	// Labels requires the label column and fills Rows.Labels. Without it no bad row is ever skipped.
+	// Labels requires the label column and fills Rows.Labels. Without it no row is ever skipped, be it bad or of empty cells.
 	Labels bool
 	// Text lists columns whose text is wanted.
 	Text []string
@@ -47,6 +47,7 @@ type Stream struct {
 
 // OpenStream returns a stream over files, globs or folders.
 func OpenStream(ctx context.Context, paths []string, opts Options, enc *feature.Encoding, want StreamOptions) (*Stream, error) {
+	enc = enc.WithMissing(opts.Missing)
 	files, err := findFiles(ctx, paths, opts, enc)
 	if err != nil {
 		return nil, orCancelled(ctx, err)
@@ -133,7 +134,11 @@ func (s *Stream) openNext() (err error) {
 		return err
 	}
 	s.files = s.files[1:]
-	return s.parser.ResetWhole(file, s.in)
+	err = s.parser.ResetWhole(file, s.in)
+	if !s.want.Labels {
+		s.parser.KeepBlankRows()
+	}
+	return err
 }
 
 func (s *Stream) closeFile() error {

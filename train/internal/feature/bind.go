@@ -21,9 +21,9 @@ func shapeOf(layout *source.Layout) source.Format {
 // Shape returns the format that files must have, or nothing if any table will do, and the size of an image.
 func (e *Encoding) Shape() (format source.Format, pixels int) {
 	switch {
-	case e.sparse() && e.Fields[0].Name == string(source.LibSVM):
+	case e.Sparse() && e.Fields[0].Name == string(source.LibSVM):
 		return source.LibSVM, 0
-	case e.sparse():
+	case e.Sparse():
 		return source.LibFFM, 0
 	case len(e.Vectors) > 0 && e.Vectors[0].Pixels:
 		return source.IDX, e.Vectors[0].Width
@@ -130,7 +130,7 @@ func (e *Encoding) bindByPosition(layout *source.Layout, labelled bool) ([]int, 
 	type reading struct{ want, have, skip int }
 	readings := []reading{{want, have, 0}}
 	bare := reading{want, have, 0}
-	if e.Columns[want-1].Note == noteEmpty {
+	if e.Columns[want-1].Empty {
 		bare.want--
 	}
 	if layout.BlankLast {

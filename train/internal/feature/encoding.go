@@ -73,6 +73,8 @@ type Encoding struct {
 	Missing []string `json:"missing,omitempty"`
 	// Charset is the text encoding that was stated for the training data.
 	Charset string `json:"charset,omitempty"`
+	// Decimal is the training data's decimal mark, "point" or "comma", if its files agreed on one.
+	Decimal string `json:"decimal,omitempty"`
 	// Fields is indexed by Rows.Fields. It is ordered by name, so the order of a file's columns
 	// does not matter, and it is empty for images.
 	Fields []Field `json:"fields"`
@@ -84,6 +86,8 @@ type Encoding struct {
 type Column struct {
 	Name string `json:"name"`
 	Role Role   `json:"role"`
+	// Empty says that the column was ignored for having no values.
+	Empty bool `json:"empty,omitempty"`
 	// Note explains the decision to a person.
 	Note string `json:"note,omitempty"`
 }
@@ -144,8 +148,19 @@ func signedLog(x float64) float64 { return math.Copysign(math.Log1p(math.Abs(x))
 
 func (k Kind) dense() bool { return k == Numeric || k == Time }
 
-// NumFields returns the number of fields.
-func (e *Encoding) NumFields() int { return len(e.Fields) }
+// Sparse reports whether the fields are those of libsvm or libffm data. They never mix with others.
+func (e *Encoding) Sparse() bool { return len(e.Fields) > 0 && e.Fields[0].Kind == Sparse }
+
+// WithMissing returns a copy in which these words too mean "no value".
+func (e *Encoding) WithMissing(words []string) *Encoding {
+	wider := *e
+	for _, word := range words {
+		if !slices.Contains(wider.Missing, word) {
+			wider.Missing = append(slices.Clip(wider.Missing), word)
+		}
+	}
+	return &wider
+}
 
 // DenseWidth returns the number of dense features in a row.
 func (e *Encoding) DenseWidth() int {
@@ -191,6 +206,9 @@ func (e *Encoding) check() error {
 	if e.column(RoleLabel) < 0 {
 		return errors.New("no column is the label")
 	}
+	if source.MarkNamed(e.Decimal).Name() != e.Decimal {
+		return fmt.Errorf("the decimal mark %q is unknown", e.Decimal)
+	}
 	if len(e.Fields) > math.MaxUint16 {
 		return errors.New("too many fields")
 	}
@@ -199,7 +217,7 @@ func (e *Encoding) check() error {
 		switch {
 		case !slices.Contains([]Kind{Categorical, Numeric, Time, Weekday, Hour, List, Sparse}, f.Kind):
 			return fmt.Errorf("field %q has the unknown kind %q", f.Name, f.Kind)
-		case (f.Kind == Sparse) != e.sparse():
+		case (f.Kind == Sparse) != e.Sparse():
 			return errors.New("sparse fields are mixed with others")
 		case f.Kind != Sparse && !isFeature(f.Column), f.Column < 0, f.Column >= source.MaxColumns:
 			return fmt.Errorf("field %q has no column", f.Name)

@@ -68,6 +68,7 @@ func newProfile(cells []sampledCell) *profile {
 
 // verdict is what a column becomes. With neither fields nor a vector it is ignored.
 type verdict struct {
+	empty  bool
 	fields []Field
 	vector *Vector
 	note   string
@@ -89,7 +90,7 @@ func (l *Learner) decide(column int) verdict {
 		return cmp.Or(p.withUnit(), p).numeric(l.roles.Buckets)
 	}
 	if len(p.cells) == 0 {
-		return verdict{note: noteEmpty}
+		return verdict{note: noteEmpty, empty: true}
 	}
 	if v, ok := p.dates(l.roles.Buckets); ok {
 		return v

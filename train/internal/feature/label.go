@@ -104,6 +104,12 @@ func (l *labeller) class(key string) (float32, bool) {
 	return 0, l.enc.Rest
 }
 
+// IsPositive reports whether a label stands for the positive class of a binary task.
+func (e *Encoding) IsPositive(label string) bool {
+	class, _ := newLabeller(e, source.Point).class(labelKey([]byte(label), source.Point))
+	return e.Task == Binary && class == 1
+}
+
 func fitsFloat32(x float64) bool { return math.Abs(x) <= math.MaxFloat32 }
 
 // notNumber says why a cell cannot be used as a number.

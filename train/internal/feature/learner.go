@@ -49,6 +49,7 @@ func NewLearner(files []source.File, roles Roles) (*Learner, error) {
 		shape: shapeOf(first), pixels: first.Pixels,
 		sample: newSample(), findings: newFindings(len(columns)),
 	}
+	l.enc.Decimal = commonMark(files).Name()
 	if l.pixels > 0 && files[0].Labels == "" {
 		return nil, source.InFile(files[0].Path, errNoImageLabels)
 	}
@@ -61,6 +62,20 @@ func NewLearner(files []source.File, roles Roles) (*Learner, error) {
 		}
 	}
 	return l, nil
+}
+
+// commonMark returns the decimal mark of the delimited files that have one, unless they disagree.
+func commonMark(files []source.File) (common source.Mark) {
+	for _, file := range files {
+		switch mark := file.Layout.Decimal; {
+		case file.Layout.Format != source.Delimited || mark == source.UnknownMark:
+		case common != source.UnknownMark && mark != common:
+			return source.UnknownMark
+		default:
+			common = mark
+		}
+	}
+	return common
 }
 
 // Begin says which file the next rows come from.
@@ -152,7 +167,7 @@ func compareNames(a, b string) int { return cmp.Or(cmp.Compare(len(a), len(b)), 
 // adopt records a column's verdict, and reports whether all its cells are known to suit it.
 func (l *Learner) adopt(column int, v verdict, taken map[string]bool) (clean bool) {
 	c := &l.enc.Columns[column]
-	c.Note = v.note
+	c.Note, c.Empty = v.note, v.empty
 	for _, f := range v.fields {
 		f.Column, f.Name = column, fieldName(c.Name, f.Kind, taken)
 		l.enc.Fields = append(l.enc.Fields, f)

@@ -29,14 +29,10 @@ func (e *Encoding) Summary() []string {
 	for _, heading := range order {
 		lines = append(lines, heading+": "+listNames(groups[heading]))
 	}
-	if e.sparse() {
+	if e.Sparse() {
 		lines = append(lines, fmt.Sprintf("sparse features with values, fields: %d", len(e.Fields)))
 	}
 	return lines
-}
-
-func (e *Encoding) sparse() bool {
-	return len(e.Fields) > 0 && e.Fields[0].Kind == Sparse
 }
 
 // uses names what each column serves as.

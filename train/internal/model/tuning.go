@@ -2,7 +2,6 @@ package model
 
 import (
 	"math"
-	"slices"
 
 	"github.com/muster/muster/train/internal/feature"
 	"github.com/muster/muster/train/nn"
@@ -12,7 +11,7 @@ import (
 // so the more weights feed one sum, the lower their rate.
 
 func linearRate(enc *feature.Encoding) float32 {
-	if slices.ContainsFunc(enc.Fields, func(f feature.Field) bool { return f.Kind == feature.Sparse }) {
+	if enc.Sparse() {
 		return 1
 	}
 	return sumRate(len(enc.Fields))

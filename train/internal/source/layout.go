@@ -85,6 +85,8 @@ type Dialect struct {
 	Header    *bool
 	// Legacy is the training data's encoding, which is tried for text that is not UTF-8.
 	Legacy string
+	// UsualMark is the training data's decimal mark, which serves for a file that shows none.
+	UsualMark Mark
 	// Columns names the columns of a file with no header.
 	Columns []string
 	// Expected are names that a header is likely to hold.

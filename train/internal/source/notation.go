@@ -42,8 +42,8 @@ func (t table) commasAreDecimal() bool {
 }
 
 // findMark counts the numbers that only one decimal mark explains.
-// If there are none, it refuses a column such as 7, 250, 1.382, in which every point may group thousands.
-func (t table) findMark() (Mark, error) {
+// If there are none, it takes the usual mark. Without one it refuses a column such as 7, 250, 1.382, in which every point may group thousands.
+func (t table) findMark(usual Mark) (Mark, error) {
 	const enough = 3
 	points, commas := 0, 0
 	doubtful := map[int][]int{}
@@ -64,6 +64,8 @@ func (t table) findMark() (Mark, error) {
 		return Comma, nil
 	case points > 10*commas:
 		return Point, nil
+	case points+commas == 0 && usual != UnknownMark:
+		return usual, nil
 	}
 	for column := range t.width {
 		if rows := doubtful[column]; t.delimiter != ',' && len(rows) >= enough && t.smallWholes(column) >= enough {

@@ -17,6 +17,12 @@ const (
 	Comma       Mark = ','
 )
 
+// MarkNamed returns the mark that is called "point" or "comma", and otherwise UnknownMark.
+func MarkNamed(name string) Mark { return map[string]Mark{"point": Point, "comma": Comma}[name] }
+
+// Name is the inverse of [MarkNamed].
+func (m Mark) Name() string { return map[Mark]string{Point: "point", Comma: "comma"}[m] }
+
 // Verdict is whether a text is a number, or a date.
 type Verdict uint8
 

@@ -3,13 +3,13 @@ package source
 import (
 	"encoding/binary"
 	"encoding/hex"
-	"math"
 	"math/big"
 	"strconv"
 	"time"
 
 	"github.com/parquet-go/parquet-go"
 	"github.com/parquet-go/parquet-go/format"
+	"github.com/x448/float16"
 )
 
 // valueFormatter appends a value as the text that a CSV export would hold.
@@ -95,21 +95,11 @@ func appendUUID(dst []byte, v parquet.Value) []byte {
 }
 
 func appendFloat16(dst []byte, v parquet.Value) []byte {
-	half := binary.LittleEndian.Uint16(v.ByteArray())
-	exponent, fraction := int(half>>10&0x1f), float64(half&0x3ff)
-	x := math.Ldexp(1024+fraction, exponent-25)
-	switch {
-	case exponent == 0:
-		x = math.Ldexp(fraction, -24)
-	case exponent == 0x1f && fraction == 0:
-		x = math.Inf(1)
-	case exponent == 0x1f:
+	half := float16.Frombits(binary.LittleEndian.Uint16(v.ByteArray()))
+	if half.IsNaN() {
 		return dst
 	}
-	if half>>15 == 1 {
-		x = -x
-	}
-	return appendFloat(dst, x, 32)
+	return appendFloat(dst, float64(half.Float32()), 32)
 }
 
 // appendDecimal writes an integer, which may be big-endian two's complement, with its last digits after a point.

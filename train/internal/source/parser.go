@@ -22,6 +22,8 @@ type Parser struct {
 
 	// whole says that the end of the input is the end of the file.
 	whole bool
+	// keepBlank says that a line of only delimiters is a row.
+	keepBlank bool
 	// sawTotal says that "Total" is an ordinary value of the first column.
 	sawTotal bool
 	// attached is the offset before which nothing can be detached.
@@ -46,6 +48,9 @@ func (p *Parser) ResetWhole(file File, in io.Reader) error {
 	_, err := io.CopyN(io.Discard, in, file.Layout.Start)
 	return InFile(file.Path, err)
 }
+
+// KeepBlankRows makes a line of only delimiters a row, until the next reset.
+func (p *Parser) KeepBlankRows() { p.keepBlank = true }
 
 // Offset returns how far p has parsed.
 func (p *Parser) Offset() int64 { return p.base + int64(p.pos) }

@@ -138,7 +138,7 @@ func sniffDelimited(layout *Layout, head []byte, stated Dialect) (err error) {
 	}
 	layout.Delimiter, layout.Decimal = t.delimiter, stated.Decimal
 	if layout.Decimal == UnknownMark {
-		if layout.Decimal, err = t.findMark(); err != nil {
+		if layout.Decimal, err = t.findMark(stated.UsualMark); err != nil {
 			return err
 		}
 	}

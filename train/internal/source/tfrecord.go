@@ -4,25 +4,19 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
-	"hash/crc32"
 	"io"
 	"maps"
-	"math/bits"
 	"slices"
 	"unicode/utf8"
+
+	"github.com/muster/muster/internal/tfrecord"
 )
 
 // A TFRecord is its length, the length's checksum, its data and the data's checksum.
 const tfHead, tfTail = 8 + 4, 4
 
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
-
-func maskedCRC(data []byte) uint32 {
-	return bits.RotateLeft32(crc32.Checksum(data, castagnoli), -15) + 0xa282ead8
-}
-
 func isTFRecord(head []byte) bool {
-	return len(head) >= tfHead && maskedCRC(head[:8]) == binary.LittleEndian.Uint32(head[8:])
+	return len(head) >= tfHead && tfrecord.Checksum(head[:8]) == binary.LittleEndian.Uint32(head[8:])
 }
 
 // nextFrame returns the data of the next record.
@@ -45,7 +39,7 @@ func (p *Parser) nextFrame(r *Record) ([]byte, error) {
 	}
 	p.pos += len(frame)
 	data := frame[tfHead : len(frame)-tfTail]
-	if maskedCRC(data) != binary.LittleEndian.Uint32(frame[len(frame)-tfTail:]) {
+	if tfrecord.Checksum(data) != binary.LittleEndian.Uint32(frame[len(frame)-tfTail:]) {
 		return nil, p.badRow(r, "the record fails its checksum")
 	}
 	return data, nil

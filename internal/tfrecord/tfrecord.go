@@ -1,0 +1,12 @@
+// Package tfrecord holds what the reader and the writer of TFRecord files share.
+package tfrecord
+
+import (
+	"hash/crc32"
+	"math/bits"
+)
+
+// Checksum returns the masked CRC-32C that follows a record's length, and its data.
+func Checksum(data []byte) uint32 {
+	return bits.RotateLeft32(crc32.Checksum(data, crc32.MakeTable(crc32.Castagnoli)), -15) + 0xa282ead8
+}

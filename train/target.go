@@ -1,0 +1,35 @@
+package train
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/muster/muster/train/internal/feature"
+	"github.com/muster/muster/train/internal/source"
+)
+
+// checkTarget refuses options that ask a saved model to predict something else than it does.
+func checkTarget(model string, enc *feature.Encoding, options DataOptions) error {
+	switch {
+	case options.Task != "" && options.Task != enc.Task:
+		return badConfig("data.task: %s is for the task %s, not %s", model, enc.Task, options.Task)
+	case !hasRole(enc, options.Label, feature.RoleLabel):
+		return badConfig("data.label: %s predicts %q, not %q", model, enc.Label(), options.Label)
+	case !hasRole(enc, options.Weight, feature.RoleWeight):
+		return badConfig("data.weight: %s keeps its columns' roles, and %q is not its weight", model, options.Weight)
+	case options.Positive != "" && enc.Task != feature.Binary:
+		return badConfig("data.positive: %s is for the task %s, which has no positive class", model, enc.Task)
+	case options.Positive != "" && !enc.IsPositive(options.Positive):
+		return badConfig("data.positive: %s has the positive class %q, not %q", model, enc.Classes[1], options.Positive)
+	}
+	return nil
+}
+
+// hasRole reports whether a column that the job names may have that role in the encoding.
+// A number says nothing, as the new files may have their columns in another order.
+func hasRole(enc *feature.Encoding, column string, role feature.Role) bool {
+	byName := strings.Trim(column, "0123456789") != "" && !enc.Unnamed
+	return column == "" || slices.ContainsFunc(enc.Columns, func(c feature.Column) bool {
+		return c.Role == role && (!byName || source.FoldName(c.Name) == source.FoldName(column))
+	})
+}
