@@ -17,7 +17,7 @@ func (p *Parser) nextRow(r *Record) error {
 		if err := p.nextCells(r); err != nil {
 			return err
 		}
-		if r.blank() && !(p.keepBlank && len(r.Cells) > 1) || p.isHeader(r) {
+		if r.blank() && (!p.keepBlank || len(r.Cells) <= 1) || p.isHeader(r) {
 			continue
 		}
 		for last := len(r.Cells) - 1; last >= width && len(r.Cell(last)) == 0; last-- {
