@@ -6,6 +6,7 @@ TESTFLAGS ?=
 FAULTS ?= 500
 # The integration tests whose processes run under the race detector too. RACED=. takes them all.
 RACED ?= Copies|MidMove|ServersJoin|MusterScale|Fenced
+RACED_PACKAGES ?= $$($(GO) list ./... | grep -v /integration)
 # The tests that test-install runs. 'Archive|GoInstall|Module' leaves out the README's, which runs make test again.
 INSTALLS ?= .
 VERSION =
@@ -33,16 +34,15 @@ test-install: ## Each way to install, outside the checkout
 	$(GO) test $(TESTFLAGS) -tags install -count 1 -timeout 1h ./integration/install -run '$(INSTALLS)'
 
 race: ## The tests again, under the race detector
-	$(GO) test $(TESTFLAGS) -race -timeout 15m $$($(GO) list ./... | grep -v /integration)
+	$(GO) test $(TESTFLAGS) -race -timeout 15m $(RACED_PACKAGES)
 	MUSTER_TEST_RACE=1 $(GO) test $(TESTFLAGS) -timeout 15m ./integration -run '$(RACED)'
 
 lint:
 	$(GOLANGCI_LINT) run ./...
 	cd tools && $(GOLANGCI_LINT) run ./...
 
-cross: ## Type-check for the other supported platforms. Only the kernels differ on Linux for arm64
-	GOOS=darwin GOARCH=arm64 $(GO) build -gcflags='all=-N -l' ./...
-	GOOS=linux GOARCH=arm64 $(GO) vet ./internal/kernel
+cross: ## Type-check all code for the other supported platforms
+	$(GO) -C tools run ./typecheck .. $(TAGS) linux/arm64 darwin/arm64
 
 api: ## Fail if anything that api/ records is gone or changed
 	$(GO) -C tools run ./apicheck .. ../api

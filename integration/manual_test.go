@@ -91,7 +91,7 @@ func (r *rig) readersShell(script string) *process {
 	}
 	settings, err := os.UserConfigDir()
 	must(r.t, err)
-	cmd.Env = append(cmd.Env, "HOME="+r.dir, "XDG_CONFIG_HOME="+settings, "GOFLAGS=-buildvcs=false -ldflags=-w -vet=off",
+	cmd.Env = append(cmd.Env, "HOME="+r.dir, "XDG_CONFIG_HOME="+settings, "GOFLAGS="+os.Getenv("GOFLAGS")+" -buildvcs=false -ldflags=-w -vet=off",
 		"GOBIN="+r.path("bin"), "PATH="+r.path("bin")+":"+os.Getenv("PATH"))
 	cmd.Dir, err = filepath.Abs("..")
 	must(r.t, err)
