@@ -8,6 +8,8 @@ import (
 const (
 	tileRows = 6
 	unroll   = 4
+	// An AVX-512 panel outgrows the first cache, so its rows are asked for this many ahead.
+	panelLookahead = 8
 )
 
 // A tile is a block of c that stays in registers while k is summed over.
@@ -133,6 +135,9 @@ func (t tile) accumulate() {
 func (t tile) outerProduct(a []reg.Register, p int, b reg.Register) {
 	for v := range t.vectors {
 		t.load(at(b, v*int(t.full)), t.spare(v), t.masked(v))
+		if t.full == zmm && t.rows == tileRows {
+			t.PREFETCHT0(at(b, panelLookahead*t.panel()+v*int(t.full)))
+		}
 	}
 	factor := t.spare(t.tileVectors)
 	for row := range t.rows {
