@@ -17,7 +17,6 @@ import (
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/rpc"
 	"github.com/muster/muster/internal/shard"
-	"github.com/muster/muster/internal/storage"
 )
 
 // usageEvery is a little longer than a sample lasts, so that each report is fresh.
@@ -43,7 +42,7 @@ type server struct {
 // Run serves until the job ends or ctx does, as [node.Attend] describes.
 func Run(ctx context.Context, config Config) error {
 	s := &server{config: config, id: rand.Uint64(), couriers: &couriers{network: config.Network, hired: map[*shard.Outbox]context.CancelFunc{}}}
-	s.shard, s.memory = shard.New(s.id, storage.Open), memory.Start(config.Network.Log)
+	s.shard, s.memory = shard.New(s.id, s.open), memory.Start(config.Network.Log)
 	defer s.memory.Stop()
 	defer s.couriers.running.Wait()
 	defer s.couriers.dismiss()
