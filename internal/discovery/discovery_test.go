@@ -47,6 +47,7 @@ func TestTFConfig(t *testing.T) {
 		{name: "master", env: tf(`"master":["m:2221"],`+headless, "master", "0"), want: coordinator},
 		{name: "worker", env: tf(full, "worker", "0"), want: worker},
 		{name: "index as a string", env: tf(full, "ps", `"1"`), want: Place{Role: "ps", Join: leader, Listen: ":2223", Servers: 2}},
+		{name: "ps beside the chief", env: tf(`"chief":["a:1"],"ps":["a:2"],"worker":["b:3"]`, "ps", "0"), want: Place{Role: "ps", Join: "a:1", Listen: ":2", Advertise: "a", Servers: 1}},
 		{name: "no chief: worker 0", env: tf(headless, "worker", "0"), want: Place{Role: "coordinator", Listen: ":2224", Servers: 2}},
 		{name: "no chief: worker 1", env: tf(headless, "worker", "1"), want: Place{Role: "worker", Join: "w0:2224", Servers: 2}},
 		{name: "loopback stays loopback", env: tf(`"chief":["[::1]:7"],`+headless, "chief", "0"), want: Place{Role: "coordinator", Listen: "[::1]:7", Servers: 2}},

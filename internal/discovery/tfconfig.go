@@ -138,6 +138,11 @@ func (c tfConfig) complete(p Place) (Place, error) {
 		p.Listen = cmp.Or(p.Listen, listenerFor(leader))
 	case p.Role == fault.Server && role == fault.Server:
 		p.Join, p.Listen = leader, cmp.Or(p.Listen, listenerFor(own))
+		ownHost, _, _ := net.SplitHostPort(own)
+		if leaderHost, _, _ := net.SplitHostPort(leader); ownHost == leaderHost && strings.HasPrefix(p.Listen, ":") {
+			// A host's own name often resolves to loopback, so the route to the coordinator may be no use to other hosts.
+			p.Advertise = cmp.Or(p.Advertise, ownHost)
+		}
 	default:
 		p.Join = leader
 	}

@@ -48,7 +48,17 @@ func (h *Hub) Hold() (started bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.stopping = true
+	h.hurryServers()
 	return h.steward != nil
+}
+
+// hurryServers ends the rests of this generation's checkpoints, as the next one has only cluster.grace.
+func (h *Hub) hurryServers() {
+	for _, m := range h.members {
+		if m.node.Role == fault.Server {
+			m.post().Hurry = true
+		}
+	}
 }
 
 // Stop is Hold, and then the last checkpoint.

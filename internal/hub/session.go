@@ -244,6 +244,7 @@ func (h *Hub) hear(m *member, message *pb.FromNode) {
 	if message.Leaving {
 		if m.leaving = true; h.steward != nil && m.server != nil {
 			m.server.Leaving, m.server.since = true, time.Now()
+			h.hurryServers()
 			h.unsettle()
 		} else {
 			h.drop(m, "it was told to stop", false)

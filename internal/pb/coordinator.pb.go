@@ -110,7 +110,9 @@ type ToNode struct {
 	Dismissal   *Dismissal          `protobuf:"bytes,6,opt,name=dismissal,proto3" json:"dismissal,omitempty"`
 	LogLevel    string              `protobuf:"bytes,7,opt,name=log_level,json=logLevel,proto3" json:"log_level,omitempty"`
 	// Some partition has no copy left, and no other map will come.
-	Doom          *Failure `protobuf:"bytes,8,opt,name=doom,proto3" json:"doom,omitempty"`
+	Doom *Failure `protobuf:"bytes,8,opt,name=doom,proto3" json:"doom,omitempty"`
+	// The job or a server is about to stop, so checkpoints must no longer make way for training.
+	Hurry         bool `protobuf:"varint,9,opt,name=hurry,proto3" json:"hurry,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -199,6 +201,13 @@ func (x *ToNode) GetDoom() *Failure {
 		return x.Doom
 	}
 	return nil
+}
+
+func (x *ToNode) GetHurry() bool {
+	if x != nil {
+		return x.Hurry
+	}
+	return false
 }
 
 type Hello struct {
@@ -902,7 +911,7 @@ const file_coordinator_proto_rawDesc = "" +
 	"\aresults\x18\x02 \x03(\v2\x0e.muster.ResultR\aresults\x12/\n" +
 	"\theartbeat\x18\x03 \x01(\v2\x11.muster.HeartbeatR\theartbeat\x12\x18\n" +
 	"\aleaving\x18\x04 \x01(\bR\aleaving\x12#\n" +
-	"\x05usage\x18\x05 \x01(\v2\r.muster.UsageR\x05usage\"\x9d\x03\n" +
+	"\x05usage\x18\x05 \x01(\v2\r.muster.UsageR\x05usage\"\xb3\x03\n" +
 	"\x06ToNode\x12)\n" +
 	"\awelcome\x18\x01 \x01(\v2\x0f.muster.WelcomeR\awelcome\x12&\n" +
 	"\x06layout\x18\x02 \x01(\v2\x0e.muster.LayoutR\x06layout\x12\"\n" +
@@ -911,7 +920,8 @@ const file_coordinator_proto_rawDesc = "" +
 	"\flost_servers\x18\x05 \x03(\v2\x1f.muster.ToNode.LostServersEntryR\vlostServers\x12/\n" +
 	"\tdismissal\x18\x06 \x01(\v2\x11.muster.DismissalR\tdismissal\x12\x1b\n" +
 	"\tlog_level\x18\a \x01(\tR\blogLevel\x12#\n" +
-	"\x04doom\x18\b \x01(\v2\x0f.muster.FailureR\x04doom\x1aO\n" +
+	"\x04doom\x18\b \x01(\v2\x0f.muster.FailureR\x04doom\x12\x14\n" +
+	"\x05hurry\x18\t \x01(\bR\x05hurry\x1aO\n" +
 	"\x10LostServersEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x12%\n" +
 	"\x05value\x18\x02 \x01(\v2\x0f.muster.FailureR\x05value:\x028\x01\"\x99\x03\n" +

@@ -26,6 +26,9 @@ type pacedStore struct {
 
 func (s *server) open(location string) storage.Store {
 	return pacedStore{storage.Open(location), s.config.Network.Meter.Received.Load, func(ctx context.Context, d time.Duration) {
+		if s.hurried.Load() {
+			return
+		}
 		select {
 		case <-time.After(d):
 		case <-ctx.Done():

@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/muster/muster/internal/meter"
+	"github.com/muster/muster/internal/rpc"
 	"github.com/muster/muster/internal/storage/storagetest"
 )
 
@@ -23,5 +25,16 @@ func TestACheckpointRestsOnlyAfterLargeWritesAmidTraining(t *testing.T) {
 		if err != nil || rests != c.rests {
 			t.Errorf("%+v: %d rests, %v", c, rests, err)
 		}
+	}
+}
+
+func TestAHurriedServerDoesNotRest(t *testing.T) {
+	s := &server{}
+	s.config.Network = &rpc.Network{Meter: new(meter.Meter)}
+	s.hurried.Store(true)
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	if s.open(t.TempDir()).(pacedStore).rest(ctx, time.Hour); ctx.Err() != nil {
+		t.Fatal("it rested")
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -37,6 +38,8 @@ type server struct {
 	couriers *couriers
 	shard    *shard.Shard
 	memory   *memory.Watch
+	// hurried says that checkpoints must not rest.
+	hurried atomic.Bool
 }
 
 // Run serves until the job ends or ctx does, as [node.Attend] describes.
@@ -66,8 +69,12 @@ func (s *server) Serve(ctx context.Context, session *node.Session) error {
 	defer close(ended)
 	leaving.Go(func() { s.speak(ctx, session, heard, ended) })
 	for {
-		if _, err := session.Recv(); err != nil {
+		message, err := session.Recv()
+		if err != nil {
 			return err
+		}
+		if message.Hurry || message.Welcome != nil {
+			s.hurried.Store(message.Hurry)
 		}
 		heard.Ring()
 	}

@@ -96,16 +96,16 @@ var formulas = []struct {
 	}},
 	{"momentum", 3, []float32{0.1, 0.9}, func(x, p []float32) {
 		x[1] = flush(float32(p[1]*x[1]) + x[2])
-		x[0] -= float32(p[0] * x[1])
+		x[0] = flush(x[0] - float32(p[0]*x[1]))
 	}},
 	{"adagrad", 3, []float32{0.1, 0.01}, func(x, p []float32) {
 		x[1] += float32(x[2] * x[2])
-		x[0] -= p[0] * x[2] / (sqrt(x[1]) + p[1])
+		x[0] = flush(x[0] - p[0]*x[2]/(sqrt(x[1])+p[1]))
 	}},
 	{"adam", 4, []float32{0.1, 0.9, 0.99, 0.01}, func(x, p []float32) {
 		x[1] = flush(float32(p[1]*x[1]) + float32((1-p[1])*x[3]))
 		x[2] = flush(float32(p[2]*x[2]) + float32((1-p[2])*x[3]*x[3]))
-		x[0] -= p[0] * x[1] / (sqrt(x[2]) + p[3])
+		x[0] = flush(x[0] - p[0]*x[1]/(sqrt(x[2])+p[3]))
 	}},
 	{"ftrl", 4, []float32{0.3, 0.8, 0.6, 0.2}, func(x, p []float32) {
 		n := x[2] + float32(x[3]*x[3])

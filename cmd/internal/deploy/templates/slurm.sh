@@ -49,10 +49,12 @@ task() {
 		if ((code == {{.RestartCode}} || SECONDS - began >= 60)); then
 			failures=0
 		elif ((++failures > {{.Cluster.MaxRestarts}})); then
-			exit "$code"
+			echo "task $SLURM_PROCID exited with $code too often: giving it up" >&2
+			exit $((SLURM_PROCID ? 0 : code))
 		fi
 		echo "task $SLURM_PROCID exited with $code: starting it again" >&2
 		sleep 1
+		[[ -z $stopping ]] || exit $((SLURM_PROCID ? 0 : 143))
 	done
 }
 
