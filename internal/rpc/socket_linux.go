@@ -6,6 +6,8 @@ import (
 	"os"
 	"syscall"
 	"unsafe"
+
+	"github.com/muster/muster/internal/race"
 )
 
 // socket reads and writes without telling Go's scheduler. These calls never block, but one that moves a
@@ -29,7 +31,8 @@ type transfer struct {
 // quickened returns a connection that is cheaper for large messages.
 func quickened(conn net.Conn) net.Conn {
 	bare, ok := conn.(syscall.Conn)
-	if !ok {
+	// The race detector learns from ordinary reads and writes that a message comes after its sending.
+	if !ok || race.Enabled() {
 		return conn
 	}
 	raw, err := bare.SyscallConn()

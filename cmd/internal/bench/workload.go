@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"sync"
 	"time"
-	"math"
 
 	"github.com/muster/muster/closure"
 	"github.com/muster/muster/coordinator"
