@@ -1,4 +1,4 @@
-// Package race tells tests whether the race detector is on, which slows work tenfold and makes pools forget.
+// Package race tells whether the race detector is on, which slows work tenfold and makes pools forget.
 package race
 
 import (
