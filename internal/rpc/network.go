@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"hash/fnv"
 	"net"
 	"os"
 	"path/filepath"
@@ -19,6 +18,7 @@ import (
 
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/meter"
+	"github.com/muster/muster/internal/mix"
 	"github.com/muster/muster/internal/trust"
 )
 
@@ -103,9 +103,7 @@ func (n *Network) ListenNearby(addr string) *net.UnixListener {
 
 // socket is short, as the whole path must fit about 100 bytes.
 func (n *Network) socket(addr string) string {
-	hash := fnv.New64a()
-	_, _ = hash.Write([]byte(addr))
-	return filepath.Join(n.Sockets, fmt.Sprintf("%016x", hash.Sum64()))
+	return filepath.Join(n.Sockets, fmt.Sprintf("%016x", mix.Name(addr)))
 }
 
 func (n *Network) connect(ctx context.Context, addr string) (net.Conn, error) {

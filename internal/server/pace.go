@@ -5,6 +5,9 @@ import (
 	"io"
 	"time"
 
+	"github.com/cenkalti/backoff/v4"
+
+	"github.com/muster/muster/internal/rpc"
 	"github.com/muster/muster/internal/storage"
 )
 
@@ -26,12 +29,8 @@ type pacedStore struct {
 
 func (s *server) open(location string) storage.Store {
 	return pacedStore{storage.Open(location), s.config.Network.Meter.Received.Load, func(ctx context.Context, d time.Duration) {
-		if s.hurried.Load() {
-			return
-		}
-		select {
-		case <-time.After(d):
-		case <-ctx.Done():
+		if !s.hurried.Load() {
+			rpc.Pause(ctx, backoff.NewConstantBackOff(d))
 		}
 	}}
 }
