@@ -63,8 +63,8 @@ func (t *Table) Visit(keys []uint64, floats int, visit func(i int, row []float32
 				at = t.after(at)
 			}
 			if guess.row = nil; t.slots[at] != 0 {
-				row := uint32(t.slots[at]) - 1
-				guess.row = &t.chunks[row>>chunkBits][int(row%chunkRows)*t.stride]
+				chunk, word := t.locate(uint32(t.slots[at]) - 1)
+				guess.row = &t.chunks[chunk][word]
 				kernel.Prefetch(unsafe.Pointer(guess.row), rowBytes)
 			}
 		}
@@ -73,7 +73,7 @@ func (t *Table) Visit(keys []uint64, floats int, visit func(i int, row []float32
 			// Two keys may share a tag. An insertion may have added this key, or moved the rows of a small table.
 			switch guess := ring[i%(4*ahead)].row; {
 			case guess == nil && t.rows == rowsBefore:
-			case guess != nil && (t.rows == rowsBefore || rowsBefore >= chunkRows) && (*Head)(unsafe.Pointer(guess)).Key() == keys[i]:
+			case guess != nil && (t.rows == rowsBefore || rowsBefore >= 2*chunkRows) && (*Head)(unsafe.Pointer(guess)).Key() == keys[i]:
 				row = unsafe.Slice(guess, t.stride)
 			default:
 				if found := t.Find(keys[i]); found != Absent {
@@ -93,8 +93,8 @@ func (t *Table) place(slot uint64) {
 	t.slots[at] = slot
 }
 
-// emptyIndex makes an index with room for another row. A large one's sizes depend on the table's
-// first key: partitions fill at one pace, and a single push must not have to rebuild them all.
+// emptyIndex makes an index with room for another row. A large one's sizes depend on the
+// table's first key, so that a single push does not rebuild every partition's.
 func (t *Table) emptyIndex() {
 	size := minSlots
 	for size < largeSlots && full(t.rows, size) {

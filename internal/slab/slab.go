@@ -40,6 +40,9 @@ type Table struct {
 	stride int
 	rows   int
 	chunks [][]float32
+	// extra is how many rows more than the others the first chunk takes. It depends on the first key:
+	// partitions fill at one pace, and a single push must not have to wait for new memory in them all.
+	extra uint32
 	// A slot holds the low half of a key's hash above its row number plus one, or 0.
 	slots []uint64
 }
@@ -54,8 +57,14 @@ func (t *Table) Len() int { return t.rows }
 
 // Words returns a row with its head, as Chunks holds it.
 func (t *Table) Words(row uint32) []float32 {
-	at := int(row%chunkRows) * t.stride
-	return t.chunks[row>>chunkBits][at : at+t.stride]
+	chunk, at := t.locate(row)
+	return t.chunks[chunk][at : at+t.stride]
+}
+
+// locate returns a row's chunk, and its first word there.
+func (t *Table) locate(row uint32) (chunk, at int) {
+	c := (max(row, t.extra) - t.extra) >> chunkBits
+	return int(c), int(row-c<<chunkBits-min(c, 1)*t.extra) * t.stride
 }
 
 // Row returns a row's head and floats, which stay valid until the table next changes size.
@@ -80,17 +89,36 @@ func (t *Table) Insert(key uint64) uint32 {
 	return row
 }
 
-// extend adds n rows, which must fit the last chunk or a new one, and returns their words.
+// extend adds up to n rows, as many as one chunk takes, and returns their words.
 func (t *Table) extend(n int) []float32 {
-	c := t.rows >> chunkBits
+	switch t.rows {
+	case 0:
+		n = 1
+	case 1:
+		first, _ := t.Row(0)
+		t.extra = uint32(mix.Key(first.Key()) % chunkRows)
+	}
+	c, at := t.locate(uint32(t.rows))
 	if c == len(t.chunks) {
+		t.chunks = append(t.chunks, nil)
+	}
+	room := chunkRows
+	if c == 0 {
+		room += int(t.extra)
+	}
+	n = min(n, room-at/t.stride)
+	end := at + n*t.stride
+	if end > cap(t.chunks[c]) {
 		// The first chunk grows by doubling, so that a small table stays small.
-		t.chunks = append(t.chunks, make([]float32, 0, min(c, 1)*chunkRows*t.stride))
+		for c == 0 && room/2 >= t.rows+n {
+			room /= 2
+		}
+		grown := make([]float32, at, room*t.stride)
+		memory.PreferHugePages(grown)
+		copy(grown, t.chunks[c])
+		t.chunks[c] = grown
 	}
-	at, room := len(t.chunks[c]), cap(t.chunks[c])
-	if t.chunks[c] = slices.Grow(t.chunks[c], n*t.stride)[:at+n*t.stride]; at == 0 || cap(t.chunks[c]) > room {
-		memory.PreferHugePages(t.chunks[c])
-	}
+	t.chunks[c] = t.chunks[c][:end]
 	t.rows += n
 	return t.chunks[c][at:]
 }
@@ -108,11 +136,12 @@ func (t *Table) Retain(keep func(*Head) bool) {
 		return
 	}
 	t.rows = kept
-	t.chunks = slices.Delete(t.chunks, (kept+chunkRows-1)>>chunkBits, len(t.chunks))
-	if rest := kept % chunkRows; rest > 0 {
-		last := len(t.chunks) - 1
-		t.chunks[last] = t.chunks[last][:rest*t.stride]
+	chunks, end := t.locate(uint32(kept))
+	if end > 0 {
+		t.chunks[chunks] = t.chunks[chunks][:end]
+		chunks++
 	}
+	t.chunks = slices.Delete(t.chunks, chunks, len(t.chunks))
 	t.reindex()
 }
 
@@ -143,7 +172,7 @@ func (t *Table) Chunks() [][]float32 { return t.chunks }
 // Load fills an empty table with that many words, as Chunks gave them.
 func (t *Table) Load(words int, read func([]float32) error) error {
 	for rows := words / t.stride; t.rows < rows; {
-		if err := read(t.extend(min(rows-t.rows, chunkRows))); err != nil {
+		if err := read(t.extend(rows - t.rows)); err != nil {
 			return err
 		}
 	}

@@ -32,7 +32,7 @@ func reload(from *Table) (*Table, error) {
 func TestTableIsAMap(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		width := rapid.SampledFrom([]int{0, 1, 5, 50}).Draw(t, "width")
-		table, model, next := New(width), map[uint64]bool{}, uint64(0)
+		table, model, next := New(width), map[uint64]bool{}, rapid.Uint64().Draw(t, "first")
 		t.Repeat(map[string]func(*rapid.T){
 			"insert": func(t *rapid.T) {
 				for range rapid.SampledFrom([]int{1, 7, 100, chunkRows - 1, chunkRows}).Draw(t, "rows") {
@@ -48,7 +48,7 @@ func TestTableIsAMap(t *testing.T) {
 				}
 			},
 			"retain": func(t *rapid.T) {
-				most, every := rapid.SampledFrom([]int{0, 3, chunkRows, chunkRows + 1}).Draw(t, "most"), rapid.Uint64Range(1, 3).Draw(t, "every")
+				most, every := rapid.SampledFrom([]int{0, 1, 3, chunkRows + int(table.extra), chunkRows + int(table.extra) + 1}).Draw(t, "most"), rapid.Uint64Range(1, 3).Draw(t, "every")
 				table.Retain(func(h *Head) bool {
 					if model[h.Key()] = most > 0 && h.Key()%every == 0; model[h.Key()] {
 						most--
@@ -84,7 +84,7 @@ func visited(table *Table, keys []uint64) []uint32 {
 
 func TestAVisitSeesTheRowsThatItInserts(t *testing.T) {
 	table, keys := New(1), make([]uint64, 300)
-	for first := uint64(0); first < 2*chunkRows; first += 50 {
+	for first := uint64(1); first < 3*chunkRows; first += 50 {
 		// Each batch has old keys and new ones, each three times over.
 		for i := range keys {
 			keys[i] = first + uint64(i/6+i%2*50)
@@ -96,7 +96,7 @@ func TestAVisitSeesTheRowsThatItInserts(t *testing.T) {
 			row[HeadWords]++
 		})
 	}
-	for key := uint64(50); key < 2*chunkRows; key++ {
+	for key := uint64(51); key < 3*chunkRows; key++ {
 		if _, floats := table.Row(table.Find(key)); floats[0] != 6 {
 			t.Fatalf("key %d was counted %v times, want 6", key, floats[0])
 		}
@@ -139,25 +139,32 @@ func TestKeysWithOneTagStayApart(t *testing.T) {
 	}
 }
 
-func TestIndexesOfEqualTablesGrowAtDifferentSizes(t *testing.T) {
+func TestEqualTablesTakeMemoryAtDifferentSizes(t *testing.T) {
 	const tables, rows, pushed = 64, 30_000, 20
-	grownBy, slots := map[int]int{}, 0
+	takenBy, slots := map[int]int{}, 0
 	for number := range uint64(tables) {
 		table := New(0)
 		for row := range rows {
-			before := len(table.slots)
-			if table.Insert(number<<32 | uint64(row)); len(table.slots) != before && row > rows/2 {
-				grownBy[row/pushed]++
+			index, room := len(table.slots), capacity(table)
+			if table.Insert(number<<32 | uint64(row)); (len(table.slots) != index || capacity(table) != room) && row > largeSlots {
+				takenBy[row/pushed]++
 			}
 		}
 		slots += len(table.slots)
 	}
-	if most := slices.Max(slices.Collect(maps.Values(grownBy))); most > 4 {
-		t.Errorf("one push makes %d of %d indexes grow", most, tables)
+	if most := slices.Max(slices.Collect(maps.Values(takenBy))); most > tables/6 {
+		t.Errorf("one push makes %d of %d tables take memory", most, tables)
 	}
 	if perRow := 8 * float64(slots) / tables / rows; perRow > 14 {
 		t.Errorf("the indexes take %.1f bytes a row", perRow)
 	}
+}
+
+func capacity(table *Table) (words int) {
+	for _, chunk := range table.chunks {
+		words += cap(chunk)
+	}
+	return words
 }
 
 func TestLoadStopsAtAReadError(t *testing.T) {
