@@ -94,7 +94,7 @@ func (d Dir) Open(_ context.Context, name string, offset int64) (io.ReadCloser, 
 	if _, err := file.Seek(offset, io.SeekStart); err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
-	return file, nil
+	return readAround(file, offset), nil
 }
 
 // List implements Store. It lists the drafts of writers that crashed too, so that they get pruned.

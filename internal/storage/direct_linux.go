@@ -6,7 +6,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// setDirect does nothing on a file system without direct writes.
+// setDirect does nothing on a file system without direct reads and writes.
 func setDirect(file *os.File, on bool) {
 	flags := 0
 	if on {

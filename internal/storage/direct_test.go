@@ -2,6 +2,7 @@ package storage
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"math/rand/v2"
 	"slices"
@@ -23,6 +24,25 @@ func TestALargeFileIsStoredWhole(t *testing.T) {
 		})
 		if got, missing := Read(t.Context(), store, "file"); err != nil || !bytes.Equal(got, data[:size]) {
 			t.Errorf("%d bytes came back as %d: %v, %v", size, len(got), err, missing)
+		}
+	}
+}
+
+func TestALongReadStartsAnywhere(t *testing.T) {
+	data := make([]byte, 4*readBlock+77)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
+	store := Dir(t.TempDir())
+	if err := Write(t.Context(), store, "file", data); err != nil {
+		t.Fatal(err)
+	}
+	for _, offset := range []int{1, readBlock - 1, readBlock, 3 * readBlock, len(data)} {
+		file, err := store.Open(t.Context(), "file", int64(offset))
+		if err != nil {
+			t.Fatal(err)
+		}
+		got, err := io.ReadAll(file)
+		if err := errors.Join(err, file.Close()); err != nil || !bytes.Equal(got, data[offset:]) {
+			t.Errorf("from %d, %d bytes came back as %d: %v", offset, len(data)-offset, len(got), err)
 		}
 	}
 }
