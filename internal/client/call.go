@@ -150,11 +150,11 @@ func (c *call) awaitOrAbandon(ctx context.Context) {
 	}
 }
 
-// finish accounts for one request. A lost server outranks other errors.
+// finish accounts for one request.
 func (c *call) finish(err *fault.Error) {
 	if err != nil {
 		c.mu.Lock()
-		if c.err == nil || err.ServerLost() && !c.err.ServerLost() {
+		if fault.Outranks(err, c.err) {
 			c.err = err
 		}
 		c.mu.Unlock()

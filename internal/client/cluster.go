@@ -155,7 +155,7 @@ func (c *Cluster) persist(ctx context.Context, try func(*routes) *fault.Error) *
 	for {
 		r := c.routes.Load()
 		err := try(r)
-		if err == nil || !err.ServerLost() && err.Reason != fault.Moved {
+		if err == nil || !fault.IsServerLost(err) && err.Reason != fault.Moved {
 			return err
 		}
 		select {
@@ -166,7 +166,7 @@ func (c *Cluster) persist(ctx context.Context, try func(*routes) *fault.Error) *
 			if c.routes.Load() != r {
 				continue
 			}
-			if doom := causeOf(c.doomed); !err.ServerLost() || !doom.ServerLost() {
+			if doom := causeOf(c.doomed); !fault.IsServerLost(err) || !fault.IsServerLost(doom) {
 				return doom
 			}
 			return err

@@ -54,7 +54,7 @@ func (c *Cluster) control(ctx context.Context, l *link, request *pb.ControlReque
 		if code := status.Code(err); code == codes.ResourceExhausted || code == codes.Unimplemented {
 			return nil, fault.From(err, l.node)
 		}
-		if err == nil && !refusal.ServerLost() {
+		if err == nil && !fault.IsServerLost(refusal) {
 			return reply, refusal
 		}
 		if pace == nil {

@@ -203,7 +203,7 @@ func (l *link) receive(from *mem.Reader) error {
 		if _, err := io.ReadFull(from, encoded); err != nil || proto.Unmarshal(encoded, failure) != nil {
 			return errStrayReply
 		}
-		if refusal = l.decode(failure); refusal.ServerLost() {
+		if refusal = l.decode(failure); fault.IsServerLost(refusal) {
 			// The coordinator will see this too, and say so to everyone at once.
 			return refusal
 		}

@@ -87,7 +87,7 @@ func Refuse(ctx context.Context, why *fault.Error) error {
 }
 
 func (s *Scope) fail(err *fault.Error, pushed bool) error {
-	if err.ServerLost() {
+	if fault.IsServerLost(err) {
 		s.failure.Store(err)
 	} else if pushed {
 		s.failure.CompareAndSwap(nil, err)

@@ -28,6 +28,8 @@ const (
 	BadConfig          = "bad_config"
 	OutputUnwritable   = "output_unwritable"
 	FolderInUse        = "folder_in_use"
+	FolderNotShared    = "folder_not_shared"
+	NoConditionalWrite = "no_conditional_writes"
 	SpawnFailed        = "spawn_failed"
 	PortInUse          = "port_in_use"
 	ServersMissing     = "servers_missing"
@@ -61,7 +63,8 @@ type Node struct {
 
 func (n Node) String() string { return strings.TrimSpace(n.Role + " " + n.Addr) }
 
-// Error is a failure anywhere in the cluster.
+// Error is a failure anywhere in the cluster. Its fields and methods are public
+// through closure.Error, so what only the core needs is a function.
 type Error struct {
 	Code    codes.Code
 	Origin  Node
@@ -87,6 +90,12 @@ func Recovered(what string, value any) *Error {
 	return Because(Panic, codes.Internal, "%s panicked: %v", what, value)
 }
 
+// Unwritable explains an error of the job's folder.
+func Unwritable(err error) *Error {
+	return Because(OutputUnwritable, codes.FailedPrecondition,
+		"the job's folder cannot be written: %v; check --out, and the volume's space and permissions", err)
+}
+
 func (e *Error) Error() string {
 	if e.Origin == (Node{}) {
 		return e.Message
@@ -101,7 +110,7 @@ func (e *Error) GRPCStatus() *status.Status { return status.New(e.Code, e.Error(
 func (e *Error) Is(target error) bool {
 	switch target {
 	case ErrUnavailable:
-		return e.ServerLost()
+		return IsServerLost(e)
 	case context.Canceled:
 		return e.Code == codes.Canceled
 	case context.DeadlineExceeded:
@@ -110,9 +119,17 @@ func (e *Error) Is(target error) bool {
 	return false
 }
 
-// ServerLost reports whether e, which may be nil, is a parameter server's Unavailable.
-func (e *Error) ServerLost() bool {
+// ServerLost is [IsServerLost].
+func (e *Error) ServerLost() bool { return IsServerLost(e) }
+
+// IsServerLost reports whether e, which may be nil, is a parameter server's Unavailable.
+func IsServerLost(e *Error) bool {
 	return e != nil && e.Code == codes.Unavailable && e.Origin.Role == Server
+}
+
+// Outranks reports whether e takes the place of an earlier error, which may be nil. The first stays, but for a lost server.
+func Outranks(e, earlier *Error) bool {
+	return earlier == nil || IsServerLost(e) && !IsServerLost(earlier)
 }
 
 // From returns a copy of the Error in err's chain, or makes one. An error

@@ -77,7 +77,7 @@ func (g *Group) await(ctx context.Context, ready func() bool) error {
 		}
 		if q.Failed() {
 			if err := h.sched.TakeError(q); err != nil {
-				if err.ServerLost() {
+				if fault.IsServerLost(err) {
 					g.toldOfLoss, g.loss = g.toldOfLoss+1, err
 				}
 				g.changed.raise()

@@ -107,14 +107,14 @@ func (a *Attempt) describe(function string, err error) (failure *fault.Error) {
 		}
 	}()
 	failure = fault.From(err, a.pool.self)
-	if failure.Reason == "" && !failure.ServerLost() {
+	if failure.Reason == "" && !fault.IsServerLost(failure) {
 		failure.Message = fmt.Sprintf("closure %q: %s", function, failure.Message)
 	}
 	return failure
 }
 
 func (a *Attempt) end(failure *fault.Error) {
-	if owed := a.scope.End(); owed != nil && (failure == nil || owed.ServerLost() && !failure.ServerLost()) {
+	if owed := a.scope.End(); owed != nil && fault.Outranks(owed, failure) {
 		failure = owed
 	}
 	a.scope.Clock.Computed()

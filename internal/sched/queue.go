@@ -127,7 +127,7 @@ func (s *Scheduler) LoseServer(err *fault.Error) {
 }
 
 func (s *Scheduler) fail(q *Queue, err *fault.Error) {
-	if q.err == nil || err.ServerLost() && !q.err.ServerLost() {
+	if fault.Outranks(err, q.err) {
 		q.err = err
 	}
 	s.cancel(q, fault.New(codes.Canceled, "the closure was cancelled after an error: %v", err))

@@ -160,7 +160,7 @@ func (s *Steward) enlist(ctx context.Context, roster []placement.Server, places 
 			}
 			return &pb.ControlRequest{Serial: s.serial, Op: request.Op}
 		})
-		if replies == nil || slices.ContainsFunc(replies, func(r *pb.ControlReply) bool { return fault.Decode(r.GetFailure()).ServerLost() }) {
+		if replies == nil || slices.ContainsFunc(replies, func(r *pb.ControlReply) bool { return fault.IsServerLost(fault.Decode(r.GetFailure())) }) {
 			return ErrInterrupted
 		}
 		return s.refusal(replies)

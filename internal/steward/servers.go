@@ -31,7 +31,7 @@ var ErrInterrupted = errors.New("a server was lost meanwhile")
 // refusal returns the first failure in some replies that is not a server's loss.
 func (s *Steward) refusal(replies []*pb.ControlReply) error {
 	for place, reply := range replies {
-		if err := fault.Decode(reply.GetFailure()); err != nil && !err.ServerLost() {
+		if err := fault.Decode(reply.GetFailure()); err != nil && !fault.IsServerLost(err) {
 			return fault.From(err, fault.Node{Role: fault.Server, Addr: s.Servers.Roster()[place].Addr})
 		}
 	}
