@@ -152,28 +152,15 @@ func (s *Steward) enlist(ctx context.Context, roster []placement.Server, places 
 	for _, place := range places {
 		placement.Seat(draft, place, roster[place])
 	}
-	tell := func(request *pb.ControlRequest) error {
-		s.serial++
-		replies := s.Servers.UntilLoss(ctx, func(place int) *pb.ControlRequest {
-			if !slices.Contains(places, place) {
-				return nil
-			}
-			return &pb.ControlRequest{Serial: s.serial, Op: request.Op}
-		})
-		if replies == nil || slices.ContainsFunc(replies, func(r *pb.ControlReply) bool { return fault.IsServerLost(fault.Decode(r.GetFailure())) }) {
-			return ErrInterrupted
-		}
-		return s.refusal(replies)
-	}
-	if err := tell(&pb.ControlRequest{Op: &pb.ControlRequest_Install{}}); err != nil {
+	if err := s.sendUnseated(ctx, places, &pb.ControlRequest{Op: &pb.ControlRequest_Install{}}); err != nil {
 		return err
 	}
 	empty := &pb.Restore{Lineage: s.lineage, Job: s.Folder.Job, Catalog: s.catalog, Map: draft}
-	if err := tell(&pb.ControlRequest{Op: &pb.ControlRequest_Restore{Restore: empty}}); err != nil {
+	if err := s.sendUnseated(ctx, places, &pb.ControlRequest{Op: &pb.ControlRequest_Restore{Restore: empty}}); err != nil {
 		return err
 	}
 	defer s.tidiness.catchUp(nil)
-	if err := tell(tidyRequest(s.tidiness.catchUp(places))); err != nil {
+	if err := s.sendUnseated(ctx, places, tidyRequest(s.tidiness.catchUp(places))); err != nil {
 		return err
 	}
 	// A server that holds nothing does no harm in a stored map, so a failure to store this one stops nothing.

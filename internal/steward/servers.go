@@ -80,6 +80,21 @@ func (s *Steward) sendSlow(ctx context.Context, requests Requests) ([]*pb.Contro
 	return replies, s.refusal(replies)
 }
 
+// sendUnseated is for servers that are not in the map yet, whose loss leaves nothing to heal.
+func (s *Steward) sendUnseated(ctx context.Context, places []int, request *pb.ControlRequest) error {
+	s.serial++
+	replies := s.Servers.UntilLoss(ctx, func(place int) *pb.ControlRequest {
+		if !slices.Contains(places, place) {
+			return nil
+		}
+		return &pb.ControlRequest{Serial: s.serial, Op: request.Op}
+	})
+	if replies == nil || slices.ContainsFunc(replies, func(r *pb.ControlReply) bool { return fault.IsServerLost(fault.Decode(r.GetFailure())) }) {
+		return ErrInterrupted
+	}
+	return s.refusal(replies)
+}
+
 // change sends a request that all the servers must apply, or none.
 func (s *Steward) change(ctx context.Context, request *pb.ControlRequest) error {
 	_, err := s.send(ctx, toAll(request))
