@@ -8,13 +8,14 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/muster/muster/internal/testkit"
 	"github.com/muster/muster/job"
 )
 
 // names replaces the hosts file of every host.
 func (n *network) names(lines ...string) {
 	n.t.Helper()
-	must(n.t, os.WriteFile(n.hostsFile, []byte(strings.Join(lines, "\n")+"\n"), 0o666))
+	testkit.NoError(n.t, os.WriteFile(n.hostsFile, []byte(strings.Join(lines, "\n")+"\n"), 0o666))
 }
 
 func (n *network) ip(h host, commands string) {
@@ -57,7 +58,7 @@ func TestNamesThatResolveLateAndThenMove(t *testing.T) {
 	n.names("10.77.0.9 leader", n.store.ip+" store")
 	c.coordinator = lead()
 	c.program = r.program()
-	wantText(t, "what it resumed from", c.resumed, "nothing rolled back")
+	testkit.WantText(t, "what it resumed from", c.resumed, "nothing rolled back")
 	c.pass(steps(20, 20))
 	c.succeed(40)
 }
@@ -96,7 +97,7 @@ func TestWithNoSecretANodeCrossesTheNetworkOnlyIfToldTo(t *testing.T) {
 	const none = "--secret-file="
 	c := &cluster{coordinator: r.startOn(n.leader, roleCoordinator, none, "--insecure", "--listen=:7000", "--out", r.out)}
 	for _, name := range []string{n.leader.ip, "leader"} {
-		wantText(t, "the refusal", r.startOn(n.hands[0], roleWorker, none, "--join="+name+":7000").wantExit(2).stderr(), "--secret-file", "--insecure")
+		testkit.WantText(t, "the refusal", r.startOn(n.hands[0], roleWorker, none, "--join="+name+":7000").wantExit(2).stderr(), "--secret-file", "--insecure")
 	}
 	r.startOn(n.store, roleServer, none, "--insecure", "--join=leader:7000")
 	r.startOn(n.hands[0], roleWorker, none, "--insecure", "--join=leader:7000")

@@ -18,6 +18,8 @@ import (
 	cdpnetwork "github.com/chromedp/cdproto/network"
 	"github.com/chromedp/cdproto/runtime"
 	"github.com/chromedp/chromedp"
+
+	"github.com/muster/muster/internal/testkit"
 )
 
 var screenshots = flag.String("screenshots", "", "a folder for pictures of the dashboard")
@@ -36,7 +38,7 @@ func newBrowser(t *testing.T) *browser {
 	t.Helper()
 	path, err := exec.LookPath("chromium")
 	if err != nil {
-		skipOrFail(t, "needs chromium on the PATH")
+		testkit.SkipOrFail(t, "needs chromium on the PATH")
 	}
 	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(path), chromedp.DisableGPU, chromedp.StartTimeout(*patience),
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
@@ -60,7 +62,7 @@ func newBrowser(t *testing.T) *browser {
 	})
 	forking.RLock()
 	defer forking.RUnlock()
-	must(t, chromedp.Do(ctx))
+	testkit.NoError(t, chromedp.Do(ctx))
 	return b
 }
 
@@ -90,7 +92,7 @@ func inBrowser[T any](b *browser, action chromedp.Action[T]) T {
 	ctx, cancel := context.WithTimeout(b.ctx, *patience)
 	defer cancel()
 	result, err := chromedp.Run(ctx, action)
-	must(b.t, err)
+	testkit.NoError(b.t, err)
 	return result
 }
 
@@ -137,9 +139,9 @@ func (b *browser) wantFit(name string) {
 		}
 		for _, scheme := range []string{"dark", "light"} {
 			_, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}}})
-			must(b.t, err)
+			testkit.NoError(b.t, err)
 			picture := inBrowser(b, chromedp.FullScreenshot(100))
-			must(b.t, os.WriteFile(filepath.Join(*screenshots, fmt.Sprintf("%s-%s-%d.png", name, scheme, width)), picture, 0o666))
+			testkit.NoError(b.t, os.WriteFile(filepath.Join(*screenshots, fmt.Sprintf("%s-%s-%d.png", name, scheme, width)), picture, 0o666))
 		}
 	}
 }

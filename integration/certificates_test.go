@@ -12,6 +12,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/muster/muster/internal/testkit"
 )
 
 type authority struct {
@@ -24,7 +26,7 @@ type authority struct {
 func (r *rig) issue(name string, signer *authority, lasts time.Duration, usages ...x509.ExtKeyUsage) *authority {
 	r.t.Helper()
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	must(r.t, err)
+	testkit.NoError(r.t, err)
 	made := &authority{key: key, cert: &x509.Certificate{
 		Subject: pkix.Name{CommonName: name}, NotBefore: time.Now().Add(-2 * time.Hour), NotAfter: time.Now().Add(lasts),
 		IsCA: signer == nil, BasicConstraintsValid: true, ExtKeyUsage: usages,
@@ -33,9 +35,9 @@ func (r *rig) issue(name string, signer *authority, lasts time.Duration, usages 
 		signer = made
 	}
 	der, err := x509.CreateCertificate(rand.Reader, made.cert, signer.cert, key.Public(), signer.key)
-	must(r.t, err)
+	testkit.NoError(r.t, err)
 	private, err := x509.MarshalPKCS8PrivateKey(key)
-	must(r.t, err)
+	testkit.NoError(r.t, err)
 	r.write(name+".key", string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private})))
 	made.path = r.write(name+".pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})))
 	return made
@@ -55,7 +57,7 @@ func TestAUsersOwnCertificatesStandInForASecret(t *testing.T) {
 
 	// This one trusts the job, so it is the job that must refuse.
 	r.issue("stranger", theirs, time.Hour)
-	stranger := r.withCertificate("stranger", r.write("both.pem", readText(ours.path)+readText(theirs.path))).worker()
+	stranger := r.withCertificate("stranger", r.write("both.pem", testkit.ReadText(ours.path)+testkit.ReadText(theirs.path))).worker()
 	stranger.awaitLog("it does not accept this node's secret or certificate")
 	c.coordinator.awaitLog("unknown authority")
 	r.wantShutOut(r.awaitNodes(2, 2), "")
@@ -63,7 +65,7 @@ func TestAUsersOwnCertificatesStandInForASecret(t *testing.T) {
 	r.issue("expired", ours, -time.Hour)
 	r.issue("one-sided", ours, time.Hour, x509.ExtKeyUsageServerAuth)
 	for name, cause := range map[string]string{"stranger": "unknown authority", "expired": "expired", "one-sided": "key usage", "absent": "no such file"} {
-		wantText(t, name, r.withCertificate(name, ours.path).worker().wantExit(2).stderr(), name+".pem", cause)
+		testkit.WantText(t, name, r.withCertificate(name, ours.path).worker().wantExit(2).stderr(), name+".pem", cause)
 	}
 
 	// Gossip can call a node dead only if it had the key to come alive there.

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/muster/muster/integration/internal/script"
+	"github.com/muster/muster/internal/testkit"
 	"github.com/muster/muster/job"
 )
 
@@ -34,7 +35,7 @@ func TestATimerCheckpointCatchesAPassMidway(t *testing.T) {
 	r.killAll()
 
 	c = r.cluster(2, 2)
-	wantText(t, "what it resumed from", c.resumed, "resumed from checkpoints/")
+	testkit.WantText(t, "what it resumed from", c.resumed, "resumed from checkpoints/")
 	if after := c.audit(); after.Pushes != 2*100+2 || after.Model != before.Model {
 		t.Fatalf("%+v was restored as %+v", before, after)
 	}
@@ -93,7 +94,7 @@ func TestAProgramThatSchedulesByHandResumesFromItsOwnCheckpoint(t *testing.T) {
 			r.next(script.Between)
 			r.kill(pidsOf(r.awaitNodes(2, 2), role)[0])
 			s := r.awaitStatus("a restart", func(s job.Status) bool { return s.Restarts == 1 && s.State == "running" })
-			wantText(t, "what it resumed from", s.Resumed, "resumed from checkpoints/")
+			testkit.WantText(t, "what it resumed from", s.Resumed, "resumed from checkpoints/")
 			r.open(script.Between)
 			wantExact(t, run.printedAudit(), 200)
 		})
@@ -104,7 +105,7 @@ func TestACheckpointIsRefusedWhileClosuresByHandAreUnfinished(t *testing.T) {
 	r := parallelRig(t)
 	c := r.cluster(1, 1)
 	c.schedule(held(0, 1))
-	wantText(t, "the refusal", wantError(t, c.try("Checkpoint", script.Batch{}), codes.FailedPrecondition).Message, "Join")
+	testkit.WantText(t, "the refusal", wantError(t, c.try("Checkpoint", script.Batch{}), codes.FailedPrecondition).Message, "Join")
 	r.open(script.Between)
 	c.join()
 	c.checkpoint()
@@ -130,8 +131,8 @@ func (r *rig) leaveCheckpoints(n int) []string {
 func (r *rig) rewrite(path string, change func([]byte) []byte) {
 	r.t.Helper()
 	data, err := os.ReadFile(path)
-	must(r.t, err)
-	must(r.t, os.WriteFile(path, change(data), 0o666))
+	testkit.NoError(r.t, err)
+	testkit.NoError(r.t, os.WriteFile(path, change(data), 0o666))
 }
 
 func flipABit(data []byte) []byte {
@@ -146,7 +147,7 @@ func TestADamagedCheckpointIsNamedAndTheOneBeforeIsUsed(t *testing.T) {
 		"a torn file": func(r *rig, folder string) {
 			r.rewrite(folder+"/server-0", func(b []byte) []byte { return b[:len(b)/2] })
 		},
-		"a missing file":   func(r *rig, folder string) { must(r.t, os.Remove(folder+"/server-1")) },
+		"a missing file":   func(r *rig, folder string) { testkit.NoError(r.t, os.Remove(folder+"/server-1")) },
 		"a wrong manifest": func(r *rig, folder string) { r.rewrite(folder+"/manifest", flipABit) },
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -157,7 +158,7 @@ func TestADamagedCheckpointIsNamedAndTheOneBeforeIsUsed(t *testing.T) {
 			}
 			damage(r, folders[2])
 			c := r.cluster(1, 2)
-			wantText(t, "what it resumed from", c.resumed, "resumed from checkpoints/"+filepath.Base(folders[1]), "damaged", filepath.Base(folders[2]))
+			testkit.WantText(t, "what it resumed from", c.resumed, "resumed from checkpoints/"+filepath.Base(folders[1]), "damaged", filepath.Base(folders[2]))
 			wantExact(t, c.audit(), 40)
 			c.pass(steps(40, 10))
 			c.succeed(50)
@@ -198,7 +199,7 @@ func TestWithNoCheckpointYetTheJobStartsFromItsSeedAndSaysSo(t *testing.T) {
 	}
 	p.finish()
 	p = r.program()
-	wantText(t, "what it resumed from", p.resumed, "no checkpoint", "seed")
+	testkit.WantText(t, "what it resumed from", p.resumed, "no checkpoint", "seed")
 	wantExact(t, p.audit(), 0)
 	p.pass(steps(0, 50))
 	wantExact(t, p.audit(), 50)
@@ -218,7 +219,7 @@ func TestAFailedCheckpointIsReportedAndTrainingGoesOn(t *testing.T) {
 		return s.State == "running" && strings.Contains(s.CheckpointError, "checkpoints")
 	})
 	c.pass(steps(0, 100))
-	must(t, os.Remove(obstacle))
+	testkit.NoError(t, os.Remove(obstacle))
 	c.checkpoint()
 	r.awaitStatus("a good checkpoint", func(s job.Status) bool { return s.CheckpointError == "" && s.Checkpoint != "" })
 	c.succeed(100)
@@ -234,7 +235,7 @@ func TestAFailedTimerCheckpointIsTriedAgain(t *testing.T) {
 	})
 	r.awaitStatus("why the checkpoint failed", func(s job.Status) bool { return s.CheckpointError != "" })
 	run.awaitLog("a checkpoint failed")
-	must(t, os.Remove(r.path("job/checkpoints")))
+	testkit.NoError(t, os.Remove(r.path("job/checkpoints")))
 	r.awaitStatus("a good checkpoint", func(s job.Status) bool { return s.CheckpointError == "" })
 	r.open(script.Between)
 	wantExact(t, run.printedAudit(), 100)

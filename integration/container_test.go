@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/muster/muster/internal/testkit"
 )
 
 // container makes a cgroup with so much memory, and returns the file that a process enters it by.
@@ -16,17 +18,17 @@ func container(t *testing.T, memory int) (entry string) {
 	t.Helper()
 	// In version 2 a group with processes can have no limited children. In version 1 the test's own limits still hold.
 	parent, limit := "/sys/fs/cgroup", "memory.max"
-	if _, own, version1 := strings.Cut(readText("/proc/self/cgroup"), ":memory:"); version1 {
+	if _, own, version1 := strings.Cut(testkit.ReadText("/proc/self/cgroup"), ":memory:"); version1 {
 		own, _, _ = strings.Cut(own, "\n")
 		parent, limit = filepath.Join(parent, "memory", own), "memory.limit_in_bytes"
 	}
 	group, err := os.MkdirTemp(parent, "muster-test-")
 	if err != nil {
-		skipOrFail(t, "making a cgroup needs root, and a writable "+parent+": "+err.Error())
+		testkit.SkipOrFail(t, "making a cgroup needs root, and a writable "+parent+": "+err.Error())
 	}
 	t.Cleanup(func() { await(t, "the cgroup to empty", func() bool { return os.Remove(group) == nil }) })
 	if err := os.WriteFile(filepath.Join(group, limit), fmt.Append(nil, memory), 0o666); err != nil {
-		skipOrFail(t, "this machine does not let a cgroup be limited: "+err.Error())
+		testkit.SkipOrFail(t, "this machine does not let a cgroup be limited: "+err.Error())
 	}
 	return filepath.Join(group, "cgroup.procs")
 }

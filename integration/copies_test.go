@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/integration/internal/script"
+	"github.com/muster/muster/internal/testkit"
 	"github.com/muster/muster/job"
 )
 
@@ -119,7 +120,7 @@ func TestLosingBothCopiesIsUnavailable(t *testing.T) {
 
 func TestMoreCopiesThanServersAreRefused(t *testing.T) {
 	r := parallelRig(t)
-	wantText(t, "the error", r.supervised("--replicas=3").wantExit(2).stderr(), "3 copies need as many servers")
+	testkit.WantText(t, "the error", r.supervised("--replicas=3").wantExit(2).stderr(), "3 copies need as many servers")
 }
 
 func TestCopiesAreInDifferentZones(t *testing.T) {
@@ -182,9 +183,9 @@ func TestMusterScaleResizesARunningJob(t *testing.T) {
 		r.awaitNodes(size[0], size[1])
 		r.awaitTraining(0)
 	}
-	wantText(t, "the error", r.start("muster", "scale", r.out, "--ps=0").wantExit(2).stderr(), "--ps")
+	testkit.WantText(t, "the error", r.start("muster", "scale", r.out, "--ps=0").wantExit(2).stderr(), "--ps")
 	r.stop(run)
-	wantText(t, "the error", r.start("muster", "scale", r.out, "--ps=2").wantExit(1).stderr(), "has ended")
+	testkit.WantText(t, "the error", r.start("muster", "scale", r.out, "--ps=2").wantExit(1).stderr(), "has ended")
 	r.finishTraining()
 }
 
@@ -202,7 +203,7 @@ func TestAFaultInMidMoveLosesNothing(t *testing.T) {
 				c.coordinator.exitCode()
 				c.coordinator = r.coordinator(2, twoCopies, noTimer)
 				c.program = r.program()
-				wantText(t, "what it resumed from", c.resumed, "nothing rolled back")
+				testkit.WantText(t, "what it resumed from", c.resumed, "nothing rolled back")
 			}
 			c.pass(steps(100, 50))
 			c.succeed(150)
@@ -217,7 +218,7 @@ func TestANewCoordinatorGoesOnFromTheCopiesThatAreLeft(t *testing.T) {
 	r.kill(c.pid, c.servers[0].pid)
 	c.coordinator = r.coordinator(3, twoCopies, noTimer)
 	c.program = r.program()
-	wantText(t, "what it resumed from", c.resumed, "nothing rolled back")
+	testkit.WantText(t, "what it resumed from", c.resumed, "nothing rolled back")
 	r.awaitPlaced(2, 0)
 	c.succeed(100)
 }

@@ -23,6 +23,7 @@ import (
 	"github.com/muster/muster/internal/dashboard"
 	"github.com/muster/muster/internal/storage"
 	"github.com/muster/muster/internal/storage/storagetest"
+	"github.com/muster/muster/internal/testkit"
 	"github.com/muster/muster/job"
 )
 
@@ -41,7 +42,7 @@ func (p *process) dashboardURL() (url string) {
 func (r *rig) storedLoss() []dashboard.Point {
 	r.t.Helper()
 	h, err := dashboard.Load(r.t.Context(), storage.Open(r.out))
-	must(r.t, err)
+	testkit.NoError(r.t, err)
 	if i := slices.IndexFunc(h.Series, func(s dashboard.Series) bool { return s.Run == "train" && s.Tag == "loss" }); i >= 0 {
 		return h.Series[i].Points
 	}
@@ -61,8 +62,8 @@ func TestDashboardFollowsARunThroughKills(t *testing.T) {
 	b.awaitText("#node-table", "MiB")
 	b.awaitText("#spent", "Computing")
 	b.awaitText("#events", "Checkpoint")
-	wantText(t, "the page", b.text("#name, #progress"), markup, "examples")
-	wantText(t, "the nodes", b.text("#node-table"), "coordinator", "server", "worker", "rack="+markup)
+	testkit.WantText(t, "the page", b.text("#name, #progress"), markup, "examples")
+	testkit.WantText(t, "the nodes", b.text("#node-table"), "coordinator", "server", "worker", "rack="+markup)
 	if s := r.status(); s.Dashboard != url {
 		t.Fatalf("the status names the dashboard %q, want %q", s.Dashboard, url)
 	}
@@ -96,7 +97,7 @@ func TestDashboardFollowsARunThroughKills(t *testing.T) {
 	viewer := r.start("muster", "dashboard", r.out)
 	b.open(viewer.dashboardURL())
 	b.awaitText("#state", "stopped")
-	wantText(t, "the ended job's page", b.text("main"), "Loss", "the job starts", "Lost", "restart 1", "restart 2", "whole job")
+	testkit.WantText(t, "the ended job's page", b.text("main"), "Loss", "the job starts", "Lost", "restart 1", "restart 2", "whole job")
 	b.wantFit("stopped")
 	viewer.terminate()
 	viewer.wantExit(0)
@@ -111,15 +112,15 @@ func TestDashboardShowsACrowdAHostileSweepAndAnEmptyJob(t *testing.T) {
 	var status atomic.Pointer[job.Status]
 	status.Store(&job.Status{State: "starting", Nodes: []job.Node{}, Updated: time.Now()})
 	listener, err := dashboard.Access{}.Listen()
-	must(t, err)
+	testkit.NoError(t, err)
 	server, err := dashboard.Serve(listener, dashboard.Access{}, func() dashboard.View[*job.Status] {
 		return dashboard.View[*job.Status]{Name: "crowd", Status: status.Load(), History: recorder.History()}
 	})
-	must(t, err)
+	testkit.NoError(t, err)
 	defer server.Close()
 	b.open(dashboard.URL(listener, ""))
 	b.awaitText("main", "No progress has been reported")
-	wantText(t, "an empty job's page", b.text("main"), "No curves yet", "Nothing has been measured", "None has joined")
+	testkit.WantText(t, "an empty job's page", b.text("main"), "No curves yet", "Nothing has been measured", "None has joined")
 	b.wantFit("empty")
 
 	failure := &job.Failure{Reason: markup, Message: markup, Stack: markup}
@@ -161,22 +162,22 @@ func TestDashboardShowsACrowdAHostileSweepAndAnEmptyJob(t *testing.T) {
 func TestDashboardBeyondLoopbackNeedsAToken(t *testing.T) {
 	r := parallelRig(t)
 	for _, p := range []*process{r.train(1, "--dashboard=:0"), r.start("muster", "dashboard", r.out, "--dashboard=0.0.0.0:0")} {
-		wantText(t, "the error", p.wantExit(2).stderr(), "needs a token", "MUSTER_DASHBOARD_TOKEN")
+		testkit.WantText(t, "the error", p.wantExit(2).stderr(), "needs a token", "MUSTER_DASHBOARD_TOKEN")
 	}
 	const token = "a-token-of-some-length"
 	run := r.train(endless, "--workers=1", "--dashboard", r.freeAddr(), "--dashboard-token-file", r.write("token", token+"\n"))
 	for password, want := range map[string]int{"": http.StatusUnauthorized, token: http.StatusOK} {
 		request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, run.dashboardURL(), nil)
-		must(t, err)
+		testkit.NoError(t, err)
 		request.SetBasicAuth("", password)
 		response, err := (&http.Client{Timeout: *patience}).Do(request)
-		must(t, err)
+		testkit.NoError(t, err)
 		if response.Body.Close(); response.StatusCode != want {
 			t.Errorf("the password %q gets %s, want %d", password, response.Status, want)
 		}
 	}
 	run.terminate()
-	if said := run.wantExit(143).stdout() + run.stderr() + r.coordinatorLog() + readText(r.path("job/logs/supervisor.log")) + readText(r.path("job/status.json")); strings.Contains(said, token) {
+	if said := run.wantExit(143).stdout() + run.stderr() + r.coordinatorLog() + testkit.ReadText(r.path("job/logs/supervisor.log")) + testkit.ReadText(r.path("job/status.json")); strings.Contains(said, token) {
 		t.Errorf("the token was written down:\n%s", said)
 	}
 }
@@ -186,12 +187,12 @@ func TestDashboardOpensAJobOnS3(t *testing.T) {
 	r.train(1, "--workers=1", "--dashboard=off").wantExit(0)
 	viewer := r.start("muster", "dashboard", r.out)
 	response, err := (&http.Client{Timeout: *patience}).Get(viewer.dashboardURL() + "views")
-	must(t, err)
+	testkit.NoError(t, err)
 	defer response.Body.Close()
 	view, err := bufio.NewReader(response.Body).ReadString('\n')
-	must(t, err)
-	wantText(t, "the view", view, `"name":"job"`, `"ended":true`, `"run":"train","tag":"loss"`)
-	wantText(t, "the event files", strings.Join(r.list("job/tensorboard"), " "), "train/events.out.tfevents.", "test/events.out.tfevents.")
+	testkit.NoError(t, err)
+	testkit.WantText(t, "the view", view, `"name":"job"`, `"ended":true`, `"run":"train","tag":"loss"`)
+	testkit.WantText(t, "the event files", strings.Join(r.list("job/tensorboard"), " "), "train/events.out.tfevents.", "test/events.out.tfevents.")
 }
 
 // readEvents prints each scalar that TensorBoard keeps. It does without TensorFlow, which takes seconds to import.
@@ -206,7 +207,7 @@ json.dump({f"{run}/{tag}": [[e.step, tensor_util.make_ndarray(e.tensor_proto).it
 
 func TestTensorBoardReadsARunThatRolledBack(t *testing.T) {
 	if os.Getenv("MUSTER_PYTHON") == "" {
-		skipOrFail(t, "set MUSTER_PYTHON to a Python that has tensorboard")
+		testkit.SkipOrFail(t, "set MUSTER_PYTHON to a Python that has tensorboard")
 	}
 	r := parallelRig(t)
 	r.train(2, noTimer).wantExit(0)
@@ -226,7 +227,7 @@ func TestTensorBoardReadsARunThatRolledBack(t *testing.T) {
 
 	var curves map[string][]dashboard.Point
 	reader := r.launch("python", r.tool(os.Getenv("MUSTER_PYTHON"), "-c", readEvents, r.path("job/tensorboard")))
-	must(t, json.Unmarshal([]byte(reader.wantExit(0).stdout()), &curves))
+	testkit.NoError(t, json.Unmarshal([]byte(reader.wantExit(0).stdout()), &curves))
 	for name, curve := range map[string][]dashboard.Point{"TensorBoard": curves["train/loss"], "the history": r.storedLoss()} {
 		rising := slices.IsSortedFunc(curve, func(a, b dashboard.Point) int { return int(a.Step - b.Step) })
 		if len(curve) == 0 || !rising || curve[len(curve)-1].Step != 4*trainingRows {

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/muster/muster/internal/testkit"
 	"github.com/muster/muster/job"
 )
 
@@ -94,23 +95,23 @@ func TestABrokenJobFileChangesNothing(t *testing.T) {
 	}{
 		{"not valid YAML", func() { r.write("job.yaml", jobFile+"scheduling: [\n") }},
 		{"half written", func() { r.write("job.yaml", jobFile[:strings.Index(jobFile, "\ncheckpoint")]) }},
-		{"no such file", func() { must(t, os.Remove(r.path("job.yaml"))) }},
-		{"not a regular file", func() { must(t, os.Mkdir(r.path("job.yaml"), 0o777)) }},
+		{"no such file", func() { testkit.NoError(t, os.Remove(r.path("job.yaml"))) }},
+		{"not a regular file", func() { testkit.NoError(t, os.Mkdir(r.path("job.yaml"), 0o777)) }},
 	}
 	for _, breakage := range breakages {
 		breakage.do()
 		r.awaitConfigError(breakage.problem)
 	}
 	r.awaitTraining(0)
-	wantText(t, "muster status", r.start("muster", "status", r.out).wantExit(0).stdout(), "config_error", "job.yaml")
-	must(t, os.Remove(r.path("job.yaml")))
+	testkit.WantText(t, "muster status", r.start("muster", "status", r.out).wantExit(0).stdout(), "config_error", "job.yaml")
+	testkit.NoError(t, os.Remove(r.path("job.yaml")))
 	r.write("job.yaml", jobFile)
 	r.awaitStatus("that the file is mended", func(s job.Status) bool { return s.ConfigError == "" })
 	r.stop(run)
 	if warnings := strings.Count(run.stderr(), "not a regular file"); warnings != 1 {
 		t.Errorf("one problem gave %d warnings", warnings)
 	}
-	wantText(t, "the warnings", run.stderr(), keptGood)
+	testkit.WantText(t, "the warnings", run.stderr(), keptGood)
 }
 
 func TestTheLastGoodJobFileOutlastsTheCoordinator(t *testing.T) {
@@ -150,14 +151,14 @@ func TestTheLastGoodJobFileOutlastsTheCoordinator(t *testing.T) {
 func TestASymlinkSwapIsSeenEvenWithAnOlderTime(t *testing.T) {
 	r := parallelRig(t)
 	publish := func(version, text string, written time.Time) {
-		must(t, os.Chtimes(r.write(version+"/job.yaml", text), written, written))
-		must(t, os.Symlink(version, r.path("..data_tmp")))
-		must(t, os.Rename(r.path("..data_tmp"), r.path("..data")))
+		testkit.NoError(t, os.Chtimes(r.write(version+"/job.yaml", text), written, written))
+		testkit.NoError(t, os.Symlink(version, r.path("..data_tmp")))
+		testkit.NoError(t, os.Rename(r.path("..data_tmp"), r.path("..data")))
 	}
 	publish("..first", jobFile, time.Now())
-	must(t, os.Symlink("..data/job.yaml", r.path("job.yaml")))
+	testkit.NoError(t, os.Symlink("..data/job.yaml", r.path("job.yaml")))
 	r.runJobFile("job.yaml")
 	publish("..second", jobFile+elsewhere, time.Now().AddDate(-1, 0, 0))
-	must(t, os.RemoveAll(r.path("..first")))
+	testkit.NoError(t, os.RemoveAll(r.path("..first")))
 	r.awaitFallbacks()
 }

@@ -11,13 +11,14 @@ import (
 	"testing"
 
 	"github.com/muster/muster/integration/internal/script"
+	"github.com/muster/muster/internal/testkit"
 )
 
 // asNobody takes root's right to read and write everything from a command.
 func (r *rig) asNobody(cmd *exec.Cmd) *exec.Cmd {
 	r.t.Helper()
 	if os.Geteuid() == 0 {
-		must(r.t, os.Chmod(r.dir, 0o777))
+		testkit.NoError(r.t, os.Chmod(r.dir, 0o777))
 		cmd.SysProcAttr.Credential = &syscall.Credential{Uid: 65534, Gid: 65534}
 	}
 	return cmd
@@ -45,7 +46,7 @@ func TestEachFailureIsRecordedWithItsReason(t *testing.T) {
 		}},
 		{name: "unreadable data", code: 1, reason: "bad_data", message: []string{"part-2.csv", "permission denied"}, start: func(r *rig) *process {
 			cmd := r.command("muster", append([]string{"run"}, r.trainingFlags(1)...)...)
-			must(r.t, os.Chmod(r.path("data/part-2.csv"), 0))
+			testkit.NoError(r.t, os.Chmod(r.path("data/part-2.csv"), 0))
 			return r.launch("muster", r.asNobody(cmd))
 		}},
 		{name: "a bad row", code: 1, reason: "bad_row", message: []string{"part-9.csv", "42"}, start: func(r *rig) *process {
@@ -58,10 +59,10 @@ func TestEachFailureIsRecordedWithItsReason(t *testing.T) {
 			return r.train(1)
 		}},
 		{name: "a process that cannot be spawned", code: 1, reason: "spawn_failed", message: []string{"worker-", "executable"}, start: func(r *rig) *process {
-			must(r.t, os.Link(filepath.Join(binaries, "muster"), r.path("muster")))
+			testkit.NoError(r.t, os.Link(filepath.Join(binaries, "muster"), r.path("muster")))
 			run := r.launch("muster", r.tool(r.path("muster"), append([]string{"run"}, r.trainingFlags(endless)...)...))
 			s := r.awaitNodes(2, 1)
-			must(r.t, os.Remove(r.path("muster")))
+			testkit.NoError(r.t, os.Remove(r.path("muster")))
 			r.kill(pidsOf(s, roleWorker)[0])
 			return run
 		}},
@@ -100,12 +101,12 @@ func TestEachFailureIsRecordedWithItsReason(t *testing.T) {
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			r := parallelRig(t)
-			wantText(t, "the last words", test.start(r).wantExit(test.code).stderr(), test.message...)
-			wantText(t, "the stack", r.wantFailure(test.reason, test.message...).Stack, test.stack)
+			testkit.WantText(t, "the last words", test.start(r).wantExit(test.code).stderr(), test.message...)
+			testkit.WantText(t, "the stack", r.wantFailure(test.reason, test.message...).Stack, test.stack)
 			// A fatal code is never followed by a restart.
 			r.wantRestarts(0)
 			r.wantNothingLeft()
-			wantText(t, "muster status", r.start("muster", "status", r.out).wantExit(0).stdout(), append(test.message, "failed", test.reason)...)
+			testkit.WantText(t, "muster status", r.start("muster", "status", r.out).wantExit(0).stdout(), append(test.message, "failed", test.reason)...)
 		})
 	}
 }
@@ -114,7 +115,7 @@ func TestEachFailureIsRecordedWithItsReason(t *testing.T) {
 func (r *rig) wantNothingLeft() {
 	r.t.Helper()
 	links, err := filepath.Glob("/proc/[0-9]*/cwd")
-	must(r.t, err)
+	testkit.NoError(r.t, err)
 	for _, link := range links {
 		if dir, _ := os.Readlink(link); dir == r.dir {
 			r.t.Errorf("%s is still running", filepath.Dir(link))
@@ -124,14 +125,14 @@ func (r *rig) wantNothingLeft() {
 
 func TestAnUnwritableFolderIsReportedOnStandardError(t *testing.T) {
 	r := parallelRig(t)
-	must(t, os.Mkdir(r.path("read-only"), 0o555))
+	testkit.NoError(t, os.Mkdir(r.path("read-only"), 0o555))
 	for _, out := range []string{r.path("read-only"), r.write("a-file", "") + "/job"} {
 		r.out = out
 		for _, cmd := range []*exec.Cmd{
 			r.command("muster", append([]string{"run"}, r.trainingFlags(1)...)...),
 			r.command("coordinator", r.trainingFlags(1, "--listen", r.addr)...),
 		} {
-			wantText(t, "the last words", r.launch("refused", r.asNobody(cmd)).wantExit(1).stderr(), "cannot be written", filepath.Dir(out), "--out")
+			testkit.WantText(t, "the last words", r.launch("refused", r.asNobody(cmd)).wantExit(1).stderr(), "cannot be written", filepath.Dir(out), "--out")
 		}
 	}
 	r.wantNothingLeft()
@@ -155,7 +156,7 @@ func TestAFailedJobDismissesItsNodes(t *testing.T) {
 	nodes := []*process{r.worker(), r.server().process}
 	r.coordinator(1, "--scenario=passes", "--deed=fail").wantExit(1)
 	for _, p := range nodes {
-		wantText(t, "the last words", p.wantExit(1).stderr(), "the record makes no sense")
+		testkit.WantText(t, "the last words", p.wantExit(1).stderr(), "the record makes no sense")
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/muster/muster/integration/internal/script"
+	"github.com/muster/muster/internal/testkit"
 	"github.com/muster/muster/job"
 )
 
@@ -31,7 +32,7 @@ func TestAFrozenCoordinatorIsFencedByItsSuccessor(t *testing.T) {
 	c.checkpoint()
 	r.open(script.Between)
 	r.thaw(old.coordinator.pid)
-	wantText(t, "the last words", old.coordinator.wantExit(1).stderr(), "newer coordinator")
+	testkit.WantText(t, "the last words", old.coordinator.wantExit(1).stderr(), "newer coordinator")
 	if s := r.status(); s.Error != nil || s.State == "failed" {
 		t.Fatalf("the fenced coordinator wrote the status %+v", s)
 	}
@@ -56,7 +57,7 @@ func TestServersRefuseTheWorkersOfAFencedCoordinator(t *testing.T) {
 	r.worker()
 	service.repoint(r.addr)
 	p := r.program()
-	wantText(t, "what it resumed from", p.resumed, "nothing rolled back")
+	testkit.WantText(t, "what it resumed from", p.resumed, "nothing rolled back")
 	late.release()
 	if pushed, audit := r.nextFrom(script.Pushed, oldWorker.pid), p.audit(); pushed.Note == "" || audit.Pushes != 1 {
 		t.Fatalf("the late push gave the error %q, and the server has %d pushes; want an error and 1", pushed.Note, audit.Pushes)

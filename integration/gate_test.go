@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/muster/muster/integration/internal/script"
+	"github.com/muster/muster/internal/testkit"
 )
 
 // gates holds the program's visitors until the test lets them go.
@@ -38,7 +39,7 @@ func (v *visit) release() { _, _ = v.conn.Write([]byte{1}) }
 func openGates(t *testing.T, socket string) *gates {
 	t.Helper()
 	listener, err := net.Listen("unix", socket)
-	must(t, err)
+	testkit.NoError(t, err)
 	g := &gates{test: t, listener: listener, opened: map[script.Gate]bool{}}
 	g.serving.Go(func() {
 		for {

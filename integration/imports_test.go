@@ -26,6 +26,8 @@ func objection(importer, imported string) string {
 		// It runs whole jobs, for tests.
 	case imported == "internal/jobtest":
 		return "that is for tests"
+	case imported == "internal/testkit" && !strings.HasSuffix(importer, "test"):
+		return "that is for tests"
 	case slices.Index(layers, from) < slices.Index(layers, to):
 		return to + " does not come before " + from + " among the layers"
 	case from == "train" && to == "internal" && slices.Contains(clusterParts, part):

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/muster/muster/integration/internal/script"
+	"github.com/muster/muster/internal/testkit"
 	"github.com/muster/muster/job"
 )
 
@@ -113,7 +114,7 @@ func TestTheRestartCode(t *testing.T) {
 			workers := []*process{r.worker(), r.worker()}
 			r.nextN(script.Between, 2)
 			r.kill(victim.pid)
-			wantText(t, "the last words", first.wantExit(test.want).stderr(), victim.addr, "Unavailable")
+			testkit.WantText(t, "the last words", first.wantExit(test.want).stderr(), victim.addr, "Unavailable")
 			r.wantState("restarting")
 
 			// The same workers and the surviving server finish the job for the next coordinator.
@@ -133,7 +134,7 @@ func TestARestartCodeThatMeansSomethingElseIsRefused(t *testing.T) {
 	r := parallelRig(t)
 	for _, code := range []int{0, 1, 2, 130, 134, 143, 256} {
 		refused := r.coordinator(1, fmt.Sprint("--restart-exit-code=", code)).wantExit(2)
-		wantText(t, "the refusal", refused.stderr(), "--restart-exit-code", fmt.Sprint(code))
+		testkit.WantText(t, "the refusal", refused.stderr(), "--restart-exit-code", fmt.Sprint(code))
 	}
 }
 

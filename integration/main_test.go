@@ -71,31 +71,6 @@ func touchSources() error {
 	})
 }
 
-// skipOrFail is for what a machine may lack, and CI must have.
-func skipOrFail(t *testing.T, why string) {
-	t.Helper()
-	if os.Getenv("CI") != "" {
-		t.Fatal(why)
-	}
-	t.Skip(why)
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func wantText(t *testing.T, what, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Fatalf("%s lacks %q:\n%s", what, part, text)
-		}
-	}
-}
-
 func await(t *testing.T, what string, ready func() bool) {
 	t.Helper()
 	// Asking less often as time passes leaves a busy machine to what is awaited.

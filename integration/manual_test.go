@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/muster/muster/internal/testkit"
 )
 
 // pageAddr is the address that pages listen on. A test has one of its own in its place.
@@ -23,7 +25,7 @@ func TestTheManualCanBeFollowed(t *testing.T) {
 	for _, page := range followedPages {
 		t.Run(page, func(t *testing.T) {
 			r := parallelRig(t)
-			actions, err := parsePage(strings.ReplaceAll(readText("../docs/"+page), pageAddr, r.addr))
+			actions, err := parsePage(strings.ReplaceAll(testkit.ReadText("../docs/"+page), pageAddr, r.addr))
 			if err != nil || len(actions) == 0 {
 				t.Fatalf("%s has %d commands: %v", page, len(actions), err)
 			}
@@ -35,7 +37,7 @@ func TestTheManualCanBeFollowed(t *testing.T) {
 			for i, a := range actions {
 				done := func() bool { return len(r.glob(fmt.Sprint("done.", i))) > 0 }
 				await(t, a.command, func() bool { return done() || !shell.running() })
-				printed := readText(r.path(fmt.Sprint("printed.", i)))
+				printed := testkit.ReadText(r.path(fmt.Sprint("printed.", i)))
 				if !done() {
 					t.Fatalf("%s:%d: %s\nfailed:\n%s", page, a.line, a.command, printed)
 				}
@@ -52,15 +54,15 @@ func TestTheManualCanBeFollowed(t *testing.T) {
 func TestTheManualNamesOnlyWhatExists(t *testing.T) {
 	names := regexp.MustCompile("`\\*?(c|closure|coordinator|job|ps|train|worker)\\.([A-Z]\\w*)")
 	for _, page := range followedPages {
-		for _, name := range names.FindAllStringSubmatch(readText("../docs/"+page), -1) {
+		for _, name := range names.FindAllStringSubmatch(testkit.ReadText("../docs/"+page), -1) {
 			folder, declaration := name[1], `(func|type|var) `
 			if folder == "c" {
 				folder, declaration = "coordinator", `func \(c \*Coordinator\) `
 			}
 			declares := regexp.MustCompile(`(?m)^` + declaration + name[2] + `\b`)
 			files, err := filepath.Glob("../" + folder + "/*.go")
-			must(t, err)
-			if !slices.ContainsFunc(files, func(file string) bool { return declares.MatchString(readText(file)) }) {
+			testkit.NoError(t, err)
+			if !slices.ContainsFunc(files, func(file string) bool { return declares.MatchString(testkit.ReadText(file)) }) {
 				t.Errorf("%s names %s.%s, which does not exist", page, name[1], name[2])
 			}
 		}
@@ -85,15 +87,15 @@ func (r *rig) readersShell(script string) *process {
 	cmd := r.tool("sh", script)
 	kept := []string{"GOCACHE", "GOMODCACHE", "GOPATH"}
 	values, err := exec.Command("go", append([]string{"env"}, kept...)...).Output()
-	must(r.t, err)
+	testkit.NoError(r.t, err)
 	for i, value := range splitLines(string(values)) {
 		cmd.Env = append(cmd.Env, kept[i]+"="+value)
 	}
 	settings, err := os.UserConfigDir()
-	must(r.t, err)
+	testkit.NoError(r.t, err)
 	cmd.Env = append(cmd.Env, "HOME="+r.dir, "XDG_CONFIG_HOME="+settings, "GOFLAGS="+os.Getenv("GOFLAGS")+" -buildvcs=false -ldflags=-w -vet=off",
 		"GOBIN="+r.path("bin"), "PATH="+r.path("bin")+":"+os.Getenv("PATH"))
 	cmd.Dir, err = filepath.Abs("..")
-	must(r.t, err)
+	testkit.NoError(r.t, err)
 	return r.launch("sh", cmd)
 }

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/muster/muster/internal/testkit"
 	"github.com/muster/muster/job"
 )
 
@@ -64,7 +65,7 @@ func (m monitored) awaitPositive(t *testing.T, series string) {
 func promtool(t *testing.T, input string, args ...string) {
 	t.Helper()
 	if _, err := exec.LookPath("promtool"); err != nil {
-		skipOrFail(t, "promtool is not on PATH: Debian's prometheus has it")
+		testkit.SkipOrFail(t, "promtool is not on PATH: Debian's prometheus has it")
 	}
 	cmd := exec.CommandContext(t.Context(), "promtool", args...)
 	cmd.Stdin = strings.NewReader(input)
@@ -102,7 +103,7 @@ func TestProbesAndMetricsFollowTheJob(t *testing.T) {
 	lead.awaitValue(t, `muster_job_nodes{role="ps"}`, 1)
 	lead.awaitValue(t, "muster_job_single_copy_partitions", 64)
 	lead.awaitPositive(t, `muster_job_busy_seconds_total{activity="pushing"}`)
-	wantText(t, "the worker's stacks", work.awaitCode(t, "/debug/pprof/goroutine?debug=1", http.StatusOK), "muster/internal/runner")
+	testkit.WantText(t, "the worker's stacks", work.awaitCode(t, "/debug/pprof/goroutine?debug=1", http.StatusOK), "muster/internal/runner")
 	serve.awaitCode(t, "/debug/pprof/goroutine", http.StatusNotFound)
 
 	r.kill(coordinator.pid)
@@ -130,16 +131,16 @@ func TestALocalClusterServesWhatTheAlertsNeed(t *testing.T) {
 			t.Fatalf("the %s serves at %q, and the coordinator was given %s", n.Role, n.HTTP, lead)
 		}
 		scrapes[n.Role] = monitored(n.HTTP).awaitCode(t, "/metrics", http.StatusOK)
-		wantText(t, "the metrics", scrapes[n.Role], `muster_ready{role="`+n.Role+`"}`, "process_resident_memory_bytes")
+		testkit.WantText(t, "the metrics", scrapes[n.Role], `muster_ready{role="`+n.Role+`"}`, "process_resident_memory_bytes")
 	}
 	run.end()
 
-	named := regexp.MustCompile(`\bmuster_\w+`).FindAllString(readText(alertRules), -1)
+	named := regexp.MustCompile(`\bmuster_\w+`).FindAllString(testkit.ReadText(alertRules), -1)
 	if len(named) == 0 {
 		t.Fatal("the alert rules name no metric")
 	}
 	for _, name := range named {
-		wantText(t, "the coordinator's metrics", scrapes[roleCoordinator], "# TYPE "+name+" ")
+		testkit.WantText(t, "the coordinator's metrics", scrapes[roleCoordinator], "# TYPE "+name+" ")
 	}
 	for role, text := range scrapes {
 		t.Run("promtool accepts the "+role, func(t *testing.T) { promtool(t, text, "check", "metrics") })
@@ -149,9 +150,9 @@ func TestALocalClusterServesWhatTheAlertsNeed(t *testing.T) {
 func TestAlertRules(t *testing.T) {
 	t.Parallel()
 	cases := strings.Replace(alertRules, ".yml", "_test.yml", 1)
-	for _, alert := range regexp.MustCompile(`alert: (\w+)`).FindAllStringSubmatch(readText(alertRules), -1) {
-		wantText(t, cases, readText(cases), "alertname: "+alert[1])
-		wantText(t, "the manual", readText("../docs/monitoring.md"), "`"+alert[1]+"`")
+	for _, alert := range regexp.MustCompile(`alert: (\w+)`).FindAllStringSubmatch(testkit.ReadText(alertRules), -1) {
+		testkit.WantText(t, cases, testkit.ReadText(cases), "alertname: "+alert[1])
+		testkit.WantText(t, "the manual", testkit.ReadText("../docs/monitoring.md"), "`"+alert[1]+"`")
 	}
 	promtool(t, "", "check", "rules", alertRules)
 	promtool(t, "", "test", "rules", cases)
@@ -160,9 +161,9 @@ func TestAlertRules(t *testing.T) {
 func TestABadHTTPSettingIsNamed(t *testing.T) {
 	r := parallelRig(t)
 	taken := r.listen().Addr().String()
-	wantText(t, "the error", r.worker("--http", taken).wantExit(1).stderr(), taken, "give --http another port")
-	wantText(t, "the error", r.worker("--http", r.host).wantExit(2).stderr(), "--http")
-	wantText(t, "the error", r.supervised("--pprof").wantExit(2).stderr(), "--pprof", "needs --http")
+	testkit.WantText(t, "the error", r.worker("--http", taken).wantExit(1).stderr(), taken, "give --http another port")
+	testkit.WantText(t, "the error", r.worker("--http", r.host).wantExit(2).stderr(), "--http")
+	testkit.WantText(t, "the error", r.supervised("--pprof").wantExit(2).stderr(), "--pprof", "needs --http")
 	r.supervised("--http", taken).wantExit(1)
 	r.wantFailure("port_in_use", taken, "--http")
 }

@@ -12,6 +12,8 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+
+	"github.com/muster/muster/internal/testkit"
 )
 
 const secret = "a secret for the tests alone"
@@ -48,7 +50,7 @@ func (n *network) addNamespace(name string) string {
 	n.t.Helper()
 	name = n.prefix + name
 	if output, err := exec.Command("ip", "netns", "add", name).CombinedOutput(); err != nil {
-		skipOrFail(n.t, fmt.Sprintf("this machine refuses network namespaces: %v: %s", err, output))
+		testkit.SkipOrFail(n.t, fmt.Sprintf("this machine refuses network namespaces: %v: %s", err, output))
 	}
 	n.t.Cleanup(func() { n.run("", "ip", "netns", "delete", name) })
 	return name
@@ -58,11 +60,11 @@ func (n *network) addNamespace(name string) string {
 func newHosts(t *testing.T, address string) (*rig, *network) {
 	t.Helper()
 	if os.Geteuid() != 0 {
-		skipOrFail(t, "network namespaces need root")
+		testkit.SkipOrFail(t, "network namespaces need root")
 	}
 	for _, tool := range []string{"ip", "nft"} {
 		if _, err := exec.LookPath(tool); err != nil {
-			skipOrFail(t, "the network tests need iproute2 and nftables: "+err.Error())
+			testkit.SkipOrFail(t, "the network tests need iproute2 and nftables: "+err.Error())
 		}
 	}
 	r := parallelRig(t)
@@ -148,7 +150,7 @@ func (n *network) struck(h host) (packets int) {
 	n.t.Helper()
 	for _, match := range packetCount.FindAllStringSubmatch(n.run("", "ip", "netns", "exec", h.namespace, "nft", "list", "ruleset"), -1) {
 		count, err := strconv.Atoi(match[1])
-		must(n.t, err)
+		testkit.NoError(n.t, err)
 		packets += count
 	}
 	return packets

@@ -14,6 +14,8 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+
+	"github.com/muster/muster/internal/testkit"
 )
 
 // process is one that a test has started. It ends with that test, or with the test binary.
@@ -46,16 +48,16 @@ func (r *rig) launch(name string, cmd *exec.Cmd) *process {
 	p := &process{t: r.t, name: fmt.Sprintf("%02d-%s", len(r.processes), name), cmd: cmd, ended: make(chan struct{})}
 	p.logs = r.path(p.name)
 	stdout, err := os.Create(p.logs + ".out")
-	must(r.t, err)
+	testkit.NoError(r.t, err)
 	defer stdout.Close()
 	stderr, err := os.Create(p.logs + ".log")
-	must(r.t, err)
+	testkit.NoError(r.t, err)
 	defer stderr.Close()
 	cmd.Stdout, cmd.Stderr = stdout, stderr
 	forking.RLock()
 	err = cmd.Start()
 	forking.RUnlock()
-	must(r.t, err)
+	testkit.NoError(r.t, err)
 	p.pid, r.processes = cmd.Process.Pid, append(r.processes, p)
 	go func() {
 		// ProcessState has the outcome.
@@ -70,17 +72,12 @@ func (r *rig) start(binary string, args ...string) *process {
 	return r.launch(binary, r.command(binary, args...))
 }
 
-func (p *process) stdout() string { return readText(p.logs + ".out") }
-func (p *process) stderr() string { return readText(p.logs + ".log") }
+func (p *process) stdout() string { return testkit.ReadText(p.logs + ".out") }
+func (p *process) stderr() string { return testkit.ReadText(p.logs + ".log") }
 
 func (p *process) lastLine() string {
 	text := strings.TrimSpace(p.stdout())
 	return text[strings.LastIndexByte(text, '\n')+1:]
-}
-
-func readText(path string) string {
-	text, _ := os.ReadFile(path)
-	return string(text)
 }
 
 func (p *process) running() bool {
@@ -96,10 +93,7 @@ func (p *process) running() bool {
 func (p *process) exitCode() int {
 	p.t.Helper()
 	receive(p.t, p.name+" to exit", p.ended)
-	if status := p.cmd.ProcessState.Sys().(syscall.WaitStatus); status.Signaled() {
-		return 128 + int(status.Signal())
-	}
-	return p.cmd.ProcessState.ExitCode()
+	return testkit.ExitCode(p.cmd.ProcessState)
 }
 
 func (p *process) wantExit(want int) *process {
@@ -110,10 +104,16 @@ func (p *process) wantExit(want int) *process {
 	return p
 }
 
-func (p *process) terminate() { p.t.Helper(); must(p.t, p.cmd.Process.Signal(syscall.SIGTERM)) }
+func (p *process) terminate() {
+	p.t.Helper()
+	testkit.NoError(p.t, p.cmd.Process.Signal(syscall.SIGTERM))
+}
 
 // interrupt is Ctrl-C, which a terminal sends to the whole group.
-func (p *process) interrupt() { p.t.Helper(); must(p.t, syscall.Kill(-p.pid, syscall.SIGINT)) }
+func (p *process) interrupt() {
+	p.t.Helper()
+	testkit.NoError(p.t, syscall.Kill(-p.pid, syscall.SIGINT))
+}
 
 func (p *process) awaitLog(text string) {
 	p.t.Helper()

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/muster/muster/integration/internal/script"
+	"github.com/muster/muster/internal/testkit"
 	"github.com/muster/muster/job"
 )
 
@@ -50,7 +51,7 @@ func TestProfilesRouteByLabelsAndFallBack(t *testing.T) {
 	route(script.ScoredZoneB, inB)
 	for _, failing := range []string{script.Panicking, "missing"} {
 		route(failing, nil)
-		wantText(t, "the log", c.coordinator.stderr(), `"profile": "`+failing+`"`)
+		testkit.WantText(t, "the log", c.coordinator.stderr(), `"profile": "`+failing+`"`)
 	}
 	r.kill(inA.pid)
 	c.awaitWorkers(1)

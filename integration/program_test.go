@@ -14,6 +14,7 @@ import (
 
 	"github.com/muster/muster/closure"
 	"github.com/muster/muster/integration/internal/script"
+	"github.com/muster/muster/internal/testkit"
 )
 
 // The test program in each role, with nothing to supervise it.
@@ -112,7 +113,7 @@ func (p *program) begin(order string, b script.Batch) func() script.Reply {
 	call := p.client.Go("Program."+order, b, &reply, nil)
 	return func() script.Reply {
 		p.t.Helper()
-		must(p.t, receive(p.t, order+" to return", call.Done).Error)
+		testkit.NoError(p.t, receive(p.t, order+" to return", call.Done).Error)
 		return reply
 	}
 }
@@ -145,7 +146,7 @@ func (p *program) fetch(piece int) script.Outcome {
 
 func (p *program) wantCancelled(piece int) {
 	p.t.Helper()
-	wantText(p.t, "the error", wantError(p.t, p.try("Fetch", steps(piece, 1)), codes.Canceled).Message, "cancelled")
+	testkit.WantText(p.t, "the error", wantError(p.t, p.try("Fetch", steps(piece, 1)), codes.Canceled).Message, "cancelled")
 }
 
 // finish has the program return nil.
@@ -202,6 +203,6 @@ func wantRows(t *testing.T, audit script.Audit, steps int, value string) {
 // printedAudit waits for a scenario to succeed, and reads its last line.
 func (p *process) printedAudit() (audit script.Audit) {
 	p.t.Helper()
-	must(p.t, json.Unmarshal([]byte(p.wantExit(0).lastLine()), &audit))
+	testkit.NoError(p.t, json.Unmarshal([]byte(p.wantExit(0).lastLine()), &audit))
 	return audit
 }

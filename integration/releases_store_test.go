@@ -13,6 +13,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/muster/muster/internal/testkit"
 	"github.com/muster/muster/job"
 )
 
@@ -50,7 +51,7 @@ func TestStoreRelease(t *testing.T) {
 	r.write("sweep.yaml", storedSweep)
 
 	epochs := r.stopOnDelta() + 2
-	must(t, os.CopyFS(r.path("finished"), os.DirFS(r.path("stopped"))))
+	testkit.NoError(t, os.CopyFS(r.path("finished"), os.DirFS(r.path("stopped"))))
 	r.muster("run", "job.yaml", "--out=finished", fmt.Sprint("--epochs=", epochs))
 	if p := r.statusOf("finished").Progress; p.ExamplesApplied != epochs*storedRows {
 		t.Fatalf("%d epochs applied %d examples", epochs, p.ExamplesApplied)
@@ -75,14 +76,14 @@ func (r *rig) stopOnDelta() int64 {
 // buildEagerForDeltas builds a muster that writes deltas of any size. The real one begins at 64 MiB.
 func (r *rig) buildEagerForDeltas() string {
 	path, err := filepath.Abs("../internal/steward/deltas.go")
-	must(r.t, err)
-	source := readText(path)
+	testkit.NoError(r.t, err)
+	source := testkit.ReadText(path)
 	for old, eager := range map[string]string{"d.From, 64<<20": "d.From, 1", "d.Percent, 50": "d.Percent, 10000"} {
-		wantText(r.t, path, source, old)
+		testkit.WantText(r.t, path, source, old)
 		source = strings.Replace(source, old, eager, 1)
 	}
 	overlay, err := json.Marshal(map[string]map[string]string{"Replace": {path: r.write("eager/deltas.go", source)}})
-	must(r.t, err)
+	testkit.NoError(r.t, err)
 	binary := r.path("eager/muster")
 	output, err := exec.Command("go", "build", "-overlay", r.write("eager/overlay.json", string(overlay)), "-o", binary, "../cmd/muster").CombinedOutput()
 	if err != nil {
@@ -95,15 +96,15 @@ var hostField = regexp.MustCompile(`"host": ".*"`)
 
 // store copies the jobs, less their logs and this machine's name.
 func (r *rig) store(to string) {
-	must(r.t, os.RemoveAll(to))
+	testkit.NoError(r.t, os.RemoveAll(to))
 	for _, folder := range []string{"stopped", "finished", "sweep"} {
-		must(r.t, os.RemoveAll(r.path(folder, "logs")))
+		testkit.NoError(r.t, os.RemoveAll(r.path(folder, "logs")))
 		for _, name := range []string{folder + "/status.json", folder + "/job-file.json"} {
-			r.write(name, hostField.ReplaceAllString(strings.ReplaceAll(readText(r.path(name)), r.dir, storedDesk), `"host": "host"`))
+			r.write(name, hostField.ReplaceAllString(strings.ReplaceAll(testkit.ReadText(r.path(name)), r.dir, storedDesk), `"host": "host"`))
 		}
-		must(r.t, os.CopyFS(filepath.Join(to, folder), os.DirFS(r.path(folder))))
+		testkit.NoError(r.t, os.CopyFS(filepath.Join(to, folder), os.DirFS(r.path(folder))))
 	}
 	for _, name := range []string{"job.yaml", "sweep.yaml", "train.csv", "test.csv", "predictions.csv"} {
-		must(r.t, os.WriteFile(filepath.Join(to, name), []byte(readText(r.path(name))), 0o666))
+		testkit.NoError(r.t, os.WriteFile(filepath.Join(to, name), []byte(testkit.ReadText(r.path(name))), 0o666))
 	}
 }

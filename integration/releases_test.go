@@ -13,6 +13,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/muster/muster/internal/testkit"
 	"github.com/muster/muster/job"
 )
 
@@ -33,7 +34,7 @@ func eachRelease(t *testing.T, test func(*rig)) {
 	for _, path := range jobFiles {
 		t.Run(filepath.Base(filepath.Dir(path)), func(t *testing.T) {
 			r := parallelRig(t)
-			must(t, os.CopyFS(r.dir, os.DirFS(filepath.Dir(path))))
+			testkit.NoError(t, os.CopyFS(r.dir, os.DirFS(filepath.Dir(path))))
 			test(r)
 		})
 	}
@@ -53,13 +54,13 @@ func (r *rig) statusOf(folder string) job.Status {
 // wantPredictions compares a model's predictions with those of the release's finished job.
 func (r *rig) wantPredictions(folder string, tolerance float64) {
 	r.t.Helper()
-	got, want := strings.Fields(r.muster("predict", folder, "test.csv")), strings.Fields(readText(r.path("predictions.csv")))
+	got, want := strings.Fields(r.muster("predict", folder, "test.csv")), strings.Fields(testkit.ReadText(r.path("predictions.csv")))
 	if len(got) != len(want) || got[0] != want[0] {
 		r.t.Fatalf("%s predicts %q, want %q", folder, got, want)
 	}
 	for i := 1; i < len(want); i++ {
 		is, err := strconv.ParseFloat(got[i], 64)
-		must(r.t, err)
+		testkit.NoError(r.t, err)
 		if was, _ := strconv.ParseFloat(want[i], 64); !(math.Abs(is-was) <= tolerance) {
 			r.t.Fatalf("for row %d, %s predicts %v, want %v", i, folder, is, was)
 		}
@@ -75,8 +76,8 @@ func TestReleasedStatusesLoseNoField(t *testing.T) {
 	eachRelease(t, func(r *rig) {
 		for _, folder := range []string{"stopped", "finished", "sweep"} {
 			var stored, shown any
-			must(r.t, json.Unmarshal([]byte(readText(r.path(folder, "status.json"))), &stored))
-			must(r.t, json.Unmarshal([]byte(r.muster("status", folder, "--json")), &shown))
+			testkit.NoError(r.t, json.Unmarshal([]byte(testkit.ReadText(r.path(folder, "status.json"))), &stored))
+			testkit.NoError(r.t, json.Unmarshal([]byte(r.muster("status", folder, "--json")), &shown))
 			if !covers(shown, stored) {
 				r.t.Errorf("the status of %s is shown as\n%v\nand stored as\n%v", folder, shown, stored)
 			}
@@ -108,8 +109,8 @@ func covers(shown, stored any) bool {
 func TestReleasedJobsResume(t *testing.T) {
 	eachRelease(t, func(r *rig) {
 		// Only the folder's own copy of the job file is left, which must name the file's new place.
-		must(r.t, os.Remove(r.path("job.yaml")))
-		r.write("stopped/job-file.json", strings.ReplaceAll(readText(r.path("stopped/job-file.json")), storedDesk, r.dir))
+		testkit.NoError(r.t, os.Remove(r.path("job.yaml")))
+		r.write("stopped/job-file.json", strings.ReplaceAll(testkit.ReadText(r.path("stopped/job-file.json")), storedDesk, r.dir))
 		due, checkpoint := r.statusOf("finished").Progress.ExamplesApplied, r.statusOf("stopped").Checkpoint
 
 		// The job ran on two servers.
@@ -125,8 +126,8 @@ func TestReleasedJobsResume(t *testing.T) {
 func TestReleasedSweepsKeepTheirTrials(t *testing.T) {
 	eachRelease(t, func(r *rig) {
 		trials := r.statusOf("sweep").Trials
-		must(r.t, os.Remove(r.path("sweep/status.json")))
-		wantText(r.t, "the output", r.muster("sweep", "sweep.yaml"), "2 of 2 trials had ended")
+		testkit.NoError(r.t, os.Remove(r.path("sweep/status.json")))
+		testkit.WantText(r.t, "the output", r.muster("sweep", "sweep.yaml"), "2 of 2 trials had ended")
 		if got := r.wantState("succeeded").Trials; len(got) != 2 || !reflect.DeepEqual(got[0].Metrics, trials[0].Metrics) || !reflect.DeepEqual(got[1].Metrics, trials[1].Metrics) {
 			r.t.Errorf("the trials are %+v, want %+v", got, trials)
 		}

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/integration/internal/script"
+	"github.com/muster/muster/internal/testkit"
 	"github.com/muster/muster/job"
 )
 
@@ -47,10 +48,10 @@ var rigs atomic.Int32
 
 func newRig(t *testing.T) *rig {
 	t.Helper()
-	must(t, build())
+	testkit.NoError(t, build())
 	// The test's own folder has too long a name for a socket.
 	dir, err := os.MkdirTemp("", "muster-test-")
-	must(t, err)
+	testkit.NoError(t, err)
 	// A loopback address of its own keeps a port free while a node restarts.
 	n := rigs.Add(1)
 	r := &rig{t: t, dir: dir, out: filepath.Join(dir, "job"), host: fmt.Sprintf("127.%d.%d.%d", 1+os.Getpid()%250, (os.Getpid()/250+int(n)/250)%250, 2+n%250), lastPort: 17000}
@@ -75,16 +76,16 @@ func (r *rig) path(names ...string) string { return filepath.Join(r.dir, filepat
 func (r *rig) glob(pattern string) []string {
 	r.t.Helper()
 	paths, err := filepath.Glob(r.path(pattern))
-	must(r.t, err)
+	testkit.NoError(r.t, err)
 	return paths
 }
 
 // write replaces a file as an editor does, by a rename.
 func (r *rig) write(name, text string) string {
 	r.t.Helper()
-	must(r.t, os.MkdirAll(filepath.Dir(r.path(name)), 0o777))
-	must(r.t, os.WriteFile(r.path("draft"), []byte(text), 0o666))
-	must(r.t, os.Rename(r.path("draft"), r.path(name)))
+	testkit.NoError(r.t, os.MkdirAll(filepath.Dir(r.path(name)), 0o777))
+	testkit.NoError(r.t, os.WriteFile(r.path("draft"), []byte(text), 0o666))
+	testkit.NoError(r.t, os.Rename(r.path("draft"), r.path(name)))
 	return r.path(name)
 }
 
@@ -128,14 +129,14 @@ func (r *rig) close() {
 
 func (r *rig) report() {
 	for _, path := range r.glob("race.*") {
-		r.t.Errorf("a process reported a race:\n%s", readText(path))
+		r.t.Errorf("a process reported a race:\n%s", testkit.ReadText(path))
 	}
 	if !r.t.Failed() {
 		return
 	}
 	for _, path := range slices.Concat(r.glob("*.log"), r.glob("*.out"), r.glob("*/logs/*.log"), r.glob("*/status.json")) {
 		// On a busy machine, gossip's remarks would drown the rest.
-		lines := slices.DeleteFunc(slices.Collect(strings.Lines(readText(path))), func(line string) bool { return strings.Contains(line, " INFO gossip ") })
+		lines := slices.DeleteFunc(slices.Collect(strings.Lines(testkit.ReadText(path))), func(line string) bool { return strings.Contains(line, " INFO gossip ") })
 		if len(lines) > 0 {
 			r.t.Logf("%s:\n%s", path, strings.Join(lines[max(len(lines)-60, 0):], ""))
 		}
@@ -143,12 +144,12 @@ func (r *rig) report() {
 }
 
 // coordinatorLog is that of every coordinator which a supervisor has started.
-func (r *rig) coordinatorLog() string { return readText(r.path("job/logs/coordinator.log")) }
+func (r *rig) coordinatorLog() string { return testkit.ReadText(r.path("job/logs/coordinator.log")) }
 
 func (r *rig) status() job.Status {
 	r.t.Helper()
 	s, err := job.ReadStatus(r.out)
-	must(r.t, err)
+	testkit.NoError(r.t, err)
 	return s
 }
 
@@ -192,7 +193,7 @@ func (r *rig) wantFailure(reason string, message ...string) *job.Failure {
 	if s.Error == nil || s.Error.Reason != reason || s.Error.Stack == "" || len(s.Nodes) > 0 {
 		r.t.Fatalf("the status has the error %+v and the nodes %v, want the reason %q, a stack and no nodes", s.Error, s.Nodes, reason)
 	}
-	wantText(r.t, "the status's message", s.Error.Message, message...)
+	testkit.WantText(r.t, "the status's message", s.Error.Message, message...)
 	return s.Error
 }
 

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/integration/internal/script"
+	"github.com/muster/muster/internal/testkit"
 	"github.com/muster/muster/job"
 )
 
@@ -47,13 +48,13 @@ func (r *rig) node(role string, args ...string) *process {
 func (r *rig) startTooEarly(roles []string) {
 	r.t.Helper()
 	listener, err := net.Listen("tcp", r.addr)
-	must(r.t, err)
-	must(r.t, listener.(*net.TCPListener).SetDeadline(time.Now().Add(*patience)))
+	testkit.NoError(r.t, err)
+	testkit.NoError(r.t, listener.(*net.TCPListener).SetDeadline(time.Now().Add(*patience)))
 	defer closeForGood(listener)
 	for _, role := range roles {
 		r.node(role)
 		conn, err := listener.Accept()
-		must(r.t, err)
+		testkit.NoError(r.t, err)
 		defer conn.Close()
 	}
 }
@@ -61,7 +62,7 @@ func (r *rig) startTooEarly(roles []string) {
 func TestANodeThatFindsNoCoordinatorExits(t *testing.T) {
 	r := parallelRig(t)
 	for _, p := range []*process{r.node(roleWorker, "--join-timeout=300ms"), r.node(roleServer, "--join-timeout=300ms")} {
-		wantText(t, "the last words", p.wantExit(1).stderr(), "no coordinator", r.addr, "300ms")
+		testkit.WantText(t, "the last words", p.wantExit(1).stderr(), "no coordinator", r.addr, "300ms")
 	}
 }
 
@@ -71,9 +72,9 @@ func TestAWorkerWithOtherFunctionsIsRefused(t *testing.T) {
 	for build, difference := range map[string][]string{script.Lacking: {`"spare"`}, script.Different: {`"spare"`, "string", "int"}} {
 		cmd := r.command("program", "--role=worker", "--join", r.addr)
 		cmd.Env = append(cmd.Env, script.BuildVariable+"="+build)
-		wantText(t, "the refusal", r.launch(build, cmd).wantExit(1).stderr(), append(difference, "refused")...)
+		testkit.WantText(t, "the refusal", r.launch(build, cmd).wantExit(1).stderr(), append(difference, "refused")...)
 	}
-	wantText(t, "the coordinator's log", c.coordinator.stderr(), "refused", "spare")
+	testkit.WantText(t, "the coordinator's log", c.coordinator.stderr(), "refused", "spare")
 	c.pass(steps(0, 20))
 	c.succeed(20)
 }
@@ -134,7 +135,7 @@ func TestEightServersAndOneScalar(t *testing.T) {
 	// Most likely it held nothing, and the short second pass would end before anyone missed it.
 	run.awaitLog("a server is lost")
 	first.release()
-	wantText(t, "what it resumed from", r.next(script.Midway).Note, "resumed from checkpoints/")
+	testkit.WantText(t, "what it resumed from", r.next(script.Midway).Note, "resumed from checkpoints/")
 	nodes := pidsOf(r.awaitNodes(2, 8), "")
 	r.open(script.Midway)
 	if got := run.wantExit(0).lastLine(); got != "40" {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/muster/muster/internal/storage"
 	"github.com/muster/muster/internal/storage/s3test"
+	"github.com/muster/muster/internal/testkit"
 	"github.com/muster/muster/job"
 )
 
@@ -32,27 +33,27 @@ func newS3Rig(t *testing.T) s3Rig {
 	r.out, r.env = root+"/job", append(r.env, "XDG_CACHE_HOME="+r.path("cache"))
 	r.writeData()
 	for _, path := range append(r.glob("data/*"), r.path("test.csv")) {
-		r.put(strings.TrimPrefix(path, r.dir+"/"), readText(path))
+		r.put(strings.TrimPrefix(path, r.dir+"/"), testkit.ReadText(path))
 	}
 	return r
 }
 
 func (r s3Rig) put(name, content string) {
 	r.t.Helper()
-	must(r.t, storage.Write(r.t.Context(), storage.Open(r.root), name, []byte(content)))
+	testkit.NoError(r.t, storage.Write(r.t.Context(), storage.Open(r.root), name, []byte(content)))
 }
 
 func (r s3Rig) get(name string) string {
 	r.t.Helper()
 	content, err := storage.Read(r.t.Context(), storage.Open(r.root), name)
-	must(r.t, err)
+	testkit.NoError(r.t, err)
 	return string(content)
 }
 
 func (r s3Rig) list(folder string) []string {
 	r.t.Helper()
 	names, err := storage.Open(r.root).List(r.t.Context(), folder)
-	must(r.t, err)
+	testkit.NoError(r.t, err)
 	return names
 }
 
@@ -63,7 +64,7 @@ func (r s3Rig) wantNoCredentials() {
 	r.t.Helper()
 	texts := []string{r.get("job/status.json")}
 	for _, path := range slices.Concat(r.glob("*.log"), r.glob("*.out"), r.glob("cache/muster/s3/*/logs/*.log")) {
-		texts = append(texts, readText(path))
+		texts = append(texts, testkit.ReadText(path))
 	}
 	if all := strings.Join(texts, "\n"); strings.Contains(all, s3test.AccessKey) || strings.Contains(all, s3test.SecretKey) {
 		r.t.Errorf("a credential was shown:\n%s", all)
@@ -81,15 +82,15 @@ func TestAJobFromS3ToS3CountsExactly(t *testing.T) {
 	r.awaitStatus("a restore", func(s job.Status) bool {
 		return s.Restarts == 1 && strings.HasPrefix(s.Resumed, "resumed from checkpoints/")
 	})
-	wantText(t, "the nodes", r.start("muster", "scale", r.out, "--ps=3").wantExit(0).stdout(), "partitions")
+	testkit.WantText(t, "the nodes", r.start("muster", "scale", r.out, "--ps=3").wantExit(0).stdout(), "partitions")
 	r.stop(run)
-	wantText(t, "the copy of the job file", r.get("job/job-file.json"), "label: clicked")
-	wantText(t, "the log", readText(r.glob("cache/muster/s3/*/logs/coordinator.log")[0]), "took a checkpoint")
+	testkit.WantText(t, "the copy of the job file", r.get("job/job-file.json"), "label: clicked")
+	testkit.WantText(t, "the log", testkit.ReadText(r.glob("cache/muster/s3/*/logs/coordinator.log")[0]), "took a checkpoint")
 
 	epochs := len(finishedEpoch.FindAllString(run.stdout(), -1)) + 2
-	wantText(t, "the output", train(epochs).wantExit(0).stdout(), "resumed from")
+	testkit.WantText(t, "the output", train(epochs).wantExit(0).stdout(), "resumed from")
 	r.wantTrained(epochs)
-	wantText(t, "the status", r.start("muster", "status", r.out).wantExit(0).stdout(), "succeeded", "AUC")
+	testkit.WantText(t, "the status", r.start("muster", "status", r.out).wantExit(0).stdout(), "succeeded", "AUC")
 	if left := fmt.Sprint(r.list("job/records")); strings.Contains(left, storage.Probe) || r.glob("s3:") != nil {
 		t.Errorf("left %v on S3, and %v on the disk", left, r.glob("s3:"))
 	}
@@ -101,14 +102,14 @@ func TestAJobFromS3ToS3CountsExactly(t *testing.T) {
 	if strings.Count(scores, "\n") != 1001 || scores != r.start("muster", "predict", "copy", "test.csv").wantExit(0).stdout() {
 		t.Errorf("a copy on disk scores otherwise than this:\n%.200s", scores)
 	}
-	wantText(t, "the metrics", r.start("muster", "eval", r.out, r.root+"/data/").wantExit(0).stdout(), "5,003 rows")
+	testkit.WantText(t, "the metrics", r.start("muster", "eval", r.out, r.root+"/data/").wantExit(0).stdout(), "5,003 rows")
 	r.start("muster", "run", "--train", r.root+"/data", "--validation", r.root+"/test.csv", "--label=clicked", "--epochs=1", "--workers=1",
 		"--init-from", r.out, "--out", r.root+"/second").wantExit(0)
 	r.wantNoCredentials()
 
 	// A writer has got as far as the weights of the next model.
 	r.put("job/model/model.safetensors", r.get("second/model/model.safetensors"))
-	wantText(t, "the error", r.start("muster", "predict", r.out, "test.csv").wantExit(1).stderr(), "is being replaced")
+	testkit.WantText(t, "the error", r.start("muster", "predict", r.out, "test.csv").wantExit(1).stderr(), "is being replaced")
 }
 
 func TestASweepKeepsItsLeaderOnS3(t *testing.T) {
@@ -165,7 +166,7 @@ func TestAJobSitsOutAnOutageDuringACheckpoint(t *testing.T) {
 	o.silent.Store(true)
 	o.begin(t)
 	run.terminate()
-	wantText(t, "the output", run.wantExit(143).stderr(), "the last checkpoint did not finish")
+	testkit.WantText(t, "the output", run.wantExit(143).stderr(), "the last checkpoint did not finish")
 	o.down.Store(false)
 	r.finishTraining(flags...)
 	r.wantNoCredentials()
@@ -198,7 +199,7 @@ func TestACheckpointThatFailsOnS3IsReported(t *testing.T) {
 	r.start("ps", "--join", r.addr)
 	r.start("ps", "--join", r.addr)
 	s := r.awaitStatus("a failed checkpoint", func(s job.Status) bool { return s.CheckpointError != "" })
-	wantText(t, "the error", s.CheckpointError, "server-1", "cannot be reached")
+	testkit.WantText(t, "the error", s.CheckpointError, "server-1", "cannot be reached")
 	if files := r.list("job/checkpoints"); slices.ContainsFunc(files, func(name string) bool { return strings.HasSuffix(name, "manifest") }) {
 		t.Errorf("half a checkpoint was committed: %v", files)
 	}
@@ -231,7 +232,7 @@ func TestAURLWithCredentialsIsRefusedAndNotRepeated(t *testing.T) {
 	r := newS3Rig(t)
 	url := "s3://" + s3test.AccessKey + ":" + s3test.SecretKey + "@muster/x"
 	for _, flag := range []string{"--test", "--init-from", "--out"} {
-		wantText(t, "the error", r.train(1, flag, url).wantExit(2).stderr(), "s3://BUCKET/KEY")
+		testkit.WantText(t, "the error", r.train(1, flag, url).wantExit(2).stderr(), "s3://BUCKET/KEY")
 	}
 	r.start("muster", "status", url).wantExit(1)
 	r.start("muster", "predict", url, "test.csv").wantExit(1)

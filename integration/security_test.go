@@ -25,6 +25,7 @@ import (
 	"github.com/muster/muster/internal/meter"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/rpc"
+	"github.com/muster/muster/internal/testkit"
 	"github.com/muster/muster/internal/trust"
 	"github.com/muster/muster/job"
 )
@@ -44,10 +45,10 @@ func (r *rig) dial(addr, secret string) *grpc.ClientConn {
 	var err error
 	if secret != "" {
 		network.Keys, err = trust.FromSecret([]byte(strings.TrimSpace(secret)))
-		must(r.t, err)
+		testkit.NoError(r.t, err)
 	}
 	conn, err := network.Dial(addr)
-	must(r.t, err)
+	testkit.NoError(r.t, err)
 	r.t.Cleanup(func() { conn.Close() })
 	return conn
 }
@@ -116,7 +117,7 @@ func TestANodeWithoutTheSecretCanNeitherJoinReadNorWrite(t *testing.T) {
 		t.Fatalf("%d nodes have joined, want the 2 that have the secret", joined)
 	}
 	r.withSecret(otherSecret)
-	wantText(t, "the last words", r.worker("--join-timeout=1s").wantExit(1).stderr(), "found no coordinator")
+	testkit.WantText(t, "the last words", r.worker("--join-timeout=1s").wantExit(1).stderr(), "found no coordinator")
 	c.succeed(10)
 }
 
@@ -151,7 +152,7 @@ func TestTheNodesOfOneJobAreRefusedByAnotherAndLoseNothing(t *testing.T) {
 
 	c.coordinator = r.coordinator(1, noTimer)
 	c.program = r.program()
-	wantText(t, "what it resumed from", c.resumed, "nothing rolled back")
+	testkit.WantText(t, "what it resumed from", c.resumed, "nothing rolled back")
 	c.succeed(10)
 }
 
@@ -159,16 +160,16 @@ func TestGossipNeedsTheSecretToo(t *testing.T) {
 	r := parallelRig(t).withSecret(secret)
 	r.cluster(1, 1)
 	session, err := pb.NewCoordinatorClient(r.dial(r.addr, secret)).Join(r.patient())
-	must(t, err)
-	must(t, session.Send(&pb.FromNode{Hello: &pb.Hello{Protocol: 1, Role: roleServer, Addr: r.freeAddr()}}))
+	testkit.NoError(t, err)
+	testkit.NoError(t, session.Send(&pb.FromNode{Hello: &pb.Hello{Protocol: 1, Role: roleServer, Addr: r.freeAddr()}}))
 	answer, err := session.Recv()
-	must(t, err)
+	testkit.NoError(t, err)
 	w := answer.GetWelcome()
 	keys, err := trust.FromSecret([]byte(secret))
-	must(t, err)
+	testkit.NoError(t, err)
 	// The coordinator admits only one kind, so if that is the kind with the key, gossip is encrypted.
 	member, err := gossip.Start(gossip.Config{Job: w.Job, Generation: w.Generation, Session: 99, Bind: net.ParseIP(r.host), Key: keys.Gossip, LostAfter: time.Second, Log: zap.NewNop()})
-	must(t, err)
+	testkit.NoError(t, err)
 	go member.StayJoined(t.Context(), r.host+w.Gossip)
 	await(t, "the coordinator and both nodes to be seen with the key", func() bool { return member.Alive(gossip.Coordinator) && member.Alive(1) && member.Alive(2) })
 	if w.GossipKey != nil {
@@ -186,7 +187,7 @@ func TestFacingTheNetworkWithNoSecretIsRefused(t *testing.T) {
 		{"worker", "--join", r.addr, "--http=0.0.0.0:0"},
 	} {
 		said := r.start(command[0], command[1:]...).wantExit(2).stderr()
-		wantText(t, fmt.Sprint(command), said, "--secret-file", "MUSTER_SECRET", "--insecure")
+		testkit.WantText(t, fmt.Sprint(command), said, "--secret-file", "MUSTER_SECRET", "--insecure")
 	}
 	for flag, cause := range map[string]string{
 		"--secret-file=" + r.write("short", "hunter2\n"): "needs at least 16",
@@ -196,7 +197,7 @@ func TestFacingTheNetworkWithNoSecretIsRefused(t *testing.T) {
 		"--advertise=0.0.0.0":                            "another node could reach",
 	} {
 		said := r.start("worker", "--join", r.addr, flag).wantExit(2).stderr()
-		if wantText(t, flag, said, cause); strings.Contains(said, secret) || strings.Contains(said, "hunter2") {
+		if testkit.WantText(t, flag, said, cause); strings.Contains(said, secret) || strings.Contains(said, "hunter2") {
 			t.Fatalf("the error shows the secret: %s", said)
 		}
 	}
@@ -216,11 +217,11 @@ func TestALocalClusterKeepsASecretOfItsOwn(t *testing.T) {
 			own := r.path("job/local-secret")
 			for _, path := range slices.Concat([]string{own}, r.glob("muster-run-*")) {
 				info, err := os.Stat(path)
-				if must(t, err); info.Mode().Perm()&0o077 != 0 {
+				if testkit.NoError(t, err); info.Mode().Perm()&0o077 != 0 {
 					t.Fatalf("%s is not its owner's alone: %v", path, info.Mode())
 				}
 			}
-			text := strings.TrimSpace(readText(own))
+			text := strings.TrimSpace(testkit.ReadText(own))
 			public := slices.Concat(r.glob("job/logs/*"), r.glob("job/status.json"), r.glob("*.log"), r.glob("*.out"))
 			for _, n := range s.Nodes {
 				public = append(public, procPath(n.PID)+"/cmdline", procPath(n.PID)+"/environ")
@@ -229,11 +230,11 @@ func TestALocalClusterKeepsASecretOfItsOwn(t *testing.T) {
 				}
 			}
 			for _, path := range public {
-				if strings.Contains(readText(path), text) {
+				if strings.Contains(testkit.ReadText(path), text) {
 					t.Fatalf("%s shows the secret", path)
 				}
 			}
-			if connected := strings.Count(readText("/proc/net/unix"), r.path("muster-run-")); (connected > len(s.Nodes)) != (sockets == "unix") {
+			if connected := strings.Count(testkit.ReadText("/proc/net/unix"), r.path("muster-run-")); (connected > len(s.Nodes)) != (sockets == "unix") {
 				t.Fatalf("there are %d Unix sockets in the private folder", connected)
 			}
 
@@ -266,16 +267,16 @@ func TestMalformedAndOversizedRequestsGetAnErrorAndCrashNothing(t *testing.T) {
 		}
 		for _, noise := range []string{"", "GET / HTTP/1.1\r\n\r\n", "\x16\x03\x01\xff\xff"} {
 			raw, err := net.Dial("tcp", addr)
-			must(t, err)
+			testkit.NoError(t, err)
 			_, err = raw.Write([]byte(noise))
-			must(t, err)
+			testkit.NoError(t, err)
 			defer raw.Close()
 		}
 	}
 	// A worker that has joined may say anything too.
 	session, err := pb.NewCoordinatorClient(r.dial(r.addr, secret)).Join(r.patient())
-	must(t, err)
-	must(t, session.Send(&pb.FromNode{Hello: &pb.Hello{Protocol: 1, Role: roleWorker, Slots: 1 << 31}}))
+	testkit.NoError(t, err)
+	testkit.NoError(t, session.Send(&pb.FromNode{Hello: &pb.Hello{Protocol: 1, Role: roleWorker, Slots: 1 << 31}}))
 	if answer, err := session.Recv(); err != nil || answer.Dismissal == nil {
 		t.Errorf("an absurd hello got %v, %v", answer, err)
 	}

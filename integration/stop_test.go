@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/muster/muster/integration/internal/script"
+	"github.com/muster/muster/internal/testkit"
 	"github.com/muster/muster/job"
 )
 
@@ -50,7 +51,7 @@ func (r *rig) wantHalfRestored() {
 	r.t.Helper()
 	run := r.supervised()
 	p := r.program()
-	wantText(r.t, "what it resumed from", p.resumed, "resumed from checkpoints/")
+	testkit.WantText(r.t, "what it resumed from", p.resumed, "resumed from checkpoints/")
 	if audit := p.audit(); audit.Pushes != 2*50+2 {
 		r.t.Fatalf("%d pushes were restored, want those of 50 steps and two halves", audit.Pushes)
 	}
@@ -97,7 +98,7 @@ func TestTheLastCheckpointGetsOnlyTheGracePeriod(t *testing.T) {
 	run, s := r.halfway("--lost-after=1h", "--grace=300ms")
 	r.freeze(pidsOf(s, roleServer)[0])
 	run.terminate()
-	wantText(t, "the warning", run.wantExit(143).stderr(), "grace")
+	testkit.WantText(t, "the warning", run.wantExit(143).stderr(), "grace")
 	awaitGone(t, pidsOf(s, "")...)
 	r.wantState("stopped")
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/integration/internal/script"
+	"github.com/muster/muster/internal/testkit"
 	"github.com/muster/muster/job"
 )
 
@@ -53,7 +54,7 @@ func TestTheSupervisorReplacesAnyNode(t *testing.T) {
 			awaitGone(t, victim)
 			r.awaitStatus("the restarts", func(s job.Status) bool { return s.Restarts >= test.restarts })
 			after := r.awaitNodes(2, 2)
-			wantText(t, "what it resumed from", after.Resumed, test.resumed)
+			testkit.WantText(t, "what it resumed from", after.Resumed, test.resumed)
 			for _, n := range before.Nodes {
 				if n.PID != victim && n.Role != roleCoordinator && !slices.Contains(pidsOf(after, n.Role), n.PID) {
 					t.Errorf("%s %d did not stay up", n.Role, n.PID)
@@ -71,7 +72,7 @@ func TestTheSupervisorGivesUpOnAJobThatGetsNowhere(t *testing.T) {
 	r := parallelRig(t)
 	run := r.supervised("--scenario=crash", "--max-restarts=3").wantExit(1)
 	r.wantFailure("too_many_restarts", "3 restarts", "a goroutine of the program lost its head")
-	wantText(t, "the last words", run.stderr(), "gave up")
+	testkit.WantText(t, "the last words", run.stderr(), "gave up")
 	r.wantRestarts(3)
 }
 
@@ -96,7 +97,7 @@ func TestRestartsWithProgressBetweenThemAreNotCounted(t *testing.T) {
 func TestACrashExits134(t *testing.T) {
 	r := parallelRig(t)
 	r.server()
-	wantText(t, "the last words", r.coordinator(1, "--scenario=crash").wantExit(134).stderr(), "lost its head")
+	testkit.WantText(t, "the last words", r.coordinator(1, "--scenario=crash").wantExit(134).stderr(), "lost its head")
 }
 
 // As when a laptop sleeps. The time that it does is the fault, and no wait.

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/muster/muster/internal/testkit"
 	"github.com/muster/muster/job"
 )
 
@@ -38,7 +39,7 @@ func TestASweepThatLosesAServerRerunsNoFinishedTrial(t *testing.T) {
 	if states := statesOf(r.wantState("succeeded")); states != "succeeded bad_config succeeded diverged" {
 		t.Fatalf("the trials ended as %q", states)
 	}
-	wantText(t, "the output", output, "3 of 4 trials had ended", "best: train.epochs=2")
+	testkit.WantText(t, "the output", output, "3 of 4 trials had ended", "best: train.epochs=2")
 	for trial := 1; trial <= 4; trial++ {
 		if ends := strings.Count(output, fmt.Sprintf("trial %d of 4,", trial)); ends != 1 {
 			t.Errorf("trial %d ended %d times", trial, ends)

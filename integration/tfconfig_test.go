@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"strconv"
 	"testing"
+
+	"github.com/muster/muster/internal/testkit"
 )
 
 // tfCluster is TF_CONFIG's addresses, by the type of task.
@@ -14,7 +16,7 @@ type tfCluster map[string][]string
 func (r *rig) startTask(cluster tfCluster, kind string, index int, binary string, args ...string) *process {
 	r.t.Helper()
 	config, err := json.Marshal(map[string]any{"cluster": cluster, "task": map[string]string{"type": kind, "index": strconv.Itoa(index)}})
-	must(r.t, err)
+	testkit.NoError(r.t, err)
 	cmd := r.command(binary, args...)
 	cmd.Env = append(cmd.Env, "TF_CONFIG="+string(config))
 	return r.launch(kind, cmd)
@@ -39,13 +41,13 @@ func TestTFConfigPlacesEachBinaryAndAnUnreachableEvaluatorIsIgnored(t *testing.T
 		p.wantExit(0)
 	}
 	r.wantTrained(2)
-	wantText(t, "the coordinator's log", chief.stderr(), cluster["ps"]...)
+	testkit.WantText(t, "the coordinator's log", chief.stderr(), cluster["ps"]...)
 }
 
 func TestWithNoChiefTheFirstWorkerLeads(t *testing.T) {
 	r := parallelRig(t)
 	cluster := tfCluster{"ps": {r.freeAddr()}, "worker": {r.addr, r.freeAddr()}}
-	wantText(t, "the error", r.startTask(cluster, "worker", 0, "worker").wantExit(2).stderr(), "this task is the coordinator")
+	testkit.WantText(t, "the error", r.startTask(cluster, "worker", 0, "worker").wantExit(2).stderr(), "this task is the coordinator")
 	args := append([]string{"run"}, r.trainingFlags(1)...)
 	for _, p := range []*process{
 		r.startTask(cluster, "worker", 0, "muster", args...), r.startTask(cluster, "worker", 1, "muster", args...), r.startTask(cluster, "ps", 0, "muster", args...),
@@ -70,7 +72,7 @@ func TestABadTFConfigIsRefusedByEveryBinary(t *testing.T) {
 	r := parallelRig(t)
 	cluster := tfCluster{"chief": {r.addr}, "ps": {r.freeAddr()}, "worker": {r.freeAddr()}}
 	for _, command := range [][]string{{"muster", "run", "--out", r.out}, {"coordinator", "--out", r.out}, {"program", "--out", r.out}, {"worker"}, {"ps"}} {
-		wantText(t, "the error", r.startTask(cluster, "ps", 3, command[0], command[1:]...).wantExit(2).stderr(), "TF_CONFIG: the task is ps 3, and the cluster lists 1")
+		testkit.WantText(t, "the error", r.startTask(cluster, "ps", 3, command[0], command[1:]...).wantExit(2).stderr(), "TF_CONFIG: the task is ps 3, and the cluster lists 1")
 	}
 	if made := r.glob("job"); made != nil {
 		t.Fatalf("a task that does not know its role made %v", made)

@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/muster/muster/internal/testkit"
 	"github.com/muster/muster/job"
 )
 
@@ -84,12 +85,12 @@ func (r *rig) finishTraining(more ...string) (epochs int) {
 	for _, p := range r.processes {
 		for _, match := range finishedEpoch.FindAllStringSubmatch(p.stdout(), -1) {
 			epoch, err := strconv.Atoi(match[1])
-			must(r.t, err)
+			testkit.NoError(r.t, err)
 			epochs = max(epochs, epoch)
 		}
 	}
 	epochs += 2
-	wantText(r.t, "the output", r.train(epochs, more...).wantExit(0).stdout(), "resumed from")
+	testkit.WantText(r.t, "the output", r.train(epochs, more...).wantExit(0).stdout(), "resumed from")
 	r.wantTrained(epochs)
 	return epochs
 }
@@ -105,7 +106,7 @@ func (r *rig) wantTrained(epochs int) {
 func (r *rig) modelDigest() string {
 	r.t.Helper()
 	model, err := os.ReadFile(filepath.Join(r.out, "model", "model.safetensors"))
-	must(r.t, err)
+	testkit.NoError(r.t, err)
 	return fmt.Sprintf("%x", sha256.Sum256(model))
 }
 

@@ -7,6 +7,8 @@ import (
 	"os"
 	"strings"
 	"testing"
+
+	"github.com/muster/muster/internal/testkit"
 )
 
 func TestSeparatelyStartedBinariesTrainAModel(t *testing.T) {
@@ -24,12 +26,12 @@ func TestSeparatelyStartedBinariesTrainAModel(t *testing.T) {
 		p.wantExit(0)
 	}
 	r.wantTrained(3)
-	wantText(t, "the output", strings.ToLower(leader.stdout()), "test auc", "log loss")
+	testkit.WantText(t, "the output", strings.ToLower(leader.stdout()), "test auc", "log loss")
 	if auc := r.status().Metrics["auc"]; auc < 0.8 {
 		t.Errorf("the test AUC is %v", auc)
 	}
 	var fields map[string]json.RawMessage
-	must(t, json.Unmarshal([]byte(r.start("muster", "status", r.out, "--json").wantExit(0).stdout()), &fields))
+	testkit.NoError(t, json.Unmarshal([]byte(r.start("muster", "status", r.out, "--json").wantExit(0).stdout()), &fields))
 	if string(fields["restarts"]) != "0" || string(fields["nodes"]) != "[]" || fields["progress"] == nil {
 		t.Errorf("the status lacks restarts, nodes or progress: %s", fields)
 	}
@@ -48,7 +50,7 @@ func TestNoProcessOutlivesAKilledRunAndItsStatusIsStale(t *testing.T) {
 	endWithTest(t, nodes)
 	r.kill(run.pid)
 	awaitGone(t, nodes...)
-	wantText(t, "muster status", r.start("muster", "status", r.out).wantExit(0).stdout(), "running", "stale", "killed")
+	testkit.WantText(t, "muster status", r.start("muster", "status", r.out).wantExit(0).stdout(), "running", "stale", "killed")
 	r.finishTraining()
 }
 
@@ -56,7 +58,7 @@ func TestNoProcessOutlivesAKilledRunAndItsStatusIsStale(t *testing.T) {
 func endWithTest(t *testing.T, pids []int) {
 	for _, pid := range pids {
 		orphan, err := os.FindProcess(pid)
-		must(t, err)
+		testkit.NoError(t, err)
 		t.Cleanup(func() {
 			if t.Failed() {
 				_ = orphan.Kill()
@@ -69,7 +71,7 @@ func TestASecondRunOnOneFolderIsRefused(t *testing.T) {
 	r := parallelRig(t)
 	first := r.train(endless)
 	r.awaitTraining(0)
-	wantText(t, "the refusal", r.train(endless).wantExit(1).stderr(), "already running", r.out)
+	testkit.WantText(t, "the refusal", r.train(endless).wantExit(1).stderr(), "already running", r.out)
 	// Nor may one that fails sooner touch the status.
 	r.train(endless, "--workers=0").wantExit(2)
 	if s := r.status(); s.State != "running" || s.Error != nil {
@@ -85,7 +87,7 @@ func TestResumingAnotherJobIsRefusedAndLosesNothing(t *testing.T) {
 	r.train(2, "--model=linear").wantExit(0)
 	refused := func(flag string, difference ...string) {
 		t.Helper()
-		wantText(t, "the refusal", r.train(3, "--model=linear", flag).wantExit(1).stderr(), difference...)
+		testkit.WantText(t, "the refusal", r.train(3, "--model=linear", flag).wantExit(1).stderr(), difference...)
 		r.wantFailure("incompatible_resume", difference...)
 	}
 	refused("--model=deepfm", "model.type", "linear", "deepfm")
@@ -120,7 +122,7 @@ func TestEachRecordOfUnevenFilesCountsOnceUnderKills(t *testing.T) {
 	run := r.train(endless, "--workers=3", "--ps=2", "--checkpoint-every=100ms")
 	r.killEachRole(3, 2)
 	run.interrupt()
-	wantText(t, "the output", run.wantExit(130).stdout(), "resumes")
+	testkit.WantText(t, "the output", run.wantExit(130).stdout(), "resumes")
 	r.finishTraining()
 }
 
@@ -146,10 +148,10 @@ func TestAShellLoopIsSupervisorEnough(t *testing.T) {
 	r.kill(victim.pid)
 	r.start("ps", "--join", r.addr)
 	r.kill(pidsOf(r.awaitTraining(1), roleCoordinator)...)
-	wantText(t, "what it resumed from", r.awaitTraining(2).Resumed, "nothing rolled back")
+	testkit.WantText(t, "what it resumed from", r.awaitTraining(2).Resumed, "nothing rolled back")
 	wantRunning(t, worker, survivor)
 	r.stop(loop)
-	wantText(t, "the loop's output", loop.stdout(), "again after 138", "again after 137")
+	testkit.WantText(t, "the loop's output", loop.stdout(), "again after 138", "again after 137")
 	r.killAll()
 	r.finishTraining()
 }

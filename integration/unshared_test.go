@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/muster/muster/internal/testkit"
 	"github.com/muster/muster/job"
 )
 
@@ -20,7 +21,7 @@ func (r *rig) startElsewhere(binary string, args ...string) *process {
 	r.t.Helper()
 	cmd := r.command(binary, append(args, "--join", r.addr)...)
 	cmd.Dir = r.path("elsewhere")
-	must(r.t, os.MkdirAll(cmd.Dir, 0o777))
+	testkit.NoError(r.t, os.MkdirAll(cmd.Dir, 0o777))
 	return r.launch(binary, cmd)
 }
 
@@ -50,8 +51,8 @@ func TestALateServerWithoutTheFolderIsSentAway(t *testing.T) {
 	leader, addr := r.leadOnOwnDisk(1), r.freeAddr()
 	r.start("ps", "--join", r.addr)
 	r.awaitStatus("the servers to hold the job", func(s job.Status) bool { return s.Partitions != nil })
-	wantText(t, "its log", r.startElsewhere("ps", "--listen", addr).wantExit(1).stderr(), "does not share the job's folder "+own+"job")
-	wantText(t, "the coordinator's log", leader.stderr(), "ps "+addr+" does not share")
+	testkit.WantText(t, "its log", r.startElsewhere("ps", "--listen", addr).wantExit(1).stderr(), "does not share the job's folder "+own+"job")
+	testkit.WantText(t, "the coordinator's log", leader.stderr(), "ps "+addr+" does not share")
 	r.start("worker", "--join", r.addr)
 	leader.wantExit(0)
 	r.wantTrained(2)
@@ -60,16 +61,16 @@ func TestALateServerWithoutTheFolderIsSentAway(t *testing.T) {
 func TestAWorkerWithOtherDataIsNamedBeforeItTrains(t *testing.T) {
 	t.Parallel()
 	for why, spoil := range map[string]func(r *rig){
-		"no such file": func(r *rig) { must(r.t, os.Remove(r.path("elsewhere/test.csv"))) },
+		"no such file": func(r *rig) { testkit.NoError(r.t, os.Remove(r.path("elsewhere/test.csv"))) },
 		"other content": func(r *rig) {
-			r.write("elsewhere/test.csv", strings.Replace(readText(r.path("test.csv")), "\n0,", "\n1,", 1))
+			r.write("elsewhere/test.csv", strings.Replace(testkit.ReadText(r.path("test.csv")), "\n0,", "\n1,", 1))
 		},
 	} {
 		t.Run(why, func(t *testing.T) {
 			r := parallelRig(t)
 			leader := r.leadOnOwnDisk(1)
 			for _, path := range append(r.glob("data/*"), r.path("test.csv")) {
-				r.write("elsewhere"+strings.TrimPrefix(path, r.dir), readText(path))
+				r.write("elsewhere"+strings.TrimPrefix(path, r.dir), testkit.ReadText(path))
 			}
 			spoil(r)
 			r.start("ps", "--join", r.addr)

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/muster/muster/integration/internal/script"
+	"github.com/muster/muster/internal/testkit"
 	"github.com/muster/muster/job"
 )
 
@@ -172,7 +173,7 @@ func TestAfterAnErrorNoClosureChangesAParameter(t *testing.T) {
 	c.schedule(script.Batch{Count: 1, Step: script.Step{Gate: script.Between, Deaf: true}})
 	deaf := r.next(script.Between)
 	c.schedule(script.Batch{First: 1, Count: 1, Step: script.Step{Deed: script.Fail}})
-	wantText(t, "the error", wantError(t, c.try("Join", script.Batch{}), codes.Unknown).Message, "the record makes no sense")
+	testkit.WantText(t, "the error", wantError(t, c.try("Join", script.Batch{}), codes.Unknown).Message, "the record makes no sense")
 	before := c.audit()
 	deaf.release()
 	pushed := r.next(script.Pushed)

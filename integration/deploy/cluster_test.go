@@ -15,6 +15,8 @@ import (
 	"io"
 	"net/http"
 	"strings"
+
+	"github.com/muster/muster/internal/testkit"
 )
 
 const (
@@ -38,9 +40,9 @@ type cluster struct {
 func (s *site) startKubernetes() *cluster {
 	c := &cluster{site: s, token: rand.Text()}
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	must(s.T, err)
+	testkit.NoError(s.T, err)
 	der, err := x509.MarshalECPrivateKey(key)
-	must(s.T, err)
+	testkit.NoError(s.T, err)
 	keyFile := s.write("accounts.key", string(pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: der})))
 	s.start("etcd", nil, "etcd", "--data-dir=/run/etcd", "--log-level=error")
 	s.start("kube-apiserver", nil, "kube-apiserver", "--etcd-servers=http://127.0.0.1:2379", "--cert-dir="+s.path("certs"),
@@ -48,8 +50,8 @@ func (s *site) startKubernetes() *cluster {
 		"--token-auth-file="+s.write("tokens", c.token+",test,test,system:masters\n"), "--authorization-mode=RBAC",
 		"--service-account-issuer="+apiServer, "--service-account-key-file="+keyFile, "--service-account-signing-key-file="+keyFile)
 	authority, roots := s.path("certs/apiserver.crt"), x509.NewCertPool()
-	s.await("the API server's certificate", func() bool { return strings.Count(readText(authority), "END CERTIFICATE") == 2 })
-	roots.AppendCertsFromPEM([]byte(readText(authority)))
+	s.await("the API server's certificate", func() bool { return strings.Count(testkit.ReadText(authority), "END CERTIFICATE") == 2 })
+	roots.AppendCertsFromPEM([]byte(testkit.ReadText(authority)))
 	c.client = &http.Client{Timeout: patience, Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots, ServerName: "kubernetes"}}}
 	s.await("the API server", func() bool {
 		return c.call(http.MethodGet, "/readyz", nil, nil) == nil && c.call(http.MethodGet, core, nil, nil) == nil
@@ -73,10 +75,10 @@ func (c *cluster) call(method, path string, body object, reply any) error {
 	if body != nil {
 		var err error
 		encoded, err = json.Marshal(body)
-		must(c.T, err)
+		testkit.NoError(c.T, err)
 	}
 	request, err := http.NewRequest(method, apiServer+strings.TrimSuffix(path, "/"), bytes.NewReader(encoded))
-	must(c.T, err)
+	testkit.NoError(c.T, err)
 	request.Header.Set("Authorization", "Bearer "+c.token)
 	if request.Header.Set("Content-Type", "application/json"); method == http.MethodPatch {
 		request.Header.Set("Content-Type", "application/strategic-merge-patch+json")
@@ -98,12 +100,12 @@ func (c *cluster) call(method, path string, body object, reply any) error {
 
 func (c *cluster) send(method, path string, body object) {
 	c.Helper()
-	must(c.T, c.call(method, path, body, nil))
+	testkit.NoError(c.T, c.call(method, path, body, nil))
 }
 
 func get[T any](c *cluster, path string) (reply T) {
 	c.Helper()
-	must(c.T, c.call(http.MethodGet, path, nil, &reply))
+	testkit.NoError(c.T, c.call(http.MethodGet, path, nil, &reply))
 	return reply
 }
 

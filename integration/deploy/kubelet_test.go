@@ -13,6 +13,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/muster/muster/internal/testkit"
 )
 
 const nodeName, claimName = "only-node", "shared"
@@ -123,7 +125,7 @@ func (c *cluster) startPod(p pod) *container {
 	c.bind(c.binary, c.write(root+"/usr/local/bin/muster", ""))
 	c.bind(c.path("hosts"), c.write(root+"/etc/hosts", ""))
 	c.bind(c.path("resolv.conf"), c.write(root+"/etc/resolv.conf", ""))
-	must(c.T, os.Mkdir(c.path(root, "proc"), 0o755))
+	testkit.NoError(c.T, os.Mkdir(c.path(root, "proc"), 0o755))
 	c.bind("/proc", c.path(root, "proc"))
 	for _, mount := range spec.VolumeMounts {
 		i := slices.IndexFunc(p.Spec.Volumes, func(v volume) bool { return v.Name == mount.Name })
@@ -146,7 +148,7 @@ func (c *cluster) startPod(p pod) *container {
 }
 
 func (c *cluster) mount(v volume, at string) {
-	must(c.T, os.MkdirAll(c.path(at), 0o755))
+	testkit.NoError(c.T, os.MkdirAll(c.path(at), 0o755))
 	switch {
 	case v.ConfigMap != nil:
 		for name, text := range get[struct{ Data map[string]string }](c, core+"configmaps/"+v.ConfigMap.Name).Data {
@@ -155,7 +157,7 @@ func (c *cluster) mount(v volume, at string) {
 	case v.PersistentVolumeClaim != nil:
 		c.bind(c.path(v.PersistentVolumeClaim.ClaimName), c.path(at))
 	default:
-		must(c.T, os.Chmod(c.path(at), 0o777))
+		testkit.NoError(c.T, os.Chmod(c.path(at), 0o777))
 	}
 }
 
@@ -204,7 +206,7 @@ func (c *cluster) publishNames() {
 			}
 		}
 	}
-	if text := strings.Join(slices.Sorted(maps.Keys(lines)), ""); text != readText(c.path("hosts")) {
+	if text := strings.Join(slices.Sorted(maps.Keys(lines)), ""); text != testkit.ReadText(c.path("hosts")) {
 		c.write("hosts", text)
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/muster/muster/internal/testkit"
 	"github.com/muster/muster/job"
 )
 
@@ -58,7 +59,7 @@ func TestKubernetes(t *testing.T) {
 		if err != nil || len(logs) != 2 {
 			t.Fatalf("the workers have the logs %v, want two: %v", logs, err)
 		}
-		if line, _, _ := strings.Cut(readText(logs[0]), "\n"); !json.Valid([]byte(line)) {
+		if line, _, _ := strings.Cut(testkit.ReadText(logs[0]), "\n"); !json.Valid([]byte(line)) {
 			t.Fatalf("a worker logged %q, which is not JSON", line)
 		}
 	})

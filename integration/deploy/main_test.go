@@ -13,6 +13,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/muster/muster/internal/testkit"
 )
 
 const (
@@ -51,14 +53,14 @@ func isolated(t *testing.T, programs []string, test func(s *site)) {
 		return
 	}
 	if os.Geteuid() != 0 {
-		skipOrFail(t, "namespaces need root")
+		testkit.SkipOrFail(t, "namespaces need root")
 	}
 	for _, program := range append(programs, "unshare", "ip") {
 		if _, err := exec.LookPath(program); err != nil {
-			skipOrFail(t, fmt.Sprintf("%v: make test-deploy installs it", err))
+			testkit.SkipOrFail(t, fmt.Sprintf("%v: make test-deploy installs it", err))
 		}
 	}
-	must(t, build())
+	testkit.NoError(t, build())
 	t.Parallel()
 	// The shell is process 1, and reaps what daemons leave behind.
 	cmd := exec.Command("unshare", "--net", "--uts", "--pid", "--fork", "--kill-child", "--mount-proc",
@@ -72,20 +74,5 @@ func isolated(t *testing.T, programs []string, test func(s *site)) {
 	output, err := cmd.CombinedOutput()
 	if err != nil || !strings.Contains(string(output), "--- PASS: "+t.Name()) {
 		t.Fatalf("%v\n%s", err, output)
-	}
-}
-
-func skipOrFail(t *testing.T, why string) {
-	t.Helper()
-	if os.Getenv("CI") != "" {
-		t.Fatal(why)
-	}
-	t.Skip(why)
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
 	}
 }

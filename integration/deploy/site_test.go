@@ -13,6 +13,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/muster/muster/internal/testkit"
 )
 
 // gateway is the address of the test itself, on the bridge that joins its hosts.
@@ -30,13 +32,13 @@ type site struct {
 func newSite(t *testing.T, binary string) *site {
 	// The test's own folder has too long a name for a socket.
 	dir, err := os.MkdirTemp("", "site-")
-	must(t, err)
-	must(t, os.Chmod(dir, 0o755))
+	testkit.NoError(t, err)
+	testkit.NoError(t, os.Chmod(dir, 0o755))
 	s := &site{T: t, binary: binary, dir: dir}
 	t.Cleanup(s.report)
 	// Nothing here may meet the sockets and files of the machine's own daemons.
-	must(t, syscall.Mount("tmpfs", "/run", "tmpfs", 0, "mode=755"))
-	must(t, syscall.Sethostname([]byte("head")))
+	testkit.NoError(t, syscall.Mount("tmpfs", "/run", "tmpfs", 0, "mode=755"))
+	testkit.NoError(t, syscall.Sethostname([]byte("head")))
 	s.bind(s.write("hosts", "127.0.0.1 localhost\n"+gateway+" head\n"), "/etc/hosts")
 	s.bind(s.write("resolv.conf", "nameserver 127.0.0.1\n"), "/etc/resolv.conf")
 	s.feed("link set lo up\nlink add name lan type bridge\naddress add "+gateway+"/24 dev lan\nlink set lan up\n", "ip", "-batch", "-")
@@ -45,7 +47,7 @@ func newSite(t *testing.T, binary string) *site {
 
 func (s *site) bind(from, to string) {
 	s.Helper()
-	must(s.T, syscall.Mount(from, to, "", syscall.MS_BIND, ""))
+	testkit.NoError(s.T, syscall.Mount(from, to, "", syscall.MS_BIND, ""))
 }
 
 // addHost makes a network namespace on the bridge, and returns its address and what runs a command there.
@@ -63,8 +65,8 @@ func (s *site) path(names ...string) string { return filepath.Join(s.dir, filepa
 
 func (s *site) write(name, text string) string {
 	s.Helper()
-	must(s.T, os.MkdirAll(filepath.Dir(s.path(name)), 0o755))
-	must(s.T, os.WriteFile(s.path(name), []byte(text), 0o644))
+	testkit.NoError(s.T, os.MkdirAll(filepath.Dir(s.path(name)), 0o755))
+	testkit.NoError(s.T, os.WriteFile(s.path(name), []byte(text), 0o644))
 	return s.path(name)
 }
 
@@ -95,11 +97,11 @@ type process struct {
 func (s *site) start(name string, env []string, args ...string) process {
 	s.Helper()
 	log, err := os.Create(s.path(name + ".log"))
-	must(s.T, err)
+	testkit.NoError(s.T, err)
 	defer log.Close()
 	p := process{exec.Command(args[0], args[1:]...), make(chan struct{})}
 	p.Dir, p.Env, p.Stdout, p.Stderr = s.dir, env, log, log
-	must(s.T, p.Start())
+	testkit.NoError(s.T, p.Start())
 	go func() {
 		// ProcessState has the outcome.
 		_ = p.Wait()
@@ -115,10 +117,7 @@ func (p process) exitCode() (code int, ended bool) {
 	default:
 		return 0, false
 	}
-	if status := p.ProcessState.Sys().(syscall.WaitStatus); status.Signaled() {
-		return 128 + int(status.Signal()), true
-	}
-	return p.ProcessState.ExitCode(), true
+	return testkit.ExitCode(p.ProcessState), true
 }
 
 func (s *site) await(what string, ready func() bool) {
@@ -136,20 +135,6 @@ func (s *site) await(what string, ready func() bool) {
 	}
 }
 
-func (s *site) wantText(what, text string, parts ...string) {
-	s.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			s.Fatalf("%s lacks %q:\n%s", what, part, text)
-		}
-	}
-}
-
-func readText(path string) string {
-	text, _ := os.ReadFile(path)
-	return string(text)
-}
-
 // report shows the end of every log after a failure.
 func (s *site) report() {
 	if !s.Failed() {
@@ -160,7 +145,7 @@ func (s *site) report() {
 			return fs.SkipDir
 		}
 		if slices.Contains([]string{".log", ".out"}, filepath.Ext(path)) || filepath.Base(path) == "status.json" {
-			lines := slices.Collect(strings.Lines(readText(path)))
+			lines := slices.Collect(strings.Lines(testkit.ReadText(path)))
 			s.Logf("%s:\n%.4000s", path, strings.Join(lines[max(len(lines)-15, 0):], ""))
 		}
 		return nil

@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/muster/muster/internal/testkit"
 	"github.com/muster/muster/job"
 )
 
@@ -18,7 +19,7 @@ var slurmPrograms = []string{"munged", "slurmctld", "slurmd", "sbatch"}
 
 // startSlurm starts a controller, and two hosts of three cores.
 func (s *site) startSlurm() {
-	must(s.T, os.Chmod(s.write("munge.key", rand.Text()+rand.Text()), 0o600))
+	testkit.NoError(s.T, os.Chmod(s.write("munge.key", rand.Text()+rand.Text()), 0o600))
 	s.start("munged", nil, "munged", "--foreground", "--force", "--key-file="+s.path("munge.key"), "--socket="+s.path("munge"),
 		"--pid-file="+s.path("munged.pid"), "--seed-file="+s.path("munged.seed"))
 	s.await("munged", func() bool { _, err := os.Stat(s.path("munge")); return err == nil })
@@ -65,7 +66,7 @@ func (s *site) submit(script string) (id string) {
 func (s *site) wantEnd(id string, parts ...string) {
 	s.Helper()
 	s.await("job "+id+" to end", func() bool { return s.run("squeue", "-h", "-j", id) == "" })
-	s.wantText("the job", s.run("scontrol", "show", "job", id), parts...)
+	testkit.WantText(s.T, "the job", s.run("scontrol", "show", "job", id), parts...)
 	s.awaitNoNodes()
 }
 
@@ -89,8 +90,8 @@ func TestSlurm(t *testing.T) {
 		good.preempt(1, func(job.Status) { s.run("scontrol", "requeue", id) })
 		good.wantExactCount(2)
 		s.wantEnd(id, "JobState=COMPLETED", "Restarts=1", "ExitCode=0:0")
-		log := readText(s.path("slurm-" + id + ".out"))
-		s.wantText("the job's output", log, "task 0 exited with 138", "stopping after a checkpoint")
+		log := testkit.ReadText(s.path("slurm-" + id + ".out"))
+		testkit.WantText(s.T, "the job's output", log, "task 0 exited with 138", "stopping after a checkpoint")
 		if strings.Contains(log, "no new checkpoint") {
 			t.Fatalf("the stop took no checkpoint:\n%s", log)
 		}

@@ -7,6 +7,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/muster/muster/internal/testkit"
 	"github.com/muster/muster/job"
 )
 
@@ -33,10 +34,10 @@ files=conf.d/*.conf
 		s.awaitNoNodes()
 		bad.wantFatalError()
 		s.await("supervisord to see the end", func() bool {
-			return strings.Contains(readText(s.path("events.log")), "exited: coordinator (exit status 0; expected)")
+			return strings.Contains(testkit.ReadText(s.path("events.log")), "exited: coordinator (exit status 0; expected)")
 		})
-		events := readText(s.path("events.log"))
-		s.wantText("supervisord's log", events, "coordinator (exit status 138; not expected)", "coordinator (exit status 143; not expected)", "coordinator (exit status 1; expected)")
+		events := testkit.ReadText(s.path("events.log"))
+		testkit.WantText(s.T, "supervisord's log", events, "coordinator (exit status 138; not expected)", "coordinator (exit status 143; not expected)", "coordinator (exit status 1; expected)")
 		if starts := strings.Count(events, "spawned: 'coordinator'"); starts != 4 {
 			t.Fatalf("coordinators were started %d times, want three for one job and one for the other", starts)
 		}

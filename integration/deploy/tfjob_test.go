@@ -17,6 +17,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/muster/muster/internal/testkit"
 	"github.com/muster/muster/job"
 )
 
@@ -26,13 +27,13 @@ const operatorVariable = "MUSTER_TRAINING_OPERATOR"
 // retryable evaluates the operator's own rule for the restart policy ExitCode, from its source.
 func retryable(t *testing.T, code int) bool {
 	t.Helper()
-	source := readText(filepath.Join(os.Getenv(operatorVariable), "pkg/util/train/train_util.go"))
+	source := testkit.ReadText(filepath.Join(os.Getenv(operatorVariable), "pkg/util/train/train_util.go"))
 	rule := regexp.MustCompile(`func IsRetryableExitCode\(exitCode int32\) bool \{\s*return (.*)\s*\}`).FindStringSubmatch(source)
 	if rule == nil {
 		t.Fatal("the operator's rule for exit codes has moved")
 	}
 	verdict, err := types.Eval(token.NewFileSet(), nil, token.NoPos, strings.ReplaceAll(rule[1], "exitCode", strconv.Itoa(code)))
-	must(t, err)
+	testkit.NoError(t, err)
 	return constant.BoolVal(verdict.Value)
 }
 
@@ -57,9 +58,9 @@ func (k task) name() string { return fmt.Sprintf("good-%s-%d", k.kind, k.index) 
 
 func (c *cluster) createPod(k task, addresses map[string][]string) {
 	var template struct{ Metadata, Spec object }
-	must(c.T, json.Unmarshal(k.template, &template))
+	testkit.NoError(c.T, json.Unmarshal(k.template, &template))
 	config, err := json.Marshal(object{"cluster": addresses, "task": object{"type": k.kind, "index": k.index}, "environment": "cloud"})
-	must(c.T, err)
+	testkit.NoError(c.T, err)
 	container := template.Spec["containers"].([]any)[0].(object)
 	if container["name"] != "tensorflow" {
 		c.Fatalf("the operator gives TF_CONFIG to the container tensorflow, and this is %v", container["name"])
@@ -72,7 +73,7 @@ func (c *cluster) createPod(k task, addresses map[string][]string) {
 // portOf gives the port that the operator puts in TF_CONFIG.
 func (c *cluster) portOf(template json.RawMessage) int {
 	var p pod
-	must(c.T, json.Unmarshal(template, &p))
+	testkit.NoError(c.T, json.Unmarshal(template, &p))
 	for _, port := range p.Spec.Containers[0].Ports {
 		if port.Name == "tfjob-port" {
 			return port.ContainerPort
@@ -84,7 +85,7 @@ func (c *cluster) portOf(template json.RawMessage) int {
 
 func TestTFJob(t *testing.T) {
 	if os.Getenv(operatorVariable) == "" {
-		skipOrFail(t, operatorVariable+" must name the training operator's module: make test-deploy fetches it")
+		testkit.SkipOrFail(t, operatorVariable+" must name the training operator's module: make test-deploy fetches it")
 	}
 	isolated(t, kubernetesPrograms, func(s *site) {
 		for code, want := range map[int]bool{1: false, 2: false, 130: true, 134: true, 137: true, 138: true, 143: true} {

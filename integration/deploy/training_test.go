@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/muster/muster/internal/testkit"
 	"github.com/muster/muster/job"
 )
 
@@ -42,7 +43,7 @@ func (s *site) newTraining(name string) *training {
 		fmt.Fprintf(&text, "%t,u%d,s%d\n", random.IntN(50) < user, user, random.IntN(20))
 	}
 	folder := filepath.Dir(s.write(filepath.Join("shared", awkward, "clicks.csv"), text.String()))
-	must(s.T, os.Chmod(folder, 0o777))
+	testkit.NoError(s.T, os.Chmod(folder, 0o777))
 	t := &training{site: s, name: name, out: filepath.Join(folder, name)}
 	t.setEpochs(endless)
 	return t
@@ -91,7 +92,7 @@ func (t *training) signal(s job.Status, role string, signal syscall.Signal) {
 	if i < 0 || s.Nodes[i].PID <= 1 {
 		t.Fatalf("found no %s among %+v", role, s.Nodes)
 	}
-	must(t.T, syscall.Kill(s.Nodes[i].PID, signal))
+	testkit.NoError(t.T, syscall.Kill(s.Nodes[i].PID, signal))
 }
 
 // preempt has stop end the coordinator that follows so many restarts. First it gives the job file a few
@@ -100,7 +101,7 @@ func (t *training) preempt(restarts int, stop func(job.Status)) {
 	t.Helper()
 	for _, n := range t.awaitTraining(restarts).Nodes {
 		if n.Role == "worker" {
-			must(t.T, syscall.Kill(n.PID, syscall.SIGSTOP))
+			testkit.NoError(t.T, syscall.Kill(n.PID, syscall.SIGSTOP))
 			// The stop may end it.
 			defer func() { _ = syscall.Kill(n.PID, syscall.SIGCONT) }()
 		}
@@ -135,6 +136,6 @@ func (s *site) awaitNoNodes() {
 	s.Helper()
 	s.await("every node to end", func() bool {
 		names, _ := filepath.Glob("/proc/[0-9]*/comm")
-		return !slices.ContainsFunc(names, func(path string) bool { return readText(path) == "muster\n" })
+		return !slices.ContainsFunc(names, func(path string) bool { return testkit.ReadText(path) == "muster\n" })
 	})
 }

@@ -14,6 +14,8 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+
+	"github.com/muster/muster/internal/testkit"
 )
 
 const platform = runtime.GOOS + "/" + runtime.GOARCH
@@ -55,7 +57,7 @@ func TestArchive(t *testing.T) {
 	m.want(m.read(m.path(name+"/NOTICES")), "github.com/hashicorp/memberlist")
 
 	// Source with no history is told its version.
-	m.check(os.RemoveAll(m.path("other/.git")))
+	testkit.NoError(m.T, os.RemoveAll(m.path("other/.git")))
 	m.want(m.run("other", "make", "dist", "PLATFORMS="+platform, "VERSION=v8"), "muster_v8_")
 	m.run(".", "tar", "-xzf", "other/dist/"+strings.Replace(name, "v0.7.1", "v8", 1)+".tar.gz")
 	m.want(m.run(".", m.path(strings.Replace(name, "v0.7.1", "v8", 1)+"/bin/muster"), "version"), "muster version v8, go")
@@ -66,11 +68,11 @@ func TestArchive(t *testing.T) {
 		m.want(m.run(".", path, "--version"), program+" version v0.7.1, go")
 		if runtime.GOOS == "linux" {
 			binary, err := elf.Open(path)
-			m.check(err)
+			testkit.NoError(m.T, err)
 			if slices.ContainsFunc(binary.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP }) {
 				t.Errorf("%s is not static", program)
 			}
-			m.check(binary.Close())
+			testkit.NoError(m.T, binary.Close())
 		}
 	}
 	m.trainAndPredict(m.path(name + "/bin/muster"))
@@ -101,11 +103,11 @@ func TestReadmeCommands(t *testing.T) {
 	if block == nil || strings.Count(block[1], "\n") != 2 {
 		t.Fatalf("the README does not begin with two commands: %q", block)
 	}
-	m.check(os.Mkdir(m.path("path"), 0o777))
+	testkit.NoError(m.T, os.Mkdir(m.path("path"), 0o777))
 	for _, program := range []string{"go", "make"} {
 		path, err := exec.LookPath(program)
-		m.check(err)
-		m.check(os.Symlink(path, m.path("path/"+program)))
+		testkit.NoError(m.T, err)
+		testkit.NoError(m.T, os.Symlink(path, m.path("path/"+program)))
 	}
 	// With no C compiler in sight, Go turns cgo off by itself.
 	m.env = append(m.env, "PATH="+m.path("path"), "GOFLAGS=-modcacherw", "CGO_ENABLED=")

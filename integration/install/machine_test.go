@@ -15,6 +15,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/muster/muster/internal/testkit"
 )
 
 const (
@@ -53,14 +55,14 @@ func newMachine(t *testing.T) *machine {
 // publish commits the working tree to the scratch repository.
 func (m *machine) publish() {
 	names, err := exec.Command("git", "-C", checkout, "ls-files", "-z", "--cached", "--others", "--exclude-standard").Output()
-	m.check(err)
+	testkit.NoError(m.T, err)
 	for name := range strings.SplitSeq(strings.TrimSuffix(string(names), "\x00"), "\x00") {
 		info, err := os.Stat(filepath.Join(checkout, name))
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
 		}
-		m.check(err)
-		m.check(os.Chmod(m.write("origin/"+name, m.read(filepath.Join(checkout, name))), info.Mode()))
+		testkit.NoError(m.T, err)
+		testkit.NoError(m.T, os.Chmod(m.write("origin/"+name, m.read(filepath.Join(checkout, name))), info.Mode()))
 	}
 	m.run("origin", "git", "init", "--initial-branch=main")
 	m.run("origin", "git", "add", ".")
@@ -69,26 +71,19 @@ func (m *machine) publish() {
 
 func (m *machine) clone(dir string) { m.run(".", "git", "clone", "https://"+module, dir) }
 
-func (m *machine) check(err error) {
-	m.Helper()
-	if err != nil {
-		m.Fatal(err)
-	}
-}
-
 func (m *machine) path(name string) string { return filepath.Join(m.home, name) }
 
 func (m *machine) read(path string) string {
 	m.Helper()
 	text, err := os.ReadFile(path)
-	m.check(err)
+	testkit.NoError(m.T, err)
 	return string(text)
 }
 
 func (m *machine) write(name, text string) string {
 	m.Helper()
-	m.check(os.MkdirAll(filepath.Dir(m.path(name)), 0o777))
-	m.check(os.WriteFile(m.path(name), []byte(text), 0o666))
+	testkit.NoError(m.T, os.MkdirAll(filepath.Dir(m.path(name)), 0o777))
+	testkit.NoError(m.T, os.WriteFile(m.path(name), []byte(text), 0o666))
 	return m.path(name)
 }
 
@@ -110,7 +105,5 @@ func (m *machine) run(dir, program string, args ...string) string {
 
 func (m *machine) want(got, want string) {
 	m.Helper()
-	if !strings.Contains(got, want) {
-		m.Fatalf("got %q, want %q in it", got, want)
-	}
+	testkit.WantText(m.T, "the output", got, want)
 }

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+
+	"github.com/muster/muster/internal/testkit"
 )
 
 func start(t *testing.T, session uint64, key []byte) *Member {
@@ -26,31 +28,24 @@ func start(t *testing.T, session uint64, key []byte) *Member {
 
 func (m *Member) addr() string { return net.JoinHostPort("127.0.0.1", strconv.Itoa(m.Port())) }
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 // The message is what a member could have sent, but for the byte that is not authenticated. Its last byte would pass for too much padding.
 func TestAMessageWithItsVersionChangedCrashesNothing(t *testing.T) {
 	key := bytes.Repeat([]byte{1}, 32)
 	first, label := start(t, Coordinator, key), []byte("muster 0 0")
-	gcm := must(cipher.NewGCM(must(aes.NewCipher(key))))
+	gcm := testkit.Must(cipher.NewGCM(testkit.Must(aes.NewCipher(key))))
 	nonce, plain := make([]byte, gcm.NonceSize()), bytes.Repeat([]byte{0xff}, 32)
 	const hasLabel, encrypted = 244, 10
 	for network, prefix := range map[string][]byte{"udp": nil, "tcp": {encrypted, 0, 0, 0, byte(1 + len(nonce) + len(plain) + gcm.Overhead())}} {
-		conn := must(net.Dial(network, first.addr()))
+		conn := testkit.Must(net.Dial(network, first.addr()))
 		defer conn.Close()
 		sealed := gcm.Seal(nil, nonce, plain, slices.Concat(prefix, label))
-		must(conn.Write(slices.Concat([]byte{hasLabel, byte(len(label))}, label, prefix, []byte{unsafeVersion}, nonce, sealed)))
+		testkit.Must(conn.Write(slices.Concat([]byte{hasLabel, byte(len(label))}, label, prefix, []byte{unsafeVersion}, nonce, sealed)))
 		if network == "tcp" {
 			_, _ = io.Copy(io.Discard, conn)
 		}
 	}
 	// An answer to a ping shows that the packet before it has been dealt with.
-	must(start(t, 1, key).list.Ping("0", must(net.ResolveUDPAddr("udp", first.addr()))))
+	testkit.Must(start(t, 1, key).list.Ping("0", testkit.Must(net.ResolveUDPAddr("udp", first.addr()))))
 }
 
 func TestOnlyAMemberWithTheKeyJoins(t *testing.T) {

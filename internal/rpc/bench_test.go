@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/mem"
 
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/testkit"
 )
 
 const shardBytes, shards = 4 << 20, 16
@@ -61,7 +62,7 @@ func BenchmarkBareStreams(b *testing.B) {
 	network.Sockets = b.TempDir()
 	server := network.NewServer(time.Minute)
 	pb.RegisterParameterServerServer(server, carrier{weights: bytes.Repeat([]byte{1}, shards*shardBytes)})
-	listener := must(net.Listen("unix", network.socket("server")))
+	listener := testkit.Must(net.Listen("unix", network.socket("server")))
 	go func() { _ = server.Serve(listener) }()
 	defer server.Stop()
 	b.SetBytes(2 * clients * shardBytes)
@@ -69,9 +70,9 @@ func BenchmarkBareStreams(b *testing.B) {
 	var running sync.WaitGroup
 	for range clients {
 		running.Go(func() {
-			conn := must(network.Dial("server"))
+			conn := testkit.Must(network.Dial("server"))
 			defer conn.Close()
-			stream, shard := must(pb.NewParameterServerClient(conn).Data(b.Context())), make([]byte, shardBytes)
+			stream, shard := testkit.Must(pb.NewParameterServerClient(conn).Data(b.Context())), make([]byte, shardBytes)
 			for range b.N {
 				if receiveShard(stream, shard) != nil || sendShard(stream, shard) != nil {
 					b.Error("the stream broke")

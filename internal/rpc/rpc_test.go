@@ -17,6 +17,7 @@ import (
 
 	"github.com/muster/muster/internal/meter"
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/testkit"
 )
 
 type echo struct {
@@ -37,26 +38,19 @@ func (echo) Data(stream grpc.BidiStreamingServer[pb.RawFrame, pb.RawFrame]) erro
 
 func plain() *Network { return &Network{Log: zap.NewNop(), Meter: new(meter.Meter)} }
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 func TestOneConnectionCarriesProtobufAndRawBytes(t *testing.T) {
-	listener, server := must(net.Listen("tcp", "127.0.0.1:0")), plain().NewServer(time.Minute)
+	listener, server := testkit.Must(net.Listen("tcp", "127.0.0.1:0")), plain().NewServer(time.Minute)
 	pb.RegisterParameterServerServer(server, echo{})
 	go func() { _ = server.Serve(listener) }()
 	defer server.Stop()
-	conn := must(plain().Dial(listener.Addr().String()))
+	conn := testkit.Must(plain().Dial(listener.Addr().String()))
 	defer conn.Close()
 	client := pb.NewParameterServerClient(conn)
-	if reply := must(client.Control(t.Context(), &pb.ControlRequest{Serial: 9})); reply.Era != 9 {
+	if reply := testkit.Must(client.Control(t.Context(), &pb.ControlRequest{Serial: 9})); reply.Era != 9 {
 		t.Errorf("got %v", reply)
 	}
 	// This is above gRPC's default limit, and is not valid protobuf.
-	sent, stream := bytes.Repeat([]byte{0xff, 1, 2}, 2<<20), must(client.Data(t.Context()))
+	sent, stream := bytes.Repeat([]byte{0xff, 1, 2}, 2<<20), testkit.Must(client.Data(t.Context()))
 	if err := stream.SendMsg(&Raw{mem.BufferSlice{mem.SliceBuffer(sent[:5]), mem.SliceBuffer(sent[5:])}}); err != nil {
 		t.Fatal(err)
 	}
@@ -108,13 +102,13 @@ func TestPauseEndsWithItsContext(t *testing.T) {
 }
 
 func TestStopDoesNotWaitForASilentConnection(t *testing.T) {
-	listener, server := must(net.Listen("tcp", "127.0.0.1:0")), plain().NewServer(time.Minute)
+	listener, server := testkit.Must(net.Listen("tcp", "127.0.0.1:0")), plain().NewServer(time.Minute)
 	go func() { _ = server.Serve(listener) }()
-	silent := must(net.Dial("tcp", listener.Addr().String()))
+	silent := testkit.Must(net.Dial("tcp", listener.Addr().String()))
 	defer silent.Close()
 	// The server's settings show that it is in mid-handshake.
-	must(silent.Write([]byte("P")))
-	must(silent.Read(make([]byte, 1)))
+	testkit.Must(silent.Write([]byte("P")))
+	testkit.Must(silent.Read(make([]byte, 1)))
 	if err := silent.SetReadDeadline(time.Now().Add(handshakeTimeout * 3 / 4)); err != nil {
 		t.Fatal(err)
 	}
