@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/muster/muster/internal/race"
 	"github.com/muster/muster/internal/storage/s3test"
 )
 
@@ -24,8 +25,16 @@ const (
 	raceVariable = "MUSTER_TEST_RACE"
 )
 
+// slowdown stretches the times that a healthy node must keep, under the race detector.
+var slowdown = func() time.Duration {
+	if race.Enabled() || os.Getenv(raceVariable) != "" {
+		return 3
+	}
+	return 1
+}()
+
 // Only a test that fails waits this long.
-var patience = flag.Duration("patience", 90*time.Second, "the bound on every wait")
+var patience = flag.Duration("patience", slowdown*90*time.Second, "the bound on every wait")
 
 // binaries is the folder that build fills.
 var binaries string

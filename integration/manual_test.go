@@ -86,9 +86,11 @@ func (r *rig) readersShell(script string) *process {
 	r.t.Helper()
 	cmd := r.tool("sh", script)
 	kept := []string{"GOCACHE", "GOMODCACHE", "GOPATH"}
-	values, err := exec.Command("go", append([]string{"env"}, kept...)...).Output()
+	asking := exec.Command("go", append([]string{"env"}, kept...)...)
+	asking.Stderr = os.Stderr
+	values, err := outputOf(asking)
 	testkit.NoError(r.t, err)
-	for i, value := range splitLines(string(values)) {
+	for i, value := range splitLines(values) {
 		cmd.Env = append(cmd.Env, kept[i]+"="+value)
 	}
 	settings, err := os.UserConfigDir()

@@ -69,9 +69,7 @@ func promtool(t *testing.T, input string, args ...string) {
 	}
 	cmd := exec.CommandContext(t.Context(), "promtool", args...)
 	cmd.Stdin = strings.NewReader(input)
-	forking.RLock()
-	defer forking.RUnlock()
-	if output, err := cmd.CombinedOutput(); err != nil {
+	if output, err := outputOf(cmd); err != nil {
 		t.Errorf("promtool %v: %v\n%s", args, err, output)
 	}
 }

@@ -39,17 +39,17 @@ func (n *network) run(input string, args ...string) string {
 	n.t.Helper()
 	cmd := exec.Command(args[0], args[1:]...)
 	cmd.Stdin = strings.NewReader(input)
-	output, err := cmd.CombinedOutput()
+	output, err := outputOf(cmd)
 	if err != nil {
 		n.t.Fatalf("%v: %v\n%s", args, err, output)
 	}
-	return string(output)
+	return output
 }
 
 func (n *network) addNamespace(name string) string {
 	n.t.Helper()
 	name = n.prefix + name
-	if output, err := exec.Command("ip", "netns", "add", name).CombinedOutput(); err != nil {
+	if output, err := outputOf(exec.Command("ip", "netns", "add", name)); err != nil {
 		testkit.SkipOrFail(n.t, fmt.Sprintf("this machine refuses network namespaces: %v: %s", err, output))
 	}
 	n.t.Cleanup(func() { n.run("", "ip", "netns", "delete", name) })

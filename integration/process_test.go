@@ -32,6 +32,26 @@ type process struct {
 // forking is held for reading while a process starts.
 var forking sync.RWMutex
 
+// fork starts every command that may run beside another test, for the sake of closeForGood.
+func fork(cmd *exec.Cmd) error {
+	forking.RLock()
+	defer forking.RUnlock()
+	return cmd.Start()
+}
+
+// outputOf runs a command, and returns its output, with its standard error unless that is set.
+func outputOf(cmd *exec.Cmd) (string, error) {
+	var output strings.Builder
+	if cmd.Stdout = &output; cmd.Stderr == nil {
+		cmd.Stderr = &output
+	}
+	err := fork(cmd)
+	if err == nil {
+		err = cmd.Wait()
+	}
+	return output.String(), err
+}
+
 func (r *rig) command(binary string, args ...string) *exec.Cmd {
 	return r.tool(filepath.Join(binaries, binary), args...)
 }
@@ -54,10 +74,7 @@ func (r *rig) launch(name string, cmd *exec.Cmd) *process {
 	testkit.NoError(r.t, err)
 	defer stderr.Close()
 	cmd.Stdout, cmd.Stderr = stdout, stderr
-	forking.RLock()
-	err = cmd.Start()
-	forking.RUnlock()
-	testkit.NoError(r.t, err)
+	testkit.NoError(r.t, fork(cmd))
 	p.pid, r.processes = cmd.Process.Pid, append(r.processes, p)
 	go func() {
 		// ProcessState has the outcome.

@@ -24,10 +24,14 @@ const (
 	roleServer      = "ps"
 
 	exitRestart = 138
-	// quickly is for a test that waits out a silence, where the default is not the point.
-	quickly = "--lost-after=2s"
 	// noTimer leaves a test in charge of which checkpoints there are.
 	noTimer = "--checkpoint-every=0s"
+)
+
+// quickly is for a test that waits out a silence, where the default is not the point.
+var (
+	shortSilence = slowdown * 2 * time.Second
+	quickly      = "--lost-after=" + shortSilence.String()
 )
 
 // rig is one test's folder, addresses, gates and processes.

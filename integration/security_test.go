@@ -10,8 +10,8 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
-	"time"
 
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
@@ -168,9 +168,11 @@ func TestGossipNeedsTheSecretToo(t *testing.T) {
 	keys, err := trust.FromSecret([]byte(secret))
 	testkit.NoError(t, err)
 	// The coordinator admits only one kind, so if that is the kind with the key, gossip is encrypted.
-	member, err := gossip.Start(gossip.Config{Job: w.Job, Generation: w.Generation, Session: 99, Bind: net.ParseIP(r.host), Key: keys.Gossip, LostAfter: time.Second, Log: zap.NewNop()})
+	member, err := gossip.Start(gossip.Config{Job: w.Job, Generation: w.Generation, Session: 99, Bind: net.ParseIP(r.host), Key: keys.Gossip, LostAfter: shortSilence, Log: zap.NewNop()})
 	testkit.NoError(t, err)
-	go member.StayJoined(t.Context(), r.host+w.Gossip)
+	var joining sync.WaitGroup
+	joining.Go(func() { member.StayJoined(t.Context(), r.host+w.Gossip) })
+	t.Cleanup(joining.Wait)
 	await(t, "the coordinator and both nodes to be seen with the key", func() bool { return member.Alive(gossip.Coordinator) && member.Alive(1) && member.Alive(2) })
 	if w.GossipKey != nil {
 		t.Fatal("a key that every node can derive was sent")

@@ -106,7 +106,7 @@ func TestAClusterThatIsFrozenWholeBlamesNoOne(t *testing.T) {
 	run, s := r.halfway(quickly)
 	all := append(pidsOf(s, ""), run.pid)
 	r.signal(syscall.SIGSTOP, all...)
-	time.Sleep(5 * time.Second)
+	time.Sleep(shortSilence * 5 / 2)
 	r.signal(syscall.SIGCONT, all...)
 	r.open(script.Between)
 	wantExact(t, run.printedAudit(), 100)

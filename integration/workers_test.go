@@ -22,7 +22,7 @@ func TestAFrozenWorkerLosesItsClosuresWithinTenSeconds(t *testing.T) {
 	r.freeze(first.PID)
 	frozen := time.Now()
 	r.next(script.Between).release()
-	if took := time.Since(frozen); took > 10*time.Second {
+	if took := time.Since(frozen); took > slowdown*10*time.Second {
 		t.Errorf("the closure moved after %v", took)
 	}
 	c.join()
@@ -63,8 +63,7 @@ func TestAWokenWorkersLatePushesChangeNothingAndItRejoins(t *testing.T) {
 
 func TestBusyWorkersAreNotLost(t *testing.T) {
 	r := newRig(t)
-	const lostAfter = 2 * time.Second
-	c := r.cluster(3, 1, "--lost-after="+lostAfter.String())
+	c := r.cluster(3, 1, quickly)
 	c.schedule(script.Batch{Count: 3, Step: script.Step{Gate: script.Between, Deed: script.Spin}})
 	r.nextN(script.Between, 3)
 	// A worker that really is silent shows how long the others have to last.
@@ -73,7 +72,7 @@ func TestBusyWorkersAreNotLost(t *testing.T) {
 	r.freeze(silent.pid)
 	c.coordinator.awaitLog(workerLost)
 	spun := time.Now()
-	r.awaitStatus("that the longest silence has passed", func(s job.Status) bool { return s.Updated.Sub(spun) > lostAfter*3/4 })
+	r.awaitStatus("that the longest silence has passed", func(s job.Status) bool { return s.Updated.Sub(spun) > shortSilence*3/4 })
 	r.open(script.Between)
 	c.join()
 	c.wantWorkersLost(1)
