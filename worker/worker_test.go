@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"go.uber.org/goleak"
 
@@ -42,12 +43,18 @@ func TestAResourceIsOpenedOncePerWorkerAndClosedAtTheEnd(t *testing.T) {
 	jobtest.Run(t, config, func(ctx context.Context, c *coordinator.Coordinator) {
 		runEach(ctx, c, "read", 300, func(ctx context.Context, _ int) error {
 			_, err := resource.Get(ctx, 0)
+			// Otherwise two workers could finish the pass while the third is slow to start.
+			for err == nil && opened.Load() < 3 {
+				time.Sleep(time.Millisecond)
+				err = ctx.Err()
+			}
 			return err
 		})
 		if _, err := resource.Get(ctx, 0); err == nil {
 			t.Error("the program got a worker's resource")
 		}
 	})
+	jobtest.Eventually(t, "the resources are closed", func() bool { return closed.Load() >= 3 })
 	if opened.Load() != 3 || closed.Load() != 3 {
 		t.Errorf("opened %d and closed %d", opened.Load(), closed.Load())
 	}

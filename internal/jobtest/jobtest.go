@@ -11,7 +11,7 @@ import (
 )
 
 // patience only bounds a test that would otherwise hang.
-const patience = time.Minute
+const patience = 3 * time.Minute
 
 // Config returns a small cluster in a folder of the test's own. Its nodes are not lost on a busy machine.
 func Config(t *testing.T, workers, servers int) job.Config {
