@@ -26,7 +26,7 @@ const (
 // secure gives the process the keys that the user has named, if any, and refuses to face the network unprotected.
 func (p *process) secure() (err error) {
 	a, source := p.config.Access, secretVariable
-	p.secret = []byte(os.Getenv(secretVariable))
+	secret := []byte(os.Getenv(secretVariable))
 	switch {
 	case a.TLSCert != "":
 		source = "--tls-cert"
@@ -39,11 +39,11 @@ func (p *process) secure() (err error) {
 		}
 	case a.SecretFile != "":
 		source = "--secret-file"
-		if p.secret, err = readSecret(a.SecretFile); err == nil {
-			err = p.useSecret(p.secret)
+		if secret, err = readSecret(a.SecretFile); err == nil {
+			err = p.useSecret(secret)
 		}
-	case len(p.secret) > 0:
-		err = p.useSecret(p.secret)
+	case len(secret) > 0:
+		err = p.useSecret(secret)
 	}
 	if err != nil {
 		return badConfig("%s: %v", source, err)
@@ -73,7 +73,7 @@ func readSecret(path string) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(file, maxSecretBytes+1))
 }
 
-// useSecret ignores what editors and shells put around a line.
+// useSecret alone sets the secret, so that always fits a pipe. It ignores what editors and shells put around a line.
 func (p *process) useSecret(secret []byte) (err error) {
 	if len(secret) > maxSecretBytes {
 		return fmt.Errorf("it is over %d bytes, and so hardly a secret", maxSecretBytes)
