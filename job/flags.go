@@ -3,12 +3,13 @@ package job
 import (
 	"errors"
 	"flag"
-	"fmt"
 	"os"
 	"strconv"
 	"strings"
 
 	"github.com/spf13/pflag"
+
+	"github.com/muster/muster/internal/discovery"
 )
 
 // AddFlags defines flags that set c's fields, with their present values as
@@ -78,18 +79,13 @@ func (c *Config) parse(args []string) error {
 		return err
 	}
 	// The program may have arguments too, and finds them in flag.Args.
-	err := flag.CommandLine.Parse(append([]string{"--"}, all.Args()...))
-	ours.VisitAll(func(f *pflag.Flag) {
-		name := "MUSTER_" + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
-		// The restart code has an order of its own.
-		if value := os.Getenv(name); value != "" && !f.Changed && f.Name != "restart-exit-code" {
-			if refused := f.Value.Set(value); refused != nil {
-				err = fmt.Errorf("%s: %w", name, refused)
-			}
-		}
-	})
-	if err != nil {
+	if err := flag.CommandLine.Parse(append([]string{"--"}, all.Args()...)); err != nil {
 		return err
 	}
-	return c.fromScheduler(ours.Changed("ps") || os.Getenv("MUSTER_PS") != "")
+	var names []string
+	ours.VisitAll(func(f *pflag.Flag) { names = append(names, f.Name) })
+	if err := discovery.FillFlags(ours, names); err != nil {
+		return err
+	}
+	return c.fromScheduler(ours.Changed("ps"))
 }

@@ -61,6 +61,15 @@ func TestFlagsBeatTheEnvironment(t *testing.T) {
 	}
 }
 
+func TestABadVariableIsNamedAndHidesNoOther(t *testing.T) {
+	t.Setenv("MUSTER_GRACE", "soon")
+	t.Setenv("MUSTER_OUT", "there")
+	config := Defaults()
+	if err := config.parse(nil); err == nil || !strings.HasPrefix(err.Error(), "MUSTER_GRACE: ") || config.Out != "there" {
+		t.Errorf("got the folder %q: %v", config.Out, err)
+	}
+}
+
 func inProcess(t *testing.T, program Program) (Status, error) {
 	t.Helper()
 	config := Defaults()

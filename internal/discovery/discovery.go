@@ -1,4 +1,4 @@
-// Package discovery finds a process's place in its job from what a scheduler puts in the environment.
+// Package discovery reads the environment: a process's place in its job as a scheduler gives it, and the variables that stand for flags.
 package discovery
 
 import (

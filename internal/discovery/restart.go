@@ -6,8 +6,8 @@ import (
 	"strings"
 )
 
-// DefaultRestartCode asks for a restart unless another exit code is chosen.
-const DefaultRestartCode = 138
+// defaultRestartCode asks for a restart unless another exit code is chosen.
+const defaultRestartCode = 138
 
 // RestartCode returns the unchecked text of the exit code that asks for a restart, and where it
 // came from: the setting, or else the environment, or else the default.
@@ -20,5 +20,5 @@ func RestartCode(set *int) (source, text string) {
 			return name, text
 		}
 	}
-	return "the default", strconv.Itoa(DefaultRestartCode)
+	return "the default", strconv.Itoa(defaultRestartCode)
 }

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"os"
 	"slices"
 	"strings"
 
@@ -9,6 +8,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/muster/muster/cmd/internal/jobfile"
+	"github.com/muster/muster/internal/discovery"
 	"github.com/muster/muster/job"
 )
 
@@ -62,16 +62,10 @@ func addClusterFlags(cmd *cobra.Command, names string) *job.Config {
 	return &config
 }
 
-// readEnvironment gives each named flag that is not on the command line the value of MUSTER_NAME.
+// readEnvironment lets variables stand for the named flags.
 func readEnvironment(cmd *cobra.Command, names string) error {
-	for name := range strings.FieldsSeq(names) {
-		variable := "MUSTER_" + strings.ToUpper(strings.ReplaceAll(name, "-", "_"))
-		// The restart code has an order of its own, in package job.
-		if value := os.Getenv(variable); value != "" && !cmd.Flags().Changed(name) && name != "restart-exit-code" {
-			if err := cmd.Flags().Set(name, value); err != nil {
-				return jobfile.Invalid("%s: %v", variable, err)
-			}
-		}
+	if err := discovery.FillFlags(cmd.Flags(), strings.Fields(names)); err != nil {
+		return jobfile.Invalid("%v", err)
 	}
 	return nil
 }
