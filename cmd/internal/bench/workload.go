@@ -10,6 +10,7 @@ import (
 
 	"github.com/muster/muster/closure"
 	"github.com/muster/muster/coordinator"
+	"github.com/muster/muster/internal/meter"
 	"github.com/muster/muster/job"
 )
 
@@ -114,7 +115,7 @@ func (f *feeder[A]) run(ctx context.Context, closures int) (float64, error) {
 
 // rates times a run, and turns each amount per step into a rate.
 func (f *feeder[A]) rates(ctx context.Context, perStep figures) (figures, error) {
-	before := loopbackBytes()
+	before := meter.LoopbackBytes()
 	seconds, err := f.run(ctx, f.Closures)
 	if err != nil {
 		return nil, err
@@ -123,7 +124,7 @@ func (f *feeder[A]) rates(ctx context.Context, perStep figures) (figures, error)
 	result := figures{
 		"closures_per_s":          float64(f.Closures) / seconds,
 		"steps_per_s":             steps / seconds,
-		"loopback_bytes_per_step": (loopbackBytes() - before) / steps,
+		"loopback_bytes_per_step": (meter.LoopbackBytes() - before) / steps,
 	}
 	if f.Transport == "unix" {
 		result["loopback_bytes_per_step"] = math.NaN()

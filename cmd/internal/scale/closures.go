@@ -10,6 +10,7 @@ import (
 
 	"github.com/muster/muster/closure"
 	"github.com/muster/muster/coordinator"
+	"github.com/muster/muster/internal/meter"
 	"github.com/muster/muster/job"
 	"github.com/muster/muster/ps"
 )
@@ -87,8 +88,8 @@ func (m *marathon) sample(nodes []job.Node) {
 	for _, node := range nodes {
 		if !seen[node.Role] {
 			seen[node.Role] = true
-			m.Resident[node.Role] = append(m.Resident[node.Role], memoryMiB(node.PID, "VmRSS"))
-			m.Peak[node.Role] = memoryMiB(node.PID, "VmHWM")
+			m.Resident[node.Role] = append(m.Resident[node.Role], figure(meter.MemoryMiB(node.PID, "VmRSS")))
+			m.Peak[node.Role] = figure(meter.MemoryMiB(node.PID, "VmHWM"))
 		}
 	}
 }

@@ -121,7 +121,7 @@ func (s stage) measure(ctx context.Context, environment []string) (size crowdSiz
 	if err := leader.Start(); err != nil {
 		return size, err
 	}
-	started, used := time.Now(), cpuTime()
+	started, used := time.Now(), meter.ProcessorTime()
 	nodes, dismiss := context.WithCancel(ctx)
 	var gathering sync.WaitGroup
 	var sessions int
@@ -135,7 +135,7 @@ func (s stage) measure(ctx context.Context, environment []string) (size crowdSiz
 	}
 	err = json.Unmarshal(printed.Bytes(), &size)
 	size.Rejoined = sessions - s.Workers - s.servers()
-	size.CrowdCores = seconds(cpuTime()-used) / seconds(time.Since(started))
+	size.CrowdCores = seconds(meter.ProcessorTime()-used) / seconds(time.Since(started))
 	return size, err
 }
 

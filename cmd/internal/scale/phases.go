@@ -15,6 +15,7 @@ import (
 	"github.com/muster/muster/closure"
 	"github.com/muster/muster/coordinator"
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/meter"
 	"github.com/muster/muster/job"
 )
 
@@ -82,7 +83,7 @@ func direct(encodedStage string) int {
 		if err := d.assembled(ctx); err != nil {
 			return err
 		}
-		d.size = crowdSize{Workers: d.Workers, Servers: d.servers(), Join: seconds(time.Since(started)), JoinCPU: seconds(cpuTime()), Phases: map[string]phase{}}
+		d.size = crowdSize{Workers: d.Workers, Servers: d.servers(), Join: seconds(time.Since(started)), JoinCPU: seconds(meter.ProcessorTime()), Phases: map[string]phase{}}
 		if err := d.play(ctx); err != nil {
 			return err
 		}
@@ -107,7 +108,7 @@ func (d *director) play(ctx context.Context) error {
 		return err
 	}
 	size, slots := &d.size, d.Workers*d.Slots
-	size.Resident, size.Goroutines, size.StatusBytes = memoryMiB(os.Getpid(), "VmRSS"), runtime.NumGoroutine(), status.Size()
+	size.Resident, size.Goroutines, size.StatusBytes = figure(meter.MemoryMiB(os.Getpid(), "VmRSS")), runtime.NumGoroutine(), status.Size()
 	if err := d.measure("by_hand", 4*slots, func(n int) error { return d.byHand(ctx, n) }); err != nil {
 		return err
 	}
@@ -128,7 +129,7 @@ func (d *director) play(ctx context.Context) error {
 		}
 	}
 	busy := figure(slots) / seconds(d.Takes) * size.Phases["pass"].PerClosure / 1e6
-	size.PerCore, size.Peak = figure(d.Workers)/(size.Phases["idle"].Cores+busy), memoryMiB(os.Getpid(), "VmHWM")
+	size.PerCore, size.Peak = figure(d.Workers)/(size.Phases["idle"].Cores+busy), figure(meter.MemoryMiB(os.Getpid(), "VmHWM"))
 	return d.assembled(ctx)
 }
 
@@ -151,10 +152,10 @@ func (d *director) measure(name string, closures int, run func(closures int) err
 	if err := pprof.StartCPUProfile(&profile); err != nil {
 		return err
 	}
-	started, used := time.Now(), cpuTime()
+	started, used := time.Now(), meter.ProcessorTime()
 	err := run(closures)
 	p := phase{Closures: closures, Wall: seconds(time.Since(started)), Profiled: map[string]figure{}}
-	p.Cores = seconds(cpuTime()-used) / p.Wall
+	p.Cores = seconds(meter.ProcessorTime()-used) / p.Wall
 	pprof.StopCPUProfile()
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)

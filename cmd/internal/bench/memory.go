@@ -1,12 +1,11 @@
 package bench
 
 import (
-	"fmt"
 	"math"
 	"os"
 	"strconv"
-	"strings"
 
+	"github.com/muster/muster/internal/meter"
 	"github.com/muster/muster/job"
 )
 
@@ -29,28 +28,6 @@ func memoryOf(nodes []job.Node) map[string]map[string]any {
 }
 
 func residentMiB(pid int) figures {
-	// Without the file, the figures have no value.
-	text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	mib := func(label string) float64 { return math.Round(numberAfter(label, text)/1024*10) / 10 }
+	mib := func(label string) float64 { return math.Round(meter.MemoryMiB(pid, label)*10) / 10 }
 	return figures{"rss": mib("VmRSS"), "peak": mib("VmHWM"), "anon": mib("RssAnon")}
-}
-
-func loopbackBytes() float64 {
-	text, _ := os.ReadFile("/proc/net/dev")
-	return numberAfter("lo", text)
-}
-
-// numberAfter returns the first number on the line with a label, or NaN.
-func numberAfter(label string, text []byte) float64 {
-	for line := range strings.Lines(string(text)) {
-		name, rest, _ := strings.Cut(line, ":")
-		var number float64
-		if strings.TrimSpace(name) != label {
-			continue
-		}
-		if _, err := fmt.Sscan(rest, &number); err == nil {
-			return number
-		}
-	}
-	return math.NaN()
 }
