@@ -18,7 +18,8 @@ import (
 
 const (
 	records = "records"
-	jobName = records + "/job"
+	// JobRecord is a file that every job's folder has.
+	JobRecord = records + "/job"
 
 	claim    = "claim"
 	adoption = "adoption"
@@ -62,11 +63,11 @@ func Claim(ctx context.Context, store storage.Store, job *pb.Job) (*Folder, erro
 	if err != nil {
 		return nil, err
 	}
-	if err := store.Create(ctx, jobName, data); err != nil && !errors.Is(err, fs.ErrExist) {
+	if err := store.Create(ctx, JobRecord, data); err != nil && !errors.Is(err, fs.ErrExist) {
 		return nil, err
 	}
 	f := &Folder{Job: &pb.Job{}, store: store}
-	if err := read(ctx, store, jobName, f.Job); err != nil {
+	if err := read(ctx, store, JobRecord, f.Job); err != nil {
 		return nil, err
 	}
 	if f.Job.Seed != job.Seed {

@@ -133,7 +133,7 @@ func TestNoChangeToARecordGoesUnseen(t *testing.T) {
 
 func TestAFieldOfANewerBuildIsNotDamage(t *testing.T) {
 	store, body := &storagetest.Memory{}, `{"replicas":2}`
-	check(t, storage.Write(t.Context(), store, "record", fmt.Appendf(nil, headFormat+"\n%s", Version, crc32.ChecksumIEEE([]byte(body)), body)))
+	check(t, storage.Write(t.Context(), store, "record", fmt.Appendf(nil, headFormat+"\n%s", formatVersion, crc32.ChecksumIEEE([]byte(body)), body)))
 	if err := read(t.Context(), store, "record", &pb.Job{}); !fault.HasReason(err, fault.UnknownVersion) {
 		t.Errorf("got %v", err)
 	}

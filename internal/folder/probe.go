@@ -9,9 +9,6 @@ import (
 	"github.com/muster/muster/internal/storage"
 )
 
-// JobRecord is a file that every job's folder has.
-const JobRecord = jobName
-
 // NewProbe names a file with which to see that two nodes have one folder. No cache has heard of it.
 func NewProbe() string { return storage.Probe + rand.Text() }
 

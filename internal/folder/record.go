@@ -14,15 +14,15 @@ import (
 	"github.com/muster/muster/internal/storage"
 )
 
-// Version is that of every record, and through the manifest, of a checkpoint's files.
-const Version = 1
+// formatVersion is that of every record, and through the manifest, of a checkpoint's files.
+const formatVersion = 1
 
 // A record is this line, with the version and the checksum of the JSON that follows.
 const headFormat = "muster record %d crc32 %08x"
 
 func encode(record proto.Message) ([]byte, error) {
 	body, err := protojson.Marshal(record)
-	return append(fmt.Appendf(nil, headFormat+"\n", Version, crc32.ChecksumIEEE(body)), body...), err
+	return append(fmt.Appendf(nil, headFormat+"\n", formatVersion, crc32.ChecksumIEEE(body)), body...), err
 }
 
 func write(ctx context.Context, store storage.Store, name string, record proto.Message) error {
@@ -43,9 +43,9 @@ func read(ctx context.Context, store storage.Store, name string, record proto.Me
 	var version int
 	var sum uint32
 	fields, _ := fmt.Sscanf(string(head), headFormat, &version, &sum)
-	if fields > 0 && version != Version {
+	if fields > 0 && version != formatVersion {
 		return fault.Because(fault.UnknownVersion, codes.FailedPrecondition,
-			"%s has format version %d, and this build reads version %d: use the build that wrote it", name, version, Version)
+			"%s has format version %d, and this build reads version %d: use the build that wrote it", name, version, formatVersion)
 	}
 	if fields < 2 || sum != crc32.ChecksumIEEE(body) {
 		return fault.Because(fault.CheckpointsDamaged, codes.DataLoss, "%s is damaged: its checksum does not match", name)

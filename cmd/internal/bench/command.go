@@ -103,7 +103,7 @@ func (o options) run() int {
 		}
 	}
 	if o.CPUProfile != "" {
-		stop, err := profileCPU(o.CPUProfile, cmp.Or(config.Role, "supervisor"))
+		stop, err := ProfileCPU(o.CPUProfile)
 		if err != nil {
 			return complain(fmt.Errorf("--cpu-profile: %w", err), exitFailed)
 		}
@@ -156,11 +156,13 @@ func complain(err error, code int) int {
 	return code
 }
 
-func profileCPU(folder, role string) (stop func(), err error) {
+// ProfileCPU profiles this process of a local cluster into ROLE-PID.pprof in a folder, until stop is called.
+func ProfileCPU(folder string) (stop func(), err error) {
+	config, _ := job.Inherited()
 	if err := os.MkdirAll(folder, 0o777); err != nil {
 		return nil, err
 	}
-	file, err := os.Create(filepath.Join(folder, fmt.Sprintf("%s-%d.pprof", role, os.Getpid())))
+	file, err := os.Create(filepath.Join(folder, fmt.Sprintf("%s-%d.pprof", cmp.Or(config.Role, "supervisor"), os.Getpid())))
 	if err != nil {
 		return nil, err
 	}

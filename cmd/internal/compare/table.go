@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/muster/muster/cmd/internal/console"
 )
 
 const tableHead = "| Workload | Figure | Muster | TensorFlow | Times better |\n|---|---|---|---|---|\n"
@@ -87,9 +89,8 @@ func cell(all []float64) string {
 // format keeps three significant digits, and groups thousands.
 func format(value float64) string {
 	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(value, 'g', 3, 64), 64)
-	text := strconv.FormatFloat(rounded, 'f', -1, 64)
-	for at := len(text) - 3; rounded >= 1000 && at > 0; at -= 3 {
-		text = text[:at] + "," + text[at:]
+	if rounded >= 1000 && rounded < math.MaxInt64 {
+		return console.Count(int64(rounded))
 	}
-	return text
+	return strconv.FormatFloat(rounded, 'f', -1, 64)
 }

@@ -1,33 +1,26 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
-	"runtime/pprof"
 	"strings"
 
+	"github.com/muster/muster/cmd/internal/bench"
 	"github.com/muster/muster/cmd/internal/cli"
 	"github.com/muster/muster/internal/fault"
-	"github.com/muster/muster/job"
 )
 
 // With a folder in this variable, the program is muster, and each of its processes leaves a CPU profile there.
 const profileVariable = "MUSTER_SCALE_PROFILES"
 
 func profiledMuster(folder string) int {
-	config, _ := job.Inherited()
-	out, err := os.Create(filepath.Join(folder, fmt.Sprintf("%s-%d.pprof", cmp.Or(config.Role, "supervisor"), os.Getpid())))
-	if err == nil {
-		defer out.Close()
-		err = pprof.StartCPUProfile(out)
-	}
+	stop, err := bench.ProfileCPU(folder)
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "scale:", err)
 		return 1
 	}
-	defer pprof.StopCPUProfile()
+	defer stop()
 	return cli.Execute(cli.Muster(), os.Args[1:])
 }
 
