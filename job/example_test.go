@@ -7,6 +7,7 @@ import (
 	"log"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/muster/muster/closure"
 	"github.com/muster/muster/coordinator"
@@ -74,4 +75,44 @@ func ExampleReport() {
 	status, err := job.ReadStatus(dir)
 	fmt.Println(status.State, status.Metrics, errors.Join(failed, err))
 	// Output: succeeded map[recall:0.75] <nil>
+}
+
+func ExampleRecord() {
+	dir, err := os.MkdirTemp("", "curves-")
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer os.RemoveAll(dir)
+	config := job.Defaults()
+	config.Out = dir
+	err = job.InProcess(context.Background(), config, func(ctx context.Context, _ *coordinator.Coordinator) error {
+		for step := int64(1); step <= 100; step++ {
+			job.Record(ctx, "train/loss", step, 1/float64(step))
+		}
+		job.Record(ctx, "validation/loss", 100, 0.02)
+		return nil
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	// Now try muster dashboard DIR, or tensorboard --logdir DIR/tensorboard.
+	runs, err := os.ReadDir(filepath.Join(dir, "tensorboard"))
+	if err != nil {
+		log.Fatal(err)
+	}
+	for _, run := range runs {
+		fmt.Println(run.Name())
+	}
+	// Output:
+	// train
+	// validation
+}
+
+// Another process can grow a local cluster, and later stop it. The job's own command then resumes it.
+func ExampleStop() {
+	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Minute)
+	defer cancel()
+	if err := errors.Join(job.Scale(ctx, "greetings", 8, 0), job.Stop(ctx, "greetings")); err != nil {
+		log.Print(err)
+	}
 }

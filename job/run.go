@@ -17,18 +17,12 @@ import (
 	"github.com/spf13/pflag"
 	"go.uber.org/zap"
 
-	"github.com/muster/muster/coordinator"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/kernel"
 	"github.com/muster/muster/internal/node"
 	"github.com/muster/muster/internal/runner"
 	"github.com/muster/muster/internal/server"
 )
-
-// Program is what the coordinator runs, from its beginning after each restart.
-// Closures that it leaves unfinished are joined. Its context ends when the job
-// is stopped, after the last checkpoint.
-type Program = func(ctx context.Context, c *coordinator.Coordinator) error
 
 // Main plays the role that the command line or the environment gives, and exits.
 // Each flag can also be set as a variable: --join as MUSTER_JOIN, and so on.

@@ -1,8 +1,6 @@
 package job
 
 import (
-	"context"
-	"errors"
 	"math"
 	"net"
 	"os"
@@ -12,47 +10,6 @@ import (
 	"github.com/muster/muster/internal/node"
 	"github.com/muster/muster/internal/pb"
 )
-
-// Folder returns the job's folder, as an absolute path or a URL. It needs the
-// context that the program was given, and returns "" with any other.
-func Folder(ctx context.Context) string {
-	if l, ok := ctx.Value(leaderKey{}).(*leader); ok {
-		return l.config.Out
-	}
-	return ""
-}
-
-// Report lets a program edit the Progress, Metrics, ConfigError and Trials of its
-// status. Metrics is never nil, and edits to other fields are dropped. It needs the
-// context that the program was given, and does nothing with any other.
-func Report(ctx context.Context, edit func(*Status)) {
-	if l, ok := ctx.Value(leaderKey{}).(*leader); ok {
-		l.edit(func(s *Status) {
-			edited := *s
-			if edited.Metrics == nil {
-				edited.Metrics = map[string]float64{}
-			}
-			edit(&edited)
-			s.Progress, s.Metrics, s.ConfigError, s.Trials = edited.Progress, edited.Metrics, edited.ConfigError, edited.Trials
-		})
-	}
-}
-
-// Reconfigure applies the live keys of config to the running job, all together
-// or not at all. It ignores the others. It needs the context that the program was given.
-func Reconfigure(ctx context.Context, config Config) error {
-	l, ok := ctx.Value(leaderKey{}).(*leader)
-	if !ok {
-		return errors.New("job.Reconfigure needs the context that the program was given")
-	}
-	next := l.config
-	next.Cluster.LogLevel, next.Checkpoint.Every, next.Scheduling = config.Cluster.LogLevel, config.Checkpoint.Every, config.Scheduling
-	if err := next.Validate(); err != nil {
-		return err
-	}
-	l.hub.Reconfigure(next.live())
-	return l.level.UnmarshalText([]byte(next.Cluster.LogLevel))
-}
 
 func (l *leader) self(listening net.Addr) Node {
 	addr := l.network.Advertised(listening.(*net.TCPAddr), nil)
