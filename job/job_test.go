@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -149,6 +150,23 @@ func TestAStatusIsStaleAndAFolderFreeOnlyWithoutAnOwner(t *testing.T) {
 	recordIfFree(dir, errors.New("refused"))
 	if s, err := ReadStatus(dir); err != nil || s.Stale() || s.State != stateFailed {
 		t.Errorf("after a refusal, got %+v: %v", s, err)
+	}
+}
+
+func TestACopyOfTheLockFileDoesNotKeepTheLock(t *testing.T) {
+	dir := t.TempDir()
+	file, err := os.Create(filepath.Join(dir, lockFile))
+	if err != nil {
+		t.Fatal(err)
+	}
+	// A child has such a copy between fork and exec.
+	copied, err := syscall.Dup(int(file.Fd()))
+	if err = errors.Join(err, syscall.Flock(int(file.Fd()), exclusive)); err != nil {
+		t.Fatal(err)
+	}
+	defer syscall.Close(copied)
+	if releaseLock(file); !folderFree(dir) {
+		t.Error("the folder is still locked")
 	}
 }
 

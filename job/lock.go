@@ -30,17 +30,23 @@ func lockFolder(dir string, how int) (unlock func(), err error) {
 	if err != nil {
 		return nil, fault.Unwritable(err)
 	}
-	// A reader of the status holds the lock for a moment. A file system with no locks is left to the generations.
+	// A reader of the status holds the lock for a moment, which on a busy machine can be long. A file system with no locks is left to the generations.
 	if backoff.Retry(func() error {
 		if err := syscall.Flock(int(file.Fd()), how|syscall.LOCK_NB); errors.Is(err, syscall.EWOULDBLOCK) {
 			return err
 		}
 		return nil
-	}, backoff.WithMaxRetries(backoff.NewConstantBackOff(10*time.Millisecond), 30)) != nil {
+	}, backoff.WithMaxRetries(backoff.NewConstantBackOff(10*time.Millisecond), 100)) != nil {
 		file.Close()
 		return nil, fault.Because(fault.FolderInUse, codes.FailedPrecondition, "a job is already running in %s: stop it first, or use another --out", dir)
 	}
-	return func() { file.Close() }, nil
+	return func() { releaseLock(file) }, nil
+}
+
+// releaseLock does not leave it to Close: a child that is being started has the file too, until it executes.
+func releaseLock(file *os.File) {
+	_ = syscall.Flock(int(file.Fd()), syscall.LOCK_UN)
+	file.Close()
 }
 
 // abandoned reports whether nothing runs the job whose status this is. On S3 no lock speaks for other machines.
@@ -54,6 +60,6 @@ func folderFree(dir string) bool {
 	if err != nil {
 		return false
 	}
-	defer file.Close()
+	defer releaseLock(file)
 	return syscall.Flock(int(file.Fd()), exclusive|syscall.LOCK_NB) == nil
 }
