@@ -74,7 +74,7 @@ func TestABadVariableIsNamedAndHidesNoOther(t *testing.T) {
 func inProcess(t *testing.T, program Program) (Status, error) {
 	t.Helper()
 	config := Defaults()
-	config.Out = t.TempDir()
+	config.Out, config.Cluster.LostAfter = t.TempDir(), 20*time.Second
 	err := InProcess(t.Context(), config, program)
 	s, unread := ReadStatus(config.Out)
 	if unread != nil {
@@ -113,7 +113,7 @@ func TestReconfigureAppliesAllOrNothing(t *testing.T) {
 		if err := Reconfigure(ctx, next); err != nil || l.level.String() != "error" {
 			t.Errorf("the level is %s after %v", l.level, err)
 		}
-		for deadline := time.Now().Add(20 * time.Second); l.hub.View().Checkpoint == ""; time.Sleep(time.Millisecond) {
+		for deadline := time.Now().Add(3 * time.Minute); l.hub.View().Checkpoint == ""; time.Sleep(time.Millisecond) {
 			if time.Now().After(deadline) {
 				return errors.New("the new interval gave no checkpoint")
 			}

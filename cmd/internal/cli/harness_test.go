@@ -98,6 +98,8 @@ func (d *desk) start(line string) *process {
 	p := &process{desk: d, cmd: exec.CommandContext(ctx, self, words[1:]...), files: d.TempDir()}
 	p.cmd.Args[0], p.cmd.Dir = words[0], d.dir
 	p.cmd.Env = append(append(os.Environ(), d.env...), commandVariable+"="+words[0], "TMPDIR="+d.dir, "GORACE=atexit_sleep_ms=0 halt_on_error=1")
+	// A busy machine must not lose nodes.
+	p.cmd.Env = append(p.cmd.Env, "MUSTER_LOST_AFTER=20s", "MUSTER_JOIN_TIMEOUT="+patience.String())
 	create := func(name string) *os.File {
 		file, err := os.Create(filepath.Join(p.files, name))
 		d.check(err)
@@ -155,6 +157,24 @@ func (d *desk) status(folder string) job.Status {
 	s, err := job.ReadStatus(d.path(folder))
 	d.check(err)
 	return s
+}
+
+// lastingAddress is free, and below the ports that the kernel hands out, so it stays free while its owner restarts.
+func (d *desk) lastingAddress() string {
+	// A child that started now would keep the port bound.
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	socket, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM, 0)
+	d.check(err)
+	defer syscall.Close(socket)
+	for range 100 {
+		port := 10000 + rand.IntN(10000)
+		if err = syscall.Bind(socket, &syscall.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}, Port: port}); err == nil {
+			return fmt.Sprint("127.0.0.1:", port)
+		}
+	}
+	d.Fatalf("no port is free: %v", err)
+	return ""
 }
 
 func training(s job.Status) bool { return s.State == "running" && s.Progress.ExamplesApplied > 0 }

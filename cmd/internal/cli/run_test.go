@@ -132,8 +132,9 @@ func TestEditsUnderSupervisor(t *testing.T) {
 func TestSeparateProcessesSurviveALostJobFile(t *testing.T) {
 	d := newDesk(t)
 	d.save("job.yaml", endless)
-	leader := d.start("coordinator job.yaml --listen 127.0.0.1:0 --ps 1")
-	addr := d.await("o", "the address", func(s job.Status) bool { return len(s.Nodes) > 0 }).Nodes[0].Addr
+	addr := d.lastingAddress()
+	leader := d.start("coordinator job.yaml --ps 1 --listen " + addr)
+	d.await("o", "the wait for a server", func(s job.Status) bool { return s.Waiting != "" })
 	d.run(0, "muster status o").says("waiting")
 	d.start("ps --join " + addr)
 	d.env = []string{"MUSTER_JOIN=" + addr}

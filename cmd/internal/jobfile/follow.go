@@ -189,7 +189,7 @@ func (l *Live) adopt(next Settings) error {
 func (l *Live) complain(err error) {
 	if problem := err.Error(); problem != l.problem {
 		l.problem = problem
-		l.report(problem)
 		l.log.Warn("the job keeps its last good configuration", zap.String("config_error", problem))
+		l.report(problem)
 	}
 }
