@@ -119,9 +119,6 @@ func (e *Error) Is(target error) bool {
 	return false
 }
 
-// ServerLost is [IsServerLost].
-func (e *Error) ServerLost() bool { return IsServerLost(e) }
-
 // IsServerLost reports whether e, which may be nil, is a parameter server's Unavailable.
 func IsServerLost(e *Error) bool {
 	return e != nil && e.Code == codes.Unavailable && e.Origin.Role == Server

@@ -106,7 +106,7 @@ func (a *attempt) do(ops ...shardtest.Op) *fault.Error {
 	for {
 		by := a.known.placed
 		err := a.try(header, by, ops)
-		if err == nil || !err.ServerLost() && err.Reason != fault.Moved {
+		if err == nil || !fault.IsServerLost(err) && err.Reason != fault.Moved {
 			return err
 		}
 		for a.known.placed == by {

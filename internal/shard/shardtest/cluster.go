@@ -78,7 +78,7 @@ func FirstFailure(replies []*pb.ControlReply) error {
 	for _, reply := range replies {
 		if reply.Failure != nil {
 			err := fault.From(fault.Decode(reply.Failure), fault.Node{Role: fault.Server})
-			if err.ServerLost() {
+			if fault.IsServerLost(err) {
 				return err
 			}
 			if first == nil {
