@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"math/bits"
 	"net"
-	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -17,6 +15,7 @@ import (
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/hub"
 	"github.com/muster/muster/internal/route"
+	"github.com/muster/muster/internal/words"
 )
 
 // Config says which role to play, and how. Start from [Defaults].
@@ -99,7 +98,7 @@ func (c Config) Validate() error {
 
 func (c Config) validateRole() error {
 	if c.Role != "" {
-		if err := oneOf("--role", c.Role, fault.Coordinator, fault.Worker, fault.Server); err != nil {
+		if err := words.OneOf(badKey, "--role", c.Role, fault.Coordinator, fault.Worker, fault.Server); err != nil {
 			return err
 		}
 	}
@@ -132,11 +131,11 @@ func (c Cluster) validate() error {
 		within("cluster.grace", c.Grace, time.Millisecond, 24*time.Hour),
 		within("cluster.max_restarts", c.MaxRestarts, 0, 1_000_000),
 		within("cluster.cache_bytes", c.CacheBytes, 0, 1<<50),
-		oneOf("cluster.kernels", c.Kernels, "auto", "avx512", "avx2", "neon", "go"),
-		oneOf("cluster.wire", c.Wire, "float32", "bfloat16"),
-		oneOf("cluster.sockets", c.Sockets, "unix", "tcp"),
-		oneOf("cluster.log_level", c.LogLevel, "debug", "info", "warn", "error"),
-		oneOf("cluster.log_format", c.LogFormat, "text", "json"),
+		words.OneOf(badKey, "cluster.kernels", c.Kernels, "auto", "avx512", "avx2", "neon", "go"),
+		words.OneOf(badKey, "cluster.wire", c.Wire, "float32", "bfloat16"),
+		words.OneOf(badKey, "cluster.sockets", c.Sockets, "unix", "tcp"),
+		words.OneOf(badKey, "cluster.log_level", c.LogLevel, "debug", "info", "warn", "error"),
+		words.OneOf(badKey, "cluster.log_format", c.LogFormat, "text", "json"),
 	)
 }
 
@@ -166,16 +165,11 @@ func badConfig(format string, args ...any) error {
 	return fault.Because(fault.BadConfig, codes.InvalidArgument, format, args...)
 }
 
+func badKey(key, problem string) error { return badConfig("%s: %s", key, problem) }
+
 func within[T ~int | ~int64](key string, value, least, most T) error {
 	if value < least || value > most {
 		return badConfig("%s: must be from %v to %v, not %v", key, least, most, value)
-	}
-	return nil
-}
-
-func oneOf(key, value string, choices ...string) error {
-	if !slices.Contains(choices, value) {
-		return badConfig("%s: must be one of %s, not %q", key, strings.Join(choices, ", "), value)
 	}
 	return nil
 }
