@@ -3,10 +3,9 @@ package train
 import (
 	"cmp"
 	"math"
-	"slices"
-	"strings"
 
 	"github.com/muster/muster/internal/storage"
+	"github.com/muster/muster/internal/words"
 	"github.com/muster/muster/train/internal/dataset"
 	"github.com/muster/muster/train/internal/model"
 )
@@ -90,7 +89,7 @@ func (c Config) Validate() error {
 func checkLocations(key string, locations ...string) error {
 	for _, location := range locations {
 		if err := storage.Check(location); err != nil {
-			return badConfig("%s: %v", key, err)
+			return badKey(key, err.Error())
 		}
 	}
 	return nil
@@ -98,7 +97,7 @@ func checkLocations(key string, locations ...string) error {
 
 func (m Model) validate() error {
 	if m.Type != "" {
-		if err := oneOf("model.type", m.Type, model.Types()...); err != nil {
+		if err := words.OneOf(badKey, "model.type", m.Type, model.Types()...); err != nil {
 			return err
 		}
 	}
@@ -128,12 +127,12 @@ func (t Train) validate() error {
 	}
 	return cmp.Or(
 		within("train.epochs", t.Epochs, 0, maxEpochs),
-		oneOf("train.schedule", cmp.Or(t.Schedule, "constant"), "constant", "cooldown", "linear", "cosine", "plateau"),
-		oneOf("train.optimizer", t.Optimizer, "adagrad", "adam", "ftrl", "momentum", "sgd"),
+		words.OneOf(badKey, "train.schedule", cmp.Or(t.Schedule, "constant"), "constant", "cooldown", "linear", "cosine", "plateau"),
+		words.OneOf(badKey, "train.optimizer", t.Optimizer, "adagrad", "adam", "ftrl", "momentum", "sgd"),
 		within("train.l1", t.L1, 0, 1e6),
 		within("train.l2", l2, 0, 1e6),
 		within("train.batch_size", batchSize(t, 0), 1, 1<<20),
-		oneOf("train.mode", t.Mode, modeAsync, modeSync),
+		words.OneOf(badKey, "train.mode", t.Mode, modeAsync, modeSync),
 		within("train.round", t.Round, 1, 1024),
 		within("train.hold_out", t.HoldOut, 0, 0.9),
 		within("train.patience", t.Patience, 0, maxEpochs),
@@ -146,11 +145,4 @@ func within[T int | int64 | float64](key string, value, least, most T) error {
 		return nil
 	}
 	return badConfig("%s: must be from %v to %v, not %v", key, least, most, value)
-}
-
-func oneOf(key, value string, choices ...string) error {
-	if slices.Contains(choices, value) {
-		return nil
-	}
-	return badConfig("%s: must be one of %s, not %q", key, strings.Join(choices, ", "), value)
 }

@@ -20,6 +20,8 @@ func badConfig(format string, args ...any) error {
 	return fault.Because(fault.BadConfig, codes.InvalidArgument, format, args...)
 }
 
+func badKey(key, problem string) error { return badConfig("%s: %s", key, problem) }
+
 // explain gives an error of the data side its reason, and returns any other as it is.
 func explain(err error) error {
 	switch {

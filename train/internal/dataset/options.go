@@ -7,6 +7,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/muster/muster/internal/words"
 	"github.com/muster/muster/train/internal/feature"
 	"github.com/muster/muster/train/internal/source"
 )
@@ -61,18 +62,11 @@ func (o Options) Validate() error {
 		return source.BadOption("positive", "applies only to a binary task")
 	}
 	return cmp.Or(
-		oneOf("task", string(o.Task), string(feature.Binary), string(feature.Multiclass), string(feature.Regression)),
-		oneOf("format", o.Format, "csv", "tsv", "libsvm", "libffm", "parquet", "tfrecord", "idx"),
-		oneOf("decimal", o.Decimal, "point", "comma"),
-		oneOf("dates", o.Dates, string(source.DayFirst), string(source.MonthFirst)),
+		words.OneOf(source.BadOption, "task", cmp.Or(o.Task, feature.Binary), feature.Binary, feature.Multiclass, feature.Regression),
+		words.OneOf(source.BadOption, "format", cmp.Or(o.Format, "csv"), "csv", "tsv", "libsvm", "libffm", "parquet", "tfrecord", "idx"),
+		words.OneOf(source.BadOption, "decimal", cmp.Or(o.Decimal, "point"), "point", "comma"),
+		words.OneOf(source.BadOption, "dates", cmp.Or(source.Order(o.Dates), source.DayFirst), source.DayFirst, source.MonthFirst),
 	)
-}
-
-func oneOf(option, value string, choices ...string) error {
-	if value == "" || slices.Contains(choices, value) {
-		return nil
-	}
-	return source.BadOption(option, fmt.Sprintf("must be one of %s, not %s", strings.Join(choices, ", "), source.Quote(value)))
 }
 
 // delimiter returns 0 if none is stated or it is not valid.
