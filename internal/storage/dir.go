@@ -45,20 +45,13 @@ func (d Dir) publish(name string, write func(io.Writer) error, place func(draft,
 		return err
 	}
 	draft := path + ".draft-" + rand.Text()[:8]
-	file, err := os.OpenFile(draft, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
-	if err != nil {
-		return err
-	}
 	defer func() {
 		_ = os.Remove(draft)
 		if err != nil {
 			d.removeIfEmpty(name)
 		}
 	}()
-	if err = writeAround(file, write); err == nil {
-		err = file.Sync()
-	}
-	if err := errors.Join(err, file.Close()); err != nil {
+	if err := WriteSynced(draft, func(file *os.File) error { return writeAround(file, write) }); err != nil {
 		return err
 	}
 	if err := place(draft, path); err != nil {
@@ -66,19 +59,10 @@ func (d Dir) publish(name string, write func(io.Writer) error, place func(draft,
 	}
 	// Any folder on the way may be new.
 	for dir := filepath.Dir(name); ; dir = filepath.Dir(dir) {
-		if err := syncDir(filepath.Join(string(d), dir)); err != nil || dir == "." {
+		if err := SyncDir(filepath.Join(string(d), dir)); err != nil || dir == "." {
 			return err
 		}
 	}
-}
-
-func syncDir(path string) error {
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	return dir.Sync()
 }
 
 // Open implements Store.

@@ -10,7 +10,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/muster/muster/internal/storage"
-	"github.com/muster/muster/train/internal/source"
 )
 
 // store gives random access to the decoded bytes of scanned files. Plain text and TFRecord
@@ -145,7 +144,7 @@ func (s *store) tempFile() (_ *os.File, err error) {
 		return nil, os.ErrClosed
 	}
 	if s.temp == nil {
-		s.temp, err = source.TempFile()
+		s.temp, err = storage.TempFile()
 	}
 	return s.temp, err
 }

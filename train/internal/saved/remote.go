@@ -11,7 +11,6 @@ import (
 	"os"
 
 	"github.com/muster/muster/internal/storage"
-	"github.com/muster/muster/train/internal/source"
 )
 
 var errMixed = errors.New("it is not the file that " + descriptionFile + " describes: the model is being replaced, or its writer was interrupted; try again, or run its job again")
@@ -19,7 +18,7 @@ var errMixed = errors.New("it is not the file that " + descriptionFile + " descr
 // upload replaces a model on S3, where two objects cannot change together. The description comes last, and names its weights by their hash.
 func upload(dir string, d Description, sources []Source) error {
 	// The tensors are filled side by side, which an object does not allow.
-	file, err := source.TempFile()
+	file, err := storage.TempFile()
 	if err != nil {
 		return err
 	}
@@ -64,7 +63,7 @@ func download(given string) (*Model, error) {
 			return nil, err
 		}
 		defer object.Close()
-		file, err := source.TempFile()
+		file, err := storage.TempFile()
 		if err != nil {
 			return nil, err
 		}

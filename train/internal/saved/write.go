@@ -46,19 +46,19 @@ func Write(dir string, d Description, sources []Source) error {
 		return err
 	}
 	defer discard(draft, dir)
-	if err := writeFile(filepath.Join(draft, weightsFile), func(f *os.File) error { return writeWeights(f, sources) }); err != nil {
+	if err := storage.WriteSynced(filepath.Join(draft, weightsFile), func(f *os.File) error { return writeWeights(f, sources) }); err != nil {
 		return err
 	}
-	if err := writeFile(filepath.Join(draft, descriptionFile), func(f *os.File) error { return d.encode(f) }); err != nil {
+	if err := storage.WriteSynced(filepath.Join(draft, descriptionFile), func(f *os.File) error { return d.encode(f) }); err != nil {
 		return err
 	}
-	if err := syncDir(draft); err != nil {
+	if err := storage.SyncDir(draft); err != nil {
 		return err
 	}
 	if err := place(draft, dir); err != nil {
 		return err
 	}
-	return syncDir(parent)
+	return storage.SyncDir(parent)
 }
 
 func writeWeights(file *os.File, sources []Source) error {
@@ -87,26 +87,6 @@ func writeWeights(file *os.File, sources []Source) error {
 		}
 	}
 	return w.Finish()
-}
-
-func writeFile(path string, write func(*os.File) error) error {
-	file, err := os.Create(path)
-	if err != nil {
-		return err
-	}
-	if err = write(file); err == nil {
-		err = file.Sync()
-	}
-	return errors.Join(err, file.Close())
-}
-
-func syncDir(path string) error {
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	return dir.Sync()
 }
 
 // place gives the draft its name. What had that name is left under the draft's.

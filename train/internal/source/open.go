@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"os"
 
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
@@ -162,17 +161,4 @@ func findCompression(ctx context.Context, path string) (string, error) {
 		return "zstd", nil
 	}
 	return "", nil
-}
-
-// TempFile returns a file with no name, which vanishes when it is closed or the process dies.
-func TempFile() (*os.File, error) {
-	f, err := os.CreateTemp("", "muster-data-")
-	if err != nil {
-		return nil, fmt.Errorf("cannot make a temporary file (TMPDIR chooses where): %w", err)
-	}
-	if err := os.Remove(f.Name()); err != nil {
-		_ = f.Close()
-		return nil, err
-	}
-	return f, nil
 }

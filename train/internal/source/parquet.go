@@ -28,7 +28,7 @@ func openParquet(s *stream, copied bool) (_ *parquet.File, err error) {
 	var from io.ReaderAt = s.file
 	size := s.file.Info().Size
 	if copied {
-		temp, err := TempFile()
+		temp, err := storage.TempFile()
 		if err != nil {
 			return nil, err
 		}
