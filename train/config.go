@@ -20,20 +20,37 @@ type Config struct {
 	Train Train `yaml:"train"`
 }
 
-// DataOptions say how files are read. Whatever is unset is worked out from them.
-//
-// Each field is a key of the job file's data section, which docs/configuration.md describes. Label, Task
-// ("binary", "multiclass" or "regression"), Positive and Weight say what is predicted. Ignore, Categorical, Numeric,
-// Lists and Buckets say what columns hold, and Missing and MaxBadRows what is tolerated. Format, Delimiter,
-// Header, Columns, Encoding, Decimal, Dates and IDXLabels say how the files are written.
-type DataOptions = dataset.Options
-
 // Data says what to learn from.
 type Data struct {
 	Train       []string `yaml:"train" path:"true" doc:"The training data: files, globs or folders."`
 	Test        []string `yaml:"test" path:"true" doc:"Data that the finished model is scored on. It never steers training."`
 	Validation  []string `yaml:"validation" path:"true" doc:"Data for early stopping, in place of held-out training rows."`
 	DataOptions `yaml:",inline"`
+}
+
+// DataOptions say how files are read. Whatever is left at its zero value is worked out from them.
+// A column is given by its name, in any letter case, or by its number from 1.
+type DataOptions struct {
+	Label       string   `yaml:"label" doc:"The column to predict, by name or by number from 1. libsvm, libffm and IDX need none."`
+	Task        string   `yaml:"task" doc:"binary, multiclass or regression. Inferred from the labels if unset."`
+	Positive    string   `yaml:"positive" doc:"The label that counts as positive in a binary task. Every other label is negative."`
+	Weight      string   `yaml:"weight" doc:"A column of example weights."`
+	Ignore      []string `yaml:"ignore" doc:"Columns to leave out."`
+	Categorical []string `yaml:"categorical" doc:"Columns to read as categories, whatever they hold."`
+	Numeric     []string `yaml:"numeric" doc:"Columns to read as numbers, whatever their names."`
+	Lists       []string `yaml:"lists" doc:"Columns that hold several categories, with a vertical bar between them."`
+	Buckets     int      `yaml:"buckets" doc:"Quantile buckets for each numeric column, from 2 to 1024. 16 if unset."`
+	Missing     []string `yaml:"missing" doc:"More words that mean a missing value, beside the empty cell, ?, NA, null and the like."`
+	MaxBadRows  int64    `yaml:"max_bad_rows" doc:"How many bad rows may be skipped in each of the training, validation and test data."`
+
+	Format    string   `yaml:"format" doc:"csv, tsv, libsvm, libffm, parquet, tfrecord or idx. Found for each file if unset."`
+	Delimiter string   `yaml:"delimiter" doc:"The character between cells, or the word tab or space. Found for each file if unset."`
+	Header    *bool    `yaml:"header" doc:"Whether delimited files have a row of column names. Found for each file if unset."`
+	Columns   []string `yaml:"columns" doc:"Names for the columns of delimited files that have no header."`
+	Encoding  string   `yaml:"encoding" doc:"The text encoding, such as shift_jis. UTF-8, UTF-16 and Windows-1252 are found without it."`
+	Decimal   string   `yaml:"decimal" doc:"The decimal mark, point or comma, which settles numbers such as 1,234. Found for each file if unset."`
+	Dates     string   `yaml:"dates" doc:"day_first or month_first, which settles dates such as 01/02/2024. Found for each file if unset."`
+	IDXLabels []string `yaml:"idx_labels" doc:"IDX label files, relative to the images' folder. Each image file takes the one of its length. Found by name if unset."`
 }
 
 // Model describes the network and its tables.
@@ -81,7 +98,7 @@ func (c Config) Validate() error {
 	if len(c.Data.Train) == 0 {
 		return badConfig("data.train: name the training data")
 	}
-	return cmp.Or(explain(c.Data.Validate()), c.Model.validate(), c.Train.validate(),
+	return cmp.Or(explain(dataset.Options(c.Data.DataOptions).Validate()), c.Model.validate(), c.Train.validate(),
 		checkLocations("data.train", c.Data.Train...), checkLocations("data.validation", c.Data.Validation...),
 		checkLocations("data.test", c.Data.Test...), checkLocations("data.idx_labels", c.Data.IDXLabels...), checkLocations("train.init_from", c.Train.InitFrom))
 }

@@ -95,7 +95,7 @@ func (p *Predictor) stream(
 	if err := checkTarget("the model", p.description.Encoding, in.Options); err != nil {
 		return 0, err
 	}
-	stream, err := dataset.OpenStream(ctx, in.Paths, in.Options, p.description.Encoding, want)
+	stream, err := dataset.OpenStream(ctx, in.Paths, dataset.Options(in.Options), p.description.Encoding, want)
 	if err != nil {
 		return 0, explain(err)
 	}

@@ -16,7 +16,7 @@ type votes struct {
 func (v votes) Parameters() []*nn.Parameter { return []*nn.Parameter{v.weights} }
 
 func init() {
-	train.RegisterModel("votes", func(shape train.Shape) (nn.Network, error) {
+	train.RegisterModel("votes", func(shape nn.Shape) (nn.Network, error) {
 		weights := nn.NewTable("weights", shape.Outputs, 0)
 		return votes{nn.NewSum(weights), weights}, nil
 	})

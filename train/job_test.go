@@ -25,7 +25,7 @@ type census struct {
 
 func init() {
 	for name, credit := range map[string]float32{"census": -1, "poisoned": float32(math.Inf(1))} {
-		train.RegisterModel(name, func(train.Shape) (nn.Network, error) {
+		train.RegisterModel(name, func(nn.Shape) (nn.Network, error) {
 			table := nn.NewTable("count", 1, 0)
 			return census{table, nn.NewSum(table), credit}, nil
 		})

@@ -96,9 +96,9 @@ func (j Job) survey(ctx context.Context, earlier *survey) (s survey, err error) 
 			return s, err
 		}
 		s.Encoding = s.Encoding.WithMissing(s.Options.Missing)
-		s.Train.Found, err = dataset.ScanWith(ctx, data.Train, s.Options, s.Encoding)
+		s.Train.Found, err = dataset.ScanWith(ctx, data.Train, dataset.Options(s.Options), s.Encoding)
 	} else {
-		s.Train.Found, s.Encoding, err = dataset.Scan(ctx, data.Train, s.Options)
+		s.Train.Found, s.Encoding, err = dataset.Scan(ctx, data.Train, dataset.Options(s.Options))
 	}
 	if err != nil {
 		return s, err
@@ -116,7 +116,7 @@ func (j Job) survey(ctx context.Context, earlier *survey) (s survey, err error) 
 func (s survey) scan(ctx context.Context, paths []string) (c corpus, err error) {
 	if len(paths) > 0 {
 		c.Given = absolute(paths)
-		c.Found, err = dataset.ScanWith(ctx, paths, s.Options, s.Encoding)
+		c.Found, err = dataset.ScanWith(ctx, paths, dataset.Options(s.Options), s.Encoding)
 	}
 	return c, err
 }

@@ -29,8 +29,8 @@ func (panicky) Forward(*nn.Batch) []float32   { panic("no forward") }
 func (panicky) Backward(*nn.Batch, []float32) {}
 
 func init() {
-	train.RegisterModel("panicky", func(train.Shape) (nn.Network, error) { return panicky{nn.NewTable("t", 1, 0)}, nil })
-	train.RegisterModel("unbuildable", func(train.Shape) (nn.Network, error) { panic("no build") })
+	train.RegisterModel("panicky", func(nn.Shape) (nn.Network, error) { return panicky{nn.NewTable("t", 1, 0)}, nil })
+	train.RegisterModel("unbuildable", func(nn.Shape) (nn.Network, error) { panic("no build") })
 }
 
 // search is a sweep on a cluster inside the test's process.

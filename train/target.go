@@ -11,7 +11,7 @@ import (
 // checkTarget refuses options that ask a saved model to predict something else than it does.
 func checkTarget(model string, enc *feature.Encoding, options DataOptions) error {
 	switch {
-	case options.Task != "" && options.Task != enc.Task:
+	case options.Task != "" && options.Task != string(enc.Task):
 		return badConfig("data.task: %s is for the task %s, not %s", model, enc.Task, options.Task)
 	case !hasRole(enc, options.Label, feature.RoleLabel):
 		return badConfig("data.label: %s predicts %q, not %q", model, enc.Label(), options.Label)

@@ -39,7 +39,7 @@ type towers struct {
 }
 
 func init() {
-	train.RegisterModel("twotower", func(shape train.Shape) (nn.Network, error) {
+	train.RegisterModel("twotower", func(shape nn.Shape) (nn.Network, error) {
 		user, film, genre := slices.Index(shape.Fields, "user"), slices.Index(shape.Fields, "film"), slices.Index(shape.Fields, "genre")
 		if min(user, film, genre) < 0 || shape.Outputs != 1 {
 			return nil, errors.New("twotower needs the columns user, film and genre, and a binary label")

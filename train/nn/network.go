@@ -11,3 +11,16 @@ type Network interface {
 	// parameter its gradient. It may add a loss of its own.
 	Backward(b *Batch, grad []float32)
 }
+
+// Shape is what a network is built for.
+type Shape struct {
+	// Fields names the groups of keys, by number. A name is that of the column, in lower case and without spaces or underscores.
+	Fields []string
+	// Dense is the number of numeric features in an example.
+	Dense int
+	// Outputs is the number of scores for an example: that of the classes in a multiclass task, and otherwise 1.
+	Outputs int
+	// Dim and Hidden are the job's model.dim and model.hidden, or their defaults.
+	Dim    int
+	Hidden []int
+}

@@ -100,11 +100,11 @@ func TestTaskInference(t *testing.T) {
 		{"y", "cat dog bird", Options{}, feature.Multiclass, "bird cat dog"},
 		{"y", "-1 0 1", Options{}, feature.Multiclass, "-1 0 1"},
 		{"y", "10 9 8 7 6 5 4 3 2 1", Options{}, feature.Multiclass, "1 2 3 4 5 6 7 8 9 10"},
-		{"y", "10 25 70", Options{Task: feature.Multiclass}, feature.Multiclass, "10 25 70"},
+		{"y", "10 25 70", Options{Task: "multiclass"}, feature.Multiclass, "10 25 70"},
 		{"y", "10 25 70", Options{}, feature.Regression, ""},
 		{"y", "0.5 1 1.5", Options{}, feature.Regression, ""},
 		{"rating", "1 2 3 4 5", Options{}, feature.Regression, ""},
-		{"y", "0 1", Options{Task: feature.Regression}, feature.Regression, ""},
+		{"y", "0 1", Options{Task: "regression"}, feature.Regression, ""},
 	} {
 		t.Run(c.labels, func(t *testing.T) {
 			c.opts.Label = c.name
@@ -122,8 +122,8 @@ func TestOptionsThatDoNotFit(t *testing.T) {
 		"data.label: name the column to predict; the columns are x, y": {},
 		`data.label: there is no column "z"; the columns are x, y`:     {Label: "z"},
 		"data.ignore: column y is also named by data.label":            {Label: "y", Ignore: []string{"2"}},
-		"data.task: a binary task needs two labels":                    {Label: "y", Task: feature.Binary},
-		"data.task: regression needs numbers":                          {Label: "y", Task: feature.Regression},
+		"data.task: a binary task needs two labels":                    {Label: "y", Task: "binary"},
+		"data.task: regression needs numbers":                          {Label: "y", Task: "regression"},
 		"data.task: must be one of":                                    {Label: "y", Task: "ranking"},
 		`data.positive: "d" must be one of several labels`:             {Label: "y", Positive: "d"},
 		"data.buckets":      {Label: "y", Buckets: 1},

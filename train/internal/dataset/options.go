@@ -21,29 +21,28 @@ type (
 	OptionError = source.OptionError
 )
 
-// Options say how to read data. Whatever is left at its zero value is worked out from the files.
-// A column is given by its name, in any letter case, or by its number from 1.
+// Options say how to read data. They are train.DataOptions, which documents the fields and converts to this type.
 type Options struct {
-	Label       string       `yaml:"label" doc:"The column to predict, by name or by number from 1. libsvm, libffm and IDX need none."`
-	Task        feature.Task `yaml:"task" doc:"binary, multiclass or regression. Inferred from the labels if unset."`
-	Positive    string       `yaml:"positive" doc:"The label that counts as positive in a binary task. Every other label is negative."`
-	Weight      string       `yaml:"weight" doc:"A column of example weights."`
-	Ignore      []string     `yaml:"ignore" doc:"Columns to leave out."`
-	Categorical []string     `yaml:"categorical" doc:"Columns to read as categories, whatever they hold."`
-	Numeric     []string     `yaml:"numeric" doc:"Columns to read as numbers, whatever their names."`
-	Lists       []string     `yaml:"lists" doc:"Columns that hold several categories, with a vertical bar between them."`
-	Buckets     int          `yaml:"buckets" doc:"Quantile buckets for each numeric column, from 2 to 1024. 16 if unset."`
-	Missing     []string     `yaml:"missing" doc:"More words that mean a missing value, beside the empty cell, ?, NA, null and the like."`
-	MaxBadRows  int64        `yaml:"max_bad_rows" doc:"How many bad rows may be skipped in each of the training, validation and test data."`
+	Label       string
+	Task        string
+	Positive    string
+	Weight      string
+	Ignore      []string
+	Categorical []string
+	Numeric     []string
+	Lists       []string
+	Buckets     int
+	Missing     []string
+	MaxBadRows  int64
 
-	Format    string   `yaml:"format" doc:"csv, tsv, libsvm, libffm, parquet, tfrecord or idx. Found for each file if unset."`
-	Delimiter string   `yaml:"delimiter" doc:"The character between cells, or the word tab or space. Found for each file if unset."`
-	Header    *bool    `yaml:"header" doc:"Whether delimited files have a row of column names. Found for each file if unset."`
-	Columns   []string `yaml:"columns" doc:"Names for the columns of delimited files that have no header."`
-	Encoding  string   `yaml:"encoding" doc:"The text encoding, such as shift_jis. UTF-8, UTF-16 and Windows-1252 are found without it."`
-	Decimal   string   `yaml:"decimal" doc:"The decimal mark, point or comma, which settles numbers such as 1,234. Found for each file if unset."`
-	Dates     string   `yaml:"dates" doc:"day_first or month_first, which settles dates such as 01/02/2024. Found for each file if unset."`
-	IDXLabels []string `yaml:"idx_labels" doc:"IDX label files, relative to the images' folder. Each image file takes the one of its length. Found by name if unset."`
+	Format    string
+	Delimiter string
+	Header    *bool
+	Columns   []string
+	Encoding  string
+	Decimal   string
+	Dates     string
+	IDXLabels []string
 }
 
 // Validate checks what can be checked without the data.
@@ -58,11 +57,11 @@ func (o Options) Validate() error {
 		return source.BadOption("encoding", source.Quote(o.Encoding)+" is not a known text encoding")
 	case o.Delimiter != "" && o.delimiter() == 0:
 		return source.BadOption("delimiter", "must be one ASCII character other than a quotation mark or a line end, or ::, tab or space, not "+source.Quote(o.Delimiter))
-	case o.Positive != "" && o.Task != "" && o.Task != feature.Binary:
+	case o.Positive != "" && o.Task != "" && feature.Task(o.Task) != feature.Binary:
 		return source.BadOption("positive", "applies only to a binary task")
 	}
 	return cmp.Or(
-		words.OneOf(source.BadOption, "task", cmp.Or(o.Task, feature.Binary), feature.Binary, feature.Multiclass, feature.Regression),
+		words.OneOf(source.BadOption, "task", cmp.Or(feature.Task(o.Task), feature.Binary), feature.Binary, feature.Multiclass, feature.Regression),
 		words.OneOf(source.BadOption, "format", cmp.Or(o.Format, "csv"), "csv", "tsv", "libsvm", "libffm", "parquet", "tfrecord", "idx"),
 		words.OneOf(source.BadOption, "decimal", cmp.Or(o.Decimal, "point"), "point", "comma"),
 		words.OneOf(source.BadOption, "dates", cmp.Or(source.Order(o.Dates), source.DayFirst), source.DayFirst, source.MonthFirst),
@@ -109,7 +108,7 @@ func (o Options) dialect(enc *feature.Encoding) source.Dialect {
 
 func (o Options) roles() feature.Roles {
 	return feature.Roles{
-		Label: o.Label, Positive: o.Positive, Weight: o.Weight, Task: o.Task, Buckets: o.Buckets, Missing: o.Missing, Charset: o.Encoding,
+		Label: o.Label, Positive: o.Positive, Weight: o.Weight, Task: feature.Task(o.Task), Buckets: o.Buckets, Missing: o.Missing, Charset: o.Encoding,
 		Ignore: o.Ignore, Categorical: o.Categorical, Numeric: o.Numeric, Lists: o.Lists,
 	}
 }

@@ -141,7 +141,7 @@ type listed struct {
 func (l listed) Parameters() []*nn.Parameter { return l.parameters }
 
 func init() {
-	Register("listed", func(s Shape) (nn.Network, error) {
+	Register("listed", func(s nn.Shape) (nn.Network, error) {
 		return listed{parameters: [][]*nn.Parameter{
 			nil,
 			{nn.NewTable("a", 1, 0), nn.NewTable("a", 1, 0)},

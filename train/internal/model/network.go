@@ -21,7 +21,7 @@ type network struct {
 	scores     []float32
 }
 
-func newNetwork(spec Spec, shape Shape, linearRate float32) *network {
+func newNetwork(spec Spec, shape nn.Shape, linearRate float32) *network {
 	n := &network{}
 	if spec.Type != MLP {
 		n.addLinear(shape, linearRate)
@@ -60,7 +60,7 @@ func AllFields(n int) []int {
 	return fields
 }
 
-func (n *network) addLinear(shape Shape, rate float32) {
+func (n *network) addLinear(shape nn.Shape, rate float32) {
 	bias := &nn.Parameter{Name: "bias", Shape: []int{shape.Outputs}, Rate: 1, Bias: true}
 	n.parameters, n.terms = append(n.parameters, bias), append(n.terms, &biasTerm{bias: bias})
 	if shape.Dense > 0 {

@@ -42,29 +42,16 @@ type Spec struct {
 	ValueScale  float32 `json:"value_scale"`
 }
 
-// Shape is what a network of a program's own is built for.
-type Shape struct {
-	// Fields names the groups of keys, by number. A name is that of the column, in lower case and without spaces or underscores.
-	Fields []string
-	// Dense is the number of numeric features in an example.
-	Dense int
-	// Outputs is the number of scores for an example: that of the classes in a multiclass task, and otherwise 1.
-	Outputs int
-	// Dim and Hidden are model.dim and model.hidden, or their defaults.
-	Dim    int
-	Hidden []int
-}
-
 var (
 	builtIn  = []string{Linear, FM, MF, MLP, DeepFM}
 	registry = struct {
 		sync.RWMutex
-		builders map[string]func(Shape) (nn.Network, error)
-	}{builders: map[string]func(Shape) (nn.Network, error){}}
+		builders map[string]func(nn.Shape) (nn.Network, error)
+	}{builders: map[string]func(nn.Shape) (nn.Network, error){}}
 )
 
 // Register adds a type. It panics if the name is empty or taken.
-func Register(name string, build func(Shape) (nn.Network, error)) {
+func Register(name string, build func(nn.Shape) (nn.Network, error)) {
 	registry.Lock()
 	defer registry.Unlock()
 	if name == "" || slices.Contains(builtIn, name) || registry.builders[name] != nil {
@@ -92,7 +79,7 @@ func (s Spec) build(enc *feature.Encoding) (nn.Network, error) {
 	if err := s.check(enc); err != nil {
 		return nil, err
 	}
-	shape := Shape{Dense: enc.DenseWidth(), Outputs: Outputs(enc), Dim: s.Dim, Hidden: slices.Clone(s.Hidden)}
+	shape := nn.Shape{Dense: enc.DenseWidth(), Outputs: Outputs(enc), Dim: s.Dim, Hidden: slices.Clone(s.Hidden)}
 	for _, field := range enc.Fields {
 		shape.Fields = append(shape.Fields, field.Name)
 	}
