@@ -44,6 +44,10 @@ func badModel(err error) error {
 	return fault.Because(reasonBadModel, codes.FailedPrecondition, "%v", err)
 }
 
+func unwritable(dir string, err error) error {
+	return fault.Because(fault.OutputUnwritable, codes.FailedPrecondition, "the model could not be written to %s: %v", dir, err)
+}
+
 func diverged(format string, args ...any) error {
 	return fault.Because(fault.Diverged, codes.OutOfRange, "the model has diverged: "+format+"; lower train.learning_rate", args...)
 }

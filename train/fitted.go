@@ -5,9 +5,6 @@ import (
 	"io/fs"
 	"os"
 
-	"google.golang.org/grpc/codes"
-
-	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/kernel"
 	"github.com/muster/muster/train/internal/saved"
 )
@@ -61,7 +58,7 @@ func (f *fitted) export(ctx context.Context, dir string) error {
 	}
 	err := saved.Write(dir, saved.Description{Network: f.spec, Encoding: f.data.Encoding}, sources)
 	if is[*fs.PathError](err) || is[*os.LinkError](err) {
-		return fault.Because(fault.OutputUnwritable, codes.FailedPrecondition, "the model could not be written to %s: %v", dir, err)
+		return unwritable(dir, err)
 	}
 	return err
 }

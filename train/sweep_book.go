@@ -236,7 +236,7 @@ func (b *book) publish(i int, dir string) error {
 		}}
 	}
 	if err := saved.Write(dir, m.Description, sources); err != nil {
-		return fault.Because(fault.OutputUnwritable, codes.FailedPrecondition, "the model could not be written to %s: %v", dir, err)
+		return unwritable(dir, err)
 	}
 	return nil
 }

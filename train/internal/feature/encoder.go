@@ -71,7 +71,7 @@ func (e *Encoder) FindCell(name string) (int, error) {
 			}
 		}
 	}
-	return FindColumn(names, name)
+	return findColumn(names, name)
 }
 
 // Append adds a record to rows. For a bad row it adds nothing, and returns the cause.

@@ -60,10 +60,6 @@ func bindField(enc *Encoding, number int) boundField {
 	return f
 }
 
-func (r *Rows) add(key uint64, value float32, field uint16) {
-	r.Keys, r.Values, r.Fields = append(r.Keys, key), append(r.Values, value), append(r.Fields, field)
-}
-
 func (e *Encoder) appendFields(rows *Rows, r *source.Record) (cause string) {
 	if e.rows++; e.rows == memoAfter {
 		for i := range min(len(e.fields), memoFields) {

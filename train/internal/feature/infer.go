@@ -7,6 +7,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/muster/muster/train/internal/source"
 )
@@ -144,7 +145,7 @@ func (p *profile) numbersOrCategories(name string, buckets int) verdict {
 
 func (p *profile) wordList() []string { return slices.Sorted(maps.Keys(p.words)) }
 
-func hasDigit(word string) bool { return bytes.ContainsAny([]byte(word), "0123456789") }
+func hasDigit(word string) bool { return strings.ContainsAny(word, "0123456789") }
 
 // holdsIDs judges whether whole numbers name things.
 func (p *profile) holdsIDs(name string) bool {

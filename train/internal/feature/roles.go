@@ -20,8 +20,8 @@ type Roles struct {
 	Charset                             string
 }
 
-// FindColumn returns the index of the column with the given name or number. A name wins over a number.
-func FindColumn(columns []string, wanted string) (int, error) {
+// findColumn returns the index of the column with the given name or number. A name wins over a number.
+func findColumn(columns []string, wanted string) (int, error) {
 	folded := source.FoldName(wanted)
 	for _, same := range []func(string) bool{
 		func(name string) bool { return name == wanted },
@@ -100,7 +100,7 @@ func (l *Learner) assignRoles(columns []string, labelled bool) error {
 		{"lists", l.roles.Lists, RoleFeature, List},
 	} {
 		for _, wanted := range s.columns {
-			i, err := FindColumn(columns, wanted)
+			i, err := findColumn(columns, wanted)
 			if err != nil {
 				return source.BadOption(s.option, err.Error())
 			}

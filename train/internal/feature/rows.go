@@ -21,3 +21,77 @@ type Rows struct {
 
 // Len returns the number of rows.
 func (r *Rows) Len() int { return max(len(r.Offsets)-1, 0) }
+
+// Bytes returns the memory that r holds.
+func (r *Rows) Bytes() int {
+	return 8*cap(r.Keys) + 2*cap(r.Fields) +
+		4*(cap(r.Offsets)+cap(r.Values)+cap(r.Dense)+cap(r.Labels)+cap(r.Weights))
+}
+
+// Reset empties r and keeps its memory.
+func (r *Rows) Reset() {
+	r.Offsets = append(r.Offsets[:0], 0)
+	r.Keys, r.Values, r.Fields = r.Keys[:0], r.Values[:0], r.Fields[:0]
+	r.Dense, r.Labels, r.Weights = r.Dense[:0], r.Labels[:0], r.Weights[:0]
+}
+
+func (r *Rows) add(key uint64, value float32, field uint16) {
+	r.Keys, r.Values, r.Fields = append(r.Keys, key), append(r.Values, value), append(r.Fields, field)
+}
+
+// Take replaces r with the rows of src at the given indexes, in that order.
+// It allocates only until r has grown to the size of a batch.
+func (r *Rows) Take(src *Rows, indexes []int32) {
+	r.resetLike(src)
+	for _, i := range indexes {
+		r.appendRange(src, int(i), int(i)+1)
+	}
+}
+
+// TakeRange is [Rows.Take] for the rows from lo up to hi.
+func (r *Rows) TakeRange(src *Rows, lo, hi int) {
+	r.resetLike(src)
+	if lo < hi {
+		r.appendRange(src, lo, hi)
+	}
+}
+
+func (r *Rows) resetLike(src *Rows) {
+	r.Reset()
+	if src.Labels == nil {
+		r.Labels = nil
+	}
+	if src.Weights == nil {
+		r.Weights = nil
+	}
+}
+
+func (r *Rows) appendRange(src *Rows, lo, hi int) {
+	first, end := src.Offsets[lo], src.Offsets[hi]
+	for _, offset := range src.Offsets[lo+1 : hi+1] {
+		r.Offsets = append(r.Offsets, uint32(len(r.Keys))+offset-first)
+	}
+	r.Keys = append(r.Keys, src.Keys[first:end]...)
+	r.Values = append(r.Values, src.Values[first:end]...)
+	r.Fields = append(r.Fields, src.Fields[first:end]...)
+	width := len(src.Dense) / src.Len()
+	r.Dense = append(r.Dense, src.Dense[lo*width:hi*width]...)
+	if src.Labels != nil {
+		r.Labels = append(r.Labels, src.Labels[lo:hi]...)
+	}
+	if src.Weights != nil {
+		r.Weights = append(r.Weights, src.Weights[lo:hi]...)
+	}
+}
+
+// NewRows returns empty Rows with room for a number of rows that have one key in each field.
+func (e *Encoding) NewRows(count int) *Rows {
+	keys := count * len(e.Fields)
+	return &Rows{
+		Offsets: make([]uint32, 1, count+1),
+		Keys:    make([]uint64, 0, keys),
+		Values:  make([]float32, 0, keys),
+		Fields:  make([]uint16, 0, keys),
+		Dense:   make([]float32, 0, count*e.DenseWidth()+1),
+	}
+}

@@ -2,6 +2,7 @@ package source
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -50,7 +51,7 @@ func readIDXShape(in io.Reader) (idxShape, error) {
 }
 
 func describeIDX(ctx context.Context, file *File, head []byte, stated []string) error {
-	shape, err := readIDXShape(strings.NewReader(string(head)))
+	shape, err := readIDXShape(bytes.NewReader(head))
 	if err != nil {
 		return err
 	}

@@ -3,7 +3,6 @@ package source
 import (
 	"encoding/binary"
 	"errors"
-	"io"
 )
 
 // Parquet and IDX files have no rows to seek to, so Open lays them out as packed records:
@@ -55,8 +54,6 @@ type generator struct {
 	pos  int
 	err  error
 }
-
-var _ io.Reader = (*generator)(nil)
 
 func (g *generator) Read(p []byte) (int, error) {
 	for g.pos == len(g.buf) {
