@@ -55,10 +55,10 @@ type trace struct {
 	end int64
 
 	mu sync.Mutex
-	// window holds the results since the last point, which is at step and at.
-	window stepResult
-	step   int64
-	at     time.Time
+	// window holds the results since the last point, which is at step and at, and shows last.
+	window, last stepResult
+	step         int64
+	at           time.Time
 }
 
 // unknownStep is where an epoch stands that an earlier coordinator may have begun.
@@ -101,5 +101,14 @@ func (t *trace) reach(ctx context.Context, step int64) {
 	if t.step != unknownStep {
 		record(ctx, "train/examples_per_second", step, float64(step-t.step)/now.Sub(t.at).Seconds())
 	}
-	t.window, t.step, t.at = stepResult{}, step, now
+	t.last, t.window, t.step, t.at = t.window, stepResult{}, step, now
+}
+
+// finish records the epoch's last point, once nothing else calls reach.
+func (t *trace) finish(ctx context.Context) {
+	// A count that came late may have taken the last results for an earlier step.
+	if t.window.Weight == 0 {
+		t.window = t.last
+	}
+	t.reach(ctx, t.end)
 }

@@ -36,7 +36,8 @@ func (f *fitting) pass(ctx context.Context, epoch int) (float64, error) {
 	}
 	var total stepResult
 	curves := f.newTrace(epoch)
-	defer f.watch(ctx, epoch, curves)()
+	stop := f.watch(ctx, epoch, curves)
+	defer stop()
 	err := coordinator.RunPass(ctx, f.c, pass, trainPiece, func(i int) stepArgs {
 		a := common
 		a.Piece = order[i/closures]
@@ -47,8 +48,8 @@ func (f *fitting) pass(ctx context.Context, epoch int) (float64, error) {
 		total.add(r)
 		curves.add(r)
 	})
-	if err == nil {
-		curves.reach(ctx, curves.end)
+	if stop(); err == nil {
+		curves.finish(ctx)
 	}
 	return total.mean(f.data.Encoding), err
 }
@@ -60,7 +61,7 @@ func (j Job) learningRate() float64 {
 	return j.Config.Train.LearningRate
 }
 
-// watch reports progress until the function that it returns is called.
+// watch reports progress until the function that it returns is first called.
 func (f *fitting) watch(ctx context.Context, epoch int, curves *trace) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	done := make(chan struct{})
