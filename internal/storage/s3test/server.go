@@ -40,6 +40,7 @@ var server struct {
 	cmd      *exec.Cmd
 	// sockets are made in /tmp, whatever it is told.
 	sockets []string
+	claim   net.Listener
 }
 
 // Folder returns the URL of a new prefix. The first call starts the server, and
@@ -67,6 +68,22 @@ func Stop() {
 	for _, path := range append(server.sockets, server.dir) {
 		_ = os.RemoveAll(path)
 	}
+	if server.claim != nil {
+		_ = server.claim.Close()
+	}
+}
+
+// claimPorts returns the first of ten ports that no other test binary has, whatever its address.
+// The server names its sockets by port alone.
+func claimPorts(from int) (port int, err error) {
+	const blocks = 1000
+	for i := range blocks {
+		port = 20000 + (from+i)%blocks*10
+		if server.claim, err = net.Listen("tcp", fmt.Sprintf("127.253.0.1:%d", port+9)); err == nil {
+			break
+		}
+	}
+	return port, err
 }
 
 func start(weed string) (err error) {
@@ -80,7 +97,11 @@ func start(weed string) (err error) {
 	}
 	// An address of its own keeps these ports free, whatever else runs.
 	pid := os.Getpid()
-	host, port := fmt.Sprintf("127.253.%d.%d", pid/250%250, 2+pid%250), 20000+pid%1000*10
+	host := fmt.Sprintf("127.253.%d.%d", pid/250%250, 2+pid%250)
+	port, err := claimPorts(pid)
+	if err != nil {
+		return err
+	}
 	args := []string{
 		"server", "-dir", server.dir, "-ip", host, "-ip.bind", host, "-master.telemetry=false", "-master.peers=none",
 		"-master.volumeSizeLimitMB=256", "-volume.max=16", "-volume.minFreeSpace=0", "-filer.localSocket", in("filer.sock"),
