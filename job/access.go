@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/muster/muster/internal/rpc"
+	"github.com/muster/muster/internal/setting"
 )
 
 const loopback = "127.0.0.1:0"
@@ -54,13 +55,13 @@ func (a Access) validate() error {
 	_, notIP := netip.ParseAddr(host)
 	switch {
 	case given == 1 || given == 2:
-		return badConfig("--tls-cert, --tls-key and --tls-ca: give all three or none")
+		return setting.Invalid("--tls-cert, --tls-key and --tls-ca: give all three or none")
 	case given > 0 && a.SecretFile != "":
-		return badConfig("--secret-file: give a secret or certificates, not both")
+		return setting.Invalid("--secret-file: give a secret or certificates, not both")
 	case a.Pprof && a.HTTP == "":
-		return badConfig("--pprof: needs --http HOST:PORT, where the profiles are served")
+		return setting.Invalid("--pprof: needs --http HOST:PORT, where the profiles are served")
 	case a.Advertise != "" && (notIP != nil && !hostName.MatchString(host) || net.ParseIP(host).IsUnspecified() || port == "0"):
-		return badConfig("--advertise: %q is not a HOST or HOST:PORT that another node could reach", a.Advertise)
+		return setting.Invalid("--advertise: %q is not a HOST or HOST:PORT that another node could reach", a.Advertise)
 	case port != "":
 		return cmp.Or(checkAddress("--advertise", a.Advertise), checkAddress("--http", a.HTTP))
 	}

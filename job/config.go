@@ -7,15 +7,13 @@ import (
 	"strconv"
 	"time"
 
-	"google.golang.org/grpc/codes"
-
 	"github.com/muster/muster/coordinator"
 	"github.com/muster/muster/internal/client"
 	"github.com/muster/muster/internal/discovery"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/hub"
 	"github.com/muster/muster/internal/route"
-	"github.com/muster/muster/internal/words"
+	"github.com/muster/muster/internal/setting"
 )
 
 // Config says which role to play, and how. Start from [Defaults].
@@ -87,26 +85,26 @@ func Defaults() Config {
 func (c Config) Validate() error {
 	_, restartCode := c.restartCode()
 	if err := cmp.Or(c.validateRole(), c.Access.validate(), c.checkDashboard(), c.Cluster.validate(), restartCode,
-		within("checkpoint.every", c.Checkpoint.Every, 0, 1000*time.Hour), within("checkpoint.keep", c.Checkpoint.Keep, 1, 1000)); err != nil {
+		setting.Within("checkpoint.every", c.Checkpoint.Every, 0, 1000*time.Hour), setting.Within("checkpoint.keep", c.Checkpoint.Keep, 1, 1000)); err != nil {
 		return err
 	}
 	if err := route.Profiles(c.Scheduling.Profiles).Check(c.Scheduling.Default); err != nil {
-		return badConfig("scheduling.%v", err)
+		return setting.Invalid("scheduling.%v", err)
 	}
 	return nil
 }
 
 func (c Config) validateRole() error {
 	if c.Role != "" {
-		if err := words.OneOf(badKey, "--role", c.Role, fault.Coordinator, fault.Worker, fault.Server); err != nil {
+		if err := setting.OneOf("--role", c.Role, fault.Coordinator, fault.Worker, fault.Server); err != nil {
 			return err
 		}
 	}
 	switch {
 	case c.follows() && c.Join == "":
-		return badConfig("--join: a %s needs the coordinator's HOST:PORT", c.Role)
+		return setting.Invalid("--join: a %s needs the coordinator's HOST:PORT", c.Role)
 	case !c.follows() && c.Join != "":
-		return badConfig("--join: only for the roles worker and ps")
+		return setting.Invalid("--join: only for the roles worker and ps")
 	}
 	return cmp.Or(checkFolderName(c.Out), checkAddress("--join", c.Join), checkAddress("--listen", c.Listen))
 }
@@ -117,25 +115,25 @@ func (c Config) follows() bool { return c.Role == fault.Worker || c.Role == faul
 func (c Cluster) validate() error {
 	switch {
 	case c.Replicas > c.Servers && c.Servers > 0:
-		return badConfig("cluster.replicas: %d copies need as many servers, and there are %d", c.Replicas, c.Servers)
+		return setting.Invalid("cluster.replicas: %d copies need as many servers, and there are %d", c.Replicas, c.Servers)
 	case c.Partitions != 0 && (bits.OnesCount(uint(c.Partitions)) != 1 || c.Partitions > client.MaxPartitions):
-		return badConfig("cluster.partitions: must be a power of two up to %d, not %d", client.MaxPartitions, c.Partitions)
+		return setting.Invalid("cluster.partitions: must be a power of two up to %d, not %d", client.MaxPartitions, c.Partitions)
 	}
 	return cmp.Or(
-		within("cluster.workers", c.Workers, 1, 1024),
-		within("cluster.ps", c.Servers, 1, client.MaxPartitions),
-		within("cluster.replicas", c.Replicas, 1, 8),
-		within("cluster.slots", c.Slots, 0, 4096),
-		within("cluster.lost_after", c.LostAfter, 100*time.Millisecond, time.Hour),
-		within("cluster.join_timeout", c.JoinTimeout, time.Millisecond, 10000*time.Hour),
-		within("cluster.grace", c.Grace, time.Millisecond, 24*time.Hour),
-		within("cluster.max_restarts", c.MaxRestarts, 0, 1_000_000),
-		within("cluster.cache_bytes", c.CacheBytes, 0, 1<<50),
-		words.OneOf(badKey, "cluster.kernels", c.Kernels, "auto", "avx512", "avx2", "neon", "go"),
-		words.OneOf(badKey, "cluster.wire", c.Wire, "float32", "bfloat16"),
-		words.OneOf(badKey, "cluster.sockets", c.Sockets, "unix", "tcp"),
-		words.OneOf(badKey, "cluster.log_level", c.LogLevel, "debug", "info", "warn", "error"),
-		words.OneOf(badKey, "cluster.log_format", c.LogFormat, "text", "json"),
+		setting.Within("cluster.workers", c.Workers, 1, 1024),
+		setting.Within("cluster.ps", c.Servers, 1, client.MaxPartitions),
+		setting.Within("cluster.replicas", c.Replicas, 1, 8),
+		setting.Within("cluster.slots", c.Slots, 0, 4096),
+		setting.Within("cluster.lost_after", c.LostAfter, 100*time.Millisecond, time.Hour),
+		setting.Within("cluster.join_timeout", c.JoinTimeout, time.Millisecond, 10000*time.Hour),
+		setting.Within("cluster.grace", c.Grace, time.Millisecond, 24*time.Hour),
+		setting.Within("cluster.max_restarts", c.MaxRestarts, 0, 1_000_000),
+		setting.Within("cluster.cache_bytes", c.CacheBytes, 0, 1<<50),
+		setting.OneOf("cluster.kernels", c.Kernels, "auto", "avx512", "avx2", "neon", "go"),
+		setting.OneOf("cluster.wire", c.Wire, "float32", "bfloat16"),
+		setting.OneOf("cluster.sockets", c.Sockets, "unix", "tcp"),
+		setting.OneOf("cluster.log_level", c.LogLevel, "debug", "info", "warn", "error"),
+		setting.OneOf("cluster.log_format", c.LogFormat, "text", "json"),
 	)
 }
 
@@ -147,10 +145,10 @@ func (c Config) restartCode() (int, error) {
 	source, text := discovery.RestartCode(c.Cluster.RestartExitCode)
 	code, err := strconv.Atoi(text)
 	if err != nil || code < 0 || code > 255 {
-		return 0, badConfig("%s: %q is no exit code: use a number from 3 to 255", source, text)
+		return 0, setting.Invalid("%s: %q is no exit code: use a number from 3 to 255", source, text)
 	}
 	if meaning, taken := exitMeanings[code]; taken {
-		return 0, badConfig("%s: %d already means %s: choose another code", source, code, meaning)
+		return 0, setting.Invalid("%s: %d already means %s: choose another code", source, code, meaning)
 	}
 	return code, nil
 }
@@ -161,26 +159,13 @@ func (c Config) live() hub.Live {
 	}
 }
 
-func badConfig(format string, args ...any) error {
-	return fault.Because(fault.BadConfig, codes.InvalidArgument, format, args...)
-}
-
-func badKey(key, problem string) error { return badConfig("%s: %s", key, problem) }
-
-func within[T ~int | ~int64](key string, value, least, most T) error {
-	if value < least || value > most {
-		return badConfig("%s: must be from %v to %v, not %v", key, least, most, value)
-	}
-	return nil
-}
-
 func checkAddress(flag, addr string) error {
 	_, port, err := net.SplitHostPort(addr)
 	if err == nil {
 		_, err = strconv.ParseUint(port, 10, 16)
 	}
 	if err != nil && addr != "" {
-		return badConfig("%s: %q is not HOST:PORT", flag, addr)
+		return setting.Invalid("%s: %q is not HOST:PORT", flag, addr)
 	}
 	return nil
 }

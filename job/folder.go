@@ -9,6 +9,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/setting"
 	"github.com/muster/muster/internal/storage"
 )
 
@@ -43,7 +44,7 @@ func (p *process) makeFolder() (temporary bool, err error) {
 
 func checkFolderName(out string) error {
 	if err := storage.Check(out); err != nil {
-		return badConfig("--out: %v", err)
+		return setting.Invalid("--out: %v", err)
 	}
 	return nil
 }

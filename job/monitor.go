@@ -10,6 +10,7 @@ import (
 
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/monitor"
+	"github.com/muster/muster/internal/setting"
 )
 
 // startMonitor serves the probes and metrics of a coordinator, a worker or a server, and sets httpAddr.
@@ -22,7 +23,7 @@ func (p *process) startMonitor() (stop func(), err error) {
 	if errors.Is(err, syscall.EADDRINUSE) {
 		return nil, fault.Because(fault.PortInUse, codes.FailedPrecondition, "%s is in use: stop what listens there, or give --http another port", access.HTTP)
 	} else if err != nil {
-		return nil, badConfig("--http %s: %v", access.HTTP, err)
+		return nil, setting.Invalid("--http %s: %v", access.HTTP, err)
 	}
 	p.httpAddr = listener.Addr().String()
 	p.log.Info("serving probes and metrics", zap.String("http", p.httpAddr))

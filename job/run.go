@@ -22,6 +22,7 @@ import (
 	"github.com/muster/muster/internal/node"
 	"github.com/muster/muster/internal/runner"
 	"github.com/muster/muster/internal/server"
+	"github.com/muster/muster/internal/setting"
 )
 
 // Main plays the role that the command line or the environment gives, and exits.
@@ -41,7 +42,7 @@ func (c Config) Main(program Program) {
 	case errors.Is(err, pflag.ErrHelp):
 		os.Exit(exitSucceeded)
 	case err != nil:
-		os.Exit(Refuse(c, badConfig("%v", err)))
+		os.Exit(Refuse(c, setting.Invalid("%v", err)))
 	}
 	os.Exit(Run(c, program))
 }
@@ -60,7 +61,7 @@ func Run(config Config, program Program) int {
 		return Refuse(config, err)
 	}
 	if err := kernel.Use(config.Cluster.Kernels); err != nil {
-		return Refuse(config, badConfig("cluster.kernels: %v", err))
+		return Refuse(config, setting.Invalid("cluster.kernels: %v", err))
 	}
 	p := newProcess(config)
 	if err := p.secure(); err != nil {

@@ -4,6 +4,7 @@ import (
 	"os"
 
 	"github.com/muster/muster/internal/discovery"
+	"github.com/muster/muster/internal/setting"
 )
 
 const roleEvaluator = discovery.Evaluator
@@ -20,7 +21,7 @@ func (c *Config) fromScheduler(keepServers bool) error {
 	if err != nil {
 		// A task that does not know its role must not write to the job's folder.
 		c.Out = ""
-		return badConfig("%v", err)
+		return setting.Invalid("%v", err)
 	}
 	c.Role, c.Listen, c.Join, c.Access.Advertise = place.Role, place.Listen, place.Join, place.Advertise
 	if !keepServers {

@@ -13,6 +13,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/muster/muster/internal/setting"
 	"github.com/muster/muster/internal/trust"
 )
 
@@ -46,10 +47,10 @@ func (p *process) secure() (err error) {
 		err = p.useSecret(secret)
 	}
 	if err != nil {
-		return badConfig("%s: %v", source, err)
+		return setting.Invalid("%s: %v", source, err)
 	}
 	if p.network.Permit("", resolve(a.HTTP)) != nil {
-		return badConfig("--http %s is beyond loopback, which needs a secret, from --secret-file or MUSTER_SECRET, or else --insecure. The probes and metrics are public either way", a.HTTP)
+		return setting.Invalid("--http %s is beyond loopback, which needs a secret, from --secret-file or MUSTER_SECRET, or else --insecure. The probes and metrics are public either way", a.HTTP)
 	}
 	p.config.Listen = cmp.Or(p.config.Listen, p.network.DefaultListen())
 	return p.network.Permit("listening on "+p.config.Listen, resolve(p.config.Listen))

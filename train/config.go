@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"math"
 
+	"github.com/muster/muster/internal/setting"
 	"github.com/muster/muster/internal/storage"
-	"github.com/muster/muster/internal/words"
 	"github.com/muster/muster/train/internal/dataset"
 	"github.com/muster/muster/train/internal/model"
 )
@@ -96,7 +96,7 @@ func Defaults() Config {
 // first bad key and has the reason "bad_config".
 func (c Config) Validate() error {
 	if len(c.Data.Train) == 0 {
-		return badConfig("data.train: name the training data")
+		return setting.Invalid("data.train: name the training data")
 	}
 	return cmp.Or(explain(dataset.Options(c.Data.DataOptions).Validate()), c.Model.validate(), c.Train.validate(),
 		checkLocations("data.train", c.Data.Train...), checkLocations("data.validation", c.Data.Validation...),
@@ -106,7 +106,7 @@ func (c Config) Validate() error {
 func checkLocations(key string, locations ...string) error {
 	for _, location := range locations {
 		if err := storage.Check(location); err != nil {
-			return badKey(key, err.Error())
+			return setting.Invalid("%s: %v", key, err)
 		}
 	}
 	return nil
@@ -114,52 +114,45 @@ func checkLocations(key string, locations ...string) error {
 
 func (m Model) validate() error {
 	if m.Type != "" {
-		if err := words.OneOf(badKey, "model.type", m.Type, model.Types()...); err != nil {
+		if err := setting.OneOf("model.type", m.Type, model.Types()...); err != nil {
 			return err
 		}
 	}
 	if len(m.Hidden) > model.MaxLayers {
-		return badConfig("model.hidden: at most %d layers, not %d", model.MaxLayers, len(m.Hidden))
+		return setting.Invalid("model.hidden: at most %d layers, not %d", model.MaxLayers, len(m.Hidden))
 	}
 	for _, width := range m.Hidden {
-		if err := within("model.hidden", width, 1, model.MaxWidth); err != nil {
+		if err := setting.Within("model.hidden", width, 1, model.MaxWidth); err != nil {
 			return err
 		}
 	}
 	return cmp.Or(
-		within("model.dim", m.Dim, 0, model.MaxDim),
-		within("model.admit_after", m.AdmitAfter, 0, 1<<24),
-		within("model.evict_after", m.EvictAfter, 0, math.MaxInt32),
-		within("model.memory_budget", m.MemoryBudget, 0, 1<<60),
+		setting.Within("model.dim", m.Dim, 0, model.MaxDim),
+		setting.Within("model.admit_after", m.AdmitAfter, 0, 1<<24),
+		setting.Within("model.evict_after", m.EvictAfter, 0, math.MaxInt32),
+		setting.Within("model.memory_budget", m.MemoryBudget, 0, 1<<60),
 	)
 }
 
 func (t Train) validate() error {
 	if rate := float32(t.LearningRate); !(rate > 0 && rate <= math.MaxFloat32) {
-		return badConfig("train.learning_rate: must be a finite number above 0, not %v", t.LearningRate)
+		return setting.Invalid("train.learning_rate: must be a finite number above 0, not %v", t.LearningRate)
 	}
 	var l2 float64
 	if t.L2 != nil {
 		l2 = *t.L2
 	}
 	return cmp.Or(
-		within("train.epochs", t.Epochs, 0, maxEpochs),
-		words.OneOf(badKey, "train.schedule", cmp.Or(t.Schedule, "constant"), "constant", "cooldown", "linear", "cosine", "plateau"),
-		words.OneOf(badKey, "train.optimizer", t.Optimizer, "adagrad", "adam", "ftrl", "momentum", "sgd"),
-		within("train.l1", t.L1, 0, 1e6),
-		within("train.l2", l2, 0, 1e6),
-		within("train.batch_size", batchSize(t, 0), 1, 1<<20),
-		words.OneOf(badKey, "train.mode", t.Mode, modeAsync, modeSync),
-		within("train.round", t.Round, 1, 1024),
-		within("train.hold_out", t.HoldOut, 0, 0.9),
-		within("train.patience", t.Patience, 0, maxEpochs),
-		within("train.max_epochs", t.MaxEpochs, 0, maxEpochs),
+		setting.Within("train.epochs", t.Epochs, 0, maxEpochs),
+		setting.OneOf("train.schedule", cmp.Or(t.Schedule, "constant"), "constant", "cooldown", "linear", "cosine", "plateau"),
+		setting.OneOf("train.optimizer", t.Optimizer, "adagrad", "adam", "ftrl", "momentum", "sgd"),
+		setting.Within("train.l1", t.L1, 0, 1e6),
+		setting.Within("train.l2", l2, 0, 1e6),
+		setting.Within("train.batch_size", batchSize(t, 0), 1, 1<<20),
+		setting.OneOf("train.mode", t.Mode, modeAsync, modeSync),
+		setting.Within("train.round", t.Round, 1, 1024),
+		setting.Within("train.hold_out", t.HoldOut, 0, 0.9),
+		setting.Within("train.patience", t.Patience, 0, maxEpochs),
+		setting.Within("train.max_epochs", t.MaxEpochs, 0, maxEpochs),
 	)
-}
-
-func within[T int | int64 | float64](key string, value, least, most T) error {
-	if value >= least && value <= most {
-		return nil
-	}
-	return badConfig("%s: must be from %v to %v, not %v", key, least, most, value)
 }

@@ -6,6 +6,7 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/setting"
 	"github.com/muster/muster/train/internal/dataset"
 )
 
@@ -16,17 +17,11 @@ const (
 	reasonBadModel = "bad_model"
 )
 
-func badConfig(format string, args ...any) error {
-	return fault.Because(fault.BadConfig, codes.InvalidArgument, format, args...)
-}
-
-func badKey(key, problem string) error { return badConfig("%s: %s", key, problem) }
-
 // explain gives an error of the data side its reason, and returns any other as it is.
 func explain(err error) error {
 	switch {
 	case is[*dataset.OptionError](err):
-		return badConfig("%v", err)
+		return setting.Invalid("%v", err)
 	case is[*dataset.RowError](err):
 		return fault.Because(reasonBadRow, codes.InvalidArgument, "%v", err)
 	case is[*dataset.DataError](err):

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/muster/muster/internal/setting"
 	"github.com/muster/muster/train/internal/dataset"
 	"github.com/muster/muster/train/internal/feature"
 	"github.com/muster/muster/train/internal/metric"
@@ -64,7 +65,7 @@ func (p *Predictor) Evaluate(ctx context.Context, in Input, by string) (*Evaluat
 			count(parts[value], enc, batch.Rows, scores, i)
 		}
 		if len(parts) > maxSlices {
-			return badConfig("column %q has more than %d values: slice by a coarser one", by, maxSlices)
+			return setting.Invalid("column %q has more than %d values: slice by a coarser one", by, maxSlices)
 		}
 		return nil
 	})

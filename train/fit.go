@@ -12,6 +12,7 @@ import (
 
 	"github.com/muster/muster/coordinator"
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/setting"
 	"github.com/muster/muster/ps"
 	"github.com/muster/muster/train/internal/model"
 	"github.com/muster/muster/train/nn"
@@ -95,7 +96,7 @@ func (j Job) plan(c *coordinator.Coordinator, data *prepared) (*fitting, error) 
 	}
 	m, err := model.New(spec, data.Encoding)
 	if err != nil {
-		return nil, badConfig("model: %v", err)
+		return nil, setting.Invalid("model: %v", err)
 	}
 	f := &fitting{
 		Job: j, c: c, data: data, spec: spec, parameters: m.Parameters, stopsEarly: t.Epochs == 0,
@@ -108,7 +109,7 @@ func (j Job) plan(c *coordinator.Coordinator, data *prepared) (*fitting, error) 
 	f.batchRows = (pieceRows-1)/f.batches + 1
 	if f.stopsEarly {
 		if data.heldOut.rows() == 0 {
-			return nil, badConfig("train.epochs: the data has too few rows to hold any out, so state how many epochs to train")
+			return nil, setting.Invalid("train.epochs: the data has too few rows to hold any out, so state how many epochs to train")
 		}
 		updates := int(pieces) * f.batches
 		if t.Mode == modeSync {

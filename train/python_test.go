@@ -14,6 +14,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/muster/muster/internal/testkit"
 )
 
 // python runs the interpreter that MUSTER_PYTHON names, and returns the numbers that it prints.
@@ -38,14 +40,9 @@ func python(t *testing.T, input string, args ...string) [][]float64 {
 }
 
 func needPython(t *testing.T) {
-	const why = "set MUSTER_PYTHON to a Python that has numpy, safetensors and scikit-learn"
-	if os.Getenv("MUSTER_PYTHON") != "" {
-		return
+	if os.Getenv("MUSTER_PYTHON") == "" {
+		testkit.SkipOrFail(t, "set MUSTER_PYTHON to a Python that has numpy, safetensors and scikit-learn")
 	}
-	if os.Getenv("CI") != "" {
-		t.Fatal(why)
-	}
-	t.Skip(why)
 }
 
 // everyKind writes a column for each kind of field, with gaps. Another seed brings new categories.

@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/muster/muster/internal/setting"
 	"github.com/muster/muster/ps"
 	"github.com/muster/muster/train/internal/feature"
 	"github.com/muster/muster/train/internal/model"
@@ -36,11 +37,11 @@ func (d *prepared) specOf(m Model) (model.Spec, error) {
 		spec.PairFields = model.AllFields(len(enc.Fields))
 	case model.MF:
 		if spec.PairFields = factorFields(enc); spec.PairFields == nil {
-			return spec, badConfig("model.type: mf needs two categorical columns, such as a user and an item: name them in data.categorical")
+			return spec, setting.Invalid("model.type: mf needs two categorical columns, such as a user and an item: name them in data.categorical")
 		}
 	}
 	if _, err := model.New(spec, enc); err != nil {
-		return spec, badConfig("model: %v", err)
+		return spec, setting.Invalid("model: %v", err)
 	}
 	return spec, nil
 }
@@ -48,11 +49,11 @@ func (d *prepared) specOf(m Model) (model.Spec, error) {
 func (o *origin) specFor(m Model) (model.Spec, error) {
 	switch s := o.Spec; {
 	case m.Type != "" && m.Type != s.Type:
-		return s, badConfig("model.type: the model in %s is %s, not %s", o.Dir, s.Type, m.Type)
+		return s, setting.Invalid("model.type: the model in %s is %s, not %s", o.Dir, s.Type, m.Type)
 	case m.Dim != 0 && s.Dim != 0 && m.Dim != s.Dim:
-		return s, badConfig("model.dim: the model in %s has %d, not %d", o.Dir, s.Dim, m.Dim)
+		return s, setting.Invalid("model.dim: the model in %s has %d, not %d", o.Dir, s.Dim, m.Dim)
 	case len(m.Hidden) > 0 && len(s.Hidden) > 0 && !slices.Equal(m.Hidden, s.Hidden):
-		return s, badConfig("model.hidden: the model in %s has %v, not %v", o.Dir, s.Hidden, m.Hidden)
+		return s, setting.Invalid("model.hidden: the model in %s has %v, not %v", o.Dir, s.Hidden, m.Hidden)
 	}
 	return o.Spec, nil
 }

@@ -8,6 +8,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/muster/muster/coordinator"
+	"github.com/muster/muster/internal/setting"
 	"github.com/muster/muster/internal/storage"
 	"github.com/muster/muster/job"
 	"github.com/muster/muster/train/internal/saved"
@@ -16,7 +17,7 @@ import (
 // Run trains the model, scores it and writes it. In a folder that it has run in before, it resumes.
 func (j Job) Run(ctx context.Context, c *coordinator.Coordinator) error {
 	if j.Out = cmp.Or(j.Out, job.Folder(ctx)); j.Out == "" {
-		return badConfig("name the job's folder, in which the model is written")
+		return setting.Invalid("name the job's folder, in which the model is written")
 	}
 	observe := j.Observer.Progress
 	j.Observer.Progress = func(p Progress) {

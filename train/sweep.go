@@ -19,6 +19,7 @@ import (
 
 	"github.com/muster/muster/coordinator"
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/setting"
 	"github.com/muster/muster/internal/storage"
 	"github.com/muster/muster/job"
 	"github.com/muster/muster/train/internal/saved"
@@ -102,7 +103,7 @@ type Outcome struct {
 // alone. The sweep fails for a fault of its data or its folder, or when every trial does.
 func (s Sweep) Run(ctx context.Context, c *coordinator.Coordinator) error {
 	if s.Job.Out = cmp.Or(s.Job.Out, job.Folder(ctx)); s.Job.Out == "" || len(s.Trials) == 0 {
-		return badConfig("a sweep needs the job's folder and at least one trial")
+		return setting.Invalid("a sweep needs the job's folder and at least one trial")
 	}
 	b, err := openBook(ctx, c, s)
 	if err != nil {

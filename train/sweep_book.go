@@ -11,6 +11,7 @@ import (
 
 	"github.com/muster/muster/coordinator"
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/setting"
 	"github.com/muster/muster/internal/storage"
 	"github.com/muster/muster/job"
 	"github.com/muster/muster/train/internal/model"
@@ -65,7 +66,7 @@ func openBook(ctx context.Context, c *coordinator.Coordinator, s Sweep) (*book, 
 	}
 	for _, t := range s.Trials {
 		if slices.Contains(b.ids, s.id(t)) {
-			return nil, badConfig("the sweep lists the trial %s twice", t)
+			return nil, setting.Invalid("the sweep lists the trial %s twice", t)
 		}
 		b.ids = append(b.ids, s.id(t))
 	}

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/muster/muster/internal/setting"
 	"github.com/muster/muster/train/internal/feature"
 	"github.com/muster/muster/train/internal/source"
 )
@@ -12,15 +13,15 @@ import (
 func checkTarget(model string, enc *feature.Encoding, options DataOptions) error {
 	switch {
 	case options.Task != "" && options.Task != string(enc.Task):
-		return badConfig("data.task: %s is for the task %s, not %s", model, enc.Task, options.Task)
+		return setting.Invalid("data.task: %s is for the task %s, not %s", model, enc.Task, options.Task)
 	case !hasRole(enc, options.Label, feature.RoleLabel):
-		return badConfig("data.label: %s predicts %q, not %q", model, enc.Label(), options.Label)
+		return setting.Invalid("data.label: %s predicts %q, not %q", model, enc.Label(), options.Label)
 	case !hasRole(enc, options.Weight, feature.RoleWeight):
-		return badConfig("data.weight: %s keeps its columns' roles, and %q is not its weight", model, options.Weight)
+		return setting.Invalid("data.weight: %s keeps its columns' roles, and %q is not its weight", model, options.Weight)
 	case options.Positive != "" && enc.Task != feature.Binary:
-		return badConfig("data.positive: %s is for the task %s, which has no positive class", model, enc.Task)
+		return setting.Invalid("data.positive: %s is for the task %s, which has no positive class", model, enc.Task)
 	case options.Positive != "" && !enc.IsPositive(options.Positive):
-		return badConfig("data.positive: %s has the positive class %q, not %q", model, enc.Classes[1], options.Positive)
+		return setting.Invalid("data.positive: %s has the positive class %q, not %q", model, enc.Classes[1], options.Positive)
 	}
 	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/muster/muster/coordinator"
+	"github.com/muster/muster/internal/setting"
 	"github.com/muster/muster/ps"
 	"github.com/muster/muster/train/nn"
 )
@@ -58,7 +59,7 @@ func declare(ctx context.Context, c *coordinator.Coordinator, parameters []*nn.P
 // refusedSetting blames the job's settings for a variable that the servers cannot hold.
 func refusedSetting(err error) error {
 	if e, ok := errors.AsType[*coordinator.Error](err); ok && e.Code == codes.InvalidArgument && e.Reason == "" {
-		return badConfig("model: %s", e.Message)
+		return setting.Invalid("model: %s", e.Message)
 	}
 	return err
 }

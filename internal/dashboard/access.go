@@ -13,9 +13,7 @@ import (
 	"strconv"
 	"strings"
 
-	"google.golang.org/grpc/codes"
-
-	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/setting"
 )
 
 const (
@@ -38,10 +36,6 @@ type Access struct {
 	TokenFile string
 }
 
-func badAccess(format string, args ...any) error {
-	return fault.Because(fault.BadConfig, codes.InvalidArgument, format, args...)
-}
-
 // Check refuses a bad address or token, and an address beyond loopback that has no token.
 func (a Access) Check() error {
 	host, port, err := net.SplitHostPort(a.addr())
@@ -49,7 +43,7 @@ func (a Access) Check() error {
 		_, err = strconv.ParseUint(port, 10, 16)
 	}
 	if err != nil {
-		return badAccess("--dashboard: %q is not HOST:PORT", a.Addr)
+		return setting.Invalid("--dashboard: %q is not HOST:PORT", a.Addr)
 	}
 	_, err = a.token(isLoopback(host))
 	return err
@@ -59,7 +53,7 @@ func (a Access) Check() error {
 func (a Access) Listen() (*net.TCPListener, error) {
 	listener, err := net.Listen("tcp", a.addr())
 	if err != nil {
-		return nil, badAccess("--dashboard: %v", err)
+		return nil, setting.Invalid("--dashboard: %v", err)
 	}
 	return listener.(*net.TCPListener), nil
 }
@@ -73,22 +67,22 @@ func (a Access) token(loopback bool) (string, error) {
 		source = "--dashboard-token-file"
 		file, err := os.Open(a.TokenFile)
 		if err != nil {
-			return "", badAccess("%s: %v", source, err)
+			return "", setting.Invalid("%s: %v", source, err)
 		}
 		defer file.Close()
 		text, err := io.ReadAll(io.LimitReader(file, 2*maxTokenBytes))
 		if err != nil {
-			return "", badAccess("%s: %v", source, err)
+			return "", setting.Invalid("%s: %v", source, err)
 		}
 		token = string(text)
 	} else if token == "" {
 		if loopback {
 			return "", nil
 		}
-		return "", badAccess("--dashboard: %s is beyond loopback, so it needs a token: give --dashboard-token-file, or set %s", a.Addr, tokenVariable)
+		return "", setting.Invalid("--dashboard: %s is beyond loopback, so it needs a token: give --dashboard-token-file, or set %s", a.Addr, tokenVariable)
 	}
 	if token = strings.TrimSpace(token); len(token) < minTokenBytes || len(token) > maxTokenBytes {
-		return "", badAccess("%s: a token must have from %d to %d bytes, such as those of `openssl rand -hex 16`", source, minTokenBytes, maxTokenBytes)
+		return "", setting.Invalid("%s: a token must have from %d to %d bytes, such as those of `openssl rand -hex 16`", source, minTokenBytes, maxTokenBytes)
 	}
 	return token, nil
 }

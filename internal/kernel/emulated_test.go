@@ -7,15 +7,14 @@ import (
 	"os"
 	"os/exec"
 	"testing"
+
+	"github.com/muster/muster/internal/testkit"
 )
 
 func TestEverythingPassesOnAnEmulatedARM64(t *testing.T) {
 	emulator, err := exec.LookPath("qemu-aarch64")
 	if err != nil {
-		if os.Getenv("CI") != "" {
-			t.Fatal(err)
-		}
-		t.Skip("this needs qemu-aarch64, from Debian's qemu-user")
+		testkit.SkipOrFail(t, "this needs qemu-aarch64, from Debian's qemu-user")
 	}
 	command := exec.CommandContext(t.Context(), "go", "test", "-v", "-vet=off", "-exec", emulator, ".", "-rapid.checks=20")
 	command.Env = append(os.Environ(), "GOARCH=arm64", "CGO_ENABLED=0")

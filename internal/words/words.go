@@ -1,8 +1,6 @@
 // Package words views slices of numbers as bytes and back, without copying.
 // Every supported processor is little-endian, so that is the byte order of
 // frames and checkpoints.
-//
-// [OneOf] checks a setting that is one of a few words.
 package words
 
 import "unsafe"

@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	"github.com/spf13/cobra"
+
+	"github.com/muster/muster/internal/testkit"
 )
 
 var flagInExample = regexp.MustCompile(` --([a-z-]+)`)
@@ -100,8 +102,8 @@ func TestShellsComplete(t *testing.T) {
 			if shell == "bash" && err == nil {
 				_, err = os.Stat("/usr/share/bash-completion/bash_completion")
 			}
-			if err != nil && os.Getenv("CI") == "" {
-				t.Skip(err)
+			if err != nil {
+				testkit.SkipOrFail(t, err.Error())
 			}
 			d := newDesk(t)
 			self, err := os.Executable()

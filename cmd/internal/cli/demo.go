@@ -7,7 +7,7 @@ import (
 
 	"github.com/muster/muster/cmd/internal/console"
 	"github.com/muster/muster/cmd/internal/demo"
-	"github.com/muster/muster/cmd/internal/jobfile"
+	"github.com/muster/muster/internal/setting"
 	"github.com/muster/muster/internal/storage"
 	"github.com/muster/muster/job"
 )
@@ -21,7 +21,7 @@ func demoCommand() *cobra.Command {
 	folder := cmd.Flags().String("out", "", "the job's folder, a `DIR` (default a new temporary one)")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		if storage.Remote(*folder) {
-			return jobfile.Invalid("--out: the demo writes its data to the job's folder, which must be one of the file system, not %q", *folder)
+			return setting.Invalid("--out: the demo writes its data to the job's folder, which must be one of the file system, not %q", *folder)
 		}
 		out := console.New(cmd.OutOrStdout())
 		defer out.EndProgress()

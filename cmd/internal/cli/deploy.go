@@ -15,8 +15,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/muster/muster/cmd/internal/deploy"
-	"github.com/muster/muster/cmd/internal/jobfile"
 	"github.com/muster/muster/internal/discovery"
+	"github.com/muster/muster/internal/setting"
 )
 
 const (
@@ -60,7 +60,7 @@ func deployCommand() *cobra.Command {
 		Short: "Print what a scheduler needs to run a job, and to restart it",
 		Args:  cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			return jobfile.Invalid("name a system: kubernetes, tfjob, slurm, systemd or supervisord")
+			return setting.Invalid("name a system: kubernetes, tfjob, slurm, systemd or supervisord")
 		},
 		Example: deployments[0].example + "\n" + deployments[2].example,
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/muster/muster/cmd/internal/jobfile"
 	"github.com/muster/muster/internal/discovery"
+	"github.com/muster/muster/internal/setting"
 	"github.com/muster/muster/job"
 )
 
@@ -65,7 +66,7 @@ func addClusterFlags(cmd *cobra.Command, names string) *job.Config {
 // readEnvironment lets variables stand for the named flags.
 func readEnvironment(cmd *cobra.Command, names string) error {
 	if err := discovery.FillFlags(cmd.Flags(), strings.Fields(names)); err != nil {
-		return jobfile.Invalid("%v", err)
+		return setting.Invalid("%v", err)
 	}
 	return nil
 }
@@ -115,7 +116,7 @@ func (f jobFlags) source(args []string) (src jobfile.Source, err error) {
 			return src, err
 		}
 		if slices.ContainsFunc(given, func(other jobfile.Override) bool { return other.Key == o.Key }) {
-			return src, jobfile.Invalid("--try: %s is given twice: put all its values in one list", strings.TrimPrefix(o.Key, "sweep.try."))
+			return src, setting.Invalid("--try: %s is given twice: put all its values in one list", strings.TrimPrefix(o.Key, "sweep.try."))
 		}
 		given = append(given, o)
 	}

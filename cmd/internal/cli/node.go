@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster/muster/cmd/internal/jobfile"
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/setting"
 	"github.com/muster/muster/job"
 )
 
@@ -54,7 +54,7 @@ func placeNode(config *job.Config, role string) error {
 		}
 	}
 	if config.Role == fault.Coordinator {
-		return jobfile.Invalid("TF_CONFIG: this task is the coordinator, as the chief is, or else worker 0: give it the command muster run")
+		return setting.Invalid("TF_CONFIG: this task is the coordinator, as the chief is, or else worker 0: give it the command muster run")
 	}
 	config.Role = cmp.Or(config.Role, role)
 	return config.FromScheduler()

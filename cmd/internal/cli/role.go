@@ -7,6 +7,7 @@ import (
 
 	"github.com/muster/muster/cmd/internal/jobfile"
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/setting"
 	"github.com/muster/muster/job"
 )
 
@@ -58,7 +59,7 @@ func (l launcher) load(src jobfile.Source, role string) (start *jobfile.Start, e
 		start, err = src.Load(l.fallback)
 	}
 	if err == nil && l.sweeps && len(start.Settings.Sweep.Try) == 0 {
-		err = jobfile.Invalid("say what to try, with --try KEY=V1,V2,... or with sweep.try in a job file")
+		err = setting.Invalid("say what to try, with --try KEY=V1,V2,... or with sweep.try in a job file")
 	}
 	if err == nil && role == "" {
 		err = start.Bequeath()

@@ -12,8 +12,8 @@ import (
 
 	"github.com/muster/muster/cmd/internal/bench"
 	"github.com/muster/muster/cmd/internal/console"
-	"github.com/muster/muster/cmd/internal/jobfile"
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/setting"
 	"github.com/muster/muster/job"
 )
 
@@ -58,7 +58,7 @@ func Execute(root *cobra.Command, args []string) int {
 	}
 	if !begun {
 		// Cobra's suggestions come on lines of their own.
-		err = jobfile.Invalid("%s (see %s --help)", strings.Join(strings.Fields(err.Error()), " "), cmd.CommandPath())
+		err = setting.Invalid("%s (see %s --help)", strings.Join(strings.Fields(err.Error()), " "), cmd.CommandPath())
 		// Other commands have --out too, but do not run the job in that folder.
 		if slices.Contains([]string{"run", "sweep", "demo", "coordinator"}, cmd.Name()) {
 			return int(refuse(job.Config{Out: namedFolder(args)}, err))

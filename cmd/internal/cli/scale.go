@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster/muster/cmd/internal/console"
-	"github.com/muster/muster/cmd/internal/jobfile"
+	"github.com/muster/muster/internal/setting"
 	"github.com/muster/muster/job"
 )
 
@@ -25,11 +25,11 @@ func scaleCommand() *cobra.Command {
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		for name, count := range map[string]int{"workers": *workers, "ps": *servers} {
 			if cmd.Flags().Changed(name) && count < 1 {
-				return jobfile.Invalid("--%s: must be at least 1, not %d", name, count)
+				return setting.Invalid("--%s: must be at least 1, not %d", name, count)
 			}
 		}
 		if *workers+*servers == 0 {
-			return jobfile.Invalid("give --workers, --ps or both")
+			return setting.Invalid("give --workers, --ps or both")
 		}
 		ctx, cancel := context.WithTimeout(cmd.Context(), scalePatience)
 		defer cancel()

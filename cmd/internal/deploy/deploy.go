@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/cmd/internal/jobfile"
+	"github.com/muster/muster/internal/setting"
 	"github.com/muster/muster/job"
 )
 
@@ -105,7 +106,7 @@ func seconds(d time.Duration) int { return int((d + time.Second - 1) / time.Seco
 // match checks a flag's value if it has one.
 func match(flag, value, pattern, meaning string) error {
 	if value != "" && !regexp.MustCompile("^(?:"+pattern+")$").MatchString(value) {
-		return jobfile.Invalid("--%s: must be %s, not %.80q", flag, meaning, value)
+		return setting.Invalid("--%s: must be %s, not %.80q", flag, meaning, value)
 	}
 	return nil
 }

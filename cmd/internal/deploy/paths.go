@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/muster/muster/cmd/internal/jobfile"
+	"github.com/muster/muster/internal/setting"
 )
 
 const (
@@ -30,10 +30,10 @@ func (p *plan) readVolumes() error {
 		claim, path, _ := strings.Cut(text, ":")
 		path = filepath.Clean(path)
 		if within(configFolder, path) || path == "/" || path == "/tmp" {
-			return jobfile.Invalid("--volume: the pods need %s for themselves", path)
+			return setting.Invalid("--volume: the pods need %s for themselves", path)
 		}
 		if slices.ContainsFunc(p.Mounts, func(m mount) bool { return m.Claim == claim || m.Path == path }) {
-			return jobfile.Invalid("--volume: the claim or the path of %q is given twice", text)
+			return setting.Invalid("--volume: the claim or the path of %q is given twice", text)
 		}
 		p.Mounts = append(p.Mounts, mount{claim, path})
 	}
@@ -49,7 +49,7 @@ func (p *plan) jobFile() (string, error) {
 		return "", nil
 	}
 	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
-		return "", jobfile.Invalid("%s: a deployment needs a job file that can be read again", path)
+		return "", setting.Invalid("%s: a deployment needs a job file that can be read again", path)
 	}
 	if !p.System.Containers() {
 		return filepath.Abs(path)
@@ -66,7 +66,7 @@ func (p *plan) resolve(flag, path string) (string, error) {
 	}
 	path, err := filepath.Abs(path)
 	if err == nil && p.System.Containers() && !slices.ContainsFunc(p.Mounts, func(m mount) bool { return within(path, m.Path) }) {
-		err = jobfile.Invalid("--%s: no pod would see %s: mount its volume with --volume CLAIM:PATH, or keep data and the job's folder at s3:// URLs", flag, path)
+		err = setting.Invalid("--%s: no pod would see %s: mount its volume with --volume CLAIM:PATH, or keep data and the job's folder at s3:// URLs", flag, path)
 	}
 	return path, err
 }

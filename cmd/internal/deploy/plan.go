@@ -13,6 +13,7 @@ import (
 
 	"github.com/muster/muster/cmd/internal/jobfile"
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/setting"
 	"github.com/muster/muster/job"
 )
 
@@ -123,15 +124,15 @@ func (p *plan) overridden(key string) bool {
 func (p *plan) checkOptions() error {
 	switch {
 	case p.Name == "" || p.Program == "":
-		return jobfile.Invalid("--name and --program cannot be empty")
+		return setting.Invalid("--name and --program cannot be empty")
 	case p.System.Containers() && p.Image == "":
-		return jobfile.Invalid("--image: name a container image that holds muster; the project's Dockerfile builds one")
+		return setting.Invalid("--image: name a container image that holds muster; the project's Dockerfile builds one")
 	case p.System == TFJob && p.RestartCode < 128:
-		return jobfile.Invalid("--restart-exit-code: a TFJob fails for good on a code below 128, such as %d", p.RestartCode)
+		return setting.Invalid("--restart-exit-code: a TFJob fails for good on a code below 128, such as %d", p.RestartCode)
 	case p.System == Systemd && strings.ContainsAny(p.Program, "\"'\\\t"):
-		return jobfile.Invalid("--program: systemd runs no program with a quote, a backslash or a tab in its path")
+		return setting.Invalid("--program: systemd runs no program with a quote, a backslash or a tab in its path")
 	case p.CPUs < 0:
-		return jobfile.Invalid("--cpus: must be a number from 1, not %d", p.CPUs)
+		return setting.Invalid("--cpus: must be a number from 1, not %d", p.CPUs)
 	}
 	envFrom := match("env-from", p.EnvFrom, `/[^*?\[\\]*[^\s*?\[\\]`, "a file's absolute path, with no wildcard or backslash")
 	if p.System.Containers() {
@@ -169,9 +170,9 @@ func (p *plan) addresses() (listen, join []Flag, err error) {
 	host, port, _ := net.SplitHostPort(addr)
 	switch n, err := strconv.ParseUint(port, 10, 16); {
 	case err != nil || n == 0 || host == "" || net.ParseIP(host).IsUnspecified():
-		return nil, nil, jobfile.Invalid("--listen: the other nodes join this address, so it needs a host and a port, which %q lacks", addr)
+		return nil, nil, setting.Invalid("--listen: the other nodes join this address, so it needs a host and a port, which %q lacks", addr)
 	case host != "localhost" && !net.ParseIP(host).IsLoopback() && p.NeedsSecret() && p.EnvFrom == "":
-		return nil, nil, jobfile.Invalid("--listen: %s is beyond loopback: give --secret-file, or --insecure to let anyone in", addr)
+		return nil, nil, setting.Invalid("--listen: %s is beyond loopback: give --secret-file, or --insecure to let anyone in", addr)
 	}
 	return []Flag{{"listen", addr}}, []Flag{{"join", addr}}, nil
 }

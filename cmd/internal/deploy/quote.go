@@ -8,7 +8,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/muster/muster/cmd/internal/jobfile"
+	"github.com/muster/muster/internal/setting"
 )
 
 // quoting has a function for each syntax. A template prints nothing without one, but for numbers and checked names.
@@ -28,7 +28,7 @@ var quoting = template.FuncMap{
 func checkText(words []string) error {
 	for _, word := range words {
 		if !utf8.ValidString(word) || strings.ContainsFunc(word, func(r rune) bool { return !unicode.IsGraphic(r) && r != '\t' }) {
-			return jobfile.Invalid("%.120q has a line break, another control character or bytes that are not UTF-8, which a deployment cannot carry", word)
+			return setting.Invalid("%.120q has a line break, another control character or bytes that are not UTF-8, which a deployment cannot carry", word)
 		}
 	}
 	return nil

@@ -7,9 +7,6 @@ import (
 	"strings"
 	"sync"
 
-	"google.golang.org/grpc/codes"
-
-	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/job"
 	"github.com/muster/muster/train"
 )
@@ -106,9 +103,4 @@ func changes(old, next Settings) (live, fixed []string) {
 		}
 	}
 	return live, fixed
-}
-
-// Invalid returns an error that ends a job with the reason bad_config and the exit code 2.
-func Invalid(format string, args ...any) error {
-	return fault.Because(fault.BadConfig, codes.InvalidArgument, format, args...)
 }

@@ -9,6 +9,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/muster/muster/internal/setting"
 	"github.com/muster/muster/train"
 )
 
@@ -33,7 +34,7 @@ type Override struct {
 func Set(text string) (Override, error) {
 	name, value, found := strings.Cut(text, "=")
 	if !found {
-		return Override{}, Invalid("--set: write KEY=VALUE, not %.80q", text)
+		return Override{}, setting.Invalid("--set: write KEY=VALUE, not %.80q", text)
 	}
 	return Override{Flag: "--set", Key: strings.TrimSpace(name), Value: value}, nil
 }
@@ -47,10 +48,10 @@ func ReadingOptions(texts []string) (train.DataOptions, error) {
 			return train.DataOptions{}, err
 		}
 		if err := o.apply(&s); err != nil {
-			return train.DataOptions{}, Invalid("--set: %v", err)
+			return train.DataOptions{}, setting.Invalid("--set: %v", err)
 		}
 		if k, _ := findKey(o.Key); !strings.HasPrefix(o.Key, "data.") || k.Tag.Get("path") != "" {
-			return train.DataOptions{}, Invalid("--set: %s does not say how to read a file, as data.delimiter does", o.Key)
+			return train.DataOptions{}, setting.Invalid("--set: %s does not say how to read a file, as data.delimiter does", o.Key)
 		}
 	}
 	return s.Trainer.Data.DataOptions, nil
@@ -84,7 +85,7 @@ func (src Source) resolve(text string) (Settings, error) {
 	}
 	for _, o := range src.Overrides {
 		if err := o.apply(&s); err != nil {
-			failed = cmp.Or(failed, Invalid("%s: %v", o.Flag, err))
+			failed = cmp.Or(failed, setting.Invalid("%s: %v", o.Flag, err))
 		}
 	}
 	if failed != nil {
@@ -106,7 +107,7 @@ func (src Source) blame(err error, lines map[string]int) error {
 		if o := src.Overrides[i]; o.Key == name && strings.HasPrefix(err.Error(), o.Flag) {
 			return err
 		} else if o.Key == name {
-			return Invalid("%s: %v", o.Flag, err)
+			return setting.Invalid("%s: %v", o.Flag, err)
 		}
 	}
 	switch line, found := lines[name]; {
@@ -123,11 +124,11 @@ func (src Source) inFile(err error) error {
 	case err == nil:
 		return nil
 	case src.Path == "":
-		return Invalid("%v", err)
+		return setting.Invalid("%v", err)
 	case hasLine:
-		return Invalid("%s: line %d: %v", src.Path, placed.line, err)
+		return setting.Invalid("%s: line %d: %v", src.Path, placed.line, err)
 	}
-	return Invalid("%s: %v", src.Path, err)
+	return setting.Invalid("%s: %v", src.Path, err)
 }
 
 // piped reports whether the file is standard input or a shell's <(...), which can be read only once.

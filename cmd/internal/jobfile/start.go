@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/muster/muster/internal/setting"
 	"github.com/muster/muster/job"
 )
 
@@ -77,7 +78,7 @@ func (src Source) Inherit(folder string) (*Start, error) {
 	}
 	text, err := base64.StdEncoding.DecodeString(encoded)
 	if err != nil {
-		return &Start{}, Invalid("%s: %v", bequestVariable, err)
+		return &Start{}, setting.Invalid("%s: %v", bequestVariable, err)
 	}
 	settings, err := src.resolve(string(text))
 	return &Start{Settings: settings, source: src, text: string(text), run: run}, err

@@ -16,6 +16,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/muster/muster/internal/mix"
+	"github.com/muster/muster/internal/setting"
 	"github.com/muster/muster/train"
 )
 
@@ -43,7 +44,7 @@ var axisType = reflect.TypeFor[Axis]()
 func Try(text string) (Override, error) {
 	name, values, found := strings.Cut(text, "=")
 	if !found {
-		return Override{}, Invalid("--try: write KEY=V1,V2,..., not %.80q", text)
+		return Override{}, setting.Invalid("--try: write KEY=V1,V2,..., not %.80q", text)
 	}
 	if !strings.HasPrefix(values, "{") && strings.Contains(values, "[") {
 		values = "[" + values + "]"
@@ -127,21 +128,21 @@ func (s Sweep) random() bool {
 func (s Sweep) validate() error {
 	switch {
 	case s.Method != "" && s.Method != "grid" && s.Method != "random":
-		return Invalid("sweep.method: must be grid or random, not %q", s.Method)
+		return setting.Invalid("sweep.method: must be grid or random, not %q", s.Method)
 	case s.Trials < 0 || s.Trials > maxTrials:
-		return Invalid("sweep.trials: must be from 1 to %d, not %d", maxTrials, s.Trials)
+		return setting.Invalid("sweep.trials: must be from 1 to %d, not %d", maxTrials, s.Trials)
 	case s.Trials > 0 && !s.random():
-		return Invalid("sweep.trials: a grid tries every combination, so this is only for sweep.method random")
+		return setting.Invalid("sweep.trials: a grid tries every combination, so this is only for sweep.method random")
 	case s.Parallel < 1 || s.Parallel > 256:
-		return Invalid("sweep.parallel: must be from 1 to 256, not %d", s.Parallel)
+		return setting.Invalid("sweep.parallel: must be from 1 to 256, not %d", s.Parallel)
 	}
 	combinations := 1
 	for _, name := range s.names() {
 		if err := s.checkAxis(name); err != nil {
-			return Invalid("sweep.try.%s: %v", name, err)
+			return setting.Invalid("sweep.try.%s: %v", name, err)
 		}
 		if combinations *= len(s.Try[name].Values); combinations > maxTrials && !s.random() {
-			return Invalid("sweep.try: the grid has over %d trials: try fewer values, or draw some with sweep.trials", maxTrials)
+			return setting.Invalid("sweep.try: the grid has over %d trials: try fewer values, or draw some with sweep.trials", maxTrials)
 		}
 	}
 	return nil
@@ -183,7 +184,7 @@ func (s Settings) Trials() []train.Trial {
 			k, _ := findKey(name)
 			// Settings are plain data with finite numbers, so they always encode.
 			if err := storeValue(k.in(&own), scalar(values[i])); err != nil {
-				trial.Err = cmp.Or(trial.Err, Invalid("%s: %v", name, err))
+				trial.Err = cmp.Or(trial.Err, setting.Invalid("%s: %v", name, err))
 				trial.Params[name], _ = json.Marshal(values[i])
 			} else {
 				trial.Params[name], _ = json.Marshal(k.in(&own).Interface())

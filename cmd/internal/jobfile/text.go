@@ -14,6 +14,8 @@ import (
 	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/muster/muster/internal/setting"
 )
 
 // maxBytes lets a file fit in a variable of the environment: see [Start.Bequeath].
@@ -26,7 +28,7 @@ func read(path string) (string, error) {
 		err = failed.Err
 	}
 	if err != nil {
-		return "", Invalid("the job file %s cannot be read: %v", path, err)
+		return "", setting.Invalid("the job file %s cannot be read: %v", path, err)
 	}
 	fallback := unicode.UTF8
 	if !utf8.Valid(data) {

@@ -18,6 +18,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/cenkalti/backoff/v4"
+
+	"github.com/muster/muster/internal/testkit"
 )
 
 // The credentials and the bucket of the server.
@@ -48,10 +50,8 @@ var server struct {
 func Folder(t *testing.T) string {
 	t.Helper()
 	weed, err := exec.LookPath("weed")
-	if err != nil && os.Getenv("CI") == "" {
-		t.Skip("needs SeaweedFS's weed on PATH")
-	} else if err != nil {
-		t.Fatal(err)
+	if err != nil {
+		testkit.SkipOrFail(t, "needs SeaweedFS's weed on PATH")
 	}
 	if server.once.Do(func() { server.err = start(weed) }); server.err != nil {
 		t.Fatal(server.err)

@@ -16,5 +16,5 @@
 //
 // [OpenStream] reads files in input order, and [Encode] encodes rows given in memory.
 //
-// An error is a [*DataError], a [*RowError], an [*OptionError] or the context's.
+// An error is a [*DataError], a [*RowError], an [*OptionError], an invalid setting or the context's.
 package dataset

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/train/internal/feature"
 )
 
@@ -124,7 +125,6 @@ func TestOptionsThatDoNotFit(t *testing.T) {
 		"data.ignore: column y is also named by data.label":            {Label: "y", Ignore: []string{"2"}},
 		"data.task: a binary task needs two labels":                    {Label: "y", Task: "binary"},
 		"data.task: regression needs numbers":                          {Label: "y", Task: "regression"},
-		"data.task: must be one of":                                    {Label: "y", Task: "ranking"},
 		`data.positive: "d" must be one of several labels`:             {Label: "y", Positive: "d"},
 		"data.buckets":      {Label: "y", Buckets: 1},
 		"data.delimiter":    {Label: "y", Delimiter: "<>"},
@@ -133,6 +133,7 @@ func TestOptionsThatDoNotFit(t *testing.T) {
 	} {
 		refused[*OptionError](t, scanError(t, opts, path), cause)
 	}
+	refused[*fault.Error](t, scanError(t, Options{Label: "y", Task: "ranking"}, path), "data.task: must be one of")
 	refused[*OptionError](t, scanError(t, Options{Label: "y"}, labelled(t, "y", []string{"1"})), `only the label "1"`)
 	refused[*DataError](t, scanError(t, Options{Label: "y", Ignore: []string{"x"}}, path), "no column to learn from")
 	refused[*OptionError](t, scanError(t, Options{Label: "y"}, write(t, "y,y,x\n1,0,3\n0,1,4\n")), "several columns are called")

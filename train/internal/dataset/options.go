@@ -7,7 +7,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/muster/muster/internal/words"
+	"github.com/muster/muster/internal/setting"
 	"github.com/muster/muster/train/internal/feature"
 	"github.com/muster/muster/train/internal/source"
 )
@@ -61,10 +61,10 @@ func (o Options) Validate() error {
 		return source.BadOption("positive", "applies only to a binary task")
 	}
 	return cmp.Or(
-		words.OneOf(source.BadOption, "task", cmp.Or(feature.Task(o.Task), feature.Binary), feature.Binary, feature.Multiclass, feature.Regression),
-		words.OneOf(source.BadOption, "format", cmp.Or(o.Format, "csv"), "csv", "tsv", "libsvm", "libffm", "parquet", "tfrecord", "idx"),
-		words.OneOf(source.BadOption, "decimal", cmp.Or(o.Decimal, "point"), "point", "comma"),
-		words.OneOf(source.BadOption, "dates", cmp.Or(source.Order(o.Dates), source.DayFirst), source.DayFirst, source.MonthFirst),
+		setting.OneOf("data.task", cmp.Or(feature.Task(o.Task), feature.Binary), feature.Binary, feature.Multiclass, feature.Regression),
+		setting.OneOf("data.format", cmp.Or(o.Format, "csv"), "csv", "tsv", "libsvm", "libffm", "parquet", "tfrecord", "idx"),
+		setting.OneOf("data.decimal", cmp.Or(o.Decimal, "point"), "point", "comma"),
+		setting.OneOf("data.dates", cmp.Or(source.Order(o.Dates), source.DayFirst), source.DayFirst, source.MonthFirst),
 	)
 }
 

@@ -5,13 +5,14 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/muster/muster/internal/testkit"
 	"github.com/muster/muster/train/internal/feature"
 )
 
 func TestPublicFilesUntouched(t *testing.T) {
 	dir := filepath.Join("..", "..", "..", "..", "shared", "data")
-	if _, err := os.Stat(dir); err != nil && os.Getenv("CI") == "" {
-		t.Skip("the public data sets are not in ../shared/data")
+	if _, err := os.Stat(dir); err != nil {
+		testkit.SkipOrFail(t, "the public data sets are not in ../shared/data")
 	}
 	for _, c := range []struct {
 		train, test, label                 string
