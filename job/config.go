@@ -39,7 +39,7 @@ type Config struct {
 
 // Cluster describes the nodes and how they are watched.
 type Cluster struct {
-	Workers         int           `yaml:"workers" doc:"The workers of a local cluster."`
+	Workers         int           `yaml:"workers" doc:"The workers of a local cluster or a deployment, up to 4096."`
 	Servers         int           `yaml:"ps" doc:"The parameter servers. A job waits for this many to start; more can join and leave later."`
 	Replicas        int           `yaml:"replicas" doc:"The copies of each partition. With 2 or more, a lost server rolls nothing back."`
 	Partitions      int           `yaml:"partitions" doc:"How finely the parameters are cut: a power of two up to 1024, fixed when a job first starts. If unset, 64 or 8 for each server."`
@@ -120,7 +120,7 @@ func (c Cluster) validate() error {
 		return setting.Invalid("cluster.partitions: must be a power of two up to %d, not %d", client.MaxPartitions, c.Partitions)
 	}
 	return cmp.Or(
-		setting.Within("cluster.workers", c.Workers, 1, 1024),
+		setting.Within("cluster.workers", c.Workers, 1, 4096),
 		setting.Within("cluster.ps", c.Servers, 1, client.MaxPartitions),
 		setting.Within("cluster.replicas", c.Replicas, 1, 8),
 		setting.Within("cluster.slots", c.Slots, 0, 4096),

@@ -38,15 +38,23 @@ type Access struct {
 
 // Check refuses a bad address or token, and an address beyond loopback that has no token.
 func (a Access) Check() error {
+	loopback, err := a.Loopback()
+	if err == nil {
+		_, err = a.token(loopback)
+	}
+	return err
+}
+
+// Loopback reports whether the address needs no token. It reads nothing, so it can judge another machine's.
+func (a Access) Loopback() (bool, error) {
 	host, port, err := net.SplitHostPort(a.addr())
 	if err == nil {
 		_, err = strconv.ParseUint(port, 10, 16)
 	}
 	if err != nil {
-		return setting.Invalid("--dashboard: %q is not HOST:PORT", a.Addr)
+		return false, setting.Invalid("--dashboard: %q is not HOST:PORT", a.Addr)
 	}
-	_, err = a.token(isLoopback(host))
-	return err
+	return isLoopback(host), nil
 }
 
 // Listen opens the address.
@@ -123,8 +131,8 @@ func guard(next http.Handler, loopback bool, token string) http.Handler {
 		header.Set("Cache-Control", "no-store")
 		got := sha256.Sum256([]byte(offeredToken(r)))
 		switch {
-		// A site elsewhere can point its own name at loopback, but then that name is the Host.
-		case loopback && !isLoopback(hostOf(r.Host)):
+		// A site elsewhere can point its own name at loopback, but then that name is the Host. It has no token to offer.
+		case loopback && token == "" && !isLoopback(hostOf(r.Host)):
 			http.Error(w, "This dashboard answers only to localhost and loopback addresses.", http.StatusForbidden)
 		case token != "" && subtle.ConstantTimeCompare(got[:], want[:]) != 1:
 			header.Set("WWW-Authenticate", `Basic realm="Muster", charset="UTF-8"`)

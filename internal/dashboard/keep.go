@@ -26,7 +26,7 @@ type keeper struct {
 func (r *Recorder) keep(ctx context.Context) {
 	defer close(r.done)
 	k := keeper{Recorder: r, events: tensorboard.NewWriter(r.config.Store, r.config.Generation)}
-	k.load(ctx)
+	loaded := k.load(ctx)
 	// However many urgent events come, writes are a tenth of the usual time apart.
 	for rest, last := time.Duration(0), false; !last; rest = r.config.Every / 10 {
 		select {
@@ -42,21 +42,32 @@ func (r *Recorder) keep(ctx context.Context) {
 		if ctx.Err() != nil {
 			return
 		}
-		k.write(ctx)
+		if loaded = loaded || k.load(ctx); loaded {
+			k.write(ctx)
+		}
 	}
 }
 
-func (k *keeper) load(ctx context.Context) {
+// load reports false while the store fails: a history that began anew would hide the stored one for good.
+func (k *keeper) load(ctx context.Context) bool {
 	var h History
+	var err error
 	if k.config.Generation > 1 {
 		bounded, cancel := context.WithTimeout(ctx, storePatience)
 		defer cancel()
-		var err error
-		if h, k.outdated, err = loadBefore(bounded, k.config.Store, k.config.Generation); err != nil && ctx.Err() == nil {
-			k.config.Log.Warn("the dashboard's history cannot be read, so it begins anew", zap.Error(err))
+		h, k.outdated, err = loadBefore(bounded, k.config.Store, k.config.Generation)
+	}
+	if _, final := errors.AsType[unusable](err); final {
+		k.config.Log.Warn("the dashboard's history cannot be read, so it begins anew", zap.Error(err))
+	} else if err != nil {
+		if !k.failing && ctx.Err() == nil {
+			k.config.Log.Warn("the dashboard's history cannot be read yet; the job goes on", zap.Error(err))
 		}
+		k.failing = true
+		return false
 	}
 	k.adopt(h)
+	return true
 }
 
 func (k *keeper) write(ctx context.Context) {

@@ -30,6 +30,8 @@ func TestGuard(t *testing.T) {
 		{true, "", "GET", "127.0.0.1.site.example", "", 403},
 		{true, "", "POST", "localhost", "", 405},
 		{true, token, "GET", "localhost", "", 401},
+		{true, token, "GET", "site.example", "", 401},
+		{true, token, "GET", "proxy.example", "Bearer " + token, 200},
 		{false, token, "GET", "localhost", "", 401},
 		{false, token, "GET", "job.example", "Bearer " + token[1:], 401},
 		{false, token, "GET", "job.example", "Bearer " + token, 200},

@@ -50,17 +50,22 @@ func loadBefore(ctx context.Context, store storage.Store, generation uint64) (h 
 			return err
 		}
 		data, err := storage.Read(ctx, store, latest)
-		if err == nil {
-			h, err = decode(latest, data)
-			err = backoff.Permanent(err)
+		if err != nil {
+			return err
 		}
-		return err
+		if h, err = decode(latest, data); err != nil {
+			return backoff.Permanent(unusable{err})
+		}
+		return nil
 	}, backoff.WithContext(pace, ctx))
 	if err != nil {
 		return History{}, nil, err
 	}
 	return h, older, nil
 }
+
+// unusable is the error of a file that no later read would mend.
+type unusable struct{ error }
 
 func decode(name string, data []byte) (h History, err error) {
 	err = json.Unmarshal(data, &h)

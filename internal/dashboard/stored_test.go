@@ -124,6 +124,25 @@ func TestWritesGoOnAfterAnOutageThatIsLoggedOnce(t *testing.T) {
 	})
 }
 
+func TestAnOutageAtARestartLosesNoHistory(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := &storagetest.Memory{}
+		first := NewRecorder(configOf(store, 1))
+		first.Record("before", 1, 1)
+		first.Close(patience)
+		var mended atomic.Bool
+		second := NewRecorder(configOf(storagetest.Faulty{Store: store, Plan: func(storagetest.Op) storagetest.Fault {
+			return map[bool]storagetest.Fault{false: storagetest.Refuse}[mended.Load()]
+		}}, 2))
+		second.Record("after", 2, 1)
+		time.Sleep(10 * every)
+		mended.Store(true)
+		if second.Close(time.Minute); len(load(t, store).Series) != 2 {
+			t.Errorf("the curves are %v", load(t, store).Series)
+		}
+	})
+}
+
 func TestAHistoryThatCannotBeReadIsNamedAndKept(t *testing.T) {
 	for text, want := range map[string]string{
 		`{"version":2,"series":7}`: "format version 2", `{"version":1,"ser`: "damaged", `{}`: "damaged", `{"version":1,"series":[{"points":[[1,1]]}]}`: "damaged",

@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/muster/muster/cmd/internal/deploy"
+	"github.com/muster/muster/internal/dashboard"
 	"github.com/muster/muster/internal/discovery"
 	"github.com/muster/muster/internal/setting"
 )
@@ -85,6 +86,9 @@ func (d deployment) command() *cobra.Command {
 		if j.Options, err = d.complete(*options); err != nil {
 			return err
 		}
+		if err := checkAccess(j); err != nil {
+			return err
+		}
 		files, err := deploy.Render(d.system, j)
 		if err != nil {
 			return err
@@ -142,7 +146,7 @@ func deployedJob(flags jobFlags, args, options []string) (j deploy.Job, err erro
 	if j.Source, err = flags.source(args); err != nil {
 		return j, err
 	}
-	start, err := j.Source.Load(runFolder)
+	start, err := j.Source.Read()
 	if err != nil {
 		return j, err
 	}
@@ -164,6 +168,21 @@ func deployedJob(flags jobFlags, args, options []string) (j deploy.Job, err erro
 		}
 	})
 	return j, nil
+}
+
+// checkAccess reads no file and no variable, as those are the cluster's.
+func checkAccess(j deploy.Job) error {
+	config, page := j.Settings.Cluster(), j.Process.Access.Dashboard
+	config.Access = j.Process.Access
+	config.Access.Dashboard = "off"
+	if err := config.Validate(); err != nil || page == "off" {
+		return err
+	}
+	loopback, err := dashboard.Access{Addr: page}.Loopback()
+	if err == nil && !loopback && config.Access.DashboardTokenFile == "" && j.Options.EnvFrom == "" {
+		return setting.Invalid("--dashboard: %s is beyond loopback, so it needs a token: give --dashboard-token-file, or MUSTER_DASHBOARD_TOKEN by --env-from", page)
+	}
+	return err
 }
 
 // restartCode is the one that a coordinator started here would have. Loading the job has checked it.
