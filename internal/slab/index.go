@@ -93,16 +93,14 @@ func (t *Table) place(slot uint64) {
 	t.slots[at] = slot
 }
 
-// emptyIndex makes an index with room for another row. A large one's sizes depend on the
-// table's first key, so that a single push does not rebuild every partition's.
+// emptyIndex makes an index with room for another row.
 func (t *Table) emptyIndex() {
 	size := minSlots
 	for size < largeSlots && full(t.rows, size) {
 		size *= 2
 	}
 	if size == largeSlots {
-		first, _ := t.Row(0)
-		size += int(mix.Key(first.Key()) % (largeSlots / 2))
+		size += t.stagger(largeSlots / 2)
 	}
 	for full(t.rows, size) {
 		size += size / 2

@@ -40,8 +40,7 @@ type Table struct {
 	stride int
 	rows   int
 	chunks [][]float32
-	// extra is how many rows more than the others the first chunk takes. It depends on the first key:
-	// partitions fill at one pace, and a single push must not have to wait for new memory in them all.
+	// extra is how many rows more than the others the first chunk takes.
 	extra uint32
 	// A slot holds the low half of a key's hash above its row number plus one, or 0.
 	slots []uint64
@@ -89,14 +88,20 @@ func (t *Table) Insert(key uint64) uint32 {
 	return row
 }
 
+// stagger returns a number below n by which to vary a size: partitions fill at one pace, and one push must not wait
+// for them all to grow. It takes the bits of the first key's hash that choose the partition, which spreads them evenly.
+func (t *Table) stagger(n int) int {
+	first, _ := t.Row(0)
+	return int(mix.Key(first.Key()) >> 32 * uint64(n) >> 32)
+}
+
 // extend adds up to n rows, as many as one chunk takes, and returns their words.
 func (t *Table) extend(n int) []float32 {
 	switch t.rows {
 	case 0:
 		n = 1
 	case 1:
-		first, _ := t.Row(0)
-		t.extra = uint32(mix.Key(first.Key()) % chunkRows)
+		t.extra = uint32(t.stagger(chunkRows))
 	}
 	c, at := t.locate(uint32(t.rows))
 	if c == len(t.chunks) {
