@@ -119,7 +119,10 @@ func (t *Table) extend(n int) []float32 {
 			room /= 2
 		}
 		grown := make([]float32, at, room*t.stride)
-		memory.PreferHugePages(grown)
+		// Gathering huge pages for a chunk that will soon be outgrown would only slow a table's first pushes.
+		if room >= chunkRows {
+			memory.PreferHugePages(grown)
+		}
 		copy(grown, t.chunks[c])
 		t.chunks[c] = grown
 	}
