@@ -17,6 +17,7 @@ import (
 	"github.com/muster/muster/coordinator"
 	"github.com/muster/muster/internal/jobtest"
 	"github.com/muster/muster/internal/sched"
+	"github.com/muster/muster/internal/testkit"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -276,7 +277,7 @@ func TestShortClosuresAreNoStalerThanTheSlots(t *testing.T) {
 			}
 			return 0, nil
 		})
-		for n := range 1000 {
+		for n := range testkit.Size(1000, 200) {
 			jobtest.Must(coordinator.Schedule(ctx, c, jobtest.Inline, calls(n)))
 		}
 		if err := c.Join(ctx); err != nil {

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/testkit"
 	"github.com/muster/muster/job"
 	"github.com/muster/muster/train"
 	"github.com/muster/muster/train/internal/dataset"
@@ -195,7 +196,7 @@ func TestAWarmStartKeepsEveryRow(t *testing.T) {
 func TestAWarmStartCopiesATableOfManyPieces(t *testing.T) {
 	t.Parallel()
 	old := newCensus(t, 1, 700, 128)
-	old.Config.Model, old.Config.Train = train.Model{Type: "fm", Dim: 4096}, train.Defaults().Train
+	old.Config.Model, old.Config.Train = train.Model{Type: "fm", Dim: testkit.Size(4096, 128)}, train.Defaults().Train
 	old.Config.Train.Epochs = 1
 	old.run(t)
 	r := newTrial(t, old.Config.Data.Train[0])
@@ -209,7 +210,7 @@ func TestAWarmStartCopiesATableOfManyPieces(t *testing.T) {
 func TestAWarmStartKeepsTheEncodingAndTheQuality(t *testing.T) {
 	t.Parallel()
 	test := []string{table(t, "binary", 2000, 2)}
-	old := newTrial(t, table(t, "binary", 8000, 1))
+	old := newTrial(t, table(t, "binary", testkit.Size(8000, 2000), 1))
 	old.Config.Data.Test, old.Config.Train.Epochs = test, 5
 	before := old.run(t).Test
 
@@ -221,7 +222,7 @@ func TestAWarmStartKeepsTheEncodingAndTheQuality(t *testing.T) {
 	r.Config.Data.Label, r.Config.Data.Weight = "Y", "price"
 	wantFailure(t, r.try(t.Context()), fault.BadConfig, "data.weight")
 	r.Config.Data.Weight = ""
-	if after := r.run(t).Test; after["auc"] < before["auc"]-0.005 {
+	if after := r.run(t).Test; after["auc"] < before["auc"]-testkit.Size(0.005, 0.02) {
 		t.Errorf("%v before and %v after", before, after)
 	}
 	description := func(r *trial) string {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/muster/muster/coordinator"
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/testkit"
 	"github.com/muster/muster/job"
 	"github.com/muster/muster/train"
 )
@@ -60,10 +61,11 @@ func (r *trial) runInFits(t *testing.T, closures int) {
 func TestRestartsNeitherLoseNorRepeatARow(t *testing.T) {
 	t.Parallel()
 	for _, mode := range []string{"async", "sync"} {
-		r := newCensus(t, 1, 3001, 128)
+		rows := testkit.Size(3001, 601)
+		r := newCensus(t, 1, rows, 128)
 		r.Config.Train.Mode = mode
 		r.runInFits(t, 3)
-		wantCounts(t, r, 3001)
+		wantCounts(t, r, rows)
 	}
 }
 

@@ -16,6 +16,7 @@ import (
 	"testing"
 
 	"github.com/muster/muster/coordinator"
+	"github.com/muster/muster/internal/testkit"
 	"github.com/muster/muster/job"
 	"github.com/muster/muster/train"
 	"github.com/muster/muster/train/nn"
@@ -266,7 +267,7 @@ func TestLongSweepStaysLevel(t *testing.T) {
 	for i := range 150 {
 		rate := 0.01 + float64(i)/1000
 		trial := []train.Trial{setting("fm", rate), setting("fm", rate*1e32), setting("fm", rate), setting("panicky", rate), setting("fm", -rate)}[i%5]
-		trial.Model.Dim = 128
+		trial.Model.Dim = testkit.Size(128, 4)
 		s.Trials = append(s.Trials, trial)
 	}
 	var samples []footprint

@@ -23,6 +23,8 @@ import (
 
 const users, films, genres, width = 200, 300, 5, 16
 
+var ratingRows = 30_000
+
 // tower turns some of a row's columns into a vector.
 type tower struct {
 	input   *nn.Concat
@@ -130,7 +132,7 @@ func recommend(dir string, user, count int) ([]int, error) {
 func program(ctx context.Context, c *coordinator.Coordinator) error {
 	out := job.Folder(ctx)
 	ratings, test := filepath.Join(out, "ratings.csv"), filepath.Join(out, "test.csv")
-	if err := errors.Join(generate(ratings, 30_000), generate(test, 5_000)); err != nil {
+	if err := errors.Join(generate(ratings, ratingRows), generate(test, ratingRows/6)); err != nil {
 		return err
 	}
 	config := train.Defaults()

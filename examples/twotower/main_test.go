@@ -3,17 +3,20 @@ package main
 import (
 	"testing"
 
+	"github.com/muster/muster/internal/testkit"
 	"github.com/muster/muster/job"
 )
 
 func TestRetrievesEachUsersGenre(t *testing.T) {
+	// The race detector gets too few rows to learn from.
+	ratingRows = testkit.Size(ratingRows, 1000)
 	config := job.Defaults()
 	config.Out, config.Cluster.Workers = t.TempDir(), 2
 	if err := job.InProcess(t.Context(), config, program); err != nil {
 		t.Fatal(err)
 	}
-	const asked, count = 50, 10
-	hits := 0
+	const count = 10
+	asked, hits := testkit.Size(50, 2), 0
 	for user := range asked {
 		best, err := recommend(config.Out, user, count)
 		if err != nil {
@@ -26,7 +29,7 @@ func TestRetrievesEachUsersGenre(t *testing.T) {
 		}
 	}
 	// Chance would hit one in five.
-	if hits < asked*count*9/10 {
+	if hits < testkit.Size(asked*count*9/10, 0) {
 		t.Errorf("%d of %d recommendations are of the user's genre", hits, asked*count)
 	}
 }

@@ -1,7 +1,6 @@
 package kernel
 
 import (
-	"flag"
 	"math"
 	"math/rand/v2"
 	"os"
@@ -9,13 +8,12 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"github.com/muster/muster/internal/testkit"
 )
 
 func TestMain(m *testing.M) {
-	// A fixed default; -rapid.seed overrides it.
-	if err := flag.Set("rapid.seed", "1"); err != nil {
-		panic(err)
-	}
+	testkit.SeedProperties(testkit.Size(100, 5))
 	os.Exit(m.Run())
 }
 

@@ -1,7 +1,6 @@
 package ledger
 
 import (
-	"flag"
 	"os"
 	"slices"
 	"testing"
@@ -9,11 +8,11 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/testkit"
 )
 
 func TestMain(m *testing.M) {
-	_ = flag.Set("rapid.seed", "1")
-	_ = flag.Set("rapid.nofailfile", "true")
+	testkit.SeedProperties(100)
 	os.Exit(m.Run())
 }
 

@@ -10,12 +10,11 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/testkit"
 )
 
 func TestMain(m *testing.M) {
-	_ = flag.Set("rapid.seed", "1")
-	_ = flag.Set("rapid.nofailfile", "true")
-	_ = flag.Set("rapid.checks", "500")
+	testkit.SeedProperties(500)
 	_ = flag.Set("rapid.steps", "80")
 	os.Exit(m.Run())
 }

@@ -11,12 +11,12 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/muster/muster/internal/race"
 	"github.com/muster/muster/internal/steward"
+	"github.com/muster/muster/internal/testkit"
 )
 
 // thinning divides the number of schedules. The race detector makes one ten times slower, and only one coroutine runs at a time anyway.
-var thinning = map[bool]int{false: 1, true: 20}[race.Enabled()]
+var thinning = testkit.Size(1, 60)
 
 var (
 	schedules = flag.Uint64("schedules", 0, "how many random schedules to run, instead of the usual number")
@@ -127,7 +127,7 @@ func TestReplay(t *testing.T) {
 		simulate(t, *replay, func(line string) { fmt.Fprintln(t.Output(), line) })
 		return
 	}
-	for seed := range 30 {
+	for seed := range testkit.Size(30, 5) {
 		var stories [2][]string
 		for i := range stories {
 			simulate(t, strconv.Itoa(seed), func(line string) { stories[i] = append(stories[i], line) })

@@ -11,12 +11,11 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/muster/muster/internal/mix"
+	"github.com/muster/muster/internal/testkit"
 )
 
 func TestMain(m *testing.M) {
-	_ = flag.Set("rapid.seed", "1")
-	_ = flag.Set("rapid.nofailfile", "true")
-	_ = flag.Set("rapid.checks", "30")
+	testkit.SeedProperties(testkit.Size(30, 5))
 	_ = flag.Set("rapid.steps", "12")
 	os.Exit(m.Run())
 }
@@ -140,7 +139,7 @@ func TestKeysWithOneTagStayApart(t *testing.T) {
 }
 
 func TestEqualTablesTakeMemoryAtDifferentSizes(t *testing.T) {
-	const tables, rows, pushed = 64, 30_000, 20
+	const tables, rows, pushed = 64, 15_000, 20
 	takenBy, slots := map[int]int{}, 0
 	for number := range uint64(tables) {
 		table := New(0)

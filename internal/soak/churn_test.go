@@ -16,6 +16,7 @@ import (
 	"github.com/muster/muster/internal/node"
 	"github.com/muster/muster/internal/rpc"
 	"github.com/muster/muster/internal/runner"
+	"github.com/muster/muster/internal/testkit"
 	"github.com/muster/muster/job"
 )
 
@@ -36,7 +37,8 @@ func visit(ctx context.Context, coordinatorAddr string, workers int) (leave func
 }
 
 func TestUnderWorkerChurnHeapGoroutinesAndLedgerLevelOff(t *testing.T) {
-	const visitors, warmUp, waves = 4, 5, 40
+	const visitors, warmUp = 4, 5
+	waves := testkit.Size(40, 20)
 	config := jobtest.Config(t, 1, 1)
 	config.Access.Insecure, config.Cluster.Sockets = true, "tcp"
 	jobtest.Run(t, config, func(ctx context.Context, c *coordinator.Coordinator) {
@@ -75,7 +77,7 @@ func TestUnderWorkerChurnHeapGoroutinesAndLedgerLevelOff(t *testing.T) {
 		jobtest.Eventually(t, "the visitors' goroutines have ended", func() bool { return runtime.NumGoroutine() < goroutines+waves/2 })
 		wantLevel(t, "the checkpoint's bytes", ledger, checkpointBytes(ctx, t, config, c), kib)
 		// Gossip remembers the dead for a while, at under a kilobyte each.
-		wantLevel(t, "the heap's bytes", heap, restingHeap(), waves*visitors*2*kib)
+		wantLevel(t, "the heap's bytes", heap, restingHeap(), int64(waves)*visitors*2*kib)
 		wantCount(ctx, t, total, (warmUp+waves)*(1+visitors))
 	})
 }

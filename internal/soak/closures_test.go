@@ -7,13 +7,14 @@ import (
 	"github.com/muster/muster/closure"
 	"github.com/muster/muster/coordinator"
 	"github.com/muster/muster/internal/jobtest"
+	"github.com/muster/muster/internal/testkit"
 	"github.com/muster/muster/ps"
 )
 
 var addOne = closure.Register("soak.add", func(ctx context.Context, total ps.Counter) (struct{}, error) { return struct{}{}, total.Add(ctx, 1) })
 
 func TestManyClosuresLeaveMemoryAndTheLedgerLevel(t *testing.T) {
-	warmUp, closures := scaled(20_000), scaled(100_000)
+	warmUp, closures := testkit.Size(20_000, 2000), testkit.Size(100_000, 10_000)
 	config := jobtest.Config(t, 2, 1)
 	jobtest.Run(t, config, func(ctx context.Context, c *coordinator.Coordinator) {
 		total := jobtest.Must(c.Counter(ctx, "total"))

@@ -9,7 +9,6 @@ import (
 
 	"github.com/muster/muster/coordinator"
 	"github.com/muster/muster/internal/jobtest"
-	"github.com/muster/muster/internal/race"
 	"github.com/muster/muster/job"
 	"github.com/muster/muster/ps"
 )
@@ -32,14 +31,6 @@ func restingHeap() int64 {
 		least = min(least, liveHeap())
 	}
 	return least
-}
-
-// scaled cuts an amount of work under the race detector, which makes it ten times as slow.
-func scaled(work int) int {
-	if race.Enabled() {
-		return work / 10
-	}
-	return work
 }
 
 // status returns the job's status once it satisfies a condition.

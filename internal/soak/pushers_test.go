@@ -8,6 +8,7 @@ import (
 
 	"github.com/muster/muster/coordinator"
 	"github.com/muster/muster/internal/jobtest"
+	"github.com/muster/muster/internal/testkit"
 	"github.com/muster/muster/ps"
 )
 
@@ -18,9 +19,9 @@ func TestASlowServerKeepsMemoryBounded(t *testing.T) {
 		bound                             int64
 	}{
 		// A worker takes one push and the buffers of its connection's two ends, however much it has left to push.
-		{"64 pushers", 64, 1, 128 * kib, scaled(2560), 64 * (128*kib + 2*mib)},
+		{"64 pushers", 64, 1, testkit.Size(128, 16) * kib, testkit.Size(2560, 128), 64 * (128*kib + 2*mib)},
 		// However many pushes a worker has on their way, the server holds no more than its stream's window.
-		{"one pusher with 128 slots", 1, 128, mib, 128, 48 * mib},
+		{"one pusher with 128 slots", 1, 128, testkit.Size(mib, 32*kib), 128, 48 * mib},
 	} {
 		t.Run(load.name, func(t *testing.T) {
 			config := jobtest.Config(t, load.workers, 1)

@@ -9,12 +9,14 @@ import (
 	"github.com/muster/muster/coordinator"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/jobtest"
+	"github.com/muster/muster/internal/testkit"
 	"github.com/muster/muster/job"
 	"github.com/muster/muster/ps"
 )
 
 func TestZipfKeysLoadTheServersEvenlyAndTheStatusShowsIt(t *testing.T) {
-	const servers, batches, batch, width = 8, 64, 4096, 16
+	const servers, batch, width = 8, 4096, 16
+	batches := testkit.Size(64, 12)
 	// Ids that are ranks defeat sharding by range, and those with a stride defeat sharding by remainder.
 	for name, stride := range map[string]uint64{"ranks": 1, "strided": 1 << 16} {
 		t.Run(name, func(t *testing.T) {

@@ -1,4 +1,4 @@
-// Package testkit holds the small helpers that tests share. It imports nothing of Muster's, so any test can use it.
+// Package testkit holds the small helpers that tests share. Of Muster it imports only package race, so any test can use it.
 package testkit
 
 import (

@@ -2,7 +2,6 @@ package variable
 
 import (
 	"bytes"
-	"flag"
 	"math"
 	"slices"
 	"testing"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/muster/muster/internal/frame"
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/testkit"
 )
 
 // catchUp brings a copy from the last mark to the present, as a checkpoint and a restore would.
@@ -34,8 +34,7 @@ func (h held) equals(other held) bool {
 }
 
 func TestDeltasRebuildATableToTheBit(t *testing.T) {
-	_ = flag.Set("rapid.seed", "1")
-	_ = flag.Set("rapid.nofailfile", "true")
+	testkit.SeedProperties(100)
 	rapid.Check(t, func(r *rapid.T) {
 		v := tableOf(1)
 		v.Optimizer = &pb.Optimizer{Kind: pb.Optimizer_ADAGRAD, Rate: 1, Start: 0.1}

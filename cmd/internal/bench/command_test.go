@@ -21,6 +21,7 @@ func TestMain(m *testing.M) {
 	if os.Getenv(asCommand) == "" {
 		os.Exit(m.Run())
 	}
+	tableRows, poolBatches, shardFloats, clickRows, stepsInPass = 50_000, 6, 1<<15, 5000, 2
 	if err := Command().Execute(); err != nil {
 		os.Exit(exitBadFlags)
 	}
@@ -117,7 +118,7 @@ func TestSparse(t *testing.T) {
 }
 
 func TestCTRLearns(t *testing.T) {
-	line := benchmark(t, "ctr", "--closures=2", "--repeats=2", "--workers=1")
+	line := benchmark(t, "ctr", "--closures=4", "--steps-per-closure=2", "--repeats=2", "--workers=1")
 	wantPositive(t, line, "examples_per_s")
 	runs := field[[]printed](t, line, "runs")
 	if early, late := field[float64](t, runs[0], "held_out_log_loss"), field[float64](t, runs[1], "held_out_log_loss"); late >= early || late >= math.Ln2 {

@@ -13,14 +13,15 @@ import (
 
 const (
 	denseShards = 16
-	shardFloats = 1 << 20
-	shardBytes  = 4 * shardFloats
-	// A step pulls every shard and pushes it.
-	denseGBPerStep = 2 * denseShards * shardBytes / 1e9
-	denseRate      = 0.01
+	denseRate   = 0.01
 	// In dense and sparse, the gradient is this share of the weights.
 	gradientShare = 0.01
 )
+
+func shardBytes() int { return 4 * shardFloats }
+
+// denseGBPerStep counts a pull and a push of every shard.
+func denseGBPerStep() float64 { return 2 * denseShards * float64(shardBytes()) / 1e9 }
 
 type denseArgs struct {
 	Shards []ps.Dense
@@ -55,7 +56,7 @@ func dense(o options, config job.Config) int {
 		}
 		f := &feeder[denseArgs]{options: o, c: c, f: step, args: func(turn) denseArgs { return args }}
 		return func() (figures, error) {
-			result, err := f.rates(ctx, figures{"gb": denseGBPerStep})
+			result, err := f.rates(ctx, figures{"gb": denseGBPerStep()})
 			if err != nil {
 				return nil, err
 			}

@@ -19,7 +19,7 @@ func rawTCP(ctx context.Context, clients, steps int) (float64, error) {
 	}
 	defer listener.Close()
 	// Pages that were never written would all be one page.
-	weights := make([]byte, denseShards*shardBytes)
+	weights := make([]byte, denseShards*shardBytes())
 	for i := range weights {
 		weights[i] = byte(i)
 	}
@@ -64,11 +64,11 @@ func rawTCP(ctx context.Context, clients, steps int) (float64, error) {
 	}
 	start := time.Now()
 	err = exchange(steps)
-	return float64(clients*steps) * denseGBPerStep / time.Since(start).Seconds(), err
+	return float64(clients*steps) * denseGBPerStep() / time.Since(start).Seconds(), err
 }
 
 func rawClient(connection net.Conn) func(shard int) error {
-	buffer := make([]byte, shardBytes)
+	buffer := make([]byte, shardBytes())
 	return func(int) error {
 		if _, err := io.ReadFull(connection, buffer); err != nil {
 			return err
@@ -79,9 +79,9 @@ func rawClient(connection net.Conn) func(shard int) error {
 }
 
 func rawServer(connection net.Conn, weights []byte) func(shard int) error {
-	buffer := make([]byte, shardBytes)
+	buffer := make([]byte, shardBytes())
 	return func(shard int) error {
-		if _, err := connection.Write(weights[shard*shardBytes:][:shardBytes]); err != nil {
+		if _, err := connection.Write(weights[shard*shardBytes():][:shardBytes()]); err != nil {
 			return err
 		}
 		_, err := io.ReadFull(connection, buffer)

@@ -58,7 +58,7 @@ func underDrill(o options, config job.Config, harm func(context.Context, drill) 
 	}
 	defer os.RemoveAll(folder)
 	if config.Out = folder; config.Cluster.Replicas == 1 {
-		if err := demo.WriteTrainingLog(filepath.Join(folder, clickFile)); err != nil {
+		if err := demo.WriteTrainingLog(filepath.Join(folder, clickFile), clickRows); err != nil {
 			return complain(err, exitFailed)
 		}
 	}

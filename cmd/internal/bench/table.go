@@ -14,21 +14,20 @@ import (
 )
 
 const (
-	tableRows    = 1_000_000
 	tableWidth   = 16
 	fields       = 26
 	tableBatch   = 1024
 	batchIDs     = tableBatch * fields
 	zipfExponent = 1.1
 	// Each of the peer's two workers cycles through a pool of batches.
-	pools, poolBatches = 2, 64
+	pools = 2
 )
 
 func adagrad() ps.Optimizer { return ps.AdagradWith(0.01, 0.1, 0) }
 
 // registerTable returns a function that declares a table and stores every row, as the peer's is from the start.
 func registerTable(width int) func(context.Context, *coordinator.Coordinator) (ps.Table, error) {
-	const rowsAtOnce = tableRows / 50
+	rowsAtOnce := tableRows / 50
 	fill := closure.Register("bench.fill", func(ctx context.Context, table ps.Table) (none, error) {
 		var keys ps.Keys
 		ids, noGradient := make([]uint64, rowsAtOnce), make([]float32, rowsAtOnce*width)
@@ -52,7 +51,7 @@ func registerTable(width int) func(context.Context, *coordinator.Coordinator) (p
 			return table, err
 		}
 		stored, err := table.Rows(ctx)
-		if err == nil && stored != tableRows {
+		if err == nil && int(stored) != tableRows {
 			err = fmt.Errorf("the table stores %d rows, not %d", stored, tableRows)
 		}
 		return table, err
@@ -93,7 +92,7 @@ func (z zipf) ranks(random *rand.Rand) []uint64 {
 	return ranks
 }
 
-func rowOf(key uint64) uint64 { return key * 2_654_435_761 % tableRows }
+func rowOf(key uint64) uint64 { return key * 2_654_435_761 % uint64(tableRows) }
 
 // lookup is a batch's distinct ids, with a row and a gradient for each.
 type lookup struct {

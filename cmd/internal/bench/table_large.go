@@ -141,7 +141,6 @@ func (l *largeTable) grow(ctx context.Context, result figures) error {
 
 // trainDuring returns the steps a second, and the slowest call's milliseconds, for as long as something else takes.
 func (l *largeTable) trainDuring(ctx context.Context, other func() error) (rate, slowestMs float64, err error) {
-	const stepsInPass = 64
 	var steps atomic.Int64
 	var done atomic.Bool
 	var training errgroup.Group

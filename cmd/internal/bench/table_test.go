@@ -4,14 +4,16 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+
+	"github.com/muster/muster/internal/testkit"
 )
 
 func TestTableIsRestoredFromADelta(t *testing.T) {
 	t.Parallel()
-	// Just enough rows for deltas.
-	line := benchmark(t, "table", "--rows=500000", "--workers=1")
+	// The usual size is just enough for deltas.
+	line := benchmark(t, "table", testkit.Size("--rows=500000", "--rows=30000"), "--workers=1")
 	wantPositive(t, line, "slowest_call_growing_ms", "restore_mib_per_s", "disk_read_mib_per_s", "disk_write_mib_per_s")
-	if share := field[float64](t, line, "delta_over_full"); share < 0.01 || share > 0.05 {
+	if share := field[float64](t, line, "delta_over_full"); share < 0.01 || share > testkit.Size(0.05, 1.1) {
 		t.Errorf("the delta is %v of a full checkpoint", share)
 	}
 	if runtime.GOOS == "linux" {

@@ -54,8 +54,9 @@ func TestSidesTakeTurnsAndRatiosFavourTheBetter(t *testing.T) {
 		"| `noop` | `closures_per_s` | 1,230,000 | 1,000 | 1,230 |",
 		"| `startup` | `first_result_s` | 0.05 | 5 | 100 |",
 		"| `startup` | `largest_rss_mib` | 20 | 480 | 24 |")
-	want := "bench noop --repeats 5\nnoop --repeats 5\nnoop --repeats 5\nbench noop --repeats 5\n" +
-		"bench startup\nstartup\nstartup\nbench startup\n" + strings.Repeat("bench recovery --repeats 5\n", 2)
+	want := "bench noop --repeats 5 --seed 1\nnoop --repeats 5\nnoop --repeats 5\nbench noop --repeats 5 --seed 2\n" +
+		"bench startup --seed 1\nstartup\nstartup\nbench startup --seed 2\n" +
+		"bench recovery --repeats 5 --seed 1\nbench recovery --repeats 5 --seed 2\n"
 	if launches, _ := os.ReadFile(log); string(launches) != want {
 		t.Errorf("the launches were\n%s", launches)
 	}

@@ -55,7 +55,8 @@ func (c comparison) measure(ctx context.Context, w workload) (rounds []round, er
 	}
 	for number := range c.rounds {
 		var r round
-		sides := []side{{&r.ours, c.muster, append([]string{"bench"}, args...)}}
+		// The peer draws new data at each launch too.
+		sides := []side{{&r.ours, c.muster, slices.Concat([]string{"bench"}, args, []string{"--seed", strconv.Itoa(number + 1)})}}
 		if c.peer != "" && !w.alone {
 			sides = append(sides, side{&r.theirs, c.peer, args})
 		}

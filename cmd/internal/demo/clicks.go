@@ -14,7 +14,8 @@ import (
 )
 
 const (
-	trainRows = 100_000
+	// TrainRows is the length of the demo's training log.
+	TrainRows = 100_000
 	testRows  = 20_000
 
 	users, ads, sites = 2000, 300, 80
@@ -61,8 +62,7 @@ func impressions(stream uint64, rows int) iter.Seq[impression] {
 	}
 }
 
-func trainingLog() iter.Seq[impression] { return impressions(1, trainRows) }
-func testLog() iter.Seq[impression]     { return impressions(2, testRows) }
+func testLog() iter.Seq[impression] { return impressions(2, testRows) }
 
 // bestAUC is that of the true chances, which no model beats but by luck.
 func bestAUC(log iter.Seq[impression]) float64 {
@@ -77,8 +77,8 @@ func bestAUC(log iter.Seq[impression]) float64 {
 	return pairs / (clicks * others)
 }
 
-// WriteTrainingLog writes the demo's 100,000 training rows as CSV with the label "clicked", unless the file is there.
-func WriteTrainingLog(path string) error { return writeLog(path, trainingLog()) }
+// WriteTrainingLog writes the demo's first training rows as CSV with the label "clicked", unless the file is there.
+func WriteTrainingLog(path string, rows int) error { return writeLog(path, impressions(1, rows)) }
 
 // writeLog leaves a file that is there as it is, so a restart finds the same data.
 func writeLog(path string, log iter.Seq[impression]) error {

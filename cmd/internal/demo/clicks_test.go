@@ -22,7 +22,7 @@ func TestClicksFollowTheirChances(t *testing.T) {
 	if math.Abs(clicks-expected) > 4*math.Sqrt(expected) {
 		t.Errorf("there are %v clicks where %v were expected", clicks, expected)
 	}
-	if !slices.Equal(log, slices.Collect(testLog())) || slices.Equal(log, slices.Collect(trainingLog())[:len(log)]) {
+	if !slices.Equal(log, slices.Collect(testLog())) || slices.Equal(log, slices.Collect(impressions(1, TrainRows))[:len(log)]) {
 		t.Error("the test rows must be the same each time, and apart from the training rows")
 	}
 }

@@ -37,7 +37,7 @@ func Cluster() job.Config {
 // Run generates the data unless it is there, trains, and says how that went.
 func (d Demo) Run(ctx context.Context, c *coordinator.Coordinator) error {
 	trainFile, testFile := filepath.Join(d.Folder, "data", "train.csv"), filepath.Join(d.Folder, "data", "test.csv")
-	if err := cmp.Or(WriteTrainingLog(trainFile), writeLog(testFile, testLog())); err != nil {
+	if err := cmp.Or(WriteTrainingLog(trainFile, TrainRows), writeLog(testFile, testLog())); err != nil {
 		return fault.Because(fault.OutputUnwritable, codes.FailedPrecondition, "the click log cannot be written: %v", err)
 	}
 	j := train.Job{Config: train.Defaults(), Out: d.Folder, Observer: d.Observer}
@@ -70,7 +70,7 @@ func (d Demo) Run(ctx context.Context, c *coordinator.Coordinator) error {
 		d.Out.Line("next: muster eval %s %s --by device, or muster demo --chaos", d.Folder, testFile)
 		return nil
 	}
-	const due = epochs * trainRows
+	const due = epochs * TrainRows
 	d.Out.Line("killed: %s", havoc.toll())
 	d.Out.Line("examples due: %d    examples applied: %d", due, result.Examples)
 	if result.Examples != due {

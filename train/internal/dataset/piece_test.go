@@ -3,7 +3,6 @@ package dataset
 import (
 	"context"
 	"errors"
-	"flag"
 	"fmt"
 	"path/filepath"
 	"runtime"
@@ -14,17 +13,13 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/muster/muster/internal/race"
+	"github.com/muster/muster/internal/testkit"
 	"github.com/muster/muster/train/internal/feature"
 )
 
-func seedRapid(t *testing.T) {
-	if flag.Lookup("rapid.seed").Value.String() == "0" {
-		must(t, flag.Set("rapid.seed", "1"))
-	}
-}
-
 func TestPlanDealsEveryRowOnce(t *testing.T) {
-	seedRapid(t)
+	testkit.SeedProperties(testkit.Size(100, 25))
 	rapid.Check(t, func(t *rapid.T) {
 		d := Description{Rows: rapid.Int64Range(1, 300_000).Draw(t, "rows")}
 		plan := d.Plan(Split{Seed: rapid.Uint64().Draw(t, "seed"), HoldOut: rapid.Float64Range(0, 1).Draw(t, "share")})
@@ -180,6 +175,9 @@ func TestReaderIsSafeForConcurrentUse(t *testing.T) {
 
 // Whatever a scan holds it must have allocated, so level allocation shows level memory.
 func TestScanMemoryDoesNotGrowWithTheFile(t *testing.T) {
+	if race.Enabled() {
+		t.Skip("the race detector changes what is allocated")
+	}
 	allocated := func(rows int) int64 {
 		path := write(t, "y,x\n"+strings.Repeat(lines("", 1000, func(i int) string { return fmt.Sprintf("%d,%d", i%2, i%9) }), rows/1000))
 		var before, after runtime.MemStats

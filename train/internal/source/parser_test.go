@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/csv"
 	"errors"
-	"flag"
 	"fmt"
 	"io"
 	"slices"
@@ -13,6 +12,8 @@ import (
 	"testing/iotest"
 
 	"pgregory.net/rapid"
+
+	"github.com/muster/muster/internal/testkit"
 )
 
 func layoutOf(format Format, columns int) File {
@@ -64,11 +65,7 @@ func TestQuotesAndLineNumbers(t *testing.T) {
 }
 
 func TestReadsWhatEncodingCSVWrites(t *testing.T) {
-	if flag.Lookup("rapid.seed").Value.String() == "0" {
-		if err := flag.Set("rapid.seed", "1"); err != nil {
-			t.Fatal(err)
-		}
-	}
+	testkit.SeedProperties(100)
 	rapid.Check(t, func(t *rapid.T) {
 		width := rapid.IntRange(1, 30).Draw(t, "width")
 		alphabet := rapid.SampledFrom([]string{"ab-+1", "ab1 ", "ab,;\t\"\né "}).Draw(t, "alphabet")

@@ -1,0 +1,14 @@
+package bench
+
+import "github.com/muster/muster/cmd/internal/demo"
+
+// The sizes that the workloads fix. Only tests change them, to run the same code on less.
+var (
+	tableRows = 1_000_000
+	// poolBatches is how many batches a stream cycles through.
+	poolBatches = 64
+	shardFloats = 1 << 20
+	clickRows   = demo.TrainRows
+	// stepsInPass is how often the large table's training looks whether it is to end.
+	stepsInPass = 64
+)
