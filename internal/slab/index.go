@@ -12,89 +12,35 @@ const (
 	minSlots = 8
 	// An index doubles up to this size, and from there grows by half.
 	largeSlots = 1024
+	// While an index grows, each new row moves this many slots.
+	movedAtOnce = 128
 )
+
+// An index is probed linearly. A slot holds the low half of a key's hash, its tag, above its row number plus one, or 0.
+type index []uint64
 
 func full(rows, slots int) bool { return rows >= slots/4*3 }
 
 // home is where the search for a tag starts. It rises with the tag, so an index is rebuilt in one sweep.
-func (t *Table) home(tag uint32) int { return int(uint64(tag) * uint64(len(t.slots)) >> 32) }
+func (x index) home(tag uint32) int { return int(uint64(tag) * uint64(len(x)) >> 32) }
 
-func (t *Table) after(at int) int {
-	if at++; at == len(t.slots) {
+func (x index) after(at int) int {
+	if at++; at == len(x) {
 		return 0
 	}
 	return at
 }
 
-// Find returns a key's row number, or Absent.
-func (t *Table) Find(key uint64) uint32 {
-	tag := uint32(mix.Key(key))
-	for at := t.home(tag); t.slots[at] != 0; at = t.after(at) {
-		if slot := t.slots[at]; uint32(slot>>32) == tag {
-			if head, _ := t.Row(uint32(slot) - 1); head.Key() == key {
-				return uint32(slot) - 1
-			}
-		}
+func (x index) place(slot uint64) (at int) {
+	for at = x.home(uint32(slot >> 32)); x[at] != 0; {
+		at = x.after(at)
 	}
-	return Absent
-}
-
-// Visit calls visit with each key's number and its row as Words gives it, or nil. visit may Insert.
-//
-// While one row is visited, the first `floats` of a later one and the index of one
-// later still are on their way from memory, so the waits hide behind the work.
-func (t *Table) Visit(keys []uint64, floats int, visit func(i int, row []float32)) {
-	const ahead = 8
-	var ring [4 * ahead]struct {
-		tag uint32
-		row *float32
-	}
-	rowBytes, rowsBefore := uintptr(4*(HeadWords+min(floats, 48))), t.rows
-	for next := uint(0); next < uint(len(keys))+2*ahead; next++ {
-		if next < uint(len(keys)) {
-			tag := uint32(mix.Key(keys[next]))
-			ring[next%(4*ahead)].tag = tag
-			kernel.Prefetch(unsafe.Pointer(&t.slots[t.home(tag)]), 16)
-		}
-		if i := next - ahead; i < uint(len(keys)) {
-			guess := &ring[i%(4*ahead)]
-			at := t.home(guess.tag)
-			for t.slots[at] != 0 && uint32(t.slots[at]>>32) != guess.tag {
-				at = t.after(at)
-			}
-			if guess.row = nil; t.slots[at] != 0 {
-				chunk, word := t.locate(uint32(t.slots[at]) - 1)
-				guess.row = &t.chunks[chunk][word]
-				kernel.Prefetch(unsafe.Pointer(guess.row), rowBytes)
-			}
-		}
-		if i := next - 2*ahead; i < uint(len(keys)) {
-			var row []float32
-			// Two keys may share a tag. An insertion may have added this key, or moved the rows of a small table.
-			switch guess := ring[i%(4*ahead)].row; {
-			case guess == nil && t.rows == rowsBefore:
-			case guess != nil && (t.rows == rowsBefore || rowsBefore >= 2*chunkRows) && (*Head)(unsafe.Pointer(guess)).Key() == keys[i]:
-				row = unsafe.Slice(guess, t.stride)
-			default:
-				if found := t.Find(keys[i]); found != Absent {
-					row = t.Words(found)
-				}
-			}
-			visit(int(i), row)
-		}
-	}
-}
-
-func (t *Table) place(slot uint64) {
-	at := t.home(uint32(slot >> 32))
-	for t.slots[at] != 0 {
-		at = t.after(at)
-	}
-	t.slots[at] = slot
+	x[at] = slot
+	return at
 }
 
 // emptyIndex makes an index with room for another row.
-func (t *Table) emptyIndex() {
+func (t *Table) emptyIndex() index {
 	size := minSlots
 	for size < largeSlots && full(t.rows, size) {
 		size *= 2
@@ -105,22 +51,35 @@ func (t *Table) emptyIndex() {
 	for full(t.rows, size) {
 		size += size / 2
 	}
-	t.slots = make([]uint64, size)
-	memory.PreferHugePages(t.slots)
+	slots := make([]uint64, size)
+	memory.PreferHugePages(slots)
+	return slots
 }
 
-func (t *Table) growIndex() {
-	old := t.slots
-	t.emptyIndex()
-	for _, slot := range old {
+// enter indexes a new row. A full index stays in use while its successor fills, a little for each row, so no push waits for all of it.
+func (t *Table) enter(slot uint64) {
+	if t.slots.place(slot) < t.moved {
+		t.larger.place(slot)
+	}
+	if !full(t.rows, len(t.slots)) {
+		return
+	}
+	if t.larger == nil {
+		t.larger = t.emptyIndex()
+	}
+	end := min(t.moved+movedAtOnce, len(t.slots))
+	for _, slot := range t.slots[t.moved:end] {
 		if slot != 0 {
-			t.place(slot)
+			t.larger.place(slot)
 		}
+	}
+	if t.moved = end; end == len(t.slots) {
+		t.slots, t.larger, t.moved = t.larger, nil, 0
 	}
 }
 
 func (t *Table) reindex() {
-	t.emptyIndex()
+	t.slots, t.larger, t.moved = t.emptyIndex(), nil, 0
 	var pass [64]uint64
 	for first := 0; first < t.rows; first += len(pass) {
 		slots := pass[:min(len(pass), t.rows-first)]
@@ -128,10 +87,10 @@ func (t *Table) reindex() {
 			head, _ := t.Row(uint32(first + i))
 			tag := uint32(mix.Key(head.Key()))
 			slots[i] = uint64(tag)<<32 | uint64(first+i+1)
-			kernel.Prefetch(unsafe.Pointer(&t.slots[t.home(tag)]), 16)
+			kernel.Prefetch(unsafe.Pointer(&t.slots[t.slots.home(tag)]), 16)
 		}
 		for _, slot := range slots {
-			t.place(slot)
+			t.slots.place(slot)
 		}
 	}
 }

@@ -42,13 +42,14 @@ type Table struct {
 	chunks [][]float32
 	// extra is how many rows more than the others the first chunk takes.
 	extra uint32
-	// A slot holds the low half of a key's hash above its row number plus one, or 0.
-	slots []uint64
+	// larger is nil unless the index is growing. It then has the first `moved` of the slots.
+	slots, larger index
+	moved         int
 }
 
 // New returns an empty table whose rows have that many floats.
 func New(width int) *Table {
-	return &Table{stride: HeadWords + width, slots: make([]uint64, minSlots)}
+	return &Table{stride: HeadWords + width, slots: make(index, minSlots)}
 }
 
 // Len returns the number of rows.
@@ -76,15 +77,12 @@ func Split(words []float32) (*Head, []float32) {
 
 // Insert adds a row of zeros for a key that has none, and returns its number.
 func (t *Table) Insert(key uint64) uint32 {
-	if full(t.rows, len(t.slots)) {
-		t.growIndex()
-	}
 	row := uint32(t.rows)
 	t.extend(1)
 	clear(t.Words(row))
 	head, _ := t.Row(row)
 	head.keyLow, head.keyHigh = uint32(key), uint32(key>>32)
-	t.place(mix.Key(key)<<32 | uint64(row+1))
+	t.enter(mix.Key(key)<<32 | uint64(row+1))
 	return row
 }
 

@@ -159,6 +159,26 @@ func TestEqualTablesTakeMemoryAtDifferentSizes(t *testing.T) {
 	}
 }
 
+func TestAGrowingIndexLosesNoRow(t *testing.T) {
+	for _, dropped := range []bool{false, true} {
+		table, key := New(0), uint64(1)
+		for ; table.moved < 10*movedAtOnce; key++ {
+			table.Insert(key)
+		}
+		if dropped {
+			table.Retain(func(h *Head) bool { return h.Key() != 1 })
+		}
+		for size := len(table.slots); len(table.slots) < 4*size; key++ {
+			table.Insert(key)
+		}
+		for key--; key > 1; key-- {
+			if table.Find(key) == Absent {
+				t.Fatalf("key %d of %d is lost", key, table.Len())
+			}
+		}
+	}
+}
+
 func capacity(table *Table) (words int) {
 	for _, chunk := range table.chunks {
 		words += cap(chunk)

@@ -44,6 +44,7 @@ var workloads = []workload{
 	{name: "startup", once: true, figures: []figure{{"first_result_s", lower}, {largestProcess, lower}}},
 	{name: "recovery", alone: true, figures: []figure{
 		{"killed_server_s", neither}, {"killed_coordinator_s", neither}, {"frozen_worker_s", neither}, {"frozen_worker_lost_s", neither},
+		{"copies_killed_server_s", neither}, {"copies_drained_server_s", neither}, {"copies_frozen_server_s", neither},
 	}},
 }
 
