@@ -63,12 +63,13 @@ func TestAWokenWorkersLatePushesChangeNothingAndItRejoins(t *testing.T) {
 
 func TestBusyWorkersAreNotLost(t *testing.T) {
 	r := newRig(t)
-	c := r.cluster(3, 1, quickly)
-	c.schedule(script.Batch{Count: 3, Step: script.Step{Gate: script.Between, Deed: script.Spin}})
-	r.nextN(script.Between, 3)
+	busy := testkit.Size(3, 1)
+	c := r.cluster(busy, 1, quickly)
+	c.schedule(script.Batch{Count: busy, Step: script.Step{Gate: script.Between, Deed: script.Spin}})
+	r.nextN(script.Between, busy)
 	// A worker that really is silent shows how long the others have to last.
 	silent := r.worker()
-	c.awaitWorkers(4)
+	c.awaitWorkers(busy + 1)
 	r.freeze(silent.pid)
 	c.coordinator.awaitLog(workerLost)
 	spun := time.Now()
@@ -76,10 +77,10 @@ func TestBusyWorkersAreNotLost(t *testing.T) {
 	r.open(script.Between)
 	c.join()
 	c.wantWorkersLost(1)
-	if visits := r.visitsTo(script.Between); len(visits) != 3 {
-		t.Fatalf("3 closures ran %d times", len(visits))
+	if visits := r.visitsTo(script.Between); len(visits) != busy {
+		t.Fatalf("%d closures ran %d times", busy, len(visits))
 	}
-	c.succeed(3)
+	c.succeed(busy)
 }
 
 func TestASlowWorkerDoesNotHoldUpAPass(t *testing.T) {

@@ -13,13 +13,15 @@ import (
 )
 
 func TestASlowServerKeepsMemoryBounded(t *testing.T) {
+	// Under the race detector, the gossip of 64 alone fills the cores.
+	pushers := testkit.Size(64, 8)
 	for _, load := range []struct {
 		name                              string
 		workers, slots, pushBytes, pushes int
 		bound                             int64
 	}{
 		// A worker takes one push and the buffers of its connection's two ends, however much it has left to push.
-		{"64 pushers", 64, 1, testkit.Size(128, 16) * kib, testkit.Size(2560, 128), 64 * (128*kib + 2*mib)},
+		{"many pushers", pushers, 1, testkit.Size(128, 16) * kib, testkit.Size(2560, 128), int64(pushers) * (128*kib + 2*mib)},
 		// However many pushes a worker has on their way, the server holds no more than its stream's window.
 		{"one pusher with 128 slots", 1, 128, testkit.Size(mib, 32*kib), 128, 48 * mib},
 	} {

@@ -21,7 +21,7 @@ func TestMain(m *testing.M) {
 	if os.Getenv(asCommand) == "" {
 		os.Exit(m.Run())
 	}
-	tableRows, poolBatches, shardFloats, clickRows, stepsInPass = 50_000, 6, 1<<15, 5000, 2
+	tableRows, poolBatches, shardFloats, clickRows, steadyRows, stepsInPass = 50_000, 6, 1<<15, 1000, 2000, 2
 	if err := Command().Execute(); err != nil {
 		os.Exit(exitBadFlags)
 	}
@@ -127,7 +127,7 @@ func TestCTRLearns(t *testing.T) {
 }
 
 func TestMLPLearns(t *testing.T) {
-	line := benchmark(t, "mlp", "--workers=1", "--data="+writeStripes(t, 10*mlpBatch))
+	line := benchmark(t, "mlp", "--workers=1", "--steps-per-closure=5", "--data="+writeStripes(t, 10*mlpBatch))
 	wantPositive(t, line, "examples_per_s", "s_to_87", "s_to_88")
 	if accuracy, steps := field[float64](t, line, "accuracy_at_5_epochs"), field[int](t, line, "steps_to_88"); accuracy < 0.99 || steps != stepsPerEvaluation {
 		t.Errorf("accuracy %v, and 88%% after %d steps", accuracy, steps)

@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	steadyIDs, steadyRows, steadyWidth = 1024, 200_000, 16
+	steadyIDs, steadyWidth = 1024, 16
 	// Shorter gaps between closures are not recorded.
 	shortestPause = 10 * time.Millisecond
 	keptPauses    = 256
@@ -34,7 +34,7 @@ type steadyArgs struct {
 var steadyStep = closure.Register("bench.steady", func(ctx context.Context, a steadyArgs) (struct{}, error) {
 	ids := make([]uint64, steadyIDs)
 	for i := range ids {
-		ids[i] = (a.Piece*steadyIDs + uint64(i)) % steadyRows
+		ids[i] = (a.Piece*steadyIDs + uint64(i)) % uint64(steadyRows)
 	}
 	rows, err := a.Table.Pull(ctx, ids)
 	if err != nil {

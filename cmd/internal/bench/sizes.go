@@ -8,7 +8,8 @@ var (
 	// poolBatches is how many batches a stream cycles through.
 	poolBatches = 64
 	shardFloats = 1 << 20
-	clickRows   = demo.TrainRows
+	// The jobs of recovery have so many examples with one copy, and so many keys with two.
+	clickRows, steadyRows = demo.TrainRows, 200_000
 	// stepsInPass is how often the large table's training looks whether it is to end.
 	stepsInPass = 64
 )
