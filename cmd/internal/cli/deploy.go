@@ -179,7 +179,7 @@ func checkAccess(j deploy.Job) error {
 		return err
 	}
 	loopback, err := dashboard.Access{Addr: page}.Loopback()
-	if err == nil && !loopback && config.Access.DashboardTokenFile == "" && j.Options.EnvFrom == "" {
+	if err == nil && !loopback && config.Access.DashboardTokenFile == "" && j.EnvFrom == "" {
 		return setting.Invalid("--dashboard: %s is beyond loopback, so it needs a token: give --dashboard-token-file, or MUSTER_DASHBOARD_TOKEN by --env-from", page)
 	}
 	return err
