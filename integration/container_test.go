@@ -34,7 +34,7 @@ func container(t *testing.T, memory int) (entry string) {
 }
 
 func (r *rig) startIn(entry, binary string, args ...string) *process {
-	return r.launch(binary, r.tool("sh", append([]string{"-c", `echo $$ >"$0" && exec "$@"`, entry, filepath.Join(binaries, binary)}, args...)...))
+	return r.launch(binary, r.tool("/bin/sh", append([]string{"-c", `echo $$ >"$0" && exec "$@"`, entry, filepath.Join(binaries, binary)}, args...)...))
 }
 
 func TestNodesRespectTheirContainersMemory(t *testing.T) {

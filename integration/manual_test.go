@@ -22,6 +22,11 @@ var followedPages = []string{"tutorial.md", "programs.md", "from-tensorflow.md"}
 
 // TestTheManualCanBeFollowed gives each page to one shell, which starts in the checkout and has an empty home.
 func TestTheManualCanBeFollowed(t *testing.T) {
+	for _, program := range []string{"cat", "grep", "head", "mkdir"} {
+		if _, err := exec.LookPath(program); err != nil {
+			testkit.SkipOrFail(t, "the pages' commands need "+program)
+		}
+	}
 	for _, page := range followedPages {
 		t.Run(page, func(t *testing.T) {
 			r := parallelRig(t)
@@ -84,7 +89,7 @@ func splitLines(text string) []string {
 // readersShell keeps Go's settings and caches, which would otherwise move with the home.
 func (r *rig) readersShell(script string) *process {
 	r.t.Helper()
-	cmd := r.tool("sh", script)
+	cmd := r.tool("/bin/sh", script)
 	kept := []string{"GOCACHE", "GOMODCACHE", "GOPATH"}
 	asking := exec.Command("go", append([]string{"env"}, kept...)...)
 	asking.Stderr = os.Stderr

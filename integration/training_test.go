@@ -141,7 +141,7 @@ func TestAShellLoopIsSupervisorEnough(t *testing.T) {
 	r := parallelRig(t)
 	const script = `while "$@"; code=$?; [ $code -eq 138 ] || [ $code -eq 137 ]; do echo "again after $code"; done; exit $code`
 	coordinator := r.command("coordinator", r.trainingFlags(endless, "--listen", r.addr, "--ps=2", "--checkpoint-every=100ms")...)
-	loop := r.launch("loop", r.tool("sh", append([]string{"-c", script, "sh"}, coordinator.Args...)...))
+	loop := r.launch("loop", r.tool("/bin/sh", append([]string{"-c", script, "sh"}, coordinator.Args...)...))
 	worker, survivor, victim := r.start("worker", "--join", r.addr), r.start("ps", "--join", r.addr), r.start("ps", "--join", r.addr)
 	r.awaitTraining(0)
 	r.awaitCheckpoint()

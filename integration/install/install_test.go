@@ -104,7 +104,8 @@ func TestReadmeCommands(t *testing.T) {
 		t.Fatalf("the README does not begin with two commands: %q", block)
 	}
 	testkit.NoError(m.T, os.Mkdir(m.path("path"), 0o777))
-	for _, program := range []string{"go", "make"} {
+	// Any Unix has the last four, and with them the manual's pages are followed too.
+	for _, program := range []string{"go", "make", "cat", "grep", "head", "mkdir"} {
 		path, err := exec.LookPath(program)
 		testkit.NoError(m.T, err)
 		testkit.NoError(m.T, os.Symlink(path, m.path("path/"+program)))
