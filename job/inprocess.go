@@ -8,23 +8,31 @@ import (
 	"slices"
 	"sync"
 	"syscall"
+	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/muster/muster/internal/fault"
 )
 
+const inProcessLostAfter = 30 * time.Second
+
 // InProcess runs a job with all its nodes in this process, over loopback, which
 // suits tests. It returns the job's error. Nothing is restarted, but another
 // call with the same Out resumes. When ctx ends the job stops after a checkpoint.
 //
-// It logs only at the level debug.
+// It logs only at the level debug. A busy process can starve its own nodes, so
+// a Cluster.LostAfter that is left at its default counts as 30 seconds.
 func InProcess(ctx context.Context, config Config, program Program) error {
 	config.Role, config.Join = "", ""
 	if err := config.Validate(); err != nil {
 		return err
 	}
+	if config.Cluster.LostAfter == Defaults().Cluster.LostAfter {
+		config.Cluster.LostAfter = inProcessLostAfter
+	}
 	p := newQuietProcess(config)
+	p.hostsServers = true
 	if err := p.secure(); err != nil {
 		return err
 	}

@@ -74,7 +74,7 @@ func TestABadVariableIsNamedAndHidesNoOther(t *testing.T) {
 func inProcess(t *testing.T, program Program) (Status, error) {
 	t.Helper()
 	config := Defaults()
-	config.Out, config.Cluster.LostAfter = t.TempDir(), 20*time.Second
+	config.Out = t.TempDir()
 	err := InProcess(t.Context(), config, program)
 	s, unread := ReadStatus(config.Out)
 	if unread != nil {

@@ -106,7 +106,7 @@ func (p *process) leadOn(stop context.Context, hurry <-chan struct{}, at ports, 
 		Network: p.network, Listener: at.nodes, Nearby: at.nearby,
 		Folder: l.folder, Location: c.Out, Servers: c.Cluster.Servers, Replicas: c.Cluster.Replicas, Keep: c.Checkpoint.Keep, Live: c.live(),
 		LostAfter: c.Cluster.LostAfter, JoinTimeout: c.Cluster.JoinTimeout, Kernels: c.Cluster.Kernels, Narrow: c.Cluster.Wire == "bfloat16",
-		Log: p.log, Changed: l.changed.Ring, Note: l.observer.note,
+		NewServers: p.hostsServers, Log: p.log, Changed: l.changed.Ring, Note: l.observer.note,
 	})
 	if err != nil {
 		return l.record(err)

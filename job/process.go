@@ -29,6 +29,8 @@ type process struct {
 	// leading is set once a coordinator has a hub, and httpAddr once the process serves its probes and metrics.
 	leading  *atomic.Pointer[leader]
 	httpAddr string
+	// hostsServers says that the servers start and end with this process.
+	hostsServers bool
 }
 
 func newProcess(config Config) *process {

@@ -35,6 +35,8 @@ type Config struct {
 	Servers, Replicas, Keep int
 	LostAfter, JoinTimeout  time.Duration
 	Kernels                 string
+	// NewServers says that none of the last generation's servers can still be alive.
+	NewServers bool
 	// Narrow has workers use bfloat16 on the wire.
 	Narrow bool
 	Log    *zap.Logger

@@ -71,7 +71,7 @@ func (h *Hub) awaitServers(ctx context.Context) error {
 			// The cluster has grown beyond the number asked for, and the rest of it may well be alive.
 			patience = while
 		}
-		patient := missing > 0 && patience.Err() == nil
+		patient := missing > 0 && !h.config.NewServers && patience.Err() == nil
 		if here > 0 && missing == 0 || !patient && (enough || len(came) >= h.config.Servers) {
 			for _, m := range came {
 				h.enrol(m)

@@ -13,11 +13,11 @@ import (
 // patience only bounds a test that would otherwise hang.
 const patience = 3 * time.Minute
 
-// Config returns a small cluster in a folder of the test's own. Its nodes are not lost on a busy machine.
+// Config returns a small cluster in a folder of the test's own.
 func Config(t *testing.T, workers, servers int) job.Config {
 	config := job.Defaults()
 	config.Out = t.TempDir()
-	config.Cluster.Workers, config.Cluster.Servers, config.Cluster.Slots, config.Cluster.LostAfter = workers, servers, 1, 20*time.Second
+	config.Cluster.Workers, config.Cluster.Servers, config.Cluster.Slots = workers, servers, 1
 	return config
 }
 
