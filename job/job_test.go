@@ -102,6 +102,19 @@ func TestTheStatusRecordsHowAProgramEnded(t *testing.T) {
 	}
 }
 
+func TestInProcessDoesNotWaitForTheServersOfAnEarlierCall(t *testing.T) {
+	config := Defaults()
+	// A coordinator would give them a tenth of this.
+	config.Out, config.Cluster.LostAfter = t.TempDir(), time.Hour
+	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
+	defer cancel()
+	for range 2 {
+		if err := InProcess(ctx, config, func(ctx context.Context, c *coordinator.Coordinator) error { return c.Checkpoint(ctx) }); err != nil {
+			t.Fatal(err)
+		}
+	}
+}
+
 func TestReconfigureAppliesAllOrNothing(t *testing.T) {
 	_, err := inProcess(t, func(ctx context.Context, _ *coordinator.Coordinator) error {
 		l, next := ctx.Value(leaderKey{}).(*leader), Defaults()
