@@ -11,13 +11,14 @@ import (
 
 	"github.com/muster/muster/coordinator"
 	"github.com/muster/muster/internal/jobtest"
+	"github.com/muster/muster/internal/testkit"
 	"github.com/muster/muster/job"
 	"github.com/muster/muster/ps"
 )
 
 func TestAGroupFailsAloneAndIsFreed(t *testing.T) {
 	jobtest.Run(t, jobtest.Config(t, 2, 2), func(ctx context.Context, c *coordinator.Coordinator) {
-		outer := jobtest.Must(c.Counter(ctx, "count"))
+		outer := testkit.Must(c.Counter(ctx, "count"))
 		release := make(chan struct{})
 		jobtest.Start(ctx, c, func(ctx context.Context) error {
 			<-release
@@ -26,7 +27,7 @@ func TestAGroupFailsAloneAndIsFreed(t *testing.T) {
 		var inner ps.Counter
 		var ended *coordinator.Coordinator
 		err := c.Group(ctx, "trial", func(g *coordinator.Coordinator) error {
-			inner, ended = jobtest.Must(g.Counter(ctx, "count")), g
+			inner, ended = testkit.Must(g.Counter(ctx, "count")), g
 			jobtest.Check(coordinator.NewState[int](g, "step").Store(ctx, 1))
 			jobtest.Check(coordinator.NewKept[int](g, "score").Store(ctx, 2))
 			jobtest.Start(ctx, g, func(ctx context.Context) error { return errors.Join(inner.Add(ctx, 5), errors.New("bad trial")) })
@@ -37,7 +38,7 @@ func TestAGroupFailsAloneAndIsFreed(t *testing.T) {
 		}
 		close(release)
 		jobtest.Check(c.Join(ctx))
-		if got := jobtest.Must(outer.Value(ctx)); got != 1 {
+		if got := testkit.Must(outer.Value(ctx)); got != 1 {
 			t.Errorf("the outer counter is %d", got)
 		}
 		if _, err := inner.Value(ctx); status.Code(err) != codes.NotFound {
@@ -49,7 +50,7 @@ func TestAGroupFailsAloneAndIsFreed(t *testing.T) {
 		err = c.Group(ctx, "trial", func(g *coordinator.Coordinator) error {
 			_, step, _ := coordinator.NewState[int](g, "step").Load()
 			score, _, _ := coordinator.NewKept[int](g, "score").Load()
-			if count := jobtest.Must(jobtest.Must(g.Counter(ctx, "count")).Value(ctx)); count != 0 || step || score != 2 {
+			if count := testkit.Must(testkit.Must(g.Counter(ctx, "count")).Value(ctx)); count != 0 || step || score != 2 {
 				t.Errorf("a namesake has the count %d, a step: %v, and the score %d", count, step, score)
 			}
 			explode()
@@ -64,7 +65,7 @@ func TestAGroupFailsAloneAndIsFreed(t *testing.T) {
 func TestAProgramThatSchedulesByHandResumesFromItsOwnCheckpoint(t *testing.T) {
 	config := jobtest.Config(t, 2, 1)
 	jobtest.Run(t, config, func(ctx context.Context, c *coordinator.Coordinator) {
-		counter, steps := jobtest.Must(c.Counter(ctx, "count")), coordinator.NewState[int](c, "steps")
+		counter, steps := testkit.Must(c.Counter(ctx, "count")), coordinator.NewState[int](c, "steps")
 		release := make(chan struct{})
 		jobtest.Start(ctx, c, func(ctx context.Context) error {
 			<-release
@@ -81,7 +82,7 @@ func TestAProgramThatSchedulesByHandResumesFromItsOwnCheckpoint(t *testing.T) {
 	jobtest.Run(t, config, func(ctx context.Context, c *coordinator.Coordinator) {
 		steps, _, _ := coordinator.NewState[int](c, "steps").Load()
 		runs, _, _ := coordinator.NewKept[int](c, "runs").Load()
-		if count := jobtest.Must(jobtest.Must(c.Counter(ctx, "count")).Value(ctx)); count != 1 || steps != 1 || runs != 1 {
+		if count := testkit.Must(testkit.Must(c.Counter(ctx, "count")).Value(ctx)); count != 1 || steps != 1 || runs != 1 {
 			t.Errorf("the count is %d, the steps %d and the runs %d", count, steps, runs)
 		}
 		if !strings.Contains(c.Resumed(), "checkpoints/") {
@@ -96,7 +97,7 @@ func TestAProgramThatSchedulesByHandResumesFromItsOwnCheckpoint(t *testing.T) {
 func TestOneGroupCannotVouchForAnother(t *testing.T) {
 	jobtest.Run(t, jobtest.Config(t, 1, 1), func(ctx context.Context, c *coordinator.Coordinator) {
 		jobtest.Check(c.Group(ctx, "trial", func(g *coordinator.Coordinator) error {
-			counter := jobtest.Must(g.Counter(ctx, "count"))
+			counter := testkit.Must(g.Counter(ctx, "count"))
 			jobtest.Check(jobtest.Do(ctx, g, func(ctx context.Context) error { return counter.Add(ctx, 1) }))
 			if err := c.Checkpoint(ctx); status.Code(err) != codes.FailedPrecondition {
 				t.Errorf("a checkpoint of a push whose progress is not stored gave %v", err)
@@ -114,10 +115,10 @@ func TestAFailingProfileFallsBackAndIsCounted(t *testing.T) {
 	}
 	jobtest.Run(t, config, func(ctx context.Context, c *coordinator.Coordinator) {
 		for _, profile := range []string{"here", "cached", "nowhere", "broken", "unknown"} {
-			jobtest.Must(jobtest.Must(coordinator.Schedule(ctx, c, square, 2, coordinator.WithProfile(profile))).Fetch(ctx))
+			testkit.Must(testkit.Must(coordinator.Schedule(ctx, c, square, 2, coordinator.WithProfile(profile))).Fetch(ctx))
 		}
 	})
-	if s := jobtest.Must(job.ReadStatus(config.Out)); s.Fallbacks != 3 {
+	if s := testkit.Must(job.ReadStatus(config.Out)); s.Fallbacks != 3 {
 		t.Errorf("%d fallbacks were counted", s.Fallbacks)
 	}
 }

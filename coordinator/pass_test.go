@@ -14,6 +14,7 @@ import (
 
 	"github.com/muster/muster/coordinator"
 	"github.com/muster/muster/internal/jobtest"
+	"github.com/muster/muster/internal/testkit"
 	"github.com/muster/muster/job"
 	"github.com/muster/muster/ps"
 )
@@ -24,7 +25,7 @@ func adding(counter ps.Counter) func(int) jobtest.Call {
 
 func TestAPassRunsEachPieceAndOnlyOnce(t *testing.T) {
 	jobtest.Run(t, jobtest.Config(t, 3, 2), func(ctx context.Context, c *coordinator.Coordinator) {
-		counter := jobtest.Must(c.Counter(ctx, "count"))
+		counter := testkit.Must(c.Counter(ctx, "count"))
 		pass, sum := coordinator.Pass{Name: "train", Pieces: 200}, 0
 		jobtest.Check(coordinator.RunPass(ctx, c, pass, jobtest.Inline, adding(counter), func(_, result int) { sum += result }))
 		if err := coordinator.RunPass(ctx, c, pass, jobtest.Inline, adding(counter), nil); status.Code(err) != codes.AlreadyExists {
@@ -32,7 +33,7 @@ func TestAPassRunsEachPieceAndOnlyOnce(t *testing.T) {
 		}
 		pass.Epoch++
 		jobtest.Check(coordinator.RunPass(ctx, c, pass, jobtest.Inline, adding(counter), nil))
-		if got := jobtest.Must(counter.Value(ctx)); got != 400 || sum != 199*200/2 {
+		if got := testkit.Must(counter.Value(ctx)); got != 400 || sum != 199*200/2 {
 			t.Errorf("the counter is %d, and the results add up to %d", got, sum)
 		}
 	})
@@ -63,7 +64,7 @@ func TestGatherMergesInPieceOrder(t *testing.T) {
 
 func TestASlowPieceIsStartedAgainAndCountsOnce(t *testing.T) {
 	jobtest.Run(t, jobtest.Config(t, 2, 1), func(ctx context.Context, c *coordinator.Coordinator) {
-		counter := jobtest.Must(c.Counter(ctx, "count"))
+		counter := testkit.Must(c.Counter(ctx, "count"))
 		var tries atomic.Int64
 		calls := jobtest.Calls(func(ctx context.Context, n int) (int, error) {
 			err := counter.Add(ctx, 1)
@@ -73,7 +74,7 @@ func TestASlowPieceIsStartedAgainAndCountsOnce(t *testing.T) {
 			return 0, err
 		})
 		jobtest.Check(coordinator.RunPass(ctx, c, coordinator.Pass{Name: "train", Pieces: 20}, jobtest.Inline, calls, nil))
-		if got := jobtest.Must(counter.Value(ctx)); got != 20 || tries.Load() < 2 {
+		if got := testkit.Must(counter.Value(ctx)); got != 20 || tries.Load() < 2 {
 			t.Errorf("the counter is %d after %d tries", got, tries.Load())
 		}
 	})
@@ -108,8 +109,8 @@ func descend(t *testing.T, config job.Config, stopAt int) (weights []float32, co
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
 	err := job.InProcess(ctx, config, func(ctx context.Context, c *coordinator.Coordinator) error {
-		w := jobtest.Must(c.Dense(ctx, "w", 20_000, ps.Adagrad(0.1), ps.Normal(1)))
-		counter := jobtest.Must(c.Counter(ctx, "count"))
+		w := testkit.Must(c.Dense(ctx, "w", 20_000, ps.Adagrad(0.1), ps.Normal(1)))
+		counter := testkit.Must(c.Counter(ctx, "count"))
 		calls := jobtest.Calls(func(ctx context.Context, n int) (int, error) {
 			if n == stopAt {
 				stop()
@@ -126,7 +127,7 @@ func descend(t *testing.T, config job.Config, stopAt int) (weights []float32, co
 		if err := coordinator.RunPass(ctx, c, pass, jobtest.Inline, calls, nil); err != nil {
 			return err
 		}
-		weights, count = jobtest.Must(w.Pull(ctx)), jobtest.Must(counter.Value(ctx))
+		weights, count = testkit.Must(w.Pull(ctx)), testkit.Must(counter.Value(ctx))
 		return nil
 	})
 	if stopped := errors.Is(err, context.Canceled); stopped != (stopAt >= 0) || err != nil && !stopped {
@@ -152,7 +153,7 @@ func TestAStoppedPassResumesAndCountsExactly(t *testing.T) {
 		ctx, stop := context.WithCancel(t.Context())
 		defer stop()
 		return job.InProcess(ctx, config, func(ctx context.Context, c *coordinator.Coordinator) error {
-			counter := jobtest.Must(c.Counter(ctx, "count"))
+			counter := testkit.Must(c.Counter(ctx, "count"))
 			calls := jobtest.Calls(func(ctx context.Context, n int) (int, error) {
 				err := counter.Add(ctx, 1)
 				if n == stopAt {

@@ -36,15 +36,15 @@ func TestResultsComeBackTyped(t *testing.T) {
 	jobtest.Run(t, jobtest.Config(t, 3, 1), func(ctx context.Context, c *coordinator.Coordinator) {
 		var results []*closure.Remote[int]
 		for x := range 3 * sched.MaxWaiting {
-			results = append(results, jobtest.Must(coordinator.Schedule(ctx, c, square, x)))
+			results = append(results, testkit.Must(coordinator.Schedule(ctx, c, square, x)))
 		}
 		jobtest.Check(c.Join(ctx))
 		for x, result := range results {
-			if got := jobtest.Must(result.Fetch(ctx)); got != x*x {
+			if got := testkit.Must(result.Fetch(ctx)); got != x*x {
 				t.Fatalf("the square of %d is %d", x, got)
 			}
 		}
-		if !jobtest.Must(c.Done(ctx)) {
+		if !testkit.Must(c.Done(ctx)) {
 			t.Error("not done after Join")
 		}
 	})
@@ -52,7 +52,7 @@ func TestResultsComeBackTyped(t *testing.T) {
 
 func TestLargeValuesTravelAndHugeOnesAreRefused(t *testing.T) {
 	jobtest.Run(t, jobtest.Config(t, 1, 1), func(ctx context.Context, c *coordinator.Coordinator) {
-		if got := jobtest.Must(jobtest.Must(coordinator.Schedule(ctx, c, echo, make([]byte, 9<<20))).Fetch(ctx)); len(got) != 9<<20 {
+		if got := testkit.Must(testkit.Must(coordinator.Schedule(ctx, c, echo, make([]byte, 9<<20))).Fetch(ctx)); len(got) != 9<<20 {
 			t.Errorf("%d bytes came back", len(got))
 		}
 		if _, err := coordinator.Schedule(ctx, c, echo, make([]byte, 65<<20)); status.Code(err) != codes.ResourceExhausted {
@@ -96,7 +96,7 @@ func TestFirstErrorIsReturnedOnceByEachCall(t *testing.T) {
 				if err := call(ctx, c); err != nil {
 					t.Errorf("the second call gave %v", err)
 				}
-				if got := jobtest.Must(jobtest.Must(coordinator.Schedule(ctx, c, square, 7)).Fetch(ctx)); got != 49 {
+				if got := testkit.Must(testkit.Must(coordinator.Schedule(ctx, c, square, 7)).Fetch(ctx)); got != 49 {
 					t.Errorf("afterwards got %d", got)
 				}
 			})
@@ -115,7 +115,7 @@ func TestNoClosurePushesAfterAnErrorOrACancel(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			jobtest.Run(t, jobtest.Config(t, 2, 2), func(ctx context.Context, c *coordinator.Coordinator) {
-				counter := jobtest.Must(c.Counter(ctx, "count"))
+				counter := testkit.Must(c.Counter(ctx, "count"))
 				started, release, pushed := make(chan struct{}), make(chan struct{}), make(chan error)
 				jobtest.Start(ctx, c, func(ctx context.Context) error {
 					close(started)
@@ -132,7 +132,7 @@ func TestNoClosurePushesAfterAnErrorOrACancel(t *testing.T) {
 				if err := <-pushed; status.Code(err) != codes.Canceled {
 					t.Errorf("the late push gave %v", err)
 				}
-				if got := jobtest.Must(counter.Value(ctx)); got != 0 {
+				if got := testkit.Must(counter.Value(ctx)); got != 0 {
 					t.Errorf("the counter is %d", got)
 				}
 			})
@@ -151,7 +151,7 @@ func TestAClosureThatIgnoresItsCancellationFreesItsSlot(t *testing.T) {
 		})
 		<-started
 		jobtest.Check(c.Cancel(ctx))
-		if got := jobtest.Must(jobtest.Must(coordinator.Schedule(ctx, c, square, 3)).Fetch(ctx)); got != 9 {
+		if got := testkit.Must(testkit.Must(coordinator.Schedule(ctx, c, square, 3)).Fetch(ctx)); got != 9 {
 			t.Errorf("got %d", got)
 		}
 	})
@@ -234,7 +234,7 @@ func TestEveryWaitTakesItsContext(t *testing.T) {
 		if err := c.Join(&lapsed{Context: ctx}); !errors.Is(err, context.DeadlineExceeded) {
 			t.Errorf("Join gave %v", err)
 		}
-		if jobtest.Must(c.Done(ctx)) {
+		if testkit.Must(c.Done(ctx)) {
 			t.Error("done with closures in the queue")
 		}
 		jobtest.Check(c.Cancel(ctx))
@@ -255,7 +255,7 @@ func TestNoWorkWaitsBehindASlowClosure(t *testing.T) {
 			return 0, nil
 		})
 		for n := range closures {
-			jobtest.Must(coordinator.Schedule(ctx, c, jobtest.Inline, calls(n)))
+			testkit.Must(coordinator.Schedule(ctx, c, jobtest.Inline, calls(n)))
 		}
 		jobtest.Check(c.Join(ctx))
 		if got := finished.Load(); got != closures-1 {
@@ -266,11 +266,11 @@ func TestNoWorkWaitsBehindASlowClosure(t *testing.T) {
 
 func TestShortClosuresAreNoStalerThanTheSlots(t *testing.T) {
 	jobtest.Run(t, jobtest.Config(t, 1, 1), func(ctx context.Context, c *coordinator.Coordinator) {
-		counter := jobtest.Must(c.Counter(ctx, "count"))
+		counter := testkit.Must(c.Counter(ctx, "count"))
 		var pushes atomic.Int64
 		calls := jobtest.Calls(func(ctx context.Context, _ int) (int, error) {
 			for range 2 {
-				if seen, before := jobtest.Must(counter.Value(ctx)), pushes.Add(1)-1; seen != before {
+				if seen, before := testkit.Must(counter.Value(ctx)), pushes.Add(1)-1; seen != before {
 					return 0, fmt.Errorf("push %d was computed from %d", before, seen)
 				}
 				jobtest.Check(counter.Add(ctx, 1))
@@ -278,7 +278,7 @@ func TestShortClosuresAreNoStalerThanTheSlots(t *testing.T) {
 			return 0, nil
 		})
 		for n := range testkit.Size(1000, 200) {
-			jobtest.Must(coordinator.Schedule(ctx, c, jobtest.Inline, calls(n)))
+			testkit.Must(coordinator.Schedule(ctx, c, jobtest.Inline, calls(n)))
 		}
 		if err := c.Join(ctx); err != nil {
 			t.Error(err)

@@ -16,6 +16,7 @@ import (
 	"github.com/muster/muster/closure"
 	"github.com/muster/muster/coordinator"
 	"github.com/muster/muster/internal/jobtest"
+	"github.com/muster/muster/internal/testkit"
 	"github.com/muster/muster/ps"
 )
 
@@ -35,24 +36,24 @@ func expect(t *testing.T, what string, got []float32, want ...float32) {
 
 func TestTableRows(t *testing.T) {
 	onCluster(t, func(ctx context.Context, c *coordinator.Coordinator) {
-		table := jobtest.Must(c.Table(ctx, "items", 3, ps.SGD(1), ps.Constant(1)))
+		table := testkit.Must(c.Table(ctx, "items", 3, ps.SGD(1), ps.Constant(1)))
 		ids := []uint64{0, math.MaxUint64, 0}
-		expect(t, "a pull of absent rows", jobtest.Must(table.Pull(ctx, ids[:1])), 1, 1, 1)
-		expect(t, "a lookup after that pull", jobtest.Must(table.Lookup(ctx, ids[:1])), 0, 0, 0)
+		expect(t, "a pull of absent rows", testkit.Must(table.Pull(ctx, ids[:1])), 1, 1, 1)
+		expect(t, "a lookup after that pull", testkit.Must(table.Lookup(ctx, ids[:1])), 0, 0, 0)
 		jobtest.Check(jobtest.Do(ctx, c, func(ctx context.Context) error { return table.Push(ctx, ids, []float32{1, 2, 3, 4, 5, 6, 10, 10, 10}) }))
-		expect(t, "after a push", jobtest.Must(table.Pull(ctx, ids)), -10, -11, -12, -3, -4, -5, -10, -11, -12)
+		expect(t, "after a push", testkit.Must(table.Pull(ctx, ids)), -10, -11, -12, -3, -4, -5, -10, -11, -12)
 		jobtest.Check(c.SaveWeights(ctx))
 		jobtest.Check(jobtest.Do(ctx, c, func(ctx context.Context) error { return table.Set(ctx, ids, []float32{1, 2, 3, 4, 5, 6, 7, 8, 9}) }))
-		expect(t, "after a set", jobtest.Must(table.Lookup(ctx, ids[:2])), 7, 8, 9, 4, 5, 6)
-		expect(t, "the saved twin", jobtest.Must(table.Saved().Lookup(ctx, ids[:1])), -10, -11, -12)
-		expect(t, "no ids", jobtest.Must(table.Pull(ctx, nil)))
+		expect(t, "after a set", testkit.Must(table.Lookup(ctx, ids[:2])), 7, 8, 9, 4, 5, 6)
+		expect(t, "the saved twin", testkit.Must(table.Saved().Lookup(ctx, ids[:1])), -10, -11, -12)
+		expect(t, "no ids", testkit.Must(table.Pull(ctx, nil)))
 	})
 }
 
 func TestABatchOfManyMessagesArrivesWhole(t *testing.T) {
 	onCluster(t, func(ctx context.Context, c *coordinator.Coordinator) {
 		const rows, width, length = 60_000, 17, 2_000_003
-		table, dense := jobtest.Must(c.Table(ctx, "items", width, ps.SGD(1), ps.Constant(0))), jobtest.Must(c.Dense(ctx, "w", length, ps.SGD(1)))
+		table, dense := testkit.Must(c.Table(ctx, "items", width, ps.SGD(1), ps.Constant(0))), testkit.Must(c.Dense(ctx, "w", length, ps.SGD(1)))
 		ids, gradient, want := make([]uint64, rows), make([]float32, length), map[uint64]float32{}
 		for i := range ids {
 			ids[i] = uint64(i) * 7919
@@ -81,7 +82,7 @@ func TestABatchOfManyMessagesArrivesWhole(t *testing.T) {
 			}
 			return nil
 		}))
-		if n := jobtest.Must(table.Rows(ctx)); n != rows || !maps.Equal(scanned, want) {
+		if n := testkit.Must(table.Rows(ctx)); n != rows || !maps.Equal(scanned, want) {
 			t.Errorf("the table has %d rows, and a scan found %d", n, len(scanned))
 		}
 	})
@@ -89,11 +90,11 @@ func TestABatchOfManyMessagesArrivesWhole(t *testing.T) {
 
 func TestAdmissionCountsRepeatsWithinABatch(t *testing.T) {
 	onCluster(t, func(ctx context.Context, c *coordinator.Coordinator) {
-		table := jobtest.Must(c.Table(ctx, "items", 2, ps.SGD(1), ps.Constant(0), ps.AdmitAfter(3)))
+		table := testkit.Must(c.Table(ctx, "items", 2, ps.SGD(1), ps.Constant(0), ps.AdmitAfter(3)))
 		jobtest.Check(jobtest.Do(ctx, c, func(ctx context.Context) error {
 			return table.Push(ctx, []uint64{1, 2, 1, 2, 1}, slices.Repeat([]float32{1}, 10))
 		}))
-		expect(t, "ids seen three times and twice", jobtest.Must(table.Lookup(ctx, []uint64{1, 2})), -3, -3, 0, 0)
+		expect(t, "ids seen three times and twice", testkit.Must(table.Lookup(ctx, []uint64{1, 2})), -3, -3, 0, 0)
 	})
 }
 
@@ -111,11 +112,11 @@ func TestEachOptimizerReachesTheServersWithItsSettings(t *testing.T) {
 	}
 	onCluster(t, func(ctx context.Context, c *coordinator.Coordinator) {
 		for name, test := range cases {
-			w := jobtest.Must(c.Dense(ctx, name, 1, test.optimizer))
+			w := testkit.Must(c.Dense(ctx, name, 1, test.optimizer))
 			jobtest.Check(jobtest.Do(ctx, c, func(ctx context.Context) error {
 				return errors.Join(w.Push(ctx, []float32{2}), w.Push(ctx, []float32{2}))
 			}))
-			if got := jobtest.Must(w.Pull(ctx))[0]; math.Abs(float64(got)-test.want) > 1e-6 {
+			if got := testkit.Must(w.Pull(ctx))[0]; math.Abs(float64(got)-test.want) > 1e-6 {
 				t.Errorf("%s: got %v, want %v", name, got, test.want)
 			}
 		}
@@ -124,8 +125,8 @@ func TestEachOptimizerReachesTheServersWithItsSettings(t *testing.T) {
 
 func TestABadPushFailsItsClosureEvenIfIgnored(t *testing.T) {
 	onCluster(t, func(ctx context.Context, c *coordinator.Coordinator) {
-		table, dense := jobtest.Must(c.Table(ctx, "items", 2, ps.SGD(1))), jobtest.Must(c.Dense(ctx, "w", 2, ps.SGD(1)))
-		counter := jobtest.Must(c.Counter(ctx, "count"))
+		table, dense := testkit.Must(c.Table(ctx, "items", 2, ps.SGD(1))), testkit.Must(c.Dense(ctx, "w", 2, ps.SGD(1)))
+		counter := testkit.Must(c.Counter(ctx, "count"))
 		nan := float32(math.NaN())
 		for want, push := range map[string]func(context.Context) error{
 			"diverged":          func(ctx context.Context) error { return ps.Do(ctx, counter.AddOp(1), dense.PushOp([]float32{0, nan})) },
@@ -143,7 +144,7 @@ func TestABadPushFailsItsClosureEvenIfIgnored(t *testing.T) {
 				t.Errorf("got %v, want %q", err, want)
 			}
 		}
-		if got := jobtest.Must(counter.Value(ctx)); got != 0 {
+		if got := testkit.Must(counter.Value(ctx)); got != 0 {
 			t.Errorf("the counter is %d", got)
 		}
 	})
@@ -151,7 +152,7 @@ func TestABadPushFailsItsClosureEvenIfIgnored(t *testing.T) {
 
 func TestOnlyARunningClosureWrites(t *testing.T) {
 	onCluster(t, func(ctx context.Context, c *coordinator.Coordinator) {
-		counter := jobtest.Must(c.Counter(ctx, "count"))
+		counter := testkit.Must(c.Counter(ctx, "count"))
 		var returned context.Context
 		jobtest.Check(jobtest.Do(ctx, c, func(ctx context.Context) error {
 			returned = context.WithoutCancel(ctx)
@@ -162,7 +163,7 @@ func TestOnlyARunningClosureWrites(t *testing.T) {
 				t.Errorf("%s got %v", who, err)
 			}
 		}
-		if got := jobtest.Must(counter.Value(ctx)); got != math.MaxInt64 {
+		if got := testkit.Must(counter.Value(ctx)); got != math.MaxInt64 {
 			t.Errorf("the counter is %d", got)
 		}
 	})
@@ -174,8 +175,8 @@ func TestANarrowWireRoundsOnlyWhatTrainingMoves(t *testing.T) {
 	jobtest.Run(t, config, func(ctx context.Context, c *coordinator.Coordinator) {
 		// bfloat16 has 8 bits of precision, so 257 is a tie that rounds down and 259 one that rounds up.
 		const huge = math.MaxFloat32
-		table, dense := jobtest.Must(c.Table(ctx, "items", 3, ps.SGD(1))), jobtest.Must(c.Dense(ctx, "w", 3, ps.SGD(1)))
-		counter := jobtest.Must(c.Counter(ctx, "count"))
+		table, dense := testkit.Must(c.Table(ctx, "items", 3, ps.SGD(1))), testkit.Must(c.Dense(ctx, "w", 3, ps.SGD(1)))
+		counter := testkit.Must(c.Counter(ctx, "count"))
 		var keys ps.Keys
 		keys.Reset([]uint64{7})
 		pulled, lookedUp, count := make([]float32, 3), make([]float32, 3), int64(0)
@@ -185,8 +186,8 @@ func TestANarrowWireRoundsOnlyWhatTrainingMoves(t *testing.T) {
 		}))
 		expect(t, "a worker's pull", pulled, 256, 260, math.Float32frombits(0x7f7f0000))
 		expect(t, "a worker's lookup", lookedUp, 257, 259, huge)
-		expect(t, "the program's pull", jobtest.Must(table.Pull(ctx, keys.IDs())), 257, 259, huge)
-		expect(t, "after a push", jobtest.Must(dense.Pull(ctx)), -256, -260, 1)
+		expect(t, "the program's pull", testkit.Must(table.Pull(ctx, keys.IDs())), 257, 259, huge)
+		expect(t, "after a push", testkit.Must(dense.Pull(ctx)), -256, -260, 1)
 		if count != 257 {
 			t.Errorf("the counter is %d", count)
 		}
@@ -204,9 +205,9 @@ var returnHandles = closure.Register("handles", func(_ context.Context, h handle
 func TestHandlesTravel(t *testing.T) {
 	onCluster(t, func(ctx context.Context, c *coordinator.Coordinator) {
 		sent := handles{
-			jobtest.Must(c.Table(ctx, "items", 2, ps.SGD(1), ps.AdmitAfter(2))).Saved(), jobtest.Must(c.Dense(ctx, "w", 5, ps.SGD(1))), jobtest.Must(c.Counter(ctx, "count")),
+			testkit.Must(c.Table(ctx, "items", 2, ps.SGD(1), ps.AdmitAfter(2))).Saved(), testkit.Must(c.Dense(ctx, "w", 5, ps.SGD(1))), testkit.Must(c.Counter(ctx, "count")),
 		}
-		if got := jobtest.Must(jobtest.Must(coordinator.Schedule(ctx, c, returnHandles, sent)).Fetch(ctx)); got != sent {
+		if got := testkit.Must(testkit.Must(coordinator.Schedule(ctx, c, returnHandles, sent)).Fetch(ctx)); got != sent {
 			t.Errorf("got %v, want %v", got, sent)
 		}
 	})

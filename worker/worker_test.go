@@ -12,6 +12,7 @@ import (
 
 	"github.com/muster/muster/coordinator"
 	"github.com/muster/muster/internal/jobtest"
+	"github.com/muster/muster/internal/testkit"
 	"github.com/muster/muster/worker"
 )
 
@@ -67,7 +68,7 @@ func TestStaleResourcesAreClosedButNotWhileInUse(t *testing.T) {
 		var closedInUse int64
 		jobtest.Check(jobtest.Do(ctx, c, func(ctx context.Context) error {
 			for key := range 100 {
-				jobtest.Must(resource.Get(ctx, key))
+				testkit.Must(resource.Get(ctx, key))
 			}
 			closedInUse = closed.Load()
 			return nil

@@ -26,7 +26,7 @@ type keeper struct {
 func (r *Recorder) keep(ctx context.Context) {
 	defer close(r.done)
 	k := keeper{Recorder: r, events: tensorboard.NewWriter(r.config.Store, r.config.Generation)}
-	loaded := k.load(ctx)
+	k.load(ctx)
 	// However many urgent events come, writes are a tenth of the usual time apart.
 	for rest, last := time.Duration(0), false; !last; rest = r.config.Every / 10 {
 		select {
@@ -42,14 +42,18 @@ func (r *Recorder) keep(ctx context.Context) {
 		if ctx.Err() != nil {
 			return
 		}
-		if loaded = loaded || k.load(ctx); loaded {
+		// Only this goroutine sets loaded.
+		if !k.loaded {
+			k.load(ctx)
+		}
+		if k.loaded {
 			k.write(ctx)
 		}
 	}
 }
 
-// load reports false while the store fails: a history that began anew would hide the stored one for good.
-func (k *keeper) load(ctx context.Context) bool {
+// load adopts nothing while the store fails: a history that began anew would hide the stored one for good.
+func (k *keeper) load(ctx context.Context) {
 	var h History
 	var err error
 	if k.config.Generation > 1 {
@@ -64,10 +68,9 @@ func (k *keeper) load(ctx context.Context) bool {
 			k.config.Log.Warn("the dashboard's history cannot be read yet; the job goes on", zap.Error(err))
 		}
 		k.failing = true
-		return false
+		return
 	}
 	k.adopt(h)
-	return true
 }
 
 func (k *keeper) write(ctx context.Context) {

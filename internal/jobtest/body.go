@@ -7,6 +7,7 @@ import (
 
 	"github.com/muster/muster/closure"
 	"github.com/muster/muster/coordinator"
+	"github.com/muster/muster/internal/testkit"
 )
 
 // Body is a closure written inline. It reaches its worker by number, since they share a process.
@@ -39,7 +40,7 @@ func Calls(body Body) func(n int) Call {
 // Start schedules a function that has no result.
 func Start(ctx context.Context, c *coordinator.Coordinator, f func(context.Context) error, options ...coordinator.Option) *closure.Remote[int] {
 	call := Calls(func(ctx context.Context, _ int) (int, error) { return 0, f(ctx) })(0)
-	return Must(coordinator.Schedule(ctx, c, Inline, call, options...))
+	return testkit.Must(coordinator.Schedule(ctx, c, Inline, call, options...))
 }
 
 // Do runs a function on a worker, and returns what Join does.

@@ -36,12 +36,6 @@ func Run(t *testing.T, config job.Config, program func(ctx context.Context, c *c
 	}
 }
 
-// Must returns a value whose error is not the point of the test.
-func Must[T any](value T, err error) T {
-	Check(err)
-	return value
-}
-
 // Check panics on an error, which the job reports with its stack.
 func Check(err error) {
 	if err != nil {

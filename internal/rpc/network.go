@@ -19,6 +19,7 @@ import (
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/meter"
 	"github.com/muster/muster/internal/mix"
+	"github.com/muster/muster/internal/setting"
 	"github.com/muster/muster/internal/trust"
 )
 
@@ -64,7 +65,7 @@ func (n *Network) Permit(what string, ip net.IP) error {
 	if ip.IsLoopback() || n.Keys != nil || n.Insecure {
 		return nil
 	}
-	return fault.Because(fault.BadConfig, codes.InvalidArgument,
+	return setting.Invalid(
 		"%s would let anyone on the network read and change the job: give every node the same secret, with --secret-file or MUSTER_SECRET, or accept that with --insecure", what)
 }
 
@@ -83,7 +84,7 @@ func (n *Network) Listen(addr string) (*net.TCPListener, error) {
 	if errors.Is(err, syscall.EADDRINUSE) {
 		return nil, fault.Because(fault.PortInUse, codes.FailedPrecondition, "%s is in use: stop what listens there, or give --listen another port", addr)
 	}
-	return nil, fault.Because(fault.BadConfig, codes.InvalidArgument, "--listen %s: %v", addr, err)
+	return nil, setting.Invalid("--listen %s: %v", addr, err)
 }
 
 // ListenNearby opens the Unix socket that stands for an address. It returns nil if there is none to be had, and then TCP serves.

@@ -43,7 +43,7 @@ func TestUnderWorkerChurnHeapGoroutinesAndLedgerLevelOff(t *testing.T) {
 	config.Access.Insecure, config.Cluster.Sockets = true, "tcp"
 	jobtest.Run(t, config, func(ctx context.Context, c *coordinator.Coordinator) {
 		addr := status(t, config, "the status has nodes", func(s job.Status) bool { return len(s.Nodes) > 0 }).Nodes[0].Addr
-		total := jobtest.Must(c.Counter(ctx, "total"))
+		total := testkit.Must(c.Counter(ctx, "total"))
 		var pushed, over atomic.Int64
 		// A closure pushes and then stays until its wave is over, so every visitor leaves in the middle of one.
 		linger := jobtest.Calls(func(ctx context.Context, wave int) (int, error) {
@@ -62,7 +62,7 @@ func TestUnderWorkerChurnHeapGoroutinesAndLedgerLevelOff(t *testing.T) {
 				jobtest.Eventually(t, "the visitors have joined", func() bool { return c.Workers() == 1+visitors })
 				pushed.Store(0)
 				for range 1 + visitors {
-					jobtest.Must(coordinator.Schedule(ctx, c, jobtest.Inline, linger(int(over.Load()))))
+					testkit.Must(coordinator.Schedule(ctx, c, jobtest.Inline, linger(int(over.Load()))))
 				}
 				jobtest.Eventually(t, "every worker has pushed", func() bool { return pushed.Load() == 1+visitors })
 				leave()

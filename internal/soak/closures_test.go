@@ -17,10 +17,10 @@ func TestManyClosuresLeaveMemoryAndTheLedgerLevel(t *testing.T) {
 	warmUp, closures := testkit.Size(20_000, 2000), testkit.Size(100_000, 10_000)
 	config := jobtest.Config(t, 2, 1)
 	jobtest.Run(t, config, func(ctx context.Context, c *coordinator.Coordinator) {
-		total := jobtest.Must(c.Counter(ctx, "total"))
+		total := testkit.Must(c.Counter(ctx, "total"))
 		after := func(n int) (ledger, heap int64) {
 			for range n {
-				jobtest.Must(coordinator.Schedule(ctx, c, addOne, total))
+				testkit.Must(coordinator.Schedule(ctx, c, addOne, total))
 			}
 			jobtest.Check(c.Join(ctx))
 			return checkpointBytes(ctx, t, config, c), restingHeap()

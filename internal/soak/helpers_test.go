@@ -9,6 +9,7 @@ import (
 
 	"github.com/muster/muster/coordinator"
 	"github.com/muster/muster/internal/jobtest"
+	"github.com/muster/muster/internal/testkit"
 	"github.com/muster/muster/job"
 	"github.com/muster/muster/ps"
 )
@@ -52,7 +53,7 @@ func checkpointBytes(ctx context.Context, t *testing.T, config job.Config, c *co
 	name := status(t, config, "the status names the checkpoint", func(s job.Status) bool { return s.Checkpoint != earlier }).Checkpoint
 	jobtest.Check(filepath.WalkDir(filepath.Join(config.Out, "checkpoints", filepath.Base(name)), func(_ string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() {
-			size += jobtest.Must(entry.Info()).Size()
+			size += testkit.Must(entry.Info()).Size()
 		}
 		return err
 	}))
@@ -69,7 +70,7 @@ func wantLevel(t *testing.T, what string, before, after, slack int64) {
 
 func wantCount(ctx context.Context, t *testing.T, counter ps.Counter, want int) {
 	t.Helper()
-	if got := jobtest.Must(counter.Value(ctx)); got != int64(want) {
+	if got := testkit.Must(counter.Value(ctx)); got != int64(want) {
 		t.Errorf("the counter is at %d, want %d", got, want)
 	}
 }

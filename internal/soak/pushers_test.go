@@ -30,7 +30,7 @@ func TestASlowServerKeepsMemoryBounded(t *testing.T) {
 			// One lock, and Adam without vector instructions, make the server far slower than its sockets.
 			config.Cluster.Slots, config.Cluster.Partitions, config.Cluster.Kernels = load.slots, 1, "go"
 			jobtest.Run(t, config, func(ctx context.Context, c *coordinator.Coordinator) {
-				weights, total := jobtest.Must(c.Dense(ctx, "weights", load.pushBytes/4, ps.Adam(0.001))), jobtest.Must(c.Counter(ctx, "total"))
+				weights, total := testkit.Must(c.Dense(ctx, "weights", load.pushBytes/4, ps.Adam(0.001))), testkit.Must(c.Counter(ctx, "total"))
 				// The pushers share their gradient, so whatever the heap gains is on its way to the server.
 				gradient := make([]float32, load.pushBytes/4)
 				var started atomic.Int64

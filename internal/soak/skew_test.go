@@ -22,7 +22,7 @@ func TestZipfKeysLoadTheServersEvenlyAndTheStatusShowsIt(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			config := jobtest.Config(t, 2, servers)
 			jobtest.Run(t, config, func(ctx context.Context, c *coordinator.Coordinator) {
-				table := jobtest.Must(c.Table(ctx, "items", width, ps.Adagrad(0.1)))
+				table := testkit.Must(c.Table(ctx, "items", width, ps.Adagrad(0.1)))
 				step := jobtest.Calls(func(ctx context.Context, piece int) (distinct int, err error) {
 					zipf, ids := rand.NewZipf(rand.New(rand.NewPCG(1, uint64(piece))), 1.2, 1, 1e6), make([]uint64, batch)
 					for i := range ids {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/muster/muster/internal/testkit"
 	"github.com/muster/muster/job"
 )
 
@@ -74,19 +75,14 @@ func (d *desk) save(name, text string) {
 	d.check(os.Rename(d.path(".draft"), d.path(name)))
 }
 
-func contentOf(path string) string {
-	data, _ := os.ReadFile(path)
-	return string(data)
-}
-
 type process struct {
 	*desk
 	cmd   *exec.Cmd
 	files string
 }
 
-func (p *process) stdout() string { return contentOf(filepath.Join(p.files, "out")) }
-func (p *process) stderr() string { return contentOf(filepath.Join(p.files, "err")) }
+func (p *process) stdout() string { return testkit.ReadText(filepath.Join(p.files, "out")) }
+func (p *process) stderr() string { return testkit.ReadText(filepath.Join(p.files, "err")) }
 
 // start splits line at spaces. The process ends with the test at the latest.
 func (d *desk) start(line string) *process {

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/muster/muster/internal/race"
+	"github.com/muster/muster/internal/testkit"
 	"github.com/muster/muster/job"
 	"github.com/muster/muster/train"
 )
@@ -33,7 +34,7 @@ func TestRunAndUseTheModel(t *testing.T) {
 		t.Errorf("with no terminal it printed %q and %q", run.stdout(), run.stderr())
 	}
 	d.run(0, "muster status muster-out").says("succeeded", "4,600 of 4,600 examples", "AUC 0.9")
-	if got := d.run(0, "muster status muster-out --json").stdout(); got != contentOf(d.path("muster-out/status.json")) {
+	if got := d.run(0, "muster status muster-out --json").stdout(); got != testkit.ReadText(d.path("muster-out/status.json")) {
 		t.Errorf("--json printed %s", got)
 	}
 	d.run(0, "muster stop muster-out").says("has succeeded")
@@ -192,7 +193,7 @@ func TestDemoWithChaos(t *testing.T) {
 }
 
 func TestDocsGiveEachFlagItsKey(t *testing.T) {
-	page := contentOf("../../../docs/commands.md")
+	page := testkit.ReadText("../../../docs/commands.md")
 	runCommand().Flags().VisitAll(func(f *pflag.Flag) {
 		row := "`--" + f.Name + " "
 		if f.Value.Type() == "bool" {
