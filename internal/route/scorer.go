@@ -8,8 +8,12 @@ import (
 	"time"
 )
 
-// patience is how long scheduling stands still for one answer of a scorer.
-const patience = 250 * time.Millisecond
+const (
+	// patience is how long scheduling stands still for one answer of a scorer.
+	patience = 250 * time.Millisecond
+	// It is spent in that many waits, so that a pause of the whole process takes only one of them from the scorer.
+	waits = 10
+)
 
 type scorer struct {
 	score func(Candidate) (float64, bool)
@@ -42,13 +46,15 @@ func consult(name string, c Candidate) (float64, bool, error) {
 		c.Labels = maps.Clone(c.Labels)
 		answer, givenUp := make(chan verdict), make(chan struct{})
 		go s.call(name, c, answer, givenUp)
-		select {
-		case v := <-answer:
-			return v.score, v.eligible, v.err
-		case <-time.After(patience):
-			s.overdue.Add(1)
-			close(givenUp)
+		for range waits {
+			select {
+			case v := <-answer:
+				return v.score, v.eligible, v.err
+			case <-time.After(patience / waits):
+			}
 		}
+		s.overdue.Add(1)
+		close(givenUp)
 	}
 	return 0, false, fmt.Errorf("scorer %q has not answered within %v", name, patience)
 }
