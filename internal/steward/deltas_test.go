@@ -11,6 +11,7 @@ import (
 	"github.com/muster/muster/internal/shard/shardtest"
 	"github.com/muster/muster/internal/storage"
 	"github.com/muster/muster/internal/storage/storagetest"
+	"github.com/muster/muster/internal/testkit"
 )
 
 // startLarge is startAnew with deltas from any size, and with rows that training leaves alone.
@@ -35,7 +36,7 @@ func (r *run) touch(seq uint64, rows int) {
 func (r *run) manifest(name string) *pb.Manifest {
 	r.t.Helper()
 	manifest, err := r.Folder.Manifest(r.t.Context(), name)
-	check(r.t, err)
+	testkit.NoError(r.t, err)
 	return manifest
 }
 
@@ -99,7 +100,7 @@ func TestFullCheckpointsBoundTheChainAndPruningSparesIt(t *testing.T) {
 				for _, section := range r.manifest(name).Sections {
 					for ; section != nil; section = section.Base {
 						needed[section.File] = true
-						check(t, r.Folder.CheckLength(t.Context(), section.File, section.Offset+section.Length))
+						testkit.NoError(t, r.Folder.CheckLength(t.Context(), section.File, section.Offset+section.Length))
 					}
 				}
 			}
@@ -117,7 +118,7 @@ func TestFullCheckpointsBoundTheChainAndPruningSparesIt(t *testing.T) {
 func TestWhatMakesACheckpointFull(t *testing.T) {
 	extra := func(r *run, size uint64) (group uint64) {
 		group, err := r.OpenGroup(t.Context(), 0, "trial")
-		check(t, err)
+		testkit.NoError(t, err)
 		r.declare(&pb.Variable{Name: "extra", Group: group, Kind: pb.Variable_TABLE, Size: size, Optimizer: r.table.Optimizer})
 		return group
 	}
@@ -135,15 +136,17 @@ func TestWhatMakesACheckpointFull(t *testing.T) {
 		"a variable was freed": func(r *run, _ storage.Store, _ string) {
 			group := extra(r, 1)
 			r.checkpoint()
-			check(t, r.CloseGroup(t.Context(), group))
+			testkit.NoError(t, r.CloseGroup(t.Context(), group))
 		},
 		"a variable was replaced": func(r *run, _ storage.Store, _ string) {
 			group := extra(r, 1)
 			r.checkpoint()
-			check(t, r.CloseGroup(t.Context(), group))
+			testkit.NoError(t, r.CloseGroup(t.Context(), group))
 			extra(r, 2)
 		},
-		"the base was deleted": func(_ *run, store storage.Store, base string) { check(t, store.Delete(t.Context(), base+"/server-0")) },
+		"the base was deleted": func(_ *run, store storage.Store, base string) {
+			testkit.NoError(t, store.Delete(t.Context(), base+"/server-0"))
+		},
 		"a checkpoint failed": func(r *run, _ storage.Store, _ string) {
 			r.train(4)
 			r.cluster.Down = func(server int, request *pb.ControlRequest) bool {
@@ -175,9 +178,9 @@ func TestNoOneDamagedFileLosesEveryCheckpoint(t *testing.T) {
 		store := &storagetest.Memory{}
 		file := startLarge(t, store, 1).wantDepths(5, 0, 0, 1, 2, 3)[damaged] + "/server-0"
 		data, err := storage.Read(t.Context(), store, file)
-		check(t, err)
+		testkit.NoError(t, err)
 		data[len(data)-1] ^= 1
-		check(t, storage.Write(t.Context(), store, file, data))
+		testkit.NoError(t, storage.Write(t.Context(), store, file, data))
 		r := startLarge(t, store, 2)
 		if r.wantTrained(survivor); r.Origin.Checkpoint == path.Dir(file) {
 			t.Errorf("%s was restored", file)
@@ -190,7 +193,7 @@ func TestNoOneDamagedFileLosesEveryCheckpoint(t *testing.T) {
 // and 2 were evicted after the full one, 2 came back, and 3 is one push short of admission.
 func TestAFolderWithDeltasAlwaysOpens(t *testing.T) {
 	dir := t.TempDir()
-	check(t, os.CopyFS(dir, os.DirFS("testdata/version-1-deltas")))
+	testkit.NoError(t, os.CopyFS(dir, os.DirFS("testdata/version-1-deltas")))
 	r := startAnew(t, storage.Open(dir), 3)
 	if depth := r.manifest(r.Origin.Checkpoint).Depth; depth != 2 || r.counted() != 4 {
 		t.Errorf("depth %d, count %d", depth, r.counted())

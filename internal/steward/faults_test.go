@@ -11,6 +11,7 @@ import (
 	"github.com/muster/muster/internal/shard/shardtest"
 	"github.com/muster/muster/internal/storage"
 	"github.com/muster/muster/internal/storage/storagetest"
+	"github.com/muster/muster/internal/testkit"
 )
 
 // mishap makes one storage operation go wrong. A crash also fails all that follow.
@@ -145,11 +146,11 @@ func TestAFailedStoreKeepsTheOldValue(t *testing.T) {
 func edit(t *testing.T, store storage.Store, name string, change func([]byte) []byte) {
 	t.Helper()
 	data, err := storage.Read(t.Context(), store, name)
-	check(t, err)
+	testkit.NoError(t, err)
 	if data = change(data); data == nil {
-		check(t, store.Delete(t.Context(), name))
+		testkit.NoError(t, store.Delete(t.Context(), name))
 	} else {
-		check(t, storage.Write(t.Context(), store, name, data))
+		testkit.NoError(t, storage.Write(t.Context(), store, name, data))
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/muster/muster/internal/shard/shardtest"
 	"github.com/muster/muster/internal/steward"
 	"github.com/muster/muster/internal/storage"
+	"github.com/muster/muster/internal/testkit"
 )
 
 // The folder is never written again: it stands for those that users have. Two
@@ -18,7 +19,7 @@ import (
 // the table "rare" was pushed once, which is one short of admission.
 func TestAVersion1FolderAlwaysOpens(t *testing.T) {
 	dir := t.TempDir()
-	check(t, os.CopyFS(dir, os.DirFS("testdata/version-1")))
+	testkit.NoError(t, os.CopyFS(dir, os.DirFS("testdata/version-1")))
 	r := startAnew(t, storage.Open(dir), 3)
 	stored, _ := r.Load(progress)
 	kept, _ := r.Load(steward.Key{Name: "trial", Kept: true})

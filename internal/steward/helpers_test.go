@@ -17,6 +17,7 @@ import (
 	"github.com/muster/muster/internal/steward"
 	"github.com/muster/muster/internal/storage"
 	"github.com/muster/muster/internal/storage/storagetest"
+	"github.com/muster/muster/internal/testkit"
 )
 
 // run is one generation of a job that has a counter, a dense variable and a table.
@@ -33,13 +34,6 @@ var (
 	keys     = []uint64{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, math.MaxUint64}
 )
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func recoverJob(t *testing.T, store storage.Store, cluster shardtest.Cluster) (*run, error) {
 	f, err := folder.Claim(t.Context(), store, &pb.Job{Id: 1, Seed: 7, Partitions: 6})
 	if err != nil {
@@ -55,7 +49,7 @@ func recoverJob(t *testing.T, store storage.Store, cluster shardtest.Cluster) (*
 func start(t *testing.T, store storage.Store, cluster shardtest.Cluster) *run {
 	t.Helper()
 	r, err := recoverJob(t, store, cluster)
-	check(t, err)
+	testkit.NoError(t, err)
 	r.count = r.declare(&pb.Variable{Name: "count", Kind: pb.Variable_COUNTER})
 	r.weights = r.declare(&pb.Variable{
 		Name: "weights", Kind: pb.Variable_DENSE, Size: 3, Init: &pb.Init{Kind: pb.Init_UNIFORM, Scale: 1},
@@ -77,14 +71,14 @@ func startAnew(t *testing.T, store storage.Store, servers int) *run {
 func (r *run) declare(v *pb.Variable) *pb.Variable {
 	r.t.Helper()
 	v, err := r.Declare(r.t.Context(), v)
-	check(r.t, err)
+	testkit.NoError(r.t, err)
 	return v
 }
 
 func (r *run) do(h frame.Header, ops ...shardtest.Op) {
 	r.t.Helper()
 	h.Rate = 1
-	check(r.t, r.cluster.Do(h, r.Owners(), ops...))
+	testkit.NoError(r.t, r.cluster.Do(h, r.Owners(), ops...))
 }
 
 func (r *run) step(h frame.Header) {
@@ -105,14 +99,14 @@ func (r *run) train(pieces byte) {
 		}
 	}
 	// The last piece stays in the ledgers untrimmed.
-	check(r.t, r.Tidy(r.t.Context(), &pb.Tidy{Finished: []*pb.Stream{{Id: pass.ID, Finished: ledger.Ranges{0, uint64(pieces) - 1}}}}))
-	check(r.t, r.Store(r.t.Context(), progress, []byte{pieces}))
+	testkit.NoError(r.t, r.Tidy(r.t.Context(), &pb.Tidy{Finished: []*pb.Stream{{Id: pass.ID, Finished: ledger.Ranges{0, uint64(pieces) - 1}}}}))
+	testkit.NoError(r.t, r.Store(r.t.Context(), progress, []byte{pieces}))
 }
 
 func (r *run) checkpoint() string {
 	r.t.Helper()
 	name, err := r.Checkpoint(r.t.Context(), false)
-	check(r.t, err)
+	testkit.NoError(r.t, err)
 	return name
 }
 
@@ -144,7 +138,7 @@ func (r *run) wantTrained(pieces byte) {
 
 func committed(t *testing.T, store storage.Store) (checkpoints []string, files int) {
 	names, err := store.List(t.Context(), "checkpoints")
-	check(t, err)
+	testkit.NoError(t, err)
 	for _, name := range names {
 		if checkpoint, ok := strings.CutSuffix(name, "/manifest"); ok {
 			checkpoints = append(checkpoints, checkpoint)

@@ -14,6 +14,7 @@ import (
 	"github.com/muster/muster/internal/steward"
 	"github.com/muster/muster/internal/storage"
 	"github.com/muster/muster/internal/storage/storagetest"
+	"github.com/muster/muster/internal/testkit"
 )
 
 func TestIntactServersAreTakenOverAndTheOldCoordinatorIsFenced(t *testing.T) {
@@ -29,7 +30,7 @@ func TestIntactServersAreTakenOverAndTheOldCoordinatorIsFenced(t *testing.T) {
 	if _, err := old.Checkpoint(t.Context(), true); !fault.HasReason(err, fault.Fenced) {
 		t.Errorf("the old one's checkpoint gave %v", err)
 	}
-	check(t, old.Store(t.Context(), progress, []byte{99}))
+	testkit.NoError(t, old.Store(t.Context(), progress, []byte{99}))
 	start(t, store, *r.cluster).wantTrained(4)
 }
 
@@ -39,7 +40,7 @@ func TestALostServerRollsBackAllButKeptValues(t *testing.T) {
 	old.train(2)
 	name := old.checkpoint()
 	old.train(4)
-	check(t, old.Store(t.Context(), kept, []byte("trial")))
+	testkit.NoError(t, old.Store(t.Context(), kept, []byte("trial")))
 	cluster := shardtest.NewCluster(2, store)
 	cluster.Shards[0], cluster.IDs[0] = old.cluster.Shards[0], old.cluster.IDs[0]
 	r := start(t, store, cluster)
@@ -82,7 +83,7 @@ func TestEightServersAndOneScalar(t *testing.T) {
 			cluster = shardtest.NewCluster(8, store)
 		}
 		r, err := recoverJob(t, store, cluster)
-		check(t, err)
+		testkit.NoError(t, err)
 		scalar := r.declare(&pb.Variable{Name: "x", Kind: pb.Variable_DENSE, Size: 1, Optimizer: &pb.Optimizer{Kind: pb.Optimizer_SGD, Rate: 1}})
 		got := []float32{0}
 		r.do(frame.Header{Seq: uint64(i)}, shardtest.Floats(frame.Push, scalar, nil, []float32{-1}), shardtest.Floats(frame.Pull, scalar, nil, got))
@@ -100,7 +101,7 @@ func TestPushesByHandCountOnlyOnceTheProgramVouches(t *testing.T) {
 		t.Fatalf("got %v", err)
 	}
 	_, err := r.Checkpoint(t.Context(), true)
-	check(t, err)
+	testkit.NoError(t, err)
 	if r = start(t, store, *r.cluster); !r.Origin.Intact {
 		t.Error("rolled back with nothing to account for")
 	}
@@ -139,13 +140,13 @@ func TestASuccessorCompletesWhatOnlySomeServersSaw(t *testing.T) {
 	}
 	r.step(frame.Header{Stream: pass, Round: 1})
 	halfway(func() error { return r.Commit(t.Context(), pass, &pb.Commit{Round: 1, Rate: 1, End: 1}) })
-	check(t, r.Store(t.Context(), progress, []byte{1}))
+	testkit.NoError(t, r.Store(t.Context(), progress, []byte{1}))
 	r.wantTrained(1)
 
 	halfway(func() error { return r.Save(t.Context(), 0) })
 	saved := r.model(false)
 	r.train(2)
-	check(t, r.Save(t.Context(), 5))
+	testkit.NoError(t, r.Save(t.Context(), 5))
 	if r = start(t, store, *r.cluster); !slices.Equal(r.model(true), saved) {
 		t.Errorf("the twins are %v, want %v", r.model(true), saved)
 	}
@@ -176,20 +177,20 @@ func TestAGroupLastsUntilItIsClosed(t *testing.T) {
 	r := startAnew(t, store, 2)
 	open := func(parent uint64) uint64 {
 		id, err := r.OpenGroup(t.Context(), parent, "trial")
-		check(t, err)
+		testkit.NoError(t, err)
 		return id
 	}
 	outer := open(0)
 	inner := open(outer)
 	value, own := steward.Key{Group: inner, Name: "best"}, r.declare(&pb.Variable{Group: inner, Name: "count", Kind: pb.Variable_COUNTER})
-	check(t, r.Store(t.Context(), value, []byte{1}))
+	testkit.NoError(t, r.Store(t.Context(), value, []byte{1}))
 	r.checkpoint()
 	r = startAnew(t, store, 2)
 	if _, found := r.Load(value); !found || open(0) != outer || open(outer) != inner {
 		t.Fatal("the groups did not come back")
 	}
 	r.do(frame.Header{}, shardtest.Add(own, 5))
-	check(t, r.CloseGroup(t.Context(), outer))
+	testkit.NoError(t, r.CloseGroup(t.Context(), outer))
 	if _, found := r.Load(value); found || r.cluster.Do(frame.Header{Seq: 1}, r.Owners(), shardtest.Add(own, 1)) == nil || open(0) == outer || r.counted() != 0 {
 		t.Error("something of the groups is left")
 	}
@@ -206,7 +207,7 @@ func TestTheMarkMovesOnlyWithLastingProgress(t *testing.T) {
 	if r = startAnew(t, store, 1); r.Mark(all) != mark {
 		t.Error("work that was rolled back moved it")
 	}
-	check(t, r.Commit(t.Context(), ledger.Stream{ID: 2}, &pb.Commit{Round: 1, End: 3}))
+	testkit.NoError(t, r.Commit(t.Context(), ledger.Stream{ID: 2}, &pb.Commit{Round: 1, End: 3}))
 	r = start(t, store, *r.cluster)
 	if r.LastCommit(ledger.Stream{ID: 2}).GetEnd() != 3 || r.Mark(all) == mark || r.Mark(func(s ledger.Stream) bool { return s == pass }) != mark {
 		t.Error("a round must move it, and only if its stream counts")

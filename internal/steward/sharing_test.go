@@ -9,6 +9,7 @@ import (
 	"github.com/muster/muster/internal/shard/shardtest"
 	"github.com/muster/muster/internal/steward"
 	"github.com/muster/muster/internal/storage/storagetest"
+	"github.com/muster/muster/internal/testkit"
 )
 
 func TestAnOutageIsNotBlamedOnAServer(t *testing.T) {
@@ -22,7 +23,7 @@ func TestAnOutageIsNotBlamedOnAServer(t *testing.T) {
 			return storagetest.None
 		}}
 		f, err := folder.Claim(t.Context(), store, &pb.Job{Id: 1})
-		check(t, err)
+		testkit.NoError(t, err)
 		cluster := shardtest.NewCluster(1, store)
 		if apart, err := (steward.Sharing{Folder: f, Send: cluster.Each}).Check(t.Context(), []int{0}); len(apart) > 0 || !errors.Is(err, want) {
 			t.Errorf("got %v and %v, want %v", apart, err, want)

@@ -60,9 +60,7 @@ func rows(n int, seed uint64) string {
 
 func (d *desk) check(err error) {
 	d.Helper()
-	if err != nil {
-		d.Fatal(err)
-	}
+	testkit.NoError(d, err)
 }
 
 func (d *desk) path(name string) string { return filepath.Join(d.dir, name) }

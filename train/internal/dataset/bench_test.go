@@ -5,6 +5,8 @@ import (
 	"math"
 	"math/rand/v2"
 	"testing"
+
+	"github.com/muster/muster/internal/testkit"
 )
 
 // clickLog is shaped like Criteo's: a label, 13 long-tailed counts and 26 hashed categories, some missing.
@@ -33,18 +35,18 @@ func BenchmarkClickLog(b *testing.B) {
 	d, enc := scanned(b, opts, path)
 	b.Run("scan", func(b *testing.B) {
 		for b.Loop() {
-			must(b, scanError(b, opts, path))
+			testkit.NoError(b, scanError(b, opts, path))
 		}
 		b.ReportMetric(float64(rows*b.N)/b.Elapsed().Seconds(), "rows/s")
 	})
 	b.Run("pieces", func(b *testing.B) {
 		reader, err := Open(d, enc)
-		must(b, err)
+		testkit.NoError(b, err)
 		defer reader.Close()
 		plan, read := d.Plan(Split{}), 0
 		for i := 0; b.Loop(); i++ {
 			piece, err := reader.Piece(b.Context(), plan, Training, i%plan.Pieces(Training))
-			must(b, err)
+			testkit.NoError(b, err)
 			read += piece.Len()
 		}
 		b.ReportMetric(float64(read)/b.Elapsed().Seconds(), "rows/s")

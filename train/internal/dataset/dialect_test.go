@@ -13,11 +13,13 @@ import (
 	"golang.org/x/text/encoding/japanese"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/unicode/norm"
+
+	"github.com/muster/muster/internal/testkit"
 )
 
 func recode(t *testing.T, e encoding.Encoding, text string) string {
 	out, err := e.NewEncoder().String(text)
-	must(t, err)
+	testkit.NoError(t, err)
 	return out
 }
 

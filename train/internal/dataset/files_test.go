@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/muster/muster/internal/testkit"
 )
 
 func TestGlobsAndFolders(t *testing.T) {
@@ -45,8 +47,8 @@ func TestGlobsAndFolders(t *testing.T) {
 // rewrite changes a file and makes sure that its time does too.
 func rewrite(t *testing.T, path, content string) {
 	info, err := os.Stat(path)
-	must(t, err)
-	must(t, os.Chtimes(writeAt(t, path, content), time.Time{}, info.ModTime().Add(time.Second)))
+	testkit.NoError(t, err)
+	testkit.NoError(t, os.Chtimes(writeAt(t, path, content), time.Time{}, info.ModTime().Add(time.Second)))
 }
 
 func TestChangedDataIsNamed(t *testing.T) {
@@ -60,7 +62,7 @@ func TestChangedDataIsNamed(t *testing.T) {
 			rescan := func(path string) *Description { again, _ := scanned(t, opts, path); return again }
 			piece := func() error {
 				reader, err := Open(d, enc)
-				must(t, err)
+				testkit.NoError(t, err)
 				defer reader.Close()
 				_, err = reader.Piece(t.Context(), d.Plan(Split{}), Training, 0)
 				return err
@@ -71,7 +73,7 @@ func TestChangedDataIsNamed(t *testing.T) {
 
 			rewrite(t, path, pack(text))
 			added := writeAt(t, path+"2", text)
-			must(t, d.Verify(t.Context()))
+			testkit.NoError(t, d.Verify(t.Context()))
 			same(t, pieces(t, d, enc), want)
 			same(t, d.Diff(rescan(filepath.Dir(path))), "the data has 2 files and had 1: "+added+" is new")
 
@@ -84,7 +86,7 @@ func TestChangedDataIsNamed(t *testing.T) {
 			refused[*DataError](t, piece(), path, "bytes and held")
 			same(t, d.Diff(rescan(path)), path+" has 101 rows and had 100")
 
-			must(t, os.Remove(path))
+			testkit.NoError(t, os.Remove(path))
 			refused[*DataError](t, d.Verify(t.Context()), path, "no such file")
 			refused[*DataError](t, piece(), path, "no such file")
 		})
@@ -110,7 +112,7 @@ func TestDamagedDescriptionIsRefused(t *testing.T) {
 func TestALinkedFileCountsOnceInAFolderOfAnyName(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "proj [v2]")
 	day := writeAt(t, filepath.Join(dir, "day3.csv"), people(60).csv())
-	must(t, os.Symlink("day3.csv", filepath.Join(dir, "latest.csv")))
+	testkit.NoError(t, os.Symlink("day3.csv", filepath.Join(dir, "latest.csv")))
 	for _, given := range []string{dir, filepath.Join(dir, "*.csv")} {
 		d, _ := scanned(t, Options{Label: "clicked"}, given)
 		same(t, d.paths(), []string{day})
@@ -121,5 +123,5 @@ func TestAnEmptyLastColumnIsKnownWithoutItsNote(t *testing.T) {
 	_, enc := scanned(t, Options{Label: "2"}, write(t, lines("", 60, func(i int) string { return fmt.Sprintf("w%d,%d,", i%5, i%2) })))
 	enc.Columns[2].Note = "reworded"
 	_, err := ScanWith(t.Context(), []string{write(t, "w1,0\nw2,1\n")}, Options{}, enc)
-	must(t, err)
+	testkit.NoError(t, err)
 }

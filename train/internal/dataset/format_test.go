@@ -15,6 +15,8 @@ import (
 
 	"github.com/parquet-go/parquet-go"
 	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/muster/muster/internal/testkit"
 )
 
 type trip struct {
@@ -55,7 +57,7 @@ func tripsAsCSV(all []trip) string {
 
 func asParquet[T any](t testing.TB, rows []T) string {
 	var b bytes.Buffer
-	must(t, parquet.Write(&b, rows, parquet.MaxRowsPerRowGroup(170), parquet.Compression(&parquet.Snappy)))
+	testkit.NoError(t, parquet.Write(&b, rows, parquet.MaxRowsPerRowGroup(170), parquet.Compression(&parquet.Snappy)))
 	return b.String()
 }
 
@@ -140,10 +142,10 @@ func TestParquetTypesReadAsTheirText(t *testing.T) {
 	path := write(t, asParquet(t, []row{{-5, 19753, math.MaxUint64, [16]byte{15: 1}, inner{"north"}, 0}, {12345, 0, 1, [16]byte{}, inner{}, 1}}))
 	_, enc := scanned(t, Options{Label: "y"}, path)
 	stream, err := OpenStream(t.Context(), []string{path}, Options{}, enc, StreamOptions{Text: []string{"price", "day", "big", "token", "where.zone"}})
-	must(t, err)
+	testkit.NoError(t, err)
 	defer stream.Close()
 	batch, err := stream.Next(t.Context(), 5)
-	must(t, err)
+	testkit.NoError(t, err)
 	same(t, batch.Text, [][]string{
 		{"-0.05", "123.45"}, {"2024-01-31", "1970-01-01"}, {"18446744073709551615", "1"},
 		{"00000000-0000-0000-0000-000000000001", "00000000-0000-0000-0000-000000000000"}, {"north", ""},
@@ -193,7 +195,7 @@ func TestImages(t *testing.T) {
 	same(t, rows.Dense, []float32{0, 0.2, 1, float32(32) / 255, float32(10) / 255, 0})
 	same(t, streamed(t, enc, false, write(t, idx("\x00\x33", 1, 1, 2))).Dense, rows.Dense[:2])
 	inMemory, err := Encode(enc, nil, [][]string{{"0", "51"}})
-	must(t, err)
+	testkit.NoError(t, err)
 	same(t, inMemory.Dense, rows.Dense[:2])
 
 	d, _ := scanned(t, Options{IDXLabels: []string{labels}}, write(t, idx("abc", 3, 1, 1)))

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/muster/muster/internal/testkit"
 	"github.com/muster/muster/train/internal/feature"
 )
 
@@ -45,14 +46,14 @@ func FuzzScan(f *testing.F) {
 
 func keysInOrder(t *testing.T, d *Description, enc *feature.Encoding, opts Options) (keys []uint64) {
 	stream, err := OpenStream(t.Context(), d.paths(), opts, enc, StreamOptions{Labels: true})
-	must(t, err)
+	testkit.NoError(t, err)
 	defer stream.Close()
 	for {
 		batch, err := stream.Next(t.Context(), 100)
 		if errors.Is(err, io.EOF) {
 			return keys
 		}
-		must(t, err)
+		testkit.NoError(t, err)
 		keys = append(keys, batch.Rows.Keys...)
 	}
 }

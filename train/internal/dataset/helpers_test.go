@@ -18,6 +18,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/muster/muster/internal/storage/s3test"
+	"github.com/muster/muster/internal/testkit"
 	"github.com/muster/muster/train/internal/feature"
 )
 
@@ -31,17 +32,10 @@ func (m withS3) Run() int {
 	return m.M.Run()
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func writeAt(t testing.TB, path, content string) string {
 	t.Helper()
-	must(t, os.MkdirAll(filepath.Dir(path), 0o755))
-	must(t, os.WriteFile(path, []byte(content), 0o644))
+	testkit.NoError(t, os.MkdirAll(filepath.Dir(path), 0o755))
+	testkit.NoError(t, os.WriteFile(path, []byte(content), 0o644))
 	return path
 }
 
@@ -132,16 +126,16 @@ func (g grid) csv() string { return g.text(",", "\n") }
 func travel[T any](t testing.TB, value *T) *T {
 	t.Helper()
 	data, err := json.Marshal(value)
-	must(t, err)
+	testkit.NoError(t, err)
 	arrived := new(T)
-	must(t, json.Unmarshal(data, arrived))
+	testkit.NoError(t, json.Unmarshal(data, arrived))
 	return arrived
 }
 
 func scanned(t testing.TB, opts Options, paths ...string) (*Description, *feature.Encoding) {
 	t.Helper()
 	d, enc, err := Scan(t.Context(), paths, opts)
-	must(t, err)
+	testkit.NoError(t, err)
 	return travel(t, d), travel(t, enc)
 }
 
@@ -149,14 +143,14 @@ func scanned(t testing.TB, opts Options, paths ...string) (*Description, *featur
 func pieces(t testing.TB, d *Description, enc *feature.Encoding) []*feature.Rows {
 	t.Helper()
 	reader, err := Open(d, enc)
-	must(t, err)
+	testkit.NoError(t, err)
 	defer reader.Close()
 	plan := d.Plan(Split{Seed: 7, HoldOut: 0.1})
 	var all []*feature.Rows
 	for _, part := range []Part{HeldOut, Training} {
 		for i := range plan.Pieces(part) {
 			rows, err := reader.Piece(t.Context(), plan, part, i)
-			must(t, err)
+			testkit.NoError(t, err)
 			if rows.Len() != plan.PieceRows(part, i) {
 				t.Fatalf("piece %d has %d rows, not %d", i, rows.Len(), plan.PieceRows(part, i))
 			}
@@ -175,7 +169,7 @@ func trainingPieces(t testing.TB, opts Options, paths ...string) []*feature.Rows
 func testPieces(t testing.TB, opts Options, enc *feature.Encoding, paths ...string) []*feature.Rows {
 	t.Helper()
 	d, err := ScanWith(t.Context(), paths, opts, enc)
-	must(t, err)
+	testkit.NoError(t, err)
 	return pieces(t, travel(t, d), enc)
 }
 
@@ -183,10 +177,10 @@ func testPieces(t testing.TB, opts Options, enc *feature.Encoding, paths ...stri
 func streamed(t testing.TB, enc *feature.Encoding, labels bool, path string) *feature.Rows {
 	t.Helper()
 	stream, err := OpenStream(t.Context(), []string{path}, Options{}, enc, StreamOptions{Labels: labels})
-	must(t, err)
+	testkit.NoError(t, err)
 	defer stream.Close()
 	batch, err := stream.Next(t.Context(), 1<<20)
-	must(t, err)
+	testkit.NoError(t, err)
 	return batch.Rows
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/muster/muster/internal/storage"
 	"github.com/muster/muster/internal/storage/s3test"
+	"github.com/muster/muster/internal/testkit"
 )
 
 // mirrored puts the same files in a folder and under a prefix.
@@ -19,7 +20,7 @@ func mirrored(t *testing.T, files map[string]string) (dir, prefix string) {
 	dir, prefix = t.TempDir(), s3test.Folder(t)
 	for name, content := range files {
 		writeAt(t, filepath.Join(dir, name), content)
-		must(t, storage.Write(t.Context(), storage.Open(prefix), name, []byte(content)))
+		testkit.NoError(t, storage.Write(t.Context(), storage.Open(prefix), name, []byte(content)))
 	}
 	return dir, prefix
 }
@@ -79,16 +80,16 @@ func TestAPieceOfLargeDataIsReadInRangesOfOneVersion(t *testing.T) {
 			same(t, pieces(t, d, enc), trainingPieces(t, opts, dir))
 			readOne := func() error {
 				reader, err := Open(d, enc)
-				must(t, err)
+				testkit.NoError(t, err)
 				defer reader.Close()
 				_, err = reader.Piece(t.Context(), d.Plan(Split{}), Training, 3)
 				return err
 			}
 			sent.Store(0)
-			if must(t, readOne()); limit == 0 && sent.Load() > int64(len(text)/6) {
+			if testkit.NoError(t, readOne()); limit == 0 && sent.Load() > int64(len(text)/6) {
 				t.Errorf("an eighth of the rows took %d of %d bytes", sent.Load(), len(text))
 			}
-			must(t, storage.Write(t.Context(), storage.Open(prefix), "data", []byte(strings.Replace(text, "Oslo", "Bern", 1))))
+			testkit.NoError(t, storage.Write(t.Context(), storage.Open(prefix), "data", []byte(strings.Replace(text, "Oslo", "Bern", 1))))
 			refused[*DataError](t, readOne(), prefix, "same size, but other content")
 		})
 	}

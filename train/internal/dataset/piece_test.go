@@ -50,7 +50,7 @@ func TestIndexStaysSmallAndExact(t *testing.T) {
 		x.add(250 * row)
 	}
 	starts, err := unpackIndex(x.pack(), rows)
-	must(t, err)
+	testkit.NoError(t, err)
 	for block, start := range starts {
 		if start != 250*int64(block)*blockRows(rows) {
 			t.Fatalf("block %d starts at %d", block, start)
@@ -151,7 +151,7 @@ func TestReaderIsSafeForConcurrentUse(t *testing.T) {
 	d, enc := scanned(t, Options{Label: "y"}, write(t, gzipped(lines(numberedHeader, 2000, numberedRow))))
 	want := pieces(t, d, enc)[8:]
 	reader, err := Open(d, enc)
-	must(t, err)
+	testkit.NoError(t, err)
 	defer reader.Close()
 	plan := d.Plan(Split{Seed: 7, HoldOut: 0.1})
 
@@ -169,7 +169,7 @@ func TestReaderIsSafeForConcurrentUse(t *testing.T) {
 		group.Go(func() { got[i], errs[i] = reader.Piece(t.Context(), plan, Training, i) })
 	}
 	group.Wait()
-	must(t, errors.Join(errs...))
+	testkit.NoError(t, errors.Join(errs...))
 	same(t, got, want)
 }
 
@@ -182,7 +182,7 @@ func TestScanMemoryDoesNotGrowWithTheFile(t *testing.T) {
 		path := write(t, "y,x\n"+strings.Repeat(lines("", 1000, func(i int) string { return fmt.Sprintf("%d,%d", i%2, i%9) }), rows/1000))
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)
-		must(t, scanError(t, Options{Label: "y"}, path))
+		testkit.NoError(t, scanError(t, Options{Label: "y"}, path))
 		runtime.ReadMemStats(&after)
 		return int64(after.TotalAlloc - before.TotalAlloc)
 	}

@@ -5,6 +5,7 @@ import (
 	"io"
 	"testing"
 
+	"github.com/muster/muster/internal/testkit"
 	"github.com/muster/muster/train/internal/feature"
 )
 
@@ -27,12 +28,12 @@ func TestUnlabelledRowsEncodeAlike(t *testing.T) {
 	}
 	for _, names := range [][]string{bare[0], nil} {
 		got, err := Encode(enc, names, bare[1:])
-		must(t, err)
+		testkit.NoError(t, err)
 		same(t, got, want)
 	}
 	for i, row := range bare[1:] { // alone, a row meets no memo
 		got, err := Encode(enc, bare[0], [][]string{row})
-		must(t, err)
+		testkit.NoError(t, err)
 		var one feature.Rows
 		one.TakeRange(want, i, i+1)
 		same(t, got, &one)
@@ -54,7 +55,7 @@ func TestStreamKeepsOrderAndCountsBadRows(t *testing.T) {
 	paths := []string{write(t, "name,X,C,Y\nann,1,new,1\nbob,oops,a,0\ncy,2,a,0\n"), write(t, gzipped("y;x;c;name\n1;3;b;di\n"))}
 	read := func(labels bool) (names []string, bad int64, err error) {
 		stream, err := OpenStream(t.Context(), paths, Options{MaxBadRows: 1}, enc, StreamOptions{Labels: labels, Text: []string{"Name"}})
-		must(t, err)
+		testkit.NoError(t, err)
 		defer stream.Close()
 		for {
 			batch, err := stream.Next(t.Context(), 2)
@@ -78,10 +79,10 @@ func TestEncodeSparseRows(t *testing.T) {
 	_, enc := scanned(t, Options{}, path)
 	want := streamed(t, enc, false, path)
 	got, err := Encode(enc, nil, [][]string{{"3:0.5", "8:1"}, {"2:1"}})
-	must(t, err)
+	testkit.NoError(t, err)
 	same(t, got, want)
 	got, err = Encode(enc, []string{"2", "3", "8"}, [][]string{{"", "0.5", "1"}, {"1", "0", ""}})
-	must(t, err)
+	testkit.NoError(t, err)
 	same(t, got, want)
 	_, err = Encode(enc, nil, [][]string{{"3"}})
 	refused[*RowError](t, err, "index:value")
