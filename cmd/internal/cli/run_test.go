@@ -112,6 +112,8 @@ func TestEditsUnderSupervisor(t *testing.T) {
 	d.save("job.yaml", "data: [")
 	d.await("o", "config_error", complains("not valid YAML"))
 	d.run(0, "muster status o").says("config_error", "not valid YAML", "coordinator", "pid ")
+	// A deployment carries the file itself, so the good copy cannot stand in for it.
+	testkit.WantText(t, "deploy's error", d.run(2, "muster deploy systemd job.yaml --out o").stderr(), "not valid YAML")
 	if n := strings.Count(run.stderr(), "last good configuration"); n != 1 {
 		t.Errorf("it warned %d times", n)
 	}
