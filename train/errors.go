@@ -1,6 +1,7 @@
 package train
 
 import (
+	"context"
 	"errors"
 
 	"google.golang.org/grpc/codes"
@@ -36,10 +37,16 @@ func is[E error](err error) bool {
 }
 
 func badModel(err error) error {
+	if errors.Is(err, context.Canceled) {
+		return err
+	}
 	return fault.Because(reasonBadModel, codes.FailedPrecondition, "%v", err)
 }
 
 func unwritable(dir string, err error) error {
+	if errors.Is(err, context.Canceled) {
+		return err
+	}
 	return fault.Because(fault.OutputUnwritable, codes.FailedPrecondition, "the model could not be written to %s: %v", dir, err)
 }
 

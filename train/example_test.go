@@ -42,7 +42,7 @@ func trainAndPredict(modelType string) error {
 		return err
 	}
 
-	model, err := train.Load(cluster.Out)
+	model, err := train.Load(context.Background(), cluster.Out)
 	if err != nil {
 		return err
 	}

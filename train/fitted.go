@@ -56,7 +56,7 @@ func (f *fitted) export(ctx context.Context, dir string) error {
 			sources[i].Rows = int(rows)
 		}
 	}
-	err := saved.Write(dir, saved.Description{Network: f.spec, Encoding: f.data.Encoding}, sources)
+	err := saved.Write(ctx, dir, saved.Description{Network: f.spec, Encoding: f.data.Encoding}, sources)
 	if is[*fs.PathError](err) || is[*os.LinkError](err) {
 		return unwritable(dir, err)
 	}

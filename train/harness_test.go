@@ -127,7 +127,7 @@ func (r *trial) run(t testing.TB) train.Result {
 }
 
 func (r *trial) predictor(t testing.TB) *train.Predictor {
-	p := must(train.Load(r.Out))(t)
+	p := must(train.Load(t.Context(), r.Out))(t)
 	t.Cleanup(func() { p.Close() })
 	return p
 }
@@ -138,7 +138,7 @@ func (r *trial) weightsFile(t testing.TB) []byte {
 
 // linearRows returns the table of a linear model with one output.
 func (r *trial) linearRows(t testing.TB) map[uint64]float32 {
-	m := must(saved.Open(r.Out))(t)
+	m := must(saved.Open(t.Context(), r.Out))(t)
 	defer m.Close()
 	rows, table := map[uint64]float32{}, m.Weights[len(m.Weights)-1]
 	for i, key := range table.Keys {

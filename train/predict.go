@@ -1,6 +1,7 @@
 package train
 
 import (
+	"context"
 	"errors"
 	"math"
 	"slices"
@@ -30,8 +31,9 @@ type Predictor struct {
 }
 
 // Load opens the model in dir, which is a job's folder or its subfolder "model".
-func Load(dir string) (*Predictor, error) {
-	file, err := saved.Open(dir)
+// A model on S3 is downloaded first, and ctx bounds only that.
+func Load(ctx context.Context, dir string) (*Predictor, error) {
+	file, err := saved.Open(ctx, dir)
 	if err != nil {
 		return nil, badModel(err)
 	}

@@ -2,8 +2,12 @@ package train_test
 
 import (
 	"bytes"
+	"context"
+	"errors"
 	"fmt"
 	"math"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"slices"
@@ -110,9 +114,22 @@ func TestADamagedModelIsRefusedWithItsCause(t *testing.T) {
 		if err := os.WriteFile(filepath.Join(dir, "model.safetensors"), []byte(files[1]), 0o666); err != nil {
 			t.Fatal(err)
 		}
-		_, err := train.Load(dir)
+		_, err := train.Load(t.Context(), dir)
 		wantFailure(t, err, "bad_model", text)
 	}
-	_, err := train.Load(t.TempDir())
+	_, err := train.Load(t.Context(), t.TempDir())
 	wantFailure(t, err, "bad_model", "holds no model")
+}
+
+func TestACancelledLoadDoesNotBlameTheModel(t *testing.T) {
+	t.Parallel()
+	ctx, cancel := context.WithCancel(t.Context())
+	store := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		cancel()
+		<-r.Context().Done()
+	}))
+	defer store.Close()
+	if _, err := train.Load(ctx, "s3://bucket/job?anonymous=true&region=test&endpoint="+store.URL); !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v", err)
+	}
 }

@@ -87,7 +87,7 @@ func (j Job) survey(ctx context.Context, earlier *survey) (s survey, err error) 
 	if earlier != nil && earlier.Origin != nil {
 		s.Origin, s.Encoding = earlier.Origin, earlier.Encoding
 	} else if dir := j.Config.Train.InitFrom; dir != "" {
-		if s.Origin, s.Encoding, err = readOrigin(dir); err != nil {
+		if s.Origin, s.Encoding, err = readOrigin(ctx, dir); err != nil {
 			return s, err
 		}
 	}
@@ -127,7 +127,7 @@ func (j Job) resurvey(ctx context.Context, old survey) (s survey, err error) {
 		return s, fault.Because(fault.UnknownVersion, codes.FailedPrecondition,
 			"the folder's training state has version %d, and this build reads version %d: use the build that wrote it", old.Version, stateVersion)
 	}
-	if old.Origin, err = old.Origin.foundAt(j.Config.Train.InitFrom); err != nil {
+	if old.Origin, err = old.Origin.foundAt(ctx, j.Config.Train.InitFrom); err != nil {
 		return s, err
 	}
 	data := j.Config.Data

@@ -205,7 +205,7 @@ func (s Sweep) conclude(ctx context.Context, data *prepared, b *book) error {
 	result := Result{
 		Model: storage.Join(s.Job.Out, saved.Folder), Epochs: best.Epochs, BestEpoch: best.BestEpoch, Examples: best.Examples, HeldOut: best.HeldOut,
 	}
-	err := b.publish(best.Index, result.Model)
+	err := b.publish(ctx, best.Index, result.Model)
 	if e := b.stored.Entries[b.ids[best.Index]]; e.TestData == data.test.Guide.Name() {
 		result.Test = e.Test
 	} else if err == nil && data.Test.Found != nil {
@@ -223,7 +223,7 @@ func (s Sweep) conclude(ctx context.Context, data *prepared, b *book) error {
 
 // testAgain scores test data that was named after the best trial had left the servers.
 func (s Sweep) testAgain(ctx context.Context, dir string) (Metrics, error) {
-	p, err := Load(dir)
+	p, err := Load(ctx, dir)
 	if err != nil {
 		return nil, err
 	}

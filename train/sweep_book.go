@@ -191,7 +191,7 @@ func (b *book) record(ctx context.Context, i int, e entry) error {
 	}
 	b.enter(e)
 	b.report(ctx)
-	b.prune()
+	b.prune(ctx)
 	if b.sweep.Ended != nil {
 		b.sweep.Ended(e.Outcome)
 	}
@@ -211,17 +211,17 @@ func (b *book) naming(ctx context.Context, i int) context.Context {
 func (b *book) modelOf(i int) string { return storage.Join(b.sweep.Job.Out, trialsFolder, b.ids[i]) }
 
 // prune removes the models of trials that have ended and do not lead. One that stays only takes space.
-func (b *book) prune() {
+func (b *book) prune(ctx context.Context) {
 	leader := b.ids[b.ranking()[0].Index]
-	saved.Prune(storage.Join(b.sweep.Job.Out, trialsFolder), func(id string) bool {
+	saved.Prune(ctx, storage.Join(b.sweep.Job.Out, trialsFolder), func(id string) bool {
 		_, ended := b.stored.Entries[id]
 		return ended && id != leader
 	})
 }
 
 // publish copies a trial's model to dir, whole or not at all.
-func (b *book) publish(i int, dir string) error {
-	m, err := saved.Open(b.modelOf(i))
+func (b *book) publish(ctx context.Context, i int, dir string) error {
+	m, err := saved.Open(ctx, b.modelOf(i))
 	if err != nil {
 		return badModel(err)
 	}
@@ -236,7 +236,7 @@ func (b *book) publish(i int, dir string) error {
 			return page(w.Keys, w.Values)
 		}}
 	}
-	if err := saved.Write(dir, m.Description, sources); err != nil {
+	if err := saved.Write(ctx, dir, m.Description, sources); err != nil {
 		return unwritable(dir, err)
 	}
 	return nil

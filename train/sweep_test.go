@@ -83,7 +83,7 @@ func (s *search) run(t *testing.T) job.Status {
 
 // savedLoss is the exported model's log loss on some data.
 func (s *search) savedLoss(t *testing.T, paths []string) float64 {
-	p := must(train.Load(s.Job.Out))(t)
+	p := must(train.Load(t.Context(), s.Job.Out))(t)
 	defer p.Close()
 	return must(p.Evaluate(t.Context(), train.Input{Paths: paths}, ""))(t).Metrics["log_loss"]
 }

@@ -36,8 +36,8 @@ func checksum(m *saved.Model) (sum uint32) {
 	return sum
 }
 
-func readOrigin(dir string) (*origin, *feature.Encoding, error) {
-	m, err := saved.Open(dir)
+func readOrigin(ctx context.Context, dir string) (*origin, *feature.Encoding, error) {
+	m, err := saved.Open(ctx, dir)
 	if err != nil {
 		return nil, nil, badModel(fmt.Errorf("train.init_from: %w", err))
 	}
@@ -50,7 +50,7 @@ func readOrigin(dir string) (*origin, *feature.Encoding, error) {
 }
 
 // foundAt returns the origin, which may be nil, for a resumed job that names dir. The model may have been moved there.
-func (o *origin) foundAt(dir string) (*origin, error) {
+func (o *origin) foundAt(ctx context.Context, dir string) (*origin, error) {
 	was, now := "", absolutePath(dir)
 	if o != nil {
 		was = o.Dir
@@ -61,15 +61,15 @@ func (o *origin) foundAt(dir string) (*origin, error) {
 	if was == "" || now == "" {
 		return nil, incompatible("its train.init_from was %q, not %q", was, now)
 	}
-	moved, _, err := readOrigin(dir)
+	moved, _, err := readOrigin(ctx, dir)
 	if err == nil && moved.Checksum != o.Checksum {
 		return nil, incompatible("its train.init_from was %q, and %q holds another model", was, now)
 	}
 	return moved, err
 }
 
-var origins = worker.NewResource(func(_ context.Context, key originKey) (*saved.Model, error) {
-	m, err := saved.Open(key.Dir)
+var origins = worker.NewResource(func(ctx context.Context, key originKey) (*saved.Model, error) {
+	m, err := saved.Open(ctx, key.Dir)
 	if err != nil {
 		return nil, badModel(fmt.Errorf("train.init_from: %w", err))
 	}

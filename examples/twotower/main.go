@@ -108,8 +108,8 @@ func generate(path string, rows int) error {
 }
 
 // recommend runs the film tower once for the catalogue, and then needs only an inner product for each film.
-func recommend(dir string, user, count int) ([]int, error) {
-	model, err := train.Load(dir)
+func recommend(ctx context.Context, dir string, user, count int) ([]int, error) {
+	model, err := train.Load(ctx, dir)
 	if err != nil {
 		return nil, err
 	}
@@ -145,7 +145,7 @@ func program(ctx context.Context, c *coordinator.Coordinator) error {
 	if err := (train.Job{Config: config, Observer: observer}).Run(ctx, c); err != nil {
 		return err
 	}
-	best, err := recommend(out, 3, 10)
+	best, err := recommend(ctx, out, 3, 10)
 	if err == nil {
 		fmt.Println("films for user 3:", best)
 	}

@@ -18,7 +18,7 @@ func TestRetrievesEachUsersGenre(t *testing.T) {
 	const count = 10
 	asked, hits := testkit.Size(50, 2), 0
 	for user := range asked {
-		best, err := recommend(config.Out, user, count)
+		best, err := recommend(t.Context(), config.Out, user, count)
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -22,7 +22,7 @@ func scoringCommand(cmd *cobra.Command, score func(*train.Predictor, train.Input
 		if err != nil {
 			return err
 		}
-		model, err := train.Load(args[0])
+		model, err := train.Load(cmd.Context(), args[0])
 		if err != nil {
 			return err
 		}

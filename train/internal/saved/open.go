@@ -2,6 +2,7 @@ package saved
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -29,11 +30,11 @@ type Weights struct {
 }
 
 // Open opens the model in dir, or in its subfolder "model", and checks the weights against the description.
-func Open(dir string) (*Model, error) {
+func Open(ctx context.Context, dir string) (*Model, error) {
 	if err := storage.Check(dir); err != nil {
 		return nil, fmt.Errorf("the model's folder: %w", err)
 	} else if storage.Remote(dir) {
-		return download(dir)
+		return download(ctx, dir)
 	}
 	given := dir
 	if _, err := os.Stat(filepath.Join(dir, descriptionFile)); errors.Is(err, fs.ErrNotExist) {

@@ -10,7 +10,7 @@ import (
 )
 
 // Prune removes the unwanted ones of the models in the subfolders of dir. One that stays only takes space.
-func Prune(dir string, unwanted func(name string) bool) {
+func Prune(ctx context.Context, dir string, unwanted func(name string) bool) {
 	if !storage.Remote(dir) {
 		models, _ := os.ReadDir(dir)
 		for _, m := range models {
@@ -20,7 +20,7 @@ func Prune(dir string, unwanted func(name string) bool) {
 		}
 		return
 	}
-	ctx, cancel := storage.Briefly(context.Background())
+	ctx, cancel := storage.Briefly(ctx)
 	defer cancel()
 	store := storage.Open(storage.Join(dir, ".."))
 	files, _ := store.List(ctx, storage.Base(dir))

@@ -16,7 +16,7 @@ import (
 var errMixed = errors.New("it is not the file that " + descriptionFile + " describes: the model is being replaced, or its writer was interrupted; try again, or run its job again")
 
 // upload replaces a model on S3, where two objects cannot change together. The description comes last, and names its weights by their hash.
-func upload(dir string, d Description, sources []Source) error {
+func upload(ctx context.Context, dir string, d Description, sources []Source) error {
 	// The tensors are filled side by side, which an object does not allow.
 	file, err := storage.TempFile()
 	if err != nil {
@@ -26,14 +26,15 @@ func upload(dir string, d Description, sources []Source) error {
 	if err := writeWeights(file, sources); err != nil {
 		return err
 	}
-	ctx, store := context.Background(), storage.Open(dir)
+	store := storage.Open(dir)
 	if err := store.Put(ctx, weightsFile, func(w io.Writer) (err error) {
 		d.WeightsSHA256, err = copyHashed(w, file)
 		return err
 	}); err != nil {
 		return err
 	}
-	return store.Put(ctx, descriptionFile, d.encode)
+	// To stop here would leave neither the old model nor the new.
+	return store.Put(context.WithoutCancel(ctx), descriptionFile, d.encode)
 }
 
 func copyHashed(w io.Writer, file *os.File) (string, error) {
@@ -43,14 +44,14 @@ func copyHashed(w io.Writer, file *os.File) (string, error) {
 }
 
 // download opens a model on S3 from a temporary copy of its weights.
-func download(given string) (*Model, error) {
-	ctx, cancel := storage.Briefly(context.Background())
+func download(ctx context.Context, given string) (*Model, error) {
+	brief, cancel := storage.Briefly(ctx)
 	defer cancel()
 	dir := given
-	content, err := storage.Read(ctx, storage.Open(dir), descriptionFile)
+	content, err := storage.Read(brief, storage.Open(dir), descriptionFile)
 	if errors.Is(err, fs.ErrNotExist) {
 		dir = storage.Join(dir, Folder)
-		content, err = storage.Read(ctx, storage.Open(dir), descriptionFile)
+		content, err = storage.Read(brief, storage.Open(dir), descriptionFile)
 	}
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, noModel(given)
@@ -58,7 +59,7 @@ func download(given string) (*Model, error) {
 		return nil, err
 	}
 	return assemble(dir, content, func(location string) (*os.File, error) {
-		object, err := storage.OpenFile(context.Background(), location)
+		object, err := storage.OpenFile(ctx, location)
 		if err != nil {
 			return nil, err
 		}

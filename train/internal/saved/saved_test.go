@@ -1,6 +1,7 @@
 package saved
 
 import (
+	"context"
 	"errors"
 	"os"
 	"path/filepath"
@@ -12,7 +13,7 @@ import (
 )
 
 // writeLinear writes a table of keys from 0 in pages of one row. It calls between after each, and stops at its error.
-func writeLinear(t *testing.T, dir string, rows int, between func() error) error {
+func writeLinear(ctx context.Context, t *testing.T, dir string, rows int, between func() error) error {
 	d := Description{Network: model.Spec{Type: model.Linear, BucketScale: 1, ValueScale: 1}, Encoding: &feature.Encoding{
 		Version: feature.Version, Task: feature.Regression,
 		Columns: []feature.Column{{Role: feature.RoleLabel}}, Fields: []feature.Field{{Kind: feature.Sparse}},
@@ -22,7 +23,7 @@ func writeLinear(t *testing.T, dir string, rows int, between func() error) error
 		t.Fatal(err)
 	}
 	type page = func([]uint64, []float32) error
-	return Write(dir, d, []Source{
+	return Write(ctx, dir, d, []Source{
 		{Parameter: m.Parameters[0], Read: func(p page) error { return p(nil, []float32{1}) }},
 		{Parameter: m.Parameters[1], Rows: rows, Read: func(p page) error {
 			for key := range uint64(rows) {
@@ -41,7 +42,7 @@ func TestAModelAppearsWholeOrNotAtAll(t *testing.T) {
 	wantRows := func(want int) func() error {
 		return func() error {
 			got := -1
-			if m, err := Open(job); err == nil {
+			if m, err := Open(t.Context(), job); err == nil {
 				got = len(m.Weights[1].Keys)
 				m.Close()
 			}
@@ -51,17 +52,17 @@ func TestAModelAppearsWholeOrNotAtAll(t *testing.T) {
 			return nil
 		}
 	}
-	if err := errors.Join(writeLinear(t, dir, 2, wantRows(-1)), writeLinear(t, dir, 3, wantRows(2))); err != nil {
+	if err := errors.Join(writeLinear(t.Context(), t, dir, 2, wantRows(-1)), writeLinear(t.Context(), t, dir, 3, wantRows(2))); err != nil {
 		t.Fatal(err)
 	}
 	lost := errors.New("lost")
-	if err := writeLinear(t, dir, 4, func() error { return lost }); !errors.Is(err, lost) {
+	if err := writeLinear(t.Context(), t, dir, 4, func() error { return lost }); !errors.Is(err, lost) {
 		t.Fatal(err)
 	}
 	if err := errors.Join(wantRows(3)(), os.Mkdir(filepath.Join(job, ".model.draft-killed"), 0o777)); err != nil {
 		t.Fatal(err)
 	}
-	if err := errors.Join(writeLinear(t, dir, 0, nil), wantRows(0)()); err != nil {
+	if err := errors.Join(writeLinear(t.Context(), t, dir, 0, nil), wantRows(0)()); err != nil {
 		t.Fatal(err)
 	}
 	if entries, _ := os.ReadDir(job); len(entries) != 1 {
