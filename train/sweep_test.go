@@ -2,6 +2,7 @@ package train_test
 
 import (
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/muster/muster/coordinator"
 	"github.com/muster/muster/internal/testkit"
@@ -253,47 +255,63 @@ func TestSweepRunsTrialsSideBySideWithinItsBound(t *testing.T) {
 type footprint struct{ heap, goroutines, files int }
 
 func measureFootprint() footprint {
-	// The second collection empties the pools.
-	runtime.GC()
-	runtime.GC()
-	var memory runtime.MemStats
-	runtime.ReadMemStats(&memory)
-	files, _ := os.ReadDir("/dev/fd")
-	return footprint{int(memory.HeapAlloc), runtime.NumGoroutine(), len(files)}
+	// Only a second collection empties the pools, and any one may meet a status that is being written.
+	low := footprint{math.MaxInt, math.MaxInt, math.MaxInt}
+	for range 8 {
+		runtime.GC()
+		var memory runtime.MemStats
+		runtime.ReadMemStats(&memory)
+		files, _ := os.ReadDir("/dev/fd")
+		low = footprint{min(low.heap, int(memory.HeapAlloc)), min(low.goroutines, runtime.NumGoroutine()), min(low.files, len(files))}
+	}
+	return low
+}
+
+// pause returns trials that fill a sweep's places, call still while no other can run, and then fail.
+func (s *search) pause(still func()) (trials []train.Trial) {
+	name := "pause" + rand.Text()
+	var arrived atomic.Int64
+	over := make(chan struct{})
+	train.RegisterModel(name, func(nn.Shape) (nn.Network, error) {
+		if arrived.Add(1) == int64(s.Parallel) {
+			still()
+			close(over)
+		}
+		select {
+		case <-over:
+		case <-time.After(5 * time.Minute):
+		}
+		return nil, errors.New("only a pause")
+	})
+	for i := range s.Parallel {
+		trials = append(trials, setting(name, float64(i+1)))
+	}
+	return trials
 }
 
 func TestLongSweepStaysLevel(t *testing.T) {
 	s := newSearch(t, 200)
+	// A running trial holds a megabyte or two, so the process is measured when none runs.
+	var early, late footprint
 	for i := range 150 {
+		if i == 25 {
+			s.Trials = append(s.Trials, s.pause(func() { early = measureFootprint() })...)
+		}
 		rate := 0.01 + float64(i)/1000
 		trial := []train.Trial{setting("fm", rate), setting("fm", rate*1e32), setting("fm", rate), setting("panicky", rate), setting("fm", -rate)}[i%5]
 		trial.Model.Dim = testkit.Size(128, 4)
 		s.Trials = append(s.Trials, trial)
 	}
-	var samples []footprint
-	s.Ended = func(train.Outcome) {
-		if n := len(s.ended); n > 20 && n <= 30 || n > 135 && n <= 145 {
-			samples = append(samples, measureFootprint())
-		}
-	}
+	s.Trials = append(s.Trials, s.pause(func() { late = measureFootprint() })...)
 	states := map[string]int{}
 	for _, trial := range s.run(t).Trials {
 		states[trial.State]++
 	}
-	if states["succeeded"] != 60 || states["failed"] != 90 {
+	if states["succeeded"] != 60 || states["failed"] != 90+2*s.Parallel {
 		t.Errorf("the trials ended as %v", states)
 	}
-	// Other trials are running at each sample, so the least of several is compared.
-	least := func(samples []footprint) footprint {
-		low := samples[0]
-		for _, f := range samples {
-			low = footprint{min(low.heap, f.heap), min(low.goroutines, f.goroutines), min(low.files, f.files)}
-		}
-		return low
-	}
-	early, late := least(samples[:10]), least(samples[10:])
 	t.Logf("early %+v, late %+v", early, late)
-	if late.heap > early.heap+2<<20 || late.goroutines > early.goroutines+20 || late.files > early.files+4 {
+	if early.heap == 0 || late.heap == 0 || late.heap > early.heap+2<<20 || late.goroutines > early.goroutines+20 || late.files > early.files+4 {
 		t.Errorf("the process grew from %+v to %+v", early, late)
 	}
 }
