@@ -9,7 +9,6 @@ import (
 	"strings"
 	"testing"
 
-	"go.uber.org/goleak"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -20,7 +19,7 @@ import (
 	"github.com/muster/muster/ps"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { jobtest.Main(m) }
 
 func onCluster(t *testing.T, program func(context.Context, *coordinator.Coordinator)) {
 	t.Helper()

@@ -8,15 +8,13 @@ import (
 	"testing"
 	"time"
 
-	"go.uber.org/goleak"
-
 	"github.com/muster/muster/coordinator"
 	"github.com/muster/muster/internal/jobtest"
 	"github.com/muster/muster/internal/testkit"
 	"github.com/muster/muster/worker"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { jobtest.Main(m) }
 
 type file struct{ closed *atomic.Int64 }
 

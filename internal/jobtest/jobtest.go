@@ -6,12 +6,20 @@ import (
 	"testing"
 	"time"
 
+	"go.uber.org/goleak"
+
 	"github.com/muster/muster/coordinator"
 	"github.com/muster/muster/job"
 )
 
 // patience only bounds a test that would otherwise hang.
 const patience = 3 * time.Minute
+
+// Main runs a package's tests, and fails if they leave a goroutine behind.
+func Main(m *testing.M) {
+	// memberlist's Shutdown does not end a probe, which waits out its own timer of some seconds.
+	goleak.VerifyTestMain(m, goleak.IgnoreTopFunction("github.com/hashicorp/memberlist.(*Memberlist).probeNode"))
+}
 
 // Config returns a small cluster in a folder of the test's own.
 func Config(t *testing.T, workers, servers int) job.Config {
