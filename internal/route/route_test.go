@@ -2,9 +2,15 @@ package route
 
 import (
 	"math"
+	"os"
+	"os/exec"
 	"strings"
+	"syscall"
 	"testing"
 	"testing/synctest"
+	"time"
+
+	"github.com/muster/muster/internal/testkit"
 )
 
 func TestPointsAddUp(t *testing.T) {
@@ -59,4 +65,32 @@ func TestABrokenScorerIsAnError(t *testing.T) {
 			t.Errorf("a scorer that has returned is not asked again: %v", err)
 		}
 	})
+}
+
+func TestAScorerIsNotBlamedForAFrozenProcess(t *testing.T) {
+	const asChild = "MUSTER_TEST_FREEZE"
+	if os.Getenv(asChild) != "" {
+		Register("freezing", func(Candidate) (float64, bool) {
+			// The pauses let the wait begin before the freeze, and its timer fire before the answer.
+			time.Sleep(patience / 100)
+			err := syscall.Kill(os.Getpid(), syscall.SIGSTOP)
+			time.Sleep(patience / 100)
+			return 1, err == nil
+		})
+		if _, eligible, err := consult("freezing", Candidate{}); !eligible {
+			t.Fatalf("the answer was dropped: %v", err)
+		}
+		return
+	}
+	var output strings.Builder
+	child := exec.CommandContext(t.Context(), testkit.Must(os.Executable()), "-test.run="+t.Name())
+	child.Env, child.Stdout = append(os.Environ(), asChild+"=1"), &output
+	testkit.NoError(t, child.Start())
+	var status syscall.WaitStatus
+	testkit.Must(syscall.Wait4(child.Process.Pid, &status, syscall.WUNTRACED, nil))
+	time.Sleep(2 * patience)
+	testkit.NoError(t, child.Process.Signal(syscall.SIGCONT))
+	if err := child.Wait(); err != nil {
+		t.Errorf("%v: %s", err, &output)
+	}
 }
