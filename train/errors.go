@@ -36,15 +36,19 @@ func is[E error](err error) bool {
 	return ok
 }
 
+func cutShort(err error) bool {
+	return errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded)
+}
+
 func badModel(err error) error {
-	if errors.Is(err, context.Canceled) {
+	if cutShort(err) {
 		return err
 	}
 	return fault.Because(reasonBadModel, codes.FailedPrecondition, "%v", err)
 }
 
 func unwritable(dir string, err error) error {
-	if errors.Is(err, context.Canceled) {
+	if cutShort(err) {
 		return err
 	}
 	return fault.Because(fault.OutputUnwritable, codes.FailedPrecondition, "the model could not be written to %s: %v", dir, err)

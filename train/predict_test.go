@@ -15,6 +15,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/muster/muster/train"
 )
@@ -121,15 +122,13 @@ func TestADamagedModelIsRefusedWithItsCause(t *testing.T) {
 	wantFailure(t, err, "bad_model", "holds no model")
 }
 
-func TestACancelledLoadDoesNotBlameTheModel(t *testing.T) {
+func TestALoadThatRunsOutOfTimeDoesNotBlameTheModel(t *testing.T) {
 	t.Parallel()
-	ctx, cancel := context.WithCancel(t.Context())
-	store := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
-		cancel()
-		<-r.Context().Done()
-	}))
-	defer store.Close()
-	if _, err := train.Load(ctx, "s3://bucket/job?anonymous=true&region=test&endpoint="+store.URL); !errors.Is(err, context.Canceled) {
+	silent := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }))
+	defer silent.Close()
+	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+	defer cancel()
+	if _, err := train.Load(ctx, "s3://bucket/job?anonymous=true&region=test&endpoint="+silent.URL); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("got %v", err)
 	}
 }

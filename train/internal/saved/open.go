@@ -34,7 +34,8 @@ func Open(ctx context.Context, dir string) (*Model, error) {
 	if err := storage.Check(dir); err != nil {
 		return nil, fmt.Errorf("the model's folder: %w", err)
 	} else if storage.Remote(dir) {
-		return download(ctx, dir)
+		m, err := download(ctx, dir)
+		return m, unlessEnded(ctx, err)
 	}
 	given := dir
 	if _, err := os.Stat(filepath.Join(dir, descriptionFile)); errors.Is(err, fs.ErrNotExist) {

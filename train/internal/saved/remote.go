@@ -9,9 +9,13 @@ import (
 	"io/fs"
 	"math"
 	"os"
+	"time"
 
 	"github.com/muster/muster/internal/storage"
 )
+
+// lastMoment is how long an upload may go on once its context has ended. Only tests change it.
+var lastMoment = 2 * time.Second
 
 var errMixed = errors.New("it is not the file that " + descriptionFile + " describes: the model is being replaced, or its writer was interrupted; try again, or run its job again")
 
@@ -26,15 +30,35 @@ func upload(ctx context.Context, dir string, d Description, sources []Source) er
 	if err := writeWeights(file, sources); err != nil {
 		return err
 	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	// To stop between the two objects would leave neither the old model nor the new.
+	finishing, cancel := outlast(ctx, lastMoment)
+	defer cancel()
 	store := storage.Open(dir)
-	if err := store.Put(ctx, weightsFile, func(w io.Writer) (err error) {
+	if err := store.Put(finishing, weightsFile, func(w io.Writer) (err error) {
 		d.WeightsSHA256, err = copyHashed(w, file)
 		return err
 	}); err != nil {
 		return err
 	}
-	// To stop here would leave neither the old model nor the new.
-	return store.Put(context.WithoutCancel(ctx), descriptionFile, d.encode)
+	return store.Put(finishing, descriptionFile, d.encode)
+}
+
+// outlast returns a context that ends some time after ctx.
+func outlast(ctx context.Context, by time.Duration) (context.Context, context.CancelFunc) {
+	later, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() { time.AfterFunc(by, cancel) })
+	return later, func() { stop(); cancel() }
+}
+
+// unlessEnded does not blame the store for a transfer that ctx has cut short.
+func unlessEnded(ctx context.Context, err error) error {
+	if err != nil && ctx.Err() != nil {
+		return ctx.Err()
+	}
+	return err
 }
 
 func copyHashed(w io.Writer, file *os.File) (string, error) {

@@ -28,7 +28,7 @@ type Source struct {
 // Write puts a model in dir, whole or not at all. It replaces a model that is there, and keeps any other files.
 func Write(ctx context.Context, dir string, d Description, sources []Source) error {
 	if d.Version, d.WeightsSHA256 = Version, ""; storage.Remote(dir) {
-		return upload(ctx, dir, d, sources)
+		return unlessEnded(ctx, upload(ctx, dir, d, sources))
 	}
 	dir = filepath.Clean(dir)
 	if target, err := filepath.EvalSymlinks(dir); err == nil {
