@@ -77,7 +77,10 @@ func TestUnderWorkerChurnHeapGoroutinesAndLedgerLevelOff(t *testing.T) {
 		jobtest.Eventually(t, "the visitors' goroutines have ended", func() bool { return runtime.NumGoroutine() < goroutines+waves/2 })
 		wantLevel(t, "the checkpoint's bytes", ledger, checkpointBytes(ctx, t, config, c), kib)
 		// Gossip remembers the dead for a while, at under a kilobyte each.
-		wantLevel(t, "the heap's bytes", heap, restingHeap(), int64(waves)*visitors*2*kib)
+		// A visitor that stayed long enough to suspect one of them is itself held by that timer, for up to a minute.
+		bound := heap + int64(waves)*visitors*2*kib
+		t.Logf("the heap's bytes: from %d to %d, with a bound of %d", heap, restingHeap(), bound)
+		jobtest.Eventually(t, "the heap is within its bound", func() bool { return liveHeap() <= bound })
 		wantCount(ctx, t, total, (warmUp+waves)*(1+visitors))
 	})
 }
