@@ -114,7 +114,10 @@ func (s *Scheduler) route(l *lane, byDefault *Worker) (at int, best *Worker) {
 	for i, t := range l.tasks[:rivals] {
 		w, score, err := s.best(t, (*Worker).hasRoom, s.takesWork)
 		if err != nil {
-			s.config.Fallback(t, err)
+			if !t.fellBack {
+				t.fellBack = true
+				s.config.Fallback(t, err)
+			}
 			return i, byDefault
 		}
 		if w != nil && (best == nil || score > bestScore) {

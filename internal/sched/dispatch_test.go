@@ -86,6 +86,19 @@ func TestAProfileThatFailsOrPicksNobodyFallsBack(t *testing.T) {
 	}
 }
 
+func TestAClosureThatIsRoutedAgainIsOneFallback(t *testing.T) {
+	r := newRig(t)
+	first := r.worker(1)
+	r.submit(1, Task{Profile: "broken"})
+	second := r.worker(1)
+	first.die()
+	second.answer(&pb.Result{Returned: true})
+	third := r.worker(1)
+	if second.has()+third.has() != 1 || len(r.fallbacks) != 1 {
+		t.Errorf("the workers have %d and %d tasks, after the fallbacks %v", second.has(), third.has(), r.fallbacks)
+	}
+}
+
 func TestAWorkerGetsWhatItHasCachedWithoutStarvingTheRest(t *testing.T) {
 	r := newRig(t)
 	w := r.worker(1)

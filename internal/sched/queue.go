@@ -39,7 +39,9 @@ type Task struct {
 
 	queue   *Queue
 	settled bool
-	running int
+	// fellBack keeps it from being counted again when a worker returns it or is lost.
+	fellBack bool
+	running  int
 	// copies is where it was started, once it has run in two places. Some may have ended.
 	copies []placement
 	// losses counts the workers that died with it, and lostAt is the scheduler's count at the last.

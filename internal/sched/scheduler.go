@@ -16,7 +16,7 @@ type Config struct {
 	Urgent func()
 	// Score rates a worker for a task that names a profile, or rules it out.
 	Score func(t *Task, w *Worker) (score float64, eligible bool, err error)
-	// Fallback is told why such a task took the default route.
+	// Fallback is told, once for each such task, why it took the default route.
 	Fallback func(t *Task, why error)
 }
 
