@@ -8,7 +8,9 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -158,7 +160,15 @@ func TestTheNodesOfOneJobAreRefusedByAnotherAndLoseNothing(t *testing.T) {
 
 func TestGossipNeedsTheSecretToo(t *testing.T) {
 	r := parallelRig(t).withSecret(secret)
-	r.cluster(1, 1)
+	c := r.cluster(0, 1)
+	r.worker()
+	c.awaitWorkers(1)
+	// Sessions and queues take their numbers from one counter, so only the log knows the nodes'.
+	joined := regexp.MustCompile(`a node joined .*"session": (\d+)`).FindAllStringSubmatch(c.coordinator.stderr(), -1)
+	if len(joined) != 2 {
+		t.Fatalf("the nodes that joined are %q, want two", joined)
+	}
+	first, second := testkit.Must(strconv.ParseUint(joined[0][1], 10, 64)), testkit.Must(strconv.ParseUint(joined[1][1], 10, 64))
 	session, err := pb.NewCoordinatorClient(r.dial(r.addr, secret)).Join(r.patient())
 	testkit.NoError(t, err)
 	testkit.NoError(t, session.Send(&pb.FromNode{Hello: &pb.Hello{Protocol: 1, Role: roleServer, Addr: r.freeAddr()}}))
@@ -173,7 +183,7 @@ func TestGossipNeedsTheSecretToo(t *testing.T) {
 	var joining sync.WaitGroup
 	joining.Go(func() { member.StayJoined(t.Context(), r.host+w.Gossip) })
 	t.Cleanup(joining.Wait)
-	await(t, "the coordinator and both nodes to be seen with the key", func() bool { return member.Alive(gossip.Coordinator) && member.Alive(1) && member.Alive(2) })
+	await(t, "the coordinator and both nodes to be seen with the key", func() bool { return member.Alive(gossip.Coordinator) && member.Alive(first) && member.Alive(second) })
 	if w.GossipKey != nil {
 		t.Fatal("a key that every node can derive was sent")
 	}
