@@ -167,11 +167,13 @@ func (r *rig) awaitStatus(what string, ready func(job.Status) bool) (s job.Statu
 	return s
 }
 
-// freshStatus waits for one that was written after this call.
+// freshStatus waits for one that was gathered after this call, which is the second to be written.
 func (r *rig) freshStatus() job.Status {
 	r.t.Helper()
-	asked := time.Now()
-	return r.awaitStatus("a later time", func(s job.Status) bool { return s.Updated.After(asked) })
+	after := func(then time.Time) job.Status {
+		return r.awaitStatus("a later time", func(s job.Status) bool { return s.Updated.After(then) })
+	}
+	return after(after(time.Now()).Updated)
 }
 
 func (r *rig) wantState(state string) job.Status {

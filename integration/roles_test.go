@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -149,21 +148,16 @@ func TestOneHugeVariableLoadsTheServersEvenly(t *testing.T) {
 	r := parallelRig(t)
 	run := r.supervised("--scenario=lopsided", fmt.Sprint("--ps=", servers), fmt.Sprint("--pieces=", pieces))
 	r.next(script.Midway)
-	var traffic []uint64
-	var total uint64
-	r.awaitStatus("a pull and a push of each piece", func(s job.Status) bool {
-		before := traffic
-		traffic, total = nil, 0
+	// Each server's figure is as old as its last ping, so an uneven status may only be early.
+	r.awaitStatus("a pull and a push of each piece, and no server with over 1.2 times the mean", func(s job.Status) bool {
+		var total, busiest uint64
 		for _, n := range s.Nodes {
 			if n.Role == roleServer {
-				traffic, total = append(traffic, n.Traffic), total+n.Traffic
+				total, busiest = total+n.Traffic, max(busiest, n.Traffic)
 			}
 		}
-		return total >= 2*pieces*hugeBytes && slices.Equal(before, traffic)
+		return total >= 2*pieces*hugeBytes && float64(busiest) <= 1.2*float64(total)/servers
 	})
-	if fullest, mean := float64(slices.Max(traffic)), float64(total)/servers; fullest > 1.2*mean {
-		t.Fatalf("the servers moved %v bytes: the busiest has %.2f times the mean", traffic, fullest/mean)
-	}
 	r.open(script.Midway)
 	run.wantExit(0)
 }

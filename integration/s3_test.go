@@ -150,9 +150,9 @@ func TestAJobSitsOutAnOutageDuringACheckpoint(t *testing.T) {
 	r, o := newS3Rig(t), new(outage)
 	r.through(s3test.Proxy(t, o.handle))
 	// In sync mode training waits for the checkpoint, which spares the machine.
-	flags := []string{"--workers=1", "--checkpoint-every=300ms", "--mode=sync", "--set=train.batch_size=16", "--grace=1s", quickly}
+	flags := []string{"--workers=1", "--ps=1", "--checkpoint-every=300ms", "--mode=sync", "--set=train.batch_size=16", "--grace=1s", quickly}
 	run := r.train(endless, flags...)
-	before := r.awaitStatus("a checkpoint", func(s job.Status) bool { return s.Checkpoint != "" })
+	before := r.awaitStatus("a checkpoint and every node", func(s job.Status) bool { return s.Checkpoint != "" && len(s.Nodes) == 3 })
 	o.begin(t)
 	// That takes longer than the supervisor gives a frozen coordinator.
 	run.awaitLog("the status cannot be written")

@@ -67,7 +67,8 @@ func TestSIGTERMToEveryRoleWithNoSupervisor(t *testing.T) {
 	r.server()
 	r.worker()
 	r.worker()
-	r.coordinator(2, "--scenario=passes", "--hold-from=50", noTimer)
+	// The coordinator waits a tenth of that for its own signal.
+	r.coordinator(2, "--scenario=passes", "--hold-from=50", "--lost-after=30s", noTimer)
 	r.nextN(script.Between, 2)
 	for _, p := range r.processes {
 		p.terminate()

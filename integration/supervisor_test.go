@@ -120,7 +120,10 @@ func TestEveryNodeKilledAtOnce(t *testing.T) {
 	r := parallelRig(t)
 	run, s := r.halfway("--checkpoint-every=100ms")
 	r.awaitCheckpoint()
+	// Or else the supervisor might replace the first before the last is dead.
+	r.freeze(run.pid)
 	r.kill(pidsOf(s, "")...)
+	r.thaw(run.pid)
 	r.open(script.Between)
 	wantExact(t, run.printedAudit(), 100)
 	r.wantRestarts(1)
