@@ -152,7 +152,8 @@ func TestAJobSitsOutAnOutageDuringACheckpoint(t *testing.T) {
 	// In sync mode training waits for the checkpoint, which spares the machine.
 	flags := []string{"--workers=1", "--ps=1", "--checkpoint-every=300ms", "--mode=sync", "--set=train.batch_size=16", "--grace=1s", quickly}
 	run := r.train(endless, flags...)
-	before := r.awaitStatus("a checkpoint and every node", func(s job.Status) bool { return s.Checkpoint != "" && len(s.Nodes) == 3 })
+	r.awaitStatus("a checkpoint", func(s job.Status) bool { return s.Checkpoint != "" })
+	before := r.awaitNodes(1, 1)
 	o.begin(t)
 	// That takes longer than the supervisor gives a frozen coordinator.
 	run.awaitLog("the status cannot be written")
