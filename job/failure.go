@@ -34,7 +34,7 @@ func (c Config) exitCode(err error) int {
 	switch {
 	case err == nil:
 		return exitSucceeded
-	case errors.Is(err, fault.ErrUnavailable):
+	case fault.Restartable(err):
 		// Validate has checked it.
 		code, _ := c.restartCode()
 		return code
@@ -69,7 +69,7 @@ func (f *Failure) asError() error {
 
 // end is the one place where a job gets its last state, whatever went wrong and wherever.
 func (s *Status) end(err error) {
-	if s.Nodes, s.Partitions, s.Waiting, s.Error = nil, nil, "", nil; !errors.Is(err, fault.ErrUnavailable) {
+	if s.Nodes, s.Partitions, s.Waiting, s.Error = nil, nil, "", nil; !fault.Restartable(err) {
 		s.Dashboard = ""
 	}
 	_, wasStopped := errors.AsType[stopped](err)
@@ -78,7 +78,7 @@ func (s *Status) end(err error) {
 		s.State = stateSucceeded
 	case wasStopped:
 		s.State = stateStopped
-	case errors.Is(err, fault.ErrUnavailable):
+	case fault.Restartable(err):
 		s.State, s.Waiting = stateRestarting, "waiting for a restart: "+err.Error()
 	default:
 		s.State, s.Error = stateFailed, FailureOf(err)

@@ -138,7 +138,7 @@ func dismissal(err error) *pb.Dismissal {
 	if err == nil {
 		return &pb.Dismissal{}
 	}
-	if _, wasStopped := errors.AsType[stopped](err); wasStopped || errors.Is(err, fault.ErrUnavailable) || errors.Is(err, errFenced) {
+	if _, wasStopped := errors.AsType[stopped](err); wasStopped || fault.Restartable(err) || errors.Is(err, errFenced) {
 		return nil
 	}
 	return &pb.Dismissal{ExitCode: exitFailed, Why: "the job has failed: " + fault.Encode(fault.From(err, fault.Node{})).Message}
@@ -163,7 +163,7 @@ func (l *leader) run(stop context.Context, hurry <-chan struct{}, program Progra
 	go l.play(ctx, program, done)
 	select {
 	case err := <-done:
-		if err != nil && stop.Err() != nil && errors.Is(err, fault.ErrUnavailable) {
+		if err != nil && stop.Err() != nil && fault.Restartable(err) {
 			return context.Cause(stop)
 		}
 		return err

@@ -43,6 +43,7 @@ const (
 	UnknownVersion     = "unknown_version"
 	Incompatible       = "incompatible_resume"
 	OutOfMemory        = "out_of_memory"
+	StorageOutage      = "storage_outage"
 	Fenced             = "fenced"
 	Unexpected         = "unexpected"
 )
@@ -122,6 +123,11 @@ func (e *Error) Is(target error) bool {
 // IsServerLost reports whether e, which may be nil, is a parameter server's Unavailable.
 func IsServerLost(e *Error) bool {
 	return e != nil && e.Code == codes.Unavailable && e.Origin.Role == Server
+}
+
+// Restartable reports whether a new coordinator would get past err: a server was lost, or the store stayed away too long.
+func Restartable(err error) bool {
+	return errors.Is(err, ErrUnavailable) || HasReason(err, StorageOutage)
 }
 
 // Outranks reports whether e takes the place of an earlier error, which may be nil. The first stays, but for a lost server.
