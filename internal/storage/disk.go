@@ -2,9 +2,19 @@ package storage
 
 import (
 	"errors"
-	"fmt"
+	"io/fs"
 	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"google.golang.org/grpc/codes"
+
+	"github.com/muster/muster/internal/fault"
 )
+
+// tempPrefix starts the name of each [TempFile], by which its errors are told from those of the user's files.
+const tempPrefix = ".muster-temporary-"
 
 // WriteSynced fills a new file and makes its content durable. Its name is durable only after [SyncDir].
 func WriteSynced(path string, write func(*os.File) error) error {
@@ -30,13 +40,29 @@ func SyncDir(path string) error {
 
 // TempFile returns a file with no name, which vanishes when it is closed or the process dies.
 func TempFile() (*os.File, error) {
-	f, err := os.CreateTemp("", "muster-data-")
+	f, err := os.CreateTemp("", tempPrefix)
 	if err != nil {
-		return nil, fmt.Errorf("cannot make a temporary file (TMPDIR chooses where): %w", err)
+		return nil, BlameMachine(err)
 	}
 	if err := os.Remove(f.Name()); err != nil {
 		_ = f.Close()
-		return nil, err
+		return nil, BlameMachine(err)
 	}
 	return f, nil
+}
+
+// BlameMachine makes a [fault.Error] of an error that says nothing about the user's files: a temporary
+// file has failed, or the machine has run out of open files or memory. It returns any other error as it is.
+func BlameMachine(err error) error {
+	failed, ok := errors.AsType[*fs.PathError](err)
+	switch {
+	case errors.Is(err, syscall.EMFILE), errors.Is(err, syscall.ENFILE):
+		return fault.Because(fault.Unexpected, codes.ResourceExhausted, "%v; raise the limit on open files (ulimit -n)", err)
+	case errors.Is(err, syscall.ENOMEM):
+		return fault.Because(fault.OutOfMemory, codes.ResourceExhausted, "%v; free memory, or raise the process's limit", err)
+	case ok && strings.HasPrefix(filepath.Base(failed.Path), tempPrefix):
+		return fault.Because(fault.OutputUnwritable, codes.FailedPrecondition,
+			"a temporary file cannot be kept in TMPDIR (%s): %v; set TMPDIR to a writable folder that has room", os.TempDir(), failed.Err)
+	}
+	return err
 }

@@ -16,5 +16,6 @@
 //
 // [OpenStream] reads files in input order, and [Encode] encodes rows given in memory.
 //
-// An error is a [*DataError], a [*RowError], an [*OptionError], an invalid setting or the context's.
+// An error is a [*DataError], a [*RowError], an [*OptionError], an invalid setting, a fault of
+// the machine or the store, or the context's.
 package dataset

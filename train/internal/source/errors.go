@@ -6,6 +6,9 @@ import (
 	"io/fs"
 	"strconv"
 	"strings"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/storage"
 )
 
 // DataError says that data is missing, unreadable, past a limit or changed.
@@ -44,7 +47,11 @@ func BadOption(option, problem string) error {
 }
 
 // InFile makes err a DataError of the file, unless it is nil or already has one of this package's types.
+// A fault of the machine or of the store is not the file's, and is returned as a [fault.Error].
 func InFile(path string, err error) error {
+	if err = storage.BlameMachine(err); isFault(err) {
+		return err
+	}
 	var (
 		data   *DataError
 		row    *RowError
@@ -57,6 +64,11 @@ func InFile(path string, err error) error {
 		err = p.Err
 	}
 	return &DataError{Path: path, Err: err}
+}
+
+func isFault(err error) bool {
+	_, ok := errors.AsType[*fault.Error](err)
+	return ok
 }
 
 // Quote shows a user's text in a message: escaped, on one line and short.

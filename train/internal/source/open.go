@@ -116,7 +116,7 @@ func (s *stream) decompress(compression string) error {
 
 // damaged does not wrap its cause, so that an early end is never taken for the end of the data.
 func damaged(what string, cause error) error {
-	if _, unread := errors.AsType[*fs.PathError](cause); unread {
+	if _, unread := errors.AsType[*fs.PathError](cause); unread || isFault(cause) {
 		return cause
 	}
 	return fmt.Errorf("the %s data is damaged or cut short: %s", what, cause.Error())
