@@ -77,12 +77,16 @@ func appendNumber(out []byte, x float64) []byte {
 	return append(strconv.AppendFloat(out, x, 'g', 9, 64), ',')
 }
 
-var signedNumber = regexp.MustCompile(`^[-+](\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$`)
+// Numbers and ids may start like a formula, but can call nothing. An apostrophe would break a join on them.
+var (
+	signedNumber = regexp.MustCompile(`^[-+](\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$`)
+	plainID      = regexp.MustCompile(`^[\pL\pM\p{Nd}_-]+$`)
+)
 
 // appendText adds a cell and a comma. An apostrophe keeps a spreadsheet from taking the text for a formula.
 func appendText(out []byte, text string) []byte {
 	first, _ := utf8.DecodeRuneInString(strings.TrimLeftFunc(text, func(r rune) bool { return !unicode.IsGraphic(r) || unicode.IsSpace(r) }))
-	if strings.ContainsRune("=+-@＝＋－＠", first) && !signedNumber.MatchString(text) {
+	if strings.ContainsRune("=+-@＝＋－＠", first) && !signedNumber.MatchString(text) && !plainID.MatchString(text) {
 		text = "'" + text
 	}
 	// Some spreadsheets also split cells at semicolons and tabs.

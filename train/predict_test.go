@@ -73,6 +73,7 @@ func TestEchoedTextStaysText(t *testing.T) {
 	t.Parallel()
 	want := map[string]string{
 		"=1+1": "'=1+1", "+A1": "'+A1", "-2+3": "'-2+3", "@SUM(A1)": "'@SUM(A1)", "\u200b=1": "'\u200b=1", "＝1": "'＝1",
+		"-Xk3a9Qw": "-Xk3a9Qw", "--a_b-": "--a_b-", "-é1": "-é1", "-A1()": "'-A1()", "-a b": "'-a b", "-cmd|x!A0": "'-cmd|x!A0",
 		"-2.5": "-2.5", "a=b": "a=b", "a,\"b\"\n=c": "a,\"b\"\n=c",
 	}
 	text, cells := "note,shop,item,price\n", []string{}
