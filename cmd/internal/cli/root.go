@@ -52,7 +52,13 @@ func Execute(root *cobra.Command, args []string) int {
 	addCompletions(root)
 	begun := false
 	root.PersistentPreRun = func(*cobra.Command, []string) { begun = true }
+	out := console.Watch(root.OutOrStdout())
+	root.SetOut(out)
 	cmd, err := root.ExecuteC()
+	if lost := out.Err(); lost != nil && (!begun || !actsOnJob(cmd)) {
+		console.New(root.ErrOrStderr()).Line("%s: standard output cannot be written: %v", root.Name(), lost)
+		return exitFailed
+	}
 	if code, ok := errors.AsType[exit](err); ok || err == nil {
 		return int(code)
 	}
@@ -60,7 +66,7 @@ func Execute(root *cobra.Command, args []string) int {
 		// Cobra's suggestions come on lines of their own.
 		err = setting.Invalid("%s (see %s --help)", strings.Join(strings.Fields(err.Error()), " "), cmd.CommandPath())
 		// Other commands have --out too, but do not run the job in that folder.
-		if slices.Contains([]string{"run", "sweep", "demo", "coordinator"}, cmd.Name()) {
+		if runsJob(cmd) {
 			return int(refuse(job.Config{Out: namedFolder(args)}, err))
 		}
 	}
@@ -69,6 +75,15 @@ func Execute(root *cobra.Command, args []string) int {
 		return exitUsage
 	}
 	return exitFailed
+}
+
+func runsJob(cmd *cobra.Command) bool {
+	return slices.Contains([]string{"run", "sweep", "demo", "coordinator"}, cmd.Name())
+}
+
+// actsOnJob reports whether a command's output only tells of its work, which counts even if no one can read that.
+func actsOnJob(cmd *cobra.Command) bool {
+	return runsJob(cmd) || slices.Contains([]string{"stop", "scale"}, cmd.Name())
 }
 
 // refuse ends a job that cannot start, and records why if its folder is known.

@@ -21,7 +21,7 @@ const (
 )
 
 // Console is an output that may be a terminal. It is safe for concurrent use.
-// It ignores errors of writing: a job goes on when no one reads.
+// It ignores errors of writing: a job goes on when no one reads. A [Watched] output keeps them.
 type Console struct {
 	out io.Writer
 	// width is nil unless out is a terminal.
@@ -37,7 +37,7 @@ func New(out io.Writer) *Console {
 	c := &Console{out: out, last: time.Now()}
 	if IsTerminal(out) && os.Getenv("TERM") != "dumb" {
 		c.width = func() int {
-			if width, _, err := term.GetSize(int(out.(*os.File).Fd())); err == nil && width > 0 {
+			if width, _, err := term.GetSize(int(fileBehind(out).Fd())); err == nil && width > 0 {
 				return width
 			}
 			return 80
@@ -48,8 +48,8 @@ func New(out io.Writer) *Console {
 
 // IsTerminal reports whether out is one.
 func IsTerminal(out io.Writer) bool {
-	file, ok := out.(*os.File)
-	return ok && term.IsTerminal(int(file.Fd()))
+	file := fileBehind(out)
+	return file != nil && term.IsTerminal(int(file.Fd()))
 }
 
 // Line prints one line, above the bar if there is one.
