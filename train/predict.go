@@ -31,7 +31,8 @@ type Predictor struct {
 }
 
 // Load opens the model in dir, which is a job's folder or its subfolder "model".
-// A model on S3 is downloaded first, and ctx bounds only that.
+// It takes its own copy of the weights, so the files may then be overwritten or removed. A copy of
+// over 256 MiB is kept under TMPDIR, as is a model from S3. Only the download is bounded by ctx.
 func Load(ctx context.Context, dir string) (*Predictor, error) {
 	file, err := saved.Open(ctx, dir)
 	if err != nil {

@@ -25,7 +25,7 @@ type Description struct {
 	Version  int               `json:"version"`
 	Network  model.Spec        `json:"network"`
 	Encoding *feature.Encoding `json:"encoding"`
-	// WeightsSHA256 ties the two files together where they cannot be replaced together.
+	// WeightsSHA256 ties the two files together, as neither an upload nor a copy replaces both at once. It may be absent.
 	WeightsSHA256 string `json:"weights_sha256,omitempty"`
 }
 

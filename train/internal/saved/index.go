@@ -8,7 +8,7 @@ import (
 	"github.com/muster/muster/internal/mix"
 )
 
-// Index finds a table's rows by key. It takes 8 to 16 bytes for each, and leaves the rows in the file.
+// Index finds a table's rows by key. It takes 8 to 16 bytes for each, and leaves the rows where they are.
 type Index struct {
 	Weights
 	// slots is open addressing over row numbers from 1.

@@ -1,8 +1,10 @@
 package saved
 
 import (
-	"cmp"
+	"bytes"
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -10,34 +12,54 @@ import (
 	"os"
 	"path/filepath"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/muster/muster/internal/storage"
 	"github.com/muster/muster/train/internal/model"
-	"github.com/muster/muster/train/internal/tensors"
 )
 
 // Model is an open folder.
 type Model struct {
 	Description
 	// Weights follow the order of the network's parameters. They are read-only, and end with Close.
+	// [OpenInPlace] leaves them out.
 	Weights []Weights
-	file    *tensors.File
-}
 
-// Weights are those of one parameter. Only a table has keys.
-type Weights struct {
-	Keys   []uint64
-	Values []float32
+	// path names the file of weights.
+	path   string
+	file   *checkedFile
+	ranges []ranges
+	mapped []byte
 }
 
 // Open opens the model in dir, or in its subfolder "model", and checks the weights against the description.
+// It copies the weights, so nothing that happens to the files later affects them.
 func Open(ctx context.Context, dir string) (*Model, error) {
+	m, err := OpenInPlace(ctx, dir)
+	if err != nil {
+		return nil, err
+	}
+	if err := m.load(); err != nil {
+		return nil, storage.BlameMachine(errors.Join(err, m.Close()))
+	}
+	return m, nil
+}
+
+// OpenInPlace is Open without the copy, for those who go through the weights once with [Model.Read].
+func OpenInPlace(ctx context.Context, dir string) (*Model, error) {
 	if err := storage.Check(dir); err != nil {
 		return nil, fmt.Errorf("the model's folder: %w", err)
-	} else if storage.Remote(dir) {
-		m, err := download(ctx, dir)
-		return m, unlessEnded(ctx, err)
 	}
-	given := dir
+	if storage.Remote(dir) {
+		m, err := download(ctx, dir)
+		return m, unlessEnded(ctx, storage.BlameMachine(err))
+	}
+	m, err := openFolder(dir)
+	return m, storage.BlameMachine(err)
+}
+
+func openFolder(given string) (*Model, error) {
+	dir := given
 	if _, err := os.Stat(filepath.Join(dir, descriptionFile)); errors.Is(err, fs.ErrNotExist) {
 		dir = filepath.Join(dir, Folder)
 	}
@@ -55,8 +77,11 @@ func Open(ctx context.Context, dir string) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	if after, err := os.Stat(dir); err != nil || !os.SameFile(before, after) {
-		return nil, errors.Join(fmt.Errorf("%s was replaced while it was being opened: try again", dir), m.Close())
+	// Only these checks guard a description that has no checksum of its weights.
+	after, statErr := os.Stat(dir)
+	again, readErr := os.ReadFile(filepath.Join(dir, descriptionFile))
+	if err := errors.Join(statErr, readErr); err != nil || !os.SameFile(before, after) || !bytes.Equal(content, again) {
+		return nil, errors.Join(fmt.Errorf("%s was replaced while it was being opened: try again", dir), err, m.Close())
 	}
 	return m, nil
 }
@@ -67,7 +92,7 @@ func noModel(dir string) error {
 
 // assemble makes a model of a description and the weights beside it.
 func assemble(dir string, description []byte, open func(path string) (*os.File, error)) (_ *Model, err error) {
-	m := &Model{}
+	m := &Model{path: storage.Join(dir, weightsFile)}
 	var network *model.Model
 	if m.Description, err = parseDescription(description); err == nil {
 		network, err = model.New(m.Network, m.Encoding)
@@ -75,41 +100,45 @@ func assemble(dir string, description []byte, open func(path string) (*os.File, 
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", storage.Join(dir, descriptionFile), err)
 	}
-	path := storage.Join(dir, weightsFile)
-	file, err := open(path)
+	file, err := open(m.path)
 	if err != nil {
 		return nil, err
 	}
-	defer file.Close()
-	if err := m.mapWeights(file, network); err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
+	if err := m.checkWeights(file, network); err != nil {
+		return nil, errors.Join(m.inFile(err), file.Close())
 	}
 	return m, nil
 }
 
-func (m *Model) mapWeights(file *os.File, network *model.Model) (err error) {
-	if m.WeightsSHA256 != "" {
-		if sum, err := copyHashed(io.Discard, file); err != nil || sum != m.WeightsSHA256 {
-			return cmp.Or(err, errMixed)
-		}
-	}
-	if m.file, err = tensors.Map(file); err != nil {
+func (m *Model) checkWeights(file *os.File, network *model.Model) (err error) {
+	sum := sha256.New()
+	if m.file, err = checkFile(file, sum); err != nil {
 		return err
 	}
-	for _, p := range network.Parameters {
-		var w Weights
-		if !p.Table {
-			w.Values, err = m.file.Floats(p.Name, p.Shape...)
-		} else if w.Keys, err = m.file.Keys(keysName(p.Name)); err == nil {
-			w.Values, err = m.file.Floats(rowsName(p.Name), len(w.Keys), p.Size())
-		}
-		if err != nil {
-			return errors.Join(err, m.Close())
-		}
-		m.Weights = append(m.Weights, w)
+	if m.ranges, err = locate(m.file, network); err != nil {
+		return err
+	}
+	if m.WeightsSHA256 != "" && m.WeightsSHA256 != hex.EncodeToString(sum.Sum(nil)) {
+		return errMixed
 	}
 	return nil
 }
 
+// hashFile returns the SHA-256 of a file, as a description has it.
+func hashFile(path string) (string, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	return copyHashed(io.Discard, file)
+}
+
 // Close frees the weights.
-func (m *Model) Close() error { return m.file.Close() }
+func (m *Model) Close() error {
+	err := m.file.file.Close()
+	if m.mapped != nil {
+		err = errors.Join(err, unix.Munmap(m.mapped))
+	}
+	return err
+}

@@ -5,80 +5,69 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
+	"io"
 	"slices"
-
-	"golang.org/x/sys/unix"
-
-	"github.com/muster/muster/internal/words"
 )
 
 const maxHeader = 16 << 20
 
-// File is an open file. The slices that it returns are read-only, and end with it.
-type File struct {
-	mapped, data []byte
-	entries      map[string]entry
+// Header says where in a file each tensor lies.
+type Header struct {
+	// data is the part of the file after the header.
+	data    Range
+	entries map[string]entry
 }
 
-// Map maps a file, which may then be closed.
-func Map(file *os.File) (*File, error) {
-	info, err := file.Stat()
-	if err != nil {
-		return nil, err
-	}
-	if info.Size() < 8 {
+// Range is a stretch of a file, in bytes.
+type Range struct{ Offset, Size int64 }
+
+// ReadHeader reads the header of a file of the given size.
+func ReadHeader(file io.ReaderAt, size int64) (*Header, error) {
+	const lengthBytes = 8
+	if size < lengthBytes {
 		return nil, errors.New("it is cut short")
 	}
-	mapped, err := unix.Mmap(int(file.Fd()), 0, int(info.Size()), unix.PROT_READ, unix.MAP_PRIVATE)
-	if err != nil {
+	in := io.NewSectionReader(file, 0, size)
+	var length uint64
+	if err := binary.Read(in, binary.LittleEndian, &length); err != nil {
 		return nil, err
 	}
-	f := &File{mapped: mapped}
-	if err := f.parse(mapped); err != nil {
-		return nil, errors.Join(err, f.Close())
+	if length > uint64(min(size-lengthBytes, maxHeader)) || length%8 != 0 {
+		return nil, errors.New("it is cut short, or is not an aligned safetensors file")
 	}
-	return f, nil
+	text := make([]byte, length)
+	if _, err := io.ReadFull(in, text); err != nil {
+		return nil, err
+	}
+	start := lengthBytes + int64(length)
+	h := &Header{data: Range{start, size - start}}
+	if err := json.Unmarshal(text, &h.entries); err != nil {
+		return nil, fmt.Errorf("its header is damaged: %w", err)
+	}
+	return h, nil
 }
 
-func (f *File) parse(content []byte) error {
-	length, rest := binary.LittleEndian.Uint64(content), content[8:]
-	if length > uint64(min(len(rest), maxHeader)) || length%8 != 0 {
-		return errors.New("it is cut short, or is not an aligned safetensors file")
-	}
-	f.data = rest[length:]
-	if err := json.Unmarshal(rest[:length], &f.entries); err != nil {
-		return fmt.Errorf("its header is damaged: %w", err)
-	}
-	return nil
-}
-
-// Close unmaps the file.
-func (f *File) Close() error { return unix.Munmap(f.mapped) }
-
-// Keys returns a vector of type U64.
-func (f *File) Keys(name string) ([]uint64, error) {
-	shape := f.entries[name].Shape
+// Keys locates a vector of type U64.
+func (h *Header) Keys(name string) (Range, error) {
+	shape := h.entries[name].Shape
 	if len(shape) != 1 {
 		shape = []int{0}
 	}
-	data, err := f.tensor(name, U64, shape)
-	return words.Of[uint64](data), err
+	return h.tensor(name, U64, shape)
 }
 
-// Floats returns a tensor of type F32, which must have the given shape.
-func (f *File) Floats(name string, shape ...int) ([]float32, error) {
-	data, err := f.tensor(name, F32, shape)
-	return words.Of[float32](data), err
+// Floats locates a tensor of type F32, which must have the given shape.
+func (h *Header) Floats(name string, shape ...int) (Range, error) {
+	return h.tensor(name, F32, shape)
 }
 
-func (f *File) tensor(name string, kind Type, shape []int) ([]byte, error) {
-	e, ok := f.entries[name]
+func (h *Header) tensor(name string, kind Type, shape []int) (Range, error) {
+	e, ok := h.entries[name]
 	if !ok {
-		return nil, fmt.Errorf("it has no tensor %s", name)
+		return Range{}, fmt.Errorf("it has no tensor %s", name)
 	}
 	if e.Type != kind || !slices.Equal(e.Shape, shape) {
-		return nil, fmt.Errorf("tensor %s is %.8s %v, not %s %v", name, e.Type, e.Shape, kind, shape)
+		return Range{}, fmt.Errorf("tensor %s is %.8s %v, not %s %v", name, e.Type, e.Shape, kind, shape)
 	}
 	// A float cannot overflow, and is exact for any size that a file has.
 	size := float64(kind.size())
@@ -86,8 +75,11 @@ func (f *File) tensor(name string, kind Type, shape []int) ([]byte, error) {
 		size *= float64(n)
 	}
 	lo, hi := e.Offsets[0], e.Offsets[1]
-	if lo < 0 || hi < lo || hi > int64(len(f.data)) || float64(hi-lo) != size || lo%kind.size() != 0 {
-		return nil, fmt.Errorf("tensor %s is cut short or misplaced", name)
+	if lo < 0 || hi < lo || hi > h.data.Size || float64(hi-lo) != size || lo%kind.size() != 0 {
+		return Range{}, fmt.Errorf("tensor %s is cut short or misplaced", name)
 	}
-	return f.data[lo:hi:hi], nil
+	return Range{h.data.Offset + lo, hi - lo}, nil
 }
+
+// In returns the range's bytes, given those of the whole file.
+func (r Range) In(file []byte) []byte { return file[r.Offset:][:r.Size:r.Size] }

@@ -1,6 +1,7 @@
 package tensors
 
 import (
+	"bytes"
 	"errors"
 	"os"
 	"path/filepath"
@@ -10,7 +11,7 @@ import (
 	"github.com/muster/muster/internal/words"
 )
 
-func writeSample(t testing.TB) *os.File {
+func writeSample(t testing.TB) []byte {
 	file, err := os.Create(filepath.Join(t.TempDir(), "t"))
 	if err != nil {
 		t.Fatal(err)
@@ -27,60 +28,58 @@ func writeSample(t testing.TB) *os.File {
 	if err := errors.Join(err, w.Append("rows", words.Bytes([]float32{3})), w.Finish()); err != nil {
 		t.Fatal(err)
 	}
-	return file
-}
-
-func TestInterleavedTensorsReadBack(t *testing.T) {
-	f, err := Map(writeSample(t))
+	content, err := os.ReadFile(file.Name())
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer f.Close()
-	rows, rowsErr := f.Floats("rows", 3, 1)
-	keys, keysErr := f.Keys("keys")
-	none, noneErr := f.Keys("none")
-	if err := errors.Join(rowsErr, keysErr, noneErr); err != nil || len(none) != 0 ||
-		!slices.Equal(rows, []float32{1, 2, 3}) || !slices.Equal(keys, []uint64{7, 8, 1 << 63}) {
+	return content
+}
+
+func headerOf(content []byte) (*Header, error) {
+	return ReadHeader(bytes.NewReader(content), int64(len(content)))
+}
+
+func TestInterleavedTensorsReadBack(t *testing.T) {
+	content := writeSample(t)
+	h, err := headerOf(content)
+	if err != nil {
+		t.Fatal(err)
+	}
+	rows, rowsErr := h.Floats("rows", 3, 1)
+	keys, keysErr := h.Keys("keys")
+	none, noneErr := h.Keys("none")
+	if err := errors.Join(rowsErr, keysErr, noneErr); err != nil || none.Size != 0 ||
+		!slices.Equal(words.Of[float32](rows.In(content)), []float32{1, 2, 3}) ||
+		!slices.Equal(words.Of[uint64](keys.In(content)), []uint64{7, 8, 1 << 63}) {
 		t.Fatal(rows, keys, none, err)
 	}
-	if _, err := f.Floats("rows", 1, 3); err == nil {
+	if _, err := h.Floats("rows", 1, 3); err == nil {
 		t.Error("a wrong shape was accepted")
 	}
 }
 
 func TestEveryTruncationIsRefused(t *testing.T) {
-	file := writeSample(t)
-	info, err := file.Stat()
-	if err != nil {
-		t.Fatal(err)
-	}
-	for size := info.Size() - 1; size >= 0; size-- {
-		if err := file.Truncate(size); err != nil {
-			t.Fatal(err)
-		}
-		if f, err := Map(file); err == nil {
-			if _, err := f.Floats("rows", 3, 1); err == nil {
+	content := writeSample(t)
+	for size := range content {
+		if h, err := headerOf(content[:size]); err == nil {
+			if _, err := h.Floats("rows", 3, 1); err == nil {
 				t.Errorf("a file cut to %d bytes was read", size)
 			}
-			f.Close()
 		}
 	}
 }
 
 func FuzzHeader(f *testing.F) {
-	content, err := os.ReadFile(writeSample(f).Name())
-	if err != nil {
-		f.Fatal(err)
-	}
-	f.Add(content)
+	f.Add(writeSample(f))
 	f.Fuzz(func(t *testing.T, content []byte) {
-		var file File
-		if len(content) < 8 || file.parse(content) != nil {
+		h, err := headerOf(content)
+		if err != nil {
 			return
 		}
-		if keys, err := file.Keys("keys"); err == nil {
-			if rows, err := file.Floats("rows", len(keys), 1); err == nil && len(rows) != len(keys) {
-				t.Fatalf("%d rows for %d keys", len(rows), len(keys))
+		if keys, err := h.Keys("keys"); err == nil {
+			count := len(keys.In(content)) / 8
+			if rows, err := h.Floats("rows", count, 1); err == nil && len(rows.In(content)) != 4*count {
+				t.Fatalf("%d bytes of rows for %d keys", rows.Size, count)
 			}
 		}
 	})

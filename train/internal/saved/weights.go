@@ -1,0 +1,152 @@
+package saved
+
+import (
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io/fs"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/muster/muster/internal/storage"
+	"github.com/muster/muster/internal/words"
+	"github.com/muster/muster/train/internal/model"
+	"github.com/muster/muster/train/internal/tensors"
+)
+
+const keyBytes, floatBytes = 8, 4
+
+// Weights larger than this are copied to a temporary file, so that they need not fit in memory. Only tests change it.
+var inMemoryUpTo int64 = 256 << 20
+
+// Weights are those of one parameter. Only a table has keys.
+type Weights struct {
+	Keys   []uint64
+	Values []float32
+}
+
+// ranges says where in the file a parameter's weights lie.
+type ranges struct {
+	keys, values tensors.Range
+	// width is the length of a table's row, and 0 for a dense variable.
+	width int
+}
+
+func locate(file *checkedFile, network *model.Model) ([]ranges, error) {
+	header, err := tensors.ReadHeader(file, file.size)
+	if err != nil {
+		return nil, err
+	}
+	all := make([]ranges, len(network.Parameters))
+	for i, p := range network.Parameters {
+		r := &all[i]
+		if !p.Table {
+			r.values, err = header.Floats(p.Name, p.Shape...)
+		} else if r.keys, err = header.Keys(keysName(p.Name)); err == nil {
+			r.width = p.Size()
+			r.values, err = header.Floats(rowsName(p.Name), int(r.keys.Size/keyBytes), r.width)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return all, nil
+}
+
+// Rows counts the rows of each parameter. A dense variable has none.
+func (m *Model) Rows() []int {
+	rows := make([]int, len(m.ranges))
+	for i, r := range m.ranges {
+		rows[i] = int(r.keys.Size / keyBytes)
+	}
+	return rows
+}
+
+// Checksum returns the CRC-32C of each parameter's keys and values in turn. Jobs store it, so it never changes.
+func (m *Model) Checksum() (uint32, error) {
+	sum := crc32.New(castagnoli)
+	for _, r := range m.ranges {
+		for _, part := range []tensors.Range{r.keys, r.values} {
+			if err := m.file.copyTo(sum, part.Offset, part.Size); err != nil {
+				return 0, m.inFile(err)
+			}
+		}
+	}
+	return sum.Sum32(), nil
+}
+
+// Read returns a dense variable whole, or a table's rows from first up to end. It fails if they have been overwritten.
+func (m *Model) Read(parameter, first, end int) (Weights, error) {
+	r := m.ranges[parameter]
+	floats := int(r.values.Size / floatBytes)
+	if r.width > 0 {
+		floats = (end - first) * r.width
+	}
+	w := Weights{Keys: make([]uint64, end-first), Values: make([]float32, floats)}
+	if _, err := m.file.ReadAt(words.Bytes(w.Keys), r.keys.Offset+int64(first)*keyBytes); err != nil {
+		return Weights{}, m.inFile(err)
+	}
+	if _, err := m.file.ReadAt(words.Bytes(w.Values), r.values.Offset+int64(first*r.width)*floatBytes); err != nil {
+		return Weights{}, m.inFile(err)
+	}
+	return w, nil
+}
+
+func (m *Model) inFile(err error) error { return fmt.Errorf("%s: %w", m.path, err) }
+
+// load fills in Weights from a copy that no one else can change. A map of the file itself
+// would show whatever is written to it later, and would crash the process if it is truncated.
+func (m *Model) load() (err error) {
+	switch {
+	case storage.Remote(m.path):
+		// A download is such a copy already.
+		m.mapped, err = mapFile(m.file.file, m.file.size)
+	case m.file.size <= inMemoryUpTo:
+		m.mapped, err = copyToMemory(m.file)
+	default:
+		m.mapped, err = copyToTemp(m.file)
+	}
+	if err != nil {
+		return m.inFile(err)
+	}
+	for _, r := range m.ranges {
+		m.Weights = append(m.Weights, Weights{words.Of[uint64](r.keys.In(m.mapped)), words.Of[float32](r.values.In(m.mapped))})
+	}
+	return nil
+}
+
+// copyToMemory goes round Go's heap, where the weights would make room for as much garbage again.
+func copyToMemory(file *checkedFile) ([]byte, error) {
+	mapped, err := unix.Mmap(-1, 0, int(file.size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
+	if err != nil {
+		return nil, err
+	}
+	if _, err = file.ReadAt(mapped, 0); err == nil {
+		err = unix.Mprotect(mapped, unix.PROT_READ)
+	}
+	if err != nil {
+		return nil, errors.Join(err, unix.Munmap(mapped))
+	}
+	return mapped, nil
+}
+
+func copyToTemp(file *checkedFile) ([]byte, error) {
+	temp, err := storage.TempFile()
+	if err != nil {
+		return nil, err
+	}
+	defer temp.Close()
+	if err := file.copyTo(temp, 0, file.size); err != nil {
+		return nil, err
+	}
+	return mapFile(temp, file.size)
+}
+
+func mapFile(file *os.File, size int64) ([]byte, error) {
+	mapped, err := unix.Mmap(int(file.Fd()), 0, int(size), unix.PROT_READ, unix.MAP_PRIVATE)
+	if err != nil {
+		return nil, &fs.PathError{Op: "mmap", Path: file.Name(), Err: err}
+	}
+	return mapped, nil
+}
