@@ -21,7 +21,8 @@ type Pass struct {
 	// the same weights, and their pushes are summed in piece order and applied once.
 	// With closures that are deterministic, so is the result, on any cluster and under any faults.
 	Round int
-	// Rate, if set, multiplies the variables' learning rates. It must be above 0.
+	// Rate, if set, multiplies the variables' learning rates. It must be above 0. Under
+	// every optimizer it scales the steps that the piece takes, and never what was learned before.
 	// A round takes that of its first piece.
 	Rate func(piece int) float32
 	// Profile and Locality are as [WithProfile] and [WithLocality].

@@ -39,7 +39,8 @@ func AdamWith(rate, beta1, beta2, epsilon float32) Optimizer {
 	return optimizer(&pb.Optimizer{Kind: pb.Optimizer_ADAM, Rate: rate, Beta1: beta1, Beta2: beta2, Epsilon: epsilon})
 }
 
-// FTRL is FTRL-Proximal with a rate per coordinate of rate/(beta+sqrt(n)).
+// FTRL is FTRL-Proximal with a rate per coordinate of rate/(beta+sqrt(n)). A pass's
+// multiple of the rate weights the gradients in z, and so in the sum that l1 is a threshold on.
 func FTRL(rate, beta, l1, l2 float32) Optimizer {
 	return optimizer(&pb.Optimizer{Kind: pb.Optimizer_FTRL, Rate: rate, Beta1: beta, L1: l1, L2: l2})
 }

@@ -617,13 +617,14 @@ done1:
 	VZEROUPPER
 	RET
 
-// func ftrlAVX2(w []float32, z []float32, n []float32, grad []float32, alpha float32, beta float32, l1 float32, l2 float32)
+// func ftrlAVX2(w []float32, z []float32, n []float32, grad []float32, alpha float32, beta float32, l1 float32, l2 float32, scale float32)
 // Requires: AVX, AVX2
-TEXT ·ftrlAVX2(SB), NOSPLIT, $0-112
+TEXT ·ftrlAVX2(SB), NOSPLIT, $0-116
 	VBROADCASTSS alpha+96(FP), Y7
 	VBROADCASTSS beta+100(FP), Y8
 	VBROADCASTSS l1+104(FP), Y9
 	VBROADCASTSS l2+108(FP), Y10
+	VBROADCASTSS scale+112(FP), Y11
 	MOVL         $0x7fffffff, AX
 	VMOVD        AX, X15
 	VBROADCASTSS X15, Y15
@@ -644,12 +645,13 @@ loop3:
 	VMOVUPS Y2, (DX)(DI*4)
 	VSQRTPS Y2, Y2
 
-	// z += g - sigma*w
+	// z += scale*g - sigma*w
 	VSQRTPS Y1, Y3
 	VSUBPS  Y3, Y2, Y3
 	VDIVPS  Y7, Y3, Y3
 	VMOVUPS (AX)(DI*4), Y4
 	VMULPS  Y4, Y3, Y3
+	VMULPS  Y11, Y0, Y0
 	VSUBPS  Y3, Y0, Y3
 	VMOVUPS (CX)(DI*4), Y5
 	VADDPS  Y3, Y5, Y5
@@ -686,12 +688,13 @@ loop5:
 	VMOVUPS X2, (DX)(DI*4)
 	VSQRTPS X2, X2
 
-	// z += g - sigma*w
+	// z += scale*g - sigma*w
 	VSQRTPS X1, X3
 	VSUBPS  X3, X2, X3
 	VDIVPS  X7, X3, X3
 	VMOVUPS (AX)(DI*4), X4
 	VMULPS  X4, X3, X3
+	VMULPS  X11, X0, X0
 	VSUBPS  X3, X0, X3
 	VMOVUPS (CX)(DI*4), X5
 	VADDPS  X3, X5, X5
@@ -726,12 +729,13 @@ loop7:
 	VMOVSS  X2, (DX)(DI*4)
 	VSQRTPS X2, X2
 
-	// z += g - sigma*w
+	// z += scale*g - sigma*w
 	VSQRTPS X1, X3
 	VSUBPS  X3, X2, X3
 	VDIVPS  X7, X3, X3
 	VMOVSS  (AX)(DI*4), X4
 	VMULPS  X4, X3, X3
+	VMULPS  X11, X0, X0
 	VSUBPS  X3, X0, X3
 	VMOVSS  (CX)(DI*4), X5
 	VADDPS  X3, X5, X5

@@ -25,7 +25,7 @@ var elementwiseKernels = []elementwise{
 	{"Momentum", 3, func(x [][]float32) { Momentum(x[0], x[1], x[2], 0.1, 0.9) }},
 	{"Adagrad", 3, func(x [][]float32) { Adagrad(x[0], x[1], x[2], 0.1, 1e-7) }},
 	{"Adam", 4, func(x [][]float32) { Adam(x[0], x[1], x[2], x[3], 0.01, 0.9, 0.999, 1e-7) }},
-	{"FTRL", 4, func(x [][]float32) { FTRL(x[0], x[1], x[2], x[3], 0.1, 0.7, 1, 0.2) }},
+	{"FTRL", 4, func(x [][]float32) { FTRL(x[0], x[1], x[2], x[3], 0.1, 0.7, 1, 0.2, 0.6) }},
 }
 
 // operands returns the kernel's slices, filled with one value.

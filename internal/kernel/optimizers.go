@@ -56,17 +56,20 @@ func Adam(w, mean, variance, g []float32, rate, beta1, beta2, epsilon float32) {
 }
 
 // FTRL takes one step of FTRL-Proximal (McMahan et al. 2013, Algorithm 1): it updates z and n
-// with the current w, then recomputes w from them. Alpha must be positive.
-func FTRL(w, z, n, g []float32, alpha, beta, l1, l2 float32) {
+// with the current w, then recomputes w from them. Alpha must be positive, and the same at every step.
+//
+// Scale multiplies the gradient that z takes, and not the one that n takes, so w moves scale times as far.
+// A smaller alpha would not do for that: w is proportional to alpha, so all that it has learned would shrink too.
+func FTRL(w, z, n, g []float32, alpha, beta, l1, l2, scale float32) {
 	need("z", z, len(w))
 	need("n", n, len(w))
 	need("g", g, len(w))
 	switch active() {
 	case avx512:
-		ftrlAVX512(w, z, n, g, alpha, beta, l1, l2)
+		ftrlAVX512(w, z, n, g, alpha, beta, l1, l2, scale)
 	case avx2:
-		ftrlAVX2(w, z, n, g, alpha, beta, l1, l2)
+		ftrlAVX2(w, z, n, g, alpha, beta, l1, l2, scale)
 	default:
-		ftrlGo(w, z, n, g, alpha, beta, l1, l2)
+		ftrlGo(w, z, n, g, alpha, beta, l1, l2, scale)
 	}
 }

@@ -75,7 +75,7 @@ func TestAdamFollowsItsFormula(t *testing.T) {
 func TestFTRLFollowsItsFormula(t *testing.T) {
 	const alpha, beta, l1, l2 = 0.3, 0.8, 0.6, 0.2
 	follow(t,
-		func(w, z, n, g []float32, _ float64) { FTRL(w, z, n, g, alpha, beta, l1, l2) },
+		func(w, z, n, g []float32, _ float64) { FTRL(w, z, n, g, alpha, beta, l1, l2, 1) },
 		func(w, z, n *float64, g, _ float64) {
 			sigma := (math.Sqrt(*n+g*g) - math.Sqrt(*n)) / alpha
 			*z += g - sigma**w
@@ -91,7 +91,7 @@ func TestFTRLLeavesAnUntouchedWeightAtZeroWithoutRegularisation(t *testing.T) {
 	eachSet(t, func(t *testing.T) {
 		zeros := func() []float32 { return make([]float32, 29) }
 		w := zeros()
-		FTRL(w, zeros(), zeros(), zeros(), 0.1, 0, 0, 0)
+		FTRL(w, zeros(), zeros(), zeros(), 0.1, 0, 0, 0, 1)
 		same(t, "w", w, zeros())
 	})
 }

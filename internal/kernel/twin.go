@@ -98,12 +98,12 @@ func adamGo(w, mean, variance, g []float32, rate, beta1, beta2, epsilon float32)
 	}
 }
 
-func ftrlGo(w, z, n, g []float32, alpha, beta, l1, l2 float32) {
+func ftrlGo(w, z, n, g []float32, alpha, beta, l1, l2, scale float32) {
 	for i := range w {
 		before := sqrt(n[i])
 		n[i] += float32(g[i] * g[i])
 		root := sqrt(n[i])
-		z[i] += g[i] - float32((root-before)/alpha*w[i])
+		z[i] += float32(scale*g[i]) - float32((root-before)/alpha*w[i])
 		if abs(z[i]) <= l1 {
 			w[i] = 0
 			continue

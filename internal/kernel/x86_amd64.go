@@ -27,7 +27,7 @@ func adagradAVX2(w []float32, sums []float32, grad []float32, rate float32, epsi
 func adamAVX2(w []float32, mean []float32, variance []float32, grad []float32, rate float32, beta1 float32, beta2 float32, epsilon float32)
 
 //go:noescape
-func ftrlAVX2(w []float32, z []float32, n []float32, grad []float32, alpha float32, beta float32, l1 float32, l2 float32)
+func ftrlAVX2(w []float32, z []float32, n []float32, grad []float32, alpha float32, beta float32, l1 float32, l2 float32, scale float32)
 
 //go:noescape
 func gatherAVX2(dst []float32, src []float32, index []uint32, width int, rows int) int
@@ -75,7 +75,7 @@ func adagradAVX512(w []float32, sums []float32, grad []float32, rate float32, ep
 func adamAVX512(w []float32, mean []float32, variance []float32, grad []float32, rate float32, beta1 float32, beta2 float32, epsilon float32)
 
 //go:noescape
-func ftrlAVX512(w []float32, z []float32, n []float32, grad []float32, alpha float32, beta float32, l1 float32, l2 float32)
+func ftrlAVX512(w []float32, z []float32, n []float32, grad []float32, alpha float32, beta float32, l1 float32, l2 float32, scale float32)
 
 //go:noescape
 func gatherAVX512(dst []float32, src []float32, index []uint32, width int, rows int) int

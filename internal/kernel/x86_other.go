@@ -36,7 +36,7 @@ func adamAVX2(w []float32, mean []float32, variance []float32, grad []float32, r
 	panic("kernel: not an x86 processor")
 }
 
-func ftrlAVX2(w []float32, z []float32, n []float32, grad []float32, alpha float32, beta float32, l1 float32, l2 float32) {
+func ftrlAVX2(w []float32, z []float32, n []float32, grad []float32, alpha float32, beta float32, l1 float32, l2 float32, scale float32) {
 	panic("kernel: not an x86 processor")
 }
 
@@ -100,7 +100,7 @@ func adamAVX512(w []float32, mean []float32, variance []float32, grad []float32,
 	panic("kernel: not an x86 processor")
 }
 
-func ftrlAVX512(w []float32, z []float32, n []float32, grad []float32, alpha float32, beta float32, l1 float32, l2 float32) {
+func ftrlAVX512(w []float32, z []float32, n []float32, grad []float32, alpha float32, beta float32, l1 float32, l2 float32, scale float32) {
 	panic("kernel: not an x86 processor")
 }
 

@@ -32,9 +32,10 @@ func (x *textbook) step(o *pb.Optimizer, g, scale float64) {
 		x.a, x.b = beta1*x.a+(1-beta1)*g, beta2*x.b+(1-beta2)*g*g
 		mean, variance := x.a/(1-math.Pow(beta1, float64(x.t))), x.b/(1-math.Pow(beta2, float64(x.t)))
 		x.w -= rate * mean / (math.Sqrt(variance) + epsilon)
-	case pb.Optimizer_FTRL: // McMahan et al., 2013, Algorithm 1.
+	case pb.Optimizer_FTRL: // McMahan et al., 2013, Algorithm 1, with each loss weighted by its scale.
+		rate = float64(o.Rate)
 		sigma := (math.Sqrt(x.b+g*g) - math.Sqrt(x.b)) / rate
-		x.a, x.b = x.a+g-sigma*x.w, x.b+g*g
+		x.a, x.b = x.a+scale*g-sigma*x.w, x.b+g*g
 		if x.w = 0; math.Abs(x.a) > float64(o.L1) {
 			x.w = -(x.a - math.Copysign(float64(o.L1), x.a)) / ((beta1+math.Sqrt(x.b))/rate + float64(o.L2))
 		}
@@ -133,6 +134,49 @@ func TestARateOfZeroMovesNothing(t *testing.T) {
 			t.Errorf("the next step gave %v", h.pull(keys...))
 		}
 	})
+}
+
+// withHistory returns a variable that started away from zero and has taken some steps, at several multiples of its rate.
+func withHistory(h held, keys []uint64) held {
+	h = hold(h.t, h.v)
+	h.write(frame.Set, 1, keys, 1.5, -2)
+	for _, scale := range []float32{1, 0.6, 2, 0.1, 1} {
+		h.write(frame.Push, scale, keys, -3, 1)
+	}
+	return h
+}
+
+func TestAMultipleOfTheRateScalesTheStepAndNotTheWeights(t *testing.T) {
+	eachShape(t, 2, func(t *testing.T, h held, keys []uint64, _ [2]float64) {
+		whole := withHistory(h, keys)
+		before := whole.pull(keys...)
+		whole.push(keys, -2, 4)
+		after := whole.pull(keys...)
+		for _, scale := range []float32{math.SmallestNonzeroFloat32, 1e-9, 0.01, 0.6, 3} {
+			scaled := withHistory(h, keys)
+			scaled.write(frame.Push, scale, keys, -2, 4)
+			for i, got := range scaled.pull(keys...) {
+				if want := before[i] + scale*(after[i]-before[i]); before[i] == after[i] || !near(got, float64(want)) {
+					t.Errorf("a whole step goes from %v to %v, and %v of it to %v", before[i], after[i], scale, got)
+				}
+			}
+		}
+	})
+}
+
+func TestFTRLGivesExactZerosAtAnyMultiple(t *testing.T) {
+	for _, scale := range []float32{0.01, 0.6, 1, 3} {
+		v := denseOf(2)
+		v.Optimizer = &pb.Optimizer{Kind: pb.Optimizer_FTRL, Rate: 0.1, Beta1: 1, L1: 5}
+		h := hold(t, v)
+		h.write(frame.Set, 1, nil, 0, 1e-4)
+		// The first weight sees only noise, and the second is pushed back to zero.
+		h.write(frame.Push, scale, nil, 1, 1)
+		h.write(frame.Push, scale, nil, -1, 0)
+		if got := h.pull(); got[0] != 0 || got[1] != 0 {
+			t.Errorf("at %v the weights are %v", scale, got)
+		}
+	}
 }
 
 func TestAdamCountsEachRowsOwnSteps(t *testing.T) {

@@ -77,7 +77,7 @@ func (r *Rule) start(weights []float32, key uint64, position int) {
 
 // reset gives a record the optimizer state of weights that were just set.
 func (r *Rule) reset(record []float32, n int) {
-	weights, state := record[:n], record[n:]
+	state := record[n:]
 	clear(state)
 	switch o := r.Optimizer; o.Kind {
 	case pb.Optimizer_ADAGRAD:
@@ -85,16 +85,34 @@ func (r *Rule) reset(record []float32, n int) {
 			state[i] = o.Start
 		}
 	case pb.Optimizer_FTRL:
-		// FTRL derives its weights from z, so z must stand for these.
-		for i, w := range weights {
-			if w != 0 {
-				state[i] = -float32(w*(o.Beta1/o.Rate+o.L2)) - float32(math.Copysign(float64(o.L1), float64(w)))
-			}
+		r.align(record, n)
+	}
+}
+
+// align makes FTRL's z stand for a record's weights, which the next update derives from it. That is needed for weights
+// that were set, and for those of a checkpoint of v0.1, which had scaled the rate itself. A z that fits is left to the bit.
+func (r *Rule) align(record []float32, n int) {
+	// The tolerances are far above what rounding leaves between a weight and its z.
+	const relative, absolute = 1e-5, 1e-20
+	o := r.Optimizer
+	if o.Kind != pb.Optimizer_FTRL {
+		return
+	}
+	z, squares := record[n:2*n], record[2*n:]
+	for i, w := range record[:n] {
+		if w == 0 {
+			z[i] = min(max(z[i], -o.L1), o.L1)
+			continue
+		}
+		root := float32(math.Sqrt(float64(squares[i])))
+		fitting := -float32(w*((o.Beta1+root)/o.Rate+o.L2)) - float32(math.Copysign(float64(o.L1), float64(w)))
+		if math.Abs(float64(z[i]-fitting)) > relative*math.Abs(float64(fitting))+absolute {
+			z[i] = fitting
 		}
 	}
 }
 
-// update applies a gradient as the record's step-th, counting from 1.
+// update applies a gradient as the record's step-th, counting from 1. Scale multiplies the distance that the weights move.
 func (r *Rule) update(record, gradient []float32, step uint32, scale float32) {
 	o, n := r.Optimizer, len(gradient)
 	weights, rate := record[:n], o.Rate*scale
@@ -109,10 +127,7 @@ func (r *Rule) update(record, gradient []float32, step uint32, scale float32) {
 		c := r.correction(step)
 		kernel.Adam(weights, record[n:2*n], record[2*n:], gradient, rate*c.rate, o.Beta1, o.Beta2, c.epsilon)
 	case pb.Optimizer_FTRL:
-		// FTRL divides by its rate, and a schedule may take that to 0.
-		if rate > 0 {
-			kernel.FTRL(weights, record[n:2*n], record[2*n:], gradient, rate, o.Beta1, o.L1, o.L2)
-		}
+		kernel.FTRL(weights, record[n:2*n], record[2*n:], gradient, o.Rate, o.Beta1, o.L1, o.L2, scale)
 	}
 }
 

@@ -107,9 +107,9 @@ var formulas = []struct {
 		x[2] = flush(float32(p[2]*x[2]) + float32((1-p[2])*x[3]*x[3]))
 		x[0] = flush(x[0] - p[0]*x[1]/(sqrt(x[2])+p[3]))
 	}},
-	{"ftrl", 4, []float32{0.3, 0.8, 0.6, 0.2}, func(x, p []float32) {
+	{"ftrl", 4, []float32{0.3, 0.8, 0.6, 0.2, 0.7}, func(x, p []float32) {
 		n := x[2] + float32(x[3]*x[3])
-		z := x[1] + (x[3] - float32((sqrt(n)-sqrt(x[2]))/p[0]*x[0]))
+		z := x[1] + (float32(p[4]*x[3]) - float32((sqrt(n)-sqrt(x[2]))/p[0]*x[0]))
 		x[0], x[1], x[2] = (max(-p[2], min(p[2], z))-z)/((p[1]+sqrt(n))/p[0]+p[3]), z, n
 		if -p[2] <= z && z <= p[2] {
 			x[0] = 0

@@ -113,12 +113,13 @@ func (g *generator) adam() {
 }
 
 func (g *generator) ftrl() {
-	const alpha, beta, l1, l2 = 7, 8, 9, 10
-	g.kernel("ftrl", "(w, z, n, grad []float32, alpha, beta, l1, l2 float32)", func() {
+	const alpha, beta, l1, l2, scale = 7, 8, 9, 10, 11
+	g.kernel("ftrl", "(w, z, n, grad []float32, alpha, beta, l1, l2, scale float32)", func() {
 		g.splat("alpha", alpha)
 		g.splat("beta", beta)
 		g.splat("l1", l1)
 		g.splat("l2", l2)
+		g.splat("scale", scale)
 		g.splatBits(absBits, absReg)
 		g.each([]string{"w", "z", "n", "grad"}, func(s step) {
 			grad, n, root, t := s.read("grad", 0), s.read("n", 1), s.reg(2), s.reg(3)
@@ -127,11 +128,12 @@ func (g *generator) ftrl() {
 			s.write("n", root)
 			s.VSQRTPS(root, root)
 
-			s.Comment("z += g - sigma*w")
+			s.Comment("z += scale*g - sigma*w")
 			s.VSQRTPS(n, t)
 			s.VSUBPS(t, root, t)
 			s.VDIVPS(s.reg(alpha), t, t)
 			s.VMULPS(s.read("w", 4), t, t)
+			s.VMULPS(s.reg(scale), grad, grad)
 			s.VSUBPS(t, grad, t)
 			z := s.read("z", 5)
 			s.VADDPS(t, z, z)
