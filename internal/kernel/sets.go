@@ -63,9 +63,32 @@ func available() []string {
 // Active names the kernel set in use: "avx512", "avx2", "neon" or "go".
 func Active() string { return setNames[active()] }
 
+// chosen holds the name that Use was last given.
+var chosen atomic.Value
+
 // Use pins the named kernel set for the whole process, or the fastest for "auto".
 // Call it once, at start-up.
 func Use(name string) error {
+	if err := pin(name); err != nil {
+		return err
+	}
+	chosen.Store(name)
+	return nil
+}
+
+// Follow pins the set that a node's coordinator names. A set that the node has chosen itself stays, and must be the same.
+func Follow(name string) error {
+	own, _ := chosen.Load().(string)
+	switch {
+	case own == "" || own == "auto":
+		return pin(name)
+	case name != "auto" && name != own:
+		return fmt.Errorf("this node has --kernels %s, and its coordinator pins %s for all nodes", own, name)
+	}
+	return nil
+}
+
+func pin(name string) error {
 	s := set(slices.Index(setNames, name))
 	switch {
 	case name == "auto":
