@@ -102,6 +102,10 @@ func (s *supervisor) restart(c *child) error {
 		why, details = c.failure.Message, c.failure.Message
 	}
 	if s.progress.fruitless >= s.config.Cluster.MaxRestarts {
+		if c.failure != nil && c.failure.Reason == fault.StorageOutage {
+			// The job is sound, so the restart code leaves it to whatever runs this command.
+			return c.failure.asError()
+		}
 		return fault.Because(fault.TooManyRestarts, codes.Aborted,
 			"gave up after %d restarts without progress: mend the cause, checkpoint more often, or raise cluster.max_restarts. The last cause: %s",
 			s.progress.fruitless, details)

@@ -26,11 +26,20 @@ func (s *Shard) probe(ctx context.Context, probe *pb.Probe) *fault.Error {
 	if errors.Is(err, fs.ErrNotExist) {
 		return fault.New(codes.FailedPrecondition, "it finds no job there")
 	} else if err != nil {
-		return fault.New(codes.FailedPrecondition, "it cannot read there (%v)", err)
+		return probeFailed("read", err)
 	}
 	defer file.Close()
 	if err := storage.Write(ctx, store, probe.Write, []byte(probe.Write)); err != nil {
-		return fault.New(codes.FailedPrecondition, "it cannot write there (%v)", err)
+		return probeFailed("write", err)
 	}
 	return nil
+}
+
+// probeFailed keeps an outage's reason, as an outage is no sign that the server has another folder.
+func probeFailed(action string, err error) *fault.Error {
+	failure := fault.New(codes.FailedPrecondition, "it cannot %s there (%v)", action, err)
+	if fault.HasReason(err, fault.StorageOutage) {
+		failure.Reason = fault.StorageOutage
+	}
+	return failure
 }

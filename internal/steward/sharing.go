@@ -22,7 +22,7 @@ type Sharing struct {
 
 // Check returns why, for each of the places whose server does not share the folder. It passes over
 // a server that is lost. While the coordinator cannot write there itself, it blames nobody and returns that error.
-func (s Sharing) Check(ctx context.Context, places []int) (map[int]string, error) {
+func (s Sharing) Check(ctx context.Context, places []int) (map[int]*fault.Error, error) {
 	suspects, err := s.try(ctx, places)
 	if len(suspects) == 0 || err != nil {
 		return nil, err
@@ -35,7 +35,7 @@ func (s Sharing) Check(ctx context.Context, places []int) (map[int]string, error
 }
 
 // try has each server write a file, and looks for it. A copy of the folder would pass any test that only reads.
-func (s Sharing) try(ctx context.Context, places []int) (map[int]string, error) {
+func (s Sharing) try(ctx context.Context, places []int) (map[int]*fault.Error, error) {
 	files := map[int]string{}
 	for _, place := range places {
 		files[place] = folder.NewProbe()
@@ -51,16 +51,16 @@ func (s Sharing) try(ctx context.Context, places []int) (map[int]string, error) 
 	} else if replies == nil {
 		return nil, ErrInterrupted
 	}
-	apart := map[int]string{}
+	apart := map[int]*fault.Error{}
 	for _, place := range places {
 		found, err := s.Folder.TakeProbe(ctx, files[place])
 		switch refusal := fault.Decode(replies[place].GetFailure()); {
 		case err != nil:
 			return nil, err
 		case refusal == nil && !found:
-			apart[place] = "what it writes there does not reach the coordinator"
+			apart[place] = fault.New(codes.FailedPrecondition, "what it writes there does not reach the coordinator")
 		case refusal != nil && refusal.Code == codes.FailedPrecondition:
-			apart[place] = refusal.Message
+			apart[place] = refusal
 		}
 	}
 	return apart, nil
