@@ -37,5 +37,6 @@ func (c *Coordinator) declare(ctx context.Context, v *pb.Variable, optimizer ps.
 }
 
 // SaveWeights copies the weights of the group's variables to their saved twins, on
-// the servers, as when keeping the best epoch. Checkpoints include the twins.
+// the servers, as when keeping the best epoch. Checkpoints include the twins. A twin of more
+// than 32 MiB, or one that there is no memory for, is kept on the servers' disk and is slower to read.
 func (c *Coordinator) SaveWeights(ctx context.Context) error { return c.group().Save(ctx) }

@@ -36,5 +36,5 @@ func (h heap) limits() []Limit {
 	if h.limit == math.MaxInt64 {
 		return nil
 	}
-	return []Limit{{"GOMEMLIMIT", h.limit, h.resident}}
+	return []Limit{{goLimit, h.limit, h.resident}}
 }

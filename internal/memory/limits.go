@@ -11,8 +11,9 @@ import (
 )
 
 const (
-	mib    = 1 << 20
-	cgroup = "the cgroup"
+	mib     = 1 << 20
+	cgroup  = "the cgroup"
+	goLimit = "GOMEMLIMIT"
 )
 
 // Limit is a bound on memory, with what counts against it now, other processes' use included.
@@ -25,18 +26,31 @@ func (l Limit) String() string {
 	return fmt.Sprintf("%d MiB are in use, of the %d MiB that %s allows", l.used/mib, l.bytes/mib, l.source)
 }
 
-// reserve is what must stay free: for a checkpoint's copy of a partition, and for growth between two looks.
+// reserve is what must stay free: for what is borrowed, such as a moving partition's copy, and for growth between two looks.
 func (l Limit) reserve() int64 { return max(l.bytes/20, min(l.bytes/4, 128*mib)) }
 
 // spare is how many reserves are free.
 func (l Limit) spare() float64 { return float64(l.bytes-l.used) / float64(max(l.reserve(), 1)) }
 
+// room is how many bytes can be taken while that part of the reserve stays free.
+func (l Limit) room(kept float64) int64 { return l.bytes - l.used - int64(kept*float64(l.reserve())) }
+
+// tightest returns the limit with the least to spare, or nil.
+func tightest(limits []Limit) (tightest *Limit) {
+	for _, l := range limits {
+		if tightest == nil || l.spare() < tightest.spare() {
+			tightest = &l
+		}
+	}
+	return tightest
+}
+
 // hierarchy is how a version of cgroups names things.
-type hierarchy struct{ mount, limit, usage, statPrefix string }
+type hierarchy struct{ mount, limit, usage, statPrefix, events string }
 
 var (
-	version1 = hierarchy{"sys/fs/cgroup/memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_"}
-	version2 = hierarchy{"sys/fs/cgroup", "memory.max", "memory.current", ""}
+	version1 = hierarchy{"sys/fs/cgroup/memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_", "memory.oom_control"}
+	version2 = hierarchy{"sys/fs/cgroup", "memory.max", "memory.current", "", "memory.events"}
 )
 
 // systemLimits returns the machine's memory, and the lower limits of the
@@ -48,32 +62,44 @@ func systemLimits(root fs.FS) []Limit {
 		return nil
 	}
 	limits := []Limit{{"the machine", total, total - available}}
-	for line := range strings.Lines(text(root, "proc/self/cgroup")) {
-		switch parts := strings.SplitN(strings.TrimSpace(line), ":", 3); {
-		case len(parts) < 3:
-		case parts[1] == "":
-			limits = append(limits, version2.limits(root, parts[2], total)...)
-		case slices.Contains(strings.Split(parts[1], ","), "memory"):
-			limits = append(limits, version1.limits(root, parts[2], total)...)
+	for _, g := range groups(root) {
+		if bytes := number(g.read(g.limit)); bytes > 0 && bytes < total {
+			// The kernel drops cached files before it kills.
+			stat := g.read("memory.stat")
+			cached := max(field(stat, g.statPrefix+"inactive_file"), 0) + max(field(stat, g.statPrefix+"active_file"), 0)
+			limits = append(limits, Limit{cgroup, bytes, number(g.read(g.usage)) - cached})
 		}
 	}
 	return limits
 }
 
-// limits goes up to the mount itself, which is where a container sees its own group.
-func (h hierarchy) limits(root fs.FS, group string, below int64) (limits []Limit) {
-	for group = path.Join("/", group); ; group = path.Dir(group) {
-		read := func(name string) string { return text(root, path.Join(h.mount, group, name)) }
-		if bytes := number(read(h.limit)); bytes > 0 && bytes < below {
-			// The kernel drops cached files before it kills.
-			stat := read("memory.stat")
-			cached := max(field(stat, h.statPrefix+"inactive_file"), 0) + max(field(stat, h.statPrefix+"active_file"), 0)
-			limits = append(limits, Limit{cgroup, bytes, number(read(h.usage)) - cached})
+// group is a cgroup.
+type group struct {
+	hierarchy
+	root fs.FS
+	name string
+}
+
+func (g group) read(file string) string { return text(g.root, path.Join(g.mount, g.name, file)) }
+
+// groups returns the process's cgroup and then those above it, up to the mount itself, which is where a container sees its own.
+func groups(root fs.FS) (all []group) {
+	for line := range strings.Lines(text(root, "proc/self/cgroup")) {
+		parts := strings.SplitN(strings.TrimSpace(line), ":", 3)
+		if len(parts) < 3 {
+			continue
 		}
-		if group == "/" {
-			return limits
+		g := group{version2, root, path.Join("/", parts[2])}
+		if slices.Contains(strings.Split(parts[1], ","), "memory") {
+			g.hierarchy = version1
+		} else if parts[1] != "" {
+			continue
+		}
+		for all = append(all, g); g.name != "/"; all = append(all, g) {
+			g.name = path.Dir(g.name)
 		}
 	}
+	return all
 }
 
 // text is empty for a file that cannot be read.

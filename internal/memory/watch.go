@@ -2,6 +2,7 @@ package memory
 
 import (
 	"io/fs"
+	"math"
 	"os"
 	"runtime/debug"
 	"sync"
@@ -23,14 +24,22 @@ const (
 
 // Watch paces the process's collector, unless GOGC is set, and follows its limits.
 type Watch struct {
-	reached atomic.Pointer[Limit]
-	stop    chan struct{}
-	running sync.WaitGroup
+	// These count down the bytes that the last look left for Grow and for Borrow.
+	toGrow, toBorrow atomic.Int64
+	stop             chan struct{}
+	running          sync.WaitGroup
 
-	log     *zap.Logger
-	root    fs.FS
-	heap    func() heap
-	release func()
+	log      *zap.Logger
+	root     fs.FS
+	heap     func() heap
+	release  func()
+	patience time.Duration
+
+	// mu is held for a look, and guards the rest.
+	mu sync.Mutex
+	// reached is the limit that leaves no room to grow, if any, and shortSince is when that began.
+	reached    *Limit
+	shortSince time.Time
 	// untilRelease counts looks.
 	untilRelease int
 	warned       bool
@@ -48,7 +57,9 @@ func Start(log *zap.Logger) *Watch {
 	shared.Lock()
 	defer shared.Unlock()
 	if shared.users++; shared.users == 1 {
-		shared.watch = &Watch{stop: make(chan struct{}), log: log, root: os.DirFS("/"), heap: readHeap, release: debug.FreeOSMemory}
+		shared.watch = &Watch{
+			stop: make(chan struct{}), log: log, root: os.DirFS("/"), heap: readHeap, release: debug.FreeOSMemory, patience: patience,
+		}
 		shared.watch.running.Go(shared.watch.run)
 	}
 	return shared.watch
@@ -63,9 +74,6 @@ func (w *Watch) Stop() {
 		w.running.Wait()
 	}
 }
-
-// Reached returns the limit that leaves no room to grow, or nil.
-func (w *Watch) Reached() *Limit { return w.reached.Load() }
 
 func (w *Watch) run() {
 	const usual = 100
@@ -82,35 +90,42 @@ func (w *Watch) run() {
 	for {
 		select {
 		case <-ticker.C:
-			h := w.heap()
-			pace(h.percent())
-			w.look(h)
+			pace(w.heap().percent())
+			w.mu.Lock()
+			w.look()
+			w.mu.Unlock()
 		case <-w.stop:
 			return
 		}
 	}
 }
 
-// tightest returns the limit with the least to spare, or nil.
-func (w *Watch) tightest(h heap) (tightest *Limit) {
-	if h.resident < smallProcess {
+// measure returns the limits that hold for the process once it has taken that many bytes more, and renews the counts.
+func (w *Watch) measure(more int64) []Limit {
+	h := w.heap()
+	if left := smallProcess - h.resident - more; left > 0 {
+		w.toGrow.Store(left)
+		w.toBorrow.Store(left)
 		return nil
 	}
-	for _, l := range append(systemLimits(w.root), h.limits()...) {
-		if tightest == nil || l.spare() < tightest.spare() {
-			tightest = &l
-		}
+	limits := append(systemLimits(w.root), h.limits()...)
+	toGrow, toBorrow := int64(math.MaxInt64), int64(math.MaxInt64)
+	for _, l := range limits {
+		toGrow, toBorrow = min(toGrow, l.room(keptByGrow)), min(toBorrow, l.room(keptByBorrow))
 	}
-	return tightest
+	w.toGrow.Store(toGrow - more)
+	w.toBorrow.Store(toBorrow - more)
+	return limits
 }
 
-func (w *Watch) look(h heap) {
-	limit := w.tightest(h)
+// look warns of a shortage, and notes when one begins and ends.
+func (w *Watch) look() {
+	limit := tightest(w.measure(0))
 	w.untilRelease--
 	// Garbage must not be the reason for a warning or a refusal.
-	if limit != nil && (limit.spare() < warnAt && !w.warned || limit.spare() < 1 && (w.Reached() == nil || w.untilRelease <= 0)) {
+	if limit != nil && (limit.spare() < warnAt && !w.warned || limit.spare() < 1 && (w.reached == nil || w.untilRelease <= 0)) {
 		w.release()
-		limit, w.untilRelease = w.tightest(w.heap()), looksPerRelease
+		limit, w.untilRelease = tightest(w.measure(0)), looksPerRelease
 	}
 	switch {
 	case limit == nil || limit.spare() > calmAt:
@@ -122,9 +137,11 @@ func (w *Watch) look(h heap) {
 	if limit != nil && limit.spare() >= 1 {
 		limit = nil
 	}
-	if was := w.reached.Swap(limit); was == nil && limit != nil {
+	if w.reached == nil && limit != nil {
+		w.shortSince = time.Now()
 		w.log.Error("out of memory: pushes that add rows are refused", zap.Stringer("limit", limit))
-	} else if was != nil && limit == nil {
+	} else if w.reached != nil && limit == nil {
 		w.log.Info("there is memory for new rows again")
 	}
+	w.reached = limit
 }

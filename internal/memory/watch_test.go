@@ -64,9 +64,9 @@ func TestAWarningComesBeforeTheRefusal(t *testing.T) {
 		{available: 300, live: 100, reached: "the machine", lines: 5},
 	} {
 		w.root, h = machine(int(step.available)), heap{resident: (step.live + step.garbage) * mib, live: step.live * mib, limit: 4000 * mib}
-		w.look(h)
+		w.look()
 		var reached string
-		if limit := w.Reached(); limit != nil {
+		if limit := w.reached; limit != nil {
 			reached = limit.source
 		}
 		if reached != step.reached || logs.Len() != step.lines {

@@ -81,6 +81,7 @@ type ControlRequest struct {
 	//	*ControlRequest_Forward
 	//	*ControlRequest_Despair
 	//	*ControlRequest_Probe
+	//	*ControlRequest_Room
 	Op            isControlRequest_Op `protobuf_oneof:"op"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -270,6 +271,15 @@ func (x *ControlRequest) GetProbe() *Probe {
 	return nil
 }
 
+func (x *ControlRequest) GetRoom() *Room {
+	if x != nil {
+		if x, ok := x.Op.(*ControlRequest_Room); ok {
+			return x.Room
+		}
+	}
+	return nil
+}
+
 type isControlRequest_Op interface {
 	isControlRequest_Op()
 }
@@ -330,6 +340,10 @@ type ControlRequest_Probe struct {
 	Probe *Probe `protobuf:"bytes,17,opt,name=probe,proto3,oneof"`
 }
 
+type ControlRequest_Room struct {
+	Room *Room `protobuf:"bytes,18,opt,name=room,proto3,oneof"`
+}
+
 func (*ControlRequest_Install) isControlRequest_Op() {}
 
 func (*ControlRequest_Restore) isControlRequest_Op() {}
@@ -357,6 +371,8 @@ func (*ControlRequest_Forward) isControlRequest_Op() {}
 func (*ControlRequest_Despair) isControlRequest_Op() {}
 
 func (*ControlRequest_Probe) isControlRequest_Op() {}
+
+func (*ControlRequest_Room) isControlRequest_Op() {}
 
 // Install raises the server's generation, and asks for a Summary.
 type Install struct {
@@ -552,6 +568,51 @@ func (x *HandOver) GetSeal() bool {
 	return false
 }
 
+// Room asks whether a server has the memory to take another partition.
+type Room struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Bytes         uint64                 `protobuf:"varint,1,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Room) Reset() {
+	*x = Room{}
+	mi := &file_server_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Room) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Room) ProtoMessage() {}
+
+func (x *Room) ProtoReflect() protoreflect.Message {
+	mi := &file_server_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Room.ProtoReflect.Descriptor instead.
+func (*Room) Descriptor() ([]byte, []int) {
+	return file_server_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Room) GetBytes() uint64 {
+	if x != nil {
+		return x.Bytes
+	}
+	return 0
+}
+
 // Despair says that this generation will bring no other map, so nothing may wait for one.
 type Despair struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -561,7 +622,7 @@ type Despair struct {
 
 func (x *Despair) Reset() {
 	*x = Despair{}
-	mi := &file_server_proto_msgTypes[5]
+	mi := &file_server_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -573,7 +634,7 @@ func (x *Despair) String() string {
 func (*Despair) ProtoMessage() {}
 
 func (x *Despair) ProtoReflect() protoreflect.Message {
-	mi := &file_server_proto_msgTypes[5]
+	mi := &file_server_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -586,7 +647,7 @@ func (x *Despair) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Despair.ProtoReflect.Descriptor instead.
 func (*Despair) Descriptor() ([]byte, []int) {
-	return file_server_proto_rawDescGZIP(), []int{5}
+	return file_server_proto_rawDescGZIP(), []int{6}
 }
 
 // Forward goes from one server to another, and belongs to no generation.
@@ -606,7 +667,7 @@ type Forward struct {
 
 func (x *Forward) Reset() {
 	*x = Forward{}
-	mi := &file_server_proto_msgTypes[6]
+	mi := &file_server_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -618,7 +679,7 @@ func (x *Forward) String() string {
 func (*Forward) ProtoMessage() {}
 
 func (x *Forward) ProtoReflect() protoreflect.Message {
-	mi := &file_server_proto_msgTypes[6]
+	mi := &file_server_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -631,7 +692,7 @@ func (x *Forward) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Forward.ProtoReflect.Descriptor instead.
 func (*Forward) Descriptor() ([]byte, []int) {
-	return file_server_proto_rawDescGZIP(), []int{6}
+	return file_server_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Forward) GetFrom() uint64 {
@@ -687,7 +748,7 @@ type Tidy struct {
 
 func (x *Tidy) Reset() {
 	*x = Tidy{}
-	mi := &file_server_proto_msgTypes[7]
+	mi := &file_server_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -699,7 +760,7 @@ func (x *Tidy) String() string {
 func (*Tidy) ProtoMessage() {}
 
 func (x *Tidy) ProtoReflect() protoreflect.Message {
-	mi := &file_server_proto_msgTypes[7]
+	mi := &file_server_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -712,7 +773,7 @@ func (x *Tidy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tidy.ProtoReflect.Descriptor instead.
 func (*Tidy) Descriptor() ([]byte, []int) {
-	return file_server_proto_rawDescGZIP(), []int{7}
+	return file_server_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Tidy) GetRevoked() []uint64 {
@@ -743,7 +804,7 @@ type Snapshot struct {
 
 func (x *Snapshot) Reset() {
 	*x = Snapshot{}
-	mi := &file_server_proto_msgTypes[8]
+	mi := &file_server_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -755,7 +816,7 @@ func (x *Snapshot) String() string {
 func (*Snapshot) ProtoMessage() {}
 
 func (x *Snapshot) ProtoReflect() protoreflect.Message {
-	mi := &file_server_proto_msgTypes[8]
+	mi := &file_server_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -768,7 +829,7 @@ func (x *Snapshot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Snapshot.ProtoReflect.Descriptor instead.
 func (*Snapshot) Descriptor() ([]byte, []int) {
-	return file_server_proto_rawDescGZIP(), []int{8}
+	return file_server_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Snapshot) GetFolder() string {
@@ -811,7 +872,7 @@ type Probe struct {
 
 func (x *Probe) Reset() {
 	*x = Probe{}
-	mi := &file_server_proto_msgTypes[9]
+	mi := &file_server_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -823,7 +884,7 @@ func (x *Probe) String() string {
 func (*Probe) ProtoMessage() {}
 
 func (x *Probe) ProtoReflect() protoreflect.Message {
-	mi := &file_server_proto_msgTypes[9]
+	mi := &file_server_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -836,7 +897,7 @@ func (x *Probe) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Probe.ProtoReflect.Descriptor instead.
 func (*Probe) Descriptor() ([]byte, []int) {
-	return file_server_proto_rawDescGZIP(), []int{9}
+	return file_server_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Probe) GetFolder() string {
@@ -870,7 +931,7 @@ type Save struct {
 
 func (x *Save) Reset() {
 	*x = Save{}
-	mi := &file_server_proto_msgTypes[10]
+	mi := &file_server_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -882,7 +943,7 @@ func (x *Save) String() string {
 func (*Save) ProtoMessage() {}
 
 func (x *Save) ProtoReflect() protoreflect.Message {
-	mi := &file_server_proto_msgTypes[10]
+	mi := &file_server_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -895,7 +956,7 @@ func (x *Save) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Save.ProtoReflect.Descriptor instead.
 func (*Save) Descriptor() ([]byte, []int) {
-	return file_server_proto_rawDescGZIP(), []int{10}
+	return file_server_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Save) GetGroup() uint64 {
@@ -914,7 +975,7 @@ type Survey struct {
 
 func (x *Survey) Reset() {
 	*x = Survey{}
-	mi := &file_server_proto_msgTypes[11]
+	mi := &file_server_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -926,7 +987,7 @@ func (x *Survey) String() string {
 func (*Survey) ProtoMessage() {}
 
 func (x *Survey) ProtoReflect() protoreflect.Message {
-	mi := &file_server_proto_msgTypes[11]
+	mi := &file_server_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -939,7 +1000,7 @@ func (x *Survey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Survey.ProtoReflect.Descriptor instead.
 func (*Survey) Descriptor() ([]byte, []int) {
-	return file_server_proto_rawDescGZIP(), []int{11}
+	return file_server_proto_rawDescGZIP(), []int{12}
 }
 
 // Scan reads a page of a table's rows, in the order of their keys' hashes.
@@ -959,7 +1020,7 @@ type Scan struct {
 
 func (x *Scan) Reset() {
 	*x = Scan{}
-	mi := &file_server_proto_msgTypes[12]
+	mi := &file_server_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -971,7 +1032,7 @@ func (x *Scan) String() string {
 func (*Scan) ProtoMessage() {}
 
 func (x *Scan) ProtoReflect() protoreflect.Message {
-	mi := &file_server_proto_msgTypes[12]
+	mi := &file_server_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -984,7 +1045,7 @@ func (x *Scan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Scan.ProtoReflect.Descriptor instead.
 func (*Scan) Descriptor() ([]byte, []int) {
-	return file_server_proto_rawDescGZIP(), []int{12}
+	return file_server_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Scan) GetVariable() uint64 {
@@ -1047,7 +1108,7 @@ type ControlReply struct {
 
 func (x *ControlReply) Reset() {
 	*x = ControlReply{}
-	mi := &file_server_proto_msgTypes[13]
+	mi := &file_server_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1059,7 +1120,7 @@ func (x *ControlReply) String() string {
 func (*ControlReply) ProtoMessage() {}
 
 func (x *ControlReply) ProtoReflect() protoreflect.Message {
-	mi := &file_server_proto_msgTypes[13]
+	mi := &file_server_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1072,7 +1133,7 @@ func (x *ControlReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ControlReply.ProtoReflect.Descriptor instead.
 func (*ControlReply) Descriptor() ([]byte, []int) {
-	return file_server_proto_rawDescGZIP(), []int{13}
+	return file_server_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ControlReply) GetFailure() *Failure {
@@ -1133,14 +1194,16 @@ type Summary struct {
 	CatalogGeneration uint64 `protobuf:"varint,4,opt,name=catalog_generation,json=catalogGeneration,proto3" json:"catalog_generation,omitempty"`
 	CatalogSerial     uint64 `protobuf:"varint,5,opt,name=catalog_serial,json=catalogSerial,proto3" json:"catalog_serial,omitempty"`
 	// What every partition here has trimmed, and the latest commit that any has seen.
-	Streams       []*Stream `protobuf:"bytes,6,rep,name=streams,proto3" json:"streams,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Streams []*Stream `protobuf:"bytes,6,rep,name=streams,proto3" json:"streams,omitempty"`
+	// The size of the largest partition here.
+	PartitionBytes uint64 `protobuf:"varint,7,opt,name=partition_bytes,json=partitionBytes,proto3" json:"partition_bytes,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Summary) Reset() {
 	*x = Summary{}
-	mi := &file_server_proto_msgTypes[14]
+	mi := &file_server_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1152,7 +1215,7 @@ func (x *Summary) String() string {
 func (*Summary) ProtoMessage() {}
 
 func (x *Summary) ProtoReflect() protoreflect.Message {
-	mi := &file_server_proto_msgTypes[14]
+	mi := &file_server_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1165,7 +1228,7 @@ func (x *Summary) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Summary.ProtoReflect.Descriptor instead.
 func (*Summary) Descriptor() ([]byte, []int) {
-	return file_server_proto_rawDescGZIP(), []int{14}
+	return file_server_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Summary) GetLineage() uint64 {
@@ -1210,6 +1273,13 @@ func (x *Summary) GetStreams() []*Stream {
 	return nil
 }
 
+func (x *Summary) GetPartitionBytes() uint64 {
+	if x != nil {
+		return x.PartitionBytes
+	}
+	return 0
+}
+
 type Page struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Keys  []uint64               `protobuf:"fixed64,1,rep,packed,name=keys,proto3" json:"keys,omitempty"`
@@ -1223,7 +1293,7 @@ type Page struct {
 
 func (x *Page) Reset() {
 	*x = Page{}
-	mi := &file_server_proto_msgTypes[15]
+	mi := &file_server_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1235,7 +1305,7 @@ func (x *Page) String() string {
 func (*Page) ProtoMessage() {}
 
 func (x *Page) ProtoReflect() protoreflect.Message {
-	mi := &file_server_proto_msgTypes[15]
+	mi := &file_server_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1248,7 +1318,7 @@ func (x *Page) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Page.ProtoReflect.Descriptor instead.
 func (*Page) Descriptor() ([]byte, []int) {
-	return file_server_proto_rawDescGZIP(), []int{15}
+	return file_server_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Page) GetKeys() []uint64 {
@@ -1293,7 +1363,7 @@ type Forward_Part struct {
 
 func (x *Forward_Part) Reset() {
 	*x = Forward_Part{}
-	mi := &file_server_proto_msgTypes[16]
+	mi := &file_server_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1305,7 +1375,7 @@ func (x *Forward_Part) String() string {
 func (*Forward_Part) ProtoMessage() {}
 
 func (x *Forward_Part) ProtoReflect() protoreflect.Message {
-	mi := &file_server_proto_msgTypes[16]
+	mi := &file_server_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1318,7 +1388,7 @@ func (x *Forward_Part) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Forward_Part.ProtoReflect.Descriptor instead.
 func (*Forward_Part) Descriptor() ([]byte, []int) {
-	return file_server_proto_rawDescGZIP(), []int{6, 0}
+	return file_server_proto_rawDescGZIP(), []int{7, 0}
 }
 
 func (x *Forward_Part) GetMap() uint64 {
@@ -1362,7 +1432,7 @@ const file_server_proto_rawDesc = "" +
 	"\n" +
 	"\fserver.proto\x12\x06muster\x1a\vstate.proto\"\n" +
 	"\n" +
-	"\bRawFrame\"\xb8\x05\n" +
+	"\bRawFrame\"\xdc\x05\n" +
 	"\x0eControlRequest\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\x06R\x06server\x12\x1e\n" +
 	"\n" +
@@ -1383,7 +1453,8 @@ const file_server_proto_rawDesc = "" +
 	"\thand_over\x18\x0e \x01(\v2\x10.muster.HandOverH\x00R\bhandOver\x12+\n" +
 	"\aforward\x18\x0f \x01(\v2\x0f.muster.ForwardH\x00R\aforward\x12+\n" +
 	"\adespair\x18\x10 \x01(\v2\x0f.muster.DespairH\x00R\adespair\x12%\n" +
-	"\x05probe\x18\x11 \x01(\v2\r.muster.ProbeH\x00R\x05probeB\x04\n" +
+	"\x05probe\x18\x11 \x01(\v2\r.muster.ProbeH\x00R\x05probe\x12\"\n" +
+	"\x04room\x18\x12 \x01(\v2\f.muster.RoomH\x00R\x04roomB\x04\n" +
 	"\x02op\"\t\n" +
 	"\aInstall\"\xd1\x01\n" +
 	"\aRestore\x12\x18\n" +
@@ -1399,7 +1470,9 @@ const file_server_proto_rawDesc = "" +
 	"\acopy_to\x18\x03 \x01(\rH\x00R\x06copyTo\x88\x01\x01\x12\x12\n" +
 	"\x04seal\x18\x04 \x01(\bR\x04sealB\n" +
 	"\n" +
-	"\b_copy_to\"\t\n" +
+	"\b_copy_to\"\x1c\n" +
+	"\x04Room\x12\x14\n" +
+	"\x05bytes\x18\x01 \x01(\x04R\x05bytes\"\t\n" +
 	"\aDespair\"\x9f\x02\n" +
 	"\aForward\x12\x12\n" +
 	"\x04from\x18\x01 \x01(\x06R\x04from\x12\x1b\n" +
@@ -1446,7 +1519,7 @@ const file_server_proto_rawDesc = "" +
 	"\aawaited\x18\a \x03(\v2!.muster.ControlReply.AwaitedEntryR\aawaited\x1a:\n" +
 	"\fAwaitedEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x06R\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"\xee\x01\n" +
+	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"\x97\x02\n" +
 	"\aSummary\x12\x18\n" +
 	"\alineage\x18\x01 \x01(\x04R\alineage\x12\x1e\n" +
 	"\n" +
@@ -1455,7 +1528,8 @@ const file_server_proto_rawDesc = "" +
 	"\acatalog\x18\x03 \x01(\v2\x0f.muster.CatalogR\acatalog\x12-\n" +
 	"\x12catalog_generation\x18\x04 \x01(\x04R\x11catalogGeneration\x12%\n" +
 	"\x0ecatalog_serial\x18\x05 \x01(\x04R\rcatalogSerial\x12(\n" +
-	"\astreams\x18\x06 \x03(\v2\x0e.muster.StreamR\astreams\"X\n" +
+	"\astreams\x18\x06 \x03(\v2\x0e.muster.StreamR\astreams\x12'\n" +
+	"\x0fpartition_bytes\x18\a \x01(\x04R\x0epartitionBytes\"X\n" +
 	"\x04Page\x12\x12\n" +
 	"\x04keys\x18\x01 \x03(\x06R\x04keys\x12\x12\n" +
 	"\x04rows\x18\x02 \x03(\x02R\x04rows\x12\x12\n" +
@@ -1477,70 +1551,72 @@ func file_server_proto_rawDescGZIP() []byte {
 	return file_server_proto_rawDescData
 }
 
-var file_server_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_server_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_server_proto_goTypes = []any{
 	(*RawFrame)(nil),       // 0: muster.RawFrame
 	(*ControlRequest)(nil), // 1: muster.ControlRequest
 	(*Install)(nil),        // 2: muster.Install
 	(*Restore)(nil),        // 3: muster.Restore
 	(*HandOver)(nil),       // 4: muster.HandOver
-	(*Despair)(nil),        // 5: muster.Despair
-	(*Forward)(nil),        // 6: muster.Forward
-	(*Tidy)(nil),           // 7: muster.Tidy
-	(*Snapshot)(nil),       // 8: muster.Snapshot
-	(*Probe)(nil),          // 9: muster.Probe
-	(*Save)(nil),           // 10: muster.Save
-	(*Survey)(nil),         // 11: muster.Survey
-	(*Scan)(nil),           // 12: muster.Scan
-	(*ControlReply)(nil),   // 13: muster.ControlReply
-	(*Summary)(nil),        // 14: muster.Summary
-	(*Page)(nil),           // 15: muster.Page
-	(*Forward_Part)(nil),   // 16: muster.Forward.Part
-	nil,                    // 17: muster.ControlReply.AwaitedEntry
-	(*Catalog)(nil),        // 18: muster.Catalog
-	(*Stream)(nil),         // 19: muster.Stream
-	(*Map)(nil),            // 20: muster.Map
-	(*Job)(nil),            // 21: muster.Job
-	(*Section)(nil),        // 22: muster.Section
-	(*Failure)(nil),        // 23: muster.Failure
+	(*Room)(nil),           // 5: muster.Room
+	(*Despair)(nil),        // 6: muster.Despair
+	(*Forward)(nil),        // 7: muster.Forward
+	(*Tidy)(nil),           // 8: muster.Tidy
+	(*Snapshot)(nil),       // 9: muster.Snapshot
+	(*Probe)(nil),          // 10: muster.Probe
+	(*Save)(nil),           // 11: muster.Save
+	(*Survey)(nil),         // 12: muster.Survey
+	(*Scan)(nil),           // 13: muster.Scan
+	(*ControlReply)(nil),   // 14: muster.ControlReply
+	(*Summary)(nil),        // 15: muster.Summary
+	(*Page)(nil),           // 16: muster.Page
+	(*Forward_Part)(nil),   // 17: muster.Forward.Part
+	nil,                    // 18: muster.ControlReply.AwaitedEntry
+	(*Catalog)(nil),        // 19: muster.Catalog
+	(*Stream)(nil),         // 20: muster.Stream
+	(*Map)(nil),            // 21: muster.Map
+	(*Job)(nil),            // 22: muster.Job
+	(*Section)(nil),        // 23: muster.Section
+	(*Failure)(nil),        // 24: muster.Failure
 }
 var file_server_proto_depIdxs = []int32{
 	2,  // 0: muster.ControlRequest.install:type_name -> muster.Install
 	3,  // 1: muster.ControlRequest.restore:type_name -> muster.Restore
-	18, // 2: muster.ControlRequest.configure:type_name -> muster.Catalog
-	7,  // 3: muster.ControlRequest.tidy:type_name -> muster.Tidy
-	19, // 4: muster.ControlRequest.commit:type_name -> muster.Stream
-	8,  // 5: muster.ControlRequest.snapshot:type_name -> muster.Snapshot
-	10, // 6: muster.ControlRequest.save:type_name -> muster.Save
-	11, // 7: muster.ControlRequest.survey:type_name -> muster.Survey
-	12, // 8: muster.ControlRequest.scan:type_name -> muster.Scan
-	20, // 9: muster.ControlRequest.place:type_name -> muster.Map
+	19, // 2: muster.ControlRequest.configure:type_name -> muster.Catalog
+	8,  // 3: muster.ControlRequest.tidy:type_name -> muster.Tidy
+	20, // 4: muster.ControlRequest.commit:type_name -> muster.Stream
+	9,  // 5: muster.ControlRequest.snapshot:type_name -> muster.Snapshot
+	11, // 6: muster.ControlRequest.save:type_name -> muster.Save
+	12, // 7: muster.ControlRequest.survey:type_name -> muster.Survey
+	13, // 8: muster.ControlRequest.scan:type_name -> muster.Scan
+	21, // 9: muster.ControlRequest.place:type_name -> muster.Map
 	4,  // 10: muster.ControlRequest.hand_over:type_name -> muster.HandOver
-	6,  // 11: muster.ControlRequest.forward:type_name -> muster.Forward
-	5,  // 12: muster.ControlRequest.despair:type_name -> muster.Despair
-	9,  // 13: muster.ControlRequest.probe:type_name -> muster.Probe
-	21, // 14: muster.Restore.job:type_name -> muster.Job
-	18, // 15: muster.Restore.catalog:type_name -> muster.Catalog
-	22, // 16: muster.Restore.sections:type_name -> muster.Section
-	20, // 17: muster.Restore.map:type_name -> muster.Map
-	16, // 18: muster.Forward.part:type_name -> muster.Forward.Part
-	19, // 19: muster.Tidy.finished:type_name -> muster.Stream
-	23, // 20: muster.ControlReply.failure:type_name -> muster.Failure
-	14, // 21: muster.ControlReply.summary:type_name -> muster.Summary
-	22, // 22: muster.ControlReply.sections:type_name -> muster.Section
-	15, // 23: muster.ControlReply.page:type_name -> muster.Page
-	17, // 24: muster.ControlReply.awaited:type_name -> muster.ControlReply.AwaitedEntry
-	18, // 25: muster.Summary.catalog:type_name -> muster.Catalog
-	19, // 26: muster.Summary.streams:type_name -> muster.Stream
-	1,  // 27: muster.ParameterServer.Control:input_type -> muster.ControlRequest
-	0,  // 28: muster.ParameterServer.Data:input_type -> muster.RawFrame
-	13, // 29: muster.ParameterServer.Control:output_type -> muster.ControlReply
-	0,  // 30: muster.ParameterServer.Data:output_type -> muster.RawFrame
-	29, // [29:31] is the sub-list for method output_type
-	27, // [27:29] is the sub-list for method input_type
-	27, // [27:27] is the sub-list for extension type_name
-	27, // [27:27] is the sub-list for extension extendee
-	0,  // [0:27] is the sub-list for field type_name
+	7,  // 11: muster.ControlRequest.forward:type_name -> muster.Forward
+	6,  // 12: muster.ControlRequest.despair:type_name -> muster.Despair
+	10, // 13: muster.ControlRequest.probe:type_name -> muster.Probe
+	5,  // 14: muster.ControlRequest.room:type_name -> muster.Room
+	22, // 15: muster.Restore.job:type_name -> muster.Job
+	19, // 16: muster.Restore.catalog:type_name -> muster.Catalog
+	23, // 17: muster.Restore.sections:type_name -> muster.Section
+	21, // 18: muster.Restore.map:type_name -> muster.Map
+	17, // 19: muster.Forward.part:type_name -> muster.Forward.Part
+	20, // 20: muster.Tidy.finished:type_name -> muster.Stream
+	24, // 21: muster.ControlReply.failure:type_name -> muster.Failure
+	15, // 22: muster.ControlReply.summary:type_name -> muster.Summary
+	23, // 23: muster.ControlReply.sections:type_name -> muster.Section
+	16, // 24: muster.ControlReply.page:type_name -> muster.Page
+	18, // 25: muster.ControlReply.awaited:type_name -> muster.ControlReply.AwaitedEntry
+	19, // 26: muster.Summary.catalog:type_name -> muster.Catalog
+	20, // 27: muster.Summary.streams:type_name -> muster.Stream
+	1,  // 28: muster.ParameterServer.Control:input_type -> muster.ControlRequest
+	0,  // 29: muster.ParameterServer.Data:input_type -> muster.RawFrame
+	14, // 30: muster.ParameterServer.Control:output_type -> muster.ControlReply
+	0,  // 31: muster.ParameterServer.Data:output_type -> muster.RawFrame
+	30, // [30:32] is the sub-list for method output_type
+	28, // [28:30] is the sub-list for method input_type
+	28, // [28:28] is the sub-list for extension type_name
+	28, // [28:28] is the sub-list for extension extendee
+	0,  // [0:28] is the sub-list for field type_name
 }
 
 func init() { file_server_proto_init() }
@@ -1564,6 +1640,7 @@ func file_server_proto_init() {
 		(*ControlRequest_Forward)(nil),
 		(*ControlRequest_Despair)(nil),
 		(*ControlRequest_Probe)(nil),
+		(*ControlRequest_Room)(nil),
 	}
 	file_server_proto_msgTypes[4].OneofWrappers = []any{}
 	type x struct{}
@@ -1572,7 +1649,7 @@ func file_server_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_server_proto_rawDesc), len(file_server_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   18,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

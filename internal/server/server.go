@@ -46,6 +46,7 @@ type server struct {
 func Run(ctx context.Context, config Config) error {
 	s := &server{config: config, id: rand.Uint64(), couriers: &couriers{network: config.Network, hired: map[*shard.Outbox]context.CancelFunc{}}}
 	s.shard, s.memory = shard.New(s.id, s.open), memory.Start(config.Network.Log)
+	s.shard.Guard = s.memory
 	defer s.memory.Stop()
 	defer s.couriers.running.Wait()
 	defer s.couriers.dismiss()

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/spool"
 	"github.com/muster/muster/internal/storage"
 )
 
@@ -57,9 +58,9 @@ func (c *contents) loadAll(ctx context.Context, store storage.Store, sections []
 		case ctx.Err() != nil:
 			err = ctx.Err()
 		case chain[0].Length < largeSection:
-			err = p.loadChain(ctx, store, chain)
+			err = p.loadChain(ctx, c.space, store, chain)
 		default:
-			group.Go(func() error { return p.loadChain(ctx, store, chain) })
+			group.Go(func() error { return p.loadChain(ctx, c.space, store, chain) })
 		}
 	}
 	return cmp.Or(group.Wait(), err)
@@ -75,9 +76,9 @@ func chainOf(section *pb.Section) []*pb.Section {
 	return chain
 }
 
-func (p *partition) loadChain(ctx context.Context, store storage.Store, chain []*pb.Section) error {
+func (p *partition) loadChain(ctx context.Context, space spool.Space, store storage.Store, chain []*pb.Section) error {
 	for _, section := range chain {
-		if err := p.load(ctx, store, section); err != nil {
+		if err := p.load(ctx, space, store, section); err != nil {
 			return fmt.Errorf("%s, partition %d: %w", section.File, section.Partition, err)
 		}
 	}

@@ -84,6 +84,8 @@ func (s *Shard) control(ctx context.Context, request *pb.ControlRequest) *pb.Con
 		err = s.writing(request, s.despair)
 	case *pb.ControlRequest_HandOver:
 		err = s.changing(request, func() *fault.Error { return s.handOver(cmp.Or(op.HandOver, &pb.HandOver{})) })
+	case *pb.ControlRequest_Room:
+		err = s.room(request, int(op.Room.GetBytes()))
 	case *pb.ControlRequest_Scan:
 		reply.Page, err = s.scan(request, op.Scan)
 	}
@@ -140,6 +142,7 @@ func (s *Shard) summary() *pb.Summary {
 	if a := s.arrived.Load(); a != nil {
 		summary.Partitions = append(summary.Partitions, uint32(a.number))
 	}
+	summary.PartitionBytes = uint64(s.largestPartition())
 	summary.Streams = ledger.Progress(ledgers)
 	return summary
 }
@@ -163,15 +166,24 @@ func (s *Shard) tidy(request *pb.ControlRequest, tidy *pb.Tidy) *fault.Error {
 
 func (s *Shard) commit(request *pb.ControlRequest, stream *pb.Stream) *fault.Error {
 	inTurn := true
+	var refusal *fault.Error
 	err := s.reading(request, func() {
-		if s.groups[stream.GetGroup()] {
-			s.each(func(_ int, p *partition) { inTurn = p.commit(ledger.StreamOf(stream), stream.GetCommit()) && inTurn })
+		if !s.groups[stream.GetGroup()] {
+			return
 		}
+		s.each(func(_ int, p *partition) {
+			if refusal == nil {
+				refusal = s.space.Borrow(p.commitBytes(ledger.StreamOf(stream)), "a round's pushes cannot be applied")
+			}
+			if refusal == nil {
+				inTurn = p.commit(ledger.StreamOf(stream), stream.GetCommit()) && inTurn
+			}
+		})
 	})
 	if !inTurn {
 		err = fault.New(codes.FailedPrecondition, "round %d cannot be committed before the one that it follows", stream.Commit.Round)
 	}
-	return err
+	return cmp.Or(err, refusal)
 }
 
 // setCatalog creates the variables that are new, and frees all that the catalog no longer lists.
@@ -188,6 +200,10 @@ func (c *contents) setCatalog(request *pb.ControlRequest, catalog *pb.Catalog) *
 		rules[v.Id] = variable.NewRule(v, c.job)
 		added = append(added, rules[v.Id])
 	}
+	shares, err := c.newShares(added)
+	if err != nil {
+		return err
+	}
 	c.catalog, c.rules, c.groups = catalog, rules, map[uint64]bool{0: true}
 	c.catalogGeneration, c.catalogSerial = request.Generation, request.Serial
 	for _, group := range catalog.GetGroups() {
@@ -197,29 +213,31 @@ func (c *contents) setCatalog(request *pb.ControlRequest, catalog *pb.Catalog) *
 		maps.DeleteFunc(p.shares, func(id uint64, _ variable.Share) bool { return rules[id] == nil })
 		maps.DeleteFunc(p.held, func(s ledger.Stream, _ map[ledger.Name][]frame.Share) bool { return !c.groups[s.Group] })
 		p.ledger.KeepGroups(func(group uint64) bool { return c.groups[group] })
-		for _, rule := range added {
-			if share := rule.NewShare(number); share != nil {
-				p.shares[rule.Id] = share
-			}
-		}
+		maps.Copy(p.shares, shares[number])
 	})
 	return nil
 }
 
 func (s *Shard) save(request *pb.ControlRequest, group uint64) *fault.Error {
-	return s.reading(request, func() {
+	var failure error
+	err := s.reading(request, func() {
 		s.each(func(_ int, p *partition) {
 			for id, share := range p.shares {
-				if s.rules[id].Group == group {
-					share.Save()
+				if failure == nil && s.rules[id].Group == group {
+					failure = share.Save(s.space)
 				}
 			}
 		})
 	})
+	if failure != nil {
+		return fault.From(failure, fault.Node{})
+	}
+	return err
 }
 
 func (s *Shard) scan(request *pb.ControlRequest, scan *pb.Scan) (*pb.Page, *fault.Error) {
 	page, found, current := &pb.Page{}, false, false
+	var unread error
 	err := s.reading(request, func() {
 		current = scan.GetMap() == s.placed.GetVersion()
 		found = s.rules[scan.GetVariable()].IsTable()
@@ -229,7 +247,7 @@ func (s *Shard) scan(request *pb.ControlRequest, scan *pb.Scan) (*pb.Page, *faul
 			case scan.Count:
 				page.Count += uint64(table.Len(scan.Saved))
 			case number == int(scan.Partition):
-				page = table.Scan(scan.Saved, scan.From)
+				page, unread = table.Scan(scan.Saved, scan.From)
 			}
 		})
 	})
@@ -237,6 +255,8 @@ func (s *Shard) scan(request *pb.ControlRequest, scan *pb.Scan) (*pb.Page, *faul
 		err = errMoved("the map has changed")
 	} else if err == nil && !found {
 		err = errNoVariable()
+	} else if unread != nil {
+		err = fault.From(unread, fault.Node{})
 	}
 	return page, err
 }

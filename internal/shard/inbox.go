@@ -90,7 +90,7 @@ func (s *Shard) receivePart(in *inbox, part *pb.Forward_Part) error {
 			p.shares[id] = share
 		}
 	}
-	if err := p.decode(whole, size); err != nil {
+	if err := p.decode(s.space, whole, size); err != nil {
 		return err
 	}
 	s.noteEra(part.Era)

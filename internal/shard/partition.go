@@ -6,6 +6,9 @@ import (
 	"slices"
 	"sync"
 
+	"google.golang.org/grpc/codes"
+
+	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/frame"
 	"github.com/muster/muster/internal/ledger"
 	"github.com/muster/muster/internal/pb"
@@ -36,8 +39,8 @@ func newPartition() *partition {
 }
 
 // serve runs this partition's ops, writes first, and returns the rest of out.
-// It reports false if they are of a later round than the open one, or read in an earlier one.
-func (p *partition) serve(h *frame.Header, ops []frame.Share, out []byte) ([]byte, bool) {
+// It refuses them if they are of a later round than the open one, or read in an earlier one.
+func (p *partition) serve(h *frame.Header, ops []frame.Share, out []byte) ([]byte, *fault.Error) {
 	writes := 0
 	for writes < len(ops) && ops[writes].Kind.Writes() {
 		writes++
@@ -48,7 +51,7 @@ func (p *partition) serve(h *frame.Header, ops []frame.Share, out []byte) ([]byt
 	current := h.Round == 0 || h.Round == open
 	switch {
 	case h.Round > open:
-		return nil, false
+		return nil, errNotOpen(h.Round)
 	case writes == 0 || !current:
 	case h.Round > 0:
 		if p.hold(h.Name(), ops[:writes]) {
@@ -60,12 +63,18 @@ func (p *partition) serve(h *frame.Header, ops []frame.Share, out []byte) ([]byt
 	}
 	for i := writes; i < len(ops); i++ {
 		if !current {
-			return nil, false
+			return nil, errNotOpen(h.Round)
 		}
-		p.shares[ops[i].Variable].Read(&ops[i], out[:ops[i].Wanted])
+		if err := p.shares[ops[i].Variable].Read(&ops[i], out[:ops[i].Wanted]); err != nil {
+			return nil, fault.From(err, fault.Node{})
+		}
 		out = out[ops[i].Wanted:]
 	}
-	return out, true
+	return out, nil
+}
+
+func errNotOpen(round uint32) *fault.Error {
+	return fault.New(codes.Aborted, "round %d is not the open one", round)
 }
 
 func (p *partition) write(ops []frame.Share, rate float32) {

@@ -9,6 +9,7 @@ import (
 	"github.com/muster/muster/internal/frame"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/rpc"
+	"github.com/muster/muster/internal/spool"
 )
 
 // stay names a server's time in the map. A process that is taken in again has a new seat.
@@ -139,7 +140,12 @@ func (s *Shard) handOver(h *pb.HandOver) *fault.Error {
 
 // sendWhole queues all that a partition holds. The pushes that follow it down the same outbox keep the copy current.
 func (s *Shard) sendWhole(p *partition, h *pb.HandOver, o *Outbox) error {
-	head, body := p.export(nil)
+	size := p.size()
+	if refusal := s.space.Borrow(size, "a partition cannot be copied to another server"); refusal != nil {
+		return refusal
+	}
+	body := spool.InMemory(make([]byte, size))
+	head := p.export(body)
 	if err := writeSection(partWriter{o, h}, &pb.Section{}, head, body); err != nil {
 		return err
 	}
@@ -152,7 +158,7 @@ func (s *Shard) sendWhole(p *partition, h *pb.HandOver, o *Outbox) error {
 	return nil
 }
 
-// partWriter queues what it is given without copying it, which only writeSection's fresh buffers allow.
+// partWriter queues what it is given without copying it, which only sendWhole's fresh buffer allows.
 type partWriter struct {
 	to *Outbox
 	of *pb.HandOver

@@ -10,12 +10,16 @@ import (
 	"github.com/muster/muster/internal/frame"
 	"github.com/muster/muster/internal/ledger"
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/spool"
 	"github.com/muster/muster/internal/storage"
 	"github.com/muster/muster/internal/variable"
 )
 
 // Shard is one server's partitions.
 type Shard struct {
+	// Guard, if set before the first request, is asked before memory is taken.
+	Guard spool.Guard
+
 	id      uint64
 	open    func(location string) storage.Store
 	traffic atomic.Uint64
@@ -40,6 +44,7 @@ type Shard struct {
 type contents struct {
 	lineage uint64
 	job     *pb.Job
+	space   spool.Space
 	catalog *pb.Catalog
 	// When the catalog was set.
 	catalogGeneration, catalogSerial uint64
@@ -79,7 +84,7 @@ func (s *Shard) checkGeneration(generation uint64) *fault.Error {
 }
 
 // Serve applies a request's push and then makes its reads into out, which
-// has request.Wanted bytes. After an error, none of the push was applied by this call.
+// has request.Wanted bytes. A request that is not admitted applies none of its push.
 // Even a repeat adds to the debt, which must be paid before the reply is sent.
 func (s *Shard) Serve(request *frame.Request, out []byte, debt *Debt) *fault.Error {
 	s.mu.RLock()
@@ -97,9 +102,9 @@ func (s *Shard) Serve(request *frame.Request, out []byte, debt *Debt) *fault.Err
 		if shares[0].Kind.Writes() {
 			s.noteEra(request.Era)
 		}
-		var current bool
-		if out, current = p.serve(&request.Header, shares[:n], out); !current {
-			return fault.New(codes.Aborted, "round %d is not the open one", request.Round)
+		var err *fault.Error
+		if out, err = p.serve(&request.Header, shares[:n], out); err != nil {
+			return err
 		}
 		for _, follower := range p.followers {
 			if shares[0].Kind.Writes() {

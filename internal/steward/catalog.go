@@ -1,6 +1,7 @@
 package steward
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -33,7 +34,13 @@ func (s *Steward) Declare(ctx context.Context, v *pb.Variable) (declared *pb.Var
 			return nil
 		}
 		v.First, declared = variable.Place(s.catalog.Variables, s.Owners()), v
-		return s.setCatalog(ctx, &pb.Catalog{Groups: s.catalog.Groups, Variables: append(slices.Clip(s.catalog.Variables), v)})
+		before := s.catalog
+		err := s.setCatalog(ctx, &pb.Catalog{Groups: before.Groups, Variables: append(slices.Clip(before.Variables), v)})
+		if fault.HasReason(err, fault.OutOfMemory) {
+			// The servers that had room free the variable again, so the job's other groups can go on.
+			return cmp.Or(s.setCatalog(ctx, before), err)
+		}
+		return err
 	})
 	return declared, err
 }

@@ -155,7 +155,7 @@ func (s *Steward) enlist(ctx context.Context, roster []placement.Server, places 
 	if err := s.sendUnseated(ctx, places, &pb.ControlRequest{Op: &pb.ControlRequest_Install{}}); err != nil {
 		return err
 	}
-	empty := &pb.Restore{Lineage: s.lineage, Job: s.Folder.Job, Catalog: s.catalog, Map: draft}
+	empty := &pb.Restore{Lineage: s.lineage, Job: s.Folder.Job, Catalog: s.catalog, Folder: s.Location, Map: draft}
 	if err := s.sendUnseated(ctx, places, &pb.ControlRequest{Op: &pb.ControlRequest_Restore{Restore: empty}}); err != nil {
 		return err
 	}
@@ -179,6 +179,9 @@ func (s *Steward) move(ctx context.Context, move placement.Move) error {
 	var steps []*pb.HandOver
 	target := slices.IndexFunc(move.Copies, func(place uint32) bool { return !slices.Contains(was, place) })
 	if target >= 0 {
+		if err := s.checkRoom(ctx, int(was[0]), int(move.Copies[target])); err != nil {
+			return err
+		}
 		steps = append(steps, &pb.HandOver{CopyTo: &move.Copies[target]})
 	}
 	if move.Copies[0] != was[0] {
@@ -201,6 +204,17 @@ func (s *Steward) move(ctx context.Context, move placement.Move) error {
 	}
 	s.Log.Debug("copied a partition", zap.Int("partition", move.Partition), zap.Uint32s("from", was), zap.Uint32s("to", move.Copies))
 	_, err := s.send(ctx, toSome(tidyRequest(s.tidiness.setMoving(true)), int(move.Copies[target])))
+	return err
+}
+
+// checkRoom returns an error unless one server has the memory for a partition of another's.
+func (s *Steward) checkRoom(ctx context.Context, from, to int) error {
+	found, err := s.sendSlow(ctx, toSome(&pb.ControlRequest{Op: &pb.ControlRequest_Survey{}}, from))
+	if err != nil {
+		return err
+	}
+	room := &pb.Room{Bytes: found[from].GetSummary().GetPartitionBytes()}
+	_, err = s.sendSlow(ctx, toSome(&pb.ControlRequest{Op: &pb.ControlRequest_Room{Room: room}}, to))
 	return err
 }
 

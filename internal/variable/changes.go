@@ -5,6 +5,7 @@ import (
 
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/slab"
+	"github.com/muster/muster/internal/spool"
 	"github.com/muster/muster/internal/words"
 )
 
@@ -57,7 +58,8 @@ func (t *Table) Mark() {
 
 // Sizes implements Share.
 func (t *Table) Sizes() (whole, changes int, known bool) {
-	if whole = 4 * t.saved.Len() * t.saved.Stride(); t.savedSinceMark {
+	whole = t.saved.content.Len()
+	if t.savedSinceMark {
 		changes = whole
 	}
 	for _, s := range []*tracked{&t.rows, &t.waiting} {
@@ -68,26 +70,25 @@ func (t *Table) Sizes() (whole, changes int, known bool) {
 }
 
 // ExportChanges implements Share.
-func (t *Table) ExportChanges(head *pb.Share, out []byte) []byte {
+func (t *Table) ExportChanges(head *pb.Share, out *spool.Spool) {
 	head.Clock, head.Delta = uint64(t.clock), true
 	for _, s := range []*tracked{&t.rows, &t.waiting} {
-		out = append(out, words.Bytes(s.evicted)...)
-		start := len(out)
+		out.Add(words.Bytes(s.evicted))
+		start := out.Len()
 		for row := range uint32(s.Len()) {
 			if h, _ := s.Row(row); t.changed(h) {
-				out = append(out, words.Bytes(s.Words(row))...)
+				out.Add(words.Bytes(s.Words(row)))
 			}
 		}
-		head.Words = append(head.Words, 2*uint64(len(s.evicted)), uint64(len(out)-start)/4)
+		head.Words = append(head.Words, 2*uint64(len(s.evicted)), uint64(out.Len()-start)/4)
 	}
 	if t.savedSinceMark {
-		out = appendArray(head, out, t.saved.Chunks()...)
+		appendTwin(head, out, t.saved.content)
 	}
-	return out
 }
 
 // importChanges evicts before it writes, so a key that came back is kept, and the rows end in their original order.
-func (t *Table) importChanges(head *pb.Share, from io.Reader) error {
+func (t *Table) importChanges(space spool.Space, head *pb.Share, from io.Reader) error {
 	if len(head.Words) != 4 && len(head.Words) != 5 {
 		return errShape
 	}
@@ -103,8 +104,7 @@ func (t *Table) importChanges(head *pb.Share, from io.Reader) error {
 	if len(head.Words) == 4 {
 		return nil
 	}
-	t.saved = slab.New(t.width)
-	return load(t.saved, head.Words[4], from)
+	return t.importTwin(space, head.Words[4], from)
 }
 
 func importEvictions(table *slab.Table, length uint64, from io.Reader) error {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/muster/muster/internal/frame"
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/spool"
 	"github.com/muster/muster/internal/testkit"
 )
 
@@ -21,8 +22,8 @@ func (h held) catchUp(other held) (caughtUp held, deltaBytes int) {
 		return h.reloaded(), -1
 	}
 	var head pb.Share
-	body := bytes.NewReader(h.ExportChanges(&head, nil))
-	if err := other.Import(&head, body); err != nil || body.Len() > 0 {
+	body := bytes.NewReader(h.exported(Share.ExportChanges, &head))
+	if err := other.Import(spool.Space{}, &head, body); err != nil || body.Len() > 0 {
 		h.t.Fatalf("%v, with %d bytes unread", err, body.Len())
 	}
 	return other, int(body.Size())
@@ -30,7 +31,8 @@ func (h held) catchUp(other held) (caughtUp held, deltaBytes int) {
 
 func (h held) equals(other held) bool {
 	var a, b pb.Share
-	return bytes.Equal(h.Export(&a, nil), other.Export(&b, nil)) && a.Clock == b.Clock && slices.Equal(a.Words, b.Words)
+	same := bytes.Equal(h.exported(Share.Export, &a), other.exported(Share.Export, &b))
+	return same && a.Clock == b.Clock && slices.Equal(a.Words, b.Words)
 }
 
 func TestDeltasRebuildATableToTheBit(t *testing.T) {
@@ -50,7 +52,7 @@ func TestDeltasRebuildATableToTheBit(t *testing.T) {
 		r.Repeat(map[string]func(*rapid.T){
 			"push": push, "push too": push,
 			"set":  func(r *rapid.T) { table.write(frame.Set, 1, keys.Draw(r, "keys")[:1], 7) },
-			"save": func(*rapid.T) { table.Save() },
+			"save": func(*rapid.T) { table.save() },
 			"checkpoint": func(r *rapid.T) {
 				if restored, _ = table.catchUp(restored); !table.equals(restored) {
 					r.Fatal("the restored table differs")
@@ -66,7 +68,7 @@ func TestADeltaHoldsOnlyWhatChanged(t *testing.T) {
 	for key := range uint64(100) {
 		table.push([]uint64{key}, 1)
 	}
-	table.Save()
+	table.save()
 	restored, _ := table.catchUp(held{})
 	table.push([]uint64{3, 200}, 1, 1)
 	table.push([]uint64{3}, 1)

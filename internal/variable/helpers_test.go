@@ -6,6 +6,8 @@ import (
 
 	"github.com/muster/muster/internal/frame"
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/spool"
+	"github.com/muster/muster/internal/testkit"
 	"github.com/muster/muster/internal/words"
 )
 
@@ -56,7 +58,7 @@ func (h held) read(op frame.Op, keys ...uint64) []float32 {
 	for i := range out {
 		out[i] = -99
 	}
-	h.Read(&frame.Share{Op: op, IDs: keys}, words.Bytes(out))
+	testkit.NoError(h.t, h.Read(&frame.Share{Op: op, IDs: keys}, words.Bytes(out)))
 	return out
 }
 
@@ -64,12 +66,24 @@ func (h held) pull(keys ...uint64) []float32   { return h.read(frame.Op{Kind: fr
 func (h held) lookup(keys ...uint64) []float32 { return h.read(frame.Op{Kind: frame.Lookup}, keys...) }
 func (h held) rows() int                       { return h.Share.(*Table).Len(false) }
 
+func (h held) save() { testkit.NoError(h.t, h.Save(spool.Space{})) }
+
+func (h held) exported(export func(Share, *pb.Share, *spool.Spool), head *pb.Share) []byte {
+	h.t.Helper()
+	out := spool.InMemory(nil)
+	export(h.Share, head, out)
+	testkit.NoError(h.t, out.Finish())
+	body := make([]byte, out.Len())
+	testkit.NoError(h.t, out.Read(body, 0))
+	return body
+}
+
 // reloaded returns what a checkpoint would bring back.
 func (h held) reloaded() held {
 	h.t.Helper()
 	var head pb.Share
-	body, again := bytes.NewReader(h.Export(&head, nil)), hold(h.t, h.v)
-	if err := again.Import(&head, body); err != nil || body.Len() > 0 {
+	body, again := bytes.NewReader(h.exported(Share.Export, &head)), hold(h.t, h.v)
+	if err := again.Import(spool.Space{}, &head, body); err != nil || body.Len() > 0 {
 		h.t.Fatalf("%v, with %d bytes unread", err, body.Len())
 	}
 	return again

@@ -1,6 +1,7 @@
 package variable
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"io"
@@ -9,6 +10,7 @@ import (
 	"github.com/muster/muster/internal/frame"
 	"github.com/muster/muster/internal/kernel"
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/spool"
 	"github.com/muster/muster/internal/words"
 )
 
@@ -18,24 +20,24 @@ type Share interface {
 	// reads nothing that changes. The other methods take only ops that fit.
 	Fits(op *frame.Op) bool
 	// Read fills out with what the op wants.
-	Read(op *frame.Share, out []byte)
+	Read(op *frame.Share, out []byte) error
 	// Write applies the op, at a multiple of the learning rate.
 	Write(op *frame.Share, scale float32)
 	// Sum adds pushes up, in order, into one. It may use their memory.
 	Sum(pushes []frame.Share) frame.Share
-	// Save copies the weights to the saved twin.
-	Save()
+	// Save copies the weights to the saved twin, which goes to a file unless it is small.
+	Save(space spool.Space) error
 	// Export appends the share's arrays to out, and describes them in head.
-	Export(head *pb.Share, out []byte) []byte
+	Export(head *pb.Share, out *spool.Spool)
 	// Import undoes Export. It applies ExportChanges to a share that is as that one was at its mark.
-	Import(head *pb.Share, from io.Reader) error
+	Import(space spool.Space, head *pb.Share, from io.Reader) error
 	// Mark makes this state the one that changes are counted from.
 	Mark()
 	// Sizes returns the bytes that Export would append, and about those that ExportChanges
 	// would. It reports false if the changes are not known, as before the first Mark.
 	Sizes() (whole, changes int, known bool)
 	// ExportChanges is Export for only what has changed since the mark, which must be known.
-	ExportChanges(head *pb.Share, out []byte) []byte
+	ExportChanges(head *pb.Share, out *spool.Spool)
 }
 
 var errShape = errors.New("a variable's stored size does not match its description")
@@ -52,10 +54,19 @@ func (r *Rule) NewShare(partition int) Share {
 	if r.Kind == pb.Variable_COUNTER {
 		return &counter{}
 	}
-	d := &dense{rule: r, n: hi - lo, record: make([]float32, recordLength(r.Optimizer, hi-lo))}
+	d := &dense{rule: r, n: hi - lo, record: make([]float32, recordLength(r.Optimizer, hi-lo)), saved: spool.InMemory(nil)}
 	r.start(d.record[:d.n], 0, lo)
 	r.reset(d.record, d.n)
 	return d
+}
+
+// NewShareBytes returns the memory that NewShare takes at once.
+func (r *Rule) NewShareBytes(partition int) int {
+	if r.Kind != pb.Variable_DENSE {
+		return 0
+	}
+	lo, hi := HandleOf(r.Variable).Block(partition, r.partitions)
+	return 4 * recordLength(r.Optimizer, hi-lo)
 }
 
 // carries reports whether an op reads or writes exactly that many bytes.
@@ -66,13 +77,17 @@ func carries(op *frame.Op, bytes int) bool {
 	return int(op.Wanted) == bytes && op.Sent == 0
 }
 
-func appendArray(head *pb.Share, out []byte, chunks ...[]float32) []byte {
-	start := len(out)
+func appendArray(head *pb.Share, out *spool.Spool, chunks ...[]float32) {
+	start := out.Len()
 	for _, chunk := range chunks {
-		out = append(out, words.Bytes(chunk)...)
+		out.Add(words.Bytes(chunk))
 	}
-	head.Words = append(head.Words, uint64(len(out)-start)/4)
-	return out
+	head.Words = append(head.Words, uint64(out.Len()-start)/4)
+}
+
+func appendTwin(head *pb.Share, out, content *spool.Spool) {
+	out.AddSpool(content)
+	head.Words = append(head.Words, uint64(content.Len())/4)
 }
 
 func readFloats(from io.Reader, into []float32) error {
@@ -91,17 +106,22 @@ type dense struct {
 	n      int
 	record []float32
 	steps  uint32
-	saved  []float32
+	// saved is empty, or holds n floats.
+	saved *spool.Spool
 }
 
 func (d *dense) Fits(op *frame.Op) bool { return op.Keys == 0 && carries(op, 4*d.n) }
 
-func (d *dense) Read(op *frame.Share, out []byte) {
-	weights := d.record[:d.n]
-	if op.Saved != 0 {
-		weights = d.saved
+func (d *dense) Read(op *frame.Share, out []byte) error {
+	switch {
+	case op.Saved == 0:
+		copy(out, words.Bytes(d.record[:d.n]))
+	case d.saved.Len() == 0:
+		clear(out)
+	default:
+		return d.saved.Read(out, 0)
 	}
-	clear(out[copy(out, words.Bytes(weights)):])
+	return nil
 }
 
 func (d *dense) Write(op *frame.Share, scale float32) {
@@ -123,27 +143,46 @@ func (d *dense) Sum(pushes []frame.Share) frame.Share {
 	return pushes[0]
 }
 
-func (d *dense) Save() { d.saved = append(d.saved[:0], d.record[:d.n]...) }
+func (d *dense) Save(space spool.Space) error {
+	saved := newTwinSpool(space, 4*d.n, 4*int(d.rule.Size))
+	saved.Add(words.Bytes(d.record[:d.n]))
+	return d.setTwin(saved)
+}
 
-func (d *dense) Export(head *pb.Share, out []byte) []byte {
+func (d *dense) setTwin(saved *spool.Spool) error {
+	if err := saved.Finish(); err != nil {
+		return err
+	}
+	d.saved.Close()
+	d.saved = saved
+	return nil
+}
+
+func (d *dense) Export(head *pb.Share, out *spool.Spool) {
 	head.Clock = uint64(d.steps)
-	return appendArray(head, appendArray(head, out, d.record), d.saved)
+	appendArray(head, out, d.record)
+	appendTwin(head, out, d.saved)
 }
 
 func (d *dense) Sizes() (whole, changes int, known bool) {
-	whole = 4 * (len(d.record) + len(d.saved))
+	whole = 4*len(d.record) + d.saved.Len()
 	return whole, whole, d.marked
 }
 
-func (d *dense) ExportChanges(head *pb.Share, out []byte) []byte { return d.Export(head, out) }
+func (d *dense) ExportChanges(head *pb.Share, out *spool.Spool) { d.Export(head, out) }
 
-func (d *dense) Import(head *pb.Share, from io.Reader) error {
+func (d *dense) Import(space spool.Space, head *pb.Share, from io.Reader) error {
 	record, n := uint64(len(d.record)), uint64(d.n)
 	if !slices.Equal(head.Words, []uint64{record, 0}) && !slices.Equal(head.Words, []uint64{record, n}) {
 		return errShape
 	}
-	d.steps, d.saved = uint32(head.Clock), make([]float32, head.Words[1])
-	return errors.Join(readFloats(from, d.record), readFloats(from, d.saved))
+	d.steps = uint32(head.Clock)
+	if err := readFloats(from, d.record); err != nil {
+		return err
+	}
+	saved := newTwinSpool(space, 4*int(head.Words[1]), 4*int(d.rule.Size))
+	err := readBatches(from, head.Words[1], 1, func(batch []float32) { saved.Add(words.Bytes(batch)) })
+	return cmp.Or(err, d.setTwin(saved))
 }
 
 type counter struct {
@@ -155,8 +194,9 @@ func (c *counter) Fits(op *frame.Op) bool {
 	return op.Keys == 0 && op.Kind != frame.Set && carries(op, 8)
 }
 
-func (c *counter) Read(_ *frame.Share, out []byte) {
+func (c *counter) Read(_ *frame.Share, out []byte) error {
 	binary.LittleEndian.PutUint64(out, uint64(c.count))
+	return nil
 }
 
 func (c *counter) Write(op *frame.Share, _ float32) { c.count += words.Of[int64](op.Values)[0] }
@@ -168,18 +208,15 @@ func (c *counter) Sum(pushes []frame.Share) frame.Share {
 	return pushes[0]
 }
 
-func (c *counter) Save() {}
+func (c *counter) Save(spool.Space) error { return nil }
 
-func (c *counter) Export(head *pb.Share, out []byte) []byte {
-	head.Count = c.count
-	return out
-}
+func (c *counter) Export(head *pb.Share, _ *spool.Spool) { head.Count = c.count }
 
 func (c *counter) Sizes() (whole, changes int, known bool) { return 0, 0, c.marked }
 
-func (c *counter) ExportChanges(head *pb.Share, out []byte) []byte { return c.Export(head, out) }
+func (c *counter) ExportChanges(head *pb.Share, out *spool.Spool) { c.Export(head, out) }
 
-func (c *counter) Import(head *pb.Share, _ io.Reader) error {
+func (c *counter) Import(_ spool.Space, head *pb.Share, _ io.Reader) error {
 	c.count = head.Count
 	return nil
 }

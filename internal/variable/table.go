@@ -11,6 +11,7 @@ import (
 	"github.com/muster/muster/internal/mix"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/slab"
+	"github.com/muster/muster/internal/spool"
 	"github.com/muster/muster/internal/words"
 )
 
@@ -25,7 +26,7 @@ type Table struct {
 	rows   tracked
 	// waiting holds the keys that are not admitted yet, with their counts in Steps.
 	waiting tracked
-	saved   *slab.Table
+	saved   *twin
 	// clock counts the pushes that this share has applied.
 	clock uint32
 	// sinceMark counts those after the mark, and never wraps round.
@@ -35,7 +36,8 @@ type Table struct {
 
 func newTable(r *Rule) *Table {
 	width := int(r.Size)
-	t := &Table{rule: r, width: width, pushed: width, saved: slab.New(width)}
+	t := &Table{rule: r, width: width, pushed: width}
+	t.saved = t.newTwin(spool.Space{}, 0)
 	t.rows.Table, t.waiting.Table = slab.New(recordLength(r.Optimizer, width)), slab.New(0)
 	if r.MinCount > 1 {
 		t.pushed++
@@ -51,17 +53,10 @@ func (t *Table) Fits(op *frame.Op) bool {
 	return carries(op, 4*int(op.Keys)*t.width)
 }
 
-func (t *Table) source(saved bool) *slab.Table {
-	if saved {
-		return t.saved
-	}
-	return t.rows.Table
-}
-
 // Read implements Share.
-func (t *Table) Read(op *frame.Share, out []byte) {
+func (t *Table) Read(op *frame.Share, out []byte) error {
 	floats := words.Of[float32](out)
-	t.source(op.Saved != 0).Visit(op.IDs, t.width, func(i int, row []float32) {
+	fill := func(i int, row []float32) {
 		switch into := floats[i*t.width:][:t.width]; {
 		case row != nil:
 			copy(into, row[slab.HeadWords:])
@@ -70,7 +65,12 @@ func (t *Table) Read(op *frame.Share, out []byte) {
 		default:
 			clear(into)
 		}
-	})
+	}
+	if op.Saved != 0 {
+		return t.saved.lookup(op.IDs, fill)
+	}
+	t.rows.Visit(op.IDs, t.width, fill)
+	return nil
 }
 
 // Write implements Share.
@@ -142,40 +142,39 @@ func (t *Table) Sum(pushes []frame.Share) frame.Share {
 }
 
 // Save implements Share.
-func (t *Table) Save() {
-	t.saved, t.savedSinceMark = slab.New(t.width), true
-	for row := range uint32(t.rows.Len()) {
-		head, record := t.rows.Row(row)
-		_, weights := t.saved.Row(t.saved.Insert(head.Key()))
-		copy(weights, record)
+func (t *Table) Save(space spool.Space) error {
+	saved, err := t.twinOf(space, t.rows.Len(), t.rows.Words)
+	if err != nil {
+		return err
 	}
+	t.setTwin(saved)
+	t.savedSinceMark = true
+	return nil
 }
 
 // Export implements Share.
-func (t *Table) Export(head *pb.Share, out []byte) []byte {
+func (t *Table) Export(head *pb.Share, out *spool.Spool) {
 	head.Clock = uint64(t.clock)
-	for _, table := range []*slab.Table{t.rows.Table, t.waiting.Table, t.saved} {
-		out = appendArray(head, out, table.Chunks()...)
-	}
-	return out
+	appendArray(head, out, t.rows.Chunks()...)
+	appendArray(head, out, t.waiting.Chunks()...)
+	appendTwin(head, out, t.saved.content)
 }
 
 // Import implements Share.
-func (t *Table) Import(head *pb.Share, from io.Reader) error {
+func (t *Table) Import(space spool.Space, head *pb.Share, from io.Reader) error {
 	if head.Delta {
-		return t.importChanges(head, from)
+		return t.importChanges(space, head, from)
 	}
-	tables := []*slab.Table{t.rows.Table, t.waiting.Table, t.saved}
-	if len(head.Words) != len(tables) {
+	if len(head.Words) != 3 {
 		return errShape
 	}
 	t.clock = uint32(head.Clock)
-	for i, table := range tables {
+	for i, table := range []*slab.Table{t.rows.Table, t.waiting.Table} {
 		if err := load(table, head.Words[i], from); err != nil {
 			return err
 		}
 	}
-	return nil
+	return t.importTwin(space, head.Words[2], from)
 }
 
 func load(table *slab.Table, length uint64, from io.Reader) error {
@@ -191,11 +190,19 @@ func (t *Table) Lacks(keys []uint64) bool {
 }
 
 // Len returns the number of rows.
-func (t *Table) Len(saved bool) int { return t.source(saved).Len() }
+func (t *Table) Len(saved bool) int {
+	if saved {
+		return t.saved.rows
+	}
+	return t.rows.Len()
+}
 
 // Scan returns the rows whose keys' hashes are `from` or above, in that order, up to about a page.
-func (t *Table) Scan(saved bool, from uint64) *pb.Page {
-	table := t.source(saved)
+func (t *Table) Scan(saved bool, from uint64) (*pb.Page, error) {
+	if saved {
+		return t.saved.scan(from)
+	}
+	table := t.rows.Table
 	// Hashes are even, so a width of hashes stands for a number of rows.
 	pages := uint64(table.Len()*(t.width+2)/pageFloats + 1)
 	span := math.MaxUint64 / uint64(t.rule.partitions) / pages
@@ -226,5 +233,5 @@ func (t *Table) Scan(saved bool, from uint64) *pb.Page {
 		head, record := table.Row(e.row)
 		page.Keys, page.Rows = append(page.Keys, head.Key()), append(page.Rows, record[:t.width]...)
 	}
-	return page
+	return page, nil
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/muster/muster/internal/frame"
 	"github.com/muster/muster/internal/mix"
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/testkit"
 	"github.com/muster/muster/internal/words"
 )
 
@@ -135,7 +136,7 @@ func TestScanGivesEveryRowOnceInPages(t *testing.T) {
 	h.write(frame.Set, 1, keys, values...)
 	var hashes []uint64
 	for from, more := uint64(0), true; more; more = from != 0 {
-		page := h.Share.(*Table).Scan(false, from)
+		page := testkit.Must(h.Share.(*Table).Scan(false, from))
 		if from = page.Next; len(page.Rows) > pageFloats*5/4 || len(page.Rows) != len(page.Keys)*width {
 			t.Fatalf("a page has %d keys and %d floats", len(page.Keys), len(page.Rows))
 		}
@@ -147,7 +148,7 @@ func TestScanGivesEveryRowOnceInPages(t *testing.T) {
 	if len(hashes) != rows || !slices.IsSorted(hashes) || len(slices.Compact(hashes)) != rows {
 		t.Errorf("%d rows, or out of order", len(hashes))
 	}
-	if page := h.Share.(*Table).Scan(true, 0); len(page.Keys) > 0 || page.Next != 0 {
+	if page := testkit.Must(h.Share.(*Table).Scan(true, 0)); len(page.Keys) > 0 || page.Next != 0 {
 		t.Errorf("the empty twin gave %v", page)
 	}
 }
@@ -158,7 +159,7 @@ func TestTheSavedTwinStaysBehind(t *testing.T) {
 		h, twin := hold(t, v), frame.Op{Kind: frame.Lookup, Saved: 1}
 		h.push(keys, 1, 2)
 		wantFloats(t, h.read(twin, keys...), 0, 0)
-		h.Save()
+		h.save()
 		h.push(keys, 1, 2)
 		h = h.reloaded()
 		wantFloats(t, h.read(twin, keys...), -1, -2)

@@ -1,0 +1,92 @@
+package memory
+
+import (
+	"io/fs"
+	"math"
+	"os"
+	"runtime/debug"
+	"sync"
+	"time"
+)
+
+// Workers and coordinators often share a limit with servers: in a local cluster, and among a host's tasks on Slurm.
+// None can know its share, so each goes by what the whole group uses, and gives way before a server has to refuse.
+
+const (
+	neighborLookEvery = 100 * time.Millisecond
+	// In free reserves: below holdAt nothing optional grows, and below shedAt it is given back. A server refuses below 1.
+	holdAt, shedAt = 2, 1.5
+	// A process may fill this part of the free memory with garbage before it looks again, as others do the same.
+	freePart = 4
+	// However short memory is, garbage may reach this size, or this part of what is live.
+	shortGarbage, shortGarbagePart = 24 * mib, 8
+)
+
+// Cache is memory that a process can do without.
+type Cache interface {
+	// Hold stops the cache from growing, and Allow undoes that.
+	Hold()
+	Allow()
+	// Shed holds the cache at half its size, and reports whether that freed anything.
+	Shed() bool
+}
+
+// FitCache keeps a cache within what the machine and the cgroups have left, until stop is called.
+func FitCache(cache Cache) (stop func()) {
+	root := os.DirFS("/")
+	return repeat(func() {
+		if readHeap().resident >= smallProcess && fitCache(root, cache) {
+			debug.FreeOSMemory()
+		}
+	})
+}
+
+func fitCache(root fs.FS, cache Cache) (freed bool) {
+	switch limit := tightest(systemLimits(root)); {
+	case limit == nil || limit.spare() >= holdAt:
+		cache.Allow()
+	case limit.spare() >= shedAt:
+		cache.Hold()
+	default:
+		return cache.Shed()
+	}
+	return false
+}
+
+// FitGarbage moves the runtime's soft limit with what the machine and the cgroups have left, until stop is called.
+func FitGarbage() (stop func()) {
+	root := os.DirFS("/")
+	fit := func() { debug.SetMemoryLimit(softLimit(readHeap(), systemLimits(root))) }
+	fit()
+	return repeat(fit)
+}
+
+func softLimit(h heap, limits []Limit) int64 {
+	least := h.live + max(shortGarbage, h.live/shortGarbagePart)
+	soft := int64(math.MaxInt64)
+	for _, l := range limits {
+		soft = min(soft, max(h.resident+l.room(holdAt)/freePart, least), l.bytes/10*9)
+	}
+	return soft
+}
+
+func repeat(look func()) (stop func()) {
+	stopped := make(chan struct{})
+	var running sync.WaitGroup
+	running.Go(func() {
+		ticker := time.NewTicker(neighborLookEvery)
+		defer ticker.Stop()
+		for {
+			select {
+			case <-ticker.C:
+				look()
+			case <-stopped:
+				return
+			}
+		}
+	})
+	return func() {
+		close(stopped)
+		running.Wait()
+	}
+}
