@@ -37,6 +37,8 @@ type child struct {
 
 	joined  bool
 	failure *Failure
+	// hitByKernel says that it was dying when the kernel last killed for lack of memory.
+	hitByKernel bool
 	// unseen counts the ticks for which a node has been missing from the status, or the coordinator has sent none.
 	unseen int
 }

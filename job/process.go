@@ -2,6 +2,7 @@ package job
 
 import (
 	"cmp"
+	"math"
 	"os"
 	"runtime/debug"
 	"sync/atomic"
@@ -31,10 +32,13 @@ type process struct {
 	httpAddr string
 	// hostsServers says that the servers start and end with this process.
 	hostsServers bool
+	// kills is for a supervisor, which asks why its children died.
+	kills *memory.Kills
 }
 
 func newProcess(config Config) *process {
 	p := &process{config: config, level: zap.NewAtomicLevel(), parent: inherit(), meter: new(meter.Meter), leading: new(atomic.Pointer[leader])}
+	p.kills = memory.WatchKills()
 	// An unknown level is refused by Validate.
 	_ = p.level.UnmarshalText([]byte(config.Cluster.LogLevel))
 	core := p.logTo(os.Stderr, p.level)
@@ -49,23 +53,24 @@ func newProcess(config Config) *process {
 	return p
 }
 
-// fitContainer keeps a worker's cache, and the garbage of any role but a server, within a container's memory.
-// A server watches its own, and Go itself fits the threads to the processors.
-func (p *process) fitContainer() {
-	limit, c := memory.Container(), &p.config.Cluster
+// fitContainer bounds a worker's cache, and keeps the garbage of any role but a server within what the container
+// has left, until stop is called. A server watches its own memory, and Go itself fits the threads to the processors.
+func (p *process) fitContainer() (stop func()) {
+	container, c := memory.Container(), &p.config.Cluster
+	share := cmp.Or(container, math.MaxInt64)
 	if p.parent != nil {
-		limit /= int64(c.Workers)
+		share /= int64(c.Workers)
 	}
-	if limit == 0 || p.config.Role == fault.Server {
-		return
+	// A negative argument only reads GOMEMLIMIT.
+	share = min(share, debug.SetMemoryLimit(-1))
+	if p.config.Role == fault.Worker && c.CacheBytes > share/4 {
+		c.CacheBytes = share / 4
+		p.log.Info("the cache is cut to fit the memory limit", zap.Int64("cache_bytes", c.CacheBytes))
 	}
-	if p.config.Role == fault.Worker && c.CacheBytes > limit/4 {
-		c.CacheBytes = limit / 4
-		p.log.Info("the cache is cut to fit the container", zap.Int64("cache_bytes", c.CacheBytes))
+	if container == 0 || p.config.Role == fault.Server || os.Getenv("GOMEMLIMIT") != "" {
+		return func() {}
 	}
-	if os.Getenv("GOMEMLIMIT") == "" && p.parent == nil {
-		debug.SetMemoryLimit(limit / 10 * 9)
-	}
+	return memory.FitGarbage()
 }
 
 // warnings is the level of what a local cluster shows on the terminal.

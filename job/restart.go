@@ -24,6 +24,9 @@ type progress struct {
 	applied   int64
 	// marks are the latest states that coordinators have started from.
 	marks []uint64
+	// workersOutOfMemory counts those that have died for lack of memory since the last sign of progress, and lastOutOfMemory says how.
+	workersOutOfMemory int
+	lastOutOfMemory    string
 }
 
 // note reports whether a coordinator has got further than any before it.
@@ -37,7 +40,7 @@ func (p *progress) note(r *report) bool {
 		p.marks = append(p.marks[max(len(p.marks)-63, 0):], r.Mark)
 	}
 	if further {
-		p.fruitless = 0
+		p.fruitless, p.workersOutOfMemory = 0, 0
 	}
 	return further
 }
@@ -54,9 +57,14 @@ func (s *supervisor) handle(e event) (over bool, err error) {
 		}
 		return false, nil
 	}
+	s.noteKills()
 	c.seat.child = nil
+	if err := s.checkMemory(c); err != nil {
+		return true, err
+	}
 	if c.seat.role == fault.Coordinator {
-		return s.afterCoordinator(c)
+		over, err = s.afterCoordinator(c)
+		return over, s.blameMemory(err)
 	}
 	err = s.afterNode(c)
 	return err != nil, err
@@ -144,6 +152,7 @@ func (s *supervisor) afterNode(c *child) error {
 // killFrozen ends children that live but take no part, so that they are replaced. The job waits
 // for a server or a coordinator. It goes on without a worker, which gets longer to wake and rejoin.
 func (s *supervisor) killFrozen() {
+	s.noteKills()
 	leader := s.coordinator()
 	if leader == nil {
 		return

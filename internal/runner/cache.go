@@ -10,9 +10,10 @@ const entryBytes = 256
 
 // Cache keeps values within a budget of bytes, and tells the coordinator which.
 type Cache struct {
-	mu           sync.Mutex
-	budget, used int64
-	entries      map[string]cached
+	mu sync.Mutex
+	// budget is lower than most while the machine or the container is short of memory.
+	most, budget, used int64
+	entries            map[string]cached
 	// changes has not been reported yet.
 	changes map[string]bool
 }
@@ -22,7 +23,9 @@ type cached struct {
 	bytes int64
 }
 
-func newCache(budget int64) *Cache { return &Cache{budget: budget, entries: map[string]cached{}} }
+func newCache(budget int64) *Cache {
+	return &Cache{most: budget, budget: budget, entries: map[string]cached{}}
+}
 
 // Get returns a key's value, or nil.
 func (c *Cache) Get(key string) any {
@@ -35,21 +38,51 @@ func (c *Cache) Get(key string) any {
 // pieces in a cycle, in which dropping the oldest would miss every time.
 func (c *Cache) Put(key string, value any, bytes int) {
 	entry := cached{value, int64(max(bytes, 0) + len(key) + entryBytes)}
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	if entry.bytes > c.budget {
 		return
 	}
+	c.drop(key)
+	c.trim(c.budget - entry.bytes)
+	c.entries[key] = entry
+	c.used += entry.bytes
+	c.note(key, true)
+}
+
+// Hold implements memory.Cache.
+func (c *Cache) Hold() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.drop(key)
+	if c.budget == c.most {
+		c.budget = c.used
+	}
+}
+
+// Allow implements memory.Cache.
+func (c *Cache) Allow() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.budget = c.most
+}
+
+// Shed implements memory.Cache.
+func (c *Cache) Shed() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	before := c.used
+	c.budget = c.used / 2
+	c.trim(c.budget)
+	return c.used < before
+}
+
+func (c *Cache) trim(bytes int64) {
 	for victim := range c.entries {
-		if c.used+entry.bytes <= c.budget {
+		if c.used <= bytes {
 			break
 		}
 		c.drop(victim)
 	}
-	c.entries[key] = entry
-	c.used += entry.bytes
-	c.note(key, true)
 }
 
 func (c *Cache) drop(key string) {
