@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"net/url"
 	"slices"
 	"strconv"
 	"sync"
@@ -14,32 +15,32 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/aws/ratelimit"
-	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
+	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
-	"github.com/aws/smithy-go"
 	"github.com/aws/smithy-go/logging"
-	gcaws "gocloud.dev/aws"
-	"gocloud.dev/blob"
-	"gocloud.dev/blob/s3blob"
+	"github.com/aws/smithy-go/middleware"
 )
 
 const (
 	// A connection on which nothing moves for this long is given up.
-	silence = 20 * time.Second
-	// partTries outlasts about as long an outage as patience does.
-	partTries       = 24
+	silence         = 20 * time.Second
 	idleConnections = 64
+	defaultRegion   = "us-east-1"
 )
 
 // bucket is a process's way to one bucket under one set of parameters.
 type bucket struct {
-	// once sends each request once. uploads repeats the parts of a stream, which only it still holds.
-	once, uploads *blob.Bucket
-	// tries is the AWS setting max_attempts, or 0 for as many as there is time for.
-	tries int
+	client *s3.Client
+	// credentials is nil if requests are not signed.
+	credentials *aws.CredentialsCache
+	// maxAttempts is the AWS setting max_attempts, or 0 for as many as there is time for.
+	maxAttempts int
+	// These apply to what is written. Each may be empty.
+	encryption types.ServerSideEncryption
+	kmsKey     *string
+	checksum   types.ChecksumAlgorithm
 	// conditional is set once the store has been seen to honour conditions.
 	conditional atomic.Bool
 }
@@ -51,88 +52,114 @@ var buckets struct {
 }
 
 func bucketOf(ctx context.Context, u URL) (*bucket, error) {
-	u.Key = ""
+	if err := Check(u.String()); err != nil {
+		return nil, err
+	}
+	root := URL{Bucket: u.Bucket, Query: u.Query}
 	buckets.Lock()
 	defer buckets.Unlock()
-	if b := buckets.open[u]; b != nil {
+	if b := buckets.open[root]; b != nil {
 		return b, nil
 	}
-	b, err := dial(ctx, u)
+	b, err := newBucket(ctx, root)
 	if err != nil {
-		return nil, err
+		return nil, pathError("open", u, err)
 	}
 	if buckets.open == nil {
 		buckets.open = map[URL]*bucket{}
 	}
-	buckets.open[u] = b
+	buckets.open[root] = b
 	return b, nil
 }
 
-// dial reads the settings. It sends nothing.
-func dial(ctx context.Context, u URL) (*bucket, error) {
-	settings, err := u.settings()
+// newBucket reads the settings. It sends nothing.
+func newBucket(ctx context.Context, u URL) (*bucket, error) {
+	params, err := u.settings()
 	if err != nil {
 		return nil, err
 	}
-	take := func(name string) string {
-		defer settings.Del(name)
-		return settings.Get(name)
-	}
-	endpoint, style := take("endpoint"), take("use_path_style")
-	options := &s3blob.Options{EncryptionType: types.ServerSideEncryption(take("ssetype")), KMSEncryptionID: take("kmskeyid")}
-	if known := options.EncryptionType.Values(); options.EncryptionType != "" && !slices.Contains(known, options.EncryptionType) {
+	b := &bucket{encryption: types.ServerSideEncryption(params.Get("ssetype"))}
+	if known := b.encryption.Values(); b.encryption != "" && !slices.Contains(known, b.encryption) {
 		return nil, fmt.Errorf("ssetype must be one of %v", known)
 	}
-	config, err := gcaws.V2ConfigFromURLParams(ctx, settings)
+	if key := params.Get("kmskeyid"); key != "" {
+		b.kmsKey = &key
+	}
+	anonymous, err := boolParameter(params, "anonymous", false)
+	if err != nil {
+		return nil, err
+	}
+	// The clients that fetch credentials, such as that of STS, get these options too.
+	load := []func(*config.LoadOptions) error{
+		config.WithRegion(params.Get("region")),
+		config.WithDefaultRegion(defaultRegion),
+		config.WithSharedConfigProfile(params.Get("profile")),
+		config.WithLogger(logging.Nop{}),
+		config.WithHTTPClient(awshttp.NewBuildableClient().WithTransportOptions(bound)),
+	}
+	settings, err := config.LoadDefaultConfig(ctx, append(load, config.WithCredentialsProvider(aws.AnonymousCredentials{}))...)
 	if err != nil {
 		return nil, fmt.Errorf("the AWS settings cannot be used: %w", err)
 	}
-	options.RequestChecksumCalculation = config.RequestChecksumCalculation
-	base := s3.NewFromConfig(config).Options()
-	if endpoint = cmp.Or(endpoint, aws.ToString(base.BaseEndpoint)); endpoint != "" {
-		if err := checkEndpoint(endpoint); err != nil {
-			return nil, err
-		}
-		base.BaseEndpoint, base.UsePathStyle = &endpoint, true
+	b.maxAttempts = settings.RetryMaxAttempts
+	if settings.RequestChecksumCalculation != aws.RequestChecksumCalculationWhenRequired {
+		b.checksum = types.ChecksumAlgorithmCrc32
 	}
-	if style != "" {
-		if base.UsePathStyle, err = strconv.ParseBool(style); err != nil {
-			return nil, errors.New("use_path_style must be true or false")
-		}
-	}
-	base.Region, base.Logger, base.RetryMaxAttempts = cmp.Or(base.Region, "us-east-1"), logging.Nop{}, 0
-	// Some stores send a whole object's checksum with a range of it.
-	base.ResponseChecksumValidation = aws.ResponseChecksumValidationWhenRequired
-	if base.Credentials != nil {
-		base.Credentials = &discreet{provider: base.Credentials}
-	}
-	if client, ok := base.HTTPClient.(*awshttp.BuildableClient); ok {
-		base.HTTPClient = client.WithTransportOptions(bound)
-	}
-	b := &bucket{tries: maxAttempts(ctx, config)}
-	base.Retryer = aws.NopRetryer{}
-	if b.once, err = s3blob.OpenBucket(ctx, s3.New(base), u.Bucket, options); err != nil {
+	options, err := clientOptions(settings, params)
+	if err != nil {
 		return nil, err
 	}
-	base.Retryer = retry.NewStandard(func(o *retry.StandardOptions) {
-		o.MaxAttempts, o.MaxBackoff, o.RateLimiter = cmp.Or(b.tries, partTries), slowestRetry, ratelimit.None
-	})
-	b.uploads, err = s3blob.OpenBucket(ctx, s3.New(base), u.Bucket, options)
-	return b, err
+	if !anonymous {
+		b.credentials = newCredentialCache(load)
+		options.Credentials = b.credentials
+	}
+	b.client = s3.New(options)
+	return b, nil
 }
 
-// maxAttempts asks the sources themselves, as the SDK passes the setting over once gocloud.dev has chosen a retryer.
-func maxAttempts(ctx context.Context, config aws.Config) int {
-	for _, source := range config.ConfigSources {
-		if source, ok := source.(interface {
-			GetRetryMaxAttempts(context.Context) (int, bool, error)
-		}); ok {
-			if tries, set, _ := source.GetRetryMaxAttempts(ctx); set {
-				return tries
-			}
+func clientOptions(settings aws.Config, params url.Values) (s3.Options, error) {
+	options := s3.NewFromConfig(settings).Options()
+	endpoint := cmp.Or(params.Get("endpoint"), aws.ToString(options.BaseEndpoint))
+	if endpoint != "" {
+		if err := checkEndpoint(endpoint); err != nil {
+			return options, err
 		}
+		options.BaseEndpoint = &endpoint
 	}
-	return 0
+	// Each request brings its own retryer.
+	options.Retryer = aws.NopRetryer{}
+	options.RetryMaxAttempts = 0
+	// Some stores send a whole object's checksum with a range of it.
+	options.ResponseChecksumValidation = aws.ResponseChecksumValidationWhenRequired
+	options.APIOptions = append(options.APIOptions, leaveEncodingUnsigned)
+	if client, ok := options.HTTPClient.(*awshttp.BuildableClient); ok {
+		// Under AWS_DEFAULTS_MODE the SDK has put in a dialer of its own.
+		options.HTTPClient = client.WithTransportOptions(bound)
+	}
+	var err error
+	options.UsePathStyle, err = boolParameter(params, "use_path_style", endpoint != "")
+	return options, err
+}
+
+func boolParameter(params url.Values, name string, unset bool) (bool, error) {
+	if params.Get(name) == "" {
+		return unset, nil
+	}
+	value, err := strconv.ParseBool(params.Get(name))
+	if err != nil {
+		return false, errors.New(name + " must be true or false")
+	}
+	return value, nil
+}
+
+// leaveEncodingUnsigned has Accept-Encoding set after a request is signed.
+// Google's front end, like some proxies, changes that header before the signature is checked.
+func leaveEncodingUnsigned(stack *middleware.Stack) error {
+	setHeader, err := stack.Finalize.Remove("DisableAcceptEncodingGzip")
+	if err != nil {
+		return err
+	}
+	return stack.Finalize.Insert(setHeader, "Signing", middleware.After)
 }
 
 func bound(t *http.Transport) {
@@ -157,23 +184,4 @@ func (c watchedConn) Read(p []byte) (int, error) {
 func (c watchedConn) Write(p []byte) (int, error) {
 	_ = c.SetDeadline(time.Now().Add(silence))
 	return c.Conn.Write(p)
-}
-
-// discreet replaces a provider's errors, which may quote what a credential process has printed.
-type discreet struct {
-	provider aws.CredentialsProvider
-	worked   atomic.Bool
-}
-
-func (d *discreet) Retrieve(ctx context.Context) (aws.Credentials, error) {
-	found, err := d.provider.Retrieve(ctx)
-	if err == nil {
-		d.worked.Store(true)
-		return found, nil
-	}
-	text := "no AWS credentials could be had: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE, or give the machine a role"
-	if refusal, ok := errors.AsType[smithy.APIError](err); ok {
-		text += " (" + word(refusal.ErrorCode()) + ")"
-	}
-	return found, &failure{text: text, passing: d.worked.Load() || ctx.Err() != nil}
 }

@@ -1,14 +1,16 @@
 package storage
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"errors"
 	"io/fs"
 	"net/http"
 
-	"github.com/aws/aws-sdk-go-v2/feature/s3/transfermanager"
-	"gocloud.dev/blob"
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/cenkalti/backoff/v4"
 	"google.golang.org/grpc/codes"
 
 	"github.com/muster/muster/internal/fault"
@@ -18,40 +20,64 @@ const (
 	// Probe begins the names of files that are written only to see what the storage does. Each is removed at once.
 	Probe = "records/probe-"
 
-	// writerKey is the metadata in which a call of create signs its object.
+	// writerKey is the metadata in which a writer signs its object, to know it again if the store's reply is lost.
 	writerKey   = "muster-writer"
 	contentType = "application/octet-stream"
 )
 
+var errContended = &failure{text: "others keep writing it, or the store refuses conditions that hold"}
+
 // putIf writes an object if it has that ETag, or for "" if there is none.
-func (b *bucket) putIf(ctx context.Context, key, etag string, data []byte, metadata map[string]string) error {
-	return b.once.WriteAll(ctx, key, data, &blob.WriterOptions{
-		ContentType: contentType, Metadata: metadata, IfNotExist: etag == "",
-		BeforeWrite: func(as func(any) bool) error {
-			var request *transfermanager.UploadObjectInput
-			if as(&request) && etag != "" {
-				request.IfMatch = &etag
-			}
-			return nil
-		},
-	})
+func putIf(ctx context.Context, op string, u URL, etag string, data []byte, metadata map[string]string) error {
+	b, err := bucketOf(ctx, u)
+	if err != nil {
+		return err
+	}
+	input := &s3.PutObjectInput{
+		Bucket: &u.Bucket, Key: &u.Key, Body: bytes.NewReader(data), ContentType: aws.String(contentType), Metadata: metadata,
+		ServerSideEncryption: b.encryption, SSEKMSKeyId: b.kmsKey, ChecksumAlgorithm: b.checksum,
+	}
+	if etag == "" {
+		input.IfNoneMatch = aws.String("*")
+	} else {
+		input.IfMatch = &etag
+	}
+	_, err = request(ctx, op, u, (*s3.Client).PutObject, input)
+	return err
+}
+
+// untilUncontended repeats a conditional write for as long as the object changes between the look at it and the write.
+func untilUncontended(ctx context.Context, op string, u URL, write func() error) error {
+	pace := backoff.NewExponentialBackOff(
+		backoff.WithInitialInterval(firstRetry), backoff.WithMaxInterval(slowestRetry), backoff.WithMaxElapsedTime(patience))
+	err := backoff.Retry(func() error {
+		err := write()
+		if errors.Is(err, errContended) {
+			return err
+		}
+		return backoff.Permanent(err)
+	}, backoff.WithContext(pace, ctx))
+	if errors.Is(err, errContended) || errors.Is(err, context.DeadlineExceeded) {
+		return pathError(op, u, outage(errContended))
+	}
+	return err
 }
 
 // create knows its own object by a signature. The content cannot tell a try whose reply was lost from a rival with the same bytes.
 func create(ctx context.Context, u URL, data []byte) error {
 	signature := rand.Text()
-	return persist(ctx, "create", u, func(b *bucket) error {
-		err := b.putIf(ctx, u.Key, "", data, map[string]string{writerKey: signature})
+	return untilUncontended(ctx, "create", u, func() error {
+		err := putIf(ctx, "create", u, "", data, map[string]string{writerKey: signature})
 		if !hasStatus(err, http.StatusPreconditionFailed) {
 			return err
 		}
-		switch found, err := b.once.Attributes(ctx, u.Key); {
-		case hasStatus(err, http.StatusNotFound):
+		switch found, err := head(ctx, "create", u); {
+		case errors.Is(err, fs.ErrNotExist):
 			return errContended
 		case err != nil:
 			return err
-		case found.Metadata[writerKey] != signature:
-			return &failure{text: "the object exists", is: fs.ErrExist}
+		case found.writer != signature:
+			return pathError("create", u, &failure{text: "the object exists", is: fs.ErrExist})
 		}
 		return nil
 	})
@@ -60,18 +86,16 @@ func create(ctx context.Context, u URL, data []byte) error {
 // replace writes over the version that it has just seen. A request that was given up may
 // still arrive, and without the condition it would put an old map or state over a newer one.
 func replace(ctx context.Context, u URL, data []byte) error {
-	return persist(ctx, "write", u, func(b *bucket) error {
-		etag := ""
-		if found, err := b.once.Attributes(ctx, u.Key); err == nil {
-			etag = found.ETag
-		} else if !hasStatus(err, http.StatusNotFound) {
+	return untilUncontended(ctx, "write", u, func() error {
+		found, err := head(ctx, "write", u)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
-		err := b.putIf(ctx, u.Key, etag, data, nil)
-		if hasStatus(err, http.StatusPreconditionFailed) || err != nil && explain(err) == errMissing {
+		switch err = putIf(ctx, "write", u, found.etag, data, nil); {
+		case hasStatus(err, http.StatusPreconditionFailed), errors.Is(err, fs.ErrNotExist):
 			return errContended
-		} else if hasStatus(err, http.StatusNotImplemented) {
-			return &failure{text: "the store does not take conditional writes, which a job's folder needs", status: http.StatusNotImplemented}
+		case hasStatus(err, http.StatusNotImplemented):
+			return pathError("write", u, errors.New("the store does not take conditional writes, which a job's folder needs"))
 		}
 		return err
 	})
@@ -81,8 +105,8 @@ func replace(ctx context.Context, u URL, data []byte) error {
 func (s s3Store) checkConditions(ctx context.Context) error {
 	name := Probe + rand.Text()
 	probe := s.root.join(name)
-	var known *bucket
-	if err := persist(ctx, "open", s.root, func(b *bucket) error { known = b; return nil }); err != nil || known.conditional.Load() {
+	known, err := bucketOf(ctx, s.root)
+	if err != nil || known.conditional.Load() {
 		return err
 	}
 	refuse := func(header string) error {
@@ -101,9 +125,7 @@ func (s s3Store) checkConditions(ctx context.Context) error {
 	} else if !errors.Is(err, fs.ErrExist) {
 		return err
 	}
-	err := persist(ctx, "write", probe, func(b *bucket) error {
-		return b.putIf(ctx, probe.Key, `"00000000000000000000000000000000"`, nil, nil)
-	})
+	err = putIf(ctx, "write", probe, `"00000000000000000000000000000000"`, nil, nil)
 	if err == nil || hasStatus(err, http.StatusNotImplemented) {
 		return refuse("If-Match")
 	} else if !hasStatus(err, http.StatusPreconditionFailed) {

@@ -3,47 +3,10 @@ package storage
 import (
 	"context"
 	"errors"
-	"hash/fnv"
 	"io"
-	"net/http"
-
-	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/service/s3"
-	"gocloud.dev/blob"
 )
 
 var errReplaced = &failure{text: "the object was replaced while it was being read"}
-
-func objectInfo(size int64, etag string) Info {
-	sum := fnv.New64a()
-	_, _ = io.WriteString(sum, etag)
-	return Info{Size: size, Revision: int64(sum.Sum64())}
-}
-
-// get starts to read a range, or for a length of -1 the rest. Past the end the body is empty.
-func (b *bucket) get(ctx context.Context, key string, offset, length int64) (io.ReadCloser, Info, error) {
-	body, err := b.once.NewRangeReader(ctx, key, offset, length, &blob.ReaderOptions{})
-	if hasStatus(err, http.StatusRequestedRangeNotSatisfiable) {
-		info, err := b.stat(ctx, key)
-		return http.NoBody, info, err
-	} else if err != nil {
-		return nil, Info{}, err
-	}
-	var reply s3.GetObjectOutput
-	if body.As(&reply); offset > 0 && reply.ContentRange == nil {
-		_ = body.Close()
-		return nil, Info{}, &failure{text: "the store ignores ranges"}
-	}
-	return body, objectInfo(body.Size(), aws.ToString(reply.ETag)), nil
-}
-
-func (b *bucket) stat(ctx context.Context, key string) (Info, error) {
-	found, err := b.once.Attributes(ctx, key)
-	if err != nil {
-		return Info{}, err
-	}
-	return objectInfo(found.Size, found.ETag), nil
-}
 
 // download reads one version of an object in order. When its connection breaks, it goes on from where it was.
 type download struct {
@@ -55,23 +18,20 @@ type download struct {
 }
 
 func (d *download) open() error {
-	return persist(d.ctx, "open", d.from, func(b *bucket) (err error) {
-		d.body, d.info, err = b.get(d.ctx, d.from.Key, d.offset, -1)
-		return err
+	return get(d.ctx, "open", d.from, d.offset, toEnd, func(body io.ReadCloser, found attributes) error {
+		d.body, d.info = body, found.info()
+		return nil
 	})
 }
 
-func (d *download) Read(p []byte) (n int, err error) {
-	if n, err = d.take(p); err == nil || errors.Is(err, io.EOF) {
+func (d *download) Read(p []byte) (int, error) {
+	n, err := d.take(p)
+	if err == nil || errors.Is(err, io.EOF) {
 		return n, err
 	}
-	err = persist(d.ctx, "read", d.from, func(b *bucket) error {
-		body, info, err := b.get(d.ctx, d.from.Key, d.offset, -1)
-		if err != nil {
-			return err
-		}
-		if info != d.info {
-			_ = body.Close()
+	// An attempt succeeds only if it brings bytes, so a store that always breaks off is given up like any other.
+	err = get(d.ctx, "read", d.from, d.offset, toEnd, func(body io.ReadCloser, found attributes) (err error) {
+		if found.info() != d.info {
 			return errReplaced
 		}
 		d.body = body
@@ -86,18 +46,17 @@ func (d *download) take(p []byte) (int, error) {
 	if d.offset >= d.info.Size {
 		return 0, io.EOF
 	} else if d.body == nil {
-		return 0, io.ErrUnexpectedEOF
+		return 0, explainLink(io.ErrUnexpectedEOF)
 	}
 	n, err := d.body.Read(p)
-	if d.offset += int64(n); err == nil {
+	d.offset += int64(n)
+	if err != nil {
+		_ = d.Close()
+	}
+	if err == nil || n > 0 {
 		return n, nil
 	}
-	if _ = d.Close(); n > 0 {
-		return n, nil
-	} else if errors.Is(err, io.EOF) {
-		return 0, io.ErrUnexpectedEOF
-	}
-	return 0, explain(err)
+	return 0, explainLink(err)
 }
 
 func (d *download) Close() error {
@@ -120,16 +79,16 @@ func (d *download) ReadAt(p []byte, offset int64) (int, error) {
 
 // ReadRange is ReadAt for a remote location, in one request. It also says which version it has read.
 func ReadRange(ctx context.Context, location string, p []byte, offset int64) (n int, info Info, err error) {
-	u := Split(location)
-	if err := persist(ctx, "read", u, func(b *bucket) error {
-		var body io.ReadCloser
-		if body, info, err = b.get(ctx, u.Key, offset, int64(len(p))); err != nil {
-			return err
-		}
+	err = get(ctx, "read", Split(location), offset, int64(len(p)), func(body io.ReadCloser, found attributes) error {
 		defer body.Close()
-		n, err = io.ReadFull(body, p[:min(int64(len(p)), max(info.Size-offset, 0))])
-		return err
-	}); err != nil {
+		info = found.info()
+		n = int(min(int64(len(p)), max(info.Size-offset, 0)))
+		if _, err := io.ReadFull(body, p[:n]); err != nil {
+			return explainLink(err)
+		}
+		return nil
+	})
+	if err != nil {
 		return 0, Info{}, err
 	}
 	if n < len(p) {

@@ -57,14 +57,10 @@ func OpenFile(ctx context.Context, location string) (File, error) {
 }
 
 // Stat describes the file at a location.
-func Stat(ctx context.Context, location string) (info Info, err error) {
+func Stat(ctx context.Context, location string) (Info, error) {
 	if !Remote(location) {
 		return fileInfo(os.Stat(location))
 	}
-	u := Split(location)
-	err = persist(ctx, "stat", u, func(b *bucket) (err error) {
-		info, err = b.stat(ctx, u.Key)
-		return err
-	})
-	return info, err
+	found, err := head(ctx, "stat", Split(location))
+	return found.info(), err
 }

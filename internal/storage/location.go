@@ -14,7 +14,7 @@ import (
 const scheme = "s3://"
 
 var (
-	// parameters have the meanings that gocloud.dev gives them. None holds a secret.
+	// None of the parameters holds a secret.
 	parameters = []string{"anonymous", "endpoint", "kmskeyid", "profile", "region", "ssetype", "use_path_style"}
 	// Any other question mark is part of the key, or a wildcard.
 	queryStart = regexp.MustCompile(`\?[A-Za-z][\w-]*=`)

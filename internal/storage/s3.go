@@ -7,10 +7,12 @@ import (
 	"io"
 	"io/fs"
 	"iter"
+	"net/http"
 	"slices"
 	"strings"
 
-	"gocloud.dev/blob"
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
 )
 
 // s3Store is a Store under a prefix of a bucket.
@@ -82,34 +84,40 @@ func (s s3Store) Delete(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	err = persist(ctx, "delete", u, func(b *bucket) error { return b.once.Delete(ctx, u.Key) })
+	_, err = request(ctx, "delete", u, (*s3.Client).DeleteObject, &s3.DeleteObjectInput{Bucket: &u.Bucket, Key: &u.Key})
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
 	return err
 }
 
-// Keys yields those that begin with u's, in the store's order, less the markers that some tools make for folders.
+// Keys yields those that begin with u's, in no set order, less the markers that some tools make for folders.
 func Keys(ctx context.Context, u URL) iter.Seq2[string, error] {
-	const pageKeys = 1000
 	return func(yield func(string, error) bool) {
-		for token := blob.FirstPageToken; len(token) > 0; {
-			var page []*blob.ListObject
-			if err := persist(ctx, "list", u, func(b *bucket) error {
-				objects, next, err := b.once.ListPage(ctx, token, pageKeys, &blob.ListOptions{Prefix: u.Key})
-				if err == nil {
-					page, token = objects, next
-				}
-				return err
-			}); err != nil {
+		folder := u.Key[:strings.LastIndexByte(u.Key, '/')+1]
+		input := &s3.ListObjectsV2Input{Bucket: &u.Bucket, Prefix: &u.Key}
+		for {
+			page, err := request(ctx, "list", u, (*s3.Client).ListObjectsV2, input)
+			refused := hasStatus(err, http.StatusBadRequest) || hasStatus(err, http.StatusNotImplemented)
+			if refused && input.ContinuationToken == nil && *input.Prefix != folder {
+				// A directory bucket lists only whole folders. Other buckets are spared that, as a folder may hold millions of keys.
+				input.Prefix = &folder
+				continue
+			}
+			if err != nil {
 				yield("", err)
 				return
 			}
-			for _, object := range page {
-				if !strings.HasSuffix(object.Key, "/") && !yield(object.Key, nil) {
+			for _, object := range page.Contents {
+				key := aws.ToString(object.Key)
+				if strings.HasPrefix(key, u.Key) && !strings.HasSuffix(key, "/") && !yield(key, nil) {
 					return
 				}
 			}
+			if aws.ToString(page.NextContinuationToken) == "" {
+				return
+			}
+			input.ContinuationToken = page.NextContinuationToken
 		}
 	}
 }

@@ -1,71 +1,84 @@
 package storage
 
-import (
-	"bytes"
-	"cmp"
-	"context"
-	"io"
-	"io/fs"
+import "context"
 
-	"gocloud.dev/blob"
+// A file that fits one part is sent in one request. S3 takes 10,000 parts of up to 5 GiB. A writer need not know its
+// file's size, so after steadyParts the parts double every doubleEvery: the last are of 4 GiB, and all hold 4.9 TiB.
+const (
+	firstPartBytes           = 16 << 20
+	steadyParts, doubleEvery = 5000, 625
+	maxParts                 = 10_000
 )
 
-// A file of up to onePiece is held, and sent in one request. A longer one streams in parts, of which S3 takes 10,000.
-const onePiece, partBytes, partsAtOnce = 8 << 20, 16 << 20, 3
+// partBytes is the size of the part that follows so many. Only tests replace it.
+var partBytes = func(before int) int {
+	if before < steadyParts {
+		return firstPartBytes
+	}
+	return firstPartBytes << (1 + (min(before, maxParts-1)-steadyParts)/doubleEvery)
+}
 
 // upload is the writer of one object.
 type upload struct {
-	ctx  context.Context
-	to   URL
+	ctx context.Context
+	to  URL
+	// held is the part that is being filled, and sent counts those before it.
 	held []byte
-	// stream is set once the file has outgrown held, and sent then gets the outcome.
-	stream *io.PipeWriter
-	sent   chan error
+	sent int
+	// multipart is set once the file has outgrown one part.
+	multipart *multipart
+	// err is the first failure of a write.
+	err error
 }
 
 func (u *upload) Write(p []byte) (int, error) {
-	if u.stream == nil && len(u.held)+len(p) <= onePiece {
-		u.held = append(u.held, p...)
-		return len(p), nil
+	written := 0
+	for u.err == nil && written < len(p) {
+		room := partBytes(u.sent) - len(u.held)
+		if room == 0 {
+			u.err = u.sendHeld()
+			continue
+		}
+		if u.held == nil && u.multipart != nil {
+			u.held = u.multipart.buffer(room)
+		}
+		n := min(room, len(p)-written)
+		u.held = append(u.held, p[written:written+n]...)
+		written += n
 	}
-	if u.stream == nil {
-		rest, stream := io.Pipe()
-		content := io.MultiReader(bytes.NewReader(u.held), rest)
-		u.held, u.stream, u.sent = nil, stream, make(chan error, 1)
-		go func() {
-			err := u.send(content)
-			rest.CloseWithError(err)
-			u.sent <- err
-		}()
-	}
-	return u.stream.Write(p)
+	return written, u.err
 }
 
-func (u *upload) send(content io.Reader) error {
-	var outcome error
-	err := persist(u.ctx, "write", u.to, func(b *bucket) error {
-		// The stream cannot be read again, so its failure is kept from persist.
-		outcome = b.uploads.Upload(u.ctx, u.to.Key, content, &blob.WriterOptions{ContentType: contentType, BufferSize: partBytes, MaxConcurrency: partsAtOnce})
-		return nil
-	})
-	if outcome != nil {
-		return &fs.PathError{Op: "write", Path: u.to.String(), Err: cmp.Or[error](u.ctx.Err(), explain(outcome))}
+func (u *upload) sendHeld() (err error) {
+	if u.multipart == nil {
+		if u.multipart, err = startMultipart(u.ctx, u.to); err != nil {
+			return err
+		}
 	}
-	return err
+	part := u.held
+	u.held = nil
+	u.sent++
+	return u.multipart.send(part)
 }
 
-// finish makes the object appear, unless its writer has failed.
+// finish makes the object appear, unless its writer or one of its writes has failed.
 func (u *upload) finish(failed error) error {
-	switch {
-	case u.stream != nil && failed != nil:
-		// The writer's own error could be io.EOF, which would complete the upload.
-		u.stream.CloseWithError(context.Canceled)
-		<-u.sent
-	case u.stream != nil:
-		u.stream.Close()
-		return <-u.sent
-	case failed == nil:
+	if u.err != nil {
+		// The writer may have hidden the store's error.
+		failed = u.err
+	}
+	if u.multipart == nil {
+		if failed != nil {
+			return failed
+		}
 		return replace(u.ctx, u.to, u.held)
 	}
-	return failed
+	defer u.multipart.close()
+	if failed != nil {
+		return failed
+	}
+	if err := u.sendHeld(); err != nil {
+		return err
+	}
+	return u.multipart.complete()
 }

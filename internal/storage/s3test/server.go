@@ -141,6 +141,8 @@ func useSettings() (err error) {
 	for name, value := range map[string]string{
 		"AWS_ENDPOINT_URL": server.endpoint, "AWS_ACCESS_KEY_ID": AccessKey, "AWS_SECRET_ACCESS_KEY": SecretKey,
 		"AWS_EC2_METADATA_DISABLED": "true", "AWS_CONFIG_FILE": os.DevNull, "AWS_SHARED_CREDENTIALS_FILE": os.DevNull,
+		// The SDK does not apply AWS_ENDPOINT_URL to the client that fetches a role's credentials.
+		"AWS_ENDPOINT_URL_STS": server.endpoint,
 	} {
 		err = errors.Join(err, os.Setenv(name, value))
 	}
