@@ -24,10 +24,11 @@ func (c *Coordinator) group() *hub.Group { return (*hub.Group)(c) }
 // passes and [State]. It joins that queue when run returns nil, and turns a
 // panic into an error. Groups can run side by side, and take turns on the workers.
 //
-// All that the group holds is then freed, unless a server was lost or the job
-// is being stopped: then the next group of that name resumes it. A group that
-// has been freed runs afresh after a restart, so record its outcome with
-// [NewKept], and let it push only to its own variables.
+// All that the group holds is then freed, unless a server was lost, the job
+// is being stopped, or an outage of S3 has cut its passes short: then the next
+// group of that name resumes it. A group that has been freed runs afresh after
+// a restart, so record its outcome with [NewKept], and let it push only to its
+// own variables.
 func (c *Coordinator) Group(ctx context.Context, name string, run func(*Coordinator) error) error {
 	return c.group().Within(ctx, name, func(g *hub.Group) error { return run((*Coordinator)(g)) })
 }

@@ -21,6 +21,8 @@ const (
 // explain gives an error of the data side its reason, and returns any other as it is.
 func explain(err error) error {
 	switch {
+	case fault.Restartable(err):
+		return err
 	case is[*dataset.OptionError](err):
 		return setting.Invalid("%v", err)
 	case is[*dataset.RowError](err):
@@ -41,14 +43,14 @@ func cutShort(err error) bool {
 }
 
 func badModel(err error) error {
-	if cutShort(err) {
+	if cutShort(err) || fault.Restartable(err) {
 		return err
 	}
 	return fault.Because(reasonBadModel, codes.FailedPrecondition, "%v", err)
 }
 
 func unwritable(dir string, err error) error {
-	if cutShort(err) {
+	if cutShort(err) || fault.Restartable(err) {
 		return err
 	}
 	return fault.Because(fault.OutputUnwritable, codes.FailedPrecondition, "the model could not be written to %s: %v", dir, err)

@@ -87,7 +87,9 @@ func (g *Group) Within(ctx context.Context, name string, program func(*Group) er
 	inner := h.newGroup(id)
 	h.mu.Unlock()
 	err = inner.Play(ctx, fmt.Sprintf("group %q", name), func() error { return program(inner) })
-	ending := inner.end()
+	// The job is restarted after an outage, and this group's work must outlive that, even if another group has met the outage.
+	outage := fault.HasReason(err, fault.StorageOutage) || fault.HasReason(context.Cause(ctx), fault.StorageOutage)
+	ending := inner.end(err != nil && outage)
 	// A lost server outranks whatever the program made of it.
 	if errors.Is(ending, fault.ErrUnavailable) && !errors.Is(err, fault.ErrUnavailable) {
 		return ending
@@ -112,7 +114,7 @@ func (g *Group) reserve(name string) error {
 }
 
 // end frees the group, unless the next generation will resume it. Once it is freed the servers refuse its closures.
-func (g *Group) end() error {
+func (g *Group) end(keep bool) error {
 	h := g.hub
 	h.mu.Lock()
 	g.ended = true
@@ -120,11 +122,13 @@ func (g *Group) end() error {
 	h.sched.Close(g.queue)
 	g.changed.raise()
 	lost, stopping := h.lost, h.stopping
+	// A later checkpoint could not say which of its closures scheduled by hand to run again.
+	keep = keep && g.accounted == g.scheduled
 	h.mu.Unlock()
 	if lost != nil {
 		return lost
 	}
-	if stopping {
+	if stopping || keep {
 		return nil
 	}
 	return h.steward.CloseGroup(h.ctx, g.id)
