@@ -226,7 +226,9 @@ func TestAWarmStartKeepsTheEncodingAndTheQuality(t *testing.T) {
 		t.Errorf("%v before and %v after", before, after)
 	}
 	description := func(r *trial) string {
-		return string(must(os.ReadFile(filepath.Join(r.Out, "model", "model.json")))(t))
+		text := string(must(os.ReadFile(filepath.Join(r.Out, "model", "model.json")))(t))
+		withoutWeights, _, _ := strings.Cut(text, `"weights_sha256"`)
+		return withoutWeights
 	}
 	if description(old) != description(r) {
 		t.Error("the description has changed")

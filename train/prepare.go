@@ -141,6 +141,10 @@ func (j Job) resurvey(ctx context.Context, old survey) (s survey, err error) {
 	if s, err = j.survey(ctx, &old); err != nil {
 		return s, err
 	}
+	if old.Encoding.Dates == "" {
+		// Earlier builds did not record data.dates. If it reads any date in another way, the fields show that.
+		s.Encoding.Dates = ""
+	}
 	sameEncoding := jsonOf(old.Encoding) == jsonOf(s.Encoding)
 	switch {
 	case options != "" && (!sameEncoding || old.Train.diff(s.Train) != ""):

@@ -3,11 +3,9 @@ package train
 import (
 	"context"
 	"fmt"
-	"hash/crc32"
 
 	"github.com/muster/muster/closure"
 	"github.com/muster/muster/coordinator"
-	"github.com/muster/muster/internal/words"
 	"github.com/muster/muster/train/internal/feature"
 	"github.com/muster/muster/train/internal/model"
 	"github.com/muster/muster/train/internal/saved"
@@ -28,25 +26,27 @@ type originKey struct {
 	Checksum uint32
 }
 
-func checksum(m *saved.Model) (sum uint32) {
-	table := crc32.MakeTable(crc32.Castagnoli)
-	for _, w := range m.Weights {
-		sum = crc32.Update(crc32.Update(sum, table, words.Bytes(w.Keys)), table, words.Bytes(w.Values))
+// openOrigin leaves the weights in their file, as every worker of a host opens the model.
+func openOrigin(ctx context.Context, dir string) (m *saved.Model, checksum uint32, err error) {
+	if m, err = saved.OpenInPlace(ctx, dir); err != nil {
+		return nil, 0, badOrigin(err)
 	}
-	return sum
+	if checksum, err = m.Checksum(); err != nil {
+		defer m.Close()
+		return nil, 0, badOrigin(err)
+	}
+	return m, checksum, nil
 }
 
+func badOrigin(err error) error { return badModel(fmt.Errorf("train.init_from: %w", err)) }
+
 func readOrigin(ctx context.Context, dir string) (*origin, *feature.Encoding, error) {
-	m, err := saved.Open(ctx, dir)
+	m, checksum, err := openOrigin(ctx, dir)
 	if err != nil {
-		return nil, nil, badModel(fmt.Errorf("train.init_from: %w", err))
+		return nil, nil, err
 	}
 	defer m.Close()
-	o := &origin{originKey: originKey{absolutePath(dir), checksum(m)}, Spec: m.Network}
-	for _, w := range m.Weights {
-		o.Rows = append(o.Rows, len(w.Keys))
-	}
-	return o, m.Encoding, nil
+	return &origin{originKey: originKey{absolutePath(dir), checksum}, Spec: m.Network, Rows: m.Rows()}, m.Encoding, nil
 }
 
 // foundAt returns the origin, which may be nil, for a resumed job that names dir. The model may have been moved there.
@@ -69,11 +69,11 @@ func (o *origin) foundAt(ctx context.Context, dir string) (*origin, error) {
 }
 
 var origins = worker.NewResource(func(ctx context.Context, key originKey) (*saved.Model, error) {
-	m, err := saved.Open(ctx, key.Dir)
+	m, checksum, err := openOrigin(ctx, key.Dir)
 	if err != nil {
-		return nil, badModel(fmt.Errorf("train.init_from: %w", err))
+		return nil, err
 	}
-	if checksum(m) != key.Checksum {
+	if checksum != key.Checksum {
 		defer m.Close()
 		return nil, incompatible("the model in %s has changed since that job began", key.Dir)
 	}
@@ -93,12 +93,14 @@ var warmPiece = closure.Register("train/warm", func(ctx context.Context, a warmA
 	if err != nil {
 		return struct{}{}, err
 	}
-	w := m.Weights[a.Parameter]
+	w, err := m.Read(a.Parameter, a.First, a.End)
+	if err != nil {
+		return struct{}{}, badOrigin(err)
+	}
 	if a.To.Table == nil {
 		return struct{}{}, a.To.Dense.Set(ctx, w.Values)
 	}
-	width := a.To.Table.Width()
-	return struct{}{}, a.To.Table.Set(ctx, w.Keys[a.First:a.End], w.Values[a.First*width:a.End*width])
+	return struct{}{}, a.To.Table.Set(ctx, w.Keys, w.Values)
 })
 
 // load has the workers copy the model to the servers.

@@ -75,6 +75,10 @@ type Encoding struct {
 	Charset string `json:"charset,omitempty"`
 	// Decimal is the training data's decimal mark, "point" or "comma", if its files agreed on one.
 	Decimal string `json:"decimal,omitempty"`
+	// DecimalEverywhere says that Decimal was stated for formats other than delimited text, which otherwise have points.
+	DecimalEverywhere bool `json:"decimal_everywhere,omitempty"`
+	// Dates is the order of day and month that was stated for the training data. It holds for every spelling.
+	Dates source.Order `json:"dates,omitempty"`
 	// Fields is indexed by Rows.Fields. It is ordered by name, so the order of a file's columns
 	// does not matter, and it is empty for images.
 	Fields []Field `json:"fields"`
@@ -109,6 +113,8 @@ type Field struct {
 	Unit string `json:"unit,omitempty"`
 	// Dates is how the training data wrote dates. It serves for files that do not show their own order.
 	Dates source.Order `json:"dates,omitempty"`
+	// DottedDates is Dates for those such as 01.02.2024. It is set only if the month comes first.
+	DottedDates source.Order `json:"dotted_dates,omitempty"`
 	// Edges are the ascending bounds between a number's buckets.
 	Edges []float64 `json:"edges,omitempty"`
 	// Common is a number so frequent that it has a bucket of its own.
@@ -237,7 +243,7 @@ func (e *Encoding) check() error {
 func (e *Encoding) SameRules(other *Encoding) bool {
 	sameField := func(a, b Field) bool {
 		return a.Column == b.Column && a.Kind == b.Kind && a.Numbers == b.Numbers && a.Unit == b.Unit && a.Dates == b.Dates &&
-			slices.Equal(a.Missing, b.Missing)
+			a.DottedDates == b.DottedDates && slices.Equal(a.Missing, b.Missing)
 	}
 	sameVector := func(a, b Vector) bool { return a.Column == b.Column && a.Width == b.Width }
 	return e.Task == other.Task && slices.Equal(e.Classes, other.Classes) &&

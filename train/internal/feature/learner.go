@@ -182,7 +182,7 @@ func (l *Learner) adopt(column int, v verdict, taken map[string]bool) (clean boo
 	case v.fields[0].Kind == Numeric:
 		return l.sound[column]&allNumbers != 0 && v.fields[0].Unit == ""
 	case v.fields[0].Kind == Time:
-		return l.sound[column]&allDates != 0 && v.fields[0].Dates == source.UnknownOrder
+		return l.sound[column]&allDates != 0 && cmp.Or(v.fields[0].Dates, v.fields[0].DottedDates) == source.UnknownOrder
 	case v.fields[0].Numbers: // it may hold a number that is ambiguous
 		return l.sound[column]&allNumbers != 0
 	}
