@@ -19,9 +19,11 @@ import (
 
 const (
 	maxFiles = 100_000
-	// maxDepth also ends a loop of symbolic links.
+	// maxDepth counts the levels of folders below the one that was named. It also ends a loop of symbolic links.
 	maxDepth = 16
 )
+
+var errTooManyFiles = fmt.Errorf("past the limit of %d files", maxFiles)
 
 // findFiles lists the files and works out their layouts. Files that are written alike share one.
 func findFiles(ctx context.Context, given []string, opts Options, enc *feature.Encoding) ([]source.File, error) {
@@ -95,6 +97,9 @@ func expandAll(ctx context.Context, given []string) ([]string, error) {
 				paths = append(paths, path)
 			}
 		}
+		if len(paths) > maxFiles {
+			return nil, source.InFile(pattern, errTooManyFiles)
+		}
 	}
 	return paths, nil
 }
@@ -167,8 +172,10 @@ func walk(files []string, path string, depth int) ([]string, error) {
 	switch {
 	case err != nil:
 		return nil, source.InFile(path, err)
-	case len(files) >= maxFiles || depth > maxDepth:
-		return nil, fmt.Errorf("past the limit of %d files or of %d levels of folders", maxFiles, maxDepth)
+	case info.IsDir() && depth > maxDepth:
+		return nil, fmt.Errorf("past the limit of %d levels of folders", maxDepth)
+	case info.Mode().IsRegular() && len(files) >= maxFiles:
+		return nil, errTooManyFiles
 	case info.Mode().IsRegular():
 		return append(files, path), nil
 	case !info.IsDir():

@@ -3,7 +3,6 @@ package dataset
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"path"
 	"slices"
@@ -58,7 +57,7 @@ func objectsUnder(ctx context.Context, u storage.URL, prefix, folder string, pat
 			found = append(found, names)
 		}
 		if len(found) > maxFiles {
-			return nil, fmt.Errorf("past the limit of %d files", maxFiles)
+			return nil, errTooManyFiles
 		}
 	}
 	slices.SortFunc(found, slices.Compare)

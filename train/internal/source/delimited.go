@@ -18,6 +18,7 @@ func (p *Parser) nextRow(r *Record) error {
 			return err
 		}
 		if r.blank() && (!p.keepBlank || len(r.Cells) <= 1) || p.isHeader(r) {
+			p.skipBlankRows()
 			continue
 		}
 		for last := len(r.Cells) - 1; last >= width && len(r.Cell(last)) == 0; last-- {
@@ -31,6 +32,10 @@ func (p *Parser) nextRow(r *Record) error {
 		}
 		return nil
 	}
+}
+
+func (p *Parser) skipBlankRows() {
+	p.skipBlankLines(!p.keepBlank && p.file.Layout.Delimiter != DoubleColon)
 }
 
 func (p *Parser) isHeader(r *Record) bool {
@@ -91,8 +96,11 @@ func (p *Parser) nextCells(r *Record) error {
 		if err = p.fill(); err == nil {
 			used, err = p.splitQuoted(r)
 		} else if errors.Is(err, errTooLong) {
-			err = errOpenQuote
+			err = errLongQuote
 		}
+	}
+	if err == nil && tooLong(p.rest()[:used]) {
+		err = errLongQuote
 	}
 	if err == nil && used > length && p.swallowsRows(p.rest()[:used], len(r.Cells)) {
 		err = errSwallowed
@@ -147,6 +155,8 @@ const (
 	errAfterQuote quoteError = "text follows the quotation mark that closes a cell"
 	errSwallowed  quoteError = "a quotation mark opens a cell that would take in the rows below it"
 )
+
+var errLongQuote = quoteError(fmt.Sprintf("a quotation mark opens a cell in a row that does not end within the limit of %d MiB", MaxRecord>>20))
 
 var errNeedMore = errors.New("the row goes on")
 

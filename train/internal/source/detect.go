@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -19,7 +20,7 @@ const (
 	// magicBytes show a file's format and encoding, and headBytes its dialect.
 	magicBytes, headBytes = 4 << 10, 256 << 10
 	// headLines is how many lines the head is stretched to hold when lines are long.
-	headLines = 8
+	headLines = maxTitles + 8
 	utf8Mark  = "\xef\xbb\xbf"
 )
 
@@ -134,7 +135,9 @@ func chooseCharset(ctx context.Context, file File, stated Dialect) (string, erro
 
 // readLines returns whole lines from the top of a text file, and notes its line end.
 func readLines(ctx context.Context, file File) ([]byte, error) {
-	for limit := headBytes; ; limit *= 8 {
+	// The last bytes leave room for a byte-order mark and a line end.
+	const longestHead = MaxRecord + 8
+	for _, limit := range []int{headBytes, 8 * headBytes, longestHead} {
 		head, err := readHead(ctx, file, limit)
 		if err != nil {
 			return nil, err
@@ -144,14 +147,39 @@ func readLines(ctx context.Context, file File) ([]byte, error) {
 		if bytes.Count(head, []byte("\r")) > 10*bytes.Count(head, []byte("\n")) {
 			file.Layout.Newline = '\r'
 		}
-		lines := bytes.Count(head, []byte{file.Layout.Newline})
-		switch {
-		case len(head) < limit:
-			return head, nil
-		case lines >= headLines || lines > 0 && limit >= MaxRecord:
-			return head[:bytes.LastIndexByte(head, file.Layout.Newline)+1], nil
-		case limit >= MaxRecord:
+		newline := file.Layout.Newline
+		if first, _, _ := bytes.Cut(bytes.TrimPrefix(head, []byte(utf8Mark)), []byte{newline}); tooLong(first) {
 			return nil, fmt.Errorf("at line 1: %w", errTooLong)
+		}
+		if len(head) < limit {
+			return head, nil
+		}
+		head = head[:bytes.LastIndexByte(head, newline)+1]
+		lines := 0
+		for range filledLines(bytes.TrimPrefix(head, []byte(utf8Mark)), newline, ",;|") {
+			lines++
+			if lines >= headLines || limit == longestHead {
+				return head, nil
+			}
+		}
+	}
+	return nil, fmt.Errorf("the file has only empty lines, or no whole row, within the limit of its first %d MiB", MaxRecord>>20)
+}
+
+// filledLines yields the lines that hold more than spaces and fillers.
+func filledLines(text []byte, newline byte, fillers string) iter.Seq[[]byte] {
+	blanks := " \t\r\n" + fillers
+	return func(yield func([]byte) bool) {
+		for {
+			blank := len(text) - len(bytes.TrimLeft(text, blanks))
+			if blank == len(text) {
+				return
+			}
+			var line []byte
+			line, text, _ = bytes.Cut(text[bytes.LastIndexByte(text[:blank], newline)+1:], []byte{newline})
+			if !yield(line) {
+				return
+			}
 		}
 	}
 }

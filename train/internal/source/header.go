@@ -59,7 +59,7 @@ func (t table) isPaddedTitle(i int) bool {
 
 // firstWideRow returns the first row that could be a header or a row of a table of words.
 func (t table) firstWideRow() int {
-	for i, row := range t.rows[:min(len(t.rows), maxTitles)] {
+	for i, row := range t.topRows() {
 		if !t.isTitle(row) && !t.isPaddedTitle(i) {
 			return i
 		}
@@ -67,24 +67,35 @@ func (t table) firstWideRow() int {
 	return 0
 }
 
-// expectedHeader finds a row that holds most of the names that the caller expects.
-func (t table) expectedHeader(names []string) (int, bool) {
-	expected := map[string]bool{}
+// foldNames returns the set of the names that are not numbers.
+func foldNames(names []string) map[string]bool {
+	folded := map[string]bool{}
 	for _, name := range names {
 		if !AllDigits([]byte(name)) {
-			expected[FoldName(name)] = true
+			folded[FoldName(name)] = true
 		}
 	}
-	belowFullRow := false
-	for i, row := range t.rows[:min(len(t.rows), maxTitles)] {
-		found := 0
-		for column, cell := range row.cells {
-			if len(expected) > 0 && expected[FoldName(cell)] && !t.recurs(i, column) {
-				found++
-			}
+	return folded
+}
+
+// holdsMost reports whether a row holds most of some folded names.
+func (t table) holdsMost(row int, expected map[string]bool) bool {
+	found := 0
+	for column, cell := range t.rows[row].cells {
+		if len(expected) > 0 && expected[FoldName(cell)] && !t.recurs(row, column) {
+			found++
 		}
+	}
+	return 2*found > len(expected)
+}
+
+// expectedHeader finds a row that holds most of the names that the caller expects.
+func (t table) expectedHeader(names []string) (int, bool) {
+	expected := foldNames(names)
+	belowFullRow := false
+	for i, row := range t.topRows() {
 		// Below a full row, a match may be a value that happens to equal a name.
-		if 2*found > len(expected) && !t.isTitle(row) && 2*row.filled() >= t.width &&
+		if t.holdsMost(i, expected) && !t.isTitle(row) && 2*row.filled() >= t.width &&
 			(!belowFullRow || countNumbers(row) == 0 && t.looksLikeNames(i)) {
 			return i, true
 		}
@@ -157,7 +168,7 @@ func weighCell(cell string, mark Mark, missing []string) (numbers, words int) {
 // headerAboveNumbers finds the first row of data. The header is the fullest row of words above it.
 func (t table) headerAboveNumbers(numeric []bool, mark Mark, stated Dialect) (top int, header bool) {
 	best := -1
-	for i, row := range t.rows[:min(len(t.rows), maxTitles)] {
+	for i, row := range t.topRows() {
 		if t.isTitle(row) {
 			continue
 		}

@@ -40,7 +40,7 @@ func readIDXShape(in io.Reader) (idxShape, error) {
 		}
 		if n := int64(binary.BigEndian.Uint32(word[:])); i == 0 {
 			shape.count = n
-		} else if shape.size *= n; shape.size >= MaxRecord {
+		} else if shape.size *= n; shape.size > MaxRecord {
 			return shape, errTooLong
 		}
 	}

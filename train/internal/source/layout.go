@@ -19,6 +19,8 @@ const (
 	MaxRecord = 16 << 20
 	// MaxColumns is the most columns in a table, and the most fields in libffm.
 	MaxColumns = 20_000
+	// maxFraming is more than any format adds to a record's own bytes.
+	maxFraming = (MaxColumns + 4) * lengthBytes
 )
 
 // DoubleColon is the Delimiter that stands for ::, as in the MovieLens files.

@@ -17,20 +17,17 @@ import (
 	"github.com/muster/muster/internal/storage"
 )
 
-// A file may unpack to maxExpansion times its size, or to alwaysUnpacked bytes if that is more.
-const (
-	maxExpansion   = 500
-	alwaysUnpacked = 256 << 20
-	maxZstdWindow  = 128 << 20
-)
+const maxZstdWindow = 128 << 20
 
-var errExpansion = fmt.Errorf("the file unpacks to more than the limit of %d times its size; unpack it first", maxExpansion)
+var errZstdWindow = fmt.Errorf("the zstd window is larger than the limit of %d MiB; pack the file with --long=27 or less", maxZstdWindow>>20)
 
 // stream is decoded bytes and everything that must be closed after them.
 type stream struct {
 	io.Reader
 	// file is the bytes as they are stored.
-	file    storage.File
+	file storage.File
+	// packed counts what has been read of them.
+	packed  *counter
 	closers []io.Closer
 }
 
@@ -47,6 +44,11 @@ func Open(ctx context.Context, file File) (io.ReadCloser, error) {
 	s, err := unpack(ctx, file.Path, file.Layout.Compression)
 	if err != nil {
 		return nil, InFile(file.Path, err)
+	}
+	if compression := file.Layout.Compression; compression != "" {
+		s.Reader = &lookahead{packed: s.packed, unpacked: counter{in: s.Reader}, measure: func() error {
+			return measure(ctx, file.Path, compression)
+		}}
 	}
 	switch file.Layout.Format {
 	case Parquet:
@@ -87,12 +89,13 @@ func unpack(ctx context.Context, path, compression string) (*stream, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &stream{Reader: f, file: f, closers: []io.Closer{f}}
+	packed := &counter{in: f}
+	s := &stream{Reader: packed, file: f, packed: packed, closers: []io.Closer{f}}
 	if err := s.decompress(compression); err != nil {
 		_ = s.Close()
 		return nil, err
 	}
-	s.Reader = &guard{ctx: ctx, in: s.Reader, left: max(f.Info().Size*maxExpansion, alwaysUnpacked), compression: compression}
+	s.Reader = &guard{ctx: ctx, in: s.Reader, left: unpackedLimit(f.Info().Size), compression: compression}
 	return s, nil
 }
 
@@ -116,8 +119,11 @@ func (s *stream) decompress(compression string) error {
 
 // damaged does not wrap its cause, so that an early end is never taken for the end of the data.
 func damaged(what string, cause error) error {
-	if _, unread := errors.AsType[*fs.PathError](cause); unread || isFault(cause) {
+	if _, unread := errors.AsType[*fs.PathError](cause); unread || isFault(cause) || errors.Is(cause, errExpansion) {
 		return cause
+	}
+	if errors.Is(cause, zstd.ErrWindowSizeExceeded) || errors.Is(cause, zstd.ErrDecoderSizeExceeded) {
+		return errZstdWindow
 	}
 	return fmt.Errorf("the %s data is damaged or cut short: %s", what, cause.Error())
 }

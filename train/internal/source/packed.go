@@ -27,7 +27,7 @@ func (p *Parser) nextPacked(r *Record) error {
 		return err
 	}
 	size := binary.LittleEndian.Uint32(head)
-	if size > MaxRecord {
+	if size > MaxRecord+maxFraming-lengthBytes {
 		return errTooLong
 	}
 	if r.Text, err = p.peek(lengthBytes + int(size)); err != nil {

@@ -97,7 +97,10 @@ func packParquet(ctx context.Context, s *stream, file File) (err error) {
 	rows := &parquetRows{groups: opened.RowGroups(), leaves: findLeaves(nil, opened.Root(), nil), batch: make([]parquet.Row, parquetBatch)}
 	s.closers = append(s.closers, rows)
 	// Columns pack far better than text does, so they may expand further.
-	limit := max(opened.Size()*maxExpansion, alwaysUnpacked) * 16
+	limit := unpackedLimit(opened.Size()) * 16
+	if emptyRow := int64(1+len(rows.leaves)) * lengthBytes; opened.NumRows() > limit/emptyRow {
+		return errExpansion
+	}
 	s.Reader = &guard{ctx: ctx, in: &generator{next: rows.pack}, left: limit}
 	return nil
 }
@@ -161,7 +164,8 @@ func (p *parquetRows) packRow(buf []byte, row parquet.Row) ([]byte, error) {
 			if !row[0].IsNull() {
 				buf = append(l.format(buf, row[0]), ItemSeparator)
 			}
-			if len(buf)-record > MaxRecord {
+			// The lengths and the last separator are not the record's own bytes.
+			if len(buf)-record-(column+2)*lengthBytes-1 > MaxRecord {
 				return nil, errTooLong
 			}
 		}

@@ -96,12 +96,9 @@ func (p *Parser) rest() []byte { return p.buf[p.pos:] }
 
 // fill reads more, or sets p.eof. It moves the unparsed bytes, so slices of the buffer go stale.
 func (p *Parser) fill() error {
-	const (
-		smallest = 128 << 10
-		framing  = 16
-	)
+	const smallest = 128 << 10
 	rest := p.rest()
-	if len(rest) > MaxRecord+framing {
+	if len(rest) > MaxRecord+maxFraming {
 		return errTooLong
 	}
 	if len(rest) >= cap(p.buf)/2 {
@@ -126,7 +123,7 @@ func (p *Parser) peekLine() (line []byte, length int, err error) {
 		rest := p.rest()
 		end := bytes.IndexByte(rest, p.file.Layout.Newline)
 		switch {
-		case end > MaxRecord:
+		case end > MaxRecord && tooLong(rest[:end]), end < 0 && tooLong(rest):
 			return nil, 0, errTooLong
 		case end >= 0:
 			return rest[:end], end + 1, nil
@@ -137,6 +134,29 @@ func (p *Parser) peekLine() (line []byte, length int, err error) {
 		}
 		if err := p.fill(); err != nil {
 			return nil, 0, err
+		}
+	}
+}
+
+// tooLong reports whether a line or a row is past the limit. Its line end does not count.
+func tooLong(line []byte) bool {
+	return len(bytes.TrimSuffix(bytes.TrimSuffix(line, []byte("\n")), []byte("\r"))) > MaxRecord
+}
+
+// skipBlankLines steps over the lines in the buffer that hold only spaces and control characters, and if so asked delimiters.
+// It is many times faster than parsing them, which counts in a file that holds little else.
+func (p *Parser) skipBlankLines(delimiters bool) {
+	newline, delimiter, start := p.file.Layout.Newline, p.file.Layout.Delimiter, p.pos
+	for i, b := range p.rest() {
+		switch next := start + i + 1; {
+		case next-p.pos > MaxColumns:
+			// The parser judges a line that may be past a limit.
+			return
+		case b == newline:
+			p.pos = next
+			p.line++
+		case b == delimiter && !delimiters, b != delimiter && b > ' ':
+			return
 		}
 	}
 }

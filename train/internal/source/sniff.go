@@ -8,12 +8,10 @@ import (
 	"strconv"
 )
 
-const (
-	// sniffRows is how many rows decide a dialect.
-	sniffRows = 1000
-	// maxTitles is how far down a table may start.
-	maxTitles = 50
-)
+// sniffRows is how many rows decide a dialect.
+const sniffRows = 1000
+
+var usualDelimiters = []byte{'\t', ';', '|', ',', DoubleColon}
 
 // sniffed is a row from the top of a file that is not empty.
 type sniffed struct {
@@ -50,7 +48,7 @@ func splitTable(head []byte, delimiter, newline byte) table {
 	p.Reset(File{Layout: &Layout{Delimiter: delimiter, Newline: newline}}, nil)
 	p.buf, p.eof = head, true
 	counts, total := map[int]int{}, 0
-	for cells := 0; total < sniffRows && cells < 50*MaxColumns; cells += len(r.Cells) {
+	for cells := 0; total < sniffRows && cells < headLines*MaxColumns; cells += len(r.Cells) {
 		err := p.nextCells(&r)
 		if _, bad := errors.AsType[*RowError](err); bad {
 			total++
@@ -61,6 +59,9 @@ func splitTable(head []byte, delimiter, newline byte) table {
 			break
 		}
 		if r.blank() {
+			// The cells of empty rows are not kept, so they do not count.
+			r.Cells = r.Cells[:0]
+			p.skipBlankRows()
 			continue
 		}
 		row := sniffed{make([]string, min(len(r.Cells), MaxColumns+2)), r.Line, r.Offset, p.line, p.Offset()}
@@ -82,7 +83,7 @@ func splitTable(head []byte, delimiter, newline byte) table {
 // findTable picks the delimiter that splits the most rows alike.
 func findTable(head []byte, newline byte) table {
 	var best table
-	for _, delimiter := range []byte{'\t', ';', '|', ',', DoubleColon} {
+	for _, delimiter := range usualDelimiters {
 		if !bytes.Contains(head, separator(delimiter)) {
 			continue
 		}
@@ -130,11 +131,21 @@ func sniffDelimited(layout *Layout, head []byte, stated Dialect) (err error) {
 	} else {
 		t = findTable(head, layout.Newline)
 	}
-	if t.width > MaxColumns {
+	if t.tooWide() {
 		return errTooWide
 	}
 	if len(t.rows) == 0 {
 		return errors.New("the file has no rows that can be read")
+	}
+	if _, found := t.expectedHeader(stated.Expected); !found {
+		if short, titles, found := findOutnumbered(head, layout.Newline, stated); found && titles > maxTitles {
+			return errTitles
+		} else if found {
+			t = short
+		}
+	}
+	if t.startsTooLate() {
+		return errTitles
 	}
 	layout.Delimiter, layout.Decimal = t.delimiter, stated.Decimal
 	if layout.Decimal == UnknownMark {
@@ -166,6 +177,11 @@ func sniffDelimited(layout *Layout, head []byte, stated Dialect) (err error) {
 }
 
 var errTooWide = fmt.Errorf("the file has more columns than the limit of %d", MaxColumns)
+
+// tooWide allows for a delimiter at the end of each line.
+func (t table) tooWide() bool {
+	return t.width > MaxColumns+1 || t.width > MaxColumns && !t.blankColumn(MaxColumns, 0)
+}
 
 // blankColumn reports whether column i is empty from the given row on.
 func (t table) blankColumn(i, from int) bool {

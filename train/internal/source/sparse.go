@@ -12,6 +12,8 @@ import (
 // LabelColumn is the label's name in formats that give it none.
 const LabelColumn = "label"
 
+var fieldPastLimit = fmt.Sprintf("a field is past the limit of %d, which are numbered from 0", MaxColumns)
+
 // nextSparse reads a line of libsvm (label index:value ...) or libffm (label field:index:value ...).
 func (p *Parser) nextSparse(r *Record) error {
 	for {
@@ -27,6 +29,7 @@ func (p *Parser) nextSparse(r *Record) error {
 		if len(r.Cells) > 0 {
 			return nil
 		}
+		p.skipBlankLines(false)
 	}
 }
 
@@ -61,10 +64,13 @@ func splitSparse(r *Record, line []byte, format Format) (cause string) {
 			continue
 		}
 		entry, ok := parseEntry(token, start, format)
-		if !ok && format == LibFFM {
-			return fmt.Sprintf("%s is not field:index:value, with a field below %d and a finite value", Quote(token), MaxColumns)
-		} else if !ok {
+		switch {
+		case !ok && format == LibFFM:
+			return Quote(token) + " is not field:index:value, with a whole number for a field and a finite value"
+		case !ok:
 			return Quote(token) + " is not index:value, with a finite value"
+		case entry.Field >= MaxColumns:
+			return fieldPastLimit
 		}
 		if entry.Value != 0 {
 			r.Entries = append(r.Entries, entry)
@@ -80,7 +86,7 @@ func parseEntry(token []byte, offset int, format Format) (e Entry, ok bool) {
 	if format == LibFFM {
 		field, rest, _ := bytes.Cut(token, []byte(":"))
 		number, _ := ParseNumber(field, Point)
-		if len(field) == 0 || len(field) > exactDigits || !AllDigits(field) || number >= MaxColumns {
+		if len(field) == 0 || len(field) > exactDigits || !AllDigits(field) {
 			return e, false
 		}
 		e.Field, token, offset = int(number), rest, offset+len(field)+1
@@ -100,12 +106,14 @@ func textFormat(head []byte, newline byte) Format {
 	var r Record
 	for _, format := range []Format{LibFFM, LibSVM} {
 		good, bad := 0, 0
-		for line := range bytes.SplitSeq(head, []byte{newline}) {
+		for line := range filledLines(head, newline, "") {
 			r.reset()
 			// A table's row with a time in it can pass for "label index:value", but for its delimiters.
 			cause := splitSparse(&r, line, format)
 			data, _, _ := bytes.Cut(line, []byte("#"))
-			if cause != "" || bytes.ContainsAny(data, ",;|") {
+			if cause == fieldPastLimit && !bytes.ContainsAny(data, ",;|") {
+				good++
+			} else if cause != "" || bytes.ContainsAny(data, ",;|") {
 				bad++
 			} else if len(data) < 1<<10 && clockTime.Match(data) {
 				return Delimited
