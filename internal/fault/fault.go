@@ -28,6 +28,8 @@ const (
 	BadConfig          = "bad_config"
 	OutputUnwritable   = "output_unwritable"
 	FolderInUse        = "folder_in_use"
+	FolderLost         = "folder_lost"
+	FileInTheWay       = "file_in_the_way"
 	FolderNotShared    = "folder_not_shared"
 	NoConditionalWrite = "no_conditional_writes"
 	SpawnFailed        = "spawn_failed"
@@ -46,6 +48,13 @@ const (
 	StorageOutage      = "storage_outage"
 	Fenced             = "fenced"
 	Unexpected         = "unexpected"
+)
+
+// The reasons that the trainer gives for its input. They too are stored in status.json.
+const (
+	BadData  = "bad_data"
+	BadRow   = "bad_row"
+	BadModel = "bad_model"
 )
 
 // Moved is a server's reason for a request that went by an old map. The client sends it again, so no user sees it.
@@ -91,8 +100,11 @@ func Recovered(what string, value any) *Error {
 	return Because(Panic, codes.Internal, "%s panicked: %v", what, value)
 }
 
-// Unwritable explains an error of the job's folder.
+// Unwritable explains an error of the job's folder. One that has a reason already, such as an outage, keeps it.
 func Unwritable(err error) *Error {
+	if e := From(err, Node{}); e.Reason != "" {
+		return e
+	}
 	return Because(OutputUnwritable, codes.FailedPrecondition,
 		"the job's folder cannot be written: %v; check --out, and the volume's space and permissions", err)
 }

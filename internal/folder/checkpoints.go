@@ -30,7 +30,8 @@ func (f *Folder) CheckpointName(serial uint64) string {
 // generationOf returns 0 for a name that is no checkpoint's.
 func generationOf(checkpoint string) uint64 {
 	var generation, serial uint64
-	if _, err := fmt.Sscanf(checkpoint+"\n", checkpointFormat+"\n", &generation, &serial); err != nil {
+	_, err := fmt.Sscanf(checkpoint, checkpointFormat, &generation, &serial)
+	if err != nil || checkpoint != fmt.Sprintf(checkpointFormat, generation, serial) {
 		return 0
 	}
 	return generation

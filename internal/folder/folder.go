@@ -56,9 +56,9 @@ func Latest(ctx context.Context, store storage.Store) (uint64, error) {
 	return slices.Max(append(claimed, 0)), err
 }
 
-// Claim takes the next generation. A new folder becomes the job given; any
-// other keeps its own, and must have the same seed.
-func Claim(ctx context.Context, store storage.Store, job *pb.Job) (*Folder, error) {
+// Establish returns the job that a folder holds. A new folder becomes the job
+// given; any other keeps its own, and must have the same seed.
+func Establish(ctx context.Context, store storage.Store, job *pb.Job) (*pb.Job, error) {
 	data, err := encode(job)
 	if err != nil {
 		return nil, err
@@ -66,14 +66,24 @@ func Claim(ctx context.Context, store storage.Store, job *pb.Job) (*Folder, erro
 	if err := store.Create(ctx, JobRecord, data); err != nil && !errors.Is(err, fs.ErrExist) {
 		return nil, err
 	}
-	f := &Folder{Job: &pb.Job{}, store: store}
-	if err := read(ctx, store, JobRecord, f.Job); err != nil {
+	held := &pb.Job{}
+	if err := read(ctx, store, JobRecord, held); err != nil {
 		return nil, err
 	}
-	if f.Job.Seed != job.Seed {
+	if held.Seed != job.Seed {
 		return nil, fault.Because(fault.Incompatible, codes.FailedPrecondition,
-			"the folder holds a job with seed %d, not %d: resume with that seed, or use another folder", f.Job.Seed, job.Seed)
+			"the folder holds a job with seed %d, not %d: resume with that seed, or use another folder", held.Seed, job.Seed)
 	}
+	return held, nil
+}
+
+// Claim takes the next generation of the job that [Establish] finds.
+func Claim(ctx context.Context, store storage.Store, job *pb.Job) (*Folder, error) {
+	held, err := Establish(ctx, store, job)
+	if err != nil {
+		return nil, err
+	}
+	f := &Folder{Job: held, store: store}
 	if f.Generation, err = Latest(ctx, store); err != nil {
 		return nil, err
 	}

@@ -1,0 +1,41 @@
+package folder
+
+import (
+	"regexp"
+	"strings"
+)
+
+// The files at the top of a job's folder.
+const (
+	StatusFile  = "status.json"
+	JobFileCopy = "job-file.json"
+	LockFile    = "lock"
+	SecretFile  = "local-secret"
+	StopFile    = "stop"
+	ScaleFile   = "scale"
+)
+
+const (
+	// A file is written under a draft's name and then renamed, so a crash can leave one.
+	draftPattern = `\.draft-[A-Z2-7]{8}`
+	modelPattern = `model\.(json|safetensors)`
+	trialPattern = `trial-[0-9a-f]{16}`
+	logPattern   = `logs/(supervisor|coordinator|(worker|ps)-\d+)\.log(\.old)?`
+)
+
+// written is exact to the digit, because a file that merely looks like Muster's, such as checkpoints/01-31/w.pt, is the user's.
+var written = regexp.MustCompile(`^(` + strings.Join([]string{
+	`status\.json|job-file\.json|lock|local-secret|stop|scale`,
+	`\.status\.json-\d+`,
+	logPattern,
+	`records/(job|(claim|adoption|state|map)-\d{8}|probe-[A-Z2-7]{26})`,
+	`checkpoints/\d{8}-\d{10}/(manifest|server-\d+)`,
+	`history/\d{8}\.json`,
+	`tensorboard/(.+/)?events\.out\.tfevents\.\d{8}\.\d{8}`,
+	`(model|trials/` + trialPattern + `)/` + modelPattern,
+	`(\.model|trials/\.` + trialPattern + `)` + draftPattern + `(-old)?/` + modelPattern,
+}, "|") + `)(` + draftPattern + `)?$`)
+
+// Written reports whether Muster writes a file of this name, which is relative to a job's folder and has slashes.
+// Muster never changes or deletes a file of any other name.
+func Written(name string) bool { return written.MatchString(name) }
