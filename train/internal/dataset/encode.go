@@ -44,7 +44,7 @@ func Encode(enc *feature.Encoding, columns []string, rows [][]string) (*feature.
 		case shape == source.IDX:
 			record.Set([]string{strings.Join(row, "|")})
 		default:
-			cause = record.SetSparse(sparseLine(columns, row), shape)
+			cause = record.SetSparse(sparseLine(columns, row), shape, layout.Decimal)
 		}
 		if cause == "" {
 			cause = encoder.Append(out, &record)

@@ -98,12 +98,24 @@ func (o Options) dialect(enc *feature.Encoding) source.Dialect {
 		return d
 	}
 	d.Missing, d.Headless, d.Legacy, d.UsualMark = enc.Missing, enc.Unnamed, enc.Charset, source.MarkNamed(enc.Decimal)
+	if enc.DecimalEverywhere {
+		d.OtherMark = d.UsualMark
+	}
 	for _, c := range enc.Columns {
 		if c.Role != feature.RoleIgnored {
 			d.Expected = append(d.Expected, c.Name)
 		}
 	}
 	return d
+}
+
+// recordNotation notes in an encoding what was stated of the dates and numbers in its training files.
+func (o Options) recordNotation(enc *feature.Encoding, d *Description) {
+	enc.Dates = source.Order(o.Dates)
+	otherFormat := func(l *source.Layout) bool { return l.Format != source.Delimited }
+	if source.MarkNamed(o.Decimal) == source.Comma && slices.ContainsFunc(d.Layouts, otherFormat) {
+		enc.Decimal, enc.DecimalEverywhere = o.Decimal, true
+	}
 }
 
 func (o Options) roles() feature.Roles {

@@ -15,6 +15,7 @@ func Scan(ctx context.Context, paths []string, opts Options) (*Description, *fea
 	if err != nil {
 		return nil, nil, orCancelled(ctx, err)
 	}
+	opts.recordNotation(enc, d)
 	return d, enc, nil
 }
 

@@ -1,7 +1,6 @@
 package feature
 
 import (
-	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -30,6 +29,8 @@ type boundField struct {
 	// width is the number of dense features, 0 or 1.
 	cell, width           int
 	seed, missing, common uint64
+	// orders serve for a file that does not show how it writes dates.
+	orders source.Orders
 	// numbered has the key of each bucket, weekday or hour.
 	numbered []uint64
 	// memo remembers short cells. Most repeat, and parsing, bucket and logarithm cost several times a look-up.
@@ -47,6 +48,7 @@ func bindField(enc *Encoding, number int) boundField {
 	field := &enc.Fields[number]
 	f := boundField{Field: field, number: uint16(number), seed: field.seed(), list: field.Kind == List}
 	f.missing, f.common = hash(f.seed, nil), hash(f.seed, []byte("common"))
+	f.orders = source.Orders{Plain: enc.Dates, Dotted: enc.Dates}.Or(source.Orders{Plain: f.Dates, Dotted: f.DottedDates})
 	f.plain = f.Kind == Categorical && !f.Numbers && len(enc.Missing) == 0
 	switch f.Kind {
 	case Numeric, Time:
@@ -158,7 +160,7 @@ func (e *Encoder) encodeCell(f *boundField, cell []byte) (key uint64, dense floa
 		x, v = source.ParseNumber(cell, e.layout.Decimal)
 		key, dense = f.encodeNumber(x)
 	default:
-		x, v = source.ParseDate(cell, cmp.Or(e.layout.Dates, f.Dates))
+		x, v = source.ParseDate(cell, e.layout.Orders().Or(f.orders))
 		key, dense = f.encodeDate(x)
 	}
 	return key, dense, v
@@ -173,6 +175,9 @@ func (e *Encoder) explain(f *boundField, cell []byte, v source.Verdict) string {
 	holds := fmt.Sprintf("column %s holds %s", source.Show(column), source.Quote(cell))
 	if v == source.Ambiguous {
 		return holds + ", where either the day or the month may come first; set data.dates to day_first or month_first"
+	}
+	if new(source.OrderVotes).Add(cell) {
+		return holds + ", whose day and month are in another order than expected (see data.dates)"
 	}
 	return holds + ", which is not a date like the others" + advice
 }

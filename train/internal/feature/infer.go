@@ -220,22 +220,30 @@ func (p *profile) dates(buckets int) (verdict, bool) {
 	var votes source.OrderVotes
 	others := 0
 	for _, c := range p.cells {
-		if _, v := source.ParseDate(c.text, source.UnknownOrder); v != source.Invalid {
-			votes.Add(c.text)
-		} else if others++; others > len(p.cells)/20 {
+		if !votes.Add(c.text) {
+			others++
+		}
+		if others > len(p.cells)/20 {
 			return verdict{}, false
 		}
 	}
 	var seconds []float64
-	order, clock := votes.Order(), false
+	orders, clock := votes.Orders(), false
+	if orders.Dotted == source.DayFirst {
+		// That goes without saying, and stored encodings do not say it.
+		orders.Dotted = source.UnknownOrder
+	}
 	for _, c := range p.cells {
-		if x, v := c.date(order); v != source.Invalid {
+		if x, v := c.date(orders); v != source.Invalid {
 			seconds, clock = append(seconds, x), clock || math.Mod(x, secondsPerDay) != 0
 		}
 	}
-	fields := []Field{{Kind: Time, Dates: order}, {Kind: Weekday, Dates: order, Distinct: 7}}
+	fields := []Field{{Kind: Time}, {Kind: Weekday, Distinct: 7}}
 	if fields[0].fitNumbers(seconds, buckets); clock {
-		fields = append(fields, Field{Kind: Hour, Dates: order, Distinct: 24})
+		fields = append(fields, Field{Kind: Hour, Distinct: 24})
+	}
+	for i := range fields {
+		fields[i].Dates, fields[i].DottedDates = orders.Plain, orders.Dotted
 	}
 	return verdict{fields: fields}, true
 }

@@ -1,7 +1,6 @@
 package feature
 
 import (
-	"cmp"
 	"math"
 	"slices"
 
@@ -83,8 +82,8 @@ func (c sampledCell) number() (float64, source.Verdict) {
 	return source.ParseNumber(c.text, c.layout.Decimal)
 }
 
-func (c sampledCell) date(order source.Order) (float64, source.Verdict) {
-	return source.ParseDate(c.text, cmp.Or(c.layout.Dates, order))
+func (c sampledCell) date(orders source.Orders) (float64, source.Verdict) {
+	return source.ParseDate(c.text, c.layout.Orders().Or(orders))
 }
 
 // column returns the cells of a column that have a value, in the order of the data.

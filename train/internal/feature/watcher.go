@@ -112,7 +112,7 @@ func (w *Watcher) judge(column int, cell []byte) soundness {
 	if x, v := source.ParseNumber(cell, w.layout.Decimal); v == source.Valid && fitsFloat32(x) && (column != w.weight || x >= 0) {
 		return allNumbers
 	}
-	if _, v := source.ParseDate(cell, w.layout.Dates); v == source.Valid {
+	if _, v := source.ParseDate(cell, w.layout.Orders()); v == source.Valid {
 		return allDates
 	}
 	return 0

@@ -2,6 +2,7 @@ package source
 
 import (
 	"bytes"
+	"cmp"
 	"time"
 )
 
@@ -15,14 +16,27 @@ const (
 	MonthFirst   Order = "month_first"
 )
 
+// Orders has an order for each way to write a date, as one file may well have both 01/31/2024 and 31.01.2024.
+type Orders struct {
+	// Plain is for slashes and hyphens.
+	Plain Order
+	// Dotted is for dots. If it is unknown the day comes first, as it does wherever dots are the custom.
+	Dotted Order
+}
+
+// Or fills in the orders that are unknown.
+func (o Orders) Or(other Orders) Orders {
+	return Orders{cmp.Or(o.Plain, other.Plain), cmp.Or(o.Dotted, other.Dotted)}
+}
+
 // ParseDate reads a date, with or without a time of day, as whole seconds since 1970. With no zone it is in UTC.
-func ParseDate(text []byte, order Order) (float64, Verdict) {
+func ParseDate(text []byte, orders Orders) (float64, Verdict) {
 	const shortest, longest = 6, 48
 	if len(text) < shortest || len(text) > longest {
 		return 0, Invalid
 	}
 	c := cursor{text}
-	year, month, day, verdict := c.date(order)
+	year, month, day, verdict := c.date(orders)
 	if verdict == Invalid {
 		return 0, Invalid
 	}
@@ -35,24 +49,33 @@ func ParseDate(text []byte, order Order) (float64, Verdict) {
 }
 
 // OrderVotes counts the dates that only one order explains.
-type OrderVotes struct{ day, month int }
+type OrderVotes struct{ plain, dotted votes }
 
-// Add counts a cell.
-func (v *OrderVotes) Add(text []byte) {
-	if len(text) < 3 || text[1]-'0' <= 9 && text[2]-'0' <= 9 {
-		return
+type votes struct{ day, month int }
+
+// Add counts a cell, and reports whether it is a date in either order.
+func (v *OrderVotes) Add(text []byte) (isDate bool) {
+	_, day := ParseDate(text, Orders{DayFirst, DayFirst})
+	_, month := ParseDate(text, Orders{MonthFirst, MonthFirst})
+	if day == month {
+		return day == Valid
 	}
-	_, day := ParseDate(text, DayFirst)
-	_, month := ParseDate(text, MonthFirst)
-	if day == Valid && month != Valid {
-		v.day++
-	} else if month == Valid && day != Valid {
-		v.month++
+	count := &v.plain
+	if text[1] == '.' || text[2] == '.' {
+		count = &v.dotted
 	}
+	if day == Valid {
+		count.day++
+	} else {
+		count.month++
+	}
+	return true
 }
 
-// Order returns the order that nearly all of them have, if there is one.
-func (v *OrderVotes) Order() Order {
+// Orders returns the orders that nearly all of them have, where there is one.
+func (v *OrderVotes) Orders() Orders { return Orders{v.plain.order(), v.dotted.order()} }
+
+func (v votes) order() Order {
 	switch {
 	case v.day > 10*v.month:
 		return DayFirst
@@ -112,7 +135,7 @@ func (c *cursor) datePart() (datePart, bool) {
 	return datePart{}, false
 }
 
-func (c *cursor) date(order Order) (year, month, day int, verdict Verdict) {
+func (c *cursor) date(orders Orders) (year, month, day int, verdict Verdict) {
 	a, okA := c.datePart()
 	separator := c.take("-/. ")
 	if !okA || separator == 0 {
@@ -141,9 +164,13 @@ func (c *cursor) date(order Order) (year, month, day int, verdict Verdict) {
 	case last.digits != 4:
 		return 0, 0, 0, Invalid
 	}
+	order := orders.Plain
+	if separator == '.' {
+		order = cmp.Or(orders.Dotted, DayFirst)
+	}
 	switch {
 	case a.digits == 0:
-	case b.digits == 0, separator == '.', order == DayFirst, order == UnknownOrder && a.value > 12:
+	case b.digits == 0, order == DayFirst, order == UnknownOrder && a.value > 12:
 		a, b = b, a
 	case order == UnknownOrder && b.value <= 12 && a.value != b.value:
 		return year, a.value, b.value, Ambiguous

@@ -33,7 +33,8 @@ var (
 
 // Detect works out the layout of a file from its content and name, as far as it is not stated.
 func Detect(ctx context.Context, path string, stated Dialect) (File, error) {
-	file := File{Path: path, Layout: &Layout{Format: stated.Format, Decimal: Point, Dates: stated.Dates}}
+	layout := &Layout{Format: stated.Format, Decimal: cmp.Or(stated.Decimal, stated.OtherMark, Point), Dates: stated.Dates, DottedDates: stated.Dates}
+	file := File{Path: path, Layout: layout}
 	return file, InFile(path, detect(ctx, &file, stated))
 }
 
@@ -106,7 +107,7 @@ func describeText(ctx context.Context, file *File, head []byte, stated Dialect) 
 		return ErrEmpty
 	}
 	if layout.Format == "" {
-		layout.Format = textFormat(head, layout.Newline)
+		layout.Format = textFormat(head, layout.Newline, layout.Decimal)
 	}
 	if layout.Sparse() {
 		layout.Columns = []string{LabelColumn}

@@ -15,7 +15,8 @@ const bytesList, floatList, int64List = 1, 2, 3
 // exampleDecoder turns tf.Example messages into cells, straight from the wire format.
 type exampleDecoder struct{ columns map[string]int }
 
-func (d *exampleDecoder) decode(r *Record, data []byte, columns []string) bool {
+func (d *exampleDecoder) decode(r *Record, data []byte, layout *Layout) bool {
+	columns := layout.Columns
 	if d.columns == nil {
 		d.columns = make(map[string]int, len(columns))
 		for i, name := range columns {
@@ -27,7 +28,11 @@ func (d *exampleDecoder) decode(r *Record, data []byte, columns []string) bool {
 		start := len(r.own)
 		valid := eachField(feature, func(kind protowire.Number, _ protowire.Type, list []byte) bool {
 			return eachField(list, func(_ protowire.Number, wire protowire.Type, items []byte) (ok bool) {
+				from := len(r.own)
 				r.own, ok = appendItems(r.own, kind, wire, items)
+				if kind == floatList && layout.Decimal == Comma {
+					pointsToCommas(r.own[from:])
+				}
 				return ok
 			})
 		})
@@ -109,4 +114,13 @@ func appendItems(dst []byte, kind protowire.Number, wire protowire.Type, items [
 // appendFloat writes the shortest decimal that gives x back, as an export to CSV would.
 func appendFloat(dst []byte, x float64, bits int) []byte {
 	return strconv.AppendFloat(dst, x, 'f', -1, bits)
+}
+
+// pointsToCommas makes typed numbers agree with a file's text, where that is stated to have decimal commas.
+func pointsToCommas(numbers []byte) {
+	for i, b := range numbers {
+		if b == '.' {
+			numbers[i] = ','
+		}
+	}
 }

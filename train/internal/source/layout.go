@@ -42,9 +42,11 @@ type Layout struct {
 	Charset   string `json:"charset,omitempty"`
 	Delimiter byte   `json:"delimiter,omitempty"`
 	// Newline is '\n', or '\r' for files that have no other line end.
-	Newline byte  `json:"newline,omitempty"`
-	Decimal Mark  `json:"decimal,omitempty"`
-	Dates   Order `json:"dates,omitempty"`
+	Newline byte `json:"newline,omitempty"`
+	Decimal Mark `json:"decimal,omitempty"`
+	// Dates and DottedDates are the file's [Orders].
+	Dates       Order `json:"dates,omitempty"`
+	DottedDates Order `json:"dotted_dates,omitempty"`
 	// Columns has a name for each cell of a record. Columns with no name are called by their numbers.
 	Columns []string `json:"columns"`
 	// Unnamed says that no column has a name of its own.
@@ -65,6 +67,9 @@ type Layout struct {
 func (l *Layout) Direct() bool {
 	return l.Compression == "" && l.Charset == "" && l.Format != Parquet && l.Format != IDX
 }
+
+// Orders returns what was stated of the file's dates, or what they show.
+func (l *Layout) Orders() Orders { return Orders{l.Dates, l.DottedDates} }
 
 // Sparse reports whether records have entries, beside a single cell for the label.
 func (l *Layout) Sparse() bool { return l.Format == LibSVM || l.Format == LibFFM }
@@ -89,6 +94,8 @@ type Dialect struct {
 	Legacy string
 	// UsualMark is the training data's decimal mark, which serves for a file that shows none.
 	UsualMark Mark
+	// OtherMark is the decimal mark of formats other than delimited text, if it is not the point.
+	OtherMark Mark
 	// Columns names the columns of a file with no header.
 	Columns []string
 	// Expected are names that a header is likely to hold.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"iter"
+	"regexp"
 )
 
 // cellsWith yields the cells that hold either of two bytes, each with its row and column.
@@ -91,11 +92,21 @@ func (t table) smallWholes(column int) int {
 	return len(seen)
 }
 
-// findOrder looks for dates that only one order explains.
-func (t table) findOrder() Order {
+// dottedDate needs a whole year, as 10.15.20 may be a version in a column that is no date's.
+var dottedDate = regexp.MustCompile(`^\d\d?\.\d\d?\.\d{4}`)
+
+// findOrders looks for dates that only one order explains.
+func (t table) findOrders() Orders {
 	var votes OrderVotes
 	for _, text := range t.cellsWith('/', '-') {
-		votes.Add(text)
+		if !bytes.ContainsRune(text[:min(len(text), 3)], '.') {
+			votes.Add(text)
+		}
 	}
-	return votes.Order()
+	for _, text := range t.cellsWith('.', '.') {
+		if bytes.Count(text, []byte(".")) > 1 && dottedDate.Match(text) {
+			votes.Add(text)
+		}
+	}
+	return votes.Orders()
 }

@@ -97,7 +97,7 @@ func TestParseDate(t *testing.T) {
 		{"1.2.10", UnknownOrder, "invalid"},
 		{"12 11 2024", UnknownOrder, "invalid"},
 	} {
-		seconds, verdict := ParseDate([]byte(c.text), c.order)
+		seconds, verdict := ParseDate([]byte(c.text), Orders{Plain: c.order})
 		got := [...]string{Invalid: "invalid", Ambiguous: "ambiguous", Valid: time.Unix(int64(seconds), 0).UTC().Format(time.DateTime)}[verdict]
 		if got != c.want {
 			t.Errorf("%q: got %s, want %s", c.text, got, c.want)
@@ -110,7 +110,7 @@ func FuzzParseDate(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		got, verdict := ParseDate([]byte(text), UnknownOrder)
+		got, verdict := ParseDate([]byte(text), Orders{})
 		if want, err := time.Parse(time.RFC3339, text); err == nil && len(text) <= 48 && (verdict != Valid || got != float64(want.Unix())) {
 			t.Fatalf("got %v and verdict %d, want %v", got, verdict, want.Unix())
 		}

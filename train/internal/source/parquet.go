@@ -48,12 +48,14 @@ func openParquet(s *stream, copied bool) (_ *parquet.File, err error) {
 type leaf struct {
 	name   string
 	format valueFormatter
+	// fractional says that the column's type is one of numbers with a decimal mark.
+	fractional bool
 }
 
 // findLeaves names nested columns by their paths, less the levels that Parquet wraps around a list's items.
 func findLeaves(leaves []leaf, column *parquet.Column, path []string) []leaf {
 	if column.Leaf() {
-		return append(leaves, leaf{strings.Join(path, "."), formatterOf(column.Type())})
+		return append(leaves, leaf{strings.Join(path, "."), formatterOf(column.Type()), isFractional(column.Type())})
 	}
 	children := column.Columns()
 	for _, child := range children {
@@ -95,6 +97,11 @@ func packParquet(ctx context.Context, s *stream, file File) (err error) {
 		return err
 	}
 	rows := &parquetRows{groups: opened.RowGroups(), leaves: findLeaves(nil, opened.Root(), nil), batch: make([]parquet.Row, parquetBatch)}
+	for i, l := range rows.leaves {
+		if l.fractional && file.Layout.Decimal == Comma {
+			rows.leaves[i].format = l.format.withCommas
+		}
+	}
 	s.closers = append(s.closers, rows)
 	// Columns pack far better than text does, so they may expand further.
 	limit := unpackedLimit(opened.Size()) * 16

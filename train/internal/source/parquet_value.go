@@ -17,6 +17,22 @@ type valueFormatter func(dst []byte, v parquet.Value) []byte
 
 const secondsPerDay = 24 * 60 * 60
 
+func (f valueFormatter) withCommas(dst []byte, v parquet.Value) []byte {
+	grown := f(dst, v)
+	pointsToCommas(grown[len(dst):])
+	return grown
+}
+
+func isFractional(t parquet.Type) bool {
+	if logical := t.LogicalType(); logical != nil {
+		switch logical.Value.(type) {
+		case *format.DecimalType, *format.Float16Type:
+			return true
+		}
+	}
+	return t.Kind() == parquet.Float || t.Kind() == parquet.Double
+}
+
 func formatterOf(t parquet.Type) valueFormatter {
 	logical := t.LogicalType()
 	if logical == nil {

@@ -144,7 +144,7 @@ func FuzzExample(f *testing.F) {
 			d exampleDecoder
 			r Record
 		)
-		if !d.decode(&r, data, []string{"1", "2"}) {
+		if !d.decode(&r, data, &Layout{Columns: []string{"1", "2"}}) {
 			return
 		}
 		for i := range 2 {

@@ -154,7 +154,8 @@ func sniffDelimited(layout *Layout, head []byte, stated Dialect) (err error) {
 		}
 	}
 	if layout.Dates == UnknownOrder {
-		layout.Dates = t.findOrder()
+		found := t.findOrders()
+		layout.Dates, layout.DottedDates = found.Plain, found.Dotted
 	}
 	top, header := t.findTop(layout.Decimal, stated)
 	layout.Titles, layout.Header = top, header

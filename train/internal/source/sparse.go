@@ -23,7 +23,7 @@ func (p *Parser) nextSparse(r *Record) error {
 			return err
 		}
 		p.pos += length
-		if cause := splitSparse(r, line, p.file.Layout.Format); cause != "" {
+		if cause := splitSparse(r, line, p.file.Layout.Format, p.file.Layout.Decimal); cause != "" {
 			return p.badRow(r, cause)
 		}
 		if len(r.Cells) > 0 {
@@ -34,13 +34,13 @@ func (p *Parser) nextSparse(r *Record) error {
 }
 
 // SetSparse makes r the record of a libsvm or libffm line, or says what is wrong with the line.
-func (r *Record) SetSparse(line string, format Format) (cause string) {
+func (r *Record) SetSparse(line string, format Format, mark Mark) (cause string) {
 	r.reset()
-	return splitSparse(r, []byte(line), format)
+	return splitSparse(r, []byte(line), format, mark)
 }
 
 // splitSparse fills r, leaving no cells for an empty line, or says what is wrong with the line.
-func splitSparse(r *Record, line []byte, format Format) (cause string) {
+func splitSparse(r *Record, line []byte, format Format, mark Mark) (cause string) {
 	r.Text = line
 	for end := 0; ; {
 		start := end
@@ -63,7 +63,7 @@ func splitSparse(r *Record, line []byte, format Format) (cause string) {
 		if bytes.HasPrefix(token, []byte("qid:")) {
 			continue
 		}
-		entry, ok := parseEntry(token, start, format)
+		entry, ok := parseEntry(token, start, format, mark)
 		switch {
 		case !ok && format == LibFFM:
 			return Quote(token) + " is not field:index:value, with a whole number for a field and a finite value"
@@ -82,7 +82,7 @@ func splitSparse(r *Record, line []byte, format Format) (cause string) {
 	return ""
 }
 
-func parseEntry(token []byte, offset int, format Format) (e Entry, ok bool) {
+func parseEntry(token []byte, offset int, format Format, mark Mark) (e Entry, ok bool) {
 	if format == LibFFM {
 		field, rest, _ := bytes.Cut(token, []byte(":"))
 		number, _ := ParseNumber(field, Point)
@@ -94,7 +94,7 @@ func parseEntry(token []byte, offset int, format Format) (e Entry, ok bool) {
 	index, value, _ := bytes.Cut(token, []byte(":"))
 	e.Index = Span{uint32(offset), uint32(offset + len(index))}
 	var verdict Verdict
-	e.Value, verdict = ParseNumber(value, Point)
+	e.Value, verdict = ParseNumber(value, mark)
 	return e, len(index) > 0 && verdict == Valid && !math.IsInf(e.Value, 0)
 }
 
@@ -102,18 +102,22 @@ func parseEntry(token []byte, offset int, format Format) (e Entry, ok bool) {
 var clockTime = regexp.MustCompile(`\t\d\d?:0\d(\s|:|$)`)
 
 // textFormat tells libsvm and libffm from a table, by which explains most of the first lines.
-func textFormat(head []byte, newline byte) Format {
+func textFormat(head []byte, newline byte, mark Mark) Format {
 	var r Record
+	delimiters := ",;|"
+	if mark == Comma {
+		delimiters = ";|"
+	}
 	for _, format := range []Format{LibFFM, LibSVM} {
 		good, bad := 0, 0
 		for line := range filledLines(head, newline, "") {
 			r.reset()
 			// A table's row with a time in it can pass for "label index:value", but for its delimiters.
-			cause := splitSparse(&r, line, format)
+			cause := splitSparse(&r, line, format, mark)
 			data, _, _ := bytes.Cut(line, []byte("#"))
-			if cause == fieldPastLimit && !bytes.ContainsAny(data, ",;|") {
+			if cause == fieldPastLimit && !bytes.ContainsAny(data, delimiters) {
 				good++
-			} else if cause != "" || bytes.ContainsAny(data, ",;|") {
+			} else if cause != "" || bytes.ContainsAny(data, delimiters) {
 				bad++
 			} else if len(data) < 1<<10 && clockTime.Match(data) {
 				return Delimited

@@ -50,7 +50,7 @@ func (p *Parser) nextExample(r *Record) error {
 	if err != nil {
 		return err
 	}
-	if !p.example.decode(r, data, p.file.Layout.Columns) {
+	if !p.example.decode(r, data, p.file.Layout) {
 		return p.badRow(r, "the record is not a tf.Example")
 	}
 	return nil
