@@ -3,6 +3,8 @@
 package deploy
 
 import (
+	"fmt"
+	"os/user"
 	"strings"
 	"syscall"
 	"testing"
@@ -28,7 +30,13 @@ files=conf.d/*.conf
 `)
 		s.start("supervisord", nil, "supervisord", "--configuration", config)
 
-		good.signal(good.awaitTraining(0), "ps", syscall.SIGKILL)
+		running := good.awaitTraining(0)
+		home := testkit.Must(user.Lookup("nobody")).HomeDir
+		for _, n := range running.Nodes {
+			variables := "\x00" + testkit.ReadText(fmt.Sprintf("/proc/%d/environ", n.PID))
+			testkit.WantText(s.T, "a node's variables", variables, "\x00HOME="+home+"\x00", "\x00USER=nobody\x00")
+		}
+		good.signal(running, "ps", syscall.SIGKILL)
 		good.preempt(1, func(s job.Status) { good.signal(s, "coordinator", syscall.SIGTERM) })
 		good.wantExactCount(2)
 		s.awaitNoNodes()

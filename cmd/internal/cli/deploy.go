@@ -24,7 +24,7 @@ const (
 	// deployedFlags are those of job.Config that mean the same on every system.
 	deployedFlags = "out seed workers ps replicas checkpoint-every lost-after join-timeout grace max-restarts restart-exit-code " +
 		"kernels wire slots cache-bytes node-label log-level log-format secret-file tls-cert tls-key tls-ca insecure dashboard dashboard-token-file"
-	podOptions = "image volume env-from service-account cpus memory"
+	podOptions = "image volume env-from service-account cpus memory tmp-size tmp-class"
 )
 
 // deployment is one system's command.
@@ -114,6 +114,8 @@ func (d deployment) addOptions(cmd *cobra.Command) (*deploy.Options, []string) {
 	all.StringVar(&o.User, "user", "", "the `USER` that the nodes run as (default you)")
 	all.IntVar(&o.CPUs, "cpus", 0, "the cores of each node")
 	all.StringVar(&o.Memory, "memory", "", "the memory of each node, a `SIZE` such as 4G")
+	all.StringVar(&o.TmpSize, "tmp-size", "", "the room that each pod asks for in /tmp, where data is unpacked, a `SIZE` (default 4G)")
+	all.StringVar(&o.TmpClass, "tmp-class", "", "give each pod a volume of its own for /tmp, from the StorageClass of this `NAME`")
 	names := strings.Fields("name program " + d.options)
 	for _, name := range names {
 		cmd.Flags().AddFlag(all.Lookup(name))

@@ -57,6 +57,8 @@ type Options struct {
 	// CPUs and Memory are those of each node.
 	CPUs   int
 	Memory string
+	// TmpSize is the room in each pod's /tmp, and TmpClass is the StorageClass of a volume for it.
+	TmpSize, TmpClass string
 }
 
 // File is one file of a deployment.

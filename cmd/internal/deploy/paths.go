@@ -29,7 +29,7 @@ func (p *plan) readVolumes() error {
 		}
 		claim, path, _ := strings.Cut(text, ":")
 		path = filepath.Clean(path)
-		if within(configFolder, path) || path == "/" || path == "/tmp" {
+		if within(configFolder, path) || path == "/" {
 			return setting.Invalid("--volume: the pods need %s for themselves", path)
 		}
 		if slices.ContainsFunc(p.Mounts, func(m mount) bool { return m.Claim == claim || m.Path == path }) {

@@ -26,6 +26,11 @@ const (
 	// A pod has its ports to itself.
 	nodePort, probePort, dashboardPort = 7000, 7080, 7070
 	defaultListen                      = "127.0.0.1:7000"
+
+	// A pod is restarted after at least minLivenessFailures probes in a row, which are livenessSeconds apart.
+	livenessSeconds, minLivenessFailures = 10, 6
+
+	userName = `\w[\w.@-]*`
 )
 
 // plan is what the templates know: a job's checked settings, and a command for each role.
@@ -34,7 +39,8 @@ type plan struct {
 	System                      System
 	Cluster                     job.Cluster
 	Coordinator, Server, Worker node
-	MemoryMiB                   int
+	MemoryMiB, TmpMiB           int
+	Account                     account
 	Mounts                      []mount
 	// FileText is the job file, where the deployment must carry it.
 	FileText string
@@ -59,6 +65,13 @@ func (p *plan) ProbePort() int   { return probePort }
 
 func (p *plan) MemoryPerCPU() int { return (p.MemoryMiB + max(p.CPUs, 1) - 1) / max(p.CPUs, 1) }
 
+func (p *plan) LivenessSeconds() int { return livenessSeconds }
+
+// LivenessFailures keeps Kubernetes from ending a frozen node before the coordinator would have given it up.
+func (p *plan) LivenessFailures() int {
+	return max(minLivenessFailures, 1+seconds(2*p.Cluster.LostAfter/livenessSeconds))
+}
+
 // WarningSeconds is how long before its time limit a Slurm job is stopped, within the most that Slurm allows.
 func (p *plan) WarningSeconds() int { return min(p.StopSeconds(), math.MaxUint16) }
 
@@ -78,7 +91,7 @@ func newPlan(system System, j Job) (*plan, error) {
 	if system.Containers() {
 		p.preferForContainers()
 	}
-	if err := cmp.Or(p.checkOptions(), p.readMemory(), p.readVolumes()); err != nil {
+	if err := cmp.Or(p.checkOptions(), p.readMemory(), p.readVolumes(), p.readTmp(), p.readAccount()); err != nil {
 		return nil, err
 	}
 	file, err := p.jobFile()
@@ -142,19 +155,25 @@ func (p *plan) checkOptions() error {
 		match("name", p.Name, `[a-z]([-a-z0-9]{0,38}[a-z0-9])?`, "up to 40 small letters, digits and inner dashes, with a letter first"),
 		match("image", p.Image, `[\w][\w.:/@+\[\]-]*`, "an image's name"),
 		match("service-account", p.ServiceAccount, objectName, "the name of a ServiceAccount"),
-		match("user", p.User, `\w[\w.@-]*`, "a user's name"),
+		match("user", p.User, userName, "a user's name"),
 	)
 }
 
-func (p *plan) readMemory() error {
-	if err := match("memory", p.Memory, `[1-9]\d{0,6}[MG]i?`, "a size such as 512M or 4G"); err != nil || p.Memory == "" {
-		return err
+func (p *plan) readMemory() (err error) {
+	p.MemoryMiB, err = mebibytes("memory", p.Memory)
+	return err
+}
+
+// mebibytes reads a flag's size, and gives 0 for none.
+func mebibytes(flag, size string) (int, error) {
+	if err := match(flag, size, `[1-9]\d{0,6}[MG]i?`, "a size such as 512M or 4G"); err != nil || size == "" {
+		return 0, err
 	}
-	p.MemoryMiB, _ = strconv.Atoi(strings.TrimRight(p.Memory, "MGi"))
-	if strings.Contains(p.Memory, "G") {
-		p.MemoryMiB <<= 10
+	n, err := strconv.Atoi(strings.TrimRight(size, "MGi"))
+	if strings.Contains(size, "G") {
+		n <<= 10
 	}
-	return nil
+	return n, err
 }
 
 // addresses returns the coordinator's flag and the others', unless the scheduler's variables stand for them.

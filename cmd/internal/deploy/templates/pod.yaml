@@ -92,11 +92,13 @@ spec:
         timeoutSeconds: 5
       livenessProbe:
         httpGet: {path: /livez, port: http}
-        periodSeconds: 10
+        periodSeconds: {{.LivenessSeconds}}
         timeoutSeconds: 5
-        failureThreshold: 6
-{{- if or .CPUs .MemoryMiB}}
+        failureThreshold: {{.LivenessFailures}}
       resources:
+        requests:
+          ephemeral-storage: {{.EphemeralMiB}}Mi
+{{- if or .CPUs .MemoryMiB}}
         limits:
 {{- if .CPUs}}
           cpu: "{{.CPUs}}"
@@ -111,7 +113,9 @@ spec:
         readOnlyRootFilesystem: true
         capabilities: {drop: [ALL]}
       volumeMounts:
+{{- if not .SharesTmp}}
         - {name: tmp, mountPath: /tmp}
+{{- end}}
 {{- if and .Leads .FileText}}
         - {name: job-file, mountPath: {{.ConfigFolder}}, readOnly: true}
 {{- end}}
@@ -119,7 +123,18 @@ spec:
         - {name: volume-{{$i}}, mountPath: {{yaml $mount.Path}}}
 {{- end}}
   volumes:
+{{- if .TmpClass}}
+    - name: tmp
+      ephemeral:
+        volumeClaimTemplate:
+          spec:
+            accessModes: [ReadWriteOnce]
+            storageClassName: {{yaml .TmpClass}}
+            resources:
+              requests: {storage: {{.TmpMiB}}Mi}
+{{- else if not .SharesTmp}}
     - {name: tmp, emptyDir: {}}
+{{- end}}
 {{- if and .Leads .FileText}}
     - {name: job-file, configMap: {name: {{yaml .Name}}}}
 {{- end}}
