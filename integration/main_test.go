@@ -39,6 +39,9 @@ var patience = flag.Duration("patience", slowdown*90*time.Second, "the bound on 
 // binaries is the folder that build fills.
 var binaries string
 
+// configFolder stands in for that of the user who runs the tests, and holds the user's own secret.
+func configFolder() string { return filepath.Join(binaries, ".config") }
+
 func TestMain(m *testing.M) {
 	// Most tests mostly wait, so more of them than there are cores can run at once. The command line overrules this.
 	err := flag.Set("test.parallel", "5")

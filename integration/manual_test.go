@@ -90,7 +90,7 @@ func splitLines(text string) []string {
 func (r *rig) readersShell(script string) *process {
 	r.t.Helper()
 	cmd := r.tool("/bin/sh", script)
-	kept := []string{"GOCACHE", "GOMODCACHE", "GOPATH"}
+	kept := []string{"GOCACHE", "GOMODCACHE", "GOPATH", "GOENV"}
 	asking := exec.Command("go", append([]string{"env"}, kept...)...)
 	asking.Stderr = os.Stderr
 	values, err := outputOf(asking)
@@ -98,9 +98,7 @@ func (r *rig) readersShell(script string) *process {
 	for i, value := range splitLines(values) {
 		cmd.Env = append(cmd.Env, kept[i]+"="+value)
 	}
-	settings, err := os.UserConfigDir()
-	testkit.NoError(r.t, err)
-	cmd.Env = append(cmd.Env, "HOME="+r.dir, "XDG_CONFIG_HOME="+settings, "GOFLAGS="+os.Getenv("GOFLAGS")+" -buildvcs=false -ldflags=-w -vet=off",
+	cmd.Env = append(cmd.Env, "HOME="+r.dir, "GOFLAGS="+os.Getenv("GOFLAGS")+" -buildvcs=false -ldflags=-w -vet=off",
 		"GOBIN="+r.path("bin"), "PATH="+r.path("bin")+":"+os.Getenv("PATH"))
 	cmd.Dir, err = filepath.Abs("..")
 	testkit.NoError(r.t, err)

@@ -65,6 +65,7 @@ func newRig(t *testing.T) *rig {
 		return strings.HasPrefix(entry, "MUSTER_") || strings.HasPrefix(entry, "TF_")
 	})
 	r.env = append(r.env, script.SocketVariable+"="+r.path("socket"), "TMPDIR="+dir, "GORACE=atexit_sleep_ms=0 log_path="+r.path("race"))
+	r.env = append(r.env, "XDG_CONFIG_HOME="+configFolder())
 	return r
 }
 

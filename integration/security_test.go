@@ -98,12 +98,12 @@ func TestANodeWithoutTheSecretCanNeitherJoinReadNorWrite(t *testing.T) {
 	r := parallelRig(t).withSecret(secret)
 	c := r.cluster(1, 1)
 	c.pass(steps(0, 10))
-	for _, stranger := range []struct{ secret, hears, told string }{
-		{otherSecret, "its secret or certificate is not this job's", "it does not accept this node's secret"},
-		{"", "it has a secret or a certificate, and this node has none", "it has no secret or certificate"},
+	for _, stranger := range []struct{ secret, flag, hears, told string }{
+		{otherSecret, "--insecure=false", "its secret or certificate is not this job's", "it does not accept this node's secret"},
+		{"", "--insecure", "it has a secret or a certificate, and this node has none", "it has no secret or certificate"},
 	} {
 		r.withSecret(stranger.secret)
-		nodes := []*process{r.worker(), r.server().process}
+		nodes := []*process{r.worker(stranger.flag), r.start("ps", "--join", r.addr, stranger.flag)}
 		c.coordinator.awaitLog(stranger.told)
 		for _, n := range nodes {
 			n.awaitLog(stranger.hears)
@@ -125,7 +125,7 @@ func TestANodeWithoutTheSecretCanNeitherJoinReadNorWrite(t *testing.T) {
 
 func TestANodeWithASecretIsToldThatTheCoordinatorHasNone(t *testing.T) {
 	r := parallelRig(t)
-	coordinator := r.coordinator(1)
+	coordinator := r.coordinator(1, "--insecure")
 	r.withSecret(secret).worker().awaitLog("it has no secret or certificate, and this node has one")
 	coordinator.awaitLog("it has a secret or a certificate, and this node has none")
 }
@@ -159,8 +159,17 @@ func TestTheNodesOfOneJobAreRefusedByAnotherAndLoseNothing(t *testing.T) {
 }
 
 func TestGossipNeedsTheSecretToo(t *testing.T) {
+	t.Parallel()
+	t.Run("given", func(t *testing.T) { wantEncryptedGossip(t, secret) })
+	t.Run("the user's own", func(t *testing.T) { wantEncryptedGossip(t, "") })
+}
+
+func wantEncryptedGossip(t *testing.T, secret string) {
 	r := parallelRig(t).withSecret(secret)
 	c := r.cluster(0, 1)
+	if secret == "" {
+		secret = strings.TrimSpace(ownSecret())
+	}
 	r.worker()
 	c.awaitWorkers(1)
 	// Sessions and queues take their numbers from one counter, so only the log knows the nodes'.
@@ -215,7 +224,7 @@ func TestFacingTheNetworkWithNoSecretIsRefused(t *testing.T) {
 	}
 }
 
-func TestALocalClusterKeepsASecretOfItsOwn(t *testing.T) {
+func TestALocalClusterKeepsItsSecretPrivate(t *testing.T) {
 	for _, sockets := range []string{"unix", "tcp"} {
 		t.Run(sockets, func(t *testing.T) {
 			r := parallelRig(t)

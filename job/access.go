@@ -22,7 +22,8 @@ type Access struct {
 	SecretFile string
 	// TLSCert, TLSKey and TLSCA name PEM files, and stand in for a secret.
 	TLSCert, TLSKey, TLSCA string
-	// Insecure allows listening beyond loopback with neither.
+	// Insecure allows listening beyond loopback with neither. A role that is started by hand then has no secret at all,
+	// where it would have its user's own.
 	Insecure bool
 	// HTTP is the HOST:PORT of liveness, readiness and metrics, which are off without one. Pprof adds Go's profiles there.
 	HTTP  string
@@ -39,7 +40,7 @@ func (a *Access) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&a.TLSCert, "tls-cert", a.TLSCert, "this node's own certificate, a PEM `FILE`, in place of a secret")
 	flags.StringVar(&a.TLSKey, "tls-key", a.TLSKey, "the key of --tls-cert, a PEM `FILE`")
 	flags.StringVar(&a.TLSCA, "tls-ca", a.TLSCA, "the authority that signs the job's certificates, a PEM `FILE`")
-	flags.BoolVar(&a.Insecure, "insecure", a.Insecure, "listen beyond loopback with no secret, so that anyone who can connect can read and change the job")
+	flags.BoolVar(&a.Insecure, "insecure", a.Insecure, "use no secret, on loopback or beyond it, so that anyone who can connect can read and change the job")
 	flags.StringVar(&a.HTTP, "http", a.HTTP, "serve /livez, /readyz and /metrics at `HOST:PORT`")
 	flags.BoolVar(&a.Pprof, "pprof", a.Pprof, "serve /debug/pprof/ at the address of --http")
 	flags.StringVar(&a.Dashboard, "dashboard", a.Dashboard, "the dashboard's `HOST:PORT`, or off (default a free port on loopback)")

@@ -20,11 +20,10 @@ import (
 const (
 	secretVariable = "MUSTER_SECRET"
 	secretFile     = "local-secret"
-	// maxSecretBytes fits any pipe.
-	maxSecretBytes = 4 << 10
 )
 
-// secure gives the process the keys that the user has named, if any, and refuses to face the network unprotected.
+// secure gives the process the keys that the user has named, and refuses to face the network without them.
+// A role that was started by hand and given none has its user's own secret, which keeps the machine's other users out.
 func (p *process) secure() (err error) {
 	a, source := p.config.Access, secretVariable
 	secret := []byte(os.Getenv(secretVariable))
@@ -53,7 +52,25 @@ func (p *process) secure() (err error) {
 		return setting.Invalid("--http %s is beyond loopback, which needs a secret, from --secret-file or MUSTER_SECRET, or else --insecure. The probes and metrics are public either way", a.HTTP)
 	}
 	p.config.Listen = cmp.Or(p.config.Listen, p.network.DefaultListen())
-	return p.network.Permit("listening on "+p.config.Listen, resolve(p.config.Listen))
+	if err := p.network.Permit("listening on "+p.config.Listen, resolve(p.config.Listen)); err != nil {
+		return err
+	}
+	if p.network.Keys != nil || a.Insecure || p.parent != nil || p.config.Role == "" {
+		return nil
+	}
+	if err := p.useUserSecret(); err != nil {
+		return setting.Invalid("%v: set HOME or TMPDIR to a folder of your own, or give every node the same --secret-file or MUSTER_SECRET", err)
+	}
+	return nil
+}
+
+func (p *process) useUserSecret() error {
+	secret, path, err := trust.FindUserSecret()
+	if err != nil {
+		return err
+	}
+	p.network.UserSecret = path
+	return p.useSecret(secret)
 }
 
 // resolve gives loopback for no address, and for a bad one, which is refused when it is listened on.
@@ -71,35 +88,48 @@ func readSecret(path string) ([]byte, error) {
 		return nil, failed.Err
 	}
 	defer file.Close()
-	return io.ReadAll(io.LimitReader(file, maxSecretBytes+1))
+	return io.ReadAll(io.LimitReader(file, trust.MaxSecret+1))
 }
 
 // useSecret alone sets the secret, so that always fits a pipe. It ignores what editors and shells put around a line.
 func (p *process) useSecret(secret []byte) (err error) {
-	if len(secret) > maxSecretBytes {
-		return fmt.Errorf("it is over %d bytes, and so hardly a secret", maxSecretBytes)
+	if len(secret) > trust.MaxSecret {
+		return fmt.Errorf("it is over %d bytes, and so hardly a secret", trust.MaxSecret)
 	}
 	p.secret = bytes.TrimSpace(bytes.TrimPrefix(secret, []byte("\uFEFF")))
 	p.network.Keys, err = trust.FromSecret(p.secret)
 	return err
 }
 
-// inventSecret gives a cluster on one machine a secret of its own, unless it has keys, or is told to have none and to use TCP.
-func (p *process) inventSecret() (invented bool, err error) {
+// lacksSecret reports whether a cluster on one machine needs a secret: it has no keys, and was not told to have none and to use TCP.
+func (p *process) lacksSecret() bool {
 	c := p.config
-	if p.network.Keys != nil || c.Access.Insecure && (c.Cluster.Sockets == "tcp" || !resolve(c.Listen).IsLoopback()) {
+	plainTCP := c.Access.Insecure && (c.Cluster.Sockets == "tcp" || !resolve(c.Listen).IsLoopback())
+	return p.network.Keys == nil && !plainTCP
+}
+
+// inventSecret gives a cluster that lacks a secret one that no other process knows.
+func (p *process) inventSecret() (invented bool, err error) {
+	if !p.lacksSecret() {
 		return false, nil
 	}
 	return true, p.useSecret([]byte(rand.Text() + rand.Text()))
 }
 
-// keepSecret puts one that it has made in the job's folder, if that is on this machine, for its owner to join nodes with.
+// keepSecret gives a local cluster that lacks a secret its user's own, so that its owner can add a node with no flag.
 func (s *supervisor) keepSecret() error {
-	invented, err := s.inventSecret()
-	if invented && filepath.IsAbs(s.config.Out) {
-		s.publishSecret(filepath.Join(s.config.Out, secretFile))
+	if !s.lacksSecret() {
+		return nil
 	}
-	return err
+	if err := s.useUserSecret(); err != nil {
+		s.log.Info("no node can be added by hand, as the cluster has a secret that is kept nowhere", zap.Error(err))
+		_, err = s.inventSecret()
+		return err
+	}
+	if filepath.IsAbs(s.config.Out) {
+		s.linkSecret(filepath.Join(s.config.Out, secretFile))
+	}
+	return nil
 }
 
 // secretPipe returns a file from which one child can read the secret. The user's own may have been a pipe too.
@@ -116,16 +146,14 @@ func (s *supervisor) secretPipe() (*os.File, error) {
 	return theirs, nil
 }
 
-// publishSecret does without, if the file system cannot keep a file to its owner.
-func (s *supervisor) publishSecret(path string) {
-	_ = os.Remove(path)
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if err != nil {
-		return
+// linkSecret names the secret in the job's folder, for a node whose home folder is another. It is a link because
+// the secret outlives the job, and job folders get shared. A file system without links does without.
+func (s *supervisor) linkSecret(path string) {
+	// A supervisor that was killed has left its link. Anything else of that name is not Muster's to remove.
+	if target, err := os.Readlink(path); err == nil && filepath.Base(target) == filepath.Base(s.network.UserSecret) {
+		_ = os.Remove(path)
 	}
-	defer file.Close()
-	s.litter = append(s.litter, path)
-	if info, err := file.Stat(); err == nil && info.Mode().Perm()&0o077 == 0 {
-		_, _ = file.Write(append(s.secret, '\n'))
+	if os.Symlink(s.network.UserSecret, path) == nil {
+		s.litter = append(s.litter, path)
 	}
 }

@@ -37,6 +37,8 @@ type Config struct {
 	Kernels                 string
 	// NewServers says that none of the last generation's servers can still be alive.
 	NewServers bool
+	// Supervised says that a supervisor holds the port between coordinators, so that nodes wait there and do not back off.
+	Supervised bool
 	// Narrow has workers use bfloat16 on the wire.
 	Narrow bool
 	Log    *zap.Logger
@@ -103,6 +105,8 @@ type Hub struct {
 	checkpoint, checkpointError string
 	fallbacks                   fallbacks
 	spent                       Spent
+	// absence is the longest that a node has reported being without a coordinator.
+	absence time.Duration
 	// starved counts the beats for which closures have had no worker.
 	starved   int
 	stopping  bool
@@ -113,6 +117,7 @@ var errClosed = fault.New(codes.Canceled, "the job has ended")
 
 // New starts taking nodes in. Close ends that.
 func New(config Config) (*Hub, error) {
+	config.Network.SetLostAfter(config.LostAfter)
 	h := &Hub{
 		config: config, log: config.Log, live: config.Live, functions: registry.All(), grpc: config.Network.NewServer(config.LostAfter),
 		tidy: rpc.NewBell(), recheck: rpc.NewBell(), reschedule: rpc.NewBell(), replace: rpc.NewBell(),

@@ -88,6 +88,9 @@ func (h *Hub) Join(stream pb.Coordinator_JoinServer) error {
 	if err := h.awaitName(stream.Context(), hello); err != nil {
 		return err
 	}
+	h.mu.Lock()
+	h.absence = max(h.absence, node.Absence(stream.Context()))
+	h.mu.Unlock()
 	m, refusal := h.admit(hello, first.Usage, h.canGossip(stream.Context()))
 	if m == nil {
 		return stream.Send(&pb.ToNode{Dismissal: refusal})

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"go.uber.org/zap"
 	"golang.org/x/sync/semaphore"
@@ -56,22 +57,19 @@ func (h *Hub) Start(ctx context.Context) (context.Context, *Group, error) {
 func (h *Hub) awaitServers(ctx context.Context) error {
 	// This is only a hint, as older coordinators are not fenced yet. Recover reports a folder that cannot be read.
 	left, _ := h.config.Folder.Inheritance(ctx)
-	moment, cancel := context.WithTimeout(ctx, h.config.LostAfter/10)
-	defer cancel()
-	while, cancel := context.WithTimeout(ctx, 2*h.config.LostAfter)
-	defer cancel()
-	waiting, cancel := context.WithTimeout(ctx, h.config.JoinTimeout)
+	started := time.Now()
+	waiting, cancel := context.WithTimeout(ctx, h.config.joinPatience(left.GetMap() != nil))
 	defer cancel()
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for !h.stopping && ctx.Err() == nil {
-		came, patience := h.candidates(), moment
+		came, patience := h.candidates(), h.config.returnPatience(h.absence)
 		here, missing, enough := presence(left.GetMap(), came)
 		if here > 0 && !enough && len(came) < here+missing {
 			// The cluster has grown beyond the number asked for, and the rest of it may well be alive.
-			patience = while
+			patience = max(patience, 2*h.config.LostAfter)
 		}
-		patient := missing > 0 && !h.config.NewServers && patience.Err() == nil
+		patient := missing > 0 && !h.config.NewServers && time.Since(started) < patience
 		if here > 0 && missing == 0 || !patient && (enough || len(came) >= h.config.Servers) {
 			for _, m := range came {
 				h.enrol(m)
@@ -79,7 +77,9 @@ func (h *Hub) awaitServers(ctx context.Context) error {
 			return nil
 		}
 		if patient {
-			_ = h.await(patience, &h.membership)
+			returning, cancel := context.WithDeadline(ctx, started.Add(patience))
+			_ = h.await(returning, &h.membership)
+			cancel()
 		} else if h.await(waiting, &h.membership) != nil && ctx.Err() == nil && !h.stopping {
 			return fault.Because(fault.ServersMissing, codes.DeadlineExceeded,
 				"%d of %d servers came within %v: check that they run with --join %s and can reach it, or raise --join-timeout",

@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
+	"github.com/cenkalti/backoff/v4"
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -25,18 +27,9 @@ import (
 // Attend plays a role for one coordinator after another. It returns nil when
 // the job has succeeded, and the cause of ctx when that ends.
 func Attend(ctx context.Context, config Config, role Role) error {
-	if host, _, _ := net.SplitHostPort(config.Join); net.ParseIP(host) != nil && !net.ParseIP(host).IsUnspecified() {
-		if err := config.permitRoute(net.ParseIP(host)); err != nil {
-			return err
-		}
-	}
-	conn, err := config.Network.Dial(config.Join)
-	if err != nil {
-		return fmt.Errorf("the coordinator's address %q: %w", config.Join, err)
-	}
-	defer conn.Close()
-	a := attendance{Config: config, log: config.Network.Log, role: role, api: pb.NewCoordinatorClient(conn), deadline: time.Now().Add(config.JoinTimeout)}
-	for pace := rpc.Pace(ctx, 5*time.Millisecond, 200*time.Millisecond); ; rpc.Pause(ctx, pace) {
+	a := attendance{Config: config, log: config.Network.Log, role: role, pace: newRedialPace(), deadline: time.Now().Add(config.JoinTimeout)}
+	for {
+		a.called = time.Now()
 		err := a.session(ctx)
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
@@ -49,13 +42,41 @@ func Attend(ctx context.Context, config Config, role Role) error {
 			a.refusal = status.Convert(err).Message()
 			config.Network.Refuse("the coordinator will not have this node", zap.String("why", a.refusal))
 		}
-		if late := time.Now().After(a.deadline); late && a.refusal != "" {
-			return fault.New(codes.DeadlineExceeded, "the coordinator at %s has refused this node for %v: %s", config.Join, config.JoinTimeout, a.refusal)
-		} else if late {
-			return fault.New(codes.DeadlineExceeded, "found no coordinator at %s for %v: check --join and the secret, or raise --join-timeout (%s)",
-				config.Join, config.JoinTimeout, status.Convert(err).Message())
+		// A call that the deadline cut short says less than the one before it.
+		if a.failure == "" || time.Now().Before(a.deadline) {
+			a.failure = status.Convert(err).Message()
+		}
+		pause := nextPause(a.pace.NextBackOff(), time.Since(a.called), time.Until(a.deadline))
+		if !rpc.Pause(ctx, backoff.NewConstantBackOff(pause)) {
+			return context.Cause(ctx)
+		}
+		if time.Now().After(a.deadline) {
+			return a.timedOut()
 		}
 	}
+}
+
+func (a *attendance) timedOut() error {
+	if a.refusal != "" {
+		return fault.New(codes.DeadlineExceeded, "the coordinator at %s has refused this node for %v: %s", a.Join, a.JoinTimeout, a.refusal)
+	}
+	return fault.New(codes.DeadlineExceeded, "found no coordinator at %s for %v: check --join and the secret, or raise --join-timeout (%s)",
+		a.Join, a.JoinTimeout, a.failure)
+}
+
+// permitJoin refuses, before calling it, a coordinator that only a way beyond loopback leads to, unless that is protected.
+func (c Config) permitJoin(ctx context.Context) error {
+	refusal := c.permitRoute(nil)
+	if refusal == nil {
+		return nil
+	}
+	host, _, _ := net.SplitHostPort(c.Join)
+	// A name that does not resolve yet fails the call, and is looked up again for the next.
+	ips, _ := net.DefaultResolver.LookupIP(ctx, "ip", host)
+	if len(ips) == 0 || slices.ContainsFunc(ips, func(ip net.IP) bool { return ip.IsLoopback() || ip.IsUnspecified() }) {
+		return nil
+	}
+	return refusal
 }
 
 // permitRoute refuses a way to the coordinator beyond loopback that nothing protects, as the node would listen there too.
@@ -66,33 +87,55 @@ func (c Config) permitRoute(ip net.IP) error {
 type attendance struct {
 	Config
 	role     Role
-	api      pb.CoordinatorClient
 	log      *zap.Logger
+	pace     *backoff.ExponentialBackOff
 	deadline time.Time
+	// called is when the latest call began, and parted is when the latest session ended, if there was one.
+	called, parted time.Time
+	// failure is why the latest call failed, and waiting says that the wait for this coordinator has been logged.
+	failure string
+	waiting bool
 	// job is the one that the node first joined, and so belongs to. refusal is why it was last turned away.
 	job     uint64
 	refusal string
 }
 
+// session makes one call. It has a connection of its own, so that gRPC never redials at a pace of its own.
 func (a *attendance) session(ctx context.Context) error {
+	conn, err := a.Network.DialCoordinator(a.Join)
+	if err != nil {
+		return final{fmt.Errorf("the coordinator's address %q: %w", a.Join, err)}
+	}
+	defer conn.Close()
 	// The stream outlives ctx, so that the node can take its leave.
 	streamCtx, hangup := context.WithCancel(context.WithoutCancel(ctx))
-	var gossiping sync.WaitGroup
-	defer gossiping.Wait()
+	var attending sync.WaitGroup
+	defer attending.Wait()
 	defer hangup()
 	waiting, cancel := context.WithDeadline(ctx, a.deadline)
 	defer cancel()
+	if err := a.permitJoin(waiting); err != nil {
+		return final{err}
+	}
 	keep := context.AfterFunc(waiting, hangup)
 	s := &Session{Hangup: hangup, level: a.Level, meter: a.Network.Meter}
-	local, remote, err := a.greet(streamCtx, s)
+	local, remote, err := a.greet(streamCtx, conn, s)
 	if keep(); err != nil {
 		return err
 	}
+	lostAfter := time.Duration(s.Welcome.LostAfterNanos)
+	a.Network.SetLostAfter(lostAfter)
+	attending.Go(func() {
+		if timeout := rpc.TimeoutsFor(lostAfter).Answer; awaitSilence(streamCtx, conn, rpc.PingEvery, timeout) {
+			a.log.Info("the coordinator has stopped answering", zap.Duration("for", timeout))
+			hangup()
+		}
+	})
 	if s.Welcome.Gossip != "" {
-		gossiping.Go(func() { a.gossip(streamCtx, s.Welcome, local, remote) })
+		attending.Go(func() { a.gossip(streamCtx, s.Welcome, local, remote) })
 	}
 	a.log.Info("joined", zap.String("coordinator", a.Join), zap.Uint64("generation", s.Welcome.Generation), zap.Stringer("as", s.Self))
-	a.job, a.refusal = s.Welcome.Job, ""
+	a.job, a.refusal, a.waiting = s.Welcome.Job, "", false
 	a.Network.Meter.Sessions.Add(1)
 	a.role.SetReady(true)
 	defer a.role.SetReady(false)
@@ -103,14 +146,20 @@ func (a *attendance) session(ctx context.Context) error {
 	if _, ok := errors.AsType[final](err); !ok && ctx.Err() == nil {
 		a.log.Info("the session has ended: joining again", zap.Error(err))
 	}
-	a.deadline = time.Now().Add(a.JoinTimeout)
+	a.parted = time.Now()
+	a.deadline = a.parted.Add(a.JoinTimeout)
+	a.pace.Reset()
 	return err
 }
 
-func (a *attendance) greet(ctx context.Context, s *Session) (local, remote net.IP, err error) {
-	if s.stream, err = a.api.Join(ctx); err != nil && ctx.Err() == nil {
+func (a *attendance) greet(ctx context.Context, conn *grpc.ClientConn, s *Session) (local, remote net.IP, err error) {
+	if !a.parted.IsZero() {
+		ctx = withAbsence(ctx, time.Since(a.parted))
+	}
+	s.stream, err = pb.NewCoordinatorClient(conn).Join(ctx)
+	if err != nil && ctx.Err() == nil && !a.waiting {
+		a.waiting = true
 		a.log.Info("waiting for the coordinator", zap.String("at", a.Join), zap.String("why", status.Convert(err).Message()))
-		s.stream, err = a.api.Join(ctx, grpc.WaitForReady(true))
 	}
 	if err != nil {
 		return nil, nil, err

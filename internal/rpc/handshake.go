@@ -12,14 +12,18 @@ import (
 
 	"go.uber.org/zap"
 	"google.golang.org/grpc/credentials"
+
+	"github.com/muster/muster/internal/trust"
 )
 
 // The first byte of a TLS record. Plain HTTP/2 starts with neither.
 const tlsAlert, tlsHandshake = 0x15, 0x16
 
+const secretAdvice = "give both the same --secret-file or MUSTER_SECRET, or give --insecure to both or to neither"
+
 var (
-	errHasSecret = errors.New("it has a secret or a certificate, and this node has none: give both the same --secret-file or MUSTER_SECRET")
-	errNoSecret  = errors.New("it has no secret or certificate, and this node has one: give both the same --secret-file or MUSTER_SECRET")
+	errHasSecret = errors.New("it has a secret or a certificate, and this node has none: " + secretAdvice)
+	errNoSecret  = errors.New("it has no secret or certificate, and this node has one: " + secretAdvice)
 
 	// The answers that tell a peer of the other kind what it has met: a fatal alert of insufficient security, and empty HTTP/2 settings.
 	needsTLS, lacksTLS = []byte{tlsAlert, 3, 3, 0, 2, 2, 71}, []byte{0, 0, 0, 4, 0, 0, 0, 0, 0}
@@ -55,7 +59,7 @@ func (h handshake) ServerHandshake(bare net.Conn) (net.Conn, credentials.AuthInf
 	}
 	// A probe that connects and leaves is no intruder.
 	if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, net.ErrClosed) {
-		h.Refuse("a connection was refused", zap.Stringer("from", conn.RemoteAddr()), zap.String("why", explain(err)))
+		h.Refuse("a connection was refused", zap.Stringer("from", conn.RemoteAddr()), zap.String("why", h.explain(err)))
 	}
 	return opened, admitted{}, err
 }
@@ -123,8 +127,8 @@ func (h handshake) ClientHandshake(ctx context.Context, addr string, bare net.Co
 		return conn, admitted{}, nil
 	}
 	turnedAway := func(why error) error {
-		h.Refuse("a node will not have this one", zap.String("addr", addr), zap.String("why", explain(why)))
-		return errors.New(explain(why))
+		h.Refuse("a node will not have this one", zap.String("addr", addr), zap.String("why", h.explain(why)))
+		return errors.New(h.explain(why))
 	}
 	if h.Keys == nil {
 		return &firstAnswer{Conn: conn, turnedAway: turnedAway}, admitted{}, nil
@@ -164,11 +168,17 @@ func isAlert(err error) bool {
 	return ok && failed.Op == "remote error"
 }
 
-func explain(err error) string {
+func (h handshake) explain(err error) string {
 	if _, ok := errors.AsType[tls.RecordHeaderError](err); ok {
-		err = errNoSecret
-	} else if isAlert(err) {
-		err = fmt.Errorf("it does not accept this node's secret or certificate (%s)", strings.TrimPrefix(err.Error(), "remote error: "))
+		return errNoSecret.Error()
 	}
-	return err.Error()
+	why := err.Error()
+	if isAlert(err) {
+		why = fmt.Sprintf("it does not accept this node's secret or certificate (%s)", strings.TrimPrefix(why, "remote error: "))
+	}
+	if h.UserSecret != "" && (isAlert(err) || errors.Is(err, trust.ErrStranger)) {
+		why += "; this node was given no secret and uses its user's own, " + h.UserSecret +
+			": run both as one user with one home folder, or give both the same --secret-file or MUSTER_SECRET"
+	}
+	return why
 }

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -23,17 +24,15 @@ import (
 	"github.com/muster/muster/internal/trust"
 )
 
-const (
-	// A name may have moved on from an address that never answers.
-	dialTimeout = 5 * time.Second
-	// socketBuffer is asked for, and the kernel may give less. A Unix socket's does not grow by itself.
-	socketBuffer = 4 << 20
-)
+// socketBuffer is asked for, and the kernel may give less. A Unix socket's does not grow by itself.
+const socketBuffer = 4 << 20
 
 // Network is how one node reaches others and is reached. With only Log and Meter it is plain TCP on loopback.
 type Network struct {
 	// Keys puts all TCP under mutual TLS.
 	Keys *trust.Keys
+	// UserSecret is the file of the user's own secret, if Keys come from that because none was given. It serves only on loopback.
+	UserSecret string
 	// Insecure allows listening beyond loopback with no keys.
 	Insecure bool
 	// Sockets is a private folder in which the nodes of a local cluster have a Unix socket for each of their addresses.
@@ -43,7 +42,8 @@ type Network struct {
 	Log       *zap.Logger
 	Meter     *meter.Meter
 
-	refusals struct {
+	lostAfter atomic.Int64
+	refusals  struct {
 		sync.Once
 		*zap.Logger
 	}
@@ -62,7 +62,7 @@ func (n *Network) Refuse(message string, fields ...zap.Field) {
 
 // Permit refuses an address beyond loopback, unless strangers are kept out or the user has accepted them.
 func (n *Network) Permit(what string, ip net.IP) error {
-	if ip.IsLoopback() || n.Keys != nil || n.Insecure {
+	if ip.IsLoopback() || n.Keys != nil && n.UserSecret == "" || n.Insecure {
 		return nil
 	}
 	return setting.Invalid(
@@ -114,7 +114,14 @@ func (n *Network) connect(ctx context.Context, addr string) (net.Conn, error) {
 			return conn, nil
 		}
 	}
-	return dialer.DialContext(ctx, "tcp", addr)
+	giveUp := time.Now().Add(n.timeouts().Dial)
+	for {
+		conn, err := dialer.DialContext(ctx, "tcp", addr)
+		failure, ok := errors.AsType[*net.OpError](err)
+		if !ok || !failure.Timeout() || ctx.Err() != nil || time.Now().After(giveUp) {
+			return conn, err
+		}
+	}
 }
 
 // Advertised returns the address that others are given for a port. An unspecified one stands for local.

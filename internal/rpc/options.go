@@ -21,8 +21,6 @@ const (
 	// several times on its way, and a chunk with the buffers should stay in a core's own cache meanwhile.
 	Chunk = 256 << 10
 
-	handshakeTimeout = 20 * time.Second
-
 	window                  = 16 << 20
 	writeBuffer, readBuffer = 256 << 10, 128 << 10
 )
@@ -51,9 +49,19 @@ func (n *Network) NewServer(lostAfter time.Duration) *Server {
 }
 
 // Dial returns a lazy connection that looks its address up on every attempt.
-func (n *Network) Dial(addr string) (*grpc.ClientConn, error) {
-	pace := grpcbackoff.DefaultConfig
-	pace.BaseDelay, pace.MaxDelay = 20*time.Millisecond, 200*time.Millisecond
+func (n *Network) Dial(addr string) (*grpc.ClientConn, error) { return n.dial(addr, n.timeouts()) }
+
+// DialCoordinator is Dial for a node that has yet to learn the job's cluster.lost_after. The connection
+// bears with any silence that a job may allow, so the caller must notice a coordinator that has gone silent.
+func (n *Network) DialCoordinator(addr string) (*grpc.ClientConn, error) {
+	timeouts := n.timeouts()
+	timeouts.Answer = TimeoutsFor(MaxLostAfter).Answer
+	return n.dial(addr, timeouts)
+}
+
+func (n *Network) dial(addr string, timeouts Timeouts) (*grpc.ClientConn, error) {
+	// Each delay is about a tenth of the outage so far, so backing off hardly prolongs a blip.
+	pace := grpcbackoff.Config{BaseDelay: 20 * time.Millisecond, Multiplier: 1.1, Jitter: 0.2, MaxDelay: 2500 * time.Millisecond}
 	return grpc.NewClient("passthrough:///"+url.PathEscape(addr),
 		grpc.WithTransportCredentials(handshake{Network: n}),
 		grpc.WithContextDialer(n.connect),
@@ -66,8 +74,8 @@ func (n *Network) Dial(addr string) (*grpc.ClientConn, error) {
 		grpc.WithStaticConnWindowSize(window),
 		grpc.WithWriteBufferSize(writeBuffer),
 		grpc.WithReadBufferSize(readBuffer),
-		grpc.WithConnectParams(grpc.ConnectParams{Backoff: pace, MinConnectTimeout: handshakeTimeout}),
-		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 10 * time.Second, Timeout: 10 * time.Second, PermitWithoutStream: true}),
+		grpc.WithConnectParams(grpc.ConnectParams{Backoff: pace, MinConnectTimeout: timeouts.Handshake}),
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: PingEvery, Timeout: timeouts.Answer, PermitWithoutStream: true}),
 	)
 }
 

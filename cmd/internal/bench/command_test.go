@@ -12,6 +12,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/muster/muster/internal/testkit"
 )
 
 // With this variable the test binary is the command, in every process of its cluster.
@@ -19,7 +21,7 @@ const asCommand = "MUSTER_BENCH_TEST_AS_COMMAND"
 
 func TestMain(m *testing.M) {
 	if os.Getenv(asCommand) == "" {
-		os.Exit(m.Run())
+		os.Exit(testkit.RunWithOwnConfig(m))
 	}
 	tableRows, poolBatches, shardFloats, clickRows, steadyRows, stepsInPass = 50_000, 6, 1<<15, 1000, 2000, 2
 	if err := Command().Execute(); err != nil {

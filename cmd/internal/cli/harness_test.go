@@ -30,7 +30,7 @@ func TestMain(m *testing.M) {
 	if command := programs[os.Getenv(commandVariable)]; command != nil {
 		os.Exit(Execute(command(), os.Args[1:]))
 	}
-	os.Exit(m.Run())
+	os.Exit(testkit.RunWithOwnConfig(m))
 }
 
 // desk is a working directory with rows.csv in it.

@@ -76,6 +76,8 @@ func direct(encodedStage string) int {
 	}
 	config.Role, config.Out, config.Cluster.Servers, config.Cluster.LostAfter = fault.Coordinator, d.Folder, d.servers(), d.LostAfter
 	config.Cluster.JoinTimeout, config.Checkpoint.Every = patience, 0
+	// The simulated nodes stand for many machines, which would not share one's processors for their TLS.
+	config.Access.Insecure = true
 	return job.Run(config, func(ctx context.Context, c *coordinator.Coordinator) error {
 		ctx, cancel := context.WithTimeout(ctx, patience)
 		defer cancel()
