@@ -40,6 +40,12 @@ type leader struct {
 	status Status
 }
 
+// historyStore is where the dashboard's history and the event files go.
+func (l *leader) historyStore() storage.Store { return storage.Open(l.config.Out) }
+
+// withholdsHistory is asked before each write of the history.
+func (l *leader) withholdsHistory(ctx context.Context) (bool, error) { return l.folder.Superseded(ctx) }
+
 type leaderKey struct{}
 
 // ports is where a coordinator listens. It may have only the first.

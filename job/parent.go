@@ -43,6 +43,10 @@ type inheritance struct {
 	Sockets string
 }
 
+func (s *supervisor) inheritanceFor(config Config) inheritance {
+	return inheritance{Config: config, Sockets: s.network.Sockets}
+}
+
 // parent is a child's side of its supervisor.
 type parent struct {
 	inheritance

@@ -29,7 +29,6 @@ const (
 	OutputUnwritable   = "output_unwritable"
 	FolderInUse        = "folder_in_use"
 	FolderLost         = "folder_lost"
-	FileInTheWay       = "file_in_the_way"
 	FolderNotShared    = "folder_not_shared"
 	NoConditionalWrite = "no_conditional_writes"
 	SpawnFailed        = "spawn_failed"

@@ -24,13 +24,23 @@ type Owned struct {
 	job      uint64
 }
 
-// Own returns the folder at a location for the job with that id.
+// Own returns the folder at a location for the job with that id. The id 0 is for
+// a writer that is no job, such as a command that leaves a request, and is not checked.
 func Own(location string, job uint64) Owned {
 	return Owned{store: storage.Open(location), location: location, job: job}
 }
 
+// Location is the folder's path or URL.
+func (o Owned) Location() string { return o.location }
+
+// Job is the id that was given to [Own].
+func (o Owned) Job() uint64 { return o.job }
+
 // Verify returns an error with the reason folder_lost if the folder is no longer the job's. Any other error leaves that open.
 func (o Owned) Verify(ctx context.Context) error {
+	if o.job == 0 {
+		return nil
+	}
 	var found pb.Job
 	err := read(ctx, o.store, JobRecord, &found)
 	switch {
