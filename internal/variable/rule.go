@@ -146,3 +146,14 @@ func nextStep(step uint32) uint32 { return max(step, step+1) }
 
 // IsTable reports whether r, which may be nil, is a table's rule.
 func (r *Rule) IsTable() bool { return r != nil && r.Kind == pb.Variable_TABLE }
+
+// alignRows aligns each row of a table that was just imported.
+func (t *Table) alignRows() {
+	if t.rule.Optimizer.Kind != pb.Optimizer_FTRL {
+		return
+	}
+	for row := range uint32(t.rows.Len()) {
+		_, record := t.rows.Row(row)
+		t.rule.align(record, t.width)
+	}
+}
