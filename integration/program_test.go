@@ -21,13 +21,13 @@ import (
 
 func (r *rig) coordinator(servers int, args ...string) *process {
 	r.t.Helper()
-	args = append([]string{"--role=coordinator", "--listen", r.addr, "--out", r.out, fmt.Sprint("--ps=", servers)}, args...)
+	args = withDefaults(args, "--role=coordinator", "--listen="+r.addr, "--out="+r.out, fmt.Sprint("--ps=", servers))
 	return r.launch(roleCoordinator, r.command("program", args...))
 }
 
 func (r *rig) worker(args ...string) *process {
 	r.t.Helper()
-	return r.launch(roleWorker, r.command("program", append([]string{"--role=worker", "--join", r.addr, "--slots=1"}, args...)...))
+	return r.launch(roleWorker, r.command("program", withDefaults(args, "--role=worker", "--join="+r.addr, "--slots=1")...))
 }
 
 type server struct {
@@ -48,7 +48,7 @@ func (r *rig) serverAt(addr string) server {
 // supervised starts the test program as a local cluster of two workers and two servers.
 func (r *rig) supervised(args ...string) *process {
 	r.t.Helper()
-	return r.start("program", append([]string{"--out", r.out, "--workers=2", "--ps=2", "--slots=1"}, args...)...)
+	return r.start("program", withDefaults(args, "--out="+r.out, "--workers=2", "--ps=2", "--slots=1")...)
 }
 
 // cluster is a program that takes orders, and its nodes.

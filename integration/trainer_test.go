@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -53,7 +54,16 @@ func (r *rig) trainingFlags(epochs int, more ...string) []string {
 	if r.glob("data") == nil {
 		r.writeData()
 	}
-	return append([]string{"--train=data", "--test=test.csv", "--label=clicked", "--out", r.out, fmt.Sprint("--epochs=", epochs)}, more...)
+	return append([]string{"--train=data", "--test=test.csv"}, withDefaults(more, "--label=clicked", "--out="+r.out, fmt.Sprint("--epochs=", epochs))...)
+}
+
+// withDefaults puts in front of args each --NAME=VALUE whose flag they lack, as a flag may not be given two values.
+func withDefaults(args []string, defaults ...string) []string {
+	defaults = slices.DeleteFunc(defaults, func(flag string) bool {
+		name, _, _ := strings.Cut(flag, "=")
+		return slices.ContainsFunc(args, func(arg string) bool { return arg == name || strings.HasPrefix(arg, name+"=") })
+	})
+	return append(defaults, args...)
 }
 
 // train starts muster run.

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/muster/muster/internal/discovery"
+	"github.com/muster/muster/internal/setting"
 )
 
 // AddFlags defines flags that set c's fields, with their present values as
@@ -70,6 +71,7 @@ func (o optionalInt) Set(text string) error {
 func (c *Config) parse(args []string) error {
 	ours := pflag.NewFlagSet("", pflag.ContinueOnError)
 	c.AddFlags(ours)
+	setting.RefuseRepeats(ours)
 	all := pflag.NewFlagSet(programName(), pflag.ContinueOnError)
 	all.SetOutput(os.Stdout)
 	all.AddFlagSet(ours)

@@ -27,7 +27,7 @@ func (d *prepared) specOf(m Model) (model.Spec, error) {
 	if spec.Type != model.Linear {
 		spec.Dim = cmp.Or(m.Dim, dim)
 	}
-	if !slices.Contains([]string{model.Linear, model.FM, model.MF}, spec.Type) {
+	if hasHiddenLayers(spec.Type) {
 		if spec.Hidden = m.Hidden; len(m.Hidden) == 0 {
 			spec.Hidden = hidden
 		}
@@ -44,6 +44,11 @@ func (d *prepared) specOf(m Model) (model.Spec, error) {
 		return spec, setting.Invalid("model: %v", err)
 	}
 	return spec, nil
+}
+
+// hasHiddenLayers counts a program's own types in, as they are given the widths.
+func hasHiddenLayers(kind string) bool {
+	return !slices.Contains([]string{model.Linear, model.FM, model.MF}, kind)
 }
 
 func (o *origin) specFor(m Model) (model.Spec, error) {

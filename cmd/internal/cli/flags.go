@@ -21,7 +21,7 @@ type keyFlag struct {
 }
 
 const (
-	replaces = iota
+	mustAgree = iota
 	addsPath
 	addsColumns
 )
@@ -30,14 +30,14 @@ var trainerFlags = []keyFlag{
 	{"train", "data.train", "the training data: a `FILE`, glob or folder; may be repeated", addsPath},
 	{"test", "data.test", "a `FILE`, glob or folder that the finished model is scored on", addsPath},
 	{"validation", "data.validation", "a `FILE`, glob or folder for early stopping, in place of held-out rows", addsPath},
-	{"label", "data.label", "the `COLUMN` to predict, by name or by number from 1", replaces},
+	{"label", "data.label", "the `COLUMN` to predict, by name or by number from 1", mustAgree},
 	{"ignore", "data.ignore", "`COLUMNS` to leave out, with commas between", addsColumns},
 	{"categorical", "data.categorical", "`COLUMNS` to read as categories, whatever they hold", addsColumns},
-	{"task", "data.task", "the `TASK`: binary, multiclass or regression (default by the labels)", replaces},
-	{"model", "model.type", "the `MODEL`: linear, fm, mf, mlp or deepfm (default by the data)", replaces},
-	{"epochs", "train.epochs", "apply every row exactly `N` times (default until held-out rows stop improving)", replaces},
-	{"mode", "train.mode", "the `MODE`: async, or sync for a model that is the same to the byte (default async)", replaces},
-	{"init-from", "train.init_from", "go on from the model in `DIR`", replaces},
+	{"task", "data.task", "the `TASK`: binary, multiclass or regression (default by the labels)", mustAgree},
+	{"model", "model.type", "the `MODEL`: linear, fm, mf, mlp or deepfm (default by the data)", mustAgree},
+	{"epochs", "train.epochs", "apply every row exactly `N` times (default until held-out rows stop improving)", mustAgree},
+	{"mode", "train.mode", "the `MODE`: async, or sync for a model that is the same to the byte (default async)", mustAgree},
+	{"init-from", "train.init_from", "go on from the model in `DIR`", mustAgree},
 }
 
 const (
@@ -103,13 +103,15 @@ func (f jobFlags) source(args []string) (src jobfile.Source, err error) {
 		return src, err
 	}
 	src.Overrides = f.clusterOverrides()
-	for _, text := range repeated(f.cmd, "set") {
-		o, err := jobfile.Set(text)
-		if err != nil {
-			return src, err
-		}
-		src.Overrides = append(src.Overrides, o)
+	sets, err := jobfile.Sets(repeated(f.cmd, "set"))
+	if err != nil {
+		return src, err
 	}
+	if err := f.refuseKeysOfOtherCommands(sets); err != nil {
+		return src, err
+	}
+	src.Overrides = append(src.Overrides, sets...)
+	src.OneModel = f.cmd.Flags().Lookup("try") == nil
 	for _, text := range repeated(f.cmd, "try") {
 		o, err := jobfile.Try(text)
 		if err != nil {
@@ -121,12 +123,42 @@ func (f jobFlags) source(args []string) (src jobfile.Source, err error) {
 		given = append(given, o)
 	}
 	for _, flag := range trainerFlags {
-		if values := repeated(f.cmd, flag.name); len(values) > 0 {
-			given = append(given, flag.override(values))
+		values := repeated(f.cmd, flag.name)
+		if len(values) == 0 {
+			continue
 		}
+		o, err := flag.override(values)
+		if err != nil {
+			return src, err
+		}
+		given = append(given, o)
 	}
 	src.Overrides = append(src.Overrides, given...)
 	return src, nil
+}
+
+// refuseKeysOfOtherCommands keeps --set from going round a flag that the command lacks, as it could not obey it.
+func (f jobFlags) refuseKeysOfOtherCommands(sets []jobfile.Override) (err error) {
+	config, all := job.Defaults(), pflag.NewFlagSet("", pflag.ContinueOnError)
+	config.AddFlags(all)
+	all.VisitAll(func(flag *pflag.Flag) {
+		key := keyOf(flag)
+		isSet := slices.ContainsFunc(sets, func(o jobfile.Override) bool { return o.Sets(key) })
+		if isSet && f.cmd.Flags().Lookup(flag.Name) == nil {
+			err = setting.Invalid("--set: %s is for a local cluster or for a node's own command line, so %s would ignore it",
+				key, f.cmd.CommandPath())
+		}
+	})
+	return err
+}
+
+// refuseRepeats has a command, and those below it, refuse a flag that is given twice with different values.
+func refuseRepeats(cmd *cobra.Command) {
+	setting.RefuseRepeats(cmd.Flags())
+	setting.RefuseRepeats(cmd.PersistentFlags())
+	for _, sub := range cmd.Commands() {
+		refuseRepeats(sub)
+	}
 }
 
 func (f jobFlags) clusterOverrides() (overrides []jobfile.Override) {
@@ -138,13 +170,17 @@ func (f jobFlags) clusterOverrides() (overrides []jobfile.Override) {
 	return overrides
 }
 
-func (f keyFlag) override(values []string) jobfile.Override {
-	o := jobfile.Override{Flag: "--" + f.name, Key: f.key, Value: values[len(values)-1]}
+func (f keyFlag) override(values []string) (jobfile.Override, error) {
+	o := jobfile.Override{Flag: "--" + f.name, Key: f.key, Value: values[0]}
 	switch f.repeat {
 	case addsPath:
 		o.Items = append([]string{}, slices.DeleteFunc(values, func(path string) bool { return path == "" })...)
 	case addsColumns:
 		o.Value = strings.Join(values, ",")
+	case mustAgree:
+		if other := slices.IndexFunc(values, func(value string) bool { return value != o.Value }); other >= 0 {
+			return o, setting.Invalid("%s takes one value, and is given twice: as %.80q and as %.80q", o.Flag, o.Value, values[other])
+		}
 	}
-	return o
+	return o, nil
 }

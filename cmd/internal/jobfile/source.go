@@ -5,6 +5,7 @@ import (
 	"errors"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -19,6 +20,8 @@ type Source struct {
 	Path string
 	// Overrides beat the file, and a later one beats an earlier.
 	Overrides []Override
+	// OneModel says that the command trains one model, even if the file has a sweep section.
+	OneModel bool
 }
 
 // Override is a key's value from the command line.
@@ -39,14 +42,50 @@ func Set(text string) (Override, error) {
 	return Override{Flag: "--set", Key: strings.TrimSpace(name), Value: value}, nil
 }
 
-// ReadingOptions turns the texts after --set into options for files that a saved model reads.
-func ReadingOptions(texts []string) (train.DataOptions, error) {
-	s := Defaults()
-	for _, text := range texts {
+// Sets turns the texts after each --set into overrides. It refuses two that give one key different values.
+func Sets(texts []string) (overrides []Override, err error) {
+	for i, text := range texts {
 		o, err := Set(text)
 		if err != nil {
-			return train.DataOptions{}, err
+			return nil, err
 		}
+		if first := slices.IndexFunc(overrides, o.contradicts); first >= 0 {
+			return nil, setting.Invalid("--set: a key is given twice, by %.80q and %.80q: give it one value, or one list", texts[first], texts[i])
+		}
+		overrides = append(overrides, o)
+	}
+	return overrides, nil
+}
+
+// contradicts reports whether the order of two overrides matters. That covers a key which one of them sets within its section.
+func (o Override) contradicts(other Override) bool {
+	one, another := Defaults(), Defaults()
+	// An override that cannot be applied is refused later, with its own cause.
+	err := errors.Join(o.apply(&one), other.apply(&one), other.apply(&another), o.apply(&another))
+	return err == nil && !reflect.DeepEqual(one, another)
+}
+
+// Sets reports whether the override gives a value to the named key, or to any key of the named section.
+func (o Override) Sets(name string) bool {
+	s, d := Defaults(), newDecoder("")
+	// The keys that were read before an error still count.
+	_ = o.decode(d, &s)
+	for key := range d.lines {
+		if key == name || strings.HasPrefix(key, name+".") {
+			return true
+		}
+	}
+	return false
+}
+
+// ReadingOptions turns the texts after --set into options for files that a saved model reads.
+func ReadingOptions(texts []string) (train.DataOptions, error) {
+	overrides, err := Sets(texts)
+	if err != nil {
+		return train.DataOptions{}, err
+	}
+	s := Defaults()
+	for _, o := range overrides {
 		if err := o.apply(&s); err != nil {
 			return train.DataOptions{}, setting.Invalid("--set: %v", err)
 		}
@@ -57,7 +96,9 @@ func ReadingOptions(texts []string) (train.DataOptions, error) {
 	return s.Trainer.Data.DataOptions, nil
 }
 
-func (o Override) apply(s *Settings) (err error) {
+func (o Override) apply(s *Settings) error { return o.decode(newDecoder(""), s) }
+
+func (o Override) decode(d decoder, s *Settings) (err error) {
 	n := &yaml.Node{Kind: yaml.SequenceNode}
 	for _, item := range o.Items {
 		n.Content = append(n.Content, scalar(item))
@@ -69,7 +110,7 @@ func (o Override) apply(s *Settings) (err error) {
 			return err
 		}
 	}
-	return newDecoder("").set(reflect.ValueOf(s).Elem(), "", o.Key, n)
+	return d.set(reflect.ValueOf(s).Elem(), "", o.Key, n)
 }
 
 // resolve returns valid settings from the file's text and the overrides. With an error, it returns as much as it could read.
@@ -91,7 +132,16 @@ func (src Source) resolve(text string) (Settings, error) {
 	if failed != nil {
 		return s, failed
 	}
-	return s, src.blame(s.validate(), d.lines)
+	if err := s.validate(); err != nil {
+		return s, src.blame(err, d.lines)
+	}
+	if err := src.refuseIdleSweep(s); err != nil {
+		return s, err
+	}
+	if src.OneModel {
+		src.dropSweepsSettings(&s)
+	}
+	return s, nil
 }
 
 // blame adds to an error that starts with a key where that key was set.

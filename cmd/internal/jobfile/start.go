@@ -31,7 +31,7 @@ type Start struct {
 //
 // With an error, Settings.Out is still set if it could be read.
 func (src Source) Load(fallback string) (*Start, error) {
-	start, err := src.Read()
+	start, err := src.current()
 	if err != nil {
 		folder := cmp.Or(start.Settings.Out, fallback)
 		if earlier, ok := src.recall(folder); ok && !stateIs(folder, "succeeded", "failed") {
@@ -44,7 +44,7 @@ func (src Source) Load(fallback string) (*Start, error) {
 // LoadUnsupervised is Load for a coordinator that something outside starts again.
 // If the job was not ended or stopped this is a restart, which keeps the copy in force.
 func (src Source) LoadUnsupervised(fallback string) (*Start, error) {
-	start, err := src.Read()
+	start, err := src.current()
 	byFlag, _ := Source{Overrides: src.Overrides}.resolve("")
 	folders := []string{cmp.Or(start.Settings.Out, fallback)}
 	if post, ok := readRecord[signpost](src.signpost()); ok && byFlag.Out == "" {
@@ -84,8 +84,18 @@ func (src Source) Inherit(folder string) (*Start, error) {
 	return &Start{Settings: settings, source: src, text: string(text), run: run}, err
 }
 
-// Read gives the settings of the file as it stands, and of no earlier copy.
+// Read is for a job that will run elsewhere. It gives the settings of the file as it stands, and
+// refuses those that the trainer would refuse there for having no effect.
 func (src Source) Read() (*Start, error) {
+	start, err := src.current()
+	if err != nil {
+		return start, err
+	}
+	return start, start.Settings.refuseUnused()
+}
+
+// current gives the settings of the file as it stands, and of no earlier copy.
+func (src Source) current() (*Start, error) {
 	start := &Start{source: src}
 	var unreadable, invalid error
 	if src.Path != "" {

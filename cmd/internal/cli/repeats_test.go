@@ -1,0 +1,100 @@
+package cli
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/muster/muster/internal/fault"
+)
+
+func eachCommand(visit func(*cobra.Command)) {
+	var walk func(*cobra.Command)
+	walk = func(cmd *cobra.Command) {
+		visit(cmd)
+		for _, sub := range cmd.Commands() {
+			walk(sub)
+		}
+	}
+	for _, program := range programs {
+		root := program()
+		refuseRepeats(root)
+		walk(root)
+	}
+}
+
+func TestNoFlagOfAnyCommandDropsItsFirstValue(t *testing.T) {
+	samples := map[string][2]string{"bool": {"true", "false"}, "duration": {"1s", "2s"}, "stringToString": {"a=1", "a=2"}}
+	eachCommand(func(cmd *cobra.Command) {
+		cmd.Flags().VisitAll(func(f *pflag.Flag) {
+			values, special := samples[f.Value.Type()]
+			if !special {
+				values = [2]string{"3", "4"}
+			}
+			for range 2 {
+				if err := f.Value.Set(values[0]); err != nil {
+					t.Errorf("%s --%s: the same value is refused: %v", cmd.CommandPath(), f.Name, err)
+				}
+			}
+			err := f.Value.Set(values[1])
+			if list, ok := f.Value.(pflag.SliceValue); ok && err == nil && list.GetSlice()[0] == values[0] {
+				return
+			}
+			if err == nil || !strings.Contains(err.Error(), "takes one value") {
+				t.Errorf("%s --%s: a second value gives %v", cmd.CommandPath(), f.Name, err)
+			}
+		})
+	})
+}
+
+// readJob reads a command line as a command that trains would, and starts nothing.
+func readJob(t *testing.T, names string, sweeps bool, line string) error {
+	t.Helper()
+	cmd := &cobra.Command{Use: "command"}
+	flags := addJobFlags(cmd, names)
+	if sweeps {
+		cmd.Flags().StringArray("try", nil, tryUsage)
+	}
+	if err := cmd.ParseFlags(strings.Fields("--train rows.csv " + line)); err != nil {
+		t.Fatal(err)
+	}
+	src, err := flags.source(nil)
+	if err == nil {
+		_, err = src.Read()
+	}
+	return err
+}
+
+func TestACommandLineLosesNoSetting(t *testing.T) {
+	refused := map[string]string{
+		"--set model.dim=2 --set model.dim=4":            "given twice",
+		"--set data.ignore=a --set data.ignore=b":        "given twice",
+		"--set cluster.slots=2":                          "cluster.slots is for a local cluster",
+		"--set sweep.trials=3":                           "say what to try",
+		"--model linear --try model.dim=2,4":             "model.dim: a linear model",
+		"--epochs 2 --set train.patience=2":              "train.patience",
+		"--set model.dim=4 --try model.type=linear,fm":   "",
+		"--set model.dim=2 --set model.dim=2":            "",
+		"--set model.dim=2 --set model.hidden=4":         "",
+		"--label a --label a --ignore b --ignore c":      "",
+		"--epochs 2 --set train.epochs=3":                "",
+		"--set sweep.trials=3 --try model.dim=2..8":      "",
+		"--epochs 2 --try train.schedule=plateau,linear": "",
+	}
+	for _, flag := range trainerFlags {
+		if flag.repeat == mustAgree {
+			refused["--"+flag.name+" 1 --"+flag.name+" 2"] = "--" + flag.name + ` takes one value, and is given twice: as "1" and as "2"`
+		}
+	}
+	for line, text := range refused {
+		err := readJob(t, sharedFlags, true, line)
+		if text == "" && err != nil || text != "" && (!fault.HasReason(err, fault.BadConfig) || !strings.Contains(err.Error(), text)) {
+			t.Errorf("%s: got %v, want %q", line, err, text)
+		}
+	}
+	if err := readJob(t, localFlags, false, "--set sweep.parallel=2"); err == nil || !strings.Contains(err.Error(), "is for muster sweep") {
+		t.Errorf("muster run with a key of a sweep gave %v", err)
+	}
+}
