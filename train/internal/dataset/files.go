@@ -125,11 +125,16 @@ func expand(ctx context.Context, given string) ([]string, error) {
 		return nil, errors.Unwrap(err)
 	}
 	var files []string
+	jobs := jobFolders{}
 	for _, match := range matches {
 		if match, err = filepath.Abs(match); err != nil {
 			return nil, err
 		}
-		if files, err = walk(files, match, 0); err != nil {
+		// A file that is named in full is data, whoever wrote it.
+		if info, err := os.Stat(match); err == nil && match == path && info.Mode().IsRegular() {
+			return []string{match}, nil
+		}
+		if files, err = walk(ctx, jobs, files, match, 0); err != nil {
 			return nil, err
 		}
 	}
@@ -167,9 +172,16 @@ func hiddenMatch(pattern, match string) bool {
 	return false
 }
 
-func walk(files []string, path string, depth int) ([]string, error) {
+// walk appends the data files at and below a path.
+func walk(ctx context.Context, jobs jobFolders, files []string, path string, depth int) ([]string, error) {
+	own, err := jobs.wrote(ctx, path)
+	if err != nil {
+		return nil, err
+	}
 	info, err := os.Stat(path)
 	switch {
+	case own && (err != nil || !info.IsDir()), err != nil && vanished(path):
+		return files, nil
 	case err != nil:
 		return nil, source.InFile(path, err)
 	case info.IsDir() && depth > maxDepth:
@@ -178,22 +190,31 @@ func walk(files []string, path string, depth int) ([]string, error) {
 		return nil, errTooManyFiles
 	case info.Mode().IsRegular():
 		return append(files, path), nil
+	case info.Mode().Type() == fs.ModeSocket:
+		// A local cluster has sockets in TMPDIR, which may lie among the data.
+		return files, nil
 	case !info.IsDir():
 		return nil, source.InFile(path, errors.New("data is read more than once, so it must be a regular file and not a pipe or a device"))
 	}
 	entries, err := os.ReadDir(path)
-	if err != nil {
+	if err != nil && !vanished(path) {
 		return nil, source.InFile(path, err)
 	}
 	for _, entry := range entries {
 		if hidden(entry.Name()) {
 			continue
 		}
-		if files, err = walk(files, filepath.Join(path, entry.Name()), depth+1); err != nil {
+		if files, err = walk(ctx, jobs, files, filepath.Join(path, entry.Name()), depth+1); err != nil {
 			return nil, err
 		}
 	}
 	return files, nil
+}
+
+// vanished reports whether a name has gone since it was listed, as a running job's checkpoints do. A broken link has not.
+func vanished(path string) bool {
+	_, err := os.Lstat(path)
+	return errors.Is(err, fs.ErrNotExist)
 }
 
 // orCancelled prefers the context's error to what it caused.

@@ -128,9 +128,9 @@ func TestTheLastFileWithinTheLimitIsListed(t *testing.T) {
 	dir := t.TempDir()
 	path := writeAt(t, filepath.Join(dir, "a"), "1")
 	writeAt(t, filepath.Join(dir, "empty", "_SUCCESS"), "")
-	files, err := walk(make([]string, maxFiles-1), dir, 0)
+	files, err := walk(t.Context(), jobFolders{}, make([]string, maxFiles-1), dir, 0)
 	testkit.NoError(t, err)
-	_, err = walk(files, path, 0)
+	_, err = walk(t.Context(), jobFolders{}, files, path, 0)
 	refused[error](t, err, "limit of 100000 files")
 }
 

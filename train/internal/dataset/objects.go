@@ -48,12 +48,23 @@ func expandRemote(ctx context.Context, given string) ([]string, error) {
 // objectsUnder lists the keys that begin with prefix, and keeps those whose names below folder are wanted.
 func objectsUnder(ctx context.Context, u storage.URL, prefix, folder string, pattern []string) ([]string, error) {
 	var found [][]string
+	jobs := jobFolders{}
 	u.Key = prefix
 	for key, err := range storage.Keys(ctx, u) {
 		if err != nil {
 			return nil, err
 		}
-		if names := strings.Split(strings.TrimPrefix(key, folder), "/"); wanted(names, pattern) {
+		names := strings.Split(strings.TrimPrefix(key, folder), "/")
+		if !wanted(names, pattern) {
+			continue
+		}
+		object := u
+		object.Key = key
+		own, err := jobs.wrote(ctx, object.String())
+		if err != nil {
+			return nil, err
+		}
+		if !own {
 			found = append(found, names)
 		}
 		if len(found) > maxFiles {
