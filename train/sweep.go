@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"math"
@@ -158,7 +157,7 @@ func (s Sweep) try(ctx context.Context, c *coordinator.Coordinator, data *prepar
 }
 
 func concernsAll(err error) bool {
-	return errors.Is(err, coordinator.ErrUnavailable) || slices.ContainsFunc(
+	return fault.Restartable(err) || slices.ContainsFunc(
 		[]string{reasonBadData, reasonBadRow, reasonBadModel, fault.OutputUnwritable, fault.Fenced, fault.UnknownVersion},
 		func(reason string) bool { return fault.HasReason(err, reason) })
 }
