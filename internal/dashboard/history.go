@@ -2,6 +2,7 @@ package dashboard
 
 import (
 	"maps"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -76,6 +77,28 @@ func (h *History) rollBack(s *Series, step int64) bool {
 		}
 	}
 	return true
+}
+
+// rollBackScores follows a run called "train" that has gone back from one step to another. The later points of
+// "validation" and "test" beside it scored weights that are gone, so it cuts them. It returns the runs that it has cut.
+func (h *History) rollBackScores(run string, from, to int64) (cut []string) {
+	parent, name := path.Split(run)
+	if name != "train" {
+		return nil
+	}
+	for i := range h.Series {
+		s := &h.Series[i]
+		end, ok := s.end()
+		// A curve that has come over twice as far counts its steps in another unit.
+		if !ok || end <= to || end/2 > from || s.Run != parent+"validation" && s.Run != parent+"test" {
+			continue
+		}
+		s.cut(to + 1)
+		if !slices.Contains(cut, s.Run) {
+			cut = append(cut, s.Run)
+		}
+	}
+	return cut
 }
 
 // addEvent makes room at the cost of the commonest kind, so that no flood of checkpoints or joins hides a fault.

@@ -103,6 +103,30 @@ func TestAStepThatGoesBackCutsItsRun(t *testing.T) {
 	}
 }
 
+func TestTrainingThatGoesBackTakesOnlyItsLaterScores(t *testing.T) {
+	r := loaded(History{})
+	for step := int64(100); step <= 400; step += 100 {
+		for _, name := range []string{"a/train/loss", "a/validation/loss", "a/validation/auc", "b/validation/loss"} {
+			r.Record(name, step, 1)
+		}
+		r.Record("a/validation/by_token", 50*step, 1)
+	}
+	r.Record("a/test/loss", 300, 1)
+	r = loaded(r.History())
+	r.Record("a/train/loss", 200, 1)
+	for name, want := range map[[2]string][]int64{
+		{"a/validation", "loss"}: {100, 200}, {"a/validation", "auc"}: {100, 200}, {"a/test", "loss"}: nil,
+		{"b/validation", "loss"}: {100, 200, 300, 400}, {"a/validation", "by_token"}: {5000, 10000, 15000, 20000},
+	} {
+		if got := steps(r.History(), name[0], name[1]); !slices.Equal(got, want) {
+			t.Errorf("%v has the steps %v, want %v", name, got, want)
+		}
+	}
+	if s := r.unwritten; len(s) != 3 || s[0].Run != "a/validation" || s[0].Step != 201 || !s[0].Rollback || s[0].Tag != "" {
+		t.Errorf("the event files get %+v, want the validation rolled back first", s)
+	}
+}
+
 func TestAResumedCountIsNoThroughput(t *testing.T) {
 	var h History
 	start := time.Now()

@@ -140,16 +140,28 @@ func (r *Recorder) add(s tensorboard.Scalar) {
 	}
 	series := &h.Series[place]
 	// A second cut would take what the run's other curves have recorded since the first.
+	reached, _ := series.end()
 	if !r.rolledBack[s.Run] && h.rollBack(series, s.Step) {
 		r.rolledBack[s.Run], s.Rollback = true, true
+		for _, run := range h.rollBackScores(s.Run, reached, s.Step) {
+			r.queue(tensorboard.Scalar{Run: run, Step: s.Step + 1, Time: s.Time, Rollback: true})
+		}
 	}
 	// This leaves out NaN too.
 	if math.Abs(s.Value) <= math.MaxFloat32 {
 		series.add(s.Step, s.Value, h.room())
 	}
+	r.queue(s)
+}
+
+// queue keeps a scalar for the event files. It needs the lock.
+func (r *Recorder) queue(s tensorboard.Scalar) {
 	if len(r.unwritten) >= maxWaiting {
 		r.dropped = true
-	} else if r.unwritten = append(r.unwritten, s); len(r.unwritten) == maxWaiting/4 {
+		return
+	}
+	r.unwritten = append(r.unwritten, s)
+	if len(r.unwritten) == maxWaiting/4 {
 		r.hurry.Ring()
 	}
 }

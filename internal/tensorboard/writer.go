@@ -36,7 +36,7 @@ type Scalar struct {
 	Step     int64
 	Value    float64
 	Time     time.Time
-	// Rollback says that all which the run recorded from this step on is void.
+	// Rollback says that all which the run recorded from this step on is void. With no Tag, the Scalar says only that.
 	Rollback bool
 }
 
@@ -103,7 +103,9 @@ func encode(scalars []Scalar) []byte {
 		if s.Rollback {
 			data = appendRollback(data, s.Time, s.Step)
 		}
-		data = appendScalar(data, s)
+		if s.Tag != "" {
+			data = appendScalar(data, s)
+		}
 	}
 	return data
 }
