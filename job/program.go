@@ -21,7 +21,7 @@ func Folder(ctx context.Context) string {
 	return ""
 }
 
-// Report lets a program edit the Progress, Metrics, ConfigError and Trials of its
+// Report lets a program edit the Progress, Training, Metrics, ConfigError and Trials of its
 // status. Metrics is never nil, and edits to other fields are dropped. It needs the
 // context that the program was given, and does nothing with any other.
 func Report(ctx context.Context, edit func(*Status)) {
@@ -33,6 +33,7 @@ func Report(ctx context.Context, edit func(*Status)) {
 			}
 			edit(&edited)
 			s.Progress, s.Metrics, s.ConfigError, s.Trials = edited.Progress, edited.Metrics, edited.ConfigError, edited.Trials
+			s.Training = edited.Training
 		})
 	}
 }
@@ -44,6 +45,7 @@ func Report(ctx context.Context, edit func(*Status)) {
 // What comes before a name's last slash is its run, so "train/loss" and
 // "validation/loss" are two curves of the chart "loss". A step should count work
 // that rolls back with the parameters: one that goes back replaces the curve from there on.
+// When a run called "train" goes back, "validation" and "test" beside it lose their later points too.
 func Record(ctx context.Context, name string, step int64, value float64) {
 	if l, ok := ctx.Value(leaderKey{}).(*leader); ok {
 		l.observer.recorder.Record(name, step, value)

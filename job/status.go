@@ -18,7 +18,7 @@ const (
 )
 
 // Status is the content of status.json in the job's folder. A program sets
-// Progress, Metrics, ConfigError and Trials through [Report].
+// Progress, Training, Metrics, ConfigError and Trials through [Report].
 type Status struct {
 	Version int `json:"version"`
 	// State is starting, running, restarting, succeeded, failed or stopped.
@@ -29,6 +29,7 @@ type Status struct {
 	// Restarts counts the coordinator's starts after the first.
 	Restarts int                `json:"restarts"`
 	Progress Progress           `json:"progress"`
+	Training *Training          `json:"training,omitempty"`
 	Metrics  map[string]float64 `json:"metrics,omitempty"`
 	Nodes    []Node             `json:"nodes"`
 	// Partitions is absent until the servers hold the job.
@@ -44,7 +45,7 @@ type Status struct {
 	Trials      []Trial `json:"trials,omitempty"`
 	// Time is where the workers' closures have spent theirs, since the coordinator started.
 	Time TimeSpent `json:"time_spent"`
-	// Dashboard is the URL at which the coordinator shows the job, if it does.
+	// Dashboard is the URL at which the coordinator shows the job, if it does. It never has the token.
 	Dashboard string `json:"dashboard,omitempty"`
 	// Updated and Host say when and where it was written.
 	Updated time.Time `json:"updated"`
@@ -59,6 +60,34 @@ type Progress struct {
 	ExamplesApplied int64 `json:"examples_applied"`
 	// BadRows is how many rows of the data were skipped.
 	BadRows int64 `json:"bad_rows"`
+}
+
+// Training says how far the trainer is, in epochs. In a sweep each [Trial] has one, and the job has none.
+type Training struct {
+	// Epoch is the one under way, from 1, or else the last. MaxEpochs is the most that there will be, or 0 if that is not known.
+	Epoch         int   `json:"epoch"`
+	MaxEpochs     int   `json:"max_epochs"`
+	EpochExamples int64 `json:"epoch_examples"`
+	// EarlyStopping says that the end is not known, so that Progress.ExamplesTotal is only a limit.
+	EarlyStopping bool `json:"early_stopping"`
+	// Training stops after Patience epochs in a row without a clear gain. PatienceLeft counts the epoch under way.
+	Patience     int `json:"patience"`
+	PatienceLeft int `json:"patience_left"`
+	// BestEpoch is the epoch whose weights make the model so far. Without early stopping, that is the last to have ended.
+	BestEpoch int `json:"best_epoch"`
+	// Metrics are those of BestEpoch on Data, which is "validation" or "held-out". Both are empty if there is no such data.
+	Metrics map[string]float64 `json:"metrics,omitempty"`
+	Data    string             `json:"data,omitempty"`
+}
+
+// clone returns a copy that is fit to be written, or nil for nil.
+func (t *Training) clone() *Training {
+	if t == nil {
+		return nil
+	}
+	clone := *t
+	clone.Metrics = finiteOnly(t.Metrics)
+	return &clone
 }
 
 // TimeSpent is in seconds, summed over all closures.
@@ -99,10 +128,15 @@ type Partitions struct {
 
 // Trial is one setting of a sweep.
 type Trial struct {
-	Params  map[string]json.RawMessage `json:"params"`
-	State   string                     `json:"state"`
-	Error   *Failure                   `json:"error,omitempty"`
-	Metrics map[string]float64         `json:"metrics,omitempty"`
+	Params   map[string]json.RawMessage `json:"params"`
+	State    string                     `json:"state"`
+	Error    *Failure                   `json:"error,omitempty"`
+	Metrics  map[string]float64         `json:"metrics,omitempty"`
+	Training *Training                  `json:"training,omitempty"`
+	// Best says that it leads the trials that have ended.
+	Best bool `json:"best,omitempty"`
+	// Run is what the names of its curves begin with.
+	Run string `json:"run,omitempty"`
 }
 
 // Stale reports whether, when it was read, the job had not ended and yet nothing was keeping its status: its writer was killed or frozen.
@@ -117,7 +151,9 @@ func (s Status) Ended() bool {
 func (s Status) stamped() Status {
 	s.Version, s.Updated, s.Host = statusVersion, time.Now().UTC(), hostname()
 	s.Nodes, s.Metrics, s.Trials = append([]Node{}, s.Nodes...), finiteOnly(s.Metrics), slices.Clone(s.Trials)
+	s.Training = s.Training.clone()
 	for i := range s.Trials {
+		s.Trials[i].Training = s.Trials[i].Training.clone()
 		s.Trials[i].Params, s.Trials[i].Metrics = maps.Clone(s.Trials[i].Params), finiteOnly(s.Trials[i].Metrics)
 	}
 	return s

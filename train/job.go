@@ -1,6 +1,10 @@
 package train
 
-import "time"
+import (
+	"time"
+
+	"github.com/muster/muster/job"
+)
 
 // Job is one run of the trainer. Its Run method is a job.Program.
 type Job struct {
@@ -11,6 +15,9 @@ type Job struct {
 	// is asked often, from any goroutine, so it must be quick.
 	LearningRate func() float64
 	Observer     Observer
+
+	// report puts a fit's progress in the status, as the job's or as a trial's.
+	report func(Progress, *job.Training)
 }
 
 // Observer hears what a person would want to know. Any function may be nil.

@@ -85,16 +85,20 @@ func (f *fitting) watch(ctx context.Context, epoch int, curves *trace) (stop fun
 	}
 }
 
-// reportProgress reads the servers' count of examples, and tells the observer.
+// reportProgress reads the servers' count of examples, and tells the status and the observer.
 func (f *fitting) reportProgress(ctx context.Context, epoch, epochs int) (applied int64, err error) {
 	f.reported = time.Now()
-	if applied, err = f.counter.Value(ctx); err == nil && f.Observer.Progress != nil {
-		rows := f.data.train.rows()
-		f.Observer.Progress(Progress{
-			Epoch: epoch, Epochs: epochs, EpochRows: rows, Applied: applied, Total: rows * int64(epochs), EarlyStopping: f.stopsEarly,
-		})
+	applied, err = f.counter.Value(ctx)
+	if err != nil {
+		return 0, err
 	}
-	return applied, err
+	rows := f.data.train.rows()
+	p := Progress{Epoch: epoch, Epochs: epochs, EpochRows: rows, Applied: applied, Total: rows * int64(epochs), EarlyStopping: f.stopsEarly}
+	f.report(p, f.training(epoch))
+	if f.Observer.Progress != nil {
+		f.Observer.Progress(p)
+	}
+	return applied, nil
 }
 
 // reportStop counts once more for a job that is being stopped, whose last report is older than its last checkpoint.

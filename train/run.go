@@ -19,12 +19,11 @@ func (j Job) Run(ctx context.Context, c *coordinator.Coordinator) error {
 	if j.Out = cmp.Or(j.Out, job.Folder(ctx)); j.Out == "" {
 		return setting.Invalid("name the job's folder, in which the model is written")
 	}
-	observe := j.Observer.Progress
-	j.Observer.Progress = func(p Progress) {
-		job.Report(ctx, func(s *job.Status) { s.Progress.ExamplesTotal, s.Progress.ExamplesApplied = p.Total, p.Applied })
-		if observe != nil {
-			observe(p)
-		}
+	j.report = func(p Progress, training *job.Training) {
+		job.Report(ctx, func(s *job.Status) {
+			s.Progress.ExamplesTotal, s.Progress.ExamplesApplied = p.Total, p.Applied
+			s.Training = training
+		})
 	}
 	if resumed := c.Resumed(); resumed != "" {
 		j.note("%s", resumed)

@@ -120,7 +120,7 @@ func (s Sweep) Run(ctx context.Context, c *coordinator.Coordinator) error {
 	}
 	job.Report(ctx, func(status *job.Status) { status.Progress.BadRows = data.badRows() })
 	s.Job.note("%d trials, ranked on %d rows that none of them trains on", len(s.Trials), data.heldOut.rows())
-	b.expect(ctx, data.train.rows())
+	b.expect(ctx, data)
 
 	running, trialCtx := errgroup.WithContext(ctx)
 	running.SetLimit(max(s.Parallel, 1))
@@ -163,10 +163,10 @@ func concernsAll(err error) bool {
 }
 
 func (s Sweep) fit(ctx context.Context, g *coordinator.Coordinator, data *prepared, b *book, i int) error {
-	ctx = b.naming(ctx, i)
+	ctx = context.WithValue(ctx, runKey{}, b.runs[i]+"/")
 	t := s.Trials[i]
 	j := Job{Config: Config{Data: s.Job.Config.Data, Model: t.Model, Train: t.Train}}
-	j.Observer.Progress = func(p Progress) { b.setProgress(ctx, i, p.Applied, p.Total) }
+	j.report = func(p Progress, training *job.Training) { b.setProgress(ctx, i, p, training) }
 	if !s.ownsRate(t) {
 		j.LearningRate = s.Job.LearningRate
 	}

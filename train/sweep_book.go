@@ -48,14 +48,19 @@ type entries struct {
 // book keeps a sweep's outcomes, in the job's folder and in its status.
 type book struct {
 	sweep Sweep
-	ids   []string
-	kept  coordinator.State[entries]
+	// ids are stored, and runs name the trials' curves.
+	ids, runs []string
+	kept      coordinator.State[entries]
 
 	mu     sync.Mutex
 	stored entries
 	// These are by the trials' places in the list.
 	states         []string
 	applied, total []int64
+	latest         []*job.Training
+	// rows and judgedOn are set once the data is prepared.
+	rows     int64
+	judgedOn string
 }
 
 func openBook(ctx context.Context, c *coordinator.Coordinator, s Sweep) (*book, error) {
@@ -63,12 +68,14 @@ func openBook(ctx context.Context, c *coordinator.Coordinator, s Sweep) (*book, 
 	b := &book{
 		sweep: s, kept: coordinator.NewKept[entries](c, "train/sweep"),
 		states: slices.Repeat([]string{trialPending}, n), applied: make([]int64, n), total: make([]int64, n),
+		latest: make([]*job.Training, n),
 	}
 	for _, t := range s.Trials {
 		if slices.Contains(b.ids, s.id(t)) {
 			return nil, setting.Invalid("the sweep lists the trial %s twice", t)
 		}
 		b.ids = append(b.ids, s.id(t))
+		b.runs = append(b.runs, b.runOf(t))
 	}
 	stored, found, err := b.kept.Load()
 	if err != nil {
@@ -108,9 +115,15 @@ func (b *book) report(ctx context.Context) {
 	for i, id := range b.ids {
 		e := b.stored.Entries[id]
 		trials[i] = job.Trial{Params: b.sweep.Trials[i].Params, State: b.states[i], Error: e.Failure, Metrics: e.HeldOut}
+		trials[i].Training, trials[i].Run = b.training(i), b.runs[i]
 		applied, total = applied+b.applied[i], total+b.total[i]
 	}
+	if ranking := b.ranking(); len(ranking) > 0 && ranking[0].Failure == nil {
+		trials[ranking[0].Index].Best = true
+	}
 	job.Report(ctx, func(s *job.Status) {
+		// A single model may have had this folder before.
+		s.Training = nil
 		s.Trials, s.Progress.ExamplesApplied, s.Progress.ExamplesTotal = trials, applied, total
 	})
 }
@@ -123,11 +136,12 @@ func (b *book) edit(ctx context.Context, change func()) {
 }
 
 // expect counts on each waiting trial for its epochs, or for one if it stops early.
-func (b *book) expect(ctx context.Context, rows int64) {
+func (b *book) expect(ctx context.Context, data *prepared) {
 	b.edit(ctx, func() {
+		b.rows, b.judgedOn = data.train.rows(), data.judgedOn()
 		for i, t := range b.sweep.Trials {
 			if b.states[i] == trialPending {
-				b.total[i] = rows * int64(min(max(t.Train.Epochs, 1), maxEpochs))
+				b.total[i] = b.rows * int64(min(max(t.Train.Epochs, 1), maxEpochs))
 			}
 		}
 	})
@@ -137,8 +151,8 @@ func (b *book) setState(ctx context.Context, i int, state string) {
 	b.edit(ctx, func() { b.states[i] = state })
 }
 
-func (b *book) setProgress(ctx context.Context, i int, applied, total int64) {
-	b.edit(ctx, func() { b.applied[i], b.total[i] = applied, total })
+func (b *book) setProgress(ctx context.Context, i int, p Progress, training *job.Training) {
+	b.edit(ctx, func() { b.applied[i], b.total[i], b.latest[i] = p.Applied, p.Total, training })
 }
 
 func (b *book) ended(i int) bool {
@@ -198,14 +212,14 @@ func (b *book) record(ctx context.Context, i int, e entry) error {
 	return nil
 }
 
-// naming gives a trial's curves a run of their own. Its settings name that if they can, as its place may change between starts.
-func (b *book) naming(ctx context.Context, i int) context.Context {
+// runOf gives the next trial's curves a run of their own. Its settings name that if they can, as its place may change between starts.
+func (b *book) runOf(t Trial) string {
 	const longest = 150
-	name := b.sweep.Trials[i].String()
-	if name == "" || len(name) > longest || slices.IndexFunc(b.sweep.Trials, func(t Trial) bool { return t.String() == name }) < i {
-		name = b.ids[i]
+	name := t.String()
+	if name == "" || len(name) > longest || slices.Contains(b.runs, name) {
+		return b.sweep.id(t)
 	}
-	return context.WithValue(ctx, runKey{}, name+"/")
+	return name
 }
 
 func (b *book) modelOf(i int) string { return storage.Join(b.sweep.Job.Out, trialsFolder, b.ids[i]) }
