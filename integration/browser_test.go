@@ -66,6 +66,23 @@ func newBrowser(t *testing.T) *browser {
 	return b
 }
 
+// newTab opens an address in another tab of the same browser.
+func (b *browser) newTab(url string) *browser {
+	b.t.Helper()
+	ctx, closeTab := chromedp.NewContext(b.ctx)
+	b.t.Cleanup(closeTab)
+	testkit.NoError(b.t, chromedp.Do(ctx))
+	tab := &browser{t: b.t, ctx: ctx}
+	tab.open(url)
+	return tab
+}
+
+// awaitTitle is for a tab that may be hidden, and so keeps only its title up to date.
+func (b *browser) awaitTitle(text string) {
+	b.t.Helper()
+	b.awaitText("title", text)
+}
+
 func (b *browser) hear(event any) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -99,7 +116,8 @@ func inBrowser[T any](b *browser, action chromedp.Action[T]) T {
 func (b *browser) open(url string) {
 	b.t.Helper()
 	b.mu.Lock()
-	b.origins = append(b.origins, url)
+	origin, _, _ := strings.Cut(url, "?")
+	b.origins = append(b.origins, origin)
 	b.mu.Unlock()
 	inBrowser(b, chromedp.EmulateViewport(1360, 900))
 	inBrowser(b, chromedp.Navigate(url))

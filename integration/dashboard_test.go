@@ -38,6 +38,37 @@ func (p *process) dashboardURL() (url string) {
 	return dashboardLine.FindStringSubmatch(p.stdout())[1]
 }
 
+// viewsURL returns the address of a page's stream, with the page's token if it has one.
+func viewsURL(page string) string {
+	base, query, _ := strings.Cut(page, "?")
+	return base + "views?" + query
+}
+
+func newRecorder(t *testing.T) *dashboard.Recorder {
+	recorder := dashboard.NewRecorder(dashboard.Config{
+		Store: &storagetest.Memory{}, Generation: 1, Every: time.Hour, Log: zap.NewNop(),
+		Superseded: func(context.Context) (bool, error) { return false, nil },
+	})
+	t.Cleanup(func() { recorder.Close(0) })
+	return recorder
+}
+
+// serveMadeUp serves the page of a job that does not exist, and returns its address.
+func serveMadeUp(t *testing.T, status *atomic.Pointer[job.Status], recorder *dashboard.Recorder) string {
+	t.Helper()
+	listener, err := dashboard.Access{}.Listen()
+	testkit.NoError(t, err)
+	token, err := dashboard.Access{}.Token(listener, "", func() ([]byte, error) { return []byte(t.Name()), nil })
+	testkit.NoError(t, err)
+	server, err := dashboard.Serve(listener, token, func() dashboard.View[*job.Status] {
+		s := status.Load()
+		return dashboard.View[*job.Status]{Name: "made-up", Status: s, History: recorder.History(), Ended: s.Ended()}
+	})
+	testkit.NoError(t, err)
+	t.Cleanup(server.Close)
+	return token.Link(dashboard.URL(listener, ""))
+}
+
 // storedLoss returns the stored curve of the training loss.
 func (r *rig) storedLoss() []dashboard.Point {
 	r.t.Helper()
@@ -64,7 +95,7 @@ func TestDashboardFollowsARunThroughKills(t *testing.T) {
 	b.awaitText("#events", "Checkpoint")
 	testkit.WantText(t, "the page", b.text("#name, #progress"), markup, "examples")
 	testkit.WantText(t, "the nodes", b.text("#node-table"), "coordinator", "server", "worker", "rack="+markup)
-	if s := r.status(); s.Dashboard != url {
+	if s := r.status(); !strings.HasPrefix(url, s.Dashboard+"?token=") {
 		t.Fatalf("the status names the dashboard %q, want %q", s.Dashboard, url)
 	}
 
@@ -105,20 +136,10 @@ func TestDashboardFollowsARunThroughKills(t *testing.T) {
 
 func TestDashboardShowsACrowdAHostileSweepAndAnEmptyJob(t *testing.T) {
 	b := newBrowser(t)
-	recorder := dashboard.NewRecorder(dashboard.Config{
-		Store: &storagetest.Memory{}, Generation: 1, Every: time.Hour, Log: zap.NewNop(), Superseded: func(context.Context) (bool, error) { return false, nil },
-	})
-	defer recorder.Close(0)
+	recorder := newRecorder(t)
 	var status atomic.Pointer[job.Status]
 	status.Store(&job.Status{State: "starting", Nodes: []job.Node{}, Updated: time.Now()})
-	listener, err := dashboard.Access{}.Listen()
-	testkit.NoError(t, err)
-	server, err := dashboard.Serve(listener, dashboard.Access{}, func() dashboard.View[*job.Status] {
-		return dashboard.View[*job.Status]{Name: "crowd", Status: status.Load(), History: recorder.History()}
-	})
-	testkit.NoError(t, err)
-	defer server.Close()
-	b.open(dashboard.URL(listener, ""))
+	b.open(serveMadeUp(t, &status, recorder))
 	b.awaitText("main", "No progress has been reported")
 	testkit.WantText(t, "an empty job's page", b.text("main"), "No curves yet", "Nothing has been measured", "None has joined")
 	b.wantFit("empty")
@@ -141,7 +162,7 @@ func TestDashboardShowsACrowdAHostileSweepAndAnEmptyJob(t *testing.T) {
 	recorder.Record("validation/__proto__", 1<<62, 3e38)
 	status.Store(s)
 	b.awaitText("#node-note", "1,800 workers")
-	for _, part := range []string{"#notices", "#figures", "#runs", "#charts", "#events", "#trial-table", "#node-table"} {
+	for _, part := range []string{"#notices", "#results", "#runs", "#charts", "#events", "#trial-table", "#node-table"} {
 		b.awaitText(part, markup)
 	}
 	if rows := b.count("#node-table tr"); rows > 100 || b.count(".planted") > 0 || !strings.Contains(b.text("#node-table"), "node-1999:") {
@@ -186,7 +207,7 @@ func TestDashboardOpensAJobOnS3(t *testing.T) {
 	r := newS3Rig(t)
 	r.train(1, "--workers=1", "--dashboard=off").wantExit(0)
 	viewer := r.start("muster", "dashboard", r.out)
-	response, err := (&http.Client{Timeout: *patience}).Get(viewer.dashboardURL() + "views")
+	response, err := (&http.Client{Timeout: *patience}).Get(viewsURL(viewer.dashboardURL()))
 	testkit.NoError(t, err)
 	defer response.Body.Close()
 	view, err := bufio.NewReader(response.Body).ReadString('\n')

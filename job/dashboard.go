@@ -15,6 +15,7 @@ import (
 	"github.com/muster/muster/internal/dashboard"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/storage"
+	"github.com/muster/muster/internal/trust"
 )
 
 const (
@@ -59,11 +60,41 @@ func (p *process) listenForDashboard() (*net.TCPListener, error) {
 	if err != nil {
 		return nil, err
 	}
+	token, err := p.dashboardToken(listener)
+	if err != nil {
+		p.log.Warn("the dashboard cannot be served", zap.Error(err))
+		return nil, listener.Close()
+	}
 	url := dashboard.URL(listener, access.Advertise)
-	if p.log.Info("serving the dashboard", zap.String("url", url)); dashboard.Announce != nil {
-		dashboard.Announce(url)
+	p.log.Info("serving the dashboard", zap.String("url", url), zap.String("without_its_token", dashboard.Command(p.config.Out)))
+	if dashboard.Announce != nil {
+		dashboard.Announce(token.Link(url))
 	}
 	return listener, nil
+}
+
+// dashboardToken is the same in a supervisor and in each of its coordinators, as they share the job's secret.
+func (p *process) dashboardToken(listener net.Listener) (dashboard.Token, error) {
+	return p.config.Access.dashboard().Token(listener, p.config.Out, func() ([]byte, error) {
+		if len(p.secret) > 0 {
+			return p.secret, nil
+		}
+		// The job has certificates, or is insecure.
+		return trust.UserSecret()
+	})
+}
+
+// serveDashboard returns nil if it cannot. The job goes on without.
+func (p *process) serveDashboard(listener net.Listener, look func() dashboard.View[Status]) *dashboard.Server {
+	var server *dashboard.Server
+	token, err := p.dashboardToken(listener)
+	if err == nil {
+		server, err = dashboard.Serve(listener, token, look)
+	}
+	if err != nil {
+		p.log.Warn("the dashboard cannot be served", zap.Error(err))
+	}
+	return server
 }
 
 // observe is called once the generation is claimed, before the leader has a hub. It owns the listener, which may be nil.
@@ -81,10 +112,8 @@ func (l *leader) observe(listener *net.TCPListener) *observer {
 		o.recorder.Note("restart", fmt.Sprintf("a new coordinator takes over (restart %d)", restarts), true)
 	}
 	if listener != nil {
-		var err error
-		if o.server, err = dashboard.Serve(listener, c.Access.dashboard(), o.view); err != nil {
-			l.log.Warn("the dashboard cannot be served", zap.Error(err))
-		} else {
+		o.server = l.serveDashboard(listener, o.view)
+		if o.server != nil {
 			l.edit(func(s *Status) { s.Dashboard = dashboard.URL(listener, c.Access.Advertise) })
 		}
 	}
@@ -104,7 +133,9 @@ func (l *leader) observe(listener *net.TCPListener) *observer {
 // note takes an event of the hub. It is called under the hub's lock, and must not block.
 func (o *observer) note(kind, message string) {
 	// More trouble often follows a fault, and may be the end of this process.
-	o.recorder.Note(kind, message, strings.Contains(kind, "lost") || strings.Contains(kind, "failed"))
+	faulty := strings.Contains(kind, "lost") || strings.Contains(kind, "failed")
+	// A job that goes on from a checkpoint never draws the curves before it again.
+	o.recorder.Note(kind, message, faulty || kind == "checkpoint")
 }
 
 func (o *observer) sample() Status {
@@ -153,7 +184,12 @@ func (o *observer) end(err error) {
 		o.recorder.Note(s.State, message, false)
 		closing.Go(func() { o.recorder.Close(lastWrite) })
 	}
-	if o.server != nil {
-		o.server.Close()
+	if o.server == nil {
+		return
 	}
+	// A coordinator that ends the job as soon as it has taken over must still tell its predecessor's pages.
+	if last := o.last.Load(); last != nil && last.Ended() && last.Restarts > 0 {
+		o.server.AwaitPages()
+	}
+	o.server.Close()
 }

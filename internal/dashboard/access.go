@@ -2,14 +2,13 @@ package dashboard
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"crypto/subtle"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"net/netip"
 	"os"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -25,8 +24,8 @@ const (
 		"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
 )
 
-// Announce is told the URL, if a command has set it. Otherwise the URL is only logged.
-var Announce func(url string)
+// Announce is told the address with its token, if a command has set it. The log gets the address alone.
+var Announce func(link string)
 
 // Access is where a dashboard listens, and who may see it.
 type Access struct {
@@ -40,12 +39,12 @@ type Access struct {
 func (a Access) Check() error {
 	loopback, err := a.Loopback()
 	if err == nil {
-		_, err = a.token(loopback)
+		_, err = a.givenToken(loopback)
 	}
 	return err
 }
 
-// Loopback reports whether the address needs no token. It reads nothing, so it can judge another machine's.
+// Loopback reports whether the address needs no token from the user. It reads nothing, so it can judge another machine's.
 func (a Access) Loopback() (bool, error) {
 	host, port, err := net.SplitHostPort(a.addr())
 	if err == nil {
@@ -68,8 +67,8 @@ func (a Access) Listen() (*net.TCPListener, error) {
 
 func (a Access) addr() string { return cmp.Or(a.Addr, "127.0.0.1:0") }
 
-// token is empty only on loopback.
-func (a Access) token(loopback bool) (string, error) {
+// givenToken is empty only on loopback.
+func (a Access) givenToken(loopback bool) (string, error) {
 	source, token := tokenVariable, os.Getenv(tokenVariable)
 	if a.TokenFile != "" {
 		source = "--dashboard-token-file"
@@ -118,10 +117,9 @@ func hostOf(hostPort string) string {
 	return strings.Trim(hostPort, "[]")
 }
 
-// guard lets through only reads, by those who may.
-func guard(next http.Handler, loopback bool, token string) http.Handler {
-	// Digests have one length, so the comparison does not give away the token's.
-	want := sha256.Sum256([]byte(token))
+// guard lets through only reads, by those who may. The page's scripts, styles and icon say nothing
+// of the job, and need no token: a browser asks for them without the page's query.
+func guard(next http.Handler, token Token) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		header := w.Header()
 		header.Set("Content-Security-Policy", contentPolicy)
@@ -129,14 +127,12 @@ func guard(next http.Handler, loopback bool, token string) http.Handler {
 		header.Set("Cross-Origin-Resource-Policy", "same-origin")
 		header.Set("Referrer-Policy", "no-referrer")
 		header.Set("Cache-Control", "no-store")
-		got := sha256.Sum256([]byte(offeredToken(r)))
 		switch {
-		// A site elsewhere can point its own name at loopback, but then that name is the Host. It has no token to offer.
-		case loopback && token == "" && !isLoopback(hostOf(r.Host)):
+		// A site elsewhere can point its own name at loopback, but then that name is the Host.
+		case !token.given && !isLoopback(hostOf(r.Host)):
 			http.Error(w, "This dashboard answers only to localhost and loopback addresses.", http.StatusForbidden)
-		case token != "" && subtle.ConstantTimeCompare(got[:], want[:]) != 1:
-			header.Set("WWW-Authenticate", `Basic realm="Muster", charset="UTF-8"`)
-			http.Error(w, "Give the dashboard's token as the password, with any user name.", http.StatusUnauthorized)
+		case !publicAsset.MatchString(r.URL.Path) && !token.admits(r):
+			token.refuse(w)
 		case r.Method != http.MethodGet && r.Method != http.MethodHead:
 			header.Set("Allow", "GET, HEAD")
 			http.Error(w, "This dashboard is read-only.", http.StatusMethodNotAllowed)
@@ -146,10 +142,4 @@ func guard(next http.Handler, loopback bool, token string) http.Handler {
 	})
 }
 
-func offeredToken(r *http.Request) string {
-	if token, ok := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer "); ok {
-		return token
-	}
-	_, password, _ := r.BasicAuth()
-	return password
-}
+var publicAsset = regexp.MustCompile(`^/[a-z]+\.(js|css|svg)$`)

@@ -27,6 +27,8 @@ const (
 	pagePatience              = 20 * time.Second
 	// farewell is how long a page that has stopped reading can hold up an exit.
 	farewell = 2 * time.Second
+	// reconnect is time for a page that has lost its stream to try again several times. See retryAfter in assets/stream.js.
+	reconnect = time.Second
 )
 
 // View is all that the page shows. Its Status is the content of status.json.
@@ -58,30 +60,26 @@ type Server struct {
 	// pages holds a token for each open stream.
 	pages   chan struct{}
 	closing chan struct{}
+	started time.Time
 	// serving counts the goroutine that accepts.
 	serving sync.WaitGroup
 }
 
 // Serve serves on a listener until Close, which closes that too. It calls look from several goroutines.
-func Serve[Status any](listener net.Listener, access Access, look func() View[Status]) (*Server, error) {
-	loopback := listener.Addr().(*net.TCPAddr).IP.IsLoopback()
-	token, err := access.token(loopback)
-	if err != nil {
-		return nil, err
-	}
+func Serve[Status any](listener net.Listener, token Token, look func() View[Status]) (*Server, error) {
 	files, err := fs.Sub(assets, "assets")
 	if err != nil {
 		return nil, err
 	}
 	s := &Server{
 		view:  func() ([]byte, error) { return encodeView(look()) },
-		pages: make(chan struct{}, maxPages), closing: make(chan struct{}),
+		pages: make(chan struct{}, maxPages), closing: make(chan struct{}), started: time.Now(),
 	}
 	routes := http.NewServeMux()
 	routes.Handle("/", http.FileServerFS(files))
 	routes.HandleFunc("/views", s.stream)
 	s.http = http.Server{
-		Handler: guard(routes, loopback, token), ErrorLog: log.New(io.Discard, "", 0), MaxHeaderBytes: 64 << 10,
+		Handler: guard(routes, token), ErrorLog: log.New(io.Discard, "", 0), MaxHeaderBytes: 64 << 10,
 		ReadTimeout: pagePatience, WriteTimeout: pagePatience, IdleTimeout: pagePatience,
 	}
 	// It ends only with Close, or with a listener that its owner has closed.
@@ -132,6 +130,9 @@ func (s *Server) stream(w http.ResponseWriter, r *http.Request) {
 		}
 	}
 }
+
+// AwaitPages returns once the pages that an earlier server had at this address have had time to come back.
+func (s *Server) AwaitPages() { time.Sleep(time.Until(s.started.Add(reconnect))) }
 
 // Close gives open pages a last view, and stops.
 func (s *Server) Close() {

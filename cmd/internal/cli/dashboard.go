@@ -2,6 +2,8 @@ package cli
 
 import (
 	"context"
+	"crypto/rand"
+	"os"
 	"os/signal"
 	"sync"
 	"syscall"
@@ -43,7 +45,29 @@ func dashboardCommand() *cobra.Command {
 
 // announceDashboard has the job that this process is about to run print its dashboard's address.
 func announceDashboard(out *console.Console) {
-	dashboard.Announce = func(url string) { out.Line("dashboard: %s", url) }
+	dashboard.Announce = func(link string) { out.Line("dashboard: %s", link) }
+}
+
+// announceDashboardOf keeps the token from a coordinator whose output is not a terminal: a scheduler keeps that output as its log.
+func announceDashboardOf(config job.Config, out *console.Console) {
+	if config.Role == "" || console.IsTerminal(os.Stdout) {
+		announceDashboard(out)
+		return
+	}
+	dashboard.Announce = func(string) { out.Line("to watch the job: %s", dashboard.Command(config.Out)) }
+}
+
+// offerDashboard ends a job's output, as the job's own page has ended with it. A job that never got to train has nothing to show.
+func offerDashboard(out *console.Console, folder string, code int) {
+	if code != 0 {
+		status, err := job.ReadStatus(folder)
+		// A command that was refused may find the status of an earlier one.
+		cutShort := status.State == "stopped" && code > exitUsage || status.State == "failed" && code != exitUsage
+		if err != nil || !cutShort || status.Progress.ExamplesApplied == 0 {
+			return
+		}
+	}
+	out.Line("to see how it went: %s", dashboard.Command(folder))
 }
 
 func showFolder(ctx context.Context, dir string, access dashboard.Access, out *console.Console) error {
@@ -59,12 +83,17 @@ func showFolder(ctx context.Context, dir string, access dashboard.Access, out *c
 		return err
 	}
 	defer listener.Close()
-	server, err := dashboard.Serve(listener, access, func() dashboard.View[job.Status] { return f.look(ctx) })
+	// Nothing restarts this server, so its token need not last.
+	token, err := access.Token(listener, dir, func() ([]byte, error) { return []byte(rand.Text()), nil })
+	if err != nil {
+		return err
+	}
+	server, err := dashboard.Serve(listener, token, func() dashboard.View[job.Status] { return f.look(ctx) })
 	if err != nil {
 		return err
 	}
 	defer server.Close()
-	out.Line("dashboard: %s", dashboard.URL(listener, ""))
+	out.Line("dashboard: %s", token.Link(dashboard.URL(listener, "")))
 	if trouble := f.look(ctx).Trouble; trouble != "" {
 		out.Line("warning: %s", trouble)
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/muster/muster/cmd/internal/console"
 	"github.com/muster/muster/coordinator"
+	"github.com/muster/muster/internal/dashboard"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/job"
 	"github.com/muster/muster/train"
@@ -63,7 +64,7 @@ func (d Demo) Run(ctx context.Context, c *coordinator.Coordinator) error {
 	if err := j.Run(ctx, c); err != nil {
 		return err
 	}
-	d.Out.Line("to see how it went: muster dashboard %s", d.Folder)
+	d.Out.Line("to see how it went: %s", dashboard.Command(d.Folder))
 	d.Out.Line("")
 	d.Out.Line("test AUC %.4f; the best possible, with the generator's own probabilities, is %.4f", result.Test["auc"], bestAUC(testLog()))
 	if !d.Chaos {

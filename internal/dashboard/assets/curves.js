@@ -2,7 +2,9 @@
 
 import {Chart} from './chart.js';
 import {byId, el, show} from './dom.js';
-import {count, number, title} from './format.js';
+import {count, number, plural, title} from './format.js';
+import {lossCeiling} from './range.js';
+import {bestTrial, epochName, judgedOn, lossOf, modelOf} from './training.js';
 
 const maxCharts = 24, colors = 8;
 const stages = ['train', 'validation', 'test'];
@@ -29,8 +31,23 @@ function card(tag) {
 
 const key = (line, ...text) => el('span', {class: 'key'}, el('i', {class: line.dashed ? 'dashed' : line.stage === 'test' ? 'dot' : '', style: {color: line.color}}), text);
 
+// savedPoint returns the point of a validation curve that scored the weights of the model, if that is known.
+function savedPoint({stage, tag}, model) {
+  const value = tag === 'loss' ? lossOf(model?.metrics) : model?.metrics?.[tag];
+  return stage === 'validation' && Number.isFinite(value) ? [model.best_epoch * model.epoch_examples, value] : undefined;
+}
+
+// A curve's last value may be from weights that were not kept, so the legend says which value it gives.
+function reading(line, model) {
+  if (line.saved) return [el('b', {}, number(line.saved[1])), `at ${epochName(model.best_epoch)}`];
+  return [el('b', {}, number(line.last)), ['train', 'validation'].includes(line.stage) && 'last'];
+}
+
 export function showCurves(view) {
   latest = view;
+  const best = bestTrial(view.status)?.run, model = modelOf(view.status), data = judgedOn(view.status) ?? 'validation';
+  // The curves of held-out rows are recorded as "validation" too.
+  const named = run => run.replace(/(?<=^|\/)validation$/, data);
   const all = view.history.series.filter(s => s.points.length).map(parted), filter = byId('curve-filter');
   const groups = [...new Set(all.map(s => s.group))], runs = [...new Set([...stages, ...all.map(s => s.run)])];
   const grouped = groups.length > 1 && all.some(s => s.group && s.stage);
@@ -44,21 +61,28 @@ export function showCurves(view) {
     charts.replaceChildren(...shown.map(tag => card(tag).node));
   }
   charts.dataset.count = shown.length;
+  const inFocus = s => chosen === null || s.group === chosen;
   const end = Math.max(0, ...matching.filter(s => s.stage).map(s => s.points.at(-1)[0]));
   for (const tag of shown) {
     const series = matching.filter(s => s.tag === tag), mixed = series.some(s => s.stage === 'train') && series.some(s => s.stage !== 'train');
     const lines = series.map(s => ({
-      ...s, label: s.run, color: color(grouped ? groups.indexOf(s.group) : runs.indexOf(s.run) - (all.some(s => s.stage) ? 0 : stages.length)),
-      dashed: grouped && mixed && s.stage === 'train', faint: chosen !== null && s.group !== chosen,
-    }));
+      ...s, label: named(s.run), color: color(grouped ? groups.indexOf(s.group) : runs.indexOf(s.run) - (all.some(s => s.stage) ? 0 : stages.length)),
+      dashed: grouped && mixed && s.stage === 'train', faint: !inFocus(s), bold: grouped && s.group === (chosen ?? best),
+      saved: s.group === (best ?? '') ? savedPoint(s, model) : undefined,
+    })).sort((a, b) => a.bold - b.bold);
+    const ceiling = /loss$/.test(tag) && chosen === null ? lossCeiling(lines) : Infinity;
+    const runaways = new Set(lines.filter(line => line.points.some(([, value]) => value > ceiling)).map(line => line.group)).size;
     // The trainer's charts share one axis, which a program's own need not.
-    card(tag).chart.update(lines, {fromZero: tag.endsWith('per_second'), end: series.every(s => s.stage) && leading.includes(tag) ? end : 0});
+    card(tag).chart.update(lines, {ceiling, fromZero: tag.endsWith('per_second'), end: series.every(s => s.stage) && leading.includes(tag) ? end : 0});
     show(card(tag).legend, grouped
-      ? stages.filter(stage => series.some(s => s.stage === stage)).map(stage => key({stage, dashed: mixed && stage === 'train', color: 'var(--quiet)'}, stage))
-      : lines.slice(0, colors).map(line => key(line, el('bdi', {}, line.label), el('b', {}, number(line.last)))));
+      ? stages.filter(stage => series.some(s => s.stage === stage)).map(stage => key({stage, dashed: mixed && stage === 'train', color: 'var(--quiet)'}, named(stage)))
+      : lines.slice(0, colors).map(line => key(line, el('bdi', {}, line.label), ...reading(line, model))),
+    runaways > 0 && el('span', {class: 'key'}, `▲ ${plural(runaways, 'run')} above the chart`));
   }
-  show(byId('runs'), grouped && groups.map((group, i) => matching.some(s => s.group === group) &&
-    el('button', {'data-group': group, 'aria-pressed': group === chosen}, key({color: color(i)}, el('bdi', {}, group || 'job')))));
+  const bestFirst = [...groups].sort((a, b) => (b === best) - (a === best));
+  show(byId('runs'), grouped && bestFirst.map(group => matching.some(s => s.group === group) &&
+    el('button', {'data-group': group, 'aria-pressed': group === chosen},
+      key({color: color(groups.indexOf(group))}, group === best && el('b', {}, 'best'), el('bdi', {}, group || 'job')))));
   show(byId('curve-note'), tags.length > maxCharts ? `${count(tags.length - maxCharts)} more charts match. Filter to see them.`
     : tags.length ? '' : all.length ? 'No curve matches.'
     : view.ended ? 'This job recorded no curves.' : 'No curves yet. The trainer draws them as it trains, and a program draws its own with job.Record.');

@@ -1,19 +1,27 @@
-// Keeps a stream of views open, and shows the latest.
+// Shows the latest view that stream.js has.
 
 import {showCurves} from './curves.js';
 import {byId, el, show} from './dom.js';
 import {moment, plural, sentence} from './format.js';
-import {showSummary, showTime} from './summary.js';
+import {briefProgress, showSummary, showTime} from './summary.js';
 import {showNodes, showTrials} from './tables.js';
 import {showTimeline} from './timeline.js';
 
-const retryAfter = 500, silentAfter = 12000;
 const stateTones = {running: 'live', starting: 'live', restarting: 'warn', succeeded: 'good', failed: 'bad'};
-let view, source, timer, connected = false;
+let view, link = 'connecting';
 
 const notice = (tone, heading, text, ...more) => el('div', {class: `notice ${tone}`}, el('strong', {}, heading), el('p', {}, text), more);
 
-function showNotices({status, ended, stale, trouble}) {
+function linkNotice() {
+  if (link === 'refused') {
+    return notice('warn', 'This page’s token is no longer accepted',
+      'Something else now has this address. Open the address that the job printed, or run muster dashboard DIR.');
+  }
+  return ['reconnecting', 'disconnected'].includes(link) && !view?.ended && notice('warn', 'No answer from the job',
+    'This is the last that it sent. The page catches up when a coordinator is back. If the job is over, muster dashboard DIR shows how it ended.');
+}
+
+function showNotices({status, stale, trouble}) {
   const {error, config_error: configError, checkpoint_error: checkpointError, scheduling_fallbacks: fallbacks, waiting} = status;
   show(byId('notices'),
     error && notice('bad', `The job failed: ${error.reason}`, error.message,
@@ -24,16 +32,25 @@ function showNotices({status, ended, stale, trouble}) {
     trouble && notice('warn', 'The folder cannot be read in full', sentence(trouble)),
     stale && notice('warn', 'Nothing is running this job', 'Its status is no longer kept, so its writer was killed or is frozen. The job’s own command resumes it.'),
     waiting && !stale && notice('idle', 'Waiting', sentence(waiting)),
-    !connected && !ended && notice('warn', 'No answer from the job',
-      'This is the last that it sent. The page catches up when a coordinator is back. If the job is over, muster dashboard DIR shows how it ended.'));
+    linkNotice());
+}
+
+const isLive = () => link === 'live' && !view.ended && !view.stale;
+const shownState = () => isLive() || view.ended ? view.status.state : view.stale ? 'stale' : link;
+
+function showTitle() {
+  if (!view) return;
+  const state = shownState();
+  document.title = `${state === 'running' && briefProgress(view.status) || sentence(state)} · ${view.name} · Muster`;
 }
 
 function render() {
-  if (!view) return;
-  const {status, name, ended, stale} = view, live = connected && !ended && !stale;
-  const state = live || ended ? status.state : stale ? 'stale' : 'reconnecting';
-  const share = status.progress.examples_applied / status.progress.examples_total;
-  document.title = `${state === 'running' && share <= 1 ? `${Math.floor(100 * share)}%` : sentence(state)} · ${name} · Muster`;
+  if (!view) {
+    show(byId('notices'), linkNotice());
+    return;
+  }
+  const {status, name, ended} = view, live = isLive(), state = shownState();
+  showTitle();
   document.querySelector('main').hidden = false;
   byId('state').className = `pill ${live || ended ? stateTones[state] ?? 'idle' : 'warn'}`;
   show(byId('state'), state);
@@ -42,38 +59,21 @@ function render() {
   for (const part of [showNotices, showSummary, showCurves, showTimeline, showTime, showTrials, showNodes]) part({...view, live});
 }
 
-function reconnect(after) {
-  source?.close();
-  clearTimeout(timer);
-  timer = setTimeout(connect, after);
+// startStream returns the port of the worker, which it starts unless another tab has.
+function startStream() {
+  // The address may hold a password, with which the worker could fetch nothing.
+  const address = new URL('stream.js', location.origin + location.pathname).href;
+  const script = globalThis.trustedTypes?.createPolicy('stream', {createScriptURL: () => address}).createScriptURL('') ?? address;
+  const options = {name: new URLSearchParams(location.search).get('token') ?? ''};
+  return globalThis.SharedWorker ? new SharedWorker(script, options).port : new Worker(script, options);
 }
 
-function lose() {
-  connected = false;
-  // An ended job may yet be resumed at this address.
-  reconnect(view?.ended ? 10 * retryAfter : retryAfter);
-  render();
-}
-
-// A frozen coordinator leaves its stream open.
-function expectView() {
-  clearTimeout(timer);
-  timer = setTimeout(lose, silentAfter);
-}
-
-function connect() {
-  source = new EventSource('views');
-  source.onerror = lose;
-  source.onmessage = message => {
-    expectView();
-    const next = JSON.parse(message.data);
-    // A new coordinator answers before it has read the history.
-    if (view && !next.history.events.length) next.history = view.history;
-    [view, connected] = [next, true];
-    if (!document.hidden) render();
-  };
-  expectView();
-}
-
+const stream = startStream();
+stream.onmessage = ({data: news}) => {
+  ({view, link} = news);
+  stream.postMessage(news.serial);
+  // Only the title of a hidden tab can be seen.
+  if (document.hidden) showTitle(); else render();
+};
+stream.postMessage(null);
 document.addEventListener('visibilitychange', render);
-connect();

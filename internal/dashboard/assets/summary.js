@@ -2,6 +2,7 @@
 
 import {byId, el, meter, show} from './dom.js';
 import {compact, count, duration, number, percent, plural, sentence, title} from './format.js';
+import {bestTrial, epochName, hasEnded, knownTotal, modelOf, settingsOf, stopsEarly} from './training.js';
 
 // recentRate averages the last half minute, leaving out the start and the pauses of restarts.
 function recentRate({throughput: {points}, elapsed_s: now}) {
@@ -9,26 +10,79 @@ function recentRate({throughput: {points}, elapsed_s: now}) {
   return recent.reduce((sum, [, rate]) => sum + rate, 0) / recent.length || 0;
 }
 
-export function showSummary({status, history, ended, live}) {
-  const {examples_applied: applied, examples_total: total, bad_rows: bad} = status.progress;
-  const share = Math.min(applied / total, 1), tone = {succeeded: 'good', failed: 'bad'}[status.state] ?? (live ? '' : 'idle');
+// progressOf returns a headline, its detail, and the share that is done if there is one to tell.
+function progressOf(status) {
+  const {state, training, trials = [], progress: {examples_applied: applied}} = status, total = knownTotal(status);
+  const examples = `${count(applied)} examples`;
+  if (total > 0) {
+    const share = Math.min(applied / total, 1);
+    return {headline: `${Math.floor(100 * share)}%`, detail: `${count(applied)} of ${count(total)} examples`, share};
+  }
+  if (trials.length) {
+    const ended = trials.filter(hasEnded).length;
+    return {headline: `${count(ended)} of ${plural(trials.length, 'trial')}`, detail: `ended; ${examples}`, share: ended / trials.length};
+  }
+  if (!stopsEarly(status)) return {headline: applied > 0 && compact(applied), detail: applied > 0 ? 'examples' : 'No progress has been reported'};
+  const {epoch, max_epochs: limit} = training;
+  if (state === 'succeeded') {
+    return {headline: plural(epoch, 'epoch'), detail: `${epoch < limit ? 'stopped early' : 'the limit'}; ${examples}`};
+  }
+  const done = Math.min(Math.max(applied - (epoch - 1) * training.epoch_examples, 0), training.epoch_examples);
+  return {
+    headline: `Epoch ${count(epoch)}`,
+    detail: `${count(done)} of its ${count(training.epoch_examples)} examples; stops when the ${training.data} loss no longer improves`,
+  };
+}
+
+// briefProgress is for the tab's title, and is false if there is nothing to tell.
+export const briefProgress = status => (knownTotal(status) > 0 || stopsEarly(status)) && progressOf(status).headline;
+
+const figure = (name, value, kind = '') => el('div', {class: kind}, el('dt', {}, name), el('dd', {}, value));
+
+function stoppingFigures({state, training}) {
+  const finished = state === 'succeeded';
+  return training?.early_stopping ? [
+    figure(finished ? 'Best epoch' : 'Best epoch so far', training.metrics ? count(training.best_epoch) : '–'),
+    !finished && figure('Patience left', `${count(training.patience_left)} of ${plural(training.patience, 'epoch')}`),
+  ] : [];
+}
+
+function results(heading, metrics) {
+  const entries = Object.entries(metrics ?? {}).slice(0, 12);
+  return entries.length > 0 && el('div', {}, el('h3', {}, heading), el('dl', {}, entries.map(([name, value]) => figure(title(name), number(value), 'result'))));
+}
+
+// showResults shows the figures of the weights that make the model, each under the name of its data.
+function showResults({status, history}) {
+  const best = bestTrial(status), model = modelOf(status), finished = status.state === 'succeeded';
+  const weights = model && (finished ? `the saved model, ${model.best_epoch > 0 ? 'from ' : ''}${epochName(model.best_epoch)}` : epochName(model.best_epoch));
+  // A program may report metrics of any data.
+  const tested = model || history.series.some(s => s.run.split('/').at(-1) === 'test');
+  show(byId('results'),
+    best && el('div', {id: 'best-trial'}, el('h3', {}, finished ? 'Best trial' : 'Best trial so far'),
+      el('p', {}, el('strong', {}, `#${status.trials.indexOf(best) + 1}`), settingsOf(best).map(text => el('bdi', {class: 'chip'}, text)))),
+    model?.data ? results(`${sentence(model.data)} data · ${weights}`, model.metrics) : results('Held-out data', best?.metrics),
+    results(tested ? 'Test data · the saved model' : 'Reported by the program', status.metrics));
+}
+
+export function showSummary(view) {
+  const {status, history, ended, live} = view, {examples_applied: applied, bad_rows: bad} = status.progress, total = knownTotal(status);
+  const {headline, detail, share} = progressOf(status), tone = {succeeded: 'good', failed: 'bad'}[status.state] ?? (live ? '' : 'idle');
   show(byId('progress'),
     el('div', {class: 'headline'},
-      el('strong', {}, total > 0 ? `${Math.floor(100 * share)}%` : applied > 0 ? compact(applied) : sentence(status.state)),
-      el('span', {class: 'quiet'}, total > 0 ? `${count(applied)} of ${count(total)} examples` : applied > 0 ? 'examples' : 'No progress has been reported',
-        bad > 0 && `; ${plural(bad, 'bad row')} skipped`)),
-    total > 0 && meter(share, tone));
+      el('strong', {}, headline || sentence(status.state)),
+      el('span', {class: 'quiet'}, detail, bad > 0 && `; ${plural(bad, 'bad row')} skipped`)),
+    share !== undefined && meter(share, tone));
 
-  const running = live && status.state === 'running', rate = recentRate(history), counted = total > 0 || applied > 0;
-  const figures = [
-    !ended && total > 0 && ['Time left', running && rate > 0 && history.throughput.last > 0 ? duration(Math.max(total - applied, 0) / rate) : '–'],
-    !ended && counted && ['Examples a second', running && rate > 0 ? compact(history.throughput.last) : '–'],
-    [ended ? 'Ran for' : 'Running for', duration(history.elapsed_s)],
-    ['Restarts', count(status.restarts)],
-    !ended && ['Checkpoints', count(history.counts.checkpoint ?? 0)],
-    ...Object.entries(status.metrics ?? {}).slice(0, 12).map(([name, value]) => [title(name), number(value), 'result']),
-  ];
-  show(byId('figures'), figures.filter(Boolean).map(([name, value, kind = '']) => el('div', {class: kind}, el('dt', {}, name), el('dd', {}, value))));
+  const rate = recentRate(history), moving = live && status.state === 'running' && rate > 0;
+  show(byId('figures'),
+    stoppingFigures(status),
+    !ended && total > 0 && figure('Time left', moving && history.throughput.last > 0 ? duration(Math.max(total - applied, 0) / rate) : '–'),
+    !ended && (total > 0 || applied > 0) && figure('Examples a second', moving ? compact(history.throughput.last) : '–'),
+    figure(ended ? 'Ran for' : 'Running for', duration(history.elapsed_s)),
+    figure('Restarts', count(status.restarts)),
+    !ended && figure('Checkpoints', count(history.counts.checkpoint ?? 0)));
+  showResults(view);
 }
 
 const phases = [['reading', 3], ['pulling', 1], ['computing', 0], ['pushing', 2]];

@@ -2,11 +2,11 @@
 
 import {byId, el, meter, show, table} from './dom.js';
 import {bytes, count, number, percent, plural, title} from './format.js';
+import {bestTrial, hasEnded, judgedOn, lossOf, pairs, settingsOf} from './training.js';
 
 const maxNodes = 60, maxTrials = 500;
 const roles = new Map([['coordinator', 'coordinator'], ['ps', 'server'], ['worker', 'worker']]);
 const busy = node => node.load / Math.max(node.cores, 1);
-const pairs = (object, text) => Object.entries(object ?? {}).map(([key, value]) => `${key}=${text(value)}`);
 const chips = texts => texts.map(text => el('bdi', {class: 'chip'}, text));
 let latest;
 
@@ -47,21 +47,37 @@ export function showNodes(view) {
 }
 
 const trialTones = new Map([['running', 'live'], ['succeeded', 'good'], ['failed', 'bad']]);
-const lossOf = trial => trial.metrics?.log_loss ?? trial.metrics?.rmse ?? Infinity;
+const trialOrder = ['running', 'succeeded', 'failed', 'pending'];
 
-export function showTrials({status: {trials = []}}) {
+// A running trial has the metrics of its best epoch so far.
+const metricsOf = trial => trial.metrics ?? (trial.state === 'running' && trial.training?.metrics || {});
+
+function describeEpochs(trial) {
+  const {epoch, max_epochs: limit, early_stopping: early, best_epoch: best, patience_left: left, metrics} = trial.training ?? {};
+  if (!epoch) return '';
+  if (!early) return hasEnded(trial) ? count(epoch) : `${count(epoch)} of ${count(limit)}`;
+  return [count(epoch), metrics && `best ${count(best)}`, !hasEnded(trial) && `patience left ${count(left)}`].filter(Boolean).join(' · ');
+}
+
+export function showTrials({status}) {
+  const {trials = []} = status, best = bestTrial(status);
   byId('trials').hidden = !trials.length;
-  const metrics = [...new Set(trials.flatMap(t => Object.keys(t.metrics ?? {})))].slice(0, 8);
-  const best = trials.reduce((best, t) => lossOf(t) < lossOf(best) ? t : best, {});
+  const metrics = [...new Set(trials.flatMap(t => Object.keys(metricsOf(t))))].slice(0, 8);
   const states = [...new Set(trials.map(t => t.state))];
-  show(byId('trial-note'), states.map(state => `${count(trials.filter(t => t.state === state).length)} ${state}`).join(' · '));
-  table(byId('trial-table'), [['#', 'number tight'], ['Settings', 'settings'], ['State'], ...metrics.map(name => [title(name), 'number'])],
-    trials.flatMap((t, i) => i < maxTrials || t === best || t.state === 'running' ? [[
-      i + 1,
-      [chips(pairs(t.params, value => typeof value === 'string' ? value : JSON.stringify(value))), t.error && el('p', {class: 'error'}, `${t.error.reason}: ${t.error.message}`)],
+  show(byId('trial-note'), [
+    ...states.map(state => `${count(trials.filter(t => t.state === state).length)} ${state}`),
+    metrics.length > 0 && `metrics on ${judgedOn(status) ?? 'held-out'} data`,
+  ].filter(Boolean).join(' · '));
+  const place = t => t === best ? -2 : trialOrder.indexOf(t.state);
+  const ranked = trials.map((t, i) => [t, i + 1]).sort(([a], [b]) => place(a) - place(b) || lossOf(a.metrics) - lossOf(b.metrics) || 0);
+  table(byId('trial-table'), [['#', 'number tight'], ['Settings', 'settings'], ['State'], ['Epoch'], ...metrics.map(name => [title(name), 'number'])],
+    ranked.slice(0, maxTrials).map(([t, n]) => [
+      n,
+      [chips(settingsOf(t)), t.error && el('p', {class: 'error'}, `${t.error.reason}: ${t.error.message}`)],
       el('span', {class: `tag ${trialTones.get(t.state) ?? 'idle'}`}, t === best ? el('b', {}, 'best') : t.state),
-      ...metrics.map(name => typeof t.metrics?.[name] === 'number' && el(t === best ? 'b' : 'span', {}, number(t.metrics[name]))),
-    ]] : []));
+      describeEpochs(t),
+      ...metrics.map(name => typeof metricsOf(t)[name] === 'number' && el(t === best ? 'b' : 'span', {}, number(metricsOf(t)[name]))),
+    ]));
 }
 
 byId('node-filter').addEventListener('input', () => showNodes(latest));
