@@ -77,7 +77,7 @@ type Train struct {
 	HoldOut      float64  `yaml:"hold_out" doc:"The share of training rows held out for early stopping. If unset, 10 times the root of the row count, and at most a fifth."`
 	Patience     int      `yaml:"patience" doc:"Early stopping ends training after this many epochs without improvement. Chosen from the data's size if unset."`
 	MaxEpochs    int      `yaml:"max_epochs" doc:"Early stopping ends training here at the latest. Chosen from the data's size if unset."`
-	InitFrom     string   `yaml:"init_from" path:"true" doc:"An earlier job's folder or model to go on from, keeping its feature encoding and all of its rows."`
+	InitFrom     string   `yaml:"init_from" path:"true" doc:"An earlier job's folder or model to go on from, keeping its rows and its feature encoding, less the columns of data.ignore."`
 }
 
 const (

@@ -22,8 +22,8 @@ const maxSlices = 100_000
 type Input struct {
 	// Paths are files, globs or folders.
 	Paths []string
-	// Options say how to read them. What the columns mean is the model's to say, so another
-	// Label, Task, Positive or Weight is refused. Missing adds to the model's words.
+	// Options say how to read them. What the columns mean is the model's to say, so an
+	// option about that is refused unless it agrees with the model. Missing adds to the model's words.
 	Options DataOptions
 }
 
@@ -95,6 +95,9 @@ func (p *Predictor) stream(
 ) (badRows int64, err error) {
 	if err := checkTarget("the model", p.description.Encoding, in.Options); err != nil {
 		return 0, err
+	}
+	if err := dataset.Agree(ctx, in.Paths, dataset.Options(in.Options), p.description.Encoding); err != nil {
+		return 0, explain(err)
 	}
 	stream, err := dataset.OpenStream(ctx, in.Paths, dataset.Options(in.Options), p.description.Encoding, want)
 	if err != nil {

@@ -83,7 +83,10 @@ func TestEveryRowAppliesOncePerEpoch(t *testing.T) {
 		for _, size := range [][2]int{{3, 128}, {21, 1}, {3001, 64}} {
 			t.Run(fmt.Sprint(mode, size), func(t *testing.T) {
 				r := newCensus(t, 1, size[0], size[1])
-				r.Config.Train.Mode, r.Config.Train.Round, r.cluster.Cluster.Servers = mode, 5, 2
+				r.Config.Train.Mode, r.cluster.Cluster.Servers = mode, 2
+				if mode == "sync" {
+					r.Config.Train.Round = 5
+				}
 				r.run(t)
 				wantCounts(t, r, size[0])
 			})

@@ -85,15 +85,27 @@ func TestMoreAsyncWorkersReachTheSameQuality(t *testing.T) {
 	}
 }
 
-func TestEveryOptimizerAndScheduleLearns(t *testing.T) {
+var optimizers = []string{"adagrad", "adam", "ftrl", "momentum", "sgd"}
+
+func TestEveryOptimizerLearnsUnderEverySchedule(t *testing.T) {
 	t.Parallel()
-	data := table(t, "binary", 3000, 1)
-	for optimizer, schedule := range map[string]string{"adagrad": "linear", "adam": "cosine", "ftrl": "constant", "momentum": "linear", "sgd": "plateau"} {
-		r := newTrial(t, data)
-		r.Config.Data.Test = []string{data}
-		r.Config.Train.Optimizer, r.Config.Train.Schedule, r.Config.Train.Epochs = optimizer, schedule, 3
-		if got := r.run(t).Test; got["auc"] < 0.9 {
-			t.Errorf("%s: %v", optimizer, got)
+	data := table(t, "binary", 400, 1)
+	for i, optimizer := range optimizers {
+		for k, schedule := range []string{"constant", "cooldown", "linear", "cosine", "plateau"} {
+			t.Run(optimizer+"/"+schedule, func(t *testing.T) {
+				t.Parallel()
+				r := newTrial(t, data)
+				r.Config.Data.Validation, r.Config.Model.Type = []string{data}, "fm"
+				c := &r.Config.Train
+				c.Optimizer, c.Schedule, c.Epochs, c.LearningRate = optimizer, schedule, 3, 0.2
+				if (i+k)%2 == 0 {
+					c.Mode, c.Round = "sync", 2
+				}
+				// A guess has the loss 0.69, and so has a model whose weights shrink with its rate.
+				if got := r.run(t).HeldOut; got["log_loss"] > 0.4 {
+					t.Errorf("%s: %v", c.Mode, got)
+				}
+			})
 		}
 	}
 }
@@ -154,17 +166,39 @@ func TestPenaltiesShrinkWeights(t *testing.T) {
 	}
 }
 
-func TestALiveRateTakesEffect(t *testing.T) {
+func TestALiveRateScalesTheStepsOfEveryOptimizer(t *testing.T) {
 	t.Parallel()
 	data := table(t, "binary", 500, 1)
-	r, rate := newTrial(t, data), 0.05
-	r.Config.Train.Schedule = "constant"
-	r.Config.Data.Validation, r.Config.Train.Epochs = []string{data}, 3
-	r.LearningRate = func() float64 { return rate }
-	r.Observer.Epoch = func(e train.Epoch) { rate = []float64{1e-12, 0.05, 0}[e.Number-1] }
-	r.run(t)
-	loss := func(epoch int) float64 { return r.epochs[epoch].HeldOut["log_loss"] }
-	if math.Abs(loss(1)-loss(0)) > 1e-6 || loss(2) > loss(1)-0.01 {
-		t.Errorf("losses %v, %v and %v: only the second epoch should stand still", loss(0), loss(1), loss(2))
+	for _, optimizer := range optimizers {
+		for _, mode := range []string{"async", "sync"} {
+			r, rate := newTrial(t, data), 0.02
+			c := &r.Config.Train
+			c.Optimizer, c.Mode, c.Schedule, c.Epochs, c.LearningRate = optimizer, mode, "constant", 3, rate
+			r.Config.Data.Validation = []string{data}
+			r.LearningRate = func() float64 { return rate }
+			r.Observer.Epoch = func(e train.Epoch) { rate = []float64{1e-12, 0.02, 0}[e.Number-1] }
+			r.run(t)
+			loss := func(epoch int) float64 { return r.epochs[epoch].HeldOut["log_loss"] }
+			if math.Abs(loss(1)-loss(0)) > 1e-6 || loss(2) > loss(1)-0.01 {
+				t.Errorf("%s, %s: losses %v, %v and %v: only the second epoch should stand still", optimizer, mode, loss(0), loss(1), loss(2))
+			}
+		}
+	}
+}
+
+func TestAWarmStartAtATinyMultipleKeepsItsWeightsUnderEveryOptimizer(t *testing.T) {
+	t.Parallel()
+	data := table(t, "binary", 300, 1)
+	old := newTrial(t, data)
+	old.Config.Data.Test, old.Config.Train.Epochs = []string{data}, 3
+	want := old.run(t).Test["log_loss"]
+	for _, optimizer := range optimizers {
+		r := newTrial(t, data)
+		r.Config = old.Config
+		r.Config.Train.InitFrom, r.Config.Train.Optimizer, r.Config.Train.L1 = old.Out, optimizer, 0.5
+		r.LearningRate = func() float64 { return 1e-12 }
+		if got := r.run(t).Test["log_loss"]; math.Abs(got-want) > 1e-5 {
+			t.Errorf("%s: the loss went from %v to %v", optimizer, want, got)
+		}
 	}
 }

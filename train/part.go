@@ -57,24 +57,39 @@ func (p part) read(ctx context.Context, piece int) (*feature.Rows, error) {
 	})
 }
 
-// publish puts the guides on the servers, and deals the rows into parts.
-func (d *prepared) publish(ctx context.Context, c *coordinator.Coordinator, split dataset.Split) (err error) {
-	publish := func(name string, data corpus, split dataset.Split) (p part) {
-		if err == nil && data.Found != nil {
-			p.Plan, p.Which = data.Found.Plan(split), dataset.Training
-			if p.Guide, err = publishGuide(ctx, c, name, guide{data.Found, d.Encoding}); name != "train" {
-				d.train.Later = append(d.train.Later, p.Guide)
-			}
+// deal divides the rows into parts.
+func (d *prepared) deal(split dataset.Split) {
+	partOf := func(data corpus, split dataset.Split) part {
+		if data.Found == nil {
+			return part{}
 		}
-		return p
+		return part{Plan: data.Found.Plan(split), Which: dataset.Training}
 	}
-	d.train = publish("train", d.Train, split)
-	d.heldOut = publish("validation", d.Validation, dataset.Split{})
-	d.test = publish("test", d.Test, dataset.Split{})
+	d.train, d.heldOut, d.test = partOf(d.Train, split), partOf(d.Validation, dataset.Split{}), partOf(d.Test, dataset.Split{})
 	if d.Validation.Found == nil {
-		d.heldOut = part{Guide: d.train.Guide, Plan: d.train.Plan, Which: dataset.HeldOut}
+		d.heldOut = part{Plan: d.train.Plan, Which: dataset.HeldOut}
 	}
-	return err
+}
+
+// publish puts the parts' guides on the servers.
+func (d *prepared) publish(ctx context.Context, c *coordinator.Coordinator) (err error) {
+	if d.train.Guide, err = publishGuide(ctx, c, "train", guide{d.Train.Found, d.Encoding}); err != nil {
+		return err
+	}
+	d.heldOut.Guide = d.train.Guide
+	if d.Validation.Found != nil {
+		if d.heldOut.Guide, err = publishGuide(ctx, c, "validation", guide{d.Validation.Found, d.Encoding}); err != nil {
+			return err
+		}
+		d.train.Later = append(d.train.Later, d.heldOut.Guide)
+	}
+	if d.Test.Found != nil {
+		if d.test.Guide, err = publishGuide(ctx, c, "test", guide{d.Test.Found, d.Encoding}); err != nil {
+			return err
+		}
+		d.train.Later = append(d.train.Later, d.test.Guide)
+	}
+	return nil
 }
 
 // guideBytes is how many bytes a float32 holds as an exact integer.

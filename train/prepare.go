@@ -27,6 +27,14 @@ type survey struct {
 	Sample                  sample
 	// Origin is nil unless the job goes on from an earlier model.
 	Origin *origin
+	// Completion is nil in a folder of v0.1.
+	Completion *completion
+	// RankedOn counts the training rows that a sweep holds out, once one has begun.
+	RankedOn int64
+}
+
+func keptSurvey(c *coordinator.Coordinator) coordinator.State[survey] {
+	return coordinator.NewKept[survey](c, "train/data")
 }
 
 // corpus is a list of files and what a scan found in them. Found is nil if the list is empty.
@@ -41,14 +49,68 @@ type prepared struct {
 	train, heldOut, test part
 }
 
-// prepare scans the data, or checks it against the scan of an earlier start.
-// A sweep holds rows out even for a fixed number of epochs.
 func (j Job) prepare(ctx context.Context, c *coordinator.Coordinator, sweep bool) (*prepared, error) {
+	if sweep {
+		return j.prepareData(ctx, c, true, func(*prepared) (standing, error) { return standing{}, nil })
+	}
+	return j.prepareFit(ctx, c)
+}
+
+// prepareFit prepares the data of one model, and refuses settings that do not suit it or the folder.
+func (j Job) prepareFit(ctx context.Context, c *coordinator.Coordinator) (*prepared, error) {
+	return j.prepareData(ctx, c, j.Config.Train.Epochs == 0, func(d *prepared) (standing, error) {
+		// The fit itself will say what it finds.
+		quiet := j
+		quiet.Observer = Observer{}
+		f, err := quiet.plan(c, d)
+		if err != nil {
+			return standing{}, err
+		}
+		_, begun, err := f.state.Load()
+		if err == nil && begun {
+			err = f.recall(ctx)
+		}
+		if err != nil {
+			return standing{}, err
+		}
+		for _, unused := range j.Config.unused(d, nil) {
+			// A job that began with these cannot resume without them.
+			if !begun || !slices.Contains([]string{"train.schedule", "train.round", "train.l1"}, unused.Key) {
+				return standing{}, unused.Err()
+			}
+		}
+		return standing{trained: begun && f.over(), midway: !begun || f.course.Begun > f.course.Epochs}, nil
+	})
+}
+
+// prepare prepares the data of all trials. It holds rows out even for a fixed number of epochs.
+func (s Sweep) prepare(ctx context.Context, c *coordinator.Coordinator, b *book) (*prepared, error) {
+	return s.Job.prepareData(ctx, c, true, func(d *prepared) (standing, error) {
+		ranking, held := b.ranking(), d.train.Plan.Held
+		ranked := len(ranking) > 0 && ranking[0].Failure == nil
+		if ranked && d.RankedOn != 0 && d.RankedOn != held {
+			return standing{}, incompatible("its trials were ranked on %d held-out rows, and train.hold_out now gives %d", d.RankedOn, held)
+		}
+		d.RankedOn = held
+		for _, unused := range s.Job.Config.unused(d, s.Trials) {
+			// A trial that has succeeded is known by its own settings, so the sweep cannot resume without them.
+			if !ranked || unused.Key == "train.hold_out" {
+				return standing{}, unused.Err()
+			}
+		}
+		return standing{trained: len(ranking) == len(s.Trials)}, nil
+	})
+}
+
+// prepareData scans the data, or checks it against the scan of an earlier start. Review may refuse the job in the
+// light of it. Nothing is stored or scheduled before all checks have passed, so a refusal leaves the folder as it was.
+func (j Job) prepareData(
+	ctx context.Context, c *coordinator.Coordinator, holdsOut bool, review func(*prepared) (standing, error),
+) (*prepared, error) {
 	if err := j.Config.Validate(); err != nil {
 		return nil, err
 	}
-	kept := coordinator.NewKept[survey](c, "train/data")
-	old, resumed, err := kept.Load()
+	old, resumed, err := keptSurvey(c).Load()
 	if err != nil {
 		return nil, err
 	}
@@ -56,49 +118,70 @@ func (j Job) prepare(ctx context.Context, c *coordinator.Coordinator, sweep bool
 	if resumed {
 		d.survey, err = j.resurvey(ctx, old)
 	} else {
-		d.survey, err = j.survey(ctx, nil)
+		d.survey, err = j.firstSurvey(ctx)
 	}
 	if err != nil {
 		return nil, explain(err)
 	}
 	j.describeData(d)
-	if !sweep {
-		// A model that does not suit the data is refused before the folder is tied to that data.
-		if _, err := d.specOf(j.Config.Model); err != nil {
-			return nil, err
-		}
-	}
-	if !reflect.DeepEqual(d.survey, old) {
-		if err := kept.Store(ctx, d.survey); err != nil {
-			return nil, err
-		}
-	}
 	split := dataset.Split{Seed: c.Seed()}
-	if d.Validation.Found == nil && (sweep || j.Config.Train.Epochs == 0) {
+	if d.Validation.Found == nil && holdsOut {
 		split.HoldOut = holdOutShare(j.Config.Train, d.Train.Found.Rows)
 	}
-	return d, d.publish(ctx, c, split)
+	d.deal(split)
+	standing, err := review(d)
+	if err == nil && resumed {
+		err = j.checkRerun(ctx, d, standing)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if !reflect.DeepEqual(d.survey, old) {
+		if err := keptSurvey(c).Store(ctx, d.survey); err != nil {
+			return nil, err
+		}
+	}
+	return d, d.publish(ctx, c)
 }
 
-// survey scans all the data. An earlier origin stands in for a model that may be gone by now.
-func (j Job) survey(ctx context.Context, earlier *survey) (s survey, err error) {
-	data := j.Config.Data
-	s = survey{Version: stateVersion, Options: data.DataOptions, Train: corpus{Given: absolute(data.Train)}}
-	if earlier != nil && earlier.Origin != nil {
-		s.Origin, s.Encoding = earlier.Origin, earlier.Encoding
-	} else if dir := j.Config.Train.InitFrom; dir != "" {
-		if s.Origin, s.Encoding, err = readOrigin(ctx, dir); err != nil {
+func (j Job) firstSurvey(ctx context.Context) (s survey, err error) {
+	var from *origin
+	if dir := j.Config.Train.InitFrom; dir != "" {
+		if from, err = readOrigin(ctx, dir); err != nil {
 			return s, err
 		}
 	}
-	if s.Origin != nil {
-		if err := checkTarget("the model in "+j.Config.Train.InitFrom, s.Encoding, s.Options); err != nil {
+	if s, err = j.survey(ctx, from); err != nil {
+		return s, err
+	}
+	if from != nil {
+		if err := from.fitTo(s.Encoding); err != nil {
 			return s, err
 		}
-		s.Encoding = s.Encoding.WithMissing(s.Options.Missing)
-		s.Train.Found, err = dataset.ScanWith(ctx, data.Train, dataset.Options(s.Options), s.Encoding)
+	}
+	s.Completion = &completion{}
+	return s, s.checkOptionsUsed()
+}
+
+func (s survey) checkOptionsUsed() error {
+	if err := s.Encoding.CheckBuckets(s.Options.Buckets); err != nil {
+		return err
+	}
+	return dataset.Options(s.Options).CheckUsed(s.Train.Found, s.Validation.Found, s.Test.Found)
+}
+
+// survey scans all the data, for an earlier model's encoding unless from is nil.
+func (j Job) survey(ctx context.Context, from *origin) (s survey, err error) {
+	data := j.Config.Data
+	options := dataset.Options(data.DataOptions)
+	s = survey{Version: stateVersion, Options: data.DataOptions, Train: corpus{Given: absolute(data.Train)}, Origin: from}
+	if from != nil {
+		if s.Encoding, err = from.encodingFor(ctx, data); err != nil {
+			return s, err
+		}
+		s.Train.Found, err = dataset.ScanWith(ctx, data.Train, options, s.Encoding)
 	} else {
-		s.Train.Found, s.Encoding, err = dataset.Scan(ctx, data.Train, dataset.Options(s.Options))
+		s.Train.Found, s.Encoding, err = dataset.Scan(ctx, data.Train, options)
 	}
 	if err != nil {
 		return s, err
@@ -132,14 +215,30 @@ func (j Job) resurvey(ctx context.Context, old survey) (s survey, err error) {
 	}
 	data := j.Config.Data
 	options := changedOptions(old.Options, data.DataOptions)
-	if options == "" && old.Train.intact(ctx, data.Train) && old.Validation.intact(ctx, data.Validation) {
-		if !old.Test.intact(ctx, data.Test) {
-			old.Test, err = old.scan(ctx, data.Test)
-		}
+	trainIntact, validationIntact := old.Train.intact(ctx, data.Train), old.Validation.intact(ctx, data.Validation)
+	if options == "" && trainIntact && validationIntact {
+		old.Test, err = j.currentTest(ctx, old)
 		return old, err
 	}
-	if s, err = j.survey(ctx, &old); err != nil {
+	// Files that were added to a folder are not this job's.
+	if trainIntact {
+		j.Config.Data.Train = old.Train.paths()
+	}
+	if validationIntact {
+		j.Config.Data.Validation = old.Validation.paths()
+	}
+	if old.Origin != nil && old.Origin.Encoding == nil {
+		// In v0.1 a job always had its earlier model's encoding.
+		old.Origin.Encoding = old.Encoding
+	}
+	if s, err = j.survey(ctx, old.Origin); err != nil {
 		return s, err
+	}
+	s.Train.Given, s.Validation.Given = absolute(data.Train), absolute(data.Validation)
+	s.Completion, s.RankedOn = old.Completion, old.RankedOn
+	if old.Encoding.Buckets == 0 {
+		// Version 0.1 did not record data.buckets. If it cuts any number in another way, the fields show that.
+		s.Encoding.Buckets = 0
 	}
 	if old.Encoding.Dates == "" {
 		// Earlier builds did not record data.dates. If it reads any date in another way, the fields show that.
@@ -155,8 +254,41 @@ func (j Job) resurvey(ctx context.Context, old survey) (s survey, err error) {
 		return s, incompatible("the validation data differs: %s", old.Validation.diff(s.Validation))
 	case !sameEncoding:
 		return s, incompatible("the training data's columns were read in another way")
+	case options == "":
+		return s, nil
+	case !old.Train.Found.ReadsLike(s.Train.Found) || !old.Validation.Found.ReadsLike(s.Validation.Found):
+		return s, incompatible("its %s", options)
 	}
-	return s, nil
+	return s, s.checkOptionsUsed()
+}
+
+// currentTest scans the test data again if any of it has changed or been added.
+func (j Job) currentTest(ctx context.Context, old survey) (corpus, error) {
+	given := j.Config.Data.Test
+	if !old.Test.intact(ctx, given) {
+		return old.scan(ctx, given)
+	}
+	if old.Test.Found == nil {
+		return old.Test, nil
+	}
+	test := old.Test
+	added, err := test.Found.Unlisted(ctx, given, dataset.Options(old.Options))
+	if len(added) > 0 {
+		test, err = old.scan(ctx, given)
+	}
+	// A file that is half written must not end a job that is only restarting.
+	if unfinished := old.Completion != nil && !old.Completion.Finished; err != nil && unfinished && ctx.Err() == nil {
+		j.note("warning: what was added to the test data is left out, as it cannot be read: %v", err)
+		return old.Test, nil
+	}
+	return test, err
+}
+
+func (c corpus) paths() []string {
+	if c.Found == nil {
+		return nil
+	}
+	return c.Found.Paths()
 }
 
 func (c corpus) intact(ctx context.Context, paths []string) bool {
@@ -219,9 +351,5 @@ func (j Job) warnOfShared(name string, paths []string) {
 	if len(paths) == 0 {
 		return
 	}
-	which := paths[0] + " is"
-	if len(paths) > 1 {
-		which = fmt.Sprintf("%s and %d more are", paths[0], len(paths)-1)
-	}
-	j.note("warning: %s both training and %s data, so the %s metrics will look better than they are", which, name, name)
+	j.note("warning: %s both training and %s data, so the %s metrics will look better than they are", someFiles(paths), name, name)
 }

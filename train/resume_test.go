@@ -124,12 +124,6 @@ func TestAResumeMayAddEpochsAndFindItsFilesMoved(t *testing.T) {
 	}
 	r.Config.Data.Train, r.Config.Train.Epochs = []string{filepath.Dir(moved)}, 4
 	r.run(t)
-	// The list of files stays as it was.
-	if err := os.WriteFile(moved+".2", []byte("1 9999:1\n"), 0o666); err != nil {
-		t.Fatal(err)
-	}
-	r.Config.Train.Epochs = 5
-	r.run(t)
 	wantCounts(t, r, 500)
 }
 

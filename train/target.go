@@ -27,7 +27,7 @@ func checkTarget(model string, enc *feature.Encoding, options DataOptions) error
 }
 
 // hasRole reports whether a column that the job names may have that role in the encoding.
-// A number says nothing, as the new files may have their columns in another order.
+// A number is checked later, against the files, which may have their columns in another order.
 func hasRole(enc *feature.Encoding, column string, role feature.Role) bool {
 	byName := strings.Trim(column, "0123456789") != "" && !enc.Unnamed
 	return column == "" || slices.ContainsFunc(enc.Columns, func(c feature.Column) bool {

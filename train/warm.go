@@ -6,6 +6,8 @@ import (
 
 	"github.com/muster/muster/closure"
 	"github.com/muster/muster/coordinator"
+	"github.com/muster/muster/internal/setting"
+	"github.com/muster/muster/train/internal/dataset"
 	"github.com/muster/muster/train/internal/feature"
 	"github.com/muster/muster/train/internal/model"
 	"github.com/muster/muster/train/internal/saved"
@@ -15,9 +17,14 @@ import (
 // origin is the earlier model that a job goes on from.
 type origin struct {
 	originKey
+	// Spec is the new job's, which lacks the columns that it retires.
 	Spec model.Spec
-	// Rows counts those of each parameter that is a table.
+	// Encoding is the earlier model's own. It is nil in a folder of v0.1.
+	Encoding *feature.Encoding
+	// Rows counts those of each of the earlier model's parameters that is a table.
 	Rows []int
+	// Sources has an entry for each of the new job's parameters, or is nil if they are the earlier model's.
+	Sources []model.Source
 }
 
 type originKey struct {
@@ -40,13 +47,37 @@ func openOrigin(ctx context.Context, dir string) (m *saved.Model, checksum uint3
 
 func badOrigin(err error) error { return badModel(fmt.Errorf("train.init_from: %w", err)) }
 
-func readOrigin(ctx context.Context, dir string) (*origin, *feature.Encoding, error) {
+func readOrigin(ctx context.Context, dir string) (*origin, error) {
 	m, checksum, err := openOrigin(ctx, dir)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	defer m.Close()
-	return &origin{originKey: originKey{absolutePath(dir), checksum}, Spec: m.Network, Rows: m.Rows()}, m.Encoding, nil
+	return &origin{originKey: originKey{absolutePath(dir), checksum}, Spec: m.Network, Encoding: m.Encoding, Rows: m.Rows()}, nil
+}
+
+// encodingFor returns the earlier model's encoding as a job's options change it, or refuses those that it cannot follow.
+func (o *origin) encodingFor(ctx context.Context, data Data) (*feature.Encoding, error) {
+	name := "the model in " + o.Dir
+	if err := checkTarget(name, o.Encoding, data.DataOptions); err != nil {
+		return nil, err
+	}
+	enc, err := dataset.Adapt(ctx, data.Train, dataset.Options(data.DataOptions), o.Encoding)
+	if err == nil && !hasRole(enc, data.Weight, feature.RoleWeight) {
+		return nil, setting.Invalid("data.ignore: column %q is also named by data.weight", data.Weight)
+	}
+	return enc, err
+}
+
+// fitTo works out which weights remain for an encoding that may have retired columns.
+func (o *origin) fitTo(enc *feature.Encoding) (err error) {
+	if len(enc.Fields) == len(o.Encoding.Fields) && len(enc.Vectors) == len(o.Encoding.Vectors) {
+		return nil
+	}
+	if o.Spec, o.Sources, err = o.Spec.Retire(o.Encoding, enc); err != nil {
+		return setting.Invalid("data.ignore: the model in %s cannot retire those columns: %v", o.Dir, err)
+	}
+	return nil
 }
 
 // foundAt returns the origin, which may be nil, for a resumed job that names dir. The model may have been moved there.
@@ -61,11 +92,16 @@ func (o *origin) foundAt(ctx context.Context, dir string) (*origin, error) {
 	if was == "" || now == "" {
 		return nil, incompatible("its train.init_from was %q, not %q", was, now)
 	}
-	moved, _, err := readOrigin(ctx, dir)
-	if err == nil && moved.Checksum != o.Checksum {
+	found, err := readOrigin(ctx, dir)
+	if err != nil {
+		return nil, err
+	}
+	if found.Checksum != o.Checksum {
 		return nil, incompatible("its train.init_from was %q, and %q holds another model", was, now)
 	}
-	return moved, err
+	moved := *o
+	moved.Dir = now
+	return &moved, nil
 }
 
 var origins = worker.NewResource(func(ctx context.Context, key originKey) (*saved.Model, error) {
@@ -83,7 +119,7 @@ var origins = worker.NewResource(func(ctx context.Context, key originKey) (*save
 // warmArgs asks for a dense variable, or a table's rows from First up to End.
 type warmArgs struct {
 	From       originKey
-	Parameter  int
+	Source     model.Source
 	To         variable
 	First, End int
 }
@@ -93,12 +129,12 @@ var warmPiece = closure.Register("train/warm", func(ctx context.Context, a warmA
 	if err != nil {
 		return struct{}{}, err
 	}
-	w, err := m.Read(a.Parameter, a.First, a.End)
+	w, err := m.Read(a.Source.Parameter, a.First, a.End)
 	if err != nil {
 		return struct{}{}, badOrigin(err)
 	}
 	if a.To.Table == nil {
-		return struct{}{}, a.To.Dense.Set(ctx, w.Values)
+		return struct{}{}, a.To.Dense.Set(ctx, a.Source.Take(w.Values))
 	}
 	return struct{}{}, a.To.Table.Set(ctx, w.Keys, w.Values)
 })
@@ -108,13 +144,17 @@ func (o *origin) load(ctx context.Context, c *coordinator.Coordinator, into vari
 	const pieceFloats = 1 << 20
 	var pieces []warmArgs
 	for i, v := range into {
+		source := model.Source{Parameter: i}
+		if o.Sources != nil {
+			source = o.Sources[i]
+		}
 		if v.Table == nil {
-			pieces = append(pieces, warmArgs{From: o.originKey, Parameter: i, To: v})
+			pieces = append(pieces, warmArgs{From: o.originKey, Source: source, To: v})
 			continue
 		}
-		step := pieceFloats / (v.Table.Width() + 2)
-		for first := 0; first < o.Rows[i]; first += step {
-			pieces = append(pieces, warmArgs{o.originKey, i, v, first, min(first+step, o.Rows[i])})
+		rows, step := o.Rows[source.Parameter], pieceFloats/(v.Table.Width()+2)
+		for first := 0; first < rows; first += step {
+			pieces = append(pieces, warmArgs{o.originKey, source, v, first, min(first+step, rows)})
 		}
 	}
 	return coordinator.RunPass(ctx, c, coordinator.Pass{Name: "train/warm", Pieces: len(pieces)}, warmPiece,

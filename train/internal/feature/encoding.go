@@ -79,6 +79,8 @@ type Encoding struct {
 	DecimalEverywhere bool `json:"decimal_everywhere,omitempty"`
 	// Dates is the order of day and month that was stated for the training data. It holds for every spelling.
 	Dates source.Order `json:"dates,omitempty"`
+	// Buckets is the number that numeric fields were cut into. It is 0 if there are none, and in a model of v0.1.
+	Buckets int `json:"buckets,omitempty"`
 	// Fields is indexed by Rows.Fields. It is ordered by name, so the order of a file's columns
 	// does not matter, and it is empty for images.
 	Fields []Field `json:"fields"`

@@ -133,6 +133,9 @@ func (l *Learner) Finish() (enc *Encoding, clean bool, err error) {
 		}
 	}
 	l.addSparseFields()
+	if enc.hasBuckets() {
+		enc.Buckets = l.roles.Buckets
+	}
 	slices.SortFunc(enc.Fields, func(a, b Field) int { return compareNames(a.Name, b.Name) })
 	slices.SortStableFunc(enc.Vectors, func(a, b Vector) int {
 		return compareNames(source.FoldName(enc.Columns[a.Column].Name), source.FoldName(enc.Columns[b.Column].Name))

@@ -1,0 +1,92 @@
+package train
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"google.golang.org/grpc/codes"
+
+	"github.com/muster/muster/coordinator"
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/storage"
+	"github.com/muster/muster/train/internal/dataset"
+	"github.com/muster/muster/train/internal/saved"
+)
+
+// completion says whether a job has written the model of all its training.
+type completion struct {
+	Finished bool
+	// Rates are the learning rate that a finished job last started with, and the one in force at its end.
+	Rates []float64
+}
+
+// standing is what the folder holds of the training that this start asks for.
+type standing struct {
+	// trained says that none of it is left, and midway that an epoch had begun and not ended.
+	trained, midway bool
+}
+
+// checkRerun refuses to write a finished job's model again for files or a rate that it never had.
+// It then records in d whether the job is still finished.
+func (j Job) checkRerun(ctx context.Context, d *prepared, s standing) error {
+	if d.Completion == nil {
+		// Version 0.1 did not record it.
+		_, err := storage.Stat(ctx, storage.Join(j.Out, saved.Folder, "model.json"))
+		d.Completion = &completion{Finished: err == nil && !s.midway}
+	}
+	if err := j.checkAdded(ctx, d, "training", d.Train); err != nil {
+		return err
+	}
+	if err := j.checkAdded(ctx, d, "validation", d.Validation); err != nil {
+		return err
+	}
+	if !s.trained {
+		d.Completion = &completion{}
+	}
+	rate, rates := j.Config.Train.LearningRate, d.Completion.Rates
+	if len(rates) > 0 && !slices.Contains(rates, rate) {
+		return incompatible("it has finished with the train.learning_rate %v, and has no training left for %v", rates[len(rates)-1], rate)
+	}
+	return nil
+}
+
+// checkAdded looks for files that have come since the first start. An unfinished job goes on without them, as its pieces are fixed.
+func (j Job) checkAdded(ctx context.Context, d *prepared, name string, c corpus) error {
+	if c.Found == nil {
+		return nil
+	}
+	added, err := c.Found.Unlisted(ctx, c.Given, dataset.Options(d.Options))
+	switch {
+	case err != nil && (d.Completion.Finished || ctx.Err() != nil):
+		return explain(err)
+	case err != nil:
+		j.note("warning: this job resumes on the %s files that it began with, and cannot tell whether others were added: %v", name, err)
+	case len(added) == 0:
+	case d.Completion.Finished:
+		return fault.Because(fault.Incompatible, codes.FailedPrecondition,
+			"the folder holds a finished job, and %s new in its %s data since it began. To use all the files, give a new --out, "+
+				"and add --init-from %s to go on from this model. To run this job again, name only the files that it had",
+			someFiles(added), name, j.Out)
+	default:
+		j.note("warning: %s new in the %s data, and left out: this job resumes on the files that it began with", someFiles(added), name)
+	}
+	return nil
+}
+
+// someFiles begins a sentence about a list of files, up to its verb.
+func someFiles(paths []string) string {
+	if len(paths) == 1 {
+		return paths[0] + " is"
+	}
+	return fmt.Sprintf("%s and %d more are", paths[0], len(paths)-1)
+}
+
+// finish records that the model of all the job's training is written.
+func (j Job) finish(ctx context.Context, c *coordinator.Coordinator, d *prepared) error {
+	if d.Completion.Finished {
+		return nil
+	}
+	d.Completion = &completion{Finished: true, Rates: []float64{j.Config.Train.LearningRate, j.learningRate()}}
+	return keptSurvey(c).Store(ctx, d.survey)
+}
