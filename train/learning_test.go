@@ -98,6 +98,10 @@ func TestEveryOptimizerLearnsUnderEverySchedule(t *testing.T) {
 				r.Config.Data.Validation, r.Config.Model.Type = []string{data}, "fm"
 				c := &r.Config.Train
 				c.Optimizer, c.Schedule, c.Epochs, c.LearningRate = optimizer, schedule, 3, 0.2
+				if optimizer == "sgd" {
+					// Its steps are the mean gradient, with nothing to lengthen them.
+					c.LearningRate = 1
+				}
 				if (i+k)%2 == 0 {
 					c.Mode, c.Round = "sync", 2
 				}
