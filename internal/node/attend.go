@@ -188,7 +188,7 @@ func (a *attendance) greet(ctx context.Context, conn *grpc.ClientConn, s *Sessio
 		return nil, nil, errors.New("the answer was no welcome")
 	}
 	s.unread, s.Welcome, s.Self = first, first.Welcome, fault.Node{Role: hello.Role, Addr: hello.Addr}
-	if err := kernel.Use(s.Welcome.Kernels); err != nil {
+	if err := kernel.Follow(s.Welcome.Kernels); err != nil {
 		return nil, nil, final{err}
 	}
 	return local, remote, nil
