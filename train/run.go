@@ -28,7 +28,7 @@ func (j Job) Run(ctx context.Context, c *coordinator.Coordinator) error {
 	if resumed := c.Resumed(); resumed != "" {
 		j.note("%s", resumed)
 	}
-	data, err := j.prepare(ctx, c, false)
+	data, err := j.prepareFit(ctx, c)
 	if err != nil {
 		return err
 	}
@@ -46,6 +46,9 @@ func (j Job) Run(ctx context.Context, c *coordinator.Coordinator) error {
 		return err
 	}
 	if err := f.export(ctx, result.Model); err != nil {
+		return err
+	}
+	if err := j.finish(ctx, c, data); err != nil {
 		return err
 	}
 	job.Report(ctx, func(s *job.Status) { s.Metrics = result.Test })

@@ -111,7 +111,7 @@ func (s Sweep) Run(ctx context.Context, c *coordinator.Coordinator) error {
 	if resumed := c.Resumed(); resumed != "" {
 		s.Job.note("%s; %d of %d trials had ended", resumed, len(b.ranking()), len(s.Trials))
 	}
-	data, err := s.Job.prepare(ctx, c, true)
+	data, err := s.prepare(ctx, c, b)
 	if err != nil {
 		return err
 	}
@@ -130,7 +130,10 @@ func (s Sweep) Run(ctx context.Context, c *coordinator.Coordinator) error {
 	if err := cmp.Or(running.Wait(), ctx.Err()); err != nil {
 		return err
 	}
-	return s.conclude(ctx, data, b)
+	if err := s.conclude(ctx, data, b); err != nil {
+		return err
+	}
+	return s.Job.finish(ctx, c, data)
 }
 
 // try returns an error only for what is no fault of the trial.
@@ -227,7 +230,10 @@ func (s Sweep) testAgain(ctx context.Context, dir string) (Metrics, error) {
 		return nil, err
 	}
 	defer p.Close()
-	result, err := p.Evaluate(ctx, Input{Paths: s.Job.Config.Data.Test, Options: s.Job.Config.Data.DataOptions}, "")
+	// These name columns of the training files, which the test files need not have in the same places.
+	options := s.Job.Config.Data.DataOptions
+	options.Ignore, options.Categorical, options.Numeric, options.Lists = nil, nil, nil, nil
+	result, err := p.Evaluate(ctx, Input{Paths: s.Job.Config.Data.Test, Options: options}, "")
 	if err != nil {
 		return nil, err
 	}
