@@ -125,10 +125,19 @@ func (s Sweep) Run(ctx context.Context, c *coordinator.Coordinator) error {
 	running, trialCtx := errgroup.WithContext(ctx)
 	running.SetLimit(max(s.Parallel, 1))
 	for i := 0; i < len(s.Trials) && trialCtx.Err() == nil; i++ {
-		running.Go(func() error { return s.try(trialCtx, c, data, b, i) })
+		running.Go(func() error { return s.try(trialCtx, c, data, b, i, s.Parallel <= 1) })
 	}
 	if err := cmp.Or(running.Wait(), ctx.Err()); err != nil {
 		return err
+	}
+	// Trials that ran out of memory beside others may fit alone.
+	for i := range s.Trials {
+		if b.ended(i) {
+			continue
+		}
+		if err := s.try(ctx, c, data, b, i, true); err != nil {
+			return err
+		}
 	}
 	if err := s.conclude(ctx, data, b); err != nil {
 		return err
@@ -137,7 +146,7 @@ func (s Sweep) Run(ctx context.Context, c *coordinator.Coordinator) error {
 }
 
 // try returns an error only for what is no fault of the trial.
-func (s Sweep) try(ctx context.Context, c *coordinator.Coordinator, data *prepared, b *book, i int) error {
+func (s Sweep) try(ctx context.Context, c *coordinator.Coordinator, data *prepared, b *book, i int, alone bool) error {
 	id := b.ids[i]
 	if b.ended(i) {
 		// A checkpoint may have brought its variables back. Ending the group frees them.
@@ -154,6 +163,10 @@ func (s Sweep) try(ctx context.Context, c *coordinator.Coordinator, data *prepar
 	case ctx.Err() != nil || concernsAll(err):
 		b.setState(ctx, i, trialPending)
 		return err
+	case !alone && fault.HasReason(err, fault.OutOfMemory):
+		c.Logger().Info("a trial ran out of memory, and will run alone after the others", zap.Stringer("params", s.Trials[i]))
+		b.setState(ctx, i, trialPending)
+		return nil
 	}
 	c.Logger().Info("a trial failed", zap.Stringer("params", s.Trials[i]), zap.Error(err))
 	return b.record(ctx, i, entry{Outcome: Outcome{Failure: job.FailureOf(err)}})
@@ -201,7 +214,11 @@ func (s Sweep) conclude(ctx context.Context, data *prepared, b *book) error {
 	}
 	best := ranking[0]
 	if best.Failure != nil {
-		return fault.Because(reasonAllTrialsFailed, codes.FailedPrecondition,
+		reason := fault.OutOfMemory
+		if slices.ContainsFunc(ranking, func(o Outcome) bool { return o.Failure.Reason != fault.OutOfMemory }) {
+			reason = reasonAllTrialsFailed
+		}
+		return fault.Because(reason, codes.FailedPrecondition,
 			"every trial failed; the first, %s, with %s: %s", s.Trials[best.Index], best.Failure.Reason, best.Failure.Message)
 	}
 	result := Result{

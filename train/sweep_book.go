@@ -88,6 +88,10 @@ func openBook(ctx context.Context, c *coordinator.Coordinator, s Sweep) (*book, 
 	b.stored = entries{Version: stateVersion, Entries: map[string]entry{}}
 	for _, id := range slices.Sorted(maps.Keys(stored.Entries)) {
 		e := stored.Entries[id]
+		if e.Failure != nil && e.Failure.Reason == fault.OutOfMemory {
+			// This start may have more memory, so the trial runs again.
+			continue
+		}
 		// Only the leader's weights are kept, so the ranking cannot do without a trial that succeeded.
 		if e.Index = slices.Index(b.ids, id); e.Index >= 0 {
 			b.enter(e)
