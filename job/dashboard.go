@@ -104,7 +104,7 @@ func (l *leader) observe(listener *net.TCPListener) *observer {
 		every = remoteHistoryEvery
 	}
 	o := &observer{l: l, quit: make(chan struct{}), recorder: dashboard.NewRecorder(dashboard.Config{
-		Store: storage.Open(c.Out), Generation: l.folder.Generation, Every: every, Superseded: l.folder.Superseded, Log: l.log,
+		Store: l.historyStore(), Generation: l.folder.Generation, Every: every, Superseded: l.withholdsHistory, Log: l.log,
 	})}
 	if restarts := l.folder.Generation - 1; restarts == 0 {
 		o.recorder.Note("started", "the job starts", false)
