@@ -145,9 +145,10 @@ func TestDashboardShowsACrowdAHostileSweepAndAnEmptyJob(t *testing.T) {
 	b.wantFit("empty")
 
 	failure := &job.Failure{Reason: markup, Message: markup, Stack: markup}
+	crash := &job.Failure{Reason: "panic", Message: markup, Stack: markup}
 	quoted, _ := json.Marshal(markup)
 	s := &job.Status{
-		State: "running", Error: failure, Waiting: markup, ConfigError: markup, CheckpointError: markup, Metrics: map[string]float64{markup: 1}, Updated: time.Now(),
+		State: "running", Error: crash, Waiting: markup, ConfigError: markup, CheckpointError: markup, Metrics: map[string]float64{markup: 1}, Updated: time.Now(),
 		Trials: []job.Trial{{Params: map[string]json.RawMessage{markup: quoted}, State: markup, Error: failure, Metrics: map[string]float64{markup: 1, "constructor": 2}}},
 	}
 	for i := range 2000 {
@@ -165,6 +166,7 @@ func TestDashboardShowsACrowdAHostileSweepAndAnEmptyJob(t *testing.T) {
 	for _, part := range []string{"#notices", "#results", "#runs", "#charts", "#events", "#trial-table", "#node-table"} {
 		b.awaitText(part, markup)
 	}
+	b.awaitText("#notices pre", markup)
 	if rows := b.count("#node-table tr"); rows > 100 || b.count(".planted") > 0 || !strings.Contains(b.text("#node-table"), "node-1999:") {
 		t.Fatalf("the page has %d rows of nodes, which must include the busiest, and %d planted elements", rows, b.count(".planted"))
 	}

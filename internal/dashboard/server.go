@@ -105,7 +105,7 @@ func (s *Server) stream(w http.ResponseWriter, r *http.Request) {
 	case s.pages <- struct{}{}:
 		defer func() { <-s.pages }()
 	default:
-		http.Error(w, "Too many pages are open.", http.StatusServiceUnavailable)
+		http.Error(w, "Too many browsers have this dashboard open.", http.StatusServiceUnavailable)
 		return
 	}
 	w.Header().Set("Content-Type", "text/event-stream")

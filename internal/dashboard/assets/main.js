@@ -25,7 +25,8 @@ function showNotices({status, stale, trouble}) {
   const {error, config_error: configError, checkpoint_error: checkpointError, scheduling_fallbacks: fallbacks, waiting} = status;
   show(byId('notices'),
     error && notice('bad', `The job failed: ${error.reason}`, error.message,
-      error.stack && el('details', {}, el('summary', {}, 'Stack'), el('pre', {}, error.stack))),
+      // The stack of any other failure is only where it was noticed.
+      error.reason === 'panic' && error.stack && el('details', {}, el('summary', {}, 'Stack'), el('pre', {}, error.stack))),
     configError && notice('warn', 'The job file on disk is not the one in force', configError),
     checkpointError && notice('warn', 'The last checkpoint failed', checkpointError),
     fallbacks > 0 && notice('warn', 'A scheduling profile failed', `${plural(fallbacks, 'closure')} took the default route.`),

@@ -28,10 +28,8 @@ function progressOf(status) {
     return {headline: plural(epoch, 'epoch'), detail: `${epoch < limit ? 'stopped early' : 'the limit'}; ${examples}`};
   }
   const done = Math.min(Math.max(applied - (epoch - 1) * training.epoch_examples, 0), training.epoch_examples);
-  return {
-    headline: `Epoch ${count(epoch)}`,
-    detail: `${count(done)} of its ${count(training.epoch_examples)} examples; stops when the ${training.data} loss no longer improves`,
-  };
+  const rule = `stops when the patience runs out, and at the latest after epoch ${count(limit)}`;
+  return {headline: `Epoch ${count(epoch)}`, detail: `${count(done)} of its ${count(training.epoch_examples)} examples; ${rule}`};
 }
 
 // briefProgress is for the tab's title, and is false if there is nothing to tell.
