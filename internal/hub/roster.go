@@ -27,6 +27,7 @@ type server struct {
 	cutOff int
 	// stalls is by the id of a server that it forwards to.
 	stalls map[uint64]stall
+	kill   killWatch
 }
 
 type stall struct {
@@ -41,7 +42,7 @@ func (h *Hub) enrol(m *member) {
 	}
 	m.server = &server{
 		Server: placement.Server{ID: m.hello.Server, Addr: m.node.Addr, Zone: m.hello.Labels["zone"], Host: host},
-		place:  len(h.servers), member: m,
+		place:  len(h.servers), member: m, kill: watchForKill(int(m.hello.Pid)),
 	}
 	if h.steward != nil {
 		// One that keeps being lost would hold the job up each time, so it waits longer each time.
@@ -102,6 +103,7 @@ func (h *Hub) loseServer(s *server, why string) {
 		h.strikeOff(s, why)
 		return
 	}
+	why = s.kill.explain(why)
 	fatal := h.steward != nil && !h.dispensable(s)
 	if h.stopping || fatal || h.steward == nil {
 		h.log.Warn("a server is lost", zap.Stringer("node", s.member.node), zap.String("why", why))
