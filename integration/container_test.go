@@ -5,6 +5,7 @@ package integration
 import (
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -30,17 +31,49 @@ func container(t *testing.T, memory int) (entry string) {
 	if err := os.WriteFile(filepath.Join(group, limit), fmt.Append(nil, memory), 0o666); err != nil {
 		testkit.SkipOrFail(t, "this machine does not let a cgroup be limited: "+err.Error())
 	}
+	// With swap the limit would only slow a process down. Each version of cgroups has at most one of these files.
+	for _, name := range []string{"memory.swappiness", "memory.swap.max"} {
+		_ = os.WriteFile(filepath.Join(group, name), []byte("0"), 0o666)
+	}
 	return filepath.Join(group, "cgroup.procs")
 }
 
-func (r *rig) startIn(entry, binary string, args ...string) *process {
-	return r.launch(binary, r.tool("/bin/sh", append([]string{"-c", `echo $$ >"$0" && exec "$@"`, entry, filepath.Join(binaries, binary)}, args...)...))
+// kernelKills returns how many processes the kernel has killed in a container.
+func kernelKills(t *testing.T, entry string) (kills int) {
+	t.Helper()
+	group := filepath.Dir(entry)
+	counts := testkit.ReadText(filepath.Join(group, "memory.oom_control")) + testkit.ReadText(filepath.Join(group, "memory.events"))
+	_, count, _ := strings.Cut(counts, "\noom_kill ")
+	testkit.Must(fmt.Sscan(count, &kills))
+	return kills
 }
 
-func TestNodesRespectTheirContainersMemory(t *testing.T) {
+// containedRig is for a test of a whole local cluster in one container.
+func containedRig(t *testing.T, memory int) (r *rig, entry string) {
+	t.Helper()
+	skipIfRaced(t)
+	t.Parallel()
+	entry = container(t, memory)
+	return newRig(t), entry
+}
+
+func skipIfRaced(t *testing.T) {
+	t.Helper()
 	if os.Getenv(raceVariable) != "" {
 		t.Skip("the race detector's own memory would fill the container")
 	}
+}
+
+func (r *rig) startIn(entry, binary string, args ...string) *process {
+	return r.launch(binary, r.toolIn(entry, filepath.Join(binaries, binary), args...))
+}
+
+func (r *rig) toolIn(entry, path string, args ...string) *exec.Cmd {
+	return r.tool("/bin/sh", append([]string{"-c", `echo $$ >"$0" && exec "$@"`, entry, path}, args...)...)
+}
+
+func TestNodesRespectTheirContainersMemory(t *testing.T) {
+	skipIfRaced(t)
 	t.Parallel()
 	const memory = 160 << 20
 	forWorker, forServer := container(t, memory), container(t, memory)

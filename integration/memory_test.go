@@ -1,0 +1,144 @@
+//go:build linux
+
+package integration
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/muster/muster/internal/testkit"
+)
+
+// wideContainer holds the weights of wideFlags' model with 64 floats a row, about 220 MiB, but not twice.
+const wideContainer = 512 << 20
+
+// wideFlags describe a model with about 700,000 rows. With SGD, its best weights take as much again.
+func (r *rig) wideFlags(dim int, more ...string) []string {
+	for name, rows := range map[string]int{"train.csv": 150_000, "validation.csv": 5000, "test.csv": 4000} {
+		random := rand.New(rand.NewPCG(uint64(rows), 0))
+		var text strings.Builder
+		text.WriteString("label,group,a,b,c,d,e,f,g,h\n")
+		for range rows {
+			group := random.IntN(10)
+			fmt.Fprintf(&text, "%t,g%d", random.IntN(11) <= group, group)
+			for range 8 {
+				fmt.Fprintf(&text, ",v%d", random.IntN(125_000))
+			}
+			text.WriteString("\n")
+		}
+		r.write(name, text.String())
+	}
+	return append([]string{
+		"run", "--train=train.csv", "--validation=validation.csv", "--test=test.csv", "--label=label", "--out", r.out, "--workers=1",
+		"--model=fm", fmt.Sprint("--set=model.dim=", dim), "--set=train.optimizer=sgd",
+	}, more...)
+}
+
+func (r *rig) wantNoRestartAdvice(run *process) {
+	r.t.Helper()
+	r.wantRestarts(0)
+	if strings.Contains(run.stderr(), "max_restarts") {
+		r.t.Errorf("the advice is to restart more often: %s", run.stderr())
+	}
+}
+
+func TestEarlyStoppingNeedsNoMoreMemoryThanTheWeights(t *testing.T) {
+	r, entry := containedRig(t, wideContainer)
+	flags := []string{"--mode=sync", "--set=train.patience=1", "--set=train.max_epochs=3", noTimer}
+	run := r.startIn(entry, "muster", r.wideFlags(64, flags...)...)
+	// The best weights must come back from a checkpoint, within the same limit.
+	await(t, "the first epoch", func() bool { return finishedEpoch.MatchString(run.stdout()) })
+	run.terminate()
+	// On a busy machine the job may have finished first.
+	run.exitCode()
+	resumed := r.startIn(entry, "muster", r.wideFlags(64, append(flags, "--ps=2")...)...).wantExit(0)
+	testkit.WantText(t, "the output", resumed.stdout(), "resumed from")
+	if kills := kernelKills(t, entry); kills > 0 {
+		t.Errorf("the kernel killed %d processes", kills)
+	}
+
+	// With no limit and no stop, three servers give the same bytes, and the same metrics of the best epoch.
+	calm := newRig(t)
+	calm.start("muster", calm.wideFlags(64, append(flags, "--ps=3")...)...).wantExit(0)
+	got, want := r.wantState("succeeded"), calm.wantState("succeeded")
+	if r.modelDigest() != calm.modelDigest() || got.Metrics["log_loss"] != want.Metrics["log_loss"] {
+		t.Errorf("the models differ, or their metrics %v and %v", got.Metrics, want.Metrics)
+	}
+	if got.Progress.ExamplesApplied != want.Progress.ExamplesApplied {
+		t.Errorf("%d examples were applied, want %d", got.Progress.ExamplesApplied, want.Progress.ExamplesApplied)
+	}
+	best := regexp.MustCompile(`held-out (AUC [\d.]+, log loss [\d.]+).*best so far`).FindAllStringSubmatch(run.stdout()+resumed.stdout(), -1)
+	testkit.WantText(t, "the saved model's metrics", r.start("muster", "eval", r.out, "validation.csv").wantExit(0).stdout(), best[len(best)-1][1])
+}
+
+func TestAJobThatDoesNotFitFailsOnce(t *testing.T) {
+	r, entry := containedRig(t, wideContainer)
+	run := r.startIn(entry, "muster", r.wideFlags(256)...).wantExit(1)
+	r.wantFailure("out_of_memory", "512 MiB that the cgroup allows", "more memory")
+	r.wantNoRestartAdvice(run)
+	if kills := kernelKills(t, entry); kills > 0 {
+		t.Errorf("the kernel killed %d processes", kills)
+	}
+}
+
+// overfill has the kernel kill some processes of a container, and then the one that fills it.
+func (r *rig) overfill(entry string, victims ...int) {
+	r.t.Helper()
+	for _, pid := range victims {
+		testkit.NoError(r.t, os.WriteFile(procPath(pid)+"/oom_score_adj", []byte("1000"), 0o666))
+	}
+	r.launch("dd", r.toolIn(entry, "dd", "if=/dev/zero", "of=/dev/null", "count=1", fmt.Sprint("bs=", 2*wideContainer))).wantExit(137)
+	awaitGone(r.t, victims...)
+}
+
+func (r *rig) trainIn(entry string) *process {
+	r.t.Helper()
+	run := r.startIn(entry, "muster", append([]string{"run"}, r.trainingFlags(endless, "--workers=1", "--checkpoint-every=200ms")...)...)
+	r.awaitTraining(0)
+	r.awaitCheckpoint()
+	return run
+}
+
+func TestAKillByTheKernelIsNamedAndNotRepeated(t *testing.T) {
+	for _, role := range []string{roleServer, roleCoordinator} {
+		t.Run(role, func(t *testing.T) {
+			r, entry := containedRig(t, wideContainer)
+			run := r.trainIn(entry)
+			r.overfill(entry, pidsOf(r.awaitNodes(1, 1), role)...)
+			testkit.WantText(t, "the log", run.wantExit(1).stderr(), "a node is out of memory", "muster: the kernel killed "+role)
+			r.wantFailure("out_of_memory", "the kernel killed "+role, "512 MiB", "more memory")
+			r.wantNoRestartAdvice(run)
+			r.finishTraining()
+		})
+	}
+}
+
+func TestOnlyTheKernelsVictimIsBlamedOnMemory(t *testing.T) {
+	r, entry := containedRig(t, wideContainer)
+	run := r.trainIn(entry)
+	r.overfill(entry, pidsOf(r.awaitNodes(1, 1), roleWorker)...)
+	run.awaitLog("the kernel killed worker")
+	// Once the supervisor has acted on a request, it has seen the second kill too, which was of none of its nodes.
+	r.start("muster", "scale", r.out, "--workers=2").wantExit(0)
+	r.kill(pidsOf(r.awaitNodes(2, 1), roleServer)...)
+	r.awaitTraining(1)
+	r.stop(run)
+	if n := strings.Count(run.stderr(), "the kernel killed worker") + strings.Count(run.stderr(), "the kernel killed ps"); n != 1 {
+		t.Errorf("%d deaths were blamed on memory: %s", n, run.stderr())
+	}
+	r.finishTraining()
+}
+
+func TestACoordinatorWithNoSupervisorNamesAKillBesideIt(t *testing.T) {
+	r, entry := containedRig(t, wideContainer)
+	coordinator := r.startIn(entry, "coordinator", r.trainingFlags(endless, "--listen", r.addr)...)
+	r.startIn(entry, "worker", "--join", r.addr)
+	server := r.startIn(entry, "ps", "--join", r.addr)
+	r.awaitTraining(0)
+	r.overfill(entry, server.pid)
+	testkit.WantText(t, "the log", coordinator.wantExit(exitRestart).stderr(), "the kernel killed it for lack of memory")
+}
