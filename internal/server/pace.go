@@ -7,6 +7,7 @@ import (
 
 	"github.com/cenkalti/backoff/v4"
 
+	"github.com/muster/muster/internal/folder"
 	"github.com/muster/muster/internal/rpc"
 	"github.com/muster/muster/internal/storage"
 )
@@ -28,7 +29,8 @@ type pacedStore struct {
 }
 
 func (s *server) open(location string) storage.Store {
-	return pacedStore{storage.Open(location), s.config.Network.Meter.Received.Load, func(ctx context.Context, d time.Duration) {
+	store := folder.Own(location, s.job.Load())
+	return pacedStore{store, s.config.Network.Meter.Received.Load, func(ctx context.Context, d time.Duration) {
 		if !s.hurried.Load() {
 			rpc.Pause(ctx, backoff.NewConstantBackOff(d))
 		}

@@ -38,6 +38,8 @@ type server struct {
 	couriers *couriers
 	shard    *shard.Shard
 	memory   *memory.Watch
+	// job is the id of the job that the server has joined.
+	job atomic.Uint64
 	// hurried says that checkpoints must not rest.
 	hurried atomic.Bool
 }
@@ -64,6 +66,7 @@ func (s *server) Hello(local net.IP) (*pb.Hello, error) {
 }
 
 func (s *server) Serve(ctx context.Context, session *node.Session) error {
+	s.job.Store(session.Welcome.Job)
 	ended, heard := make(chan struct{}), rpc.NewBell()
 	var leaving sync.WaitGroup
 	defer leaving.Wait()
