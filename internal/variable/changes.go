@@ -101,6 +101,7 @@ func (t *Table) importChanges(space spool.Space, head *pb.Share, from io.Reader)
 			return err
 		}
 	}
+	t.alignRows()
 	if len(head.Words) == 4 {
 		return nil
 	}

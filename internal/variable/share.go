@@ -180,6 +180,7 @@ func (d *dense) Import(space spool.Space, head *pb.Share, from io.Reader) error 
 	if err := readFloats(from, d.record); err != nil {
 		return err
 	}
+	d.rule.align(d.record, d.n)
 	saved := newTwinSpool(space, 4*int(head.Words[1]), 4*int(d.rule.Size))
 	err := readBatches(from, head.Words[1], 1, func(batch []float32) { saved.Add(words.Bytes(batch)) })
 	return cmp.Or(err, d.setTwin(saved))

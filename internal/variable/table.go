@@ -174,6 +174,7 @@ func (t *Table) Import(space spool.Space, head *pb.Share, from io.Reader) error 
 			return err
 		}
 	}
+	t.alignRows()
 	return t.importTwin(space, head.Words[2], from)
 }
 
