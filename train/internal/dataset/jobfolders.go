@@ -84,7 +84,7 @@ func readStart(ctx context.Context, location string) (string, error) {
 
 func isStatus(text string) bool {
 	var status struct {
-		Version              int
+		Version        int
 		State, Updated string
 	}
 	return json.Unmarshal([]byte(text), &status) == nil && status.Version > 0 && status.State != "" && status.Updated != ""

@@ -77,7 +77,8 @@ func TestAModelInPlaceGivesItsOwnWeightsOrAnError(t *testing.T) {
 	testkit.NoError(t, err)
 	last, err := m.Read(1, manyRows-1, manyRows)
 	testkit.NoError(t, err)
-	if !slices.Equal(bias.Values, []float32{1}) || !slices.Equal(last.Keys, []uint64{manyRows - 1}) || !slices.Equal(last.Values, []float32{manyRows}) {
+	if !slices.Equal(bias.Values, []float32{1}) || !slices.Equal(last.Keys, []uint64{manyRows - 1}) ||
+		!slices.Equal(last.Values, []float32{manyRows}) {
 		t.Errorf("got %v and %v", bias, last)
 	}
 	want := crc32.Checksum(slices.Concat(words.Bytes(bias.Values), words.Bytes(table.Keys), words.Bytes(table.Values)), castagnoli)

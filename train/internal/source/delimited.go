@@ -156,7 +156,7 @@ const (
 	errSwallowed  quoteError = "a quotation mark opens a cell that would take in the rows below it"
 )
 
-var errLongQuote = quoteError(fmt.Sprintf("a quotation mark opens a cell in a row that does not end within the limit of %d MiB", MaxRecord>>20))
+var errLongQuote = quoteError(fmt.Sprintf("a row with an open quotation mark does not end within the limit of %d MiB", MaxRecord>>20))
 
 var errNeedMore = errors.New("the row goes on")
 

@@ -33,8 +33,8 @@ var (
 
 // Detect works out the layout of a file from its content and name, as far as it is not stated.
 func Detect(ctx context.Context, path string, stated Dialect) (File, error) {
-	layout := &Layout{Format: stated.Format, Decimal: cmp.Or(stated.Decimal, stated.OtherMark, Point), Dates: stated.Dates, DottedDates: stated.Dates}
-	file := File{Path: path, Layout: layout}
+	mark := cmp.Or(stated.Decimal, stated.OtherMark, Point)
+	file := File{Path: path, Layout: &Layout{Format: stated.Format, Decimal: mark, Dates: stated.Dates, DottedDates: stated.Dates}}
 	return file, InFile(path, detect(ctx, &file, stated))
 }
 

@@ -19,7 +19,7 @@ import (
 
 const maxZstdWindow = 128 << 20
 
-var errZstdWindow = fmt.Errorf("the zstd window is larger than the limit of %d MiB; pack the file with --long=27 or less", maxZstdWindow>>20)
+var errZstdWindow = fmt.Errorf("the zstd window is past the limit of %d MiB; pack the file with --long=27 or less", maxZstdWindow>>20)
 
 // stream is decoded bytes and everything that must be closed after them.
 type stream struct {
