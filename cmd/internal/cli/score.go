@@ -10,6 +10,7 @@ import (
 
 	"github.com/muster/muster/cmd/internal/console"
 	"github.com/muster/muster/cmd/internal/jobfile"
+	"github.com/muster/muster/internal/setting"
 	"github.com/muster/muster/train"
 )
 
@@ -40,6 +41,9 @@ func predictCommand() *cobra.Command {
 	}
 	keep := cmd.Flags().StringSlice("keep", nil, "`COLUMNS` to copy in front of the prediction")
 	return scoringCommand(cmd, func(model *train.Predictor, in train.Input) error {
+		if in.Options.MaxBadRows > 0 {
+			return setting.Invalid("--set: data.max_bad_rows: predict writes a row for each input row, so it skips none")
+		}
 		return model.WriteCSV(cmd.Context(), forTerminal(cmd.OutOrStdout()), in, *keep...)
 	})
 }
