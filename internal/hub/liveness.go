@@ -66,6 +66,7 @@ func (h *Hub) beat() {
 	h.cluster.Probe()
 	h.judgeServers(true)
 	h.detainLeaving()
+	h.noteKills()
 	if h.sched.Slots() > 0 || !h.sched.Waiting() {
 		h.starved = 0
 	} else if h.starved++; h.starved == node.Beats/5 {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/muster/muster/internal/client"
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/memory"
 	"github.com/muster/muster/internal/node"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/registry"
@@ -42,7 +43,10 @@ func Run(ctx context.Context, config Config) error {
 		return err
 	}
 	defer port.Close()
-	return node.Attend(ctx, config.Config, &worker{port, config, newCache(config.CacheBytes)})
+	cache := newCache(config.CacheBytes)
+	stopFitting := memory.FitCache(cache)
+	defer stopFitting()
+	return node.Attend(ctx, config.Config, &worker{port, config, cache})
 }
 
 func (w *worker) Hello(local net.IP) (*pb.Hello, error) {
