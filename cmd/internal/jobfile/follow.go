@@ -29,7 +29,8 @@ type Live struct {
 	folder string
 	log    *zap.Logger
 	rate   atomic.Uint64
-	// apply and report reach the job.
+	// apply, report and owned reach the job.
+	owned  func() error
 	apply  func(job.Config) error
 	report func(configError string)
 
@@ -46,6 +47,7 @@ type sighting struct{ text, failure string }
 func (s *Start) Follow(ctx context.Context, folder string, log *zap.Logger) (live *Live, stop func()) {
 	live = s.live(folder, log)
 	live.apply = func(c job.Config) error { return job.Reconfigure(ctx, c) }
+	live.owned = func() error { return verifyOwned(ctx) }
 	live.report = func(problem string) { job.Report(ctx, func(s *job.Status) { s.ConfigError = problem }) }
 	if s.source.Path == "" || s.source.piped() {
 		live.report("")
@@ -70,7 +72,7 @@ func (s *Start) Follow(ctx context.Context, folder string, log *zap.Logger) (liv
 }
 
 func (s *Start) live(folder string, log *zap.Logger) *Live {
-	l := &Live{start: *s, folder: folder, log: log}
+	l := &Live{start: *s, folder: folder, log: log, owned: func() error { return nil }}
 	l.rate.Store(math.Float64bits(s.Settings.Trainer.Train.LearningRate))
 	return l
 }
@@ -92,13 +94,15 @@ func (l *Live) begin() {
 	if !l.start.signposted {
 		return
 	}
-	folder, name := l.start.source.signpost()
-	if err := writeRecord(folder, name, signpost{recordVersion, l.start.Settings.Out}); err != nil {
+	if err := l.start.source.writeSignpost(l.start.Settings.Out); err != nil {
 		l.log.Warn("give --out, so that a restart finds the job's folder even if the job file is broken", zap.Error(err))
 	}
 }
 
 func (l *Live) keep(text string) error {
+	if err := l.owned(); err != nil {
+		return err
+	}
 	record := lastGood{Version: recordVersion, Path: l.start.source.absolute(), Run: l.start.run, Text: text}
 	if err := writeRecord(l.folder, lastGoodFile, record); err != nil {
 		return fmt.Errorf("no copy of the job file can be kept in the job's folder: %w", err)

@@ -3,13 +3,18 @@ package jobfile
 import (
 	"context"
 	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
 	"path/filepath"
 
+	"github.com/muster/muster/internal/folder"
 	"github.com/muster/muster/internal/storage"
 )
 
 const (
-	lastGoodFile  = "job-file.json"
+	lastGoodFile  = folder.JobFileCopy
 	recordVersion = 1
 )
 
@@ -28,22 +33,41 @@ type signpost struct {
 	Out     string `json:"out"`
 }
 
-func (src Source) signpost() (folder, name string) {
+func (src Source) signpost() (dir, name string) {
 	return filepath.Dir(src.Path), "." + filepath.Base(src.Path) + ".out"
 }
 
+// writeSignpost never replaces a file that is not a signpost.
+func (src Source) writeSignpost(out string) error {
+	dir, name := src.signpost()
+	path := filepath.Join(dir, name)
+	if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
+		if post, ok := readRecord[signpost](dir, name); !ok || post.Out == "" {
+			return fmt.Errorf("%s is in the way, and was not written by Muster", path)
+		}
+	}
+	return writeRecord(dir, name, signpost{recordVersion, out})
+}
+
+// verifyOwned fails if the folder is no longer that of the job whose program was given ctx.
+func verifyOwned(ctx context.Context) error {
+	ctx, cancel := storage.Briefly(ctx)
+	defer cancel()
+	return folder.VerifyOwned(ctx)
+}
+
 // readRecord reports whether a folder holds a whole record of a version that this build reads.
-func readRecord[T lastGood | signpost](folder, name string) (record T, ok bool) {
+func readRecord[T lastGood | signpost](dir, name string) (record T, ok bool) {
 	var header struct{ Version int }
 	ctx, cancel := storage.Briefly(context.Background())
 	defer cancel()
-	data, err := storage.Read(ctx, storage.Open(folder), name)
+	data, err := storage.Read(ctx, storage.Open(dir), name)
 	ok = err == nil && json.Unmarshal(data, &header) == nil && header.Version == recordVersion && json.Unmarshal(data, &record) == nil
 	return record, ok
 }
 
-func writeRecord[T lastGood | signpost](folder, name string, record T) error {
-	if old, ok := readRecord[T](folder, name); ok && old == record {
+func writeRecord[T lastGood | signpost](dir, name string, record T) error {
+	if old, ok := readRecord[T](dir, name); ok && old == record {
 		return nil
 	}
 	data, err := json.MarshalIndent(record, "", "  ")
@@ -52,5 +76,5 @@ func writeRecord[T lastGood | signpost](folder, name string, record T) error {
 	}
 	ctx, cancel := storage.Briefly(context.Background())
 	defer cancel()
-	return storage.Write(ctx, storage.Open(folder), name, append(data, '\n'))
+	return storage.Write(ctx, storage.Open(dir), name, append(data, '\n'))
 }
