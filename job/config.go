@@ -52,7 +52,7 @@ type Cluster struct {
 	Kernels         string        `yaml:"kernels" doc:"auto, avx512, avx2, neon or go. Pin one that every node has to get the same bytes from a mixed fleet."`
 	Wire            string        `yaml:"wire" doc:"float32, or bfloat16 to halve the bytes of the weights that workers pull and the gradients that they push. Servers keep float32."`
 	Sockets         string        `yaml:"sockets" doc:"How the nodes of a local cluster reach each other: unix, for sockets in a private folder, or tcp."`
-	CacheBytes      int64         `yaml:"cache_bytes" doc:"The memory in which each worker keeps parsed data. In a container, at most a quarter of its limit."`
+	CacheBytes      int64         `yaml:"cache_bytes" doc:"The memory in which each worker keeps parsed data: at most a quarter of its container's limit or of GOMEMLIMIT, and less while memory is short."`
 	LogLevel        string        `yaml:"log_level" live:"true" doc:"debug, info, warn or error. Every node follows the coordinator's."`
 	LogFormat       string        `yaml:"log_format" doc:"text, or json for one object a line."`
 }

@@ -49,13 +49,6 @@ type prepared struct {
 	train, heldOut, test part
 }
 
-func (j Job) prepare(ctx context.Context, c *coordinator.Coordinator, sweep bool) (*prepared, error) {
-	if sweep {
-		return j.prepareData(ctx, c, true, func(*prepared) (standing, error) { return standing{}, nil })
-	}
-	return j.prepareFit(ctx, c)
-}
-
 // prepareFit prepares the data of one model, and refuses settings that do not suit it or the folder.
 func (j Job) prepareFit(ctx context.Context, c *coordinator.Coordinator) (*prepared, error) {
 	return j.prepareData(ctx, c, j.Config.Train.Epochs == 0, func(d *prepared) (standing, error) {

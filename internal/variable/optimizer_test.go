@@ -179,6 +179,41 @@ func TestFTRLGivesExactZerosAtAnyMultiple(t *testing.T) {
 	}
 }
 
+func TestAnFTRLCheckpointOfTheFirstReleaseKeepsItsWeights(t *testing.T) {
+	for v, keys := range map[*pb.Variable][]uint64{denseOf(2): nil, tableOf(2): {7}} {
+		// That release applied a multiple of 0.1 as a tenth of the rate.
+		v.Optimizer = &pb.Optimizer{Kind: pb.Optimizer_FTRL, Rate: 0.01, Beta1: 1, L1: 0.5}
+		old := hold(t, v)
+		old.push(keys, 3, -4)
+		want := old.pull(keys...)
+		v.Optimizer = &pb.Optimizer{Kind: pb.Optimizer_FTRL, Rate: 0.1, Beta1: 1, L1: 0.5}
+		resumed := old.reloaded()
+		resumed.push(keys, 0, 0)
+		if got := resumed.pull(keys...); !near(got[0], float64(want[0])) || !near(got[1], float64(want[1])) {
+			t.Errorf("the weights were %v, and no gradient moved them to %v", want, got)
+		}
+	}
+}
+
+func TestACheckpointChangesNoBitOfWhatFollows(t *testing.T) {
+	const size = 37
+	eachShape(t, size, func(t *testing.T, h held, keys []uint64, _ [2]float64) {
+		random, restarted, gradient := rand.New(rand.NewPCG(1, 2)), hold(t, h.v), make([]float32, size)
+		for range 300 {
+			for i := range gradient {
+				gradient[i] = float32(random.NormFloat64() * math.Pow(10, float64(random.IntN(7)-3)))
+			}
+			scale := random.Float32()
+			h.write(frame.Push, scale, keys, gradient...)
+			restarted.write(frame.Push, scale, keys, gradient...)
+			restarted = restarted.reloaded()
+		}
+		if !slices.Equal(h.pull(keys...), restarted.pull(keys...)) {
+			t.Errorf("%v, and with restarts %v", h.pull(keys...), restarted.pull(keys...))
+		}
+	})
+}
+
 func TestAdamCountsEachRowsOwnSteps(t *testing.T) {
 	v := tableOf(1)
 	v.Optimizer = &pb.Optimizer{Kind: pb.Optimizer_ADAM, Rate: 0.1, Beta1: 0.9, Beta2: 0.999, Epsilon: 1e-8}

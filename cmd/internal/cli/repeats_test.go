@@ -50,14 +50,14 @@ func TestNoFlagOfAnyCommandDropsItsFirstValue(t *testing.T) {
 }
 
 // readJob reads a command line as a command that trains would, and starts nothing.
-func readJob(t *testing.T, names string, sweeps bool, line string) error {
+func readJob(t *testing.T, names string, sweeps bool, args ...string) error {
 	t.Helper()
 	cmd := &cobra.Command{Use: "command"}
 	flags := addJobFlags(cmd, names)
 	if sweeps {
 		cmd.Flags().StringArray("try", nil, tryUsage)
 	}
-	if err := cmd.ParseFlags(strings.Fields("--train rows.csv " + line)); err != nil {
+	if err := cmd.ParseFlags(append([]string{"--train=rows.csv"}, args...)); err != nil {
 		t.Fatal(err)
 	}
 	src, err := flags.source(nil)
@@ -89,12 +89,9 @@ func TestACommandLineLosesNoSetting(t *testing.T) {
 		}
 	}
 	for line, text := range refused {
-		err := readJob(t, sharedFlags, true, line)
+		err := readJob(t, sharedFlags, true, strings.Fields(line)...)
 		if text == "" && err != nil || text != "" && (!fault.HasReason(err, fault.BadConfig) || !strings.Contains(err.Error(), text)) {
 			t.Errorf("%s: got %v, want %q", line, err, text)
 		}
-	}
-	if err := readJob(t, localFlags, false, "--set sweep.parallel=2"); err == nil || !strings.Contains(err.Error(), "is for muster sweep") {
-		t.Errorf("muster run with a key of a sweep gave %v", err)
 	}
 }

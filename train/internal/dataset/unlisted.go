@@ -18,8 +18,9 @@ func (d *Description) Paths() []string {
 }
 
 // Unlisted returns the files that the given files, globs or folders hold now, and that d lacks.
-// It returns none if a scan would pass over all of them, and otherwise one that it would read comes first.
+// It leaves out those that a scan would pass over, until it has found so many that the rest are not worth opening.
 func (d *Description) Unlisted(ctx context.Context, given []string, opts Options) ([]string, error) {
+	const mostOpened = 20
 	paths, err := expandAll(ctx, given)
 	if err != nil {
 		return nil, orCancelled(ctx, err)
@@ -29,12 +30,16 @@ func (d *Description) Unlisted(ctx context.Context, given []string, opts Options
 		known.add(f.Path)
 	}
 	paths = slices.DeleteFunc(paths, func(path string) bool { return !known.add(path) })
+	var unlisted []string
 	for i, path := range paths {
+		if len(unlisted) == mostOpened {
+			return append(unlisted, paths[i:]...), nil
+		}
 		// A file that cannot be read counts, as a scan would stop at it.
 		_, err := source.Detect(ctx, path, opts.dialect(nil))
 		if !errors.Is(err, source.ErrEmpty) && !errors.Is(err, source.ErrLabelsOnly) {
-			return paths[i:], ctx.Err()
+			unlisted = append(unlisted, path)
 		}
 	}
-	return nil, nil
+	return unlisted, ctx.Err()
 }
