@@ -106,8 +106,8 @@ func newNetwork(t *testing.T, args ...string) (*rig, *cluster, *network) {
 // startOn relies on ip to give the process mounts of its own.
 func (r *rig) startOn(h host, role string, args ...string) *process {
 	const enter = `mount --bind "$0/hosts" /etc/hosts && mount --bind "$0/resolv.conf" /etc/resolv.conf && exec "$@"`
-	command := []string{"netns", "exec", h.namespace, "sh", "-c", enter, h.etc, filepath.Join(binaries, "program"), "--role", role, "--secret-file", r.path("secret")}
-	return r.launch(role, r.tool("ip", append(command, args...)...))
+	command := []string{"netns", "exec", h.namespace, "sh", "-c", enter, h.etc, filepath.Join(binaries, "program"), "--role", role}
+	return r.launch(role, r.tool("ip", append(command, withDefaults(args, "--secret-file="+r.path("secret"))...)...))
 }
 
 func (n *network) serverOn(r *rig, h host) server {

@@ -16,10 +16,17 @@ import (
 
 // printed runs muster deploy on a job whose paths are all under /data.
 func printed(system string, args ...string) (text string, code int) {
-	args = append([]string{"deploy", system, "--train=/data/rows.csv", "--label=y", "--out=/data/job"}, args...)
+	usual := []string{"deploy", system, "--train=/data/rows.csv", "--label=y", "--out=/data/job"}
 	if system == "kubernetes" || system == "tfjob" {
-		args = slices.Insert(args, 2, "--image=muster:1", "--volume=shared:/data")
+		usual = append(usual, "--image=muster:1", "--volume=shared:/data")
 	}
+	// A flag that takes one value may not be given twice.
+	for _, arg := range args {
+		if name, _, _ := strings.Cut(arg, "="); name == "--out" || name == "--image" {
+			usual = slices.DeleteFunc(usual, func(flag string) bool { return strings.HasPrefix(flag, name+"=") })
+		}
+	}
+	args = append(usual, args...)
 	var out strings.Builder
 	root := Muster()
 	root.SetOut(&out)
