@@ -3,6 +3,7 @@ package saved
 import (
 	"context"
 	"crypto/rand"
+	"encoding/json"
 	"errors"
 	"io/fs"
 	"os"
@@ -10,6 +11,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/muster/muster/internal/folder"
 	"github.com/muster/muster/internal/storage"
 	"github.com/muster/muster/internal/words"
 	"github.com/muster/muster/train/internal/tensors"
@@ -25,9 +27,16 @@ type Source struct {
 	Read func(page func(keys []uint64, values []float32) error) error
 }
 
-// Write puts a model in dir, whole or not at all. It replaces a model that is there, and keeps any other files.
+// Write puts a model in dir, whole or not at all. It replaces a model that Muster wrote there, and keeps any other files.
 func Write(ctx context.Context, dir string, d Description, sources []Source) error {
-	if d.Version, d.WeightsSHA256 = Version, ""; storage.Remote(dir) {
+	if err := folder.VerifyOwned(ctx); err != nil {
+		return err
+	}
+	if err := checkReplaceable(ctx, dir); err != nil {
+		return unlessEnded(ctx, err)
+	}
+	d.Version, d.WeightsSHA256 = Version, ""
+	if storage.Remote(dir) {
 		return unlessEnded(ctx, upload(ctx, dir, d, sources))
 	}
 	dir = filepath.Clean(dir)
@@ -50,16 +59,52 @@ func Write(ctx context.Context, dir string, d Description, sources []Source) err
 	if err := storage.WriteSynced(filepath.Join(draft, weightsFile), func(f *os.File) error { return writeWeights(f, sources) }); err != nil {
 		return err
 	}
+	sum, err := hashFile(filepath.Join(draft, weightsFile))
+	if err != nil {
+		return err
+	}
+	d.WeightsSHA256 = sum
 	if err := storage.WriteSynced(filepath.Join(draft, descriptionFile), func(f *os.File) error { return d.encode(f) }); err != nil {
 		return err
 	}
 	if err := storage.SyncDir(draft); err != nil {
 		return err
 	}
+	// If the job's folder is removed after this check, the draft goes with it.
+	if err := folder.VerifyOwned(ctx); err != nil {
+		return err
+	}
 	if err := place(draft, dir); err != nil {
 		return err
 	}
 	return storage.SyncDir(parent)
+}
+
+var errInTheWay = errors.New("it is in the way, and Muster did not write it: move it, and run the job again")
+
+// checkReplaceable refuses to write over another program's model, which may well have the same names.
+func checkReplaceable(ctx context.Context, dir string) error {
+	inTheWay := func(name string) error {
+		return &fs.PathError{Op: "replace", Path: storage.Join(dir, name), Err: errInTheWay}
+	}
+	content, err := storage.Read(ctx, storage.Open(dir), descriptionFile)
+	if errors.Is(err, fs.ErrNotExist) {
+		// On S3 a writer that is killed leaves weights with no description. On a disk the two appear together.
+		if _, err := os.Lstat(filepath.Join(dir, weightsFile)); err == nil && !storage.Remote(dir) {
+			return inTheWay(weightsFile)
+		}
+		return nil
+	} else if err != nil {
+		return err
+	}
+	var found struct {
+		Version           int
+		Network, Encoding json.RawMessage
+	}
+	if json.Unmarshal(content, &found) != nil || found.Version == 0 || found.Network == nil || found.Encoding == nil {
+		return inTheWay(descriptionFile)
+	}
+	return nil
 }
 
 func writeWeights(file *os.File, sources []Source) error {
@@ -118,10 +163,11 @@ func place(draft, dir string) error {
 func discard(old, dir string) {
 	entries, _ := os.ReadDir(old)
 	for _, entry := range entries {
-		if path := filepath.Join(old, entry.Name()); entry.Name() == weightsFile || entry.Name() == descriptionFile {
+		path, back := filepath.Join(old, entry.Name()), filepath.Join(dir, entry.Name())
+		if entry.Name() == weightsFile || entry.Name() == descriptionFile {
 			_ = os.Remove(path)
-		} else {
-			_ = os.Rename(path, filepath.Join(dir, entry.Name()))
+		} else if _, err := os.Lstat(back); errors.Is(err, fs.ErrNotExist) {
+			_ = os.Rename(path, back)
 		}
 	}
 	_ = os.Remove(old)
