@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster/muster/cmd/internal/console"
+	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/job"
 	"github.com/muster/muster/train"
 )
@@ -91,7 +92,8 @@ func showStatus(out *console.Console, s job.Status) {
 	field("updated", s.Updated.Local().Format(time.DateTime+" MST"))
 	showNodes(out, s.Nodes)
 	showTrials(out, s.Trials)
-	if s.Error != nil && s.Error.Stack != "" {
+	// The stack of any other failure shows only where Muster noticed it, which helps nobody to mend it.
+	if s.Error != nil && s.Error.Reason == fault.Panic {
 		out.Line("stack")
 		out.Block("  ", s.Error.Stack)
 	}
