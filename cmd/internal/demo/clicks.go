@@ -1,16 +1,20 @@
 package demo
 
 import (
-	"bufio"
+	"bytes"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"iter"
 	"math"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
+
+	"github.com/muster/muster/internal/storage"
 )
 
 const (
@@ -80,25 +84,18 @@ func bestAUC(log iter.Seq[impression]) float64 {
 // WriteTrainingLog writes the demo's first training rows as CSV with the label "clicked", unless the file is there.
 func WriteTrainingLog(path string, rows int) error { return writeLog(path, impressions(1, rows)) }
 
-// writeLog leaves a file that is there as it is, so a restart finds the same data.
+// writeLog leaves a file that is there as it is, so a restart finds the same data. One that it did not write is refused.
 func writeLog(path string, log iter.Seq[impression]) error {
-	if _, err := os.Stat(path); err == nil {
-		return nil
-	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
-		return err
-	}
-	draft, err := os.Create(path + ".draft")
-	if err != nil {
-		return err
-	}
-	out := bufio.NewWriter(draft)
-	fmt.Fprintln(out, header)
+	text := bytes.NewBufferString(header + "\n")
 	for m := range log {
-		fmt.Fprintf(out, "u%d,a%d,s%d,%s,%d,%.2f,%d\n", m.user, m.ad, m.site, devices[m.device], m.hour, m.bid, m.clicked)
+		fmt.Fprintf(text, "u%d,a%d,s%d,%s,%d,%.2f,%d\n", m.user, m.ad, m.site, devices[m.device], m.hour, m.bid, m.clicked)
 	}
-	if err := errors.Join(out.Flush(), draft.Sync(), draft.Close()); err != nil {
-		return err
+	found, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return storage.Write(context.Background(), storage.Dir(filepath.Dir(path)), filepath.Base(path), text.Bytes())
 	}
-	return os.Rename(draft.Name(), path)
+	if err == nil && !bytes.HasPrefix(found, []byte(header+"\n")) {
+		return fmt.Errorf("%s is in the way, and is not the demo's: use another folder", path)
+	}
+	return err
 }
