@@ -22,6 +22,7 @@ func TestAStopSignalCheckpointsAndTheSameCommandResumes(t *testing.T) {
 	}{
 		{"Ctrl-C", func(_ *rig, run *process, _ []int) { run.interrupt() }, 130},
 		{"SIGTERM", func(_ *rig, run *process, _ []int) { run.terminate() }, 143},
+		{"a closed terminal", func(r *rig, run *process, _ []int) { r.signal(syscall.SIGHUP, run.pid) }, 129},
 		{"SIGTERM to every role at once", func(r *rig, run *process, nodes []int) {
 			// The servers hear first, which is the harder order.
 			slices.Reverse(nodes)
@@ -44,6 +45,16 @@ func TestAStopSignalCheckpointsAndTheSameCommandResumes(t *testing.T) {
 			r.wantHalfRestored()
 		})
 	}
+}
+
+func TestAJobUnderNohupOutlivesItsTerminal(t *testing.T) {
+	r := parallelRig(t)
+	command := r.command("muster", append([]string{"run"}, r.trainingFlags(endless)...)...)
+	run := r.launch("nohup", r.tool("/bin/sh", append([]string{"-c", `trap '' HUP; exec "$@"`, "sh"}, command.Args...)...))
+	r.signal(syscall.SIGHUP, append(pidsOf(r.awaitTraining(0), ""), run.pid)...)
+	r.freshStatus()
+	r.awaitTraining(0)
+	r.stop(run)
 }
 
 // wantHalfRestored resumes the job of halfway, none of whose work may have been lost.

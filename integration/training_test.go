@@ -87,8 +87,8 @@ func TestResumingAnotherJobIsRefusedAndLosesNothing(t *testing.T) {
 	r.train(2, "--model=linear").wantExit(0)
 	refused := func(flag string, difference ...string) {
 		t.Helper()
-		testkit.WantText(t, "the refusal", r.train(3, "--model=linear", flag).wantExit(1).stderr(), difference...)
-		r.wantFailure("incompatible_resume", difference...)
+		testkit.WantText(t, "the refusal", r.train(3, withDefaults([]string{flag}, "--model=linear")...).wantExit(1).stderr(), difference...)
+		r.wantTrained(2)
 	}
 	refused("--model=deepfm", "model.type", "linear", "deepfm")
 	refused("--seed=2", "seed")

@@ -79,7 +79,7 @@ func (s *supervisor) start(c *child, log *os.File) (reports *os.File, err error)
 	if s.dashboard == nil {
 		config.Access.Dashboard = "off"
 	}
-	encoded, err := json.Marshal(inheritance{config, s.network.Sockets})
+	encoded, err := json.Marshal(s.inheritanceFor(config))
 	if err != nil {
 		return nil, err
 	}

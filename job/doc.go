@@ -17,8 +17,9 @@
 //	0         The job succeeded. Its workers and servers exit 0 too.
 //	1         The job failed and a restart would not help, or a newer coordinator took over.
 //	2         Bad flags or settings.
-//	138       Parameters were lost: start the coordinator again. Other nodes stay up.
+//	138       Parameters were lost, or the store stayed away: start the coordinator again. Other nodes stay up.
 //	130, 143  Stopped by SIGINT or SIGTERM, after a checkpoint.
+//	129       The same for SIGHUP.
 //	134       A crash.
 //
 // The restart code comes from --restart-exit-code, else MUSTER_RESTART_EXIT_CODE,

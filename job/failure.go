@@ -20,6 +20,7 @@ const (
 var exitMeanings = map[int]string{
 	exitSucceeded: "success", exitFailed: "failure", exitBadConfig: "bad flags", exitCrashed: "a crash",
 	exitSignal + int(syscall.SIGINT): "a stop by SIGINT", exitSignal + int(syscall.SIGTERM): "a stop by SIGTERM",
+	exitSignal + int(syscall.SIGHUP): "a stop by SIGHUP",
 }
 
 // stopped is how a role ends that was asked to.

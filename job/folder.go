@@ -1,16 +1,21 @@
 package job
 
 import (
+	"context"
 	"crypto/sha256"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 
 	"go.uber.org/zap"
 
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/folder"
+	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/setting"
 	"github.com/muster/muster/internal/storage"
+	"github.com/muster/muster/internal/trust"
 )
 
 const (
@@ -20,16 +25,23 @@ const (
 )
 
 // makeFolder creates the job's folder, and makes its path absolute for the servers.
-func (p *process) makeFolder() (temporary bool, err error) {
+// The process calls settle with how the job has ended.
+func (p *process) makeFolder() (settle func(ending error), err error) {
 	out := p.config.Out
+	settle = func(error) {}
 	if storage.Remote(out) {
-		if p.config.Out, err = storage.Abs(out); p.config.Role == "" {
-			p.log.Info("the job's folder is on S3, so its logs stay on this machine", zap.String("logs", filepath.Join(localPart(p.config.Out), logFolder)))
+		p.config.Out, err = storage.Abs(out)
+		if p.config.Role == "" {
+			logs := filepath.Join(localPart(p.config.Out), logFolder)
+			p.log.Info("the job's folder is on S3, so its logs stay on this machine", zap.String("logs", logs))
 		}
-		return false, err
+		return settle, err
 	}
-	if temporary = out == ""; temporary {
-		out, err = os.MkdirTemp("", "muster-")
+	if out == "" {
+		var temporary tempDir
+		temporary, err = makeTempDir(jobPrefix)
+		out = temporary.path
+		settle = func(ending error) { p.settleTemporary(temporary, ending) }
 	} else {
 		err = os.MkdirAll(out, 0o777)
 	}
@@ -37,10 +49,64 @@ func (p *process) makeFolder() (temporary bool, err error) {
 		p.config.Out, err = filepath.Abs(out)
 	}
 	if err != nil {
-		return false, fault.Unwritable(err)
+		return nil, fault.Unwritable(err)
 	}
-	return temporary, nil
+	return settle, nil
 }
+
+// settleTemporary removes the folder of a job that was given none, unless it holds something that its user would miss.
+func (p *process) settleTemporary(dir tempDir, ending error) {
+	var held string
+	switch {
+	case holdsResult(dir.path):
+		held = "the result is in"
+	case p.hostsServers:
+		// A job in one process is a test, whose error says all that there is to know.
+	case ending != nil && holdsCheckpoint(dir.path):
+		held = "to resume the job, give --out"
+	case p.config.exitCode(ending) == exitFailed:
+		held = "the job's status and logs are in"
+	}
+	if held == "" {
+		dir.remove()
+		return
+	}
+	dir.release()
+	if p.logsJSON() {
+		zap.New(p.logTo(os.Stderr, zap.InfoLevel)).Info("the job's temporary folder is kept", zap.String("folder", p.config.Out))
+	} else {
+		fmt.Fprintf(os.Stderr, "%s: %s %s\n", programName(), held, printable(p.config.Out))
+	}
+}
+
+// jobFolder is the folder as a coordinator or a supervisor holds it.
+type jobFolder struct {
+	owned   folder.Owned
+	earlier earlierRun
+}
+
+// establish makes the folder this job's, or finds the job that it holds. It comes before any other write but the lock's.
+func (c Config) establish(ctx context.Context) (jobFolder, error) {
+	store := storage.Open(c.Out)
+	if err := folder.CheckPartitions(ctx, store, c.Cluster.Partitions); err != nil {
+		return jobFolder{}, fault.Unwritable(err)
+	}
+	earlier, err := findEarlierRun(ctx, c.Out)
+	if err != nil {
+		return jobFolder{}, fault.Unwritable(err)
+	}
+	held, err := folder.Establish(ctx, store, c.newJob())
+	if err != nil {
+		return jobFolder{}, fault.Unwritable(err)
+	}
+	return jobFolder{owned: folder.Own(c.Out, held.Id), earlier: earlier}, nil
+}
+
+func (c Config) newJob() *pb.Job {
+	return &pb.Job{Id: rand.Uint64() | 1, Seed: c.Seed, Partitions: uint32(c.Cluster.partitions())}
+}
+
+func isFolderLost(err error) bool { return fault.HasReason(err, fault.FolderLost) }
 
 func checkFolderName(out string) error {
 	if err := storage.Check(out); err != nil {
@@ -56,7 +122,12 @@ func localPart(dir string) string {
 	}
 	cache, err := os.UserCacheDir()
 	if err != nil {
-		cache = filepath.Join(os.TempDir(), fmt.Sprint("cache-", os.Getuid()))
+		// Another user could prepare a folder of a known name in TMPDIR, with links in it. The secret's folder is checked for that.
+		// If there is none, nothing can be made under the null device, and the job fails as unwritable.
+		cache = os.DevNull
+		if _, secret, err := trust.FindUserSecret(); err == nil {
+			cache = filepath.Dir(secret)
+		}
 	}
 	u := storage.Split(dir)
 	sum := sha256.Sum256([]byte(u.String()))

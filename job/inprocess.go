@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"os"
 	"slices"
 	"sync"
 	"syscall"
@@ -23,7 +22,7 @@ const inProcessLostAfter = 30 * time.Second
 //
 // It logs only at the level debug. A busy process can starve its own nodes, so
 // a Cluster.LostAfter that is left at its default counts as 30 seconds.
-func InProcess(ctx context.Context, config Config, program Program) error {
+func InProcess(ctx context.Context, config Config, program Program) (err error) {
 	config.Role, config.Join = "", ""
 	if err := config.Validate(); err != nil {
 		return err
@@ -39,13 +38,11 @@ func InProcess(ctx context.Context, config Config, program Program) error {
 	if _, err := p.inventSecret(); err != nil {
 		return err
 	}
-	temporary, err := p.makeFolder()
+	settle, err := p.makeFolder()
 	if err != nil {
 		return err
 	}
-	if temporary {
-		defer os.RemoveAll(p.config.Out)
-	}
+	defer func() { settle(err) }()
 	listener, err := p.network.Listen(cmp.Or(config.Listen, loopback))
 	if err != nil {
 		return err

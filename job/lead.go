@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"math/rand/v2"
 	"net"
 	"sync"
 	"syscall"
@@ -19,7 +18,6 @@ import (
 	"github.com/muster/muster/internal/hub"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/rpc"
-	"github.com/muster/muster/internal/storage"
 )
 
 // unwind is how long a program gets to return once its context has ended.
@@ -28,6 +26,7 @@ const unwind = 2 * time.Second
 // leader is the coordinator's role: one generation of the job.
 type leader struct {
 	*process
+	jobFolder
 	folder   *folder.Folder
 	hub      *hub.Hub
 	observer *observer
@@ -38,13 +37,8 @@ type leader struct {
 
 	mu     sync.Mutex
 	status Status
+	stage  stage
 }
-
-// historyStore is where the dashboard's history and the event files go.
-func (l *leader) historyStore() storage.Store { return storage.Open(l.config.Out) }
-
-// withholdsHistory is asked before each write of the history.
-func (l *leader) withholdsHistory(ctx context.Context) (bool, error) { return l.folder.Superseded(ctx) }
 
 type leaderKey struct{}
 
@@ -104,7 +98,7 @@ func (p *process) leadOn(stop context.Context, hurry <-chan struct{}, at ports, 
 			defer unlock()
 		}
 		// A request that stays only stops the job once more.
-		_ = withdraw(c.Out, stopFile)
+		_ = withdraw(l.owned, stopFile)
 	}
 	l.observer = l.observe(at.dashboard)
 	defer func() { l.observer.end(err) }()
@@ -112,7 +106,7 @@ func (p *process) leadOn(stop context.Context, hurry <-chan struct{}, at ports, 
 		Network: p.network, Listener: at.nodes, Nearby: at.nearby,
 		Folder: l.folder, Location: c.Out, Servers: c.Cluster.Servers, Replicas: c.Cluster.Replicas, Keep: c.Checkpoint.Keep, Live: c.live(),
 		LostAfter: c.Cluster.LostAfter, JoinTimeout: c.Cluster.JoinTimeout, Kernels: c.Cluster.Kernels, Narrow: c.Cluster.Wire == "bfloat16",
-		NewServers: p.hostsServers, Log: p.log, Changed: l.changed.Ring, Note: l.observer.note,
+		NewServers: p.hostsServers, Supervised: p.parent != nil, Log: p.log, Changed: l.changed.Ring, Note: l.observer.note,
 	})
 	if err != nil {
 		return l.record(err)
@@ -126,12 +120,19 @@ func (p *process) leadOn(stop context.Context, hurry <-chan struct{}, at ports, 
 
 func (l *leader) claim(stop context.Context) (err error) {
 	c := l.config
-	job := &pb.Job{Id: rand.Uint64() | 1, Seed: c.Seed, Partitions: uint32(c.Cluster.partitions())}
-	if l.folder, err = folder.Claim(stop, storage.Open(c.Out), job); err != nil {
-		if _, explained := errors.AsType[*fault.Error](err); !explained {
+	if l.parent != nil {
+		l.jobFolder = jobFolder{owned: folder.Own(c.Out, l.parent.Job), earlier: earlierRun{State: l.parent.Earlier}}
+	} else {
+		if err := folder.CheckUsable(stop, c.Out); err != nil {
 			return fault.Unwritable(err)
 		}
-		return err
+		if l.jobFolder, err = c.establish(stop); err != nil {
+			return err
+		}
+	}
+	store := stateWatcher{Store: l.owned, writing: func() { l.reach(jobChanged) }}
+	if l.folder, err = folder.Claim(stop, store, c.newJob()); err != nil {
+		return fault.Unwritable(err)
 	}
 	if l.status.Restarts = int(l.folder.Generation) - 1; l.status.Restarts > 0 {
 		l.status.State = stateRestarting
@@ -156,13 +157,13 @@ var errFenced = &fault.Error{Code: codes.Aborted, Reason: fault.Fenced, Message:
 func (l *leader) run(stop context.Context, hurry <-chan struct{}, program Program) error {
 	stop, askToStop := context.WithCancelCause(stop)
 	defer askToStop(nil)
-	fenced, quit := make(chan struct{}), make(chan struct{})
+	displaced, quit := make(chan error, 1), make(chan struct{})
 	var publishing sync.WaitGroup
 	defer publishing.Wait()
 	defer close(quit)
-	publishing.Go(func() { l.keepPublishing(quit, fenced, func() { askToStop(stopped{syscall.SIGTERM}) }) })
+	publishing.Go(func() { l.keepPublishing(quit, displaced, func() { askToStop(stopped{syscall.SIGTERM}) }) })
 
-	ctx, cancel := context.WithCancel(context.WithValue(context.WithoutCancel(stop), leaderKey{}, l))
+	ctx, cancel := context.WithCancel(context.WithValue(folder.WithOwned(context.WithoutCancel(stop), l.owned), leaderKey{}, l))
 	defer cancel()
 	defer l.hub.Hold()
 	done := make(chan error, 1)
@@ -173,8 +174,8 @@ func (l *leader) run(stop context.Context, hurry <-chan struct{}, program Progra
 			return context.Cause(stop)
 		}
 		return err
-	case <-fenced:
-		return errFenced
+	case err := <-displaced:
+		return err
 	case <-stop.Done():
 	}
 	if !l.lastCheckpoint(hurry) {
@@ -201,6 +202,7 @@ func (l *leader) play(ctx context.Context, program Program, done chan<- error) {
 	defer func() { done <- err }()
 	ctx, root, failed := l.hub.Start(ctx)
 	if failed == nil {
+		l.reach(programBegun)
 		l.edit(func(s *Status) { s.State, s.Resumed = stateRunning, l.hub.Resumed() })
 		if l.changed.Ring(); l.hub.Resumed() != "" {
 			l.observer.note("resumed", l.hub.Resumed())

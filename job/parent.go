@@ -34,6 +34,7 @@ type report struct {
 	Failure *Failure `json:",omitempty"`
 	Status  *Status  `json:",omitempty"`
 	Mark    uint64   `json:",omitempty"`
+	Stage   stage    `json:",omitempty"`
 }
 
 // inheritance is what a supervisor tells a child.
@@ -41,10 +42,17 @@ type inheritance struct {
 	Config Config
 	// Sockets is the folder of the cluster's Unix sockets, if it has them.
 	Sockets string
+	// Job is the id that the folder must have, and Earlier the state of a result there that a refusal would leave alone.
+	Job     uint64
+	Earlier string
 }
 
 func (s *supervisor) inheritanceFor(config Config) inheritance {
-	return inheritance{Config: config, Sockets: s.network.Sockets}
+	given := inheritance{Config: config, Sockets: s.network.Sockets, Job: s.owned.Job()}
+	if s.stage < jobChanged {
+		given.Earlier = s.earlier.State
+	}
+	return given
 }
 
 // parent is a child's side of its supervisor.

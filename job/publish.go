@@ -8,6 +8,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/storage"
 )
 
@@ -18,8 +19,9 @@ const (
 	lastWordIfStopped, lastWord = 5 * time.Second, 30 * time.Second
 )
 
-// keepPublishing writes the status until quit closes. It also looks for a request to stop, and for a successor.
-func (l *leader) keepPublishing(quit <-chan struct{}, fenced chan<- struct{}, askToStop func()) {
+// keepPublishing writes the status until quit closes. It also looks for a request to stop, and says
+// on displaced why the folder is no longer this coordinator's.
+func (l *leader) keepPublishing(quit <-chan struct{}, displaced chan<- error, askToStop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	every, gap, changed := statusEvery, statusGap, l.changed
@@ -38,8 +40,8 @@ func (l *leader) keepPublishing(quit <-chan struct{}, fenced chan<- struct{}, as
 	defer ticker.Stop()
 	for {
 		started := time.Now()
-		if !l.publishOnce(ctx, askToStop) {
-			close(fenced)
+		if err := l.publishOnce(ctx, askToStop); err != nil {
+			displaced <- err
 			return
 		}
 		select {
@@ -56,20 +58,29 @@ func (l *leader) keepPublishing(quit <-chan struct{}, fenced chan<- struct{}, as
 	}
 }
 
-func (l *leader) publishOnce(ctx context.Context, askToStop func()) (owned bool) {
+func (l *leader) publishOnce(ctx context.Context, askToStop func()) (displaced error) {
 	ctx, cancel := storage.Briefly(ctx)
 	defer cancel()
-	r, owned := l.publish(ctx, func(*Status) {})
-	switch {
-	case !owned:
-	case l.parent == nil:
-		if _, asked := takeRequest(ctx, l.config.Out, stopFile); asked {
+	r := l.report()
+	if displaced := l.publish(ctx, func() error { return r.Status.writeWithin(ctx, l.owned) }); displaced != nil {
+		return displaced
+	}
+	if l.parent == nil {
+		if _, asked := takeRequest(ctx, l.owned, stopFile); asked {
 			askToStop()
 		}
-	case !storage.Remote(l.config.Out):
+	} else if !storage.Remote(l.config.Out) {
 		l.parent.tell(r)
 	}
-	return owned
+	return nil
+}
+
+func (l *leader) report() report {
+	s, mark := l.snapshot()
+	if s.Time != (TimeSpent{}) {
+		l.reach(jobChanged)
+	}
+	return report{Joined: true, Status: &s, Mark: mark, Stage: l.reached()}
 }
 
 // keepTelling reports to the supervisor apart from the writes to S3. It would take a coordinator that waits for those for frozen.
@@ -81,8 +92,7 @@ func (l *leader) keepTelling() (stop func()) {
 	var telling sync.WaitGroup
 	telling.Go(func() {
 		for ticks := time.Tick(statusEvery); ; {
-			s, mark := l.snapshot()
-			l.parent.tell(report{Joined: true, Status: &s, Mark: mark})
+			l.parent.tell(l.report())
 			select {
 			case <-ticks:
 			case <-quit:
@@ -104,10 +114,24 @@ func (l *leader) record(err error) error {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
+	r := l.report()
+	if failure, ok := errors.AsType[*fault.Error](err); ok && failure.Origin.Role == fault.Worker {
+		// A closure has run, though its worker may not have reported its time yet.
+		r.Stage = jobChanged
+	}
+	r.Status.end(err)
+	*r.Status = r.Status.stamped()
+	write := func() error { return l.earlier.restore(ctx, l.owned) }
+	if !l.earlier.outlives(err, r.Stage) {
+		l.reach(jobChanged)
+		r.Stage = jobChanged
+		write = func() error { return r.Status.writeWithin(ctx, l.owned) }
+	}
 	stopTelling := l.keepTelling()
-	r, owned := l.publish(ctx, func(s *Status) { s.end(err) })
-	if stopTelling(); !owned {
-		return errFenced
+	displaced := l.publish(ctx, write)
+	stopTelling()
+	if displaced != nil {
+		return displaced
 	}
 	if l.parent != nil {
 		l.parent.tell(r)
@@ -115,18 +139,22 @@ func (l *leader) record(err error) error {
 	return err
 }
 
-// publish writes the status, unless a newer coordinator has claimed the folder.
-func (l *leader) publish(ctx context.Context, amend func(*Status)) (_ report, owned bool) {
+// publish writes the status, unless a newer coordinator has claimed the folder or it is no longer the job's. Then it says which.
+func (l *leader) publish(ctx context.Context, write func() error) (displaced error) {
 	// A folder that cannot be read is no sign of a successor.
 	superseded, err := l.folder.Superseded(ctx)
 	if superseded {
-		return report{}, false
+		// The claim may be another job's.
+		if err := l.owned.Verify(ctx); isFolderLost(err) {
+			return err
+		}
+		return errFenced
 	}
-	s, mark := l.snapshot()
-	amend(&s)
-	s = s.stamped()
 	if err == nil || !storage.Remote(l.config.Out) {
-		err = s.writeWithin(ctx, l.config.Out)
+		err = write()
+	}
+	if isFolderLost(err) {
+		return err
 	}
 	if !errors.Is(err, context.Canceled) {
 		if err != nil && !l.statusFailing {
@@ -134,5 +162,5 @@ func (l *leader) publish(ctx context.Context, amend func(*Status)) (_ report, ow
 		}
 		l.statusFailing = err != nil
 	}
-	return report{Joined: true, Status: &s, Mark: mark}, true
+	return nil
 }

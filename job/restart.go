@@ -121,7 +121,7 @@ func (s *supervisor) restart(c *child) error {
 	s.progress.fruitless++
 	s.status.State, s.status.Nodes, s.status.Waiting = stateRestarting, nil, "waiting for a restart: "+why
 	if s.visits.next = time.Now(); !storage.Remote(s.config.Out) {
-		s.status.stamped().standIn(context.Background(), s.config.Out, true)
+		s.status.stamped().standIn(context.Background(), s.owned, true)
 	}
 	s.log.Warn("restarting the coordinator", zap.String("why", why))
 	s.fill(c.seat, c.seat.pace.NextBackOff())

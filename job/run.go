@@ -48,7 +48,7 @@ func (c Config) Main(program Program) {
 }
 
 // Run is Main for a launcher that has its own command line. It returns the exit
-// code, and has printed any error. It takes over SIGINT and SIGTERM.
+// code, and has printed any error. It takes over SIGINT, SIGTERM and SIGHUP.
 //
 // A local cluster starts this executable again with the same arguments. See [Inherited].
 func Run(config Config, program Program) int {
@@ -67,7 +67,8 @@ func Run(config Config, program Program) int {
 	if err := p.secure(); err != nil {
 		return Refuse(config, err)
 	}
-	p.fitContainer()
+	stopFitting := p.fitContainer()
+	defer stopFitting()
 	stop, hurry, release := listenForSignals(p.parent == nil)
 	defer release()
 	if config.Role != "" {
@@ -80,7 +81,10 @@ func Run(config Config, program Program) int {
 	if config.follows() {
 		return p.conclude(p.follow(stop))
 	}
-	temporary, err := p.makeFolder()
+	if p.parent == nil {
+		removeAbandoned()
+	}
+	settle, err := p.makeFolder()
 	if err != nil {
 		return p.conclude(err)
 	}
@@ -89,15 +93,12 @@ func Run(config Config, program Program) int {
 	} else {
 		err = p.lead(stop, hurry, program)
 	}
-	code := p.conclude(err)
-	if temporary && code != exitFailed {
-		_ = os.RemoveAll(p.config.Out)
-	}
-	return code
+	defer settle(err)
+	return p.conclude(err)
 }
 
 // Refuse ends a job that could not get as far as [Run], and returns its exit code.
-// It prints the error, and records it if the job's folder is known and no one is using it.
+// It prints the error, and records it if the job's folder is known and holds no job that has begun.
 func Refuse(config Config, err error) int {
 	p := newProcess(config)
 	if p.parent == nil && config.Out != "" && !config.follows() && checkFolderName(config.Out) == nil {
@@ -156,13 +157,17 @@ func printable(text string) string {
 
 func programName() string { return filepath.Base(os.Args[0]) }
 
-// listenForSignals ends stop at the first SIGINT or SIGTERM, with a stopped as its
+// listenForSignals ends stop at the first SIGINT, SIGTERM or SIGHUP, with a stopped as its
 // cause. If impatient, it closes hurry at a SIGINT after that. A supervisor's child
 // is not, as it may hear of one stop both from the supervisor and from outside.
 func listenForSignals(impatient bool) (stop context.Context, hurry <-chan struct{}, release func()) {
 	signals, done, hurried := make(chan os.Signal, 4), make(chan struct{}), make(chan struct{})
 	// SIGPIPE is taken so that a closed standard output does not end the job.
 	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGPIPE)
+	// Under nohup the job is meant to outlive its terminal.
+	if !signal.Ignored(syscall.SIGHUP) {
+		signal.Notify(signals, syscall.SIGHUP)
+	}
 	stop, cancel := context.WithCancelCause(context.Background())
 	go func() {
 		for {

@@ -17,8 +17,6 @@ import (
 	"github.com/muster/muster/internal/storage"
 )
 
-const scaleFile = "scale"
-
 // size is a request to scale. A 0 leaves a number as it is.
 type size struct {
 	Workers int `json:"workers"`
@@ -34,7 +32,11 @@ func (s size) applyTo(c Cluster) (Cluster, error) {
 // a number as it is. It waits until the nodes have come or gone and the partitions have moved.
 func Scale(ctx context.Context, dir string, workers, servers int) error {
 	wanted, asked := size{workers, servers}, time.Time{}
-	defer func() { _ = withdraw(dir, scaleFile) }()
+	defer func() {
+		if !asked.IsZero() {
+			_ = withdraw(storage.Open(dir), scaleFile)
+		}
+	}()
 	for pace := watchPace(ctx, dir); ctx.Err() == nil; rpc.Pause(ctx, pace) {
 		s, err := ReadStatus(dir)
 		var gone error
@@ -75,7 +77,7 @@ func (s size) ask(ctx context.Context, dir string, replicas int) error {
 	if err != nil {
 		return err
 	}
-	return storage.Write(ctx, storage.Open(dir), scaleFile, data)
+	return leaveRequest(ctx, dir, scaleFile, data)
 }
 
 func (s size) reached(status Status) bool {

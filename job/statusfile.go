@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	statusFile    = "status.json"
-	statusVersion = 1
+	statusFile    = folder.StatusFile
+	statusVersion = folder.StatusVersion
 	// The status is rewritten every statusEvery, and is stale after staleAfter.
 	statusEvery, staleAfter = 500 * time.Millisecond, 5 * time.Second
 	// On S3 each write is paid for.
@@ -29,18 +29,14 @@ func ReadStatus(dir string) (Status, error) {
 	ctx, cancel := storage.Briefly(context.Background())
 	defer cancel()
 	wasFree := folderFree(dir)
-	path := storage.Join(dir, statusFile)
 	data, err := storage.Read(ctx, storage.Open(dir), statusFile)
 	if errors.Is(err, fs.ErrNotExist) {
 		return s, fmt.Errorf("%s holds no job: %w", dir, err)
 	} else if err != nil {
 		return s, err
 	}
-	if err := json.Unmarshal(data, &s); err != nil {
-		return s, fmt.Errorf("%s is damaged: %w", path, err)
-	}
-	if s.Version != statusVersion {
-		return Status{}, fmt.Errorf("%s has format version %d, and this build reads version %d", path, s.Version, statusVersion)
+	if s, err = parseStatus(dir, data); err != nil {
+		return s, err
 	}
 	if storage.Remote(dir) {
 		s.stale = !s.Ended() && time.Since(s.Updated) > remoteStaleAfter
@@ -50,25 +46,41 @@ func ReadStatus(dir string) (Status, error) {
 	return s, nil
 }
 
+func parseStatus(dir string, data []byte) (s Status, err error) {
+	path := storage.Join(dir, statusFile)
+	if err := json.Unmarshal(data, &s); err != nil {
+		return s, fmt.Errorf("%s is damaged: %w", path, err)
+	}
+	if s.Version != statusVersion {
+		return Status{}, fmt.Errorf("%s has format version %d, and this build reads version %d", path, s.Version, statusVersion)
+	}
+	return s, nil
+}
+
 func hostname() string {
 	name, _ := os.Hostname()
 	return name
 }
 
-func (s Status) write(dir string) error {
+func (s Status) write(owned folder.Owned) error {
 	ctx, cancel := storage.Briefly(context.Background())
 	defer cancel()
-	return s.writeWithin(ctx, dir)
+	return s.writeWithin(ctx, owned)
 }
 
 // writeWithin replaces the file atomically. Only a last state is worth a sync.
-func (s Status) writeWithin(ctx context.Context, dir string) error {
+func (s Status) writeWithin(ctx context.Context, owned folder.Owned) error {
 	data, err := json.MarshalIndent(s, "", "  ")
 	if err != nil {
 		return err
 	}
-	if data = append(data, '\n'); storage.Remote(dir) {
-		return storage.Write(ctx, storage.Open(dir), statusFile, data)
+	data = append(data, '\n')
+	dir := owned.Location()
+	if storage.Remote(dir) {
+		return storage.Write(ctx, owned, statusFile, data)
+	}
+	if err := owned.Verify(ctx); err != nil {
+		return err
 	}
 	draft := filepath.Join(dir, fmt.Sprintf(".%s-%d", statusFile, os.Getpid()))
 	file, err := os.Create(draft)
@@ -79,6 +91,10 @@ func (s Status) writeWithin(ctx context.Context, dir string) error {
 		err = file.Sync()
 	}
 	if err = errors.Join(err, file.Close()); err == nil {
+		// If the folder is removed after this check, the draft goes with it.
+		err = owned.Verify(ctx)
+	}
+	if err == nil {
 		err = os.Rename(draft, filepath.Join(dir, statusFile))
 	}
 	if err != nil {
@@ -97,29 +113,35 @@ func inheritedStatus(dir string) Status {
 	return s
 }
 
-// recordIfFree records a failure to start, unless the folder is another process's.
+// recordIfFree records a failure to start, unless the folder is another process's, or has a status that must stay.
+// The failure is on standard error either way.
 func recordIfFree(dir string, failure error) {
-	earlier, err := ReadStatus(dir)
-	if err == nil && !earlier.Ended() && !earlier.stale {
+	ctx, cancel := storage.Briefly(context.Background())
+	defer cancel()
+	if folder.CheckUsable(ctx, dir) != nil {
 		return
 	}
-	if _, unread := errors.AsType[*fs.PathError](err); unread && storage.Remote(dir) && !errors.Is(err, fs.ErrNotExist) {
+	if s, err := ReadStatus(dir); err == nil && !s.Ended() && !s.stale {
 		return
 	}
-	if unlock, err := lockFolder(dir, exclusive); err == nil {
-		defer unlock()
-		s := inheritedStatus(dir)
-		s.end(failure)
-		// The failure is on standard error either way.
-		_ = s.stamped().write(dir)
+	unlock, err := lockFolder(dir, exclusive)
+	if err != nil {
+		return
 	}
+	defer unlock()
+	if earlier, err := findEarlierRun(ctx, dir); err != nil || earlier.outlives(failure, beforeProgram) {
+		return
+	}
+	s := inheritedStatus(dir)
+	s.end(failure)
+	_ = s.stamped().write(folder.Own(dir, 0))
 }
 
 // standIn writes the status between coordinators. One that has claimed its generation writes its own.
-func (s Status) standIn(ctx context.Context, dir string, vacant bool) {
-	latest, err := folder.Latest(ctx, storage.Open(dir))
+func (s Status) standIn(ctx context.Context, owned folder.Owned, vacant bool) {
+	latest, err := folder.Latest(ctx, owned)
 	if err == nil && (vacant || int(latest) <= s.Restarts+1) {
 		// The next coordinator reports a folder that cannot be written.
-		_ = s.writeWithin(ctx, dir)
+		_ = s.writeWithin(ctx, owned)
 	}
 }

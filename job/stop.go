@@ -12,9 +12,6 @@ import (
 	"github.com/muster/muster/internal/storage"
 )
 
-// A stop is asked for with a file, which works from any machine that has the folder and can signal no stranger.
-const stopFile = "stop"
-
 // Stop has the job in a folder take a checkpoint and exit, as SIGTERM does, and
 // waits until it has. A job that has ended already is no error.
 func Stop(ctx context.Context, dir string) error {
@@ -25,8 +22,8 @@ func Stop(ctx context.Context, dir string) error {
 	if s.abandoned(dir) {
 		return fmt.Errorf("the job in %s is not running: its status says %s, and is stale", dir, s.State)
 	}
-	defer func() { _ = withdraw(dir, stopFile) }()
-	if err := storage.Write(ctx, storage.Open(dir), stopFile, nil); err != nil {
+	defer func() { _ = withdraw(storage.Open(dir), stopFile) }()
+	if err := leaveRequest(ctx, dir, stopFile, nil); err != nil {
 		return err
 	}
 	for pace := watchPace(ctx, dir); rpc.Pause(ctx, pace); {
@@ -48,23 +45,4 @@ func watchPace(ctx context.Context, dir string) backoff.BackOff {
 		return rpc.Pace(ctx, 100*time.Millisecond, statusEvery)
 	}
 	return rpc.Pace(ctx, 10*time.Millisecond, 100*time.Millisecond)
-}
-
-// withdraw removes requests that nobody has taken: a command its own, and a job those meant for an earlier run.
-func withdraw(dir string, names ...string) (err error) {
-	ctx, cancel := storage.Briefly(context.Background())
-	defer cancel()
-	for _, name := range names {
-		if err == nil {
-			err = storage.Open(dir).Delete(ctx, name)
-		}
-	}
-	return err
-}
-
-// takeRequest returns a request if there is one, and removes it. On S3 a removal that seems to fail may have worked.
-func takeRequest(ctx context.Context, dir, name string) (content []byte, found bool) {
-	store := storage.Open(dir)
-	content, err := storage.Read(ctx, store, name)
-	return content, err == nil && (store.Delete(ctx, name) == nil || storage.Remote(dir))
 }

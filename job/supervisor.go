@@ -11,6 +11,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/folder"
+	"github.com/muster/muster/internal/storage"
 )
 
 const supervisorTick = 250 * time.Millisecond
@@ -18,12 +20,14 @@ const supervisorTick = 250 * time.Millisecond
 // supervisor runs a local cluster, all from one goroutine. It writes the status only while no coordinator does.
 type supervisor struct {
 	*process
+	jobFolder
 	executable, addr string
 	// Children inherit these.
 	listener, nearby, dashboard, lifeline *os.File
-	// opened is closed at the end, and litter removed.
-	opened []*os.File
-	litter []string
+	// opened is closed at the end. The sockets' folder is then removed, and so is the litter in the job's.
+	opened  []*os.File
+	sockets tempDir
+	litter  []string
 
 	// seats starts with the coordinator's.
 	seats  []*seat
@@ -32,6 +36,7 @@ type supervisor struct {
 	ended  chan struct{}
 
 	status   Status
+	stage    stage
 	progress progress
 	visits   visits
 	// stopping is why the job is being stopped, and giveUp fires when that has taken too long.
@@ -56,16 +61,19 @@ func (p *process) supervise(stop context.Context, hurry <-chan struct{}) (err er
 	// A child's death signal comes when the thread that started it ends.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	unlock, err := lockFolder(p.config.Out, exclusive)
+	held, unlock, err := p.takeFolder()
 	if err != nil {
 		return err
 	}
 	defer unlock()
-	if err := withdraw(p.config.Out, stopFile, scaleFile); err != nil {
+	if err := withdraw(held.owned, stopFile, scaleFile); err != nil {
 		return fault.Unwritable(err)
 	}
-	s := &supervisor{process: p, status: inheritedStatus(p.config.Out), events: make(chan event), due: make(chan *seat), ended: make(chan struct{})}
-	if err := s.status.stamped().write(p.config.Out); err != nil {
+	s := &supervisor{
+		process: p, jobFolder: held, status: inheritedStatus(p.config.Out),
+		events: make(chan event), due: make(chan *seat), ended: make(chan struct{}),
+	}
+	if err := s.status.stamped().write(s.owned); err != nil {
 		return fault.Unwritable(err)
 	}
 	defer func() {
@@ -79,6 +87,23 @@ func (p *process) supervise(stop context.Context, hurry <-chan struct{}) (err er
 		return err
 	}
 	return s.run(stop, hurry)
+}
+
+// takeFolder locks the job's folder for a supervisor.
+func (p *process) takeFolder() (held jobFolder, unlock func(), err error) {
+	ctx, cancel := storage.Briefly(context.Background())
+	defer cancel()
+	if err := folder.CheckUsable(ctx, p.config.Out); err != nil {
+		return held, nil, fault.Unwritable(err)
+	}
+	if unlock, err = lockFolder(p.config.Out, exclusive); err != nil {
+		return held, nil, err
+	}
+	if held, err = p.config.establish(ctx); err != nil {
+		unlock()
+		recordIfFree(p.config.Out, err)
+	}
+	return held, unlock, err
 }
 
 func (s *supervisor) addSeat(role, name string) {
@@ -108,16 +133,18 @@ func (s *supervisor) run(stop context.Context, hurry <-chan struct{}) error {
 		select {
 		case seat := <-s.due:
 			if s.stopping == nil && !s.status.Ended() && !seat.retired {
-				if err := s.spawn(seat); err != nil {
+				if err := s.spawnIfOwned(seat); err != nil {
 					return err
 				}
 			}
 		case e := <-s.events:
-			if over, err := s.handle(e); over {
+			if over, err := s.hear(e); over {
 				return err
 			}
 		case <-ticker.C:
-			s.attendFolder()
+			if err := s.attendFolder(); err != nil {
+				return err
+			}
 			s.killFrozen()
 		case <-signalled:
 			signalled = nil
@@ -129,6 +156,32 @@ func (s *supervisor) run(stop context.Context, hurry <-chan struct{}) error {
 		}
 	}
 	return s.stopping
+}
+
+// spawnIfOwned keeps a new child's log out of a folder that is no longer the job's. On S3 the logs are elsewhere.
+func (s *supervisor) spawnIfOwned(seat *seat) error {
+	if !storage.Remote(s.config.Out) {
+		if err := s.owned.Verify(context.Background()); isFolderLost(err) {
+			return err
+		}
+	}
+	return s.spawn(seat)
+}
+
+// hear notes what an event says of the job's folder, and then handles it.
+func (s *supervisor) hear(e event) (over bool, err error) {
+	if r := e.report; r != nil {
+		s.stage = max(s.stage, r.Stage)
+		if r.Failure != nil && r.Failure.Reason == fault.FolderLost {
+			return true, r.Failure.asError()
+		}
+	}
+	over, err = s.handle(e)
+	if e.report == nil && e.child.seat.role == fault.Coordinator && !over && s.stage == programBegun {
+		// It may have changed the job after its last report.
+		s.stage = jobChanged
+	}
+	return over, err
 }
 
 func (s *supervisor) coordinator() *child { return s.seats[0].child }
@@ -169,11 +222,25 @@ func (s *supervisor) finish(err error, hurry <-chan struct{}) {
 			}
 		}
 	}
-	if s.visits.end(); !s.fenced {
-		s.status.end(err)
-		if err := s.status.stamped().write(s.config.Out); err != nil {
-			s.log.Warn("the status cannot be written", zap.Error(err))
-		}
+	s.visits.end()
+	if !s.fenced {
+		s.record(err)
+	}
+}
+
+// record gives the job its last state, or gives it back the one that it had.
+func (s *supervisor) record(ending error) {
+	ctx, cancel := storage.Briefly(context.Background())
+	defer cancel()
+	s.status.end(ending)
+	var err error
+	if s.earlier.outlives(ending, s.stage) {
+		err = s.earlier.restore(ctx, s.owned)
+	} else {
+		err = s.status.stamped().writeWithin(ctx, s.owned)
+	}
+	if err != nil && !isFolderLost(err) {
+		s.log.Warn("the status cannot be written", zap.Error(err))
 	}
 }
 

@@ -2,6 +2,7 @@ package job
 
 import (
 	"cmp"
+	"context"
 	"net"
 	"os"
 
@@ -18,11 +19,10 @@ func (s *supervisor) open() error {
 	s.opened = append(s.opened, log)
 	s.log = zap.New(zapcore.NewTee(s.logTo(log, s.level), s.logTo(os.Stderr, s.warnings())))
 	if s.config.Cluster.Sockets == "unix" {
-		if s.network.Sockets, err = os.MkdirTemp("", "muster-run-"); err != nil {
+		if s.sockets, err = makeTempDir(socketsPrefix); err != nil {
 			s.log.Warn("using TCP, which is slower, as there is no folder for Unix sockets", zap.Error(err))
-		} else {
-			s.litter = append(s.litter, s.network.Sockets)
 		}
+		s.network.Sockets = s.sockets.path
 	}
 	if err := s.keepSecret(); err != nil {
 		return err
@@ -85,7 +85,10 @@ func (s *supervisor) close() {
 	for _, file := range s.opened {
 		file.Close()
 	}
+	s.sockets.remove()
 	for _, path := range s.litter {
-		_ = os.RemoveAll(path)
+		if !isFolderLost(s.owned.Verify(context.Background())) {
+			_ = os.Remove(path)
+		}
 	}
 }

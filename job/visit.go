@@ -21,19 +21,22 @@ type visits struct {
 type findings struct {
 	stop, scale, outage bool
 	size                []byte
+	// lost says why the folder is no longer the job's.
+	lost error
 }
 
-// attendFolder takes requests, and keeps the status fresh between coordinators.
-func (s *supervisor) attendFolder() {
+// attendFolder takes requests, and keeps the status fresh between coordinators. It fails if the folder is no longer the job's.
+func (s *supervisor) attendFolder() error {
 	dir, v := s.config.Out, &s.visits
 	if !storage.Remote(dir) {
-		s.act(s.errand()(context.Background()))
-		return
+		return s.act(s.errand()(context.Background()))
 	}
 	select {
 	case found := <-v.back:
 		v.back, v.outage = nil, found.outage
-		s.act(found)
+		if err := s.act(found); err != nil {
+			return err
+		}
 	default:
 	}
 	if v.back == nil && time.Now().After(v.next) {
@@ -45,33 +48,39 @@ func (s *supervisor) attendFolder() {
 			back <- errand(ctx)
 		}()
 	}
+	return nil
 }
 
 // errand returns what there is to do in the folder now. It shares nothing with the supervisor.
 func (s *supervisor) errand() func(context.Context) findings {
-	dir, c := s.config.Out, s.coordinator()
+	owned, c := s.owned, s.coordinator()
 	var shown *Status
 	if c == nil || !c.joined {
 		shown = new(s.status.stamped())
 	}
 	return func(ctx context.Context) (found findings) {
-		_, found.stop = takeRequest(ctx, dir, stopFile)
-		found.size, found.scale = takeRequest(ctx, dir, scaleFile)
+		_, found.stop = takeRequest(ctx, owned, stopFile)
+		found.size, found.scale = takeRequest(ctx, owned, scaleFile)
 		if shown != nil {
-			shown.standIn(ctx, dir, c == nil)
+			// A coordinator that has joined makes this check with each status that it writes.
+			if err := owned.Verify(ctx); isFolderLost(err) {
+				return findings{lost: err}
+			}
+			shown.standIn(ctx, owned, c == nil)
 		}
 		found.outage = ctx.Err() != nil
 		return found
 	}
 }
 
-func (s *supervisor) act(found findings) {
+func (s *supervisor) act(found findings) error {
 	if found.stop {
 		s.stop(stopped{syscall.SIGTERM})
 	}
 	if found.scale {
 		s.scale(found.size)
 	}
+	return found.lost
 }
 
 // end comes before the last status, which a visit must not write over.

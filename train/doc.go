@@ -7,6 +7,9 @@
 //	config.Data.Train, config.Data.Label = []string{"clicks.csv"}, "clicked"
 //	job.Main(train.Job{Config: config}.Run)
 //
+// The model is written to the folder that --out names. Without one the job takes a new
+// temporary folder, keeps it, and prints its path.
+//
 // [Load] opens the model that it wrote, and [RegisterModel] adds a program's
 // own network to the built-in ones. The package prints nothing.
 // docs/training.md is the manual.

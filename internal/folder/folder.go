@@ -20,6 +20,8 @@ const (
 	records = "records"
 	// JobRecord is a file that every job's folder has.
 	JobRecord = records + "/job"
+	// StateRecords begins the names of the program's state.
+	StateRecords = records + "/" + state + "-"
 
 	claim    = "claim"
 	adoption = "adoption"
