@@ -14,6 +14,7 @@ import (
 
 	"github.com/muster/muster/coordinator"
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/folder"
 )
 
 func TestBadSettingsAreNamed(t *testing.T) {
@@ -146,7 +147,7 @@ func TestAStatusIsStaleAndAFolderFreeOnlyWithoutAnOwner(t *testing.T) {
 	}
 	running := Status{State: stateRunning}.stamped()
 	running.Updated = running.Updated.Add(time.Hour)
-	if err := running.write(dir); err != nil {
+	if err := running.write(folder.Own(dir, 0)); err != nil {
 		t.Fatal(err)
 	}
 	if _, err := lockFolder(dir, exclusive); !fault.HasReason(err, fault.FolderInUse) {
@@ -199,7 +200,7 @@ func TestVersionOneOfTheStatusOpensWhole(t *testing.T) {
 		}
 	}
 	dir := t.TempDir()
-	if err := (Status{Version: 99}).write(dir); err != nil {
+	if err := (Status{Version: 99}).write(folder.Own(dir, 0)); err != nil {
 		t.Fatal(err)
 	}
 	if _, err := ReadStatus(dir); err == nil || !strings.Contains(err.Error(), "version 99") {
