@@ -106,7 +106,7 @@ func (s Status) writeWithin(ctx context.Context, owned folder.Owned) error {
 // inheritedStatus is what a new run shows until it knows better.
 func inheritedStatus(dir string) Status {
 	earlier, _ := ReadStatus(dir)
-	s := Status{State: stateStarting, Restarts: earlier.Restarts, Progress: earlier.Progress, Trials: earlier.Trials}
+	s := Status{State: stateStarting, Restarts: earlier.Restarts, Progress: earlier.Progress, Training: earlier.Training, Trials: earlier.Trials}
 	if !earlier.Ended() {
 		s.ConfigError = earlier.ConfigError
 	}

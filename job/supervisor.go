@@ -80,7 +80,12 @@ func (p *process) supervise(stop context.Context, hurry <-chan struct{}) (err er
 		if value := recover(); value != nil {
 			err = fault.Recovered("the supervisor", value)
 		}
+		// A coordinator that ends the job tells open pages itself.
+		shown := s.status.Ended()
 		s.finish(err, hurry)
+		if !shown {
+			s.showEnd(err)
+		}
 		s.close()
 	}()
 	if err := s.open(); err != nil {

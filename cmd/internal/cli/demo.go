@@ -37,7 +37,12 @@ func demoCommand() *cobra.Command {
 				config.Out, config.Cluster.Workers, config.Cluster.Servers)
 			announceDashboard(out)
 		}
-		return exit(job.Run(config, demo.Demo{Folder: config.Out, Chaos: *chaos, Out: out, Observer: narrate(out)}.Run))
+		code := job.Run(config, demo.Demo{Folder: config.Out, Chaos: *chaos, Out: out, Observer: narrate(out)}.Run)
+		// A demo that succeeds has offered it among its own last lines.
+		if !inherited && code != 0 {
+			offerDashboard(out, config.Out, code)
+		}
+		return exit(code)
 	}
 	return cmd
 }

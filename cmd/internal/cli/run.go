@@ -107,9 +107,12 @@ func (l launcher) launch(flags jobFlags, args []string, out *console.Console) ex
 		out.Line("the job's folder is %s; --out names another", config.Out)
 	}
 	if l.role == "" {
-		announceDashboard(out)
+		announceDashboardOf(config, out)
 	}
 	code := job.Run(config, l.program(start, config.Out, out))
+	if !inherited {
+		offerDashboard(out, config.Out, code)
+	}
 	if inherited || code <= exitUsage {
 		return exit(code)
 	}

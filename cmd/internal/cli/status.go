@@ -72,9 +72,7 @@ func showStatus(out *console.Console, s job.Status) {
 	}
 	field("waiting", s.Waiting)
 	field("config_error", s.ConfigError)
-	if p := s.Progress; p.ExamplesTotal > 0 {
-		field("progress", fmt.Sprintf("%s of %s examples (%d%%)", console.Count(p.ExamplesApplied), console.Count(p.ExamplesTotal), 100*p.ExamplesApplied/p.ExamplesTotal))
-	}
+	showProgress(field, s)
 	if n := s.Progress.BadRows; n > 0 {
 		field("bad rows", console.Count(n)+" skipped")
 	}
@@ -135,13 +133,7 @@ func showTrials(out *console.Console, trials []job.Trial) {
 	}
 	var rows [][]string
 	for i, t := range trials {
-		state := t.State
-		if t.Error != nil {
-			state = describeFailure(t.Error)
-		} else if len(t.Metrics) > 0 {
-			state += ": held-out " + train.Metrics(t.Metrics).String()
-		}
-		rows = append(rows, []string{strconv.Itoa(i + 1), train.Trial{Params: t.Params}.String(), state})
+		rows = append(rows, []string{strconv.Itoa(i + 1), train.Trial{Params: t.Params}.String(), describeTrial(t)})
 	}
 	out.Line("trials")
 	out.Table("  ", rows)
