@@ -66,8 +66,11 @@ func (r s3Rig) wantNoCredentials() {
 	for _, path := range slices.Concat(r.glob("*.log"), r.glob("*.out"), r.glob("cache/muster/s3/*/logs/*.log")) {
 		texts = append(texts, testkit.ReadText(path))
 	}
-	if all := strings.Join(texts, "\n"); strings.Contains(all, s3test.AccessKey) || strings.Contains(all, s3test.SecretKey) {
-		r.t.Errorf("a credential was shown:\n%s", all)
+	all := strings.Join(texts, "\n")
+	for _, secret := range []string{s3test.AccessKey, s3test.SecretKey, s3test.TokenPrefix} {
+		if strings.Contains(all, secret) {
+			r.t.Errorf("a credential was shown:\n%s", all)
+		}
 	}
 }
 

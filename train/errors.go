@@ -8,6 +8,7 @@ import (
 
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/setting"
+	"github.com/muster/muster/internal/storage"
 	"github.com/muster/muster/train/internal/dataset"
 )
 
@@ -43,14 +44,16 @@ func cutShort(err error) bool {
 }
 
 func badModel(err error) error {
-	if cutShort(err) || fault.Restartable(err) {
+	err = storage.BlameMachine(err)
+	if cutShort(err) || is[*fault.Error](err) {
 		return err
 	}
 	return fault.Because(reasonBadModel, codes.FailedPrecondition, "%v", err)
 }
 
 func unwritable(dir string, err error) error {
-	if cutShort(err) || fault.Restartable(err) {
+	err = storage.BlameMachine(err)
+	if cutShort(err) || is[*fault.Error](err) {
 		return err
 	}
 	return fault.Because(fault.OutputUnwritable, codes.FailedPrecondition, "the model could not be written to %s: %v", dir, err)

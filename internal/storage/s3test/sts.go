@@ -55,6 +55,10 @@ func (s *STS) issue(w http.ResponseWriter, r *http.Request) {
 	if r.FormValue("Action") == "AssumeRole" {
 		action = "AssumeRole"
 	}
+	if action == "AssumeRole" && !strings.Contains(r.Header.Get("Authorization"), "/"+region+"/sts/") {
+		http.Error(w, "the request is not signed for the region", http.StatusForbidden)
+		return
+	}
 	fmt.Fprintf(w, `<%[1]sResponse><%[1]sResult><Credentials>
 		<AccessKeyId>%s</AccessKeyId><SecretAccessKey>%s</SecretAccessKey><SessionToken>%s</SessionToken><Expiration>%s</Expiration>
 		</Credentials><AssumedRoleUser><Arn>arn:aws:sts::123456789012:assumed-role/muster/test</Arn></AssumedRoleUser>
