@@ -5,6 +5,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/placement"
 	"github.com/muster/muster/internal/rpc"
 )
@@ -48,6 +49,9 @@ func (h *Hub) placeOnce() (time.Duration, error) {
 		if stepped, err = h.steward.Rebalance(h.ctx); !stepped && err == nil {
 			h.releaseLeaving()
 			delay = -1
+		} else if fault.HasReason(err, fault.OutOfMemory) {
+			// No other server has room, so one that is leaving gets a checkpoint instead.
+			h.releaseLeaving()
 		}
 	}
 	h.mu.Lock()
