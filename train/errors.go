@@ -12,11 +12,11 @@ import (
 	"github.com/muster/muster/train/internal/dataset"
 )
 
-// The trainer's own reasons. They are stored in status.json, so they never change.
+// The trainer's own reasons.
 const (
-	reasonBadData  = "bad_data"
-	reasonBadRow   = "bad_row"
-	reasonBadModel = "bad_model"
+	reasonBadData  = fault.BadData
+	reasonBadRow   = fault.BadRow
+	reasonBadModel = fault.BadModel
 )
 
 // explain gives an error of the data side its reason, and returns any other as it is.

@@ -11,6 +11,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/muster/muster/internal/folder"
 	"github.com/muster/muster/internal/storage"
 )
 
@@ -33,13 +34,19 @@ func upload(ctx context.Context, dir string, d Description, sources []Source) er
 	if err := ctx.Err(); err != nil {
 		return err
 	}
+	if err := folder.VerifyOwned(ctx); err != nil {
+		return err
+	}
 	// To stop between the two objects would leave neither the old model nor the new.
 	finishing, cancel := outlast(ctx, lastMoment)
 	defer cancel()
 	store := storage.Open(dir)
 	if err := store.Put(finishing, weightsFile, func(w io.Writer) (err error) {
-		d.WeightsSHA256, err = copyHashed(w, file)
-		return err
+		if d.WeightsSHA256, err = copyHashed(w, file); err != nil {
+			return err
+		}
+		// A large upload takes long enough for the folder to have become another job's.
+		return folder.VerifyOwned(finishing)
 	}); err != nil {
 		return err
 	}
