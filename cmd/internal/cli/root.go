@@ -50,6 +50,7 @@ func Execute(root *cobra.Command, args []string) int {
 	root.SilenceErrors, root.SilenceUsage, root.Version = true, true, version()
 	root.SetArgs(append([]string{}, args...))
 	addCompletions(root)
+	refuseRepeats(root)
 	begun := false
 	root.PersistentPreRun = func(*cobra.Command, []string) { begun = true }
 	out := console.Watch(root.OutOrStdout())
