@@ -168,13 +168,13 @@ func (o *observer) end(err error) {
 	o.sampling.Wait()
 	var closing sync.WaitGroup
 	defer closing.Wait()
+	s := o.sample()
+	s.end(err)
+	s = s.stamped()
+	o.last.Store(&s)
 	if errors.Is(err, errFenced) {
 		o.recorder.Close(0)
 	} else {
-		s := o.sample()
-		s.end(err)
-		s = s.stamped()
-		o.last.Store(&s)
 		message := "the job has " + s.State
 		if s.Error != nil {
 			message = s.Error.Message
@@ -188,7 +188,7 @@ func (o *observer) end(err error) {
 		return
 	}
 	// A coordinator that ends the job as soon as it has taken over must still tell its predecessor's pages.
-	if last := o.last.Load(); last != nil && last.Ended() && last.Restarts > 0 {
+	if s.Ended() && s.Restarts > 0 {
 		o.server.AwaitPages()
 	}
 	o.server.Close()
