@@ -68,7 +68,7 @@ func (d Demo) Run(ctx context.Context, c *coordinator.Coordinator) error {
 	d.Out.Line("")
 	d.Out.Line("test AUC %.4f; the best possible, with the generator's own probabilities, is %.4f", result.Test["auc"], bestAUC(testLog()))
 	if !d.Chaos {
-		d.Out.Line("next: muster eval %s %s --by device, or muster demo --chaos", d.Folder, testFile)
+		d.Out.Line("next: muster eval %s %s --by device, or muster demo --chaos", dashboard.Argument(d.Folder), dashboard.Argument(testFile))
 		return nil
 	}
 	const due = epochs * TrainRows

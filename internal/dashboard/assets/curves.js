@@ -51,6 +51,8 @@ export function showCurves(view) {
   const all = view.history.series.filter(s => s.points.length).map(parted), filter = byId('curve-filter');
   const groups = [...new Set(all.map(s => s.group))], runs = [...new Set([...stages, ...all.map(s => s.run)])];
   const grouped = groups.length > 1 && all.some(s => s.group && s.stage);
+  // Colors repeat among many trials, so the best has one of its own.
+  const colorOf = group => group === best ? 'var(--text)' : color(groups.indexOf(group));
   const matching = all.filter(s => `${s.run}/${s.tag}`.toLowerCase().includes(filter.value.toLowerCase()));
   // The summary has the test's results, which alone make no curve.
   const tags = [...new Set(matching.filter(s => s.stage !== 'test' || s.points.length > 1 || !leading.includes(s.tag)).map(s => s.tag))]
@@ -66,7 +68,7 @@ export function showCurves(view) {
   for (const tag of shown) {
     const series = matching.filter(s => s.tag === tag), mixed = series.some(s => s.stage === 'train') && series.some(s => s.stage !== 'train');
     const lines = series.map(s => ({
-      ...s, label: named(s.run), color: color(grouped ? groups.indexOf(s.group) : runs.indexOf(s.run) - (all.some(s => s.stage) ? 0 : stages.length)),
+      ...s, label: named(s.run), color: grouped ? colorOf(s.group) : color(runs.indexOf(s.run) - (all.some(s => s.stage) ? 0 : stages.length)),
       dashed: grouped && mixed && s.stage === 'train', faint: !inFocus(s), bold: grouped && s.group === (chosen ?? best),
       saved: s.group === (best ?? '') ? savedPoint(s, model) : undefined,
     })).sort((a, b) => a.bold - b.bold);
@@ -82,7 +84,7 @@ export function showCurves(view) {
   const bestFirst = [...groups].sort((a, b) => (b === best) - (a === best));
   show(byId('runs'), grouped && bestFirst.map(group => matching.some(s => s.group === group) &&
     el('button', {'data-group': group, 'aria-pressed': group === chosen},
-      key({color: color(groups.indexOf(group))}, group === best && el('b', {}, 'best'), el('bdi', {}, group || 'job')))));
+      key({color: colorOf(group)}, group === best && el('b', {}, 'best'), el('bdi', {}, group || 'job')))));
   show(byId('curve-note'), tags.length > maxCharts ? `${count(tags.length - maxCharts)} more charts match. Filter to see them.`
     : tags.length ? '' : all.length ? 'No curve matches.'
     : view.ended ? 'This job recorded no curves.' : 'No curves yet. The trainer draws them as it trains, and a program draws its own with job.Record.');
