@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/testkit"
 )
 
 func eachCommand(visit func(*cobra.Command)) {
@@ -93,5 +94,17 @@ func TestACommandLineLosesNoSetting(t *testing.T) {
 		if text == "" && err != nil || text != "" && (!fault.HasReason(err, fault.BadConfig) || !strings.Contains(err.Error(), text)) {
 			t.Errorf("%s: got %v, want %q", line, err, text)
 		}
+	}
+}
+
+func TestTheBinariesRefuseAFlagThatIsGivenTwice(t *testing.T) {
+	d := newDesk(t)
+	for line, text := range map[string]string{
+		"muster run --train rows.csv --label shop --label y":                                    `--label takes one value, and is given twice: as "shop" and as "y"`,
+		"muster run --train rows.csv --label y --seed 1 --seed 2":                               `also given as "1"`,
+		"muster eval model rows.csv --by shop --by note":                                        `also given as "shop"`,
+		"muster predict model rows.csv --set data.dates=day_first --set data.dates=month_first": "given twice",
+	} {
+		testkit.WantText(t, line, d.run(2, line).stderr(), text)
 	}
 }

@@ -87,7 +87,10 @@ func TestErrorsTakeOneLine(t *testing.T) {
 			t.Errorf("%s: printed %q, want one line with %q", c.line, got, c.text)
 		}
 		if c.folder != "" {
-			d.run(0, "muster status "+c.folder).says("failed", c.reason, c.text, "stack\n  goroutine")
+			shown := d.run(0, "muster status "+c.folder).says("failed", c.reason, c.text).stdout()
+			if strings.Contains(shown, "goroutine") {
+				t.Errorf("%s: the status shows a stack for a user's mistake:\n%s", c.line, shown)
+			}
 		}
 	}
 	if left, _ := filepath.Glob(d.path("muster-*")); left != nil {
