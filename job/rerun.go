@@ -66,9 +66,9 @@ func (e earlierRun) outlives(err error, reached stage) bool {
 	switch {
 	case e.State == "" || err == nil || reached == jobChanged:
 		return false
-	case hasReason(fault.BadConfig, fault.Incompatible, fault.UnknownVersion):
+	case hasReason(fault.BadConfig, fault.Incompatible):
 		return true
-	case hasReason(fault.BadData, fault.BadRow, fault.BadModel, fault.PortInUse):
+	case hasReason(fault.BadData, fault.BadRow, fault.BadModel, fault.PortInUse, fault.UnknownVersion):
 		// For a job that was killed this may be an automatic restart, whose watchers must hear that it has failed.
 		return e.ended()
 	}

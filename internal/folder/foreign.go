@@ -156,9 +156,6 @@ func reservedNames(ctx context.Context, store storage.Store, location string) (n
 		}
 	}
 	for _, subfolder := range subfolders {
-		if slices.Contains(names, subfolder) {
-			continue
-		}
 		files, err := store.List(ctx, subfolder)
 		if err != nil {
 			return nil, err
@@ -168,7 +165,7 @@ func reservedNames(ctx context.Context, store storage.Store, location string) (n
 	return names, nil
 }
 
-// misshapen lists a file where a job needs a folder, and a folder or a link where it would put a file.
+// misshapen lists a folder or a link where a job would put a file, and a file where its model must go, which would show only at its end.
 func misshapen(dir string) (names []string) {
 	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {
@@ -176,7 +173,7 @@ func misshapen(dir string) (names []string) {
 		switch {
 		case Written(name) && !entry.Type().IsRegular() && !strings.HasPrefix(name, "."):
 			names = append(names, name)
-		case slices.Contains(subfolders, name):
+		case name == "model":
 			// A link to a folder on another volume serves as well as a folder.
 			if info, err := os.Stat(storage.Join(dir, name)); err != nil || !info.IsDir() {
 				names = append(names, name)

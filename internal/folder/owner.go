@@ -56,7 +56,7 @@ func (o Owned) Verify(ctx context.Context) error {
 
 func (o Owned) lost(why string) error {
 	return fault.Because(fault.FolderLost, codes.FailedPrecondition,
-		"the folder %s is no longer this job's, as %s, so the job ends and writes nothing more there", o.location, why)
+		"the folder %s is no longer this job's, as %s, so this job writes nothing more there", o.location, why)
 }
 
 func (o Owned) permit(ctx context.Context, name string) error {
