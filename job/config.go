@@ -23,7 +23,7 @@ type Config struct {
 	// Role is "coordinator", "worker" or "ps", or empty for a supervised local cluster.
 	Role string `yaml:"-"`
 	// Out is the job's folder, which the coordinator and the servers must all see at one path.
-	// If it is empty the job gets a temporary one, and cannot be resumed.
+	// If it is empty the job gets a temporary one, which is kept, and its path printed, if it holds a result.
 	Out  string `yaml:"-"`
 	Seed uint64 `yaml:"-"`
 	// Listen is the node's own address, and Join the coordinator's as a node sees it.
