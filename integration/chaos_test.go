@@ -174,7 +174,7 @@ func (s *storm) rage(most int) string {
 func (s *storm) begin() {
 	cluster := chaosCluster
 	if s.copies {
-		cluster = append(slices.Clip(cluster), "--ps=3", "--replicas=2")
+		cluster = withDefaults([]string{"--ps=3", "--replicas=2"}, cluster...)
 	}
 	s.run = s.workload.start(s.rig, s.epochs, cluster)
 }

@@ -54,12 +54,13 @@ func (r *rig) trainingFlags(epochs int, more ...string) []string {
 	if r.glob("data") == nil {
 		r.writeData()
 	}
-	return append([]string{"--train=data", "--test=test.csv"}, withDefaults(more, "--label=clicked", "--out="+r.out, fmt.Sprint("--epochs=", epochs))...)
+	more = withDefaults(more, "--label=clicked", "--out="+r.out, fmt.Sprint("--epochs=", epochs))
+	return append([]string{"--train=data", "--test=test.csv"}, more...)
 }
 
 // withDefaults puts in front of args each --NAME=VALUE whose flag they lack, as a flag may not be given two values.
 func withDefaults(args []string, defaults ...string) []string {
-	defaults = slices.DeleteFunc(defaults, func(flag string) bool {
+	defaults = slices.DeleteFunc(slices.Clone(defaults), func(flag string) bool {
 		name, _, _ := strings.Cut(flag, "=")
 		return slices.ContainsFunc(args, func(arg string) bool { return arg == name || strings.HasPrefix(arg, name+"=") })
 	})

@@ -41,7 +41,8 @@ func TestARetiredColumnLeavesTheOtherWeightsInPlace(t *testing.T) {
 		r.run(t)
 		got := must(r.predictor(t).Predict([]string{"c", "d"}, [][]string{{"3", "d1"}}))(t)[0].Probabilities
 		// An unseen category and a missing number add nothing to a score.
-		want := must(old.predictor(t).Predict(strings.Split("a,b,c,d,e,v", ","), [][]string{{"new", "", "3", "d1", "new", ""}}))(t)[0].Probabilities
+		row := []string{"new", "", "3", "d1", "new", ""}
+		want := must(old.predictor(t).Predict(strings.Split("a,b,c,d,e,v", ","), [][]string{row}))(t)[0].Probabilities
 		for class := range want {
 			if math.Abs(got[class]-want[class]) > 1e-5 {
 				t.Errorf("%s gives %v, and the earlier model without those columns %v", kind, got, want)

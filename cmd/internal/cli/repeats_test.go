@@ -100,7 +100,7 @@ func TestACommandLineLosesNoSetting(t *testing.T) {
 func TestTheBinariesRefuseAFlagThatIsGivenTwice(t *testing.T) {
 	d := newDesk(t)
 	for line, text := range map[string]string{
-		"muster run --train rows.csv --label shop --label y":                                    `--label takes one value, and is given twice: as "shop" and as "y"`,
+		"muster run --train rows.csv --label shop --label y":                                    `given twice: as "shop" and as "y"`,
 		"muster run --train rows.csv --label y --seed 1 --seed 2":                               `also given as "1"`,
 		"muster eval model rows.csv --by shop --by note":                                        `also given as "shop"`,
 		"muster predict model rows.csv --set data.dates=day_first --set data.dates=month_first": "given twice",

@@ -29,7 +29,8 @@ func TestAKeyCannotBeSetTwiceThroughItsSection(t *testing.T) {
 	if _, err := Sets([]string{"model={dim: 2, type: fm}", "model.dim=4"}); err == nil || !strings.Contains(err.Error(), "given twice") {
 		t.Errorf("got %v", err)
 	}
-	if _, err := ReadingOptions([]string{"data.delimiter=;", "data.delimiter=,"}); err == nil || !strings.Contains(err.Error(), "given twice") {
+	_, err := ReadingOptions([]string{"data.delimiter=;", "data.delimiter=,"})
+	if err == nil || !strings.Contains(err.Error(), "given twice") {
 		t.Errorf("got %v", err)
 	}
 }
