@@ -6,8 +6,8 @@ import (
 	"bufio"
 	"io/fs"
 	"net/http"
+	neturl "net/url"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -85,16 +85,19 @@ func TestDashboardOpensOnlyWithItsOwnToken(t *testing.T) {
 }
 
 func TestDashboardKeepsASecondUserOut(t *testing.T) {
-	curl, err := exec.LookPath("curl")
-	if os.Geteuid() != 0 || err != nil {
-		testkit.SkipOrFail(t, "needs root and curl, to run a client as another user")
+	if os.Geteuid() != 0 {
+		testkit.SkipOrFail(t, "needs root, to run a client as another user")
 	}
 	r := parallelRig(t)
 	run := r.train(endless, "--workers=1")
 	url := r.awaitTraining(0).Dashboard
-	asOther := func(url string) string {
+	asOther := func(address string) string {
 		// A stream has no end, so only the head of the answer is asked for.
-		return r.launch("curl", r.asNobody(r.tool(curl, "-q", "--silent", "--head", "--noproxy", "*", url))).wantExit(0).stdout()
+		const client = `exec 3<>"/dev/tcp/$1/$2" && printf 'HEAD %s HTTP/1.0\r\nHost: %s\r\n\r\n' "$3" "$1" >&3 && cat <&3`
+		u, err := neturl.Parse(address)
+		testkit.NoError(t, err)
+		cmd := r.tool("bash", "-c", client, "client", u.Hostname(), u.Port(), u.RequestURI())
+		return r.launch("client", r.asNobody(cmd)).wantExit(0).stdout()
 	}
 	testkit.WantText(t, "the page that the status names", asOther(url), "401 Unauthorized")
 	testkit.WantText(t, "its stream", asOther(viewsURL(url)), "401 Unauthorized")

@@ -29,10 +29,12 @@ func TestDashboardShowsEarlyStoppingAndThenTheSavedModel(t *testing.T) {
 	b := newBrowser(t)
 	r.writeData()
 	r.out = r.path("the job")
-	flags := []string{"run", "--train=data", "--label=clicked", "--workers=1", "--out", r.out, fmt.Sprint("--set=train.max_epochs=", endless)}
+	flags := []string{"run", "--train=data", "--label=clicked", "--workers=1", "--out", r.out, "--set=train.max_epochs=1000000"}
 	run := r.start("muster", append(flags, "--set=train.patience=900000")...)
 	b.open(run.dashboardURL())
-	r.awaitStatus("epochs that bring no gain", func(s job.Status) bool { return s.Training != nil && s.Training.Epoch > s.Training.BestEpoch+3 })
+	r.awaitStatus("epochs that bring no gain", func(s job.Status) bool {
+		return s.Training != nil && s.Training.Epoch > s.Training.BestEpoch+3
+	})
 	b.awaitText("#results", "Held-out data")
 	testkit.WantText(t, "the summary", b.text("#summary"), "Epoch ", "Best epoch so far", "Patience left", "of 900,000 epochs")
 	wantNoForecast(t, "the page", b.text("title, #summary"))
@@ -93,7 +95,8 @@ func TestDashboardKeepsTheBestOfManyTrialsInView(t *testing.T) {
 	const trials, best, epochs = 24, 20, 8
 	runaways := map[int]float64{2: 3e30, 5: 400, 9: 4}
 	recorder := newRecorder(t)
-	s := &job.Status{State: "running", Nodes: []job.Node{}, Updated: time.Now(), Progress: job.Progress{ExamplesTotal: 900000, ExamplesApplied: 192000}}
+	s := &job.Status{State: "running", Nodes: []job.Node{}, Updated: time.Now()}
+	s.Progress = job.Progress{ExamplesTotal: 900000, ExamplesApplied: 192000}
 	for i := range trials {
 		run, loss := fmt.Sprint("model.dim=", i), 0.0
 		for epoch := 1; epoch <= epochs; epoch++ {
@@ -102,8 +105,11 @@ func TestDashboardKeepsTheBestOfManyTrialsInView(t *testing.T) {
 		}
 		metrics := map[string]float64{"log_loss": loss}
 		s.Trials = append(s.Trials, job.Trial{
-			Params: map[string]json.RawMessage{"model.dim": json.RawMessage(fmt.Sprint(i))}, State: "succeeded", Metrics: metrics, Best: i == best, Run: run,
-			Training: &job.Training{Epoch: epochs, EpochExamples: 1000, EarlyStopping: true, BestEpoch: epochs, PatienceLeft: 3, Metrics: metrics, Data: "held-out"},
+			Params: map[string]json.RawMessage{"model.dim": json.RawMessage(fmt.Sprint(i))},
+			State:  "succeeded", Metrics: metrics, Best: i == best, Run: run,
+			Training: &job.Training{
+				Epoch: epochs, EpochExamples: 1000, EarlyStopping: true, BestEpoch: epochs, PatienceLeft: 3, Metrics: metrics, Data: "held-out",
+			},
 		})
 	}
 	s.Trials[trials-1].State, s.Trials[trials-1].Metrics = "running", nil

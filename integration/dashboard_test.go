@@ -148,7 +148,8 @@ func TestDashboardShowsACrowdAHostileSweepAndAnEmptyJob(t *testing.T) {
 	crash := &job.Failure{Reason: "panic", Message: markup, Stack: markup}
 	quoted, _ := json.Marshal(markup)
 	s := &job.Status{
-		State: "running", Error: crash, Waiting: markup, ConfigError: markup, CheckpointError: markup, Metrics: map[string]float64{markup: 1}, Updated: time.Now(),
+		State: "running", Error: crash, Waiting: markup, ConfigError: markup, CheckpointError: markup,
+		Metrics: map[string]float64{markup: 1}, Updated: time.Now(),
 		Trials: []job.Trial{{Params: map[string]json.RawMessage{markup: quoted}, State: markup, Error: failure, Metrics: map[string]float64{markup: 1, "constructor": 2}}},
 	}
 	for i := range 2000 {

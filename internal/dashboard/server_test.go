@@ -96,7 +96,8 @@ func TestATokenIsGoodForOneDashboard(t *testing.T) {
 }
 
 func TestAShellReadsTheCommandsFolderBack(t *testing.T) {
-	for _, folder := range []string{"out", "/a/b-1.2", "my job", "it's", "$HOME", "~", "*", "a;b", "s3://b/job?region=x&y=z", `a\b`, "=ls", "-x"} {
+	folders := []string{"out", "/a/b-1.2", "my job", "it's", "$HOME", "~", "*", "a;b", "s3://b/job?region=x&y=z", `a\b`, "=ls", "-x"}
+	for _, folder := range folders {
 		got, err := exec.Command("sh", "-c", `muster() { printf '%s|' "$@"; }; `+Command(folder)).Output()
 		if want := "dashboard|" + strings.Replace(folder, "-x", "./-x", 1) + "|"; err != nil || string(got) != want {
 			t.Errorf("%s gives %q, want %q: %v", Command(folder), got, want, err)

@@ -12,15 +12,16 @@ import (
 // showProgress gives a share only of a total that is known. With early stopping, the status's total is a limit or a guess.
 func showProgress(field func(name, value string), s job.Status) {
 	p, t := s.Progress, s.Training
+	applied := console.Count(p.ExamplesApplied)
 	stopsEarly := func(t *job.Training) bool { return t != nil && t.EarlyStopping }
 	switch {
 	case slices.ContainsFunc(s.Trials, func(trial job.Trial) bool { return stopsEarly(trial.Training) }):
-		field("progress", fmt.Sprintf("%d of %d trials ended; %s examples", endedTrials(s.Trials), len(s.Trials), console.Count(p.ExamplesApplied)))
+		field("progress", fmt.Sprintf("%d of %d trials ended; %s examples", endedTrials(s.Trials), len(s.Trials), applied))
 	case stopsEarly(t):
-		field("progress", fmt.Sprintf("%s; %s examples", describeStopping(t, s.State == "succeeded"), console.Count(p.ExamplesApplied)))
+		field("progress", fmt.Sprintf("%s; %s examples", describeStopping(t, s.State == "succeeded"), applied))
 	case p.ExamplesTotal > 0:
 		share := 100 * p.ExamplesApplied / p.ExamplesTotal
-		field("progress", fmt.Sprintf("%s of %s examples (%d%%)", console.Count(p.ExamplesApplied), console.Count(p.ExamplesTotal), share))
+		field("progress", fmt.Sprintf("%s of %s examples (%d%%)", applied, console.Count(p.ExamplesTotal), share))
 	}
 	if i := slices.IndexFunc(s.Trials, func(trial job.Trial) bool { return trial.Best }); i >= 0 {
 		field("best trial", fmt.Sprintf("%d, %s", i+1, train.Trial{Params: s.Trials[i].Params}))

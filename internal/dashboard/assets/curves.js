@@ -68,16 +68,19 @@ export function showCurves(view) {
   for (const tag of shown) {
     const series = matching.filter(s => s.tag === tag), mixed = series.some(s => s.stage === 'train') && series.some(s => s.stage !== 'train');
     const lines = series.map(s => ({
-      ...s, label: named(s.run), color: grouped ? colorOf(s.group) : color(runs.indexOf(s.run) - (all.some(s => s.stage) ? 0 : stages.length)),
+      ...s, label: named(s.run),
+      color: grouped ? colorOf(s.group) : color(runs.indexOf(s.run) - (all.some(s => s.stage) ? 0 : stages.length)),
       dashed: grouped && mixed && s.stage === 'train', faint: !inFocus(s), bold: grouped && s.group === (chosen ?? best),
       saved: s.group === (best ?? '') ? savedPoint(s, model) : undefined,
     })).sort((a, b) => a.bold - b.bold);
     const ceiling = /loss$/.test(tag) && chosen === null ? lossCeiling(lines) : Infinity;
     const runaways = new Set(lines.filter(line => line.points.some(([, value]) => value > ceiling)).map(line => line.group)).size;
     // The trainer's charts share one axis, which a program's own need not.
-    card(tag).chart.update(lines, {ceiling, fromZero: tag.endsWith('per_second'), end: series.every(s => s.stage) && leading.includes(tag) ? end : 0});
+    const sharesAxis = series.every(s => s.stage) && leading.includes(tag);
+    card(tag).chart.update(lines, {ceiling, fromZero: tag.endsWith('per_second'), end: sharesAxis ? end : 0});
     show(card(tag).legend, grouped
-      ? stages.filter(stage => series.some(s => s.stage === stage)).map(stage => key({stage, dashed: mixed && stage === 'train', color: 'var(--quiet)'}, named(stage)))
+      ? stages.filter(stage => series.some(s => s.stage === stage))
+        .map(stage => key({stage, dashed: mixed && stage === 'train', color: 'var(--quiet)'}, named(stage)))
       : lines.slice(0, colors).map(line => key(line, el('bdi', {}, line.label), ...reading(line, model))),
     runaways > 0 && el('span', {class: 'key'}, `▲ ${plural(runaways, 'run')} above the chart`));
   }

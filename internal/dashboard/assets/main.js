@@ -18,7 +18,8 @@ function linkNotice() {
       'Something else now has this address. Open the address that the job printed, or run muster dashboard DIR.');
   }
   return ['reconnecting', 'disconnected'].includes(link) && !view?.ended && notice('warn', 'No answer from the job',
-    'This is the last that it sent. The page catches up when a coordinator is back. If the job is over, muster dashboard DIR shows how it ended.');
+    'This is the last that it sent. The page catches up when a coordinator is back. ' +
+    'If the job is over, muster dashboard DIR shows how it ended.');
 }
 
 function showNotices({status, stale, trouble}) {

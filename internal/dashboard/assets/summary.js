@@ -22,7 +22,9 @@ function progressOf(status) {
     const ended = trials.filter(hasEnded).length;
     return {headline: `${count(ended)} of ${plural(trials.length, 'trial')}`, detail: `ended; ${examples}`, share: ended / trials.length};
   }
-  if (!stopsEarly(status)) return {headline: applied > 0 && compact(applied), detail: applied > 0 ? 'examples' : 'No progress has been reported'};
+  if (!stopsEarly(status)) {
+    return applied > 0 ? {headline: compact(applied), detail: 'examples'} : {detail: 'No progress has been reported'};
+  }
   const {epoch, max_epochs: limit} = training;
   if (state === 'succeeded') {
     return {headline: plural(epoch, 'epoch'), detail: `${epoch < limit ? 'stopped early' : 'the limit'}; ${examples}`};
@@ -46,14 +48,14 @@ function stoppingFigures({state, training}) {
 }
 
 function results(heading, metrics) {
-  const entries = Object.entries(metrics ?? {}).slice(0, 12);
-  return entries.length > 0 && el('div', {}, el('h3', {}, heading), el('dl', {}, entries.map(([name, value]) => figure(title(name), number(value), 'result'))));
+  const figures = Object.entries(metrics ?? {}).slice(0, 12).map(([name, value]) => figure(title(name), number(value), 'result'));
+  return figures.length > 0 && el('div', {}, el('h3', {}, heading), el('dl', {}, figures));
 }
 
 // showResults shows the figures of the weights that make the model, each under the name of its data.
 function showResults({status, history}) {
   const best = bestTrial(status), model = modelOf(status), finished = status.state === 'succeeded';
-  const weights = model && (finished ? `the saved model, ${model.best_epoch > 0 ? 'from ' : ''}${epochName(model.best_epoch)}` : epochName(model.best_epoch));
+  const weights = `${finished ? 'the saved model, from ' : ''}${epochName(model?.best_epoch)}`;
   // A program may report metrics of any data.
   const tested = model || history.series.some(s => s.run.split('/').at(-1) === 'test');
   show(byId('results'),
@@ -73,9 +75,10 @@ export function showSummary(view) {
     share !== undefined && meter(share, tone));
 
   const rate = recentRate(history), moving = live && status.state === 'running' && rate > 0;
+  const timeLeft = moving && history.throughput.last > 0 ? duration(Math.max(total - applied, 0) / rate) : '–';
   show(byId('figures'),
     stoppingFigures(status),
-    !ended && total > 0 && figure('Time left', moving && history.throughput.last > 0 ? duration(Math.max(total - applied, 0) / rate) : '–'),
+    !ended && total > 0 && figure('Time left', timeLeft),
     !ended && (total > 0 || applied > 0) && figure('Examples a second', moving ? compact(history.throughput.last) : '–'),
     figure(ended ? 'Ran for' : 'Running for', duration(history.elapsed_s)),
     figure('Restarts', count(status.restarts)),

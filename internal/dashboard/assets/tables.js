@@ -70,7 +70,8 @@ export function showTrials({status}) {
   ].filter(Boolean).join(' · '));
   const place = t => t === best ? -2 : trialOrder.indexOf(t.state);
   const ranked = trials.map((t, i) => [t, i + 1]).sort(([a], [b]) => place(a) - place(b) || lossOf(a.metrics) - lossOf(b.metrics) || 0);
-  table(byId('trial-table'), [['#', 'number tight'], ['Settings', 'settings'], ['State'], ['Epoch'], ...metrics.map(name => [title(name), 'number'])],
+  table(byId('trial-table'),
+    [['#', 'number tight'], ['Settings', 'settings'], ['State'], ['Epoch'], ...metrics.map(name => [title(name), 'number'])],
     ranked.slice(0, maxTrials).map(([t, n]) => [
       n,
       [chips(settingsOf(t)), t.error && el('p', {class: 'error'}, `${t.error.reason}: ${t.error.message}`)],
