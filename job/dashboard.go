@@ -179,7 +179,7 @@ func (o *observer) end(err error) {
 		if s.Error != nil {
 			message = s.Error.Message
 		} else if s.State == stateRestarting {
-			message = "parameters were lost, so the coordinator asks to be restarted"
+			message = s.Waiting
 		}
 		o.recorder.Note(s.State, message, false)
 		closing.Go(func() { o.recorder.Close(lastWrite) })
