@@ -16,6 +16,7 @@ import (
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/folder"
 	"github.com/muster/muster/internal/hub"
+	"github.com/muster/muster/internal/jobdir"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/rpc"
 )
@@ -123,7 +124,7 @@ func (l *leader) claim(stop context.Context) (err error) {
 	if l.parent != nil {
 		l.jobFolder = jobFolder{owned: folder.Own(c.Out, l.parent.Job), earlier: earlierRun{State: l.parent.Earlier}}
 	} else {
-		if err := folder.CheckUsable(stop, c.Out); err != nil {
+		if err := jobdir.CheckUsable(stop, c.Out); err != nil {
 			return fault.Unwritable(err)
 		}
 		if l.jobFolder, err = c.establish(stop); err != nil {
@@ -163,7 +164,8 @@ func (l *leader) run(stop context.Context, hurry <-chan struct{}, program Progra
 	defer close(quit)
 	publishing.Go(func() { l.keepPublishing(quit, displaced, func() { askToStop(stopped{syscall.SIGTERM}) }) })
 
-	ctx, cancel := context.WithCancel(context.WithValue(folder.WithOwned(context.WithoutCancel(stop), l.owned), leaderKey{}, l))
+	ctx := jobdir.WithVerify(context.WithoutCancel(stop), l.owned.Verify)
+	ctx, cancel := context.WithCancel(context.WithValue(ctx, leaderKey{}, l))
 	defer cancel()
 	defer l.hub.Hold()
 	done := make(chan error, 1)

@@ -11,14 +11,14 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/muster/muster/internal/fault"
-	"github.com/muster/muster/internal/folder"
+	"github.com/muster/muster/internal/jobdir"
 	"github.com/muster/muster/internal/storage"
 )
 
 // A supervisor locks the folder for itself. Coordinators without one share
 // the lock, since a newer one may take over. The kernel frees it, however they end.
 const (
-	lockFile  = folder.LockFile
+	lockFile  = jobdir.LockFile
 	exclusive = syscall.LOCK_EX
 	shared    = syscall.LOCK_SH
 )

@@ -10,14 +10,15 @@ import (
 	"io/fs"
 
 	"github.com/muster/muster/internal/folder"
+	"github.com/muster/muster/internal/jobdir"
 	"github.com/muster/muster/internal/storage"
 )
 
 // A stop or a resize is asked for with a file, which works from any machine that has the folder and can signal no stranger.
 // A file of that name that holds anything but a request is the user's, and stays.
 const (
-	stopFile  = folder.StopFile
-	scaleFile = folder.ScaleFile
+	stopFile  = jobdir.StopFile
+	scaleFile = jobdir.ScaleFile
 
 	maxRequestBytes = 1 << 10
 )

@@ -11,6 +11,7 @@ import (
 
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/folder"
+	"github.com/muster/muster/internal/jobdir"
 	"github.com/muster/muster/internal/storage"
 )
 
@@ -37,7 +38,7 @@ type earlierRun struct {
 
 func findEarlierRun(ctx context.Context, dir string) (earlierRun, error) {
 	store := storage.Open(dir)
-	content, err := storage.Read(ctx, store, folder.StatusFile)
+	content, err := storage.Read(ctx, store, jobdir.StatusFile)
 	if errors.Is(err, fs.ErrNotExist) {
 		return earlierRun{}, nil
 	} else if err != nil {
@@ -49,7 +50,7 @@ func findEarlierRun(ctx context.Context, dir string) (earlierRun, error) {
 		// A damaged status holds no result either.
 		return earlierRun{}, nil
 	}
-	jobFile, err := storage.Read(ctx, store, folder.JobFileCopy)
+	jobFile, err := storage.Read(ctx, store, jobdir.JobFileCopy)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return earlierRun{}, err
 	}
@@ -83,11 +84,11 @@ func (e earlierRun) restore(ctx context.Context, owned folder.Owned) error {
 	}
 	var err error
 	if e.jobFile == nil {
-		err = owned.Delete(ctx, folder.JobFileCopy)
+		err = owned.Delete(ctx, jobdir.JobFileCopy)
 	} else {
-		err = storage.Write(ctx, owned, folder.JobFileCopy, e.jobFile)
+		err = storage.Write(ctx, owned, jobdir.JobFileCopy, e.jobFile)
 	}
-	return cmp.Or(storage.Write(ctx, owned, folder.StatusFile, e.status), err)
+	return cmp.Or(storage.Write(ctx, owned, jobdir.StatusFile, e.status), err)
 }
 
 // stateWatcher is a store that says when the program's state is about to be written.

@@ -13,13 +13,14 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/muster/muster/internal/jobdir"
 	"github.com/muster/muster/internal/setting"
 	"github.com/muster/muster/internal/trust"
 )
 
 const (
 	secretVariable = "MUSTER_SECRET"
-	secretFile     = "local-secret"
+	secretFile     = jobdir.SecretFile
 )
 
 // secure gives the process the keys that the user has named, and refuses to face the network without them.

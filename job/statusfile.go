@@ -11,12 +11,13 @@ import (
 	"time"
 
 	"github.com/muster/muster/internal/folder"
+	"github.com/muster/muster/internal/jobdir"
 	"github.com/muster/muster/internal/storage"
 )
 
 const (
-	statusFile    = folder.StatusFile
-	statusVersion = folder.StatusVersion
+	statusFile    = jobdir.StatusFile
+	statusVersion = jobdir.StatusVersion
 	// The status is rewritten every statusEvery, and is stale after staleAfter.
 	statusEvery, staleAfter = 500 * time.Millisecond, 5 * time.Second
 	// On S3 each write is paid for.
@@ -118,7 +119,7 @@ func inheritedStatus(dir string) Status {
 func recordIfFree(dir string, failure error) {
 	ctx, cancel := storage.Briefly(context.Background())
 	defer cancel()
-	if folder.CheckUsable(ctx, dir) != nil {
+	if jobdir.CheckUsable(ctx, dir) != nil {
 		return
 	}
 	if s, err := ReadStatus(dir); err == nil && !s.Ended() && !s.stale {

@@ -11,7 +11,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/muster/muster/internal/fault"
-	"github.com/muster/muster/internal/folder"
+	"github.com/muster/muster/internal/jobdir"
 	"github.com/muster/muster/internal/storage"
 )
 
@@ -98,7 +98,7 @@ func (p *process) supervise(stop context.Context, hurry <-chan struct{}) (err er
 func (p *process) takeFolder() (held jobFolder, unlock func(), err error) {
 	ctx, cancel := storage.Briefly(context.Background())
 	defer cancel()
-	if err := folder.CheckUsable(ctx, p.config.Out); err != nil {
+	if err := jobdir.CheckUsable(ctx, p.config.Out); err != nil {
 		return held, nil, fault.Unwritable(err)
 	}
 	if unlock, err = lockFolder(p.config.Out, exclusive); err != nil {

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/muster/muster/internal/folder"
+	"github.com/muster/muster/internal/jobdir"
 )
 
 const (
@@ -106,7 +106,7 @@ func isAbandoned(dir string) bool {
 // holdsResult reports whether a job's folder has a model, or any file of the program's own.
 func holdsResult(dir string) bool {
 	return holds(dir, func(name string, _ fs.DirEntry) bool {
-		return !folder.Written(name) || strings.HasPrefix(name, "model/") || strings.HasPrefix(name, "trials/")
+		return !jobdir.Written(name) || strings.HasPrefix(name, "model/") || strings.HasPrefix(name, "trials/")
 	})
 }
 

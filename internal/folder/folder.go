@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/jobdir"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/storage"
 )
@@ -19,7 +20,7 @@ import (
 const (
 	records = "records"
 	// JobRecord is a file that every job's folder has.
-	JobRecord = records + "/job"
+	JobRecord = jobdir.JobRecord
 	// StateRecords begins the names of the program's state.
 	StateRecords = records + "/" + state + "-"
 

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/jobdir"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/storage"
 )
@@ -60,7 +61,7 @@ func (o Owned) lost(why string) error {
 }
 
 func (o Owned) permit(ctx context.Context, name string) error {
-	if !Written(name) {
+	if !jobdir.Written(name) {
 		return fmt.Errorf("%q is not one of the files that Muster keeps in a job's folder", name)
 	}
 	return o.Verify(ctx)
@@ -103,20 +104,5 @@ func (o Owned) Open(ctx context.Context, name string, offset int64) (io.ReadClos
 // List implements storage.Store. It leaves out the user's files, so that nothing takes one for a record or prunes it.
 func (o Owned) List(ctx context.Context, folder string) ([]string, error) {
 	names, err := o.store.List(ctx, folder)
-	return slices.DeleteFunc(names, func(name string) bool { return !Written(name) }), err
-}
-
-type ownedKey struct{}
-
-// WithOwned returns a context for a job's program, whose own writes to the folder call [VerifyOwned] first.
-func WithOwned(ctx context.Context, o Owned) context.Context {
-	return context.WithValue(ctx, ownedKey{}, o)
-}
-
-// VerifyOwned is [Owned.Verify] for the job whose program was given ctx. Outside a job it returns nil.
-func VerifyOwned(ctx context.Context) error {
-	if o, ok := ctx.Value(ownedKey{}).(Owned); ok {
-		return o.Verify(ctx)
-	}
-	return nil
+	return slices.DeleteFunc(names, func(name string) bool { return !jobdir.Written(name) }), err
 }

@@ -9,12 +9,12 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/muster/muster/internal/folder"
+	"github.com/muster/muster/internal/jobdir"
 	"github.com/muster/muster/internal/storage"
 )
 
 const (
-	lastGoodFile  = folder.JobFileCopy
+	lastGoodFile  = jobdir.JobFileCopy
 	recordVersion = 1
 )
 
@@ -53,7 +53,7 @@ func (src Source) writeSignpost(out string) error {
 func verifyOwned(ctx context.Context) error {
 	ctx, cancel := storage.Briefly(ctx)
 	defer cancel()
-	return folder.VerifyOwned(ctx)
+	return jobdir.Verify(ctx)
 }
 
 // readRecord reports whether a folder holds a whole record of a version that this build reads.

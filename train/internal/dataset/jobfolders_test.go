@@ -11,8 +11,8 @@ import (
 func TestOnlyWhatAJobWroteIsLeftOutOfTheData(t *testing.T) {
 	const record = "muster record 1 crc32 00000000\n{}"
 	files := map[string]string{
-		"records/job": record, "old/records/job": record,
-		"refused/status.json": `{"version": 1, "state": "failed", "updated": "2024-01-31T00:00:00Z"}`,
+		"records/job": record, "old/records/job": record, "starting/records/job": record,
+		"refused/status.json": `{"version": 1, "state": "failed", "updated": "2024-01-31T00:00:00Z", "host": "a"}`,
 	}
 	for name := range strings.FieldsSeq(`status.json lock logs/supervisor.log logs/worker-0.log history/00000001.json
 		old/model/model.json old/model/model.safetensors old/checkpoints/00000001-0000000001/manifest

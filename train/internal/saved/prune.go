@@ -4,7 +4,7 @@ import (
 	"context"
 	"strings"
 
-	"github.com/muster/muster/internal/folder"
+	"github.com/muster/muster/internal/jobdir"
 	"github.com/muster/muster/internal/storage"
 )
 
@@ -17,7 +17,7 @@ func Prune(ctx context.Context, dir string, unwanted func(name string) bool) {
 	for _, file := range files {
 		parts := strings.Split(file, "/")
 		ofAModel := len(parts) == 3 && (parts[2] == descriptionFile || parts[2] == weightsFile)
-		if ofAModel && unwanted(parts[1]) && folder.VerifyOwned(ctx) == nil {
+		if ofAModel && unwanted(parts[1]) && jobdir.Verify(ctx) == nil {
 			_ = store.Delete(ctx, file)
 		}
 	}

@@ -11,7 +11,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/muster/muster/internal/folder"
+	"github.com/muster/muster/internal/jobdir"
 	"github.com/muster/muster/internal/storage"
 )
 
@@ -34,7 +34,7 @@ func upload(ctx context.Context, dir string, d Description, sources []Source) er
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	if err := folder.VerifyOwned(ctx); err != nil {
+	if err := jobdir.Verify(ctx); err != nil {
 		return err
 	}
 	// To stop between the two objects would leave neither the old model nor the new.
@@ -46,7 +46,7 @@ func upload(ctx context.Context, dir string, d Description, sources []Source) er
 			return err
 		}
 		// A large upload takes long enough for the folder to have become another job's.
-		return folder.VerifyOwned(finishing)
+		return jobdir.Verify(finishing)
 	}); err != nil {
 		return err
 	}

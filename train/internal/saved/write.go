@@ -11,7 +11,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/muster/muster/internal/folder"
+	"github.com/muster/muster/internal/jobdir"
 	"github.com/muster/muster/internal/storage"
 	"github.com/muster/muster/internal/words"
 	"github.com/muster/muster/train/internal/tensors"
@@ -29,7 +29,7 @@ type Source struct {
 
 // Write puts a model in dir, whole or not at all. It replaces a model that Muster wrote there, and keeps any other files.
 func Write(ctx context.Context, dir string, d Description, sources []Source) error {
-	if err := folder.VerifyOwned(ctx); err != nil {
+	if err := jobdir.Verify(ctx); err != nil {
 		return err
 	}
 	if err := checkReplaceable(ctx, dir); err != nil {
@@ -71,7 +71,7 @@ func Write(ctx context.Context, dir string, d Description, sources []Source) err
 		return err
 	}
 	// If the job's folder is removed after this check, the draft goes with it.
-	if err := folder.VerifyOwned(ctx); err != nil {
+	if err := jobdir.Verify(ctx); err != nil {
 		return err
 	}
 	if err := place(draft, dir); err != nil {

@@ -1,4 +1,4 @@
-package folder
+package jobdir
 
 import (
 	"io/fs"

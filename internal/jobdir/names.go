@@ -1,4 +1,5 @@
-package folder
+// Package jobdir tells the files that Muster writes in a job's folder from the user's. Package folder keeps the records among them.
+package jobdir
 
 import (
 	"regexp"
@@ -14,6 +15,9 @@ const (
 	StopFile    = "stop"
 	ScaleFile   = "scale"
 )
+
+// JobRecord is a file that every job's folder has.
+const JobRecord = "records/job"
 
 const (
 	// A file is written under a draft's name and then renamed, so a crash can leave one.

@@ -1,4 +1,4 @@
-package folder
+package jobdir
 
 import (
 	"bytes"
@@ -23,12 +23,17 @@ import (
 // StatusVersion is the format version of status.json.
 const StatusVersion = 1
 
-// maxStatusBytes is far more than the status of the largest cluster or sweep.
-const maxStatusBytes = 64 << 20
+const (
+	// maxStatusBytes is far more than the status of the largest cluster or sweep.
+	maxStatusBytes = 64 << 20
+	// recordHead begins a record of any version.
+	recordHead = "muster record "
+	firstClaim = "records/claim-00000001"
+)
 
 var (
 	// subfolders are those that a job writes into.
-	subfolders = []string{records, checkpoints, "logs", "history", "tensorboard", "model", "trials"}
+	subfolders = []string{"records", "checkpoints", "logs", "history", "tensorboard", "model", "trials"}
 	// harmless names have a random part, so no run writes over another's.
 	harmless = regexp.MustCompile(draftPattern + `|^` + storage.Probe)
 	// A start that fails leaves these beside its status, before the folder has a job.
@@ -71,6 +76,19 @@ func CheckUsable(ctx context.Context, location string) error {
 	return inTheWay(location, names[0])
 }
 
+// Used reports whether a job has used a folder, even one that failed before it had a record.
+func Used(ctx context.Context, location string) (bool, error) {
+	store := storage.Open(location)
+	if held, err := holdsJob(ctx, store); held || err != nil {
+		return held, err
+	}
+	status, err := inspectStatus(ctx, store, location)
+	if status == ownStatus {
+		return true, nil
+	}
+	return false, err
+}
+
 func inTheWay(location, name string) error {
 	return setting.Invalid("--out: %s is in the way: the job needs that name, and did not write what is there. Move it, or use another folder",
 		storage.Join(location, name))
@@ -78,11 +96,11 @@ func inTheWay(location, name string) error {
 
 // holdsJob takes the first claim as proof too, so that a damaged job record is reported as such.
 func holdsJob(ctx context.Context, store storage.Store) (bool, error) {
-	record, found, err := readHead(ctx, store, JobRecord, int64(len(headFormat)))
-	if err != nil || found && bytes.HasPrefix(record, []byte("muster record ")) {
+	record, found, err := readHead(ctx, store, JobRecord, int64(len(recordHead)))
+	if err != nil || found && bytes.HasPrefix(record, []byte(recordHead)) {
 		return found, err
 	}
-	_, found, err = readHead(ctx, store, recordName(claim, 1), 0)
+	_, found, err = readHead(ctx, store, firstClaim, 0)
 	return found, err
 }
 

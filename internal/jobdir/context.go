@@ -1,0 +1,18 @@
+package jobdir
+
+import "context"
+
+type verifyKey struct{}
+
+// WithVerify returns a context for a job's program. verify fails once the folder is no longer that job's.
+func WithVerify(ctx context.Context, verify func(context.Context) error) context.Context {
+	return context.WithValue(ctx, verifyKey{}, verify)
+}
+
+// Verify comes before each of a program's own writes to the job's folder. Outside a job it returns nil.
+func Verify(ctx context.Context) error {
+	if verify, ok := ctx.Value(verifyKey{}).(func(context.Context) error); ok {
+		return verify(ctx)
+	}
+	return nil
+}
