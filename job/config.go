@@ -48,7 +48,7 @@ type Cluster struct {
 	JoinTimeout     time.Duration `yaml:"join_timeout" doc:"How long a node waits for a coordinator, and a coordinator for its servers, before it exits 1."`
 	Grace           time.Duration `yaml:"grace" doc:"How long the last checkpoint may take after a stop signal."`
 	MaxRestarts     int           `yaml:"max_restarts" doc:"A local cluster gives up after this many restarts in a row without progress."`
-	RestartExitCode *int          `yaml:"restart_exit_code" doc:"The coordinator's exit code when parameters were lost. If unset, MUSTER_RESTART_EXIT_CODE, else TF_CLIENT_NON_FATAL_RESTART_EXIT_CODE, else 138."`
+	RestartExitCode *int          `yaml:"restart_exit_code" doc:"The coordinator's exit code when parameters were lost or S3 stayed away. If unset, MUSTER_RESTART_EXIT_CODE, else TF_CLIENT_NON_FATAL_RESTART_EXIT_CODE, else 138."`
 	Kernels         string        `yaml:"kernels" doc:"auto, avx512, avx2, neon or go. Pin one that every node has to get the same bytes from a mixed fleet."`
 	Wire            string        `yaml:"wire" doc:"float32, or bfloat16 to halve the bytes of the weights that workers pull and the gradients that they push. Servers keep float32."`
 	Sockets         string        `yaml:"sockets" doc:"How the nodes of a local cluster reach each other: unix, for sockets in a private folder, or tcp."`

@@ -32,7 +32,7 @@ func (c *Config) AddFlags(flags *pflag.FlagSet) {
 	flags.DurationVar(&c.Cluster.JoinTimeout, "join-timeout", c.Cluster.JoinTimeout, "how long to wait for the coordinator, or for its servers, before exiting 1")
 	flags.DurationVar(&c.Cluster.Grace, "grace", c.Cluster.Grace, "how long the last checkpoint may take after a stop signal")
 	flags.IntVar(&c.Cluster.MaxRestarts, "max-restarts", c.Cluster.MaxRestarts, "give up after this many restarts in a row without progress")
-	flags.Var(optionalInt{&c.Cluster.RestartExitCode}, "restart-exit-code", "the exit code when parameters were lost (default 138)")
+	flags.Var(optionalInt{&c.Cluster.RestartExitCode}, "restart-exit-code", "the exit code when parameters were lost or S3 stayed away (default 138)")
 	flags.StringVar(&c.Cluster.Kernels, "kernels", c.Cluster.Kernels, "auto, avx512, avx2, neon or go")
 	flags.StringVar(&c.Cluster.Wire, "wire", c.Cluster.Wire, "float32, or bfloat16 for a slow network")
 	flags.StringVar(&c.Cluster.Sockets, "sockets", c.Cluster.Sockets, "unix or tcp, between the nodes of a local cluster")
