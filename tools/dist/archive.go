@@ -34,7 +34,7 @@ func (r release) archive(platform string) (name string, content []byte, err erro
 }
 
 func (r release) addTexts(platform, stage string) error {
-	for _, name := range []string{"LICENSE", "README.md"} {
+	for _, name := range []string{"CHANGELOG.md", "LICENSE", "README.md"} {
 		text, err := os.ReadFile(filepath.Join(r.module, name))
 		if err != nil {
 			return err
