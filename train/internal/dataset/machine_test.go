@@ -3,6 +3,8 @@ package dataset
 import (
 	"fmt"
 	"io/fs"
+	"os"
+	"os/exec"
 	"path/filepath"
 	"syscall"
 	"testing"
@@ -33,6 +35,15 @@ func blamesMachine(t *testing.T, err error, reason string, texts ...string) {
 }
 
 func TestFaultsOfTheMachineAreNotBlamedOnTheData(t *testing.T) {
+	// The limits bind the whole process, and so also the log that go test has it write. The test therefore runs in a child.
+	const inChild = "MUSTER_TEST_UNDER_LIMITS"
+	if os.Getenv(inChild) == "" {
+		child := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$", "-test.v")
+		child.Env = append(os.Environ(), inChild+"=1")
+		output, _ := child.CombinedOutput()
+		testkit.WantText(t, "the child's output", string(output), "--- PASS: "+t.Name())
+		return
+	}
 	path := write(t, gzipped(people(500).csv()))
 	opts := Options{Label: "clicked"}
 	d, enc := scanned(t, opts, path)
