@@ -236,7 +236,7 @@ func TestALocalClusterKeepsItsSecretPrivate(t *testing.T) {
 			r.wantShutOut(s, otherSecret)
 
 			own := r.path("job/local-secret")
-			for _, path := range slices.Concat([]string{own}, r.glob("muster-run-*")) {
+			for _, path := range slices.Concat([]string{own}, r.glob("muster-sock-*")) {
 				info, err := os.Stat(path)
 				if testkit.NoError(t, err); info.Mode().Perm()&0o077 != 0 {
 					t.Fatalf("%s is not its owner's alone: %v", path, info.Mode())
@@ -255,7 +255,7 @@ func TestALocalClusterKeepsItsSecretPrivate(t *testing.T) {
 					t.Fatalf("%s shows the secret", path)
 				}
 			}
-			if connected := strings.Count(testkit.ReadText("/proc/net/unix"), r.path("muster-run-")); (connected > len(s.Nodes)) != (sockets == "unix") {
+			if connected := strings.Count(testkit.ReadText("/proc/net/unix"), r.path("muster-sock-")); (connected > len(s.Nodes)) != (sockets == "unix") {
 				t.Fatalf("there are %d Unix sockets in the private folder", connected)
 			}
 
@@ -264,7 +264,7 @@ func TestALocalClusterKeepsItsSecretPrivate(t *testing.T) {
 			p.pass(steps(10, 30))
 			wantExact(t, p.audit(), 40)
 			p.finish()
-			if supervisor.wantExit(0); len(r.glob("muster-run-*"))+len(r.glob("job/local-secret")) > 0 {
+			if supervisor.wantExit(0); len(r.glob("muster-sock-*"))+len(r.glob("job/local-secret")) > 0 {
 				t.Fatal("the secret has outlived the job")
 			}
 		})
