@@ -13,8 +13,7 @@ import (
 	"github.com/muster/muster/internal/testkit"
 )
 
-// wideContainer holds the weights of wideFlags' model with 64 floats a row, about 220 MiB, but not twice.
-const wideContainer = 512 << 20
+const containerBytes = 512 << 20
 
 // wideFlags describe a model with about 700,000 rows. With SGD, its best weights take as much again.
 func (r *rig) wideFlags(dim int, more ...string) []string {
@@ -47,15 +46,17 @@ func (r *rig) wantNoRestartAdvice(run *process) {
 }
 
 func TestEarlyStoppingNeedsNoMoreMemoryThanTheWeights(t *testing.T) {
-	r, entry := containedRig(t, wideContainer)
-	flags := []string{"--mode=sync", "--set=train.patience=1", "--set=train.max_epochs=3", noTimer}
-	run := r.startIn(entry, "muster", r.wideFlags(64, flags...)...)
+	// The weights take about 330 MiB, so they fit, but not twice.
+	r, entry := containedRig(t, 704<<20)
+	flags := []string{"--mode=sync", "--set=train.patience=1", "--set=train.max_epochs=3", "--set=train.batch_size=1024", noTimer}
+	run := r.startIn(entry, "muster", r.wideFlags(96, flags...)...)
 	// The best weights must come back from a checkpoint, within the same limit.
-	await(t, "the first epoch", func() bool { return finishedEpoch.MatchString(run.stdout()) })
+	await(t, "the first epoch", func() bool { return strings.Contains(run.stdout(), "best so far") || !run.running() })
+	testkit.WantText(t, "the output", run.stdout(), "best so far")
 	run.terminate()
 	// On a busy machine the job may have finished first.
 	run.exitCode()
-	resumed := r.startIn(entry, "muster", r.wideFlags(64, append(flags, "--ps=2")...)...).wantExit(0)
+	resumed := r.startIn(entry, "muster", r.wideFlags(96, append(flags, "--ps=2")...)...).wantExit(0)
 	testkit.WantText(t, "the output", resumed.stdout(), "resumed from")
 	if kills := kernelKills(t, entry); kills > 0 {
 		t.Errorf("the kernel killed %d processes", kills)
@@ -63,7 +64,7 @@ func TestEarlyStoppingNeedsNoMoreMemoryThanTheWeights(t *testing.T) {
 
 	// With no limit and no stop, three servers give the same bytes, and the same metrics of the best epoch.
 	calm := newRig(t)
-	calm.start("muster", calm.wideFlags(64, append(flags, "--ps=3")...)...).wantExit(0)
+	calm.start("muster", calm.wideFlags(96, append(flags, "--ps=3")...)...).wantExit(0)
 	got, want := r.wantState("succeeded"), calm.wantState("succeeded")
 	if r.modelDigest() != calm.modelDigest() || got.Metrics["log_loss"] != want.Metrics["log_loss"] {
 		t.Errorf("the models differ, or their metrics %v and %v", got.Metrics, want.Metrics)
@@ -76,12 +77,39 @@ func TestEarlyStoppingNeedsNoMoreMemoryThanTheWeights(t *testing.T) {
 }
 
 func TestAJobThatDoesNotFitFailsOnce(t *testing.T) {
-	r, entry := containedRig(t, wideContainer)
+	r, entry := containedRig(t, containerBytes)
 	run := r.startIn(entry, "muster", r.wideFlags(256)...).wantExit(1)
 	r.wantFailure("out_of_memory", "512 MiB that the cgroup allows", "more memory")
 	r.wantNoRestartAdvice(run)
 	if kills := kernelKills(t, entry); kills > 0 {
 		t.Errorf("the kernel killed %d processes", kills)
+	}
+}
+
+func TestTasksThatShareALimitKeepWithinItTogether(t *testing.T) {
+	r, entry := containedRig(t, containerBytes)
+	const columns, distinct, repeats = 60, 10_000, 90
+	random := rand.New(rand.NewPCG(1, 0))
+	header, rows := "label", []byte{}
+	for i := range columns {
+		header += fmt.Sprint(",c", i)
+	}
+	for i := range distinct {
+		rows = fmt.Append(rows, i%2)
+		for range columns {
+			rows = append(rows, ',', byte('a'+random.IntN(8)))
+		}
+		rows = append(rows, '\n')
+	}
+	// Parsed, these rows would fill the caches of workers that each took the container for their own.
+	data := r.write("wide.csv", header+"\n"+strings.Repeat(string(rows), repeats))
+	coordinator := r.startIn(entry, "coordinator", "--listen", r.addr, "--out", r.out, "--train", data, "--label=label", "--model=linear", "--epochs=2")
+	for _, role := range []string{roleServer, roleWorker, roleWorker, roleWorker, roleWorker} {
+		r.startIn(entry, role, "--join", r.addr)
+	}
+	coordinator.wantExit(0)
+	if kills, applied := kernelKills(t, entry), r.status().Progress.ExamplesApplied; kills > 0 || applied != 2*distinct*repeats {
+		t.Errorf("the kernel killed %d processes, and %d examples were applied", kills, applied)
 	}
 }
 
@@ -91,7 +119,7 @@ func (r *rig) overfill(entry string, victims ...int) {
 	for _, pid := range victims {
 		testkit.NoError(r.t, os.WriteFile(procPath(pid)+"/oom_score_adj", []byte("1000"), 0o666))
 	}
-	r.launch("dd", r.toolIn(entry, "dd", "if=/dev/zero", "of=/dev/null", "count=1", fmt.Sprint("bs=", 2*wideContainer))).wantExit(137)
+	r.launch("dd", r.toolIn(entry, "dd", "if=/dev/zero", "of=/dev/null", "count=1", fmt.Sprint("bs=", 2*containerBytes))).wantExit(137)
 	awaitGone(r.t, victims...)
 }
 
@@ -106,7 +134,7 @@ func (r *rig) trainIn(entry string) *process {
 func TestAKillByTheKernelIsNamedAndNotRepeated(t *testing.T) {
 	for _, role := range []string{roleServer, roleCoordinator} {
 		t.Run(role, func(t *testing.T) {
-			r, entry := containedRig(t, wideContainer)
+			r, entry := containedRig(t, containerBytes)
 			run := r.trainIn(entry)
 			r.overfill(entry, pidsOf(r.awaitNodes(1, 1), role)...)
 			testkit.WantText(t, "the log", run.wantExit(1).stderr(), "a node is out of memory", "muster: the kernel killed "+role)
@@ -118,7 +146,7 @@ func TestAKillByTheKernelIsNamedAndNotRepeated(t *testing.T) {
 }
 
 func TestOnlyTheKernelsVictimIsBlamedOnMemory(t *testing.T) {
-	r, entry := containedRig(t, wideContainer)
+	r, entry := containedRig(t, containerBytes)
 	run := r.trainIn(entry)
 	r.overfill(entry, pidsOf(r.awaitNodes(1, 1), roleWorker)...)
 	run.awaitLog("the kernel killed worker")
@@ -134,7 +162,7 @@ func TestOnlyTheKernelsVictimIsBlamedOnMemory(t *testing.T) {
 }
 
 func TestACoordinatorWithNoSupervisorNamesAKillBesideIt(t *testing.T) {
-	r, entry := containedRig(t, wideContainer)
+	r, entry := containedRig(t, containerBytes)
 	coordinator := r.startIn(entry, "coordinator", r.trainingFlags(endless, "--listen", r.addr)...)
 	r.startIn(entry, "worker", "--join", r.addr)
 	server := r.startIn(entry, "ps", "--join", r.addr)
