@@ -73,7 +73,20 @@ func TestEarlyStoppingNeedsNoMoreMemoryThanTheWeights(t *testing.T) {
 		t.Errorf("%d examples were applied, want %d", got.Progress.ExamplesApplied, want.Progress.ExamplesApplied)
 	}
 	best := regexp.MustCompile(`held-out (AUC [\d.]+, log loss [\d.]+).*best so far`).FindAllStringSubmatch(run.stdout()+resumed.stdout(), -1)
-	testkit.WantText(t, "the saved model's metrics", r.start("muster", "eval", r.out, "validation.csv").wantExit(0).stdout(), best[len(best)-1][1])
+	scored := r.start("muster", "eval", r.out, "validation.csv").wantExit(0)
+	testkit.WantText(t, "the saved model's metrics", scored.stdout(), best[len(best)-1][1])
+}
+
+func TestAJobOnS3KeepsLargeBestWeightsInTheTemporaryFolder(t *testing.T) {
+	r := newS3Rig(t)
+	// The best weights take about 50 MiB. The second run has them from the checkpoint.
+	flags := r.wideFlags(16, "--set=train.max_epochs=1")
+	r.start("muster", flags...).wantExit(0)
+	model, metrics := r.get("job/model/model.safetensors"), r.status().Metrics
+	testkit.WantText(t, "the output", r.start("muster", append(flags, "--ps=2")...).wantExit(0).stdout(), "resumed from")
+	if again := r.status().Metrics; r.get("job/model/model.safetensors") != model || again["log_loss"] != metrics["log_loss"] {
+		t.Errorf("the models differ, or their metrics %v and %v", metrics, again)
+	}
 }
 
 func TestAJobThatDoesNotFitFailsOnce(t *testing.T) {
@@ -103,7 +116,8 @@ func TestTasksThatShareALimitKeepWithinItTogether(t *testing.T) {
 	}
 	// Parsed, these rows would fill the caches of workers that each took the container for their own.
 	data := r.write("wide.csv", header+"\n"+strings.Repeat(string(rows), repeats))
-	coordinator := r.startIn(entry, "coordinator", "--listen", r.addr, "--out", r.out, "--train", data, "--label=label", "--model=linear", "--epochs=2")
+	coordinator := r.startIn(entry, "coordinator", "--listen", r.addr, "--out", r.out, "--train", data,
+		"--label=label", "--model=linear", "--epochs=2")
 	for _, role := range []string{roleServer, roleWorker, roleWorker, roleWorker, roleWorker} {
 		r.startIn(entry, role, "--join", r.addr)
 	}

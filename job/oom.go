@@ -79,7 +79,8 @@ func (s *supervisor) checkMemory(c *child) error {
 }
 
 func (s *supervisor) errWorkersOutOfMemory() error {
-	return fault.Because(fault.OutOfMemory, codes.ResourceExhausted, "the workers do not fit: %s. %s", s.progress.lastOutOfMemory, workerAdvice)
+	return fault.Because(fault.OutOfMemory, codes.ResourceExhausted,
+		"the workers do not fit: %s. %s", s.progress.lastOutOfMemory, workerAdvice)
 }
 
 // blameMemory corrects the coordinator, which cannot tell why the workers that ran a closure died.
