@@ -57,17 +57,17 @@ func announceDashboardOf(config job.Config, out *console.Console) {
 	dashboard.Announce = func(string) { out.Line("to watch the job: %s", dashboard.Command(config.Out)) }
 }
 
-// offerDashboard ends a job's output, as the job's own page has ended with it. A job that never got to train has nothing to show.
+// offerDashboard ends a job's output, as the job's own page has ended with it. A job that failed before it trained has nothing to show.
 func offerDashboard(out *console.Console, folder string, code int) {
-	if code != 0 {
+	// Only a failure reads the status, so that an outage of the store holds up neither a stop nor a restart.
+	worthSeeing := code == 0 || isStop(code)
+	if code == exitFailed {
 		status, err := job.ReadStatus(folder)
-		// A command that was refused may find the status of an earlier one.
-		cutShort := status.State == "stopped" && code > exitUsage || status.State == "failed" && code != exitUsage
-		if err != nil || !cutShort || status.Progress.ExamplesApplied == 0 {
-			return
-		}
+		worthSeeing = err == nil && status.State == "failed" && status.Progress.ExamplesApplied > 0
 	}
-	out.Line("to see how it went: %s", dashboard.Command(folder))
+	if worthSeeing {
+		out.Line("to see how it went: %s", dashboard.Command(folder))
+	}
 }
 
 func showFolder(ctx context.Context, dir string, access dashboard.Access, out *console.Console) error {

@@ -3,6 +3,8 @@ package cli
 import (
 	"context"
 	"fmt"
+	"slices"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -110,16 +112,20 @@ func (l launcher) launch(flags jobFlags, args []string, out *console.Console) ex
 		announceDashboardOf(config, out)
 	}
 	code := job.Run(config, l.program(start, config.Out, out))
-	if !inherited {
-		offerDashboard(out, config.Out, code)
-	}
-	if inherited || code <= exitUsage {
+	if inherited {
 		return exit(code)
 	}
-	if status, _ := job.ReadStatus(config.Out); status.State == "stopped" {
+	offerDashboard(out, config.Out, code)
+	if isStop(code) {
 		out.Line("stopped; the same command resumes the job")
 	}
 	return exit(code)
+}
+
+// isStop reports whether a job's exit code is that of a stop, which no restart code may be.
+func isStop(code int) bool {
+	const signalled = 128
+	return slices.Contains([]syscall.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM}, syscall.Signal(code-signalled))
 }
 
 func (l launcher) program(start *jobfile.Start, folder string, out *console.Console) job.Program {
