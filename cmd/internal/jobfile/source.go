@@ -124,6 +124,7 @@ func (src Source) resolve(text string) (Settings, error) {
 		}
 		failed = src.inFile(err)
 	}
+	inFile := s.Trainer
 	for _, o := range src.Overrides {
 		if err := o.apply(&s); err != nil {
 			failed = cmp.Or(failed, setting.Invalid("%s: %v", o.Flag, err))
@@ -138,8 +139,8 @@ func (src Source) resolve(text string) (Settings, error) {
 	if err := src.refuseIdleSweep(s); err != nil {
 		return s, err
 	}
-	if src.OneModel {
-		src.dropSweepsSettings(&s)
+	if src.OneModel || len(s.Sweep.Try) == 0 {
+		src.dropOverruled(&s, inFile)
 	}
 	return s, nil
 }

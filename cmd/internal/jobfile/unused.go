@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/muster/muster/internal/setting"
+	"github.com/muster/muster/train"
 )
 
 // refuseUnused names a setting that would have no effect on the job, or on any trial if it is a sweep.
@@ -29,20 +30,19 @@ func (src Source) refuseIdleSweep(s Settings) error {
 	return nil
 }
 
-// dropSweepsSettings unsets the keys that the file has only for its sweep, such as a model.dim for the
-// types that it tries beside linear. So one file serves both muster run and muster sweep.
-func (src Source) dropSweepsSettings(s *Settings) {
-	defaults, trials := Defaults(), s.Trials()
-	if len(trials) == 0 {
-		return
+// dropOverruled unsets the file's keys that one model has no use for only because of how it is run: the command line has
+// overruled what they belong to, as --model linear does model.dim, or the file has them for its sweep's trials.
+// So a flag beats the file, and one file serves both muster run and muster sweep.
+func (src Source) dropOverruled(s *Settings, inFile train.Config) {
+	isIn := func(list []train.UnusedSetting, key string) bool {
+		return slices.ContainsFunc(list, func(u train.UnusedSetting) bool { return u.Key == key })
 	}
-	unusedBySweep := map[string]bool{}
-	for _, unused := range s.Trainer.Unused(trials...) {
-		unusedBySweep[unused.Key] = true
-	}
+	defaults := Defaults()
+	unusedByFile, unusedBySweep := inFile.Unused(), s.Trainer.Unused(s.Trials()...)
 	for _, unused := range s.Trainer.Unused() {
-		overridden := slices.ContainsFunc(src.Overrides, func(o Override) bool { return o.Sets(unused.Key) })
-		if k, _ := findKey(unused.Key); !overridden && !unusedBySweep[unused.Key] {
+		given := slices.ContainsFunc(src.Overrides, func(o Override) bool { return o.Sets(unused.Key) })
+		neverUsed := isIn(unusedByFile, unused.Key) && isIn(unusedBySweep, unused.Key)
+		if k, _ := findKey(unused.Key); !given && !neverUsed {
 			k.in(s).Set(k.in(&defaults))
 		}
 	}

@@ -25,6 +25,14 @@ sweep: {try: {model.type: [linear, fm]}}
 	}
 }
 
+func TestAFlagOverrulesTheKeysThatBelongToWhatItReplaces(t *testing.T) {
+	const text = "data: {train: a.csv}\nmodel: {type: deepfm, dim: 8}\ntrain: {patience: 5, round: 8}\n"
+	run, err := Source{Path: "job.yaml", Overrides: sets(t, "model.type=linear", "train.epochs=1")}.resolve(text)
+	if unused := run.Trainer.Unused(); err != nil || len(unused) != 1 || unused[0].Key != "train.round" {
+		t.Errorf("only train.round has no effect in the file itself, and the run has %v and %v", unused, err)
+	}
+}
+
 func TestAKeyCannotBeSetTwiceThroughItsSection(t *testing.T) {
 	if _, err := Sets([]string{"model={dim: 2, type: fm}", "model.dim=4"}); err == nil || !strings.Contains(err.Error(), "given twice") {
 		t.Errorf("got %v", err)
