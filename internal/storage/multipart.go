@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"net/http"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
@@ -128,7 +129,9 @@ func (m *multipart) close() {
 	if m.completed {
 		return
 	}
-	ctx, cancel := Briefly(m.ctx)
+	// An upload is most often given up because its context has ended.
+	const patience = 2 * time.Second
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(m.ctx), patience)
 	defer cancel()
 	_, _ = request(ctx, "abort", m.to, (*s3.Client).AbortMultipartUpload, &s3.AbortMultipartUploadInput{
 		Bucket: &m.to.Bucket, Key: &m.to.Key, UploadId: m.id,
