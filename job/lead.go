@@ -165,6 +165,9 @@ func (l *leader) run(stop context.Context, hurry <-chan struct{}, program Progra
 	publishing.Go(func() { l.keepPublishing(quit, displaced, func() { askToStop(stopped{syscall.SIGTERM}) }) })
 
 	ctx := jobdir.WithVerify(context.WithoutCancel(stop), l.owned.Verify)
+	if l.earlier.State != "" && !l.earlier.ended() {
+		ctx = jobdir.WithRestart(ctx)
+	}
 	ctx, cancel := context.WithCancel(context.WithValue(ctx, leaderKey{}, l))
 	defer cancel()
 	defer l.hub.Hold()

@@ -42,15 +42,15 @@ type inheritance struct {
 	Config Config
 	// Sockets is the folder of the cluster's Unix sockets, if it has them.
 	Sockets string
-	// Job is the id that the folder must have, and Earlier the state of a result there that a refusal would leave alone.
+	// Job is the id that the folder must have, and Earlier the state in which the last run or coordinator left the job.
 	Job     uint64
 	Earlier string
 }
 
 func (s *supervisor) inheritanceFor(config Config) inheritance {
-	given := inheritance{Config: config, Sockets: s.network.Sockets, Job: s.owned.Job()}
-	if s.stage < jobChanged {
-		given.Earlier = s.earlier.State
+	given := inheritance{Config: config, Sockets: s.network.Sockets, Job: s.owned.Job(), Earlier: s.earlier.State}
+	if s.stage == jobChanged {
+		given.Earlier = stateRestarting
 	}
 	return given
 }

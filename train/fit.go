@@ -149,10 +149,16 @@ func (f *fitting) recall(ctx context.Context) error {
 		return f.state.Store(ctx, f.course)
 	}
 	f.course = stored
+	if stored.Fixed["train.schedule"] == "plateau" && f.Config.Train.Schedule == "" && f.data.heldOut.rows() == 0 {
+		// With no rows to follow, plateau is a constant rate. A job that began so keeps that when the key is taken away.
+		f.schedule = "plateau"
+	}
+	t := f.Config.Train
+	idle := map[string]bool{"train.round": t.Mode != modeSync, "train.l1": t.Optimizer == "ftrl" && f.spec.Type == model.MLP}
 	var changes []string
 	for key, now := range f.fixed() {
 		// An earlier release may not have had the key.
-		if was, known := stored.Fixed[key]; known && was != now {
+		if was, known := stored.Fixed[key]; known && was != now && !idle[key] {
 			changes = append(changes, fmt.Sprintf("%s was %s, not %s", key, was, now))
 		}
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/muster/muster/coordinator"
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/jobdir"
 	"github.com/muster/muster/internal/storage"
 	"github.com/muster/muster/train/internal/dataset"
 	"github.com/muster/muster/train/internal/saved"
@@ -30,6 +31,10 @@ type standing struct {
 // checkRerun refuses to write a finished job's model again for files or a rate that it never had.
 // It then records in d whether the job is still finished.
 func (j Job) checkRerun(ctx context.Context, d *prepared, s standing) error {
+	if jobdir.Restarted(ctx) {
+		// The last coordinator may have written the model, but nobody has yet been told that the job has succeeded.
+		d.Completion = &completion{}
+	}
 	if d.Completion == nil {
 		// Version 0.1 did not record it.
 		_, err := storage.Stat(ctx, storage.Join(j.Out, saved.Folder, "model.json"))
@@ -40,6 +45,11 @@ func (j Job) checkRerun(ctx context.Context, d *prepared, s standing) error {
 	}
 	if err := j.checkAdded(ctx, d, "validation", d.Validation); err != nil {
 		return err
+	}
+	if jobdir.Restarted(ctx) {
+		if err := j.checkAdded(ctx, d, "test", d.Test); err != nil {
+			return err
+		}
 	}
 	if !s.trained {
 		d.Completion = &completion{}

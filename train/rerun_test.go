@@ -98,6 +98,25 @@ func TestAnUnfinishedJobResumesOnItsOwnFiles(t *testing.T) {
 	}
 }
 
+// A coordinator can be killed after it has written the model, and before it has recorded the job's end.
+func TestARestartEndsAsTheLastRunWouldHave(t *testing.T) {
+	t.Parallel()
+	data, test := table(t, "binary", 200, 1), table(t, "binary", 100, 2)
+	r := newTrial(t, filepath.Dir(data))
+	r.Config.Data.Label, r.Config.Data.Test, r.Config.Train.Epochs = "y", []string{filepath.Dir(test)}, 1
+	before := r.run(t).Test["log_loss"]
+	status := filepath.Join(r.Out, "status.json")
+	killed := strings.Replace(testkit.ReadText(status), `"succeeded"`, `"running"`, 1)
+	testkit.NoError(t, os.WriteFile(status, []byte(killed), 0o666))
+
+	added, addedTest := addBeside(t, data), addBeside(t, test)
+	if got := r.run(t).Test["log_loss"]; float32(got) != float32(before) {
+		t.Errorf("the test loss went from %v to %v", before, got)
+	}
+	r.wantNote(t, added+" is new in the training data, and left out", addedTest+" is new in the test data, and left out")
+	wantFailure(t, r.try(t.Context()), fault.Incompatible, added)
+}
+
 func TestAFileAddedToTheTestDataIsScored(t *testing.T) {
 	t.Parallel()
 	test := table(t, "binary", 100, 2)

@@ -16,3 +16,13 @@ func Verify(ctx context.Context) error {
 	}
 	return nil
 }
+
+type restartKey struct{}
+
+// WithRestart marks the context of a program whose last run was cut off before it could record its end.
+func WithRestart(ctx context.Context) context.Context {
+	return context.WithValue(ctx, restartKey{}, true)
+}
+
+// Restarted reports whether ctx is so marked. Nobody may have asked for such a start, so it must go on as the last one would have.
+func Restarted(ctx context.Context) bool { return ctx.Value(restartKey{}) != nil }
