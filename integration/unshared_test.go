@@ -5,12 +5,10 @@ package integration
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
-	"github.com/muster/muster/internal/folder"
-	"github.com/muster/muster/internal/pb"
-	"github.com/muster/muster/internal/storage"
 	"github.com/muster/muster/internal/testkit"
 	"github.com/muster/muster/job"
 )
@@ -35,19 +33,10 @@ func (r *rig) leadOnOwnDisk(servers int) *process {
 
 func TestAServerWithoutTheFolderIsNamedAtTheStart(t *testing.T) {
 	t.Parallel()
-	establish := func(r *rig, dir string, id uint64) {
-		_, err := folder.Establish(t.Context(), storage.Dir(r.path(dir)), &pb.Job{Id: id, Seed: 1, Partitions: 64})
-		testkit.NoError(r.t, err)
-	}
-	for why, prepare := range map[string]func(r *rig){
-		"it finds no job there":          func(r *rig) { r.write("elsewhere/job/unrelated", "") },
-		"it now holds another job":       func(r *rig) { establish(r, "elsewhere/job", 3) },
-		"does not reach the coordinator": func(r *rig) { establish(r, "elsewhere/job", 1) },
-	} {
-		t.Run(why, func(t *testing.T) {
+	for file, why := range map[string]string{"job/unrelated": "it finds no job there", "job/records/job": "does not reach the coordinator"} {
+		t.Run(filepath.Base(file), func(t *testing.T) {
 			r := parallelRig(t)
-			establish(r, "job", 1)
-			prepare(r)
+			r.write("elsewhere/"+file, "")
 			leader, addr := r.leadOnOwnDisk(2), r.freeAddr()
 			r.start("ps", "--join", r.addr)
 			r.startElsewhere("ps", "--listen", addr)

@@ -196,19 +196,19 @@ func restartCode(set *int) int {
 
 // emit prints the files, or else writes them into a folder.
 func emit(out io.Writer, files []deploy.File, folder string) error {
+	if folder != "" {
+		paths, err := deploy.Write(folder, files)
+		if err == nil {
+			_, err = fmt.Fprintln(out, strings.Join(paths, "\n"))
+		}
+		return err
+	}
 	var texts []string
 	for _, file := range files {
-		switch path := filepath.Join(folder, file.Name); {
-		case folder != "":
-			if err := cmp.Or(os.MkdirAll(folder, 0o777), os.WriteFile(path, []byte(file.Text), 0o644)); err != nil {
-				return err
-			}
-			texts = append(texts, path+"\n")
-		case len(files) > 1:
-			texts = append(texts, fmt.Sprintf("# ==> %s <==\n%s\n", file.Name, file.Text))
-		default:
-			texts = append(texts, file.Text)
+		if len(files) > 1 {
+			file.Text = fmt.Sprintf("# ==> %s <==\n%s\n", file.Name, file.Text)
 		}
+		texts = append(texts, file.Text)
 	}
 	_, err := io.WriteString(out, strings.Join(texts, ""))
 	return err

@@ -32,17 +32,6 @@ func interruptedStore(t *testing.T, handle http.HandlerFunc) (ctx context.Contex
 	return ctx, "s3://bucket/model?anonymous=true&region=test&endpoint=" + store.URL
 }
 
-// withNoModel answers that there is no description yet, as a writer asks before it replaces one.
-func withNoModel(handle http.HandlerFunc) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		if r.Method == http.MethodGet {
-			http.Error(w, "<Error><Code>NoSuchKey</Code></Error>", http.StatusNotFound)
-		} else {
-			handle(w, r)
-		}
-	}
-}
-
 func setLastMoment(t *testing.T, to time.Duration) {
 	usual := lastMoment
 	lastMoment = to
@@ -66,7 +55,7 @@ func TestADownloadEndsWithItsContext(t *testing.T) {
 
 func TestAStalledUploadEndsAfterItsContext(t *testing.T) {
 	setLastMoment(t, time.Millisecond)
-	ctx, dir := interruptedStore(t, withNoModel(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }))
+	ctx, dir := interruptedStore(t, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
 	if err := writeLinear(ctx, t, dir, 0, nil); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
 	}
@@ -75,13 +64,13 @@ func TestAStalledUploadEndsAfterItsContext(t *testing.T) {
 func TestAnUploadThatIsStoppedHasAMomentToFinish(t *testing.T) {
 	setLastMoment(t, time.Hour)
 	written := make(chan string, 8)
-	ctx, dir := interruptedStore(t, withNoModel(func(w http.ResponseWriter, r *http.Request) {
+	ctx, dir := interruptedStore(t, func(w http.ResponseWriter, r *http.Request) {
 		if r.Method == http.MethodPut {
 			written <- path.Base(r.URL.Path)
 		} else {
 			w.WriteHeader(http.StatusNotFound)
 		}
-	}))
+	})
 	testkit.NoError(t, writeLinear(ctx, t, dir, 0, nil))
 	if len(written) != 2 || <-written != weightsFile || <-written != descriptionFile {
 		t.Error("the store should have got the weights, and then their description")
