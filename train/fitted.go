@@ -36,7 +36,7 @@ func (f *fitted) test(ctx context.Context) (Metrics, error) {
 }
 
 // export streams the model from the servers into dir, and replaces any that is there.
-func (f *fitted) export(ctx context.Context, dir string) error {
+func (f *fitted) export(ctx context.Context, dir string, permit saved.Permit) error {
 	sources := make([]saved.Source, len(f.final))
 	for i, v := range f.final {
 		p := f.parameters[i]
@@ -56,7 +56,7 @@ func (f *fitted) export(ctx context.Context, dir string) error {
 			sources[i].Rows = int(rows)
 		}
 	}
-	err := saved.Write(ctx, dir, saved.Description{Network: f.spec, Encoding: f.data.Encoding}, sources)
+	err := saved.Write(ctx, dir, saved.Description{Network: f.spec, Encoding: f.data.Encoding}, sources, permit)
 	if is[*fs.PathError](err) || is[*os.LinkError](err) {
 		return unwritable(dir, err)
 	}

@@ -24,6 +24,8 @@ type survey struct {
 	Origin *origin
 	// Completion is nil in a folder of v0.1.
 	Completion *completion
+	// Models has the id of the last model that the job wrote, and that of the one before it.
+	Models []string
 	// RankedOn counts the training rows that a sweep holds out, once one has begun.
 	RankedOn int64
 }
@@ -67,7 +69,9 @@ func (j Job) prepareFit(ctx context.Context, c *coordinator.Coordinator) (*prepa
 				return standing{}, unused.Err()
 			}
 		}
-		return standing{trained: begun && f.over(), midway: !begun || f.course.Begun > f.course.Epochs}, nil
+		// A sweep keeps its best model among its trials too, so one model may follow it in its folder.
+		_, swept, err := keptEntries(c).Load()
+		return standing{trained: begun && f.over(), midway: !begun || f.course.Begun > f.course.Epochs, anew: !begun && !swept}, err
 	})
 }
 
@@ -118,6 +122,9 @@ func (j Job) prepareData(
 	}
 	d.deal(split)
 	standing, err := review(d)
+	if err == nil {
+		err = j.checkModel(ctx, d, standing)
+	}
 	if err == nil && resumed {
 		err = j.checkRerun(ctx, d, standing)
 	}

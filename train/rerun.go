@@ -10,9 +10,7 @@ import (
 	"github.com/muster/muster/coordinator"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/jobdir"
-	"github.com/muster/muster/internal/storage"
 	"github.com/muster/muster/train/internal/dataset"
-	"github.com/muster/muster/train/internal/saved"
 )
 
 // completion says whether a job has written the model of all its training.
@@ -26,6 +24,8 @@ type completion struct {
 type standing struct {
 	// trained says that none of it is left, and midway that an epoch had begun and not ended.
 	trained, midway bool
+	// anew says that the folder has nothing from which a model that it holds could be made again.
+	anew bool
 }
 
 // checkRerun refuses to write a finished job's model again for files or a rate that it never had.
@@ -37,8 +37,7 @@ func (j Job) checkRerun(ctx context.Context, d *prepared, s standing) error {
 	}
 	if d.Completion == nil {
 		// Version 0.1 did not record it.
-		_, err := storage.Stat(ctx, storage.Join(j.Out, saved.Folder, "model.json"))
-		d.Completion = &completion{Finished: err == nil && !s.midway}
+		d.Completion = &completion{Finished: len(d.Models) > 0 && !s.midway}
 	}
 	if err := j.checkAdded(ctx, d, "training", d.Train); err != nil {
 		return err

@@ -9,9 +9,7 @@ import (
 
 	"github.com/muster/muster/coordinator"
 	"github.com/muster/muster/internal/setting"
-	"github.com/muster/muster/internal/storage"
 	"github.com/muster/muster/job"
-	"github.com/muster/muster/train/internal/saved"
 )
 
 // Run trains the model, scores it and writes it. In a folder that it has run in before, it resumes.
@@ -41,11 +39,11 @@ func (j Job) Run(ctx context.Context, c *coordinator.Coordinator) error {
 	if err := c.Checkpoint(ctx); err != nil {
 		c.Logger().Warn("the trained weights could not be checkpointed", zap.Error(err))
 	}
-	result := Result{Model: storage.Join(j.Out, saved.Folder), Epochs: f.epochs, BestEpoch: f.bestEpoch, Examples: f.examples, HeldOut: f.heldOut}
+	result := Result{Model: j.modelFolder(), Epochs: f.epochs, BestEpoch: f.bestEpoch, Examples: f.examples, HeldOut: f.heldOut}
 	if result.Test, err = f.test(ctx); err != nil {
 		return err
 	}
-	if err := f.export(ctx, result.Model); err != nil {
+	if err := f.export(ctx, result.Model, j.replacing(c, data)); err != nil {
 		return err
 	}
 	if err := j.finish(ctx, c, data); err != nil {

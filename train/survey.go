@@ -104,7 +104,7 @@ func (j Job) resurvey(ctx context.Context, old survey) (s survey, err error) {
 		return s, err
 	}
 	s.Train.Given, s.Validation.Given = absolute(data.Train), absolute(data.Validation)
-	s.Completion, s.RankedOn = old.Completion, old.RankedOn
+	s.Completion, s.Models, s.RankedOn = old.Completion, old.Models, old.RankedOn
 	if old.Encoding.Buckets == 0 {
 		// Version 0.1 did not record data.buckets. If it cuts any number in another way, the fields show that.
 		s.Encoding.Buckets = 0

@@ -19,9 +19,7 @@ import (
 	"github.com/muster/muster/coordinator"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/setting"
-	"github.com/muster/muster/internal/storage"
 	"github.com/muster/muster/job"
-	"github.com/muster/muster/train/internal/saved"
 )
 
 const (
@@ -139,7 +137,7 @@ func (s Sweep) Run(ctx context.Context, c *coordinator.Coordinator) error {
 			return err
 		}
 	}
-	if err := s.conclude(ctx, data, b); err != nil {
+	if err := s.conclude(ctx, c, data, b); err != nil {
 		return err
 	}
 	return s.Job.finish(ctx, c, data)
@@ -200,14 +198,14 @@ func (s Sweep) fit(ctx context.Context, g *coordinator.Coordinator, data *prepar
 		if e.Test, err = f.test(ctx); err != nil {
 			return err
 		}
-		if err := f.export(ctx, b.modelOf(i)); err != nil {
+		if err := f.export(ctx, b.modelOf(i), nil); err != nil {
 			return err
 		}
 	}
 	return b.record(ctx, i, e)
 }
 
-func (s Sweep) conclude(ctx context.Context, data *prepared, b *book) error {
+func (s Sweep) conclude(ctx context.Context, c *coordinator.Coordinator, data *prepared, b *book) error {
 	ranking := b.ranking()
 	if s.Ranked != nil {
 		s.Ranked(ranking)
@@ -222,9 +220,9 @@ func (s Sweep) conclude(ctx context.Context, data *prepared, b *book) error {
 			"every trial failed; the first, %s, with %s: %s", s.Trials[best.Index], best.Failure.Reason, best.Failure.Message)
 	}
 	result := Result{
-		Model: storage.Join(s.Job.Out, saved.Folder), Epochs: best.Epochs, BestEpoch: best.BestEpoch, Examples: best.Examples, HeldOut: best.HeldOut,
+		Model: s.Job.modelFolder(), Epochs: best.Epochs, BestEpoch: best.BestEpoch, Examples: best.Examples, HeldOut: best.HeldOut,
 	}
-	err := b.publish(ctx, best.Index, result.Model)
+	err := b.publish(ctx, best.Index, result.Model, s.Job.replacing(c, data))
 	if e := b.stored.Entries[b.ids[best.Index]]; e.TestData == data.test.Guide.Name() {
 		result.Test = e.Test
 	} else if err == nil && data.Test.Found != nil {

@@ -45,6 +45,10 @@ type entries struct {
 	Entries map[string]entry
 }
 
+func keptEntries(c *coordinator.Coordinator) coordinator.State[entries] {
+	return coordinator.NewKept[entries](c, "train/sweep")
+}
+
 // book keeps a sweep's outcomes, in the job's folder and in its status.
 type book struct {
 	sweep Sweep
@@ -66,7 +70,7 @@ type book struct {
 func openBook(ctx context.Context, c *coordinator.Coordinator, s Sweep) (*book, error) {
 	n := len(s.Trials)
 	b := &book{
-		sweep: s, kept: coordinator.NewKept[entries](c, "train/sweep"),
+		sweep: s, kept: keptEntries(c),
 		states: slices.Repeat([]string{trialPending}, n), applied: make([]int64, n), total: make([]int64, n),
 		latest: make([]*job.Training, n),
 	}
@@ -238,7 +242,7 @@ func (b *book) prune(ctx context.Context) {
 }
 
 // publish copies a trial's model to dir, whole or not at all.
-func (b *book) publish(ctx context.Context, i int, dir string) error {
+func (b *book) publish(ctx context.Context, i int, dir string, permit saved.Permit) error {
 	m, err := saved.Open(ctx, b.modelOf(i))
 	if err != nil {
 		return badModel(err)
@@ -254,7 +258,7 @@ func (b *book) publish(ctx context.Context, i int, dir string) error {
 			return page(w.Keys, w.Values)
 		}}
 	}
-	if err := saved.Write(ctx, dir, m.Description, sources); err != nil {
+	if err := saved.Write(ctx, dir, m.Description, sources, permit); err != nil {
 		return unwritable(dir, err)
 	}
 	return nil

@@ -21,7 +21,7 @@ var lastMoment = 2 * time.Second
 var errMixed = errors.New("it is not the file that " + descriptionFile + " describes: the model is being replaced, or its writer was interrupted; try again, or run its job again")
 
 // upload replaces a model on S3, where two objects cannot change together. The description comes last, and names its weights by their hash.
-func upload(ctx context.Context, dir string, d Description, sources []Source) error {
+func upload(ctx context.Context, dir string, d Description, sources []Source, permit Permit) error {
 	// The tensors are filled side by side, which an object does not allow.
 	file, err := storage.TempFile()
 	if err != nil {
@@ -34,15 +34,19 @@ func upload(ctx context.Context, dir string, d Description, sources []Source) er
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	if err := jobdir.Verify(ctx); err != nil {
+	if d.WeightsSHA256, err = copyHashed(io.Discard, file); err != nil {
+		return err
+	}
+	description, err := permit.ask(ctx, d)
+	if err != nil {
 		return err
 	}
 	// To stop between the two objects would leave neither the old model nor the new.
 	finishing, cancel := outlast(ctx, lastMoment)
 	defer cancel()
 	store := storage.Open(dir)
-	if err := store.Put(finishing, weightsFile, func(w io.Writer) (err error) {
-		if d.WeightsSHA256, err = copyHashed(w, file); err != nil {
+	if err := store.Put(finishing, weightsFile, func(w io.Writer) error {
+		if _, err := io.Copy(w, io.NewSectionReader(file, 0, math.MaxInt64)); err != nil {
 			return err
 		}
 		// A large upload takes long enough for the folder to have become another job's.
@@ -50,7 +54,7 @@ func upload(ctx context.Context, dir string, d Description, sources []Source) er
 	}); err != nil {
 		return err
 	}
-	return store.Put(finishing, descriptionFile, d.encode)
+	return storage.Write(finishing, store, descriptionFile, description)
 }
 
 // outlast returns a context that ends some time after ctx.

@@ -33,7 +33,7 @@ func writeLinear(ctx context.Context, t *testing.T, dir string, rows int, betwee
 			}
 			return nil
 		}},
-	})
+	}, nil)
 }
 
 func TestAModelAppearsWholeOrNotAtAll(t *testing.T) {

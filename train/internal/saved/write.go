@@ -1,9 +1,9 @@
 package saved
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"io/fs"
 	"os"
@@ -27,17 +27,30 @@ type Source struct {
 	Read func(page func(keys []uint64, values []float32) error) error
 }
 
-// Write puts a model in dir, whole or not at all. It replaces a model that Muster wrote there, and keeps any other files.
-func Write(ctx context.Context, dir string, d Description, sources []Source) error {
+// Permit is asked just before a model with that id takes the place of any that is there.
+type Permit func(ctx context.Context, id string) error
+
+// ask comes last before a model is put in place. It returns the bytes of the description. A nil Permit allows anything.
+func (p Permit) ask(ctx context.Context, d Description) ([]byte, error) {
+	var description bytes.Buffer
+	err := d.encode(&description)
+	if err == nil {
+		err = jobdir.Verify(ctx)
+	}
+	if err == nil && p != nil {
+		err = p(ctx, idOf(description.Bytes()))
+	}
+	return description.Bytes(), err
+}
+
+// Write puts a model in dir, whole or not at all. It replaces a model that is there, and keeps any other files.
+func Write(ctx context.Context, dir string, d Description, sources []Source, permit Permit) error {
 	if err := jobdir.Verify(ctx); err != nil {
 		return err
 	}
-	if err := checkReplaceable(ctx, dir); err != nil {
-		return unlessEnded(ctx, err)
-	}
-	d.Version, d.WeightsSHA256 = Version, ""
+	d.Version = Version
 	if storage.Remote(dir) {
-		return unlessEnded(ctx, upload(ctx, dir, d, sources))
+		return unlessEnded(ctx, upload(ctx, dir, d, sources, permit))
 	}
 	dir = filepath.Clean(dir)
 	if target, err := filepath.EvalSymlinks(dir); err == nil {
@@ -64,47 +77,24 @@ func Write(ctx context.Context, dir string, d Description, sources []Source) err
 		return err
 	}
 	d.WeightsSHA256 = sum
-	if err := storage.WriteSynced(filepath.Join(draft, descriptionFile), func(f *os.File) error { return d.encode(f) }); err != nil {
+	// If the job's folder is removed after this, the draft goes with it.
+	description, err := permit.ask(ctx, d)
+	if err != nil {
+		return err
+	}
+	if err := storage.WriteSynced(filepath.Join(draft, descriptionFile), func(f *os.File) error {
+		_, err := f.Write(description)
+		return err
+	}); err != nil {
 		return err
 	}
 	if err := storage.SyncDir(draft); err != nil {
-		return err
-	}
-	// If the job's folder is removed after this check, the draft goes with it.
-	if err := jobdir.Verify(ctx); err != nil {
 		return err
 	}
 	if err := place(draft, dir); err != nil {
 		return err
 	}
 	return storage.SyncDir(parent)
-}
-
-var errInTheWay = errors.New("it is in the way, and Muster did not write it: move it, and run the job again")
-
-// checkReplaceable refuses to write over another program's model, which may well have the same names.
-func checkReplaceable(ctx context.Context, dir string) error {
-	inTheWay := func(name string) error {
-		return &fs.PathError{Op: "replace", Path: storage.Join(dir, name), Err: errInTheWay}
-	}
-	content, err := storage.Read(ctx, storage.Open(dir), descriptionFile)
-	if errors.Is(err, fs.ErrNotExist) {
-		// On S3 a writer that is killed leaves weights with no description. On a disk the two appear together.
-		if _, err := os.Lstat(filepath.Join(dir, weightsFile)); err == nil && !storage.Remote(dir) {
-			return inTheWay(weightsFile)
-		}
-		return nil
-	} else if err != nil {
-		return err
-	}
-	var found struct {
-		Version           int
-		Network, Encoding json.RawMessage
-	}
-	if json.Unmarshal(content, &found) != nil || found.Version == 0 || found.Network == nil || found.Encoding == nil {
-		return inTheWay(descriptionFile)
-	}
-	return nil
 }
 
 func writeWeights(file *os.File, sources []Source) error {
