@@ -3,6 +3,7 @@
 package integration
 
 import (
+	"errors"
 	"io/fs"
 	"maps"
 	"os"
@@ -105,18 +106,47 @@ func TestFilesThatAreNotInTheWayStay(t *testing.T) {
 	}
 }
 
-func TestAModelOfTheUsersInAJobsFolderIsNotReplaced(t *testing.T) {
+func TestAJobReplacesOnlyTheModelThatItWrote(t *testing.T) {
 	r := parallelRig(t)
-	r.train(1).wantExit(0)
-	testkit.NoError(t, os.RemoveAll(r.path("job/model")))
-	mine := r.write("job/model/model.safetensors", "mine")
-	testkit.WantText(t, "the failure", r.train(2).wantExit(1).stderr(), mine, "in the way")
-	if got := testkit.ReadText(mine); got != "mine" {
-		t.Fatalf("the file now holds %.20q", got)
+	r.train(1, "--out=other", "--model=linear").wantExit(0)
+	refused := func(epochs, code int, cause ...string) {
+		t.Helper()
+		model := os.DirFS(r.path("job/model"))
+		before := testkit.Must(fs.ReadFile(model, "model.safetensors"))
+		testkit.WantText(t, "the refusal", r.train(epochs).wantExit(code).stderr(), cause...)
+		if !slices.Equal(before, testkit.Must(fs.ReadFile(model, "model.safetensors"))) {
+			t.Fatal("the weights were replaced")
+		}
 	}
+	// This start leaves a job that has no model.
+	r.train(1, "--label=missing").wantExit(2)
+	testkit.NoError(t, os.CopyFS(r.path("job/model"), os.DirFS(r.path("other/model"))))
+	refused(1, 2, r.path("job/model/model.json"), "in the way")
+	testkit.NoError(t, os.RemoveAll(r.path("job/model")))
+	r.train(1).wantExit(0)
+
+	mine := r.write("job/model/model.safetensors", "mine")
+	refused(2, 2, mine, "in the way")
+	r.wantTrained(1)
 	testkit.NoError(t, os.Remove(mine))
-	testkit.WantText(t, "the output", r.train(2).wantExit(0).stdout(), "already finished")
-	r.wantTrained(2)
+	r.train(2).wantExit(0)
+
+	// No later coordinator has recorded the other job's checkpoints, so only its model shows that it had any.
+	testkit.NoError(t, errors.Join(os.RemoveAll(r.out), os.Rename(r.path("other"), r.out), os.RemoveAll(r.path("job/checkpoints"))))
+	refused(1, 1, "checkpoints are gone", "--init-from")
+	r.wantTrained(1)
+}
+
+func TestAnUnreadableFolderOfTheUsersIsNotInTheWay(t *testing.T) {
+	r := parallelRig(t)
+	flags := r.trainingFlags(1)
+	for _, name := range []string{"logs", "checkpoints", "history", "records", "tensorboard"} {
+		testkit.NoError(t, os.MkdirAll(r.path("job", name, "private"), 0o777))
+		testkit.NoError(t, errors.Join(os.Chmod(r.path("job", name), 0o777), os.Chmod(r.path("job", name, "private"), 0)))
+	}
+	testkit.NoError(t, os.Chmod(r.out, 0o777))
+	r.launch("muster", r.asNobody(r.command("muster", append([]string{"run"}, flags...)...))).wantExit(0)
+	r.wantTrained(1)
 }
 
 func TestAJobWhoseFolderIsAnothersWritesNothingMore(t *testing.T) {
@@ -134,25 +164,49 @@ func TestAJobWhoseFolderIsAnothersWritesNothingMore(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r := parallelRig(t)
 			first := start(r)
-			pids := pidsOf(r.awaitTraining(0), "")
-			if !slices.Contains(pids, first.pid) {
-				pids = append([]int{first.pid}, pids...)
-			}
-			for _, pid := range pids {
-				r.freeze(pid)
-			}
+			pids := r.freezeJob(first, 0)
 			testkit.NoError(t, os.RemoveAll(r.out))
 			r.train(1, "--model=linear").wantExit(0)
-			before := r.contents()
-			slices.Reverse(pids)
-			for _, pid := range pids {
-				trySignal(pid, syscall.SIGCONT)
-			}
-			testkit.WantText(t, "why it ended", first.wantExit(1).stderr(), r.out, "no longer this job's", "another job")
-			awaitGone(t, pids...)
-			wantSameFiles(t, r.contents(), before)
+			r.wantNoMoreWrites(first, pids, "another job")
 		})
 	}
+}
+
+// freezeJob returns the job's processes, with the one that was started first.
+func (r *rig) freezeJob(started *process, restarts int) []int {
+	r.t.Helper()
+	pids := pidsOf(r.awaitTraining(restarts), "")
+	if !slices.Contains(pids, started.pid) {
+		pids = append([]int{started.pid}, pids...)
+	}
+	for _, pid := range pids {
+		r.freeze(pid)
+	}
+	return pids
+}
+
+// wantNoMoreWrites wakes a frozen job whose folder is another's by now.
+func (r *rig) wantNoMoreWrites(started *process, pids []int, why string) {
+	r.t.Helper()
+	before := r.contents()
+	for _, pid := range slices.Backward(pids) {
+		trySignal(pid, syscall.SIGCONT)
+	}
+	testkit.WantText(r.t, "why it ended", started.wantExit(1).stderr(), r.out, "no longer this job's", why)
+	awaitGone(r.t, pids...)
+	wantSameFiles(r.t, r.contents(), before)
+}
+
+// The two runs have one job id, and each claims the same generation.
+func TestAJobWhoseFolderIsPutBackFromACopyWritesNothingMore(t *testing.T) {
+	r := parallelRig(t)
+	r.train(1).wantExit(0)
+	testkit.NoError(t, os.CopyFS(r.path("copy"), os.DirFS(r.out)))
+	first := r.train(endless, "--checkpoint-every=20ms", "--lost-after=10m")
+	pids := r.freezeJob(first, 1)
+	testkit.NoError(t, errors.Join(os.RemoveAll(r.out), os.Rename(r.path("copy"), r.out)))
+	r.train(2).wantExit(0)
+	r.wantNoMoreWrites(first, pids, "older copy")
 }
 
 func TestAJobWhoseFolderIsMovedAwayDoesNotMakeItAgain(t *testing.T) {

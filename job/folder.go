@@ -99,7 +99,7 @@ func (c Config) establish(ctx context.Context) (jobFolder, error) {
 	if err != nil {
 		return jobFolder{}, fault.Unwritable(err)
 	}
-	return jobFolder{owned: folder.Own(c.Out, held.Id), earlier: earlier}, nil
+	return jobFolder{owned: folder.Own(c.Out, folder.Proof{Job: held.Id}), earlier: earlier}, nil
 }
 
 func (c Config) newJob() *pb.Job {

@@ -147,7 +147,7 @@ func TestAStatusIsStaleAndAFolderFreeOnlyWithoutAnOwner(t *testing.T) {
 	}
 	running := Status{State: stateRunning}.stamped()
 	running.Updated = running.Updated.Add(time.Hour)
-	if err := running.write(folder.Own(dir, 0)); err != nil {
+	if err := running.write(folder.Own(dir, folder.Proof{})); err != nil {
 		t.Fatal(err)
 	}
 	if _, err := lockFolder(dir, exclusive); !fault.HasReason(err, fault.FolderInUse) {
@@ -200,7 +200,7 @@ func TestVersionOneOfTheStatusOpensWhole(t *testing.T) {
 		}
 	}
 	dir := t.TempDir()
-	if err := (Status{Version: 99}).write(folder.Own(dir, 0)); err != nil {
+	if err := (Status{Version: 99}).write(folder.Own(dir, folder.Proof{})); err != nil {
 		t.Fatal(err)
 	}
 	if _, err := ReadStatus(dir); err == nil || !strings.Contains(err.Error(), "version 99") {

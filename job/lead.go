@@ -122,7 +122,7 @@ func (p *process) leadOn(stop context.Context, hurry <-chan struct{}, at ports, 
 func (l *leader) claim(stop context.Context) (err error) {
 	c := l.config
 	if l.parent != nil {
-		l.jobFolder = jobFolder{owned: folder.Own(c.Out, l.parent.Job), earlier: earlierRun{State: l.parent.Earlier}}
+		l.jobFolder = jobFolder{owned: folder.Own(c.Out, l.parent.Proof), earlier: earlierRun{State: l.parent.Earlier}}
 	} else {
 		if err := jobdir.CheckUsable(stop, c.Out); err != nil {
 			return fault.Unwritable(err)
@@ -131,14 +131,29 @@ func (l *leader) claim(stop context.Context) (err error) {
 			return err
 		}
 	}
-	store := stateWatcher{Store: l.owned, writing: func() { l.reach(jobChanged) }}
-	if l.folder, err = folder.Claim(stop, store, c.newJob()); err != nil {
+	claimed, err := folder.Claim(stop, l.owned, c.newJob())
+	if err != nil {
 		return fault.Unwritable(err)
 	}
+	l.owned = folder.Own(c.Out, claimed.Proof())
+	l.folder = claimed.Through(stateWatcher{Store: l.owned, writing: func() { l.reach(jobChanged) }})
 	if l.status.Restarts = int(l.folder.Generation) - 1; l.status.Restarts > 0 {
 		l.status.State = stateRestarting
 	}
 	return nil
+}
+
+// verify fails once a newer coordinator has claimed the folder, or it is no longer the job's.
+// Unlike the records, the model has one name in every generation.
+func (l *leader) verify(ctx context.Context) error {
+	if err := l.owned.Verify(ctx); err != nil {
+		return err
+	}
+	superseded, err := l.folder.Superseded(ctx)
+	if superseded {
+		return errFenced
+	}
+	return err
 }
 
 // dismissal is nil when the other nodes should wait for another coordinator.
@@ -164,7 +179,7 @@ func (l *leader) run(stop context.Context, hurry <-chan struct{}, program Progra
 	defer close(quit)
 	publishing.Go(func() { l.keepPublishing(quit, displaced, func() { askToStop(stopped{syscall.SIGTERM}) }) })
 
-	ctx := jobdir.WithVerify(context.WithoutCancel(stop), l.owned.Verify)
+	ctx := jobdir.WithVerify(context.WithoutCancel(stop), l.verify)
 	if l.earlier.State != "" && !l.earlier.ended() {
 		ctx = jobdir.WithRestart(ctx)
 	}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/folder"
 )
 
 // A supervisor gives each child its inheritance in this variable, and these files.
@@ -35,6 +36,8 @@ type report struct {
 	Status  *Status  `json:",omitempty"`
 	Mark    uint64   `json:",omitempty"`
 	Stage   stage    `json:",omitempty"`
+	// Proof is a coordinator's, once it has claimed its generation.
+	Proof *folder.Proof `json:",omitempty"`
 }
 
 // inheritance is what a supervisor tells a child.
@@ -42,13 +45,13 @@ type inheritance struct {
 	Config Config
 	// Sockets is the folder of the cluster's Unix sockets, if it has them.
 	Sockets string
-	// Job is the id that the folder must have, and Earlier the state in which the last run or coordinator left the job.
-	Job     uint64
+	// Proof is what the folder must hold, and Earlier the state in which the last run or coordinator left the job.
+	Proof   folder.Proof
 	Earlier string
 }
 
 func (s *supervisor) inheritanceFor(config Config) inheritance {
-	given := inheritance{Config: config, Sockets: s.network.Sockets, Job: s.owned.Job(), Earlier: s.earlier.State}
+	given := inheritance{Config: config, Sockets: s.network.Sockets, Proof: s.owned.Proof(), Earlier: s.earlier.State}
 	if s.stage == jobChanged {
 		given.Earlier = stateRestarting
 	}

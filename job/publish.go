@@ -80,7 +80,7 @@ func (l *leader) report() report {
 	if s.Time != (TimeSpent{}) {
 		l.reach(jobChanged)
 	}
-	return report{Joined: true, Status: &s, Mark: mark, Stage: l.reached()}
+	return report{Joined: true, Status: &s, Mark: mark, Stage: l.reached(), Proof: new(l.owned.Proof())}
 }
 
 // keepTelling reports to the supervisor apart from the writes to S3. It would take a coordinator that waits for those for frozen.

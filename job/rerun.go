@@ -122,10 +122,8 @@ func (l *leader) withholdsHistory(ctx context.Context) (bool, error) {
 	if l.earlier.ended() && l.reached() < jobChanged {
 		return true, nil
 	}
-	if isFolderLost(l.owned.Verify(ctx)) {
-		return true, nil
-	}
-	return l.folder.Superseded(ctx)
+	err := l.verify(ctx)
+	return isFolderLost(err) || errors.Is(err, errFenced), err
 }
 
 // historyStore is where the dashboard's history and the event files go.

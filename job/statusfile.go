@@ -135,7 +135,7 @@ func recordIfFree(dir string, failure error) {
 	}
 	s := inheritedStatus(dir)
 	s.end(failure)
-	_ = s.stamped().write(folder.Own(dir, 0))
+	_ = s.stamped().write(folder.Own(dir, folder.Proof{}))
 }
 
 // standIn writes the status between coordinators. One that has claimed its generation writes its own.

@@ -11,6 +11,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/folder"
 	"github.com/muster/muster/internal/jobdir"
 	"github.com/muster/muster/internal/storage"
 )
@@ -177,6 +178,9 @@ func (s *supervisor) spawnIfOwned(seat *seat) error {
 func (s *supervisor) hear(e event) (over bool, err error) {
 	if r := e.report; r != nil {
 		s.stage = max(s.stage, r.Stage)
+		if r.Proof != nil {
+			s.owned = folder.Own(s.config.Out, *r.Proof)
+		}
 		if r.Failure != nil && r.Failure.Reason == fault.FolderLost {
 			return true, r.Failure.asError()
 		}

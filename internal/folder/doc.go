@@ -6,7 +6,7 @@
 // records what it adopted. Later writes of the old one are never read.
 //
 //	records/job                    written once
-//	records/claim-GEN              created if absent, to own a generation
+//	records/claim-GEN              created if absent, to own a generation; it holds a random nonce
 //	records/adoption-GEN           what GEN took from earlier generations
 //	records/state-GEN              the newest program state of GEN
 //	records/map-GEN                the newest map of GEN, if it has changed

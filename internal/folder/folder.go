@@ -2,6 +2,7 @@ package folder
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -34,6 +35,7 @@ const (
 type Folder struct {
 	Job        *pb.Job
 	Generation uint64
+	nonce      string
 	store      storage.Store
 }
 
@@ -86,13 +88,13 @@ func Claim(ctx context.Context, store storage.Store, job *pb.Job) (*Folder, erro
 	if err != nil {
 		return nil, err
 	}
-	f := &Folder{Job: held, store: store}
+	f := &Folder{Job: held, nonce: rand.Text(), store: store}
 	if f.Generation, err = Latest(ctx, store); err != nil {
 		return nil, err
 	}
 	for ctx.Err() == nil {
 		f.Generation++
-		if err := store.Create(ctx, recordName(claim, f.Generation), nil); err == nil {
+		if err := store.Create(ctx, recordName(claim, f.Generation), []byte(f.nonce)); err == nil {
 			return f, nil
 		} else if !errors.Is(err, fs.ErrExist) {
 			return nil, err
@@ -101,9 +103,17 @@ func Claim(ctx context.Context, store storage.Store, job *pb.Job) (*Folder, erro
 	return nil, ctx.Err()
 }
 
+// Proof tells this generation's folder from any that takes its place.
+func (f *Folder) Proof() Proof { return Proof{Job: f.Job.Id, Generation: f.Generation, Nonce: f.nonce} }
+
+// Through returns the same hold on another store.
+func (f *Folder) Through(store storage.Store) *Folder {
+	return &Folder{Job: f.Job, Generation: f.Generation, nonce: f.nonce, store: store}
+}
+
 // Until returns the same hold, but one that waits for the store no longer than life lasts.
 func (f *Folder) Until(life context.Context) *Folder {
-	return &Folder{Job: f.Job, Generation: f.Generation, store: storage.Until(life, f.store)}
+	return f.Through(storage.Until(life, f.store))
 }
 
 // Superseded reports whether a newer coordinator has claimed the folder.

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"slices"
 
 	"google.golang.org/grpc/codes"
 
@@ -18,28 +17,59 @@ import (
 
 // Owned is a job's folder as a store that only that job can change, and only in the files that Muster writes.
 // A folder can be removed while its job runs, and another job started at the same path. The two would then
-// have checkpoints and records of the same names, so every change first checks the job's id in the folder.
+// have checkpoints and records of the same names, so every change first looks for its writer's proof in the folder.
 type Owned struct {
 	store    storage.Store
 	location string
-	job      uint64
+	proof    Proof
 }
 
-// Own returns the folder at a location for the job with that id. The id 0 is for
-// a writer that is no job, such as a command that leaves a request, and is not checked.
-func Own(location string, job uint64) Owned {
-	return Owned{store: storage.Open(location), location: location, job: job}
+// Proof is what a writer expects of its folder. The zero value is for one
+// that is no job, such as a command that records a failure, and is not checked.
+type Proof struct {
+	// Job is the id in the job's record.
+	Job uint64
+	// Nonce is the content of a generation's claim, and takes the id's place once there is one.
+	// An older copy of the folder that is put back has the same id, but lacks that claim.
+	Generation uint64
+	Nonce      string
+}
+
+// Own returns the folder at a location for the writer with that proof.
+func Own(location string, proof Proof) Owned {
+	return Owned{store: storage.Open(location), location: location, proof: proof}
 }
 
 // Location is the folder's path or URL.
 func (o Owned) Location() string { return o.location }
 
-// Job is the id that was given to [Own].
-func (o Owned) Job() uint64 { return o.job }
+// Proof is the one that was given to [Own].
+func (o Owned) Proof() Proof { return o.proof }
 
 // Verify returns an error with the reason folder_lost if the folder is no longer the job's. Any other error leaves that open.
 func (o Owned) Verify(ctx context.Context) error {
-	if o.job == 0 {
+	if o.proof.Nonce == "" {
+		return o.verifyJob(ctx)
+	}
+	name := recordName(claim, o.proof.Generation)
+	nonce, err := storage.Read(ctx, o.store, name)
+	if errors.Is(err, fs.ErrNotExist) {
+		// An earlier coordinator on this host kept looking for that claim, and NFS may remember its absence until the folder is listed.
+		if _, err = o.store.List(ctx, records); err == nil {
+			nonce, err = storage.Read(ctx, o.store, name)
+		}
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) || string(nonce) == o.proof.Nonce {
+		return err
+	}
+	if err := o.verifyJob(ctx); err != nil {
+		return err
+	}
+	return o.lost("it was replaced by an older copy")
+}
+
+func (o Owned) verifyJob(ctx context.Context) error {
+	if o.proof.Job == 0 {
 		return nil
 	}
 	var found pb.Job
@@ -47,7 +77,7 @@ func (o Owned) Verify(ctx context.Context) error {
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return o.lost("it was removed or moved")
-	case err == nil && found.Id != o.job, fault.HasReason(err, fault.UnknownVersion):
+	case err == nil && found.Id != o.proof.Job, fault.HasReason(err, fault.UnknownVersion):
 		return o.lost("it now holds another job")
 	case fault.HasReason(err, fault.CheckpointsDamaged):
 		return o.lost(JobRecord + " was overwritten")
@@ -103,6 +133,5 @@ func (o Owned) Open(ctx context.Context, name string, offset int64) (io.ReadClos
 
 // List implements storage.Store. It leaves out the user's files, so that nothing takes one for a record or prunes it.
 func (o Owned) List(ctx context.Context, folder string) ([]string, error) {
-	names, err := o.store.List(ctx, folder)
-	return slices.DeleteFunc(names, func(name string) bool { return !jobdir.Written(name) }), err
+	return jobdir.List(ctx, o.store, folder)
 }

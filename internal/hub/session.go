@@ -134,7 +134,7 @@ func (h *Hub) admit(hello *pb.Hello, usage *pb.Usage, canGossip bool) (*member, 
 	m.post().LogLevel = h.live.LogLevel
 	m.post().Welcome = &pb.Welcome{
 		Job: h.config.Folder.Job.Id, Generation: h.config.Folder.Generation, Session: m.session, Functions: h.names,
-		LostAfterNanos: int64(h.config.LostAfter), Kernels: h.config.Kernels,
+		LostAfterNanos: int64(h.config.LostAfter), Kernels: h.config.Kernels, Nonce: h.config.Folder.Proof().Nonce,
 	}
 	if m.gossips = canGossip && h.gossipers < maxGossipers; m.gossips {
 		h.gossipers++

@@ -174,11 +174,11 @@ func reservedNames(ctx context.Context, store storage.Store, location string) (n
 		}
 	}
 	for _, subfolder := range subfolders {
-		files, err := store.List(ctx, subfolder)
+		files, err := List(ctx, store, subfolder)
 		if err != nil {
 			return nil, err
 		}
-		names = append(names, slices.DeleteFunc(files, func(name string) bool { return !Written(name) })...)
+		names = append(names, files...)
 	}
 	return names, nil
 }

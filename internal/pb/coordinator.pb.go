@@ -342,7 +342,9 @@ type Welcome struct {
 	Functions []string `protobuf:"bytes,6,rep,name=functions,proto3" json:"functions,omitempty"`
 	Kernels   string   `protobuf:"bytes,7,opt,name=kernels,proto3" json:"kernels,omitempty"`
 	// Only for nodes that have certificates and no secret to derive it from.
-	GossipKey     []byte `protobuf:"bytes,8,opt,name=gossip_key,json=gossipKey,proto3" json:"gossip_key,omitempty"`
+	GossipKey []byte `protobuf:"bytes,8,opt,name=gossip_key,json=gossipKey,proto3" json:"gossip_key,omitempty"`
+	// The content of the generation's claim, which a server looks for before it writes in the job's folder.
+	Nonce         string `protobuf:"bytes,9,opt,name=nonce,proto3" json:"nonce,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -431,6 +433,13 @@ func (x *Welcome) GetGossipKey() []byte {
 		return x.GossipKey
 	}
 	return nil
+}
+
+func (x *Welcome) GetNonce() string {
+	if x != nil {
+		return x.Nonce
+	}
+	return ""
 }
 
 // Dismissal tells a node to exit.
@@ -942,7 +951,7 @@ const file_coordinator_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a<\n" +
 	"\x0eFunctionsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xee\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x84\x02\n" +
 	"\aWelcome\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\x06R\x03job\x12\x1e\n" +
 	"\n" +
@@ -954,7 +963,8 @@ const file_coordinator_proto_rawDesc = "" +
 	"\tfunctions\x18\x06 \x03(\tR\tfunctions\x12\x18\n" +
 	"\akernels\x18\a \x01(\tR\akernels\x12\x1d\n" +
 	"\n" +
-	"gossip_key\x18\b \x01(\fR\tgossipKey\":\n" +
+	"gossip_key\x18\b \x01(\fR\tgossipKey\x12\x14\n" +
+	"\x05nonce\x18\t \x01(\tR\x05nonce\":\n" +
 	"\tDismissal\x12\x1b\n" +
 	"\texit_code\x18\x01 \x01(\x05R\bexitCode\x12\x10\n" +
 	"\x03why\x18\x02 \x01(\tR\x03why\"?\n" +

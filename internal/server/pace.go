@@ -29,7 +29,7 @@ type pacedStore struct {
 }
 
 func (s *server) open(location string) storage.Store {
-	store := folder.Own(location, s.job.Load())
+	store := folder.Own(location, *s.proof.Load())
 	return pacedStore{store, s.config.Network.Meter.Received.Load, func(ctx context.Context, d time.Duration) {
 		if !s.hurried.Load() {
 			rpc.Pause(ctx, backoff.NewConstantBackOff(d))

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc/peer"
 
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/folder"
 	"github.com/muster/muster/internal/memory"
 	"github.com/muster/muster/internal/node"
 	"github.com/muster/muster/internal/pb"
@@ -38,8 +39,8 @@ type server struct {
 	couriers *couriers
 	shard    *shard.Shard
 	memory   *memory.Watch
-	// job is the id of the job that the server has joined.
-	job atomic.Uint64
+	// proof is that of the coordinator which the server has last joined.
+	proof atomic.Pointer[folder.Proof]
 	// hurried says that checkpoints must not rest.
 	hurried atomic.Bool
 }
@@ -47,6 +48,7 @@ type server struct {
 // Run serves until the job ends or ctx does, as [node.Attend] describes.
 func Run(ctx context.Context, config Config) error {
 	s := &server{config: config, id: rand.Uint64(), couriers: &couriers{network: config.Network, hired: map[*shard.Outbox]context.CancelFunc{}}}
+	s.proof.Store(&folder.Proof{})
 	s.shard, s.memory = shard.New(s.id, s.open), memory.Start(config.Network.Log)
 	s.shard.Guard = s.memory
 	defer s.memory.Stop()
@@ -66,7 +68,8 @@ func (s *server) Hello(local net.IP) (*pb.Hello, error) {
 }
 
 func (s *server) Serve(ctx context.Context, session *node.Session) error {
-	s.job.Store(session.Welcome.Job)
+	welcome := session.Welcome
+	s.proof.Store(&folder.Proof{Job: welcome.Job, Generation: welcome.Generation, Nonce: welcome.Nonce})
 	ended, heard := make(chan struct{}), rpc.NewBell()
 	var leaving sync.WaitGroup
 	defer leaving.Wait()

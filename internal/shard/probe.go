@@ -37,6 +37,9 @@ func (s *Shard) probe(ctx context.Context, probe *pb.Probe) *fault.Error {
 
 // probeFailed keeps an outage's reason, as an outage is no sign that the server has another folder.
 func probeFailed(action string, err error) *fault.Error {
+	if fault.HasReason(err, fault.FolderLost) {
+		return fault.New(codes.FailedPrecondition, "it finds a copy or another job there, so what it writes does not reach the coordinator")
+	}
 	failure := fault.New(codes.FailedPrecondition, "it cannot %s there (%v)", action, err)
 	if fault.HasReason(err, fault.StorageOutage) {
 		failure.Reason = fault.StorageOutage
