@@ -4,11 +4,11 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/muster/muster/internal/registry"
+	"github.com/muster/muster/internal/closures"
 )
 
 // Func is a registered function from A to R.
-type Func[A, R any] registry.Function
+type Func[A, R any] closures.Function
 
 // Register names a function. Call it in every role before the job starts,
 // which a package-level variable does. A worker that lacks one of the
@@ -21,7 +21,7 @@ type Func[A, R any] registry.Function
 //
 // The function's context ends when its outcome is no longer wanted.
 func Register[A, R any](name string, fn func(context.Context, A) (R, error)) *Func[A, R] {
-	f, err := registry.Register(name, fn)
+	f, err := closures.Register(name, fn)
 	if err != nil {
 		panic(fmt.Sprintf("closure.Register(%q): %v", name, err))
 	}
@@ -29,16 +29,16 @@ func Register[A, R any](name string, fn func(context.Context, A) (R, error)) *Fu
 }
 
 // Remote is the result of a closure that has been scheduled.
-type Remote[R any] registry.Outcome
+type Remote[R any] closures.Outcome
 
 // Fetch waits for the closure, and returns its result or its error. A
 // cancelled closure's error has the code Canceled. The result is kept on the
 // coordinator, so it outlives its worker and can be fetched again.
 func (r *Remote[R]) Fetch(ctx context.Context) (R, error) {
-	data, err := (*registry.Outcome)(r).Wait(ctx)
+	data, err := (*closures.Outcome)(r).Wait(ctx)
 	if err != nil {
 		var none R
 		return none, err
 	}
-	return registry.Decode[R](data)
+	return closures.Decode[R](data)
 }

@@ -6,11 +6,11 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/muster/muster/closure"
-	"github.com/muster/muster/internal/hub"
+	"github.com/muster/muster/internal/coord"
 )
 
 // Coordinator is a program's hold on the cluster, or on one [Coordinator.Group] of it.
-type Coordinator hub.Group
+type Coordinator coord.Group
 
 // Error is the one error type. A lost server is an Error with the code Unavailable and that server as its origin.
 type Error = closure.Error
@@ -18,7 +18,7 @@ type Error = closure.Error
 // ErrUnavailable matches, with errors.Is, the Error of a lost parameter server and no other.
 var ErrUnavailable = closure.ErrUnavailable
 
-func (c *Coordinator) group() *hub.Group { return (*hub.Group)(c) }
+func (c *Coordinator) group() *coord.Group { return (*coord.Group)(c) }
 
 // Group runs part of a program with its own queue, first error, variables,
 // passes and [State]. It joins that queue when run returns nil, and turns a
@@ -30,7 +30,7 @@ func (c *Coordinator) group() *hub.Group { return (*hub.Group)(c) }
 // a restart, so record its outcome with [NewKept], and let it push only to its
 // own variables.
 func (c *Coordinator) Group(ctx context.Context, name string, run func(*Coordinator) error) error {
-	return c.group().Within(ctx, name, func(g *hub.Group) error { return run((*Coordinator)(g)) })
+	return c.group().Within(ctx, name, func(g *coord.Group) error { return run((*Coordinator)(g)) })
 }
 
 // Checkpoint saves the whole job now, while passes go on. A timer and a stop

@@ -10,8 +10,8 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/muster/muster/coordinator"
-	"github.com/muster/muster/internal/jobtest"
-	"github.com/muster/muster/internal/testkit"
+	"github.com/muster/muster/internal/testing/jobtest"
+	"github.com/muster/muster/internal/testing/testkit"
 	"github.com/muster/muster/job"
 	"github.com/muster/muster/ps"
 )

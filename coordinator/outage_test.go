@@ -9,7 +9,7 @@ import (
 
 	"github.com/muster/muster/coordinator"
 	"github.com/muster/muster/internal/fault"
-	"github.com/muster/muster/internal/jobtest"
+	"github.com/muster/muster/internal/testing/jobtest"
 )
 
 func TestAGroupThatAnOutageEndsIsKept(t *testing.T) {

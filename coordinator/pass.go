@@ -4,8 +4,8 @@ import (
 	"context"
 
 	"github.com/muster/muster/closure"
-	"github.com/muster/muster/internal/hub"
-	"github.com/muster/muster/internal/registry"
+	"github.com/muster/muster/internal/closures"
+	"github.com/muster/muster/internal/coord"
 )
 
 // Pass is one closure for each piece of some data. A piece must stand for the
@@ -37,29 +37,29 @@ type Pass struct {
 // The functions given are called from the caller's goroutine. If seen is not nil it gets
 // results as they come, so after a restart it misses some and may see others again.
 func RunPass[A, R any](ctx context.Context, c *Coordinator, pass Pass, f *closure.Func[A, R], args func(piece int) A, seen func(piece int, result R)) error {
-	work := hub.Work{Function: (*registry.Function)(f), Args: encoding(args)}
+	work := coord.Work{Function: (*closures.Function)(f), Args: encoding(args)}
 	if seen != nil {
 		work.Result = decoding(func(piece int, result R) error {
 			seen(piece, result)
 			return nil
 		})
 	}
-	return c.group().Run(ctx, hub.Pass(pass), work)
+	return c.group().Run(ctx, coord.Pass(pass), work)
 }
 
 // Gather is RunPass for a pass whose results matter: merge gets every one, in
 // piece order, and after a restart the pass runs whole again. It cannot have rounds.
 func Gather[A, R any](ctx context.Context, c *Coordinator, pass Pass, f *closure.Func[A, R], args func(piece int) A, merge func(piece int, result R) error) error {
-	return c.group().Run(ctx, hub.Pass(pass), hub.Work{Function: (*registry.Function)(f), Args: encoding(args), Result: decoding(merge), Whole: true})
+	return c.group().Run(ctx, coord.Pass(pass), coord.Work{Function: (*closures.Function)(f), Args: encoding(args), Result: decoding(merge), Whole: true})
 }
 
 func encoding[A any](args func(int) A) func(int) ([]byte, error) {
-	return func(piece int) ([]byte, error) { return registry.Encode(args(piece)) }
+	return func(piece int) ([]byte, error) { return closures.Encode(args(piece)) }
 }
 
 func decoding[R any](use func(int, R) error) func(int, []byte) error {
 	return func(piece int, value []byte) error {
-		result, err := registry.Decode[R](value)
+		result, err := closures.Decode[R](value)
 		if err != nil {
 			return err
 		}

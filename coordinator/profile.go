@@ -3,7 +3,7 @@ package coordinator
 import (
 	"fmt"
 
-	"github.com/muster/muster/internal/route"
+	"github.com/muster/muster/internal/coord/route"
 )
 
 // Profile is a named way to choose workers, in a job's scheduling section. Of

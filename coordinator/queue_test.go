@@ -14,9 +14,9 @@ import (
 
 	"github.com/muster/muster/closure"
 	"github.com/muster/muster/coordinator"
-	"github.com/muster/muster/internal/jobtest"
-	"github.com/muster/muster/internal/sched"
-	"github.com/muster/muster/internal/testkit"
+	"github.com/muster/muster/internal/coord/sched"
+	"github.com/muster/muster/internal/testing/jobtest"
+	"github.com/muster/muster/internal/testing/testkit"
 )
 
 func TestMain(m *testing.M) { jobtest.Main(m) }

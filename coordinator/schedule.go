@@ -4,8 +4,8 @@ import (
 	"context"
 
 	"github.com/muster/muster/closure"
-	"github.com/muster/muster/internal/registry"
-	"github.com/muster/muster/internal/sched"
+	"github.com/muster/muster/internal/closures"
+	"github.com/muster/muster/internal/coord/sched"
 )
 
 // Option changes how one closure is scheduled.
@@ -26,13 +26,13 @@ func Speculative() Option { return Option{func(t *sched.Task) { t.Speculative = 
 //
 // The context bounds only that wait. See [Coordinator.Cancel].
 func Schedule[A, R any](ctx context.Context, c *Coordinator, f *closure.Func[A, R], args A, options ...Option) (*closure.Remote[R], error) {
-	encoded, err := registry.Encode(args)
+	encoded, err := closures.Encode(args)
 	if err != nil {
 		return nil, err
 	}
 	call := &struct {
 		task    sched.Task
-		outcome registry.Outcome
+		outcome closures.Outcome
 	}{}
 	call.task.Args, call.task.Waiter = encoded, &call.outcome
 	for _, option := range options {
@@ -40,7 +40,7 @@ func Schedule[A, R any](ctx context.Context, c *Coordinator, f *closure.Func[A, 
 			option.apply(&call.task)
 		}
 	}
-	if err := c.group().Schedule(ctx, (*registry.Function)(f), &call.task); err != nil {
+	if err := c.group().Schedule(ctx, (*closures.Function)(f), &call.task); err != nil {
 		return nil, err
 	}
 	return (*closure.Remote[R])(&call.outcome), nil

@@ -7,9 +7,9 @@ import (
 
 	"google.golang.org/grpc/codes"
 
+	"github.com/muster/muster/internal/closures"
 	"github.com/muster/muster/internal/fault"
-	"github.com/muster/muster/internal/registry"
-	"github.com/muster/muster/internal/variable"
+	"github.com/muster/muster/internal/params/variable"
 )
 
 // State is a value of the program's own that outlasts a restart, such as its
@@ -33,7 +33,7 @@ func (s State[T]) Load() (value T, found bool, err error) {
 	if !found {
 		return value, false, nil
 	}
-	if value, err = registry.Decode[T](data); err != nil {
+	if value, err = closures.Decode[T](data); err != nil {
 		return value, true, fault.Because(fault.Incompatible, codes.FailedPrecondition, "the stored value %q is of another type: %v", s.name, err)
 	}
 	return value, true, nil
@@ -43,12 +43,12 @@ func (s State[T]) Load() (value T, found bool, err error) {
 func (s State[T]) Store(ctx context.Context, value T) error {
 	err := variable.CheckName(s.name)
 	if err == nil {
-		_, err = registry.Shape(reflect.TypeFor[T]())
+		_, err = closures.Shape(reflect.TypeFor[T]())
 	}
 	if err != nil {
 		return fault.New(codes.InvalidArgument, "value %.40q cannot be stored: %v", s.name, err)
 	}
-	data, err := registry.Encode(value)
+	data, err := closures.Encode(value)
 	if err != nil {
 		return fmt.Errorf("value %q: %w", s.name, err)
 	}

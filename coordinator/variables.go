@@ -3,8 +3,8 @@ package coordinator
 import (
 	"context"
 
+	"github.com/muster/muster/internal/params/variable"
 	"github.com/muster/muster/internal/pb"
-	"github.com/muster/muster/internal/variable"
 	"github.com/muster/muster/ps"
 )
 

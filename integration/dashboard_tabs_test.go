@@ -9,9 +9,9 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/muster/muster/internal/dashboard"
+	"github.com/muster/muster/internal/observe/dashboard"
 	"github.com/muster/muster/internal/storage"
-	"github.com/muster/muster/internal/testkit"
+	"github.com/muster/muster/internal/testing/testkit"
 	"github.com/muster/muster/job"
 )
 

@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/muster/muster/integration/internal/script"
-	"github.com/muster/muster/internal/testkit"
+	"github.com/muster/muster/internal/testing/testkit"
 )
 
 // asNobody takes root's right to read and write everything from a command.

@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"github.com/muster/muster/integration/internal/script"
-	"github.com/muster/muster/internal/testkit"
+	"github.com/muster/muster/internal/testing/testkit"
 )
 
 // gates holds the program's visitors until the test lets them go.

@@ -15,18 +15,19 @@ import (
 var layers = []string{"internal", "closure", "ps", "worker", "coordinator", "job", "train", "cmd", "examples", "integration"}
 
 // clusterParts are what the trainer must reach through the public API alone.
-var clusterParts = []string{"client", "folder", "frame", "hub", "node", "pb", "registry", "rpc", "runner", "sched", "server", "shard", "steward", "variable"}
+var clusterParts = []string{"closures", "coord", "executor", "params", "pb", "pserver", "transport"}
 
 // objection says why one folder may not import another, or returns "".
 func objection(importer, imported string) string {
 	from, _, _ := strings.Cut(importer, "/")
-	to, part, _ := strings.Cut(imported, "/")
+	to, rest, _ := strings.Cut(imported, "/")
+	part, _, _ := strings.Cut(rest, "/")
 	switch {
-	case importer == "internal/jobtest":
+	case importer == "internal/testing/jobtest":
 		// It runs whole jobs, for tests.
-	case imported == "internal/jobtest":
+	case imported == "internal/testing/jobtest":
 		return "that is for tests"
-	case imported == "internal/testkit" && !strings.HasSuffix(importer, "test"):
+	case imported == "internal/testing/testkit" && !strings.HasSuffix(importer, "test"):
 		return "that is for tests"
 	case slices.Index(layers, from) < slices.Index(layers, to):
 		return to + " does not come before " + from + " among the layers"

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/muster/muster/internal/testkit"
+	"github.com/muster/muster/internal/testing/testkit"
 )
 
 // pageAddr is the address that pages listen on. A test has one of its own in its place.

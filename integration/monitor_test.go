@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/muster/muster/internal/testkit"
+	"github.com/muster/muster/internal/testing/testkit"
 	"github.com/muster/muster/job"
 )
 
@@ -101,7 +101,7 @@ func TestProbesAndMetricsFollowTheJob(t *testing.T) {
 	lead.awaitValue(t, `muster_job_nodes{role="ps"}`, 1)
 	lead.awaitValue(t, "muster_job_single_copy_partitions", 64)
 	lead.awaitPositive(t, `muster_job_busy_seconds_total{activity="pushing"}`)
-	testkit.WantText(t, "the worker's stacks", work.awaitCode(t, "/debug/pprof/goroutine?debug=1", http.StatusOK), "muster/internal/runner")
+	testkit.WantText(t, "the worker's stacks", work.awaitCode(t, "/debug/pprof/goroutine?debug=1", http.StatusOK), "muster/internal/executor")
 	serve.awaitCode(t, "/debug/pprof/goroutine", http.StatusNotFound)
 
 	r.kill(coordinator.pid)

@@ -13,7 +13,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/muster/muster/internal/testkit"
+	"github.com/muster/muster/internal/testing/testkit"
 )
 
 const secret = "a secret for the tests alone"

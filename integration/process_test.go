@@ -15,7 +15,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/muster/muster/internal/testkit"
+	"github.com/muster/muster/internal/testing/testkit"
 )
 
 // process is one that a test has started. It ends with that test, or with the test binary.

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/muster/muster/integration/internal/script"
-	"github.com/muster/muster/internal/testkit"
+	"github.com/muster/muster/internal/testing/testkit"
 	"github.com/muster/muster/job"
 )
 

@@ -14,7 +14,7 @@ import (
 
 	"github.com/muster/muster/closure"
 	"github.com/muster/muster/integration/internal/script"
-	"github.com/muster/muster/internal/testkit"
+	"github.com/muster/muster/internal/testing/testkit"
 )
 
 // The test program in each role, with nothing to supervise it.

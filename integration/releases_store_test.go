@@ -13,7 +13,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/muster/muster/internal/testkit"
+	"github.com/muster/muster/internal/testing/testkit"
 	"github.com/muster/muster/job"
 )
 
@@ -75,7 +75,7 @@ func (r *rig) stopOnDelta() int64 {
 
 // buildEagerForDeltas builds a muster that writes deltas of any size. The real one begins at 64 MiB.
 func (r *rig) buildEagerForDeltas() string {
-	path, err := filepath.Abs("../internal/steward/deltas.go")
+	path, err := filepath.Abs("../internal/coord/recovery/deltas.go")
 	testkit.NoError(r.t, err)
 	source := testkit.ReadText(path)
 	for old, eager := range map[string]string{"d.From, 64<<20": "d.From, 1", "d.Percent, 50": "d.Percent, 10000"} {

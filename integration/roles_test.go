@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/integration/internal/script"
-	"github.com/muster/muster/internal/testkit"
+	"github.com/muster/muster/internal/testing/testkit"
 	"github.com/muster/muster/job"
 )
 

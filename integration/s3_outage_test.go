@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/muster/muster/internal/storage/s3test"
-	"github.com/muster/muster/internal/testkit"
+	"github.com/muster/muster/internal/testing/testkit"
 	"github.com/muster/muster/job"
 )
 

@@ -23,12 +23,12 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/muster/muster/integration/internal/script"
-	"github.com/muster/muster/internal/gossip"
-	"github.com/muster/muster/internal/meter"
+	"github.com/muster/muster/internal/observe/meter"
 	"github.com/muster/muster/internal/pb"
-	"github.com/muster/muster/internal/rpc"
-	"github.com/muster/muster/internal/testkit"
-	"github.com/muster/muster/internal/trust"
+	"github.com/muster/muster/internal/testing/testkit"
+	"github.com/muster/muster/internal/transport/gossip"
+	"github.com/muster/muster/internal/transport/rpc"
+	"github.com/muster/muster/internal/transport/trust"
 	"github.com/muster/muster/job"
 )
 

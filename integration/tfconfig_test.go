@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"testing"
 
-	"github.com/muster/muster/internal/testkit"
+	"github.com/muster/muster/internal/testing/testkit"
 )
 
 // tfCluster is TF_CONFIG's addresses, by the type of task.

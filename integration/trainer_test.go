@@ -14,7 +14,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/muster/muster/internal/testkit"
+	"github.com/muster/muster/internal/testing/testkit"
 	"github.com/muster/muster/job"
 )
 

@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/muster/muster/internal/testkit"
+	"github.com/muster/muster/internal/testing/testkit"
 )
 
 // otherUser has no account, so it has no home but the one that a test gives it.

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/muster/muster/internal/rpc"
-	"github.com/muster/muster/internal/setting"
+	"github.com/muster/muster/internal/launch/setting"
+	"github.com/muster/muster/internal/transport/rpc"
 )
 
 const loopback = "127.0.0.1:0"

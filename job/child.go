@@ -18,7 +18,7 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/muster/muster/internal/fault"
-	"github.com/muster/muster/internal/rpc"
+	"github.com/muster/muster/internal/transport/rpc"
 )
 
 const (

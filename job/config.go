@@ -8,12 +8,12 @@ import (
 	"time"
 
 	"github.com/muster/muster/coordinator"
-	"github.com/muster/muster/internal/client"
-	"github.com/muster/muster/internal/discovery"
+	"github.com/muster/muster/internal/coord"
+	"github.com/muster/muster/internal/coord/route"
 	"github.com/muster/muster/internal/fault"
-	"github.com/muster/muster/internal/hub"
-	"github.com/muster/muster/internal/route"
-	"github.com/muster/muster/internal/setting"
+	"github.com/muster/muster/internal/launch/discovery"
+	"github.com/muster/muster/internal/launch/setting"
+	"github.com/muster/muster/internal/params/client"
 )
 
 // Config says which role to play, and how. Start from [Defaults].
@@ -153,8 +153,8 @@ func (c Config) restartCode() (int, error) {
 	return code, nil
 }
 
-func (c Config) live() hub.Live {
-	return hub.Live{
+func (c Config) live() coord.Live {
+	return coord.Live{
 		CheckpointEvery: c.Checkpoint.Every, LogLevel: c.Cluster.LogLevel, DefaultProfile: c.Scheduling.Default, Profiles: c.Scheduling.Profiles,
 	}
 }

@@ -12,10 +12,10 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/muster/muster/internal/dashboard"
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/observe/dashboard"
 	"github.com/muster/muster/internal/storage"
-	"github.com/muster/muster/internal/trust"
+	"github.com/muster/muster/internal/transport/trust"
 )
 
 const (

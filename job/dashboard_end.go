@@ -7,7 +7,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/muster/muster/internal/dashboard"
+	"github.com/muster/muster/internal/observe/dashboard"
 	"github.com/muster/muster/internal/storage"
 )
 

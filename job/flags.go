@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/muster/muster/internal/discovery"
-	"github.com/muster/muster/internal/setting"
+	"github.com/muster/muster/internal/launch/discovery"
+	"github.com/muster/muster/internal/launch/setting"
 )
 
 // AddFlags defines flags that set c's fields, with their present values as

@@ -10,12 +10,12 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/muster/muster/internal/coord/records"
 	"github.com/muster/muster/internal/fault"
-	"github.com/muster/muster/internal/folder"
+	"github.com/muster/muster/internal/launch/setting"
 	"github.com/muster/muster/internal/pb"
-	"github.com/muster/muster/internal/setting"
 	"github.com/muster/muster/internal/storage"
-	"github.com/muster/muster/internal/trust"
+	"github.com/muster/muster/internal/transport/trust"
 )
 
 const (
@@ -81,25 +81,25 @@ func (p *process) settleTemporary(dir tempDir, ending error) {
 
 // jobFolder is the folder as a coordinator or a supervisor holds it.
 type jobFolder struct {
-	owned   folder.Owned
+	owned   records.Owned
 	earlier earlierRun
 }
 
 // establish makes the folder this job's, or finds the job that it holds. It comes before any other write but the lock's.
 func (c Config) establish(ctx context.Context) (jobFolder, error) {
 	store := storage.Open(c.Out)
-	if err := folder.CheckPartitions(ctx, store, c.Cluster.Partitions); err != nil {
+	if err := records.CheckPartitions(ctx, store, c.Cluster.Partitions); err != nil {
 		return jobFolder{}, fault.Unwritable(err)
 	}
 	earlier, err := findEarlierRun(ctx, c.Out)
 	if err != nil {
 		return jobFolder{}, fault.Unwritable(err)
 	}
-	held, err := folder.Establish(ctx, store, c.newJob())
+	held, err := records.Establish(ctx, store, c.newJob())
 	if err != nil {
 		return jobFolder{}, fault.Unwritable(err)
 	}
-	return jobFolder{owned: folder.Own(c.Out, folder.Proof{Job: held.Id}), earlier: earlier}, nil
+	return jobFolder{owned: records.Own(c.Out, records.Proof{Job: held.Id}), earlier: earlier}, nil
 }
 
 func (c Config) newJob() *pb.Job {

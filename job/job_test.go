@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/muster/muster/coordinator"
+	"github.com/muster/muster/internal/coord/records"
 	"github.com/muster/muster/internal/fault"
-	"github.com/muster/muster/internal/folder"
 )
 
 func TestBadSettingsAreNamed(t *testing.T) {
@@ -147,7 +147,7 @@ func TestAStatusIsStaleAndAFolderFreeOnlyWithoutAnOwner(t *testing.T) {
 	}
 	running := Status{State: stateRunning}.stamped()
 	running.Updated = running.Updated.Add(time.Hour)
-	if err := running.write(folder.Own(dir, folder.Proof{})); err != nil {
+	if err := running.write(records.Own(dir, records.Proof{})); err != nil {
 		t.Fatal(err)
 	}
 	if _, err := lockFolder(dir, exclusive); !fault.HasReason(err, fault.FolderInUse) {
@@ -200,7 +200,7 @@ func TestVersionOneOfTheStatusOpensWhole(t *testing.T) {
 		}
 	}
 	dir := t.TempDir()
-	if err := (Status{Version: 99}).write(folder.Own(dir, folder.Proof{})); err != nil {
+	if err := (Status{Version: 99}).write(records.Own(dir, records.Proof{})); err != nil {
 		t.Fatal(err)
 	}
 	if _, err := ReadStatus(dir); err == nil || !strings.Contains(err.Error(), "version 99") {

@@ -13,12 +13,12 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/muster/muster/coordinator"
+	"github.com/muster/muster/internal/coord"
+	"github.com/muster/muster/internal/coord/records"
 	"github.com/muster/muster/internal/fault"
-	"github.com/muster/muster/internal/folder"
-	"github.com/muster/muster/internal/hub"
-	"github.com/muster/muster/internal/jobdir"
 	"github.com/muster/muster/internal/pb"
-	"github.com/muster/muster/internal/rpc"
+	"github.com/muster/muster/internal/storage/jobdir"
+	"github.com/muster/muster/internal/transport/rpc"
 )
 
 // unwind is how long a program gets to return once its context has ended.
@@ -28,8 +28,8 @@ const unwind = 2 * time.Second
 type leader struct {
 	*process
 	jobFolder
-	folder   *folder.Folder
-	hub      *hub.Hub
+	folder   *records.Folder
+	hub      *coord.Hub
 	observer *observer
 	// changed rings for a status that should not wait for its turn.
 	changed rpc.Bell
@@ -103,7 +103,7 @@ func (p *process) leadOn(stop context.Context, hurry <-chan struct{}, at ports, 
 	}
 	l.observer = l.observe(at.dashboard)
 	defer func() { l.observer.end(err) }()
-	started, err := hub.New(hub.Config{
+	started, err := coord.New(coord.Config{
 		Network: p.network, Listener: at.nodes, Nearby: at.nearby,
 		Folder: l.folder, Location: c.Out, Servers: c.Cluster.Servers, Replicas: c.Cluster.Replicas, Keep: c.Checkpoint.Keep, Live: c.live(),
 		LostAfter: c.Cluster.LostAfter, JoinTimeout: c.Cluster.JoinTimeout, Kernels: c.Cluster.Kernels, Narrow: c.Cluster.Wire == "bfloat16",
@@ -122,7 +122,7 @@ func (p *process) leadOn(stop context.Context, hurry <-chan struct{}, at ports, 
 func (l *leader) claim(stop context.Context) (err error) {
 	c := l.config
 	if l.parent != nil {
-		l.jobFolder = jobFolder{owned: folder.Own(c.Out, l.parent.Proof), earlier: earlierRun{State: l.parent.Earlier}}
+		l.jobFolder = jobFolder{owned: records.Own(c.Out, l.parent.Proof), earlier: earlierRun{State: l.parent.Earlier}}
 	} else {
 		if err := jobdir.CheckUsable(stop, c.Out); err != nil {
 			return fault.Unwritable(err)
@@ -131,11 +131,11 @@ func (l *leader) claim(stop context.Context) (err error) {
 			return err
 		}
 	}
-	claimed, err := folder.Claim(stop, l.owned, c.newJob())
+	claimed, err := records.Claim(stop, l.owned, c.newJob())
 	if err != nil {
 		return fault.Unwritable(err)
 	}
-	l.owned = folder.Own(c.Out, claimed.Proof())
+	l.owned = records.Own(c.Out, claimed.Proof())
 	l.folder = claimed.Through(stateWatcher{Store: l.owned, writing: func() { l.reach(jobChanged) }})
 	if l.status.Restarts = int(l.folder.Generation) - 1; l.status.Restarts > 0 {
 		l.status.State = stateRestarting

@@ -11,8 +11,8 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/muster/muster/internal/fault"
-	"github.com/muster/muster/internal/jobdir"
 	"github.com/muster/muster/internal/storage"
+	"github.com/muster/muster/internal/storage/jobdir"
 )
 
 // A supervisor locks the folder for itself. Coordinators without one share

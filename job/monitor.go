@@ -9,8 +9,8 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/muster/muster/internal/fault"
-	"github.com/muster/muster/internal/monitor"
-	"github.com/muster/muster/internal/setting"
+	"github.com/muster/muster/internal/launch/setting"
+	"github.com/muster/muster/internal/observe/monitor"
 )
 
 // startMonitor serves the probes and metrics of a coordinator, a worker or a server, and sets httpAddr.

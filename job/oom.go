@@ -8,9 +8,9 @@ import (
 	"go.uber.org/zap"
 	"google.golang.org/grpc/codes"
 
+	"github.com/muster/muster/internal/compute/memory"
 	"github.com/muster/muster/internal/fault"
-	"github.com/muster/muster/internal/memory"
-	"github.com/muster/muster/internal/spool"
+	"github.com/muster/muster/internal/params/spool"
 )
 
 // The job fails when this many workers have died for lack of memory with no progress in between.

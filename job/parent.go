@@ -10,8 +10,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/muster/muster/internal/coord/records"
 	"github.com/muster/muster/internal/fault"
-	"github.com/muster/muster/internal/folder"
 )
 
 // A supervisor gives each child its inheritance in this variable, and these files.
@@ -37,7 +37,7 @@ type report struct {
 	Mark    uint64   `json:",omitempty"`
 	Stage   stage    `json:",omitempty"`
 	// Proof is a coordinator's, once it has claimed its generation.
-	Proof *folder.Proof `json:",omitempty"`
+	Proof *records.Proof `json:",omitempty"`
 }
 
 // inheritance is what a supervisor tells a child.
@@ -46,7 +46,7 @@ type inheritance struct {
 	// Sockets is the folder of the cluster's Unix sockets, if it has them.
 	Sockets string
 	// Proof is what the folder must hold, and Earlier the state in which the last run or coordinator left the job.
-	Proof   folder.Proof
+	Proof   records.Proof
 	Earlier string
 }
 

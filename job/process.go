@@ -10,10 +10,10 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 
+	"github.com/muster/muster/internal/compute/memory"
 	"github.com/muster/muster/internal/fault"
-	"github.com/muster/muster/internal/memory"
-	"github.com/muster/muster/internal/meter"
-	"github.com/muster/muster/internal/rpc"
+	"github.com/muster/muster/internal/observe/meter"
+	"github.com/muster/muster/internal/transport/rpc"
 )
 
 // process is what every role has.

@@ -9,9 +9,9 @@ import (
 	"io"
 	"io/fs"
 
-	"github.com/muster/muster/internal/folder"
-	"github.com/muster/muster/internal/jobdir"
+	"github.com/muster/muster/internal/coord/records"
 	"github.com/muster/muster/internal/storage"
+	"github.com/muster/muster/internal/storage/jobdir"
 )
 
 // A stop or a resize is asked for with a file, which works from any machine that has the folder and can signal no stranger.
@@ -69,7 +69,7 @@ func withdraw(store storage.Store, names ...string) error {
 }
 
 // takeRequest returns a request if there is one, and removes it. On S3 a removal that seems to fail may have worked.
-func takeRequest(ctx context.Context, owned folder.Owned, name string) (content []byte, found bool) {
+func takeRequest(ctx context.Context, owned records.Owned, name string) (content []byte, found bool) {
 	content, err := readRequest(ctx, owned, name)
 	if err != nil {
 		return nil, false

@@ -9,10 +9,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/muster/muster/internal/coord/records"
 	"github.com/muster/muster/internal/fault"
-	"github.com/muster/muster/internal/folder"
-	"github.com/muster/muster/internal/jobdir"
 	"github.com/muster/muster/internal/storage"
+	"github.com/muster/muster/internal/storage/jobdir"
 )
 
 // stage is how far a run has come.
@@ -78,7 +78,7 @@ func (e earlierRun) outlives(err error, reached stage) bool {
 }
 
 // restore does nothing in a supervisor's child.
-func (e earlierRun) restore(ctx context.Context, owned folder.Owned) error {
+func (e earlierRun) restore(ctx context.Context, owned records.Owned) error {
 	if e.status == nil {
 		return nil
 	}
@@ -98,7 +98,7 @@ type stateWatcher struct {
 }
 
 func (w stateWatcher) Put(ctx context.Context, name string, write func(io.Writer) error) error {
-	if strings.HasPrefix(name, folder.StateRecords) {
+	if strings.HasPrefix(name, records.StateRecords) {
 		w.writing()
 	}
 	return w.Store.Put(ctx, name, write)

@@ -17,12 +17,12 @@ import (
 	"github.com/spf13/pflag"
 	"go.uber.org/zap"
 
+	"github.com/muster/muster/internal/compute/kernel"
+	"github.com/muster/muster/internal/executor"
 	"github.com/muster/muster/internal/fault"
-	"github.com/muster/muster/internal/kernel"
-	"github.com/muster/muster/internal/node"
-	"github.com/muster/muster/internal/runner"
-	"github.com/muster/muster/internal/server"
-	"github.com/muster/muster/internal/setting"
+	"github.com/muster/muster/internal/launch/setting"
+	"github.com/muster/muster/internal/pserver"
+	"github.com/muster/muster/internal/transport/node"
 )
 
 // Main plays the role that the command line or the environment gives, and exits.
@@ -118,9 +118,9 @@ func (p *process) follow(ctx context.Context) error {
 		common.Joined = func() { p.parent.tell(report{Joined: true}) }
 	}
 	if c.Role == fault.Server {
-		return server.Run(ctx, server.Config{Config: common, Grace: c.Cluster.Grace})
+		return pserver.Run(ctx, pserver.Config{Config: common, Grace: c.Cluster.Grace})
 	}
-	return runner.Run(ctx, runner.Config{Config: common, Slots: cmp.Or(c.Cluster.Slots, runtime.GOMAXPROCS(0)), CacheBytes: c.Cluster.CacheBytes})
+	return executor.Run(ctx, executor.Config{Config: common, Slots: cmp.Or(c.Cluster.Slots, runtime.GOMAXPROCS(0)), CacheBytes: c.Cluster.CacheBytes})
 }
 
 // conclude says why the process ends, and returns its exit code.

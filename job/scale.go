@@ -13,8 +13,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/muster/muster/internal/fault"
-	"github.com/muster/muster/internal/rpc"
 	"github.com/muster/muster/internal/storage"
+	"github.com/muster/muster/internal/transport/rpc"
 )
 
 // size is a request to scale. A 0 leaves a number as it is.

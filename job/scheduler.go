@@ -3,8 +3,8 @@ package job
 import (
 	"os"
 
-	"github.com/muster/muster/internal/discovery"
-	"github.com/muster/muster/internal/setting"
+	"github.com/muster/muster/internal/launch/discovery"
+	"github.com/muster/muster/internal/launch/setting"
 )
 
 const roleEvaluator = discovery.Evaluator

@@ -13,9 +13,9 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/muster/muster/internal/jobdir"
-	"github.com/muster/muster/internal/setting"
-	"github.com/muster/muster/internal/trust"
+	"github.com/muster/muster/internal/launch/setting"
+	"github.com/muster/muster/internal/storage/jobdir"
+	"github.com/muster/muster/internal/transport/trust"
 )
 
 const (

@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"github.com/muster/muster/internal/fault"
-	"github.com/muster/muster/internal/node"
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/transport/node"
 )
 
 func (l *leader) self(listening net.Addr) Node {

@@ -10,9 +10,9 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/muster/muster/internal/folder"
-	"github.com/muster/muster/internal/jobdir"
+	"github.com/muster/muster/internal/coord/records"
 	"github.com/muster/muster/internal/storage"
+	"github.com/muster/muster/internal/storage/jobdir"
 )
 
 const (
@@ -63,14 +63,14 @@ func hostname() string {
 	return name
 }
 
-func (s Status) write(owned folder.Owned) error {
+func (s Status) write(owned records.Owned) error {
 	ctx, cancel := storage.Briefly(context.Background())
 	defer cancel()
 	return s.writeWithin(ctx, owned)
 }
 
 // writeWithin replaces the file atomically. Only a last state is worth a sync.
-func (s Status) writeWithin(ctx context.Context, owned folder.Owned) error {
+func (s Status) writeWithin(ctx context.Context, owned records.Owned) error {
 	data, err := json.MarshalIndent(s, "", "  ")
 	if err != nil {
 		return err
@@ -135,12 +135,12 @@ func recordIfFree(dir string, failure error) {
 	}
 	s := inheritedStatus(dir)
 	s.end(failure)
-	_ = s.stamped().write(folder.Own(dir, folder.Proof{}))
+	_ = s.stamped().write(records.Own(dir, records.Proof{}))
 }
 
 // standIn writes the status between coordinators. One that has claimed its generation writes its own.
-func (s Status) standIn(ctx context.Context, owned folder.Owned, vacant bool) {
-	latest, err := folder.Latest(ctx, owned)
+func (s Status) standIn(ctx context.Context, owned records.Owned, vacant bool) {
+	latest, err := records.Latest(ctx, owned)
 	if err == nil && (vacant || int(latest) <= s.Restarts+1) {
 		// The next coordinator reports a folder that cannot be written.
 		_ = s.writeWithin(ctx, owned)

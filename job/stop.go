@@ -8,8 +8,8 @@ import (
 
 	"github.com/cenkalti/backoff/v4"
 
-	"github.com/muster/muster/internal/rpc"
 	"github.com/muster/muster/internal/storage"
+	"github.com/muster/muster/internal/transport/rpc"
 )
 
 // Stop has the job in a folder take a checkpoint and exit, as SIGTERM does, and

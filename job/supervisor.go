@@ -10,10 +10,10 @@ import (
 	"github.com/cenkalti/backoff/v4"
 	"go.uber.org/zap"
 
+	"github.com/muster/muster/internal/coord/records"
 	"github.com/muster/muster/internal/fault"
-	"github.com/muster/muster/internal/folder"
-	"github.com/muster/muster/internal/jobdir"
 	"github.com/muster/muster/internal/storage"
+	"github.com/muster/muster/internal/storage/jobdir"
 )
 
 const supervisorTick = 250 * time.Millisecond
@@ -179,7 +179,7 @@ func (s *supervisor) hear(e event) (over bool, err error) {
 	if r := e.report; r != nil {
 		s.stage = max(s.stage, r.Stage)
 		if r.Proof != nil {
-			s.owned = folder.Own(s.config.Out, *r.Proof)
+			s.owned = records.Own(s.config.Out, *r.Proof)
 		}
 		if r.Failure != nil && r.Failure.Reason == fault.FolderLost {
 			return true, r.Failure.asError()

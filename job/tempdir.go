@@ -8,7 +8,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/muster/muster/internal/jobdir"
+	"github.com/muster/muster/internal/storage/jobdir"
 )
 
 const (

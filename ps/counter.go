@@ -3,9 +3,9 @@ package ps
 import (
 	"context"
 
-	"github.com/muster/muster/internal/client"
-	"github.com/muster/muster/internal/frame"
-	"github.com/muster/muster/internal/variable"
+	"github.com/muster/muster/internal/params/client"
+	"github.com/muster/muster/internal/params/frame"
+	"github.com/muster/muster/internal/params/variable"
 )
 
 // Counter is an exact integer. Added to in the same push as a gradient, it counts what was applied.

@@ -3,9 +3,9 @@ package ps
 import (
 	"context"
 
-	"github.com/muster/muster/internal/client"
-	"github.com/muster/muster/internal/frame"
-	"github.com/muster/muster/internal/variable"
+	"github.com/muster/muster/internal/params/client"
+	"github.com/muster/muster/internal/params/frame"
+	"github.com/muster/muster/internal/params/variable"
 )
 
 // Dense is a vector of floats that is read and updated whole. A long one is

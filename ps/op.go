@@ -4,7 +4,7 @@ import (
 	"context"
 	"unsafe"
 
-	"github.com/muster/muster/internal/client"
+	"github.com/muster/muster/internal/params/client"
 )
 
 // Op is a read or a write for [Do]. It refers to the caller's memory, which

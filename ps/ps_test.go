@@ -14,8 +14,8 @@ import (
 
 	"github.com/muster/muster/closure"
 	"github.com/muster/muster/coordinator"
-	"github.com/muster/muster/internal/jobtest"
-	"github.com/muster/muster/internal/testkit"
+	"github.com/muster/muster/internal/testing/jobtest"
+	"github.com/muster/muster/internal/testing/testkit"
 	"github.com/muster/muster/ps"
 )
 

@@ -3,8 +3,8 @@ package ps
 import (
 	"math"
 
+	"github.com/muster/muster/internal/params/variable"
 	"github.com/muster/muster/internal/pb"
-	"github.com/muster/muster/internal/variable"
 )
 
 // Optimizer is how the servers apply a variable's gradients. A table keeps its

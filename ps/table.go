@@ -4,10 +4,10 @@ import (
 	"context"
 	"sync"
 
-	"github.com/muster/muster/internal/client"
-	"github.com/muster/muster/internal/frame"
-	"github.com/muster/muster/internal/kernel"
-	"github.com/muster/muster/internal/variable"
+	"github.com/muster/muster/internal/compute/kernel"
+	"github.com/muster/muster/internal/params/client"
+	"github.com/muster/muster/internal/params/frame"
+	"github.com/muster/muster/internal/params/variable"
 	"github.com/muster/muster/internal/words"
 )
 

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"math"
 
-	"github.com/muster/muster/internal/setting"
+	"github.com/muster/muster/internal/launch/setting"
 	"github.com/muster/muster/internal/storage"
 	"github.com/muster/muster/train/internal/dataset"
 	"github.com/muster/muster/train/internal/model"

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/muster/muster/coordinator"
-	"github.com/muster/muster/internal/dashboard"
+	"github.com/muster/muster/internal/observe/dashboard"
 	"github.com/muster/muster/internal/storage"
 	"github.com/muster/muster/job"
 	"github.com/muster/muster/train"

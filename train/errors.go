@@ -7,7 +7,7 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/muster/muster/internal/fault"
-	"github.com/muster/muster/internal/setting"
+	"github.com/muster/muster/internal/launch/setting"
 	"github.com/muster/muster/internal/storage"
 	"github.com/muster/muster/train/internal/dataset"
 )

@@ -12,7 +12,7 @@ import (
 
 	"github.com/muster/muster/coordinator"
 	"github.com/muster/muster/internal/fault"
-	"github.com/muster/muster/internal/setting"
+	"github.com/muster/muster/internal/launch/setting"
 	"github.com/muster/muster/ps"
 	"github.com/muster/muster/train/internal/model"
 	"github.com/muster/muster/train/nn"

@@ -5,7 +5,7 @@ import (
 	"io/fs"
 	"os"
 
-	"github.com/muster/muster/internal/kernel"
+	"github.com/muster/muster/internal/compute/kernel"
 	"github.com/muster/muster/train/internal/saved"
 )
 

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/muster/muster/internal/fault"
-	"github.com/muster/muster/internal/testkit"
+	"github.com/muster/muster/internal/testing/testkit"
 	"github.com/muster/muster/job"
 	"github.com/muster/muster/train"
 	"github.com/muster/muster/train/internal/dataset"

@@ -15,7 +15,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/muster/muster/internal/testkit"
+	"github.com/muster/muster/internal/testing/testkit"
 )
 
 // python runs the interpreter that MUSTER_PYTHON names, and returns the numbers that it prints.

@@ -9,7 +9,7 @@ import (
 
 	"github.com/muster/muster/coordinator"
 	"github.com/muster/muster/internal/fault"
-	"github.com/muster/muster/internal/jobdir"
+	"github.com/muster/muster/internal/storage/jobdir"
 	"github.com/muster/muster/train/internal/dataset"
 )
 

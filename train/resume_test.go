@@ -12,7 +12,7 @@ import (
 
 	"github.com/muster/muster/coordinator"
 	"github.com/muster/muster/internal/fault"
-	"github.com/muster/muster/internal/testkit"
+	"github.com/muster/muster/internal/testing/testkit"
 	"github.com/muster/muster/job"
 	"github.com/muster/muster/train"
 )

@@ -8,7 +8,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/muster/muster/coordinator"
-	"github.com/muster/muster/internal/setting"
+	"github.com/muster/muster/internal/launch/setting"
 	"github.com/muster/muster/job"
 )
 

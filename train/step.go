@@ -7,7 +7,7 @@ import (
 	"sync"
 
 	"github.com/muster/muster/closure"
-	"github.com/muster/muster/internal/kernel"
+	"github.com/muster/muster/internal/compute/kernel"
 	"github.com/muster/muster/internal/words"
 	"github.com/muster/muster/ps"
 	"github.com/muster/muster/train/internal/feature"

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/muster/muster/coordinator"
-	"github.com/muster/muster/internal/jobtest"
+	"github.com/muster/muster/internal/testing/jobtest"
 )
 
 func TestATrialsIDNeverChanges(t *testing.T) {

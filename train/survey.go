@@ -8,8 +8,8 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/muster/muster/internal/fault"
-	"github.com/muster/muster/internal/jobdir"
 	"github.com/muster/muster/internal/storage"
+	"github.com/muster/muster/internal/storage/jobdir"
 	"github.com/muster/muster/train/internal/dataset"
 )
 

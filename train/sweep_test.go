@@ -18,7 +18,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/coordinator"
-	"github.com/muster/muster/internal/testkit"
+	"github.com/muster/muster/internal/testing/testkit"
 	"github.com/muster/muster/job"
 	"github.com/muster/muster/train"
 	"github.com/muster/muster/train/nn"

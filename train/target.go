@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/muster/muster/internal/setting"
+	"github.com/muster/muster/internal/launch/setting"
 	"github.com/muster/muster/train/internal/feature"
 	"github.com/muster/muster/train/internal/source"
 )

@@ -5,7 +5,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/muster/muster/internal/runner"
+	"github.com/muster/muster/internal/executor"
 )
 
 // Resource is something that each worker opens once for each key, such as a data set.
@@ -26,7 +26,7 @@ func NewResource[K comparable, V any](open func(ctx context.Context, key K) (V, 
 // it. An error is not kept: the next call tries again.
 func (r *Resource[K, V]) Get(ctx context.Context, key K) (V, error) {
 	var none V
-	attempt, err := runner.AttemptOf(ctx)
+	attempt, err := executor.AttemptOf(ctx)
 	if err != nil {
 		return none, err
 	}
@@ -48,7 +48,7 @@ func (r *Resource[K, V]) Get(ctx context.Context, key K) (V, error) {
 //
 // A closure that is scheduled with the key as its locality can be routed to a worker that has it.
 func Cached[V interface{ Bytes() int }](ctx context.Context, key string, load func() (V, error)) (V, error) {
-	attempt, err := runner.AttemptOf(ctx)
+	attempt, err := executor.AttemptOf(ctx)
 	if err != nil {
 		var none V
 		return none, err
@@ -66,7 +66,7 @@ func Cached[V interface{ Bytes() int }](ctx context.Context, key string, load fu
 
 // Logger returns the worker's log. Outside a closure it returns one that drops everything.
 func Logger(ctx context.Context) *zap.Logger {
-	if attempt, err := runner.AttemptOf(ctx); err == nil {
+	if attempt, err := executor.AttemptOf(ctx); err == nil {
 		return attempt.Log()
 	}
 	return zap.NewNop()

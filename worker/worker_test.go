@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/muster/muster/coordinator"
-	"github.com/muster/muster/internal/jobtest"
-	"github.com/muster/muster/internal/testkit"
+	"github.com/muster/muster/internal/testing/jobtest"
+	"github.com/muster/muster/internal/testing/testkit"
 	"github.com/muster/muster/worker"
 )
 

@@ -16,7 +16,7 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/muster/muster/internal/testkit"
+	"github.com/muster/muster/internal/testing/testkit"
 )
 
 const (

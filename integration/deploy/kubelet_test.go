@@ -14,7 +14,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/muster/muster/internal/testkit"
+	"github.com/muster/muster/internal/testing/testkit"
 )
 
 const nodeName, claimName = "only-node", "shared"

@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/muster/muster/internal/testkit"
+	"github.com/muster/muster/internal/testing/testkit"
 )
 
 const (

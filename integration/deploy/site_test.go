@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/muster/muster/internal/testkit"
+	"github.com/muster/muster/internal/testing/testkit"
 )
 
 // gateway is the address of the test itself, on the bridge that joins its hosts.

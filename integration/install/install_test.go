@@ -15,7 +15,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/muster/muster/internal/testkit"
+	"github.com/muster/muster/internal/testing/testkit"
 )
 
 const platform = runtime.GOOS + "/" + runtime.GOARCH

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"syscall"
 
-	"github.com/muster/muster/internal/memory"
+	"github.com/muster/muster/internal/compute/memory"
 )
 
 const readBlock = 2 << 20

@@ -6,7 +6,7 @@ import (
 	"os"
 	"syscall"
 
-	"github.com/muster/muster/internal/memory"
+	"github.com/muster/muster/internal/compute/memory"
 )
 
 // A file goes through the page cache up to directFrom, and then straight to the disk in blocks.

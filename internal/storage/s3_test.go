@@ -19,8 +19,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/muster/muster/internal/coord/records"
 	"github.com/muster/muster/internal/fault"
-	"github.com/muster/muster/internal/folder"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/storage"
 	"github.com/muster/muster/internal/storage/s3test"
@@ -85,10 +85,10 @@ func TestTwoCoordinatorsClaimOneGeneration(t *testing.T) {
 		server.ServeHTTP(w, r)
 	}))
 	var claiming errgroup.Group
-	var claimed [2]*folder.Folder
+	var claimed [2]*records.Folder
 	for i := range claimed {
 		claiming.Go(func() (err error) {
-			claimed[i], err = folder.Claim(t.Context(), s, &pb.Job{Id: uint64(i + 1), Partitions: 4})
+			claimed[i], err = records.Claim(t.Context(), s, &pb.Job{Id: uint64(i + 1), Partitions: 4})
 			return err
 		})
 	}

@@ -1,4 +1,4 @@
-// Kernelgen writes the x86 assembly of internal/kernel, for AVX2 and for AVX-512, from one
+// Kernelgen writes the x86 assembly of internal/compute/kernel, for AVX2 and for AVX-512, from one
 // description that takes the vector width as a parameter.
 //
 // Usage:

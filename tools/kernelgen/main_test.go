@@ -15,9 +15,9 @@ func TestCommittedFilesAreCurrent(t *testing.T) {
 		t.Fatal(err)
 	}
 	for name, want := range files {
-		got, err := os.ReadFile(filepath.Join("../../internal/kernel", name))
+		got, err := os.ReadFile(filepath.Join("../../internal/compute/kernel", name))
 		if err != nil || !bytes.Equal(got, want) {
-			t.Errorf("%s is stale (read error: %v): run go generate ./internal/kernel", name, err)
+			t.Errorf("%s is stale (read error: %v): run go generate ./internal/compute/kernel", name, err)
 		}
 	}
 }

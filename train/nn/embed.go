@@ -3,7 +3,7 @@ package nn
 import (
 	"slices"
 
-	"github.com/muster/muster/internal/kernel"
+	"github.com/muster/muster/internal/compute/kernel"
 )
 
 // Sum adds up the rows of each example's keys, each times its value.

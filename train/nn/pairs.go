@@ -1,7 +1,7 @@
 package nn
 
 import (
-	"github.com/muster/muster/internal/kernel"
+	"github.com/muster/muster/internal/compute/kernel"
 	"github.com/muster/muster/internal/words"
 )
 

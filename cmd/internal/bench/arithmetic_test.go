@@ -10,7 +10,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/muster/muster/internal/kernel"
+	"github.com/muster/muster/internal/compute/kernel"
 )
 
 // writeStripes returns a folder of noisy images in which one bright row gives the class.

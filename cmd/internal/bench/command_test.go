@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/muster/muster/internal/testkit"
+	"github.com/muster/muster/internal/testing/testkit"
 )
 
 // With this variable the test binary is the command, in every process of its cluster.

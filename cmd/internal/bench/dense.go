@@ -6,7 +6,7 @@ import (
 
 	"github.com/muster/muster/closure"
 	"github.com/muster/muster/coordinator"
-	"github.com/muster/muster/internal/kernel"
+	"github.com/muster/muster/internal/compute/kernel"
 	"github.com/muster/muster/job"
 	"github.com/muster/muster/ps"
 )

@@ -5,7 +5,7 @@ import (
 	"os"
 	"strconv"
 
-	"github.com/muster/muster/internal/meter"
+	"github.com/muster/muster/internal/observe/meter"
 	"github.com/muster/muster/job"
 )
 

@@ -10,7 +10,7 @@ import (
 
 	"github.com/muster/muster/closure"
 	"github.com/muster/muster/coordinator"
-	"github.com/muster/muster/internal/meter"
+	"github.com/muster/muster/internal/observe/meter"
 	"github.com/muster/muster/job"
 )
 

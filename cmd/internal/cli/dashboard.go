@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster/muster/cmd/internal/console"
-	"github.com/muster/muster/internal/dashboard"
+	"github.com/muster/muster/internal/observe/dashboard"
 	"github.com/muster/muster/internal/storage"
 	"github.com/muster/muster/job"
 )

@@ -7,7 +7,7 @@ import (
 
 	"github.com/muster/muster/cmd/internal/console"
 	"github.com/muster/muster/cmd/internal/demo"
-	"github.com/muster/muster/internal/setting"
+	"github.com/muster/muster/internal/launch/setting"
 	"github.com/muster/muster/internal/storage"
 	"github.com/muster/muster/job"
 )

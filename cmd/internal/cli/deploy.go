@@ -15,9 +15,9 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/muster/muster/cmd/internal/deploy"
-	"github.com/muster/muster/internal/dashboard"
-	"github.com/muster/muster/internal/discovery"
-	"github.com/muster/muster/internal/setting"
+	"github.com/muster/muster/internal/launch/discovery"
+	"github.com/muster/muster/internal/launch/setting"
+	"github.com/muster/muster/internal/observe/dashboard"
 )
 
 const (

@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/muster/muster/cmd/internal/jobfile"
-	"github.com/muster/muster/internal/discovery"
-	"github.com/muster/muster/internal/setting"
+	"github.com/muster/muster/internal/launch/discovery"
+	"github.com/muster/muster/internal/launch/setting"
 	"github.com/muster/muster/job"
 )
 

@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster/muster/cmd/internal/console"
-	"github.com/muster/muster/internal/setting"
+	"github.com/muster/muster/internal/launch/setting"
 	"github.com/muster/muster/job"
 )
 

@@ -16,7 +16,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/muster/muster/internal/kernel"
+	"github.com/muster/muster/internal/compute/kernel"
 )
 
 func main() {

@@ -10,8 +10,8 @@ import (
 
 	"github.com/muster/muster/cmd/internal/console"
 	"github.com/muster/muster/coordinator"
-	"github.com/muster/muster/internal/dashboard"
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/observe/dashboard"
 	"github.com/muster/muster/job"
 	"github.com/muster/muster/train"
 )

@@ -4,7 +4,7 @@ import (
 	"os/user"
 	"strconv"
 
-	"github.com/muster/muster/internal/setting"
+	"github.com/muster/muster/internal/launch/setting"
 )
 
 // account is whom supervisord runs the nodes as. It changes only their ids, and would leave them its own HOME and USER.

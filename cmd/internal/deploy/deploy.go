@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/cmd/internal/jobfile"
-	"github.com/muster/muster/internal/setting"
+	"github.com/muster/muster/internal/launch/setting"
 	"github.com/muster/muster/job"
 )
 

@@ -13,7 +13,7 @@ import (
 
 	"github.com/muster/muster/cmd/internal/jobfile"
 	"github.com/muster/muster/internal/fault"
-	"github.com/muster/muster/internal/setting"
+	"github.com/muster/muster/internal/launch/setting"
 	"github.com/muster/muster/job"
 )
 

@@ -8,7 +8,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/muster/muster/internal/setting"
+	"github.com/muster/muster/internal/launch/setting"
 )
 
 // quoting has a function for each syntax. A template prints nothing without one, but for numbers and checked names.

@@ -10,7 +10,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/muster/muster/internal/setting"
+	"github.com/muster/muster/internal/launch/setting"
 	"github.com/muster/muster/train"
 )
 

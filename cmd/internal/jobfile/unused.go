@@ -3,7 +3,7 @@ package jobfile
 import (
 	"slices"
 
-	"github.com/muster/muster/internal/setting"
+	"github.com/muster/muster/internal/launch/setting"
 	"github.com/muster/muster/train"
 )
 

@@ -8,11 +8,11 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/muster/muster/internal/closures"
 	"github.com/muster/muster/internal/fault"
-	"github.com/muster/muster/internal/node"
 	"github.com/muster/muster/internal/pb"
-	"github.com/muster/muster/internal/registry"
-	"github.com/muster/muster/internal/rpc"
+	"github.com/muster/muster/internal/transport/node"
+	"github.com/muster/muster/internal/transport/rpc"
 )
 
 // part is the argument of the crowd's one closure: what a simulated worker does with it.
@@ -46,7 +46,7 @@ type actor struct {
 func (t *troupe) SetReady(bool) {}
 
 func (t *troupe) Hello(local net.IP) (*pb.Hello, error) {
-	return &pb.Hello{Role: fault.Worker, Addr: net.JoinHostPort(local.String(), strconv.Itoa(int(t.named.Add(1)))), Slots: uint32(t.slots), Functions: registry.Signatures(registry.All())}, nil
+	return &pb.Hello{Role: fault.Worker, Addr: net.JoinHostPort(local.String(), strconv.Itoa(int(t.named.Add(1)))), Slots: uint32(t.slots), Functions: closures.Signatures(closures.All())}, nil
 }
 
 func (t *troupe) Serve(ctx context.Context, s *node.Session) error {
@@ -76,7 +76,7 @@ func (a *actor) obey(message *pb.ToNode) bool {
 		a.finished.Ring()
 	}
 	for _, task := range message.Tasks {
-		p, err := registry.Decode[part](task.Args)
+		p, err := closures.Decode[part](task.Args)
 		if err != nil {
 			return false
 		}

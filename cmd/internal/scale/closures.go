@@ -10,7 +10,7 @@ import (
 
 	"github.com/muster/muster/closure"
 	"github.com/muster/muster/coordinator"
-	"github.com/muster/muster/internal/meter"
+	"github.com/muster/muster/internal/observe/meter"
 	"github.com/muster/muster/job"
 	"github.com/muster/muster/ps"
 )
@@ -26,7 +26,7 @@ type marathon struct {
 	Peak     map[string]figure   `json:"peak_mib"`
 }
 
-func closures(flags *flag.FlagSet, args []string) error {
+func measureClosures(flags *flag.FlagSet, args []string) error {
 	m := marathon{Resident: map[string][]figure{}, Peak: map[string]figure{}}
 	flags.IntVar(&m.Closures, "closures", 10_000_000, "how many are scheduled, each adding 1 to a counter")
 	if err := parse(flags, args); err != nil {

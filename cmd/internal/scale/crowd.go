@@ -20,10 +20,10 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/muster/muster/closure"
-	"github.com/muster/muster/internal/meter"
-	"github.com/muster/muster/internal/node"
-	"github.com/muster/muster/internal/rpc"
-	"github.com/muster/muster/internal/server"
+	"github.com/muster/muster/internal/observe/meter"
+	"github.com/muster/muster/internal/pserver"
+	"github.com/muster/muster/internal/transport/node"
+	"github.com/muster/muster/internal/transport/rpc"
 	"github.com/muster/muster/job"
 )
 
@@ -161,7 +161,7 @@ func (s stage) gather(ctx context.Context) int {
 		}}
 		// The coordinator sees whatever becomes of a node.
 		if i < s.servers() {
-			playing.Go(func() { _ = server.Run(ctx, server.Config{Config: config}) })
+			playing.Go(func() { _ = pserver.Run(ctx, pserver.Config{Config: config}) })
 		} else {
 			playing.Go(func() { _ = node.Attend(ctx, config, actors) })
 		}

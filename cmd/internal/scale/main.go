@@ -22,7 +22,7 @@ func main() {
 	if encoded := os.Getenv(stageVariable); encoded != "" {
 		os.Exit(direct(encoded))
 	}
-	commands := map[string]func(flags *flag.FlagSet, args []string) error{"crowd": crowd, "closures": closures, "file": file}
+	commands := map[string]func(flags *flag.FlagSet, args []string) error{"crowd": crowd, "closures": measureClosures, "file": file}
 	if len(os.Args) < 2 || commands[os.Args[1]] == nil {
 		fmt.Fprintln(os.Stderr, "usage: scale crowd|closures|file [flags]")
 		os.Exit(2)

@@ -15,7 +15,7 @@ import (
 	"github.com/muster/muster/closure"
 	"github.com/muster/muster/coordinator"
 	"github.com/muster/muster/internal/fault"
-	"github.com/muster/muster/internal/meter"
+	"github.com/muster/muster/internal/observe/meter"
 	"github.com/muster/muster/job"
 )
 
@@ -55,7 +55,7 @@ var coordinatorActivities = []activity{
 	{"trims", []string{"keepTidy", "client.(*Cluster).Each"}},
 	{"pings", []string{"client.(*link).watch"}},
 	{"gossip", []string{"memberlist"}},
-	{"sched", []string{"internal/sched."}},
+	{"sched", []string{"internal/coord/sched."}},
 	collecting,
 }
 

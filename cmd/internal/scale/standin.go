@@ -27,7 +27,7 @@ func profiledMuster(folder string) int {
 var workerActivities = []activity{
 	{"parse", []string{"train.part.read"}},
 	{"scan", []string{"train/internal/dataset."}},
-	{"pull_push", []string{"internal/client.Do", "internal/client.(*link)", "grpc/internal/transport."}},
+	{"pull_push", []string{"internal/params/client.Do", "internal/params/client.(*link)", "grpc/internal/transport."}},
 	{"compute", []string{"train.withStepper"}},
 }
 

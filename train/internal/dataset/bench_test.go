@@ -6,7 +6,7 @@ import (
 	"math/rand/v2"
 	"testing"
 
-	"github.com/muster/muster/internal/testkit"
+	"github.com/muster/muster/internal/testing/testkit"
 )
 
 // clickLog is shaped like Criteo's: a label, 13 long-tailed counts and 26 hashed categories, some missing.

@@ -18,7 +18,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/muster/muster/internal/storage/s3test"
-	"github.com/muster/muster/internal/testkit"
+	"github.com/muster/muster/internal/testing/testkit"
 	"github.com/muster/muster/train/internal/feature"
 )
 

@@ -4,8 +4,8 @@ import (
 	"context"
 	"strings"
 
-	"github.com/muster/muster/internal/jobdir"
 	"github.com/muster/muster/internal/storage"
+	"github.com/muster/muster/internal/storage/jobdir"
 )
 
 // jobFolders tells the files that a job has written from the data around them. It remembers which folders are a job's.

@@ -11,7 +11,7 @@ import (
 
 	"github.com/muster/muster/internal/storage"
 	"github.com/muster/muster/internal/storage/s3test"
-	"github.com/muster/muster/internal/testkit"
+	"github.com/muster/muster/internal/testing/testkit"
 )
 
 // mirrored puts the same files in a folder and under a prefix.

@@ -14,7 +14,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/muster/muster/internal/race"
-	"github.com/muster/muster/internal/testkit"
+	"github.com/muster/muster/internal/testing/testkit"
 	"github.com/muster/muster/train/internal/feature"
 )
 

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/muster/muster/internal/storage"
-	"github.com/muster/muster/internal/testkit"
+	"github.com/muster/muster/internal/testing/testkit"
 )
 
 func TestAnAddedFileIsFoundOnADiskAndOnS3(t *testing.T) {

@@ -3,7 +3,7 @@ package model
 import (
 	"slices"
 
-	"github.com/muster/muster/internal/kernel"
+	"github.com/muster/muster/internal/compute/kernel"
 	"github.com/muster/muster/internal/words"
 	"github.com/muster/muster/train/nn"
 )

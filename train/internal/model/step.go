@@ -3,7 +3,7 @@ package model
 import (
 	"fmt"
 
-	"github.com/muster/muster/internal/kernel"
+	"github.com/muster/muster/internal/compute/kernel"
 	"github.com/muster/muster/internal/words"
 	"github.com/muster/muster/train/internal/feature"
 	"github.com/muster/muster/train/nn"

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/internal/fault"
-	"github.com/muster/muster/internal/testkit"
+	"github.com/muster/muster/internal/testing/testkit"
 	"github.com/muster/muster/internal/words"
 )
 

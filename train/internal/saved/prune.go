@@ -4,8 +4,8 @@ import (
 	"context"
 	"strings"
 
-	"github.com/muster/muster/internal/jobdir"
 	"github.com/muster/muster/internal/storage"
+	"github.com/muster/muster/internal/storage/jobdir"
 )
 
 // Prune removes the unwanted ones of the models in the subfolders of dir, and no other file. One that stays only takes space.

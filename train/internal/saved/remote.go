@@ -11,8 +11,8 @@ import (
 	"os"
 	"time"
 
-	"github.com/muster/muster/internal/jobdir"
 	"github.com/muster/muster/internal/storage"
+	"github.com/muster/muster/internal/storage/jobdir"
 )
 
 // lastMoment is how long an upload may go on once its context has ended. Only tests change it.

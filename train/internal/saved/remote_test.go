@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/muster/muster/internal/testkit"
+	"github.com/muster/muster/internal/testing/testkit"
 )
 
 // interruptedStore returns a model's folder on a mock of S3. The context ends at the first request for the weights.

@@ -11,8 +11,8 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/muster/muster/internal/jobdir"
 	"github.com/muster/muster/internal/storage"
+	"github.com/muster/muster/internal/storage/jobdir"
 	"github.com/muster/muster/internal/words"
 	"github.com/muster/muster/train/internal/tensors"
 	"github.com/muster/muster/train/nn"

@@ -1,0 +1,205 @@
+package coord
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"go.uber.org/zap"
+	"google.golang.org/grpc/codes"
+
+	"github.com/muster/muster/internal/coord/recovery"
+	"github.com/muster/muster/internal/coord/sched"
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/mix"
+	"github.com/muster/muster/internal/params/ledger"
+	"github.com/muster/muster/internal/params/variable"
+	"github.com/muster/muster/internal/pb"
+)
+
+// Group is closures with their own first error, variables and values. The program itself runs in group 0.
+type Group struct {
+	hub *Hub
+	id  uint64
+
+	// The rest is guarded by the hub's lock.
+	queue   *sched.Queue
+	changed signal
+	// The program's own values account for the first `accounted` of the closures scheduled by hand.
+	scheduled, accounted uint64
+	// toldOfLoss counts how often a caller has taken a lost server's error, and loss is the latest.
+	toldOfLoss uint64
+	loss       *fault.Error
+	passes     map[uint64]bool
+	children   map[string]bool
+	ended      bool
+}
+
+var errEnded = fault.New(codes.FailedPrecondition, "the group has ended")
+
+func (h *Hub) newGroup(id uint64) *Group {
+	g := &Group{hub: h, id: id, passes: map[uint64]bool{}, children: map[string]bool{}}
+	h.queues++
+	g.queue = h.sched.Open(ledger.Stream{Group: id, ID: mix.Name("", h.config.Folder.Generation, h.queues) &^ passBit}, g.changed.raise)
+	h.groups[g] = true
+	return g
+}
+
+// Hub returns the group's hub.
+func (g *Group) Hub() *Hub { return g.hub }
+
+// Seed returns the job's seed.
+func (h *Hub) Seed() uint64 { return h.config.Folder.Job.Seed }
+
+// Log returns the coordinator's logger.
+func (h *Hub) Log() *zap.Logger { return h.log }
+
+// Play runs a program in the group, and then joins it. A panic becomes its error.
+func (g *Group) Play(ctx context.Context, what string, program func() error) (err error) {
+	defer func() {
+		if value := recover(); value != nil {
+			err = fault.Recovered(what, value)
+		}
+	}()
+	if err := program(); err != nil {
+		return err
+	}
+	return g.Join(ctx)
+}
+
+// Within plays a program in a group inside this one, and then frees that.
+func (g *Group) Within(ctx context.Context, name string, program func(*Group) error) error {
+	h := g.hub
+	if err := g.reserve(name); err != nil {
+		return err
+	}
+	defer func() {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		delete(g.children, name)
+	}()
+	id, err := h.steward.OpenGroup(ctx, g.id, name)
+	if err != nil {
+		return err
+	}
+	h.mu.Lock()
+	inner := h.newGroup(id)
+	h.mu.Unlock()
+	err = inner.Play(ctx, fmt.Sprintf("group %q", name), func() error { return program(inner) })
+	// The job is restarted after an outage, and this group's work must outlive that, even if another group has met the outage.
+	outage := fault.HasReason(err, fault.StorageOutage) || fault.HasReason(context.Cause(ctx), fault.StorageOutage)
+	ending := inner.end(err != nil && outage)
+	// A lost server outranks whatever the program made of it.
+	if errors.Is(ending, fault.ErrUnavailable) && !errors.Is(err, fault.ErrUnavailable) {
+		return ending
+	}
+	return cmp.Or(err, ending)
+}
+
+func (g *Group) reserve(name string) error {
+	if err := variable.CheckName(name); err != nil {
+		return fault.New(codes.InvalidArgument, "group: %v", err)
+	}
+	g.hub.mu.Lock()
+	defer g.hub.mu.Unlock()
+	if g.ended {
+		return errEnded
+	}
+	if g.children[name] {
+		return fault.New(codes.AlreadyExists, "group %q is open already", name)
+	}
+	g.children[name] = true
+	return nil
+}
+
+// end frees the group, unless the next generation will resume it. Once it is freed the servers refuse its closures.
+func (g *Group) end(keep bool) error {
+	h := g.hub
+	h.mu.Lock()
+	g.ended = true
+	delete(h.groups, g)
+	h.sched.Close(g.queue)
+	g.changed.raise()
+	lost, stopping := h.lost, h.stopping
+	// A later checkpoint could not say which of its closures scheduled by hand to run again.
+	keep = keep && g.accounted == g.scheduled
+	h.mu.Unlock()
+	if lost != nil {
+		return lost
+	}
+	if stopping || keep {
+		return nil
+	}
+	return h.steward.CloseGroup(h.ctx, g.id)
+}
+
+func (g *Group) checkOpen() error {
+	g.hub.mu.Lock()
+	defer g.hub.mu.Unlock()
+	if g.ended {
+		return errEnded
+	}
+	return nil
+}
+
+// Declare creates a variable in the group, or finds it.
+func (g *Group) Declare(ctx context.Context, v *pb.Variable) (variable.Handle, error) {
+	if err := g.checkOpen(); err != nil {
+		return variable.Handle{}, err
+	}
+	v.Group = g.id
+	declared, err := g.hub.steward.Declare(ctx, v)
+	if err != nil {
+		return variable.Handle{}, err
+	}
+	return variable.HandleOf(declared), nil
+}
+
+// Save copies the weights of the group's variables to their saved twins.
+func (g *Group) Save(ctx context.Context) error {
+	if err := g.checkOpen(); err != nil {
+		return err
+	}
+	return blameFolder(ctx, g.hub.steward.Save(ctx, g.id))
+}
+
+func (g *Group) key(name string, kept bool) recovery.Key {
+	if kept {
+		return recovery.Key{Name: name, Kept: true}
+	}
+	return recovery.Key{Group: g.id, Name: name}
+}
+
+// Load returns one of the program's values, and whether there is one.
+func (g *Group) Load(name string, kept bool) ([]byte, bool) {
+	return g.hub.steward.Load(g.key(name, kept))
+}
+
+// Store writes one of the program's values.
+func (g *Group) Store(ctx context.Context, name string, kept bool, data []byte) error {
+	if err := g.checkOpen(); err != nil && !kept {
+		return err
+	}
+	h := g.hub
+	h.mu.Lock()
+	scheduled, joined := g.scheduled, g.queue.Empty()
+	h.mu.Unlock()
+	if err := h.steward.Store(ctx, g.key(name, kept), data); err != nil {
+		return blameFolder(ctx, err)
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if joined && !kept {
+		g.accounted = max(g.accounted, scheduled)
+	}
+	return nil
+}
+
+// blameFolder gives a reason to an error that is neither a server's nor the context's, and so is the storage's.
+func blameFolder(ctx context.Context, err error) error {
+	if _, explained := errors.AsType[*fault.Error](err); explained || err == nil || ctx.Err() != nil {
+		return err
+	}
+	return fault.Unwritable(err)
+}

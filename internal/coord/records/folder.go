@@ -1,0 +1,188 @@
+package records
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strconv"
+	"strings"
+
+	"google.golang.org/grpc/codes"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/storage"
+	"github.com/muster/muster/internal/storage/jobdir"
+)
+
+const (
+	records = "records"
+	// JobRecord is a file that every job's folder has.
+	JobRecord = jobdir.JobRecord
+	// StateRecords begins the names of the program's state.
+	StateRecords = records + "/" + state + "-"
+
+	claim    = "claim"
+	adoption = "adoption"
+	state    = "state"
+	placed   = "map"
+)
+
+// Folder is one generation's hold on a job's folder.
+type Folder struct {
+	Job        *pb.Job
+	Generation uint64
+	nonce      string
+	store      storage.Store
+}
+
+func recordName(kind string, generation uint64) string {
+	return fmt.Sprintf("%s/%s-%08d", records, kind, generation)
+}
+
+// generations returns those that have a record of a kind, in ascending order.
+func generations(ctx context.Context, store storage.Store, kind string) ([]uint64, error) {
+	names, err := store.List(ctx, records)
+	var found []uint64
+	for _, name := range names {
+		if generation, err := strconv.ParseUint(strings.TrimPrefix(name, records+"/"+kind+"-"), 10, 64); err == nil {
+			found = append(found, generation)
+		}
+	}
+	return found, err
+}
+
+// Latest returns the highest generation claimed so far, or 0.
+func Latest(ctx context.Context, store storage.Store) (uint64, error) {
+	claimed, err := generations(ctx, store, claim)
+	return slices.Max(append(claimed, 0)), err
+}
+
+// Establish returns the job that a folder holds. A new folder becomes the job
+// given; any other keeps its own, and must have the same seed.
+func Establish(ctx context.Context, store storage.Store, job *pb.Job) (*pb.Job, error) {
+	data, err := encode(job)
+	if err != nil {
+		return nil, err
+	}
+	if err := store.Create(ctx, JobRecord, data); err != nil && !errors.Is(err, fs.ErrExist) {
+		return nil, err
+	}
+	held := &pb.Job{}
+	if err := read(ctx, store, JobRecord, held); err != nil {
+		return nil, err
+	}
+	if held.Seed != job.Seed {
+		return nil, fault.Because(fault.Incompatible, codes.FailedPrecondition,
+			"the folder holds a job with seed %d, not %d: resume with that seed, or use another folder", held.Seed, job.Seed)
+	}
+	return held, nil
+}
+
+// Claim takes the next generation of the job that [Establish] finds.
+func Claim(ctx context.Context, store storage.Store, job *pb.Job) (*Folder, error) {
+	held, err := Establish(ctx, store, job)
+	if err != nil {
+		return nil, err
+	}
+	f := &Folder{Job: held, nonce: rand.Text(), store: store}
+	if f.Generation, err = Latest(ctx, store); err != nil {
+		return nil, err
+	}
+	for ctx.Err() == nil {
+		f.Generation++
+		if err := store.Create(ctx, recordName(claim, f.Generation), []byte(f.nonce)); err == nil {
+			return f, nil
+		} else if !errors.Is(err, fs.ErrExist) {
+			return nil, err
+		}
+	}
+	return nil, ctx.Err()
+}
+
+// Proof tells this generation's folder from any that takes its place.
+func (f *Folder) Proof() Proof { return Proof{Job: f.Job.Id, Generation: f.Generation, Nonce: f.nonce} }
+
+// Through returns the same hold on another store.
+func (f *Folder) Through(store storage.Store) *Folder {
+	return &Folder{Job: f.Job, Generation: f.Generation, nonce: f.nonce, store: store}
+}
+
+// Until returns the same hold, but one that waits for the store no longer than life lasts.
+func (f *Folder) Until(life context.Context) *Folder {
+	return f.Through(storage.Until(life, f.store))
+}
+
+// Superseded reports whether a newer coordinator has claimed the folder.
+func (f *Folder) Superseded(ctx context.Context) (bool, error) {
+	// Claims leave no gaps, and are never removed.
+	_, err := storage.Read(ctx, f.store, recordName(claim, f.Generation+1))
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// Inheritance returns what earlier generations left: that which the latest to
+// get going adopted, brought up to date with what it wrote itself.
+func (f *Folder) Inheritance(ctx context.Context) (*pb.Adoption, error) {
+	adopters, err := generations(ctx, f.store, adoption)
+	if err != nil {
+		return nil, err
+	}
+	left := &pb.Adoption{State: &pb.ProgramState{}}
+	earlier, _ := slices.BinarySearch(adopters, f.Generation)
+	if earlier == 0 {
+		return left, nil
+	}
+	last := adopters[earlier-1]
+	if err := read(ctx, f.store, recordName(adoption, last), left); err != nil {
+		return nil, err
+	}
+	if err := read(ctx, f.store, recordName(state, last), left.State); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	// The map is read after the state, so the servers that it names hold all that the state accounts for.
+	var m pb.Map
+	if err := read(ctx, f.store, recordName(placed, last), &m); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	if m.Version > left.Map.GetVersion() {
+		left.Map = &m
+	}
+	committed, err := f.committed(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range committed {
+		if generationOf(name) == last {
+			left.Checkpoints = append(left.Checkpoints, name)
+		}
+	}
+	if len(left.Checkpoints) > 1 {
+		// Those that were pruned are not damaged. The newest is never pruned.
+		newest := left.Checkpoints[len(left.Checkpoints)-1]
+		left.Checkpoints = slices.DeleteFunc(left.Checkpoints, func(name string) bool {
+			return name != newest && !slices.Contains(committed, name)
+		})
+	}
+	return left, nil
+}
+
+// Adopt records what this generation starts from. It must come before the generation acts.
+func (f *Folder) Adopt(ctx context.Context, adopted *pb.Adoption) error {
+	return write(ctx, f.store, recordName(adoption, f.Generation), adopted)
+}
+
+// WriteMap replaces this generation's map. It must come before anyone acts on that.
+func (f *Folder) WriteMap(ctx context.Context, m *pb.Map) error {
+	return write(ctx, f.store, recordName(placed, f.Generation), m)
+}
+
+// WriteState replaces this generation's program state.
+func (f *Folder) WriteState(ctx context.Context, values *pb.ProgramState) error {
+	return write(ctx, f.store, recordName(state, f.Generation), values)
+}

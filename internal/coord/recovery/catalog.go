@@ -1,0 +1,86 @@
+package recovery
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"google.golang.org/grpc/codes"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/mix"
+	"github.com/muster/muster/internal/params/variable"
+	"github.com/muster/muster/internal/pb"
+)
+
+// setCatalog replaces the catalog. Catalogs are never changed in place, as requests share them.
+func (s *Steward) setCatalog(ctx context.Context, catalog *pb.Catalog) error {
+	s.catalog = catalog
+	return s.change(ctx, &pb.ControlRequest{Op: &pb.ControlRequest_Configure{Configure: catalog}})
+}
+
+// Declare creates a variable in its group, or finds the one of that name, which must be alike.
+func (s *Steward) Declare(ctx context.Context, v *pb.Variable) (declared *pb.Variable, err error) {
+	if err := variable.Check(v, int(s.Folder.Job.Partitions)); err != nil {
+		return nil, fault.New(codes.InvalidArgument, "variable %.40q: %v", v.Name, err)
+	}
+	v.Id = mix.Name(v.Name, v.Group)
+	err = s.exclusively(ctx, func(ctx context.Context) error {
+		if i := slices.IndexFunc(s.catalog.Variables, func(old *pb.Variable) bool { return old.Id == v.Id }); i >= 0 {
+			declared = s.catalog.Variables[i]
+			if difference := variable.Difference(declared, v); difference != "" {
+				return fault.Because(fault.Incompatible, codes.FailedPrecondition, "variable %q exists already, and %s", v.Name, difference)
+			}
+			return nil
+		}
+		v.First, declared = variable.Place(s.catalog.Variables, s.Owners()), v
+		before := s.catalog
+		err := s.setCatalog(ctx, &pb.Catalog{Groups: before.Groups, Variables: append(slices.Clip(before.Variables), v)})
+		if fault.HasReason(err, fault.OutOfMemory) {
+			// The servers that had room free the variable again, so the job's other groups can go on.
+			return cmp.Or(s.setCatalog(ctx, before), err)
+		}
+		return err
+	})
+	return declared, err
+}
+
+// OpenGroup returns the id of a group, which is new unless an earlier generation left it open.
+func (s *Steward) OpenGroup(ctx context.Context, parent uint64, name string) (id uint64, err error) {
+	if err := variable.CheckName(name); err != nil {
+		return 0, fault.New(codes.InvalidArgument, "group: %v", err)
+	}
+	err = s.exclusively(ctx, func(ctx context.Context) error {
+		for _, group := range s.catalog.Groups {
+			if group.Parent == parent && group.Name == name {
+				id = group.Id
+				return nil
+			}
+		}
+		// A group that is opened again shares no id with its namesake, so its passes run afresh.
+		id = mix.Name(name, parent, s.Folder.Generation, s.serial)
+		groups := append(slices.Clip(s.catalog.Groups), &pb.Group{Id: id, Parent: parent, Name: name})
+		return s.setCatalog(ctx, &pb.Catalog{Groups: groups, Variables: s.catalog.Variables})
+	})
+	return id, err
+}
+
+// CloseGroup frees the variables, ledgers and values of a group and of those inside it.
+func (s *Steward) CloseGroup(ctx context.Context, id uint64) error {
+	return s.exclusively(ctx, func(ctx context.Context) error {
+		closed, rest := map[uint64]bool{id: true}, &pb.Catalog{}
+		// A group comes after its parent.
+		for _, group := range s.catalog.Groups {
+			if closed[group.Id] = closed[group.Id] || closed[group.Parent]; !closed[group.Id] {
+				rest.Groups = append(rest.Groups, group)
+			}
+		}
+		rest.Variables = slices.DeleteFunc(slices.Clone(s.catalog.Variables), func(v *pb.Variable) bool { return closed[v.Group] })
+		state := s.state.Load()
+		s.state.Store(&pb.ProgramState{
+			Values: slices.DeleteFunc(slices.Clone(state.Values), func(v *pb.Value) bool { return closed[v.Group] }),
+			Kept:   state.Kept,
+		})
+		return s.setCatalog(ctx, rest)
+	})
+}

@@ -1,0 +1,126 @@
+package recovery
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+
+	"go.uber.org/zap"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/muster/muster/internal/pb"
+)
+
+// After this many checkpoints with deltas, the next is full.
+const maxDepth = 16
+
+// Deltas says when a checkpoint holds only what has changed since the last.
+type Deltas struct {
+	// From is the size in bytes below which every checkpoint is full. The default is 64 MiB.
+	From int64
+	// Percent is the share of the full size that a partition's delta must stay under. Once
+	// the deltas since a full checkpoint reach it together, the next is full. The default is 50.
+	Percent uint32
+}
+
+func (d Deltas) from() int64     { return cmp.Or(d.From, 64<<20) }
+func (d Deltas) percent() uint32 { return cmp.Or(d.Percent, 50) }
+
+// footprint is what a restore of a checkpoint reads. That of a damaged manifest has no files.
+type footprint struct {
+	// files gives how long each must be.
+	files                 map[string]int64
+	fullBytes, deltaBytes int64
+	depth                 uint32
+}
+
+// standsWithout reports whether f would survive damage to any file of another.
+func (f footprint) standsWithout(other footprint) bool {
+	for file := range f.files {
+		if _, shared := other.files[file]; shared {
+			return false
+		}
+	}
+	return len(f.files) > 0
+}
+
+func (s *Steward) remember(name string, manifest *pb.Manifest) {
+	f := footprint{files: map[string]int64{}, depth: manifest.GetDepth()}
+	for _, section := range manifest.GetSections() {
+		for ; section != nil; section = section.Base {
+			f.files[section.File] = max(f.files[section.File], section.Offset+section.Length)
+			if section.Base == nil {
+				f.fullBytes += section.Length
+			} else {
+				f.deltaBytes += section.Length
+			}
+		}
+	}
+	if s.footprints == nil {
+		s.footprints = map[string]footprint{}
+	}
+	s.footprints[name] = f
+}
+
+// readFootprints learns those of the checkpoints that were adopted.
+func (s *Steward) readFootprints(ctx context.Context) error {
+	for _, name := range s.checkpoints {
+		if _, known := s.footprints[name]; known {
+			continue
+		}
+		manifest, err := s.Folder.Manifest(ctx, name)
+		if status.Code(err) == codes.DataLoss {
+			manifest = nil
+		} else if err != nil {
+			return err
+		}
+		s.remember(name, manifest)
+	}
+	return nil
+}
+
+// base returns the checkpoint that the next may be a delta on, or "" if it must be full.
+func (s *Steward) base(ctx context.Context) string {
+	if len(s.checkpoints) == 0 || s.readFootprints(ctx) != nil {
+		return ""
+	}
+	name := s.checkpoints[len(s.checkpoints)-1]
+	f := s.footprints[name]
+	if f.fullBytes < s.Deltas.from() || f.depth >= maxDepth || 100*f.deltaBytes >= int64(s.Deltas.percent())*f.fullBytes {
+		return ""
+	}
+	if s.Keep > 1 && s.fallback(s.checkpoints) < 0 {
+		return ""
+	}
+	// An old checkpoint's folder is easily taken for litter.
+	for _, file := range slices.Sorted(maps.Keys(f.files)) {
+		if err := s.Folder.CheckLength(ctx, file, f.files[file]); err != nil {
+			s.Log.Warn("the last checkpoint cannot be built on, so the next is full", zap.Error(err))
+			return ""
+		}
+	}
+	return name
+}
+
+// fallback returns the place of the latest checkpoint that shares no file with the newest, or -1.
+func (s *Steward) fallback(checkpoints []string) int {
+	newest := s.footprints[checkpoints[len(checkpoints)-1]]
+	for i, name := range slices.Backward(checkpoints) {
+		if s.footprints[name].standsWithout(newest) {
+			return i
+		}
+	}
+	return -1
+}
+
+// worthKeeping returns the last Keep checkpoints. To keep several is to survive a
+// damaged file, so if they all rest on one base, their fallback stays too.
+func (s *Steward) worthKeeping(checkpoints []string) []string {
+	first := max(len(checkpoints)-max(s.Keep, 1), 0)
+	if at := s.fallback(checkpoints); s.Keep > 1 && at >= 0 && at < first {
+		return slices.Concat(checkpoints[at:at+1], checkpoints[first:])
+	}
+	return checkpoints[first:]
+}

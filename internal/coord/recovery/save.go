@@ -1,0 +1,42 @@
+package recovery
+
+import (
+	"context"
+	"slices"
+
+	"github.com/muster/muster/internal/pb"
+)
+
+// saving is the name of the value that marks a Save under way. No program can use it.
+const saving = ""
+
+// Save copies the weights of a group's variables to their saved twins. The
+// folder says so meanwhile, so that a successor never finds twins of two ages.
+func (s *Steward) Save(ctx context.Context, group uint64) error {
+	return s.exclusively(ctx, func(ctx context.Context) error {
+		state := s.state.Load()
+		marked := append(slices.Clip(state.Values), &pb.Value{Group: group, Name: saving})
+		if err := s.Folder.WriteState(ctx, &pb.ProgramState{Values: marked, Kept: state.Kept}); err != nil {
+			return err
+		}
+		if err := s.save(ctx, group); err != nil {
+			return err
+		}
+		return s.Folder.WriteState(ctx, state)
+	})
+}
+
+func (s *Steward) save(ctx context.Context, group uint64) error {
+	return s.change(ctx, &pb.ControlRequest{Op: &pb.ControlRequest_Save{Save: &pb.Save{Group: group}}})
+}
+
+// finishSave repeats a Save that the last coordinator left under way, and removes its mark.
+func (s *Steward) finishSave(ctx context.Context, state *pb.ProgramState) error {
+	last := len(state.Values) - 1
+	if last < 0 || state.Values[last].Name != saving {
+		return nil
+	}
+	group := state.Values[last].Group
+	state.Values = state.Values[:last]
+	return s.save(ctx, group)
+}

@@ -1,0 +1,132 @@
+package recovery
+
+import (
+	"context"
+	"slices"
+	"sync/atomic"
+
+	"go.uber.org/zap"
+
+	"github.com/muster/muster/internal/coord/records"
+	"github.com/muster/muster/internal/mix"
+	"github.com/muster/muster/internal/params/ledger"
+	"github.com/muster/muster/internal/pb"
+)
+
+// Lock is a semaphore of weight 1, such as semaphore.Weighted.
+type Lock interface {
+	Acquire(ctx context.Context, n int64) error
+	Release(n int64)
+}
+
+// Config is what a Steward works with.
+type Config struct {
+	Folder *records.Folder
+	// Location is where the servers find the folder.
+	Location string
+	Servers  Servers
+	Lock     Lock
+	// Keep is how many checkpoints are kept.
+	Keep int
+	// Replicas is how many copies each partition should have.
+	Replicas int
+	// Vet, if set, is asked before servers that came late are taken in. An error keeps them all out for now.
+	Vet func(ctx context.Context, places []int) error
+	// Placed, if set, is told of each map once the servers have it.
+	Placed func(*pb.Map)
+	// Stuck, if set, is told once of the error that every later procedure will return.
+	Stuck func(error)
+	// Deltas has defaults for what is 0.
+	Deltas Deltas
+	Log    *zap.Logger
+}
+
+// Steward is one generation's care of the job's state. It is safe for concurrent use.
+type Steward struct {
+	Config
+	// Origin says what the generation started from.
+	Origin Origin
+
+	// progress is what had finished at the start.
+	progress map[ledger.Stream]*pb.Stream
+	era      atomic.Uint64
+	state    atomic.Pointer[pb.ProgramState]
+	// placed is the latest map, and installed the latest that every server has.
+	placed, installed atomic.Pointer[pb.Map]
+	tidiness          tidiness
+
+	// The rest is guarded by Lock.
+	serial, versions uint64
+	lineage          uint64
+	// adopted says that the folder has this generation's map.
+	adopted     bool
+	catalog     *pb.Catalog
+	checkpoints []string
+	// doubtful is the last two whose manifests may be there despite an error. A successor would adopt them.
+	doubtful []string
+	// footprints describes those of both kinds whose manifests this generation has read or written.
+	footprints map[string]footprint
+	// cleanEra is the latest era whose closures the newest checkpoint accounts for.
+	cleanEra uint64
+	// halfDone is why the servers may disagree with each other. No procedure follows it.
+	halfDone error
+}
+
+// Finished returns the closures of a stream that need not run again.
+func (s *Steward) Finished(stream ledger.Stream) ledger.Ranges {
+	return s.progress[stream].GetFinished()
+}
+
+// LastCommit returns the latest round that an earlier generation committed, or nil.
+func (s *Steward) LastCommit(stream ledger.Stream) *pb.Commit { return s.progress[stream].GetCommit() }
+
+// Mark hashes the finished closures of the streams that count, and the
+// program's values. Two starts with one mark have no lasting progress between them.
+func (s *Steward) Mark(counts func(ledger.Stream) bool) uint64 {
+	var mark uint64
+	for name, stream := range s.progress {
+		if counts(name) {
+			mark += mix.Name("", append([]uint64{name.ID}, stream.Finished...)...)
+		}
+	}
+	state := s.state.Load()
+	for _, value := range slices.Concat(state.Values, state.Kept) {
+		mark += mix.Name(value.Name + string(value.Data))
+	}
+	return mark
+}
+
+// Era returns the mark for closures that are scheduled by hand now. It rises
+// with each checkpoint that the program asks for.
+func (s *Steward) Era() uint64 { return s.era.Load() }
+
+// exclusively runs a procedure under the lock, and to its end.
+func (s *Steward) exclusively(ctx context.Context, procedure func(context.Context) error) error {
+	if err := s.Lock.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer s.Lock.Release(1)
+	if s.halfDone != nil {
+		return s.halfDone
+	}
+	ctx = context.WithoutCancel(ctx)
+	err := procedure(ctx)
+	if s.halfDone != nil {
+		if s.Stuck != nil {
+			s.Stuck(s.halfDone)
+		}
+		s.Servers.Each(ctx, s.numbered(toAll(&pb.ControlRequest{Op: &pb.ControlRequest_Despair{}})))
+	}
+	return err
+}
+
+// Commit applies a round, all of whose closures have finished.
+func (s *Steward) Commit(ctx context.Context, stream ledger.Stream, commit *pb.Commit) error {
+	return s.exclusively(ctx, func(ctx context.Context) error {
+		return s.change(ctx, commitRequest(stream, commit))
+	})
+}
+
+func commitRequest(stream ledger.Stream, commit *pb.Commit) *pb.ControlRequest {
+	return &pb.ControlRequest{Op: &pb.ControlRequest_Commit{Commit: &pb.Stream{Group: stream.Group, Id: stream.ID, Commit: commit}}}
+}

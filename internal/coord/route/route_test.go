@@ -1,0 +1,96 @@
+package route
+
+import (
+	"math"
+	"os"
+	"os/exec"
+	"strings"
+	"syscall"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/muster/muster/internal/testing/testkit"
+)
+
+func TestPointsAddUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		name := t.TempDir()
+		Register(name, func(c Candidate) (float64, bool) { return 1000, c.Function == "step" })
+		profiles := Profiles{"p": {
+			Labels: map[string]string{"zone": "a"}, Prefer: map[string]string{"disk": "ssd", "gpu": ""}, Load: 8, Speed: 20, Cached: 100, Scorer: name,
+		}}
+		good := Candidate{Function: "step", Labels: map[string]string{"zone": "a", "disk": "ssd"}, Load: 0.5, Speed: 2, Cached: true}
+		if score, eligible, err := profiles.Score("p", good); score != 1+4+40+100+1000 || !eligible || err != nil {
+			t.Errorf("got %v, %v, %v", score, eligible, err)
+		}
+		for _, c := range []Candidate{{Function: "step"}, {Function: "other", Labels: good.Labels}} {
+			if _, eligible, err := profiles.Score("p", c); eligible || err != nil {
+				t.Errorf("%v is eligible: %v", c, err)
+			}
+		}
+	})
+}
+
+func TestABrokenScorerIsAnError(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		release := make(chan struct{})
+		for want, score := range map[string]func(Candidate) (float64, bool){
+			"panicked":       func(Candidate) (float64, bool) { panic("no") },
+			"gave the score": func(Candidate) (float64, bool) { return math.NaN(), true },
+		} {
+			name := t.TempDir()
+			Register(name, score)
+			if _, _, err := consult(name, Candidate{}); err == nil || !strings.Contains(err.Error(), want) {
+				t.Errorf("got %v, want %q", err, want)
+			}
+		}
+		name, calls := t.TempDir(), make(chan struct{}, 8)
+		Register(name, func(Candidate) (float64, bool) {
+			calls <- struct{}{}
+			<-release
+			return 1, true
+		})
+		for range 3 {
+			if _, _, err := consult(name, Candidate{}); err == nil {
+				t.Error("a scorer that hangs gave no error")
+			}
+		}
+		if <-calls; len(calls) > 0 {
+			t.Error("a scorer that hangs was called again")
+		}
+		close(release)
+		synctest.Wait()
+		if _, eligible, err := consult(name, Candidate{}); !eligible || err != nil {
+			t.Errorf("a scorer that has returned is not asked again: %v", err)
+		}
+	})
+}
+
+func TestAScorerIsNotBlamedForAFrozenProcess(t *testing.T) {
+	const asChild = "MUSTER_TEST_FREEZE"
+	if os.Getenv(asChild) != "" {
+		Register("freezing", func(Candidate) (float64, bool) {
+			// The pauses let the wait begin before the freeze, and its timer fire before the answer.
+			time.Sleep(patience / 100)
+			err := syscall.Kill(os.Getpid(), syscall.SIGSTOP)
+			time.Sleep(patience / 100)
+			return 1, err == nil
+		})
+		if _, eligible, err := consult("freezing", Candidate{}); !eligible {
+			t.Fatalf("the answer was dropped: %v", err)
+		}
+		return
+	}
+	var output strings.Builder
+	child := exec.CommandContext(t.Context(), testkit.Must(os.Executable()), "-test.run="+t.Name())
+	child.Env, child.Stdout = append(os.Environ(), asChild+"=1"), &output
+	testkit.NoError(t, child.Start())
+	var status syscall.WaitStatus
+	testkit.Must(syscall.Wait4(child.Process.Pid, &status, syscall.WUNTRACED, nil))
+	time.Sleep(2 * patience)
+	testkit.NoError(t, child.Process.Signal(syscall.SIGCONT))
+	if err := child.Wait(); err != nil {
+		t.Errorf("%v: %s", err, &output)
+	}
+}

@@ -1,0 +1,305 @@
+package coord
+
+import (
+	"fmt"
+	"net"
+	"strconv"
+	"time"
+
+	"go.uber.org/zap"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/muster/muster/internal/closures"
+	"github.com/muster/muster/internal/coord/sched"
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/params/placement"
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/transport/node"
+	"github.com/muster/muster/internal/transport/rpc"
+)
+
+const (
+	maxSlots      = 1 << 12
+	maxHelloBytes = 1 << 20
+	// Gossip slows with its size and each newcomer copies all of it. Past
+	// this many members its verdict would come no sooner than the heartbeats'.
+	maxGossipers = 100
+)
+
+// member is one session of a worker or a server. What can change is guarded by the hub's lock.
+type member struct {
+	session uint64
+	hello   *pb.Hello
+	usage   *pb.Usage
+	node    fault.Node
+	send    rpc.Bell
+	// gone closes when the session has been ended, and why says why.
+	gone chan struct{}
+	why  string
+	// notice is the outbox of all but tasks.
+	notice *pb.ToNode
+	// gossips says that it was asked to, and gossiped that gossip has seen it alive.
+	gossips, gossiped, leaving bool
+
+	// server is its entry in the roster.
+	server *server
+
+	// worker is set once a worker can reach the servers.
+	worker *sched.Worker
+	silent int
+	// stranded says that it was logged as unable to start.
+	stranded    bool
+	unreachable []*pb.Failure
+	cached      map[string]bool
+}
+
+// post returns the message that goes out next, for the caller to add to.
+func (m *member) post() *pb.ToNode {
+	if m.notice == nil {
+		m.notice = &pb.ToNode{}
+	}
+	m.send.Ring()
+	return m.notice
+}
+
+// Join serves a node's session. Returning is the only way to end it, so its sending and receiving have goroutines of their own.
+func (h *Hub) Join(stream pb.Coordinator_JoinServer) error {
+	greeting := make(chan *pb.FromNode, 1)
+	h.running.Go(func() {
+		first, _ := stream.Recv()
+		greeting <- first
+	})
+	var first *pb.FromNode
+	select {
+	case first = <-greeting:
+	case <-time.After(h.config.LostAfter):
+	}
+	hello := first.GetHello()
+	if hello == nil {
+		return status.Error(codes.InvalidArgument, "a session starts with a hello")
+	}
+	if hello.Job != 0 && hello.Job != h.config.Folder.Job.Id {
+		const why = "the node has taken part in another job: start it afresh for this one"
+		h.config.Network.Refuse("a node was refused", zap.Stringer("node", fault.Node{Role: hello.Role, Addr: hello.Addr}), zap.String("why", why))
+		return status.Error(codes.PermissionDenied, why)
+	}
+	if err := h.awaitName(stream.Context(), hello); err != nil {
+		return err
+	}
+	h.mu.Lock()
+	h.absence = max(h.absence, node.Absence(stream.Context()))
+	h.mu.Unlock()
+	m, refusal := h.admit(hello, first.Usage, h.canGossip(stream.Context()))
+	if m == nil {
+		return stream.Send(&pb.ToNode{Dismissal: refusal})
+	}
+	h.running.Go(func() { h.sendTo(m, stream) })
+	h.running.Go(func() { h.receiveFrom(m, stream) })
+	<-m.gone
+	return status.Error(codes.Aborted, m.why)
+}
+
+func (h *Hub) objection(hello *pb.Hello) string {
+	switch {
+	case hello.Protocol != node.Protocol:
+		return fmt.Sprintf("it speaks protocol %d, and the coordinator %d", hello.Protocol, node.Protocol)
+	case proto.Size(hello) > maxHelloBytes:
+		return fmt.Sprintf("its address, labels and functions take over %d bytes", maxHelloBytes)
+	case hello.Role == fault.Server:
+		return ""
+	case hello.Role != fault.Worker || hello.Slots < 1 || hello.Slots > maxSlots:
+		return fmt.Sprintf("it is neither a server nor a worker with 1 to %d slots", maxSlots)
+	}
+	return closures.Difference(closures.Signatures(h.functions), hello.Functions)
+}
+
+func (h *Hub) admit(hello *pb.Hello, usage *pb.Usage, canGossip bool) (*member, *pb.Dismissal) {
+	who := fault.Node{Role: hello.Role, Addr: hello.Addr}
+	if why := h.objection(hello); why != "" {
+		h.log.Warn("a node was refused", zap.Stringer("node", who), zap.String("why", why))
+		return nil, &pb.Dismissal{ExitCode: 1, Why: fmt.Sprintf("the coordinator refused this node: %s; run the same build in every role", why)}
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.dismissal != nil {
+		return nil, h.dismissal
+	}
+	m := &member{session: h.sched.NewID(), hello: hello, usage: usage, node: who, send: rpc.NewBell(), gone: make(chan struct{}), cached: map[string]bool{}}
+	if who.Role == fault.Server {
+		h.placeServer(m)
+	}
+	h.members[m.session] = m
+	m.post().LogLevel = h.live.LogLevel
+	m.post().Welcome = &pb.Welcome{
+		Job: h.config.Folder.Job.Id, Generation: h.config.Folder.Generation, Session: m.session, Functions: h.names,
+		LostAfterNanos: int64(h.config.LostAfter), Kernels: h.config.Kernels, Nonce: h.config.Folder.Proof().Nonce,
+	}
+	if m.gossips = canGossip && h.gossipers < maxGossipers; m.gossips {
+		h.gossipers++
+		m.post().Welcome.Gossip, m.post().Welcome.GossipKey = net.JoinHostPort("", strconv.Itoa(h.gossip.Port())), h.gossipKey
+	}
+	h.brief(m)
+	h.log.Info("a node joined", zap.Stringer("node", who), zap.Int64("pid", hello.Pid), zap.Uint64("session", m.session))
+	h.note("joined", "%s joined", who)
+	h.membership.raise()
+	h.config.Changed()
+	return m, nil
+}
+
+// placeServer ends any older session at a server's address, and gives the new one its place, or a new place.
+func (h *Hub) placeServer(m *member) {
+	for _, old := range h.members {
+		if old.node == m.node {
+			h.drop(old, "it has joined again", false)
+		}
+	}
+	for _, s := range h.servers {
+		if s.ID == m.hello.Server && s.Lost == nil {
+			s.member, m.server = m, s
+			return
+		}
+	}
+	if len(h.servers) > 0 && h.lost == nil {
+		h.enrol(m)
+	}
+}
+
+// brief tells a new worker of the servers, once they hold the job.
+func (h *Hub) brief(m *member) {
+	if h.placed == nil || m.node.Role != fault.Worker {
+		return
+	}
+	m.post().Layout, m.post().Doom = &pb.Layout{Map: h.placed, Narrow: h.config.Narrow}, fault.Encode(h.lost)
+	for place, s := range h.servers {
+		if s.Lost != nil && placement.Seated(h.placed, place) {
+			m.tellOfLoss(place, fault.Encode(s.Lost))
+		}
+	}
+}
+
+func (m *member) tellOfLoss(place int, failure *pb.Failure) {
+	if m.post().LostServers == nil {
+		m.post().LostServers = map[uint32]*pb.Failure{}
+	}
+	m.post().LostServers[uint32(place)] = failure
+}
+
+// drop ends a session. A worker's closures move, and are blamed unless it is known why it went. A server is not lost by this alone.
+func (h *Hub) drop(m *member, why string, blame bool) {
+	if h.members[m.session] == nil {
+		return
+	}
+	delete(h.members, m.session)
+	if m.why = why; m.gossips {
+		h.gossipers--
+	}
+	close(m.gone)
+	if m.worker != nil {
+		h.sched.Lose(m.worker, blame && !h.stopping)
+	}
+	switch {
+	case h.stopping:
+	case m.node.Role == fault.Worker && !m.leaving:
+		h.log.Warn("a worker is lost; its closures run elsewhere", zap.Stringer("node", m.node), zap.String("why", why))
+		h.note("lost", "%s is lost: %s", m.node, why)
+	default:
+		h.log.Info("a session has ended", zap.Stringer("node", m.node), zap.String("why", why))
+	}
+	if m.leaving {
+		h.note("left", "%s left: %s", m.node, why)
+	}
+	if m.node.Role == fault.Server {
+		h.cluster.Probe()
+		h.recheck.Ring()
+	}
+	h.membership.raise()
+	h.config.Changed()
+}
+
+func (h *Hub) receiveFrom(m *member, stream pb.Coordinator_JoinServer) {
+	for open := true; open; {
+		message, err := stream.Recv()
+		h.mu.Lock()
+		if err != nil {
+			h.drop(m, "its connection has ended", true)
+		}
+		if open = h.members[m.session] != nil; open {
+			h.hear(m, message)
+		}
+		h.mu.Unlock()
+	}
+}
+
+func (h *Hub) hear(m *member, message *pb.FromNode) {
+	m.silent = 0
+	if message.Usage != nil {
+		h.spent.add(m.usage, message.Usage)
+		m.usage = message.Usage
+	}
+	if m.worker != nil {
+		h.sched.Report(m.worker, message.Results)
+	}
+	if beat := message.Heartbeat; beat != nil && m.node.Role == fault.Worker {
+		h.hearHeartbeat(m, beat)
+	}
+	if message.Leaving {
+		if m.leaving = true; h.steward != nil && m.server != nil {
+			m.server.Leaving, m.server.since = true, time.Now()
+			h.hurryServers()
+			h.unsettle()
+		} else {
+			h.drop(m, "it was told to stop", false)
+		}
+	}
+}
+
+func (h *Hub) hearHeartbeat(m *member, beat *pb.Heartbeat) {
+	m.unreachable = beat.Unreachable
+	for key, present := range beat.Cached {
+		if present {
+			m.cached[key] = true
+		} else {
+			delete(m.cached, key)
+		}
+	}
+	if beat.Ready && m.worker == nil {
+		m.worker = &sched.Worker{Session: m.session, Node: m.node, Slots: int(m.hello.Slots), Wake: m.send.Ring}
+		h.sched.Add(m.worker)
+	}
+}
+
+func (h *Hub) sendTo(m *member, stream pb.Coordinator_JoinServer) {
+	for {
+		select {
+		case <-m.send:
+		case <-m.gone:
+			return
+		}
+		for message := h.nextFor(m); message != nil; message = h.nextFor(m) {
+			if stream.Send(message) != nil {
+				return
+			}
+		}
+	}
+}
+
+// nextFor takes a message from a member's outboxes. An abort never overtakes its task.
+func (h *Hub) nextFor(m *member) *pb.ToNode {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	message, w := m.notice, m.worker
+	m.notice = nil
+	if w == nil || len(w.Tasks)+len(w.Abort) == 0 {
+		return message
+	}
+	if message == nil {
+		message = &pb.ToNode{}
+	}
+	n := rpc.Batch(w.Tasks, func(t *pb.Task) int { return 64 + len(t.Args) })
+	if message.Tasks, w.Tasks = w.Tasks[:n:n], w.Tasks[n:]; len(w.Tasks) == 0 {
+		message.Abort, w.Tasks, w.Abort = w.Abort, nil, nil
+	}
+	return message
+}

@@ -1,0 +1,230 @@
+package executor
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/muster/muster/internal/closures"
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/observe/meter"
+	"github.com/muster/muster/internal/params/client"
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/transport/rpc"
+)
+
+const (
+	// A slot has at most this many goroutines: closures that wait for their push, or were aborted and linger.
+	goroutinesPerSlot = 128
+	// A task that has not started after this long goes back, in case another worker is idle.
+	maxQueueWait = 20 * time.Millisecond
+)
+
+// pool runs one session's closures.
+type pool struct {
+	self      fault.Node
+	log       *zap.Logger
+	meter     *meter.Meter
+	slots     int
+	functions []*closures.Function
+	cache     *Cache
+	resources Resources
+	// reported rings when there are results.
+	reported rpc.Bell
+	// ended closes when the pool has stopped, its goroutines have ended, and its resources are closed.
+	ended chan struct{}
+
+	mu sync.Mutex
+	// Idle goroutines wait on work, and closures that want their slot back wait on freed.
+	work, freed sync.Cond
+	queue       []*Attempt
+	running     map[uint64]*Attempt
+	results     []*pb.Result
+	// busy counts the slots held, and holding the closures that wait for one.
+	busy, holding int
+	// summoned counts the goroutines that are on their way to the queue.
+	goroutines, idle, summoned int
+	overdue                    *time.Timer
+	armed, stopped             bool
+}
+
+func newPool(config Config, self fault.Node, functions []*closures.Function, cache *Cache) *pool {
+	p := &pool{
+		self: self, log: config.Network.Log, meter: config.Network.Meter, slots: config.Slots, functions: functions, cache: cache, resources: Resources{log: config.Network.Log},
+		reported: rpc.NewBell(), ended: make(chan struct{}), running: map[uint64]*Attempt{},
+	}
+	p.work.L, p.freed.L = &p.mu, &p.mu
+	p.overdue = time.AfterFunc(time.Hour, p.returnOverdue)
+	return p
+}
+
+func (p *pool) accept(cluster *client.Cluster, tasks []*pb.Task, abort []uint64) {
+	now := time.Now()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, task := range tasks {
+		p.queue = append(p.queue, newAttempt(p, cluster, task, now))
+	}
+	for _, id := range abort {
+		p.abort(id)
+	}
+	if len(p.queue) > p.slots-p.busy && !p.armed {
+		p.armed = true
+		p.overdue.Reset(maxQueueWait)
+	}
+	p.summon()
+}
+
+// abort answers at once, since a closure may never look at its context.
+func (p *pool) abort(id uint64) {
+	if a := p.running[id]; a != nil {
+		a.cancel()
+		p.finish(a)
+		p.freed.Broadcast()
+	} else if at := slices.IndexFunc(p.queue, func(a *Attempt) bool { return a.task.Attempt == id }); at >= 0 {
+		p.queue = slices.Delete(p.queue, at, at+1)
+	} else {
+		return
+	}
+	p.report(&pb.Result{Attempt: id})
+}
+
+func (p *pool) returnOverdue() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if len(p.queue) > 0 && time.Since(p.queue[0].arrived) >= maxQueueWait && p.summoned == 0 {
+		for _, a := range slices.Backward(p.queue) {
+			p.report(&pb.Result{Attempt: a.task.Attempt, Returned: true})
+		}
+		p.queue = nil
+	}
+	if p.armed = len(p.queue) > 0; p.armed {
+		p.overdue.Reset(maxQueueWait)
+	}
+}
+
+func (p *pool) startable() int { return min(len(p.queue), p.slots-p.busy-p.holding) }
+
+// summon sees to it that a goroutine is coming for each task that can start.
+func (p *pool) summon() {
+	for ; !p.stopped && p.summoned < p.startable(); p.summoned++ {
+		switch {
+		case p.idle > 0:
+			p.idle--
+			p.work.Signal()
+		case p.goroutines < p.slots*goroutinesPerSlot:
+			p.goroutines++
+			go p.serve()
+		default:
+			return
+		}
+	}
+}
+
+// serve runs tasks until the pool stops.
+func (p *pool) serve() {
+	var a *Attempt
+	// This runs also when a closure ends its goroutine.
+	defer func() { p.retire(a) }()
+	p.mu.Lock()
+	for p.summoned--; !p.stopped; {
+		if p.startable() <= 0 {
+			p.idle++
+			p.work.Wait()
+			p.summoned--
+			continue
+		}
+		a, p.queue[0], p.queue = p.queue[0], nil, p.queue[1:]
+		a.begin()
+		p.running[a.task.Attempt], a.held = a, true
+		p.busy++
+		p.mu.Unlock()
+		a.run()
+		p.mu.Lock()
+		p.conclude(a)
+		a = nil
+	}
+	p.mu.Unlock()
+}
+
+func (p *pool) conclude(a *Attempt) {
+	if !a.answered {
+		p.finish(a)
+		p.report(&a.result)
+	}
+}
+
+func (p *pool) retire(unfinished *Attempt) {
+	p.mu.Lock()
+	if unfinished != nil {
+		p.conclude(unfinished)
+	}
+	p.goroutines--
+	p.summon()
+	last := p.stopped && p.goroutines == 0
+	p.mu.Unlock()
+	if last {
+		p.end()
+	}
+}
+
+func (p *pool) finish(a *Attempt) {
+	a.answered = true
+	delete(p.running, a.task.Attempt)
+	p.release(a)
+}
+
+func (p *pool) release(a *Attempt) {
+	if a.held {
+		a.held = false
+		p.busy--
+		if p.holding > 0 {
+			p.freed.Signal()
+		}
+	}
+}
+
+func (p *pool) report(result *pb.Result) {
+	if p.results = append(p.results, result); len(p.results) == 1 {
+		p.reported.Ring()
+	}
+}
+
+func (p *pool) takeResults() []*pb.Result {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	results := p.results
+	p.results = make([]*pb.Result, 0, len(results))
+	return results
+}
+
+// stop cancels the closures. The last of them to return closes the resources.
+func (p *pool) stop() {
+	p.mu.Lock()
+	p.stopped, p.queue = true, nil
+	p.overdue.Stop()
+	for id := range p.running {
+		p.abort(id)
+	}
+	p.work.Broadcast()
+	last := p.goroutines == 0
+	p.mu.Unlock()
+	if last {
+		p.end()
+	}
+}
+
+func (p *pool) end() {
+	p.resources.closeAll()
+	close(p.ended)
+}
+
+func (p *pool) awaitEnd(patience time.Duration) {
+	select {
+	case <-p.ended:
+	case <-time.After(patience):
+		p.log.Warn("a closure goes on although its context has ended; it can change nothing")
+	}
+}

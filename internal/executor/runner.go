@@ -1,0 +1,108 @@
+// Package executor is the worker's role: it runs the closures that the
+// coordinator sends, reports their outcomes, and keeps their resources.
+package executor
+
+import (
+	"context"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/muster/muster/internal/closures"
+	"github.com/muster/muster/internal/compute/memory"
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/params/client"
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/transport/node"
+	"github.com/muster/muster/internal/transport/rpc"
+)
+
+// farewell bounds the wait for the coordinator to hear that a worker leaves, and for its closures to notice.
+const farewell = time.Second
+
+// Config is what a worker is started with.
+type Config struct {
+	node.Config
+	// Slots is how many long closures run at once.
+	Slots      int
+	CacheBytes int64
+}
+
+type worker struct {
+	// Port serves only health checks.
+	*node.Port
+	config Config
+	// cache outlives a session.
+	cache *Cache
+}
+
+// Run works until the job ends or ctx does, as [node.Attend] describes.
+func Run(ctx context.Context, config Config) error {
+	port, err := node.OpenPort(config.Config, func(*rpc.Server) {})
+	if err != nil {
+		return err
+	}
+	defer port.Close()
+	cache := newCache(config.CacheBytes)
+	stopFitting := memory.FitCache(cache)
+	defer stopFitting()
+	return node.Attend(ctx, config.Config, &worker{port, config, cache})
+}
+
+func (w *worker) Hello(local net.IP) (*pb.Hello, error) {
+	addr, err := w.Addr(local)
+	return &pb.Hello{Role: fault.Worker, Addr: addr, Slots: uint32(w.config.Slots), Functions: closures.Signatures(closures.All())}, err
+}
+
+func (w *worker) Serve(ctx context.Context, s *node.Session) error {
+	w.cache.announceAll()
+	p := newPool(w.config, s.Self, functionsOf(s.Welcome), w.cache)
+	r := &reporter{session: s, pool: p, cache: w.cache, beat: rpc.NewBell(), ended: make(chan struct{})}
+	r.cluster = client.New(w.config.Network, s.Welcome.Generation, s.Welcome.Session, r.beat.Ring)
+	var reporting sync.WaitGroup
+	reporting.Go(func() { r.run(ctx) })
+	err := obey(s, p, r)
+	close(r.ended)
+	s.Hangup()
+	reporting.Wait()
+	p.stop()
+	r.cluster.Close()
+	p.awaitEnd(farewell)
+	return err
+}
+
+// obey acts on the coordinator's messages until the session ends.
+func obey(s *node.Session, p *pool, r *reporter) error {
+	for {
+		message, err := s.Recv()
+		if err != nil {
+			return err
+		}
+		for place, lost := range message.LostServers {
+			r.cluster.Lose(int(place), fault.Decode(lost))
+			r.beat.Ring()
+		}
+		if message.Layout != nil {
+			r.cluster.Route(message.Layout)
+			r.routed.Store(true)
+			r.beat.Ring()
+		}
+		if message.Doom != nil {
+			r.cluster.Doom(fault.Decode(message.Doom))
+		}
+		p.accept(r.cluster, message.Tasks, message.Abort)
+	}
+}
+
+// functionsOf orders this process's functions as the coordinator numbers them. It has checked that all are here.
+func functionsOf(welcome *pb.Welcome) []*closures.Function {
+	byName := map[string]*closures.Function{}
+	for _, f := range closures.All() {
+		byName[f.Name()] = f
+	}
+	functions := make([]*closures.Function, len(welcome.Functions))
+	for i, name := range welcome.Functions {
+		functions[i] = byName[name]
+	}
+	return functions
+}

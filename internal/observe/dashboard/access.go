@@ -1,0 +1,145 @@
+package dashboard
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/netip"
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/muster/muster/internal/launch/setting"
+)
+
+const (
+	tokenVariable                = "MUSTER_DASHBOARD_TOKEN"
+	minTokenBytes, maxTokenBytes = 16, 1024
+
+	// Trusted Types make the browser refuse markup from a string, should the page ever try that.
+	contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+		"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
+)
+
+// Announce is told the address with its token, if a command has set it. The log gets the address alone.
+var Announce func(link string)
+
+// Access is where a dashboard listens, and who may see it.
+type Access struct {
+	// Addr is a HOST:PORT, or empty for a free port on loopback.
+	Addr string
+	// TokenFile holds the token. If it is empty, MUSTER_DASHBOARD_TOKEN may.
+	TokenFile string
+}
+
+// Check refuses a bad address or token, and an address beyond loopback that has no token.
+func (a Access) Check() error {
+	loopback, err := a.Loopback()
+	if err == nil {
+		_, err = a.givenToken(loopback)
+	}
+	return err
+}
+
+// Loopback reports whether the address needs no token from the user. It reads nothing, so it can judge another machine's.
+func (a Access) Loopback() (bool, error) {
+	host, port, err := net.SplitHostPort(a.addr())
+	if err == nil {
+		_, err = strconv.ParseUint(port, 10, 16)
+	}
+	if err != nil {
+		return false, setting.Invalid("--dashboard: %q is not HOST:PORT", a.Addr)
+	}
+	return isLoopback(host), nil
+}
+
+// Listen opens the address.
+func (a Access) Listen() (*net.TCPListener, error) {
+	listener, err := net.Listen("tcp", a.addr())
+	if err != nil {
+		return nil, setting.Invalid("--dashboard: %v", err)
+	}
+	return listener.(*net.TCPListener), nil
+}
+
+func (a Access) addr() string { return cmp.Or(a.Addr, "127.0.0.1:0") }
+
+// givenToken is empty only on loopback.
+func (a Access) givenToken(loopback bool) (string, error) {
+	source, token := tokenVariable, os.Getenv(tokenVariable)
+	if a.TokenFile != "" {
+		source = "--dashboard-token-file"
+		file, err := os.Open(a.TokenFile)
+		if err != nil {
+			return "", setting.Invalid("%s: %v", source, err)
+		}
+		defer file.Close()
+		text, err := io.ReadAll(io.LimitReader(file, 2*maxTokenBytes))
+		if err != nil {
+			return "", setting.Invalid("%s: %v", source, err)
+		}
+		token = string(text)
+	} else if token == "" {
+		if loopback {
+			return "", nil
+		}
+		return "", setting.Invalid("--dashboard: %s is beyond loopback, so it needs a token: give --dashboard-token-file, or set %s", a.Addr, tokenVariable)
+	}
+	if token = strings.TrimSpace(token); len(token) < minTokenBytes || len(token) > maxTokenBytes {
+		return "", setting.Invalid("%s: a token must have from %d to %d bytes, such as those of `openssl rand -hex 16`", source, minTokenBytes, maxTokenBytes)
+	}
+	return token, nil
+}
+
+func isLoopback(host string) bool {
+	ip, err := netip.ParseAddr(host)
+	return err == nil && ip.IsLoopback() || strings.EqualFold(host, "localhost")
+}
+
+// URL returns where a browser finds a listener. For one on every address it names the host given, or else this machine.
+func URL(listener net.Listener, host string) string {
+	addr := listener.Addr().(*net.TCPAddr)
+	if !addr.IP.IsUnspecified() {
+		host = addr.IP.String()
+	} else if host == "" {
+		host, _ = os.Hostname()
+	}
+	return fmt.Sprintf("http://%s/", net.JoinHostPort(hostOf(host), strconv.Itoa(addr.Port)))
+}
+
+func hostOf(hostPort string) string {
+	if host, _, err := net.SplitHostPort(hostPort); err == nil {
+		return host
+	}
+	return strings.Trim(hostPort, "[]")
+}
+
+// guard lets through only reads, by those who may. The page's scripts, styles and icon say nothing
+// of the job, and need no token: a browser asks for them without the page's query.
+func guard(next http.Handler, token Token) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		header := w.Header()
+		header.Set("Content-Security-Policy", contentPolicy)
+		header.Set("X-Content-Type-Options", "nosniff")
+		header.Set("Cross-Origin-Resource-Policy", "same-origin")
+		header.Set("Referrer-Policy", "no-referrer")
+		header.Set("Cache-Control", "no-store")
+		switch {
+		// A site elsewhere can point its own name at loopback, but then that name is the Host.
+		case !token.given && !isLoopback(hostOf(r.Host)):
+			http.Error(w, "This dashboard answers only to localhost and loopback addresses.", http.StatusForbidden)
+		case !publicAsset.MatchString(r.URL.Path) && !token.admits(r):
+			token.refuse(w)
+		case r.Method != http.MethodGet && r.Method != http.MethodHead:
+			header.Set("Allow", "GET, HEAD")
+			http.Error(w, "This dashboard is read-only.", http.StatusMethodNotAllowed)
+		default:
+			next.ServeHTTP(w, r)
+		}
+	})
+}
+
+var publicAsset = regexp.MustCompile(`^/[a-z]+\.(js|css|svg)$`)

@@ -1,0 +1,237 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"io"
+	"slices"
+	"sync"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/mem"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/params/frame"
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/transport/rpc"
+)
+
+// link carries requests to one server over one stream, which answers them in order.
+type link struct {
+	place int
+	id    uint64
+	node  fault.Node
+	conn  *grpc.ClientConn
+	api   pb.ParameterServerClient
+	// The cause of ctx is the *fault.Error that ended the link.
+	ctx         context.Context
+	end         context.CancelCauseFunc
+	send, probe rpc.Bell
+	changed     func()
+
+	mu sync.Mutex
+	// pending awaits replies. The current stream has taken the first `sent`.
+	pending []*request
+	sent    int
+	closed  bool
+	health  linkHealth
+}
+
+var errStrayReply = errors.New("a reply does not fit its request")
+
+func newLink(network *rpc.Network, place int, id uint64, addr string, changed func()) *link {
+	node := fault.Node{Role: fault.Server, Addr: addr}
+	conn, err := network.Dial(addr)
+	if err != nil {
+		return endedLink(place, &fault.Error{Code: codes.InvalidArgument, Origin: node, Message: err.Error()})
+	}
+	l := &link{place: place, id: id, node: node, conn: conn, api: pb.NewParameterServerClient(conn), send: rpc.NewBell(), probe: rpc.NewBell(), changed: changed}
+	l.ctx, l.end = context.WithCancelCause(context.Background())
+	l.probe.Ring()
+	return l
+}
+
+func endedLink(place int, why *fault.Error) *link {
+	l := &link{place: place, node: why.Origin, closed: true}
+	l.ctx, l.end = context.WithCancelCause(context.Background())
+	l.end(why)
+	return l
+}
+
+func (l *link) verdict() *fault.Error { return causeOf(l.ctx) }
+
+func causeOf(ended context.Context) *fault.Error {
+	err, _ := errors.AsType[*fault.Error](context.Cause(ended))
+	return err
+}
+
+// decode returns a server's refusal, or nil, with that server as its origin.
+func (l *link) decode(failure *pb.Failure) *fault.Error {
+	err := fault.Decode(failure)
+	if err != nil {
+		err.Origin = l.node
+	}
+	return err
+}
+
+func (l *link) enqueue(r *request) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.closed {
+		r.state = answered
+		r.call.finish(l.verdict())
+		return
+	}
+	l.pending = append(l.pending, r)
+	l.send.Ring()
+}
+
+// abandon finishes a request early, unless its reply is being read already.
+func (l *link) abandon(r *request, why *fault.Error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if r.state == awaited {
+		r.state = abandoned
+		r.call.finish(why)
+	}
+}
+
+// carry keeps a stream open while there are requests, until the link ends.
+func (l *link) carry() {
+	pace := rpc.Pace(l.ctx, firstRetry, slowestRetry)
+	for l.awaitRequest() {
+		l.stream()
+		l.probe.Ring()
+		rpc.Pause(l.ctx, pace)
+	}
+	// Callers get their gradients back only when gRPC can no longer be sending them.
+	_ = l.conn.Close()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, r := range l.pending {
+		if r.state == awaited {
+			r.state = answered
+			r.call.finish(l.verdict())
+		}
+	}
+	l.pending, l.closed = nil, true
+}
+
+// awaitRequest reports false once the link has ended.
+func (l *link) awaitRequest() bool {
+	for l.ctx.Err() == nil {
+		l.mu.Lock()
+		l.pending, l.sent = slices.DeleteFunc(l.pending, func(r *request) bool { return r.state == abandoned }), 0
+		waiting := len(l.pending)
+		l.mu.Unlock()
+		if waiting > 0 {
+			return true
+		}
+		select {
+		case <-l.send:
+		case <-l.ctx.Done():
+		}
+	}
+	return false
+}
+
+// stream sends all that is pending, and goes on until something breaks.
+func (l *link) stream() {
+	ctx, cancel := context.WithCancel(l.ctx)
+	var sender sync.WaitGroup
+	defer sender.Wait()
+	defer cancel()
+	stream, err := l.api.Data(ctx)
+	if err != nil {
+		return
+	}
+	sender.Go(func() {
+		defer cancel()
+		l.drain(ctx, stream)
+	})
+	var raw rpc.Raw
+	var reader mem.Reader
+	defer reader.Close()
+	for stream.RecvMsg(&raw) == nil {
+		reader.Reset(raw.BufferSlice)
+		raw.Free()
+		for reader.Remaining() > 0 {
+			if l.receive(&reader) != nil {
+				return
+			}
+		}
+	}
+}
+
+func (l *link) drain(ctx context.Context, stream grpc.ClientStream) {
+	for {
+		l.mu.Lock()
+		unsent := l.pending[l.sent:]
+		unsent = unsent[:rpc.Batch(unsent, func(r *request) int { return r.size })]
+		message := make(mem.BufferSlice, 0, len(unsent))
+		for _, r := range unsent {
+			message = r.appendTo(message)
+		}
+		l.sent += len(unsent)
+		l.mu.Unlock()
+		if len(message) > 0 {
+			if stream.SendMsg(&rpc.Raw{BufferSlice: message}) != nil {
+				return
+			}
+			continue
+		}
+		select {
+		case <-l.send:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// receive reads one reply into the memory of the oldest request. After an error that request is still pending.
+func (l *link) receive(from *mem.Reader) error {
+	var reply frame.Reply
+	if n, _ := from.Read(frame.Memory(&reply)); n < frame.ReplySize || frame.Padded(int(reply.Bytes)) > from.Remaining() {
+		return errStrayReply
+	}
+	end := from.Remaining() - frame.Padded(int(reply.Bytes))
+	var refusal *fault.Error
+	if reply.Failed != 0 {
+		encoded, failure := make([]byte, reply.Bytes), &pb.Failure{}
+		if _, err := io.ReadFull(from, encoded); err != nil || proto.Unmarshal(encoded, failure) != nil {
+			return errStrayReply
+		}
+		if refusal = l.decode(failure); fault.IsServerLost(refusal) {
+			// The coordinator will see this too, and say so to everyone at once.
+			return refusal
+		}
+	}
+	r, err := l.take(&reply)
+	if r != nil {
+		if refusal == nil {
+			r.fill(from)
+		}
+		r.call.finish(refusal)
+	}
+	_, _ = from.Discard(from.Remaining() - end)
+	return err
+}
+
+// take removes the request that a reply answers. It returns nil for an abandoned one.
+func (l *link) take(reply *frame.Reply) (*request, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.sent == 0 || reply.Failed == 0 && int(reply.Bytes) != l.pending[0].wanted {
+		return nil, errStrayReply
+	}
+	r := l.pending[0]
+	l.pending[0] = nil
+	l.pending, l.sent, l.health.replied = l.pending[1:], l.sent-1, true
+	if r.state == abandoned {
+		return nil, nil
+	}
+	r.state = answered
+	return r, nil
+}

@@ -1,0 +1,125 @@
+// Package frame is the wire format of pulls and pushes.
+//
+// A message is a run of requests, or of replies. A request is a Header and
+// then its ops, ordered by partition, each an Op followed by its keys and its
+// values. A reply is a Reply followed by what the ops read, or by a Failure.
+// Everything starts on an 8-byte boundary, so a receiver works on the bytes
+// where they lie.
+package frame
+
+import (
+	"errors"
+	"unsafe"
+
+	"github.com/muster/muster/internal/params/ledger"
+	"github.com/muster/muster/internal/words"
+)
+
+// Kind says what an op does.
+type Kind uint8
+
+// The kinds of op. Those from Push on change parameters.
+const (
+	Pull   Kind = iota + 1 // An absent row is read as it would start.
+	Lookup                 // An absent row is read as zeros.
+	Push                   // A gradient, or an amount to add to a counter.
+	Set                    // New weights.
+)
+
+// Writes reports whether the op changes parameters.
+func (k Kind) Writes() bool { return k >= Push }
+
+// Header opens a request. All its writing ops together are one push.
+type Header struct {
+	Map        uint64 // The version of the map that it was cut by.
+	Server     uint64
+	Generation uint64
+	Session    uint64
+	Ticket     uint64
+	Stream     ledger.Stream
+	Seq        uint64
+	Era        uint64
+	Push       uint32
+	Round      uint32
+	Rate       float32
+	Bytes      uint32 // Of all that follows.
+}
+
+// Name returns the push's name.
+func (h *Header) Name() ledger.Name { return ledger.Name{Stream: h.Stream, Seq: h.Seq, Push: h.Push} }
+
+// Op is one partition's share of a read or write of one variable.
+type Op struct {
+	Variable  uint64
+	Partition uint16
+	Kind      Kind
+	Saved     uint8 // 1 to read the saved twin.
+	Keys      uint32
+	Sent      uint32 // Bytes of values that follow the keys, before padding.
+	Wanted    uint32 // Bytes that the op adds to the reply.
+	Narrow    uint64 // 1 if its floats travel as bfloat16.
+}
+
+// Reply opens the answer to a request.
+type Reply struct {
+	Failed uint32
+	Bytes  uint32 // Of what follows, before padding.
+}
+
+// The sizes of the fixed parts.
+const (
+	HeaderSize = int(unsafe.Sizeof(Header{}))
+	OpSize     = int(unsafe.Sizeof(Op{}))
+	ReplySize  = int(unsafe.Sizeof(Reply{}))
+)
+
+// Padded rounds n up to the next boundary.
+func Padded(n int) int { return (n + 7) &^ 7 }
+
+// Memory returns the bytes of a fixed part.
+func Memory[T Header | Op | Reply](part *T) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(part)), unsafe.Sizeof(*part))
+}
+
+// Share is an op with its payload.
+type Share struct {
+	Op
+	IDs    []uint64
+	Values []byte
+}
+
+// Request is a parsed request. It points into the message.
+type Request struct {
+	Header
+	Shares []Share
+	Wanted int // Bytes of the reply's payload.
+}
+
+// MaxWanted bounds a reply, for which the server must find room before it checks the ops.
+const MaxWanted = 255 << 20
+
+var errMalformed = errors.New("malformed request")
+
+// Parse reads the first request of an aligned message, and returns the rest.
+func (r *Request) Parse(message []byte) ([]byte, error) {
+	if copy(Memory(&r.Header), message) < HeaderSize || int(r.Bytes) > len(message)-HeaderSize {
+		return nil, errMalformed
+	}
+	body, rest := message[HeaderSize:][:r.Bytes], message[HeaderSize+int(r.Bytes):]
+	r.Shares, r.Wanted = r.Shares[:0], 0
+	for len(body) > 0 {
+		var op Op
+		if copy(Memory(&op), body) < OpSize {
+			return nil, errMalformed
+		}
+		values := OpSize + 8*int(op.Keys)
+		end := values + Padded(int(op.Sent))
+		if end > len(body) || op.Kind < Pull || op.Kind > Set || r.Wanted+int(op.Wanted) > MaxWanted {
+			return nil, errMalformed
+		}
+		r.Shares = append(r.Shares, Share{op, words.Of[uint64](body[OpSize:values]), body[values:][:op.Sent]})
+		r.Wanted += int(op.Wanted)
+		body = body[end:]
+	}
+	return rest, nil
+}

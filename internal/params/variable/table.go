@@ -1,0 +1,238 @@
+package variable
+
+import (
+	"cmp"
+	"io"
+	"math"
+	"slices"
+
+	"github.com/muster/muster/internal/compute/kernel"
+	"github.com/muster/muster/internal/mix"
+	"github.com/muster/muster/internal/params/frame"
+	"github.com/muster/muster/internal/params/slab"
+	"github.com/muster/muster/internal/params/spool"
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/words"
+)
+
+const pageFloats = 1 << 20
+
+// Table is a partition's share of an embedding table.
+type Table struct {
+	rule  *Rule
+	width int
+	// pushed is the width of a pushed row, which ends with a count if keys must be admitted.
+	pushed int
+	rows   tracked
+	// waiting holds the keys that are not admitted yet, with their counts in Steps.
+	waiting tracked
+	saved   *twin
+	// clock counts the pushes that this share has applied.
+	clock uint32
+	// sinceMark counts those after the mark, and never wraps round.
+	sinceMark      uint64
+	savedSinceMark bool
+}
+
+func newTable(r *Rule) *Table {
+	width := int(r.Size)
+	t := &Table{rule: r, width: width, pushed: width}
+	t.saved = t.newTwin(spool.Space{}, 0)
+	t.rows.Table, t.waiting.Table = slab.New(recordLength(r.Optimizer, width)), slab.New(0)
+	if r.MinCount > 1 {
+		t.pushed++
+	}
+	return t
+}
+
+// Fits implements Share.
+func (t *Table) Fits(op *frame.Op) bool {
+	if op.Kind == frame.Push {
+		return carries(op, 4*int(op.Keys)*t.pushed)
+	}
+	return carries(op, 4*int(op.Keys)*t.width)
+}
+
+// Read implements Share.
+func (t *Table) Read(op *frame.Share, out []byte) error {
+	floats := words.Of[float32](out)
+	fill := func(i int, row []float32) {
+		switch into := floats[i*t.width:][:t.width]; {
+		case row != nil:
+			copy(into, row[slab.HeadWords:])
+		case op.Kind == frame.Pull:
+			t.rule.start(into, op.IDs[i], 0)
+		default:
+			clear(into)
+		}
+	}
+	if op.Saved != 0 {
+		return t.saved.lookup(op.IDs, fill)
+	}
+	t.rows.Visit(op.IDs, t.width, fill)
+	return nil
+}
+
+// Write implements Share.
+func (t *Table) Write(op *frame.Share, scale float32) {
+	t.clock++
+	t.sinceMark++
+	values := words.Of[float32](op.Values)
+	t.rows.Visit(op.IDs, recordLength(t.rule.Optimizer, t.width), func(i int, row []float32) {
+		if op.Kind == frame.Set {
+			t.set(op.IDs[i], row, values[i*t.width:][:t.width])
+			return
+		}
+		pushed := values[i*t.pushed:][:t.pushed]
+		if row == nil {
+			if row = t.create(op.IDs[i], pushed); row == nil {
+				return
+			}
+		}
+		head, record := slab.Split(row)
+		head.Steps = nextStep(head.Steps)
+		t.stamp(&t.rows, head)
+		t.rule.update(record, pushed[:t.width], head.Steps, scale)
+	})
+	t.evict()
+}
+
+func (t *Table) set(key uint64, row, weights []float32) {
+	if row == nil {
+		row = t.rows.Words(t.rows.Insert(key))
+	}
+	head, record := slab.Split(row)
+	head.Steps = 0
+	t.stamp(&t.rows, head)
+	copy(record, weights)
+	t.rule.reset(record, t.width)
+}
+
+// create returns a key's new row, or nil if this push does not admit it.
+func (t *Table) create(key uint64, pushed []float32) []float32 {
+	if t.pushed > t.width && !t.admit(key, uint32(pushed[t.width])) {
+		return nil
+	}
+	row := t.rows.Words(t.rows.Insert(key))
+	_, record := slab.Split(row)
+	t.rule.start(record[:t.width], key, 0)
+	t.rule.reset(record, t.width)
+	return row
+}
+
+// Sum implements Share.
+func (t *Table) Sum(pushes []frame.Share) frame.Share {
+	sum := frame.Share{Op: pushes[0].Op}
+	var sums []float32
+	positions := slab.New(0)
+	for _, push := range pushes {
+		values := words.Of[float32](push.Values)
+		for i, key := range push.IDs {
+			row := values[i*t.pushed:][:t.pushed]
+			if at := positions.Find(key); at != slab.Absent {
+				kernel.Add(sums[int(at)*t.pushed:][:t.pushed], row)
+			} else {
+				positions.Insert(key)
+				sum.IDs, sums = append(sum.IDs, key), append(sums, row...)
+			}
+		}
+	}
+	sum.Values = words.Bytes(sums)
+	return sum
+}
+
+// Save implements Share.
+func (t *Table) Save(space spool.Space) error {
+	saved, err := t.twinOf(space, t.rows.Len(), t.rows.Words)
+	if err != nil {
+		return err
+	}
+	t.setTwin(saved)
+	t.savedSinceMark = true
+	return nil
+}
+
+// Export implements Share.
+func (t *Table) Export(head *pb.Share, out *spool.Spool) {
+	head.Clock = uint64(t.clock)
+	appendArray(head, out, t.rows.Chunks()...)
+	appendArray(head, out, t.waiting.Chunks()...)
+	appendTwin(head, out, t.saved.content)
+}
+
+// Import implements Share.
+func (t *Table) Import(space spool.Space, head *pb.Share, from io.Reader) error {
+	if head.Delta {
+		return t.importChanges(space, head, from)
+	}
+	if len(head.Words) != 3 {
+		return errShape
+	}
+	t.clock = uint32(head.Clock)
+	for i, table := range []*slab.Table{t.rows.Table, t.waiting.Table} {
+		if err := load(table, head.Words[i], from); err != nil {
+			return err
+		}
+	}
+	t.alignRows()
+	return t.importTwin(space, head.Words[2], from)
+}
+
+func load(table *slab.Table, length uint64, from io.Reader) error {
+	if table.Len() > 0 {
+		return errShape
+	}
+	return table.Load(int(length), func(into []float32) error { return readFloats(from, into) })
+}
+
+// Lacks reports whether any of the keys has no row.
+func (t *Table) Lacks(keys []uint64) bool {
+	return slices.ContainsFunc(keys, func(key uint64) bool { return t.rows.Find(key) == slab.Absent })
+}
+
+// Len returns the number of rows.
+func (t *Table) Len(saved bool) int {
+	if saved {
+		return t.saved.rows
+	}
+	return t.rows.Len()
+}
+
+// Scan returns the rows whose keys' hashes are `from` or above, in that order, up to about a page.
+func (t *Table) Scan(saved bool, from uint64) (*pb.Page, error) {
+	if saved {
+		return t.saved.scan(from)
+	}
+	table := t.rows.Table
+	// Hashes are even, so a width of hashes stands for a number of rows.
+	pages := uint64(table.Len()*(t.width+2)/pageFloats + 1)
+	span := math.MaxUint64 / uint64(t.rule.partitions) / pages
+	type entry struct {
+		hash uint64
+		row  uint32
+	}
+	var entries []entry
+	page, first := &pb.Page{}, uint64(math.MaxUint64)
+	for row := range uint32(table.Len()) {
+		head, _ := table.Row(row)
+		if hash := mix.Key(head.Key()); hash >= from {
+			first = min(first, hash)
+		}
+	}
+	for row := range uint32(table.Len()) {
+		head, _ := table.Row(row)
+		switch hash := mix.Key(head.Key()); {
+		case hash < first:
+		case hash-first <= span:
+			entries = append(entries, entry{hash, row})
+		default:
+			page.Next = first + span + 1
+		}
+	}
+	slices.SortFunc(entries, func(a, b entry) int { return cmp.Compare(a.hash, b.hash) })
+	for _, e := range entries {
+		head, record := table.Row(e.row)
+		page.Keys, page.Rows = append(page.Keys, head.Key()), append(page.Rows, record[:t.width]...)
+	}
+	return page, nil
+}

@@ -1,0 +1,31 @@
+package pserver
+
+import (
+	"fmt"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/params/frame"
+	"github.com/muster/muster/internal/params/spool"
+	"github.com/muster/muster/internal/pserver/shard"
+)
+
+// A new row takes at most about this many times the bytes of the push that creates it.
+const rowPerPush = 4
+
+// serve refuses a push that there is no memory for, and leaves the rest to the shard.
+func (s *server) serve(request *frame.Request, out []byte, debt *shard.Debt) *fault.Error {
+	space := spool.Space{Guard: s.memory}
+	if !s.memory.Claim(rowPerPush * int(request.Bytes)) {
+		if table := s.shard.Grows(request); table != "" {
+			if refusal := space.Grow(0, fmt.Sprintf("table %q cannot take more rows", table)); refusal != nil {
+				return refusal
+			}
+		}
+	}
+	if request.Round > 0 {
+		if refusal := space.Borrow(int(request.Bytes), "a round's pushes cannot be held, and a shorter round has fewer"); refusal != nil {
+			return refusal
+		}
+	}
+	return s.shard.Serve(request, out, debt)
+}

@@ -1,0 +1,103 @@
+package shard
+
+import (
+	"fmt"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/params/frame"
+	"github.com/muster/muster/internal/params/ledger"
+	"github.com/muster/muster/internal/params/spool"
+	"github.com/muster/muster/internal/params/variable"
+	"github.com/muster/muster/internal/pb"
+)
+
+// Grows returns the name of a table in which a request writes a key that has
+// no row, or "". It is "" too for a request that Serve would refuse.
+func (s *Shard) Grows(request *frame.Request) string {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if s.admit(request) != nil {
+		return ""
+	}
+	for _, op := range request.Shares {
+		if op.Kind.Writes() && s.partitions[op.Partition].lacks(op.Variable, op.IDs) {
+			return s.rules[op.Variable].Name
+		}
+	}
+	return ""
+}
+
+func (p *partition) lacks(id uint64, keys []uint64) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	table, isTable := p.shares[id].(*variable.Table)
+	return isTable && table.Lacks(keys)
+}
+
+// newShares returns, by partition and then by id, the shares of some new variables. It changes nothing, so a refusal leaves no trace.
+func (c *contents) newShares(rules []*variable.Rule) ([]map[uint64]variable.Share, *fault.Error) {
+	shares := make([]map[uint64]variable.Share, len(c.partitions))
+	for number, p := range c.partitions {
+		if p == nil {
+			continue
+		}
+		shares[number] = map[uint64]variable.Share{}
+		for _, rule := range rules {
+			if bytes := rule.NewShareBytes(number); bytes > 0 {
+				if refusal := c.space.Grow(bytes, fmt.Sprintf("variable %q cannot be created", rule.Name)); refusal != nil {
+					return nil, refusal
+				}
+			}
+			if share := rule.NewShare(number); share != nil {
+				shares[number][rule.Id] = share
+			}
+		}
+	}
+	return shares, nil
+}
+
+// commitBytes is about the most that a commit allocates: the sum of a table's pushes, and a new row for each of their keys.
+// The caller holds the lock.
+func (p *partition) commitBytes(stream ledger.Stream) (bytes int) {
+	for _, push := range p.held[stream] {
+		for _, op := range push {
+			if len(op.IDs) > 0 {
+				bytes += 4 * len(op.Values)
+			}
+		}
+	}
+	return bytes
+}
+
+// size returns the bytes of a whole copy of the partition.
+func (p *partition) size() (bytes int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, share := range p.shares {
+		whole, _, _ := share.Sizes()
+		bytes += whole
+	}
+	return bytes
+}
+
+func (c *contents) largestPartition() (bytes int) {
+	for _, p := range c.partitions {
+		if p != nil {
+			bytes = max(bytes, p.size())
+		}
+	}
+	return bytes
+}
+
+// room refuses a partition of that size before it is sent. It arrives whole before it is decoded, so for a moment it is here twice.
+func (s *Shard) room(request *pb.ControlRequest, bytes int) *fault.Error {
+	const refusal = "the server cannot take another partition"
+	var space spool.Space
+	if err := s.reading(request, func() { space = s.space }); err != nil {
+		return err
+	}
+	if err := space.Grow(bytes, refusal); err != nil {
+		return err
+	}
+	return space.Borrow(2*bytes, refusal)
+}

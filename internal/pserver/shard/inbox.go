@@ -1,0 +1,124 @@
+package shard
+
+import (
+	"bytes"
+	"io"
+	"slices"
+	"sync"
+
+	"google.golang.org/grpc/codes"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/params/frame"
+	"github.com/muster/muster/internal/pb"
+)
+
+// inbox takes one peer's forwards, each once and in order.
+type inbox struct {
+	mu    sync.Mutex
+	heard uint64
+	// parts is a partition on its way here, whose bytes number size.
+	parts []io.Reader
+	size  int64
+	// request is scratch.
+	request frame.Request
+}
+
+// arrival is a partition that has come whole, and that the next map may give to this server.
+type arrival struct {
+	number int
+	*partition
+}
+
+func (a *arrival) of(number int) *partition {
+	if a == nil || a.number != number {
+		return nil
+	}
+	return a.partition
+}
+
+// follow applies what a primary has applied. It checks no generation, session or
+// ticket: the primary has decided, and a copy that judged for itself would drift.
+// A server that has been replaced is not in the map, so it is never acknowledged.
+func (s *Shard) follow(f *pb.Forward) *fault.Error {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	in := s.inboxes[stay{f.GetFrom(), f.GetFromSeat()}]
+	if in == nil || f.ToSeat != s.self.Seat {
+		return errMoved("the sender is not in this server's map")
+	}
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if f.Number != in.heard+1 {
+		if f.Number > in.heard {
+			return fault.New(codes.FailedPrecondition, "forward %d has come before %d", f.Number, in.heard+1)
+		}
+		return nil
+	}
+	if err := s.receivePart(in, f.Part); err != nil {
+		return fault.From(err, fault.Node{})
+	}
+	for pushes := frame.Aligned(f.Pushes); len(pushes) > 0; {
+		var err error
+		if pushes, err = in.request.Parse(pushes); err != nil || len(in.request.Shares) == 0 {
+			return fault.New(codes.InvalidArgument, "a forward is malformed")
+		}
+		s.replay(&in.request)
+	}
+	in.heard++
+	return nil
+}
+
+func (s *Shard) receivePart(in *inbox, part *pb.Forward_Part) error {
+	if part == nil {
+		return nil
+	}
+	if part.Map != s.placed.Version {
+		// The move was given up.
+		in.parts, in.size = nil, 0
+		return nil
+	}
+	in.parts, in.size = append(in.parts, bytes.NewReader(part.Data)), in.size+int64(len(part.Data))
+	if !part.Last {
+		return nil
+	}
+	whole, size := io.MultiReader(in.parts...), in.size
+	in.parts, in.size = nil, 0
+	p := newPartition()
+	for id, rule := range s.rules {
+		if share := rule.NewShare(int(part.Partition)); share != nil {
+			p.shares[id] = share
+		}
+	}
+	if err := p.decode(s.space, whole, size); err != nil {
+		return err
+	}
+	s.noteEra(part.Era)
+	s.arrived.Store(&arrival{int(part.Partition), p})
+	return nil
+}
+
+// replay applies one partition's share of a push, unless what it touches has gone from here since.
+func (s *Shard) replay(push *frame.Request) {
+	number := int(push.Shares[0].Partition)
+	p := s.arrived.Load().of(number)
+	if p == nil && number < len(s.partitions) {
+		p = s.partitions[number]
+	}
+	if p == nil || !s.groups[push.Stream.Group] {
+		return
+	}
+	ops := slices.DeleteFunc(push.Shares, func(op frame.Share) bool {
+		share := p.shares[op.Variable]
+		return share == nil || !op.Kind.Writes() || !share.Fits(&op.Op)
+	})
+	s.noteEra(push.Era)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if push.Round > 0 {
+		p.hold(push.Name(), ops)
+		return
+	}
+	p.ledger.Add(push.Name())
+	p.write(ops, push.Rate)
+}

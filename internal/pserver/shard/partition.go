@@ -1,0 +1,140 @@
+package shard
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"sync"
+
+	"google.golang.org/grpc/codes"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/params/frame"
+	"github.com/muster/muster/internal/params/ledger"
+	"github.com/muster/muster/internal/params/variable"
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/words"
+)
+
+// partition is the unit that a push is applied to once, and that is saved with its ledger.
+type partition struct {
+	// The map changes only under the shard's write lock; what it holds, under mu.
+	shares map[uint64]variable.Share
+	// These too change only under that lock. A partition follows if another server is its primary.
+	follows, sealed bool
+	since           uint64
+	followers       []*Outbox
+
+	mu     sync.Mutex
+	ledger ledger.Ledger
+	// held is the pushes of each stream's open round. They enter the ledger
+	// with the commit, so a snapshot always shows the state between two rounds.
+	held map[ledger.Stream]map[ledger.Name][]frame.Share
+
+	stored stored
+}
+
+func newPartition() *partition {
+	return &partition{shares: map[uint64]variable.Share{}, held: map[ledger.Stream]map[ledger.Name][]frame.Share{}}
+}
+
+// serve runs this partition's ops, writes first, and returns the rest of out.
+// It refuses them if they are of a later round than the open one, or read in an earlier one.
+func (p *partition) serve(h *frame.Header, ops []frame.Share, out []byte) ([]byte, *fault.Error) {
+	writes := 0
+	for writes < len(ops) && ops[writes].Kind.Writes() {
+		writes++
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	open := p.ledger.Round(h.Stream) + 1
+	current := h.Round == 0 || h.Round == open
+	switch {
+	case h.Round > open:
+		return nil, errNotOpen(h.Round)
+	case writes == 0 || !current:
+	case h.Round > 0:
+		if p.hold(h.Name(), ops[:writes]) {
+			p.forward(h, ops[:writes])
+		}
+	case p.ledger.Add(h.Name()):
+		p.write(ops[:writes], h.Rate)
+		p.forward(h, ops[:writes])
+	}
+	for i := writes; i < len(ops); i++ {
+		if !current {
+			return nil, errNotOpen(h.Round)
+		}
+		if err := p.shares[ops[i].Variable].Read(&ops[i], out[:ops[i].Wanted]); err != nil {
+			return nil, fault.From(err, fault.Node{})
+		}
+		out = out[ops[i].Wanted:]
+	}
+	return out, nil
+}
+
+func errNotOpen(round uint32) *fault.Error {
+	return fault.New(codes.Aborted, "round %d is not the open one", round)
+}
+
+func (p *partition) write(ops []frame.Share, rate float32) {
+	for i := range ops {
+		p.shares[ops[i].Variable].Write(&ops[i], rate)
+	}
+}
+
+// forward is called under the lock, which gives every copy the pushes in one order.
+func (p *partition) forward(h *frame.Header, ops []frame.Share) {
+	for _, follower := range p.followers {
+		follower.addPush(h, ops)
+	}
+}
+
+// hold keeps a push for its round's commit, and reports whether it is new.
+func (p *partition) hold(name ledger.Name, ops []frame.Share) bool {
+	round := p.held[name.Stream]
+	if round == nil {
+		round = map[ledger.Name][]frame.Share{}
+		p.held[name.Stream] = round
+	}
+	if round[name] != nil {
+		return false
+	}
+	kept := make([]frame.Share, len(ops))
+	for i, op := range ops {
+		values := words.Bytes(make([]uint64, frame.Padded(len(op.Values))/8))
+		kept[i] = frame.Share{Op: op.Op, IDs: slices.Clone(op.IDs), Values: values[:copy(values, op.Values)]}
+	}
+	round[name] = kept
+	return true
+}
+
+func inOrder(round map[ledger.Name][]frame.Share) []ledger.Name {
+	return slices.SortedFunc(maps.Keys(round), func(a, b ledger.Name) int {
+		return cmp.Or(cmp.Compare(a.Seq, b.Seq), cmp.Compare(a.Push, b.Push))
+	})
+}
+
+// commit sums a round's pushes in the order of their names, and applies each variable's sum once.
+// It reports false if the round before has not been committed.
+func (p *partition) commit(stream ledger.Stream, commit *pb.Commit) bool {
+	if open := p.ledger.Round(stream) + 1; commit.GetRound() != open {
+		return commit.GetRound() < open
+	}
+	round := p.held[stream]
+	delete(p.held, stream)
+	byVariable := map[uint64][]frame.Share{}
+	for _, name := range inOrder(round) {
+		for _, op := range round[name] {
+			byVariable[op.Variable] = append(byVariable[op.Variable], op)
+		}
+	}
+	for id, pushes := range byVariable {
+		if share := p.shares[id]; share != nil {
+			sum := share.Sum(pushes)
+			share.Write(&sum, commit.Rate)
+		}
+	}
+	p.ledger.Commit(stream, commit)
+	return true
+}

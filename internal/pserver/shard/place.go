@@ -1,0 +1,172 @@
+package shard
+
+import (
+	"slices"
+
+	"google.golang.org/grpc/codes"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/params/frame"
+	"github.com/muster/muster/internal/params/spool"
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/transport/rpc"
+)
+
+// stay names a server's time in the map. A process that is taken in again has a new seat.
+type stay struct{ id, seat uint64 }
+
+func stayOf(server *pb.Map_Server) stay { return stay{server.Id, server.Seat} }
+
+// applyMap makes the shard what a newer map says. The caller holds the write lock.
+func (s *Shard) applyMap(m *pb.Map) *fault.Error {
+	if m.GetVersion() <= s.placed.GetVersion() {
+		return nil
+	}
+	self := slices.IndexFunc(m.Servers, func(server *pb.Map_Server) bool { return server.Id == s.id })
+	if self < 0 || len(m.Partitions) != len(s.partitions) {
+		return fault.New(codes.InvalidArgument, "the map is not for this server")
+	}
+	arrived := s.arrived.Load()
+	for number, place := range m.Partitions {
+		if slices.ContainsFunc(place.Copies, func(i uint32) bool { return int(i) >= len(m.Servers) }) ||
+			slices.Contains(place.Copies, uint32(self)) && s.partitions[number] == nil && arrived.of(number) == nil {
+			return fault.New(codes.FailedPrecondition, "this server does not have partition %d as the map describes it", number)
+		}
+	}
+	s.placed, s.self = m, m.Servers[self]
+	s.arrived.Store(nil)
+	s.keepPeers()
+	for number, place := range m.Partitions {
+		p := s.partitions[number]
+		if !slices.Contains(place.Copies, uint32(self)) {
+			s.partitions[number] = nil
+			continue
+		} else if p == nil {
+			p = arrived.of(number)
+		}
+		s.partitions[number], p.since, p.sealed, p.follows, p.followers = p, place.Since, false, place.Copies[0] != uint32(self), nil
+		for _, follower := range place.Copies[1:] {
+			if !p.follows {
+				p.followers = append(p.followers, s.outboxTo(m.Servers[follower]))
+			}
+		}
+	}
+	return nil
+}
+
+// keepPeers listens to the map's servers and to no others, and owes nothing to those that have left it.
+func (s *Shard) keepPeers() {
+	inboxes := map[stay]*inbox{}
+	for _, server := range s.placed.Servers {
+		if inboxes[stayOf(server)] = s.inboxes[stayOf(server)]; inboxes[stayOf(server)] == nil {
+			inboxes[stayOf(server)] = &inbox{}
+		}
+	}
+	delete(inboxes, stay{})
+	s.inboxes = inboxes
+	s.closeOutboxes(false)
+}
+
+// closeOutboxes closes those of servers that are not peers, which after a restore is all.
+func (s *Shard) closeOutboxes(void bool) {
+	var open []*Outbox
+	for _, o := range s.Outboxes() {
+		if s.inboxes[stayOf(o.Peer)] != nil {
+			o.setVoid(false)
+			open = append(open, o)
+		} else {
+			o.close(void)
+		}
+	}
+	s.outboxes.Store(&open)
+}
+
+func (s *Shard) outboxTo(peer *pb.Map_Server) *Outbox {
+	open := s.Outboxes()
+	if i := slices.IndexFunc(open, func(o *Outbox) bool { return stayOf(o.Peer) == stayOf(peer) }); i >= 0 {
+		return open[i]
+	}
+	open = append(slices.Clip(open), &Outbox{Peer: peer, from: s.self, Ready: rpc.NewBell()})
+	s.outboxes.Store(&open)
+	return open[len(open)-1]
+}
+
+// despair refuses whatever would need another server. The outboxes are still
+// delivered, so that a later generation finds the copies alike.
+func (s *Shard) despair() {
+	for _, o := range s.Outboxes() {
+		o.setVoid(true)
+	}
+	s.each(func(_ int, p *partition) { p.sealed = p.sealed || len(p.followers) > 0 })
+}
+
+// led returns the partitions that this server answers for, and nil in place of the others.
+func (c *contents) led() []*partition {
+	led := slices.Clone(c.partitions)
+	for number, p := range led {
+		if p != nil && p.follows {
+			led[number] = nil
+		}
+	}
+	return led
+}
+
+// handOver prepares a partition for the next map, which also undoes it. The caller holds the write lock.
+func (s *Shard) handOver(h *pb.HandOver) *fault.Error {
+	if h.Map != s.placed.GetVersion() {
+		return errMoved("the map has changed")
+	}
+	p, err := s.partition(h.Partition)
+	if err != nil {
+		return err
+	}
+	p.sealed = p.sealed || h.Seal
+	if h.CopyTo == nil {
+		return nil
+	}
+	if int(h.GetCopyTo()) >= len(s.placed.GetServers()) {
+		return fault.New(codes.InvalidArgument, "the map has no server %d", h.GetCopyTo())
+	}
+	o := s.outboxTo(s.placed.Servers[h.GetCopyTo()])
+	if slices.Contains(p.followers, o) {
+		return nil
+	}
+	if err := s.sendWhole(p, h, o); err != nil {
+		return fault.From(err, fault.Node{})
+	}
+	p.followers = append(p.followers, o)
+	return nil
+}
+
+// sendWhole queues all that a partition holds. The pushes that follow it down the same outbox keep the copy current.
+func (s *Shard) sendWhole(p *partition, h *pb.HandOver, o *Outbox) error {
+	size := p.size()
+	if refusal := s.space.Borrow(size, "a partition cannot be copied to another server"); refusal != nil {
+		return refusal
+	}
+	body := spool.InMemory(make([]byte, size))
+	head := p.export(body)
+	if err := writeSection(partWriter{o, h}, &pb.Section{}, head, body); err != nil {
+		return err
+	}
+	o.addPart(&pb.Forward_Part{Map: h.Map, Partition: h.Partition, Era: s.era.Load(), Last: true})
+	for stream, round := range p.held {
+		for _, name := range inOrder(round) {
+			o.addPush(&frame.Header{Stream: stream, Seq: name.Seq, Push: name.Push, Round: p.ledger.Round(stream) + 1}, round[name])
+		}
+	}
+	return nil
+}
+
+// partWriter queues what it is given without copying it, which only sendWhole's fresh buffer allows.
+type partWriter struct {
+	to *Outbox
+	of *pb.HandOver
+}
+
+func (w partWriter) Write(data []byte) (int, error) {
+	for part := range slices.Chunk(data, rpc.Chunk) {
+		w.to.addPart(&pb.Forward_Part{Map: w.of.Map, Partition: w.of.Partition, Data: part})
+	}
+	return len(data), nil
+}

@@ -1,0 +1,185 @@
+package shard
+
+import (
+	"sync"
+	"sync/atomic"
+
+	"google.golang.org/grpc/codes"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/params/frame"
+	"github.com/muster/muster/internal/params/ledger"
+	"github.com/muster/muster/internal/params/spool"
+	"github.com/muster/muster/internal/params/variable"
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/storage"
+)
+
+// Shard is one server's partitions.
+type Shard struct {
+	// Guard, if set before the first request, is asked before memory is taken.
+	Guard spool.Guard
+
+	id      uint64
+	open    func(location string) storage.Store
+	traffic atomic.Uint64
+	// era is the latest in which a closure scheduled by hand has pushed.
+	era atomic.Uint64
+	// outboxes changes under the write lock.
+	outboxes atomic.Pointer[[]*Outbox]
+
+	// ordered serialises the control requests that carry a serial number.
+	ordered sync.Mutex
+	last    answered
+
+	// mu is held for reading throughout a pull or push. So once a generation
+	// is installed or a ticket revoked, nothing older is still being applied.
+	mu         sync.RWMutex
+	generation uint64
+	revoked    ledger.Ranges
+	*contents
+}
+
+// contents is what a restore replaces.
+type contents struct {
+	lineage uint64
+	job     *pb.Job
+	space   spool.Space
+	catalog *pb.Catalog
+	// When the catalog was set.
+	catalogGeneration, catalogSerial uint64
+	groups                           map[uint64]bool
+	rules                            map[uint64]*variable.Rule
+	// partitions is nil where this server has no copy.
+	partitions []*partition
+
+	placed  *pb.Map
+	self    *pb.Map_Server
+	inboxes map[stay]*inbox
+	arrived atomic.Pointer[arrival]
+}
+
+// New returns an empty shard. Requests must name its id, which tells it from
+// whatever was at its address before.
+func New(id uint64, open func(location string) storage.Store) *Shard {
+	return &Shard{id: id, open: open, contents: &contents{}}
+}
+
+func (s *Shard) checkIdentity(server uint64) *fault.Error {
+	if server != s.id {
+		return fault.New(codes.Unavailable, "the server was restarted, and its parameters are gone")
+	}
+	return nil
+}
+
+func (s *Shard) checkGeneration(generation uint64) *fault.Error {
+	if generation == s.generation {
+		return nil
+	}
+	e := fault.New(codes.FailedPrecondition, "the request is of generation %d, and the server is at %d", generation, s.generation)
+	if generation < s.generation {
+		e.Reason = fault.Fenced
+	}
+	return e
+}
+
+// Serve applies a request's push and then makes its reads into out, which
+// has request.Wanted bytes. A request that is not admitted applies none of its push.
+// Even a repeat adds to the debt, which must be paid before the reply is sent.
+func (s *Shard) Serve(request *frame.Request, out []byte, debt *Debt) *fault.Error {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if err := s.admit(request); err != nil {
+		return err
+	}
+	s.traffic.Add(uint64(request.Bytes) + uint64(len(out)))
+	for shares := request.Shares; len(shares) > 0; {
+		n := 1
+		for n < len(shares) && shares[n].Partition == shares[0].Partition {
+			n++
+		}
+		p := s.partitions[shares[0].Partition]
+		if shares[0].Kind.Writes() {
+			s.noteEra(request.Era)
+		}
+		var err *fault.Error
+		if out, err = p.serve(&request.Header, shares[:n], out); err != nil {
+			return err
+		}
+		for _, follower := range p.followers {
+			if shares[0].Kind.Writes() {
+				debt.include(follower)
+			}
+		}
+		shares = shares[n:]
+	}
+	return nil
+}
+
+func (s *Shard) noteEra(era uint64) {
+	for seen := s.era.Load(); era > seen && !s.era.CompareAndSwap(seen, era); {
+		seen = s.era.Load()
+	}
+}
+
+// admit makes every check before anything is applied.
+func (s *Shard) admit(request *frame.Request) *fault.Error {
+	if err := s.checkIdentity(request.Server); err != nil {
+		return err
+	}
+	if err := s.checkGeneration(request.Generation); err != nil {
+		return err
+	}
+	switch {
+	case s.revoked.Has(request.Session):
+		return fault.New(codes.Aborted, "this worker was declared lost")
+	case s.revoked.Has(request.Ticket):
+		return fault.New(codes.Canceled, "this closure was cancelled")
+	case !s.groups[request.Stream.Group]:
+		return fault.New(codes.Aborted, "this closure's group has ended")
+	}
+	var before frame.Op
+	for i := range request.Shares {
+		op := &request.Shares[i].Op
+		p, err := s.partition(uint32(op.Partition))
+		if err != nil {
+			return err
+		}
+		switch share := p.shares[op.Variable]; {
+		case p.sealed || request.Map < p.since:
+			return errMoved("partition %d has changed hands", op.Partition)
+		case share == nil:
+			return errNoVariable()
+		case !share.Fits(op), op.Partition < before.Partition,
+			i > 0 && op.Partition == before.Partition && op.Kind.Writes() && !before.Kind.Writes():
+			return fault.New(codes.InvalidArgument, "a request does not fit variable %q", s.rules[op.Variable].Name)
+		case op.Kind == frame.Set && request.Round > 0:
+			return fault.New(codes.InvalidArgument, "variable %q cannot be set within a round, whose pushes are summed", s.rules[op.Variable].Name)
+		}
+		before = *op
+	}
+	return nil
+}
+
+func errNoVariable() *fault.Error {
+	return fault.New(codes.NotFound, "the variable does not exist: its group has ended, or its handle is from another job")
+}
+
+// partition returns one that this server answers for.
+func (c *contents) partition(number uint32) (*partition, *fault.Error) {
+	if int(number) >= len(c.partitions) || c.partitions[number] == nil || c.partitions[number].follows {
+		return nil, errMoved("partition %d is not on this server", number)
+	}
+	return c.partitions[number], nil
+}
+
+// each visits the partitions, with each one's lock held.
+func (c *contents) each(visit func(number int, p *partition)) {
+	for number, p := range c.partitions {
+		if p != nil {
+			p.mu.Lock()
+			visit(number, p)
+			p.mu.Unlock()
+		}
+	}
+}

@@ -1,0 +1,125 @@
+package shardtest
+
+import (
+	"slices"
+
+	"google.golang.org/grpc/codes"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/mix"
+	"github.com/muster/muster/internal/params/frame"
+	"github.com/muster/muster/internal/params/variable"
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/pserver/shard"
+	"github.com/muster/muster/internal/words"
+)
+
+// Op reads or writes one variable.
+type Op struct {
+	Variable *pb.Variable
+	Kind     frame.Kind
+	Saved    bool
+	Keys     []uint64
+	// Values is what is written, or where a read goes.
+	Values []byte
+}
+
+// Floats returns an op on a table, or with no keys on a dense variable.
+func Floats(kind frame.Kind, v *pb.Variable, keys []uint64, values []float32) Op {
+	return Op{Variable: v, Kind: kind, Keys: keys, Values: words.Bytes(values)}
+}
+
+// Add returns an op that adds to a counter.
+func Add(v *pb.Variable, n int64) Op {
+	return Op{Variable: v, Kind: frame.Push, Values: words.Bytes([]int64{n})}
+}
+
+// Count returns an op that reads a counter into the first element.
+func Count(v *pb.Variable, into []int64) Op {
+	return Op{Variable: v, Kind: frame.Pull, Values: words.Bytes(into)}
+}
+
+// share returns the keys and values of an op that belong to a partition.
+func (op Op) share(partition, partitions int) (keys []uint64, values [][]byte) {
+	if op.Variable.Kind != pb.Variable_TABLE {
+		h := variable.HandleOf(op.Variable)
+		lo, hi := h.Block(partition, partitions)
+		if size := len(op.Values) / h.Size(); lo < hi {
+			values = [][]byte{op.Values[lo*size : hi*size]}
+		}
+		return nil, values
+	}
+	for i, key := range op.Keys {
+		if size := len(op.Values) / len(op.Keys); mix.Partition(mix.Key(key), partitions) == partition {
+			keys, values = append(keys, key), append(values, op.Values[i*size:][:size])
+		}
+	}
+	return keys, values
+}
+
+// Request is one server's part of some ops.
+type Request struct {
+	Server  int
+	Message []byte
+	targets [][]byte
+}
+
+// Split returns a request for each server that the ops touch. Writes must come before reads.
+func Split(h frame.Header, owners []uint32, ids []uint64, ops ...Op) []Request {
+	var requests []Request
+	for server, id := range ids {
+		r := Request{Server: server, Message: make([]byte, frame.HeaderSize, 512)}
+		for partition, owner := range owners {
+			if int(owner) == server {
+				for _, op := range ops {
+					r.add(op, partition, len(owners))
+				}
+			}
+		}
+		if h.Server, h.Bytes = id, uint32(len(r.Message)-frame.HeaderSize); h.Bytes > 0 {
+			copy(r.Message, frame.Memory(&h))
+			requests = append(requests, r)
+		}
+	}
+	return requests
+}
+
+func (r *Request) add(op Op, partition, partitions int) {
+	keys, parts := op.share(partition, partitions)
+	if parts == nil {
+		return
+	}
+	head := frame.Op{Variable: op.Variable.Id, Partition: uint16(partition), Kind: op.Kind, Keys: uint32(len(keys))}
+	if op.Saved {
+		head.Saved = 1
+	}
+	values := slices.Concat(parts...)
+	if op.Kind.Writes() {
+		head.Sent = uint32(len(values))
+	} else {
+		head.Wanted, values, r.targets = uint32(len(values)), nil, append(r.targets, parts...)
+	}
+	r.Message = append(append(append(r.Message, frame.Memory(&head)...), words.Bytes(keys)...), values...)
+	r.Message = append(r.Message, make([]byte, frame.Padded(len(values))-len(values))...)
+}
+
+// Serve gives a shard a copy of the request, and returns its reply.
+func (r Request) Serve(s *shard.Shard, debt *shard.Debt) ([]byte, *fault.Error) {
+	var parsed frame.Request
+	message := aligned(len(r.Message))
+	copy(message, r.Message)
+	if _, err := parsed.Parse(message); err != nil {
+		return nil, fault.New(codes.InvalidArgument, "%v", err)
+	}
+	reply := aligned(parsed.Wanted)
+	return reply, s.Serve(&parsed, reply, debt)
+}
+
+// Scatter copies a reply to where the ops read into.
+func (r Request) Scatter(reply []byte) {
+	for _, target := range r.targets {
+		reply = reply[copy(target, reply):]
+	}
+}
+
+func aligned(n int) []byte { return words.Bytes(make([]uint64, frame.Padded(n)/8))[:n] }

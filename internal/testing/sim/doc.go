@@ -1,0 +1,21 @@
+// Package sim tests the promise that every example counts exactly once. It
+// runs the real sched, shard, placement, steward and folder in a simulated
+// cluster, where one seed decides every delay and every fault. It holds tests only.
+//
+// Messages are lost, late and repeated. Coordinators, workers and servers
+// crash and freeze; a frozen one wakes after it has been replaced. Storage
+// operations fail, checkpoints are damaged, and a restart may get other
+// servers. With one copy of each partition or several, servers join, drain and
+// are cut off. The program trains by passes, by rounds or by hand. At the end each
+// push must be in the parameters once, and a model trained in rounds must equal
+// an undisturbed one to the bit.
+//
+// The sockets, the client and the coordinator's own goroutines are stand-ins.
+// The integration tests cover the real ones.
+//
+//	go test ./internal/testing/sim -schedules 1000000     more seeds
+//	go test ./internal/testing/sim -v -replay 17          one schedule, with its story
+//
+// TestMutantsAreCaught disables each safeguard in a copy of the code, and
+// requires the simulation to notice.
+package sim

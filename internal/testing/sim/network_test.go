@@ -1,0 +1,174 @@
+package sim
+
+import (
+	"context"
+	"io"
+	"slices"
+
+	"google.golang.org/grpc/codes"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/pserver/shard"
+	"github.com/muster/muster/internal/storage"
+	"github.com/muster/muster/internal/storage/storagetest"
+)
+
+const (
+	retryAfter = 40
+	// A dead or frozen server is given up after this many ticks.
+	patience = 4
+)
+
+// delay is usually short, and on a bad network sometimes longer than a restart.
+func (w *world) delay() int {
+	if w.chance(w.badPercent) {
+		return w.random.IntN(500)
+	}
+	return 1 + w.random.IntN(4)
+}
+
+// transmit delivers a message to a process any number of times, usually once.
+func (w *world) transmit(to *process, arrive func()) {
+	if !w.chance(w.badPercent) {
+		to.after(w.delay(), arrive)
+	}
+	if w.chance(w.badPercent) {
+		to.after(w.random.IntN(500), arrive)
+	}
+}
+
+// address is where one server after another listens.
+type address struct{ *server }
+
+type server struct {
+	*process
+	*shard.Shard
+	id uint64
+	// ordered stands for the shard's own mutex, on which a coroutine must not block.
+	ordered    lock
+	world      *world
+	delivering map[*shard.Outbox]bool
+}
+
+func (w *world) newServer() *server {
+	s := &server{process: w.newProcess("server"), id: uint64(len(w.processes)), world: w, delivering: map[*shard.Outbox]bool{}}
+	w.byID[s.id] = s
+	s.ordered.owner = s.process
+	s.Shard = shard.New(s.id, func(string) storage.Store { return w.storeOf(s.process) })
+	return s
+}
+
+func (s *server) control(request *pb.ControlRequest, answer func(*pb.ControlReply)) {
+	serve := func() {
+		reply := s.Control(context.Background(), request)
+		s.settle(s.DebtOf(request), func(unpaid *fault.Error) {
+			if unpaid != nil {
+				reply = &pb.ControlReply{Failure: fault.Encode(unpaid)}
+			}
+			answer(reply)
+		})
+	}
+	switch request.Op.(type) {
+	case *pb.ControlRequest_Restore, *pb.ControlRequest_Configure, *pb.ControlRequest_Snapshot, *pb.ControlRequest_Save:
+		s.spawn(func() { s.ordered.hold(serve) })
+	default:
+		serve()
+	}
+}
+
+var errSilent = &fault.Error{Code: codes.Unavailable, Origin: fault.Node{Role: fault.Server}, Message: "no answer"}
+
+// call repeats a request for as long as it is wanted, and calls done once if it is answered by then.
+func call[R any](w *world, from *process, to *address, wanted func() bool, serve func(*server, func(R)), done func(R)) {
+	over := false
+	var try func()
+	try = func() {
+		if !wanted() {
+			return
+		}
+		s := to.server
+		w.transmit(s.process, func() {
+			serve(s, func(reply R) {
+				w.transmit(from, func() {
+					if !over && wanted() {
+						over = true
+						done(reply)
+					}
+				})
+			})
+		})
+		w.schedule(event{at: w.now + retryAfter, owner: from, run: try, moot: &over})
+	}
+	try()
+}
+
+// settle starts delivering what the server owes, and runs reply once a debt is paid.
+func (s *server) settle(debt shard.Debt, reply func(unpaid *fault.Error)) {
+	for _, o := range s.Outboxes() {
+		s.deliver(o)
+	}
+	s.spawn(func() {
+		var void *fault.Error
+		s.wait(func() (paid bool) {
+			var progress <-chan struct{}
+			progress, void = debt.Pending()
+			return progress == nil
+		})
+		reply(void)
+	})
+}
+
+func (s *server) deliver(o *shard.Outbox) {
+	if s.delivering[o] {
+		return
+	}
+	request, w := o.Next(), s.world
+	if request == nil {
+		return
+	}
+	s.delivering[o] = true
+	wanted := func() bool { return !w.over() && slices.Contains(s.Outboxes(), o) }
+	call(w, s.process, &address{w.byID[o.Peer.Id]}, wanted, func(peer *server, answer func(bool)) {
+		if peer.Control(ctx, request).Failure == nil {
+			answer(true)
+		}
+	}, func(bool) {
+		o.Ack(request)
+		s.delivering[o] = false
+		s.deliver(o)
+	})
+}
+
+// storeOf returns the job's folder as a process sees it: each operation is a step, and may fail.
+func (w *world) storeOf(p *process) storage.Store {
+	return storagetest.Faulty{Store: slowWrites{w.store, p}, Plan: func(op storagetest.Op) storagetest.Fault {
+		p.sleep(w.delay())
+		fault := w.storageFault
+		w.storageFault = storagetest.None
+		if fault != storagetest.None || op.Kind != "Open" && op.Kind != "List" {
+			w.tell(p, "%s %s (fault: %v)", op.Kind, op.Name, fault)
+		}
+		return fault
+	}}
+}
+
+// slowWrites lets pushes in between the partitions of a snapshot.
+type slowWrites struct {
+	storage.Store
+	writer *process
+}
+
+func (s slowWrites) Put(ctx context.Context, name string, write func(io.Writer) error) error {
+	return s.Store.Put(ctx, name, func(w io.Writer) error { return write(slowWriter{w, s.writer}) })
+}
+
+type slowWriter struct {
+	io.Writer
+	writer *process
+}
+
+func (s slowWriter) Write(b []byte) (int, error) {
+	s.writer.sleep(3)
+	return s.Writer.Write(b)
+}

@@ -1,0 +1,164 @@
+package rpc
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+	"google.golang.org/grpc/codes"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/launch/setting"
+	"github.com/muster/muster/internal/mix"
+	"github.com/muster/muster/internal/observe/meter"
+	"github.com/muster/muster/internal/transport/trust"
+)
+
+// socketBuffer is asked for, and the kernel may give less. A Unix socket's does not grow by itself.
+const socketBuffer = 4 << 20
+
+// Network is how one node reaches others and is reached. With only Log and Meter it is plain TCP on loopback.
+type Network struct {
+	// Keys puts all TCP under mutual TLS.
+	Keys *trust.Keys
+	// UserSecret is the file of the user's own secret, if Keys come from that because none was given. It serves only on loopback.
+	UserSecret string
+	// Insecure allows listening beyond loopback with no keys.
+	Insecure bool
+	// Sockets is a private folder in which the nodes of a local cluster have a Unix socket for each of their addresses.
+	Sockets string
+	// Advertise is the HOST or HOST:PORT that others are given for this node.
+	Advertise string
+	Log       *zap.Logger
+	Meter     *meter.Meter
+
+	lostAfter atomic.Int64
+	refusals  struct {
+		sync.Once
+		*zap.Logger
+	}
+}
+
+// Refuse counts a stranger and logs it, but not so often that one could fill the disk.
+func (n *Network) Refuse(message string, fields ...zap.Field) {
+	n.refusals.Do(func() {
+		n.refusals.Logger = n.Log.WithOptions(zap.WrapCore(func(core zapcore.Core) zapcore.Core {
+			return zapcore.NewSamplerWithOptions(core, time.Second, 1, 0)
+		}))
+	})
+	n.Meter.Refused.Add(1)
+	n.refusals.Warn(message, fields...)
+}
+
+// Permit refuses an address beyond loopback, unless strangers are kept out or the user has accepted them.
+func (n *Network) Permit(what string, ip net.IP) error {
+	if ip.IsLoopback() || n.Keys != nil && n.UserSecret == "" || n.Insecure {
+		return nil
+	}
+	return setting.Invalid(
+		"%s would let anyone on the network read and change the job: give every node the same secret, with --secret-file or MUSTER_SECRET, or accept that with --insecure", what)
+}
+
+// Listen opens a role's port. Its error has a reason.
+func (n *Network) Listen(addr string) (*net.TCPListener, error) {
+	local, err := net.ResolveTCPAddr("tcp", addr)
+	if err == nil {
+		if err := n.Permit("listening on "+addr, local.IP); err != nil {
+			return nil, err
+		}
+		var listener *net.TCPListener
+		if listener, err = net.ListenTCP("tcp", local); err == nil {
+			return listener, nil
+		}
+	}
+	if errors.Is(err, syscall.EADDRINUSE) {
+		return nil, fault.Because(fault.PortInUse, codes.FailedPrecondition, "%s is in use: stop what listens there, or give --listen another port", addr)
+	}
+	return nil, setting.Invalid("--listen %s: %v", addr, err)
+}
+
+// ListenNearby opens the Unix socket that stands for an address. It returns nil if there is none to be had, and then TCP serves.
+func (n *Network) ListenNearby(addr string) *net.UnixListener {
+	if n.Sockets == "" {
+		return nil
+	}
+	// A node that was killed may have had the port before.
+	_ = os.Remove(n.socket(addr))
+	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: n.socket(addr)})
+	if err != nil {
+		n.Log.Warn("using TCP, which is slower, as there is no Unix socket: TMPDIR may be too long", zap.Error(err))
+		return nil
+	}
+	return listener
+}
+
+// socket is short, as the whole path must fit about 100 bytes.
+func (n *Network) socket(addr string) string {
+	return filepath.Join(n.Sockets, fmt.Sprintf("%016x", mix.Name(addr)))
+}
+
+func (n *Network) connect(ctx context.Context, addr string) (net.Conn, error) {
+	dialer := net.Dialer{Timeout: dialTimeout}
+	if n.Sockets != "" {
+		if conn, err := dialer.DialContext(ctx, "unix", n.socket(addr)); err == nil {
+			return conn, nil
+		}
+	}
+	giveUp := time.Now().Add(n.timeouts().Dial)
+	for {
+		conn, err := dialer.DialContext(ctx, "tcp", addr)
+		failure, ok := errors.AsType[*net.OpError](err)
+		if !ok || !failure.Timeout() || ctx.Err() != nil || time.Now().After(giveUp) {
+			return conn, err
+		}
+	}
+}
+
+// Advertised returns the address that others are given for a port. An unspecified one stands for local.
+func (n *Network) Advertised(listening *net.TCPAddr, local net.IP) string {
+	host, port := SplitAdvertised(n.Advertise)
+	addr := *listening
+	if addr.IP.IsUnspecified() && local != nil {
+		addr.IP = local
+	}
+	if host == "" {
+		return addr.String()
+	} else if port == "" {
+		port = fmt.Sprint(addr.Port)
+	}
+	return net.JoinHostPort(host, port)
+}
+
+// DefaultListen returns where a node that was given no address must listen to be found as advertised, or "".
+func (n *Network) DefaultListen() string {
+	host, port := SplitAdvertised(n.Advertise)
+	switch {
+	case host == "":
+		return ""
+	case host != "localhost" && !net.ParseIP(host).IsLoopback():
+		// The name may lead to any interface.
+		host = ""
+	}
+	return net.JoinHostPort(host, cmp.Or(port, "0"))
+}
+
+// SplitAdvertised takes HOST or HOST:PORT apart. An IPv6 address needs brackets only before a port.
+func SplitAdvertised(text string) (host, port string) {
+	if host, port, err := net.SplitHostPort(text); err == nil {
+		return host, port
+	}
+	if n := len(text); n > 2 && text[0] == '[' && text[n-1] == ']' {
+		return text[1 : n-1], ""
+	}
+	return text, ""
+}
