@@ -15,7 +15,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/muster/muster/internal/race"
+	"github.com/muster/muster/internal/compute"
 	"github.com/muster/muster/internal/storage/s3test"
 )
 
@@ -27,7 +27,7 @@ const (
 
 // slowdown stretches the times that a healthy node must keep, under the race detector.
 var slowdown = func() time.Duration {
-	if race.Enabled() || os.Getenv(raceVariable) != "" {
+	if compute.RaceEnabled() || os.Getenv(raceVariable) != "" {
 		return 3
 	}
 	return 1

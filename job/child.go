@@ -18,6 +18,7 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/transport/rpc"
 )
 
@@ -97,10 +98,10 @@ func (s *supervisor) start(c *child, log *os.File) (reports *os.File, err error)
 		Path: s.executable, Args: os.Args, Env: append(os.Environ(), childVariable+"="+string(encoded)),
 		Stdout: log, Stderr: log, ExtraFiles: []*os.File{s.lifeline, theirs, secret}, SysProcAttr: childAttributes(),
 	}
-	if config.Role == fault.Coordinator {
+	if config.Role == pb.RoleCoordinator {
 		c.cmd.Stdout, c.cmd.ExtraFiles = os.Stdout, append(c.cmd.ExtraFiles, s.listener, os.Stderr, s.dashboard, s.nearby)
 	}
-	if config.Role == fault.Worker && os.Getenv("GOMAXPROCS") == "" {
+	if config.Role == pb.RoleWorker && os.Getenv("GOMAXPROCS") == "" {
 		c.cmd.Env = append(c.cmd.Env, fmt.Sprint("GOMAXPROCS=", max(runtime.GOMAXPROCS(0)/config.Cluster.Workers, 1)))
 	}
 	if err := c.cmd.Start(); err != nil {

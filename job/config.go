@@ -10,10 +10,10 @@ import (
 	"github.com/muster/muster/coordinator"
 	"github.com/muster/muster/internal/coord"
 	"github.com/muster/muster/internal/coord/route"
-	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/launch/discovery"
 	"github.com/muster/muster/internal/launch/setting"
 	"github.com/muster/muster/internal/params/client"
+	"github.com/muster/muster/internal/pb"
 )
 
 // Config says which role to play, and how. Start from [Defaults].
@@ -96,7 +96,7 @@ func (c Config) Validate() error {
 
 func (c Config) validateRole() error {
 	if c.Role != "" {
-		if err := setting.OneOf("--role", c.Role, fault.Coordinator, fault.Worker, fault.Server); err != nil {
+		if err := setting.OneOf("--role", c.Role, pb.RoleCoordinator, pb.RoleWorker, pb.RoleServer); err != nil {
 			return err
 		}
 	}
@@ -110,7 +110,7 @@ func (c Config) validateRole() error {
 }
 
 // follows reports whether the role joins a coordinator.
-func (c Config) follows() bool { return c.Role == fault.Worker || c.Role == fault.Server }
+func (c Config) follows() bool { return c.Role == pb.RoleWorker || c.Role == pb.RoleServer }
 
 func (c Cluster) validate() error {
 	switch {

@@ -12,8 +12,8 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/observe/dashboard"
+	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/storage"
 	"github.com/muster/muster/internal/transport/trust"
 )
@@ -142,7 +142,7 @@ func (o *observer) sample() Status {
 	s, _ := o.l.snapshot()
 	usage := dashboard.Usage{Spent: dashboard.Spent(s.Time)}
 	for _, n := range s.Nodes {
-		if n.Role == fault.Server {
+		if n.Role == pb.RoleServer {
 			usage.Server = max(usage.Server, n.Load/float64(max(n.Cores, 1)))
 		}
 		if o.l.parent != nil {

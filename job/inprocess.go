@@ -11,7 +11,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/pb"
 )
 
 const inProcessLostAfter = 30 * time.Second
@@ -51,7 +51,7 @@ func InProcess(ctx context.Context, config Config, program Program) (err error) 
 	var following sync.WaitGroup
 	defer following.Wait()
 	defer dismiss()
-	for _, role := range slices.Concat(slices.Repeat([]string{fault.Server}, config.Cluster.Servers), slices.Repeat([]string{fault.Worker}, config.Cluster.Workers)) {
+	for _, role := range slices.Concat(slices.Repeat([]string{pb.RoleServer}, config.Cluster.Servers), slices.Repeat([]string{pb.RoleWorker}, config.Cluster.Workers)) {
 		follower := newQuietProcess(config)
 		follower.network.Keys, follower.network.Advertise = p.network.Keys, ""
 		follower.config.Role, follower.config.Join, follower.config.Listen = role, listener.Addr().String(), ""

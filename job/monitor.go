@@ -11,6 +11,7 @@ import (
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/launch/setting"
 	"github.com/muster/muster/internal/observe/monitor"
+	"github.com/muster/muster/internal/pb"
 )
 
 // startMonitor serves the probes and metrics of a coordinator, a worker or a server, and sets httpAddr.
@@ -41,7 +42,7 @@ func (p *process) jobMetrics() *monitor.Job {
 		Waiting: s.Waiting != "", CheckpointFailing: s.CheckpointError != "", ConfigRefused: s.ConfigError != "",
 		Restarts: int64(s.Restarts), Fallbacks: s.Fallbacks,
 		Planned: s.Progress.ExamplesTotal, Applied: s.Progress.ExamplesApplied, BadRows: s.Progress.BadRows, Metrics: s.Metrics,
-		Nodes: map[string]float64{fault.Worker: 0, fault.Server: 0}, Trials: map[string]float64{},
+		Nodes: map[string]float64{pb.RoleWorker: 0, pb.RoleServer: 0}, Trials: map[string]float64{},
 		Replicas: p.config.Cluster.Replicas, Time: monitor.Time(s.Time),
 	}
 	j.States[s.State] = 1

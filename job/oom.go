@@ -11,6 +11,7 @@ import (
 	"github.com/muster/muster/internal/compute/memory"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/params/spool"
+	"github.com/muster/muster/internal/pb"
 )
 
 // The job fails when this many workers have died for lack of memory with no progress in between.
@@ -67,7 +68,7 @@ func (s *supervisor) checkMemory(c *child) error {
 	switch {
 	case s.stopping != nil || s.status.Ended() || c.seat.retired:
 		return nil
-	case c.seat.role != fault.Worker:
+	case c.seat.role != pb.RoleWorker:
 		return fault.Because(fault.OutOfMemory, codes.ResourceExhausted, "%s. %s", how, spool.Advice)
 	}
 	s.progress.workersOutOfMemory++

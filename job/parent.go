@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/internal/coord/records"
-	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/pb"
 )
 
 // A supervisor gives each child its inheritance in this variable, and these files.
@@ -92,7 +92,7 @@ var inherit = sync.OnceValue(func() *parent {
 	// Deadlines need a file that does not block.
 	_ = syscall.SetNonblock(reportsFD, true)
 	p.reports = keep(reportsFD, "reports")
-	if p.Config.Role == fault.Coordinator {
+	if p.Config.Role == pb.RoleCoordinator {
 		for _, fd := range []int{listenerFD, dashboardFD, nearbyFD} {
 			syscall.CloseOnExec(fd)
 		}

@@ -11,8 +11,8 @@ import (
 	"go.uber.org/zap/zapcore"
 
 	"github.com/muster/muster/internal/compute/memory"
-	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/observe/meter"
+	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/transport/rpc"
 )
 
@@ -63,11 +63,11 @@ func (p *process) fitContainer() (stop func()) {
 	}
 	// A negative argument only reads GOMEMLIMIT.
 	share = min(share, debug.SetMemoryLimit(-1))
-	if p.config.Role == fault.Worker && c.CacheBytes > share/4 {
+	if p.config.Role == pb.RoleWorker && c.CacheBytes > share/4 {
 		c.CacheBytes = share / 4
 		p.log.Info("the cache is cut to fit the memory limit", zap.Int64("cache_bytes", c.CacheBytes))
 	}
-	if container == 0 || p.config.Role == fault.Server || os.Getenv("GOMEMLIMIT") != "" {
+	if container == 0 || p.config.Role == pb.RoleServer || os.Getenv("GOMEMLIMIT") != "" {
 		return func() {}
 	}
 	return memory.FitGarbage()

@@ -9,6 +9,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/storage"
 )
 
@@ -115,7 +116,7 @@ func (l *leader) record(err error) error {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
 	r := l.report()
-	if failure, ok := errors.AsType[*fault.Error](err); ok && failure.Origin.Role == fault.Worker {
+	if failure, ok := errors.AsType[*fault.Error](err); ok && failure.Origin.Role == pb.RoleWorker {
 		// A closure has run, though its worker may not have reported its time yet.
 		r.Stage = jobChanged
 	}

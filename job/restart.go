@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/storage"
 )
 
@@ -62,7 +63,7 @@ func (s *supervisor) handle(e event) (over bool, err error) {
 	if err := s.checkMemory(c); err != nil {
 		return true, err
 	}
-	if c.seat.role == fault.Coordinator {
+	if c.seat.role == pb.RoleCoordinator {
 		over, err = s.afterCoordinator(c)
 		return over, s.blameMemory(err)
 	}
@@ -179,9 +180,9 @@ func (s *supervisor) killFrozen() {
 		case !c.joined:
 			// A program may have much to do before it calls Main.
 			limit = max(limit, s.config.Cluster.JoinTimeout/2)
-		case seat.role == fault.Worker:
+		case seat.role == pb.RoleWorker:
 			limit = 6 * lostAfter
-		case seat.role == fault.Server:
+		case seat.role == pb.RoleServer:
 			limit = lostAfter
 		}
 		if c.unseen++; c.unseen == int(limit/supervisorTick) {

@@ -21,6 +21,7 @@ import (
 	"github.com/muster/muster/internal/executor"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/launch/setting"
+	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/pserver"
 	"github.com/muster/muster/internal/transport/node"
 )
@@ -117,7 +118,7 @@ func (p *process) follow(ctx context.Context) error {
 	if p.parent != nil {
 		common.Joined = func() { p.parent.tell(report{Joined: true}) }
 	}
-	if c.Role == fault.Server {
+	if c.Role == pb.RoleServer {
 		return pserver.Run(ctx, pserver.Config{Config: common, Grace: c.Cluster.Grace})
 	}
 	return executor.Run(ctx, executor.Config{Config: common, Slots: cmp.Or(c.Cluster.Slots, runtime.GOMAXPROCS(0)), CacheBytes: c.Cluster.CacheBytes})

@@ -12,7 +12,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/storage"
 	"github.com/muster/muster/internal/transport/rpc"
 )
@@ -85,7 +85,7 @@ func (s size) reached(status Status) bool {
 	for _, n := range status.Nodes {
 		count[n.Role]++
 	}
-	return !status.Partitions.Moving && cmp.Or(s.Workers, count[fault.Worker]) == count[fault.Worker] && cmp.Or(s.Servers, count[fault.Server]) == count[fault.Server]
+	return !status.Partitions.Moving && cmp.Or(s.Workers, count[pb.RoleWorker]) == count[pb.RoleWorker] && cmp.Or(s.Servers, count[pb.RoleServer]) == count[pb.RoleServer]
 }
 
 func (s *supervisor) scale(content []byte) {
@@ -107,7 +107,7 @@ func (s *supervisor) scale(content []byte) {
 // resize adds and retires seats to fit the configuration. A server that is told to stop hands its partitions over first.
 func (s *supervisor) resize() {
 	s.seats = slices.DeleteFunc(s.seats, func(seat *seat) bool { return seat.retired && seat.child == nil })
-	for role, wanted := range map[string]int{fault.Server: s.config.Cluster.Servers, fault.Worker: s.config.Cluster.Workers} {
+	for role, wanted := range map[string]int{pb.RoleServer: s.config.Cluster.Servers, pb.RoleWorker: s.config.Cluster.Workers} {
 		active := slices.DeleteFunc(slices.Clone(s.seats), func(seat *seat) bool { return seat.role != role || seat.retired })
 		for i := len(active); i < wanted; i++ {
 			s.addSeat(role, fmt.Sprint(role, "-", i))

@@ -6,14 +6,13 @@ import (
 	"os"
 	"slices"
 
-	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/transport/node"
 )
 
 func (l *leader) self(listening net.Addr) Node {
 	addr := l.network.Advertised(listening.(*net.TCPAddr), nil)
-	return Node{Role: fault.Coordinator, PID: os.Getpid(), Addr: addr, HTTP: node.Beside(addr, l.httpAddr)}
+	return Node{Role: pb.RoleCoordinator, PID: os.Getpid(), Addr: addr, HTTP: node.Beside(addr, l.httpAddr)}
 }
 
 func (n Node) using(usage *pb.Usage) Node {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/muster/muster/internal/coord/records"
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/storage"
 	"github.com/muster/muster/internal/storage/jobdir"
 )
@@ -131,7 +132,7 @@ func (s *supervisor) fill(seat *seat, delay time.Duration) {
 
 func (s *supervisor) run(stop context.Context, hurry <-chan struct{}) error {
 	defer close(s.ended)
-	s.addSeat(fault.Coordinator, fault.Coordinator)
+	s.addSeat(pb.RoleCoordinator, pb.RoleCoordinator)
 	s.resize()
 	ticker := time.NewTicker(supervisorTick)
 	defer ticker.Stop()
@@ -186,7 +187,7 @@ func (s *supervisor) hear(e event) (over bool, err error) {
 		}
 	}
 	over, err = s.handle(e)
-	if e.report == nil && e.child.seat.role == fault.Coordinator && !over && s.stage == programBegun {
+	if e.report == nil && e.child.seat.role == pb.RoleCoordinator && !over && s.stage == programBegun {
 		// It may have changed the job after its last report.
 		s.stage = jobChanged
 	}
@@ -210,7 +211,7 @@ func (s *supervisor) stop(why error) {
 func (s *supervisor) finish(err error, hurry <-chan struct{}) {
 	for _, seat := range s.seats {
 		// After success the nodes are on their way out, with exit code 0.
-		if c := seat.child; c != nil && (!c.joined || seat.role == fault.Coordinator) {
+		if c := seat.child; c != nil && (!c.joined || seat.role == pb.RoleCoordinator) {
 			c.signal(syscall.SIGKILL)
 		} else if c != nil && err != nil {
 			c.signal(syscall.SIGTERM)

@@ -4,11 +4,11 @@ import (
 	"context"
 	"sync"
 
+	"github.com/muster/muster/internal/compute"
 	"github.com/muster/muster/internal/compute/kernel"
 	"github.com/muster/muster/internal/params/client"
 	"github.com/muster/muster/internal/params/frame"
 	"github.com/muster/muster/internal/params/variable"
-	"github.com/muster/muster/internal/words"
 )
 
 // Table is an embedding table: a row of floats for any 64-bit id. A row is
@@ -87,7 +87,7 @@ var batches = sync.Pool{New: func() any { return new(batch) }}
 func newBatch(ids []uint64, width int) *batch {
 	b := batches.Get().(*batch)
 	b.keys.Reset(ids)
-	b.rows = words.Resize(b.rows, b.keys.Len()*width)
+	b.rows = compute.Resize(b.rows, b.keys.Len()*width)
 	return b
 }
 

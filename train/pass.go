@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/coordinator"
-	"github.com/muster/muster/internal/mix"
+	"github.com/muster/muster/internal/compute"
 	"github.com/muster/muster/train/internal/metric"
 )
 
@@ -41,7 +41,7 @@ func (f *fitting) pass(ctx context.Context, epoch int) (float64, error) {
 	err := coordinator.RunPass(ctx, f.c, pass, trainPiece, func(i int) stepArgs {
 		a := common
 		a.Piece = order[i/closures]
-		a.Shuffle = mix.Name("shuffle", seed, uint64(epoch), uint64(a.Piece))
+		a.Shuffle = compute.HashName("shuffle", seed, uint64(epoch), uint64(a.Piece))
 		a.First, a.End = i%closures*f.batches/closures, (i%closures+1)*f.batches/closures
 		return a
 	}, func(_ int, r stepResult) {

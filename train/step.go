@@ -7,8 +7,8 @@ import (
 	"sync"
 
 	"github.com/muster/muster/closure"
+	"github.com/muster/muster/internal/compute"
 	"github.com/muster/muster/internal/compute/kernel"
-	"github.com/muster/muster/internal/words"
 	"github.com/muster/muster/ps"
 	"github.com/muster/muster/train/internal/feature"
 	"github.com/muster/muster/train/internal/metric"
@@ -144,7 +144,7 @@ func absurdLoss(task feature.Task) float64 {
 }
 
 func (s *stepper) shuffle(n int, seed uint64) {
-	s.order = words.Resize(s.order, n)
+	s.order = compute.Resize(s.order, n)
 	var random rand.PCG
 	random.Seed(seed, uint64(n))
 	for i := range s.order {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/muster/muster/internal/coord/recovery"
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/pb"
 )
 
 func (h *Hub) keepCheckpointing() {
@@ -55,7 +56,7 @@ func (h *Hub) Hold() (started bool) {
 // hurryServers ends the rests of this generation's checkpoints, as the next one has only cluster.grace.
 func (h *Hub) hurryServers() {
 	for _, m := range h.members {
-		if m.node.Role == fault.Server {
+		if m.node.Role == pb.RoleServer {
 			m.post().Hurry = true
 		}
 	}

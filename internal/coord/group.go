@@ -9,10 +9,10 @@ import (
 	"go.uber.org/zap"
 	"google.golang.org/grpc/codes"
 
+	"github.com/muster/muster/internal/compute"
 	"github.com/muster/muster/internal/coord/recovery"
 	"github.com/muster/muster/internal/coord/sched"
 	"github.com/muster/muster/internal/fault"
-	"github.com/muster/muster/internal/mix"
 	"github.com/muster/muster/internal/params/ledger"
 	"github.com/muster/muster/internal/params/variable"
 	"github.com/muster/muster/internal/pb"
@@ -41,7 +41,7 @@ var errEnded = fault.New(codes.FailedPrecondition, "the group has ended")
 func (h *Hub) newGroup(id uint64) *Group {
 	g := &Group{hub: h, id: id, passes: map[uint64]bool{}, children: map[string]bool{}}
 	h.queues++
-	g.queue = h.sched.Open(ledger.Stream{Group: id, ID: mix.Name("", h.config.Folder.Generation, h.queues) &^ passBit}, g.changed.raise)
+	g.queue = h.sched.Open(ledger.Stream{Group: id, ID: compute.HashName("", h.config.Folder.Generation, h.queues) &^ passBit}, g.changed.raise)
 	h.groups[g] = true
 	return g
 }

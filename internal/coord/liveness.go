@@ -7,8 +7,8 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/params/client"
+	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/transport/node"
 )
 
@@ -53,7 +53,7 @@ func (h *Hub) watch() {
 func (h *Hub) beat() {
 	for _, m := range h.members {
 		m.gossiped = m.gossiped || h.gossip.Alive(m.session)
-		if m.node.Role == fault.Worker {
+		if m.node.Role == pb.RoleWorker {
 			m.silent++
 			if why := h.silence(m, m.silent); why != "" {
 				h.drop(m, why, true)

@@ -12,7 +12,6 @@ import (
 	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 
-	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/transport/rpc"
 )
@@ -21,7 +20,7 @@ import (
 // a name some time after the process starts, and until then the server would seem lost.
 func (h *Hub) awaitName(ctx context.Context, hello *pb.Hello) error {
 	host, _, _ := net.SplitHostPort(hello.Addr)
-	if _, notIP := netip.ParseAddr(host); hello.Role != fault.Server || notIP == nil {
+	if _, notIP := netip.ParseAddr(host); hello.Role != pb.RoleServer || notIP == nil {
 		return nil
 	}
 	err := h.pingAfresh(ctx, hello)

@@ -9,9 +9,9 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/muster/muster/internal/closures"
+	"github.com/muster/muster/internal/compute"
 	"github.com/muster/muster/internal/coord/sched"
 	"github.com/muster/muster/internal/fault"
-	"github.com/muster/muster/internal/mix"
 	"github.com/muster/muster/internal/params/ledger"
 	"github.com/muster/muster/internal/params/variable"
 	"github.com/muster/muster/internal/pb"
@@ -88,7 +88,7 @@ func (g *Group) Run(ctx context.Context, pass Pass, work Work) (err error) {
 	}
 	r := &passRun{Pass: pass, Work: work, hub: g.hub, changed: rpc.NewBell(), poll: time.NewTicker(4 * schedulerTick)}
 	defer r.poll.Stop()
-	r.stream = ledger.Stream{Group: g.id, ID: mix.Name(pass.Name, uint64(pass.Epoch)) | passBit}
+	r.stream = ledger.Stream{Group: g.id, ID: compute.HashName(pass.Name, uint64(pass.Epoch)) | passBit}
 	if err := g.open(r); err != nil {
 		return err
 	}

@@ -137,7 +137,7 @@ func (h *Hub) strikeOff(s *server, why string) {
 // briefed yields the workers that know of the servers.
 func (h *Hub) briefed(yield func(*member) bool) {
 	for _, m := range h.members {
-		if m.node.Role == fault.Worker && h.placed != nil && !yield(m) {
+		if m.node.Role == pb.RoleWorker && h.placed != nil && !yield(m) {
 			return
 		}
 	}

@@ -107,9 +107,9 @@ func (h *Hub) objection(hello *pb.Hello) string {
 		return fmt.Sprintf("it speaks protocol %d, and the coordinator %d", hello.Protocol, node.Protocol)
 	case proto.Size(hello) > maxHelloBytes:
 		return fmt.Sprintf("its address, labels and functions take over %d bytes", maxHelloBytes)
-	case hello.Role == fault.Server:
+	case hello.Role == pb.RoleServer:
 		return ""
-	case hello.Role != fault.Worker || hello.Slots < 1 || hello.Slots > maxSlots:
+	case hello.Role != pb.RoleWorker || hello.Slots < 1 || hello.Slots > maxSlots:
 		return fmt.Sprintf("it is neither a server nor a worker with 1 to %d slots", maxSlots)
 	}
 	return closures.Difference(closures.Signatures(h.functions), hello.Functions)
@@ -127,7 +127,7 @@ func (h *Hub) admit(hello *pb.Hello, usage *pb.Usage, canGossip bool) (*member, 
 		return nil, h.dismissal
 	}
 	m := &member{session: h.sched.NewID(), hello: hello, usage: usage, node: who, send: rpc.NewBell(), gone: make(chan struct{}), cached: map[string]bool{}}
-	if who.Role == fault.Server {
+	if who.Role == pb.RoleServer {
 		h.placeServer(m)
 	}
 	h.members[m.session] = m
@@ -168,7 +168,7 @@ func (h *Hub) placeServer(m *member) {
 
 // brief tells a new worker of the servers, once they hold the job.
 func (h *Hub) brief(m *member) {
-	if h.placed == nil || m.node.Role != fault.Worker {
+	if h.placed == nil || m.node.Role != pb.RoleWorker {
 		return
 	}
 	m.post().Layout, m.post().Doom = &pb.Layout{Map: h.placed, Narrow: h.config.Narrow}, fault.Encode(h.lost)
@@ -201,7 +201,7 @@ func (h *Hub) drop(m *member, why string, blame bool) {
 	}
 	switch {
 	case h.stopping:
-	case m.node.Role == fault.Worker && !m.leaving:
+	case m.node.Role == pb.RoleWorker && !m.leaving:
 		h.log.Warn("a worker is lost; its closures run elsewhere", zap.Stringer("node", m.node), zap.String("why", why))
 		h.note("lost", "%s is lost: %s", m.node, why)
 	default:
@@ -210,7 +210,7 @@ func (h *Hub) drop(m *member, why string, blame bool) {
 	if m.leaving {
 		h.note("left", "%s left: %s", m.node, why)
 	}
-	if m.node.Role == fault.Server {
+	if m.node.Role == pb.RoleServer {
 		h.cluster.Probe()
 		h.recheck.Ring()
 	}
@@ -241,7 +241,7 @@ func (h *Hub) hear(m *member, message *pb.FromNode) {
 	if m.worker != nil {
 		h.sched.Report(m.worker, message.Results)
 	}
-	if beat := message.Heartbeat; beat != nil && m.node.Role == fault.Worker {
+	if beat := message.Heartbeat; beat != nil && m.node.Role == pb.RoleWorker {
 		h.hearHeartbeat(m, beat)
 	}
 	if message.Leaving {

@@ -109,7 +109,7 @@ func presence(m *pb.Map, came []*member) (here, missing int, enough bool) {
 func (h *Hub) candidates() []*member {
 	var found []*member
 	for _, session := range slices.Sorted(maps.Keys(h.members)) {
-		if m := h.members[session]; m.node.Role == fault.Server {
+		if m := h.members[session]; m.node.Role == pb.RoleServer {
 			found = append(found, m)
 		}
 	}

@@ -51,7 +51,7 @@ func Run(ctx context.Context, config Config) error {
 
 func (w *worker) Hello(local net.IP) (*pb.Hello, error) {
 	addr, err := w.Addr(local)
-	return &pb.Hello{Role: fault.Worker, Addr: addr, Slots: uint32(w.config.Slots), Functions: closures.Signatures(closures.All())}, err
+	return &pb.Hello{Role: pb.RoleWorker, Addr: addr, Slots: uint32(w.config.Slots), Functions: closures.Signatures(closures.All())}, err
 }
 
 func (w *worker) Serve(ctx context.Context, s *node.Session) error {

@@ -16,13 +16,6 @@ import (
 	"github.com/muster/muster/internal/pb"
 )
 
-// The roles of a node.
-const (
-	Coordinator = "coordinator"
-	Worker      = "worker"
-	Server      = "ps"
-)
-
 // The reasons that the core gives. They are stored in status.json, so they never change.
 const (
 	BadConfig          = "bad_config"
@@ -133,7 +126,7 @@ func (e *Error) Is(target error) bool {
 
 // IsServerLost reports whether e, which may be nil, is a parameter server's Unavailable.
 func IsServerLost(e *Error) bool {
-	return e != nil && e.Code == codes.Unavailable && e.Origin.Role == Server
+	return e != nil && e.Code == codes.Unavailable && e.Origin.Role == pb.RoleServer
 }
 
 // Restartable reports whether a new coordinator would get past err: a server was lost, or the store stayed away too long.

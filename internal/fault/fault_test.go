@@ -7,12 +7,13 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/muster/muster/internal/pb"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 )
 
-var worker, server = Node{Worker, "w:1"}, Node{Server, "s:1"}
+var worker, server = Node{pb.RoleWorker, "w:1"}, Node{pb.RoleServer, "s:1"}
 
 func TestOnlyAServersUnavailableIsErrUnavailable(t *testing.T) {
 	lost := From(New(codes.Unavailable, "gone"), server)

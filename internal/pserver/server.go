@@ -64,7 +64,7 @@ func Run(ctx context.Context, config Config) error {
 
 func (s *server) Hello(local net.IP) (*pb.Hello, error) {
 	addr, err := s.Addr(local)
-	return &pb.Hello{Role: fault.Server, Server: s.id, Addr: addr}, err
+	return &pb.Hello{Role: pb.RoleServer, Server: s.id, Addr: addr}, err
 }
 
 func (s *server) Serve(ctx context.Context, session *node.Session) error {

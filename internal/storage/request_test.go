@@ -20,6 +20,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/storage"
 	"github.com/muster/muster/internal/storage/s3test"
 	"github.com/muster/muster/internal/testing/testkit"
@@ -96,7 +97,7 @@ func wantOutage(t *testing.T, what string, err error, cause string) {
 	if !fault.HasReason(err, fault.StorageOutage) || !strings.Contains(err.Error(), cause) {
 		t.Fatalf("%s: got %v, want an outage with %q", what, err, cause)
 	}
-	onServer := fault.From(err, fault.Node{Role: fault.Server})
+	onServer := fault.From(err, fault.Node{Role: pb.RoleServer})
 	for _, other := range []error{fault.ErrUnavailable, fs.ErrNotExist, io.EOF, io.ErrUnexpectedEOF, context.DeadlineExceeded} {
 		if errors.Is(err, other) || errors.Is(onServer, other) || status.Code(err) == codes.DataLoss {
 			t.Errorf("%s: %v passes for %v, or for damage", what, err, other)

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/muster/muster/internal/compute"
 	"github.com/muster/muster/internal/compute/kernel"
-	"github.com/muster/muster/internal/words"
 )
 
 // MLP is a stack of affine layers with ReLU between them, and none after the last.
@@ -48,7 +48,7 @@ func (m *MLP) Forward(x []float32) []float32 {
 	for i := range m.layers {
 		l := &m.layers[i]
 		n := len(x) / l.inputs
-		l.in, l.out = x, words.Resize(l.out, n*l.outputs)
+		l.in, l.out = x, compute.Resize(l.out, n*l.outputs)
 		kernel.Affine(l.out, x, l.weight.Value, l.bias.Value, n, l.outputs, l.inputs, i < len(m.layers)-1)
 		x = l.out
 	}
@@ -79,7 +79,7 @@ func (m *MLP) backward(grad []float32) []float32 {
 }
 
 func (l *affine) toInput(grad []float32) []float32 {
-	l.inputGrad = words.Resize(l.inputGrad, len(l.in))
+	l.inputGrad = compute.Resize(l.inputGrad, len(l.in))
 	kernel.MatMulTB(l.inputGrad, grad, l.weight.Value, len(grad)/l.outputs, l.inputs, l.outputs)
 	return l.inputGrad
 }

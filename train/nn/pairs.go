@@ -1,8 +1,8 @@
 package nn
 
 import (
+	"github.com/muster/muster/internal/compute"
 	"github.com/muster/muster/internal/compute/kernel"
-	"github.com/muster/muster/internal/words"
 )
 
 // Pairs is the second-order term of a factorization machine (Rendle, 2010): the
@@ -26,7 +26,7 @@ func NewPairs(table *Parameter, fields []int, outputs int) *Pairs {
 func (p *Pairs) Forward(b *Batch) []float32 {
 	width, rows := p.table.Size(), p.table.Value
 	part := width / p.outputs
-	squares := words.Resize(p.perKey, len(rows)/part)
+	squares := compute.Resize(p.perKey, len(rows)/part)
 	for j := range squares {
 		squares[j] = kernel.Dot(row(rows, j, part), row(rows, j, part))
 	}

@@ -1,6 +1,6 @@
 package nn
 
-import "github.com/muster/muster/internal/words"
+import "github.com/muster/muster/internal/compute"
 
 // Parameter is a dense variable or an embedding table, as one step sees it.
 //
@@ -43,12 +43,12 @@ func (p *Parameter) Reserve(keys int) {
 	if !p.Table {
 		keys = 1
 	}
-	p.Value = words.Resize(p.Value, keys*p.Size())
+	p.Value = compute.Resize(p.Value, keys*p.Size())
 }
 
 // ResetGrad readies Grad for Backward, at the length of Value.
 func (p *Parameter) ResetGrad() {
-	p.Grad = words.Resize(p.Grad, len(p.Value))
+	p.Grad = compute.Resize(p.Grad, len(p.Value))
 	if p.Table {
 		clear(p.Grad)
 	}
@@ -77,7 +77,7 @@ type Batch struct {
 func (b *Batch) Len() int { return max(len(b.Offsets)-1, 0) }
 
 func zeros(buffer []float32, n int) []float32 {
-	buffer = words.Resize(buffer, n)
+	buffer = compute.Resize(buffer, n)
 	clear(buffer)
 	return buffer
 }

@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/launch/setting"
+	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/job"
 )
 
@@ -15,7 +15,7 @@ const nodeFlags = "join listen node-label join-timeout log-level kernels " + acc
 
 // Worker returns the command that runs a coordinator's closures.
 func Worker() *cobra.Command {
-	return nodeCommand(fault.Worker, nodeFlags+" slots cache-bytes", &cobra.Command{
+	return nodeCommand(pb.RoleWorker, nodeFlags+" slots cache-bytes", &cobra.Command{
 		Use:     "worker --join HOST:PORT",
 		Short:   "Run the closures of the coordinator at HOST:PORT. Workers may come and go while the job runs.",
 		Example: "  worker --join 10.0.0.1:7000 --node-label zone=a",
@@ -24,7 +24,7 @@ func Worker() *cobra.Command {
 
 // Server returns the command that holds parameters.
 func Server() *cobra.Command {
-	return nodeCommand(fault.Server, nodeFlags+" grace lost-after", &cobra.Command{
+	return nodeCommand(pb.RoleServer, nodeFlags+" grace lost-after", &cobra.Command{
 		Use:     "ps --join HOST:PORT",
 		Short:   "Hold parameters for the coordinator at HOST:PORT. It must see the job's folder at the coordinator's path.",
 		Example: "  ps --join 10.0.0.1:7000 --listen 10.0.0.2:7001",
@@ -53,7 +53,7 @@ func placeNode(config *job.Config, role string) error {
 			return err
 		}
 	}
-	if config.Role == fault.Coordinator {
+	if config.Role == pb.RoleCoordinator {
 		return setting.Invalid("TF_CONFIG: this task is the coordinator, as the chief is, or else worker 0: give it the command muster run")
 	}
 	config.Role = cmp.Or(config.Role, role)

@@ -6,13 +6,13 @@ import (
 	"strconv"
 
 	"github.com/muster/muster/cmd/internal/jobfile"
-	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/launch/setting"
+	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/job"
 )
 
 // leads reports whether a role runs the job's program, or supervises one that does.
-func leads(role string) bool { return role == "" || role == fault.Coordinator }
+func leads(role string) bool { return role == "" || role == pb.RoleCoordinator }
 
 // place gives a job's settings this process's role and addresses: from its flags, or else from its scheduler.
 func (l launcher) place(config, flags job.Config) (job.Config, error) {
@@ -53,7 +53,7 @@ func (l launcher) prepare(src jobfile.Source, flags job.Config) (job.Config, *jo
 }
 
 func (l launcher) load(src jobfile.Source, role string) (start *jobfile.Start, err error) {
-	if role == fault.Coordinator {
+	if role == pb.RoleCoordinator {
 		start, err = src.LoadUnsupervised(l.fallback)
 	} else {
 		start, err = src.Load(l.fallback)

@@ -11,7 +11,7 @@ import (
 	"github.com/muster/muster/cmd/internal/console"
 	"github.com/muster/muster/cmd/internal/jobfile"
 	"github.com/muster/muster/coordinator"
-	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/job"
 	"github.com/muster/muster/train"
 )
@@ -54,7 +54,7 @@ func Coordinator() *cobra.Command {
   while coordinator job.yaml --listen 10.0.0.1:7000 --ps 2; [ $? -eq 138 ]; do :; done`,
 	}
 	cmd.Flags().StringArray("try", nil, tryUsage)
-	trainingCommand(cmd, launcher{fallback: runFolder, role: fault.Coordinator}, sharedFlags+" workers")
+	trainingCommand(cmd, launcher{fallback: runFolder, role: pb.RoleCoordinator}, sharedFlags+" workers")
 	// It is accepted so that one list of flags serves both this and muster run.
 	cmd.Flags().Lookup("workers").Hidden = true
 	return cmd
@@ -85,7 +85,7 @@ func trainingCommand(cmd *cobra.Command, l launcher, flagNames string) *cobra.Co
 
 func (l launcher) launch(flags jobFlags, args []string, out *console.Console) exit {
 	config, inherited := job.Inherited()
-	if inherited && config.Role != fault.Coordinator {
+	if inherited && config.Role != pb.RoleCoordinator {
 		return exit(job.Run(config, nil))
 	}
 	src, err := flags.source(args)
@@ -136,7 +136,7 @@ func (l launcher) program(start *jobfile.Start, folder string, out *console.Cons
 		defer out.EndProgress()
 		j := train.Job{Config: settings.Trainer, Out: folder, LearningRate: live.LearningRate, Observer: narrate(out)}
 		switch hasTrials := len(settings.Sweep.Try) > 0; {
-		case hasTrials && (l.sweeps || l.role == fault.Coordinator):
+		case hasTrials && (l.sweeps || l.role == pb.RoleCoordinator):
 			return narratedSweep(j, settings, out).Run(ctx, c)
 		case hasTrials:
 			out.Line("the sweep section is for muster sweep: this trains one model")

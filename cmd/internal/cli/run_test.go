@@ -12,7 +12,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/muster/muster/internal/race"
+	"github.com/muster/muster/internal/compute"
 	"github.com/muster/muster/internal/testing/testkit"
 	"github.com/muster/muster/job"
 	"github.com/muster/muster/train"
@@ -181,7 +181,7 @@ func TestSweepOutlivesAServer(t *testing.T) {
 }
 
 func TestDemoWithChaos(t *testing.T) {
-	if race.Enabled() {
+	if compute.RaceEnabled() {
 		t.Skip("the demo's 500,000 examples take too long under the race detector")
 	}
 	d := newDesk(t)

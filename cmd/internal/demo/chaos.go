@@ -14,7 +14,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/muster/muster/coordinator"
-	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/job"
 	"github.com/muster/muster/train"
 )
@@ -25,9 +25,9 @@ import (
 const strikeAt = 40
 
 var victims = []struct{ role, name, sequel string }{
-	{fault.Worker, "a worker", "its pieces run again elsewhere, and the servers skip what they already have"},
-	{fault.Server, "a parameter server", "its parameters are gone, so the job goes back to its checkpoint"},
-	{fault.Coordinator, "the coordinator", "the next one finds the servers intact and goes on from there"},
+	{pb.RoleWorker, "a worker", "its pieces run again elsewhere, and the servers skip what they already have"},
+	{pb.RoleServer, "a parameter server", "its parameters are gone, so the job goes back to its checkpoint"},
+	{pb.RoleCoordinator, "the coordinator", "the next one finds the servers intact and goes on from there"},
 }
 
 // chaos kills one victim in each epoch after the first. It runs in the coordinator, on the program's goroutine.
@@ -49,7 +49,7 @@ func (h *chaos) attach(ctx context.Context, j *train.Job) (err error) {
 			return
 		}
 		h.countdown, h.epoch = strikeAt, e.Number+1
-		if victims[h.kills].role == fault.Server {
+		if victims[h.kills].role == pb.RoleServer {
 			// The timer would take one in a longer job. If this fails the job goes back to its seed, and says so.
 			_ = h.c.Checkpoint(ctx)
 		}

@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/muster/muster/cmd/internal/jobfile"
-	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/launch/setting"
+	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/job"
 )
 
@@ -54,7 +54,7 @@ type node struct {
 	Command []string
 }
 
-func (n node) Leads() bool { return n.Role == fault.Coordinator }
+func (n node) Leads() bool { return n.Role == pb.RoleCoordinator }
 
 func (p *plan) Nodes() []node    { return []node{p.Coordinator, p.Server, p.Worker} }
 func (p *plan) Tasks() int       { return 1 + p.Server.Count + p.Worker.Count }
@@ -111,9 +111,9 @@ func newPlan(system System, j Job) (*plan, error) {
 		return nil, err
 	}
 	shared := slices.Concat(access, p.sharedFlags())
-	p.Coordinator = p.node(fault.Coordinator, 1, file, listen, paths, p.coordinatorFlags(slices.Concat(paths, shared)), shared)
-	p.Server = p.node(fault.Server, p.Cluster.Servers, "", join, p.serverFlags(), shared)
-	p.Worker = p.node(fault.Worker, p.Cluster.Workers, "", join, p.workerFlags(), shared)
+	p.Coordinator = p.node(pb.RoleCoordinator, 1, file, listen, paths, p.coordinatorFlags(slices.Concat(paths, shared)), shared)
+	p.Server = p.node(pb.RoleServer, p.Cluster.Servers, "", join, p.serverFlags(), shared)
+	p.Worker = p.node(pb.RoleWorker, p.Cluster.Workers, "", join, p.workerFlags(), shared)
 	return p, checkText(slices.Concat(p.Coordinator.Command, p.Server.Command, p.Worker.Command, []string{p.EnvFrom}))
 }
 
@@ -198,7 +198,7 @@ func (p *plan) addresses() (listen, join []Flag, err error) {
 
 func (p *plan) node(role string, count int, file string, flags ...[]Flag) node {
 	command := []string{p.Program, "run"}
-	if role == fault.Coordinator && len(p.Settings.Sweep.Try) > 0 {
+	if role == pb.RoleCoordinator && len(p.Settings.Sweep.Try) > 0 {
 		command[1] = "sweep"
 	}
 	if file != "" {

@@ -15,8 +15,8 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/muster/muster/internal/compute"
 	"github.com/muster/muster/internal/launch/setting"
-	"github.com/muster/muster/internal/mix"
 	"github.com/muster/muster/train"
 )
 
@@ -204,7 +204,7 @@ func (s Sweep) points(seed uint64) [][]string {
 		points := make([][]string, cmp.Or(s.Trials, 20))
 		for _, name := range s.names() {
 			// With a stream for each key, a longer sweep begins with the same trials.
-			random := rand.New(rand.NewPCG(seed, mix.Name(name)))
+			random := rand.New(rand.NewPCG(seed, compute.HashName(name)))
 			k, _ := findKey(name)
 			for i := range points {
 				points[i] = append(points[i], s.Try[name].draw(random, k.whole()))

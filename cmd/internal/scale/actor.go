@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/muster/muster/internal/closures"
-	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/transport/node"
 	"github.com/muster/muster/internal/transport/rpc"
@@ -46,7 +45,7 @@ type actor struct {
 func (t *troupe) SetReady(bool) {}
 
 func (t *troupe) Hello(local net.IP) (*pb.Hello, error) {
-	return &pb.Hello{Role: fault.Worker, Addr: net.JoinHostPort(local.String(), strconv.Itoa(int(t.named.Add(1)))), Slots: uint32(t.slots), Functions: closures.Signatures(closures.All())}, nil
+	return &pb.Hello{Role: pb.RoleWorker, Addr: net.JoinHostPort(local.String(), strconv.Itoa(int(t.named.Add(1)))), Slots: uint32(t.slots), Functions: closures.Signatures(closures.All())}, nil
 }
 
 func (t *troupe) Serve(ctx context.Context, s *node.Session) error {

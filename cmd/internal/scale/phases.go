@@ -14,8 +14,8 @@ import (
 
 	"github.com/muster/muster/closure"
 	"github.com/muster/muster/coordinator"
-	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/observe/meter"
+	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/job"
 )
 
@@ -74,7 +74,7 @@ func direct(encodedStage string) int {
 	if err := json.Unmarshal([]byte(encodedStage), &d.stage); err != nil {
 		return job.Refuse(config, err)
 	}
-	config.Role, config.Out, config.Cluster.Servers, config.Cluster.LostAfter = fault.Coordinator, d.Folder, d.servers(), d.LostAfter
+	config.Role, config.Out, config.Cluster.Servers, config.Cluster.LostAfter = pb.RoleCoordinator, d.Folder, d.servers(), d.LostAfter
 	config.Cluster.JoinTimeout, config.Checkpoint.Every = patience, 0
 	// The simulated nodes stand for many machines, which would not share one's processors for their TLS.
 	config.Access.Insecure = true

@@ -8,7 +8,7 @@ import (
 
 	"github.com/muster/muster/cmd/internal/bench"
 	"github.com/muster/muster/cmd/internal/cli"
-	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/pb"
 )
 
 // With a folder in this variable, the program is muster, and each of its processes leaves a CPU profile there.
@@ -41,7 +41,7 @@ func trainingCPU(folder string) (map[string]figure, error) {
 	for _, path := range paths {
 		role, _, _ := strings.Cut(filepath.Base(path), "-")
 		var activities []activity
-		if role == fault.Worker {
+		if role == pb.RoleWorker {
 			role, activities = "worker_other", workerActivities
 		}
 		in, err := os.Open(path)

@@ -7,8 +7,8 @@ import (
 
 	"google.golang.org/grpc/codes"
 
+	"github.com/muster/muster/internal/compute"
 	"github.com/muster/muster/internal/fault"
-	"github.com/muster/muster/internal/mix"
 	"github.com/muster/muster/internal/params/variable"
 	"github.com/muster/muster/internal/pb"
 )
@@ -24,7 +24,7 @@ func (s *Steward) Declare(ctx context.Context, v *pb.Variable) (declared *pb.Var
 	if err := variable.Check(v, int(s.Folder.Job.Partitions)); err != nil {
 		return nil, fault.New(codes.InvalidArgument, "variable %.40q: %v", v.Name, err)
 	}
-	v.Id = mix.Name(v.Name, v.Group)
+	v.Id = compute.HashName(v.Name, v.Group)
 	err = s.exclusively(ctx, func(ctx context.Context) error {
 		if i := slices.IndexFunc(s.catalog.Variables, func(old *pb.Variable) bool { return old.Id == v.Id }); i >= 0 {
 			declared = s.catalog.Variables[i]
@@ -58,7 +58,7 @@ func (s *Steward) OpenGroup(ctx context.Context, parent uint64, name string) (id
 			}
 		}
 		// A group that is opened again shares no id with its namesake, so its passes run afresh.
-		id = mix.Name(name, parent, s.Folder.Generation, s.serial)
+		id = compute.HashName(name, parent, s.Folder.Generation, s.serial)
 		groups := append(slices.Clip(s.catalog.Groups), &pb.Group{Id: id, Parent: parent, Name: name})
 		return s.setCatalog(ctx, &pb.Catalog{Groups: groups, Variables: s.catalog.Variables})
 	})

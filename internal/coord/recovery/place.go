@@ -72,7 +72,7 @@ func (s *Steward) heal(ctx context.Context) error {
 func (s *Steward) enact(ctx context.Context, m *pb.Map) error {
 	if err := s.Folder.WriteMap(ctx, m); err != nil {
 		stuck := fault.Because(fault.ServerLost, codes.Unavailable, "its partitions have no place, as their map cannot be stored: %v", err)
-		stuck.Origin = fault.Node{Role: fault.Server, Addr: s.Map().Servers[s.Owners()[0]].Addr}
+		stuck.Origin = fault.Node{Role: pb.RoleServer, Addr: s.Map().Servers[s.Owners()[0]].Addr}
 		s.halfDone = stuck
 		return stuck
 	}

@@ -32,7 +32,7 @@ var ErrInterrupted = errors.New("a server was lost meanwhile")
 func (s *Steward) refusal(replies []*pb.ControlReply) error {
 	for place, reply := range replies {
 		if err := fault.Decode(reply.GetFailure()); err != nil && !fault.IsServerLost(err) {
-			return fault.From(err, fault.Node{Role: fault.Server, Addr: s.Servers.Roster()[place].Addr})
+			return fault.From(err, fault.Node{Role: pb.RoleServer, Addr: s.Servers.Roster()[place].Addr})
 		}
 	}
 	return nil

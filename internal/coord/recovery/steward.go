@@ -7,8 +7,8 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/muster/muster/internal/compute"
 	"github.com/muster/muster/internal/coord/records"
-	"github.com/muster/muster/internal/mix"
 	"github.com/muster/muster/internal/params/ledger"
 	"github.com/muster/muster/internal/pb"
 )
@@ -86,12 +86,12 @@ func (s *Steward) Mark(counts func(ledger.Stream) bool) uint64 {
 	var mark uint64
 	for name, stream := range s.progress {
 		if counts(name) {
-			mark += mix.Name("", append([]uint64{name.ID}, stream.Finished...)...)
+			mark += compute.HashName("", append([]uint64{name.ID}, stream.Finished...)...)
 		}
 	}
 	state := s.state.Load()
 	for _, value := range slices.Concat(state.Values, state.Kept) {
-		mark += mix.Name(value.Name + string(value.Data))
+		mark += compute.HashName(value.Name + string(value.Data))
 	}
 	return mark
 }

@@ -90,7 +90,7 @@ type puppet struct {
 
 func (r *rig) worker(slots int) *puppet {
 	id := r.NewID()
-	p := &puppet{rig: r, Worker: &Worker{Session: id, Node: fault.Node{Role: fault.Worker, Addr: strconv.FormatUint(id, 10)}, Slots: slots, Wake: func() {}}}
+	p := &puppet{rig: r, Worker: &Worker{Session: id, Node: fault.Node{Role: pb.RoleWorker, Addr: strconv.FormatUint(id, 10)}, Slots: slots, Wake: func() {}}}
 	r.Add(p.Worker)
 	return p
 }

@@ -8,11 +8,12 @@ import (
 
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/params/ledger"
+	"github.com/muster/muster/internal/pb"
 )
 
 var (
 	errClosure = fault.New(codes.Internal, "first")
-	errServer  = &fault.Error{Code: codes.Unavailable, Origin: fault.Node{Role: fault.Server, Addr: "ps"}}
+	errServer  = &fault.Error{Code: codes.Unavailable, Origin: fault.Node{Role: pb.RoleServer, Addr: "ps"}}
 )
 
 func TestTheFirstErrorComesOnceAndOnlyAfterFencing(t *testing.T) {

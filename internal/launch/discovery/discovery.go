@@ -5,7 +5,7 @@ import (
 	"net"
 	"strings"
 
-	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/pb"
 )
 
 // Evaluator is the role of a TF_CONFIG task that Muster has no work for.
@@ -31,7 +31,7 @@ func (p Place) Complete(env Environment) (Place, error) {
 	return p.fromSlurm(env)
 }
 
-func (p Place) follows() bool { return p.Role == fault.Worker || p.Role == fault.Server }
+func (p Place) follows() bool { return p.Role == pb.RoleWorker || p.Role == pb.RoleServer }
 
 // listenerFor gives what to listen on so as to be reached at addr. A scheduler's
 // name for a host may resolve only later, or to an address that the host does not have.

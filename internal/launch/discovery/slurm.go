@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/pb"
 )
 
 // A job's port follows from its id, and lies below those that Linux hands out.
@@ -16,7 +16,7 @@ const firstPort, ports = 20000, 10000
 
 func (p Place) fromSlurm(env Environment) (Place, error) {
 	switch {
-	case env("SLURM_JOB_ID") == "", p.Role == fault.Coordinator && p.Listen != "":
+	case env("SLURM_JOB_ID") == "", p.Role == pb.RoleCoordinator && p.Listen != "":
 		return p, nil
 	case p.Role != "":
 		return p.onHosts(env, "SLURM_JOB_NODELIST", "")
@@ -38,11 +38,11 @@ func (p Place) fromSlurm(env Environment) (Place, error) {
 	case count < servers+2:
 		return p, fmt.Errorf("SLURM_STEP_NUM_TASKS: %d tasks are too few for a coordinator, %d ps and a worker", count, servers)
 	case rank == 0:
-		p.Role = fault.Coordinator
+		p.Role = pb.RoleCoordinator
 	case rank <= servers:
-		p.Role = fault.Server
+		p.Role = pb.RoleServer
 	default:
-		p.Role = fault.Worker
+		p.Role = pb.RoleWorker
 	}
 	// All the tasks have one command line, so an address on it is the coordinator's.
 	leader := cmp.Or(p.Join, p.Listen)
@@ -77,7 +77,7 @@ func (p Place) onHosts(env Environment, list, leader string) (Place, error) {
 		return p, nil
 	}
 	p.Join = leader
-	if p.Role == fault.Server && several && host == first && env("SLURMD_NODENAME") == first && p.Listen == "" {
+	if p.Role == pb.RoleServer && several && host == first && env("SLURMD_NODENAME") == first && p.Listen == "" {
 		// A host's own name often resolves to loopback, so the route to the coordinator may be no use to other hosts.
 		p.Listen, p.Advertise = ":0", cmp.Or(p.Advertise, first)
 	}

@@ -10,7 +10,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/pb"
 )
 
 const (
@@ -126,17 +126,17 @@ func (c tfConfig) complete(p Place) (Place, error) {
 	if servers > 0 && !cluster.Worker.sparse {
 		p.Servers = servers
 	}
-	if leader = cmp.Or(p.Join, leader); leader == "" && (p.Listen == "" || cmp.Or(p.Role, role) != fault.Coordinator) {
+	if leader = cmp.Or(p.Join, leader); leader == "" && (p.Listen == "" || cmp.Or(p.Role, role) != pb.RoleCoordinator) {
 		return p, errors.New("the cluster does not show the coordinator's address, as with enableDynamicWorker: give it with --join")
 	}
-	if p.Role == "" && role == fault.Coordinator {
+	if p.Role == "" && role == pb.RoleCoordinator {
 		// One command may serve every task.
 		p.Join = ""
 	}
 	switch p.Role = cmp.Or(p.Role, role); {
-	case p.Role == fault.Coordinator:
+	case p.Role == pb.RoleCoordinator:
 		p.Listen = cmp.Or(p.Listen, listenerFor(leader))
-	case p.Role == fault.Server && role == fault.Server:
+	case p.Role == pb.RoleServer && role == pb.RoleServer:
 		p.Join, p.Listen = leader, cmp.Or(p.Listen, listenerFor(own))
 		ownHost, _, _ := net.SplitHostPort(own)
 		if leaderHost, _, _ := net.SplitHostPort(leader); ownHost == leaderHost && strings.HasPrefix(p.Listen, ":") {
@@ -165,9 +165,9 @@ func (c tfConfig) ownTask(promoted bool) (role, addr string, err error) {
 	}
 	switch {
 	case slices.Contains([]string{tfChief, tfMaster}, kind), kind == tfWorker && promoted && i == 0:
-		return fault.Coordinator, addr, nil
+		return pb.RoleCoordinator, addr, nil
 	case kind == tfServer:
-		return fault.Server, addr, nil
+		return pb.RoleServer, addr, nil
 	}
-	return fault.Worker, addr, nil
+	return pb.RoleWorker, addr, nil
 }

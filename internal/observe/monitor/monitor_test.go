@@ -15,8 +15,8 @@ import (
 	"go.uber.org/goleak"
 	"go.uber.org/zap/zaptest"
 
-	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/observe/meter"
+	"github.com/muster/muster/internal/pb"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -68,18 +68,18 @@ func TestEachCountHasItsMetric(t *testing.T) {
 	m.Pushing.Add(8e9)
 	m.Received.Add(9)
 	m.Sent.Add(10)
-	wantLines(t, serve(t, Config{Role: fault.Worker, Meter: m})("/metrics", http.StatusOK),
+	wantLines(t, serve(t, Config{Role: pb.RoleWorker, Meter: m})("/metrics", http.StatusOK),
 		`muster_ready{role="worker"} 0`, "muster_sessions_total 1", "muster_connections_refused_total 2",
 		"muster_worker_closures_total 3", "muster_worker_closure_failures_total 4",
 		`muster_worker_busy_seconds_total{activity="reading"} 0.5`, `muster_worker_busy_seconds_total{activity="pulling"} 6`,
 		`muster_worker_busy_seconds_total{activity="computing"} 7`, `muster_worker_busy_seconds_total{activity="pushing"} 8`)
 	m.Ready.Store(true)
-	wantLines(t, serve(t, Config{Role: fault.Server, Meter: m})("/metrics", http.StatusOK),
+	wantLines(t, serve(t, Config{Role: pb.RoleServer, Meter: m})("/metrics", http.StatusOK),
 		`muster_ready{role="ps"} 1`, "muster_ps_received_bytes_total 9", "muster_ps_sent_bytes_total 10")
 }
 
 func TestACoordinatorThatDoesNotLeadYetIsScraped(t *testing.T) {
-	text := serve(t, Config{Role: fault.Coordinator, Job: func() *Job { return nil }})("/metrics", http.StatusOK)
+	text := serve(t, Config{Role: pb.RoleCoordinator, Job: func() *Job { return nil }})("/metrics", http.StatusOK)
 	if wantLines(t, text, `muster_ready{role="coordinator"} 0`); strings.Contains(text, "muster_job_") {
 		t.Errorf("it has a job's metrics:\n%s", text)
 	}
@@ -90,7 +90,7 @@ func TestUsersTextBreaksNoScrape(t *testing.T) {
 	for i := range 1000 {
 		metrics[fmt.Sprint("step ", i)] = 5
 	}
-	text := serve(t, Config{Role: fault.Coordinator, Job: func() *Job { return &Job{Metrics: metrics, Applied: 6} }})("/metrics", http.StatusOK)
+	text := serve(t, Config{Role: pb.RoleCoordinator, Job: func() *Job { return &Job{Metrics: metrics, Applied: 6} }})("/metrics", http.StatusOK)
 	wantLines(t, text, `muster_job_metric{name="a \"b\"\n\\} 1"} 1`, `muster_job_metric{name="aé"} 4`, "muster_job_examples_applied 6")
 	if got := strings.Count(text, "\nmuster_job_metric{"); got != maxLabelValues || len(text) > 1<<16 {
 		t.Errorf("%d series take %d bytes", got, len(text))
@@ -104,7 +104,7 @@ func TestTheManualListsExactlyTheMetrics(t *testing.T) {
 	}
 	one := map[string]float64{"one": 1}
 	var served string
-	for _, role := range []string{fault.Coordinator, fault.Worker, fault.Server} {
+	for _, role := range []string{pb.RoleCoordinator, pb.RoleWorker, pb.RoleServer} {
 		served += serve(t, Config{Role: role, Job: func() *Job { return &Job{States: one, Metrics: one, Nodes: one, Trials: one} }})("/metrics", http.StatusOK)
 	}
 	names := regexp.MustCompile(`\bmuster_\w+`)
@@ -121,7 +121,7 @@ func TestTheManualListsExactlyTheMetrics(t *testing.T) {
 }
 
 func TestProfiles(t *testing.T) {
-	get := serve(t, Config{Role: fault.Worker, Pprof: true})
+	get := serve(t, Config{Role: pb.RoleWorker, Pprof: true})
 	wantLines(t, get("/debug/pprof/", http.StatusOK), "heap", "goroutine")
 	for path, kind := range map[string]string{"heap?gc=1": "space", "profile?seconds=1": "cpu"} {
 		if p, err := profile.ParseData([]byte(get("/debug/pprof/"+path, http.StatusOK))); err != nil || p.PeriodType.Type != kind {
@@ -141,7 +141,7 @@ func TestProfiles(t *testing.T) {
 }
 
 func TestProfilesAreServedOnlyOnRequest(t *testing.T) {
-	serve(t, Config{Role: fault.Worker})("/debug/pprof/heap", http.StatusNotFound)
+	serve(t, Config{Role: pb.RoleWorker})("/debug/pprof/heap", http.StatusNotFound)
 	if _, pattern := http.DefaultServeMux.Handler(httptest.NewRequest(http.MethodGet, "/debug/pprof/heap", nil)); pattern != "" {
 		t.Errorf("the default mux has %s", pattern)
 	}

@@ -7,7 +7,7 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 
-	"github.com/muster/muster/internal/tfrecord"
+	"github.com/muster/muster/internal/compute"
 )
 
 // Field numbers of the messages Event, Summary, Summary.Value and SessionLog.
@@ -48,7 +48,7 @@ func appendEvent(file []byte, at time.Time, step int64, field protowire.Number, 
 	event = protowire.AppendVarint(protowire.AppendTag(event, eventStep, protowire.VarintType), uint64(step))
 	event = appendField(event, field, content)
 	for _, part := range [][]byte{binary.LittleEndian.AppendUint64(nil, uint64(len(event))), event} {
-		file = binary.LittleEndian.AppendUint32(append(file, part...), tfrecord.Checksum(part))
+		file = binary.LittleEndian.AppendUint32(append(file, part...), compute.TFRecordChecksum(part))
 	}
 	return file
 }

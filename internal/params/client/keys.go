@@ -4,8 +4,7 @@ import (
 	"math/bits"
 	"slices"
 
-	"github.com/muster/muster/internal/mix"
-	"github.com/muster/muster/internal/words"
+	"github.com/muster/muster/internal/compute"
 )
 
 // MaxPartitions is how finely Keys orders its ids. A job has this many partitions, or fewer by a power of two.
@@ -28,17 +27,17 @@ type Keys struct {
 // Reset replaces the batch.
 func (k *Keys) Reset(ids []uint64) {
 	k.findFirsts(ids)
-	index, firsts, distinct := k.index, words.Resize(k.firsts, len(ids)), 0
+	index, firsts, distinct := k.index, compute.Resize(k.firsts, len(ids)), 0
 	for i, first := range index {
 		firsts[distinct] = first
 		if first == int32(i) {
 			distinct++
 		}
 	}
-	k.firsts, k.buckets, k.ids = firsts[:distinct], words.Resize(k.buckets, distinct), words.Resize(k.ids, distinct)
+	k.firsts, k.buckets, k.ids = firsts[:distinct], compute.Resize(k.buckets, distinct), compute.Resize(k.ids, distinct)
 	var next [MaxPartitions]int32
 	for i, first := range k.firsts {
-		bucket := mix.Key(ids[first]) >> (64 - bucketBits)
+		bucket := compute.HashKey(ids[first]) >> (64 - bucketBits)
 		k.buckets[i] = uint16(bucket)
 		next[bucket]++
 	}
@@ -63,27 +62,27 @@ func (k *Keys) Reset(ids []uint64) {
 // lost their slot to another go round again with a new hash. No slot is read unless it was written.
 func (k *Keys) findFirsts(ids []uint64) {
 	slotBits := bits.Len(uint(len(ids)))
-	k.index, k.unsettled, k.table = words.Resize(k.index, len(ids)), words.Resize(k.unsettled, len(ids)), words.Resize(k.table, 1<<slotBits)
+	k.index, k.unsettled, k.table = compute.Resize(k.index, len(ids)), compute.Resize(k.unsettled, len(ids)), compute.Resize(k.table, 1<<slotBits)
 	index, unsettled, table, shift := k.index, k.unsettled, k.table, uint(64-slotBits)%64
 	for i := len(ids) - 1; i >= 0; i-- {
-		table[ids[i]*mix.Step>>shift] = int32(i)
+		table[ids[i]*compute.HashStep>>shift] = int32(i)
 	}
 	lost := 0
 	for i, id := range ids {
-		first := table[id*mix.Step>>shift]
+		first := table[id*compute.HashStep>>shift]
 		if index[i] = first; ids[first] != id {
 			unsettled[lost] = int32(i)
 			lost++
 		}
 	}
-	for salt := uint64(0); lost > 0; salt += mix.Step {
+	for salt := uint64(0); lost > 0; salt += compute.HashStep {
 		again := unsettled[:lost]
 		for _, i := range slices.Backward(again) {
-			table[mix.Key(ids[i]+salt)>>shift] = i
+			table[compute.HashKey(ids[i]+salt)>>shift] = i
 		}
 		lost = 0
 		for _, i := range again {
-			if index[i] = table[mix.Key(ids[i]+salt)>>shift]; ids[index[i]] != ids[i] {
+			if index[i] = table[compute.HashKey(ids[i]+salt)>>shift]; ids[index[i]] != ids[i] {
 				unsettled[lost] = i
 				lost++
 			}

@@ -4,7 +4,7 @@ import (
 	"math/rand/v2"
 	"testing"
 
-	"github.com/muster/muster/internal/mix"
+	"github.com/muster/muster/internal/compute"
 )
 
 func TestKeysAreDistinctAndGroupedByPartition(t *testing.T) {
@@ -29,7 +29,7 @@ func TestKeysAreDistinctAndGroupedByPartition(t *testing.T) {
 		for partition := range partitions {
 			lo, hi := keys.span(partition, partitions)
 			for _, id := range keys.IDs()[lo:hi] {
-				if covered++; mix.Partition(mix.Key(id), partitions) != partition {
+				if covered++; compute.Partition(compute.HashKey(id), partitions) != partition {
 					t.Fatalf("id %d is in partition %d of %d", id, partition, partitions)
 				}
 			}

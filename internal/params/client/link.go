@@ -42,7 +42,7 @@ type link struct {
 var errStrayReply = errors.New("a reply does not fit its request")
 
 func newLink(network *rpc.Network, place int, id uint64, addr string, changed func()) *link {
-	node := fault.Node{Role: fault.Server, Addr: addr}
+	node := fault.Node{Role: pb.RoleServer, Addr: addr}
 	conn, err := network.Dial(addr)
 	if err != nil {
 		return endedLink(place, &fault.Error{Code: codes.InvalidArgument, Origin: node, Message: err.Error()})

@@ -8,8 +8,8 @@ import (
 
 	"google.golang.org/grpc/mem"
 
+	"github.com/muster/muster/internal/compute"
 	"github.com/muster/muster/internal/params/frame"
-	"github.com/muster/muster/internal/words"
 )
 
 // A run of floats this long is sent from the caller's memory instead of being copied.
@@ -77,7 +77,7 @@ func (r *request) head(op *plan, partition int, ids []uint64, sent, wanted int) 
 	if op.narrow {
 		head.Narrow = 1
 	}
-	r.bytes = append(append(r.bytes, frame.Memory(&head)...), words.Bytes(ids)...)
+	r.bytes = append(append(r.bytes, frame.Memory(&head)...), compute.Bytes(ids)...)
 	r.size += frame.OpSize + 8*len(ids) + frame.Padded(sent)
 	r.wanted += wanted
 }
@@ -85,7 +85,7 @@ func (r *request) head(op *plan, partition int, ids []uint64, sent, wanted int) 
 func (r *request) pad(sent int) { r.bytes = append(r.bytes, padding[:frame.Padded(sent)-sent]...) }
 
 func (r *request) addFloats(op *plan, partition int, ids []uint64, floats []float32) {
-	data, size := words.Bytes(floats), 4*len(floats)
+	data, size := compute.Bytes(floats), 4*len(floats)
 	if op.narrow {
 		size /= 2
 	}
@@ -111,7 +111,7 @@ func (r *request) addCounted(op *plan, partition int, ids []uint64, rows, counts
 	width, sent := op.Variable.Size(), 4*(len(rows)+len(counts))
 	r.head(op, partition, ids, sent, 0)
 	for i, count := range counts {
-		r.bytes = append(r.bytes, words.Bytes(rows[i*width:][:width])...)
+		r.bytes = append(r.bytes, compute.Bytes(rows[i*width:][:width])...)
 		r.bytes = binary.LittleEndian.AppendUint32(r.bytes, math.Float32bits(count))
 	}
 	r.pad(sent)
@@ -123,7 +123,7 @@ func (r *request) addCounter(op *plan, partition int) {
 		r.bytes = binary.LittleEndian.AppendUint64(r.bytes, uint64(op.Amount))
 	} else {
 		r.head(op, partition, nil, 0, 8)
-		r.into = append(r.into, target{memory: words.Bytes(unsafe.Slice(op.Count, 1))})
+		r.into = append(r.into, target{memory: compute.Bytes(unsafe.Slice(op.Count, 1))})
 	}
 }
 
@@ -136,7 +136,7 @@ func (r *request) fill(from *mem.Reader) {
 		}
 		half := t.memory[len(t.memory)/2:]
 		_, _ = from.Read(half)
-		frame.Widen(words.Of[float32](t.memory), half)
+		frame.Widen(compute.Words[float32](t.memory), half)
 	}
 }
 

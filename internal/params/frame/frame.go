@@ -11,8 +11,8 @@ import (
 	"errors"
 	"unsafe"
 
+	"github.com/muster/muster/internal/compute"
 	"github.com/muster/muster/internal/params/ledger"
-	"github.com/muster/muster/internal/words"
 )
 
 // Kind says what an op does.
@@ -117,7 +117,7 @@ func (r *Request) Parse(message []byte) ([]byte, error) {
 		if end > len(body) || op.Kind < Pull || op.Kind > Set || r.Wanted+int(op.Wanted) > MaxWanted {
 			return nil, errMalformed
 		}
-		r.Shares = append(r.Shares, Share{op, words.Of[uint64](body[OpSize:values]), body[values:][:op.Sent]})
+		r.Shares = append(r.Shares, Share{op, compute.Words[uint64](body[OpSize:values]), body[values:][:op.Sent]})
 		r.Wanted += int(op.Wanted)
 		body = body[end:]
 	}

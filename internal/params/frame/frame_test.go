@@ -4,7 +4,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/muster/muster/internal/words"
+	"github.com/muster/muster/internal/compute"
 )
 
 func message(h Header, parts ...[]byte) []byte {
@@ -12,13 +12,13 @@ func message(h Header, parts ...[]byte) []byte {
 }
 
 func align(b []byte) []byte {
-	aligned := words.Bytes(make([]uint64, Padded(len(b))/8))
+	aligned := compute.Bytes(make([]uint64, Padded(len(b))/8))
 	return aligned[:copy(aligned, b)]
 }
 
 func pushAndPull() []byte {
 	return message(Header{Map: 7, Seq: 3, Push: 2, Bytes: uint32(2*OpSize + 16)},
-		Memory(&Op{Kind: Push, Keys: 1, Sent: 4}), words.Bytes([]uint64{42}), words.Bytes([]float32{1.5, 0}),
+		Memory(&Op{Kind: Push, Keys: 1, Sent: 4}), compute.Bytes([]uint64{42}), compute.Bytes([]float32{1.5, 0}),
 		Memory(&Op{Kind: Pull, Wanted: 12}))
 }
 
@@ -33,7 +33,7 @@ func TestParseReadsARunOfRequests(t *testing.T) {
 	var r Request
 	rest, err := r.Parse(align(slices.Concat(pushAndPull(), message(Header{Map: 8}))))
 	if err != nil || r.Map != 7 || r.Name().Push != 2 || len(r.Shares) != 2 || r.Wanted != 12 ||
-		!slices.Equal(r.Shares[0].IDs, []uint64{42}) || !slices.Equal(words.Of[float32](r.Shares[0].Values), []float32{1.5}) {
+		!slices.Equal(r.Shares[0].IDs, []uint64{42}) || !slices.Equal(compute.Words[float32](r.Shares[0].Values), []float32{1.5}) {
 		t.Fatalf("got %+v, %v", r, err)
 	}
 	if rest, err = r.Parse(rest); err != nil || len(rest) != 0 || r.Map != 8 || len(r.Shares) != 0 || r.Wanted != 0 {

@@ -5,7 +5,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/muster/muster/internal/words"
+	"github.com/muster/muster/internal/compute"
 )
 
 // AppendNarrow appends floats as bfloat16, rounded to the nearest even. It may write over them as it goes.
@@ -39,7 +39,7 @@ func (r *Request) Widen(scratch []float32) []float32 {
 			scratch = slices.Grow(scratch, n)[:start+n]
 			Widen(scratch[start:], s.Values)
 			r.Wanted += int(s.Wanted)
-			s.Values, s.Sent, s.Wanted = words.Bytes(scratch[start:]), uint32(4*n), 2*s.Wanted
+			s.Values, s.Sent, s.Wanted = compute.Bytes(scratch[start:]), uint32(4*n), 2*s.Wanted
 		}
 	}
 	return scratch
@@ -52,7 +52,7 @@ func (r *Request) Narrow(reply []byte) int {
 		part := reply[:r.Shares[i].Wanted]
 		switch reply = reply[len(part):]; {
 		case r.Shares[i].Narrow != 0:
-			out = AppendNarrow(out, words.Of[float32](part))
+			out = AppendNarrow(out, compute.Words[float32](part))
 		case cap(out)-len(out) == cap(part):
 			// Nothing before it has shrunk.
 			out = out[:len(out)+len(part)]

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/muster/muster/internal/words"
+	"github.com/muster/muster/internal/compute"
 )
 
 func TestNarrowRoundsToTheNearestEvenAndStaysFinite(t *testing.T) {
@@ -25,10 +25,10 @@ func TestAMixedRequestIsWidenedAndItsReplyNarrowedInPlace(t *testing.T) {
 	push := Share{Op: Op{Kind: Push, Narrow: 1, Sent: 4}, Values: AppendNarrow(nil, []float32{1.5, -2})}
 	r := Request{Shares: []Share{push, wide, narrow, wide, narrow}, Wanted: 20}
 	r.Widen(nil)
-	if got := r.Shares[0]; r.Wanted != 32 || got.Sent != 8 || !slices.Equal(words.Of[float32](got.Values), []float32{1.5, -2}) {
+	if got := r.Shares[0]; r.Wanted != 32 || got.Sent != 8 || !slices.Equal(compute.Words[float32](got.Values), []float32{1.5, -2}) {
 		t.Fatalf("got %+v", r)
 	}
-	reply := words.Bytes([]float32{0.1, 1, 2, 3, 0.2, 4, 5, 6})
+	reply := compute.Bytes([]float32{0.1, 1, 2, 3, 0.2, 4, 5, 6})
 	want := slices.Concat(reply[:4], AppendNarrow(nil, []float32{1, 2, 3}), reply[16:20], AppendNarrow(nil, []float32{4, 5, 6}))
 	if got := reply[:r.Narrow(reply)]; !slices.Equal(got, want) {
 		t.Errorf("got %x, want %x", got, want)

@@ -3,7 +3,7 @@ package frame
 import (
 	"unsafe"
 
-	"github.com/muster/muster/internal/words"
+	"github.com/muster/muster/internal/compute"
 )
 
 // AppendPush appends a request that writes what ops do, as float32.
@@ -17,7 +17,7 @@ func AppendPush(out []byte, h *Header, ops []Share) []byte {
 	for i := range ops {
 		op := ops[i].Op
 		op.Narrow = 0
-		out = append(append(append(out, Memory(&op)...), words.Bytes(ops[i].IDs)...), ops[i].Values...)
+		out = append(append(append(out, Memory(&op)...), compute.Bytes(ops[i].IDs)...), ops[i].Values...)
 		out = append(out, make([]byte, Padded(len(out))-len(out))...)
 	}
 	return out
@@ -28,5 +28,5 @@ func Aligned(message []byte) []byte {
 	if uintptr(unsafe.Pointer(unsafe.SliceData(message)))%8 == 0 {
 		return message
 	}
-	return append(words.Bytes(make([]uint64, Padded(len(message))/8))[:0], message...)
+	return append(compute.Bytes(make([]uint64, Padded(len(message))/8))[:0], message...)
 }

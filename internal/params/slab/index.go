@@ -3,9 +3,9 @@ package slab
 import (
 	"unsafe"
 
+	"github.com/muster/muster/internal/compute"
 	"github.com/muster/muster/internal/compute/kernel"
 	"github.com/muster/muster/internal/compute/memory"
-	"github.com/muster/muster/internal/mix"
 )
 
 const (
@@ -85,7 +85,7 @@ func (t *Table) reindex() {
 		slots := pass[:min(len(pass), t.rows-first)]
 		for i := range slots {
 			head, _ := t.Row(uint32(first + i))
-			tag := uint32(mix.Key(head.Key()))
+			tag := uint32(compute.HashKey(head.Key()))
 			slots[i] = uint64(tag)<<32 | uint64(first+i+1)
 			kernel.Prefetch(unsafe.Pointer(&t.slots[t.slots.home(tag)]), 16)
 		}

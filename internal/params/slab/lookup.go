@@ -3,13 +3,13 @@ package slab
 import (
 	"unsafe"
 
+	"github.com/muster/muster/internal/compute"
 	"github.com/muster/muster/internal/compute/kernel"
-	"github.com/muster/muster/internal/mix"
 )
 
 // Find returns a key's row number, or Absent.
 func (t *Table) Find(key uint64) uint32 {
-	tag := uint32(mix.Key(key))
+	tag := uint32(compute.HashKey(key))
 	for at := t.slots.home(tag); t.slots[at] != 0; at = t.slots.after(at) {
 		if slot := t.slots[at]; uint32(slot>>32) == tag {
 			if head, _ := t.Row(uint32(slot) - 1); head.Key() == key {
@@ -33,7 +33,7 @@ func (t *Table) Visit(keys []uint64, floats int, visit func(i int, row []float32
 	rowBytes, rowsBefore := uintptr(4*(HeadWords+min(floats, 48))), t.rows
 	for next := uint(0); next < uint(len(keys))+2*ahead; next++ {
 		if next < uint(len(keys)) {
-			tag := uint32(mix.Key(keys[next]))
+			tag := uint32(compute.HashKey(keys[next]))
 			ring[next%(4*ahead)].tag = tag
 			kernel.Prefetch(unsafe.Pointer(&t.slots[t.slots.home(tag)]), 16)
 		}

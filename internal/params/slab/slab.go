@@ -10,8 +10,8 @@ import (
 	"slices"
 	"unsafe"
 
+	"github.com/muster/muster/internal/compute"
 	"github.com/muster/muster/internal/compute/memory"
-	"github.com/muster/muster/internal/mix"
 )
 
 // Absent is the row number of a key that has no row.
@@ -82,7 +82,7 @@ func (t *Table) Insert(key uint64) uint32 {
 	clear(t.Words(row))
 	head, _ := t.Row(row)
 	head.keyLow, head.keyHigh = uint32(key), uint32(key>>32)
-	t.enter(mix.Key(key)<<32 | uint64(row+1))
+	t.enter(compute.HashKey(key)<<32 | uint64(row+1))
 	return row
 }
 
@@ -90,7 +90,7 @@ func (t *Table) Insert(key uint64) uint32 {
 // for them all to grow. It takes the bits of the first key's hash that choose the partition, which spreads them evenly.
 func (t *Table) stagger(n int) int {
 	first, _ := t.Row(0)
-	return int(mix.Key(first.Key()) >> 32 * uint64(n) >> 32)
+	return int(compute.HashKey(first.Key()) >> 32 * uint64(n) >> 32)
 }
 
 // extend adds up to n rows, as many as one chunk takes, and returns their words.

@@ -10,7 +10,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/muster/muster/internal/mix"
+	"github.com/muster/muster/internal/compute"
 	"github.com/muster/muster/internal/testing/testkit"
 )
 
@@ -35,7 +35,7 @@ func TestTableIsAMap(t *testing.T) {
 		t.Repeat(map[string]func(*rapid.T){
 			"insert": func(t *rapid.T) {
 				for range rapid.SampledFrom([]int{1, 7, 100, chunkRows - 1, chunkRows}).Draw(t, "rows") {
-					key := next * mix.Step
+					key := next * compute.HashStep
 					head, floats := table.Row(table.Insert(key))
 					if head.Steps != 0 || slices.ContainsFunc(floats, func(x float32) bool { return x != 0 }) {
 						t.Fatalf("a new row holds %v %v", head, floats)
@@ -124,10 +124,10 @@ func agree(t *rapid.T, table *Table, model map[uint64]bool) {
 func TestKeysWithOneTagStayApart(t *testing.T) {
 	byTag, keys := map[uint32]uint64{}, []uint64(nil)
 	for key := uint64(1); keys == nil; key++ {
-		if other := byTag[uint32(mix.Key(key))]; other != 0 {
+		if other := byTag[uint32(compute.HashKey(key))]; other != 0 {
 			keys = []uint64{other, key}
 		}
-		byTag[uint32(mix.Key(key))] = key
+		byTag[uint32(compute.HashKey(key))] = key
 	}
 	table := New(1)
 	for i, want := range [][]uint32{{0, Absent}, {0, 1}} {

@@ -3,10 +3,10 @@ package variable
 import (
 	"io"
 
+	"github.com/muster/muster/internal/compute"
 	"github.com/muster/muster/internal/params/slab"
 	"github.com/muster/muster/internal/params/spool"
 	"github.com/muster/muster/internal/pb"
-	"github.com/muster/muster/internal/words"
 )
 
 const (
@@ -73,11 +73,11 @@ func (t *Table) Sizes() (whole, changes int, known bool) {
 func (t *Table) ExportChanges(head *pb.Share, out *spool.Spool) {
 	head.Clock, head.Delta = uint64(t.clock), true
 	for _, s := range []*tracked{&t.rows, &t.waiting} {
-		out.Add(words.Bytes(s.evicted))
+		out.Add(compute.Bytes(s.evicted))
 		start := out.Len()
 		for row := range uint32(s.Len()) {
 			if h, _ := s.Row(row); t.changed(h) {
-				out.Add(words.Bytes(s.Words(row)))
+				out.Add(compute.Bytes(s.Words(row)))
 			}
 		}
 		head.Words = append(head.Words, 2*uint64(len(s.evicted)), uint64(out.Len()-start)/4)
@@ -111,7 +111,7 @@ func (t *Table) importChanges(space spool.Space, head *pb.Share, from io.Reader)
 func importEvictions(table *slab.Table, length uint64, from io.Reader) error {
 	evicted := slab.New(0)
 	err := readBatches(from, length, 2, func(batch []float32) {
-		for _, key := range words.Of[uint64](words.Bytes(batch)) {
+		for _, key := range compute.Words[uint64](compute.Bytes(batch)) {
 			if evicted.Find(key) == slab.Absent {
 				evicted.Insert(key)
 			}

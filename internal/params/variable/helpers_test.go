@@ -4,11 +4,11 @@ import (
 	"bytes"
 	"testing"
 
+	"github.com/muster/muster/internal/compute"
 	"github.com/muster/muster/internal/params/frame"
 	"github.com/muster/muster/internal/params/spool"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/testing/testkit"
-	"github.com/muster/muster/internal/words"
 )
 
 var onePartition = &pb.Job{Seed: 1, Partitions: 1}
@@ -39,7 +39,7 @@ func hold(t *testing.T, v *pb.Variable) held {
 }
 
 func writeOp(kind frame.Kind, keys []uint64, values ...float32) frame.Share {
-	return frame.Share{Op: frame.Op{Kind: kind, Keys: uint32(len(keys)), Sent: uint32(4 * len(values))}, IDs: keys, Values: words.Bytes(values)}
+	return frame.Share{Op: frame.Op{Kind: kind, Keys: uint32(len(keys)), Sent: uint32(4 * len(values))}, IDs: keys, Values: compute.Bytes(values)}
 }
 
 func (h held) write(kind frame.Kind, scale float32, keys []uint64, values ...float32) {
@@ -58,7 +58,7 @@ func (h held) read(op frame.Op, keys ...uint64) []float32 {
 	for i := range out {
 		out[i] = -99
 	}
-	testkit.NoError(h.t, h.Read(&frame.Share{Op: op, IDs: keys}, words.Bytes(out)))
+	testkit.NoError(h.t, h.Read(&frame.Share{Op: op, IDs: keys}, compute.Bytes(out)))
 	return out
 }
 

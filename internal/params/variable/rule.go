@@ -3,8 +3,8 @@ package variable
 import (
 	"math"
 
+	"github.com/muster/muster/internal/compute"
 	"github.com/muster/muster/internal/compute/kernel"
-	"github.com/muster/muster/internal/mix"
 	"github.com/muster/muster/internal/pb"
 )
 
@@ -25,7 +25,7 @@ type correction struct{ rate, epsilon float32 }
 
 // NewRule returns the rule of a description that passed Check.
 func NewRule(v *pb.Variable, job *pb.Job) *Rule {
-	r := &Rule{Variable: v, partitions: int(job.Partitions), seed: mix.Name(v.Name, job.Seed)}
+	r := &Rule{Variable: v, partitions: int(job.Partitions), seed: compute.HashName(v.Name, job.Seed)}
 	if v.Kind == pb.Variable_TABLE && v.Optimizer.Kind == pb.Optimizer_ADAM {
 		limit := r.correction(math.MaxUint32)
 		for step := uint32(0); step < 1<<15 && !r.converged; step++ {
@@ -52,19 +52,19 @@ func recordLength(o *pb.Optimizer, n int) int {
 // seed, the variable's name, the key and the position.
 func (r *Rule) start(weights []float32, key uint64, position int) {
 	scale := r.Init.GetScale()
-	state := mix.Key(key^r.seed) + uint64(position)*mix.Step
+	state := compute.HashKey(key^r.seed) + uint64(position)*compute.HashStep
 	switch r.Init.GetKind() {
 	case pb.Init_UNIFORM:
 		for i := range weights {
-			state += mix.Step
-			weights[i] = float32(int32(mix.Key(state))) * (scale / (1 << 31))
+			state += compute.HashStep
+			weights[i] = float32(int32(compute.HashKey(state))) * (scale / (1 << 31))
 		}
 	case pb.Init_NORMAL:
 		// A sum of four uniform draws needs no logarithm, so every processor gets the same bits.
 		const mean, deviation = 2 * 65535, 37837.227
 		for i := range weights {
-			state += mix.Step
-			x := mix.Key(state)
+			state += compute.HashStep
+			x := compute.HashKey(state)
 			sum := int32(x&0xffff + x>>16&0xffff + x>>32&0xffff + x>>48)
 			weights[i] = float32(sum-mean) * (scale / deviation)
 		}

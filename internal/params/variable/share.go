@@ -7,11 +7,11 @@ import (
 	"io"
 	"slices"
 
+	"github.com/muster/muster/internal/compute"
 	"github.com/muster/muster/internal/compute/kernel"
 	"github.com/muster/muster/internal/params/frame"
 	"github.com/muster/muster/internal/params/spool"
 	"github.com/muster/muster/internal/pb"
-	"github.com/muster/muster/internal/words"
 )
 
 // Share is one partition's part of one variable.
@@ -80,7 +80,7 @@ func carries(op *frame.Op, bytes int) bool {
 func appendArray(head *pb.Share, out *spool.Spool, chunks ...[]float32) {
 	start := out.Len()
 	for _, chunk := range chunks {
-		out.Add(words.Bytes(chunk))
+		out.Add(compute.Bytes(chunk))
 	}
 	head.Words = append(head.Words, uint64(out.Len()-start)/4)
 }
@@ -91,7 +91,7 @@ func appendTwin(head *pb.Share, out, content *spool.Spool) {
 }
 
 func readFloats(from io.Reader, into []float32) error {
-	_, err := io.ReadFull(from, words.Bytes(into))
+	_, err := io.ReadFull(from, compute.Bytes(into))
 	return err
 }
 
@@ -115,7 +115,7 @@ func (d *dense) Fits(op *frame.Op) bool { return op.Keys == 0 && carries(op, 4*d
 func (d *dense) Read(op *frame.Share, out []byte) error {
 	switch {
 	case op.Saved == 0:
-		copy(out, words.Bytes(d.record[:d.n]))
+		copy(out, compute.Bytes(d.record[:d.n]))
 	case d.saved.Len() == 0:
 		clear(out)
 	default:
@@ -125,7 +125,7 @@ func (d *dense) Read(op *frame.Share, out []byte) error {
 }
 
 func (d *dense) Write(op *frame.Share, scale float32) {
-	values := words.Of[float32](op.Values)
+	values := compute.Words[float32](op.Values)
 	if op.Kind == frame.Set {
 		copy(d.record, values)
 		d.rule.reset(d.record, d.n)
@@ -138,14 +138,14 @@ func (d *dense) Write(op *frame.Share, scale float32) {
 
 func (d *dense) Sum(pushes []frame.Share) frame.Share {
 	for _, push := range pushes[1:] {
-		kernel.Add(words.Of[float32](pushes[0].Values), words.Of[float32](push.Values))
+		kernel.Add(compute.Words[float32](pushes[0].Values), compute.Words[float32](push.Values))
 	}
 	return pushes[0]
 }
 
 func (d *dense) Save(space spool.Space) error {
 	saved := newTwinSpool(space, 4*d.n, 4*int(d.rule.Size))
-	saved.Add(words.Bytes(d.record[:d.n]))
+	saved.Add(compute.Bytes(d.record[:d.n]))
 	return d.setTwin(saved)
 }
 
@@ -182,7 +182,7 @@ func (d *dense) Import(space spool.Space, head *pb.Share, from io.Reader) error 
 	}
 	d.rule.align(d.record, d.n)
 	saved := newTwinSpool(space, 4*int(head.Words[1]), 4*int(d.rule.Size))
-	err := readBatches(from, head.Words[1], 1, func(batch []float32) { saved.Add(words.Bytes(batch)) })
+	err := readBatches(from, head.Words[1], 1, func(batch []float32) { saved.Add(compute.Bytes(batch)) })
 	return cmp.Or(err, d.setTwin(saved))
 }
 
@@ -200,11 +200,11 @@ func (c *counter) Read(_ *frame.Share, out []byte) error {
 	return nil
 }
 
-func (c *counter) Write(op *frame.Share, _ float32) { c.count += words.Of[int64](op.Values)[0] }
+func (c *counter) Write(op *frame.Share, _ float32) { c.count += compute.Words[int64](op.Values)[0] }
 
 func (c *counter) Sum(pushes []frame.Share) frame.Share {
 	for _, push := range pushes[1:] {
-		words.Of[int64](pushes[0].Values)[0] += words.Of[int64](push.Values)[0]
+		compute.Words[int64](pushes[0].Values)[0] += compute.Words[int64](push.Values)[0]
 	}
 	return pushes[0]
 }

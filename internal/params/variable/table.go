@@ -6,13 +6,12 @@ import (
 	"math"
 	"slices"
 
+	"github.com/muster/muster/internal/compute"
 	"github.com/muster/muster/internal/compute/kernel"
-	"github.com/muster/muster/internal/mix"
 	"github.com/muster/muster/internal/params/frame"
 	"github.com/muster/muster/internal/params/slab"
 	"github.com/muster/muster/internal/params/spool"
 	"github.com/muster/muster/internal/pb"
-	"github.com/muster/muster/internal/words"
 )
 
 const pageFloats = 1 << 20
@@ -55,7 +54,7 @@ func (t *Table) Fits(op *frame.Op) bool {
 
 // Read implements Share.
 func (t *Table) Read(op *frame.Share, out []byte) error {
-	floats := words.Of[float32](out)
+	floats := compute.Words[float32](out)
 	fill := func(i int, row []float32) {
 		switch into := floats[i*t.width:][:t.width]; {
 		case row != nil:
@@ -77,7 +76,7 @@ func (t *Table) Read(op *frame.Share, out []byte) error {
 func (t *Table) Write(op *frame.Share, scale float32) {
 	t.clock++
 	t.sinceMark++
-	values := words.Of[float32](op.Values)
+	values := compute.Words[float32](op.Values)
 	t.rows.Visit(op.IDs, recordLength(t.rule.Optimizer, t.width), func(i int, row []float32) {
 		if op.Kind == frame.Set {
 			t.set(op.IDs[i], row, values[i*t.width:][:t.width])
@@ -126,7 +125,7 @@ func (t *Table) Sum(pushes []frame.Share) frame.Share {
 	var sums []float32
 	positions := slab.New(0)
 	for _, push := range pushes {
-		values := words.Of[float32](push.Values)
+		values := compute.Words[float32](push.Values)
 		for i, key := range push.IDs {
 			row := values[i*t.pushed:][:t.pushed]
 			if at := positions.Find(key); at != slab.Absent {
@@ -137,7 +136,7 @@ func (t *Table) Sum(pushes []frame.Share) frame.Share {
 			}
 		}
 	}
-	sum.Values = words.Bytes(sums)
+	sum.Values = compute.Bytes(sums)
 	return sum
 }
 
@@ -215,13 +214,13 @@ func (t *Table) Scan(saved bool, from uint64) (*pb.Page, error) {
 	page, first := &pb.Page{}, uint64(math.MaxUint64)
 	for row := range uint32(table.Len()) {
 		head, _ := table.Row(row)
-		if hash := mix.Key(head.Key()); hash >= from {
+		if hash := compute.HashKey(head.Key()); hash >= from {
 			first = min(first, hash)
 		}
 	}
 	for row := range uint32(table.Len()) {
 		head, _ := table.Row(row)
-		switch hash := mix.Key(head.Key()); {
+		switch hash := compute.HashKey(head.Key()); {
 		case hash < first:
 		case hash-first <= span:
 			entries = append(entries, entry{hash, row})

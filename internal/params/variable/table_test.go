@@ -5,11 +5,10 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/muster/muster/internal/mix"
+	"github.com/muster/muster/internal/compute"
 	"github.com/muster/muster/internal/params/frame"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/testing/testkit"
-	"github.com/muster/muster/internal/words"
 )
 
 func wantFloats(t *testing.T, got []float32, want ...float32) {
@@ -73,7 +72,7 @@ func TestSumAddsUpRowsByKey(t *testing.T) {
 	if !slices.Equal(sum.IDs, []uint64{4, 9, 1}) {
 		t.Errorf("keys %v", sum.IDs)
 	}
-	wantFloats(t, words.Of[float32](sum.Values), 1, 2, 13, 24, 30, 40)
+	wantFloats(t, compute.Words[float32](sum.Values), 1, 2, 13, 24, 30, 40)
 }
 
 func TestARowIsAdmittedAtItsCount(t *testing.T) {
@@ -142,7 +141,7 @@ func TestScanGivesEveryRowOnceInPages(t *testing.T) {
 		}
 		for i, key := range page.Keys {
 			wantFloats(t, page.Rows[i*width:][:1], float32(key))
-			hashes = append(hashes, mix.Key(key))
+			hashes = append(hashes, compute.HashKey(key))
 		}
 	}
 	if len(hashes) != rows || !slices.IsSorted(hashes) || len(slices.Compact(hashes)) != rows {

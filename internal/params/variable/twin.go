@@ -7,11 +7,10 @@ import (
 	"math/bits"
 	"slices"
 
-	"github.com/muster/muster/internal/mix"
+	"github.com/muster/muster/internal/compute"
 	"github.com/muster/muster/internal/params/slab"
 	"github.com/muster/muster/internal/params/spool"
 	"github.com/muster/muster/internal/pb"
-	"github.com/muster/muster/internal/words"
 )
 
 const (
@@ -54,10 +53,10 @@ func keyOf(row []float32) uint64 {
 
 func (w *twin) add(row []float32) {
 	if w.rows%w.blockRows == 0 {
-		w.firsts = append(w.firsts, mix.Key(keyOf(row)))
+		w.firsts = append(w.firsts, compute.HashKey(keyOf(row)))
 	}
 	w.rows++
-	w.content.Add(words.Bytes(row))
+	w.content.Add(compute.Bytes(row))
 }
 
 // twinOf copies the keys and weights of some rows, which may be in any order.
@@ -68,7 +67,7 @@ func (t *Table) twinOf(space spool.Space, rows int, rowAt func(uint32) []float32
 	w := t.newTwin(space, rows)
 	copied := make([]float32, w.stride)
 	head, _ := slab.Split(copied)
-	for _, row := range orderByHash(rows, func(row uint32) uint64 { return mix.Key(keyOf(rowAt(row))) }) {
+	for _, row := range orderByHash(rows, func(row uint32) uint64 { return compute.HashKey(keyOf(rowAt(row))) }) {
 		copy(copied, rowAt(uint32(row)))
 		head.Steps, head.Clock = 0, 0
 		w.add(copied)
@@ -111,7 +110,7 @@ func (t *Table) importTwin(space spool.Space, length uint64, from io.Reader) err
 	sorted, last := true, uint64(0)
 	err := readBatches(from, length, w.stride, func(batch []float32) {
 		for row := range slices.Chunk(batch, w.stride) {
-			hash := mix.Key(keyOf(row))
+			hash := compute.HashKey(keyOf(row))
 			sorted, last = sorted && hash >= last, hash
 			w.add(row)
 		}
@@ -141,8 +140,8 @@ func (t *Table) sortTwin(space spool.Space) error {
 
 // read returns up to n rows from the one given, in the buffer's memory if that is enough.
 func (w *twin) read(buffer []float32, first, n int) ([]float32, error) {
-	buffer = words.Resize(buffer, min(n, w.rows-first)*w.stride)
-	return buffer, w.content.Read(words.Bytes(buffer), 4*first*w.stride)
+	buffer = compute.Resize(buffer, min(n, w.rows-first)*w.stride)
+	return buffer, w.content.Read(compute.Bytes(buffer), 4*first*w.stride)
 }
 
 // blockOf returns the first row of the only block that can hold a hash.
@@ -158,7 +157,7 @@ func (w *twin) blockOf(hash uint64) int {
 func (w *twin) lookup(keys []uint64, visit func(i int, row []float32)) (err error) {
 	var block []float32
 	for i, key := range keys {
-		if block, err = w.read(block, w.blockOf(mix.Key(key)), w.blockRows); err != nil {
+		if block, err = w.read(block, w.blockOf(compute.HashKey(key)), w.blockRows); err != nil {
 			return err
 		}
 		rest := block
@@ -185,7 +184,7 @@ func (w *twin) scan(from uint64) (*pb.Page, error) {
 	// The weights close up in the memory that they were read into.
 	page := &pb.Page{Rows: rows[:0]}
 	for row := range slices.Chunk(rows, w.stride) {
-		if key := keyOf(row); mix.Key(key) >= from {
+		if key := keyOf(row); compute.HashKey(key) >= from {
 			page.Keys, page.Rows = append(page.Keys, key), append(page.Rows, row[slab.HeadWords:]...)
 		}
 	}

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/muster/muster/internal/mix"
+	"github.com/muster/muster/internal/compute"
 	"github.com/muster/muster/internal/params/frame"
 	"github.com/muster/muster/internal/params/slab"
 	"github.com/muster/muster/internal/params/spool"
@@ -98,7 +98,7 @@ func TestAStoredTwinMayHaveItsRowsInAnyOrder(t *testing.T) {
 }
 
 func TestHashesThatDifferOnlyInTheirLowestBitsAreOrdered(t *testing.T) {
-	hashOf := func(row uint32) uint64 { return uint64(row%3)<<60 | mix.Key(uint64(row))%1024 }
+	hashOf := func(row uint32) uint64 { return uint64(row%3)<<60 | compute.HashKey(uint64(row))%1024 }
 	order := orderByHash(1000, hashOf)
 	sorted := slices.IsSortedFunc(order, func(a, b uint64) int { return cmp.Compare(hashOf(uint32(a)), hashOf(uint32(b))) })
 	if !sorted || !slices.Equal(slices.Sorted(slices.Values(order)), series(0, 1000)) {

@@ -5,11 +5,11 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/muster/muster/internal/compute"
 	"github.com/muster/muster/internal/params/frame"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/pserver/shard"
 	"github.com/muster/muster/internal/pserver/shard/shardtest"
-	"github.com/muster/muster/internal/words"
 )
 
 // BenchmarkTable serves the distinct keys of batches of 1024×26 Zipf draws over a million rows.
@@ -41,7 +41,7 @@ func BenchmarkTable(b *testing.B) {
 			}
 		}
 		b.Run(name, func(b *testing.B) {
-			out, rows := words.Bytes(make([]float32, 1024*26*width)), 0
+			out, rows := compute.Bytes(make([]float32, 1024*26*width)), 0
 			for i := 0; b.Loop(); i++ {
 				r := &requests[i%len(requests)]
 				r.Push, push = push, push+1

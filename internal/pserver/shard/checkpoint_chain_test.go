@@ -4,11 +4,11 @@ import (
 	"bytes"
 	"testing"
 
+	"github.com/muster/muster/internal/compute"
 	"github.com/muster/muster/internal/params/frame"
 	"github.com/muster/muster/internal/params/spool"
 	"github.com/muster/muster/internal/params/variable"
 	"github.com/muster/muster/internal/pb"
-	"github.com/muster/muster/internal/words"
 )
 
 func contentOf(t *testing.T, s *spool.Spool) []byte {
@@ -27,7 +27,7 @@ func TestAnExportLeavesTheChainAloneAndItsCopyHasNone(t *testing.T) {
 		p.shares[v.Id] = variable.NewRule(v, &pb.Job{Partitions: 1}).NewShare(0)
 	}
 	push := func(keys ...uint64) {
-		source.shares[v.Id].Write(&frame.Share{Op: frame.Op{Kind: frame.Push}, IDs: keys, Values: words.Bytes(make([]float32, len(keys)))}, 1)
+		source.shares[v.Id].Write(&frame.Share{Op: frame.Op{Kind: frame.Push}, IDs: keys, Values: compute.Bytes(make([]float32, len(keys)))}, 1)
 	}
 	cut := func(p *partition, to *pb.Snapshot, section *pb.Section) []byte {
 		_, body := p.cut(spool.Space{}, spool.InMemory(nil), to, section)

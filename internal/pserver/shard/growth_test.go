@@ -5,10 +5,10 @@ import (
 
 	"google.golang.org/grpc/codes"
 
+	"github.com/muster/muster/internal/compute"
 	"github.com/muster/muster/internal/params/frame"
 	"github.com/muster/muster/internal/pserver/shard/shardtest"
 	"github.com/muster/muster/internal/storage/storagetest"
-	"github.com/muster/muster/internal/words"
 )
 
 func TestOnlyAWriteToANewKeyGrowsATable(t *testing.T) {
@@ -25,7 +25,7 @@ func TestOnlyAWriteToANewKeyGrowsATable(t *testing.T) {
 		{shardtest.Add(counter, 1), ""},
 	} {
 		message := shardtest.Split(frame.Header{Generation: s.Generation}, make([]uint32, partitions), s.IDs, c.op)[0].Message
-		aligned := words.Bytes(make([]uint64, len(message)/8))
+		aligned := compute.Bytes(make([]uint64, len(message)/8))
 		copy(aligned, message)
 		var request frame.Request
 		_, err := request.Parse(aligned)

@@ -6,12 +6,12 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"pgregory.net/rapid"
 
+	"github.com/muster/muster/internal/compute"
 	"github.com/muster/muster/internal/params/frame"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/pserver/shard"
 	"github.com/muster/muster/internal/pserver/shard/shardtest"
 	"github.com/muster/muster/internal/storage/storagetest"
-	"github.com/muster/muster/internal/words"
 )
 
 // Small numbers are the ones that name real things, and so get past the first checks.
@@ -78,7 +78,7 @@ func sendDamagedPush(t *rapid.T, s *server) (served bool) {
 	push := shardtest.Split(header, make([]uint32, partitions), s.IDs, shardtest.Add(counter, 1), shardtest.Floats(frame.Push, table, keys, make([]float32, len(keys))))[0]
 	message := frame.Aligned(push.Message)
 	for range rapid.IntRange(0, 3).Draw(t, "damage") {
-		fields := words.Of[uint32](message)
+		fields := compute.Words[uint32](message)
 		fields[rapid.IntRange(0, len(fields)-1).Draw(t, "at")] = uint32(nearlyRight.Draw(t, "value")) << rapid.SampledFrom([]int{0, 16, 24}).Draw(t, "shift")
 	}
 	var request frame.Request
@@ -86,7 +86,7 @@ func sendDamagedPush(t *rapid.T, s *server) (served bool) {
 		return false
 	}
 	request.Widen(nil)
-	reply := words.Bytes(make([]uint64, frame.Padded(request.Wanted)/8))[:request.Wanted]
+	reply := compute.Bytes(make([]uint64, frame.Padded(request.Wanted)/8))[:request.Wanted]
 	if s.Shards[0].Serve(&request, reply, new(shard.Debt)) != nil {
 		return false
 	}

@@ -8,12 +8,12 @@ import (
 
 	"google.golang.org/grpc/codes"
 
+	"github.com/muster/muster/internal/compute"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/params/frame"
 	"github.com/muster/muster/internal/params/ledger"
 	"github.com/muster/muster/internal/params/variable"
 	"github.com/muster/muster/internal/pb"
-	"github.com/muster/muster/internal/words"
 )
 
 // partition is the unit that a push is applied to once, and that is saved with its ledger.
@@ -102,7 +102,7 @@ func (p *partition) hold(name ledger.Name, ops []frame.Share) bool {
 	}
 	kept := make([]frame.Share, len(ops))
 	for i, op := range ops {
-		values := words.Bytes(make([]uint64, frame.Padded(len(op.Values))/8))
+		values := compute.Bytes(make([]uint64, frame.Padded(len(op.Values))/8))
 		kept[i] = frame.Share{Op: op.Op, IDs: slices.Clone(op.IDs), Values: values[:copy(values, op.Values)]}
 	}
 	round[name] = kept

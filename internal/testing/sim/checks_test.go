@@ -41,7 +41,7 @@ func (c *coordinator) shards(m *pb.Map) shardtest.Cluster {
 
 func (c *coordinator) peekBy(m *pb.Map, ops ...shardtest.Op) error {
 	if err := c.shards(m).Do(frame.Header{}, placement.Primaries(m), ops...); err != nil {
-		return fault.From(err, fault.Node{Role: fault.Server})
+		return fault.From(err, fault.Node{Role: pb.RoleServer})
 	}
 	return nil
 }

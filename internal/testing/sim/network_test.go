@@ -77,7 +77,7 @@ func (s *server) control(request *pb.ControlRequest, answer func(*pb.ControlRepl
 	}
 }
 
-var errSilent = &fault.Error{Code: codes.Unavailable, Origin: fault.Node{Role: fault.Server}, Message: "no answer"}
+var errSilent = &fault.Error{Code: codes.Unavailable, Origin: fault.Node{Role: pb.RoleServer}, Message: "no answer"}
 
 // call repeats a request for as long as it is wanted, and calls done once if it is answered by then.
 func call[R any](w *world, from *process, to *address, wanted func() bool, serve func(*server, func(R)), done func(R)) {

@@ -4,10 +4,10 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/muster/muster/internal/compute"
 	"github.com/muster/muster/internal/coord/recovery"
 	"github.com/muster/muster/internal/coord/sched"
 	"github.com/muster/muster/internal/fault"
-	"github.com/muster/muster/internal/mix"
 	"github.com/muster/muster/internal/params/frame"
 	"github.com/muster/muster/internal/params/ledger"
 	"github.com/muster/muster/internal/pb"
@@ -37,7 +37,7 @@ const (
 var keys = func() []uint64 {
 	found := make([]uint64, partitions)
 	for key := uint64(1); slices.Contains(found, 0); key++ {
-		found[mix.Partition(mix.Key(key), partitions)] = key
+		found[compute.Partition(compute.HashKey(key), partitions)] = key
 	}
 	return found
 }()
@@ -204,7 +204,7 @@ func (c *coordinator) run(q *sched.Queue, job work, numbers []int, shape func(pi
 }
 
 func (c *coordinator) pass(epoch, amount byte) error {
-	stream := ledger.Stream{Group: c.group, ID: mix.Name("train", uint64(epoch))}
+	stream := ledger.Stream{Group: c.group, ID: compute.HashName("train", uint64(epoch))}
 	q := c.sched.Open(stream, func() {})
 	defer c.sched.Close(q)
 	run := func(due []int, round uint32) error {
@@ -230,7 +230,7 @@ func allPieces() []int { return []int{0, 1, 2, 3, 4} }
 
 // trainByHand joins each epoch, stores its progress, and asks for a checkpoint.
 func (c *coordinator) trainByHand() error {
-	q, seq := c.sched.Open(ledger.Stream{Group: c.group, ID: mix.Name("", c.generation)}, func() {}), uint64(0)
+	q, seq := c.sched.Open(ledger.Stream{Group: c.group, ID: compute.HashName("", c.generation)}, func() {}), uint64(0)
 	shape := func(_ int, t *sched.Task) {
 		t.Seq, t.Era = seq, c.steward.Era()
 		seq++

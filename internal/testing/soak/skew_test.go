@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/muster/muster/coordinator"
-	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/testing/jobtest"
 	"github.com/muster/muster/internal/testing/testkit"
 	"github.com/muster/muster/job"
@@ -54,7 +54,7 @@ func TestZipfKeysLoadTheServersEvenlyAndTheStatusShowsIt(t *testing.T) {
 
 func trafficOf(s job.Status) (byServer []uint64, sum uint64) {
 	for _, node := range s.Nodes {
-		if node.Role == fault.Server {
+		if node.Role == pb.RoleServer {
 			byServer, sum = append(byServer, node.Traffic), sum+node.Traffic
 		}
 	}

@@ -4,12 +4,12 @@ import (
 	"flag"
 	"strconv"
 
-	"github.com/muster/muster/internal/race"
+	"github.com/muster/muster/internal/compute"
 )
 
 // Size chooses an amount of work. The race detector makes work ten times as slow, and needs each path, not the volume.
 func Size[T any](usual, raced T) T {
-	if race.Enabled() {
+	if compute.RaceEnabled() {
 		return raced
 	}
 	return usual

@@ -17,9 +17,9 @@ import (
 	"go.uber.org/zap/zapcore"
 	"google.golang.org/grpc/codes"
 
+	"github.com/muster/muster/internal/compute"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/launch/setting"
-	"github.com/muster/muster/internal/mix"
 	"github.com/muster/muster/internal/observe/meter"
 	"github.com/muster/muster/internal/transport/trust"
 )
@@ -104,7 +104,7 @@ func (n *Network) ListenNearby(addr string) *net.UnixListener {
 
 // socket is short, as the whole path must fit about 100 bytes.
 func (n *Network) socket(addr string) string {
-	return filepath.Join(n.Sockets, fmt.Sprintf("%016x", mix.Name(addr)))
+	return filepath.Join(n.Sockets, fmt.Sprintf("%016x", compute.HashName(addr)))
 }
 
 func (n *Network) connect(ctx context.Context, addr string) (net.Conn, error) {

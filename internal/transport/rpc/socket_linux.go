@@ -7,7 +7,7 @@ import (
 	"syscall"
 	"unsafe"
 
-	"github.com/muster/muster/internal/race"
+	"github.com/muster/muster/internal/compute"
 )
 
 // socket reads and writes without telling Go's scheduler. These calls never block, but one that moves a
@@ -32,7 +32,7 @@ type transfer struct {
 func quickened(conn net.Conn) net.Conn {
 	bare, ok := conn.(syscall.Conn)
 	// The race detector learns from ordinary reads and writes that a message comes after its sending.
-	if !ok || race.Enabled() {
+	if !ok || compute.RaceEnabled() {
 		return conn
 	}
 	raw, err := bare.SyscallConn()

@@ -13,7 +13,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/muster/muster/internal/race"
+	"github.com/muster/muster/internal/compute"
 	"github.com/muster/muster/internal/testing/testkit"
 	"github.com/muster/muster/train/internal/feature"
 )
@@ -175,7 +175,7 @@ func TestReaderIsSafeForConcurrentUse(t *testing.T) {
 
 // Whatever a scan holds it must have allocated, so level allocation shows level memory.
 func TestScanMemoryDoesNotGrowWithTheFile(t *testing.T) {
-	if race.Enabled() {
+	if compute.RaceEnabled() {
 		t.Skip("the race detector changes what is allocated")
 	}
 	allocated := func(rows int) int64 {

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/muster/muster/internal/mix"
+	"github.com/muster/muster/internal/compute"
 	"github.com/muster/muster/train/internal/source"
 )
 
@@ -107,7 +107,7 @@ func (e *Encoder) appendSingles(rows *Rows, r *source.Record, fields []boundFiel
 			if n > 8 {
 				keys[count] = hash(f.seed, cell)
 			} else {
-				keys[count] = mix.Key((f.seed + n*mix.Step) ^ source.Word(cell))
+				keys[count] = compute.HashKey((f.seed + n*compute.HashStep) ^ source.Word(cell))
 			}
 			continue
 		}
@@ -117,7 +117,7 @@ func (e *Encoder) appendSingles(rows *Rows, r *source.Record, fields []boundFiel
 		)
 		if n < 8 && f.memo != nil {
 			tag = source.Word(cell) | (n+1)<<56
-			if slot = &f.memo[tag*mix.Step>>(64-memoBits)]; slot.cell == tag {
+			if slot = &f.memo[tag*compute.HashStep>>(64-memoBits)]; slot.cell == tag {
 				keys[count], dense[filled] = slot.key, slot.dense
 				filled += f.width
 				continue

@@ -4,17 +4,17 @@ import (
 	"encoding/binary"
 	"strconv"
 
-	"github.com/muster/muster/internal/mix"
+	"github.com/muster/muster/internal/compute"
 	"github.com/muster/muster/train/internal/source"
 )
 
 // hash is the feature hash of docs/model-format.md. Saved models depend on it, so it never changes.
 func hash(seed uint64, text []byte) uint64 {
-	h := seed + uint64(len(text))*mix.Step
+	h := seed + uint64(len(text))*compute.HashStep
 	for ; len(text) > 8; text = text[8:] {
-		h = mix.Key(h ^ binary.LittleEndian.Uint64(text))
+		h = compute.HashKey(h ^ binary.LittleEndian.Uint64(text))
 	}
-	return mix.Key(h ^ source.Word(text))
+	return compute.HashKey(h ^ source.Word(text))
 }
 
 // seed starts the hash of each of the field's keys.

@@ -4,7 +4,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/muster/muster/internal/mix"
+	"github.com/muster/muster/internal/compute"
 	"github.com/muster/muster/train/internal/source"
 )
 
@@ -36,7 +36,9 @@ type sampledRow struct {
 
 func newSample() sample { return sample{bar: math.MaxUint64} }
 
-func (s *sample) wants(row int64) bool { return mix.Key(uint64(row+1)*mix.Step) <= s.bar }
+func (s *sample) wants(row int64) bool {
+	return compute.HashKey(uint64(row+1)*compute.HashStep) <= s.bar
+}
 
 // keep adds a wanted row. cells gives each column's place in the record.
 func (s *sample) keep(number int64, r *source.Record, layout *source.Layout, cells []int) {

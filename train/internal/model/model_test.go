@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/muster/muster/internal/race"
+	"github.com/muster/muster/internal/compute"
 	"github.com/muster/muster/train/internal/feature"
 	"github.com/muster/muster/train/nn"
 )
@@ -118,7 +118,7 @@ func TestGradientsMatchFiniteDifferences(t *testing.T) {
 }
 
 func TestAStepAllocatesNothing(t *testing.T) {
-	if race.Enabled() {
+	if compute.RaceEnabled() {
 		t.Skip("the race detector makes the kernels' pools drop buffers at random")
 	}
 	o := Objective{L1: 0.02, WeightScale: 1}

@@ -3,8 +3,8 @@ package model
 import (
 	"slices"
 
+	"github.com/muster/muster/internal/compute"
 	"github.com/muster/muster/internal/compute/kernel"
-	"github.com/muster/muster/internal/words"
 	"github.com/muster/muster/train/nn"
 )
 
@@ -123,7 +123,7 @@ type numericTerm struct {
 
 func (t *numericTerm) Forward(b *nn.Batch) []float32 {
 	inputs, outputs := t.weight.Shape[0], t.weight.Shape[1]
-	t.out = words.Resize(t.out, b.Len()*outputs)
+	t.out = compute.Resize(t.out, b.Len()*outputs)
 	kernel.MatMul(t.out, b.Dense, t.weight.Value, b.Len(), outputs, inputs)
 	return t.out
 }

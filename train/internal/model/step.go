@@ -3,8 +3,8 @@ package model
 import (
 	"fmt"
 
+	"github.com/muster/muster/internal/compute"
 	"github.com/muster/muster/internal/compute/kernel"
-	"github.com/muster/muster/internal/words"
 	"github.com/muster/muster/train/internal/feature"
 	"github.com/muster/muster/train/nn"
 )
@@ -51,7 +51,7 @@ func (m *Model) Load(rows *feature.Rows, index []int32, keys int) {
 		Dense: rows.Dense, Labels: rows.Labels, Weights: rows.Weights,
 	}
 	if m.fieldScales != nil {
-		m.values = words.Resize(m.values, len(rows.Values))
+		m.values = compute.Resize(m.values, len(rows.Values))
 		for i, field := range rows.Fields {
 			m.values[i] = rows.Values[i] * m.fieldScales[field]
 		}
@@ -76,7 +76,7 @@ func (m *Model) Scores() []float32 {
 	if m.enc.Task != feature.Regression {
 		return scores
 	}
-	m.scores = words.Resize(m.scores, len(scores))
+	m.scores = compute.Resize(m.scores, len(scores))
 	for i, score := range scores {
 		m.scores[i] = float32(m.enc.TargetMean + TargetUnit(m.enc)*float64(score))
 	}
@@ -98,7 +98,7 @@ func (m *Model) Gradient(o Objective) (loss, weight float64) {
 	defer func() { m.batch = b }()
 	weight = float64(b.Len())
 	if b.Weights != nil {
-		m.weights = words.Resize(m.weights, b.Len())
+		m.weights = compute.Resize(m.weights, b.Len())
 		kernel.Scale(m.weights, b.Weights, o.WeightScale)
 		m.batch.Weights, weight = m.weights, 0
 		for _, w := range m.weights {
@@ -110,14 +110,14 @@ func (m *Model) Gradient(o Objective) (loss, weight float64) {
 	case feature.Multiclass:
 		lossOf = nn.Softmax
 	case feature.Regression:
-		lossOf, m.labels = nn.Squared, words.Resize(m.labels, b.Len())
+		lossOf, m.labels = nn.Squared, compute.Resize(m.labels, b.Len())
 		for i, label := range b.Labels {
 			m.labels[i] = float32((float64(label) - m.enc.TargetMean) / TargetUnit(m.enc))
 		}
 		m.batch.Labels = m.labels
 	}
 	scores := m.forward()
-	m.grad = words.Resize(m.grad, len(scores))
+	m.grad = compute.Resize(m.grad, len(scores))
 	loss = lossOf(m.grad, scores, m.batch.Labels, m.batch.Weights)
 	for _, p := range m.Parameters {
 		p.ResetGrad()
@@ -154,7 +154,7 @@ func (m *Model) penalise(o Objective, weight float32) {
 // countUses sums, for each key, the weights of the examples that have it.
 func (m *Model) countUses() {
 	b := &m.batch
-	m.uses = words.Resize(m.uses, m.keys)
+	m.uses = compute.Resize(m.uses, m.keys)
 	clear(m.uses)
 	for i := range b.Len() {
 		weight := float32(1)

@@ -5,7 +5,7 @@ import (
 	"math"
 	"math/bits"
 
-	"github.com/muster/muster/internal/mix"
+	"github.com/muster/muster/internal/compute"
 )
 
 // Index finds a table's rows by key. It takes 8 to 16 bytes for each, and leaves the rows where they are.
@@ -28,7 +28,7 @@ func NewIndex(table Weights) (*Index, error) {
 }
 
 func (x *Index) slot(key uint64) *uint32 {
-	for at := mix.Key(key); ; at++ {
+	for at := compute.HashKey(key); ; at++ {
 		if slot := &x.slots[at&uint64(len(x.slots)-1)]; *slot == 0 || x.Keys[*slot-1] == key {
 			return slot
 		}

@@ -9,9 +9,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/muster/muster/internal/compute"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/testing/testkit"
-	"github.com/muster/muster/internal/words"
 )
 
 // manyRows fill several blocks.
@@ -81,7 +81,7 @@ func TestAModelInPlaceGivesItsOwnWeightsOrAnError(t *testing.T) {
 		!slices.Equal(last.Values, []float32{manyRows}) {
 		t.Errorf("got %v and %v", bias, last)
 	}
-	want := crc32.Checksum(slices.Concat(words.Bytes(bias.Values), words.Bytes(table.Keys), words.Bytes(table.Values)), castagnoli)
+	want := crc32.Checksum(slices.Concat(compute.Bytes(bias.Values), compute.Bytes(table.Keys), compute.Bytes(table.Values)), castagnoli)
 	if sum, err := m.Checksum(); sum != want || !slices.Equal(m.Rows(), []int{0, manyRows}) {
 		t.Errorf("got the checksum %x (%v), not %x, and the rows %v", sum, err, want, m.Rows())
 	}

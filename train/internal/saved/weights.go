@@ -9,8 +9,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/muster/muster/internal/compute"
 	"github.com/muster/muster/internal/storage"
-	"github.com/muster/muster/internal/words"
 	"github.com/muster/muster/train/internal/model"
 	"github.com/muster/muster/train/internal/tensors"
 )
@@ -84,10 +84,10 @@ func (m *Model) Read(parameter, first, end int) (Weights, error) {
 		floats = (end - first) * r.width
 	}
 	w := Weights{Keys: make([]uint64, end-first), Values: make([]float32, floats)}
-	if _, err := m.file.ReadAt(words.Bytes(w.Keys), r.keys.Offset+int64(first)*keyBytes); err != nil {
+	if _, err := m.file.ReadAt(compute.Bytes(w.Keys), r.keys.Offset+int64(first)*keyBytes); err != nil {
 		return Weights{}, m.inFile(err)
 	}
-	if _, err := m.file.ReadAt(words.Bytes(w.Values), r.values.Offset+int64(first*r.width)*floatBytes); err != nil {
+	if _, err := m.file.ReadAt(compute.Bytes(w.Values), r.values.Offset+int64(first*r.width)*floatBytes); err != nil {
 		return Weights{}, m.inFile(err)
 	}
 	return w, nil
@@ -111,7 +111,7 @@ func (m *Model) load() (err error) {
 		return m.inFile(err)
 	}
 	for _, r := range m.ranges {
-		m.Weights = append(m.Weights, Weights{words.Of[uint64](r.keys.In(m.mapped)), words.Of[float32](r.values.In(m.mapped))})
+		m.Weights = append(m.Weights, Weights{compute.Words[uint64](r.keys.In(m.mapped)), compute.Words[float32](r.values.In(m.mapped))})
 	}
 	return nil
 }

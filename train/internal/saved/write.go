@@ -11,9 +11,9 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/muster/muster/internal/compute"
 	"github.com/muster/muster/internal/storage"
 	"github.com/muster/muster/internal/storage/jobdir"
-	"github.com/muster/muster/internal/words"
 	"github.com/muster/muster/train/internal/tensors"
 	"github.com/muster/muster/train/nn"
 )
@@ -115,9 +115,9 @@ func writeWeights(file *os.File, sources []Source) error {
 	for _, s := range sources {
 		if err := s.Read(func(keys []uint64, values []float32) error {
 			if !s.Table {
-				return w.Append(s.Name, words.Bytes(values))
+				return w.Append(s.Name, compute.Bytes(values))
 			}
-			return errors.Join(w.Append(keysName(s.Name), words.Bytes(keys)), w.Append(rowsName(s.Name), words.Bytes(values)))
+			return errors.Join(w.Append(keysName(s.Name), compute.Bytes(keys)), w.Append(rowsName(s.Name), compute.Bytes(values)))
 		}); err != nil {
 			return err
 		}

@@ -9,14 +9,14 @@ import (
 	"slices"
 	"unicode/utf8"
 
-	"github.com/muster/muster/internal/tfrecord"
+	"github.com/muster/muster/internal/compute"
 )
 
 // A TFRecord is its length, the length's checksum, its data and the data's checksum.
 const tfHead, tfTail = 8 + 4, 4
 
 func isTFRecord(head []byte) bool {
-	return len(head) >= tfHead && tfrecord.Checksum(head[:8]) == binary.LittleEndian.Uint32(head[8:])
+	return len(head) >= tfHead && compute.TFRecordChecksum(head[:8]) == binary.LittleEndian.Uint32(head[8:])
 }
 
 // nextFrame returns the data of the next record.
@@ -39,7 +39,7 @@ func (p *Parser) nextFrame(r *Record) ([]byte, error) {
 	}
 	p.pos += len(frame)
 	data := frame[tfHead : len(frame)-tfTail]
-	if tfrecord.Checksum(data) != binary.LittleEndian.Uint32(frame[len(frame)-tfTail:]) {
+	if compute.TFRecordChecksum(data) != binary.LittleEndian.Uint32(frame[len(frame)-tfTail:]) {
 		return nil, p.badRow(r, "the record fails its checksum")
 	}
 	return data, nil

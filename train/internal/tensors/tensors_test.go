@@ -8,7 +8,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/muster/muster/internal/words"
+	"github.com/muster/muster/internal/compute"
 )
 
 func writeSample(t testing.TB) []byte {
@@ -21,11 +21,11 @@ func writeSample(t testing.TB) []byte {
 	if err != nil {
 		t.Fatal(err)
 	}
-	err = errors.Join(w.Append("rows", words.Bytes([]float32{1, 2})), w.Append("keys", words.Bytes([]uint64{7, 8, 1 << 63})))
+	err = errors.Join(w.Append("rows", compute.Bytes([]float32{1, 2})), w.Append("keys", compute.Bytes([]uint64{7, 8, 1 << 63})))
 	if w.Finish() == nil || w.Append("rows", make([]byte, 8)) == nil {
 		t.Fatal("too little or too much data was accepted")
 	}
-	if err := errors.Join(err, w.Append("rows", words.Bytes([]float32{3})), w.Finish()); err != nil {
+	if err := errors.Join(err, w.Append("rows", compute.Bytes([]float32{3})), w.Finish()); err != nil {
 		t.Fatal(err)
 	}
 	content, err := os.ReadFile(file.Name())
@@ -49,8 +49,8 @@ func TestInterleavedTensorsReadBack(t *testing.T) {
 	keys, keysErr := h.Keys("keys")
 	none, noneErr := h.Keys("none")
 	if err := errors.Join(rowsErr, keysErr, noneErr); err != nil || none.Size != 0 ||
-		!slices.Equal(words.Of[float32](rows.In(content)), []float32{1, 2, 3}) ||
-		!slices.Equal(words.Of[uint64](keys.In(content)), []uint64{7, 8, 1 << 63}) {
+		!slices.Equal(compute.Words[float32](rows.In(content)), []float32{1, 2, 3}) ||
+		!slices.Equal(compute.Words[uint64](keys.In(content)), []uint64{7, 8, 1 << 63}) {
 		t.Fatal(rows, keys, none, err)
 	}
 	if _, err := h.Floats("rows", 1, 3); err == nil {

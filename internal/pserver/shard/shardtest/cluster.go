@@ -77,7 +77,7 @@ func FirstFailure(replies []*pb.ControlReply) error {
 	var first error
 	for _, reply := range replies {
 		if reply.Failure != nil {
-			err := fault.From(fault.Decode(reply.Failure), fault.Node{Role: fault.Server})
+			err := fault.From(fault.Decode(reply.Failure), fault.Node{Role: pb.RoleServer})
 			if fault.IsServerLost(err) {
 				return err
 			}

@@ -5,13 +5,12 @@ import (
 
 	"google.golang.org/grpc/codes"
 
+	"github.com/muster/muster/internal/compute"
 	"github.com/muster/muster/internal/fault"
-	"github.com/muster/muster/internal/mix"
 	"github.com/muster/muster/internal/params/frame"
 	"github.com/muster/muster/internal/params/variable"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/pserver/shard"
-	"github.com/muster/muster/internal/words"
 )
 
 // Op reads or writes one variable.
@@ -26,17 +25,17 @@ type Op struct {
 
 // Floats returns an op on a table, or with no keys on a dense variable.
 func Floats(kind frame.Kind, v *pb.Variable, keys []uint64, values []float32) Op {
-	return Op{Variable: v, Kind: kind, Keys: keys, Values: words.Bytes(values)}
+	return Op{Variable: v, Kind: kind, Keys: keys, Values: compute.Bytes(values)}
 }
 
 // Add returns an op that adds to a counter.
 func Add(v *pb.Variable, n int64) Op {
-	return Op{Variable: v, Kind: frame.Push, Values: words.Bytes([]int64{n})}
+	return Op{Variable: v, Kind: frame.Push, Values: compute.Bytes([]int64{n})}
 }
 
 // Count returns an op that reads a counter into the first element.
 func Count(v *pb.Variable, into []int64) Op {
-	return Op{Variable: v, Kind: frame.Pull, Values: words.Bytes(into)}
+	return Op{Variable: v, Kind: frame.Pull, Values: compute.Bytes(into)}
 }
 
 // share returns the keys and values of an op that belong to a partition.
@@ -50,7 +49,7 @@ func (op Op) share(partition, partitions int) (keys []uint64, values [][]byte) {
 		return nil, values
 	}
 	for i, key := range op.Keys {
-		if size := len(op.Values) / len(op.Keys); mix.Partition(mix.Key(key), partitions) == partition {
+		if size := len(op.Values) / len(op.Keys); compute.Partition(compute.HashKey(key), partitions) == partition {
 			keys, values = append(keys, key), append(values, op.Values[i*size:][:size])
 		}
 	}
@@ -99,7 +98,7 @@ func (r *Request) add(op Op, partition, partitions int) {
 	} else {
 		head.Wanted, values, r.targets = uint32(len(values)), nil, append(r.targets, parts...)
 	}
-	r.Message = append(append(append(r.Message, frame.Memory(&head)...), words.Bytes(keys)...), values...)
+	r.Message = append(append(append(r.Message, frame.Memory(&head)...), compute.Bytes(keys)...), values...)
 	r.Message = append(r.Message, make([]byte, frame.Padded(len(values))-len(values))...)
 }
 
@@ -122,4 +121,4 @@ func (r Request) Scatter(reply []byte) {
 	}
 }
 
-func aligned(n int) []byte { return words.Bytes(make([]uint64, frame.Padded(n)/8))[:n] }
+func aligned(n int) []byte { return compute.Bytes(make([]uint64, frame.Padded(n)/8))[:n] }

@@ -1,4 +1,4 @@
-package words
+package compute
 
 import (
 	"slices"
@@ -11,10 +11,10 @@ func TestViewsShareLittleEndianMemory(t *testing.T) {
 	if !slices.Equal(b, []byte{0, 0, 0x80, 0x3f, 0, 0, 0, 0x40}) {
 		t.Errorf("bytes %x", b)
 	}
-	if Of[float32](b)[1] = 5; floats[1] != 5 {
+	if Words[float32](b)[1] = 5; floats[1] != 5 {
 		t.Error("the view is a copy")
 	}
-	if len(Of[float32](b[:7])) != 1 || Of[uint64](b[:7]) != nil || len(Bytes[int64](nil)) != 0 {
+	if len(Words[float32](b[:7])) != 1 || Words[uint64](b[:7]) != nil || len(Bytes[int64](nil)) != 0 {
 		t.Error("a part of a word counts")
 	}
 }

@@ -1,4 +1,4 @@
-package mix
+package compute
 
 import (
 	"math"
@@ -8,7 +8,7 @@ import (
 func TestKeyIsSplitMix64(t *testing.T) {
 	// The generator's first outputs for seed 0.
 	for i, want := range []uint64{0xe220a8397b1dcdaf, 0x6e789e6aa1b965f4, 0x06c45d188009454f} {
-		if got := Key(uint64(i+1) * Step); got != want {
+		if got := HashKey(uint64(i+1) * HashStep); got != want {
 			t.Errorf("output %d is %#x, want %#x", i, got, want)
 		}
 	}
@@ -21,7 +21,7 @@ func TestPartitionsAreOrderedAndEven(t *testing.T) {
 	}
 	var counts [partitions]int
 	for key := range uint64(keys) {
-		counts[Partition(Key(key<<20), partitions)]++
+		counts[Partition(HashKey(key<<20), partitions)]++
 	}
 	for _, count := range counts {
 		if count < 9600 || count > 10400 {
@@ -32,7 +32,7 @@ func TestPartitionsAreOrderedAndEven(t *testing.T) {
 
 func TestNamesDifferByTextAndByEachNumber(t *testing.T) {
 	seen := map[uint64]bool{}
-	for i, name := range []uint64{Name("a"), Name("b"), Name("a", 0), Name("a", 1), Name("a", 0, 0), Name("a", 0, 1), Name("a", 1, 0)} {
+	for i, name := range []uint64{HashName("a"), HashName("b"), HashName("a", 0), HashName("a", 1), HashName("a", 0, 0), HashName("a", 0, 1), HashName("a", 1, 0)} {
 		if seen[name] {
 			t.Errorf("name %d repeats an earlier one", i)
 		}

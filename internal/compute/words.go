@@ -1,7 +1,4 @@
-// Package words views slices of numbers as bytes and back, without copying.
-// Every supported processor is little-endian, so that is the byte order of
-// frames and checkpoints.
-package words
+package compute
 
 import "unsafe"
 
@@ -15,8 +12,8 @@ func Bytes[T Word](s []T) []byte {
 	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(s))), len(s)*int(unsafe.Sizeof(T(0))))
 }
 
-// Of returns b as words. It must be aligned for them.
-func Of[T Word](b []byte) []T {
+// Words returns b as words. It must be aligned for them.
+func Words[T Word](b []byte) []T {
 	n := len(b) / int(unsafe.Sizeof(T(0)))
 	if n == 0 {
 		return nil

@@ -1,0 +1,15 @@
+package compute
+
+import (
+	"runtime/debug"
+	"slices"
+	"sync"
+)
+
+// RaceEnabled reports whether this binary was built with -race, which slows work tenfold and makes pools forget.
+func RaceEnabled() bool { return raceEnabled() }
+
+var raceEnabled = sync.OnceValue(func() bool {
+	info, ok := debug.ReadBuildInfo()
+	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+})
