@@ -69,7 +69,8 @@ func trainerWorkload(mode string) workload {
 		},
 		check: func(r *rig, epochs int, run *process) string {
 			run.wantExit(0)
-			if r.wantTrained(epochs); mode != "sync" {
+			r.wantTrained(epochs)
+			if mode != "sync" {
 				return ""
 			}
 			return r.modelDigest()

@@ -196,7 +196,8 @@ func TestDashboardBeyondLoopbackNeedsAToken(t *testing.T) {
 		request.SetBasicAuth("", password)
 		response, err := (&http.Client{Timeout: *patience}).Do(request)
 		testkit.NoError(t, err)
-		if response.Body.Close(); response.StatusCode != want {
+		response.Body.Close()
+		if response.StatusCode != want {
 			t.Errorf("the password %q gets %s, want %d", password, response.Status, want)
 		}
 	}

@@ -138,7 +138,8 @@ func TestTheLastGoodJobFileOutlastsTheCoordinator(t *testing.T) {
 			restart()
 			// The count can rise before any closure runs: a new coordinator reads what the last had not yet reported.
 			s := r.awaitStatus("the fallbacks of the last good edit", func(s job.Status) bool { return s.Restarts == 1 && s.Fallbacks > 0 })
-			if r.awaitTraining(1); s.ConfigError == "" {
+			r.awaitTraining(1)
+			if s.ConfigError == "" {
 				t.Fatalf("the status is %+v, want a config_error", s)
 			}
 			r.write("job.yaml", jobFile)

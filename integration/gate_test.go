@@ -62,7 +62,8 @@ func (g *gates) admit(conn net.Conn) {
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.visits = append(g.visits, v); g.opened[v.Gate] {
+	g.visits = append(g.visits, v)
+	if g.opened[v.Gate] {
 		v.release()
 		conn.Close()
 	}

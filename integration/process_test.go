@@ -42,7 +42,8 @@ func fork(cmd *exec.Cmd) error {
 // outputOf runs a command, and returns its output, with its standard error unless that is set.
 func outputOf(cmd *exec.Cmd) (string, error) {
 	var output strings.Builder
-	if cmd.Stdout = &output; cmd.Stderr == nil {
+	cmd.Stdout = &output
+	if cmd.Stderr == nil {
 		cmd.Stderr = &output
 	}
 	err := fork(cmd)

@@ -38,7 +38,8 @@ func TestProfilesRouteByLabelsAndFallBack(t *testing.T) {
 				used[v.PID] = true
 			}
 		}
-		if done += 20; only == nil {
+		done += 20
+		if only == nil {
 			fallbacks += 20
 		} else if !maps.Equal(used, map[int]bool{only.pid: true}) {
 			t.Fatalf("the profile %q used the workers %v, want only %d", profile, used, only.pid)

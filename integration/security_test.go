@@ -218,7 +218,8 @@ func TestFacingTheNetworkWithNoSecretIsRefused(t *testing.T) {
 		"--advertise=0.0.0.0":                            "another node could reach",
 	} {
 		said := r.start("worker", "--join", r.addr, flag).wantExit(2).stderr()
-		if testkit.WantText(t, flag, said, cause); strings.Contains(said, secret) || strings.Contains(said, "hunter2") {
+		testkit.WantText(t, flag, said, cause)
+		if strings.Contains(said, secret) || strings.Contains(said, "hunter2") {
 			t.Fatalf("the error shows the secret: %s", said)
 		}
 	}
@@ -238,7 +239,8 @@ func TestALocalClusterKeepsItsSecretPrivate(t *testing.T) {
 			own := r.path("job/local-secret")
 			for _, path := range slices.Concat([]string{own}, r.glob("muster-sock-*")) {
 				info, err := os.Stat(path)
-				if testkit.NoError(t, err); info.Mode().Perm()&0o077 != 0 {
+				testkit.NoError(t, err)
+				if info.Mode().Perm()&0o077 != 0 {
 					t.Fatalf("%s is not its owner's alone: %v", path, info.Mode())
 				}
 			}
@@ -264,7 +266,8 @@ func TestALocalClusterKeepsItsSecretPrivate(t *testing.T) {
 			p.pass(steps(10, 30))
 			wantExact(t, p.audit(), 40)
 			p.finish()
-			if supervisor.wantExit(0); len(r.glob("muster-sock-*"))+len(r.glob("job/local-secret")) > 0 {
+			supervisor.wantExit(0)
+			if len(r.glob("muster-sock-*"))+len(r.glob("job/local-secret")) > 0 {
 				t.Fatal("the secret has outlived the job")
 			}
 		})

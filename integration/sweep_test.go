@@ -14,7 +14,8 @@ import (
 func statesOf(s job.Status) string {
 	var states []string
 	for _, trial := range s.Trials {
-		if states = append(states, trial.State); trial.Error != nil {
+		states = append(states, trial.State)
+		if trial.Error != nil {
 			states[len(states)-1] = trial.Error.Reason
 		}
 	}

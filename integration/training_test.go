@@ -159,7 +159,8 @@ func TestAShellLoopIsSupervisorEnough(t *testing.T) {
 func TestTheTrainerLearnsOverANarrowWire(t *testing.T) {
 	r := parallelRig(t)
 	r.train(3, "--wire=bfloat16").wantExit(0)
-	if r.wantTrained(3); r.status().Metrics["auc"] < 0.75 {
+	r.wantTrained(3)
+	if r.status().Metrics["auc"] < 0.75 {
 		t.Errorf("the metrics are %v", r.status().Metrics)
 	}
 }

@@ -70,7 +70,8 @@ func (s *supervisor) spawn(seat *seat) error {
 
 func (s *supervisor) start(c *child, log *os.File) (reports *os.File, err error) {
 	config := s.config
-	if config.Role = c.seat.role; config.follows() {
+	config.Role = c.seat.role
+	if config.follows() {
 		config.Join, config.Listen = s.addr, ""
 		config.Access.Advertise, _ = rpc.SplitAdvertised(config.Access.Advertise)
 		if host, _, err := net.SplitHostPort(config.Access.HTTP); err == nil {

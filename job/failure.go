@@ -70,7 +70,8 @@ func (f *Failure) asError() error {
 
 // end is the one place where a job gets its last state, whatever went wrong and wherever.
 func (s *Status) end(err error) {
-	if s.Nodes, s.Partitions, s.Waiting, s.Error = nil, nil, "", nil; !fault.Restartable(err) {
+	s.Nodes, s.Partitions, s.Waiting, s.Error = nil, nil, "", nil
+	if !fault.Restartable(err) {
 		s.Dashboard = ""
 	}
 	_, wasStopped := errors.AsType[stopped](err)

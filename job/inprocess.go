@@ -70,7 +70,8 @@ func InProcess(ctx context.Context, config Config, program Program) (err error) 
 
 func newQuietProcess(config Config) *process {
 	p := newProcess(config)
-	if p.parent, p.network.Sockets = nil, ""; config.Cluster.LogLevel != "debug" {
+	p.parent, p.network.Sockets = nil, ""
+	if config.Cluster.LogLevel != "debug" {
 		p.log, p.network.Log = zap.NewNop(), zap.NewNop()
 	}
 	return p

@@ -179,7 +179,8 @@ func TestACopyOfTheLockFileDoesNotKeepTheLock(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer syscall.Close(copied)
-	if releaseLock(file); !folderFree(dir) {
+	releaseLock(file)
+	if !folderFree(dir) {
 		t.Error("the folder is still locked")
 	}
 }

@@ -50,7 +50,8 @@ type ports struct {
 }
 
 func (p ports) close() {
-	if p.nodes.Close(); p.nearby != nil {
+	p.nodes.Close()
+	if p.nearby != nil {
 		p.nearby.Close()
 	}
 	if p.dashboard != nil {
@@ -224,7 +225,8 @@ func (l *leader) play(ctx context.Context, program Program, done chan<- error) {
 	if failed == nil {
 		l.reach(programBegun)
 		l.edit(func(s *Status) { s.State, s.Resumed = stateRunning, l.hub.Resumed() })
-		if l.changed.Ring(); l.hub.Resumed() != "" {
+		l.changed.Ring()
+		if l.hub.Resumed() != "" {
 			l.observer.note("resumed", l.hub.Resumed())
 		}
 		failed = root.Play(ctx, "the program", func() error { return program(ctx, (*coordinator.Coordinator)(root)) })

@@ -52,7 +52,8 @@ func (s *supervisor) handle(e event) (over bool, err error) {
 	if r := e.report; r != nil {
 		c.joined, c.failure = c.joined || r.Joined, cmp.Or(r.Failure, c.failure)
 		if r.Status != nil {
-			if s.status, c.unseen = *r.Status, 0; s.progress.note(r) {
+			s.status, c.unseen = *r.Status, 0
+			if s.progress.note(r) {
 				c.seat.pace.Reset()
 			}
 		}
@@ -121,7 +122,8 @@ func (s *supervisor) restart(c *child) error {
 	}
 	s.progress.fruitless++
 	s.status.State, s.status.Nodes, s.status.Waiting = stateRestarting, nil, "waiting for a restart: "+why
-	if s.visits.next = time.Now(); !storage.Remote(s.config.Out) {
+	s.visits.next = time.Now()
+	if !storage.Remote(s.config.Out) {
 		s.status.stamped().standIn(context.Background(), s.owned, true)
 	}
 	s.log.Warn("restarting the coordinator", zap.String("why", why))
@@ -185,7 +187,8 @@ func (s *supervisor) killFrozen() {
 		case seat.role == pb.RoleServer:
 			limit = lostAfter
 		}
-		if c.unseen++; c.unseen == int(limit/supervisorTick) {
+		c.unseen++
+		if c.unseen == int(limit/supervisorTick) {
 			s.log.Warn("ending a node that has stopped taking part", zap.String("node", seat.name), zap.Duration("after", limit))
 			c.signal(syscall.SIGKILL)
 		}

@@ -52,7 +52,8 @@ func Scale(ctx context.Context, dir string, workers, servers int) error {
 			return fmt.Errorf("the job in %s is not running: its status is stale", dir)
 		case s.Partitions == nil:
 		case asked.IsZero():
-			if asked = time.Now(); wanted != (size{}) {
+			asked = time.Now()
+			if wanted != (size{}) {
 				err = wanted.ask(ctx, dir, s.Partitions.Replicas)
 			}
 		case gone == nil && time.Since(asked) > 2*staleAfter:
@@ -113,7 +114,8 @@ func (s *supervisor) resize() {
 			s.addSeat(role, fmt.Sprint(role, "-", i))
 		}
 		for _, seat := range active[min(wanted, len(active)):] {
-			if seat.retired = true; seat.child != nil {
+			seat.retired = true
+			if seat.child != nil {
 				seat.child.signal(syscall.SIGTERM)
 			}
 		}

@@ -16,7 +16,8 @@ func (l *leader) self(listening net.Addr) Node {
 }
 
 func (n Node) using(usage *pb.Usage) Node {
-	if n.Cores, n.Memory = int(usage.GetCores()), usage.GetMemoryBytes(); usage.GetLoad() > 0 {
+	n.Cores, n.Memory = int(usage.GetCores()), usage.GetMemoryBytes()
+	if usage.GetLoad() > 0 {
 		n.Load = math.Round(min(float64(usage.Load), 1e6)*100) / 100
 	}
 	return n

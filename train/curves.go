@@ -68,7 +68,8 @@ func (f *fitting) newTrace(epoch int) *trace {
 	rows := f.data.train.rows()
 	t := &trace{fitting: f, end: int64(epoch) * rows, step: int64(epoch-1) * rows, at: time.Now()}
 	if f.firstPass.IsZero() {
-		if f.firstPass = t.at; f.c.Resumed() != "" {
+		f.firstPass = t.at
+		if f.c.Resumed() != "" {
 			t.step = unknownStep
 		}
 	}

@@ -228,7 +228,8 @@ func (f *fitting) epoch(ctx context.Context) error {
 		return err
 	}
 	// One write ends this epoch and begins the next.
-	if f.course.Epochs = number; !f.over() {
+	f.course.Epochs = number
+	if !f.over() {
 		f.course.Begun++
 	}
 	if err := f.state.Store(ctx, f.course); err != nil {
@@ -263,7 +264,8 @@ func (f *fitting) judge(ctx context.Context, epoch int) (Metrics, error) {
 		k.Gain, k.GainLoss = epoch, loss
 	}
 	if !first && loss >= k.Loss {
-		if k.Setbacks++; f.stopsEarly {
+		k.Setbacks++
+		if f.stopsEarly {
 			return metrics, nil
 		}
 	}

@@ -95,7 +95,8 @@ type trial struct {
 func newTrial(t testing.TB, data string) *trial {
 	r := &trial{Job: train.Job{Config: train.Defaults(), Out: t.TempDir()}, cluster: job.Defaults()}
 	r.cluster.Out, r.cluster.Cluster.Workers, r.cluster.Cluster.Partitions = r.Out, 2, 4
-	if r.Config.Data.Train = []string{data}; strings.HasSuffix(data, ".csv") {
+	r.Config.Data.Train = []string{data}
+	if strings.HasSuffix(data, ".csv") {
 		r.Config.Data.Label = "y"
 	}
 	return r
@@ -107,7 +108,8 @@ func (r *trial) observed() train.Job {
 	j.Observer.Finished = func(result train.Result) { r.result = result }
 	j.Observer.Note = func(line string) { r.notes = append(r.notes, line) }
 	j.Observer.Epoch = func(e train.Epoch) {
-		if r.epochs = append(r.epochs, e); r.Observer.Epoch != nil {
+		r.epochs = append(r.epochs, e)
+		if r.Observer.Epoch != nil {
 			r.Observer.Epoch(e)
 		}
 	}

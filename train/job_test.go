@@ -205,7 +205,8 @@ func TestAWarmStartCopiesATableOfManyPieces(t *testing.T) {
 	r := newTrial(t, old.Config.Data.Train[0])
 	// A rate so small that it moves no weight.
 	r.Config.Train.InitFrom, r.Config.Train.Epochs, r.Config.Train.LearningRate = old.Out, 1, 1e-30
-	if r.run(t); !bytes.Equal(old.weightsFile(t), r.weightsFile(t)) {
+	r.run(t)
+	if !bytes.Equal(old.weightsFile(t), r.weightsFile(t)) {
 		t.Error("the weights differ")
 	}
 }

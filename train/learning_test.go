@@ -155,7 +155,8 @@ func TestPenaltiesShrinkWeights(t *testing.T) {
 		change(&r.Config.Train)
 		r.run(t)
 		for _, w := range r.linearRows(t) {
-			if size += math.Abs(float64(w)); w == 0 {
+			size += math.Abs(float64(w))
+			if w == 0 {
 				zeros++
 			}
 		}

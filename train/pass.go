@@ -48,7 +48,8 @@ func (f *fitting) pass(ctx context.Context, epoch int) (float64, error) {
 		total.add(r)
 		curves.add(r)
 	})
-	if stop(); err == nil {
+	stop()
+	if err == nil {
 		curves.finish(ctx)
 	}
 	return total.mean(f.data.Encoding), err

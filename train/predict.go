@@ -56,7 +56,8 @@ func (p *Predictor) Close() error {
 	p.open.Lock()
 	defer p.open.Unlock()
 	file := p.file
-	if p.file = nil; file == nil {
+	p.file = nil
+	if file == nil {
 		return nil
 	}
 	return file.Close()

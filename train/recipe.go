@@ -28,7 +28,8 @@ func (d *prepared) specOf(m Model) (model.Spec, error) {
 		spec.Dim = cmp.Or(m.Dim, dim)
 	}
 	if hasHiddenLayers(spec.Type) {
-		if spec.Hidden = m.Hidden; len(m.Hidden) == 0 {
+		spec.Hidden = m.Hidden
+		if len(m.Hidden) == 0 {
 			spec.Hidden = hidden
 		}
 	}

@@ -27,7 +27,8 @@ func (r *trial) interrupt(t *testing.T, closures int) (finished bool) {
 		defer cancel()
 		j := r.observed()
 		j.LearningRate = func() float64 {
-			if closures--; closures == 0 {
+			closures--
+			if closures == 0 {
 				if err := c.Checkpoint(ctx); err != nil {
 					t.Error(err)
 				}
@@ -151,7 +152,8 @@ func TestAnotherJobInTheFolderIsRefusedByName(t *testing.T) {
 		wantFailure(t, r.try(t.Context()), fault.Incompatible, text)
 	}
 	r.Config = good
-	if r.run(t); len(r.epochs) > 0 || !bytes.Equal(weights, r.weightsFile(t)) {
+	r.run(t)
+	if len(r.epochs) > 0 || !bytes.Equal(weights, r.weightsFile(t)) {
 		t.Error("a refusal has harmed the job")
 	}
 	if err := os.Rename(other, data); err != nil {

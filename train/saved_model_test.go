@@ -84,7 +84,8 @@ func TestAWarmStartResumesAfterItsModelHasMoved(t *testing.T) {
 	r.Config.Train.InitFrom = r.Out
 	wantFailure(t, r.try(t.Context()), fault.Incompatible, "holds another model")
 	r.Config.Train.InitFrom, r.Config.Train.Epochs = moved, 2
-	if r.run(t); len(r.epochs) != 1 {
+	r.run(t)
+	if len(r.epochs) != 1 {
 		t.Errorf("the epochs were %v", r.epochs)
 	}
 }

@@ -23,7 +23,8 @@ func TestACourseWithFewerFixedSettingsResumes(t *testing.T) {
 		f := &fitting{data: &prepared{}, limit: 1, schedule: "linear", state: coordinator.NewState[course](c, "train/course")}
 		jobtest.Check(f.state.Store(ctx, course{Fixed: map[string]string{"train.schedule": "linear"}}))
 		jobtest.Check(f.recall(ctx))
-		if f.schedule = "cosine"; f.recall(ctx) == nil {
+		f.schedule = "cosine"
+		if f.recall(ctx) == nil {
 			t.Error("another schedule was accepted")
 		}
 	})

@@ -64,7 +64,8 @@ func (s *search) observed() train.Sweep {
 	sweep.Ranked = func(ranking []train.Outcome) { s.ranking = ranking }
 	sweep.Job.Observer.Finished = func(r train.Result) { s.result = r }
 	sweep.Ended = func(o train.Outcome) {
-		if s.ended = append(s.ended, o); s.Ended != nil {
+		s.ended = append(s.ended, o)
+		if s.Ended != nil {
 			s.Ended(o)
 		}
 	}
@@ -170,7 +171,8 @@ func TestSweepBlamesNoTrialForItsFolder(t *testing.T) {
 	if err := os.Remove(obstacle); err != nil {
 		t.Fatal(err)
 	}
-	if s.run(t); len(s.ended) != 2 || s.ranking[1].Failure != nil {
+	s.run(t)
+	if len(s.ended) != 2 || s.ranking[1].Failure != nil {
 		t.Errorf("once the folder was mended, %+v ended", s.ended)
 	}
 }
@@ -186,7 +188,8 @@ func TestSweepResumes(t *testing.T) {
 	var program context.Context
 	var asked int
 	s.Job.LearningRate = func() float64 {
-		if asked++; asked == 12 {
+		asked++
+		if asked == 12 {
 			stop()
 			<-program.Done()
 		}
@@ -321,7 +324,8 @@ func TestSweepTrialsKeepTheirOwnRatesWithoutParams(t *testing.T) {
 	slow.Params, fast.Params = nil, nil
 	s := newSearch(t, 500, slow, fast)
 	s.Job.LearningRate = func() float64 { return 1e-5 }
-	if s.run(t); s.ranking[0].Index != 1 || s.ranking[0].Loss > 0.8*s.ranking[1].Loss {
+	s.run(t)
+	if s.ranking[0].Index != 1 || s.ranking[0].Loss > 0.8*s.ranking[1].Loss {
 		t.Errorf("%+v", s.ranking)
 	}
 }

@@ -12,10 +12,12 @@ func TestACurveReachesTheEndOfItsEpochAfterALateCount(t *testing.T) {
 	f := &fitting{data: &prepared{survey: survey{Encoding: &feature.Encoding{}}}, firstPass: began}
 	curves := &trace{fitting: f, end: 100, at: began}
 	curves.add(stepResult{Loss: 50, Weight: 100})
-	if curves.reach(t.Context(), 40); curves.step != 40 {
+	curves.reach(t.Context(), 40)
+	if curves.step != 40 {
 		t.Fatalf("the first point is at %d", curves.step)
 	}
-	if curves.finish(t.Context()); curves.step != 100 {
+	curves.finish(t.Context())
+	if curves.step != 100 {
 		t.Errorf("the last point is at %d", curves.step)
 	}
 }

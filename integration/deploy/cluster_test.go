@@ -80,7 +80,8 @@ func (c *cluster) call(method, path string, body object, reply any) error {
 	request, err := http.NewRequest(method, apiServer+strings.TrimSuffix(path, "/"), bytes.NewReader(encoded))
 	testkit.NoError(c.T, err)
 	request.Header.Set("Authorization", "Bearer "+c.token)
-	if request.Header.Set("Content-Type", "application/json"); method == http.MethodPatch {
+	request.Header.Set("Content-Type", "application/json")
+	if method == http.MethodPatch {
 		request.Header.Set("Content-Type", "application/strategic-merge-patch+json")
 	}
 	response, err := c.client.Do(request)

@@ -11,7 +11,8 @@ func TestViewsShareLittleEndianMemory(t *testing.T) {
 	if !slices.Equal(b, []byte{0, 0, 0x80, 0x3f, 0, 0, 0, 0x40}) {
 		t.Errorf("bytes %x", b)
 	}
-	if Words[float32](b)[1] = 5; floats[1] != 5 {
+	Words[float32](b)[1] = 5
+	if floats[1] != 5 {
 		t.Error("the view is a copy")
 	}
 	if len(Words[float32](b[:7])) != 1 || Words[uint64](b[:7]) != nil || len(Bytes[int64](nil)) != 0 {

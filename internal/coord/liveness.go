@@ -165,7 +165,8 @@ func (h *Hub) judgeForwards() {
 				continue
 			}
 			involved[s.ID]++
-			if involved[id]++; stalled.beats > 2*node.Beats {
+			involved[id]++
+			if stalled.beats > 2*node.Beats {
 				from, to = s, h.servers[i]
 			}
 		}
@@ -205,7 +206,8 @@ func (h *Hub) judgeLinks(s *server, complaining []*member, working int) {
 	}
 	cut := slices.DeleteFunc(slices.Clone(complaining), func(m *member) bool { return m.worker == nil })
 	if working > 0 && len(cut) == working {
-		if s.cutOff++; s.cutOff > silentIfDead {
+		s.cutOff++
+		if s.cutOff > silentIfDead {
 			h.loseServer(s, "no worker can reach the server")
 		}
 		return

@@ -227,7 +227,8 @@ func (r *passRun) submit(number int, round uint32) (err error) {
 	h := r.hub
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if p.Profile = cmp.Or(r.Profile, h.live.DefaultProfile); !r.queue.Failed() {
+	p.Profile = cmp.Or(r.Profile, h.live.DefaultProfile)
+	if !r.queue.Failed() {
 		h.sched.Submit(r.queue, &p.Task)
 	}
 	return nil

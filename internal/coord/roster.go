@@ -110,7 +110,8 @@ func (h *Hub) loseServer(s *server, why string) {
 	} else {
 		h.log.Warn("a server is lost; other copies take over", zap.Stringer("node", s.member.node), zap.String("why", why))
 	}
-	if h.note("lost", "%s: %s", s.member.node, why); h.steward != nil && !fatal {
+	h.note("lost", "%s: %s", s.member.node, why)
+	if h.steward != nil && !fatal {
 		h.note("promoted", "other copies take over from %s", s.member.node)
 	}
 	h.strikeOff(s, why)

@@ -192,7 +192,8 @@ func (h *Hub) drop(m *member, why string, blame bool) {
 		return
 	}
 	delete(h.members, m.session)
-	if m.why = why; m.gossips {
+	m.why = why
+	if m.gossips {
 		h.gossipers--
 	}
 	close(m.gone)
@@ -245,7 +246,8 @@ func (h *Hub) hear(m *member, message *pb.FromNode) {
 		h.hearHeartbeat(m, beat)
 	}
 	if message.Leaving {
-		if m.leaving = true; h.steward != nil && m.server != nil {
+		m.leaving = true
+		if h.steward != nil && m.server != nil {
 			m.server.Leaving, m.server.since = true, time.Now()
 			h.hurryServers()
 			h.unsettle()

@@ -65,7 +65,8 @@ func (h *Hub) View() View {
 		for _, place := range partition.Copies {
 			held[h.servers[place]]++
 		}
-		if v.Partitions++; len(partition.Copies) == 1 {
+		v.Partitions++
+		if len(partition.Copies) == 1 {
 			v.Single++
 		}
 	}

@@ -34,7 +34,8 @@ func TestAHurriedServerDoesNotRest(t *testing.T) {
 	s.hurried.Store(true)
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
-	if s.open(t.TempDir()).(pacedStore).rest(ctx, time.Hour); ctx.Err() != nil {
+	s.open(t.TempDir()).(pacedStore).rest(ctx, time.Hour)
+	if ctx.Err() != nil {
 		t.Fatal("it rested")
 	}
 }

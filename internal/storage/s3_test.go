@@ -169,7 +169,8 @@ func TestALargeFileStreamsInParts(t *testing.T) {
 		}
 		server.ServeHTTP(w, r)
 	}))
-	if write(t, s, "a/large", content); parts.Load() != 2 {
+	write(t, s, "a/large", content)
+	if parts.Load() != 2 {
 		t.Errorf("the second part was sent %d times", parts.Load())
 	}
 	err := s.Put(t.Context(), "a/large", func(w io.Writer) error {
@@ -190,7 +191,8 @@ type breaking struct {
 
 func (b *breaking) Write(p []byte) (int, error) {
 	n, err := b.ResponseWriter.Write(p[:min(len(p), b.left)])
-	if b.left -= n; n < len(p) {
+	b.left -= n
+	if n < len(p) {
 		b.ResponseWriter.(http.Flusher).Flush()
 		panic(http.ErrAbortHandler)
 	}

@@ -81,7 +81,8 @@ func TestOneCreatorWins(t *testing.T) {
 				}
 			})
 		}
-		if racers.Wait(); winners.Load() != 1 {
+		racers.Wait()
+		if winners.Load() != 1 {
 			t.Errorf("%d winners", winners.Load())
 		}
 		wantNames(t, s, "a/claim")

@@ -16,7 +16,8 @@ import (
 
 func main() {
 	record := flag.Bool("record", false, "replace the record with today's API")
-	if flag.Parse(); flag.NArg() != 2 {
+	flag.Parse()
+	if flag.NArg() != 2 {
 		fmt.Fprintln(os.Stderr, "usage: apicheck [-record] MODULE RECORD")
 		os.Exit(2)
 	}

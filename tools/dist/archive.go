@@ -71,7 +71,8 @@ func pack(files fs.FS, top string) ([]byte, error) {
 		if err != nil {
 			return err
 		}
-		if header.Size = int64(len(content)); path.Dir(name) != "bin" {
+		header.Size = int64(len(content))
+		if path.Dir(name) != "bin" {
 			header.Mode = 0o644
 		}
 		if err := w.WriteHeader(header); err != nil {

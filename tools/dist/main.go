@@ -21,7 +21,8 @@ var plainVersion = regexp.MustCompile(`^[\w.+-]*$`)
 
 func main() {
 	version := flag.String("version", "", "the release's name (default the commit's tag or pseudo-version)")
-	if flag.Parse(); flag.NArg() < 3 || !plainVersion.MatchString(*version) {
+	flag.Parse()
+	if flag.NArg() < 3 || !plainVersion.MatchString(*version) {
 		fmt.Fprintln(os.Stderr, "usage: dist [-version NAME] MODULE OUT OS/ARCH..., with a NAME such as v1.2.3")
 		os.Exit(2)
 	}

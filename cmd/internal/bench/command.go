@@ -95,7 +95,8 @@ func (o options) run() int {
 	if !inherited {
 		config = job.Defaults()
 		config.Seed, config.Cluster.Workers, config.Cluster.Servers, config.Cluster.Wire = o.Seed, o.Workers, o.Servers, o.Wire
-		if config.Cluster.Replicas, config.Access.Insecure = o.Replicas, o.Transport == "tcp"; o.Transport != "unix" {
+		config.Cluster.Replicas, config.Access.Insecure = o.Replicas, o.Transport == "tcp"
+		if o.Transport != "unix" {
 			config.Cluster.Sockets = "tcp"
 		}
 		if err := config.Validate(); err != nil {

@@ -57,7 +57,8 @@ func pushSteadily(folder string) job.Program {
 			if now.Sub(seen.Seen) >= shortestPause {
 				seen.Pauses = append(seen.Pauses[max(len(seen.Pauses)-keptPauses, 0):], pause{seen.Seen, now})
 			}
-			if seen.Seen = now; now.Sub(written) > 10*lookEvery {
+			seen.Seen = now
+			if now.Sub(written) > 10*lookEvery {
 				written = now
 				if err := seen.write(folder); err != nil {
 					c.Logger().Warn("the pulse cannot be written", zap.Error(err))
@@ -114,7 +115,8 @@ func (d drill) settledServer(ctx context.Context, gone int) (pid int, err error)
 	err = await(ctx, "every partition to have two copies", lookEvery, func() bool {
 		s, err := job.ReadStatus(d.folder)
 		servers := slices.DeleteFunc(s.Nodes, func(n job.Node) bool { return n.Partitions == 0 || n.PID == gone })
-		if restarts = s.Restarts; err != nil || len(servers) != d.Servers || s.Partitions.Moving {
+		restarts = s.Restarts
+		if err != nil || len(servers) != d.Servers || s.Partitions.Moving {
 			return restarts > 0
 		}
 		pid = servers[0].PID

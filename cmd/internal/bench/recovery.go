@@ -33,7 +33,8 @@ func recovery(o options, config job.Config) int {
 	if code := underDrill(copiedOptions, copied, func(ctx context.Context, d drill) error {
 		for range o.Repeats {
 			pauses, err := d.runWithCopies(ctx)
-			if withCopies = append(withCopies, pauses); err != nil {
+			withCopies = append(withCopies, pauses)
+			if err != nil {
 				return err
 			}
 		}
@@ -57,7 +58,8 @@ func underDrill(o options, config job.Config, harm func(context.Context, drill) 
 		return complain(err, exitFailed)
 	}
 	defer os.RemoveAll(folder)
-	if config.Out = folder; config.Cluster.Replicas == 1 {
+	config.Out = folder
+	if config.Cluster.Replicas == 1 {
 		if err := demo.WriteTrainingLog(filepath.Join(folder, clickFile), clickRows); err != nil {
 			return complain(err, exitFailed)
 		}

@@ -58,7 +58,8 @@ func measureDisk(folder string, result figures) error {
 	block, start, mib := make([]byte, diskBlockMiB<<20), time.Now(), 0.0
 	for _, path := range checkpoints[0] {
 		read, err := readThrough(path, block)
-		if mib += read; err != nil {
+		mib += read
+		if err != nil {
 			return err
 		}
 	}

@@ -37,7 +37,8 @@ type touch struct {
 func (t touch) ids() []uint64 {
 	ids, random := make([]uint64, t.Count), rand.New(rand.NewPCG(t.First, 0))
 	for i := range ids {
-		if ids[i] = t.First + uint64(i)*t.Every; t.Among > 0 {
+		ids[i] = t.First + uint64(i)*t.Every
+		if t.Among > 0 {
 			ids[i] = random.Uint64N(t.Among)
 		}
 	}
@@ -150,7 +151,8 @@ func (l *largeTable) trainDuring(ctx context.Context, other func() error) (rate,
 			slowest, err := l.pass(ctx, stepsInPass, func(step uint64) touch {
 				return touch{Table: l.table, First: first + step, Count: batchIDs, Among: uint64(l.Rows)}
 			}, func() { steps.Add(1) })
-			if slowestMs = max(slowestMs, 1000*slowest); err != nil {
+			slowestMs = max(slowestMs, 1000*slowest)
+			if err != nil {
 				return err
 			}
 		}

@@ -111,7 +111,8 @@ func (d *desk) start(line string) *process {
 
 func (p *process) wait(code int) *process {
 	p.Helper()
-	if _ = p.cmd.Wait(); p.cmd.ProcessState.ExitCode() != code {
+	_ = p.cmd.Wait()
+	if p.cmd.ProcessState.ExitCode() != code {
 		p.Fatalf("%q ended with %s, want %d:\n%s%s", p.cmd.Args, p.cmd.ProcessState, code, p.stdout(), p.stderr())
 	}
 	return p

@@ -42,7 +42,8 @@ func (l launcher) prepare(src jobfile.Source, flags job.Config) (job.Config, *jo
 	settings := start.Settings.Cluster()
 	if !leads(first.Role) && err != nil {
 		// Only the coordinator needs a whole job.
-		if err = nil; settings.Validate() != nil {
+		err = nil
+		if settings.Validate() != nil {
 			settings.Cluster, settings.Checkpoint, settings.Scheduling = flags.Cluster, flags.Checkpoint, flags.Scheduling
 			settings.Cluster.Replicas = 1
 		}

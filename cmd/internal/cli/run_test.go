@@ -130,7 +130,8 @@ func TestEditsUnderSupervisor(t *testing.T) {
 
 	// A rate that the model cannot bear shows that edits reach the servers.
 	d.save("job.yaml", strings.Replace(endless, "0.05", "1e35", 1))
-	if run.wait(1); d.status("o").Error.Reason != "diverged" {
+	run.wait(1)
+	if d.status("o").Error.Reason != "diverged" {
 		t.Errorf("the job ended with %+v", d.status("o").Error)
 	}
 }

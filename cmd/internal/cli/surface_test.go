@@ -63,7 +63,8 @@ func commandLines() (lines []string) {
 			if key := keyOf(f); key != "" {
 				line += " sets " + key
 			}
-			if lines = append(lines, line); f.Shorthand != "" {
+			lines = append(lines, line)
+			if f.Shorthand != "" {
 				lines = append(lines, fmt.Sprintf("%s -%s is --%s", command, f.Shorthand, f.Name))
 			}
 		})

@@ -48,7 +48,8 @@ func run(ctx context.Context, c comparison, peer string, names []string) error {
 	if err != nil || root == "" {
 		return errors.New("run this inside Muster's repository, with go on the path")
 	}
-	if c.peer = cmp.Or(peer, filepath.Join(root, "..", "shared", "peers", "tf_best")); peer == "none" {
+	c.peer = cmp.Or(peer, filepath.Join(root, "..", "shared", "peers", "tf_best"))
+	if peer == "none" {
 		c.peer = ""
 	} else if _, err := exec.LookPath(c.peer); err != nil && peer != "" {
 		return fmt.Errorf("-peer: %w", err)

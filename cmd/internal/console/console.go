@@ -114,7 +114,8 @@ func (c *Console) EndProgress() {
 func (c *Console) write(line string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.last = time.Now(); c.width != nil {
+	c.last = time.Now()
+	if c.width != nil {
 		// The bar may be that of a coordinator that was killed.
 		line = eraseLine + line + c.bar
 	}

@@ -55,7 +55,8 @@ func (h *chaos) attach(ctx context.Context, j *train.Job) (err error) {
 		}
 	}
 	j.LearningRate = func() float64 {
-		if h.countdown--; h.countdown == 0 {
+		h.countdown--
+		if h.countdown == 0 {
 			if err := h.strike(ctx); err != nil {
 				h.c.Logger().Warn("nothing was killed in this epoch", zap.Error(err))
 			}

@@ -58,7 +58,8 @@ func noSpecifiers(text string) string { return strings.ReplaceAll(text, "%", "%%
 func systemdCommand(command []string) string {
 	words := make([]string, len(command))
 	for i, word := range command {
-		if words[i] = word; plain(word) {
+		words[i] = word
+		if plain(word) {
 			continue
 		}
 		// Variables are expanded in the arguments, but not in the program's path.

@@ -127,7 +127,8 @@ func (l *Live) poll() {
 	if now := l.look(); now != l.seen {
 		l.seen, l.polls = now, 0
 	}
-	if l.polls++; l.polls != settlePolls {
+	l.polls++
+	if l.polls != settlePolls {
 		return
 	}
 	next, err := l.judge(l.seen)

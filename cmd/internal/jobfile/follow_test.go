@@ -106,7 +106,8 @@ func TestBadEditChangesNothing(t *testing.T) {
 			f := follow(t, sample)
 			f.begin(f.src.Load(f.folder))
 			spoil(f)
-			if f.want(0.025, 90*time.Second, problem); f.warnings.Len() != 1 {
+			f.want(0.025, 90*time.Second, problem)
+			if f.warnings.Len() != 1 {
 				t.Errorf("the warnings are %v, want one", f.warnings.All())
 			}
 			f.check(os.RemoveAll(f.src.Path))

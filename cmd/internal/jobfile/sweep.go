@@ -141,7 +141,8 @@ func (s Sweep) validate() error {
 		if err := s.checkAxis(name); err != nil {
 			return setting.Invalid("sweep.try.%s: %v", name, err)
 		}
-		if combinations *= len(s.Try[name].Values); combinations > maxTrials && !s.random() {
+		combinations *= len(s.Try[name].Values)
+		if combinations > maxTrials && !s.random() {
 			return setting.Invalid("sweep.try: the grid has over %d trials: try fewer values, or draw some with sweep.trials", maxTrials)
 		}
 	}

@@ -60,7 +60,8 @@ func run(ctx context.Context, w io.Writer, checks []check) error {
 	for _, c := range checks {
 		values, err := c.measure(ctx, muster, filepath.Join(scratch, "job"))
 		if err != nil {
-			if failures = append(failures, fmt.Errorf("%s: %w", c.name, err)); ctx.Err() != nil {
+			failures = append(failures, fmt.Errorf("%s: %w", c.name, err))
+			if ctx.Err() != nil {
 				break
 			}
 			continue

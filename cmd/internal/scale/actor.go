@@ -116,7 +116,8 @@ func (a *actor) report(ctx context.Context, s *node.Session) {
 		select {
 		case <-a.finished:
 		case <-ticker.C:
-			if beats++; !s.Due(beats) {
+			beats++
+			if !s.Due(beats) {
 				continue
 			}
 		case <-ctx.Done():
@@ -124,7 +125,8 @@ func (a *actor) report(ctx context.Context, s *node.Session) {
 		}
 		a.mu.Lock()
 		message := &pb.FromNode{Results: a.results}
-		if a.results = nil; message.Results == nil {
+		a.results = nil
+		if message.Results == nil {
 			message.Heartbeat = &pb.Heartbeat{Ready: a.ready}
 		}
 		a.mu.Unlock()

@@ -43,14 +43,16 @@ func effect(key uint64) float64 { return float64(int64(scramble(key))) / (1 << 6
 func (r *row) draw(random *rand.Rand) {
 	odds := -1.5
 	for i := range r.integers {
-		if r.integers[i] = -1; random.Float64() >= missing[i%len(missing)] {
+		r.integers[i] = -1
+		if random.Float64() >= missing[i%len(missing)] {
 			size := float64(1+i%4) * random.Float64() * random.Float64() * 3
 			r.integers[i] = int(math.Exp(size)) - 1
 			odds += 0.1 * effect(uint64(i+1)) * math.Log(float64(1+r.integers[i]))
 		}
 	}
 	for i, values := range logCardinalities {
-		if r.categories[i] = 0; random.Float64() >= missing[i%len(missing)] {
+		r.categories[i] = 0
+		if random.Float64() >= missing[i%len(missing)] {
 			// A rank that is uniform in its logarithm has a frequency of about 1/rank.
 			rank := uint64(math.Exp(random.Float64() * values))
 			r.categories[i] = uint32(scramble(uint64(i+1)<<32|rank)) | 1
@@ -76,12 +78,14 @@ func (r *row) appendTSV(line []byte) []byte {
 		line = append(line, '0')
 	}
 	for _, n := range r.integers {
-		if line = append(line, '\t'); n >= 0 {
+		line = append(line, '\t')
+		if n >= 0 {
 			line = strconv.AppendInt(line, int64(n), 10)
 		}
 	}
 	for _, category := range r.categories {
-		if line = append(line, '\t'); category != 0 {
+		line = append(line, '\t')
+		if category != 0 {
 			line = appendHex(line, category)
 		}
 	}

@@ -71,7 +71,8 @@ func Wait(ctx context.Context, v Visit) error {
 	}
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
-	if _, err = conn.Read(make([]byte, 1)); ctx.Err() != nil {
+	_, err = conn.Read(make([]byte, 1))
+	if ctx.Err() != nil {
 		return ctx.Err()
 	}
 	return err

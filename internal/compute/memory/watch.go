@@ -56,7 +56,8 @@ var shared struct {
 func Start(log *zap.Logger) *Watch {
 	shared.Lock()
 	defer shared.Unlock()
-	if shared.users++; shared.users == 1 {
+	shared.users++
+	if shared.users == 1 {
 		shared.watch = &Watch{
 			stop: make(chan struct{}), log: log, root: os.DirFS("/"), heap: readHeap, release: debug.FreeOSMemory, patience: patience,
 		}
@@ -69,7 +70,8 @@ func Start(log *zap.Logger) *Watch {
 func (w *Watch) Stop() {
 	shared.Lock()
 	defer shared.Unlock()
-	if shared.users--; shared.users == 0 {
+	shared.users--
+	if shared.users == 0 {
 		close(w.stop)
 		w.running.Wait()
 	}

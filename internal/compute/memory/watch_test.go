@@ -103,7 +103,8 @@ func TestALargeHeapIsCollectedLongBeforeItDoubles(t *testing.T) {
 	}
 	paced := percent()
 	w.Stop()
-	if runtime.KeepAlive(table); paced > 15 || percent() != 100 {
+	runtime.KeepAlive(table)
+	if paced > 15 || percent() != 100 {
 		t.Errorf("GOGC was %d, and is %d", paced, percent())
 	}
 }

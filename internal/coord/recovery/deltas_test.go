@@ -18,7 +18,8 @@ import (
 func startLarge(t *testing.T, store storage.Store, servers int) *run {
 	t.Helper()
 	r := startAnew(t, store, servers)
-	if r.Deltas.From = 1; r.Origin.Checkpoint == "" {
+	r.Deltas.From = 1
+	if r.Origin.Checkpoint == "" {
 		r.touch(0, 12_000)
 	}
 	return r
@@ -182,7 +183,8 @@ func TestNoOneDamagedFileLosesEveryCheckpoint(t *testing.T) {
 		data[len(data)-1] ^= 1
 		testkit.NoError(t, storage.Write(t.Context(), store, file, data))
 		r := startLarge(t, store, 2)
-		if r.wantTrained(survivor); r.Origin.Checkpoint == path.Dir(file) {
+		r.wantTrained(survivor)
+		if r.Origin.Checkpoint == path.Dir(file) {
 			t.Errorf("%s was restored", file)
 		}
 	}
@@ -205,7 +207,8 @@ func TestAFolderWithDeltasAlwaysOpens(t *testing.T) {
 	brief, rows := r.declare(briefTable()), make([]float32, 4)
 	r.do(frame.Header{Seq: 99}, shardtest.Floats(frame.Push, brief, []uint64{3}, []float32{-7, 1}))
 	r.do(frame.Header{}, shardtest.Floats(frame.Lookup, brief, []uint64{1, 2, 3, 100}, rows))
-	if r.do(frame.Header{}, shardtest.Floats(frame.Lookup, r.table, []uint64{100}, rows[3:])); !slices.Equal(rows, []float32{0, 5, 7, -0.78302884}) {
+	r.do(frame.Header{}, shardtest.Floats(frame.Lookup, r.table, []uint64{100}, rows[3:]))
+	if !slices.Equal(rows, []float32{0, 5, 7, -0.78302884}) {
 		t.Errorf("rows %v", rows)
 	}
 }

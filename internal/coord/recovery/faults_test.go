@@ -28,7 +28,8 @@ func (m *mishap) plan(storagetest.Op) storagetest.Fault {
 	if !m.armed {
 		return storagetest.None
 	}
-	switch m.ops++; {
+	m.ops++
+	switch {
 	case m.ops == m.at:
 		return m.fault
 	case m.ops > m.at && m.crash:

@@ -103,7 +103,8 @@ func (s *Steward) Rebalance(ctx context.Context) (stepped bool, err error) {
 		roster := s.Servers.Roster()
 		newcomers, drained := s.newcomers(roster), s.drained(roster)
 		move, needed := placement.Next(s.Map(), roster, max(s.Replicas, 1))
-		switch stepped = true; {
+		stepped = true
+		switch {
 		case len(newcomers) > 0:
 			return s.enlist(ctx, roster, newcomers)
 		case len(drained) > 0:
@@ -196,7 +197,8 @@ func (s *Steward) move(ctx context.Context, move placement.Move) error {
 		}
 	}
 	draft := placement.Draft(m, s.nextVersion())
-	if draft.Partitions[move.Partition].Copies = move.Copies; move.Copies[0] != was[0] {
+	draft.Partitions[move.Partition].Copies = move.Copies
+	if move.Copies[0] != was[0] {
 		draft.Partitions[move.Partition].Since = draft.Version
 	}
 	if err := s.enact(ctx, draft); err != nil || target < 0 {

@@ -87,7 +87,8 @@ func TestEightServersAndOneScalar(t *testing.T) {
 		scalar := r.declare(&pb.Variable{Name: "x", Kind: pb.Variable_DENSE, Size: 1, Optimizer: &pb.Optimizer{Kind: pb.Optimizer_SGD, Rate: 1}})
 		got := []float32{0}
 		r.do(frame.Header{Seq: uint64(i)}, shardtest.Floats(frame.Push, scalar, nil, []float32{-1}), shardtest.Floats(frame.Pull, scalar, nil, got))
-		if r.checkpoint(); got[0] != float32(i+1) || r.Origin.Intact != intact {
+		r.checkpoint()
+		if got[0] != float32(i+1) || r.Origin.Intact != intact {
 			t.Fatalf("start %d: %v from %+v", i, got, r.Origin)
 		}
 	}

@@ -56,7 +56,8 @@ func TestABrokenScorerIsAnError(t *testing.T) {
 				t.Error("a scorer that hangs gave no error")
 			}
 		}
-		if <-calls; len(calls) > 0 {
+		<-calls
+		if len(calls) > 0 {
 			t.Error("a scorer that hangs was called again")
 		}
 		close(release)

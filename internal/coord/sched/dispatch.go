@@ -63,7 +63,8 @@ func (s *Scheduler) dispatch() {
 			}
 		}
 		t := l.take(at)
-		if stuck = 0; len(l.tasks) == 0 {
+		stuck = 0
+		if len(l.tasks) == 0 {
 			s.ready = slices.Delete(s.ready, s.turn, s.turn+1)
 		} else {
 			s.turn++
@@ -78,13 +79,15 @@ func (l *lane) take(at int) *Task {
 		l.tasks[at] = l.tasks[at-1]
 		l.tasks[at].passed++
 	}
-	if l.tasks[0] = nil; len(l.tasks) == 1 {
+	l.tasks[0] = nil
+	if len(l.tasks) == 1 {
 		l.tasks = l.tasks[:0]
 	} else {
 		l.tasks = l.tasks[1:]
 	}
 	// Waking the caller for each free place would cost more than the closure.
-	if l.queue.waiting--; l.queue.waiting == MaxWaiting/2 {
+	l.queue.waiting--
+	if l.queue.waiting == MaxWaiting/2 {
 		l.queue.wake()
 	}
 	return t

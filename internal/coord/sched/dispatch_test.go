@@ -31,10 +31,12 @@ func TestASlowClosureIsAlsoStartedOnAnIdleWorker(t *testing.T) {
 	r.Tick(3 * time.Second)
 	r.Tick(time.Hour)
 	idle.want(1)
-	if idle.succeed(); copied.value != idle.Node.Addr || len(slow.Abort) != 1 {
+	idle.succeed()
+	if copied.value != idle.Node.Addr || len(slow.Abort) != 1 {
 		t.Fatalf("outcome %+v, aborted %v", copied, slow.Abort)
 	}
-	if slow.fail(errClosure); r.queue.Failed() {
+	slow.fail(errClosure)
+	if r.queue.Failed() {
 		t.Error("the loser's error counted")
 	}
 }
@@ -47,7 +49,8 @@ func TestCopiesAreBoundedAndStopWhenOneFails(t *testing.T) {
 		r.Tick(hour * time.Hour)
 	}
 	workers[maxCopies].want(0)
-	if workers[1].fail(errClosure); len(workers[0].Abort) != 1 || len(workers[2].Abort) != 1 {
+	workers[1].fail(errClosure)
+	if len(workers[0].Abort) != 1 || len(workers[2].Abort) != 1 {
 		t.Error("a copy runs on")
 	}
 }
@@ -70,7 +73,8 @@ func TestAProfileWaitsForItsWorkerAndHoldsUpNoOther(t *testing.T) {
 	r.submit(1, Task{})
 	plain.want(1)
 	picked.succeed()
-	if picked.want(1); len(r.fallbacks) > 0 {
+	picked.want(1)
+	if len(r.fallbacks) > 0 {
 		t.Errorf("fell back: %v", r.fallbacks)
 	}
 }
@@ -80,7 +84,8 @@ func TestAProfileThatFailsOrPicksNobodyFallsBack(t *testing.T) {
 		r := newRig(t)
 		w := r.worker(1)
 		r.submit(2, Task{Profile: profile})
-		if w.want(1); len(r.fallbacks) != 1 || r.fallbacks[0].Error() != why {
+		w.want(1)
+		if len(r.fallbacks) != 1 || r.fallbacks[0].Error() != why {
 			t.Errorf("%s: %v", profile, r.fallbacks)
 		}
 	}
@@ -131,7 +136,8 @@ func TestWhateverHappensEveryClosureSettlesOnce(t *testing.T) {
 		}
 		rt.Repeat(map[string]func(*rapid.T){
 			"submit": func(rt *rapid.T) {
-				if _ = r.TakeError(r.queue); !r.queue.Failed() {
+				_ = r.TakeError(r.queue)
+				if !r.queue.Failed() {
 					profile := rapid.SampledFrom([]string{"", "2", "cached", "broken"}).Draw(rt, "profile")
 					outcomes = append(outcomes, r.submit(3, Task{Profile: profile, Locality: "3", Speculative: rapid.Bool().Draw(rt, "speculative")})...)
 				}

@@ -25,7 +25,8 @@ func TestTheFirstErrorComesOnceAndOnlyAfterFencing(t *testing.T) {
 	r.Lose(r.worker(1).Worker, false)
 	_, earlier := r.Tidy()
 	a.fail(errClosure)
-	if r.Tidied(earlier); !r.queue.Failed() || !r.queue.Empty() || r.TakeError(r.queue) != nil || r.urgencies != 2 {
+	r.Tidied(earlier)
+	if !r.queue.Failed() || !r.queue.Empty() || r.TakeError(r.queue) != nil || r.urgencies != 2 {
 		t.Fatal("the error must be there, urgent, and held back")
 	}
 	if outcomes[0].err.Message != "first" || outcomes[1].err.Code != codes.Canceled || outcomes[2].err.Code != codes.Canceled || len(b.Abort) != 1 {
@@ -43,10 +44,12 @@ func TestTheFirstErrorComesOnceAndOnlyAfterFencing(t *testing.T) {
 		t.Fatalf("got %v", err)
 	}
 	again := r.submit(1, Task{})[0]
-	if a.want(1); revoked.Has(a.held[0].Ticket) {
+	a.want(1)
+	if revoked.Has(a.held[0].Ticket) {
 		t.Error("the next closure has a revoked ticket")
 	}
-	if a.succeed(); !again.settled || again.err != nil {
+	a.succeed()
+	if !again.settled || again.err != nil {
 		t.Errorf("the next closure gave %+v", again)
 	}
 }
@@ -73,7 +76,8 @@ func TestAnErrorStaysInItsQueue(t *testing.T) {
 	r.submit(1, Task{})
 	running, waiting := r.submitTo(other, Task{}), r.submitTo(other, Task{})
 	w.fail(errClosure)
-	if w.want(2); other.Failed() || running.settled || waiting.settled || len(w.Abort) > 0 || ledger.Ranges(r.tidy().Revoked).Has(w.held[0].Ticket) {
+	w.want(2)
+	if other.Failed() || running.settled || waiting.settled || len(w.Abort) > 0 || ledger.Ranges(r.tidy().Revoked).Has(w.held[0].Ticket) {
 		t.Error("the other queue was disturbed")
 	}
 }
@@ -91,7 +95,8 @@ func TestCancelAndCloseSettleEverythingWithNoError(t *testing.T) {
 		r.submitTo(r.Open(ledger.Stream{ID: 2}, func() {}), Task{})
 		w.want(1)
 		w.succeed()
-		if w.want(1); len(r.tidy().Finished) > 0 || !r.Fenced(r.queue) {
+		w.want(1)
+		if len(r.tidy().Finished) > 0 || !r.Fenced(r.queue) {
 			t.Error("a cancelled closure was trimmed, or not fenced")
 		}
 	}
@@ -120,10 +125,12 @@ func TestOnlyClosuresThatNeverRunAgainAreTrimmed(t *testing.T) {
 func TestAFullQueueWakesItsCallerWhenItHasRoom(t *testing.T) {
 	for n, args := range map[int][]byte{MaxWaiting: nil, 256: make([]byte, MaxBytes/256)} {
 		r := newRig(t)
-		if r.submit(n-1, Task{Args: args}); r.queue.Full() || !r.Waiting() {
+		r.submit(n-1, Task{Args: args})
+		if r.queue.Full() || !r.Waiting() {
 			t.Fatal("full too soon")
 		}
-		if r.submit(1, Task{Args: args}); !r.queue.Full() {
+		r.submit(1, Task{Args: args})
+		if !r.queue.Full() {
 			t.Fatal("not full")
 		}
 		for w := r.worker(1); r.wakes == 0; {
@@ -141,7 +148,8 @@ func TestQueuesTakeTurns(t *testing.T) {
 	late := r.submitTo(r.Open(ledger.Stream{ID: 2}, func() {}), Task{})
 	w := r.worker(1)
 	w.succeed()
-	if w.succeed(); !late.settled {
+	w.succeed()
+	if !late.settled {
 		t.Error("a short queue waited behind a long one")
 	}
 }

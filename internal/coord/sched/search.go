@@ -46,10 +46,12 @@ func (s *Scheduler) best(t *Task, light, free condition) (best *Worker, bestScor
 		}
 		if free(w) {
 			score, eligible, failed := s.config.Score(t, w)
-			if err = failed; !eligible {
+			err = failed
+			if !eligible {
 				return true
 			}
-			if candidates++; best == nil || score > bestScore || score == bestScore && s.workers.Less(w.place, best.place) {
+			candidates++
+			if best == nil || score > bestScore || score == bestScore && s.workers.Less(w.place, best.place) {
 				best, bestScore = w, score
 			}
 		}

@@ -69,7 +69,8 @@ func TestAProfileRatesOnlySoManyWorkersButFindsARareOne(t *testing.T) {
 		rated++
 		return score(t, w)
 	}
-	if r.submit(1, Task{Profile: "cached"}); rated != maxCandidates {
+	r.submit(1, Task{Profile: "cached"})
+	if rated != maxCandidates {
 		t.Errorf("%d workers were rated for one closure, want %d", rated, maxCandidates)
 	}
 	r.submit(1, Task{Profile: last.Node.Addr})

@@ -17,12 +17,14 @@ func TestALostWorkersClosuresRunElsewhereFirst(t *testing.T) {
 	outcomes := r.submit(3, Task{})
 	lost.die()
 	lost.die()
-	if lost.succeed(); outcomes[0].settled || !r.Waiting() || r.Slots() != 0 || !ledger.Ranges(r.tidy().Revoked).Has(lost.Session) {
+	lost.succeed()
+	if outcomes[0].settled || !r.Waiting() || r.Slots() != 0 || !ledger.Ranges(r.tidy().Revoked).Has(lost.Session) {
 		t.Fatal("a lost worker still counts")
 	}
 	w := r.worker(1)
 	for _, o := range outcomes {
-		if w.succeed(); o.value != w.Node.Addr {
+		w.succeed()
+		if o.value != w.Node.Addr {
 			t.Fatalf("got %+v", o)
 		}
 	}
@@ -126,7 +128,8 @@ func TestASuspectGetsAWorkerOfABusyCluster(t *testing.T) {
 	busy.want(1)
 	busy.succeed()
 	busy.want(1)
-	if busy.succeed(); !suspect.settled {
+	busy.succeed()
+	if !suspect.settled {
 		t.Error("the suspect did not run")
 	}
 	busy.want(2)

@@ -46,7 +46,8 @@ func (p Place) fromSlurm(env Environment) (Place, error) {
 	}
 	// All the tasks have one command line, so an address on it is the coordinator's.
 	leader := cmp.Or(p.Join, p.Listen)
-	if p.Join = ""; p.follows() {
+	p.Join = ""
+	if p.follows() {
 		p.Listen = ""
 	}
 	return p.onHosts(env, "SLURM_STEP_NODELIST", leader)
@@ -72,7 +73,8 @@ func (p Place) onHosts(env Environment, list, leader string) (Place, error) {
 	if host == "" || net.ParseIP(host).IsUnspecified() {
 		host = first
 	}
-	if leader = net.JoinHostPort(host, port); !p.follows() {
+	leader = net.JoinHostPort(host, port)
+	if !p.follows() {
 		p.Listen = cmp.Or(p.Listen, listenerFor(leader))
 		return p, nil
 	}

@@ -69,7 +69,8 @@ func (c *Curve) cut(step int64) {
 	if kept == len(c.Points) {
 		return
 	}
-	if c.Points, c.Filled = c.Points[:kept], c.Stride; kept > 0 {
+	c.Points, c.Filled = c.Points[:kept], c.Stride
+	if kept > 0 {
 		c.Last = c.Points[kept-1].Value
 	}
 }

@@ -112,7 +112,8 @@ func (h *History) addEvent(e Event) {
 	}
 	held, commonest := map[string]int{}, ""
 	for _, e := range h.Events {
-		if held[e.Kind]++; held[e.Kind] > held[commonest] {
+		held[e.Kind]++
+		if held[e.Kind] > held[commonest] {
 			commonest = e.Kind
 		}
 	}

@@ -30,7 +30,8 @@ func TestAThinnedPointIsTheMeanOfItsValues(t *testing.T) {
 			for _, value := range own {
 				sum += value
 			}
-			if from += len(own); math.Abs(p.Value-sum/float64(len(own))) > 1e-9 {
+			from += len(own)
+			if math.Abs(p.Value-sum/float64(len(own))) > 1e-9 {
 				t.Fatalf("%v stands for %v", p, own)
 			}
 		}

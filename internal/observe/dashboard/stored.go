@@ -41,7 +41,8 @@ func loadBefore(ctx context.Context, store storage.Store, generation uint64) (h 
 			var number uint64
 			// Drafts that a crash has left match too.
 			if _, err := fmt.Sscanf(name, historyFormat, &number); err == nil && number < generation {
-				if older = append(older, name); name == historyName(number) {
+				older = append(older, name)
+				if name == historyName(number) {
 					latest = name
 				}
 			}

@@ -97,7 +97,8 @@ func TestAStoreThatHangsHoldsNothingUp(t *testing.T) {
 			r.Record("loss", step, 1)
 		}
 		last := r.History().Series[0].Points
-		if r.Close(patience); time.Since(started) != patience || len(r.unwritten) != maxWaiting || last[len(last)-1].Step != 2*maxWaiting-1 {
+		r.Close(patience)
+		if time.Since(started) != patience || len(r.unwritten) != maxWaiting || last[len(last)-1].Step != 2*maxWaiting-1 {
 			t.Errorf("after %v, %d scalars wait and the curve ends at %v", time.Since(started), len(r.unwritten), last[len(last)-1])
 		}
 	})
@@ -137,7 +138,8 @@ func TestAnOutageAtARestartLosesNoHistory(t *testing.T) {
 		second.Record("after", 2, 1)
 		time.Sleep(10 * every)
 		mended.Store(true)
-		if second.Close(time.Minute); len(load(t, store).Series) != 2 {
+		second.Close(time.Minute)
+		if len(load(t, store).Series) != 2 {
 			t.Errorf("the curves are %v", load(t, store).Series)
 		}
 	})

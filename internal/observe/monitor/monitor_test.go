@@ -28,7 +28,8 @@ func serve(t *testing.T, c Config) func(path string, code int) string {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if c.Log = zaptest.NewLogger(t); c.Meter == nil {
+	c.Log = zaptest.NewLogger(t)
+	if c.Meter == nil {
 		c.Meter = new(meter.Meter)
 	}
 	t.Cleanup(Serve(listener, c))
@@ -80,7 +81,8 @@ func TestEachCountHasItsMetric(t *testing.T) {
 
 func TestACoordinatorThatDoesNotLeadYetIsScraped(t *testing.T) {
 	text := serve(t, Config{Role: pb.RoleCoordinator, Job: func() *Job { return nil }})("/metrics", http.StatusOK)
-	if wantLines(t, text, `muster_ready{role="coordinator"} 0`); strings.Contains(text, "muster_job_") {
+	wantLines(t, text, `muster_ready{role="coordinator"} 0`)
+	if strings.Contains(text, "muster_job_") {
 		t.Errorf("it has a job's metrics:\n%s", text)
 	}
 }

@@ -124,7 +124,8 @@ func (w *Writer) merge(ctx context.Context, r *run) error {
 			if err == nil {
 				_, err = to.Write(data)
 			}
-			if merged.size += f.size; err != nil {
+			merged.size += f.size
+			if err != nil {
 				return err
 			}
 		}

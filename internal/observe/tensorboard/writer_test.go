@@ -29,7 +29,8 @@ func TestALongRunKeepsEveryScalarOnceInFewFiles(t *testing.T) {
 			var want []byte
 			for step := range int64(1000) {
 				s := Scalar{Run: "train", Tag: "loss", Step: step, Value: 1, Time: time.Unix(1, 0)}
-				if want, next = appendScalar(want, s), storagetest.None; step%7 == 3 {
+				want, next = appendScalar(want, s), storagetest.None
+				if step%7 == 3 {
 					next = fault
 				}
 				var err error

@@ -73,7 +73,8 @@ func (c *Cluster) Reach(place int, id uint64, addr string) {
 		return
 	}
 	l := newLink(c.network, place, id, addr, c.changed)
-	if *at = l; l.conn != nil {
+	*at = l
+	if l.conn != nil {
 		c.running.Go(l.carry)
 		c.running.Go(l.watch)
 	}

@@ -21,7 +21,8 @@ func (c *Cluster) Each(ctx context.Context, requests func(place int) *pb.Control
 	var sending sync.WaitGroup
 	for place, l := range links {
 		request := requests(place)
-		if replies[place] = new(pb.ControlReply); request == nil || l == nil {
+		replies[place] = new(pb.ControlReply)
+		if request == nil || l == nil {
 			continue
 		}
 		send := func() {

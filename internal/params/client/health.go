@@ -81,7 +81,8 @@ func (c *Cluster) Tick() {
 		case h.replied:
 			h.replied, h.Silent, h.Refused = false, 0, 0
 		case h.pinging:
-			if h.Silent++; h.Cause != "" {
+			h.Silent++
+			if h.Cause != "" {
 				h.Refused++
 			}
 		case len(l.pending) > 0:

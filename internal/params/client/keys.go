@@ -70,7 +70,8 @@ func (k *Keys) findFirsts(ids []uint64) {
 	lost := 0
 	for i, id := range ids {
 		first := table[id*compute.HashStep>>shift]
-		if index[i] = first; ids[first] != id {
+		index[i] = first
+		if ids[first] != id {
 			unsettled[lost] = int32(i)
 			lost++
 		}

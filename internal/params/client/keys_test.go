@@ -29,7 +29,8 @@ func TestKeysAreDistinctAndGroupedByPartition(t *testing.T) {
 		for partition := range partitions {
 			lo, hi := keys.span(partition, partitions)
 			for _, id := range keys.IDs()[lo:hi] {
-				if covered++; compute.Partition(compute.HashKey(id), partitions) != partition {
+				covered++
+				if compute.Partition(compute.HashKey(id), partitions) != partition {
 					t.Fatalf("id %d is in partition %d of %d", id, partition, partitions)
 				}
 			}

@@ -138,7 +138,8 @@ func (s *Scope) do(ctx context.Context, ops []Op, writes bool) *fault.Error {
 
 func (s *Scope) exchange(ctx context.Context, c *call, writes bool) *fault.Error {
 	reads := !c.plans[len(c.plans)-1].Kind.Writes()
-	if s.Clock.Computed(); reads && s.Slot != nil {
+	s.Clock.Computed()
+	if reads && s.Slot != nil {
 		s.Slot.Hold()
 		s.Clock.Skip()
 	}

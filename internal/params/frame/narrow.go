@@ -50,7 +50,8 @@ func (r *Request) Narrow(reply []byte) int {
 	out := reply[:0]
 	for i := range r.Shares {
 		part := reply[:r.Shares[i].Wanted]
-		switch reply = reply[len(part):]; {
+		reply = reply[len(part):]
+		switch {
 		case r.Shares[i].Narrow != 0:
 			out = AppendNarrow(out, compute.Words[float32](part))
 		case cap(out)-len(out) == cap(part):

@@ -14,7 +14,8 @@ func TestNarrowRoundsToTheNearestEvenAndStaysFinite(t *testing.T) {
 		0x7f7effff: 0x7f7f, 0x7f7fffff: 0x7f7f, 0xff7fffff: 0xff7f, 0x7f800000: 0x7f80, 0x7fffffff: 0x7fff,
 	} {
 		got := []float32{0}
-		if Widen(got, AppendNarrow(nil, []float32{math.Float32frombits(bits)})); math.Float32bits(got[0]) != want<<16 {
+		Widen(got, AppendNarrow(nil, []float32{math.Float32frombits(bits)}))
+		if math.Float32bits(got[0]) != want<<16 {
 			t.Errorf("%#x became %#x, want %#x0000", bits, math.Float32bits(got[0]), want)
 		}
 	}

@@ -105,7 +105,8 @@ func Orphan(m *pb.Map, gone func(place int) bool) int {
 func Unseat(draft *pb.Map, gone func(place int) bool) {
 	for _, p := range draft.Partitions {
 		promote := gone(int(p.Copies[0]))
-		if p.Copies = slices.DeleteFunc(p.Copies, func(place uint32) bool { return gone(int(place)) }); promote {
+		p.Copies = slices.DeleteFunc(p.Copies, func(place uint32) bool { return gone(int(place)) })
+		if promote {
 			p.Copies, p.Since = p.Copies[:1], draft.Version
 		}
 	}

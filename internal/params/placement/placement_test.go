@@ -80,7 +80,8 @@ func TestCopiesEndUpApartAndEven(t *testing.T) {
 		if (Orphan(m, gone) >= 0) != (replicas == 1) {
 			t.Fatalf("%s with %d copies: orphan %d", zones, replicas, Orphan(m, gone))
 		}
-		if roster[len(roster)-1].Leaving = true; replicas > 1 {
+		roster[len(roster)-1].Leaving = true
+		if replicas > 1 {
 			Unseat(m, gone)
 		}
 		settle(t, m, roster, replicas)

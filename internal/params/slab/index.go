@@ -25,7 +25,8 @@ func full(rows, slots int) bool { return rows >= slots/4*3 }
 func (x index) home(tag uint32) int { return int(uint64(tag) * uint64(len(x)) >> 32) }
 
 func (x index) after(at int) int {
-	if at++; at == len(x) {
+	at++
+	if at == len(x) {
 		return 0
 	}
 	return at
@@ -73,7 +74,8 @@ func (t *Table) enter(slot uint64) {
 			t.larger.place(slot)
 		}
 	}
-	if t.moved = end; end == len(t.slots) {
+	t.moved = end
+	if end == len(t.slots) {
 		t.slots, t.larger, t.moved = t.larger, nil, 0
 	}
 }

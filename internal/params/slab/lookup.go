@@ -43,7 +43,8 @@ func (t *Table) Visit(keys []uint64, floats int, visit func(i int, row []float32
 			for t.slots[at] != 0 && uint32(t.slots[at]>>32) != guess.tag {
 				at = t.slots.after(at)
 			}
-			if guess.row = nil; t.slots[at] != 0 {
+			guess.row = nil
+			if t.slots[at] != 0 {
 				chunk, word := t.locate(uint32(t.slots[at]) - 1)
 				guess.row = &t.chunks[chunk][word]
 				kernel.Prefetch(unsafe.Pointer(guess.row), rowBytes)

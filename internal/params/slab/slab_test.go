@@ -145,7 +145,8 @@ func TestEqualTablesTakeMemoryAtDifferentSizes(t *testing.T) {
 		table := New(0)
 		for row := range rows {
 			index, room := len(table.slots), capacity(table)
-			if table.Insert(number<<32 | uint64(row)); (len(table.slots) != index || capacity(table) != room) && row > largeSlots {
+			table.Insert(number<<32 | uint64(row))
+			if (len(table.slots) != index || capacity(table) != room) && row > largeSlots {
 				takenBy[row/pushed]++
 			}
 		}

@@ -36,7 +36,8 @@ func (x *textbook) step(o *pb.Optimizer, g, scale float64) {
 		rate = float64(o.Rate)
 		sigma := (math.Sqrt(x.b+g*g) - math.Sqrt(x.b)) / rate
 		x.a, x.b = x.a+scale*g-sigma*x.w, x.b+g*g
-		if x.w = 0; math.Abs(x.a) > float64(o.L1) {
+		x.w = 0
+		if math.Abs(x.a) > float64(o.L1) {
 			x.w = -(x.a - math.Copysign(float64(o.L1), x.a)) / ((beta1+math.Sqrt(x.b))/rate + float64(o.L2))
 		}
 	}
@@ -77,7 +78,8 @@ func near(got float32, want float64) bool {
 func TestOptimizersGiveTheValuesWorkedOut(t *testing.T) {
 	eachShape(t, 1, func(t *testing.T, h held, keys []uint64, want [2]float64) {
 		for i, g := range []float32{3, -4} {
-			if h.push(keys, g); !near(h.pull(keys...)[0], want[i]) {
+			h.push(keys, g)
+			if !near(h.pull(keys...)[0], want[i]) {
 				t.Errorf("step %d: %v, want %v", i+1, h.pull(keys...), want[i])
 			}
 		}
@@ -114,7 +116,8 @@ func TestSetStartsTheOptimizerAfresh(t *testing.T) {
 		for _, each := range []held{h, fresh} {
 			each.write(frame.Set, 1, keys, 0.25, -2)
 			// FTRL recomputes its weights at every step, and must arrive at these.
-			if each.push(keys, 0, 0); !near(each.pull(keys...)[0], 0.25) || !near(each.pull(keys...)[1], -2) {
+			each.push(keys, 0, 0)
+			if !near(each.pull(keys...)[0], 0.25) || !near(each.pull(keys...)[1], -2) {
 				t.Errorf("no gradient moved the weights to %v", each.pull(keys...))
 			}
 			each.push(keys, 1, -1)
@@ -127,10 +130,12 @@ func TestSetStartsTheOptimizerAfresh(t *testing.T) {
 
 func TestARateOfZeroMovesNothing(t *testing.T) {
 	eachShape(t, 1, func(t *testing.T, h held, keys []uint64, _ [2]float64) {
-		if h.write(frame.Push, 0, keys, 3); h.pull(keys...)[0] != 0 {
+		h.write(frame.Push, 0, keys, 3)
+		if h.pull(keys...)[0] != 0 {
 			t.Errorf("got %v", h.pull(keys...))
 		}
-		if h.push(keys, 3); !(h.pull(keys...)[0] < 0) {
+		h.push(keys, 3)
+		if !(h.pull(keys...)[0] < 0) {
 			t.Errorf("the next step gave %v", h.pull(keys...))
 		}
 	})
@@ -221,7 +226,8 @@ func TestAdamCountsEachRowsOwnSteps(t *testing.T) {
 	for range 20 {
 		h.push([]uint64{1}, 1)
 	}
-	if h.push([]uint64{2}, 3); !near(h.pull(2)[0], -0.1) {
+	h.push([]uint64{2}, 3)
+	if !near(h.pull(2)[0], -0.1) {
 		t.Errorf("a row's first step was %v", h.pull(2))
 	}
 	remembered, computed := NewRule(v, onePartition), &Rule{Variable: v}

@@ -52,7 +52,8 @@ func TestStartingValuesHaveTheirDistribution(t *testing.T) {
 			t.Errorf("%v: mean %v, deviation %v", kind, mean, math.Sqrt(square))
 		}
 		otherSeed := held{NewRule(v, &pb.Job{Seed: 2, Partitions: 1}).NewShare(0), t, v}
-		if v.Name = "other"; hold(t, v).pull(0)[0] == values[0] || otherSeed.pull(0)[0] == values[0] {
+		v.Name = "other"
+		if hold(t, v).pull(0)[0] == values[0] || otherSeed.pull(0)[0] == values[0] {
 			t.Errorf("%v: the name or the seed makes no difference", kind)
 		}
 	}
@@ -60,7 +61,8 @@ func TestStartingValuesHaveTheirDistribution(t *testing.T) {
 
 func TestAKeyThatComesTwiceGetsOneRow(t *testing.T) {
 	h := hold(t, tableOf(1))
-	if h.push([]uint64{5, 5}, 1, 2); h.rows() != 1 {
+	h.push([]uint64{5, 5}, 1, 2)
+	if h.rows() != 1 {
 		t.Errorf("%d rows", h.rows())
 	}
 	wantFloats(t, h.pull(5), -3)
@@ -136,7 +138,8 @@ func TestScanGivesEveryRowOnceInPages(t *testing.T) {
 	var hashes []uint64
 	for from, more := uint64(0), true; more; more = from != 0 {
 		page := testkit.Must(h.Share.(*Table).Scan(false, from))
-		if from = page.Next; len(page.Rows) > pageFloats*5/4 || len(page.Rows) != len(page.Keys)*width {
+		from = page.Next
+		if len(page.Rows) > pageFloats*5/4 || len(page.Rows) != len(page.Keys)*width {
 			t.Fatalf("a page has %d keys and %d floats", len(page.Keys), len(page.Rows))
 		}
 		for i, key := range page.Keys {

@@ -69,7 +69,8 @@ func TestOnlyTheInstalledGenerationIsServed(t *testing.T) {
 			errs = append(errs, err)
 		}
 		for _, err := range errs {
-			if wantCode(t, err, codes.FailedPrecondition); fault.HasReason(err, fault.Fenced) != fenced {
+			wantCode(t, err, codes.FailedPrecondition)
+			if fault.HasReason(err, fault.Fenced) != fenced {
 				t.Errorf("generation %d: %v", generation, err)
 			}
 		}
@@ -229,11 +230,13 @@ func TestScanCountsAndPagesByPartition(t *testing.T) {
 	var got []uint64
 	for p := range uint32(partitions) {
 		page := s.must(scan(&pb.Scan{Variable: table.Id, Partition: p})).Page
-		if got = append(got, page.Keys...); len(page.Keys) == 0 {
+		got = append(got, page.Keys...)
+		if len(page.Keys) == 0 {
 			t.Errorf("partition %d has no row", p)
 		}
 	}
-	if slices.Sort(got); !slices.Equal(got, keys) || s.must(scan(&pb.Scan{Variable: table.Id, Count: true})).Page.Count != uint64(len(keys)) {
+	slices.Sort(got)
+	if !slices.Equal(got, keys) || s.must(scan(&pb.Scan{Variable: table.Id, Count: true})).Page.Count != uint64(len(keys)) {
 		t.Errorf("keys %v, or a wrong count", got)
 	}
 	_, err := s.control(scan(&pb.Scan{Variable: weights.Id}))

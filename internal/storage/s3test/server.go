@@ -53,7 +53,8 @@ func Folder(t *testing.T) string {
 	if err != nil {
 		testkit.SkipOrFail(t, "needs SeaweedFS's weed on PATH")
 	}
-	if server.once.Do(func() { server.err = start(weed) }); server.err != nil {
+	server.once.Do(func() { server.err = start(weed) })
+	if server.err != nil {
 		t.Fatal(server.err)
 	}
 	return "s3://" + Bucket + "/" + rand.Text()

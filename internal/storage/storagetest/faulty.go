@@ -116,7 +116,8 @@ type fillingWriter struct {
 
 func (w *fillingWriter) Write(b []byte) (int, error) {
 	n, err := w.to.Write(b[:min(len(b), w.room)])
-	if w.room -= n; err == nil && n < len(b) {
+	w.room -= n
+	if err == nil && n < len(b) {
 		err = ErrInjected
 	}
 	return n, err

@@ -54,7 +54,8 @@ func (c *coordinator) peek(ops ...shardtest.Op) error {
 		if !fault.HasReason(err, fault.Moved) && !errors.Is(err, fault.ErrUnavailable) && !c.steward.Ailing() {
 			return err
 		}
-		if c.wait(func() bool { return c.view.placed != by || c.view.doom != nil }); c.view.doom != nil {
+		c.wait(func() bool { return c.view.placed != by || c.view.doom != nil })
+		if c.view.doom != nil {
 			return c.view.doom
 		}
 	}

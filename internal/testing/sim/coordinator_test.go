@@ -136,7 +136,8 @@ func (c *coordinator) tidy() {
 			return
 		}
 		err := c.steward.Tidy(ctx, tidy)
-		if c.noteLoss(err); err != nil && c.view.doom == nil && !fault.HasReason(err, fault.Moved) {
+		c.noteLoss(err)
+		if err != nil && c.view.doom == nil && !fault.HasReason(err, fault.Moved) {
 			c.quit(err)
 		}
 		c.sched.Tidied(number)
@@ -153,7 +154,8 @@ func (c *coordinator) checkpoint(vouched bool) {
 	c.tidy()
 	name, err := c.steward.Checkpoint(ctx, vouched)
 	c.world.tell(c.process, "checkpoint %s (vouched: %v): %v", name, vouched, err)
-	if c.expect(err); err == nil {
+	c.expect(err)
+	if err == nil {
 		c.checkpoints = append(c.checkpoints, name)
 		if c.newest() {
 			c.world.promise(name)
@@ -170,7 +172,8 @@ func (c *coordinator) tick() {
 	}
 	c.watchServers()
 	for _, s := range slices.Clone(c.sessions) {
-		if s.silentTicks++; !s.worker.dead && !s.worker.frozen() {
+		s.silentTicks++
+		if !s.worker.dead && !s.worker.frozen() {
 			s.silentTicks = 0
 			c.sched.Report(&s.Worker, nil)
 		} else if s.worker.dead || s.silentTicks > lostAfter {

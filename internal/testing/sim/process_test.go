@@ -45,7 +45,8 @@ func (c *clock) schedule(e event) {
 func (c *clock) step() bool {
 	for len(c.events) > 0 {
 		e := heap.Pop(&c.events).(event)
-		switch c.now = e.at; {
+		c.now = e.at
+		switch {
 		case e.owner.dead, e.moot != nil && *e.moot:
 		case e.owner.frozen():
 			e.at = e.owner.thaw
@@ -129,7 +130,8 @@ func (p *process) kill() {
 // wait blocks the running thread until a condition holds.
 func (p *process) wait(ready func() bool) {
 	if t := p.running; !ready() {
-		if t.ready = ready; !t.yield(struct{}{}) {
+		t.ready = ready
+		if !t.yield(struct{}{}) {
 			panic(killed{})
 		}
 	}

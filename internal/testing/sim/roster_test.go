@@ -89,7 +89,8 @@ func (c *coordinator) each(requests recovery.Requests, giveUp func() bool) []*pb
 
 func (c *coordinator) watchServers() {
 	for _, e := range c.roster {
-		if e.silentTicks++; !e.address.dead && !e.address.frozen() {
+		e.silentTicks++
+		if !e.address.dead && !e.address.frozen() {
 			e.silentTicks = 0
 		}
 		if e.silentTicks > patience || e.address.id != e.ID {
@@ -133,7 +134,8 @@ func (c *coordinator) keepPlaced() {
 		c.unsettled = false
 		stepped, err := c.steward.Rebalance(ctx)
 		c.unsettled = c.unsettled || stepped
-		if c.noteLoss(err); fault.HasReason(err, fault.Fenced) {
+		c.noteLoss(err)
+		if fault.HasReason(err, fault.Fenced) {
 			c.quit(err)
 		}
 		c.expect(err)

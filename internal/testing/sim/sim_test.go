@@ -96,10 +96,12 @@ func simulate(t *testing.T, name string, story func(string)) *world {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if w.story = story; story != nil {
+	w.story = story
+	if story != nil {
 		story(fmt.Sprintf("%v, %+v", w.mode, w.setup))
 	}
-	if w.run(strikes, calmModel()); w.failure != nil {
+	w.run(strikes, calmModel())
+	if w.failure != nil {
 		t.Fatalf("schedule %s: %v\nreplay it with: go test ./internal/testing/sim -v -replay %[1]s", name, w.failure)
 	}
 	return w
@@ -116,7 +118,8 @@ func simulateAll(t *testing.T, names iter.Seq[string]) {
 }
 
 func TestMain(m *testing.M) {
-	if flag.Parse(); *replay != "" {
+	flag.Parse()
+	if *replay != "" {
 		_ = flag.Set("test.run", "TestReplay")
 	}
 	m.Run()

@@ -136,7 +136,8 @@ func (a *attempt) try(header frame.Header, by *pb.Map, ops []shardtest.Op) (fail
 			reply, err := r.Serve(s.Shard, &debt)
 			s.settle(debt, func(unpaid *fault.Error) { answer(served{reply, cmp.Or(unpaid, err)}) })
 		}, func(got served) {
-			if answered[i] = true; got.err != nil {
+			answered[i] = true
+			if got.err != nil {
 				failure = fault.From(got.err, fault.Node{Role: pb.RoleServer})
 			} else {
 				r.Scatter(got.reply)

@@ -157,7 +157,8 @@ func (w *world) run(strikes []strike, calm []float32) (model []float32) {
 		w.workers = append(w.workers, w.newProcess("worker"))
 	}
 	for again := true; again; again, w.encore = w.encore, false {
-		if w.play(strikes); w.failure != nil {
+		w.play(strikes)
+		if w.failure != nil {
 			return nil
 		}
 		// A server may have died just after its last reply.

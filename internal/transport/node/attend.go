@@ -120,7 +120,8 @@ func (a *attendance) session(ctx context.Context) error {
 	keep := context.AfterFunc(waiting, hangup)
 	s := &Session{Hangup: hangup, level: a.Level, meter: a.Network.Meter}
 	local, remote, err := a.greet(streamCtx, conn, s)
-	if keep(); err != nil {
+	keep()
+	if err != nil {
 		return err
 	}
 	lostAfter := time.Duration(s.Welcome.LostAfterNanos)

@@ -20,7 +20,8 @@ func (b Bell) Ring() {
 func Batch[T any](queue []T, size func(T) int) int {
 	bytes := 0
 	for i, item := range queue {
-		if bytes += size(item); bytes > Chunk && i > 0 {
+		bytes += size(item)
+		if bytes > Chunk && i > 0 {
 			return i
 		}
 	}

@@ -153,7 +153,8 @@ type firstAnswer struct {
 func (c *firstAnswer) Read(into []byte) (int, error) {
 	n, err := c.Conn.Read(into)
 	if refuse := c.turnedAway; refuse != nil {
-		if c.turnedAway = nil; n > 0 && into[0] == tlsAlert {
+		c.turnedAway = nil
+		if n > 0 && into[0] == tlsAlert {
 			return 0, refuse(errHasSecret)
 		} else if isAlert(err) {
 			return 0, refuse(err)

@@ -25,7 +25,8 @@ type Server struct {
 // SetReady is what both kinds of probe go by.
 func (s *Server) SetReady(ready bool) {
 	answer := healthpb.HealthCheckResponse_NOT_SERVING
-	if s.meter.Ready.Store(ready); ready {
+	s.meter.Ready.Store(ready)
+	if ready {
 		answer = healthpb.HealthCheckResponse_SERVING
 	}
 	s.health.SetServingStatus("ready", answer)

@@ -58,7 +58,8 @@ func (t *transfer) try(fd uintptr) bool {
 func (s *socket) move(op string, t *transfer, await func(func(uintptr) bool) error, buffer []byte) (int, error) {
 	t.buffer = buffer
 	err := await(t.attempt)
-	if t.buffer = nil; err == nil && t.errno != 0 {
+	t.buffer = nil
+	if err == nil && t.errno != 0 {
 		err = &net.OpError{Op: op, Net: s.LocalAddr().Network(), Source: s.LocalAddr(), Addr: s.RemoteAddr(), Err: os.NewSyscallError(op, t.errno)}
 	}
 	if err != nil {

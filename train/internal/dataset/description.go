@@ -93,7 +93,8 @@ func (d *Description) check() error {
 	}
 	var rows int64
 	for _, f := range d.Files {
-		if rows += f.Rows; f.Rows < 0 || f.Layout < 0 || f.Layout >= len(d.Layouts) || d.Layouts[f.Layout] == nil {
+		rows += f.Rows
+		if f.Rows < 0 || f.Layout < 0 || f.Layout >= len(d.Layouts) || d.Layouts[f.Layout] == nil {
 			return errDescription
 		}
 	}

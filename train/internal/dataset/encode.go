@@ -60,7 +60,8 @@ func Encode(enc *feature.Encoding, columns []string, rows [][]string) (*feature.
 func sparseLine(columns, row []string) string {
 	line := []byte("0")
 	for i, cell := range row {
-		if line = append(line, ' '); len(columns) > 0 && cell != "" {
+		line = append(line, ' ')
+		if len(columns) > 0 && cell != "" {
 			line = append(append(line, columns[i]...), ':')
 		}
 		line = append(line, cell...)

@@ -21,7 +21,8 @@ func (s fileSet) add(path string) bool {
 	if s.paths[path] {
 		return false
 	}
-	if s.paths[path] = true; storage.Remote(path) {
+	s.paths[path] = true
+	if storage.Remote(path) {
 		return true
 	}
 	info, err := os.Stat(path)

@@ -86,7 +86,8 @@ func TestAPieceOfLargeDataIsReadInRangesOfOneVersion(t *testing.T) {
 				return err
 			}
 			sent.Store(0)
-			if testkit.NoError(t, readOne()); limit == 0 && sent.Load() > int64(len(text)/6) {
+			testkit.NoError(t, readOne())
+			if limit == 0 && sent.Load() > int64(len(text)/6) {
 				t.Errorf("an eighth of the rows took %d of %d bytes", sent.Load(), len(text))
 			}
 			testkit.NoError(t, storage.Write(t.Context(), storage.Open(prefix), "data", []byte(strings.Replace(text, "Oslo", "Bern", 1))))

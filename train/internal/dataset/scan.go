@@ -83,7 +83,8 @@ func (b *badRows) skip(err error) error {
 		}
 		return &RowError{Path: row.Path, Line: row.Line, Cause: row.Cause + "; " + advice}
 	}
-	if b.count++; len(b.first) < named {
+	b.count++
+	if len(b.first) < named {
 		b.first = append(b.first, *row)
 	}
 	return nil

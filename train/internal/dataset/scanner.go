@@ -135,7 +135,8 @@ func (s *scanner) collect(l *lane) error {
 	}
 	s.own.parser.Rejoin(&l.parser)
 	for _, offset := range l.offsets {
-		if s.index.add(s.base + offset); s.learner != nil && s.learner.Count() {
+		s.index.add(s.base + offset)
+		if s.learner != nil && s.learner.Count() {
 			if err := l.parser.Reread(&l.record, offset); err != nil {
 				return err
 			}
@@ -149,7 +150,8 @@ func (s *scanner) readRow() error {
 	if err := s.own.next(); err != nil {
 		return s.bad.skip(err)
 	}
-	if s.index.add(s.base + s.own.record.Offset); s.learner != nil && s.learner.Count() {
+	s.index.add(s.base + s.own.record.Offset)
+	if s.learner != nil && s.learner.Count() {
 		s.learner.Keep(&s.own.record)
 	}
 	return nil

@@ -126,7 +126,8 @@ func (s *store) openDirect(ctx context.Context, i int) (io.ReaderAt, func(), err
 		return nil, nil, err
 	}
 	var stamp Stamp
-	if stamp.add(file.Info()); stamp != s.files[i].verified {
+	stamp.add(file.Info())
+	if stamp != s.files[i].verified {
 		err = s.d.copyVerified(ctx, io.Discard, i)
 	}
 	if err != nil {
@@ -153,7 +154,8 @@ func (s *store) close() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	temp := s.temp
-	if s.temp, s.closed = nil, true; temp == nil {
+	s.temp, s.closed = nil, true
+	if temp == nil {
 		return nil
 	}
 	return temp.Close()

@@ -143,7 +143,8 @@ func (s *Stream) openNext() (err error) {
 
 func (s *Stream) closeFile() error {
 	in := s.in
-	if s.in = nil; in == nil {
+	s.in = nil
+	if in == nil {
 		return nil
 	}
 	return source.InFile(s.path, in.Close())

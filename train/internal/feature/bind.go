@@ -62,7 +62,8 @@ func (e *Encoding) bind(file source.File, labelled bool) ([]int, error) {
 	features, found := 0, 0
 	for i, c := range e.Columns {
 		if c.Role == RoleFeature {
-			if features++; cells[i] >= 0 {
+			features++
+			if cells[i] >= 0 {
 				found++
 			}
 		}
@@ -136,7 +137,8 @@ func (e *Encoding) bindByPosition(layout *source.Layout, labelled bool) ([]int, 
 	if layout.BlankLast {
 		bare.have--
 	}
-	if readings = append(readings, bare); bare.want < want {
+	readings = append(readings, bare)
+	if bare.want < want {
 		slices.Reverse(readings)
 	}
 	if !layout.Unnamed && have > 0 && namesIndex(source.FoldName(layout.Columns[0])) {

@@ -56,7 +56,8 @@ func (c *labelCounts) add(cell []byte, mark source.Mark, missing []string) {
 	} else if t.isWord() {
 		t.name = min(t.name, string(cell))
 	}
-	if t.count++; len(c.bySpelling) < maxClasses {
+	t.count++
+	if len(c.bySpelling) < maxClasses {
 		c.bySpelling[string(cell)] = t
 	}
 	if c.overflow = len(c.byKey) > maxClasses; c.overflow {

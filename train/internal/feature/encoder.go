@@ -96,7 +96,8 @@ func (e *Encoder) Append(rows *Rows, r *source.Record) (cause string) {
 	}
 	rows.Offsets = append(rows.Offsets, uint32(len(rows.Keys)))
 	if e.labeller != nil {
-		if rows.Labels = append(rows.Labels, label); e.weight >= 0 {
+		rows.Labels = append(rows.Labels, label)
+		if e.weight >= 0 {
 			rows.Weights = append(rows.Weights, weight)
 		}
 	}

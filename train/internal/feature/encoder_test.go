@@ -114,7 +114,8 @@ func TestDamagedEncodingIsRefused(t *testing.T) {
 		"deviation": func(e *Encoding) { e.Vectors[0].Deviation = 0 },
 	} {
 		enc := stored(t)
-		if damage(enc); enc.Validate() == nil {
+		damage(enc)
+		if enc.Validate() == nil {
 			t.Errorf("damaged %s: no error", name)
 		}
 	}
@@ -126,11 +127,13 @@ func TestBuckets(t *testing.T) {
 		numbers[i] = float64(1 + i)
 	}
 	var f Field
-	if f.fitNumbers(numbers, 4); f.Common == nil || *f.Common != 0 || !slices.Equal(f.Edges, []float64{26, 51, 76}) || !f.Log {
+	f.fitNumbers(numbers, 4)
+	if f.Common == nil || *f.Common != 0 || !slices.Equal(f.Edges, []float64{26, 51, 76}) || !f.Log {
 		t.Errorf("900 zeros and 1 to 100: %+v", f)
 	}
 	f = Field{}
-	if f.fitNumbers([]float64{5, 1, 3, 3, math.Inf(1)}, 4); f.Common != nil || !slices.Equal(f.Edges, []float64{3, 5}) || f.Scale != (Scale{Mean: 3, Deviation: math.Sqrt2}) {
+	f.fitNumbers([]float64{5, 1, 3, 3, math.Inf(1)}, 4)
+	if f.Common != nil || !slices.Equal(f.Edges, []float64{3, 5}) || f.Scale != (Scale{Mean: 3, Deviation: math.Sqrt2}) {
 		t.Errorf("few values: %+v", f)
 	}
 	edges := make([]float64, 200)

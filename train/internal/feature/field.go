@@ -63,7 +63,8 @@ func bindField(enc *Encoding, number int) boundField {
 }
 
 func (e *Encoder) appendFields(rows *Rows, r *source.Record) (cause string) {
-	if e.rows++; e.rows == memoAfter {
+	e.rows++
+	if e.rows == memoAfter {
 		for i := range min(len(e.fields), memoFields) {
 			e.fields[i].memo = new([1 << memoBits]encoded)
 		}

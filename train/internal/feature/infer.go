@@ -207,7 +207,8 @@ func (p *profile) categorical(note string) verdict {
 
 func (p *profile) numeric(buckets int) verdict {
 	f := Field{Kind: Numeric, Unit: p.unit}
-	if f.fitNumbers(slices.Clone(p.numbers), buckets); p.unit != "" {
+	f.fitNumbers(slices.Clone(p.numbers), buckets)
+	if p.unit != "" {
 		return verdict{fields: []Field{f}, note: "in " + source.Show(p.unit)}
 	}
 	return verdict{fields: []Field{f}}
@@ -239,7 +240,8 @@ func (p *profile) dates(buckets int) (verdict, bool) {
 		}
 	}
 	fields := []Field{{Kind: Time}, {Kind: Weekday, Distinct: 7}}
-	if fields[0].fitNumbers(seconds, buckets); clock {
+	fields[0].fitNumbers(seconds, buckets)
+	if clock {
 		fields = append(fields, Field{Kind: Hour, Distinct: 24})
 	}
 	for i := range fields {

@@ -59,7 +59,8 @@ func newLabeller(enc *Encoding, mark source.Mark) *labeller {
 		negative, knownNegative := truth(labelKey([]byte(enc.Classes[0]), source.Point))
 		positive, knownPositive := truth(labelKey([]byte(enc.Classes[1]), source.Point))
 		if knownNegative && knownPositive && negative != positive {
-			if l.yes = 0; positive {
+			l.yes = 0
+			if positive {
 				l.yes = 1
 			}
 		}

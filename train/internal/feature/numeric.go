@@ -19,7 +19,8 @@ func (f *Field) fitNumbers(numbers []float64, buckets int) {
 	slices.Sort(numbers)
 	f.Scale = fitScale(numbers)
 	distinct := slices.Compact(slices.Clone(numbers))
-	if f.Distinct = len(distinct); len(distinct) == 0 {
+	f.Distinct = len(distinct)
+	if len(distinct) == 0 {
 		return
 	}
 	// Few values that each come often get a bucket each.

@@ -36,7 +36,8 @@ func (p *profile) withUnit() *profile {
 	counts, unit, n := map[string]int{}, "", min(len(p.cells), looks)
 	for i := range n {
 		u := string(unitOf(p.cells[i*len(p.cells)/n].text))
-		if counts[u]++; 2*counts[u] > n {
+		counts[u]++
+		if 2*counts[u] > n {
 			unit = u
 		}
 	}
@@ -49,7 +50,8 @@ func (p *profile) withUnit() *profile {
 		cells[i] = c
 	}
 	amounts := newProfile(cells)
-	if amounts.unit = unit; 20*len(amounts.numbers) < 19*len(cells) {
+	amounts.unit = unit
+	if 20*len(amounts.numbers) < 19*len(cells) {
 		return nil
 	}
 	return amounts

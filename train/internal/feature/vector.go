@@ -37,13 +37,15 @@ func (e *Encoder) fillVector(dense []float32, v *Vector, cell []byte) (cause str
 		}
 		return ""
 	}
-	if clear(dense); source.IsMissing(cell, e.enc.Missing) {
+	clear(dense)
+	if source.IsMissing(cell, e.enc.Missing) {
 		return ""
 	}
 	column, count := e.enc.Columns[v.Column].Name, 0
 	items(cell, func(item []byte) {
 		x, verdict := source.ParseNumber(item, e.layout.Decimal)
-		switch count++; {
+		count++
+		switch {
 		case count > len(dense) || source.IsMissing(item, e.enc.Missing):
 		case verdict != source.Valid || v.Pixels && (x < 0 || x > 255):
 			cause = notNumber(column, item, verdict, "")

@@ -92,7 +92,8 @@ func (w *Watcher) Watch(r *source.Record) {
 		if w.sound[column] == allNumbers && column != w.label && column != w.weight && source.FewDigits(cell) {
 			continue
 		}
-		if w.sound[column] &= w.judge(column, cell); w.sound[column] == 0 {
+		w.sound[column] &= w.judge(column, cell)
+		if w.sound[column] == 0 {
 			w.watched = slices.Delete(w.watched, i, i+1)
 			i--
 		}

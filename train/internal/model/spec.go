@@ -102,7 +102,8 @@ func (s Spec) fieldScales(enc *feature.Encoding) []float32 {
 	}
 	scales := make([]float32, len(enc.Fields))
 	for i, field := range enc.Fields {
-		if scales[i] = s.ValueScale; field.Kind == feature.Numeric || field.Kind == feature.Time {
+		scales[i] = s.ValueScale
+		if field.Kind == feature.Numeric || field.Kind == feature.Time {
 			scales[i] = s.BucketScale
 		}
 	}

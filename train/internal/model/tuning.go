@@ -25,7 +25,8 @@ func hiddenRate(inputs int) float32 { return float32(min(4/math.Sqrt(float64(inp
 // except in mf, where they are most of the model and a penalty holds them back.
 func newEmbedding(spec Spec) *nn.Parameter {
 	table := nn.NewTable("embedding", spec.Dim, 0.02)
-	if table.Rate, table.L2 = 0.2, 0.01; spec.Type == MF {
+	table.Rate, table.L2 = 0.2, 0.01
+	if spec.Type == MF {
 		table.Rate, table.L2 = 1, 0.07
 	}
 	return table

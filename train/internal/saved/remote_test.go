@@ -23,7 +23,8 @@ func interruptedStore(t *testing.T, handle http.HandlerFunc) (ctx context.Contex
 	ctx, cancel := context.WithCancel(t.Context())
 	store := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		// Only after the body does the server notice a client that has gone.
-		if _, _ = io.Copy(io.Discard, r.Body); path.Base(r.URL.Path) == weightsFile {
+		_, _ = io.Copy(io.Discard, r.Body)
+		if path.Base(r.URL.Path) == weightsFile {
 			cancel()
 		}
 		handle(w, r)

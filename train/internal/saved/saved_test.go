@@ -83,7 +83,8 @@ func TestAnIndexFindsEveryRowAndZerosForTheRest(t *testing.T) {
 			t.Fatal(err)
 		}
 		got := slices.Repeat([]float32{9}, len(want))
-		if index.Lookup(got, keys, 2); !slices.Equal(got, want) {
+		index.Lookup(got, keys, 2)
+		if !slices.Equal(got, want) {
 			t.Errorf("%d rows: got %v", rows, got)
 		}
 	}

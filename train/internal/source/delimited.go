@@ -58,7 +58,8 @@ func isTotal(cell []byte) bool {
 
 // checkTotal refuses a last row that sums up the others.
 func (p *Parser) checkTotal(r *Record) error {
-	if p.sawTotal = true; !p.whole {
+	p.sawTotal = true
+	if !p.whole {
 		return nil
 	}
 	r.own = append(r.own[:0], r.Text...)
@@ -113,7 +114,8 @@ func (p *Parser) nextCells(r *Record) error {
 		return err
 	}
 	line = p.rest()[:length]
-	if p.pos += length; delimiter == '\t' && !errors.Is(err, errSwallowed) { // much TSV is written with no quoting at all
+	p.pos += length
+	if delimiter == '\t' && !errors.Is(err, errSwallowed) { // much TSV is written with no quoting at all
 		return splitLiteral(r, line, delimiter)
 	}
 	return p.badRow(r, err.Error())
@@ -124,7 +126,8 @@ func (p *Parser) swallowsRows(record []byte, cells int) bool {
 	layout := p.file.Layout
 	delimiters, lines := cmp.Or(len(layout.Columns), cells)-1, 0
 	for line := range bytes.SplitSeq(bytes.TrimSuffix(record, []byte{layout.Newline}), []byte{layout.Newline}) {
-		if lines++; bytes.Count(line, []byte{layout.Delimiter}) != delimiters {
+		lines++
+		if bytes.Count(line, []byte{layout.Delimiter}) != delimiters {
 			return false
 		}
 	}
@@ -138,7 +141,8 @@ func splitLiteral(r *Record, line []byte, delimiter byte) error {
 	for cell := range bytes.SplitSeq(line, separator(delimiter)) {
 		start := len(r.own)
 		r.own = append(r.own, cell...)
-		if r.endCell(start); len(r.Cells) > 2*MaxColumns {
+		r.endCell(start)
+		if len(r.Cells) > 2*MaxColumns {
 			return errTooWide
 		}
 	}
@@ -193,7 +197,8 @@ func (p *Parser) splitQuoted(r *Record) (int, error) {
 			}
 			r.own = append(r.own[:start], text[cell:i]...)
 		}
-		if r.endCell(start); len(r.Cells) > 2*MaxColumns {
+		r.endCell(start)
+		if len(r.Cells) > 2*MaxColumns {
 			return 0, errTooWide
 		}
 		if i == len(text) || text[i] == newline {

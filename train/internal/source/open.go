@@ -141,7 +141,8 @@ func (g *guard) Read(p []byte) (int, error) {
 		return 0, err
 	}
 	n, err := g.in.Read(p)
-	if g.left -= int64(n); g.left < 0 {
+	g.left -= int64(n)
+	if g.left < 0 {
 		return 0, errExpansion
 	}
 	if err != nil && !errors.Is(err, io.EOF) && g.compression != "" {

@@ -148,7 +148,8 @@ func (p *parquetRows) pack(buf []byte) (_ []byte, err error) {
 			return nil, err
 		}
 	}
-	if p.left -= int64(n); n > 0 {
+	p.left -= int64(n)
+	if n > 0 {
 		return buf, nil
 	}
 	if p.left != 0 {

@@ -72,7 +72,8 @@ func splitTable(head []byte, delimiter, newline byte) table {
 		t.rows = append(t.rows, row)
 		total++
 		n := len(row.cells)
-		if counts[n]++; counts[n] > counts[t.width] || counts[n] == counts[t.width] && n > t.width {
+		counts[n]++
+		if counts[n] > counts[t.width] || counts[n] == counts[t.width] && n > t.width {
 			t.width = n
 		}
 	}

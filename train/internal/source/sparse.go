@@ -55,7 +55,8 @@ func splitSparse(r *Record, line []byte, format Format, mark Mark) (cause string
 		}
 		token := line[start:end]
 		if len(r.Cells) == 0 {
-			if r.Cells = append(r.Cells, Span{}); bytes.IndexByte(token, ':') < 0 {
+			r.Cells = append(r.Cells, Span{})
+			if bytes.IndexByte(token, ':') < 0 {
 				r.Cells[0] = Span{uint32(start), uint32(end)}
 				continue
 			}

@@ -52,10 +52,12 @@ func (c Cluster) Each(ctx context.Context, requests func(place int) *pb.ControlR
 	replies := make([]*pb.ControlReply, len(c.Shards))
 	for place, s := range c.Shards {
 		r := requests(place)
-		if replies[place] = new(pb.ControlReply); r == nil {
+		replies[place] = new(pb.ControlReply)
+		if r == nil {
 			continue
 		}
-		if r.Server, r.Generation = c.IDs[place], c.Generation; c.Down != nil && c.Down(place, r) {
+		r.Server, r.Generation = c.IDs[place], c.Generation
+		if c.Down != nil && c.Down(place, r) {
 			// No shard has this id, so the answer is that of a lost server.
 			r.Server = 0
 		}
