@@ -37,7 +37,8 @@ race: ## The tests again, under the race detector
 	$(GO) test $(TESTFLAGS) -race -timeout 15m $(RACED_PACKAGES)
 	MUSTER_TEST_RACE=1 $(GO) test $(TESTFLAGS) -timeout 15m ./integration -run '$(RACED)'
 
-lint:
+lint: ## golangci-lint, and no statement hidden in an if's header. golangci-lint fmt wraps long lines
+	$(GO) -C tools run ./ifcheck ..
 	$(GOLANGCI_LINT) run ./...
 	cd tools && $(GOLANGCI_LINT) run ./...
 

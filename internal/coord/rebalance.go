@@ -97,7 +97,7 @@ func (h *Hub) releaseLeaving() {
 			h.mu.Unlock()
 			return
 		}
-		stuck = stuck || placement.Seated(h.placed, s.place)
+		stuck = stuck || placement.IsMember(h.placed, s.place)
 	}
 	h.mu.Unlock()
 	if stuck {

@@ -147,10 +147,10 @@ func (h *Hub) briefed(yield func(*member) bool) {
 func (h *Hub) doom(err *fault.Error) {
 	if h.lost == nil {
 		h.lost = err
-		h.cluster.Doom(err)
+		h.cluster.Fail(err)
 		encoded := fault.Encode(err)
 		for m := range h.briefed {
-			m.post().Doom = encoded
+			m.post().ServerLost = encoded
 		}
 	}
 	h.sched.LoseServer(err)
@@ -178,7 +178,7 @@ func (h *Hub) publish(m *pb.Map) {
 	before := h.placed
 	h.placed = m
 	for _, s := range h.servers {
-		if s.Lost == nil && placement.Seated(before, s.place) && !placement.Seated(m, s.place) {
+		if s.Lost == nil && placement.IsMember(before, s.place) && !placement.IsMember(m, s.place) {
 			h.strikeOff(s, "the server has handed its partitions over")
 		}
 	}

@@ -171,9 +171,9 @@ func (h *Hub) brief(m *member) {
 	if h.placed == nil || m.node.Role != pb.RoleWorker {
 		return
 	}
-	m.post().Layout, m.post().Doom = &pb.Layout{Map: h.placed, Narrow: h.config.Narrow}, fault.Encode(h.lost)
+	m.post().Layout, m.post().ServerLost = &pb.Layout{Map: h.placed, Narrow: h.config.Narrow}, fault.Encode(h.lost)
 	for place, s := range h.servers {
-		if s.Lost != nil && placement.Seated(h.placed, place) {
+		if s.Lost != nil && placement.IsMember(h.placed, place) {
 			m.tellOfLoss(place, fault.Encode(s.Lost))
 		}
 	}

@@ -98,7 +98,7 @@ func presence(m *pb.Map, came []*member) (here, missing int, enough bool) {
 	for place, server := range m.GetServers() {
 		if ids[server.Id] {
 			here++
-		} else if placement.Seated(m, place) {
+		} else if placement.IsMember(m, place) {
 			missing++
 		}
 	}

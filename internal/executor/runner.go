@@ -87,8 +87,8 @@ func obey(s *node.Session, p *pool, r *reporter) error {
 			r.routed.Store(true)
 			r.beat.Ring()
 		}
-		if message.Doom != nil {
-			r.cluster.Doom(fault.Decode(message.Doom))
+		if message.ServerLost != nil {
+			r.cluster.Fail(fault.Decode(message.ServerLost))
 		}
 		p.accept(r.cluster, message.Tasks, message.Abort)
 	}

@@ -105,12 +105,12 @@ type ToNode struct {
 	Tasks   []*Task                `protobuf:"bytes,3,rep,name=tasks,proto3" json:"tasks,omitempty"`
 	// Attempts whose outcome is no longer wanted.
 	Abort []uint64 `protobuf:"varint,4,rep,packed,name=abort,proto3" json:"abort,omitempty"`
-	// By their places. Their calls wait for another map, or for `doom`.
+	// By their places. Their calls wait for another map, or for `server_lost`.
 	LostServers map[uint32]*Failure `protobuf:"bytes,5,rep,name=lost_servers,json=lostServers,proto3" json:"lost_servers,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	Dismissal   *Dismissal          `protobuf:"bytes,6,opt,name=dismissal,proto3" json:"dismissal,omitempty"`
 	LogLevel    string              `protobuf:"bytes,7,opt,name=log_level,json=logLevel,proto3" json:"log_level,omitempty"`
 	// Some partition has no copy left, and no other map will come.
-	Doom *Failure `protobuf:"bytes,8,opt,name=doom,proto3" json:"doom,omitempty"`
+	ServerLost *Failure `protobuf:"bytes,8,opt,name=server_lost,json=serverLost,proto3" json:"server_lost,omitempty"`
 	// The job or a server is about to stop, so checkpoints must no longer make way for training.
 	Hurry         bool `protobuf:"varint,9,opt,name=hurry,proto3" json:"hurry,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -196,9 +196,9 @@ func (x *ToNode) GetLogLevel() string {
 	return ""
 }
 
-func (x *ToNode) GetDoom() *Failure {
+func (x *ToNode) GetServerLost() *Failure {
 	if x != nil {
-		return x.Doom
+		return x.ServerLost
 	}
 	return nil
 }
@@ -920,7 +920,7 @@ const file_coordinator_proto_rawDesc = "" +
 	"\aresults\x18\x02 \x03(\v2\x0e.muster.ResultR\aresults\x12/\n" +
 	"\theartbeat\x18\x03 \x01(\v2\x11.muster.HeartbeatR\theartbeat\x12\x18\n" +
 	"\aleaving\x18\x04 \x01(\bR\aleaving\x12#\n" +
-	"\x05usage\x18\x05 \x01(\v2\r.muster.UsageR\x05usage\"\xb3\x03\n" +
+	"\x05usage\x18\x05 \x01(\v2\r.muster.UsageR\x05usage\"\xc0\x03\n" +
 	"\x06ToNode\x12)\n" +
 	"\awelcome\x18\x01 \x01(\v2\x0f.muster.WelcomeR\awelcome\x12&\n" +
 	"\x06layout\x18\x02 \x01(\v2\x0e.muster.LayoutR\x06layout\x12\"\n" +
@@ -928,8 +928,9 @@ const file_coordinator_proto_rawDesc = "" +
 	"\x05abort\x18\x04 \x03(\x04R\x05abort\x12B\n" +
 	"\flost_servers\x18\x05 \x03(\v2\x1f.muster.ToNode.LostServersEntryR\vlostServers\x12/\n" +
 	"\tdismissal\x18\x06 \x01(\v2\x11.muster.DismissalR\tdismissal\x12\x1b\n" +
-	"\tlog_level\x18\a \x01(\tR\blogLevel\x12#\n" +
-	"\x04doom\x18\b \x01(\v2\x0f.muster.FailureR\x04doom\x12\x14\n" +
+	"\tlog_level\x18\a \x01(\tR\blogLevel\x120\n" +
+	"\vserver_lost\x18\b \x01(\v2\x0f.muster.FailureR\n" +
+	"serverLost\x12\x14\n" +
 	"\x05hurry\x18\t \x01(\bR\x05hurry\x1aO\n" +
 	"\x10LostServersEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x12%\n" +
@@ -1049,7 +1050,7 @@ var file_coordinator_proto_depIdxs = []int32{
 	8,  // 6: muster.ToNode.tasks:type_name -> muster.Task
 	10, // 7: muster.ToNode.lost_servers:type_name -> muster.ToNode.LostServersEntry
 	4,  // 8: muster.ToNode.dismissal:type_name -> muster.Dismissal
-	14, // 9: muster.ToNode.doom:type_name -> muster.Failure
+	14, // 9: muster.ToNode.server_lost:type_name -> muster.Failure
 	11, // 10: muster.Hello.labels:type_name -> muster.Hello.LabelsEntry
 	12, // 11: muster.Hello.functions:type_name -> muster.Hello.FunctionsEntry
 	15, // 12: muster.Layout.map:type_name -> muster.Map

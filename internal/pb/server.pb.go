@@ -79,7 +79,7 @@ type ControlRequest struct {
 	//	*ControlRequest_Place
 	//	*ControlRequest_HandOver
 	//	*ControlRequest_Forward
-	//	*ControlRequest_Despair
+	//	*ControlRequest_Abort
 	//	*ControlRequest_Probe
 	//	*ControlRequest_Room
 	Op            isControlRequest_Op `protobuf_oneof:"op"`
@@ -253,10 +253,10 @@ func (x *ControlRequest) GetForward() *Forward {
 	return nil
 }
 
-func (x *ControlRequest) GetDespair() *Despair {
+func (x *ControlRequest) GetAbort() *Abort {
 	if x != nil {
-		if x, ok := x.Op.(*ControlRequest_Despair); ok {
-			return x.Despair
+		if x, ok := x.Op.(*ControlRequest_Abort); ok {
+			return x.Abort
 		}
 	}
 	return nil
@@ -332,8 +332,8 @@ type ControlRequest_Forward struct {
 	Forward *Forward `protobuf:"bytes,15,opt,name=forward,proto3,oneof"`
 }
 
-type ControlRequest_Despair struct {
-	Despair *Despair `protobuf:"bytes,16,opt,name=despair,proto3,oneof"`
+type ControlRequest_Abort struct {
+	Abort *Abort `protobuf:"bytes,16,opt,name=abort,proto3,oneof"`
 }
 
 type ControlRequest_Probe struct {
@@ -368,7 +368,7 @@ func (*ControlRequest_HandOver) isControlRequest_Op() {}
 
 func (*ControlRequest_Forward) isControlRequest_Op() {}
 
-func (*ControlRequest_Despair) isControlRequest_Op() {}
+func (*ControlRequest_Abort) isControlRequest_Op() {}
 
 func (*ControlRequest_Probe) isControlRequest_Op() {}
 
@@ -613,27 +613,27 @@ func (x *Room) GetBytes() uint64 {
 	return 0
 }
 
-// Despair says that this generation will bring no other map, so nothing may wait for one.
-type Despair struct {
+// Abort says that this generation will bring no other map, so nothing may wait for one.
+type Abort struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Despair) Reset() {
-	*x = Despair{}
+func (x *Abort) Reset() {
+	*x = Abort{}
 	mi := &file_server_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Despair) String() string {
+func (x *Abort) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Despair) ProtoMessage() {}
+func (*Abort) ProtoMessage() {}
 
-func (x *Despair) ProtoReflect() protoreflect.Message {
+func (x *Abort) ProtoReflect() protoreflect.Message {
 	mi := &file_server_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -645,18 +645,18 @@ func (x *Despair) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Despair.ProtoReflect.Descriptor instead.
-func (*Despair) Descriptor() ([]byte, []int) {
+// Deprecated: Use Abort.ProtoReflect.Descriptor instead.
+func (*Abort) Descriptor() ([]byte, []int) {
 	return file_server_proto_rawDescGZIP(), []int{6}
 }
 
 // Forward goes from one server to another, and belongs to no generation.
 type Forward struct {
-	state    protoimpl.MessageState `protogen:"open.v1"`
-	From     uint64                 `protobuf:"fixed64,1,opt,name=from,proto3" json:"from,omitempty"`
-	FromSeat uint64                 `protobuf:"varint,2,opt,name=from_seat,json=fromSeat,proto3" json:"from_seat,omitempty"`
-	ToSeat   uint64                 `protobuf:"varint,3,opt,name=to_seat,json=toSeat,proto3" json:"to_seat,omitempty"`
-	// From 1, between these two seats.
+	state           protoimpl.MessageState `protogen:"open.v1"`
+	From            uint64                 `protobuf:"fixed64,1,opt,name=from,proto3" json:"from,omitempty"`
+	FromIncarnation uint64                 `protobuf:"varint,2,opt,name=from_incarnation,json=fromIncarnation,proto3" json:"from_incarnation,omitempty"`
+	ToIncarnation   uint64                 `protobuf:"varint,3,opt,name=to_incarnation,json=toIncarnation,proto3" json:"to_incarnation,omitempty"`
+	// From 1, between these two incarnations.
 	Number uint64 `protobuf:"varint,4,opt,name=number,proto3" json:"number,omitempty"`
 	// Frames that each write to one partition.
 	Pushes        []byte        `protobuf:"bytes,5,opt,name=pushes,proto3" json:"pushes,omitempty"`
@@ -702,16 +702,16 @@ func (x *Forward) GetFrom() uint64 {
 	return 0
 }
 
-func (x *Forward) GetFromSeat() uint64 {
+func (x *Forward) GetFromIncarnation() uint64 {
 	if x != nil {
-		return x.FromSeat
+		return x.FromIncarnation
 	}
 	return 0
 }
 
-func (x *Forward) GetToSeat() uint64 {
+func (x *Forward) GetToIncarnation() uint64 {
 	if x != nil {
-		return x.ToSeat
+		return x.ToIncarnation
 	}
 	return 0
 }
@@ -1432,7 +1432,7 @@ const file_server_proto_rawDesc = "" +
 	"\n" +
 	"\fserver.proto\x12\x06muster\x1a\vstate.proto\"\n" +
 	"\n" +
-	"\bRawFrame\"\xdc\x05\n" +
+	"\bRawFrame\"\xd6\x05\n" +
 	"\x0eControlRequest\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\x06R\x06server\x12\x1e\n" +
 	"\n" +
@@ -1451,8 +1451,8 @@ const file_server_proto_rawDesc = "" +
 	"\x04scan\x18\f \x01(\v2\f.muster.ScanH\x00R\x04scan\x12#\n" +
 	"\x05place\x18\r \x01(\v2\v.muster.MapH\x00R\x05place\x12/\n" +
 	"\thand_over\x18\x0e \x01(\v2\x10.muster.HandOverH\x00R\bhandOver\x12+\n" +
-	"\aforward\x18\x0f \x01(\v2\x0f.muster.ForwardH\x00R\aforward\x12+\n" +
-	"\adespair\x18\x10 \x01(\v2\x0f.muster.DespairH\x00R\adespair\x12%\n" +
+	"\aforward\x18\x0f \x01(\v2\x0f.muster.ForwardH\x00R\aforward\x12%\n" +
+	"\x05abort\x18\x10 \x01(\v2\r.muster.AbortH\x00R\x05abort\x12%\n" +
 	"\x05probe\x18\x11 \x01(\v2\r.muster.ProbeH\x00R\x05probe\x12\"\n" +
 	"\x04room\x18\x12 \x01(\v2\f.muster.RoomH\x00R\x04roomB\x04\n" +
 	"\x02op\"\t\n" +
@@ -1472,12 +1472,12 @@ const file_server_proto_rawDesc = "" +
 	"\n" +
 	"\b_copy_to\"\x1c\n" +
 	"\x04Room\x12\x14\n" +
-	"\x05bytes\x18\x01 \x01(\x04R\x05bytes\"\t\n" +
-	"\aDespair\"\x9f\x02\n" +
+	"\x05bytes\x18\x01 \x01(\x04R\x05bytes\"\a\n" +
+	"\x05Abort\"\xbb\x02\n" +
 	"\aForward\x12\x12\n" +
-	"\x04from\x18\x01 \x01(\x06R\x04from\x12\x1b\n" +
-	"\tfrom_seat\x18\x02 \x01(\x04R\bfromSeat\x12\x17\n" +
-	"\ato_seat\x18\x03 \x01(\x04R\x06toSeat\x12\x16\n" +
+	"\x04from\x18\x01 \x01(\x06R\x04from\x12)\n" +
+	"\x10from_incarnation\x18\x02 \x01(\x04R\x0ffromIncarnation\x12%\n" +
+	"\x0eto_incarnation\x18\x03 \x01(\x04R\rtoIncarnation\x12\x16\n" +
 	"\x06number\x18\x04 \x01(\x04R\x06number\x12\x16\n" +
 	"\x06pushes\x18\x05 \x01(\fR\x06pushes\x12(\n" +
 	"\x04part\x18\x06 \x01(\v2\x14.muster.Forward.PartR\x04part\x1ap\n" +
@@ -1559,7 +1559,7 @@ var file_server_proto_goTypes = []any{
 	(*Restore)(nil),        // 3: muster.Restore
 	(*HandOver)(nil),       // 4: muster.HandOver
 	(*Room)(nil),           // 5: muster.Room
-	(*Despair)(nil),        // 6: muster.Despair
+	(*Abort)(nil),          // 6: muster.Abort
 	(*Forward)(nil),        // 7: muster.Forward
 	(*Tidy)(nil),           // 8: muster.Tidy
 	(*Snapshot)(nil),       // 9: muster.Snapshot
@@ -1592,7 +1592,7 @@ var file_server_proto_depIdxs = []int32{
 	21, // 9: muster.ControlRequest.place:type_name -> muster.Map
 	4,  // 10: muster.ControlRequest.hand_over:type_name -> muster.HandOver
 	7,  // 11: muster.ControlRequest.forward:type_name -> muster.Forward
-	6,  // 12: muster.ControlRequest.despair:type_name -> muster.Despair
+	6,  // 12: muster.ControlRequest.abort:type_name -> muster.Abort
 	10, // 13: muster.ControlRequest.probe:type_name -> muster.Probe
 	5,  // 14: muster.ControlRequest.room:type_name -> muster.Room
 	22, // 15: muster.Restore.job:type_name -> muster.Job
@@ -1638,7 +1638,7 @@ func file_server_proto_init() {
 		(*ControlRequest_Place)(nil),
 		(*ControlRequest_HandOver)(nil),
 		(*ControlRequest_Forward)(nil),
-		(*ControlRequest_Despair)(nil),
+		(*ControlRequest_Abort)(nil),
 		(*ControlRequest_Probe)(nil),
 		(*ControlRequest_Room)(nil),
 	}

@@ -1477,7 +1477,7 @@ type Map_Server struct {
 	Id    uint64                 `protobuf:"fixed64,1,opt,name=id,proto3" json:"id,omitempty"`
 	Addr  string                 `protobuf:"bytes,2,opt,name=addr,proto3" json:"addr,omitempty"`
 	// The version of the map that took it in.
-	Seat          uint64 `protobuf:"varint,3,opt,name=seat,proto3" json:"seat,omitempty"`
+	Incarnation   uint64 `protobuf:"varint,3,opt,name=incarnation,json=seat,proto3" json:"incarnation,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1526,9 +1526,9 @@ func (x *Map_Server) GetAddr() string {
 	return ""
 }
 
-func (x *Map_Server) GetSeat() uint64 {
+func (x *Map_Server) GetIncarnation() uint64 {
 	if x != nil {
-		return x.Seat
+		return x.Incarnation
 	}
 	return 0
 }
@@ -1704,17 +1704,17 @@ const file_state_proto_rawDesc = "" +
 	"\alineage\x18\x01 \x01(\x04R\alineage\x12 \n" +
 	"\vcheckpoints\x18\x02 \x03(\tR\vcheckpoints\x12*\n" +
 	"\x05state\x18\x03 \x01(\v2\x14.muster.ProgramStateR\x05state\x12\x1d\n" +
-	"\x03map\x18\x04 \x01(\v2\v.muster.MapR\x03map\"\x81\x02\n" +
+	"\x03map\x18\x04 \x01(\v2\v.muster.MapR\x03map\"\x88\x02\n" +
 	"\x03Map\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x04R\aversion\x12,\n" +
 	"\aservers\x18\x02 \x03(\v2\x12.muster.Map.ServerR\aservers\x125\n" +
 	"\n" +
 	"partitions\x18\x03 \x03(\v2\x15.muster.Map.PartitionR\n" +
-	"partitions\x1a@\n" +
+	"partitions\x1aG\n" +
 	"\x06Server\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x06R\x02id\x12\x12\n" +
-	"\x04addr\x18\x02 \x01(\tR\x04addr\x12\x12\n" +
-	"\x04seat\x18\x03 \x01(\x04R\x04seat\x1a9\n" +
+	"\x04addr\x18\x02 \x01(\tR\x04addr\x12\x19\n" +
+	"\vincarnation\x18\x03 \x01(\x04R\x04seat\x1a9\n" +
 	"\tPartition\x12\x16\n" +
 	"\x06copies\x18\x01 \x03(\rR\x06copies\x12\x14\n" +
 	"\x05since\x18\x02 \x01(\x04R\x05sinceB-Z+github.com/muster/muster/internal/pbb\x06proto3"

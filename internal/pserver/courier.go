@@ -70,9 +70,9 @@ func (c *couriers) deliver(ctx context.Context, o *shard.Outbox) {
 }
 
 // settle waits until the other copies have all that a reply stands for.
-func settle(ctx context.Context, debt *shard.Debt) *fault.Error {
+func settle(ctx context.Context, pending *shard.PendingAcks) *fault.Error {
 	for {
-		progress, err := debt.Pending()
+		progress, err := pending.Pending()
 		if progress == nil {
 			return err
 		}

@@ -43,7 +43,7 @@ func (s *server) answer(message []byte, out *replies) (err error) {
 		s.noteAddressee(out.stream.Context(), request.Server)
 		out.widened = request.Widen(out.widened[:0])
 		payload := out.reserve(request.Wanted)
-		if refusal := s.serve(request, payload, &out.debt); refusal == nil {
+		if refusal := s.serve(request, payload, &out.pending); refusal == nil {
 			out.keep(frame.Reply{Bytes: uint32(request.Narrow(payload))})
 		} else {
 			// Encode makes the text valid, which is all that Marshal checks.
@@ -70,7 +70,7 @@ type replies struct {
 	// request is the one being answered, and widened the memory for its narrow values.
 	request frame.Request
 	widened []float32
-	debt    shard.Debt
+	pending shard.PendingAcks
 }
 
 // reserve returns room for the next reply's payload.
@@ -100,7 +100,7 @@ func (r *replies) close() {
 }
 
 func (r *replies) flush() error {
-	if err := settle(r.stream.Context(), &r.debt); err != nil {
+	if err := settle(r.stream.Context(), &r.pending); err != nil {
 		return err
 	}
 	r.close()

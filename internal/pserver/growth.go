@@ -13,7 +13,7 @@ import (
 const rowPerPush = 4
 
 // serve refuses a push that there is no memory for, and leaves the rest to the shard.
-func (s *server) serve(request *frame.Request, out []byte, debt *shard.Debt) *fault.Error {
+func (s *server) serve(request *frame.Request, out []byte, pending *shard.PendingAcks) *fault.Error {
 	space := spool.Space{Guard: s.memory}
 	if !s.memory.Claim(rowPerPush * int(request.Bytes)) {
 		if table := s.shard.Grows(request); table != "" {
@@ -27,5 +27,5 @@ func (s *server) serve(request *frame.Request, out []byte, debt *shard.Debt) *fa
 			return refusal
 		}
 	}
-	return s.shard.Serve(request, out, debt)
+	return s.shard.Serve(request, out, pending)
 }

@@ -121,8 +121,8 @@ func (s *server) Control(ctx context.Context, request *pb.ControlRequest) (*pb.C
 	if request.GetPlace() != nil || request.GetRestore() != nil || request.GetHandOver() != nil {
 		s.couriers.hire(s.shard.Outboxes)
 	}
-	debt := s.shard.DebtOf(request)
-	if err := settle(ctx, &debt); err != nil {
+	pending := s.shard.PendingAcksOf(request)
+	if err := settle(ctx, &pending); err != nil {
 		return &pb.ControlReply{Failure: fault.Encode(err)}, nil
 	}
 	return reply, nil

@@ -7,59 +7,59 @@ import (
 
 // Until returns a store whose operations all end with life, whatever their own contexts say.
 // It lets a procedure that must not be cut short stop waiting out an outage when its process is ending.
-func Until(life context.Context, s Store) Store { return mortal{life, s} }
+func Until(life context.Context, s Store) Store { return boundedStore{life, s} }
 
-type mortal struct {
+type boundedStore struct {
 	life  context.Context
 	store Store
 }
 
-func (m mortal) within(ctx context.Context) (context.Context, func()) {
+func (m boundedStore) within(ctx context.Context) (context.Context, func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	stop := context.AfterFunc(m.life, cancel)
 	return ctx, func() { stop(); cancel() }
 }
 
-func (m mortal) Put(ctx context.Context, name string, write func(io.Writer) error) error {
+func (m boundedStore) Put(ctx context.Context, name string, write func(io.Writer) error) error {
 	ctx, done := m.within(ctx)
 	defer done()
 	return m.store.Put(ctx, name, write)
 }
 
-func (m mortal) Create(ctx context.Context, name string, data []byte) error {
+func (m boundedStore) Create(ctx context.Context, name string, data []byte) error {
 	ctx, done := m.within(ctx)
 	defer done()
 	return m.store.Create(ctx, name, data)
 }
 
-func (m mortal) List(ctx context.Context, folder string) ([]string, error) {
+func (m boundedStore) List(ctx context.Context, folder string) ([]string, error) {
 	ctx, done := m.within(ctx)
 	defer done()
 	return m.store.List(ctx, folder)
 }
 
-func (m mortal) Delete(ctx context.Context, name string) error {
+func (m boundedStore) Delete(ctx context.Context, name string) error {
 	ctx, done := m.within(ctx)
 	defer done()
 	return m.store.Delete(ctx, name)
 }
 
-func (m mortal) Open(ctx context.Context, name string, offset int64) (io.ReadCloser, error) {
+func (m boundedStore) Open(ctx context.Context, name string, offset int64) (io.ReadCloser, error) {
 	ctx, done := m.within(ctx)
 	file, err := m.store.Open(ctx, name, offset)
 	if err != nil {
 		done()
 		return nil, err
 	}
-	return mortalFile{file, done}, nil
+	return boundedFile{file, done}, nil
 }
 
-type mortalFile struct {
+type boundedFile struct {
 	io.ReadCloser
 	done func()
 }
 
-func (f mortalFile) Close() error {
+func (f boundedFile) Close() error {
 	defer f.done()
 	return f.ReadCloser.Close()
 }

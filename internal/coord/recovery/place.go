@@ -28,7 +28,7 @@ func (s *Steward) nextVersion() uint64 {
 func (s *Steward) Ailing() bool {
 	m := s.installed.Load()
 	for place, server := range s.Servers.Roster() {
-		if server.Lost != nil && (placement.Seated(m, place) || placement.Seated(s.Map(), place)) {
+		if server.Lost != nil && (placement.IsMember(m, place) || placement.IsMember(s.Map(), place)) {
 			return true
 		}
 	}
@@ -46,7 +46,7 @@ func (s *Steward) Heal(ctx context.Context) error {
 func (s *Steward) heal(ctx context.Context) error {
 	for s.Ailing() {
 		roster := s.Servers.Roster()
-		lost := func(place int) bool { return roster[place].Lost != nil && placement.Seated(s.Map(), place) }
+		lost := func(place int) bool { return roster[place].Lost != nil && placement.IsMember(s.Map(), place) }
 		orphan := placement.Orphan(s.Map(), lost)
 		for place := range roster {
 			// Until the generation has adopted a map, it has none to change.
@@ -59,7 +59,7 @@ func (s *Steward) heal(ctx context.Context) error {
 			return s.halfDone
 		}
 		draft := placement.Draft(s.Map(), s.nextVersion())
-		placement.Unseat(draft, lost)
+		placement.Remove(draft, lost)
 		if err := s.enact(ctx, draft); err != nil {
 			return err
 		}
@@ -109,7 +109,7 @@ func (s *Steward) Rebalance(ctx context.Context) (stepped bool, err error) {
 			return s.enlist(ctx, roster, newcomers)
 		case len(drained) > 0:
 			draft := placement.Draft(s.Map(), s.nextVersion())
-			placement.Unseat(draft, func(place int) bool { return slices.Contains(drained, place) })
+			placement.Remove(draft, func(place int) bool { return slices.Contains(drained, place) })
 			return s.enact(ctx, draft)
 		case needed:
 			return s.move(ctx, move)
@@ -125,7 +125,7 @@ func (s *Steward) Rebalance(ctx context.Context) (stepped bool, err error) {
 
 func (s *Steward) newcomers(roster []placement.Server) (places []int) {
 	for place, server := range roster {
-		if !placement.Seated(s.Map(), place) && server.Lost == nil && !server.Waiting && !server.Leaving {
+		if !placement.IsMember(s.Map(), place) && server.Lost == nil && !server.Waiting && !server.Leaving {
 			places = append(places, place)
 		}
 	}
@@ -135,7 +135,7 @@ func (s *Steward) newcomers(roster []placement.Server) (places []int) {
 func (s *Steward) drained(roster []placement.Server) (places []int) {
 	copies, _ := placement.Count(s.Map())
 	for place, held := range copies {
-		if held == 0 && roster[place].Leaving && placement.Seated(s.Map(), place) {
+		if held == 0 && roster[place].Leaving && placement.IsMember(s.Map(), place) {
 			places = append(places, place)
 		}
 	}
@@ -151,17 +151,17 @@ func (s *Steward) enlist(ctx context.Context, roster []placement.Server, places 
 	}
 	draft := placement.Draft(s.Map(), s.nextVersion())
 	for _, place := range places {
-		placement.Seat(draft, place, roster[place])
+		placement.Admit(draft, place, roster[place])
 	}
-	if err := s.sendUnseated(ctx, places, &pb.ControlRequest{Op: &pb.ControlRequest_Install{}}); err != nil {
+	if err := s.sendToOutsiders(ctx, places, &pb.ControlRequest{Op: &pb.ControlRequest_Install{}}); err != nil {
 		return err
 	}
 	empty := &pb.Restore{Lineage: s.lineage, Job: s.Folder.Job, Catalog: s.catalog, Folder: s.Location, Map: draft}
-	if err := s.sendUnseated(ctx, places, &pb.ControlRequest{Op: &pb.ControlRequest_Restore{Restore: empty}}); err != nil {
+	if err := s.sendToOutsiders(ctx, places, &pb.ControlRequest{Op: &pb.ControlRequest_Restore{Restore: empty}}); err != nil {
 		return err
 	}
 	defer s.tidiness.catchUp(nil)
-	if err := s.sendUnseated(ctx, places, tidyRequest(s.tidiness.catchUp(places))); err != nil {
+	if err := s.sendToOutsiders(ctx, places, tidyRequest(s.tidiness.catchUp(places))); err != nil {
 		return err
 	}
 	// A server that holds nothing does no harm in a stored map, so a failure to store this one stops nothing.

@@ -43,7 +43,7 @@ func (s *Steward) numbered(requests Requests) Requests {
 	s.serial++
 	serial, m := s.serial, s.Map()
 	return func(place int) *pb.ControlRequest {
-		if !placement.Seated(m, place) {
+		if !placement.IsMember(m, place) {
 			return nil
 		}
 		r := requests(place)
@@ -80,8 +80,8 @@ func (s *Steward) sendSlow(ctx context.Context, requests Requests) ([]*pb.Contro
 	return replies, s.refusal(replies)
 }
 
-// sendUnseated is for servers that are not in the map yet, whose loss leaves nothing to heal.
-func (s *Steward) sendUnseated(ctx context.Context, places []int, request *pb.ControlRequest) error {
+// sendToOutsiders is for servers that are not in the map yet, whose loss leaves nothing to heal.
+func (s *Steward) sendToOutsiders(ctx context.Context, places []int, request *pb.ControlRequest) error {
 	s.serial++
 	replies := s.Servers.UntilLoss(ctx, func(place int) *pb.ControlRequest {
 		if !slices.Contains(places, place) {

@@ -115,7 +115,7 @@ func (s *Steward) exclusively(ctx context.Context, procedure func(context.Contex
 		if s.Stuck != nil {
 			s.Stuck(s.halfDone)
 		}
-		s.Servers.Each(ctx, s.numbered(toAll(&pb.ControlRequest{Op: &pb.ControlRequest_Despair{}})))
+		s.Servers.Each(ctx, s.numbered(toAll(&pb.ControlRequest{Op: &pb.ControlRequest_Abort{}})))
 	}
 	return err
 }

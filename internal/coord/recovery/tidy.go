@@ -38,7 +38,7 @@ func (s *Steward) Tidy(ctx context.Context, tidy *pb.Tidy) error {
 	m, enlisting := s.Map(), t.enlisting
 	t.mu.Unlock()
 	replies := s.Servers.Each(ctx, func(place int) *pb.ControlRequest {
-		if !placement.Seated(m, place) && !slices.Contains(enlisting, place) {
+		if !placement.IsMember(m, place) && !slices.Contains(enlisting, place) {
 			return nil
 		}
 		return tidyRequest(tidy)

@@ -85,7 +85,7 @@ func (c *Cluster) Route(layout *pb.Layout) {
 	m, old := layout.Map, c.routes.Load()
 	next := &routes{version: m.Version, narrow: layout.Narrow, superseded: make(chan struct{})}
 	for place, server := range m.Servers {
-		if placement.Seated(m, place) {
+		if placement.IsMember(m, place) {
 			c.Reach(place, server.Id, server.Addr)
 		}
 	}
@@ -94,7 +94,7 @@ func (c *Cluster) Route(layout *pb.Layout) {
 		next.owners, led[place] = append(next.owners, links[place]), append(led[place], partition)
 	}
 	for place, partitions := range led {
-		if placement.Seated(m, place) {
+		if placement.IsMember(m, place) {
 			next.legs = append(next.legs, leg{links[place], partitions})
 		}
 	}
@@ -104,7 +104,7 @@ func (c *Cluster) Route(layout *pb.Layout) {
 	}
 	close(old.superseded)
 	for _, was := range old.legs {
-		if !placement.Seated(m, was.place) {
+		if !placement.IsMember(m, was.place) {
 			was.end(&fault.Error{Code: codes.Unavailable, Origin: was.node, Message: "the server has left the job"})
 		}
 	}
@@ -116,7 +116,7 @@ func (c *Cluster) all() []*link {
 	return slices.Clone(c.links)
 }
 
-// Lose ends the link to a server for good. Its pulls and pushes wait for another map, or for Doom.
+// Lose ends the link to a server for good. Its pulls and pushes wait for another map, or for Fail.
 func (c *Cluster) Lose(place int, err *fault.Error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -134,8 +134,8 @@ func (c *Cluster) at(place int) **link {
 	return &c.links[place]
 }
 
-// Doom says that no other map will come. Calls to lost servers then fail, each with its server's error.
-func (c *Cluster) Doom(err *fault.Error) { c.doom(err) }
+// Fail says that no other map will come. Calls to lost servers then fail, each with its server's error.
+func (c *Cluster) Fail(err *fault.Error) { c.doom(err) }
 
 // Close fails what is still waiting, and returns once the links have ended.
 func (c *Cluster) Close() {

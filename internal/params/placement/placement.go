@@ -26,9 +26,9 @@ type Server struct {
 	Lost *fault.Error
 }
 
-// Seated reports whether the server at a place belongs to a map.
-func Seated(m *pb.Map, place int) bool {
-	return place < len(m.GetServers()) && m.Servers[place].Seat != 0
+// IsMember reports whether the server at a place belongs to a map.
+func IsMember(m *pb.Map, place int) bool {
+	return place < len(m.GetServers()) && m.Servers[place].Incarnation != 0
 }
 
 // Primaries returns the place of the server that answers for each partition.
@@ -61,19 +61,19 @@ func Draft(m *pb.Map, version uint64) *pb.Map {
 	return draft
 }
 
-// Seat adds a server to a draft, with no partition. Its seat tells this stay from any other of the same process.
-func Seat(draft *pb.Map, place int, server Server) {
+// Admit adds a server to a draft, with no partition. Its incarnation tells this stay from any other of the same process.
+func Admit(draft *pb.Map, place int, server Server) {
 	for len(draft.Servers) <= place {
 		draft.Servers = append(draft.Servers, &pb.Map_Server{})
 	}
-	draft.Servers[place] = &pb.Map_Server{Id: server.ID, Addr: server.Addr, Seat: draft.Version}
+	draft.Servers[place] = &pb.Map_Server{Id: server.ID, Addr: server.Addr, Incarnation: draft.Version}
 }
 
 // Initial deals all partitions out to a roster, for a restore.
 func Initial(roster []Server, partitions, replicas int, version uint64) *pb.Map {
 	m := &pb.Map{Version: version}
 	for place, server := range roster {
-		Seat(m, place, server)
+		Admit(m, place, server)
 	}
 	for i := range partitions {
 		m.Partitions = append(m.Partitions, &pb.Map_Partition{Copies: []uint32{uint32(i % len(roster))}})
@@ -100,9 +100,9 @@ func Orphan(m *pb.Map, gone func(place int) bool) int {
 	return -1
 }
 
-// Unseat takes servers that leave no orphan out of a draft. Where a primary goes, one copy is
+// Remove takes servers that leave no orphan out of a draft. Where a primary goes, one copy is
 // promoted and the rest are dropped, since they may differ in pushes that were never acknowledged.
-func Unseat(draft *pb.Map, gone func(place int) bool) {
+func Remove(draft *pb.Map, gone func(place int) bool) {
 	for _, p := range draft.Partitions {
 		promote := gone(int(p.Copies[0]))
 		p.Copies = slices.DeleteFunc(p.Copies, func(place uint32) bool { return gone(int(place)) })
@@ -125,12 +125,12 @@ func Inherit(old *pb.Map, places []int, roster []Server, version uint64) *pb.Map
 		return nil
 	}
 	m := Draft(old, version)
-	Unseat(m, missing)
+	Remove(m, missing)
 	m.Servers = nil
 	for was, place := range places {
 		if place >= 0 {
-			Seat(m, place, roster[place])
-			m.Servers[place].Seat = old.Servers[was].Seat
+			Admit(m, place, roster[place])
+			m.Servers[place].Incarnation = old.Servers[was].Incarnation
 		}
 	}
 	for _, p := range m.Partitions {

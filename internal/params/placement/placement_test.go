@@ -17,11 +17,11 @@ func rosterOf(zones string) []Server {
 	return roster
 }
 
-// settle seats the whole roster and makes every move. It returns how many copies were made.
+// settle admits the whole roster and makes every move. It returns how many copies were made.
 func settle(t *testing.T, m *pb.Map, roster []Server, replicas int) (copied int) {
 	t.Helper()
 	for place := len(m.Servers); place < len(roster); place++ {
-		Seat(m, place, roster[place])
+		Admit(m, place, roster[place])
 	}
 	for range 20 * len(m.Partitions) {
 		move, ok := Next(m, roster, replicas)
@@ -82,7 +82,7 @@ func TestCopiesEndUpApartAndEven(t *testing.T) {
 		}
 		roster[len(roster)-1].Leaving = true
 		if replicas > 1 {
-			Unseat(m, gone)
+			Remove(m, gone)
 		}
 		settle(t, m, roster, replicas)
 		mixed := slices.ContainsFunc(roster[:len(roster)-1], func(s Server) bool { return s.Zone != roster[0].Zone })

@@ -42,7 +42,7 @@ func newPlanner(m *pb.Map, roster []Server) *planner {
 	p := &planner{m: m, roster: roster, most: -1}
 	p.copies, p.primaries = Count(m)
 	for place, server := range roster {
-		if Seated(m, place) && !server.Leaving && server.Lost == nil {
+		if IsMember(m, place) && !server.Leaving && server.Lost == nil {
 			p.staying = append(p.staying, place)
 		}
 	}

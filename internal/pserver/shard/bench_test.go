@@ -45,7 +45,7 @@ func BenchmarkTable(b *testing.B) {
 			for i := 0; b.Loop(); i++ {
 				r := &requests[i%len(requests)]
 				r.Push, push = push, push+1
-				if err := cluster.Shards[0].Serve(r, out[:r.Wanted], &shard.Debt{}); err != nil {
+				if err := cluster.Shards[0].Serve(r, out[:r.Wanted], &shard.PendingAcks{}); err != nil {
 					b.Fatal(err)
 				}
 				for _, share := range r.Shares {

@@ -80,8 +80,8 @@ func (s *Shard) control(ctx context.Context, request *pb.ControlRequest) *pb.Con
 		err = s.save(request, op.Save.GetGroup())
 	case *pb.ControlRequest_Place:
 		err = s.changing(request, func() *fault.Error { return s.applyMap(op.Place) })
-	case *pb.ControlRequest_Despair:
-		err = s.writing(request, s.despair)
+	case *pb.ControlRequest_Abort:
+		err = s.writing(request, s.abort)
 	case *pb.ControlRequest_HandOver:
 		err = s.changing(request, func() *fault.Error { return s.handOver(cmp.Or(op.HandOver, &pb.HandOver{})) })
 	case *pb.ControlRequest_Room:

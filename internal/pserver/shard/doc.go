@@ -7,7 +7,7 @@
 // ticket, and a control request by its serial number.
 //
 // A primary queues each push that it applies for the partition's other copies.
-// The caller delivers those outboxes, and holds a reply back until its Debt is paid.
+// The caller delivers those outboxes, and holds a reply back until its PendingAcks is paid.
 //
 // A Shard is safe for concurrent use. Pulls and pushes lock one partition at a
 // time, and so does a snapshot.

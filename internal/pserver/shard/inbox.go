@@ -43,8 +43,8 @@ func (a *arrival) of(number int) *partition {
 func (s *Shard) follow(f *pb.Forward) *fault.Error {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	in := s.inboxes[stay{f.GetFrom(), f.GetFromSeat()}]
-	if in == nil || f.ToSeat != s.self.Seat {
+	in := s.inboxes[stay{f.GetFrom(), f.GetFromIncarnation()}]
+	if in == nil || f.ToIncarnation != s.self.Incarnation {
 		return errMoved("the sender is not in this server's map")
 	}
 	in.mu.Lock()

@@ -87,7 +87,7 @@ func sendDamagedPush(t *rapid.T, s *server) (served bool) {
 	}
 	request.Widen(nil)
 	reply := compute.Bytes(make([]uint64, frame.Padded(request.Wanted)/8))[:request.Wanted]
-	if s.Shards[0].Serve(&request, reply, new(shard.Debt)) != nil {
+	if s.Shards[0].Serve(&request, reply, new(shard.PendingAcks)) != nil {
 		return false
 	}
 	request.Narrow(reply)

@@ -32,7 +32,7 @@ type Outbox struct {
 // next returns a new batch. The caller holds mu.
 func (o *Outbox) next() *pb.Forward {
 	o.last++
-	batch := &pb.Forward{From: o.from.Id, FromSeat: o.from.Seat, ToSeat: o.Peer.Seat, Number: o.last}
+	batch := &pb.Forward{From: o.from.Id, FromIncarnation: o.from.Incarnation, ToIncarnation: o.Peer.Incarnation, Number: o.last}
 	o.batches = append(o.batches, batch)
 	o.Ready.Ring()
 	return batch
@@ -98,8 +98,8 @@ func (o *Outbox) close(void bool) {
 	o.announce()
 }
 
-// Debt is the forwards that must arrive before a reply may be sent. The zero value owes nothing.
-type Debt struct{ marks []mark }
+// PendingAcks is the forwards that must arrive before a reply may be sent. The zero value owes nothing.
+type PendingAcks struct{ marks []mark }
 
 type mark struct {
 	outbox *Outbox
@@ -107,7 +107,7 @@ type mark struct {
 }
 
 // include covers all that an outbox has been given so far.
-func (d *Debt) include(o *Outbox) {
+func (d *PendingAcks) include(o *Outbox) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if i := slices.IndexFunc(d.marks, func(m mark) bool { return m.outbox == o }); i >= 0 {
@@ -117,9 +117,9 @@ func (d *Debt) include(o *Outbox) {
 	}
 }
 
-// Pending returns nil once the debt is paid, and until then a channel that closes when it is worth asking again.
+// Pending returns nil once the pending is paid, and until then a channel that closes when it is worth asking again.
 // After an error the reply must not be sent.
-func (d *Debt) Pending() (<-chan struct{}, *fault.Error) {
+func (d *PendingAcks) Pending() (<-chan struct{}, *fault.Error) {
 	for ; len(d.marks) > 0; d.marks = d.marks[:len(d.marks)-1] {
 		if progress, err := d.marks[len(d.marks)-1].pending(); progress != nil || err != nil {
 			return progress, err
@@ -157,8 +157,8 @@ func (s *Shard) Outboxes() []*Outbox {
 	return nil
 }
 
-// DebtOf returns what must have arrived before the reply to a control request is sent.
-func (s *Shard) DebtOf(request *pb.ControlRequest) (d Debt) {
+// PendingAcksOf returns what must have arrived before the reply to a control request is sent.
+func (s *Shard) PendingAcksOf(request *pb.ControlRequest) (d PendingAcks) {
 	// A revoked closure's last push must not be undone by a promotion either.
 	if request.GetHandOver() != nil || len(request.GetTidy().GetRevoked()) > 0 {
 		for _, o := range s.Outboxes() {

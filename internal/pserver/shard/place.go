@@ -12,10 +12,10 @@ import (
 	"github.com/muster/muster/internal/transport/rpc"
 )
 
-// stay names a server's time in the map. A process that is taken in again has a new seat.
-type stay struct{ id, seat uint64 }
+// stay names a server's time in the map. A process that is taken in again has a new incarnation.
+type stay struct{ id, incarnation uint64 }
 
-func stayOf(server *pb.Map_Server) stay { return stay{server.Id, server.Seat} }
+func stayOf(server *pb.Map_Server) stay { return stay{server.Id, server.Incarnation} }
 
 // applyMap makes the shard what a newer map says. The caller holds the write lock.
 func (s *Shard) applyMap(m *pb.Map) *fault.Error {
@@ -91,9 +91,9 @@ func (s *Shard) outboxTo(peer *pb.Map_Server) *Outbox {
 	return open[len(open)-1]
 }
 
-// despair refuses whatever would need another server. The outboxes are still
+// abort refuses whatever would need another server. The outboxes are still
 // delivered, so that a later generation finds the copies alike.
-func (s *Shard) despair() {
+func (s *Shard) abort() {
 	for _, o := range s.Outboxes() {
 		o.setVoid(true)
 	}

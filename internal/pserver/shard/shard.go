@@ -85,8 +85,8 @@ func (s *Shard) checkGeneration(generation uint64) *fault.Error {
 
 // Serve applies a request's push and then makes its reads into out, which
 // has request.Wanted bytes. A request that is not admitted applies none of its push.
-// Even a repeat adds to the debt, which must be paid before the reply is sent.
-func (s *Shard) Serve(request *frame.Request, out []byte, debt *Debt) *fault.Error {
+// Even a repeat adds to the pending, which must be paid before the reply is sent.
+func (s *Shard) Serve(request *frame.Request, out []byte, pending *PendingAcks) *fault.Error {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	if err := s.admit(request); err != nil {
@@ -108,7 +108,7 @@ func (s *Shard) Serve(request *frame.Request, out []byte, debt *Debt) *fault.Err
 		}
 		for _, follower := range p.followers {
 			if shares[0].Kind.Writes() {
-				debt.include(follower)
+				pending.include(follower)
 			}
 		}
 		shares = shares[n:]

@@ -137,7 +137,7 @@ func TestGarbledFramesAreRefusedOrServedWithoutAPanic(t *testing.T) {
 		r := shardtest.Split(frame.Header{Generation: 1, Seq: i, Rate: 1}, make([]uint32, partitions), s.IDs, shardtest.Add(counter, 1),
 			shardtest.Floats(frame.Push, table, keys[:3], make([]float32, 3)), shardtest.Floats(frame.Pull, weights, nil, []float32{0}))[0]
 		r.Message[random.IntN(len(r.Message))] ^= 1 << random.IntN(3)
-		if _, err := r.Serve(s.Shards[0], &shard.Debt{}); err != nil {
+		if _, err := r.Serve(s.Shards[0], &shard.PendingAcks{}); err != nil {
 			refused++
 		}
 	}

@@ -80,7 +80,7 @@ func (w *world) checkEveryCopy(c *coordinator) (model []float32) {
 			p.Copies = append(p.Copies[1:], p.Copies[0])
 		}
 		c.shards(m).Each(ctx, func(place int) *pb.ControlRequest {
-			if !placement.Seated(m, place) {
+			if !placement.IsMember(m, place) {
 				return nil
 			}
 			return &pb.ControlRequest{Op: &pb.ControlRequest_Place{Place: m}}

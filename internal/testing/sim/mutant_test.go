@@ -48,7 +48,7 @@ var mutants = []mutant{
 	{"a half-done commit is left", "steward/recover.go", "commit != nil &&", "commit != nil && !ON &&"},
 	{"a half-done save is left", "steward/save.go", "state.Values = state.Values[:last]", "if state.Values = state.Values[:last]; ON { return nil }"},
 	{"a round is summed in any order", "shard/partition.go", "return cmp.Or(cmp.Compare(a.Seq, b.Seq)", "if ON { return 0 }; return cmp.Or(cmp.Compare(a.Seq, b.Seq)"},
-	{"a push is acknowledged before its copies have it", "shard/shard.go", "debt.include(follower)", "if !ON { debt.include(follower) }"},
+	{"a push is acknowledged before its copies have it", "shard/shard.go", "pending.include(follower)", "if !ON { pending.include(follower) }"},
 	{"a forward that is repeated is applied again", "shard/inbox.go", "if f.Number != in.heard+1 {", "if ON && f.Number == in.heard { in.heard-- }; if f.Number != in.heard+1 {"},
 	{
 		"a replaced server is acknowledged", "shard/inbox.go", `return errMoved("the sender is not in this server's map")`,

@@ -62,7 +62,7 @@ func (w *world) newServer() *server {
 func (s *server) control(request *pb.ControlRequest, answer func(*pb.ControlReply)) {
 	serve := func() {
 		reply := s.Control(context.Background(), request)
-		s.settle(s.DebtOf(request), func(unpaid *fault.Error) {
+		s.settle(s.PendingAcksOf(request), func(unpaid *fault.Error) {
 			if unpaid != nil {
 				reply = &pb.ControlReply{Failure: fault.Encode(unpaid)}
 			}
@@ -103,8 +103,8 @@ func call[R any](w *world, from *process, to *address, wanted func() bool, serve
 	try()
 }
 
-// settle starts delivering what the server owes, and runs reply once a debt is paid.
-func (s *server) settle(debt shard.Debt, reply func(unpaid *fault.Error)) {
+// settle starts delivering what the server owes, and runs reply once a pending is paid.
+func (s *server) settle(pending shard.PendingAcks, reply func(unpaid *fault.Error)) {
 	for _, o := range s.Outboxes() {
 		s.deliver(o)
 	}
@@ -112,7 +112,7 @@ func (s *server) settle(debt shard.Debt, reply func(unpaid *fault.Error)) {
 		var void *fault.Error
 		s.wait(func() (paid bool) {
 			var progress <-chan struct{}
-			progress, void = debt.Pending()
+			progress, void = pending.Pending()
 			return progress == nil
 		})
 		reply(void)

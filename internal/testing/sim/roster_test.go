@@ -117,7 +117,7 @@ func (c *coordinator) announce() {
 	c.view.number++
 	c.view.lost = nil
 	for place, e := range c.roster {
-		if c.steward != nil && e.Leaving && e.Lost == nil && !placement.Seated(c.view.placed, place) {
+		if c.steward != nil && e.Leaving && e.Lost == nil && !placement.IsMember(c.view.placed, place) {
 			e.Lost = errSilent
 			c.world.supervisor.after(c.world.delay(), func() { c.world.removeServer(e.address) })
 		}

@@ -132,9 +132,9 @@ func (a *attempt) try(header frame.Header, by *pb.Map, ops []shardtest.Op) (fail
 	for i, r := range requests {
 		wanted := func() bool { return !over && a.lasts() && a.known.lost[r.Server] == nil }
 		call(c.world, a.worker, c.roster[r.Server].address, wanted, func(s *server, answer func(served)) {
-			var debt shard.Debt
-			reply, err := r.Serve(s.Shard, &debt)
-			s.settle(debt, func(unpaid *fault.Error) { answer(served{reply, cmp.Or(unpaid, err)}) })
+			var pending shard.PendingAcks
+			reply, err := r.Serve(s.Shard, &pending)
+			s.settle(pending, func(unpaid *fault.Error) { answer(served{reply, cmp.Or(unpaid, err)}) })
 		}, func(got served) {
 			answered[i] = true
 			if got.err != nil {

@@ -95,7 +95,7 @@ func FirstFailure(replies []*pb.ControlReply) error {
 func (c Cluster) Do(h frame.Header, owners []uint32, ops ...Op) error {
 	h.Generation, h.Map = c.Generation, math.MaxUint64
 	for _, r := range Split(h, owners, c.IDs, ops...) {
-		reply, err := r.Serve(c.Shards[r.Server], &shard.Debt{})
+		reply, err := r.Serve(c.Shards[r.Server], &shard.PendingAcks{})
 		if err != nil {
 			return err
 		}

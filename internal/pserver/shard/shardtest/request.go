@@ -103,7 +103,7 @@ func (r *Request) add(op Op, partition, partitions int) {
 }
 
 // Serve gives a shard a copy of the request, and returns its reply.
-func (r Request) Serve(s *shard.Shard, debt *shard.Debt) ([]byte, *fault.Error) {
+func (r Request) Serve(s *shard.Shard, pending *shard.PendingAcks) ([]byte, *fault.Error) {
 	var parsed frame.Request
 	message := aligned(len(r.Message))
 	copy(message, r.Message)
@@ -111,7 +111,7 @@ func (r Request) Serve(s *shard.Shard, debt *shard.Debt) ([]byte, *fault.Error) 
 		return nil, fault.New(codes.InvalidArgument, "%v", err)
 	}
 	reply := aligned(parsed.Wanted)
-	return reply, s.Serve(&parsed, reply, debt)
+	return reply, s.Serve(&parsed, reply, pending)
 }
 
 // Scatter copies a reply to where the ops read into.
