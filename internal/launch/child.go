@@ -1,0 +1,178 @@
+package launch
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/exec"
+	"runtime"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"google.golang.org/grpc/codes"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/transport/rpc"
+)
+
+const (
+	maxReportBytes = 64 << 20
+	tailLines      = 12
+)
+
+// child is one process of a local cluster. The supervisor's goroutine owns it.
+type child struct {
+	seat    *seat
+	cmd     *exec.Cmd
+	started time.Time
+	// Its own lines are those from logStart on.
+	logPath  string
+	logStart int64
+
+	joined  bool
+	failure *Failure
+	// hitByKernel says that it was dying when the kernel last killed for lack of memory.
+	hitByKernel bool
+	// unseen counts the ticks for which a node has been missing from the status, or the coordinator has sent none.
+	unseen int
+}
+
+// event is a child's report, or else its exit.
+type event struct {
+	child  *child
+	report *report
+}
+
+// spawn starts a seat's process, and a goroutine that sends its events.
+func (s *supervisor) spawn(seat *seat) error {
+	log, size, err := openLog(s.config.Out, seat.name)
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	c := &child{seat: seat, started: time.Now(), logPath: log.Name(), logStart: size}
+	reports, err := s.start(c, log)
+	if err != nil {
+		return fault.Because(fault.SpawnFailed, codes.FailedPrecondition,
+			"%s cannot be started: %v; check that the executable is still there, and the limits on processes and open files", seat.name, err)
+	}
+	seat.child = c
+	go c.watch(reports, s.events)
+	return nil
+}
+
+func (s *supervisor) start(c *child, log *os.File) (reports *os.File, err error) {
+	config := s.config
+	config.Role = c.seat.role
+	if config.follows() {
+		config.Join, config.Listen = s.addr, ""
+		config.Access.Advertise, _ = rpc.SplitAdvertised(config.Access.Advertise)
+		if host, _, err := net.SplitHostPort(config.Access.HTTP); err == nil {
+			config.Access.HTTP = net.JoinHostPort(host, "0")
+		}
+	}
+	if s.dashboard == nil {
+		config.Access.Dashboard = "off"
+	}
+	encoded, err := json.Marshal(s.inheritanceFor(config))
+	if err != nil {
+		return nil, err
+	}
+	secret, err := s.secretPipe()
+	if err != nil {
+		return nil, err
+	}
+	defer secret.Close()
+	reports, theirs, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	defer theirs.Close()
+	c.cmd = &exec.Cmd{
+		Path: s.executable, Args: os.Args, Env: append(os.Environ(), childVariable+"="+string(encoded)),
+		Stdout: log, Stderr: log, ExtraFiles: []*os.File{s.lifeline, theirs, secret}, SysProcAttr: childAttributes(),
+	}
+	if config.Role == pb.RoleCoordinator {
+		c.cmd.Stdout, c.cmd.ExtraFiles = os.Stdout, append(c.cmd.ExtraFiles, s.listener, os.Stderr, s.dashboard, s.nearby)
+	}
+	if config.Role == pb.RoleWorker && os.Getenv("GOMAXPROCS") == "" {
+		c.cmd.Env = append(c.cmd.Env, fmt.Sprint("GOMAXPROCS=", max(runtime.GOMAXPROCS(0)/config.Cluster.Workers, 1)))
+	}
+	if err := c.cmd.Start(); err != nil {
+		reports.Close()
+		return nil, err
+	}
+	return reports, nil
+}
+
+// watch sends all the child's reports, and then its exit.
+func (c *child) watch(reports *os.File, events chan<- event) {
+	defer reports.Close()
+	read := make(chan struct{})
+	go func() {
+		defer close(read)
+		lines := bufio.NewScanner(reports)
+		lines.Buffer(nil, maxReportBytes)
+		for lines.Scan() {
+			if r := new(report); json.Unmarshal(lines.Bytes(), r) == nil {
+				events <- event{c, r}
+			}
+		}
+	}()
+	// ProcessState has the outcome.
+	_ = c.cmd.Wait()
+	// Something that the child started may hold the pipe open.
+	_ = reports.SetReadDeadline(time.Now().Add(time.Second))
+	<-read
+	events <- event{child: c}
+}
+
+func (c *child) signal(signal syscall.Signal) {
+	// It fails only for a process that has ended.
+	_ = c.cmd.Process.Signal(signal)
+}
+
+// exitCode is as a shell gives it, and killed says that it stands for a signal.
+func (c *child) exitCode() (code int, killed bool) {
+	if status := c.cmd.ProcessState.Sys().(syscall.WaitStatus); status.Signaled() {
+		return exitSignal + int(status.Signal()), true
+	}
+	return c.cmd.ProcessState.ExitCode(), false
+}
+
+// obituary gives the exit status and the last lines of the log.
+func (c *child) obituary() string {
+	return fmt.Sprintf("%s ended with %s; its last lines in %s:\n%s", c.seat.name, c.cmd.ProcessState, c.logPath, c.lastLines())
+}
+
+func (c *child) lastLines() string {
+	file, err := os.Open(c.logPath)
+	if err != nil {
+		return err.Error()
+	}
+	defer file.Close()
+	// Whatever could be read will do.
+	end, _ := file.Seek(0, io.SeekEnd)
+	from := max(c.logStart, end-1<<20)
+	text, _ := io.ReadAll(io.NewSectionReader(file, from, end-from))
+	lines := strings.Split(string(bytes.TrimSpace(text)), "\n")
+	first := max(len(lines)-tailLines, 0)
+	// A crash says why before its stacks.
+	if crash := slices.IndexFunc(lines, func(line string) bool {
+		return strings.HasPrefix(line, "panic: ") || strings.HasPrefix(line, "fatal error: ")
+	}); crash >= 0 {
+		first = min(first, crash)
+	}
+	var tail []string
+	for _, line := range lines[first:min(first+tailLines, len(lines))] {
+		tail = append(tail, fmt.Sprintf("  %.400s", line))
+	}
+	return strings.Join(tail, "\n")
+}

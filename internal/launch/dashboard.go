@@ -1,0 +1,195 @@
+package launch
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"runtime"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/muster/muster/internal/observe/dashboard"
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/storage"
+	"github.com/muster/muster/internal/transport/trust"
+)
+
+const (
+	sampleEvery = time.Second
+	// The history is written less often to an object store, where each write is paid for.
+	historyEvery, remoteHistoryEvery = 3 * time.Second, 15 * time.Second
+	// lastWrite is the most that the history may delay an exit.
+	lastWrite = 3 * time.Second
+)
+
+// observer keeps a coordinator's history and serves its dashboard.
+type observer struct {
+	l        *leader
+	recorder *dashboard.Recorder
+	// server is nil if the dashboard is off.
+	server   *dashboard.Server
+	quit     chan struct{}
+	sampling sync.WaitGroup
+	// last is the status that the coordinator ended with.
+	last atomic.Pointer[Status]
+}
+
+func (a Access) dashboard() dashboard.Access {
+	return dashboard.Access{Addr: a.Dashboard, TokenFile: a.DashboardTokenFile}
+}
+
+// checkDashboard is part of Validate.
+func (c Config) checkDashboard() error {
+	if c.follows() || c.Access.Dashboard == "off" {
+		return nil
+	}
+	return c.Access.dashboard().Check()
+}
+
+// listenForDashboard returns nil if the dashboard is off. A supervisor calls it once for all its coordinators.
+func (p *process) listenForDashboard() (*net.TCPListener, error) {
+	access := p.config.Access
+	if access.Dashboard == "off" {
+		return nil, nil
+	}
+	listener, err := access.dashboard().Listen()
+	if err != nil {
+		return nil, err
+	}
+	token, err := p.dashboardToken(listener)
+	if err != nil {
+		p.log.Warn("the dashboard cannot be served", zap.Error(err))
+		return nil, listener.Close()
+	}
+	url := dashboard.URL(listener, access.Advertise)
+	p.log.Info("serving the dashboard", zap.String("url", url), zap.String("without_its_token", dashboard.Command(p.config.Out)))
+	if dashboard.Announce != nil {
+		dashboard.Announce(token.Link(url))
+	}
+	return listener, nil
+}
+
+// dashboardToken is the same in a supervisor and in each of its coordinators, as they share the job's secret.
+func (p *process) dashboardToken(listener net.Listener) (dashboard.Token, error) {
+	return p.config.Access.dashboard().Token(listener, p.config.Out, func() ([]byte, error) {
+		if len(p.secret) > 0 {
+			return p.secret, nil
+		}
+		// The job has certificates, or is insecure.
+		return trust.UserSecret()
+	})
+}
+
+// serveDashboard returns nil if it cannot. The job goes on without.
+func (p *process) serveDashboard(listener net.Listener, look func() dashboard.View[Status]) *dashboard.Server {
+	var server *dashboard.Server
+	token, err := p.dashboardToken(listener)
+	if err == nil {
+		server, err = dashboard.Serve(listener, token, look)
+	}
+	if err != nil {
+		p.log.Warn("the dashboard cannot be served", zap.Error(err))
+	}
+	return server
+}
+
+// observe is called once the generation is claimed, before the leader has a hub. It owns the listener, which may be nil.
+func (l *leader) observe(listener *net.TCPListener) *observer {
+	c, every := l.config, historyEvery
+	if storage.Remote(c.Out) {
+		every = remoteHistoryEvery
+	}
+	o := &observer{l: l, quit: make(chan struct{}), recorder: dashboard.NewRecorder(dashboard.Config{
+		Store: l.historyStore(), Generation: l.folder.Generation, Every: every, Superseded: l.withholdsHistory, Log: l.log,
+	})}
+	if restarts := l.folder.Generation - 1; restarts == 0 {
+		o.recorder.Note("started", "the job starts", false)
+	} else {
+		o.recorder.Note("restart", fmt.Sprintf("a new coordinator takes over (restart %d)", restarts), true)
+	}
+	if listener != nil {
+		o.server = l.serveDashboard(listener, o.view)
+		if o.server != nil {
+			l.edit(func(s *Status) { s.Dashboard = dashboard.URL(listener, c.Access.Advertise) })
+		}
+	}
+	o.sampling.Go(func() {
+		for {
+			select {
+			case <-time.After(sampleEvery):
+				o.sample()
+			case <-o.quit:
+				return
+			}
+		}
+	})
+	return o
+}
+
+// note takes an event of the hub. It is called under the hub's lock, and must not block.
+func (o *observer) note(kind, message string) {
+	// More trouble often follows a fault, and may be the end of this process.
+	faulty := strings.Contains(kind, "lost") || strings.Contains(kind, "failed")
+	// A job that goes on from a checkpoint never draws the curves before it again.
+	o.recorder.Note(kind, message, faulty || kind == "checkpoint")
+}
+
+func (o *observer) sample() Status {
+	s, _ := o.l.snapshot()
+	usage := dashboard.Usage{Spent: dashboard.Spent(s.Time)}
+	for _, n := range s.Nodes {
+		if n.Role == pb.RoleServer {
+			usage.Server = max(usage.Server, n.Load/float64(max(n.Cores, 1)))
+		}
+		if o.l.parent != nil {
+			usage.Machine += n.Load / float64(runtime.GOMAXPROCS(0))
+		}
+	}
+	o.recorder.Sample(dashboard.Sample{Applied: s.Progress.ExamplesApplied, Usage: usage})
+	return s
+}
+
+func (o *observer) view() dashboard.View[Status] {
+	s := o.last.Load()
+	if s == nil {
+		now, _ := o.l.snapshot()
+		s = &now
+	}
+	return dashboard.View[Status]{Name: dashboard.NameOf(o.l.config.Out), Status: *s, History: o.recorder.History(), Ended: s.Ended()}
+}
+
+// end is given how the coordinator ends, after the last status has been written. With errFenced it must write nothing more.
+func (o *observer) end(err error) {
+	close(o.quit)
+	o.sampling.Wait()
+	var closing sync.WaitGroup
+	defer closing.Wait()
+	s := o.sample()
+	s.end(err)
+	s = s.stamped()
+	o.last.Store(&s)
+	if errors.Is(err, errFenced) {
+		o.recorder.Close(0)
+	} else {
+		message := "the job has " + s.State
+		if s.Error != nil {
+			message = s.Error.Message
+		} else if s.State == stateRestarting {
+			message = s.Waiting
+		}
+		o.recorder.Note(s.State, message, false)
+		closing.Go(func() { o.recorder.Close(lastWrite) })
+	}
+	if o.server == nil {
+		return
+	}
+	// A coordinator that ends the job as soon as it has taken over must still tell its predecessor's pages.
+	if s.Ended() && s.Restarts > 0 {
+		o.server.AwaitPages()
+	}
+	o.server.Close()
+}

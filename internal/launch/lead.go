@@ -1,0 +1,257 @@
+package launch
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net"
+	"sync"
+	"syscall"
+	"time"
+
+	"go.uber.org/zap"
+	"google.golang.org/grpc/codes"
+
+	"github.com/muster/muster/coordinator"
+	"github.com/muster/muster/internal/coord"
+	"github.com/muster/muster/internal/coord/records"
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/storage/jobdir"
+	"github.com/muster/muster/internal/transport/rpc"
+)
+
+// unwind is how long a program gets to return once its context has ended.
+const unwind = 2 * time.Second
+
+// leader is the coordinator's role: one generation of the job.
+type leader struct {
+	*process
+	jobFolder
+	folder   *records.Folder
+	hub      *coord.Hub
+	observer *observer
+	// changed rings for a status that should not wait for its turn.
+	changed rpc.Bell
+	// statusFailing is the publisher's own.
+	statusFailing bool
+
+	mu     sync.Mutex
+	status Status
+	stage  stage
+}
+
+type leaderKey struct{}
+
+// ports is where a coordinator listens. It may have only the first.
+type ports struct {
+	nodes, nearby net.Listener
+	dashboard     *net.TCPListener
+}
+
+func (p ports) close() {
+	p.nodes.Close()
+	if p.nearby != nil {
+		p.nearby.Close()
+	}
+	if p.dashboard != nil {
+		p.dashboard.Close()
+	}
+}
+
+func (p *process) lead(stop context.Context, hurry <-chan struct{}, program Program) error {
+	if p.parent != nil {
+		inherited, err := p.parent.ports()
+		if err != nil {
+			return err
+		}
+		return p.leadOn(stop, hurry, inherited, program)
+	}
+	// The port comes first: a coordinator that cannot work must not fence one that does.
+	listener, err := p.network.Listen(cmp.Or(p.config.Listen, loopback))
+	var dashboard *net.TCPListener
+	if err == nil {
+		defer listener.Close()
+		dashboard, err = p.listenForDashboard()
+	}
+	if err != nil {
+		recordIfFree(p.config.Out, err)
+		return err
+	}
+	p.log.Info("listening", zap.Stringer("addr", listener.Addr()), zap.String("folder", p.config.Out))
+	return p.leadOn(stop, hurry, ports{nodes: listener, dashboard: dashboard}, program)
+}
+
+func (p *process) leadOn(stop context.Context, hurry <-chan struct{}, at ports, program Program) (err error) {
+	defer at.close()
+	c := p.config
+	l := &leader{process: p, changed: rpc.NewBell(), status: inheritedStatus(c.Out)}
+	if err := l.claim(stop); err != nil {
+		if stop.Err() != nil {
+			return context.Cause(stop)
+		}
+		if p.parent == nil {
+			recordIfFree(c.Out, err)
+		}
+		return err
+	}
+	if p.parent == nil {
+		if unlock, err := lockFolder(c.Out, shared); err == nil {
+			defer unlock()
+		}
+		// A request that stays only stops the job once more.
+		_ = withdraw(l.owned, stopFile)
+	}
+	l.observer = l.observe(at.dashboard)
+	defer func() { l.observer.end(err) }()
+	started, err := coord.New(coord.Config{
+		Network: p.network, Listener: at.nodes, Nearby: at.nearby,
+		Folder: l.folder, Location: c.Out, Servers: c.Cluster.Servers, Replicas: c.Cluster.Replicas, Keep: c.Checkpoint.Keep, Live: c.live(),
+		LostAfter: c.Cluster.LostAfter, JoinTimeout: c.Cluster.JoinTimeout, Kernels: c.Cluster.Kernels, Narrow: c.Cluster.Wire == "bfloat16",
+		NewServers: p.hostsServers, Supervised: p.parent != nil, Log: p.log, Changed: l.changed.Ring, Note: l.observer.note,
+	})
+	if err != nil {
+		return l.record(err)
+	}
+	l.edit(func(s *Status) { l.hub, s.Nodes = started, []Node{l.self(at.nodes.Addr())} })
+	p.leading.Store(l)
+	err = l.record(l.run(stop, hurry, program))
+	l.hub.Close(dismissal(err))
+	return err
+}
+
+func (l *leader) claim(stop context.Context) (err error) {
+	c := l.config
+	if l.parent != nil {
+		l.jobFolder = jobFolder{owned: records.Own(c.Out, l.parent.Proof), earlier: earlierRun{State: l.parent.Earlier}}
+	} else {
+		if err := jobdir.CheckUsable(stop, c.Out); err != nil {
+			return fault.Unwritable(err)
+		}
+		if l.jobFolder, err = c.establish(stop); err != nil {
+			return err
+		}
+	}
+	claimed, err := records.Claim(stop, l.owned, c.newJob())
+	if err != nil {
+		return fault.Unwritable(err)
+	}
+	l.owned = records.Own(c.Out, claimed.Proof())
+	l.folder = claimed.Through(stateWatcher{Store: l.owned, writing: func() { l.reach(jobChanged) }})
+	if l.status.Restarts = int(l.folder.Generation) - 1; l.status.Restarts > 0 {
+		l.status.State = stateRestarting
+	}
+	return nil
+}
+
+// verify fails once a newer coordinator has claimed the folder, or it is no longer the job's.
+// Unlike the records, the model has one name in every generation.
+func (l *leader) verify(ctx context.Context) error {
+	if err := l.owned.Verify(ctx); err != nil {
+		return err
+	}
+	superseded, err := l.folder.Superseded(ctx)
+	if superseded {
+		return errFenced
+	}
+	return err
+}
+
+// dismissal is nil when the other nodes should wait for another coordinator.
+func dismissal(err error) *pb.Dismissal {
+	if err == nil {
+		return &pb.Dismissal{}
+	}
+	if _, wasStopped := errors.AsType[stopped](err); wasStopped || fault.Restartable(err) || errors.Is(err, errFenced) {
+		return nil
+	}
+	return &pb.Dismissal{ExitCode: exitFailed, Why: "the job has failed: " + fault.Encode(fault.From(err, fault.Node{})).Message}
+}
+
+var errFenced = &fault.Error{Code: codes.Aborted, Reason: fault.Fenced, Message: "a newer coordinator has taken the job over, so this one ends"}
+
+// run keeps the status while the program runs, and returns how the job ends.
+func (l *leader) run(stop context.Context, hurry <-chan struct{}, program Program) error {
+	stop, askToStop := context.WithCancelCause(stop)
+	defer askToStop(nil)
+	displaced, quit := make(chan error, 1), make(chan struct{})
+	var publishing sync.WaitGroup
+	defer publishing.Wait()
+	defer close(quit)
+	publishing.Go(func() { l.keepPublishing(quit, displaced, func() { askToStop(stopped{syscall.SIGTERM}) }) })
+
+	ctx := jobdir.WithVerify(context.WithoutCancel(stop), l.verify)
+	if l.earlier.State != "" && !l.earlier.ended() {
+		ctx = jobdir.WithRestart(ctx)
+	}
+	ctx, cancel := context.WithCancel(context.WithValue(ctx, leaderKey{}, l))
+	defer cancel()
+	defer l.hub.Hold()
+	done := make(chan error, 1)
+	go l.play(ctx, program, done)
+	select {
+	case err := <-done:
+		if err != nil && stop.Err() != nil && fault.Restartable(err) {
+			return context.Cause(stop)
+		}
+		return err
+	case err := <-displaced:
+		return err
+	case <-stop.Done():
+	}
+	if !l.lastCheckpoint(hurry) {
+		return context.Cause(stop)
+	}
+	select {
+	case err := <-done:
+		if err == nil {
+			return nil
+		}
+	default:
+		cancel()
+		select {
+		case <-done:
+		case <-hurry:
+		case <-time.After(unwind):
+		}
+	}
+	return context.Cause(stop)
+}
+
+func (l *leader) play(ctx context.Context, program Program, done chan<- error) {
+	var err error = fault.Because(fault.Panic, codes.Internal, "the program ended its goroutine")
+	defer func() { done <- err }()
+	ctx, root, failed := l.hub.Start(ctx)
+	if failed == nil {
+		l.reach(programBegun)
+		l.edit(func(s *Status) { s.State, s.Resumed = stateRunning, l.hub.Resumed() })
+		l.changed.Ring()
+		if l.hub.Resumed() != "" {
+			l.observer.note("resumed", l.hub.Resumed())
+		}
+		failed = root.Play(ctx, "the program", func() error { return program(ctx, (*coordinator.Coordinator)(root)) })
+	}
+	// A lost server outranks whatever the program made of it.
+	if err = failed; l.hub.Lost() != nil && !errors.Is(err, fault.ErrUnavailable) {
+		err = l.hub.Lost()
+	}
+}
+
+// lastCheckpoint reports whether there is still time for anything else.
+func (l *leader) lastCheckpoint(hurry <-chan struct{}) bool {
+	l.log.Info("stopping after a checkpoint")
+	taken := make(chan error, 1)
+	// Closing the hub ends this.
+	go func() { taken <- l.hub.Stop(context.Background()) }()
+	select {
+	case err := <-taken:
+		if err != nil {
+			l.log.Warn("stopping with no new checkpoint; the job resumes from the one before", zap.Error(err))
+		}
+		return true
+	case <-time.After(l.config.Cluster.Grace):
+		l.log.Warn("the last checkpoint did not finish within cluster.grace; the job resumes from the one before")
+	case <-hurry:
+	}
+	return false
+}

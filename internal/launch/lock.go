@@ -1,0 +1,66 @@
+package launch
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"github.com/cenkalti/backoff/v4"
+	"google.golang.org/grpc/codes"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/storage"
+	"github.com/muster/muster/internal/storage/jobdir"
+)
+
+// A supervisor locks the folder for itself. Coordinators without one share
+// the lock, since a newer one may take over. The kernel frees it, however they end.
+const (
+	lockFile  = jobdir.LockFile
+	exclusive = syscall.LOCK_EX
+	shared    = syscall.LOCK_SH
+)
+
+func lockFolder(dir string, how int) (unlock func(), err error) {
+	if err := os.MkdirAll(localPart(dir), 0o777); err != nil {
+		return nil, fault.Unwritable(err)
+	}
+	file, err := os.OpenFile(filepath.Join(localPart(dir), lockFile), os.O_RDWR|os.O_CREATE, 0o666)
+	if err != nil {
+		return nil, fault.Unwritable(err)
+	}
+	// A reader of the status holds the lock for a moment, which on a busy machine can be long. A file system with no locks is left to the generations.
+	if backoff.Retry(func() error {
+		if err := syscall.Flock(int(file.Fd()), how|syscall.LOCK_NB); errors.Is(err, syscall.EWOULDBLOCK) {
+			return err
+		}
+		return nil
+	}, backoff.WithMaxRetries(backoff.NewConstantBackOff(10*time.Millisecond), 100)) != nil {
+		file.Close()
+		return nil, fault.Because(fault.FolderInUse, codes.FailedPrecondition, "a job is already running in %s: stop it first, or use another --out", dir)
+	}
+	return func() { releaseLock(file) }, nil
+}
+
+// releaseLock does not leave it to Close: a child that is being started has the file too, until it executes.
+func releaseLock(file *os.File) {
+	_ = syscall.Flock(int(file.Fd()), syscall.LOCK_UN)
+	file.Close()
+}
+
+// abandoned reports whether nothing runs the job whose status this is. On S3 no lock speaks for other machines.
+func (s Status) abandoned(dir string) bool {
+	return s.stale && (storage.Remote(dir) || folderFree(dir))
+}
+
+// folderFree reports whether it is certain that no process holds the lock.
+func folderFree(dir string) bool {
+	file, err := os.Open(filepath.Join(localPart(dir), lockFile))
+	if err != nil {
+		return false
+	}
+	defer releaseLock(file)
+	return syscall.Flock(int(file.Fd()), exclusive|syscall.LOCK_NB) == nil
+}

@@ -1,0 +1,79 @@
+package launch
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+
+	"github.com/muster/muster/internal/coord/records"
+	"github.com/muster/muster/internal/storage"
+	"github.com/muster/muster/internal/storage/jobdir"
+)
+
+// A stop or a resize is asked for with a file, which works from any machine that has the folder and can signal no stranger.
+// A file of that name that holds anything but a request is the user's, and stays.
+const (
+	stopFile  = jobdir.StopFile
+	scaleFile = jobdir.ScaleFile
+
+	maxRequestBytes = 1 << 10
+)
+
+var errNotARequest = errors.New("it is not a request that Muster wrote")
+
+func readRequest(ctx context.Context, store storage.Store, name string) ([]byte, error) {
+	file, err := store.Open(ctx, name, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	content, err := io.ReadAll(io.LimitReader(file, maxRequestBytes))
+	if err != nil {
+		return nil, err
+	}
+	fields := json.NewDecoder(bytes.NewReader(content))
+	fields.DisallowUnknownFields()
+	if name == stopFile && len(bytes.TrimSpace(content)) > 0 || name == scaleFile && fields.Decode(new(size)) != nil {
+		return nil, errNotARequest
+	}
+	return content, nil
+}
+
+// leaveRequest replaces an earlier request, but no other file.
+func leaveRequest(ctx context.Context, dir, name string, content []byte) error {
+	store := storage.Open(dir)
+	if _, err := readRequest(ctx, store, name); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("%s is in the way: %w", storage.Join(dir, name), err)
+	}
+	return storage.Write(ctx, store, name, content)
+}
+
+// withdraw removes requests that nobody has taken: a command its own, and a job those meant for an earlier run.
+func withdraw(store storage.Store, names ...string) error {
+	ctx, cancel := storage.Briefly(context.Background())
+	defer cancel()
+	for _, name := range names {
+		_, err := readRequest(ctx, store, name)
+		if err == nil {
+			err = store.Delete(ctx, name)
+		}
+		if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, errNotARequest) {
+			return err
+		}
+	}
+	return nil
+}
+
+// takeRequest returns a request if there is one, and removes it. On S3 a removal that seems to fail may have worked.
+func takeRequest(ctx context.Context, owned records.Owned, name string) (content []byte, found bool) {
+	content, err := readRequest(ctx, owned, name)
+	if err != nil {
+		return nil, false
+	}
+	err = owned.Delete(ctx, name)
+	return content, err == nil || storage.Remote(owned.Location()) && !isFolderLost(err)
+}

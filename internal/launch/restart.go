@@ -1,0 +1,196 @@
+package launch
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"syscall"
+	"time"
+
+	"go.uber.org/zap"
+	"google.golang.org/grpc/codes"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/storage"
+)
+
+// A node that ends by itself this often in a row, before it has joined, fails the job.
+const maxStillborn = 3
+
+// progress tells a job that faults keep hitting from one that gets nowhere.
+type progress struct {
+	// fruitless counts the restarts since the last sign of progress.
+	fruitless int
+	applied   int64
+	// marks are the latest states that coordinators have started from.
+	marks []uint64
+	// workersOutOfMemory counts those that have died for lack of memory since the last sign of progress, and lastOutOfMemory says how.
+	workersOutOfMemory int
+	lastOutOfMemory    string
+}
+
+// note reports whether a coordinator has got further than any before it.
+func (p *progress) note(r *report) bool {
+	further := r.Status.State == stateRunning && r.Status.Progress.ExamplesApplied > p.applied
+	if further {
+		p.applied = r.Status.Progress.ExamplesApplied
+	}
+	if r.Mark != 0 && !slices.Contains(p.marks, r.Mark) {
+		further = further || len(p.marks) > 0
+		p.marks = append(p.marks[max(len(p.marks)-63, 0):], r.Mark)
+	}
+	if further {
+		p.fruitless, p.workersOutOfMemory = 0, 0
+	}
+	return further
+}
+
+// handle reports whether the job is over, and how.
+func (s *supervisor) handle(e event) (over bool, err error) {
+	c := e.child
+	if r := e.report; r != nil {
+		c.joined, c.failure = c.joined || r.Joined, cmp.Or(r.Failure, c.failure)
+		if r.Status != nil {
+			s.status, c.unseen = *r.Status, 0
+			if s.progress.note(r) {
+				c.seat.pace.Reset()
+			}
+		}
+		return false, nil
+	}
+	s.noteKills()
+	c.seat.child = nil
+	if err := s.checkMemory(c); err != nil {
+		return true, err
+	}
+	if c.seat.role == pb.RoleCoordinator {
+		over, err = s.afterCoordinator(c)
+		return over, s.blameMemory(err)
+	}
+	err = s.afterNode(c)
+	return err != nil, err
+}
+
+func (s *supervisor) afterCoordinator(c *child) (over bool, err error) {
+	code, killed := c.exitCode()
+	restartCode, _ := s.config.restartCode()
+	// A supervisor that was frozen may have missed the last reports.
+	if !killed && !s.status.Ended() {
+		if written, err := ReadStatus(s.config.Out); err == nil && written.Ended() && written.Updated.After(c.started) {
+			s.status = written
+		}
+	}
+	switch {
+	case c.failure != nil && c.failure.Reason == fault.Fenced:
+		s.fenced = s.status.State != stateFailed
+		return true, c.failure.asError()
+	case s.status.State == stateSucceeded:
+		return true, nil
+	case s.status.State == stateFailed && s.status.Error != nil:
+		return true, s.status.Error.asError()
+	case s.stopping != nil:
+		return true, s.stopping
+	case s.status.State == stateStopped && code == exitSignal+int(syscall.SIGINT):
+		return true, stopped{syscall.SIGINT}
+	case s.status.State == stateStopped:
+		return true, stopped{syscall.SIGTERM}
+	case killed || code == restartCode || code == exitCrashed:
+		err = s.restart(c)
+		return err != nil, err
+	case c.failure != nil:
+		return true, c.failure.asError()
+	case !c.joined:
+		return true, fault.Because(fault.SpawnFailed, codes.FailedPrecondition, "%s", c.obituary())
+	}
+	return true, fault.Because(fault.Unexpected, codes.Unknown, "the program exited without returning: %s", c.obituary())
+}
+
+func (s *supervisor) restart(c *child) error {
+	why, details := "it ended with "+c.cmd.ProcessState.String(), c.obituary()
+	if c.failure != nil {
+		why, details = c.failure.Message, c.failure.Message
+	}
+	if s.progress.fruitless >= s.config.Cluster.MaxRestarts {
+		if c.failure != nil && c.failure.Reason == fault.StorageOutage {
+			// The job is sound, so the restart code leaves it to whatever runs this command.
+			return c.failure.asError()
+		}
+		return fault.Because(fault.TooManyRestarts, codes.Aborted,
+			"gave up after %d restarts without progress: mend the cause, checkpoint more often, or raise cluster.max_restarts. The last cause: %s",
+			s.progress.fruitless, details)
+	}
+	s.progress.fruitless++
+	s.status.State, s.status.Nodes, s.status.Waiting = stateRestarting, nil, "waiting for a restart: "+why
+	s.visits.next = time.Now()
+	if !storage.Remote(s.config.Out) {
+		s.status.stamped().standIn(context.Background(), s.owned, true)
+	}
+	s.log.Warn("restarting the coordinator", zap.String("why", why))
+	s.fill(c.seat, c.seat.pace.NextBackOff())
+	return nil
+}
+
+func (s *supervisor) afterNode(c *child) error {
+	if s.stopping != nil || s.status.Ended() || c.seat.retired {
+		return nil
+	}
+	seat, limit := c.seat, maxStillborn
+	if code, killed := c.exitCode(); killed && code != exitCrashed {
+		limit += s.config.Cluster.MaxRestarts
+	}
+	if c.joined {
+		seat.stillborn = 0
+	} else if seat.stillborn++; seat.stillborn >= limit {
+		return fault.Because(fault.SpawnFailed, codes.FailedPrecondition, "a node died at its start %d times in a row: %s", seat.stillborn, c.obituary())
+	}
+	if c.joined && time.Since(c.started) > time.Second {
+		seat.pace.Reset()
+	}
+	s.log.Info("replacing a node", zap.String("node", seat.name), zap.Stringer("exit", c.cmd.ProcessState))
+	s.fill(seat, seat.pace.NextBackOff())
+	return nil
+}
+
+// killFrozen ends children that live but take no part, so that they are replaced. The job waits
+// for a server or a coordinator. It goes on without a worker, which gets longer to wake and rejoin.
+func (s *supervisor) killFrozen() {
+	s.noteKills()
+	leader := s.coordinator()
+	if leader == nil {
+		return
+	}
+	present := map[int]bool{}
+	for _, n := range s.status.Nodes {
+		present[n.PID] = true
+	}
+	lostAfter := max(s.config.Cluster.LostAfter, 4*statusEvery)
+	for _, seat := range s.seats {
+		c, limit := seat.child, 2*lostAfter
+		switch {
+		case c == nil:
+			continue
+		case c != leader && (present[c.cmd.Process.Pid] || !leader.joined):
+			c.unseen = 0
+			continue
+		case c != leader && leader.unseen > int(2*statusEvery/supervisorTick):
+			// An old status says nothing of who is there now.
+			continue
+		case c == leader && !c.joined && s.visits.outage:
+			// It is waiting for the store, as the next one would.
+			continue
+		case !c.joined:
+			// A program may have much to do before it calls Main.
+			limit = max(limit, s.config.Cluster.JoinTimeout/2)
+		case seat.role == pb.RoleWorker:
+			limit = 6 * lostAfter
+		case seat.role == pb.RoleServer:
+			limit = lostAfter
+		}
+		c.unseen++
+		if c.unseen == int(limit/supervisorTick) {
+			s.log.Warn("ending a node that has stopped taking part", zap.String("node", seat.name), zap.Duration("after", limit))
+			c.signal(syscall.SIGKILL)
+		}
+	}
+}

@@ -1,0 +1,123 @@
+package launch
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"syscall"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/storage"
+	"github.com/muster/muster/internal/transport/rpc"
+)
+
+// size is a request to scale. A 0 leaves a number as it is.
+type size struct {
+	Workers int `json:"workers"`
+	Servers int `json:"ps"`
+}
+
+func (s size) applyTo(c Cluster) (Cluster, error) {
+	c.Workers, c.Servers = cmp.Or(s.Workers, c.Workers), cmp.Or(s.Servers, c.Servers)
+	return c, c.validate()
+}
+
+// Scale resizes the local cluster that runs in a folder, while its job goes on. A 0 leaves
+// a number as it is. It waits until the nodes have come or gone and the partitions have moved.
+func Scale(ctx context.Context, dir string, workers, servers int) error {
+	wanted, asked := size{workers, servers}, time.Time{}
+	defer func() {
+		if !asked.IsZero() {
+			_ = withdraw(storage.Open(dir), scaleFile)
+		}
+	}()
+	for pace := watchPace(ctx, dir); ctx.Err() == nil; rpc.Pause(ctx, pace) {
+		s, err := ReadStatus(dir)
+		var gone error
+		if err == nil {
+			_, gone = storage.Stat(ctx, storage.Join(dir, scaleFile))
+		}
+		switch {
+		case err != nil:
+			return err
+		case s.Ended():
+			return fmt.Errorf("the job in %s has ended: it has %s", dir, s.State)
+		case s.abandoned(dir):
+			return fmt.Errorf("the job in %s is not running: its status is stale", dir)
+		case s.Partitions == nil:
+		case asked.IsZero():
+			asked = time.Now()
+			if wanted != (size{}) {
+				err = wanted.ask(ctx, dir, s.Partitions.Replicas)
+			}
+		case gone == nil && time.Since(asked) > 2*staleAfter:
+			err = errors.New("no supervisor has answered, so this is no local cluster: start or stop its worker and ps processes instead")
+		case gone != nil && wanted.reached(s):
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return ctx.Err()
+}
+
+func (s size) ask(ctx context.Context, dir string, replicas int) error {
+	check := Defaults().Cluster
+	check.Replicas, check.Servers = replicas, replicas
+	if _, err := s.applyTo(check); err != nil {
+		return err
+	}
+	data, err := json.Marshal(s)
+	if err != nil {
+		return err
+	}
+	return leaveRequest(ctx, dir, scaleFile, data)
+}
+
+func (s size) reached(status Status) bool {
+	count := map[string]int{}
+	for _, n := range status.Nodes {
+		count[n.Role]++
+	}
+	return !status.Partitions.Moving && cmp.Or(s.Workers, count[pb.RoleWorker]) == count[pb.RoleWorker] && cmp.Or(s.Servers, count[pb.RoleServer]) == count[pb.RoleServer]
+}
+
+func (s *supervisor) scale(content []byte) {
+	if s.stopping != nil {
+		return
+	}
+	var wanted size
+	unreadable := json.Unmarshal(content, &wanted)
+	resized, refused := wanted.applyTo(s.config.Cluster)
+	if err := cmp.Or(unreadable, refused); err != nil {
+		s.log.Warn("a request to scale was refused", zap.Error(err))
+		return
+	}
+	s.config.Cluster = resized
+	s.log.Info("resizing", zap.Int("workers", resized.Workers), zap.Int("ps", resized.Servers))
+	s.resize()
+}
+
+// resize adds and retires seats to fit the configuration. A server that is told to stop hands its partitions over first.
+func (s *supervisor) resize() {
+	s.seats = slices.DeleteFunc(s.seats, func(seat *seat) bool { return seat.retired && seat.child == nil })
+	for role, wanted := range map[string]int{pb.RoleServer: s.config.Cluster.Servers, pb.RoleWorker: s.config.Cluster.Workers} {
+		active := slices.DeleteFunc(slices.Clone(s.seats), func(seat *seat) bool { return seat.role != role || seat.retired })
+		for i := len(active); i < wanted; i++ {
+			s.addSeat(role, fmt.Sprint(role, "-", i))
+		}
+		for _, seat := range active[min(wanted, len(active)):] {
+			seat.retired = true
+			if seat.child != nil {
+				seat.child.signal(syscall.SIGTERM)
+			}
+		}
+	}
+}

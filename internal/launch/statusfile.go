@@ -1,0 +1,148 @@
+package launch
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/muster/muster/internal/coord/records"
+	"github.com/muster/muster/internal/storage"
+	"github.com/muster/muster/internal/storage/jobdir"
+)
+
+const (
+	statusFile    = jobdir.StatusFile
+	statusVersion = jobdir.StatusVersion
+	// The status is rewritten every statusEvery, and is stale after staleAfter.
+	statusEvery, staleAfter = 500 * time.Millisecond, 5 * time.Second
+	// On S3 each write is paid for.
+	remoteStatusEvery, remoteStaleAfter = 2 * time.Second, 30 * time.Second
+)
+
+// ReadStatus reads the status of the job in a folder, which may be an s3:// URL.
+func ReadStatus(dir string) (Status, error) {
+	var s Status
+	ctx, cancel := storage.Briefly(context.Background())
+	defer cancel()
+	wasFree := folderFree(dir)
+	data, err := storage.Read(ctx, storage.Open(dir), statusFile)
+	if errors.Is(err, fs.ErrNotExist) {
+		return s, fmt.Errorf("%s holds no job: %w", dir, err)
+	} else if err != nil {
+		return s, err
+	}
+	if s, err = parseStatus(dir, data); err != nil {
+		return s, err
+	}
+	if storage.Remote(dir) {
+		s.stale = !s.Ended() && time.Since(s.Updated) > remoteStaleAfter
+	} else {
+		s.stale = !s.Ended() && (time.Since(s.Updated) > staleAfter || s.Host == hostname() && wasFree && folderFree(dir))
+	}
+	return s, nil
+}
+
+func parseStatus(dir string, data []byte) (s Status, err error) {
+	path := storage.Join(dir, statusFile)
+	if err := json.Unmarshal(data, &s); err != nil {
+		return s, fmt.Errorf("%s is damaged: %w", path, err)
+	}
+	if s.Version != statusVersion {
+		return Status{}, fmt.Errorf("%s has format version %d, and this build reads version %d", path, s.Version, statusVersion)
+	}
+	return s, nil
+}
+
+func hostname() string {
+	name, _ := os.Hostname()
+	return name
+}
+
+func (s Status) write(owned records.Owned) error {
+	ctx, cancel := storage.Briefly(context.Background())
+	defer cancel()
+	return s.writeWithin(ctx, owned)
+}
+
+// writeWithin replaces the file atomically. Only a last state is worth a sync.
+func (s Status) writeWithin(ctx context.Context, owned records.Owned) error {
+	data, err := json.MarshalIndent(s, "", "  ")
+	if err != nil {
+		return err
+	}
+	data = append(data, '\n')
+	dir := owned.Location()
+	if storage.Remote(dir) {
+		return storage.Write(ctx, owned, statusFile, data)
+	}
+	if err := owned.Verify(ctx); err != nil {
+		return err
+	}
+	draft := filepath.Join(dir, fmt.Sprintf(".%s-%d", statusFile, os.Getpid()))
+	file, err := os.Create(draft)
+	if err != nil {
+		return err
+	}
+	if _, err = file.Write(data); err == nil && s.Ended() {
+		err = file.Sync()
+	}
+	if err = errors.Join(err, file.Close()); err == nil {
+		// If the folder is removed after this check, the draft goes with it.
+		err = owned.Verify(ctx)
+	}
+	if err == nil {
+		err = os.Rename(draft, filepath.Join(dir, statusFile))
+	}
+	if err != nil {
+		_ = os.Remove(draft)
+	}
+	return err
+}
+
+// inheritedStatus is what a new run shows until it knows better.
+func inheritedStatus(dir string) Status {
+	earlier, _ := ReadStatus(dir)
+	s := Status{State: stateStarting, Restarts: earlier.Restarts, Progress: earlier.Progress, Training: earlier.Training, Trials: earlier.Trials}
+	if !earlier.Ended() {
+		s.ConfigError = earlier.ConfigError
+	}
+	return s
+}
+
+// recordIfFree records a failure to start, unless the folder is another process's, or has a status that must stay.
+// The failure is on standard error either way.
+func recordIfFree(dir string, failure error) {
+	ctx, cancel := storage.Briefly(context.Background())
+	defer cancel()
+	if jobdir.CheckUsable(ctx, dir) != nil {
+		return
+	}
+	if s, err := ReadStatus(dir); err == nil && !s.Ended() && !s.stale {
+		return
+	}
+	unlock, err := lockFolder(dir, exclusive)
+	if err != nil {
+		return
+	}
+	defer unlock()
+	if earlier, err := findEarlierRun(ctx, dir); err != nil || earlier.outlives(failure, beforeProgram) {
+		return
+	}
+	s := inheritedStatus(dir)
+	s.end(failure)
+	_ = s.stamped().write(records.Own(dir, records.Proof{}))
+}
+
+// standIn writes the status between coordinators. One that has claimed its generation writes its own.
+func (s Status) standIn(ctx context.Context, owned records.Owned, vacant bool) {
+	latest, err := records.Latest(ctx, owned)
+	if err == nil && (vacant || int(latest) <= s.Restarts+1) {
+		// The next coordinator reports a folder that cannot be written.
+		_ = s.writeWithin(ctx, owned)
+	}
+}

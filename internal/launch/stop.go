@@ -1,0 +1,48 @@
+package launch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/cenkalti/backoff/v4"
+
+	"github.com/muster/muster/internal/storage"
+	"github.com/muster/muster/internal/transport/rpc"
+)
+
+// Stop has the job in a folder take a checkpoint and exit, as SIGTERM does, and
+// waits until it has. A job that has ended already is no error.
+func Stop(ctx context.Context, dir string) error {
+	s, err := ReadStatus(dir)
+	if err != nil || s.Ended() {
+		return err
+	}
+	if s.abandoned(dir) {
+		return fmt.Errorf("the job in %s is not running: its status says %s, and is stale", dir, s.State)
+	}
+	defer func() { _ = withdraw(storage.Open(dir), stopFile) }()
+	if err := leaveRequest(ctx, dir, stopFile, nil); err != nil {
+		return err
+	}
+	for pace := watchPace(ctx, dir); rpc.Pause(ctx, pace); {
+		switch s, err = ReadStatus(dir); {
+		case err != nil:
+			return err
+		case s.Ended() && (folderFree(dir) || time.Since(s.Updated) > staleAfter):
+			return nil
+		case s.abandoned(dir):
+			return errors.New("the job ended without recording a stop: it resumes from its last checkpoint")
+		}
+	}
+	return ctx.Err()
+}
+
+// watchPace is how often a command looks whether its request has been met.
+func watchPace(ctx context.Context, dir string) backoff.BackOff {
+	if storage.Remote(dir) {
+		return rpc.Pace(ctx, 100*time.Millisecond, statusEvery)
+	}
+	return rpc.Pace(ctx, 10*time.Millisecond, 100*time.Millisecond)
+}

@@ -1,0 +1,263 @@
+package launch
+
+import (
+	"context"
+	"os"
+	"runtime"
+	"syscall"
+	"time"
+
+	"github.com/cenkalti/backoff/v4"
+	"go.uber.org/zap"
+
+	"github.com/muster/muster/internal/coord/records"
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/storage"
+	"github.com/muster/muster/internal/storage/jobdir"
+)
+
+const supervisorTick = 250 * time.Millisecond
+
+// supervisor runs a local cluster, all from one goroutine. It writes the status only while no coordinator does.
+type supervisor struct {
+	*process
+	jobFolder
+	executable, addr string
+	// Children inherit these.
+	listener, nearby, dashboard, lifeline *os.File
+	// opened is closed at the end. The sockets' folder is then removed, and so is the litter in the job's.
+	opened  []*os.File
+	sockets tempDir
+	litter  []string
+
+	// seats starts with the coordinator's.
+	seats  []*seat
+	events chan event
+	due    chan *seat
+	ended  chan struct{}
+
+	status   Status
+	stage    stage
+	progress progress
+	visits   visits
+	// stopping is why the job is being stopped, and giveUp fires when that has taken too long.
+	stopping error
+	giveUp   <-chan time.Time
+	// fenced says that the folder is a newer coordinator's.
+	fenced bool
+}
+
+// seat is a place in the cluster, which one child after another fills.
+type seat struct {
+	role, name string
+	child      *child
+	pace       backoff.BackOff
+	// stillborn counts its children in a row that ended before they joined.
+	stillborn int
+	// retired says that the cluster has shrunk, and the seat is not filled again.
+	retired bool
+}
+
+func (p *process) supervise(stop context.Context, hurry <-chan struct{}) (err error) {
+	// A child's death signal comes when the thread that started it ends.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	held, unlock, err := p.takeFolder()
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	if err := withdraw(held.owned, stopFile, scaleFile); err != nil {
+		return fault.Unwritable(err)
+	}
+	s := &supervisor{
+		process: p, jobFolder: held, status: inheritedStatus(p.config.Out),
+		events: make(chan event), due: make(chan *seat), ended: make(chan struct{}),
+	}
+	if err := s.status.stamped().write(s.owned); err != nil {
+		return fault.Unwritable(err)
+	}
+	defer func() {
+		if value := recover(); value != nil {
+			err = fault.Recovered("the supervisor", value)
+		}
+		// A coordinator that ends the job tells open pages itself.
+		shown := s.status.Ended()
+		s.finish(err, hurry)
+		if !shown {
+			s.showEnd(err)
+		}
+		s.close()
+	}()
+	if err := s.open(); err != nil {
+		return err
+	}
+	return s.run(stop, hurry)
+}
+
+// takeFolder locks the job's folder for a supervisor.
+func (p *process) takeFolder() (held jobFolder, unlock func(), err error) {
+	ctx, cancel := storage.Briefly(context.Background())
+	defer cancel()
+	if err := jobdir.CheckUsable(ctx, p.config.Out); err != nil {
+		return held, nil, fault.Unwritable(err)
+	}
+	if unlock, err = lockFolder(p.config.Out, exclusive); err != nil {
+		return held, nil, err
+	}
+	if held, err = p.config.establish(ctx); err != nil {
+		unlock()
+		recordIfFree(p.config.Out, err)
+	}
+	return held, unlock, err
+}
+
+func (s *supervisor) addSeat(role, name string) {
+	pace := backoff.NewExponentialBackOff(
+		backoff.WithInitialInterval(20*time.Millisecond), backoff.WithMultiplier(2), backoff.WithMaxInterval(time.Second), backoff.WithMaxElapsedTime(0))
+	s.seats = append(s.seats, &seat{role: role, name: name, pace: pace})
+	s.fill(s.seats[len(s.seats)-1], 0)
+}
+
+// fill has a seat's process started after a delay, unless the supervisor has ended by then.
+func (s *supervisor) fill(seat *seat, delay time.Duration) {
+	time.AfterFunc(delay, func() {
+		select {
+		case s.due <- seat:
+		case <-s.ended:
+		}
+	})
+}
+
+func (s *supervisor) run(stop context.Context, hurry <-chan struct{}) error {
+	defer close(s.ended)
+	s.addSeat(pb.RoleCoordinator, pb.RoleCoordinator)
+	s.resize()
+	ticker := time.NewTicker(supervisorTick)
+	defer ticker.Stop()
+	for signalled := stop.Done(); s.stopping == nil || s.coordinator() != nil; {
+		select {
+		case seat := <-s.due:
+			if s.stopping == nil && !s.status.Ended() && !seat.retired {
+				if err := s.spawnIfOwned(seat); err != nil {
+					return err
+				}
+			}
+		case e := <-s.events:
+			if over, err := s.hear(e); over {
+				return err
+			}
+		case <-ticker.C:
+			if err := s.attendFolder(); err != nil {
+				return err
+			}
+			s.killFrozen()
+		case <-signalled:
+			signalled = nil
+			s.stop(context.Cause(stop))
+		case <-hurry:
+			return stopped{syscall.SIGINT}
+		case <-s.giveUp:
+			return s.stopping
+		}
+	}
+	return s.stopping
+}
+
+// spawnIfOwned keeps a new child's log out of a folder that is no longer the job's. On S3 the logs are elsewhere.
+func (s *supervisor) spawnIfOwned(seat *seat) error {
+	if !storage.Remote(s.config.Out) {
+		if err := s.owned.Verify(context.Background()); isFolderLost(err) {
+			return err
+		}
+	}
+	return s.spawn(seat)
+}
+
+// hear notes what an event says of the job's folder, and then handles it.
+func (s *supervisor) hear(e event) (over bool, err error) {
+	if r := e.report; r != nil {
+		s.stage = max(s.stage, r.Stage)
+		if r.Proof != nil {
+			s.owned = records.Own(s.config.Out, *r.Proof)
+		}
+		if r.Failure != nil && r.Failure.Reason == fault.FolderLost {
+			return true, r.Failure.asError()
+		}
+	}
+	over, err = s.handle(e)
+	if e.report == nil && e.child.seat.role == pb.RoleCoordinator && !over && s.stage == programBegun {
+		// It may have changed the job after its last report.
+		s.stage = jobChanged
+	}
+	return over, err
+}
+
+func (s *supervisor) coordinator() *child { return s.seats[0].child }
+
+// stop has the coordinator take its last checkpoint. The others stay for that.
+func (s *supervisor) stop(why error) {
+	if s.stopping != nil {
+		return
+	}
+	s.stopping, s.giveUp = why, time.After(s.config.Cluster.Grace+2*unwind)
+	if c := s.coordinator(); c != nil {
+		c.signal(syscall.SIGTERM)
+	}
+}
+
+// finish ends every child, and then records how the job ended.
+func (s *supervisor) finish(err error, hurry <-chan struct{}) {
+	for _, seat := range s.seats {
+		// After success the nodes are on their way out, with exit code 0.
+		if c := seat.child; c != nil && (!c.joined || seat.role == pb.RoleCoordinator) {
+			c.signal(syscall.SIGKILL)
+		} else if c != nil && err != nil {
+			c.signal(syscall.SIGTERM)
+		}
+	}
+	patience := time.After(unwind)
+	for _, seat := range s.seats {
+		for seat.child != nil {
+			select {
+			case e := <-s.events:
+				if e.report == nil {
+					e.child.seat.child = nil
+				}
+			case <-hurry:
+				hurry, patience = nil, time.After(0)
+			case <-patience:
+				s.killAll()
+			}
+		}
+	}
+	s.visits.end()
+	if !s.fenced {
+		s.record(err)
+	}
+}
+
+// record gives the job its last state, or gives it back the one that it had.
+func (s *supervisor) record(ending error) {
+	ctx, cancel := storage.Briefly(context.Background())
+	defer cancel()
+	s.status.end(ending)
+	var err error
+	if s.earlier.outlives(ending, s.stage) {
+		err = s.earlier.restore(ctx, s.owned)
+	} else {
+		err = s.status.stamped().writeWithin(ctx, s.owned)
+	}
+	if err != nil && !isFolderLost(err) {
+		s.log.Warn("the status cannot be written", zap.Error(err))
+	}
+}
+
+func (s *supervisor) killAll() {
+	for _, seat := range s.seats {
+		if seat.child != nil {
+			seat.child.signal(syscall.SIGKILL)
+		}
+	}
+}

@@ -1,0 +1,130 @@
+package launch
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"github.com/muster/muster/internal/storage/jobdir"
+)
+
+const (
+	socketsPrefix = "muster-sock-"
+	jobPrefix     = "muster-job-"
+)
+
+// tempDir is a folder under TMPDIR. Its maker holds a lock on it, which the kernel frees however that process ends.
+// A process that is killed cannot remove its folder, so the next run removes those whose lock is free.
+type tempDir struct {
+	path string
+	lock *os.File
+}
+
+func makeTempDir(prefix string) (tempDir, error) {
+	const tries = 5
+	for range tries {
+		path, err := os.MkdirTemp("", prefix)
+		if err != nil {
+			return tempDir{}, err
+		}
+		// Another run may take the new folder for an abandoned one until it is locked.
+		dir, err := lockTempDir(path)
+		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.EWOULDBLOCK) {
+			continue
+		}
+		// Where the lock cannot be had at all, no other run can have it either.
+		dir.path = path
+		return dir, nil
+	}
+	return tempDir{}, errors.New("new folders in " + os.TempDir() + " keep being removed")
+}
+
+func lockTempDir(path string) (tempDir, error) {
+	lock, err := os.OpenFile(path, os.O_RDONLY|syscall.O_DIRECTORY|syscall.O_NOFOLLOW, 0)
+	if err != nil {
+		return tempDir{}, err
+	}
+	err = syscall.Flock(int(lock.Fd()), exclusive|syscall.LOCK_NB)
+	if err == nil {
+		// Whoever had the lock before may have removed the folder.
+		_, err = os.Lstat(path)
+	}
+	if err != nil {
+		lock.Close()
+		return tempDir{}, err
+	}
+	return tempDir{path, lock}, nil
+}
+
+// release leaves the folder where it is.
+func (d tempDir) release() {
+	if d.lock != nil {
+		releaseLock(d.lock)
+	}
+}
+
+func (d tempDir) remove() {
+	_ = os.RemoveAll(d.path)
+	d.release()
+}
+
+// removeAbandoned removes what this user's killed runs have left under TMPDIR, unless it holds work.
+func removeAbandoned() {
+	entries, _ := os.ReadDir(os.TempDir())
+	for _, entry := range entries {
+		name := entry.Name()
+		if !strings.HasPrefix(name, socketsPrefix) && !strings.HasPrefix(name, jobPrefix) {
+			continue
+		}
+		if info, err := entry.Info(); err != nil || int(info.Sys().(*syscall.Stat_t).Uid) != os.Geteuid() {
+			continue
+		}
+		dir, err := lockTempDir(filepath.Join(os.TempDir(), name))
+		if err != nil {
+			continue
+		}
+		if isAbandoned(dir.path) {
+			dir.remove()
+		} else {
+			dir.release()
+		}
+	}
+}
+
+func isAbandoned(dir string) bool {
+	if strings.HasPrefix(filepath.Base(dir), socketsPrefix) {
+		return !holds(dir, func(_ string, entry fs.DirEntry) bool { return entry.Type() != fs.ModeSocket })
+	}
+	// A job that has ended kept its folder on purpose, and said so. One that is resumed there holds the job's own lock.
+	status, err := ReadStatus(dir)
+	return err == nil && !status.Ended() && folderFree(dir) && !holdsResult(dir) && !holdsCheckpoint(dir)
+}
+
+// holdsResult reports whether a job's folder has a model, or any file of the program's own.
+func holdsResult(dir string) bool {
+	return holds(dir, func(name string, _ fs.DirEntry) bool {
+		return !jobdir.Written(name) || strings.HasPrefix(name, "model/") || strings.HasPrefix(name, "trials/")
+	})
+}
+
+func holdsCheckpoint(dir string) bool {
+	return holds(dir, func(name string, entry fs.DirEntry) bool {
+		return strings.HasPrefix(name, "checkpoints/") && entry.Name() == "manifest"
+	})
+}
+
+// holds reports whether any file under dir matches. What cannot be read may, so that it is not removed.
+func holds(dir string, matches func(name string, entry fs.DirEntry) bool) bool {
+	found := false
+	err := fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() && matches(name, entry) {
+			found = true
+			return fs.SkipAll
+		}
+		return err
+	})
+	return found || err != nil
+}

@@ -1,8 +1,0 @@
-//go:build !linux
-
-package job
-
-import "syscall"
-
-// childAttributes keeps Ctrl-C from reaching a child before the checkpoint.
-func childAttributes() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setpgid: true} }
