@@ -7,7 +7,6 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/muster/muster/coordinator"
 	"github.com/muster/muster/internal/coord"
 	"github.com/muster/muster/internal/coord/route"
 	"github.com/muster/muster/internal/launch/discovery"
@@ -65,8 +64,8 @@ type Checkpoint struct {
 
 // Scheduling holds the ways to choose a worker.
 type Scheduling struct {
-	Default  string                         `yaml:"default" live:"true" doc:"The profile of closures that name none. If unset they go to the least loaded worker."`
-	Profiles map[string]coordinator.Profile `yaml:"profiles" live:"true" doc:"Profiles by name. One called cached, which prefers a worker that has the data, is built in."`
+	Default  string                   `yaml:"default" live:"true" doc:"The profile of closures that name none. If unset they go to the least loaded worker."`
+	Profiles map[string]route.Profile `yaml:"profiles" live:"true" doc:"Profiles by name. One called cached, which prefers a worker that has the data, is built in."`
 }
 
 // Defaults returns the settings that a job has unless it says otherwise.

@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/muster/muster/coordinator"
+	"github.com/muster/muster/internal/coord"
 	"github.com/muster/muster/internal/coord/records"
 	"github.com/muster/muster/internal/fault"
 )
@@ -86,15 +86,15 @@ func inProcess(t *testing.T, program Program) (Status, error) {
 
 func TestTheStatusRecordsHowAProgramEnded(t *testing.T) {
 	for reason, program := range map[string]Program{
-		"unexpected": func(context.Context, *coordinator.Coordinator) error { return errors.New("no luck") },
-		"panic":      func(context.Context, *coordinator.Coordinator) error { panic("no luck") },
+		"unexpected": func(context.Context, *coord.Group) error { return errors.New("no luck") },
+		"panic":      func(context.Context, *coord.Group) error { panic("no luck") },
 	} {
 		s, err := inProcess(t, program)
 		if err == nil || s.State != "failed" || s.Error.Reason != reason || !strings.Contains(s.Error.Message, "no luck") || s.Error.Stack == "" {
 			t.Errorf("got %+v with %+v", s, s.Error)
 		}
 	}
-	s, err := inProcess(t, func(ctx context.Context, _ *coordinator.Coordinator) error {
+	s, err := inProcess(t, func(ctx context.Context, _ *coord.Group) error {
 		Report(ctx, func(s *Status) { s.Restarts, s.Metrics = 9, map[string]float64{"auc": math.NaN(), "rmse": 2} })
 		return nil
 	})
@@ -110,14 +110,14 @@ func TestInProcessDoesNotWaitForTheServersOfAnEarlierCall(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
 	defer cancel()
 	for range 2 {
-		if err := InProcess(ctx, config, func(ctx context.Context, c *coordinator.Coordinator) error { return c.Checkpoint(ctx) }); err != nil {
+		if err := InProcess(ctx, config, func(ctx context.Context, c *coord.Group) error { return c.Checkpoint(ctx) }); err != nil {
 			t.Fatal(err)
 		}
 	}
 }
 
 func TestReconfigureAppliesAllOrNothing(t *testing.T) {
-	_, err := inProcess(t, func(ctx context.Context, _ *coordinator.Coordinator) error {
+	_, err := inProcess(t, func(ctx context.Context, _ *coord.Group) error {
 		l, next := ctx.Value(leaderKey{}).(*leader), Defaults()
 		next.Cluster.LogLevel, next.Checkpoint.Every, next.Scheduling.Default = "error", time.Millisecond, "missing"
 		if err := Reconfigure(ctx, next); err == nil || l.level.String() != "info" {

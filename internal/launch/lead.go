@@ -12,7 +12,6 @@ import (
 	"go.uber.org/zap"
 	"google.golang.org/grpc/codes"
 
-	"github.com/muster/muster/coordinator"
 	"github.com/muster/muster/internal/coord"
 	"github.com/muster/muster/internal/coord/records"
 	"github.com/muster/muster/internal/fault"
@@ -229,7 +228,7 @@ func (l *leader) play(ctx context.Context, program Program, done chan<- error) {
 		if l.hub.Resumed() != "" {
 			l.observer.note("resumed", l.hub.Resumed())
 		}
-		failed = root.Play(ctx, "the program", func() error { return program(ctx, (*coordinator.Coordinator)(root)) })
+		failed = root.Play(ctx, "the program", func() error { return program(ctx, root) })
 	}
 	// A lost server outranks whatever the program made of it.
 	if err = failed; l.hub.Lost() != nil && !errors.Is(err, fault.ErrUnavailable) {

@@ -4,16 +4,13 @@ import (
 	"context"
 	"errors"
 
-	"github.com/muster/muster/coordinator"
+	"github.com/muster/muster/internal/coord"
 )
 
-// Program is what the coordinator runs, from its beginning after each restart.
-// Closures that it leaves unfinished are joined. Its context ends when the job
-// is stopped, after the last checkpoint.
-type Program = func(ctx context.Context, c *coordinator.Coordinator) error
+// Program is job.Program with the root group in place of its public name.
+type Program = func(ctx context.Context, root *coord.Group) error
 
-// Folder returns the job's folder, as an absolute path or a URL. It needs the
-// context that the program was given, and returns "" with any other.
+// Folder returns the folder of the job whose program was given ctx.
 func Folder(ctx context.Context) string {
 	if l, ok := ctx.Value(leaderKey{}).(*leader); ok {
 		return l.config.Out
@@ -21,9 +18,7 @@ func Folder(ctx context.Context) string {
 	return ""
 }
 
-// Report lets a program edit the Progress, Training, Metrics, ConfigError and Trials of its
-// status. Metrics is never nil, and edits to other fields are dropped. It needs the
-// context that the program was given, and does nothing with any other.
+// Report applies an edit to the fields of the status that belong to the program.
 func Report(ctx context.Context, edit func(*Status)) {
 	if l, ok := ctx.Value(leaderKey{}).(*leader); ok {
 		l.edit(func(s *Status) {
@@ -38,22 +33,14 @@ func Report(ctx context.Context, edit func(*Status)) {
 	}
 }
 
-// Record adds a value to a curve on the dashboard, and to TensorBoard's event
-// files in the job's folder. It never waits for either. It needs the context that
-// the program was given, and does nothing with any other, such as a closure's.
-//
-// What comes before a name's last slash is its run, so "train/loss" and
-// "validation/loss" are two curves of the chart "loss". A step should count work
-// that rolls back with the parameters: one that goes back replaces the curve from there on.
-// When a run called "train" goes back, "validation" and "test" beside it lose their later points too.
+// Record adds a value to a curve in the job's history.
 func Record(ctx context.Context, name string, step int64, value float64) {
 	if l, ok := ctx.Value(leaderKey{}).(*leader); ok {
 		l.observer.recorder.Record(name, step, value)
 	}
 }
 
-// Reconfigure applies the live keys of config to the running job, all together
-// or not at all. It ignores the others. It needs the context that the program was given.
+// Reconfigure applies the live keys of config to the running job, all together or not at all.
 func Reconfigure(ctx context.Context, config Config) error {
 	l, ok := ctx.Value(leaderKey{}).(*leader)
 	if !ok {

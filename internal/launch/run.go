@@ -26,15 +26,8 @@ import (
 	"github.com/muster/muster/internal/transport/node"
 )
 
-// Main plays the role that the command line or the environment gives, and exits.
-// Each flag can also be set as a variable: --join as MUSTER_JOIN, and so on.
-// With no role, it follows TF_CONFIG or Slurm's variables, or else starts a local cluster.
-//
-// Main parses the flags that the program has defined with package flag too, written with two dashes.
-func Main(program Program) { Defaults().Main(program) }
-
-// Main is the package's [Main] with c in place of [Defaults]. Flags and variables still overrule it.
-func (c Config) Main(program Program) {
+// Main lets flags and variables overrule c, plays the role that results, and exits.
+func Main(c Config, program Program) {
 	err := c.parse(os.Args[1:])
 	if inherited, ok := Inherited(); ok {
 		c = inherited
