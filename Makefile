@@ -11,8 +11,8 @@ RACED_PACKAGES ?= $$($(GO) list ./... | grep -v /integration)
 INSTALLS ?= .
 VERSION =
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
-# The build tags of the tests that have a target of their own.
-TAGS := deploy,install
+# The build tags of the tests that have a target of their own, and of the muster that benchmarks/scale profiles.
+TAGS := deploy,install,profiled
 
 .PHONY: build dist test test-deploy test-install race lint cross api api-record fixtures generate bench chaos quality
 

@@ -4,7 +4,15 @@ package main
 import (
 	"os"
 
+	"github.com/muster/muster/cmd/internal/bench"
 	"github.com/muster/muster/cmd/internal/cli"
+	"github.com/muster/muster/cmd/internal/demo"
 )
 
-func main() { os.Exit(cli.Execute(cli.Muster(), os.Args[1:])) }
+// run is a variable so that profiled.go can wrap it.
+var run = func() int {
+	root := cli.MusterWith(bench.Command(), cli.Demo{Cluster: demo.Cluster(), Program: demo.Program})
+	return cli.Execute(root, os.Args[1:])
+}
+
+func main() { os.Exit(run()) }

@@ -14,6 +14,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/muster/muster/cmd/internal/bench"
+	"github.com/muster/muster/cmd/internal/demo"
 	"github.com/muster/muster/internal/testing/testkit"
 	"github.com/muster/muster/job"
 )
@@ -23,6 +25,11 @@ const (
 	commandVariable = "CLI_TEST_COMMAND"
 	patience        = 3 * time.Minute
 )
+
+// Muster returns the whole command, as cmd/muster puts it together.
+func Muster() *cobra.Command {
+	return MusterWith(bench.Command(), Demo{Cluster: demo.Cluster(), Program: demo.Program})
+}
 
 var programs = map[string]func() *cobra.Command{"muster": Muster, "coordinator": Coordinator, "worker": Worker, "ps": Server}
 
@@ -91,7 +98,8 @@ func (d *desk) start(line string) *process {
 	d.check(err)
 	p := &process{desk: d, cmd: exec.CommandContext(ctx, self, words[1:]...), files: d.TempDir()}
 	p.cmd.Args[0], p.cmd.Dir = words[0], d.dir
-	p.cmd.Env = append(append(os.Environ(), d.env...), commandVariable+"="+words[0], "TMPDIR="+d.dir, "GORACE=atexit_sleep_ms=0 halt_on_error=1")
+	p.cmd.Env = append(append(os.Environ(), d.env...), commandVariable+"="+words[0], "TMPDIR="+d.dir)
+	p.cmd.Env = append(p.cmd.Env, "GORACE=atexit_sleep_ms=0 halt_on_error=1")
 	// A busy machine must not lose nodes.
 	p.cmd.Env = append(p.cmd.Env, "MUSTER_LOST_AFTER=20s", "MUSTER_JOIN_TIMEOUT="+patience.String())
 	create := func(name string) *os.File {

@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/muster/muster/cmd/internal/bench"
 	"github.com/muster/muster/cmd/internal/console"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/launch/setting"
@@ -22,13 +21,13 @@ const (
 	exitUsage  = 2
 )
 
-// exit ends the process with a code, when all has been said.
+// exit is the error of a command that has printed all it has to say, and only sets the exit code.
 type exit int
 
 func (e exit) Error() string { return fmt.Sprint("exit code ", int(e)) }
 
-// Muster returns the command for people.
-func Muster() *cobra.Command {
+// MusterWith returns the command muster. Its caller supplies the benchmarks and the demo, so that the other programs do not link them.
+func MusterWith(bench *cobra.Command, demo Demo) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "muster",
 		Short: "Muster trains models on a cluster of parameter servers. Kill anything, and every example still counts exactly once.",
@@ -38,8 +37,8 @@ func Muster() *cobra.Command {
   muster predict clicks new.csv > scores.csv`,
 	}
 	cobra.EnableCommandSorting = false
-	root.AddCommand(demoCommand(), runCommand(), sweepCommand(), statusCommand(), stopCommand(), scaleCommand(), predictCommand(), evalCommand())
-	root.AddCommand(dashboardCommand(), deployCommand(), bench.Command(), versionCommand())
+	root.AddCommand(demoCommand(demo), runCommand(), sweepCommand(), statusCommand(), stopCommand(), scaleCommand())
+	root.AddCommand(predictCommand(), evalCommand(), dashboardCommand(), deployCommand(), bench, versionCommand())
 	return root
 }
 
@@ -82,7 +81,7 @@ func runsJob(cmd *cobra.Command) bool {
 	return slices.Contains([]string{"run", "sweep", "demo", "coordinator"}, cmd.Name())
 }
 
-// actsOnJob reports whether a command's output only tells of its work, which counts even if no one can read that.
+// actsOnJob reports whether a command's work is what it does to a job. Such a command succeeds even if its output cannot be written.
 func actsOnJob(cmd *cobra.Command) bool {
 	return runsJob(cmd) || slices.Contains([]string{"stop", "scale"}, cmd.Name())
 }
@@ -94,7 +93,7 @@ func refuse(config job.Config, err error) exit {
 	return exit(job.Refuse(config, failure))
 }
 
-// namedFolder finds --out on a command line that has faults.
+// namedFolder finds --out on a command line that cobra has refused.
 func namedFolder(args []string) string {
 	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
 	flags.ParseErrorsAllowlist.UnknownFlags = true

@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/muster/muster/cmd/internal/console"
 )
 
 const tableHead = "| Workload | Figure | Muster | TensorFlow | Times better |\n|---|---|---|---|---|\n"
@@ -90,8 +88,9 @@ func cell(all []float64) string {
 // format keeps three significant digits, and groups thousands.
 func format(value float64) string {
 	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(value, 'g', 3, 64), 64)
-	if rounded >= 1000 && rounded < math.MaxInt64 {
-		return console.Count(int64(rounded))
+	text := strconv.FormatFloat(rounded, 'f', -1, 64)
+	for i := len(text) - 3; rounded >= 1000 && i > 0; i -= 3 {
+		text = text[:i] + "," + text[i:]
 	}
-	return strconv.FormatFloat(rounded, 'f', -1, 64)
+	return text
 }

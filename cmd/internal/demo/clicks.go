@@ -35,7 +35,7 @@ type impression struct {
 	clicked                      int
 }
 
-// impressions draws a stream of one fixed world. Users, ads and sites each have their own pull,
+// impressions draws a stream of one fixed world. Users, ads and sites each have their own effect,
 // an ad does better on some devices, and a few ids take most of the traffic.
 func impressions(stream uint64, rows int) iter.Seq[impression] {
 	world := rand.New(rand.NewPCG(0, 0))
@@ -51,7 +51,8 @@ func impressions(stream uint64, rows int) iter.Seq[impression] {
 		random := rand.New(rand.NewPCG(stream, 1))
 		popular := func(n int) int { return int(float64(n) * random.Float64() * random.Float64()) }
 		for range rows {
-			m := impression{user: popular(users), ad: popular(ads), site: popular(sites), device: popular(len(devices)), hour: random.IntN(24)}
+			m := impression{user: popular(users), ad: popular(ads), site: popular(sites), device: popular(len(devices))}
+			m.hour = random.IntN(24)
 			logBid := 0.5 * random.NormFloat64()
 			score := -1.7 + user[m.user] + ad[m.ad] + site[m.site] + adOnDevice[m.ad*len(devices)+m.device] +
 				0.8*logBid + 0.3*math.Sin(2*math.Pi*float64(m.hour)/24)
@@ -68,7 +69,7 @@ func impressions(stream uint64, rows int) iter.Seq[impression] {
 
 func testLog() iter.Seq[impression] { return impressions(2, testRows) }
 
-// bestAUC is that of the true chances, which no model beats but by luck.
+// bestAUC returns the AUC of the true chances, which a model can beat only by luck.
 func bestAUC(log iter.Seq[impression]) float64 {
 	var clicks, others, pairs float64
 	for _, m := range slices.SortedFunc(log, func(a, b impression) int { return cmp.Compare(a.chance, b.chance) }) {
@@ -84,7 +85,7 @@ func bestAUC(log iter.Seq[impression]) float64 {
 // WriteTrainingLog writes the demo's first training rows as CSV with the label "clicked", unless the file is there.
 func WriteTrainingLog(path string, rows int) error { return writeLog(path, impressions(1, rows)) }
 
-// writeLog leaves a file that is there as it is, so a restart finds the same data. One that it did not write is refused.
+// writeLog leaves an existing log unchanged, so that a restart finds the same data. It refuses a file that it did not write.
 func writeLog(path string, log iter.Seq[impression]) error {
 	text := bytes.NewBufferString(header + "\n")
 	for m := range log {

@@ -18,7 +18,10 @@ import (
 	"github.com/muster/muster/job"
 )
 
-const trainSeed, testSeed = 1, 2
+const (
+	trainSeed, testSeed = 1, 2
+	musterPackage       = "github.com/muster/muster/cmd/muster"
+)
 
 // race is the trainers' run over generated rows.
 type race struct {
@@ -100,7 +103,7 @@ func (r *race) run(ctx context.Context) error {
 	}
 	if r.muster == "" {
 		r.muster = filepath.Join(r.scratch, "muster")
-		if _, err := output(command(ctx, "go", "build", "-o", r.muster, "github.com/muster/muster/cmd/muster")); err != nil {
+		if _, err := output(command(ctx, "go", "build", "-o", r.muster, musterPackage)); err != nil {
 			return err
 		}
 	}
@@ -197,13 +200,13 @@ func (r *race) profile(ctx context.Context, rows rowSet) error {
 	if err != nil {
 		return err
 	}
-	self, err := os.Executable()
-	if err != nil {
+	binary := filepath.Join(r.scratch, "muster-profiled")
+	if _, err := output(command(ctx, "go", "build", "-tags", "profiled", "-o", binary, musterPackage)); err != nil {
 		return err
 	}
-	standIn := command(ctx, self, r.runArgs(train, filepath.Join(r.scratch, "profiled"))...)
-	standIn.Env = append(os.Environ(), profileVariable+"="+r.profiles)
-	if _, err := output(standIn); err != nil {
+	run := command(ctx, binary, r.runArgs(train, filepath.Join(r.scratch, "profiled"))...)
+	run.Env = append(os.Environ(), profileVariable+"="+r.profiles)
+	if _, err := output(run); err != nil {
 		return err
 	}
 	r.Profiled, err = trainingCPU(r.profiles)

@@ -16,9 +16,6 @@ import (
 const patience = 30 * time.Minute
 
 func main() {
-	if folder := os.Getenv(profileVariable); folder != "" {
-		os.Exit(profiledMuster(folder))
-	}
 	if encoded := os.Getenv(stageVariable); encoded != "" {
 		os.Exit(direct(encoded))
 	}

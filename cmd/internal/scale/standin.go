@@ -6,23 +6,11 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/muster/muster/cmd/internal/bench"
-	"github.com/muster/muster/cmd/internal/cli"
 	"github.com/muster/muster/internal/pb"
 )
 
-// With a folder in this variable, the program is muster, and each of its processes leaves a CPU profile there.
+// profileVariable names the folder in which each process of a muster built with the tag profiled leaves a CPU profile.
 const profileVariable = "MUSTER_SCALE_PROFILES"
-
-func profiledMuster(folder string) int {
-	stop, err := bench.ProfileCPU(folder)
-	if err != nil {
-		fmt.Fprintln(os.Stderr, "scale:", err)
-		return 1
-	}
-	defer stop()
-	return cli.Execute(cli.Muster(), os.Args[1:])
-}
 
 var workerActivities = []activity{
 	{"parse", []string{"train.part.read"}},
