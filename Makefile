@@ -60,10 +60,10 @@ generate: ## Protos and kernels, from the tools pinned in tools/go.mod
 	$(GO) generate ./internal/pb ./internal/compute/kernel
 
 bench: ## Each workload, back to back with TensorFlow where ../shared/peers has it
-	$(GO) run ./cmd/internal/compare
+	$(GO) run ./benchmarks/compare
 
 chaos: ## Random kills and freezes of every role
 	$(GO) test ./integration -run Chaos -count 1 -v -timeout 2h -faults $(FAULTS)
 
 quality: ## Scores on the real data in ../shared/data
-	$(GO) run ./cmd/internal/quality
+	$(GO) run ./benchmarks/quality

@@ -12,7 +12,7 @@ import (
 )
 
 // layers are the module's folders. Each may import only those before it.
-var layers = []string{"internal", "closure", "ps", "worker", "coordinator", "job", "train", "cmd", "examples", "integration"}
+var layers = []string{"internal", "closure", "ps", "worker", "coordinator", "job", "train", "cmd", "benchmarks", "examples", "integration"}
 
 // clusterParts are what the trainer must reach through the public API alone.
 var clusterParts = []string{"closures", "coord", "executor", "params", "pb", "pserver", "transport"}

@@ -2,5 +2,5 @@
 // slow server, under workers that come and go, under skewed keys, and over many closures.
 //
 // All nodes share the test's process, so one heap holds the leaks of every role.
-// The tests assert on bytes and counts, never on time. Command cmd/internal/scale measures at full size.
+// The tests assert on bytes and counts, never on time. Command benchmarks/scale measures at full size.
 package soak

@@ -1,7 +1,7 @@
 // Quality trains with default settings on public data, through the real muster binary,
 // and prints each median of three seeds beside its target. It exits 1 if one is missed.
 //
-//	go run ./cmd/internal/quality [-data DIR] [-images DIR] [-only TEXT]
+//	go run ./benchmarks/quality [-data DIR] [-images DIR] [-only TEXT]
 package main
 
 import (

@@ -1,7 +1,7 @@
 // Compare runs the workloads of "muster bench" back to back with their twins for
 // TensorFlow, and prints a Markdown table. Without the peer it runs Muster alone.
 //
-//	go run ./cmd/internal/compare [flags] [WORKLOAD...]
+//	go run ./benchmarks/compare [flags] [WORKLOAD...]
 //
 // A round launches each side once, and they take turns to go first. A cell has the
 // median over the rounds, and then the least and the most. Ratios are taken within

@@ -1,8 +1,0 @@
-// Command scale measures Muster at sizes that the tests do not reach, and prints one JSON line.
-//
-//	go run ./cmd/internal/scale crowd      one real coordinator under thousands of simulated workers
-//	go run ./cmd/internal/scale closures   the memory of real processes over ten million closures
-//	go run ./cmd/internal/scale file       from a click log to a model, beside Vowpal Wabbit
-//
-// Each takes -help. Memory is read from /proc, so it needs Linux.
-package main
