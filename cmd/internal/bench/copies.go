@@ -31,7 +31,7 @@ type steadyArgs struct {
 }
 
 // steadyStep touches every partition, so it waits for any that has no server.
-var steadyStep = closure.Register("bench.steady", func(ctx context.Context, a steadyArgs) (struct{}, error) {
+func steadyStep(ctx context.Context, a steadyArgs) (struct{}, error) {
 	ids := make([]uint64, steadyIDs)
 	for i := range ids {
 		ids[i] = (a.Piece*steadyIDs + uint64(i)) % uint64(steadyRows)
@@ -41,10 +41,11 @@ var steadyStep = closure.Register("bench.steady", func(ctx context.Context, a st
 		return struct{}{}, err
 	}
 	return struct{}{}, a.Table.Push(ctx, ids, rows)
-})
+}
 
 // pushSteadily runs one endless pass of short closures, and records the gaps between their ends.
 func pushSteadily(folder string) job.Program {
+	step := closure.Register("bench.steady", steadyStep)
 	return func(ctx context.Context, c *coordinator.Coordinator) error {
 		table, err := c.Table(ctx, "rows", steadyWidth, ps.Adagrad(0.01))
 		if err != nil {
@@ -52,7 +53,7 @@ func pushSteadily(folder string) job.Program {
 		}
 		seen, written := pulse{Seen: time.Now()}, time.Time{}
 		args := func(piece int) steadyArgs { return steadyArgs{table, uint64(piece)} }
-		return coordinator.RunPass(ctx, c, coordinator.Pass{Name: "steady", Pieces: math.MaxInt32}, steadyStep, args, func(int, struct{}) {
+		return coordinator.RunPass(ctx, c, coordinator.Pass{Name: "steady", Pieces: math.MaxInt32}, step, args, func(int, struct{}) {
 			now := time.Now()
 			if now.Sub(seen.Seen) >= shortestPause {
 				seen.Pauses = append(seen.Pauses[max(len(seen.Pauses)-keptPauses, 0):], pause{seen.Seen, now})
