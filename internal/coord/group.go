@@ -203,3 +203,9 @@ func blameFolder(ctx context.Context, err error) error {
 	}
 	return fault.Unwritable(err)
 }
+
+// Coordinator is the new name of Hub.
+type Coordinator = Hub
+
+// Coordinator returns the coordinator that runs the group.
+func (g *Group) Coordinator() *Coordinator { return g.hub }

@@ -14,7 +14,6 @@ import (
 	"github.com/muster/muster/internal/closures"
 	"github.com/muster/muster/internal/coord/records"
 	"github.com/muster/muster/internal/coord/recovery"
-	"github.com/muster/muster/internal/coord/route"
 	"github.com/muster/muster/internal/coord/sched"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/params/client"
@@ -55,7 +54,7 @@ type Live struct {
 	CheckpointEvery time.Duration
 	LogLevel        string
 	DefaultProfile  string
-	Profiles        route.Profiles
+	Profiles        sched.Profiles
 }
 
 // Hub is one generation's coordinator.

@@ -5,7 +5,6 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/muster/muster/internal/coord/route"
 	"github.com/muster/muster/internal/coord/sched"
 )
 
@@ -21,9 +20,9 @@ type fallbacks struct {
 
 func (h *Hub) score(t *sched.Task, w *sched.Worker) (float64, bool, error) {
 	m := h.members[w.Session]
-	return h.live.Profiles.Score(t.Profile, route.Candidate{
+	return h.live.Profiles.Score(t.Profile, sched.Candidate{
 		Function: h.names[t.Function], Addr: m.node.Addr, Labels: m.hello.Labels, Load: w.Load(), Speed: w.Speed(), Cached: m.cached[t.Locality],
-	})
+	}, consult)
 }
 
 func (h *Hub) fallBack(t *sched.Task, why error) {

@@ -1,88 +1,17 @@
-// Package route rates workers for closures that name a scheduling profile.
+// Package route forwards to packages sched and coord until its last importer has moved.
 package route
 
 import (
-	"errors"
-	"fmt"
-	"maps"
-	"math"
-	"slices"
+	"github.com/muster/muster/internal/coord"
+	"github.com/muster/muster/internal/coord/sched"
 )
 
-// Profile filters and scores workers. Of those that pass and have room, the highest score wins.
-type Profile struct {
-	Labels map[string]string `yaml:"labels" doc:"Only workers with all of these labels."`
-	Prefer map[string]string `yaml:"prefer" doc:"A point for each of these labels that a worker has."`
-	Load   float64           `yaml:"load" doc:"Points for an idle worker, falling to none for a full one."`
-	Speed  float64           `yaml:"speed" doc:"Points times the worker's measured speed, where 1 is the cluster's usual pace."`
-	Cached float64           `yaml:"cached" doc:"Points for a worker that has the closure's piece of data cached."`
-	Scorer string            `yaml:"scorer" doc:"A scorer that the program registered. It adds points, or rules a worker out."`
-}
+// These have moved to package sched.
+type (
+	Profile   = sched.Profile
+	Profiles  = sched.Profiles
+	Candidate = sched.Candidate
+)
 
-// Candidate is a worker, as seen for one closure.
-type Candidate struct {
-	Function string
-	Addr     string
-	Labels   map[string]string
-	// Load is 0 when idle, and 1 or more when full.
-	Load float64
-	// Speed is 1 at the cluster's usual pace.
-	Speed float64
-	// Cached says that the worker has the closure's locality key.
-	Cached bool
-}
-
-// Profiles are by name. One called "cached" exists unless it is replaced.
-type Profiles map[string]Profile
-
-func (ps Profiles) find(name string) (Profile, bool) {
-	p, ok := ps[name]
-	if !ok && name == "cached" {
-		return Profile{Cached: 1}, true
-	}
-	return p, ok
-}
-
-// Check names the first key that is wrong, below the job file's scheduling section.
-func (ps Profiles) Check(byDefault string) error {
-	if _, ok := ps.find(byDefault); !ok && byDefault != "" {
-		return fmt.Errorf("default: there is no profile %q", byDefault)
-	}
-	for _, name := range slices.Sorted(maps.Keys(ps)) {
-		if p := ps[name]; !finite(p.Load + p.Speed + p.Cached) {
-			return fmt.Errorf("profiles.%s: its points must be finite numbers", name)
-		}
-	}
-	return nil
-}
-
-func finite(x float64) bool { return !math.IsNaN(x - x) }
-
-// Score rates a worker. After an error the closure should take the default route.
-func (ps Profiles) Score(name string, c Candidate) (score float64, eligible bool, err error) {
-	p, ok := ps.find(name)
-	if !ok {
-		return 0, false, errors.New("there is no such profile")
-	}
-	if matches(p.Labels, c.Labels) < len(p.Labels) {
-		return 0, false, nil
-	}
-	score = float64(matches(p.Prefer, c.Labels)) + p.Load*max(1-c.Load, 0) + p.Speed*c.Speed
-	if c.Cached {
-		score += p.Cached
-	}
-	if p.Scorer == "" {
-		return score, true, nil
-	}
-	points, eligible, err := consult(p.Scorer, c)
-	return score + points, eligible, err
-}
-
-func matches(wanted, labels map[string]string) (n int) {
-	for key, value := range wanted {
-		if has, ok := labels[key]; ok && has == value {
-			n++
-		}
-	}
-	return n
-}
+// Register has moved to package coord.
+var Register = coord.RegisterScorer
