@@ -26,10 +26,10 @@ type Attempt struct {
 	arrived time.Time
 	scope   client.Scope
 	result  pb.Result
-	// yielded is the time for which it had no use for its slot.
+	// yielded is the nanoseconds that the attempt spent waiting, which do not count as use of its slot.
 	yielded atomic.Int64
 
-	// held and answered are guarded by the pool's lock, and using by that of its resources.
+	// held and answered are guarded by the pool's lock, and using is guarded by the lock of Resources.
 	held, answered bool
 	using          []*resource
 }
@@ -48,7 +48,8 @@ func newAttempt(p *pool, cluster *client.Cluster, task *pb.Task, now time.Time) 
 	a := &Attempt{pool: p, task: task, arrived: now}
 	a.scope.Cluster, a.scope.Slot = cluster, a
 	a.scope.Header = frame.Header{
-		Ticket: task.Ticket, Stream: ledger.Stream{Group: task.Group, ID: task.Stream}, Seq: task.Seq, Era: task.Era, Round: task.Round, Rate: task.Rate,
+		Ticket: task.Ticket, Stream: ledger.Stream{Group: task.Group, ID: task.Stream}, Seq: task.Seq,
+		Era: task.Era, Round: task.Round, Rate: task.Rate,
 	}
 	return a
 }
@@ -76,7 +77,7 @@ func (a *Attempt) Reading() (done func()) {
 	return a.scope.Clock.Read
 }
 
-// begin needs no parent context, as the pool cancels each attempt itself.
+// begin creates the attempt's context. That needs no parent, because the pool cancels each attempt itself.
 func (a *Attempt) begin() { a.Context, a.cancel = context.WithCancel(context.Background()) }
 
 func (a *Attempt) run() {
@@ -99,7 +100,7 @@ func (a *Attempt) run() {
 	returned = true
 }
 
-// describe survives an error whose own methods panic, as those of a nil pointer do.
+// describe converts a closure's error to a fault. It recovers if the error's own methods panic, as those of a nil pointer do.
 func (a *Attempt) describe(function string, err error) (failure *fault.Error) {
 	defer func() {
 		if value := recover(); value != nil {
@@ -114,8 +115,8 @@ func (a *Attempt) describe(function string, err error) (failure *fault.Error) {
 }
 
 func (a *Attempt) end(failure *fault.Error) {
-	if owed := a.scope.End(); owed != nil && fault.Outranks(owed, failure) {
-		failure = owed
+	if pushFailure := a.scope.End(); pushFailure != nil && fault.Outranks(pushFailure, failure) {
+		failure = pushFailure
 	}
 	a.scope.Clock.Computed()
 	a.pool.meter.Closures.Add(1)
@@ -142,7 +143,8 @@ func (a *Attempt) Hold() {
 		return
 	}
 	asked := time.Now()
-	for p.holding++; !a.held && !a.answered && p.busy >= p.slots; {
+	p.holding++
+	for !a.held && !a.answered && p.busy >= p.slots {
 		p.freed.Wait()
 	}
 	p.holding--
@@ -153,7 +155,7 @@ func (a *Attempt) Hold() {
 	}
 	// Another goroutine of this closure may be waiting too, or the slot may be free after all.
 	p.freed.Broadcast()
-	p.summon()
+	p.wake()
 }
 
 // Yield implements client.Slot.
@@ -162,7 +164,7 @@ func (a *Attempt) Yield(done <-chan struct{}) {
 	if p := a.pool; a.task.Short {
 		p.mu.Lock()
 		p.release(a)
-		p.summon()
+		p.wake()
 		p.mu.Unlock()
 	}
 	<-done

@@ -8,13 +8,13 @@ import (
 // An entry is charged this much beside its value, so that empty values are bounded too.
 const entryBytes = 256
 
-// Cache keeps values within a budget of bytes, and tells the coordinator which.
+// Cache keeps values within a budget of bytes. The worker's heartbeats tell the coordinator which keys it has.
 type Cache struct {
 	mu sync.Mutex
-	// budget is lower than most while the machine or the container is short of memory.
-	most, budget, used int64
-	entries            map[string]cached
-	// changes has not been reported yet.
+	// budget is lower than maxBudget while the machine or the container is short of memory.
+	maxBudget, budget, used int64
+	entries                 map[string]cached
+	// changes holds the keys that were added (true) or dropped (false) since the last heartbeat.
 	changes map[string]bool
 }
 
@@ -24,7 +24,7 @@ type cached struct {
 }
 
 func newCache(budget int64) *Cache {
-	return &Cache{most: budget, budget: budget, entries: map[string]cached{}}
+	return &Cache{maxBudget: budget, budget: budget, entries: map[string]cached{}}
 }
 
 // Get returns a key's value, or nil.
@@ -34,8 +34,8 @@ func (c *Cache) Get(key string) any {
 	return c.entries[key].value
 }
 
-// Put keeps a value if it can fit. It makes room at random: a pass visits its
-// pieces in a cycle, in which dropping the oldest would miss every time.
+// Put stores a value, unless it is larger than the budget. It evicts at random, because a pass reads its pieces in a
+// cycle, in which evicting the oldest would miss every time.
 func (c *Cache) Put(key string, value any, bytes int) {
 	entry := cached{value, int64(max(bytes, 0) + len(key) + entryBytes)}
 	c.mu.Lock()
@@ -54,7 +54,7 @@ func (c *Cache) Put(key string, value any, bytes int) {
 func (c *Cache) Hold() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.budget == c.most {
+	if c.budget == c.maxBudget {
 		c.budget = c.used
 	}
 }
@@ -63,7 +63,7 @@ func (c *Cache) Hold() {
 func (c *Cache) Allow() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.budget = c.most
+	c.budget = c.maxBudget
 }
 
 // Shed implements memory.Cache.
@@ -100,7 +100,7 @@ func (c *Cache) note(key string, present bool) {
 	c.changes[strings.ToValidUTF8(key, "?")] = present
 }
 
-// announceAll is for a new session, whose coordinator knows of nothing.
+// announceAll marks every key as added, because the coordinator of a new session knows none of them.
 func (c *Cache) announceAll() {
 	c.mu.Lock()
 	defer c.mu.Unlock()

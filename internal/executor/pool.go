@@ -16,9 +16,9 @@ import (
 )
 
 const (
-	// A slot has at most this many goroutines: closures that wait for their push, or were aborted and linger.
+	// A slot has at most this many goroutines, counting closures that wait for a push and aborted ones that have not returned.
 	goroutinesPerSlot = 128
-	// A task that has not started after this long goes back, in case another worker is idle.
+	// A task that has not started after this long is returned to the coordinator, in case another worker is idle.
 	maxQueueWait = 20 * time.Millisecond
 )
 
@@ -42,17 +42,18 @@ type pool struct {
 	queue       []*Attempt
 	running     map[uint64]*Attempt
 	results     []*pb.Result
-	// busy counts the slots held, and holding the closures that wait for one.
+	// busy counts the slots in use, and holding counts the closures that wait to get their slot back.
 	busy, holding int
-	// summoned counts the goroutines that are on their way to the queue.
-	goroutines, idle, summoned int
-	overdue                    *time.Timer
-	armed, stopped             bool
+	// waking counts the goroutines that have been started or signalled, and have yet to look at the queue.
+	goroutines, idle, waking int
+	overdue                  *time.Timer
+	armed, stopped           bool
 }
 
 func newPool(config Config, self fault.Node, functions []*closures.Function, cache *Cache) *pool {
 	p := &pool{
-		self: self, log: config.Network.Log, meter: config.Network.Meter, slots: config.Slots, functions: functions, cache: cache, resources: Resources{log: config.Network.Log},
+		self: self, log: config.Network.Log, meter: config.Network.Meter, slots: config.Slots,
+		functions: functions, cache: cache, resources: Resources{log: config.Network.Log},
 		reported: rpc.NewBell(), ended: make(chan struct{}), running: map[uint64]*Attempt{},
 	}
 	p.work.L, p.freed.L = &p.mu, &p.mu
@@ -74,10 +75,10 @@ func (p *pool) accept(cluster *client.Cluster, tasks []*pb.Task, abort []uint64)
 		p.armed = true
 		p.overdue.Reset(maxQueueWait)
 	}
-	p.summon()
+	p.wake()
 }
 
-// abort answers at once, since a closure may never look at its context.
+// abort cancels an attempt and reports it as ended at once, because a closure may never look at its context.
 func (p *pool) abort(id uint64) {
 	if a := p.running[id]; a != nil {
 		a.cancel()
@@ -94,22 +95,23 @@ func (p *pool) abort(id uint64) {
 func (p *pool) returnOverdue() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if len(p.queue) > 0 && time.Since(p.queue[0].arrived) >= maxQueueWait && p.summoned == 0 {
+	if len(p.queue) > 0 && time.Since(p.queue[0].arrived) >= maxQueueWait && p.waking == 0 {
 		for _, a := range slices.Backward(p.queue) {
 			p.report(&pb.Result{Attempt: a.task.Attempt, Returned: true})
 		}
 		p.queue = nil
 	}
-	if p.armed = len(p.queue) > 0; p.armed {
+	p.armed = len(p.queue) > 0
+	if p.armed {
 		p.overdue.Reset(maxQueueWait)
 	}
 }
 
 func (p *pool) startable() int { return min(len(p.queue), p.slots-p.busy-p.holding) }
 
-// summon sees to it that a goroutine is coming for each task that can start.
-func (p *pool) summon() {
-	for ; !p.stopped && p.summoned < p.startable(); p.summoned++ {
+// wake signals or starts a goroutine for each task that can start now. The caller holds mu.
+func (p *pool) wake() {
+	for ; !p.stopped && p.waking < p.startable(); p.waking++ {
 		switch {
 		case p.idle > 0:
 			p.idle--
@@ -126,43 +128,49 @@ func (p *pool) summon() {
 // serve runs tasks until the pool stops.
 func (p *pool) serve() {
 	var a *Attempt
-	// This runs also when a closure ends its goroutine.
+	// The deferred call also runs if a closure calls runtime.Goexit.
 	defer func() { p.retire(a) }()
 	p.mu.Lock()
-	for p.summoned--; !p.stopped; {
+	p.waking--
+	for !p.stopped {
 		if p.startable() <= 0 {
 			p.idle++
 			p.work.Wait()
-			p.summoned--
+			p.waking--
 			continue
 		}
-		a, p.queue[0], p.queue = p.queue[0], nil, p.queue[1:]
+		a = p.queue[0]
+		p.queue[0] = nil
+		p.queue = p.queue[1:]
 		a.begin()
-		p.running[a.task.Attempt], a.held = a, true
+		p.running[a.task.Attempt] = a
+		a.held = true
 		p.busy++
 		p.mu.Unlock()
 		a.run()
 		p.mu.Lock()
-		p.conclude(a)
+		p.reportOnce(a)
 		a = nil
 	}
 	p.mu.Unlock()
 }
 
-func (p *pool) conclude(a *Attempt) {
+// reportOnce reports an attempt's result, unless an abort has answered for it already.
+func (p *pool) reportOnce(a *Attempt) {
 	if !a.answered {
 		p.finish(a)
 		p.report(&a.result)
 	}
 }
 
+// retire accounts for a goroutine that ends, and for the attempt that it was running, if any.
 func (p *pool) retire(unfinished *Attempt) {
 	p.mu.Lock()
 	if unfinished != nil {
-		p.conclude(unfinished)
+		p.reportOnce(unfinished)
 	}
 	p.goroutines--
-	p.summon()
+	p.wake()
 	last := p.stopped && p.goroutines == 0
 	p.mu.Unlock()
 	if last {
@@ -187,7 +195,8 @@ func (p *pool) release(a *Attempt) {
 }
 
 func (p *pool) report(result *pb.Result) {
-	if p.results = append(p.results, result); len(p.results) == 1 {
+	p.results = append(p.results, result)
+	if len(p.results) == 1 {
 		p.reported.Ring()
 	}
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/muster/muster/internal/transport/rpc"
 )
 
-// reporter is the session's one sender: results as they come, and heartbeats.
+// reporter is the only sender on a session. It sends results as they come, and heartbeats.
 type reporter struct {
 	session *node.Session
 	pool    *pool
@@ -29,7 +29,8 @@ type reporter struct {
 func (r *reporter) run(ctx context.Context) {
 	ticker := time.NewTicker(time.Duration(r.session.Welcome.LostAfterNanos) / node.Beats)
 	defer ticker.Stop()
-	for beats, complained := 0, false; ; {
+	beats, reportedUnreachable := 0, false
+	for {
 		due := true
 		select {
 		case <-r.pool.reported:
@@ -46,8 +47,8 @@ func (r *reporter) run(ctx context.Context) {
 		case <-r.ended:
 			return
 		}
-		if beat := r.heartbeat(); due || complained || len(beat.Unreachable)+len(beat.Cached) > 0 {
-			complained = len(beat.Unreachable) > 0
+		if beat := r.heartbeat(); due || reportedUnreachable || len(beat.Unreachable)+len(beat.Cached) > 0 {
+			reportedUnreachable = len(beat.Unreachable) > 0
 			r.session.Send(&pb.FromNode{Heartbeat: beat, Usage: r.session.Usage()})
 		}
 	}
@@ -68,15 +69,17 @@ func (r *reporter) heartbeat() *pb.Heartbeat {
 	for _, server := range r.cluster.Health() {
 		beat.Ready = beat.Ready && server.Reached
 		if server.Silent >= node.Beats {
-			beat.Unreachable = append(beat.Unreachable, fault.Encode(&fault.Error{Code: codes.Unavailable, Origin: server.Node, Message: server.Cause}))
+			failure := &fault.Error{Code: codes.Unavailable, Origin: server.Node, Message: server.Cause}
+			beat.Unreachable = append(beat.Unreachable, fault.Encode(failure))
 		}
 	}
 	return beat
 }
 
-// leave tells the coordinator, so that it moves the closures at once and blames none of them.
+// leave tells the coordinator that this worker is stopping. The coordinator then moves its closures at once, and does
+// not count the loss against them.
 func (r *reporter) leave() {
-	patience := time.AfterFunc(farewell, r.session.Hangup)
+	patience := time.AfterFunc(leaveTimeout, r.session.Hangup)
 	defer patience.Stop()
 	r.sendResults()
 	r.session.Send(&pb.FromNode{Leaving: true})

@@ -12,7 +12,7 @@ import (
 	"go.uber.org/zap"
 )
 
-// maxResources is how many stay open, unless more are in use.
+// maxResources is how many resources stay open, unless more than that are in use.
 const maxResources = 64
 
 // Resources is what a session's closures have opened.
@@ -35,8 +35,8 @@ type resource struct {
 
 var errOpenPanicked = errors.New("opening the resource panicked")
 
-// Resource returns the value of a comparable key, which one closure opens while
-// the others wait. It stays open at least until this attempt ends.
+// Resource returns the value of a comparable key. The first closure to ask opens it while the others wait. It stays
+// open at least until this attempt ends.
 func (a *Attempt) Resource(ctx context.Context, key any, open func() (any, error)) (any, error) {
 	for {
 		r, first := a.pool.resources.use(a, key)
@@ -51,7 +51,7 @@ func (a *Attempt) Resource(ctx context.Context, key any, open func() (any, error
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		}
-		// Another closure's failure may have been its own, such as being cancelled.
+		// If another closure failed to open it, this one tries again: that closure may only have been cancelled.
 		if r.err == nil {
 			return r.value, nil
 		}

@@ -1,5 +1,8 @@
-// Package executor is the worker's role: it runs the closures that the
-// coordinator sends, reports their outcomes, and keeps their resources.
+// Package executor is the worker's role. It runs the closures that the coordinator sends, reports their outcomes, and
+// keeps their resources and cache. The public package worker is a closure's view of it.
+//
+// Each session with the coordinator has a pool, which runs an [Attempt] for each task as slots come free, and a
+// reporter, which sends results and heartbeats back.
 package executor
 
 import (
@@ -17,8 +20,8 @@ import (
 	"github.com/muster/muster/internal/transport/rpc"
 )
 
-// farewell bounds the wait for the coordinator to hear that a worker leaves, and for its closures to notice.
-const farewell = time.Second
+// leaveTimeout bounds two waits of a worker that leaves: for the coordinator to hear of it, and for its closures to return.
+const leaveTimeout = time.Second
 
 // Config is what a worker is started with.
 type Config struct {
@@ -61,18 +64,18 @@ func (w *worker) Serve(ctx context.Context, s *node.Session) error {
 	r.cluster = client.New(w.config.Network, s.Welcome.Generation, s.Welcome.Session, r.beat.Ring)
 	var reporting sync.WaitGroup
 	reporting.Go(func() { r.run(ctx) })
-	err := obey(s, p, r)
+	err := receive(s, p, r)
 	close(r.ended)
 	s.Hangup()
 	reporting.Wait()
 	p.stop()
 	r.cluster.Close()
-	p.awaitEnd(farewell)
+	p.awaitEnd(leaveTimeout)
 	return err
 }
 
-// obey acts on the coordinator's messages until the session ends.
-func obey(s *node.Session, p *pool, r *reporter) error {
+// receive acts on the coordinator's messages until the session ends.
+func receive(s *node.Session, p *pool, r *reporter) error {
 	for {
 		message, err := s.Recv()
 		if err != nil {
@@ -94,7 +97,8 @@ func obey(s *node.Session, p *pool, r *reporter) error {
 	}
 }
 
-// functionsOf orders this process's functions as the coordinator numbers them. It has checked that all are here.
+// functionsOf returns this process's functions in the coordinator's order. The coordinator has already checked that
+// none is missing.
 func functionsOf(welcome *pb.Welcome) []*closures.Function {
 	byName := map[string]*closures.Function{}
 	for _, f := range closures.All() {

@@ -15,12 +15,12 @@ import (
 const (
 	// A partition smaller than this is written too quickly to matter.
 	pacedFrom = 8 << 20
-	// longestRest keeps a slow store, which takes no processor, from being made slower still.
+	// longestRest caps the pause. A slow store uses little processor time, so a long pause would only delay the checkpoint.
 	longestRest = 500 * time.Millisecond
 )
 
-// pacedStore has a checkpoint rest after each large partition for as long as that one took, but only while
-// pulls and pushes are arriving. Copying and writing would otherwise take most of a small server from them.
+// pacedStore pauses a checkpoint after each large partition, for as long as that partition took to write. It does so
+// only while pulls and pushes are arriving, which would otherwise lose most of a small server's processor time.
 type pacedStore struct {
 	storage.Store
 	// received counts the bytes of requests.
@@ -47,7 +47,7 @@ type pacedWriter struct {
 	to    io.Writer
 	store pacedStore
 	ctx   context.Context
-	// since is when the last rest ended, and seen what had been received by then.
+	// since is when the last pause ended, and seen is how many bytes had been received by then.
 	since time.Time
 	seen  int64
 }

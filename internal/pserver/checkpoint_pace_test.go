@@ -14,7 +14,8 @@ import (
 func TestACheckpointRestsOnlyAfterLargeWritesAmidTraining(t *testing.T) {
 	for _, c := range []struct{ size, traffic, rests int }{{pacedFrom, pacedFrom, 2}, {pacedFrom, 100, 0}, {pacedFrom - 1, pacedFrom, 0}} {
 		received, rests := 0, 0
-		store := pacedStore{&storagetest.Memory{}, func() int64 { return int64(received) }, func(context.Context, time.Duration) { rests++ }}
+		rest := func(context.Context, time.Duration) { rests++ }
+		store := pacedStore{&storagetest.Memory{}, func() int64 { return int64(received) }, rest}
 		err := store.Put(t.Context(), "file", func(w io.Writer) (err error) {
 			for i := 0; i < 2 && err == nil; i++ {
 				received += c.traffic

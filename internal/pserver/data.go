@@ -14,13 +14,13 @@ import (
 	"github.com/muster/muster/internal/transport/rpc"
 )
 
-// Data answers one worker's requests in order. It holds one message at a
-// time, so a slow server pushes back through gRPC's window and does not grow.
+// Data answers one worker's pulls and pushes in order. It holds one message at a time, so a slow server slows its
+// workers through gRPC's flow control instead of using more memory.
 func (s *server) Data(stream pb.ParameterServer_DataServer) error {
 	var raw rpc.Raw
 	out := replies{stream: stream}
 	for stream.RecvMsg(&raw) == nil {
-		// gRPC's buffers are neither whole nor aligned.
+		// The message is copied because gRPC's buffers are neither contiguous nor aligned.
 		message := rpc.Buffers.Get(raw.Len())
 		s.config.Network.Meter.Received.Add(int64(len(*message)))
 		raw.CopyTo(*message)
@@ -40,18 +40,18 @@ func (s *server) answer(message []byte, out *replies) (err error) {
 		if message, err = request.Parse(message); err != nil {
 			return status.Error(codes.InvalidArgument, err.Error())
 		}
-		s.noteAddressee(out.stream.Context(), request.Server)
+		s.logIfMisaddressed(out.stream.Context(), request.Server)
 		out.widened = request.Widen(out.widened[:0])
 		payload := out.reserve(request.Wanted)
 		if refusal := s.serve(request, payload, &out.pending); refusal == nil {
 			out.keep(frame.Reply{Bytes: uint32(request.Narrow(payload))})
 		} else {
-			// Encode makes the text valid, which is all that Marshal checks.
+			// Marshal cannot fail: it checks only for valid UTF-8, which Encode ensures.
 			encoded, _ := proto.Marshal(fault.Encode(refusal))
 			copy(out.reserve(len(encoded)), encoded)
 			out.keep(frame.Reply{Failed: 1, Bytes: uint32(len(encoded))})
 		}
-		if out.size >= rpc.Chunk || len(message) == 0 {
+		if out.size >= pb.ChunkBytes || len(message) == 0 {
 			s.config.Network.Meter.Sent.Add(int64(out.size))
 			if err := out.flush(); err != nil {
 				return err
@@ -67,7 +67,7 @@ type replies struct {
 	message mem.BufferSlice
 	open    *[]byte
 	size    int
-	// request is the one being answered, and widened the memory for its narrow values.
+	// request is the request being answered, and widened holds its bfloat16 values as float32.
 	request frame.Request
 	widened []float32
 	pending shard.PendingAcks
@@ -95,12 +95,13 @@ func (r *replies) keep(reply frame.Reply) {
 
 func (r *replies) close() {
 	if r.open != nil {
-		r.message, r.open = append(r.message, mem.NewBuffer(r.open, rpc.Buffers)), nil
+		r.message = append(r.message, mem.NewBuffer(r.open, rpc.Buffers))
+		r.open = nil
 	}
 }
 
 func (r *replies) flush() error {
-	if err := settle(r.stream.Context(), &r.pending); err != nil {
+	if err := awaitAcks(r.stream.Context(), &r.pending); err != nil {
 		return err
 	}
 	r.close()

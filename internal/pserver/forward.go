@@ -2,7 +2,6 @@ package pserver
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -13,46 +12,51 @@ import (
 	"github.com/muster/muster/internal/transport/rpc"
 )
 
-// couriers deliver the shard's outboxes, a goroutine for each.
-type couriers struct {
+// forwarders send the shard's outboxes to the other servers, with one goroutine for each outbox.
+type forwarders struct {
 	network *rpc.Network
 	mu      sync.Mutex
-	hired   map[*shard.Outbox]context.CancelFunc
+	cancels map[*shard.Outbox]context.CancelFunc
 	running sync.WaitGroup
 }
 
-// hire sees to it that these outboxes have a courier, and no others.
-func (c *couriers) hire(outboxes func() []*shard.Outbox) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
+// update starts a goroutine for each open outbox that has none, and cancels those of closed outboxes. It lists the
+// outboxes under its lock, so that an older list never overrides a newer one.
+func (f *forwarders) update(outboxes func() []*shard.Outbox) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
 	open := outboxes()
-	maps.DeleteFunc(c.hired, func(o *shard.Outbox, dismiss context.CancelFunc) bool {
+	for o, cancel := range f.cancels {
 		if !slices.Contains(open, o) {
-			dismiss()
+			cancel()
+			delete(f.cancels, o)
 		}
-		return !slices.Contains(open, o)
-	})
+	}
 	for _, o := range open {
-		if c.hired[o] == nil {
-			ctx, dismiss := context.WithCancel(context.Background())
-			c.hired[o] = dismiss
-			c.running.Go(func() { c.deliver(ctx, o) })
+		if f.cancels[o] == nil {
+			ctx, cancel := context.WithCancel(context.Background())
+			f.cancels[o] = cancel
+			f.running.Go(func() { f.deliver(ctx, o) })
 		}
 	}
 }
 
-func (c *couriers) dismiss() {
-	c.hire(func() []*shard.Outbox { return nil })
+// stop cancels all the goroutines and waits for them.
+func (f *forwarders) stop() {
+	f.update(func() []*shard.Outbox { return nil })
+	f.running.Wait()
 }
 
-// deliver never gives up: the coordinator hears of a stall through its pings, and changes the map.
-func (c *couriers) deliver(ctx context.Context, o *shard.Outbox) {
-	conn, err := c.network.Dial(o.Peer.Addr)
+// deliver sends an outbox's batches in order, and retries until ctx ends. It never declares the peer lost: the
+// coordinator learns of a stall through its pings, and changes the map.
+func (f *forwarders) deliver(ctx context.Context, o *shard.Outbox) {
+	conn, err := f.network.Dial(o.Peer.Addr)
 	if err != nil {
 		return
 	}
 	defer conn.Close()
-	peer, pace := pb.NewParameterServerClient(conn), rpc.Pace(ctx, 5*time.Millisecond, 100*time.Millisecond)
+	peer := pb.NewParameterServerClient(conn)
+	pace := rpc.Pace(ctx, 5*time.Millisecond, 100*time.Millisecond)
 	for ctx.Err() == nil {
 		request := o.Next()
 		if request == nil {
@@ -69,8 +73,8 @@ func (c *couriers) deliver(ctx context.Context, o *shard.Outbox) {
 	}
 }
 
-// settle waits until the other copies have all that a reply stands for.
-func settle(ctx context.Context, pending *shard.PendingAcks) *fault.Error {
+// awaitAcks waits until the other copies have acknowledged every push that a reply will confirm.
+func awaitAcks(ctx context.Context, pending *shard.PendingAcks) *fault.Error {
 	for {
 		progress, err := pending.Pending()
 		if progress == nil {

@@ -1,4 +1,8 @@
-// Package pserver is the parameter server's role: a shard behind gRPC, and its session with the coordinator.
+// Package pserver is the parameter server's role. It puts a shard behind gRPC, forwards pushes to the other
+// copies, and keeps the session with the coordinator.
+//
+// This package has the sockets, goroutines and clocks. Package shard has the state and makes the decisions,
+// such as skipping a repeated push.
 package pserver
 
 import (
@@ -21,39 +25,40 @@ import (
 	"github.com/muster/muster/internal/transport/rpc"
 )
 
-// usageEvery is a little longer than a sample lasts, so that each report is fresh.
+// usageEvery is a little longer than the meter's sampling period, so that each report has a new sample.
 const usageEvery = 1100 * time.Millisecond
 
 // Config is what a server is started with.
 type Config struct {
 	node.Config
-	// Grace is how long a server that is told to stop stays for the last checkpoint.
+	// Grace is how long a server that is told to stop waits for the last checkpoint.
 	Grace time.Duration
 }
 
 type server struct {
 	pb.UnimplementedParameterServerServer
 	*node.Port
-	config   Config
-	id       uint64
-	couriers *couriers
-	shard    *shard.Shard
-	memory   *memory.Watch
-	// proof is that of the coordinator which the server has last joined.
+	config     Config
+	id         uint64
+	forwarders *forwarders
+	shard      *shard.Shard
+	memory     *memory.Watch
+	// proof identifies the coordinator that the server last joined. It is checked before a write to the job's folder.
 	proof atomic.Pointer[records.Proof]
-	// hurried says that checkpoints must not rest.
+	// hurried is set while checkpoints must run at full speed, because the job or a server is about to stop.
 	hurried atomic.Bool
 }
 
 // Run serves until the job ends or ctx does, as [node.Attend] describes.
 func Run(ctx context.Context, config Config) error {
-	s := &server{config: config, id: rand.Uint64(), couriers: &couriers{network: config.Network, hired: map[*shard.Outbox]context.CancelFunc{}}}
+	s := &server{config: config, id: rand.Uint64()}
+	s.forwarders = &forwarders{network: config.Network, cancels: map[*shard.Outbox]context.CancelFunc{}}
 	s.proof.Store(&records.Proof{})
-	s.shard, s.memory = shard.New(s.id, s.open), memory.Start(config.Network.Log)
+	s.shard = shard.New(s.id, s.open)
+	s.memory = memory.Start(config.Network.Log)
 	s.shard.Guard = s.memory
 	defer s.memory.Stop()
-	defer s.couriers.running.Wait()
-	defer s.couriers.dismiss()
+	defer s.forwarders.stop()
 	var err error
 	if s.Port, err = node.OpenPort(config.Config, func(at *rpc.Server) { pb.RegisterParameterServerServer(at, s) }); err != nil {
 		return err
@@ -74,7 +79,7 @@ func (s *server) Serve(ctx context.Context, session *node.Session) error {
 	var leaving sync.WaitGroup
 	defer leaving.Wait()
 	defer close(ended)
-	leaving.Go(func() { s.speak(ctx, session, heard, ended) })
+	leaving.Go(func() { s.reportAndLeave(ctx, session, heard, ended) })
 	for {
 		message, err := session.Recv()
 		if err != nil {
@@ -87,9 +92,10 @@ func (s *server) Serve(ctx context.Context, session *node.Session) error {
 	}
 }
 
-// speak reports the server's usage until it is told to stop. Then it gives the coordinator time to move the partitions
-// away, or else to take a checkpoint. The coordinator ends the session when that is done, and keeps speaking during a handover.
-func (s *server) speak(ctx context.Context, session *node.Session, heard rpc.Bell, ended <-chan struct{}) {
+// reportAndLeave reports the server's usage until ctx ends. It then announces that the server is leaving, and waits
+// while the coordinator moves the partitions away or takes a checkpoint. The coordinator ends the session when that is
+// done. Each of its messages during a handover restarts the grace period.
+func (s *server) reportAndLeave(ctx context.Context, session *node.Session, heard rpc.Bell, ended <-chan struct{}) {
 	ticker := time.NewTicker(usageEvery)
 	defer ticker.Stop()
 	for ctx.Err() == nil {
@@ -116,20 +122,20 @@ func (s *server) speak(ctx context.Context, session *node.Session, heard rpc.Bel
 }
 
 func (s *server) Control(ctx context.Context, request *pb.ControlRequest) (*pb.ControlReply, error) {
-	s.noteAddressee(ctx, request.Server)
+	s.logIfMisaddressed(ctx, request.Server)
 	reply := s.shard.Control(ctx, request)
 	if request.GetPlace() != nil || request.GetRestore() != nil || request.GetHandOver() != nil {
-		s.couriers.hire(s.shard.Outboxes)
+		s.forwarders.update(s.shard.Outboxes)
 	}
 	pending := s.shard.PendingAcksOf(request)
-	if err := settle(ctx, &pending); err != nil {
+	if err := awaitAcks(ctx, &pending); err != nil {
 		return &pb.ControlReply{Failure: fault.Encode(err)}, nil
 	}
 	return reply, nil
 }
 
-// noteAddressee logs a request that the shard will refuse as meant for another server.
-func (s *server) noteAddressee(ctx context.Context, id uint64) {
+// logIfMisaddressed logs a request that the shard will refuse as meant for another server.
+func (s *server) logIfMisaddressed(ctx context.Context, id uint64) {
 	if id == s.id {
 		return
 	}

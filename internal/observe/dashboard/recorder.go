@@ -11,7 +11,6 @@ import (
 
 	"github.com/muster/muster/internal/observe/tensorboard"
 	"github.com/muster/muster/internal/storage"
-	"github.com/muster/muster/internal/transport/rpc"
 )
 
 const (
@@ -36,8 +35,8 @@ type Config struct {
 type Recorder struct {
 	config  Config
 	started time.Time
-	// hurry rings for what should not wait for its turn to be written.
-	hurry         rpc.Bell
+	// hurry asks for a write before the next one is due. It has room for one request.
+	hurry         chan struct{}
 	abort         context.CancelFunc
 	closing, done chan struct{}
 
@@ -58,7 +57,8 @@ type Recorder struct {
 // NewRecorder starts one, which loads the earlier history in the background.
 func NewRecorder(config Config) *Recorder {
 	r := &Recorder{
-		config: config, started: time.Now(), hurry: rpc.NewBell(), closing: make(chan struct{}), done: make(chan struct{}),
+		config: config, started: time.Now(),
+		hurry: make(chan struct{}, 1), closing: make(chan struct{}), done: make(chan struct{}),
 		places: map[[2]string]int{}, rolledBack: map[string]bool{},
 	}
 	r.gauge = gauge{at: r.started, counting: config.Generation == 1}
@@ -113,7 +113,14 @@ func (r *Recorder) Note(kind, message string, urgent bool) {
 		r.history.addEvent(Event{Time: now.UTC().Truncate(time.Millisecond), Elapsed: r.elapsed(now), Kind: kind, Message: message})
 	})
 	if urgent {
-		r.hurry.Ring()
+		r.writeSoon()
+	}
+}
+
+func (r *Recorder) writeSoon() {
+	select {
+	case r.hurry <- struct{}{}:
+	default:
 	}
 }
 
@@ -162,7 +169,7 @@ func (r *Recorder) queue(s tensorboard.Scalar) {
 	}
 	r.unwritten = append(r.unwritten, s)
 	if len(r.unwritten) == maxWaiting/4 {
-		r.hurry.Ring()
+		r.writeSoon()
 	}
 }
 

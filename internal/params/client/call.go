@@ -11,7 +11,6 @@ import (
 	"github.com/muster/muster/internal/params/frame"
 	"github.com/muster/muster/internal/params/variable"
 	"github.com/muster/muster/internal/pb"
-	"github.com/muster/muster/internal/transport/rpc"
 )
 
 // call is some ops on their way: cut into requests, sent, and awaited together.
@@ -86,10 +85,10 @@ func (c *call) cut(by *routes, header *frame.Header) *fault.Error {
 				}
 				p.addTo(r, partition, lo, hi)
 			}
-			if r == nil || max(r.size, r.wanted) < rpc.Chunk {
+			if r == nil || max(r.size, r.wanted) < pb.ChunkBytes {
 				continue
 			}
-			if max(r.size, r.wanted) > variable.MaxShareBytes+2*rpc.Chunk {
+			if max(r.size, r.wanted) > variable.MaxShareBytes+2*pb.ChunkBytes {
 				return fault.New(codes.ResourceExhausted, "one pull or push may move at most %d MiB per partition: use smaller batches, or more partitions", variable.MaxShareBytes>>20)
 			}
 			r = nil

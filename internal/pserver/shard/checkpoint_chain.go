@@ -17,8 +17,8 @@ import (
 // Sections of this size are loaded several at a time, so that the disk reads while indexes are built.
 const largeSection, loaders = 1 << 20, 4
 
-// stored is where a partition was last written or restored from. It may name a
-// file that was never finished, but then no request names that checkpoint as its base.
+// stored records the section that a partition was last written to or restored from. Its file may never have been
+// finished, but then no request names that checkpoint as its base.
 type stored struct {
 	section *pb.Section
 	shares  int
@@ -31,14 +31,16 @@ func (p *partition) mark(section *pb.Section) {
 	}
 }
 
-// plan returns about how many bytes the next section takes, and its base if it is to be a delta.
-// All the sections of a chain hold the same variables: a new share's changes are not known.
+// plan estimates the size of the next section, and returns its base if it should be a delta. All sections of a chain
+// must hold the same variables, because a new share has no record of its changes.
 func (p *partition) plan(to *pb.Snapshot) (size int, base *pb.Section) {
 	var whole, changes int
 	chained := p.stored.section != nil && path.Dir(p.stored.section.File) == to.Base && p.stored.shares == len(p.shares)
 	for _, share := range p.shares {
 		all, changed, known := share.Sizes()
-		whole, changes, chained = whole+all, changes+changed, chained && known
+		whole += all
+		changes += changed
+		chained = chained && known
 	}
 	if chained && 100*changes < int(to.Percent)*whole {
 		return changes, p.stored.section
@@ -66,7 +68,7 @@ func (c *contents) loadAll(ctx context.Context, store storage.Store, sections []
 	return cmp.Or(group.Wait(), err)
 }
 
-// chainOf returns the sections to read for one, from the full one on.
+// chainOf returns the sections that must be read to load a section: the full one first, and then each delta.
 func chainOf(section *pb.Section) []*pb.Section {
 	var chain []*pb.Section
 	for ; section != nil; section = section.Base {

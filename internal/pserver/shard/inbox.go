@@ -13,18 +13,18 @@ import (
 	"github.com/muster/muster/internal/pb"
 )
 
-// inbox takes one peer's forwards, each once and in order.
+// inbox receives one peer's forwards, and applies each of them once and in order.
 type inbox struct {
 	mu    sync.Mutex
 	heard uint64
-	// parts is a partition on its way here, whose bytes number size.
+	// parts holds the pieces of a partition that is being moved here, and size is their total length.
 	parts []io.Reader
 	size  int64
-	// request is scratch.
+	// request is reused for parsing.
 	request frame.Request
 }
 
-// arrival is a partition that has come whole, and that the next map may give to this server.
+// arrival is a partition that has been received in full. The next map may assign it to this server.
 type arrival struct {
 	number int
 	*partition
@@ -37,13 +37,13 @@ func (a *arrival) of(number int) *partition {
 	return a.partition
 }
 
-// follow applies what a primary has applied. It checks no generation, session or
-// ticket: the primary has decided, and a copy that judged for itself would drift.
-// A server that has been replaced is not in the map, so it is never acknowledged.
+// follow applies the pushes that a primary has forwarded. It checks no generation, session or ticket, because the
+// primary has already decided, and a copy that decided for itself could diverge. A server that has been replaced is not
+// in the map, so its forwards are never acknowledged.
 func (s *Shard) follow(f *pb.Forward) *fault.Error {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	in := s.inboxes[stay{f.GetFrom(), f.GetFromIncarnation()}]
+	in := s.inboxes[peerKey{f.GetFrom(), f.GetFromIncarnation()}]
 	if in == nil || f.ToIncarnation != s.self.Incarnation {
 		return errMoved("the sender is not in this server's map")
 	}
@@ -74,11 +74,12 @@ func (s *Shard) receivePart(in *inbox, part *pb.Forward_Part) error {
 		return nil
 	}
 	if part.Map != s.placed.Version {
-		// The move was given up.
+		// The map has changed since this part was sent, so the move was abandoned.
 		in.parts, in.size = nil, 0
 		return nil
 	}
-	in.parts, in.size = append(in.parts, bytes.NewReader(part.Data)), in.size+int64(len(part.Data))
+	in.parts = append(in.parts, bytes.NewReader(part.Data))
+	in.size += int64(len(part.Data))
 	if !part.Last {
 		return nil
 	}
@@ -98,7 +99,7 @@ func (s *Shard) receivePart(in *inbox, part *pb.Forward_Part) error {
 	return nil
 }
 
-// replay applies one partition's share of a push, unless what it touches has gone from here since.
+// replay applies one partition's share of a forwarded push. It ignores a partition, group or variable that is no longer here.
 func (s *Shard) replay(push *frame.Request) {
 	number := int(push.Shares[0].Partition)
 	p := s.arrived.Load().of(number)

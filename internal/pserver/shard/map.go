@@ -1,6 +1,7 @@
 package shard
 
 import (
+	"cmp"
 	"slices"
 
 	"google.golang.org/grpc/codes"
@@ -9,15 +10,14 @@ import (
 	"github.com/muster/muster/internal/params/frame"
 	"github.com/muster/muster/internal/params/spool"
 	"github.com/muster/muster/internal/pb"
-	"github.com/muster/muster/internal/transport/rpc"
 )
 
-// stay names a server's time in the map. A process that is taken in again has a new incarnation.
-type stay struct{ id, incarnation uint64 }
+// peerKey identifies one membership of a server in the map. A process that is admitted again has a new incarnation.
+type peerKey struct{ id, incarnation uint64 }
 
-func stayOf(server *pb.Map_Server) stay { return stay{server.Id, server.Incarnation} }
+func peerKeyOf(server *pb.Map_Server) peerKey { return peerKey{server.Id, server.Incarnation} }
 
-// applyMap makes the shard what a newer map says. The caller holds the write lock.
+// applyMap installs a map, unless it is no newer than the current one. The caller holds the write lock.
 func (s *Shard) applyMap(m *pb.Map) *fault.Error {
 	if m.GetVersion() <= s.placed.GetVersion() {
 		return nil
@@ -41,10 +41,14 @@ func (s *Shard) applyMap(m *pb.Map) *fault.Error {
 		if !slices.Contains(place.Copies, uint32(self)) {
 			s.partitions[number] = nil
 			continue
-		} else if p == nil {
+		}
+		if p == nil {
 			p = arrived.of(number)
 		}
-		s.partitions[number], p.since, p.sealed, p.follows, p.followers = p, place.Since, false, place.Copies[0] != uint32(self), nil
+		s.partitions[number] = p
+		p.since = place.Since
+		p.follows = place.Copies[0] != uint32(self)
+		p.sealed, p.followers = false, nil
 		for _, follower := range place.Copies[1:] {
 			if !p.follows {
 				p.followers = append(p.followers, s.outboxTo(m.Servers[follower]))
@@ -54,28 +58,27 @@ func (s *Shard) applyMap(m *pb.Map) *fault.Error {
 	return nil
 }
 
-// keepPeers listens to the map's servers and to no others, and owes nothing to those that have left it.
+// keepPeers keeps an inbox for each server in the map, and drops the inboxes and outboxes of all others.
 func (s *Shard) keepPeers() {
-	inboxes := map[stay]*inbox{}
+	inboxes := map[peerKey]*inbox{}
 	for _, server := range s.placed.Servers {
-		if inboxes[stayOf(server)] = s.inboxes[stayOf(server)]; inboxes[stayOf(server)] == nil {
-			inboxes[stayOf(server)] = &inbox{}
-		}
+		key := peerKeyOf(server)
+		inboxes[key] = cmp.Or(s.inboxes[key], &inbox{})
 	}
-	delete(inboxes, stay{})
+	delete(inboxes, peerKey{})
 	s.inboxes = inboxes
 	s.closeOutboxes(false)
 }
 
-// closeOutboxes closes those of servers that are not peers, which after a restore is all.
-func (s *Shard) closeOutboxes(void bool) {
+// closeOutboxes closes the outboxes of servers that have no inbox here. After a restore that is all of them.
+func (s *Shard) closeOutboxes(failed bool) {
 	var open []*Outbox
 	for _, o := range s.Outboxes() {
-		if s.inboxes[stayOf(o.Peer)] != nil {
-			o.setVoid(false)
+		if s.inboxes[peerKeyOf(o.Peer)] != nil {
+			o.setFailed(false)
 			open = append(open, o)
 		} else {
-			o.close(void)
+			o.close(failed)
 		}
 	}
 	s.outboxes.Store(&open)
@@ -83,24 +86,24 @@ func (s *Shard) closeOutboxes(void bool) {
 
 func (s *Shard) outboxTo(peer *pb.Map_Server) *Outbox {
 	open := s.Outboxes()
-	if i := slices.IndexFunc(open, func(o *Outbox) bool { return stayOf(o.Peer) == stayOf(peer) }); i >= 0 {
+	if i := slices.IndexFunc(open, func(o *Outbox) bool { return peerKeyOf(o.Peer) == peerKeyOf(peer) }); i >= 0 {
 		return open[i]
 	}
-	open = append(slices.Clip(open), &Outbox{Peer: peer, from: s.self, Ready: rpc.NewBell()})
+	open = append(slices.Clip(open), &Outbox{Peer: peer, from: s.self, Ready: make(chan struct{}, 1)})
 	s.outboxes.Store(&open)
 	return open[len(open)-1]
 }
 
-// abort refuses whatever would need another server. The outboxes are still
-// delivered, so that a later generation finds the copies alike.
+// abort fails every request that would have to wait for another server. The outboxes are still delivered, so that a
+// later generation finds the copies identical.
 func (s *Shard) abort() {
 	for _, o := range s.Outboxes() {
-		o.setVoid(true)
+		o.setFailed(true)
 	}
 	s.each(func(_ int, p *partition) { p.sealed = p.sealed || len(p.followers) > 0 })
 }
 
-// led returns the partitions that this server answers for, and nil in place of the others.
+// led returns the partitions of which this server is the primary, with nil in place of the others.
 func (c *contents) led() []*partition {
 	led := slices.Clone(c.partitions)
 	for number, p := range led {
@@ -111,7 +114,8 @@ func (c *contents) led() []*partition {
 	return led
 }
 
-// handOver prepares a partition for the next map, which also undoes it. The caller holds the write lock.
+// handOver starts to move a partition: it seals it, copies it to another server, or both. The next map completes the
+// move or undoes it. The caller holds the write lock.
 func (s *Shard) handOver(h *pb.HandOver) *fault.Error {
 	if h.Map != s.placed.GetVersion() {
 		return errMoved("the map has changed")
@@ -158,14 +162,14 @@ func (s *Shard) sendWhole(p *partition, h *pb.HandOver, o *Outbox) error {
 	return nil
 }
 
-// partWriter queues what it is given without copying it, which only sendWhole's fresh buffer allows.
+// partWriter queues bytes without copying them. That is safe only because sendWhole never reuses its buffer.
 type partWriter struct {
 	to *Outbox
 	of *pb.HandOver
 }
 
 func (w partWriter) Write(data []byte) (int, error) {
-	for part := range slices.Chunk(data, rpc.Chunk) {
+	for part := range slices.Chunk(data, pb.ChunkBytes) {
 		w.to.addPart(&pb.Forward_Part{Map: w.of.Map, Partition: w.of.Partition, Data: part})
 	}
 	return len(data), nil

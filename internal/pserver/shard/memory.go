@@ -11,8 +11,8 @@ import (
 	"github.com/muster/muster/internal/pb"
 )
 
-// Grows returns the name of a table in which a request writes a key that has
-// no row, or "". It is "" too for a request that Serve would refuse.
+// Grows returns the name of a table to which a request would add a row. It returns "" if there is none, or if Serve
+// would refuse the request.
 func (s *Shard) Grows(request *frame.Request) string {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
@@ -34,7 +34,8 @@ func (p *partition) lacks(id uint64, keys []uint64) bool {
 	return isTable && table.Lacks(keys)
 }
 
-// newShares returns, by partition and then by id, the shares of some new variables. It changes nothing, so a refusal leaves no trace.
+// newShares creates the shares of new variables, indexed by partition and then by id. It does not change the shard, so
+// a refusal needs no undoing.
 func (c *contents) newShares(rules []*variable.Rule) ([]map[uint64]variable.Share, *fault.Error) {
 	shares := make([]map[uint64]variable.Share, len(c.partitions))
 	for number, p := range c.partitions {
@@ -89,7 +90,8 @@ func (c *contents) largestPartition() (bytes int) {
 	return bytes
 }
 
-// room refuses a partition of that size before it is sent. It arrives whole before it is decoded, so for a moment it is here twice.
+// room checks, before a partition is sent here, that there is memory for it. A partition is received in full before it
+// is decoded, so for a moment it takes twice its size.
 func (s *Shard) room(request *pb.ControlRequest, bytes int) *fault.Error {
 	const refusal = "the server cannot take another partition"
 	var space spool.Space

@@ -9,32 +9,34 @@ import (
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/params/frame"
 	"github.com/muster/muster/internal/pb"
-	"github.com/muster/muster/internal/transport/rpc"
 )
 
-// Outbox is what a shard owes one other server, in the order in which it was
-// applied here. The caller delivers it: Next, until the peer accepts, and then Ack.
+// Outbox queues the forwards for one other server, in the order in which they were applied here. To deliver it, send
+// what Next returns until the peer accepts it, and then call Ack.
 type Outbox struct {
 	Peer *pb.Map_Server
-	// Ready rings when there is something new.
-	Ready rpc.Bell
+	// Ready receives a value when there is a new batch. It has room for one.
+	Ready chan struct{}
 	from  *pb.Map_Server
 
 	mu      sync.Mutex
 	batches []*pb.Forward
-	// Batches are numbered from 1. The last is added to until it is taken.
+	// Batches are numbered from 1. Pushes are appended to the last batch until Next has taken it.
 	last, taken, acked uint64
-	// void fails every wait: the outbox went with all of the shard's contents, or its peer may never answer.
-	void     bool
+	// failed makes every wait return an error. It is set when a restore has emptied the shard, or the peer may never answer.
+	failed   bool
 	progress chan struct{}
 }
 
-// next returns a new batch. The caller holds mu.
-func (o *Outbox) next() *pb.Forward {
+// newBatch queues an empty batch and returns it. The caller holds mu.
+func (o *Outbox) newBatch() *pb.Forward {
 	o.last++
 	batch := &pb.Forward{From: o.from.Id, FromIncarnation: o.from.Incarnation, ToIncarnation: o.Peer.Incarnation, Number: o.last}
 	o.batches = append(o.batches, batch)
-	o.Ready.Ring()
+	select {
+	case o.Ready <- struct{}{}:
+	default:
+	}
 	return batch
 }
 
@@ -42,8 +44,8 @@ func (o *Outbox) next() *pb.Forward {
 func (o *Outbox) addPush(h *frame.Header, ops []frame.Share) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if n := len(o.batches); o.taken == o.last || o.batches[n-1].Part != nil || len(o.batches[n-1].Pushes) >= rpc.Chunk {
-		o.next()
+	if n := len(o.batches); o.taken == o.last || o.batches[n-1].Part != nil || len(o.batches[n-1].Pushes) >= pb.ChunkBytes {
+		o.newBatch()
 	}
 	batch := o.batches[len(o.batches)-1]
 	batch.Pushes = frame.AppendPush(batch.Pushes, h, ops)
@@ -52,7 +54,7 @@ func (o *Outbox) addPush(h *frame.Header, ops []frame.Share) {
 func (o *Outbox) addPart(part *pb.Forward_Part) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.next().Part = part
+	o.newBatch().Part = part
 }
 
 // Next returns the oldest batch that has not been acknowledged, or nil.
@@ -71,34 +73,39 @@ func (o *Outbox) Ack(request *pb.ControlRequest) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if len(o.batches) > 0 && o.batches[0] == request.GetForward() {
-		o.acked, o.batches[0], o.batches = o.batches[0].Number, nil, o.batches[1:]
-		o.announce()
+		o.acked = o.batches[0].Number
+		o.batches[0] = nil
+		o.batches = o.batches[1:]
+		o.wakeWaiters()
 	}
 }
 
-func (o *Outbox) announce() {
+func (o *Outbox) wakeWaiters() {
 	if o.progress != nil {
 		close(o.progress)
 		o.progress = nil
 	}
 }
 
-func (o *Outbox) setVoid(void bool) {
+func (o *Outbox) setFailed(failed bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.void = void
-	o.announce()
+	o.failed = failed
+	o.wakeWaiters()
 }
 
-// close releases all who wait. Unless void, the peer has left the map, and so needs nothing.
-func (o *Outbox) close(void bool) {
+// close drops the batches and wakes all waiters. Their waits succeed unless failed is set, because a peer that has left
+// the map needs no forwards.
+func (o *Outbox) close(failed bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.batches, o.taken, o.acked, o.void = nil, o.last, o.last, void
-	o.announce()
+	o.batches = nil
+	o.taken, o.acked = o.last, o.last
+	o.failed = failed
+	o.wakeWaiters()
 }
 
-// PendingAcks is the forwards that must arrive before a reply may be sent. The zero value owes nothing.
+// PendingAcks lists the forwards that must be acknowledged before a reply may be sent. The zero value is empty.
 type PendingAcks struct{ marks []mark }
 
 type mark struct {
@@ -106,22 +113,22 @@ type mark struct {
 	number uint64
 }
 
-// include covers all that an outbox has been given so far.
-func (d *PendingAcks) include(o *Outbox) {
+// include adds every batch that an outbox has been given so far.
+func (acks *PendingAcks) include(o *Outbox) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if i := slices.IndexFunc(d.marks, func(m mark) bool { return m.outbox == o }); i >= 0 {
-		d.marks[i].number = o.last
+	if i := slices.IndexFunc(acks.marks, func(m mark) bool { return m.outbox == o }); i >= 0 {
+		acks.marks[i].number = o.last
 	} else if o.acked < o.last {
-		d.marks = append(d.marks, mark{o, o.last})
+		acks.marks = append(acks.marks, mark{o, o.last})
 	}
 }
 
-// Pending returns nil once the pending is paid, and until then a channel that closes when it is worth asking again.
-// After an error the reply must not be sent.
-func (d *PendingAcks) Pending() (<-chan struct{}, *fault.Error) {
-	for ; len(d.marks) > 0; d.marks = d.marks[:len(d.marks)-1] {
-		if progress, err := d.marks[len(d.marks)-1].pending(); progress != nil || err != nil {
+// Pending returns nil once every forward has been acknowledged. Until then it returns a channel that closes when it is
+// worth asking again. After an error the reply must not be sent.
+func (acks *PendingAcks) Pending() (<-chan struct{}, *fault.Error) {
+	for ; len(acks.marks) > 0; acks.marks = acks.marks[:len(acks.marks)-1] {
+		if progress, err := acks.marks[len(acks.marks)-1].pending(); progress != nil || err != nil {
 			return progress, err
 		}
 	}
@@ -133,7 +140,7 @@ func (m mark) pending() (<-chan struct{}, *fault.Error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	switch {
-	case o.void:
+	case o.failed:
 		return nil, errMoved("the other copies may not have the push")
 	case o.acked >= m.number:
 		return nil, nil
@@ -149,7 +156,7 @@ func errMoved(format string, args ...any) *fault.Error {
 	return err
 }
 
-// Outboxes returns those that are open. It takes no lock that a busy server holds.
+// Outboxes returns the open outboxes. It takes no lock that a busy server holds.
 func (s *Shard) Outboxes() []*Outbox {
 	if open := s.outboxes.Load(); open != nil {
 		return *open
@@ -157,18 +164,18 @@ func (s *Shard) Outboxes() []*Outbox {
 	return nil
 }
 
-// PendingAcksOf returns what must have arrived before the reply to a control request is sent.
-func (s *Shard) PendingAcksOf(request *pb.ControlRequest) (d PendingAcks) {
-	// A revoked closure's last push must not be undone by a promotion either.
+// PendingAcksOf returns the forwards that must be acknowledged before a control request is answered.
+func (s *Shard) PendingAcksOf(request *pb.ControlRequest) (acks PendingAcks) {
+	// A revocation waits too, or a promotion could later undo a revoked closure's last push.
 	if request.GetHandOver() != nil || len(request.GetTidy().GetRevoked()) > 0 {
 		for _, o := range s.Outboxes() {
-			d.include(o)
+			acks.include(o)
 		}
 	}
-	return d
+	return acks
 }
 
-// awaited gives, for each peer that owes an acknowledgement, how many it has sent.
+// awaited returns, for each peer with unacknowledged batches, how many batches it has acknowledged.
 func (s *Shard) awaited() map[uint64]uint64 {
 	awaited := map[uint64]uint64{}
 	for _, o := range s.Outboxes() {

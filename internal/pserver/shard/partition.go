@@ -16,11 +16,13 @@ import (
 	"github.com/muster/muster/internal/pb"
 )
 
-// partition is the unit that a push is applied to once, and that is saved with its ledger.
+// partition is one slice of every variable, with the ledger of the pushes that it has applied. The two are locked and
+// checkpointed together, which is what makes a push count once.
 type partition struct {
-	// The map changes only under the shard's write lock; what it holds, under mu.
+	// The shares map changes only under the shard's write lock. The shares in it change under mu.
 	shares map[uint64]variable.Share
-	// These too change only under that lock. A partition follows if another server is its primary.
+	// The next fields change only under the shard's write lock. follows is set if another server is the primary, and
+	// sealed if the partition takes no more requests. since is the map version in which the primary last changed.
 	follows, sealed bool
 	since           uint64
 	followers       []*Outbox
@@ -38,8 +40,8 @@ func newPartition() *partition {
 	return &partition{shares: map[uint64]variable.Share{}, held: map[ledger.Stream]map[ledger.Name][]frame.Share{}}
 }
 
-// serve runs this partition's ops, writes first, and returns the rest of out.
-// It refuses them if they are of a later round than the open one, or read in an earlier one.
+// serve runs this partition's ops, writes first, and returns the unused rest of out. In sync mode it refuses ops of a
+// round that is not open yet. Of a round that is already committed, it skips writes and refuses reads.
 func (p *partition) serve(h *frame.Header, ops []frame.Share, out []byte) ([]byte, *fault.Error) {
 	writes := 0
 	for writes < len(ops) && ops[writes].Kind.Writes() {
@@ -48,18 +50,12 @@ func (p *partition) serve(h *frame.Header, ops []frame.Share, out []byte) ([]byt
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	open := p.ledger.Round(h.Stream) + 1
-	current := h.Round == 0 || h.Round == open
-	switch {
-	case h.Round > open:
+	if h.Round > open {
 		return nil, errNotOpen(h.Round)
-	case writes == 0 || !current:
-	case h.Round > 0:
-		if p.hold(h.Name(), ops[:writes]) {
-			p.forward(h, ops[:writes])
-		}
-	case p.ledger.Add(h.Name()):
-		p.write(ops[:writes], h.Rate)
-		p.forward(h, ops[:writes])
+	}
+	current := h.Round == 0 || h.Round == open
+	if writes > 0 && current {
+		p.applyOnce(h, ops[:writes])
 	}
 	for i := writes; i < len(ops); i++ {
 		if !current {
@@ -73,6 +69,24 @@ func (p *partition) serve(h *frame.Header, ops []frame.Share, out []byte) ([]byt
 	return out, nil
 }
 
+// applyOnce applies a push and forwards it to the other copies, or skips it if it is a repeat.
+// A push is repeated when a client resends it or its closure runs again. It has the same name each time,
+// and is acknowledged each time. The caller holds mu.
+func (p *partition) applyOnce(h *frame.Header, push []frame.Share) {
+	if h.Round > 0 {
+		// In sync mode the push waits for its round's commit, which enters it in the ledger.
+		if p.hold(h.Name(), push) {
+			p.forward(h, push)
+		}
+		return
+	}
+	if isNew := p.ledger.Add(h.Name()); !isNew {
+		return
+	}
+	p.write(push, h.Rate)
+	p.forward(h, push)
+}
+
 func errNotOpen(round uint32) *fault.Error {
 	return fault.New(codes.Aborted, "round %d is not the open one", round)
 }
@@ -83,7 +97,7 @@ func (p *partition) write(ops []frame.Share, rate float32) {
 	}
 }
 
-// forward is called under the lock, which gives every copy the pushes in one order.
+// forward queues a push for the other copies. The caller holds mu, so every copy gets the pushes in the same order.
 func (p *partition) forward(h *frame.Header, ops []frame.Share) {
 	for _, follower := range p.followers {
 		follower.addPush(h, ops)

@@ -14,7 +14,8 @@ import (
 	"github.com/muster/muster/internal/storage"
 )
 
-// probe reads before it writes, so that it makes no folder where the job has none.
+// probe checks that this server shares the job's folder with the coordinator. It reads before it writes, so that it
+// creates no folder in a place where the job is not.
 func (s *Shard) probe(ctx context.Context, probe *pb.Probe) *fault.Error {
 	if name := probe.GetWrite(); !strings.HasPrefix(name, storage.Probe) || path.Clean(name) != name {
 		return fault.New(codes.InvalidArgument, "%q is not the name of a probe", name)
@@ -35,7 +36,7 @@ func (s *Shard) probe(ctx context.Context, probe *pb.Probe) *fault.Error {
 	return nil
 }
 
-// probeFailed keeps an outage's reason, as an outage is no sign that the server has another folder.
+// probeFailed describes a failed probe. It keeps the reason of an outage, which does not mean that the folder is a different one.
 func probeFailed(action string, err error) *fault.Error {
 	if fault.HasReason(err, fault.FolderLost) {
 		return fault.New(codes.FailedPrecondition, "it finds a copy or another job there, so what it writes does not reach the coordinator")

@@ -23,7 +23,7 @@ type Shard struct {
 	id      uint64
 	open    func(location string) storage.Store
 	traffic atomic.Uint64
-	// era is the latest in which a closure scheduled by hand has pushed.
+	// era is the latest era in which a closure scheduled by hand has pushed.
 	era atomic.Uint64
 	// outboxes changes under the write lock.
 	outboxes atomic.Pointer[[]*Outbox]
@@ -46,7 +46,7 @@ type contents struct {
 	job     *pb.Job
 	space   spool.Space
 	catalog *pb.Catalog
-	// When the catalog was set.
+	// These are the generation and serial number of the request that set the catalog.
 	catalogGeneration, catalogSerial uint64
 	groups                           map[uint64]bool
 	rules                            map[uint64]*variable.Rule
@@ -55,12 +55,11 @@ type contents struct {
 
 	placed  *pb.Map
 	self    *pb.Map_Server
-	inboxes map[stay]*inbox
+	inboxes map[peerKey]*inbox
 	arrived atomic.Pointer[arrival]
 }
 
-// New returns an empty shard. Requests must name its id, which tells it from
-// whatever was at its address before.
+// New returns an empty shard. Requests must carry its id, which distinguishes it from an earlier server at the same address.
 func New(id uint64, open func(location string) storage.Store) *Shard {
 	return &Shard{id: id, open: open, contents: &contents{}}
 }
@@ -83,9 +82,11 @@ func (s *Shard) checkGeneration(generation uint64) *fault.Error {
 	return e
 }
 
-// Serve applies a request's push and then makes its reads into out, which
-// has request.Wanted bytes. A request that is not admitted applies none of its push.
-// Even a repeat adds to the pending, which must be paid before the reply is sent.
+// Serve applies a request's push and then reads into out, which has request.Wanted bytes. If the request is not
+// admitted, none of its push is applied.
+//
+// The reply must not be sent until the acknowledgements added to pending have arrived. That holds for a repeated push
+// too, because the other copies may not have the original yet.
 func (s *Shard) Serve(request *frame.Request, out []byte, pending *PendingAcks) *fault.Error {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
@@ -122,7 +123,7 @@ func (s *Shard) noteEra(era uint64) {
 	}
 }
 
-// admit makes every check before anything is applied.
+// admit checks a whole request before any of it is applied. It refuses a request that is stale, misrouted or malformed.
 func (s *Shard) admit(request *frame.Request) *fault.Error {
 	if err := s.checkIdentity(request.Server); err != nil {
 		return err
@@ -154,7 +155,8 @@ func (s *Shard) admit(request *frame.Request) *fault.Error {
 			i > 0 && op.Partition == before.Partition && op.Kind.Writes() && !before.Kind.Writes():
 			return fault.New(codes.InvalidArgument, "a request does not fit variable %q", s.rules[op.Variable].Name)
 		case op.Kind == frame.Set && request.Round > 0:
-			return fault.New(codes.InvalidArgument, "variable %q cannot be set within a round, whose pushes are summed", s.rules[op.Variable].Name)
+			name := s.rules[op.Variable].Name
+			return fault.New(codes.InvalidArgument, "variable %q cannot be set within a round, whose pushes are summed", name)
 		}
 		before = *op
 	}
@@ -165,7 +167,7 @@ func errNoVariable() *fault.Error {
 	return fault.New(codes.NotFound, "the variable does not exist: its group has ended, or its handle is from another job")
 }
 
-// partition returns one that this server answers for.
+// partition returns a partition of which this server is the primary.
 func (c *contents) partition(number uint32) (*partition, *fault.Error) {
 	if int(number) >= len(c.partitions) || c.partitions[number] == nil || c.partitions[number].follows {
 		return nil, errMoved("partition %d is not on this server", number)

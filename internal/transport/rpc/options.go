@@ -17,9 +17,6 @@ import (
 const (
 	// MaxMessage bounds every message in both directions.
 	MaxMessage = 256 << 20
-	// Chunk is the size at which a sender stops adding to a message. A tensor is copied
-	// several times on its way, and a chunk with the buffers should stay in a core's own cache meanwhile.
-	Chunk = 256 << 10
 
 	window                  = 16 << 20
 	writeBuffer, readBuffer = 256 << 10, 128 << 10

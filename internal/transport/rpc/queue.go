@@ -1,5 +1,7 @@
 package rpc
 
+import "github.com/muster/muster/internal/pb"
+
 // Bell wakes one goroutine that drains a queue. Rings that come while it is
 // busy collapse into one, which is what makes its batches grow under load.
 type Bell chan struct{}
@@ -16,12 +18,12 @@ func (b Bell) Ring() {
 }
 
 // Batch returns how many items from the front of a queue fill one message:
-// about Chunk bytes, and at least one item if there is any.
+// about pb.ChunkBytes bytes, and at least one item if there is any.
 func Batch[T any](queue []T, size func(T) int) int {
 	bytes := 0
 	for i, item := range queue {
 		bytes += size(item)
-		if bytes > Chunk && i > 0 {
+		if bytes > pb.ChunkBytes && i > 0 {
 			return i
 		}
 	}

@@ -64,9 +64,9 @@ func TestOneConnectionCarriesProtobufAndRawBytes(t *testing.T) {
 func TestBuffersAreAlignedAndTight(t *testing.T) {
 	foreign := make([]byte, 3000)
 	Buffers.Put(&foreign)
-	for _, size := range []int{0, 1, 1024 + headroom, 1025 + headroom, 4000, Chunk + 100, Chunk, 3} {
+	for _, size := range []int{0, 1, 1024 + headroom, 1025 + headroom, 4000, pb.ChunkBytes + 100, pb.ChunkBytes, 3} {
 		b := Buffers.Get(size)
-		if len(*b) != size || cap(*b) > max(2*size, 2048) || uintptr(unsafe.Pointer(unsafe.SliceData(*b)))%8 != 0 || size >= Chunk && cap(*b) > Chunk+headroom {
+		if len(*b) != size || cap(*b) > max(2*size, 2048) || uintptr(unsafe.Pointer(unsafe.SliceData(*b)))%8 != 0 || size >= pb.ChunkBytes && cap(*b) > pb.ChunkBytes+headroom {
 			t.Errorf("for %d bytes: length %d, capacity %d at %p", size, len(*b), cap(*b), *b)
 		}
 		Buffers.Put(b)
@@ -74,7 +74,7 @@ func TestBuffersAreAlignedAndTight(t *testing.T) {
 }
 
 func TestBatchFillsAChunkAndNeverStalls(t *testing.T) {
-	for want, sizes := range [][]int{{}, {3 * Chunk, 1}, {Chunk - 1, 1, 1}, {1, 1, 1}} {
+	for want, sizes := range [][]int{{}, {3 * pb.ChunkBytes, 1}, {pb.ChunkBytes - 1, 1, 1}, {1, 1, 1}} {
 		if got := Batch(sizes, func(n int) int { return n }); got != want {
 			t.Errorf("%v: %d items, want %d", sizes, got, want)
 		}

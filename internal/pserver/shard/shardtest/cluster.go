@@ -16,7 +16,7 @@ import (
 
 var lastID atomic.Uint64
 
-// Cluster is shards as one generation sees them. A copy reaches the same shards.
+// Cluster is a set of shards as one generation sees them. A copy of a Cluster reaches the same shards.
 type Cluster struct {
 	Shards     []*shard.Shard
 	IDs        []uint64
@@ -38,7 +38,7 @@ func NewCluster(servers int, store storage.Store) Cluster {
 	return c
 }
 
-// Roster implements steward.Servers.
+// Roster implements recovery.Servers.
 func (c Cluster) Roster() []placement.Server {
 	roster := make([]placement.Server, len(c.IDs))
 	for place, id := range c.IDs {
@@ -47,7 +47,7 @@ func (c Cluster) Roster() []placement.Server {
 	return roster
 }
 
-// Each implements steward.Servers.
+// Each implements recovery.Servers.
 func (c Cluster) Each(ctx context.Context, requests func(place int) *pb.ControlRequest) []*pb.ControlReply {
 	replies := make([]*pb.ControlReply, len(c.Shards))
 	for place, s := range c.Shards {
@@ -69,7 +69,7 @@ func (c Cluster) Each(ctx context.Context, requests func(place int) *pb.ControlR
 	return replies
 }
 
-// UntilLoss implements steward.Servers.
+// UntilLoss implements recovery.Servers.
 func (c Cluster) UntilLoss(ctx context.Context, requests func(place int) *pb.ControlRequest) []*pb.ControlReply {
 	return c.Each(ctx, requests)
 }

@@ -75,7 +75,9 @@ func Split(h frame.Header, owners []uint32, ids []uint64, ops ...Op) []Request {
 				}
 			}
 		}
-		if h.Server, h.Bytes = id, uint32(len(r.Message)-frame.HeaderSize); h.Bytes > 0 {
+		h.Server = id
+		h.Bytes = uint32(len(r.Message) - frame.HeaderSize)
+		if h.Bytes > 0 {
 			copy(r.Message, frame.Memory(&h))
 			requests = append(requests, r)
 		}
@@ -96,9 +98,11 @@ func (r *Request) add(op Op, partition, partitions int) {
 	if op.Kind.Writes() {
 		head.Sent = uint32(len(values))
 	} else {
-		head.Wanted, values, r.targets = uint32(len(values)), nil, append(r.targets, parts...)
+		head.Wanted = uint32(len(values))
+		r.targets = append(r.targets, parts...)
+		values = nil
 	}
-	r.Message = append(append(append(r.Message, frame.Memory(&head)...), compute.Bytes(keys)...), values...)
+	r.Message = append(r.Message, slices.Concat(frame.Memory(&head), compute.Bytes(keys), values)...)
 	r.Message = append(r.Message, make([]byte, frame.Padded(len(values))-len(values))...)
 }
 
