@@ -67,7 +67,8 @@ func TestNamesThatResolveLateAndThenMove(t *testing.T) {
 func TestAServerBehindAForwardedPortAdvertisesIt(t *testing.T) {
 	r, n := newHosts(t, "10.77.0.%d/24")
 	n.filter(n.store, "tcp dport 7001 ct status & dnat == 0 drop")
-	n.nft(n.store, "add table ip nat\nadd chain ip nat in { type nat hook prerouting priority -100; }\nadd rule ip nat in tcp dport 9001 redirect to :7001")
+	n.nft(n.store, "add table ip nat\nadd chain ip nat in { type nat hook prerouting priority -100; }\n"+
+		"add rule ip nat in tcp dport 9001 redirect to :7001")
 	c := &cluster{coordinator: r.startOn(n.leader, roleCoordinator, "--listen=:7000", "--out", r.out)}
 	r.startOn(n.store, roleServer, "--join="+n.leader.ip+":7000", "--listen=:7001", "--advertise="+n.store.ip+":9001")
 	r.startOn(n.hands[0], roleWorker, "--join="+n.leader.ip+":7000")
@@ -97,7 +98,8 @@ func TestWithNoSecretANodeCrossesTheNetworkOnlyIfToldTo(t *testing.T) {
 	const none = "--secret-file="
 	c := &cluster{coordinator: r.startOn(n.leader, roleCoordinator, none, "--insecure", "--listen=:7000", "--out", r.out)}
 	for _, name := range []string{n.leader.ip, "leader"} {
-		testkit.WantText(t, "the refusal", r.startOn(n.hands[0], roleWorker, none, "--join="+name+":7000").wantExit(2).stderr(), "--secret-file", "--insecure")
+		refused := r.startOn(n.hands[0], roleWorker, none, "--join="+name+":7000")
+		testkit.WantText(t, "the refusal", refused.wantExit(2).stderr(), "--secret-file", "--insecure")
 	}
 	r.startOn(n.store, roleServer, none, "--insecure", "--join=leader:7000")
 	r.startOn(n.hands[0], roleWorker, none, "--insecure", "--join=leader:7000")

@@ -40,7 +40,8 @@ func newBrowser(t *testing.T) *browser {
 	if err != nil {
 		testkit.SkipOrFail(t, "needs chromium on the PATH")
 	}
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(path), chromedp.DisableGPU, chromedp.StartTimeout(*patience),
+	options := append(chromedp.DefaultExecAllocatorOptions[:],
+		chromedp.ExecPath(path), chromedp.DisableGPU, chromedp.StartTimeout(*patience),
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
 		// The browser's own services find no host.
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.*"))
@@ -126,7 +127,8 @@ func (b *browser) open(url string) {
 // text joins that of all the elements that match.
 func (b *browser) text(selector string) string {
 	b.t.Helper()
-	return inBrowser(b, chromedp.Evaluate[string](fmt.Sprintf(`[...document.querySelectorAll(%q)].map(e => e.textContent).join("\n")`, selector)))
+	expression := fmt.Sprintf(`[...document.querySelectorAll(%q)].map(e => e.textContent).join("\n")`, selector)
+	return inBrowser(b, chromedp.Evaluate[string](expression))
 }
 
 func (b *browser) count(selector string) int {
@@ -156,10 +158,12 @@ func (b *browser) wantFit(name string) {
 			continue
 		}
 		for _, scheme := range []string{"dark", "light"} {
-			_, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}}})
+			features := []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}}
+			_, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: features})
 			testkit.NoError(b.t, err)
 			picture := inBrowser(b, chromedp.FullScreenshot(100))
-			testkit.NoError(b.t, os.WriteFile(filepath.Join(*screenshots, fmt.Sprintf("%s-%s-%d.png", name, scheme, width)), picture, 0o666))
+			path := filepath.Join(*screenshots, fmt.Sprintf("%s-%s-%d.png", name, scheme, width))
+			testkit.NoError(b.t, os.WriteFile(path, picture, 0o666))
 		}
 	}
 }

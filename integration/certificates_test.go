@@ -64,7 +64,9 @@ func TestAUsersOwnCertificatesStandInForASecret(t *testing.T) {
 
 	r.issue("expired", ours, -time.Hour)
 	r.issue("one-sided", ours, time.Hour, x509.ExtKeyUsageServerAuth)
-	for name, cause := range map[string]string{"stranger": "unknown authority", "expired": "expired", "one-sided": "key usage", "absent": "no such file"} {
+	for name, cause := range map[string]string{
+		"stranger": "unknown authority", "expired": "expired", "one-sided": "key usage", "absent": "no such file",
+	} {
 		testkit.WantText(t, name, r.withCertificate(name, ours.path).worker().wantExit(2).stderr(), name+".pem", cause)
 	}
 

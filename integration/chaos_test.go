@@ -33,7 +33,9 @@ const (
 	roleSupervisor = "supervisor"
 )
 
-var chaosCluster = []string{"--workers=3", "--ps=2", "--checkpoint-every=400ms", "--max-restarts=1000", "--lost-after=" + chaosLostAfter.String()}
+var chaosCluster = []string{
+	"--workers=3", "--ps=2", "--checkpoint-every=400ms", "--max-restarts=1000", "--lost-after=" + chaosLostAfter.String(),
+}
 
 // workload is a job that checks itself. Its digest, if it has one, is the same on every run.
 type workload struct {
@@ -48,7 +50,10 @@ func programWorkload(scenario string, round int) workload {
 	const pieces = 31
 	return workload{
 		start: func(r *rig, epochs int, cluster []string) *process {
-			return r.supervised(append([]string{"--scenario", scenario, fmt.Sprint("--pieces=", pieces), fmt.Sprint("--epochs=", epochs), fmt.Sprint("--round=", round)}, cluster...)...)
+			flags := []string{
+				"--scenario", scenario, fmt.Sprint("--pieces=", pieces), fmt.Sprint("--epochs=", epochs), fmt.Sprint("--round=", round),
+			}
+			return r.supervised(append(flags, cluster...)...)
 		},
 		check: func(r *rig, epochs int, run *process) string {
 			audit := run.printedAudit()
@@ -219,7 +224,10 @@ func (s *storm) strike() {
 		s.resize()
 		return
 	}
-	roles := []string{roleWorker, roleWorker, roleWorker, roleServer, roleServer, roleServer, roleCoordinator, roleCoordinator, roleCoordinator, roleSupervisor}
+	roles := []string{
+		roleWorker, roleWorker, roleWorker, roleServer, roleServer, roleServer,
+		roleCoordinator, roleCoordinator, roleCoordinator, roleSupervisor,
+	}
 	kinds := []string{"kill", "kill", "kill", "pause", "freeze"}
 	role, kind, which := roles[s.random.IntN(len(roles))], kinds[s.random.IntN(len(kinds))], s.random.IntN(1<<20)
 	if role == roleServer && s.random.IntN(5) == 0 {

@@ -158,7 +158,8 @@ func TestADamagedCheckpointIsNamedAndTheOneBeforeIsUsed(t *testing.T) {
 			}
 			damage(r, folders[2])
 			c := r.cluster(1, 2)
-			testkit.WantText(t, "what it resumed from", c.resumed, "resumed from checkpoints/"+filepath.Base(folders[1]), "damaged", filepath.Base(folders[2]))
+			testkit.WantText(t, "what it resumed from", c.resumed,
+				"resumed from checkpoints/"+filepath.Base(folders[1]), "damaged", filepath.Base(folders[2]))
 			wantExact(t, c.audit(), 40)
 			c.pass(steps(40, 10))
 			c.succeed(50)

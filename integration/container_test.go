@@ -84,7 +84,8 @@ func TestNodesRespectTheirContainersMemory(t *testing.T) {
 		fmt.Fprintf(&rows, "%d,u%d,i%d\n", i%2, i/2, i%50_000)
 	}
 	// The table would take several times the server's memory.
-	coordinator := r.start("coordinator", "--listen", r.addr, "--out", r.out, noTimer, "--train", r.write("wide.csv", rows.String()), "--label=label",
+	coordinator := r.start("coordinator", "--listen", r.addr, "--out", r.out, noTimer,
+		"--train", r.write("wide.csv", rows.String()), "--label=label",
 		"--model=fm", "--epochs=1", "--set=model.dim=512")
 	worker := r.startIn(forWorker, "worker", "--join", r.addr)
 	server := r.startIn(forServer, "ps", "--join", r.addr)

@@ -128,7 +128,8 @@ func TestCopiesAreInDifferentZones(t *testing.T) {
 	coordinator := r.coordinator(4, twoCopies, noTimer)
 	var pids []int
 	for _, zone := range "aabb" {
-		pids = append(pids, r.launch(roleServer, r.command("program", "--role=ps", "--join", r.addr, "--node-label=zone="+string(zone))).pid)
+		cmd := r.command("program", "--role=ps", "--join", r.addr, "--node-label=zone="+string(zone))
+		pids = append(pids, r.launch(roleServer, cmd).pid)
 	}
 	r.worker()
 	c := &cluster{program: r.program(), coordinator: coordinator}

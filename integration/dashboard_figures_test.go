@@ -108,7 +108,8 @@ func TestDashboardKeepsTheBestOfManyTrialsInView(t *testing.T) {
 			Params: map[string]json.RawMessage{"model.dim": json.RawMessage(fmt.Sprint(i))},
 			State:  "succeeded", Metrics: metrics, Best: i == best, Run: run,
 			Training: &job.Training{
-				Epoch: epochs, EpochExamples: 1000, EarlyStopping: true, BestEpoch: epochs, PatienceLeft: 3, Metrics: metrics, Data: "held-out",
+				Epoch: epochs, EpochExamples: 1000, EarlyStopping: true, BestEpoch: epochs, PatienceLeft: 3,
+				Metrics: metrics, Data: "held-out",
 			},
 		})
 	}

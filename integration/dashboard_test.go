@@ -150,11 +150,15 @@ func TestDashboardShowsACrowdAHostileSweepAndAnEmptyJob(t *testing.T) {
 	s := &job.Status{
 		State: "running", Error: crash, Waiting: markup, ConfigError: markup, CheckpointError: markup,
 		Metrics: map[string]float64{markup: 1}, Updated: time.Now(),
-		Trials: []job.Trial{{Params: map[string]json.RawMessage{markup: quoted}, State: markup, Error: failure, Metrics: map[string]float64{markup: 1, "constructor": 2}}},
+		Trials: []job.Trial{{
+			Params: map[string]json.RawMessage{markup: quoted}, State: markup, Error: failure,
+			Metrics: map[string]float64{markup: 1, "constructor": 2},
+		}},
 	}
 	for i := range 2000 {
 		s.Nodes = append(s.Nodes, job.Node{
-			Role: []string{roleServer, roleWorker}[min(i%10, 1)], PID: i, Addr: fmt.Sprintf("node-%d:7000", i), Load: float64(i) / 250, Cores: 8, Memory: 1 << 30,
+			Role: []string{roleServer, roleWorker}[min(i%10, 1)], PID: i, Addr: fmt.Sprintf("node-%d:7000", i),
+			Load: float64(i) / 250, Cores: 8, Memory: 1 << 30,
 			Labels: map[string]string{markup: markup},
 		})
 	}
@@ -202,7 +206,9 @@ func TestDashboardBeyondLoopbackNeedsAToken(t *testing.T) {
 		}
 	}
 	run.terminate()
-	if said := run.wantExit(143).stdout() + run.stderr() + r.coordinatorLog() + testkit.ReadText(r.path("job/logs/supervisor.log")) + testkit.ReadText(r.path("job/status.json")); strings.Contains(said, token) {
+	said := run.wantExit(143).stdout() + run.stderr() + r.coordinatorLog()
+	said += testkit.ReadText(r.path("job/logs/supervisor.log")) + testkit.ReadText(r.path("job/status.json"))
+	if strings.Contains(said, token) {
 		t.Errorf("the token was written down:\n%s", said)
 	}
 }
@@ -217,7 +223,8 @@ func TestDashboardOpensAJobOnS3(t *testing.T) {
 	view, err := bufio.NewReader(response.Body).ReadString('\n')
 	testkit.NoError(t, err)
 	testkit.WantText(t, "the view", view, `"name":"job"`, `"ended":true`, `"run":"train","tag":"loss"`)
-	testkit.WantText(t, "the event files", strings.Join(r.list("job/tensorboard"), " "), "train/events.out.tfevents.", "test/events.out.tfevents.")
+	testkit.WantText(t, "the event files", strings.Join(r.list("job/tensorboard"), " "),
+		"train/events.out.tfevents.", "test/events.out.tfevents.")
 }
 
 // readEvents prints each scalar that TensorBoard keeps. It does without TensorFlow, which takes seconds to import.
@@ -259,10 +266,12 @@ func TestTensorBoardReadsARunThatRolledBack(t *testing.T) {
 			t.Errorf("the loss in %s is %v, want it to rise to step %d", name, curve, 4*trainingRows)
 		}
 	}
-	if got := curves["train/loss"]; len(got) < len(early)+2 || got[0].Step != early[0].Step || float32(got[0].Value) != float32(early[0].Value) {
+	got := curves["train/loss"]
+	if len(got) < len(early)+2 || got[0].Step != early[0].Step || float32(got[0].Value) != float32(early[0].Value) {
 		t.Errorf("the loss is %v, want it to begin as %v", got, early)
 	}
-	if auc, speed := curves["test/auc"], curves["train/examples_per_second"]; len(auc) != 2 || float32(auc[1].Value) != float32(r.status().Metrics["auc"]) || len(speed) == 0 {
+	auc, speed := curves["test/auc"], curves["train/examples_per_second"]
+	if len(auc) != 2 || float32(auc[1].Value) != float32(r.status().Metrics["auc"]) || len(speed) == 0 {
 		t.Errorf("the test AUC is %v and the throughput %v, with the status %v", auc, speed, r.status().Metrics)
 	}
 }

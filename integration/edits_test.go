@@ -55,7 +55,9 @@ func (r *rig) runJobFile(path string) *process {
 
 func (r *rig) awaitConfigError(part string) job.Status {
 	r.t.Helper()
-	return r.awaitStatus("the config_error "+part, func(s job.Status) bool { return s.State == "running" && strings.Contains(s.ConfigError, part) })
+	return r.awaitStatus("the config_error "+part, func(s job.Status) bool {
+		return s.State == "running" && strings.Contains(s.ConfigError, part)
+	})
 }
 
 func (r *rig) awaitFallbacks() {

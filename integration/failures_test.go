@@ -35,66 +35,100 @@ func TestEachFailureIsRecordedWithItsReason(t *testing.T) {
 		// stack is where it must lead.
 		stack string
 	}{
-		{name: "a bad job file", code: 2, reason: "bad_config", message: []string{"job.yaml", "3", "learning_rte", "learning_rate"}, start: func(r *rig) *process {
-			return r.train(1, r.write("job.yaml", "train:\n  batch_size: 64\n  learning_rte: 0.1\n"))
-		}},
+		{
+			name: "a bad job file", code: 2, reason: "bad_config",
+			message: []string{"job.yaml", "3", "learning_rte", "learning_rate"},
+			start: func(r *rig) *process {
+				return r.train(1, r.write("job.yaml", "train:\n  batch_size: 64\n  learning_rte: 0.1\n"))
+			},
+		},
 		{name: "an unknown label", code: 2, reason: "bad_config", message: []string{"bought"}, start: func(r *rig) *process {
 			return r.train(1, "--label=bought")
 		}},
 		{name: "missing data", code: 1, reason: "bad_data", message: []string{"absent.csv"}, start: func(r *rig) *process {
 			return r.train(1, "--train=absent.csv")
 		}},
-		{name: "unreadable data", code: 1, reason: "bad_data", message: []string{"part-2.csv", "permission denied"}, start: func(r *rig) *process {
-			cmd := r.command("muster", append([]string{"run"}, r.trainingFlags(1)...)...)
-			testkit.NoError(r.t, os.Chmod(r.path("data/part-2.csv"), 0))
-			return r.launch("muster", r.asNobody(cmd))
-		}},
+		{
+			name: "unreadable data", code: 1, reason: "bad_data", message: []string{"part-2.csv", "permission denied"},
+			start: func(r *rig) *process {
+				cmd := r.command("muster", append([]string{"run"}, r.trainingFlags(1)...)...)
+				testkit.NoError(r.t, os.Chmod(r.path("data/part-2.csv"), 0))
+				return r.launch("muster", r.asNobody(cmd))
+			},
+		},
 		{name: "a bad row", code: 1, reason: "bad_row", message: []string{"part-9.csv", "42"}, start: func(r *rig) *process {
 			r.writeData()
 			r.write("data/part-9.csv", clicks(9, 40)+"1,u1,s1,0.5,surplus\n")
 			return r.train(1)
 		}},
-		{name: "a folder that cannot be written", code: 1, reason: "output_unwritable", message: []string{"records", "--out"}, start: func(r *rig) *process {
-			r.write("job/records", "a file where a folder must go")
-			return r.train(1)
-		}},
-		{name: "a process that cannot be spawned", code: 1, reason: "spawn_failed", message: []string{"worker-", "executable"}, start: func(r *rig) *process {
-			testkit.NoError(r.t, os.Link(filepath.Join(binaries, "muster"), r.path("muster")))
-			run := r.launch("muster", r.tool(r.path("muster"), append([]string{"run"}, r.trainingFlags(endless)...)...))
-			s := r.awaitNodes(2, 1)
-			testkit.NoError(r.t, os.Remove(r.path("muster")))
-			r.kill(pidsOf(s, roleWorker)[0])
-			return run
-		}},
-		{name: "a port in use under muster run", code: 1, reason: "port_in_use", message: []string{"--listen"}, start: func(r *rig) *process {
-			return r.train(1, "--listen", r.listen().Addr().String())
-		}},
-		{name: "a port in use under the coordinator", code: 1, reason: "port_in_use", message: []string{"--listen"}, start: func(r *rig) *process {
-			return r.start("coordinator", r.trainingFlags(1, "--listen", r.listen().Addr().String())...)
-		}},
-		{name: "servers that never came", code: 1, reason: "servers_missing", message: []string{"0 of 2", "--join"}, start: func(r *rig) *process {
-			return r.start("coordinator", r.trainingFlags(1, "--listen", r.addr, "--ps=2", "--join-timeout=200ms")...)
-		}},
+		{
+			name: "a folder that cannot be written", code: 1, reason: "output_unwritable", message: []string{"records", "--out"},
+			start: func(r *rig) *process {
+				r.write("job/records", "a file where a folder must go")
+				return r.train(1)
+			},
+		},
+		{
+			name: "a process that cannot be spawned", code: 1, reason: "spawn_failed", message: []string{"worker-", "executable"},
+			start: func(r *rig) *process {
+				testkit.NoError(r.t, os.Link(filepath.Join(binaries, "muster"), r.path("muster")))
+				run := r.launch("muster", r.tool(r.path("muster"), append([]string{"run"}, r.trainingFlags(endless)...)...))
+				s := r.awaitNodes(2, 1)
+				testkit.NoError(r.t, os.Remove(r.path("muster")))
+				r.kill(pidsOf(s, roleWorker)[0])
+				return run
+			},
+		},
+		{
+			name: "a port in use under muster run", code: 1, reason: "port_in_use", message: []string{"--listen"},
+			start: func(r *rig) *process {
+				return r.train(1, "--listen", r.listen().Addr().String())
+			},
+		},
+		{
+			name: "a port in use under the coordinator", code: 1, reason: "port_in_use", message: []string{"--listen"},
+			start: func(r *rig) *process {
+				return r.start("coordinator", r.trainingFlags(1, "--listen", r.listen().Addr().String())...)
+			},
+		},
+		{
+			name: "servers that never came", code: 1, reason: "servers_missing", message: []string{"0 of 2", "--join"},
+			start: func(r *rig) *process {
+				return r.start("coordinator", r.trainingFlags(1, "--listen", r.addr, "--ps=2", "--join-timeout=200ms")...)
+			},
+		},
 		{name: "a diverged model", code: 1, reason: "diverged", message: []string{"learning_rate"}, start: func(r *rig) *process {
 			return r.train(3, "--model=deepfm", "--set=train.optimizer=sgd", "--set=train.learning_rate=1e30")
 		}},
 		{name: "a push that is not finite", code: 1, reason: "diverged", message: []string{"bias"}, start: func(r *rig) *process {
 			return r.supervised("--scenario=passes", "--deed=diverge")
 		}},
-		{name: "a closure's error", code: 1, reason: "closure_error", message: []string{"worker", `"step"`, "the record makes no sense"}, start: func(r *rig) *process {
-			return r.supervised("--scenario=passes", "--deed=fail")
-		}},
-		{name: "a panic", code: 1, reason: "panic", message: []string{"the step lost its head"}, stack: "program/step.go", start: func(r *rig) *process {
-			return r.supervised("--scenario=passes", "--deed=panic")
-		}},
-		{name: "a closure that kills its workers", code: 1, reason: "closure_kills_workers", message: []string{`"step"`}, start: func(r *rig) *process {
-			return r.supervised("--scenario=passes", "--pieces=1", "--deed=exit")
-		}},
-		{name: "too many restarts", code: 1, reason: "too_many_restarts", message: []string{"max_restarts", "Unavailable"}, start: func(r *rig) *process {
-			run := r.train(endless, "--max-restarts=0")
-			r.kill(pidsOf(r.awaitTraining(0), roleServer)...)
-			return run
-		}},
+		{
+			name: "a closure's error", code: 1, reason: "closure_error", message: []string{"worker", `"step"`, "the record makes no sense"},
+			start: func(r *rig) *process {
+				return r.supervised("--scenario=passes", "--deed=fail")
+			},
+		},
+		{
+			name: "a panic", code: 1, reason: "panic", message: []string{"the step lost its head"}, stack: "program/step.go",
+			start: func(r *rig) *process {
+				return r.supervised("--scenario=passes", "--deed=panic")
+			},
+		},
+		{
+			name: "a closure that kills its workers", code: 1, reason: "closure_kills_workers", message: []string{`"step"`},
+			start: func(r *rig) *process {
+				return r.supervised("--scenario=passes", "--pieces=1", "--deed=exit")
+			},
+		},
+		{
+			name: "too many restarts", code: 1, reason: "too_many_restarts", message: []string{"max_restarts", "Unavailable"},
+			start: func(r *rig) *process {
+				run := r.train(endless, "--max-restarts=0")
+				r.kill(pidsOf(r.awaitTraining(0), roleServer)...)
+				return run
+			},
+		},
 		{name: "anything unexpected", code: 1, reason: "unexpected", message: []string{"no scenario"}, start: func(r *rig) *process {
 			return r.supervised("--scenario=unheard-of")
 		}},
@@ -106,7 +140,8 @@ func TestEachFailureIsRecordedWithItsReason(t *testing.T) {
 			// A fatal code is never followed by a restart.
 			r.wantRestarts(0)
 			r.wantNothingLeft()
-			testkit.WantText(t, "muster status", r.start("muster", "status", r.out).wantExit(0).stdout(), append(test.message, "failed", test.reason)...)
+			shown := r.start("muster", "status", r.out).wantExit(0).stdout()
+			testkit.WantText(t, "muster status", shown, append(test.message, "failed", test.reason)...)
 		})
 	}
 }
@@ -132,7 +167,8 @@ func TestAnUnwritableFolderIsReportedOnStandardError(t *testing.T) {
 			r.command("muster", append([]string{"run"}, r.trainingFlags(1)...)...),
 			r.command("coordinator", r.trainingFlags(1, "--listen", r.addr)...),
 		} {
-			testkit.WantText(t, "the last words", r.launch("refused", r.asNobody(cmd)).wantExit(1).stderr(), "cannot be written", filepath.Dir(out), "--out")
+			refused := r.launch("refused", r.asNobody(cmd))
+			testkit.WantText(t, "the last words", refused.wantExit(1).stderr(), "cannot be written", filepath.Dir(out), "--out")
 		}
 	}
 	r.wantNothingLeft()

@@ -62,7 +62,8 @@ var build = sync.OnceValue(func() error {
 	if os.Getenv(raceVariable) != "" {
 		args = append(args, "-race")
 	}
-	cmd := exec.Command("go", append(args, "./cmd/muster", "./cmd/coordinator", "./cmd/worker", "./cmd/ps", "./integration/internal/program")...)
+	args = append(args, "./cmd/muster", "./cmd/coordinator", "./cmd/worker", "./cmd/ps", "./integration/internal/program")
+	cmd := exec.Command("go", args...)
 	cmd.Dir = ".."
 	if output, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("go build: %w\n%s", err, output)

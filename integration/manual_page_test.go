@@ -46,7 +46,8 @@ func parsePage(text string) (actions []action, err error) {
 		}
 		block := lines[at+1:][:length]
 		if name := fileName.FindStringSubmatch(lines[max(at-2, 0)]); name != nil && language != "console" {
-			actions = append(actions, action{line: at + 1, command: fmt.Sprintf("cat >%s <<'END OF FILE'\n%s\nEND OF FILE", name[1], strings.Join(block, "\n"))})
+			command := fmt.Sprintf("cat >%s <<'END OF FILE'\n%s\nEND OF FILE", name[1], strings.Join(block, "\n"))
+			actions = append(actions, action{line: at + 1, command: command})
 		} else if language == "console" && strings.HasPrefix(block[0], "$ ") {
 			actions = append(actions, parseConsole(block, at+2)...)
 		} else {

@@ -47,7 +47,8 @@ func TestTheManualCanBeFollowed(t *testing.T) {
 					t.Fatalf("%s:%d: %s\nfailed:\n%s", page, a.line, a.command, printed)
 				}
 				if !linesMatch(a.prints, slices.DeleteFunc(splitLines(printed), dependsOnTheMachine)) {
-					t.Errorf("%s:%d: %s\nprinted:\n%s\nbut the page says:\n%s", page, a.line, a.command, printed, strings.Join(a.prints, "\n"))
+					t.Errorf("%s:%d: %s\nprinted:\n%s\nbut the page says:\n%s",
+						page, a.line, a.command, printed, strings.Join(a.prints, "\n"))
 				}
 			}
 			shell.wantExit(0)

@@ -72,7 +72,8 @@ func TestEarlyStoppingNeedsNoMoreMemoryThanTheWeights(t *testing.T) {
 	if got.Progress.ExamplesApplied != want.Progress.ExamplesApplied {
 		t.Errorf("%d examples were applied, want %d", got.Progress.ExamplesApplied, want.Progress.ExamplesApplied)
 	}
-	best := regexp.MustCompile(`held-out (AUC [\d.]+, log loss [\d.]+).*best so far`).FindAllStringSubmatch(run.stdout()+resumed.stdout(), -1)
+	bestLine := regexp.MustCompile(`held-out (AUC [\d.]+, log loss [\d.]+).*best so far`)
+	best := bestLine.FindAllStringSubmatch(run.stdout()+resumed.stdout(), -1)
 	scored := r.start("muster", "eval", r.out, "validation.csv").wantExit(0)
 	testkit.WantText(t, "the saved model's metrics", scored.stdout(), best[len(best)-1][1])
 }

@@ -101,7 +101,8 @@ func TestProbesAndMetricsFollowTheJob(t *testing.T) {
 	lead.awaitValue(t, `muster_job_nodes{role="ps"}`, 1)
 	lead.awaitValue(t, "muster_job_single_copy_partitions", 64)
 	lead.awaitPositive(t, `muster_job_busy_seconds_total{activity="pushing"}`)
-	testkit.WantText(t, "the worker's stacks", work.awaitCode(t, "/debug/pprof/goroutine?debug=1", http.StatusOK), "muster/internal/executor")
+	stacks := work.awaitCode(t, "/debug/pprof/goroutine?debug=1", http.StatusOK)
+	testkit.WantText(t, "the worker's stacks", stacks, "muster/internal/executor")
 	serve.awaitCode(t, "/debug/pprof/goroutine", http.StatusNotFound)
 
 	r.kill(coordinator.pid)
@@ -120,7 +121,8 @@ func TestALocalClusterServesWhatTheAlertsNeed(t *testing.T) {
 	r := parallelRig(t)
 	lead := monitored(r.freeAddr())
 	data := r.write("rows.csv", "site,clicked\n"+strings.Repeat("news,1\nshop,0\n", 100))
-	run := r.start("muster", "run", "--train", data, "--label=clicked", "--epochs=100000", "--workers=1", "--out", r.out, "--http", string(lead))
+	run := r.start("muster", "run", "--train", data, "--label=clicked", "--epochs=100000", "--workers=1",
+		"--out", r.out, "--http", string(lead))
 	lead.awaitPositive(t, "muster_job_examples_applied")
 	lead.awaitValue(t, "muster_job_examples_planned", 200*100000)
 	scrapes := map[string]string{}

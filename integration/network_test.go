@@ -77,7 +77,9 @@ func newHosts(t *testing.T, address string) (*rig, *network) {
 	for i, h := range []*host{&n.leader, &n.store, &n.hands[0], &n.hands[1]} {
 		own := fmt.Sprintf(address, i+1)
 		*h = host{n.addNamespace(strconv.Itoa(i)), own[:strings.Index(own, "/")], r.path("etc")}
-		n.run(fmt.Sprintf("link add name port%d type veth peer name eth0 netns %s\nlink set port%[1]d master lan up\n", i, h.namespace), "ip", "-n", bridge, "-batch", "-")
+		commands := fmt.Sprintf("link add name port%d type veth peer name eth0 netns %s\nlink set port%[1]d master lan up\n",
+			i, h.namespace)
+		n.run(commands, "ip", "-n", bridge, "-batch", "-")
 		n.run("address add "+own+" dev eth0\nlink set eth0 up\nlink set lo up\n", "ip", "-n", h.namespace, "-batch", "-")
 	}
 	return r, n

@@ -85,7 +85,8 @@ func (r *rig) buildEagerForDeltas() string {
 	overlay, err := json.Marshal(map[string]map[string]string{"Replace": {path: r.write("eager/deltas.go", source)}})
 	testkit.NoError(r.t, err)
 	binary := r.path("eager/muster")
-	output, err := exec.Command("go", "build", "-overlay", r.write("eager/overlay.json", string(overlay)), "-o", binary, "../cmd/muster").CombinedOutput()
+	overlayFile := r.write("eager/overlay.json", string(overlay))
+	output, err := exec.Command("go", "build", "-overlay", overlayFile, "-o", binary, "../cmd/muster").CombinedOutput()
 	if err != nil {
 		r.t.Fatalf("go build: %v\n%s", err, output)
 	}
@@ -100,7 +101,8 @@ func (r *rig) store(to string) {
 	for _, folder := range []string{"stopped", "finished", "sweep"} {
 		testkit.NoError(r.t, os.RemoveAll(r.path(folder, "logs")))
 		for _, name := range []string{folder + "/status.json", folder + "/job-file.json"} {
-			r.write(name, hostField.ReplaceAllString(strings.ReplaceAll(testkit.ReadText(r.path(name)), r.dir, storedDesk), `"host": "host"`))
+			text := strings.ReplaceAll(testkit.ReadText(r.path(name)), r.dir, storedDesk)
+			r.write(name, hostField.ReplaceAllString(text, `"host": "host"`))
 		}
 		testkit.NoError(r.t, os.CopyFS(filepath.Join(to, folder), os.DirFS(r.path(folder))))
 	}

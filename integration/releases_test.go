@@ -128,7 +128,8 @@ func TestReleasedSweepsKeepTheirTrials(t *testing.T) {
 		trials := r.statusOf("sweep").Trials
 		testkit.NoError(r.t, os.Remove(r.path("sweep/status.json")))
 		testkit.WantText(r.t, "the output", r.muster("sweep", "sweep.yaml"), "2 of 2 trials had ended")
-		if got := r.wantState("succeeded").Trials; len(got) != 2 || !reflect.DeepEqual(got[0].Metrics, trials[0].Metrics) || !reflect.DeepEqual(got[1].Metrics, trials[1].Metrics) {
+		got := r.wantState("succeeded").Trials
+		if len(got) != 2 || !reflect.DeepEqual(got[0].Metrics, trials[0].Metrics) || !reflect.DeepEqual(got[1].Metrics, trials[1].Metrics) {
 			r.t.Errorf("the trials are %+v, want %+v", got, trials)
 		}
 	})

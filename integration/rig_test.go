@@ -58,7 +58,8 @@ func newRig(t *testing.T) *rig {
 	testkit.NoError(t, err)
 	// A loopback address of its own keeps a port free while a node restarts.
 	n := rigs.Add(1)
-	r := &rig{t: t, dir: dir, out: filepath.Join(dir, "job"), host: fmt.Sprintf("127.%d.%d.%d", 1+os.Getpid()%250, (os.Getpid()/250+int(n)/250)%250, 2+n%250), lastPort: 17000}
+	host := fmt.Sprintf("127.%d.%d.%d", 1+os.Getpid()%250, (os.Getpid()/250+int(n)/250)%250, 2+n%250)
+	r := &rig{t: t, dir: dir, out: filepath.Join(dir, "job"), host: host, lastPort: 17000}
 	t.Cleanup(r.close)
 	r.addr, r.gates = r.freeAddr(), openGates(t, r.path("socket"))
 	r.env = slices.DeleteFunc(os.Environ(), func(entry string) bool {
@@ -141,7 +142,8 @@ func (r *rig) report() {
 	}
 	for _, path := range slices.Concat(r.glob("*.log"), r.glob("*.out"), r.glob("*/logs/*.log"), r.glob("*/status.json")) {
 		// On a busy machine, gossip's remarks would drown the rest.
-		lines := slices.DeleteFunc(slices.Collect(strings.Lines(testkit.ReadText(path))), func(line string) bool { return strings.Contains(line, " INFO gossip ") })
+		fromGossip := func(line string) bool { return strings.Contains(line, " INFO gossip ") }
+		lines := slices.DeleteFunc(slices.Collect(strings.Lines(testkit.ReadText(path))), fromGossip)
 		if len(lines) > 0 {
 			r.t.Logf("%s:\n%s", path, strings.Join(lines[max(len(lines)-60, 0):], ""))
 		}

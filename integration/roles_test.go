@@ -18,7 +18,9 @@ import (
 func TestRolesStartInAnyOrderAndAllExitZero(t *testing.T) {
 	t.Parallel()
 	for _, order := range []string{
-		"coordinator ps worker", "coordinator worker ps", "ps coordinator worker", "ps worker coordinator", "worker coordinator ps", "worker ps coordinator",
+		"coordinator ps worker", "coordinator worker ps",
+		"ps coordinator worker", "ps worker coordinator",
+		"worker coordinator ps", "worker ps coordinator",
 	} {
 		t.Run(order, func(t *testing.T) {
 			r := parallelRig(t)

@@ -125,7 +125,8 @@ func TestAServerThatMeetsAnOutageWaitsForTheNextCoordinator(t *testing.T) {
 	server := r.start("ps", "--join", r.addr)
 	r.env = direct
 	worker := r.start("worker", "--join", r.addr)
-	testkit.WantText(t, "the error", r.start("coordinator", flags...).wantExit(exitRestart).stderr(), "cannot reach the job's folder", "503")
+	testkit.WantText(t, "the error", r.start("coordinator", flags...).wantExit(exitRestart).stderr(),
+		"cannot reach the job's folder", "503")
 	r.wantState("restarting")
 	wantRunning(t, server, worker)
 	fail(nothing)

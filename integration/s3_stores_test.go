@@ -27,7 +27,8 @@ func TestAJobGoesOnWhileItsCredentialsRollOver(t *testing.T) {
 		s = r.awaitStatus("another checkpoint", func(s job.Status) bool { return s.Checkpoint > before })
 	}
 	if s.Restarts != 0 || s.CheckpointError != "" || sts.Refused.Load() == 0 {
-		t.Errorf("after %d refusals there were %d restarts, and the checkpoint's error is %q", sts.Refused.Load(), s.Restarts, s.CheckpointError)
+		t.Errorf("after %d refusals there were %d restarts, and the checkpoint's error is %q",
+			sts.Refused.Load(), s.Restarts, s.CheckpointError)
 	}
 	r.stop(run)
 	r.finishTraining(flags...)

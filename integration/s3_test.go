@@ -78,10 +78,12 @@ func TestAJobFromS3ToS3CountsExactly(t *testing.T) {
 	r := newS3Rig(t)
 	file := r.write("jobs/job.yaml", fmt.Sprintf("data:\n  train: %s/data/part-?.csv\n  test: %[1]s/test.csv\n  label: clicked\n", r.root))
 	train := func(epochs int) *process {
-		return r.start("muster", "run", file, "--out", r.out, fmt.Sprint("--epochs=", epochs), "--ps=2", "--workers=1", "--checkpoint-every=500ms", "--mode=sync", "--set=train.batch_size=16")
+		return r.start("muster", "run", file, "--out", r.out, fmt.Sprint("--epochs=", epochs), "--ps=2", "--workers=1",
+			"--checkpoint-every=500ms", "--mode=sync", "--set=train.batch_size=16")
 	}
 	run := train(endless)
-	r.kill(pidsOf(r.awaitStatus("a checkpoint", func(s job.Status) bool { return s.Checkpoint != "" && s.Progress.ExamplesApplied > 0 }), roleServer)[0])
+	checkpointed := r.awaitStatus("a checkpoint", func(s job.Status) bool { return s.Checkpoint != "" && s.Progress.ExamplesApplied > 0 })
+	r.kill(pidsOf(checkpointed, roleServer)[0])
 	r.awaitStatus("a restore", func(s job.Status) bool {
 		return s.Restarts == 1 && strings.HasPrefix(s.Resumed, "resumed from checkpoints/")
 	})
@@ -117,7 +119,8 @@ func TestAJobFromS3ToS3CountsExactly(t *testing.T) {
 
 func TestASweepKeepsItsLeaderOnS3(t *testing.T) {
 	r := newS3Rig(t)
-	r.start("muster", append([]string{"sweep"}, r.trainingFlags(1, "--workers=1", "--set=sweep.parallel=1", "--try=train.learning_rate=0.00001,0.05")...)...).wantExit(0)
+	flags := r.trainingFlags(1, "--workers=1", "--set=sweep.parallel=1", "--try=train.learning_rate=0.00001,0.05")
+	r.start("muster", append([]string{"sweep"}, flags...)...).wantExit(0)
 	if trials := r.list("job/trials"); len(trials) != 2 || r.get(trials[1]) != r.get("job/model/model.safetensors") {
 		t.Errorf("the trials' files are %v, and should be the model's two", trials)
 	}
@@ -153,7 +156,9 @@ func TestAJobSitsOutAnOutageDuringACheckpoint(t *testing.T) {
 	r, o := newS3Rig(t), new(outage)
 	r.through(s3test.Proxy(t, o.handle))
 	// In sync mode training waits for the checkpoint, which spares the machine.
-	flags := []string{"--workers=1", "--ps=1", "--checkpoint-every=300ms", "--mode=sync", "--set=train.batch_size=16", "--grace=1s", quickly}
+	flags := []string{
+		"--workers=1", "--ps=1", "--checkpoint-every=300ms", "--mode=sync", "--set=train.batch_size=16", "--grace=1s", quickly,
+	}
 	run := r.train(endless, flags...)
 	r.awaitStatus("a checkpoint", func(s job.Status) bool { return s.Checkpoint != "" })
 	before := r.awaitNodes(1, 1)
@@ -204,7 +209,8 @@ func TestACheckpointThatFailsOnS3IsReported(t *testing.T) {
 	r.start("ps", "--join", r.addr)
 	s := r.awaitStatus("a failed checkpoint", func(s job.Status) bool { return s.CheckpointError != "" })
 	testkit.WantText(t, "the error", s.CheckpointError, "server-1", "cannot be reached")
-	if files := r.list("job/checkpoints"); slices.ContainsFunc(files, func(name string) bool { return strings.HasSuffix(name, "manifest") }) {
+	files := r.list("job/checkpoints")
+	if slices.ContainsFunc(files, func(name string) bool { return strings.HasSuffix(name, "manifest") }) {
 		t.Errorf("half a checkpoint was committed: %v", files)
 	}
 	down.Store(false)

@@ -81,7 +81,9 @@ func (r *rig) sendRaw(conn *grpc.ClientConn, method string, parts ...[]byte) err
 	return stream.RecvMsg(new(rpc.Raw))
 }
 
-var everyMethod = []string{pb.Coordinator_Join_FullMethodName, pb.ParameterServer_Control_FullMethodName, pb.ParameterServer_Data_FullMethodName}
+var everyMethod = []string{
+	pb.Coordinator_Join_FullMethodName, pb.ParameterServer_Control_FullMethodName, pb.ParameterServer_Data_FullMethodName,
+}
 
 func (r *rig) wantShutOut(s job.Status, secret string) {
 	r.t.Helper()
@@ -146,7 +148,8 @@ func TestTheNodesOfOneJobAreRefusedByAnotherAndLoseNothing(t *testing.T) {
 	}
 	r.kill(other.pid)
 	// A node of that job cannot know the server's id.
-	reply, err := pb.NewParameterServerClient(r.dial(c.servers[0].addr, secret)).Control(r.patient(), &pb.ControlRequest{Server: 1, Generation: 9, Op: &pb.ControlRequest_Install{}})
+	install := &pb.ControlRequest{Server: 1, Generation: 9, Op: &pb.ControlRequest_Install{}}
+	reply, err := pb.NewParameterServerClient(r.dial(c.servers[0].addr, secret)).Control(r.patient(), install)
 	if err != nil || reply.Failure == nil || reply.Summary != nil {
 		t.Fatalf("a request for another server got %v, %v", reply, err)
 	}
@@ -187,12 +190,17 @@ func wantEncryptedGossip(t *testing.T, secret string) {
 	keys, err := trust.FromSecret([]byte(secret))
 	testkit.NoError(t, err)
 	// The coordinator admits only one kind, so if that is the kind with the key, gossip is encrypted.
-	member, err := gossip.Start(gossip.Config{Job: w.Job, Generation: w.Generation, Session: 99, Bind: net.ParseIP(r.host), Key: keys.Gossip, LostAfter: shortSilence, Log: zap.NewNop()})
+	member, err := gossip.Start(gossip.Config{
+		Job: w.Job, Generation: w.Generation, Session: 99, Bind: net.ParseIP(r.host),
+		Key: keys.Gossip, LostAfter: shortSilence, Log: zap.NewNop(),
+	})
 	testkit.NoError(t, err)
 	var joining sync.WaitGroup
 	joining.Go(func() { member.StayJoined(t.Context(), r.host+w.Gossip) })
 	t.Cleanup(joining.Wait)
-	await(t, "the coordinator and both nodes to be seen with the key", func() bool { return member.Alive(gossip.Coordinator) && member.Alive(first) && member.Alive(second) })
+	await(t, "the coordinator and both nodes to be seen with the key", func() bool {
+		return member.Alive(gossip.Coordinator) && member.Alive(first) && member.Alive(second)
+	})
 	if w.GossipKey != nil {
 		t.Fatal("a key that every node can derive was sent")
 	}
@@ -257,7 +265,8 @@ func TestALocalClusterKeepsItsSecretPrivate(t *testing.T) {
 					t.Fatalf("%s shows the secret", path)
 				}
 			}
-			if connected := strings.Count(testkit.ReadText("/proc/net/unix"), r.path("muster-sock-")); (connected > len(s.Nodes)) != (sockets == "unix") {
+			connected := strings.Count(testkit.ReadText("/proc/net/unix"), r.path("muster-sock-"))
+			if (connected > len(s.Nodes)) != (sockets == "unix") {
 				t.Fatalf("there are %d Unix sockets in the private folder", connected)
 			}
 
@@ -326,18 +335,23 @@ func TestEveryRoleAnswersHealthChecksAndLogsJSON(t *testing.T) {
 	r.next(script.Between).release()
 	p.join()
 	for _, n := range r.awaitNodes(1, 1).Nodes {
-		if answer, err := r.health(n.Addr, secret, "ready"); answer != healthpb.HealthCheckResponse_SERVING || n.Memory == 0 || n.Cores == 0 {
+		answer, err := r.health(n.Addr, secret, "ready")
+		if answer != healthpb.HealthCheckResponse_SERVING || n.Memory == 0 || n.Cores == 0 {
 			t.Fatalf("%+v answers %v, %v", n, answer, err)
 		}
 	}
-	r.awaitStatus("where the time went", func(s job.Status) bool { return s.Time.Computing > 0 && s.Time.Pushing > 0 && s.Time.Reading > 0 })
+	r.awaitStatus("where the time went", func(s job.Status) bool {
+		return s.Time.Computing > 0 && s.Time.Pushing > 0 && s.Time.Reading > 0
+	})
 	p.finish()
 	nodes = append(nodes, r.worker("--slots=-1").wantExit(2))
 	for _, n := range nodes {
 		n.exitCode()
 		for line := range strings.SplitSeq(strings.TrimSpace(n.stderr()), "\n") {
 			var entry struct{ Level, TS, Msg, Role string }
-			if err := json.Unmarshal([]byte(line), &entry); err != nil || entry.Msg == "" || entry.Level == "" || entry.TS == "" || entry.Role == "" || !strings.HasSuffix(n.name, entry.Role) {
+			err := json.Unmarshal([]byte(line), &entry)
+			incomplete := entry.Msg == "" || entry.Level == "" || entry.TS == "" || entry.Role == ""
+			if err != nil || incomplete || !strings.HasSuffix(n.name, entry.Role) {
 				t.Fatalf("%s logged %q: %v", n.name, line, err)
 			}
 		}

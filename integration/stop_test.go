@@ -129,6 +129,8 @@ func TestAStopSavesNothingThatWasPushedByHand(t *testing.T) {
 func TestAJobThatWaitsForItsServersCanBeStopped(t *testing.T) {
 	r := parallelRig(t)
 	leader := r.coordinator(2, "--join-timeout=1h")
-	r.awaitStatus("that it waits for servers", func(s job.Status) bool { return s.State == "starting" && strings.Contains(s.Waiting, "0 of 2") })
+	r.awaitStatus("that it waits for servers", func(s job.Status) bool {
+		return s.State == "starting" && strings.Contains(s.Waiting, "0 of 2")
+	})
 	r.stop(leader)
 }

@@ -24,7 +24,9 @@ func (r *rig) startTask(cluster tfCluster, kind string, index int, binary string
 
 func TestTFConfigPlacesEachBinaryAndAnUnreachableEvaluatorIsIgnored(t *testing.T) {
 	r := parallelRig(t)
-	cluster := tfCluster{"chief": {r.addr}, "ps": {r.freeAddr(), r.freeAddr()}, "worker": {r.freeAddr(), r.freeAddr()}, "evaluator": {r.freeAddr()}}
+	cluster := tfCluster{
+		"chief": {r.addr}, "ps": {r.freeAddr(), r.freeAddr()}, "worker": {r.freeAddr(), r.freeAddr()}, "evaluator": {r.freeAddr()},
+	}
 	// The file's number of servers gives way to the scheduler's, which alone allows two copies.
 	flags := r.trainingFlags(2, "--replicas=2", r.write("job.yaml", "cluster: {ps: 1}\n"))
 	r.startTask(cluster, "evaluator", 0, "coordinator", flags...).wantExit(0)
@@ -50,7 +52,9 @@ func TestWithNoChiefTheFirstWorkerLeads(t *testing.T) {
 	testkit.WantText(t, "the error", r.startTask(cluster, "worker", 0, "worker").wantExit(2).stderr(), "this task is the coordinator")
 	args := append([]string{"run"}, r.trainingFlags(1)...)
 	for _, p := range []*process{
-		r.startTask(cluster, "worker", 0, "muster", args...), r.startTask(cluster, "worker", 1, "muster", args...), r.startTask(cluster, "ps", 0, "muster", args...),
+		r.startTask(cluster, "worker", 0, "muster", args...),
+		r.startTask(cluster, "worker", 1, "muster", args...),
+		r.startTask(cluster, "ps", 0, "muster", args...),
 	} {
 		p.wantExit(0)
 	}
@@ -71,8 +75,11 @@ func TestAProgramTakesItsPlaceFromTFConfig(t *testing.T) {
 func TestABadTFConfigIsRefusedByEveryBinary(t *testing.T) {
 	r := parallelRig(t)
 	cluster := tfCluster{"chief": {r.addr}, "ps": {r.freeAddr()}, "worker": {r.freeAddr()}}
-	for _, command := range [][]string{{"muster", "run", "--out", r.out}, {"coordinator", "--out", r.out}, {"program", "--out", r.out}, {"worker"}, {"ps"}} {
-		testkit.WantText(t, "the error", r.startTask(cluster, "ps", 3, command[0], command[1:]...).wantExit(2).stderr(), "TF_CONFIG: the task is ps 3, and the cluster lists 1")
+	for _, command := range [][]string{
+		{"muster", "run", "--out", r.out}, {"coordinator", "--out", r.out}, {"program", "--out", r.out}, {"worker"}, {"ps"},
+	} {
+		refused := r.startTask(cluster, "ps", 3, command[0], command[1:]...).wantExit(2)
+		testkit.WantText(t, "the error", refused.stderr(), "TF_CONFIG: the task is ps 3, and the cluster lists 1")
 	}
 	if made := r.glob("job"); made != nil {
 		t.Fatalf("a task that does not know its role made %v", made)

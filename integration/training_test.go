@@ -87,7 +87,8 @@ func TestResumingAnotherJobIsRefusedAndLosesNothing(t *testing.T) {
 	r.train(2, "--model=linear").wantExit(0)
 	refused := func(flag string, difference ...string) {
 		t.Helper()
-		testkit.WantText(t, "the refusal", r.train(3, withDefaults([]string{flag}, "--model=linear")...).wantExit(1).stderr(), difference...)
+		refused := r.train(3, withDefaults([]string{flag}, "--model=linear")...)
+		testkit.WantText(t, "the refusal", refused.wantExit(1).stderr(), difference...)
 		r.wantTrained(2)
 	}
 	refused("--model=deepfm", "model.type", "linear", "deepfm")

@@ -28,12 +28,15 @@ func (r *rig) startElsewhere(binary string, args ...string) *process {
 func (r *rig) leadOnOwnDisk(servers int) *process {
 	r.t.Helper()
 	r.writeData()
-	return r.start("coordinator", "--train", own+"data", "--test", own+"test.csv", "--label=clicked", "--epochs=2", "--out", own+"job", "--listen", r.addr, fmt.Sprint("--ps=", servers))
+	return r.start("coordinator", "--train", own+"data", "--test", own+"test.csv", "--label=clicked", "--epochs=2",
+		"--out", own+"job", "--listen", r.addr, fmt.Sprint("--ps=", servers))
 }
 
 func TestAServerWithoutTheFolderIsNamedAtTheStart(t *testing.T) {
 	t.Parallel()
-	for file, why := range map[string]string{"job/unrelated": "it finds no job there", "job/records/job": "does not reach the coordinator"} {
+	for file, why := range map[string]string{
+		"job/unrelated": "it finds no job there", "job/records/job": "does not reach the coordinator",
+	} {
 		t.Run(filepath.Base(file), func(t *testing.T) {
 			r := parallelRig(t)
 			r.write("elsewhere/"+file, "")
@@ -51,7 +54,8 @@ func TestALateServerWithoutTheFolderIsSentAway(t *testing.T) {
 	leader, addr := r.leadOnOwnDisk(1), r.freeAddr()
 	r.start("ps", "--join", r.addr)
 	r.awaitStatus("the servers to hold the job", func(s job.Status) bool { return s.Partitions != nil })
-	testkit.WantText(t, "its log", r.startElsewhere("ps", "--listen", addr).wantExit(1).stderr(), "does not share the job's folder "+own+"job")
+	testkit.WantText(t, "its log", r.startElsewhere("ps", "--listen", addr).wantExit(1).stderr(),
+		"does not share the job's folder "+own+"job")
 	testkit.WantText(t, "the coordinator's log", leader.stderr(), "ps "+addr+" does not share")
 	r.start("worker", "--join", r.addr)
 	leader.wantExit(0)

@@ -157,7 +157,8 @@ func TestAClosureThatKillsItsWorkersFailsAndBystandersDoNot(t *testing.T) {
 	// Bystanders stay at the gate until they have died with it twice.
 	await(t, "two workers to be lost", func() bool { return strings.Count(r.coordinatorLog(), workerLost) >= 2 })
 	r.open(script.Between)
-	if e := wantError(t, p.try("Join", script.Batch{}), codes.Aborted); e.Reason != "closure_kills_workers" || !strings.Contains(e.Message, `"step"`) {
+	e := wantError(t, p.try("Join", script.Batch{}), codes.Aborted)
+	if e.Reason != "closure_kills_workers" || !strings.Contains(e.Message, `"step"`) {
 		t.Fatalf("the error is %+v, want one that blames the closure", e)
 	}
 	wantNoError(t, bystanders())

@@ -44,8 +44,9 @@ func TestSidesTakeTurnsAndRatiosFavourTheBetter(t *testing.T) {
 	t.Setenv("LOG", log)
 	got, err := table(t, comparison{
 		rounds: 2,
-		muster: script(t, `echo "$*" >>"$LOG"; echo '{"closures_per_s": 1234567, "first_result_s": 0.05, "memory_mib": {"a": {"rss": 20}, "b": {"rss": 10}}}'`),
-		peer:   script(t, `echo "$*" >>"$LOG"; echo '{"closures_per_s": 1000, "first_result_s": 5, "memory_mib": {"a": {"rss": 480}}}'`),
+		muster: script(t, `echo "$*" >>"$LOG"; echo '{"closures_per_s": 1234567, "first_result_s": 0.05, `+
+			`"memory_mib": {"a": {"rss": 20}, "b": {"rss": 10}}}'`),
+		peer: script(t, `echo "$*" >>"$LOG"; echo '{"closures_per_s": 1000, "first_result_s": 5, "memory_mib": {"a": {"rss": 480}}}'`),
 	}, "noop", "startup", "recovery")
 	if err != nil {
 		t.Fatal(err)

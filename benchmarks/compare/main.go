@@ -84,7 +84,8 @@ func choose(names []string) ([]workload, error) {
 			return nil, fmt.Errorf("%q is not one of %s", name, strings.Join(known, ", "))
 		}
 	}
-	return slices.DeleteFunc(slices.Clone(workloads), func(w workload) bool { return len(names) > 0 && !slices.Contains(names, w.name) }), nil
+	unwanted := func(w workload) bool { return len(names) > 0 && !slices.Contains(names, w.name) }
+	return slices.DeleteFunc(slices.Clone(workloads), unwanted), nil
 }
 
 // print goes on after a workload that fails, and returns every failure at the end.

@@ -20,12 +20,16 @@ func (c check) meets(value float64) bool {
 
 // The columns of the taxi data that its references use, in the roles that they give them.
 const taxiColumns = " --categorical pickup_community_area,dropoff_community_area,trip_start_hour,trip_start_day,trip_start_month" +
-	" --ignore trip_start_timestamp,pickup_latitude,pickup_longitude,dropoff_latitude,dropoff_longitude,pickup_census_tract,dropoff_census_tract"
+	" --ignore trip_start_timestamp,pickup_latitude,pickup_longitude,dropoff_latitude,dropoff_longitude," +
+	"pickup_census_tract,dropoff_census_tract"
 
 func checks(data, images string) []check {
 	in := func(name string) string { return filepath.Join(data, name) }
 	adult := func(name, flags string) check {
-		return check{"adult, " + name, in("adult/adult.data"), in("adult/adult.test"), "--label 15 " + flags, "auc", 0.915, "LR 0.9184, GB 0.9275"}
+		return check{
+			"adult, " + name, in("adult/adult.data"), in("adult/adult.test"),
+			"--label 15 " + flags, "auc", 0.915, "LR 0.9184, GB 0.9275",
+		}
 	}
 	return []check{
 		adult("linear", "--model linear"),
@@ -42,11 +46,15 @@ func checks(data, images string) []check {
 			"--label big_tipper" + taxiColumns, "auc", 0.945, "LR 0.9503, GB 0.9520",
 		},
 		{
-			"chicago-taxi, TFRecord, tips, mlp", in("chicago-taxi/data_tfrecord-00000-of-00002.gz"), in("chicago-taxi/data_tfrecord-00001-of-00002.gz"),
+			"chicago-taxi, TFRecord, tips, mlp",
+			in("chicago-taxi/data_tfrecord-00000-of-00002.gz"), in("chicago-taxi/data_tfrecord-00001-of-00002.gz"),
 			"--label tips --task regression --model mlp" + taxiColumns, "rmse", 1.18, "ridge 1.491, GB 1.111",
 		},
 		{"agaricus", in("agaricus/agaricus.txt.train"), in("agaricus/agaricus.txt.test"), "", "auc", 0.999, "LR 1.0000, GB 1.0000"},
-		{"movielens, mf", in("movielens/train.csv"), in("movielens/test.csv"), "--label rating --task regression --model mf", "rmse", 0.850, "biases 0.8601, MF 0.8444"},
+		{
+			"movielens, mf", in("movielens/train.csv"), in("movielens/test.csv"),
+			"--label rating --task regression --model mf", "rmse", 0.850, "biases 0.8601, MF 0.8444",
+		},
 		{
 			"Fashion-MNIST, mlp", filepath.Join(images, "train-images-idx3-ubyte.gz"), filepath.Join(images, "t10k-images-idx3-ubyte.gz"),
 			"--model mlp", "accuracy", 0.88, "",

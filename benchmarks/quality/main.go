@@ -70,7 +70,8 @@ func run(ctx context.Context, w io.Writer, checks []check) error {
 		if !c.meets(median) {
 			met, failures = "NO", append(failures, fmt.Errorf("%s misses its target", c.name))
 		}
-		fmt.Fprintf(w, "| %s | %s | %.4f | %.4f to %.4f | %.3f | %s | %s |\n", c.name, c.metric, median, values[0], values[seeds-1], c.target, met, c.reference)
+		fmt.Fprintf(w, "| %s | %s | %.4f | %.4f to %.4f | %.3f | %s | %s |\n",
+			c.name, c.metric, median, values[0], values[seeds-1], c.target, met, c.reference)
 	}
 	return errors.Join(failures...)
 }

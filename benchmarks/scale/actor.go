@@ -45,7 +45,8 @@ type actor struct {
 func (t *troupe) SetReady(bool) {}
 
 func (t *troupe) Hello(local net.IP) (*pb.Hello, error) {
-	return &pb.Hello{Role: pb.RoleWorker, Addr: net.JoinHostPort(local.String(), strconv.Itoa(int(t.named.Add(1)))), Slots: uint32(t.slots), Functions: closures.Signatures(closures.All())}, nil
+	addr := net.JoinHostPort(local.String(), strconv.Itoa(int(t.named.Add(1))))
+	return &pb.Hello{Role: pb.RoleWorker, Addr: addr, Slots: uint32(t.slots), Functions: closures.Signatures(closures.All())}, nil
 }
 
 func (t *troupe) Serve(ctx context.Context, s *node.Session) error {

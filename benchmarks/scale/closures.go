@@ -35,7 +35,9 @@ func measureClosures(flags *flag.FlagSet, args []string) error {
 	if m.Closures < memorySamples {
 		return fmt.Errorf("-closures must be at least %d", memorySamples)
 	}
-	add := closure.Register("scale.add", func(ctx context.Context, total ps.Counter) (struct{}, error) { return struct{}{}, total.Add(ctx, 1) })
+	add := closure.Register("scale.add", func(ctx context.Context, total ps.Counter) (struct{}, error) {
+		return struct{}{}, total.Add(ctx, 1)
+	})
 	config, inherited := job.Inherited()
 	if !inherited {
 		config = job.Defaults()

@@ -63,7 +63,8 @@ func crowd(flags *flag.FlagSet, args []string) error {
 	sizes := flags.String("workers", "200,1000,2000", "the sizes to measure, each with a server for every ten workers")
 	flags.IntVar(&s.Slots, "slots", 2, "the closures that a worker runs at once")
 	flags.DurationVar(&s.Takes, "closure", time.Second, "how long a closure takes on average")
-	flags.DurationVar(&s.LostAfter, "lost-after", job.Defaults().Cluster.LostAfter, "the job's cluster.lost_after, which paces the heartbeats")
+	flags.DurationVar(&s.LostAfter, "lost-after", job.Defaults().Cluster.LostAfter,
+		"the job's cluster.lost_after, which paces the heartbeats")
 	flags.StringVar(&s.Profiles, "cpu-profile", "", "a `folder` that keeps the coordinator's profile of each phase")
 	if err := parse(flags, args); err != nil {
 		return err
@@ -89,7 +90,8 @@ func crowd(flags *flag.FlagSet, args []string) error {
 		size, err := s.measure(ctx, environment)
 		if err != nil {
 			// The sizes that did finish are still worth their line.
-			return errors.Join(fmt.Errorf("%d workers: %w\non a busy machine the crowd falls silent: raise -lost-after", s.Workers, err), printLine(report))
+			err = fmt.Errorf("%d workers: %w\non a busy machine the crowd falls silent: raise -lost-after", s.Workers, err)
+			return errors.Join(err, printLine(report))
 		}
 		report.Sizes = append(report.Sizes, size)
 	}
@@ -155,10 +157,13 @@ func (s stage) gather(ctx context.Context) int {
 	for i := 0; i < s.servers()+s.Workers && door.Acquire(ctx, 1) == nil; i++ {
 		entered := sync.OnceFunc(func() { door.Release(1) })
 		network := &rpc.Network{Log: zap.NewNop(), Meter: new(meter.Meter)}
-		config := node.Config{Network: network, Join: status.Nodes[0].Addr, LostAfter: s.LostAfter, JoinTimeout: patience, Level: zap.NewAtomicLevel(), Joined: func() {
+		config := node.Config{
+			Network: network, Join: status.Nodes[0].Addr, LostAfter: s.LostAfter, JoinTimeout: patience, Level: zap.NewAtomicLevel(),
+		}
+		config.Joined = func() {
 			sessions.Add(1)
 			entered()
-		}}
+		}
 		// The coordinator sees whatever becomes of a node.
 		if i < s.servers() {
 			playing.Go(func() { _ = pserver.Run(ctx, pserver.Config{Config: config}) })

@@ -63,7 +63,8 @@ func file(flags *flag.FlagSet, args []string) error {
 	flags.StringVar(&r.folder, "data", "", "a `folder` that keeps the rows for the next run (default a temporary one)")
 	flags.StringVar(&r.muster, "muster", "", "a muster `binary` to measure, instead of building one")
 	flags.StringVar(&r.python, "vw", "", "a Python `interpreter` that has the module vowpalwabbit")
-	flags.Float64Var(&r.WabbitRate, "vw-rate", 0.2, "the learning rate of Vowpal Wabbit; of 0.1, 0.2 and 0.5 the default had the least training loss on a million rows")
+	flags.Float64Var(&r.WabbitRate, "vw-rate", 0.2,
+		"the learning rate of Vowpal Wabbit; of 0.1, 0.2 and 0.5 the default had the least training loss on a million rows")
 	flags.StringVar(&r.profiles, "cpu-profile", "", "an empty `folder` that keeps the profiled run's profiles")
 	flags.Func("set", "a `KEY=VALUE` of the job file; may be repeated", func(setting string) error {
 		r.extra = append(r.extra, "--set", setting)

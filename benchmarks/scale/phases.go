@@ -85,7 +85,10 @@ func direct(encodedStage string) int {
 		if err := d.assembled(ctx); err != nil {
 			return err
 		}
-		d.size = crowdSize{Workers: d.Workers, Servers: d.servers(), Join: seconds(time.Since(started)), JoinCPU: seconds(meter.ProcessorTime()), Phases: map[string]phase{}}
+		d.size = crowdSize{
+			Workers: d.Workers, Servers: d.servers(),
+			Join: seconds(time.Since(started)), JoinCPU: seconds(meter.ProcessorTime()), Phases: map[string]phase{},
+		}
 		if err := d.play(ctx); err != nil {
 			return err
 		}
@@ -126,7 +129,8 @@ func (d *director) play(ctx context.Context) error {
 		{"kills", "", size.Killed, func(int) part { return part{Takes: d.Takes, Kills: true} }},
 	} {
 		pass := coordinator.Pass{Name: p.name, Pieces: p.pieces, Profile: p.profile, Locality: strconv.Itoa}
-		if err := d.measure(p.name, p.pieces, func(int) error { return coordinator.RunPass(ctx, d.c, pass, d.part, p.part, nil) }); err != nil {
+		run := func(int) error { return coordinator.RunPass(ctx, d.c, pass, d.part, p.part, nil) }
+		if err := d.measure(p.name, p.pieces, run); err != nil {
 			return err
 		}
 	}

@@ -52,7 +52,8 @@ func (s *site) startKubernetes() *cluster {
 	authority, roots := s.path("certs/apiserver.crt"), x509.NewCertPool()
 	s.await("the API server's certificate", func() bool { return strings.Count(testkit.ReadText(authority), "END CERTIFICATE") == 2 })
 	roots.AppendCertsFromPEM([]byte(testkit.ReadText(authority)))
-	c.client = &http.Client{Timeout: patience, Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots, ServerName: "kubernetes"}}}
+	transport := &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots, ServerName: "kubernetes"}}
+	c.client = &http.Client{Timeout: patience, Transport: transport}
 	s.await("the API server", func() bool {
 		return c.call(http.MethodGet, "/readyz", nil, nil) == nil && c.call(http.MethodGet, core, nil, nil) == nil
 	})
@@ -63,7 +64,8 @@ func (s *site) startKubernetes() *cluster {
 	s.start("kube-controller-manager", nil, "kube-controller-manager", "--kubeconfig="+config, "--leader-elect=false", "--secure-port=0",
 		"--controllers=job,endpointslice,serviceaccount")
 	// The pods must pass the strictest of the Pod Security Standards.
-	c.send(http.MethodPatch, core, object{"metadata": object{"labels": object{"pod-security.kubernetes.io/enforce": "restricted", "pod-security.kubernetes.io/warn": "restricted"}}})
+	labels := object{"pod-security.kubernetes.io/enforce": "restricted", "pod-security.kubernetes.io/warn": "restricted"}
+	c.send(http.MethodPatch, core, object{"metadata": object{"labels": labels}})
 	c.send(http.MethodPost, "/api/v1/nodes", object{"metadata": object{"name": nodeName}})
 	s.await("the controller manager", func() bool { return c.call(http.MethodGet, core+"serviceaccounts/default", nil, nil) == nil })
 	s.step = c.syncPods
@@ -132,5 +134,6 @@ func (c *cluster) evict(name string) {
 	c.Helper()
 	pods := c.podsOf(name, "coordinator")
 	last := pods[len(pods)-1]
-	c.send(http.MethodPost, last.path()+"/eviction", object{"apiVersion": "policy/v1", "kind": "Eviction", "metadata": object{"name": last.Metadata.Name}})
+	eviction := object{"apiVersion": "policy/v1", "kind": "Eviction", "metadata": object{"name": last.Metadata.Name}}
+	c.send(http.MethodPost, last.path()+"/eviction", eviction)
 }

@@ -75,7 +75,10 @@ func (c *cluster) syncPods() {
 		i := slices.IndexFunc(c.pods, func(k *container) bool { return k.Metadata.UID == p.Metadata.UID })
 		if i >= 0 {
 			c.syncPod(c.pods[i], p.Metadata.DeletionTimestamp != "")
-		} else if c.call(http.MethodPost, core+"pods/"+p.Metadata.Name+"/binding", object{"metadata": object{"name": p.Metadata.Name}, "target": object{"name": nodeName}}, nil) == nil {
+			continue
+		}
+		binding := object{"metadata": object{"name": p.Metadata.Name}, "target": object{"name": nodeName}}
+		if c.call(http.MethodPost, core+"pods/"+p.Metadata.Name+"/binding", binding, nil) == nil {
 			c.pods = append(c.pods, c.startPod(p))
 		}
 	}
@@ -113,7 +116,8 @@ func (c *cluster) reportStatus(k *container, phase string, ready bool, state obj
 func (k *container) passes(p probe) bool {
 	for _, port := range k.Spec.Containers[0].Ports {
 		if port.Name == p.HTTPGet.Port {
-			response, err := (&http.Client{Timeout: time.Second}).Get(fmt.Sprintf("http://%s:%d%s", k.ip, port.ContainerPort, p.HTTPGet.Path))
+			client := http.Client{Timeout: time.Second}
+			response, err := client.Get(fmt.Sprintf("http://%s:%d%s", k.ip, port.ContainerPort, p.HTTPGet.Path))
 			return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
 		}
 	}

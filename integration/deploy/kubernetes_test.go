@@ -22,7 +22,9 @@ func (c *cluster) awaitJob(name, want string) {
 		conditions := get[struct {
 			Status struct{ Conditions []condition }
 		}](c, "/apis/batch/v1/namespaces/default/jobs/"+name).Status.Conditions
-		i := slices.IndexFunc(conditions, func(k condition) bool { return k.Status == "True" && (k.Type == "Complete" || k.Type == "Failed") })
+		i := slices.IndexFunc(conditions, func(k condition) bool {
+			return k.Status == "True" && (k.Type == "Complete" || k.Type == "Failed")
+		})
 		if i >= 0 && !strings.HasPrefix(conditions[i].Type+" "+conditions[i].Reason, want) {
 			c.Fatalf("the Job %s has ended as %+v, want %s", name, conditions[i], want)
 		}
@@ -42,7 +44,9 @@ func TestKubernetes(t *testing.T) {
 		good.awaitStatus("a start with one worker", func(s job.Status) bool { return len(s.Nodes) == 4 })
 		apply("2")
 		status := good.awaitTraining(0)
-		s.await("every pod's probes to pass", func() bool { return !slices.ContainsFunc(c.pods, func(k *container) bool { return !k.ready }) })
+		s.await("every pod's probes to pass", func() bool {
+			return !slices.ContainsFunc(c.pods, func(k *container) bool { return !k.ready })
+		})
 		good.signal(status, "ps", syscall.SIGKILL)
 		good.preempt(1, func(job.Status) {
 			apply("2")

@@ -56,7 +56,8 @@ func (s *site) addHost() (ip string, enter []string) {
 	s.hosts++
 	name := fmt.Sprint("host", s.hosts)
 	ip = fmt.Sprint("10.77.0.", s.hosts+1)
-	s.feed(fmt.Sprintf("netns add %s\nlink add name %[1]s type veth peer name eth0 netns %[1]s\nlink set %[1]s master lan up\n", name), "ip", "-batch", "-")
+	commands := fmt.Sprintf("netns add %s\nlink add name %[1]s type veth peer name eth0 netns %[1]s\nlink set %[1]s master lan up\n", name)
+	s.feed(commands, "ip", "-batch", "-")
 	s.feed("address add "+ip+"/24 dev eth0\nlink set eth0 up\nlink set lo up\n", "ip", "-n", name, "-batch", "-")
 	return ip, []string{"nsenter", "--net=/run/netns/" + name}
 }

@@ -52,7 +52,8 @@ PartitionName=all Nodes=ALL Default=YES
 	for name, enter := range map[string][]string{"node08": onFirst, "node09": onSecond} {
 		// As on Debian, a host's own name leads to loopback.
 		own := s.write("hosts-"+name, "127.0.1.1 "+name+"\n"+strings.Replace(hosts, " "+name, " unused", 1))
-		s.start(name, nil, append(enter, "unshare", "--uts", "--mount", "sh", "-c", `hostname "$0" && mount --bind "$1" /etc/hosts && exec slurmd -D`, name, own)...)
+		script := `hostname "$0" && mount --bind "$1" /etc/hosts && exec slurmd -D`
+		s.start(name, nil, append(enter, "unshare", "--uts", "--mount", "sh", "-c", script, name, own)...)
 	}
 	s.await("two idle hosts", func() bool { out, _ := s.try("", "sinfo", "-h", "-o", "%D %T"); return out == "2 idle\n" })
 }
@@ -77,7 +78,8 @@ func TestSlurm(t *testing.T) {
 		id := s.submit(good.deploy("slurm", "--cpus=1", "--memory=512M", "--http=:7080"))
 		status, hosts := good.awaitTraining(0), map[string]bool{}
 		for _, n := range status.Nodes {
-			if host, _, _ := net.SplitHostPort(n.Addr); n.Role != "coordinator" {
+			host, _, _ := net.SplitHostPort(n.Addr)
+			if n.Role != "coordinator" {
 				hosts[host] = true
 			}
 		}

@@ -45,7 +45,9 @@ files=conf.d/*.conf
 			return strings.Contains(testkit.ReadText(s.path("events.log")), "exited: coordinator (exit status 0; expected)")
 		})
 		events := testkit.ReadText(s.path("events.log"))
-		testkit.WantText(s.T, "supervisord's log", events, "coordinator (exit status 138; not expected)", "coordinator (exit status 143; not expected)", "coordinator (exit status 1; expected)")
+		testkit.WantText(s.T, "supervisord's log", events,
+			"coordinator (exit status 138; not expected)", "coordinator (exit status 143; not expected)",
+			"coordinator (exit status 1; expected)")
 		if starts := strings.Count(events, "spawned: 'coordinator'"); starts != 4 {
 			t.Fatalf("coordinators were started %d times, want three for one job and one for the other", starts)
 		}

@@ -27,8 +27,11 @@ func TestSystemd(t *testing.T) {
 		_, command, _ := strings.Cut(understood, "Command Line: ")
 		command, _, _ = strings.Cut(command, "\n")
 		quoted := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "`", "\\`", "$", `\$\$`, "\t", `\t`).Replace(clicks.out)
-		testkit.WantText(s.T, "the coordinator's command", command, `100% of \$HOME/muster"`, `"--out=`+quoted+`"`, "--restart-exit-code=75")
-		testkit.WantText(s.T, "the coordinator's unit", understood, "Restart: on-failure", "MemoryMax: 1073741824", "CPUQuotaPerSecSec: 2s", "EnvironmentFile: "+s.path("50% more"))
-		testkit.WantText(s.T, "the coordinator's file", testkit.ReadText(s.path("units/clicks-coordinator.service")), "RestartForceExitStatus=75 130 143\n", "RestartPreventExitStatus=1 2\n")
+		testkit.WantText(s.T, "the coordinator's command", command,
+			`100% of \$HOME/muster"`, `"--out=`+quoted+`"`, "--restart-exit-code=75")
+		testkit.WantText(s.T, "the coordinator's unit", understood,
+			"Restart: on-failure", "MemoryMax: 1073741824", "CPUQuotaPerSecSec: 2s", "EnvironmentFile: "+s.path("50% more"))
+		testkit.WantText(s.T, "the coordinator's file", testkit.ReadText(s.path("units/clicks-coordinator.service")),
+			"RestartForceExitStatus=75 130 143\n", "RestartPreventExitStatus=1 2\n")
 	})
 }

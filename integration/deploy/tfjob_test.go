@@ -111,7 +111,8 @@ func TestTFJob(t *testing.T) {
 				k := task{strings.ToLower(kind), i, spec.Template}
 				tasks[k.name()] = k
 				addresses[k.kind] = append(addresses[k.kind], fmt.Sprintf("%s.default.svc:%d", k.name(), c.portOf(k.template)))
-				c.send(http.MethodPost, core+"services", object{"metadata": object{"name": k.name()}, "spec": object{"clusterIP": "None", "selector": object{"task": k.name()}}})
+				spec := object{"clusterIP": "None", "selector": object{"task": k.name()}}
+				c.send(http.MethodPost, core+"services", object{"metadata": object{"name": k.name()}, "spec": spec})
 			}
 		}
 		for _, k := range tasks {

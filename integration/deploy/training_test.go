@@ -52,14 +52,17 @@ func (s *site) newTraining(name string) *training {
 func (t *training) setEpochs(epochs int64) {
 	t.epochs = epochs
 	t.write(filepath.Join("shared", awkward, t.name+".yaml"), fmt.Sprintf(
-		"# A comment with $(NODE_NAME).\ndata:\n  train: clicks.csv\n  label: clicked\nmodel: {type: linear}\ntrain: {epochs: %d}\ncluster: {ps: 2}\ncheckpoint: {every: 1s}\n", epochs))
+		"# A comment with $(NODE_NAME).\ndata:\n  train: clicks.csv\n  label: clicked\n"+
+			"model: {type: linear}\ntrain: {epochs: %d}\ncluster: {ps: 2}\ncheckpoint: {every: 1s}\n", epochs))
 }
 
 // deploy returns what muster deploy prints.
 func (t *training) deploy(system string, flags ...string) string {
 	t.Helper()
 	folder := filepath.Join("shared", awkward)
-	return t.run(append([]string{t.binary, "deploy", system, filepath.Join(folder, t.name+".yaml"), "--name", t.name, "--out", filepath.Join(folder, t.name)}, flags...)...)
+	file := filepath.Join(folder, t.name+".yaml")
+	command := []string{t.binary, "deploy", system, file, "--name", t.name, "--out", filepath.Join(folder, t.name)}
+	return t.run(append(command, flags...)...)
 }
 
 func (t *training) awaitStatus(what string, ready func(job.Status) bool) (s job.Status) {
@@ -118,7 +121,8 @@ func (t *training) wantExactCount(restarts int) {
 	t.Helper()
 	s := t.awaitStatus("success", func(s job.Status) bool { return s.State == "succeeded" })
 	if p := s.Progress; p.ExamplesApplied != rows*t.epochs || p.ExamplesTotal != rows*t.epochs || s.Restarts != restarts {
-		t.Fatalf("%d of %d examples were applied after %d restarts, want %d after %d", p.ExamplesApplied, p.ExamplesTotal, s.Restarts, rows*t.epochs, restarts)
+		t.Fatalf("%d of %d examples were applied after %d restarts, want %d after %d",
+			p.ExamplesApplied, p.ExamplesTotal, s.Restarts, rows*t.epochs, restarts)
 	}
 }
 
@@ -127,7 +131,8 @@ const fatalFlag = "--train=shared/absent.csv"
 
 func (t *training) wantFatalError() {
 	t.Helper()
-	if s := t.awaitStatus("a failure", func(s job.Status) bool { return s.State == "failed" }); s.Error.Reason != "bad_data" || s.Restarts != 0 {
+	s := t.awaitStatus("a failure", func(s job.Status) bool { return s.State == "failed" })
+	if s.Error.Reason != "bad_data" || s.Restarts != 0 {
 		t.Fatalf("the job failed with %+v after %d restarts, want bad_data and none", s.Error, s.Restarts)
 	}
 }

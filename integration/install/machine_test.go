@@ -38,16 +38,19 @@ func newMachine(t *testing.T) *machine {
 	proxies := slices.DeleteFunc(strings.FieldsFunc(setting("GOPROXY"), func(r rune) bool { return r == ',' || r == '|' }),
 		func(proxy string) bool { return proxy == "direct" })
 	m.env = append(slices.DeleteFunc(os.Environ(), func(entry string) bool {
-		return slices.ContainsFunc([]string{"GO", "CGO_", "GIT_", "MUSTER_", "TF_", "MAKE", "MFLAGS=", "XDG_", "CI="}, func(prefix string) bool { return strings.HasPrefix(entry, prefix) })
+		prefixes := []string{"GO", "CGO_", "GIT_", "MUSTER_", "TF_", "MAKE", "MFLAGS=", "XDG_", "CI="}
+		return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(entry, prefix) })
 	}),
 		"HOME="+m.home, "GOCACHE="+setting("GOCACHE"), "GOTOOLCHAIN=local", "GOSUMDB=off", "GOPRIVATE="+module,
 		// The module cache starts empty. What ours holds is copied, to spare the proxies.
 		"GOPROXY="+strings.Join(append([]string{"file://" + setting("GOMODCACHE") + "/cache/download"}, proxies...), ","),
 		// A build without paths or cgo shares what make build has compiled.
 		"GOFLAGS=-modcacherw -trimpath", "CGO_ENABLED=0",
-		"GIT_ALLOW_PROTOCOL=file", "GIT_CONFIG_NOSYSTEM=1", "GIT_AUTHOR_DATE=2020-01-02T03:04:05Z", "GIT_COMMITTER_DATE=2020-01-02T03:04:05Z",
+		"GIT_ALLOW_PROTOCOL=file", "GIT_CONFIG_NOSYSTEM=1",
+		"GIT_AUTHOR_DATE=2020-01-02T03:04:05Z", "GIT_COMMITTER_DATE=2020-01-02T03:04:05Z",
 	)
-	m.write(".gitconfig", "[user]\nname = test\nemail = test@example.invalid\n[url \"file://"+m.path("origin")+"\"]\ninsteadOf = https://"+module+"\n")
+	m.write(".gitconfig", "[user]\nname = test\nemail = test@example.invalid\n"+
+		"[url \"file://"+m.path("origin")+"\"]\ninsteadOf = https://"+module+"\n")
 	m.publish()
 	return m
 }

@@ -51,18 +51,27 @@ func TestOnlyBreaksFail(t *testing.T) {
 	}
 	for name, c := range map[string]struct{ edits, complaints []string }{
 		"additions and moves": {edits: []string{
-			"/core", "/base", "core.", "base.", "package core", "package base", "id int", "id, more int", "ids", "keys", "Code int", "Code, Node int", "const Rate", "func New() {}\nconst Rate",
+			"/core", "/base", "core.", "base.", "package core", "package base",
+			"id int", "id, more int", "ids", "keys", "Code int", "Code, Node int", "const Rate", "func New() {}\nconst Rate",
 		}},
 		"public changes": {
-			[]string{"func Schedule", "func schedule", "[]uint64", "[]int64", "0.05", "0.5", "Score() int", "Score() int; Name() string", "Fetch()", "Fetch(bool)"},
-			[]string{"front: Schedule: removed", "Table.Pull: changed", "Rate: value changed", "front/side: Scorer.Name: added", "Fetch: changed"},
+			[]string{
+				"func Schedule", "func schedule", "[]uint64", "[]int64", "0.05", "0.5",
+				"Score() int", "Score() int; Name() string", "Fetch()", "Fetch(bool)",
+			},
+			[]string{
+				"front: Schedule: removed", "Table.Pull: changed", "Rate: value changed",
+				"front/side: Scorer.Name: added", "Fetch: changed",
+			},
 		},
 		"changes to internal types that show": {
 			[]string{"Code int", "Code string", "Error() string", "Text() string", "id int", "id []int"},
 			[]string{"Error.Code: changed", "(*Error).Error: removed", "Table: old is comparable, new is not"},
 		},
-		"a package renamed":            {[]string{"side", "back"}, []string{"front/side: the package was removed"}},
-		"a type that users can't name": {[]string{"const Rate", "var S core.Secret\nconst Rate"}, []string{"core.Secret, which has no public name"}},
+		"a package renamed": {[]string{"side", "back"}, []string{"front/side: the package was removed"}},
+		"a type that users can't name": {
+			[]string{"const Rate", "var S core.Secret\nconst Rate"}, []string{"core.Secret, which has no public name"},
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			err := run(writeSample(t, c.edits...), record, false)

@@ -29,8 +29,9 @@ func check(dir, tags, platform string) error {
 	system, arch, _ := strings.Cut(platform, "/")
 	// Asking for the syntax of every dependency is what keeps the compiler out.
 	loaded, err := packages.Load(&packages.Config{
-		Mode: packages.NeedName | packages.NeedImports | packages.NeedDeps | packages.NeedSyntax | packages.NeedTypes | packages.NeedTypesSizes,
-		Dir:  dir, Tests: true, BuildFlags: []string{"-tags=" + tags},
+		Mode: packages.NeedName | packages.NeedImports | packages.NeedDeps |
+			packages.NeedSyntax | packages.NeedTypes | packages.NeedTypesSizes,
+		Dir: dir, Tests: true, BuildFlags: []string{"-tags=" + tags},
 		Env: append(os.Environ(), "CGO_ENABLED=0", "GOOS="+system, "GOARCH="+arch),
 	}, "./...")
 	if err != nil {

@@ -123,7 +123,8 @@ func TestCTRLearns(t *testing.T) {
 	line := benchmark(t, "ctr", "--closures=4", "--steps-per-closure=2", "--repeats=2", "--workers=1")
 	wantPositive(t, line, "examples_per_s")
 	runs := field[[]printed](t, line, "runs")
-	if early, late := field[float64](t, runs[0], "held_out_log_loss"), field[float64](t, runs[1], "held_out_log_loss"); late >= early || late >= math.Ln2 {
+	early, late := field[float64](t, runs[0], "held_out_log_loss"), field[float64](t, runs[1], "held_out_log_loss")
+	if late >= early || late >= math.Ln2 {
 		t.Errorf("the held-out loss went from %v to %v", early, late)
 	}
 }
@@ -131,7 +132,8 @@ func TestCTRLearns(t *testing.T) {
 func TestMLPLearns(t *testing.T) {
 	line := benchmark(t, "mlp", "--workers=1", "--steps-per-closure=5", "--data="+writeStripes(t, 10*mlpBatch))
 	wantPositive(t, line, "examples_per_s", "s_to_87", "s_to_88")
-	if accuracy, steps := field[float64](t, line, "accuracy_at_5_epochs"), field[int](t, line, "steps_to_88"); accuracy < 0.99 || steps != stepsPerEvaluation {
+	accuracy, steps := field[float64](t, line, "accuracy_at_5_epochs"), field[int](t, line, "steps_to_88")
+	if accuracy < 0.99 || steps != stepsPerEvaluation {
 		t.Errorf("accuracy %v, and 88%% after %d steps", accuracy, steps)
 	}
 }
@@ -154,7 +156,8 @@ func TestStartupCoversEveryProcess(t *testing.T) {
 
 func TestRecovery(t *testing.T) {
 	t.Parallel()
-	wantPositive(t, benchmark(t, "recovery"), "killed_server_s", "killed_coordinator_s", "frozen_worker_s", "frozen_worker_lost_s", "usual_epoch_s")
+	wantPositive(t, benchmark(t, "recovery"),
+		"killed_server_s", "killed_coordinator_s", "frozen_worker_s", "frozen_worker_lost_s", "usual_epoch_s")
 }
 
 func TestBadInputIsNamed(t *testing.T) {

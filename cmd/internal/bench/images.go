@@ -30,7 +30,8 @@ func readImages(folder, split string) (images, error) {
 		return images{}, fmt.Errorf("--data: %w", err)
 	}
 	if len(labels) < mlpBatch || len(pixels) != len(labels)*pixelsPerImage || slices.Max(labels) >= classes {
-		return images{}, fmt.Errorf("--data: the split %s of %s must have at least %d images of 28 by 28, each with a label below %d", split, folder, mlpBatch, classes)
+		return images{}, fmt.Errorf("--data: the split %s of %s must have at least %d images of 28 by 28, each with a label below %d",
+			split, folder, mlpBatch, classes)
 	}
 	return images{pixels, labels}, nil
 }

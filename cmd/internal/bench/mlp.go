@@ -91,7 +91,9 @@ type race struct {
 // run trains until every figure has a value. Evaluation is off the clock.
 func (r *race) run(ctx context.Context, stepsPerEpoch int) (figures, error) {
 	unknown := math.NaN()
-	result := figures{"accuracy_at_5_epochs": unknown, "s_to_87": unknown, "steps_to_87": unknown, "s_to_88": unknown, "steps_to_88": unknown}
+	result := figures{
+		"accuracy_at_5_epochs": unknown, "s_to_87": unknown, "steps_to_87": unknown, "s_to_88": unknown, "steps_to_88": unknown,
+	}
 	first := func(name string, value float64, reached bool) {
 		if reached && math.IsNaN(result[name]) {
 			result[name] = value

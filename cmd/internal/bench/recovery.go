@@ -130,7 +130,8 @@ func (d drill) kill(ctx context.Context, role string) (float64, error) {
 	if err := syscall.Kill(pid, syscall.SIGKILL); err != nil {
 		return 0, fmt.Errorf("kill the %s: %w", role, err)
 	}
-	after, err := d.awaitPulse(ctx, "training after the death of the "+role, func(p pulse) bool { return p.Rose.After(killed) && p.Started.After(killed) })
+	resumed := func(p pulse) bool { return p.Rose.After(killed) && p.Started.After(killed) }
+	after, err := d.awaitPulse(ctx, "training after the death of the "+role, resumed)
 	return after.Rose.Sub(killed).Seconds(), err
 }
 

@@ -126,7 +126,8 @@ func (l *largeTable) pass(ctx context.Context, steps int, args func(step uint64)
 func (l *largeTable) sweep(ctx context.Context, every int) (slowest float64, err error) {
 	rows := (l.Rows + every - 1) / every
 	return l.pass(ctx, (rows+batchIDs-1)/batchIDs, func(step uint64) touch {
-		return touch{Table: l.table, First: step * batchIDs * uint64(every), Every: uint64(every), Count: min(batchIDs, uint64(rows)-step*batchIDs)}
+		count := min(batchIDs, uint64(rows)-step*batchIDs)
+		return touch{Table: l.table, First: step * batchIDs * uint64(every), Every: uint64(every), Count: count}
 	}, func() {})
 }
 

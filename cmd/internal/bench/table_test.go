@@ -24,7 +24,8 @@ func TestTableIsRestoredFromADelta(t *testing.T) {
 func TestATableThatOutgrowsItsServerSaysSo(t *testing.T) {
 	t.Setenv("GOMEMLIMIT", "100MiB")
 	_, stderr, code := execute(t, "table", "--rows=5000000", "--workers=1")
-	if code != exitFailed || !strings.Contains(stderr, `table "embeddings" cannot take more rows`) || !strings.Contains(stderr, "100 MiB that GOMEMLIMIT allows") {
+	if code != exitFailed || !strings.Contains(stderr, `table "embeddings" cannot take more rows`) ||
+		!strings.Contains(stderr, "100 MiB that GOMEMLIMIT allows") {
 		t.Errorf("exit %d: %s", code, stderr)
 	}
 }

@@ -68,7 +68,8 @@ func narratedSweep(j train.Job, settings jobfile.Settings, out *console.Console)
 		Ranked: func(ranking []train.Outcome) {
 			rows := [][]string{{"rank", "trial", "settings", "epochs", "held-out"}}
 			for i, o := range ranking {
-				row := []string{strconv.Itoa(i + 1), strconv.Itoa(o.Index + 1), trials[o.Index].String(), strconv.Itoa(o.Epochs), o.HeldOut.String()}
+				trial := trials[o.Index].String()
+				row := []string{strconv.Itoa(i + 1), strconv.Itoa(o.Index + 1), trial, strconv.Itoa(o.Epochs), o.HeldOut.String()}
 				if o.Failure != nil {
 					row[0], row[3], row[4] = "-", "-", "failed: "+o.Failure.Reason
 				}

@@ -49,7 +49,8 @@ func printJSON[T any](cmd *cobra.Command, value T) error {
 }
 
 func describeStale(s job.Status) string {
-	return fmt.Sprintf("this status is stale: it was last written %s ago on %s, so its writer was killed or is frozen; the job's own command resumes it",
+	return fmt.Sprintf("this status is stale: it was last written %s ago on %s, so its writer was killed or is frozen; "+
+		"the job's own command resumes it",
 		time.Since(s.Updated).Round(time.Second), s.Host)
 }
 

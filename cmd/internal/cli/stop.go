@@ -25,7 +25,8 @@ func stopCommand() *cobra.Command {
 				return err
 			}
 			status, err := job.ReadStatus(args[0])
-			if out := console.New(cmd.OutOrStdout()); status.State == "stopped" {
+			out := console.New(cmd.OutOrStdout())
+			if status.State == "stopped" {
 				out.Line("stopped; the job's own command resumes it")
 			} else if err == nil {
 				out.Line("nothing to stop: the job has %s", status.State)

@@ -72,7 +72,8 @@ func (d demo) run(ctx context.Context, c *coordinator.Coordinator) error {
 	d.out.Line("test AUC %.4f; the best possible, with the generator's own probabilities, is %.4f",
 		result.Test["auc"], bestAUC(testLog()))
 	if !d.chaos {
-		d.out.Line("next: muster eval %s %s --by device, or muster demo --chaos", dashboard.Argument(d.folder), dashboard.Argument(testFile))
+		d.out.Line("next: muster eval %s %s --by device, or muster demo --chaos",
+			dashboard.Argument(d.folder), dashboard.Argument(testFile))
 		return nil
 	}
 	const due = epochs * TrainRows

@@ -19,7 +19,9 @@ func addProfiles(ctx context.Context) error {
 	coordinator.RegisterScorer("panics", func(coordinator.Candidate) (float64, bool) { panic("the scorer lost its head") })
 	config := job.Defaults()
 	config.Scheduling.Profiles = map[string]coordinator.Profile{
-		script.ZoneA: {Labels: map[string]string{"zone": "a"}}, script.ScoredZoneB: {Scorer: "zone-b"}, script.Panicking: {Scorer: "panics"},
+		script.ZoneA:       {Labels: map[string]string{"zone": "a"}},
+		script.ScoredZoneB: {Scorer: "zone-b"},
+		script.Panicking:   {Scorer: "panics"},
 	}
 	return job.Reconfigure(ctx, config)
 }

@@ -102,7 +102,8 @@ func raiseTwice(ctx context.Context, c *coordinator.Coordinator, lengths []int) 
 		}
 	}
 	pass := func(epoch int) error {
-		return coordinator.RunPass(ctx, c, coordinator.Pass{Name: "raise", Epoch: epoch, Pieces: *pieces}, raise, func(int) []ps.Dense { return vectors }, nil)
+		args := func(int) []ps.Dense { return vectors }
+		return coordinator.RunPass(ctx, c, coordinator.Pass{Name: "raise", Epoch: epoch, Pieces: *pieces}, raise, args, nil)
 	}
 	if err := pass(0); err != nil {
 		return err

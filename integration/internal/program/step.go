@@ -157,7 +157,10 @@ func (r *run) pull(ctx context.Context) error {
 		rows[i] += bias[i%width] - random.Float32()
 		biasGradient[i%width] += rows[i]
 	}
-	r.writes = []ps.Op{v.Pushes.AddOp(1), v.Own.PushOp(&own, slices.Repeat([]float32{-1}, own.Len())), v.Items.PushOp(&items, rows), v.Bias.PushOp(biasGradient)}
+	r.writes = []ps.Op{
+		v.Pushes.AddOp(1), v.Own.PushOp(&own, slices.Repeat([]float32{-1}, own.Len())),
+		v.Items.PushOp(&items, rows), v.Bias.PushOp(biasGradient),
+	}
 	return nil
 }
 
@@ -186,7 +189,8 @@ func (r *run) act(ctx context.Context) error {
 	case script.Diverge:
 		return r.Variables.Bias.Push(ctx, slices.Repeat([]float32{float32(math.NaN())}, width))
 	case script.CallService:
-		conn, err := grpc.NewClient("passthrough:///"+r.Step.Service, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy())
+		plain := grpc.WithTransportCredentials(insecure.NewCredentials())
+		conn, err := grpc.NewClient("passthrough:///"+r.Step.Service, plain, grpc.WithNoProxy())
 		if err != nil {
 			return err
 		}

@@ -38,7 +38,9 @@ func Calls(body Body) func(n int) Call {
 }
 
 // Start schedules a function that has no result.
-func Start(ctx context.Context, c *coordinator.Coordinator, f func(context.Context) error, options ...coordinator.Option) *closure.Remote[int] {
+func Start(
+	ctx context.Context, c *coordinator.Coordinator, f func(context.Context) error, options ...coordinator.Option,
+) *closure.Remote[int] {
 	call := Calls(func(ctx context.Context, _ int) (int, error) { return 0, f(ctx) })(0)
 	return testkit.Must(coordinator.Schedule(ctx, c, Inline, call, options...))
 }

@@ -24,7 +24,10 @@ import (
 func visit(ctx context.Context, coordinatorAddr string, workers int) (leave func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	network := &rpc.Network{Log: zap.NewNop(), Meter: new(meter.Meter)}
-	config := executor.Config{Config: node.Config{Network: network, Join: coordinatorAddr, LostAfter: time.Minute, JoinTimeout: time.Minute, Level: zap.NewAtomicLevel()}, Slots: 1}
+	joining := node.Config{
+		Network: network, Join: coordinatorAddr, LostAfter: time.Minute, JoinTimeout: time.Minute, Level: zap.NewAtomicLevel(),
+	}
+	config := executor.Config{Config: joining, Slots: 1}
 	var visiting sync.WaitGroup
 	for range workers {
 		// Its error only says that it was told to leave.

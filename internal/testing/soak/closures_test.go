@@ -11,7 +11,9 @@ import (
 	"github.com/muster/muster/ps"
 )
 
-var addOne = closure.Register("soak.add", func(ctx context.Context, total ps.Counter) (struct{}, error) { return struct{}{}, total.Add(ctx, 1) })
+var addOne = closure.Register("soak.add", func(ctx context.Context, total ps.Counter) (struct{}, error) {
+	return struct{}{}, total.Add(ctx, 1)
+})
 
 func TestManyClosuresLeaveMemoryAndTheLedgerLevel(t *testing.T) {
 	warmUp, closures := testkit.Size(20_000, 2000), testkit.Size(100_000, 10_000)

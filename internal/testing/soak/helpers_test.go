@@ -51,7 +51,8 @@ func checkpointBytes(ctx context.Context, t *testing.T, config job.Config, c *co
 	earlier := status(t, config, "there is a status", func(job.Status) bool { return true }).Checkpoint
 	jobtest.Check(c.Checkpoint(ctx))
 	name := status(t, config, "the status names the checkpoint", func(s job.Status) bool { return s.Checkpoint != earlier }).Checkpoint
-	jobtest.Check(filepath.WalkDir(filepath.Join(config.Out, "checkpoints", filepath.Base(name)), func(_ string, entry fs.DirEntry, err error) error {
+	folder := filepath.Join(config.Out, "checkpoints", filepath.Base(name))
+	jobtest.Check(filepath.WalkDir(folder, func(_ string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() {
 			size += testkit.Must(entry.Info()).Size()
 		}

@@ -30,7 +30,8 @@ func TestASlowServerKeepsMemoryBounded(t *testing.T) {
 			// One lock, and Adam without vector instructions, make the server far slower than its sockets.
 			config.Cluster.Slots, config.Cluster.Partitions, config.Cluster.Kernels = load.slots, 1, "go"
 			jobtest.Run(t, config, func(ctx context.Context, c *coordinator.Coordinator) {
-				weights, total := testkit.Must(c.Dense(ctx, "weights", load.pushBytes/4, ps.Adam(0.001))), testkit.Must(c.Counter(ctx, "total"))
+				weights := testkit.Must(c.Dense(ctx, "weights", load.pushBytes/4, ps.Adam(0.001)))
+				total := testkit.Must(c.Counter(ctx, "total"))
 				// The pushers share their gradient, so whatever the heap gains is on its way to the server.
 				gradient := make([]float32, load.pushBytes/4)
 				var started atomic.Int64
@@ -47,7 +48,8 @@ func TestASlowServerKeepsMemoryBounded(t *testing.T) {
 				})
 				before := liveHeap()
 				peak := peakHeap(func() {
-					jobtest.Check(coordinator.RunPass(ctx, c, coordinator.Pass{Name: "push", Pieces: load.pushes}, jobtest.Inline, push, nil))
+					pass := coordinator.Pass{Name: "push", Pieces: load.pushes}
+					jobtest.Check(coordinator.RunPass(ctx, c, pass, jobtest.Inline, push, nil))
 				})
 				wantLevel(t, "the heap's bytes", before, peak, load.bound)
 				wantCount(ctx, t, total, load.pushes)
