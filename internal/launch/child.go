@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"net"
 	"os"
 	"os/exec"
 	"runtime"
@@ -19,7 +18,6 @@ import (
 
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/pb"
-	"github.com/muster/muster/internal/transport/rpc"
 )
 
 const (
@@ -69,41 +67,35 @@ func (s *supervisor) spawn(seat *seat) error {
 }
 
 func (s *supervisor) start(c *child, log *os.File) (reports *os.File, err error) {
-	config := s.config
-	config.Role = c.seat.role
-	if config.follows() {
-		config.Join, config.Listen = s.addr, ""
-		config.Access.Advertise, _ = rpc.SplitAdvertised(config.Access.Advertise)
-		if host, _, err := net.SplitHostPort(config.Access.HTTP); err == nil {
-			config.Access.HTTP = net.JoinHostPort(host, "0")
-		}
-	}
-	if s.dashboard == nil {
-		config.Access.Dashboard = "off"
-	}
-	encoded, err := json.Marshal(s.inheritanceFor(config))
+	role := c.seat.role
+	encoded, err := json.Marshal(s.inheritanceFor(role))
 	if err != nil {
 		return nil, err
 	}
-	secret, err := s.secretPipe()
+	inherited, sender, err := os.Pipe()
 	if err != nil {
 		return nil, err
 	}
-	defer secret.Close()
+	defer inherited.Close()
+	// The value may not fit in the pipe. The write ends when the child has read it or has died, or if no child starts.
+	go func() {
+		defer sender.Close()
+		_, _ = sender.Write(encoded)
+	}()
 	reports, theirs, err := os.Pipe()
 	if err != nil {
 		return nil, err
 	}
 	defer theirs.Close()
 	c.cmd = &exec.Cmd{
-		Path: s.executable, Args: os.Args, Env: append(os.Environ(), childVariable+"="+string(encoded)),
-		Stdout: log, Stderr: log, ExtraFiles: []*os.File{s.lifeline, theirs, secret}, SysProcAttr: childAttributes(),
+		Path: s.executable, Args: os.Args, Env: append(os.Environ(), childVariable+"=1"),
+		Stdout: log, Stderr: log, ExtraFiles: []*os.File{s.lifeline, theirs, inherited}, SysProcAttr: childAttributes(),
 	}
-	if config.Role == pb.RoleCoordinator {
+	if role == pb.RoleCoordinator {
 		c.cmd.Stdout, c.cmd.ExtraFiles = os.Stdout, append(c.cmd.ExtraFiles, s.listener, os.Stderr, s.dashboard, s.nearby)
 	}
-	if config.Role == pb.RoleWorker && os.Getenv("GOMAXPROCS") == "" {
-		c.cmd.Env = append(c.cmd.Env, fmt.Sprint("GOMAXPROCS=", max(runtime.GOMAXPROCS(0)/config.Cluster.Workers, 1)))
+	if role == pb.RoleWorker && os.Getenv("GOMAXPROCS") == "" {
+		c.cmd.Env = append(c.cmd.Env, fmt.Sprint("GOMAXPROCS=", max(runtime.GOMAXPROCS(0)/s.config.Cluster.Workers, 1)))
 	}
 	if err := c.cmd.Start(); err != nil {
 		reports.Close()

@@ -12,16 +12,17 @@ import (
 
 	"github.com/muster/muster/internal/coord/records"
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/transport/rpc"
 )
 
-// A supervisor gives each child its inheritance in this variable, and these files.
-const childVariable = "MUSTER_SUPERVISED_CONFIG"
+// childVariable is set for a supervisor's child, and says only that the process has the files below.
+const childVariable = "MUSTER_SUPERVISED"
 
 const (
 	// The lifeline is never written to. It ends when the supervisor does, however that ends.
 	lifelineFD = 3 + iota
 	reportsFD
-	secretFD
+	inheritanceFD
 	// Only the coordinator gets the rest. The supervisor keeps the ports, so that they outlast restarts.
 	listenerFD
 	consoleFD
@@ -40,28 +41,48 @@ type report struct {
 	Proof *records.Proof `json:",omitempty"`
 }
 
-// inheritance is what a supervisor tells a child.
+// inheritance is all that a supervisor tells a child. It travels as JSON through a pipe, where no other process can read the secret.
 type inheritance struct {
 	Config Config
+	// Extra is what the launcher gave to RunCluster. Only a coordinator gets it.
+	Extra []byte
+	// Secret is empty if the cluster has certificates or is insecure.
+	Secret []byte
 	// Sockets is the folder of the cluster's Unix sockets, if it has them.
 	Sockets string
-	// Proof is what the folder must hold, and Earlier the state in which the last run or coordinator left the job.
+	// Proof is what the folder must hold, and Earlier is the state in which the last run or coordinator left the job.
 	Proof   records.Proof
 	Earlier string
 }
 
-func (s *supervisor) inheritanceFor(config Config) inheritance {
-	given := inheritance{Config: config, Sockets: s.network.Sockets, Proof: s.owned.Proof(), Earlier: s.earlier.State}
+// inheritanceFor resolves the settings of the next child in a role.
+func (s *supervisor) inheritanceFor(role string) inheritance {
+	config := s.config
+	config.Role = role
+	if s.dashboard == nil {
+		config.Access.Dashboard = "off"
+	}
+	given := inheritance{Secret: s.secret, Sockets: s.network.Sockets, Proof: s.owned.Proof(), Earlier: s.earlier.State}
 	if s.stage == jobChanged {
 		given.Earlier = stateRestarting
 	}
+	if role == pb.RoleCoordinator {
+		given.Extra = s.extra
+	} else {
+		// The ports that the user named are the coordinator's, so the other nodes take free ones on the same hosts.
+		config.Join, config.Listen = s.addr, ""
+		config.Access.Advertise, _ = rpc.SplitAdvertised(config.Access.Advertise)
+		if host, _, err := net.SplitHostPort(config.Access.HTTP); err == nil {
+			config.Access.HTTP = net.JoinHostPort(host, "0")
+		}
+	}
+	given.Config = config
 	return given
 }
 
 // parent is a child's side of its supervisor.
 type parent struct {
 	inheritance
-	secret           []byte
 	reports, console *os.File
 }
 
@@ -74,21 +95,33 @@ func Inherited() (Config, bool) {
 	return Config{}, false
 }
 
+// InheritedExtra returns what the supervisor's launcher gave to [RunCluster]. It is nil in any process but a supervised coordinator.
+func InheritedExtra() []byte {
+	if p := inherit(); p != nil {
+		return p.Extra
+	}
+	return nil
+}
+
+// inherit returns nil unless a supervisor started this process.
 var inherit = sync.OnceValue(func() *parent {
-	p := &parent{}
-	if json.Unmarshal([]byte(os.Getenv(childVariable)), &p.inheritance) != nil {
+	if os.Getenv(childVariable) == "" {
 		return nil
 	}
-	// Neither is for the processes that this one starts.
+	// Neither the variable nor the files are for the processes that this one starts.
 	_ = os.Unsetenv(childVariable)
 	keep := func(fd int, name string) *os.File {
 		syscall.CloseOnExec(fd)
 		return os.NewFile(uintptr(fd), name)
 	}
-	secret := keep(secretFD, "secret")
-	// With no secret the node is refused, and says so.
-	p.secret, _ = io.ReadAll(secret)
-	secret.Close()
+	p := &parent{}
+	given := keep(inheritanceFD, "inheritance")
+	defer given.Close()
+	if err := json.NewDecoder(given).Decode(&p.inheritance); err != nil {
+		// A child that went on would start a cluster of its own.
+		fmt.Fprintf(os.Stderr, "%s: %s is set, but no supervisor sent any settings: %v\n", programName(), childVariable, err)
+		os.Exit(exitFailed)
+	}
 	// Deadlines need a file that does not block.
 	_ = syscall.SetNonblock(reportsFD, true)
 	p.reports = keep(reportsFD, "reports")

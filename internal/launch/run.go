@@ -45,7 +45,13 @@ func Main(c Config, program Program) {
 // code, and has printed any error. It takes over SIGINT, SIGTERM and SIGHUP.
 //
 // A local cluster starts this executable again with the same arguments. See [Inherited].
-func Run(config Config, program Program) int {
+func Run(config Config, program Program) int { return run(config, program, nil) }
+
+// RunCluster is [Run] for a config with no role, which supervises a local cluster and runs no program itself.
+// Every coordinator that it starts gets extra from [InheritedExtra], so that a launcher resolves its own settings only once.
+func RunCluster(config Config, extra []byte) int { return run(config, nil, extra) }
+
+func run(config Config, program Program, extra []byte) int {
 	// Go's own exit code for a crash is 2, which here means bad flags.
 	debug.SetTraceback("crash")
 	if config.Role == roleEvaluator {
@@ -83,7 +89,7 @@ func Run(config Config, program Program) int {
 		return p.conclude(err)
 	}
 	if config.Role == "" {
-		err = p.supervise(stop, hurry)
+		err = p.supervise(stop, hurry, extra)
 	} else {
 		err = p.lead(stop, hurry, program)
 	}

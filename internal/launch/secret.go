@@ -35,8 +35,8 @@ func (p *process) secure() (err error) {
 			p.log.Warn("the certificate has changed and cannot be used, so the last good one stays", zap.Error(err))
 		})
 	case p.parent != nil:
-		if len(p.parent.secret) > 0 {
-			err = p.useSecret(p.parent.secret)
+		if len(p.parent.Secret) > 0 {
+			err = p.useSecret(p.parent.Secret)
 		}
 	case a.SecretFile != "":
 		source = "--secret-file"
@@ -92,7 +92,7 @@ func readSecret(path string) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(file, trust.MaxSecret+1))
 }
 
-// useSecret alone sets the secret, so that always fits a pipe. It ignores what editors and shells put around a line.
+// useSecret derives the network's keys from a secret. It ignores what editors and shells put around a line.
 func (p *process) useSecret(secret []byte) (err error) {
 	if len(secret) > trust.MaxSecret {
 		return fmt.Errorf("it is over %d bytes, and so hardly a secret", trust.MaxSecret)
@@ -131,20 +131,6 @@ func (s *supervisor) keepSecret() error {
 		s.linkSecret(filepath.Join(s.config.Out, secretFile))
 	}
 	return nil
-}
-
-// secretPipe returns a file from which one child can read the secret. The user's own may have been a pipe too.
-func (s *supervisor) secretPipe() (*os.File, error) {
-	theirs, ours, err := os.Pipe()
-	if err != nil {
-		return nil, err
-	}
-	defer ours.Close()
-	if _, err := ours.Write(s.secret); err != nil {
-		theirs.Close()
-		return nil, err
-	}
-	return theirs, nil
 }
 
 // linkSecret names the secret in the job's folder, for a node whose home folder is another. It is a link because

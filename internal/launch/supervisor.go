@@ -24,6 +24,8 @@ type supervisor struct {
 	*process
 	jobFolder
 	executable, addr string
+	// extra is the launcher's own part of a coordinator's inheritance.
+	extra []byte
 	// Children inherit these.
 	listener, nearby, dashboard, lifeline *os.File
 	// opened is closed at the end. The sockets' folder is then removed, and so is the litter in the job's.
@@ -59,7 +61,7 @@ type seat struct {
 	retired bool
 }
 
-func (p *process) supervise(stop context.Context, hurry <-chan struct{}) (err error) {
+func (p *process) supervise(stop context.Context, hurry <-chan struct{}, extra []byte) (err error) {
 	// A child's death signal comes when the thread that started it ends.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
@@ -72,7 +74,7 @@ func (p *process) supervise(stop context.Context, hurry <-chan struct{}) (err er
 		return fault.Unwritable(err)
 	}
 	s := &supervisor{
-		process: p, jobFolder: held, status: inheritedStatus(p.config.Out),
+		process: p, jobFolder: held, extra: extra, status: inheritedStatus(p.config.Out),
 		events: make(chan event), due: make(chan *seat), ended: make(chan struct{}),
 	}
 	if err := s.status.stamped().write(s.owned); err != nil {
