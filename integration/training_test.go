@@ -5,6 +5,7 @@ package integration
 import (
 	"encoding/json"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -34,6 +35,30 @@ func TestSeparatelyStartedBinariesTrainAModel(t *testing.T) {
 	testkit.NoError(t, json.Unmarshal([]byte(r.start("muster", "status", r.out, "--json").wantExit(0).stdout()), &fields))
 	if string(fields["restarts"]) != "0" || string(fields["nodes"]) != "[]" || fields["progress"] == nil {
 		t.Errorf("the status lacks restarts, nodes or progress: %s", fields)
+	}
+}
+
+// Only muster links the benchmarks and the demo. If either registered a closure on import, these workers would be refused.
+func TestMusterAndTheOtherBinariesJoinEachOthersJobs(t *testing.T) {
+	t.Parallel()
+	asMuster := func(role string) []string { return []string{"muster", "run", "--role", role} }
+	for name, commands := range map[string]struct{ coordinator, worker, server []string }{
+		"muster leads": {asMuster(roleCoordinator), []string{"worker"}, []string{"ps"}},
+		"muster joins": {[]string{"coordinator"}, asMuster(roleWorker), asMuster(roleServer)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := parallelRig(t)
+			start := func(command []string, flags ...string) *process {
+				return r.start(command[0], slices.Concat(command[1:], flags)...)
+			}
+			start(commands.coordinator, r.trainingFlags(1, "--listen", r.addr, "--ps=1")...)
+			start(commands.server, "--join", r.addr)
+			start(commands.worker, "--join", r.addr).wantExit(0)
+			for _, p := range r.processes {
+				p.wantExit(0)
+			}
+			r.wantTrained(1)
+		})
 	}
 }
 
