@@ -37,7 +37,7 @@ func TestNamesThatResolveLateAndThenMove(t *testing.T) {
 	}
 	c := &cluster{coordinator: lead()}
 	store := r.startOn(n.store, roleServer, "--join=leader:7000", "--advertise=store:7001")
-	for _, h := range n.hands {
+	for _, h := range n.workers {
 		r.startOn(h, roleWorker, "--join=leader:7000", "--slots=1")
 	}
 	store.awaitLog("lookup leader")
@@ -71,7 +71,7 @@ func TestAServerBehindAForwardedPortAdvertisesIt(t *testing.T) {
 		"add rule ip nat in tcp dport 9001 redirect to :7001")
 	c := &cluster{coordinator: r.startOn(n.leader, roleCoordinator, "--listen=:7000", "--out", r.out)}
 	r.startOn(n.store, roleServer, "--join="+n.leader.ip+":7000", "--listen=:7001", "--advertise="+n.store.ip+":9001")
-	r.startOn(n.hands[0], roleWorker, "--join="+n.leader.ip+":7000")
+	r.startOn(n.workers[0], roleWorker, "--join="+n.leader.ip+":7000")
 	c.program = r.program()
 	c.pass(steps(0, 20))
 	c.succeed(20)
@@ -82,8 +82,8 @@ func TestAJobRunsOverIPv6Alone(t *testing.T) {
 	join := "--join=[" + n.leader.ip + "]:7000"
 	c := &cluster{coordinator: r.startOn(n.leader, roleCoordinator, "--listen=[::]:7000", "--out", r.out, "--ps=2", twoCopies, quickly)}
 	first := r.startOn(n.store, roleServer, join)
-	r.startOn(n.hands[1], roleServer, join, "--advertise="+n.hands[1].ip)
-	r.startOn(n.hands[0], roleWorker, join)
+	r.startOn(n.workers[1], roleServer, join, "--advertise="+n.workers[1].ip)
+	r.startOn(n.workers[0], roleWorker, join)
 	c.program = r.program()
 	c.pass(steps(0, 20))
 	r.awaitStatus("two copies", func(s job.Status) bool { return s.Partitions != nil && s.Partitions.SingleCopy == 0 })
@@ -98,11 +98,11 @@ func TestWithNoSecretANodeCrossesTheNetworkOnlyIfToldTo(t *testing.T) {
 	const none = "--secret-file="
 	c := &cluster{coordinator: r.startOn(n.leader, roleCoordinator, none, "--insecure", "--listen=:7000", "--out", r.out)}
 	for _, name := range []string{n.leader.ip, "leader"} {
-		refused := r.startOn(n.hands[0], roleWorker, none, "--join="+name+":7000")
+		refused := r.startOn(n.workers[0], roleWorker, none, "--join="+name+":7000")
 		testkit.WantText(t, "the refusal", refused.wantExit(2).stderr(), "--secret-file", "--insecure")
 	}
 	r.startOn(n.store, roleServer, none, "--insecure", "--join=leader:7000")
-	r.startOn(n.hands[0], roleWorker, none, "--insecure", "--join=leader:7000")
+	r.startOn(n.workers[0], roleWorker, none, "--insecure", "--join=leader:7000")
 	c.program = r.program()
 	c.pass(steps(0, 20))
 	c.succeed(20)

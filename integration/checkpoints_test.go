@@ -42,7 +42,7 @@ func TestATimerCheckpointCatchesAPassMidway(t *testing.T) {
 	// Every step that runs now passes a gate, so the test sees which do.
 	r.open(script.Before)
 	c.pass(script.Batch{Count: 200, Step: script.Step{Gate: script.Before}})
-	for _, v := range r.visitsTo(script.Before) {
+	for _, v := range r.arrivalsAt(script.Before) {
 		if v.Piece < 100 {
 			t.Fatalf("piece %d had finished, and ran again", v.Piece)
 		}

@@ -87,10 +87,10 @@ func TestARollbackKeepsOnlyTheValidationThatStillCounts(t *testing.T) {
 
 	// What this run draws is lost with its server, and its successor goes on from the first one's checkpoint.
 	nodes := []*process{r.start("ps", "--join", r.addr), r.start("worker", "--join", r.addr)}
-	doomed := r.start("coordinator", r.trainingFlags(endless, append(flags, "--listen", r.addr, "--ps=1")...)...)
+	second := r.start("coordinator", r.trainingFlags(endless, append(flags, "--listen", r.addr, "--ps=1")...)...)
 	r.awaitStatus("six epochs", func(s job.Status) bool { return s.Progress.ExamplesApplied > 6*trainingRows })
 	nodes[0].end()
-	doomed.wantExit(exitRestart)
+	second.wantExit(exitRestart)
 	nodes[1].end()
 	if void := validation(); !slices.Contains(void, 6) {
 		t.Fatalf("the curve that is to be rolled back has the epochs %v", void)

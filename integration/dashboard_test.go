@@ -247,10 +247,10 @@ func TestTensorBoardReadsARunThatRolledBack(t *testing.T) {
 
 	// What this run draws is lost with its server, and its successor goes on from the first one's checkpoint.
 	servers := []*process{r.start("ps", "--join", r.addr), r.start("worker", "--join", r.addr)}
-	doomed := r.start("coordinator", r.trainingFlags(endless, noTimer, "--listen", r.addr, "--ps=1")...)
+	second := r.start("coordinator", r.trainingFlags(endless, noTimer, "--listen", r.addr, "--ps=1")...)
 	r.awaitStatus("ten epochs", func(s job.Status) bool { return s.Progress.ExamplesApplied > 10*trainingRows })
 	servers[0].end()
-	doomed.wantExit(exitRestart)
+	second.wantExit(exitRestart)
 	servers[1].end()
 	if void := r.storedLoss(); void[len(void)-1].Step < 10*trainingRows {
 		t.Fatalf("the curve that is to be rolled back is %v", void)

@@ -101,24 +101,24 @@ func TestEachFailureIsRecordedWithItsReason(t *testing.T) {
 			return r.train(3, "--model=deepfm", "--set=train.optimizer=sgd", "--set=train.learning_rate=1e30")
 		}},
 		{name: "a push that is not finite", code: 1, reason: "diverged", message: []string{"bias"}, start: func(r *rig) *process {
-			return r.supervised("--scenario=passes", "--deed=diverge")
+			return r.supervised("--scenario=passes", "--action=diverge")
 		}},
 		{
 			name: "a closure's error", code: 1, reason: "closure_error", message: []string{"worker", `"step"`, "the record makes no sense"},
 			start: func(r *rig) *process {
-				return r.supervised("--scenario=passes", "--deed=fail")
+				return r.supervised("--scenario=passes", "--action=fail")
 			},
 		},
 		{
 			name: "a panic", code: 1, reason: "panic", message: []string{"the step lost its head"}, stack: "program/step.go",
 			start: func(r *rig) *process {
-				return r.supervised("--scenario=passes", "--deed=panic")
+				return r.supervised("--scenario=passes", "--action=panic")
 			},
 		},
 		{
 			name: "a closure that kills its workers", code: 1, reason: "closure_kills_workers", message: []string{`"step"`},
 			start: func(r *rig) *process {
-				return r.supervised("--scenario=passes", "--pieces=1", "--deed=exit")
+				return r.supervised("--scenario=passes", "--pieces=1", "--action=exit")
 			},
 		},
 		{
@@ -179,7 +179,7 @@ func TestAChildThatDiesAtStartIsQuoted(t *testing.T) {
 	for _, role := range []string{roleCoordinator, roleWorker, roleServer} {
 		t.Run(role, func(t *testing.T) {
 			r := parallelRig(t)
-			r.env = append(r.env, script.StillbornVariable+"="+role)
+			r.env = append(r.env, script.EarlyExitVariable+"="+role)
 			r.supervised("--scenario=passes").wantExit(1)
 			r.wantFailure("spawn_failed", role, "exit status 7", "the licence file is missing")
 			r.wantNothingLeft()
@@ -190,7 +190,7 @@ func TestAChildThatDiesAtStartIsQuoted(t *testing.T) {
 func TestAFailedJobDismissesItsNodes(t *testing.T) {
 	r := parallelRig(t)
 	nodes := []*process{r.worker(), r.server().process}
-	r.coordinator(1, "--scenario=passes", "--deed=fail").wantExit(1)
+	r.coordinator(1, "--scenario=passes", "--action=fail").wantExit(1)
 	for _, p := range nodes {
 		testkit.WantText(t, "the last words", p.wantExit(1).stderr(), "the record makes no sense")
 	}

@@ -18,7 +18,7 @@ func TestAFrozenCoordinatorIsFencedByItsSuccessor(t *testing.T) {
 	r := parallelRig(t)
 	old := r.cluster(1, 1, "--checkpoint-every=50ms")
 	old.pass(steps(0, 50))
-	old.begin("Pass", script.Batch{First: 50, Count: 50, Step: script.Step{Gate: script.Between, Deaf: true}})
+	old.begin("Pass", script.Batch{First: 50, Count: 50, Step: script.Step{Gate: script.Between, IgnoresCancel: true}})
 	r.open(script.Pushed)
 	r.next(script.Between)
 	r.awaitCheckpoint()
@@ -47,7 +47,7 @@ func TestServersRefuseTheWorkersOfAFencedCoordinator(t *testing.T) {
 	r := parallelRig(t)
 	old, oldWorker, service := r.coordinator(1, noTimer), r.worker(), r.newRelay(r.addr)
 	r.launch(roleServer, r.command("program", "--role=ps", "--join", service.addr))
-	r.program().begin("Pass", script.Batch{Count: 1, Step: script.Step{Gate: script.Between, Deaf: true}})
+	r.program().begin("Pass", script.Batch{Count: 1, Step: script.Step{Gate: script.Between, IgnoresCancel: true}})
 	late := r.next(script.Between)
 	r.freeze(old.pid)
 

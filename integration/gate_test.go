@@ -15,26 +15,26 @@ import (
 	"github.com/muster/muster/internal/testing/testkit"
 )
 
-// gates holds the program's visitors until the test lets them go.
+// gates holds what arrives from the program until the test releases it.
 type gates struct {
 	test     *testing.T
 	listener net.Listener
 	serving  sync.WaitGroup
 
 	mu sync.Mutex
-	// visits are in the order of their arrival.
-	visits []*visit
-	opened map[script.Gate]bool
+	// arrivals are in the order in which they came.
+	arrivals []*arrival
+	opened   map[script.Gate]bool
 }
 
-type visit struct {
-	script.Visit
+type arrival struct {
+	script.Arrival
 	conn  net.Conn
 	taken bool
 }
 
-// release fails only if the visitor has gone.
-func (v *visit) release() { _, _ = v.conn.Write([]byte{1}) }
+// release fails only if the waiting process has gone.
+func (v *arrival) release() { _, _ = v.conn.Write([]byte{1}) }
 
 func openGates(t *testing.T, socket string) *gates {
 	t.Helper()
@@ -54,26 +54,26 @@ func openGates(t *testing.T, socket string) *gates {
 }
 
 func (g *gates) admit(conn net.Conn) {
-	v := &visit{conn: conn}
+	v := &arrival{conn: conn}
 	line, _ := bufio.NewReader(conn).ReadBytes('\n')
-	if json.Unmarshal(line, &v.Visit) != nil {
+	if json.Unmarshal(line, &v.Arrival) != nil {
 		conn.Close()
 		return
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.visits = append(g.visits, v)
+	g.arrivals = append(g.arrivals, v)
 	if g.opened[v.Gate] {
 		v.release()
 		conn.Close()
 	}
 }
 
-// close is for when every visitor has ended.
+// close is for when every process has ended.
 func (g *gates) close() {
 	g.listener.Close()
 	g.serving.Wait()
-	for _, v := range g.visits {
+	for _, v := range g.arrivals {
 		v.conn.Close()
 	}
 }
@@ -83,21 +83,21 @@ func (g *gates) open(gate script.Gate) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.opened[gate] = true
-	for _, v := range g.visits {
+	for _, v := range g.arrivals {
 		if v.Gate == gate {
 			v.release()
 		}
 	}
 }
 
-// nextWhere waits for a visit that matches and has not been returned before.
-func (g *gates) nextWhere(gate script.Gate, matches func(script.Visit) bool) (found *visit) {
+// nextWhere waits for an arrival that matches and has not been returned before.
+func (g *gates) nextWhere(gate script.Gate, matches func(script.Arrival) bool) (found *arrival) {
 	g.test.Helper()
-	await(g.test, fmt.Sprintf("a visit to the gate %q", gate), func() bool {
+	await(g.test, fmt.Sprintf("an arrival to the gate %q", gate), func() bool {
 		g.mu.Lock()
 		defer g.mu.Unlock()
-		if i := slices.IndexFunc(g.visits, func(v *visit) bool { return v.Gate == gate && !v.taken && matches(v.Visit) }); i >= 0 {
-			found = g.visits[i]
+		if i := slices.IndexFunc(g.arrivals, func(v *arrival) bool { return v.Gate == gate && !v.taken && matches(v.Arrival) }); i >= 0 {
+			found = g.arrivals[i]
 			found.taken = true
 		}
 		return found != nil
@@ -105,32 +105,32 @@ func (g *gates) nextWhere(gate script.Gate, matches func(script.Visit) bool) (fo
 	return found
 }
 
-func (g *gates) next(gate script.Gate) *visit {
+func (g *gates) next(gate script.Gate) *arrival {
 	g.test.Helper()
-	return g.nextWhere(gate, func(script.Visit) bool { return true })
+	return g.nextWhere(gate, func(script.Arrival) bool { return true })
 }
 
-func (g *gates) nextFrom(gate script.Gate, pid int) *visit {
+func (g *gates) nextFrom(gate script.Gate, pid int) *arrival {
 	g.test.Helper()
-	return g.nextWhere(gate, func(v script.Visit) bool { return v.PID == pid })
+	return g.nextWhere(gate, func(v script.Arrival) bool { return v.PID == pid })
 }
 
-func (g *gates) nextN(gate script.Gate, n int) (visits []*visit) {
+func (g *gates) nextN(gate script.Gate, n int) (arrivals []*arrival) {
 	g.test.Helper()
 	for range n {
-		visits = append(visits, g.next(gate))
+		arrivals = append(arrivals, g.next(gate))
 	}
-	return visits
+	return arrivals
 }
 
-// visitsTo lists all visits to a gate so far.
-func (g *gates) visitsTo(gate script.Gate) (visits []script.Visit) {
+// arrivalsAt lists all arrivals to a gate so far.
+func (g *gates) arrivalsAt(gate script.Gate) (arrivals []script.Arrival) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	for _, v := range g.visits {
+	for _, v := range g.arrivals {
 		if v.Gate == gate {
-			visits = append(visits, v.Visit)
+			arrivals = append(arrivals, v.Arrival)
 		}
 	}
-	return visits
+	return arrivals
 }

@@ -64,7 +64,7 @@ func TestEachWorkerNamesTheLostServerAndNoneIsLost(t *testing.T) {
 	for turn, worker := range c.workers {
 		first := 10 * (turn + 1)
 		c.schedule(script.Batch{First: first, Count: 3, Step: script.Step{Gate: script.Before}})
-		v := r.nextWhere(script.Before, func(v script.Visit) bool { return v.PID == worker.pid && v.Piece >= first })
+		v := r.nextWhere(script.Before, func(v script.Arrival) bool { return v.PID == worker.pid && v.Piece >= first })
 		v.release()
 		wantServerLost(t, c.try("Fetch", steps(v.Piece, 1)), lost.addr)
 		wantServerLost(t, c.try("Join", script.Batch{}), lost.addr)
@@ -143,11 +143,11 @@ func TestAKilledWorkerCausesNoRestart(t *testing.T) {
 	c := r.cluster(3, 2)
 	c.schedule(held(0, 200))
 	// Each has made one push, and has another to make.
-	visits := r.nextN(script.Between, 3)
-	r.kill(visits[0].PID)
+	arrivals := r.nextN(script.Between, 3)
+	r.kill(arrivals[0].PID)
 	r.open(script.Between)
 	c.join()
-	if again := c.fetch(visits[0].Piece); again.PID == visits[0].PID {
+	if again := c.fetch(arrivals[0].Piece); again.PID == arrivals[0].PID {
 		t.Fatalf("the killed worker %d returned the result", again.PID)
 	}
 	c.wantWorkersLost(1)
@@ -169,7 +169,7 @@ func (r *rig) unavailableService() (addr string) {
 func TestAnotherServicesUnavailableIsAnOrdinaryError(t *testing.T) {
 	r := parallelRig(t)
 	c := r.cluster(2, 1)
-	calling := script.Batch{Count: 1, Step: script.Step{Deed: script.CallService, Service: r.unavailableService()}}
+	calling := script.Batch{Count: 1, Step: script.Step{Action: script.CallService, Service: r.unavailableService()}}
 	c.schedule(calling)
 	reply := c.try("Join", script.Batch{})
 	if e := wantError(t, reply, codes.Unavailable); reply.Err.Unavailable || e.Origin.Role != roleWorker {

@@ -26,7 +26,7 @@ type network struct {
 	hostsFile string
 	// The hosts of the coordinator, the one server and the two workers.
 	leader, store host
-	hands         [2]host
+	workers       [2]host
 }
 
 type host struct {
@@ -74,7 +74,7 @@ func newHosts(t *testing.T, address string) (*rig, *network) {
 	r.write("secret", secret)
 	bridge := n.addNamespace("bridge")
 	n.run("link add name lan type bridge\nlink set lan up\n", "ip", "-n", bridge, "-batch", "-")
-	for i, h := range []*host{&n.leader, &n.store, &n.hands[0], &n.hands[1]} {
+	for i, h := range []*host{&n.leader, &n.store, &n.workers[0], &n.workers[1]} {
 		own := fmt.Sprintf(address, i+1)
 		*h = host{n.addNamespace(strconv.Itoa(i)), own[:strings.Index(own, "/")], r.path("etc")}
 		commands := fmt.Sprintf("link add name port%d type veth peer name eth0 netns %s\nlink set port%[1]d master lan up\n",
@@ -95,9 +95,9 @@ func newNetwork(t *testing.T, args ...string) (*rig, *cluster, *network) {
 	c.coordinator = r.startOn(n.leader, roleCoordinator, append([]string{"--listen=0.0.0.0:7000", "--out", r.out}, args...)...)
 	c.servers = []server{n.serverOn(r, n.store)}
 	if slices.Contains(args, twoCopies) {
-		c.servers = append(c.servers, n.serverOn(r, n.hands[1]))
+		c.servers = append(c.servers, n.serverOn(r, n.workers[1]))
 	}
-	for _, h := range n.hands {
+	for _, h := range n.workers {
 		c.workers = append(c.workers, r.startOn(h, roleWorker, "--join="+n.leader.ip+":7000", "--slots=1"))
 	}
 	c.program = r.program()
@@ -136,7 +136,7 @@ func (n *network) cut(h host, others ...host) {
 	}
 }
 
-func (n *network) hosts() []host { return []host{n.leader, n.store, n.hands[0], n.hands[1]} }
+func (n *network) hosts() []host { return []host{n.leader, n.store, n.workers[0], n.workers[1]} }
 
 func (n *network) heal() {
 	n.t.Helper()

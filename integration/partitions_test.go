@@ -13,7 +13,7 @@ func TestOneWorkersBadLinkCondemnsThatWorker(t *testing.T) {
 	r, c, n := newNetwork(t, quickly)
 	c.schedule(held(0, 50))
 	r.nextN(script.Between, 2)
-	n.cut(n.hands[0], n.store)
+	n.cut(n.workers[0], n.store)
 	r.open(script.Between)
 	c.join()
 	wantExact(t, c.audit(), 50)
@@ -30,7 +30,7 @@ func TestAServerThatNoWorkerReachesIsUnavailable(t *testing.T) {
 	r, c, n := newNetwork(t, quickly)
 	c.schedule(held(0, 50))
 	r.nextN(script.Between, 2)
-	n.cut(n.store, n.hands[:]...)
+	n.cut(n.store, n.workers[:]...)
 	r.open(script.Between)
 	wantServerLost(t, c.try("Join", script.Batch{}), c.servers[0].addr)
 	c.finish()
@@ -42,7 +42,7 @@ func TestAServerThatIsCutOffIsUnavailable(t *testing.T) {
 	r, c, n := newNetwork(t, quickly)
 	c.schedule(held(0, 50))
 	r.nextN(script.Between, 2)
-	n.cut(n.store, n.leader, n.hands[0], n.hands[1])
+	n.cut(n.store, n.leader, n.workers[0], n.workers[1])
 	r.open(script.Between)
 	wantServerLost(t, c.try("Join", script.Batch{}), c.servers[0].addr)
 	c.wantWorkersLost(0)
@@ -52,7 +52,7 @@ func TestAWorkerThatIsCutOffLosesItsClosuresAndRejoins(t *testing.T) {
 	r, c, n := newNetwork(t, quickly)
 	c.schedule(held(0, 50))
 	r.nextN(script.Between, 2)
-	n.cut(n.hands[0], n.leader, n.store, n.hands[1])
+	n.cut(n.workers[0], n.leader, n.store, n.workers[1])
 	r.open(script.Between)
 	c.join()
 	n.heal()
@@ -64,10 +64,10 @@ func TestAWorkerThatIsCutOffLosesItsClosuresAndRejoins(t *testing.T) {
 // The worker cannot hear that it is lost, so nothing but the server stands in its way.
 func TestAServerRefusesALostWorkerThatStillReachesIt(t *testing.T) {
 	r, c, n := newNetwork(t, quickly)
-	c.schedule(script.Batch{Count: 1, Step: script.Step{Gate: script.Between, Deaf: true}})
-	late, cutOff := r.next(script.Between), n.hands[0]
+	c.schedule(script.Batch{Count: 1, Step: script.Step{Gate: script.Between, IgnoresCancel: true}})
+	late, cutOff := r.next(script.Between), n.workers[0]
 	if late.PID == c.workers[1].pid {
-		cutOff = n.hands[1]
+		cutOff = n.workers[1]
 	}
 	n.cut(cutOff, n.leader)
 	again := r.next(script.Between)
@@ -91,11 +91,11 @@ func TestAShortBlipIsRetried(t *testing.T) {
 			c.schedule(held(0, 50))
 			r.nextN(script.Between, 2)
 			// What is struck is the server's answers, so the pushes have been applied when they are sent again.
-			for _, h := range n.hands {
+			for _, h := range n.workers {
 				n.filter(h, "tcp sport 7001 counter "+verdict)
 			}
 			r.open(script.Between)
-			await(t, "each worker to miss some packets", func() bool { return n.struck(n.hands[0]) >= 3 && n.struck(n.hands[1]) >= 3 })
+			await(t, "each worker to miss some packets", func() bool { return n.struck(n.workers[0]) >= 3 && n.struck(n.workers[1]) >= 3 })
 			n.heal()
 			c.join()
 			c.wantWorkersLost(0)
@@ -121,7 +121,7 @@ func TestPacketLossCostsNoNodeAndNoUpdate(t *testing.T) {
 
 func TestOfTwoServersThatCannotReachEachOtherOneIsGivenUp(t *testing.T) {
 	r, c, n := newNetwork(t, quickly, twoCopies, "--ps=2")
-	r.inMidStep(c.program, steps(0, 50), func() { n.filter(n.hands[1], "ip saddr "+n.store.ip+" tcp dport 7001 counter drop") })
+	r.inMidStep(c.program, steps(0, 50), func() { n.filter(n.workers[1], "ip saddr "+n.store.ip+" tcp dport 7001 counter drop") })
 	c.coordinator.awaitLog("nothing gets through")
 	n.heal()
 	c.wantWorkersLost(0)
@@ -130,8 +130,8 @@ func TestOfTwoServersThatCannotReachEachOtherOneIsGivenUp(t *testing.T) {
 
 func TestAServerThatCannotBeReachedHoldsNothingUp(t *testing.T) {
 	r, c, n := newNetwork(t, quickly)
-	n.filter(n.hands[0], "tcp dport 7001 counter drop")
-	n.serverOn(r, n.hands[0])
+	n.filter(n.workers[0], "tcp dport 7001 counter drop")
+	n.serverOn(r, n.workers[0])
 	c.coordinator.awaitLog("has joined but cannot be reached")
 	c.pass(steps(0, 50))
 	c.checkpoint()

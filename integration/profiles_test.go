@@ -33,7 +33,7 @@ func TestProfilesRouteByLabelsAndFallBack(t *testing.T) {
 		b.First += b.Count
 		c.pass(b)
 		used := map[int]bool{}
-		for _, v := range r.visitsTo(script.Before) {
+		for _, v := range r.arrivalsAt(script.Before) {
 			if v.Piece >= done {
 				used[v.PID] = true
 			}

@@ -170,7 +170,7 @@ func (r *rig) awaitStatus(what string, ready func(job.Status) bool) (s job.Statu
 	return s
 }
 
-// freshStatus waits for one that was gathered after this call, which is the second to be written.
+// freshStatus waits for a status that was gathered after this call, which is the second to be written.
 func (r *rig) freshStatus() job.Status {
 	r.t.Helper()
 	after := func(then time.Time) job.Status {
@@ -195,7 +195,7 @@ func (r *rig) wantRestarts(want int) {
 	}
 }
 
-// wantFailure checks all that the status owes a person after a failure.
+// wantFailure checks all that the status must say after a failure.
 func (r *rig) wantFailure(reason string, message ...string) *job.Failure {
 	r.t.Helper()
 	s := r.wantState("failed")
@@ -225,7 +225,7 @@ func (r *rig) awaitNodes(workers, servers int) job.Status {
 	})
 }
 
-// awaitCheckpoint waits for one that was begun after this call, which is the second to appear.
+// awaitCheckpoint waits for a checkpoint that was begun after this call, which is the second to appear.
 func (r *rig) awaitCheckpoint() string {
 	r.t.Helper()
 	newest := func() string { return slices.Max(append(r.glob("job/checkpoints/*/manifest"), "")) }

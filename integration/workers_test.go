@@ -32,7 +32,7 @@ func TestAFrozenWorkerLosesItsClosuresWithinTenSeconds(t *testing.T) {
 func TestAWokenWorkersLatePushesChangeNothingAndItRejoins(t *testing.T) {
 	r := parallelRig(t)
 	c := r.cluster(2, 2, quickly)
-	c.schedule(script.Batch{Count: 1, Step: script.Step{Gate: script.Between, Deaf: true}})
+	c.schedule(script.Batch{Count: 1, Step: script.Step{Gate: script.Between, IgnoresCancel: true}})
 	late := r.next(script.Between)
 	r.freeze(late.PID)
 	again := r.next(script.Between)
@@ -65,7 +65,7 @@ func TestBusyWorkersAreNotLost(t *testing.T) {
 	r := newRig(t)
 	busy := testkit.Size(3, 1)
 	c := r.cluster(busy, 1, quickly)
-	c.schedule(script.Batch{Count: busy, Step: script.Step{Gate: script.Between, Deed: script.Spin}})
+	c.schedule(script.Batch{Count: busy, Step: script.Step{Gate: script.Between, Action: script.Spin}})
 	r.nextN(script.Between, busy)
 	// A worker that really is silent shows how long the others have to last.
 	silent := r.worker()
@@ -77,8 +77,8 @@ func TestBusyWorkersAreNotLost(t *testing.T) {
 	r.open(script.Between)
 	c.join()
 	c.wantWorkersLost(1)
-	if visits := r.visitsTo(script.Between); len(visits) != busy {
-		t.Fatalf("%d closures ran %d times", busy, len(visits))
+	if arrivals := r.arrivalsAt(script.Between); len(arrivals) != busy {
+		t.Fatalf("%d closures ran %d times", busy, len(arrivals))
 	}
 	c.succeed(busy)
 }
@@ -86,7 +86,7 @@ func TestBusyWorkersAreNotLost(t *testing.T) {
 func TestASlowWorkerDoesNotHoldUpAPass(t *testing.T) {
 	r := parallelRig(t)
 	c := r.cluster(2, 2)
-	pass := c.begin("Pass", script.Batch{Count: 50, Step: script.Step{Gate: script.Between, HoldFrom: 49, Deaf: true}})
+	pass := c.begin("Pass", script.Batch{Count: 50, Step: script.Step{Gate: script.Between, HoldFrom: 49, IgnoresCancel: true}})
 	r.open(script.Pushed)
 	slow := r.next(script.Between)
 	r.next(script.Between).release()
@@ -94,7 +94,7 @@ func TestASlowWorkerDoesNotHoldUpAPass(t *testing.T) {
 	wantExact(t, c.audit(), 50)
 
 	slow.release()
-	r.nextWhere(script.Pushed, func(v script.Visit) bool { return v.PID == slow.PID && v.Piece == slow.Piece })
+	r.nextWhere(script.Pushed, func(v script.Arrival) bool { return v.PID == slow.PID && v.Piece == slow.Piece })
 	c.wantWorkersLost(0)
 	c.succeed(50)
 }
@@ -110,7 +110,7 @@ func TestASlowClosureScheduledByHandRunsOnce(t *testing.T) {
 	r.open(script.Between)
 	wantNoError(t, pass())
 	c.join()
-	for _, v := range r.visitsTo(script.Between)[1:] {
+	for _, v := range r.arrivalsAt(script.Between)[1:] {
 		if v.Piece == 0 {
 			t.Fatal("the closure was started on a second worker")
 		}
@@ -153,7 +153,7 @@ func TestAClosureThatKillsItsWorkersFailsAndBystandersDoNot(t *testing.T) {
 	p := r.program()
 	bystanders := p.begin("Pass", held(0, 3))
 	r.nextN(script.Between, 3)
-	p.schedule(script.Batch{First: 3, Count: 1, Step: script.Step{Deed: script.Exit}})
+	p.schedule(script.Batch{First: 3, Count: 1, Step: script.Step{Action: script.Exit}})
 	// Bystanders stay at the gate until they have died with it twice.
 	await(t, "two workers to be lost", func() bool { return strings.Count(r.coordinatorLog(), workerLost) >= 2 })
 	r.open(script.Between)
@@ -171,12 +171,12 @@ func TestAClosureThatKillsItsWorkersFailsAndBystandersDoNot(t *testing.T) {
 func TestAfterAnErrorNoClosureChangesAParameter(t *testing.T) {
 	r := parallelRig(t)
 	c := r.cluster(2, 2)
-	c.schedule(script.Batch{Count: 1, Step: script.Step{Gate: script.Between, Deaf: true}})
-	deaf := r.next(script.Between)
-	c.schedule(script.Batch{First: 1, Count: 1, Step: script.Step{Deed: script.Fail}})
+	c.schedule(script.Batch{Count: 1, Step: script.Step{Gate: script.Between, IgnoresCancel: true}})
+	uncancellable := r.next(script.Between)
+	c.schedule(script.Batch{First: 1, Count: 1, Step: script.Step{Action: script.Fail}})
 	testkit.WantText(t, "the error", wantError(t, c.try("Join", script.Batch{}), codes.Unknown).Message, "the record makes no sense")
 	before := c.audit()
-	deaf.release()
+	uncancellable.release()
 	pushed := r.next(script.Pushed)
 	if after := c.audit(); pushed.Note == "" || after.Pushes != before.Pushes || after.Model != before.Model {
 		t.Fatalf("a cancelled closure's push gave the error %q, and changed %+v to %+v", pushed.Note, before, after)

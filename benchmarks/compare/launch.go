@@ -73,19 +73,19 @@ func (c comparison) measure(ctx context.Context, w workload) (rounds []round, er
 	return rounds, nil
 }
 
-// launch shows the program's line as progress, so that no figure is lost to the table.
+// launch runs one side once. It prints the side's whole JSON line as progress, since the table has only some figures.
 func (c comparison) launch(ctx context.Context, program string, args []string) (figures, error) {
 	ctx, cancel := context.WithTimeout(ctx, launchLimit)
 	defer cancel()
-	var complaints bytes.Buffer
+	var stderr bytes.Buffer
 	command := exec.CommandContext(ctx, program, args...)
-	// Asked like this, either side ends its own cluster.
+	// SIGTERM lets either side end its own cluster.
 	command.Cancel = func() error { return command.Process.Signal(syscall.SIGTERM) }
-	command.Stderr, command.WaitDelay = &complaints, stopLimit
+	command.Stderr, command.WaitDelay = &stderr, stopLimit
 	fmt.Fprintln(c.progress, command)
 	line, err := command.Output()
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w\n%s", command, err, strings.TrimSpace(complaints.String()))
+		return nil, fmt.Errorf("%s: %w\n%s", command, err, strings.TrimSpace(stderr.String()))
 	}
 	fmt.Fprintf(c.progress, "%s", line)
 	result, err := parse(line)

@@ -10,7 +10,7 @@ import (
 
 const tableHead = "| Workload | Figure | Muster | TensorFlow | Times better |\n|---|---|---|---|---|\n"
 
-// better says which way a figure is, if a ratio of it means anything.
+// better says whether a higher or a lower figure is the better one. With neither, no ratio is printed.
 type better int
 
 const (
@@ -68,7 +68,7 @@ func (w workload) rows(rounds []round) string {
 	return rows.String()
 }
 
-// cell says so when some rounds gave no value, as when an accuracy was never reached.
+// cell formats a median and its range. It notes if some rounds gave no value, as when an accuracy was never reached.
 func cell(all []float64) string {
 	values := slices.DeleteFunc(slices.Sorted(slices.Values(all)), math.IsNaN)
 	n := len(values)

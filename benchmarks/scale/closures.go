@@ -17,7 +17,7 @@ import (
 
 const memorySamples = 10
 
-type marathon struct {
+type closuresRun struct {
 	Closures int    `json:"closures"`
 	Counted  int64  `json:"counted"`
 	Wall     figure `json:"wall_s"`
@@ -27,7 +27,7 @@ type marathon struct {
 }
 
 func measureClosures(flags *flag.FlagSet, args []string) error {
-	m := marathon{Resident: map[string][]figure{}, Peak: map[string]figure{}}
+	m := closuresRun{Resident: map[string][]figure{}, Peak: map[string]figure{}}
 	flags.IntVar(&m.Closures, "closures", 10_000_000, "how many are scheduled, each adding 1 to a counter")
 	if err := parse(flags, args); err != nil {
 		return err
@@ -57,7 +57,7 @@ func measureClosures(flags *flag.FlagSet, args []string) error {
 }
 
 // run joins only at the end, so the queue is full whenever memory is read.
-func (m *marathon) run(ctx context.Context, c *coordinator.Coordinator, add *closure.Func[ps.Counter, struct{}], folder string) error {
+func (m *closuresRun) run(ctx context.Context, c *coordinator.Coordinator, add *closure.Func[ps.Counter, struct{}], folder string) error {
 	total, err := c.Counter(ctx, "total")
 	if err != nil {
 		return err
@@ -85,7 +85,7 @@ func (m *marathon) run(ctx context.Context, c *coordinator.Coordinator, add *clo
 	return err
 }
 
-func (m *marathon) sample(nodes []job.Node) {
+func (m *closuresRun) sample(nodes []job.Node) {
 	seen := map[string]bool{}
 	for _, node := range nodes {
 		if !seen[node.Role] {

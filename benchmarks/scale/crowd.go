@@ -29,20 +29,20 @@ import (
 
 const (
 	workersPerServer = 10
-	// The nodes share a process, which a rush of them all would stall for longer than a node may be silent.
+	// The nodes share a process. If all joined at once, it would stall for longer than a node may be silent.
 	joiningAtOnce = 64
-	// With a stage in this variable, the program is a crowd's coordinator.
-	stageVariable = "MUSTER_SCALE_STAGE"
+	// With a crowdConfig in this variable, the program is a crowd's coordinator.
+	crowdVariable = "MUSTER_SCALE_CROWD"
 )
 
-// stage is one size of crowd.
-type stage struct {
+// crowdConfig describes one size of crowd.
+type crowdConfig struct {
 	Workers, Slots   int
 	Takes, LostAfter time.Duration
 	Folder, Profiles string
 }
 
-func (s stage) servers() int { return max(s.Workers/workersPerServer, 1) }
+func (s crowdConfig) servers() int { return max(s.Workers/workersPerServer, 1) }
 
 type crowdReport struct {
 	Simulated bool        `json:"simulated"`
@@ -52,14 +52,14 @@ type crowdReport struct {
 	Sizes     []crowdSize `json:"sizes"`
 }
 
-func registerPart() *closure.Func[part, struct{}] {
-	return closure.Register("scale.part", func(context.Context, part) (struct{}, error) {
-		return struct{}{}, errors.New("only a simulated worker can play a part")
+func registerSimulated() *closure.Func[behaviour, struct{}] {
+	return closure.Register("scale.behaviour", func(context.Context, behaviour) (struct{}, error) {
+		return struct{}{}, errors.New("only a simulated worker can run this closure")
 	})
 }
 
 func crowd(flags *flag.FlagSet, args []string) error {
-	var s stage
+	var s crowdConfig
 	sizes := flags.String("workers", "200,1000,2000", "the sizes to measure, each with a server for every ten workers")
 	flags.IntVar(&s.Slots, "slots", 2, "the closures that a worker runs at once")
 	flags.DurationVar(&s.Takes, "closure", time.Second, "how long a closure takes on average")
@@ -72,8 +72,8 @@ func crowd(flags *flag.FlagSet, args []string) error {
 	if s.Slots < 1 || s.Takes < 10*time.Millisecond {
 		return errors.New("-slots must be at least 1, and -closure at least 10ms")
 	}
-	registerPart()
-	// With GOGC set, no server paces the collector that they all share. The coordinator keeps the usual one.
+	registerSimulated()
+	// Setting GOGC keeps the servers from pacing the garbage collector that they share. The coordinator keeps the default.
 	environment := os.Environ()
 	debug.SetGCPercent(400)
 	if err := os.Setenv("GOGC", "400"); err != nil {
@@ -98,8 +98,8 @@ func crowd(flags *flag.FlagSet, args []string) error {
 	return printLine(report)
 }
 
-// measure starts a coordinator in a process of its own, and plays all the other nodes in this one.
-func (s stage) measure(ctx context.Context, environment []string) (size crowdSize, err error) {
+// measure starts a coordinator in a process of its own, and runs all the other nodes in this one.
+func (s crowdConfig) measure(ctx context.Context, environment []string) (size crowdSize, err error) {
 	if s.Folder, err = os.MkdirTemp("", "muster-scale-"); err != nil {
 		return size, err
 	}
@@ -119,18 +119,18 @@ func (s stage) measure(ctx context.Context, environment []string) (size crowdSiz
 	defer log.Close()
 	var printed bytes.Buffer
 	leader := command(ctx, self)
-	leader.Env, leader.Stdout, leader.Stderr = append(environment, stageVariable+"="+string(encoded)), &printed, log
+	leader.Env, leader.Stdout, leader.Stderr = append(environment, crowdVariable+"="+string(encoded)), &printed, log
 	if err := leader.Start(); err != nil {
 		return size, err
 	}
 	started, used := time.Now(), meter.ProcessorTime()
-	nodes, dismiss := context.WithCancel(ctx)
-	var gathering sync.WaitGroup
+	nodes, stopNodes := context.WithCancel(ctx)
+	var running sync.WaitGroup
 	var sessions int
-	gathering.Go(func() { sessions = s.gather(nodes) })
+	running.Go(func() { sessions = s.runNodes(nodes) })
 	err = leader.Wait()
-	dismiss()
-	gathering.Wait()
+	stopNodes()
+	running.Wait()
 	if err != nil {
 		logged, _ := os.ReadFile(log.Name())
 		return size, fmt.Errorf("the coordinator: %w\n%s", err, tail(logged))
@@ -141,8 +141,8 @@ func (s stage) measure(ctx context.Context, environment []string) (size crowdSiz
 	return size, err
 }
 
-// gather runs real servers and simulated workers until ctx ends, and returns how many sessions they had.
-func (s stage) gather(ctx context.Context) int {
+// runNodes runs real servers and simulated workers until ctx ends, and returns how many sessions they had.
+func (s crowdConfig) runNodes(ctx context.Context) int {
 	var status job.Status
 	if until(ctx, func() bool {
 		status, _ = job.ReadStatus(s.Folder)
@@ -150,28 +150,28 @@ func (s stage) gather(ctx context.Context) int {
 	}) != nil {
 		return 0
 	}
-	var playing sync.WaitGroup
+	var running sync.WaitGroup
 	var sessions atomic.Int64
-	actors := &troupe{slots: s.Slots}
-	door := semaphore.NewWeighted(joiningAtOnce)
-	for i := 0; i < s.servers()+s.Workers && door.Acquire(ctx, 1) == nil; i++ {
-		entered := sync.OnceFunc(func() { door.Release(1) })
+	workers := &fleet{slots: s.Slots}
+	joining := semaphore.NewWeighted(joiningAtOnce)
+	for i := 0; i < s.servers()+s.Workers && joining.Acquire(ctx, 1) == nil; i++ {
+		joined := sync.OnceFunc(func() { joining.Release(1) })
 		network := &rpc.Network{Log: zap.NewNop(), Meter: new(meter.Meter)}
 		config := node.Config{
 			Network: network, Join: status.Nodes[0].Addr, LostAfter: s.LostAfter, JoinTimeout: patience, Level: zap.NewAtomicLevel(),
 		}
 		config.Joined = func() {
 			sessions.Add(1)
-			entered()
+			joined()
 		}
 		// The coordinator sees whatever becomes of a node.
 		if i < s.servers() {
-			playing.Go(func() { _ = pserver.Run(ctx, pserver.Config{Config: config}) })
+			running.Go(func() { _ = pserver.Run(ctx, pserver.Config{Config: config}) })
 		} else {
-			playing.Go(func() { _ = node.Attend(ctx, config, actors) })
+			running.Go(func() { _ = node.Attend(ctx, config, workers) })
 		}
 	}
-	playing.Wait()
+	running.Wait()
 	return int(sessions.Load())
 }
 

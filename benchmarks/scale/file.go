@@ -23,12 +23,12 @@ const (
 	musterPackage       = "github.com/muster/muster/cmd/muster"
 )
 
-// race is the trainers' run over generated rows.
-type race struct {
-	Rows       int     `json:"rows"`
-	Model      string  `json:"model"`
-	WabbitRate float64 `json:"vw_rate,omitempty"`
-	Sizes      []lap   `json:"sizes"`
+// fileRun runs both trainers over generated rows, and holds their figures.
+type fileRun struct {
+	Rows       int       `json:"rows"`
+	Model      string    `json:"model"`
+	WabbitRate float64   `json:"vw_rate,omitempty"`
+	Sizes      []sizeRun `json:"sizes"`
 	// Growth is the time for all the rows over that for a tenth.
 	Growth figure `json:"growth"`
 	// Profiled is the CPU seconds of one more run on a tenth of the rows.
@@ -39,13 +39,13 @@ type race struct {
 	test                                      rowSet
 }
 
-type lap struct {
+type sizeRun struct {
 	Rows   int       `json:"rows"`
 	Muster training  `json:"muster"`
 	Wabbit *training `json:"vw,omitempty"`
 }
 
-// training runs from launch to a written model. Scoring the test rows is not timed.
+// training holds the figures of one run, from launch to a written model. Scoring the test rows is not timed.
 type training struct {
 	Wall figure `json:"wall_s"`
 	CPU  figure `json:"cpu_s"`
@@ -57,7 +57,7 @@ type training struct {
 }
 
 func file(flags *flag.FlagSet, args []string) error {
-	var r race
+	var r fileRun
 	flags.IntVar(&r.Rows, "rows", 10_000_000, "the training rows, which take about 260 bytes each, and 330 more for Vowpal Wabbit")
 	flags.StringVar(&r.Model, "model", "linear", "the model that Muster trains")
 	flags.StringVar(&r.folder, "data", "", "a `folder` that keeps the rows for the next run (default a temporary one)")
@@ -92,7 +92,7 @@ func file(flags *flag.FlagSet, args []string) error {
 	return printLine(r)
 }
 
-func (r *race) run(ctx context.Context) error {
+func (r *fileRun) run(ctx context.Context) error {
 	r.test = rowSet{testSeed, min(r.Rows/10, 200_000)}
 	for name, folder := range map[string]*string{"rows": &r.folder, "profiles": &r.profiles} {
 		if *folder == "" {
@@ -109,7 +109,7 @@ func (r *race) run(ctx context.Context) error {
 		}
 	}
 	for _, count := range []int{r.Rows / 10, r.Rows} {
-		l, err := r.lap(ctx, rowSet{trainSeed, count})
+		l, err := r.sizeRun(ctx, rowSet{trainSeed, count})
 		if err != nil {
 			return err
 		}
@@ -119,7 +119,7 @@ func (r *race) run(ctx context.Context) error {
 	return r.profile(ctx, rowSet{trainSeed, r.Rows / 10})
 }
 
-func (r *race) lap(ctx context.Context, rows rowSet) (l lap, err error) {
+func (r *fileRun) sizeRun(ctx context.Context, rows rowSet) (l sizeRun, err error) {
 	l.Rows = rows.count
 	if l.Muster, err = r.trainMuster(ctx, rows); err != nil || r.python == "" {
 		return l, err
@@ -129,18 +129,18 @@ func (r *race) lap(ctx context.Context, rows rowSet) (l lap, err error) {
 	return l, err
 }
 
-func (r *race) files(rows rowSet, f format) (train, test string, err error) {
+func (r *fileRun) files(rows rowSet, f format) (train, test string, err error) {
 	if train, err = rows.file(r.folder, f); err == nil {
 		test, err = r.test.file(r.folder, f)
 	}
 	return train, test, err
 }
 
-func (r *race) runArgs(train, out string) []string {
+func (r *fileRun) runArgs(train, out string) []string {
 	return append([]string{"run", "--train", train, "--label", "1", "--model", r.Model, "--epochs", "1", "--out", out}, r.extra...)
 }
 
-func (r *race) trainMuster(ctx context.Context, rows rowSet) (t training, err error) {
+func (r *fileRun) trainMuster(ctx context.Context, rows rowSet) (t training, err error) {
 	train, test, err := r.files(rows, tsv)
 	if err != nil {
 		return t, err
@@ -159,9 +159,11 @@ func (r *race) trainMuster(ctx context.Context, rows rowSet) (t training, err er
 		return t, err
 	}
 	t.Export = t.Wall - t.Scan - t.Epoch
-	if status, err := job.ReadStatus(out); err != nil {
+	status, err := job.ReadStatus(out)
+	if err != nil {
 		return t, err
-	} else if applied := status.Progress.ExamplesApplied; applied != int64(rows.count) {
+	}
+	if applied := status.Progress.ExamplesApplied; applied != int64(rows.count) {
 		return t, fmt.Errorf("%d of %d rows were applied", applied, rows.count)
 	}
 	predicted, err := output(command(ctx, r.muster, "predict", out, test))
@@ -173,7 +175,7 @@ func (r *race) trainMuster(ctx context.Context, rows rowSet) (t training, err er
 	return t, err
 }
 
-func (r *race) trainWabbit(ctx context.Context, rows rowSet) (t training, err error) {
+func (r *fileRun) trainWabbit(ctx context.Context, rows rowSet) (t training, err error) {
 	train, test, err := r.files(rows, wabbitText)
 	if err != nil {
 		return t, err
@@ -196,7 +198,7 @@ func (r *race) trainWabbit(ctx context.Context, rows rowSet) (t training, err er
 	return t, err
 }
 
-func (r *race) profile(ctx context.Context, rows rowSet) error {
+func (r *fileRun) profile(ctx context.Context, rows rowSet) error {
 	train, err := rows.file(r.folder, tsv)
 	if err != nil {
 		return err
@@ -214,7 +216,7 @@ func (r *race) profile(ctx context.Context, rows rowSet) error {
 	return err
 }
 
-// command lets a program that is no longer wanted end its own children.
+// command returns a command that is cancelled with SIGTERM, so that it can end its own children.
 func command(ctx context.Context, name string, args ...string) *exec.Cmd {
 	c := exec.CommandContext(ctx, name, args...)
 	c.Cancel, c.WaitDelay = func() error { return c.Process.Signal(syscall.SIGTERM) }, 30*time.Second
@@ -222,19 +224,19 @@ func command(ctx context.Context, name string, args ...string) *exec.Cmd {
 }
 
 func output(c *exec.Cmd) (string, error) {
-	var complaints bytes.Buffer
-	c.Stderr = &complaints
+	var stderr bytes.Buffer
+	c.Stderr = &stderr
 	out, err := c.Output()
 	if err != nil {
-		return "", fmt.Errorf("%s: %w\n%s", c, err, tail(complaints.Bytes()))
+		return "", fmt.Errorf("%s: %w\n%s", c, err, tail(stderr.Bytes()))
 	}
 	return string(out), nil
 }
 
 func tail(log []byte) []byte { return log[max(len(log)-2000, 0):] }
 
-// timed counts the CPU time of a program's children too. It shows each line of output to heard as it comes.
-func timed(c *exec.Cmd, heard func(t *training, line string, at figure)) (t training, err error) {
+// timed runs a program, and counts its children's CPU time too. It calls onLine with each line of output as it comes.
+func timed(c *exec.Cmd, onLine func(t *training, line string, at figure)) (t training, err error) {
 	out, err := c.StdoutPipe()
 	if err != nil {
 		return t, err
@@ -245,7 +247,7 @@ func timed(c *exec.Cmd, heard func(t *training, line string, at figure)) (t trai
 		return t, err
 	}
 	for lines := bufio.NewScanner(out); lines.Scan(); {
-		heard(&t, lines.Text(), seconds(time.Since(started)))
+		onLine(&t, lines.Text(), seconds(time.Since(started)))
 	}
 	if err := c.Wait(); err != nil {
 		return t, fmt.Errorf("%s: %w", c, err)

@@ -16,8 +16,8 @@ import (
 const patience = 30 * time.Minute
 
 func main() {
-	if encoded := os.Getenv(stageVariable); encoded != "" {
-		os.Exit(direct(encoded))
+	if encoded := os.Getenv(crowdVariable); encoded != "" {
+		os.Exit(runCoordinator(encoded))
 	}
 	commands := map[string]func(flags *flag.FlagSet, args []string) error{"crowd": crowd, "closures": measureClosures, "file": file}
 	if len(os.Args) < 2 || commands[os.Args[1]] == nil {

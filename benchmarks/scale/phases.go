@@ -19,7 +19,7 @@ import (
 	"github.com/muster/muster/job"
 )
 
-// crowdSize is all the coordinator's own, but for Rejoined and CrowdCores.
+// crowdSize holds the figures for one size of crowd. The coordinator measures all but Rejoined and CrowdCores.
 type crowdSize struct {
 	Workers int `json:"workers"`
 	Servers int `json:"servers"`
@@ -36,7 +36,7 @@ type crowdSize struct {
 	Rejoined int `json:"rejoined"`
 	// CrowdCores is what the simulation took of the same machine.
 	CrowdCores figure `json:"crowd_cores"`
-	// PerCore extrapolates: so many workers, with every slot busy in a pass, would take one core of the coordinator.
+	// PerCore extrapolates how many workers, with every slot busy in a pass, would take one core of the coordinator.
 	PerCore figure `json:"workers_per_core"`
 }
 
@@ -59,19 +59,19 @@ var coordinatorActivities = []activity{
 	collecting,
 }
 
-// director is the program of a crowd's coordinator.
-type director struct {
-	stage
+// crowdProgram is the program of a crowd's coordinator.
+type crowdProgram struct {
+	crowdConfig
 	c    *coordinator.Coordinator
-	part *closure.Func[part, struct{}]
+	step *closure.Func[behaviour, struct{}]
 	size crowdSize
 }
 
-func direct(encodedStage string) int {
+func runCoordinator(encodedConfig string) int {
 	started := time.Now()
-	d := director{part: registerPart()}
+	d := crowdProgram{step: registerSimulated()}
 	config := job.Defaults()
-	if err := json.Unmarshal([]byte(encodedStage), &d.stage); err != nil {
+	if err := json.Unmarshal([]byte(encodedConfig), &d.crowdConfig); err != nil {
 		return job.Refuse(config, err)
 	}
 	config.Role, config.Out, config.Cluster.Servers, config.Cluster.LostAfter = pb.RoleCoordinator, d.Folder, d.servers(), d.LostAfter
@@ -82,25 +82,25 @@ func direct(encodedStage string) int {
 		ctx, cancel := context.WithTimeout(ctx, patience)
 		defer cancel()
 		d.c = c
-		if err := d.assembled(ctx); err != nil {
+		if err := d.awaitWorkers(ctx); err != nil {
 			return err
 		}
 		d.size = crowdSize{
 			Workers: d.Workers, Servers: d.servers(),
 			Join: seconds(time.Since(started)), JoinCPU: seconds(meter.ProcessorTime()), Phases: map[string]phase{},
 		}
-		if err := d.play(ctx); err != nil {
+		if err := d.runPhases(ctx); err != nil {
 			return err
 		}
 		return printLine(d.size)
 	})
 }
 
-func (d *director) assembled(ctx context.Context) error {
+func (d *crowdProgram) awaitWorkers(ctx context.Context) error {
 	return until(ctx, func() bool { return d.c.Workers() == d.Workers })
 }
 
-func (d *director) play(ctx context.Context) error {
+func (d *crowdProgram) runPhases(ctx context.Context) error {
 	// The rush of joining has to die down first.
 	if err := sleep(ctx, 2*d.Takes); err != nil {
 		return err
@@ -121,39 +121,39 @@ func (d *director) play(ctx context.Context) error {
 	for _, p := range []struct {
 		name, profile string
 		pieces        int
-		part          func(piece int) part
+		behaviour     func(piece int) behaviour
 	}{
 		{"pass", "", 4 * slots, d.plain},
 		{"cached_profile", "cached", 2 * slots, d.plain},
-		{"stragglers", "", slots / 2, func(int) part { return part{Takes: d.Takes, Stalls: true} }},
-		{"kills", "", size.Killed, func(int) part { return part{Takes: d.Takes, Kills: true} }},
+		{"stragglers", "", slots / 2, func(int) behaviour { return behaviour{Takes: d.Takes, Stalls: true} }},
+		{"kills", "", size.Killed, func(int) behaviour { return behaviour{Takes: d.Takes, Kills: true} }},
 	} {
 		pass := coordinator.Pass{Name: p.name, Pieces: p.pieces, Profile: p.profile, Locality: strconv.Itoa}
-		run := func(int) error { return coordinator.RunPass(ctx, d.c, pass, d.part, p.part, nil) }
+		run := func(int) error { return coordinator.RunPass(ctx, d.c, pass, d.step, p.behaviour, nil) }
 		if err := d.measure(p.name, p.pieces, run); err != nil {
 			return err
 		}
 	}
 	busy := figure(slots) / seconds(d.Takes) * size.Phases["pass"].PerClosure / 1e6
 	size.PerCore, size.Peak = figure(d.Workers)/(size.Phases["idle"].Cores+busy), figure(meter.MemoryMiB(os.Getpid(), "VmHWM"))
-	return d.assembled(ctx)
+	return d.awaitWorkers(ctx)
 }
 
-// plain takes from a half to one and a half of the average, so that closures finish out of order.
-func (d *director) plain(piece int) part {
-	return part{Takes: time.Duration(float64(d.Takes) * (1 + effect(uint64(piece))/2))}
+// plain returns a closure that takes from 0.5 to 1.5 times the average, so that closures finish out of order.
+func (d *crowdProgram) plain(piece int) behaviour {
+	return behaviour{Takes: time.Duration(float64(d.Takes) * (1 + effect(uint64(piece))/2))}
 }
 
-func (d *director) byHand(ctx context.Context, closures int) error {
+func (d *crowdProgram) byHand(ctx context.Context, closures int) error {
 	for i := range closures {
-		if _, err := coordinator.Schedule(ctx, d.c, d.part, d.plain(i)); err != nil {
+		if _, err := coordinator.Schedule(ctx, d.c, d.step, d.plain(i)); err != nil {
 			return err
 		}
 	}
 	return d.c.Join(ctx)
 }
 
-func (d *director) measure(name string, closures int, run func(closures int) error) error {
+func (d *crowdProgram) measure(name string, closures int, run func(closures int) error) error {
 	var profile bytes.Buffer
 	if err := pprof.StartCPUProfile(&profile); err != nil {
 		return err

@@ -14,26 +14,26 @@ import (
 	"github.com/muster/muster/internal/transport/rpc"
 )
 
-// part is the argument of the crowd's one closure: what a simulated worker does with it.
-type part struct {
+// behaviour is the argument of the crowd's one closure. It tells a simulated worker what to do.
+type behaviour struct {
 	Takes time.Duration
-	// The first attempt never ends, or takes its worker's session with it.
+	// With Stalls the first attempt never ends, and with Kills it ends its worker's session.
 	Stalls, Kills bool
 }
 
-// troupe is what the simulated workers share.
-type troupe struct {
+// fleet is what the simulated workers share.
+type fleet struct {
 	// named counts the made-up ports that tell its workers apart.
 	named atomic.Int32
 	slots int
-	// mishaps holds the stream and number of each closure that has stalled or killed.
-	mishaps sync.Map
+	// faulted holds the stream and number of each closure that has stalled or killed.
+	faulted sync.Map
 }
 
-// actor is a simulated worker. It holds a real session, with its heartbeats
+// simulatedWorker is a simulated worker. It holds a real session, with its heartbeats
 // and gossip, but runs no closure and connects to no server.
-type actor struct {
-	*troupe
+type simulatedWorker struct {
+	*fleet
 	finished rpc.Bell
 
 	mu      sync.Mutex
@@ -42,80 +42,82 @@ type actor struct {
 	results []*pb.Result
 }
 
-func (t *troupe) SetReady(bool) {}
+func (f *fleet) SetReady(bool) {}
 
-func (t *troupe) Hello(local net.IP) (*pb.Hello, error) {
-	addr := net.JoinHostPort(local.String(), strconv.Itoa(int(t.named.Add(1))))
-	return &pb.Hello{Role: pb.RoleWorker, Addr: addr, Slots: uint32(t.slots), Functions: closures.Signatures(closures.All())}, nil
+func (f *fleet) Hello(local net.IP) (*pb.Hello, error) {
+	addr := net.JoinHostPort(local.String(), strconv.Itoa(int(f.named.Add(1))))
+	return &pb.Hello{Role: pb.RoleWorker, Addr: addr, Slots: uint32(f.slots), Functions: closures.Signatures(closures.All())}, nil
 }
 
-func (t *troupe) Serve(ctx context.Context, s *node.Session) error {
-	a := &actor{troupe: t, finished: rpc.NewBell(), running: map[uint64]*time.Timer{}}
+func (f *fleet) Serve(ctx context.Context, s *node.Session) error {
+	w := &simulatedWorker{fleet: f, finished: rpc.NewBell(), running: map[uint64]*time.Timer{}}
 	ctx, cancel := context.WithCancel(ctx)
 	var reporting sync.WaitGroup
 	defer reporting.Wait()
 	defer cancel()
-	reporting.Go(func() { a.report(ctx, s) })
+	reporting.Go(func() { w.report(ctx, s) })
 	for {
 		message, err := s.Recv()
 		if err != nil {
 			return err
 		}
-		if !a.obey(message) {
+		if !w.handle(message) {
 			s.Hangup()
 		}
 	}
 }
 
-// obey reports whether the worker lives on.
-func (a *actor) obey(message *pb.ToNode) bool {
-	a.mu.Lock()
-	defer a.mu.Unlock()
+// handle acts on a message from the coordinator, and reports whether the worker survives it.
+func (w *simulatedWorker) handle(message *pb.ToNode) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	if message.Layout != nil {
-		a.ready = true
-		a.finished.Ring()
+		w.ready = true
+		w.finished.Ring()
 	}
 	for _, task := range message.Tasks {
-		p, err := closures.Decode[part](task.Args)
+		p, err := closures.Decode[behaviour](task.Args)
 		if err != nil {
 			return false
 		}
 		if p.Stalls || p.Kills {
-			if _, again := a.mishaps.LoadOrStore([2]uint64{task.Stream, task.Seq}, true); !again && p.Kills {
+			_, again := w.faulted.LoadOrStore([2]uint64{task.Stream, task.Seq}, true)
+			if !again && p.Kills {
 				return false
-			} else if !again {
+			}
+			if !again {
 				p.Takes = patience
 			}
 		}
-		a.running[task.Attempt] = time.AfterFunc(p.Takes, func() {
-			a.mu.Lock()
-			defer a.mu.Unlock()
-			a.answer(&pb.Result{Attempt: task.Attempt, Nanos: int64(p.Takes)})
+		w.running[task.Attempt] = time.AfterFunc(p.Takes, func() {
+			w.mu.Lock()
+			defer w.mu.Unlock()
+			w.answer(&pb.Result{Attempt: task.Attempt, Nanos: int64(p.Takes)})
 		})
 	}
 	for _, attempt := range message.Abort {
-		a.answer(&pb.Result{Attempt: attempt})
+		w.answer(&pb.Result{Attempt: attempt})
 	}
 	return true
 }
 
-func (a *actor) answer(result *pb.Result) {
-	if timer := a.running[result.Attempt]; timer != nil {
+func (w *simulatedWorker) answer(result *pb.Result) {
+	if timer := w.running[result.Attempt]; timer != nil {
 		timer.Stop()
-		delete(a.running, result.Attempt)
-		a.results = append(a.results, result)
-		a.finished.Ring()
+		delete(w.running, result.Attempt)
+		w.results = append(w.results, result)
+		w.finished.Ring()
 	}
 }
 
 // report sends results as they come, and heartbeats at a real worker's pace.
-func (a *actor) report(ctx context.Context, s *node.Session) {
+func (w *simulatedWorker) report(ctx context.Context, s *node.Session) {
 	defer s.Hangup()
 	ticker := time.NewTicker(time.Duration(s.Welcome.LostAfterNanos) / node.Beats)
 	defer ticker.Stop()
 	for beats := 0; ; {
 		select {
-		case <-a.finished:
+		case <-w.finished:
 		case <-ticker.C:
 			beats++
 			if !s.Due(beats) {
@@ -124,13 +126,13 @@ func (a *actor) report(ctx context.Context, s *node.Session) {
 		case <-ctx.Done():
 			return
 		}
-		a.mu.Lock()
-		message := &pb.FromNode{Results: a.results}
-		a.results = nil
+		w.mu.Lock()
+		message := &pb.FromNode{Results: w.results}
+		w.results = nil
 		if message.Results == nil {
-			message.Heartbeat = &pb.Heartbeat{Ready: a.ready}
+			message.Heartbeat = &pb.Heartbeat{Ready: w.ready}
 		}
-		a.mu.Unlock()
+		w.mu.Unlock()
 		s.Send(message)
 	}
 }

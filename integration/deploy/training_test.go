@@ -110,8 +110,8 @@ func (t *training) preempt(restarts int, stop func(job.Status)) {
 		}
 	}
 	// The count in the status trails the servers'.
-	settled := time.Now().Add(time.Second)
-	s := t.awaitStatus("a later time", func(s job.Status) bool { return s.Updated.After(settled) })
+	later := time.Now().Add(time.Second)
+	s := t.awaitStatus("a later time", func(s job.Status) bool { return s.Updated.After(later) })
 	t.setEpochs(s.Progress.ExamplesApplied/rows + 20)
 	stop(s)
 	t.awaitStatus("a stop", func(s job.Status) bool { return s.State == "stopped" || s.Restarts > restarts })

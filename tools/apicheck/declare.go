@@ -162,7 +162,7 @@ func (d *declarer) parameters(list *types.TypeParamList, constrained bool) strin
 	return "[" + strings.Join(texts, ", ") + "]"
 }
 
-// fields keeps of the unexported fields only what shows: that there are some, and whether == works.
+// fields writes a struct's fields. Of the unexported ones it records only that there are some, and whether == works.
 func (d *declarer) fields(s *types.Struct) {
 	d.printf("struct {\n")
 	hidden := false

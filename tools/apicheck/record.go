@@ -12,7 +12,7 @@ const extension = ".go.txt"
 // api has the declarations of each public package, by its folder in the module.
 type api map[string]string
 
-// files finds a record's files, by package. That of train/nn is train.nn.go.txt.
+// files finds a record's files, by package. The file of train/nn is train.nn.go.txt.
 func files(dir string) (map[string]string, error) {
 	entries, err := os.ReadDir(dir)
 	found := map[string]string{}

@@ -86,7 +86,7 @@ func Command() *cobra.Command {
 	return command
 }
 
-// run plays this process's role, and returns its exit code.
+// run runs this process's role, and returns its exit code.
 func (o options) run() int {
 	if err := o.complete(); err != nil {
 		return complain(err, exitBadFlags)

@@ -37,15 +37,15 @@ func execute(t *testing.T, args ...string) (stdout []byte, stderr string, code i
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), 8*time.Minute)
 	defer cancel()
-	var complaints bytes.Buffer
+	var errorOutput bytes.Buffer
 	command := exec.CommandContext(ctx, self, args...)
 	command.Env = append(os.Environ(), asCommand+"=1", "TMPDIR="+t.TempDir(), "GORACE=atexit_sleep_ms=0 halt_on_error=1")
-	command.Stderr = &complaints
+	command.Stderr = &errorOutput
 	stdout, err = command.Output()
 	if command.ProcessState == nil {
 		t.Fatal(err)
 	}
-	return stdout, complaints.String(), command.ProcessState.ExitCode()
+	return stdout, errorOutput.String(), command.ProcessState.ExitCode()
 }
 
 type printed map[string]json.RawMessage

@@ -51,7 +51,7 @@ func pushSteadily(folder string) job.Program {
 		if err != nil {
 			return err
 		}
-		seen, written := pulse{Seen: time.Now()}, time.Time{}
+		seen, written := progress{Seen: time.Now()}, time.Time{}
 		args := func(piece int) steadyArgs { return steadyArgs{table, uint64(piece)} }
 		return coordinator.RunPass(ctx, c, coordinator.Pass{Name: "steady", Pieces: math.MaxInt32}, step, args, func(int, struct{}) {
 			now := time.Now()
@@ -62,20 +62,20 @@ func pushSteadily(folder string) job.Program {
 			if now.Sub(written) > 10*lookEvery {
 				written = now
 				if err := seen.write(folder); err != nil {
-					c.Logger().Warn("the pulse cannot be written", zap.Error(err))
+					c.Logger().Warn("the progress cannot be written", zap.Error(err))
 				}
 			}
 		})
 	}
 }
 
-func (d drill) runWithCopies(ctx context.Context) (figures, error) {
+func (in injector) runWithCopies(ctx context.Context) (figures, error) {
 	result := figures{}
 	for key, signal := range map[string]syscall.Signal{
 		"copies_killed_server_s": syscall.SIGKILL, "copies_drained_server_s": syscall.SIGTERM, "copies_frozen_server_s": syscall.SIGSTOP,
 	} {
 		var err error
-		if result[key], err = d.longestPause(ctx, signal); err != nil {
+		if result[key], err = in.longestPause(ctx, signal); err != nil {
 			return nil, fmt.Errorf("%s: %w", key, err)
 		}
 	}
@@ -83,41 +83,41 @@ func (d drill) runWithCopies(ctx context.Context) (figures, error) {
 }
 
 // longestPause signals a server, and watches until its replacement has its share of the partitions.
-func (d drill) longestPause(ctx context.Context, signal syscall.Signal) (float64, error) {
-	pid, err := d.settledServer(ctx, 0)
+func (in injector) longestPause(ctx context.Context, signal syscall.Signal) (float64, error) {
+	pid, err := in.awaitBalance(ctx, 0)
 	if err != nil {
 		return 0, err
 	}
-	struck := time.Now()
-	if _, err := d.awaitPulse(ctx, "training", func(p pulse) bool { return p.Seen.After(struck) }); err != nil {
+	signalled := time.Now()
+	if _, err := in.awaitProgress(ctx, "training", func(p progress) bool { return p.Seen.After(signalled) }); err != nil {
 		return 0, err
 	}
-	struck = time.Now()
+	signalled = time.Now()
 	if err := syscall.Kill(pid, signal); err != nil {
 		return 0, err
 	}
-	if _, err := d.settledServer(ctx, pid); err != nil {
+	if _, err := in.awaitBalance(ctx, pid); err != nil {
 		return 0, err
 	}
-	settled := time.Now()
-	after, err := d.awaitPulse(ctx, "training", func(p pulse) bool { return p.Seen.After(settled) })
+	balanced := time.Now()
+	after, err := in.awaitProgress(ctx, "training", func(p progress) bool { return p.Seen.After(balanced) })
 	longest := shortestPause
 	for _, p := range after.Pauses {
-		if p.To.After(struck) {
+		if p.To.After(signalled) {
 			longest = max(longest, p.To.Sub(p.From))
 		}
 	}
 	return longest.Seconds(), err
 }
 
-// settledServer waits until all the servers hold copies, none of them the one that is gone, and returns one.
-func (d drill) settledServer(ctx context.Context, gone int) (pid int, err error) {
+// awaitBalance waits until a full set of servers, not counting gone, holds the partitions and none is moving. It returns one of them.
+func (in injector) awaitBalance(ctx context.Context, gone int) (pid int, err error) {
 	restarts := 0
 	err = await(ctx, "every partition to have two copies", lookEvery, func() bool {
-		s, err := job.ReadStatus(d.folder)
+		s, err := job.ReadStatus(in.folder)
 		servers := slices.DeleteFunc(s.Nodes, func(n job.Node) bool { return n.Partitions == 0 || n.PID == gone })
 		restarts = s.Restarts
-		if err != nil || len(servers) != d.Servers || s.Partitions.Moving {
+		if err != nil || len(servers) != in.Servers || s.Partitions.Moving {
 			return restarts > 0
 		}
 		pid = servers[0].PID

@@ -22,7 +22,7 @@ func ctr(o options, config job.Config) int {
 	data := worker.NewResource(func(_ context.Context, seed uint64) ([]clickBatch, error) {
 		return clickBatches(rand.New(rand.NewPCG(seed, 0)), pools*poolBatches), nil
 	})
-	models := spares[*deepFM]{create: newDeepFM}
+	models := freeList[*deepFM]{create: newDeepFM}
 	step := closure.Register("bench.ctr", func(ctx context.Context, a ctrArgs) (none, error) {
 		batches, err := data.Get(ctx, o.Seed)
 		if err != nil {

@@ -29,7 +29,7 @@ type denseArgs struct {
 }
 
 func dense(o options, config job.Config) int {
-	buffers := spares[[]float32]{create: func() []float32 { return make([]float32, shardFloats) }}
+	buffers := freeList[[]float32]{create: func() []float32 { return make([]float32, shardFloats) }}
 	step := closure.Register("bench.dense", func(ctx context.Context, a denseArgs) (none, error) {
 		buffer := buffers.take()
 		defer buffers.give(buffer)

@@ -31,7 +31,7 @@ type mlpArgs struct {
 func mlp(o options, config job.Config) int {
 	set := registerSet()
 	data := worker.NewResource(func(_ context.Context, folder string) (images, error) { return readImages(folder, "train") })
-	models := spares[*classifier]{create: func() *classifier { return newClassifier(o.Seed) }}
+	models := freeList[*classifier]{create: func() *classifier { return newClassifier(o.Seed) }}
 	step := closure.Register("bench.mlp", func(ctx context.Context, a mlpArgs) (none, error) {
 		training, err := data.Get(ctx, o.Data)
 		if err != nil {
@@ -46,7 +46,7 @@ func mlp(o options, config job.Config) int {
 		return len(training.labels), err
 	})
 	return o.measure(config, func(ctx context.Context, c *coordinator.Coordinator) (timedRun, error) {
-		r := &race{model: newClassifier(o.Seed)}
+		r := &accuracyRun{model: newClassifier(o.Seed)}
 		var err error
 		if r.test, err = readImages(o.Data, "t10k"); err != nil {
 			return nil, err
@@ -80,8 +80,8 @@ func mlp(o options, config job.Config) int {
 	})
 }
 
-// race is the coordinator's side of training to an accuracy.
-type race struct {
+// accuracyRun is the coordinator's side of training to an accuracy.
+type accuracyRun struct {
 	feeder  *feeder[mlpArgs]
 	weights ps.Dense
 	model   *classifier
@@ -89,7 +89,7 @@ type race struct {
 }
 
 // run trains until every figure has a value. Evaluation is off the clock.
-func (r *race) run(ctx context.Context, stepsPerEpoch int) (figures, error) {
+func (r *accuracyRun) run(ctx context.Context, stepsPerEpoch int) (figures, error) {
 	unknown := math.NaN()
 	result := figures{
 		"accuracy_at_5_epochs": unknown, "s_to_87": unknown, "steps_to_87": unknown, "s_to_88": unknown, "steps_to_88": unknown,
@@ -124,7 +124,7 @@ func (r *race) run(ctx context.Context, stepsPerEpoch int) (figures, error) {
 type classifier struct {
 	network
 	seed uint64
-	// order is the examples' in the epoch of a stream that shuffled names.
+	// order is the order of the examples in one epoch of one stream, and shuffled identifies that epoch and stream.
 	order    []uint32
 	shuffled uint64
 

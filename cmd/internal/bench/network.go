@@ -43,7 +43,7 @@ type setArgs struct {
 	Weights  []float32
 }
 
-// registerSet is needed as only a closure can write.
+// registerSet registers a closure that sets a variable's weights, since only a closure can write.
 func registerSet() *closure.Func[setArgs, none] {
 	return closure.Register("bench.set", func(ctx context.Context, a setArgs) (none, error) {
 		return none{}, a.Variable.Set(ctx, a.Weights)

@@ -15,37 +15,37 @@ import (
 )
 
 const (
-	clickFile, pulseFile = "clicks.csv", "pulse.json"
+	clickFile, progressFile = "clicks.csv", "progress.json"
 	// The job is stopped long before this.
 	clickEpochs = 100_000
 )
 
-// pulse is what one coordinator has seen of training, with times that are finer than the status's.
-type pulse struct {
-	// Rose is when it first saw the count of examples rise.
+// progress is what one coordinator has seen of training, with times that are finer than the status's.
+type progress struct {
+	// Started is when the coordinator began, and Rose is when it first saw the count of examples rise.
 	Started, Rose time.Time
 	EpochEnded    time.Time
-	// EpochSeconds is 0 until it has run a whole epoch.
+	// EpochSeconds is 0 until the coordinator has run a whole epoch.
 	EpochSeconds float64
-	// Pauses is the latest gaps between finished closures, up to the time Seen.
+	// Pauses holds the latest gaps between finished closures, up to the time Seen.
 	Pauses []pause
 	Seen   time.Time
 }
 
-// readPulse returns the zero value until there is one.
-func readPulse(folder string) (p pulse) {
-	if text, err := os.ReadFile(filepath.Join(folder, pulseFile)); err != nil || json.Unmarshal(text, &p) != nil {
-		return pulse{}
+// readProgress returns the zero value until a coordinator has written its progress.
+func readProgress(folder string) (p progress) {
+	if text, err := os.ReadFile(filepath.Join(folder, progressFile)); err != nil || json.Unmarshal(text, &p) != nil {
+		return progress{}
 	}
 	return p
 }
 
-func (p pulse) write(folder string) error {
+func (p progress) write(folder string) error {
 	text, err := json.Marshal(p)
 	if err != nil {
 		return err
 	}
-	path := filepath.Join(folder, pulseFile)
+	path := filepath.Join(folder, progressFile)
 	if err := os.WriteFile(path+".draft", text, 0o666); err != nil {
 		return err
 	}
@@ -58,10 +58,10 @@ func trainOnClicks(folder string) job.Program {
 		config := train.Defaults()
 		config.Data.Train, config.Data.Label = []string{filepath.Join(folder, clickFile)}, "clicked"
 		config.Model.Type, config.Train.Epochs = "fm", clickEpochs
-		seen, first := pulse{Started: time.Now()}, int64(-1)
+		seen, first := progress{Started: time.Now()}, int64(-1)
 		publish := func() {
 			if err := seen.write(folder); err != nil {
-				c.Logger().Warn("the pulse cannot be written", zap.Error(err))
+				c.Logger().Warn("the progress cannot be written", zap.Error(err))
 			}
 		}
 		return train.Job{Config: config, Out: folder, Observer: train.Observer{

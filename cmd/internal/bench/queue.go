@@ -74,8 +74,8 @@ func roundtrip(o options, config job.Config) int {
 	})
 }
 
-// startup's first result also waits for every node to join. Its import_s
-// ends when the coordinator's process has loaded.
+// startup times the first result, which includes the wait for every node to join.
+// Its import_s ends when the coordinator's process has loaded.
 func startup(o options, config job.Config) int {
 	loaded := time.Now()
 	if config.Role == "" {

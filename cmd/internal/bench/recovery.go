@@ -14,10 +14,11 @@ import (
 	"github.com/muster/muster/job"
 )
 
-// The timings come from the trainer's pulse, so looking more often would only take its cores.
+// The timings come from the trainer's progress, so looking more often would only take its cores.
 const lookEvery = 10 * time.Millisecond
 
-// recovery does harm to two endless jobs in turn: the demo's training with one copy of each partition, and steady pushes with two.
+// recovery injects faults into two endless jobs in turn: steady pushes with two copies of each partition, and the demo's
+// training with one.
 func recovery(o options, config job.Config) int {
 	switch {
 	case config.Role != "" && config.Cluster.Replicas > 1:
@@ -25,14 +26,14 @@ func recovery(o options, config job.Config) int {
 	case config.Role != "":
 		return job.Run(config, trainOnClicks(config.Out))
 	}
-	// There must be a checkpoint to restore. How faults are detected is left as it is.
+	// There must be a checkpoint to restore. Fault detection keeps its defaults.
 	config.Checkpoint.Every = time.Second
 	var withCopies []figures
 	copied, copiedOptions := config, o
 	copied.Cluster.Replicas, copied.Cluster.Servers, copiedOptions.Servers = 2, 3, 3
-	if code := underDrill(copiedOptions, copied, func(ctx context.Context, d drill) error {
+	if code := withFaults(copiedOptions, copied, func(ctx context.Context, in injector) error {
 		for range o.Repeats {
-			pauses, err := d.runWithCopies(ctx)
+			pauses, err := in.runWithCopies(ctx)
 			withCopies = append(withCopies, pauses)
 			if err != nil {
 				return err
@@ -42,17 +43,17 @@ func recovery(o options, config job.Config) int {
 	}); code != 0 {
 		return code
 	}
-	return underDrill(o, config, func(ctx context.Context, d drill) error {
-		return o.report(ctx, d.folder, func() (figures, error) {
+	return withFaults(o, config, func(ctx context.Context, in injector) error {
+		return o.report(ctx, in.folder, func() (figures, error) {
 			result := withCopies[0]
 			withCopies = withCopies[1:]
-			return result, d.run(ctx, result)
+			return result, in.run(ctx, result)
 		})
 	})
 }
 
-// underDrill supervises a job in a folder of its own for as long as a drill takes.
-func underDrill(o options, config job.Config, harm func(context.Context, drill) error) int {
+// withFaults supervises a job in a folder of its own until inject returns.
+func withFaults(o options, config job.Config, inject func(context.Context, injector) error) int {
 	folder, err := os.MkdirTemp("", "muster-bench-")
 	if err != nil {
 		return complain(err, exitFailed)
@@ -71,7 +72,7 @@ func underDrill(o options, config job.Config, harm func(context.Context, drill) 
 		ended <- job.Run(config, nil)
 		cancel()
 	}()
-	err = harm(ctx, drill{options: o, folder: folder})
+	err = inject(ctx, injector{options: o, folder: folder})
 	if ctx.Err() != nil {
 		// The job has said why it ended.
 		return max(<-ended, exitFailed)
@@ -83,32 +84,32 @@ func underDrill(o options, config job.Config, harm func(context.Context, drill) 
 	return 0
 }
 
-// drill signals the nodes that the status in its own folder lists.
-type drill struct {
+// injector signals the nodes that the status in its own folder lists.
+type injector struct {
 	options
 	folder string
 }
 
-func (d drill) run(ctx context.Context, result figures) (err error) {
-	if result["killed_server_s"], err = d.kill(ctx, "ps"); err != nil {
+func (in injector) run(ctx context.Context, result figures) (err error) {
+	if result["killed_server_s"], err = in.kill(ctx, "ps"); err != nil {
 		return err
 	}
-	if result["killed_coordinator_s"], err = d.kill(ctx, "coordinator"); err != nil {
+	if result["killed_coordinator_s"], err = in.kill(ctx, "coordinator"); err != nil {
 		return err
 	}
-	return d.freeze(ctx, result)
+	return in.freeze(ctx, result)
 }
 
 // victim returns a node of a role once the job is training, has a checkpoint and is whole.
-func (d drill) victim(ctx context.Context, role string) (pid int, err error) {
+func (in injector) victim(ctx context.Context, role string) (pid int, err error) {
 	err = await(ctx, "training and a checkpoint", lookEvery, func() bool {
-		status, err := job.ReadStatus(d.folder)
-		return err == nil && status.Checkpoint != "" && !readPulse(d.folder).Rose.IsZero()
+		status, err := job.ReadStatus(in.folder)
+		return err == nil && status.Checkpoint != "" && !readProgress(in.folder).Rose.IsZero()
 	})
 	if err != nil {
 		return 0, err
 	}
-	status, err := d.awaitWhole(ctx, d.folder)
+	status, err := in.awaitWhole(ctx, in.folder)
 	if err != nil {
 		return 0, err
 	}
@@ -121,8 +122,8 @@ func (d drill) victim(ctx context.Context, role string) (pid int, err error) {
 
 // kill returns the seconds until a new coordinator has seen the count of examples rise.
 // The trainer reads that count five times a second, so the figure is up to 0.2 s too high.
-func (d drill) kill(ctx context.Context, role string) (float64, error) {
-	pid, err := d.victim(ctx, role)
+func (in injector) kill(ctx context.Context, role string) (float64, error) {
+	pid, err := in.victim(ctx, role)
 	if err != nil {
 		return 0, err
 	}
@@ -130,21 +131,21 @@ func (d drill) kill(ctx context.Context, role string) (float64, error) {
 	if err := syscall.Kill(pid, syscall.SIGKILL); err != nil {
 		return 0, fmt.Errorf("kill the %s: %w", role, err)
 	}
-	resumed := func(p pulse) bool { return p.Rose.After(killed) && p.Started.After(killed) }
-	after, err := d.awaitPulse(ctx, "training after the death of the "+role, resumed)
+	resumed := func(p progress) bool { return p.Rose.After(killed) && p.Started.After(killed) }
+	after, err := in.awaitProgress(ctx, "training after the death of the "+role, resumed)
 	return after.Rose.Sub(killed).Seconds(), err
 }
 
 // freeze times the end of the epoch under way, for which the worker's closures must have run elsewhere.
-// It also times the worker's being declared lost, which a closure that is not in a pass waits for.
-func (d drill) freeze(ctx context.Context, result figures) error {
+// It also times how long the worker takes to be declared lost, since a closure outside a pass has to wait for that.
+func (in injector) freeze(ctx context.Context, result figures) error {
 	// An epoch that has just begun is sure to give the worker closures.
 	called := time.Now()
-	before, err := d.awaitPulse(ctx, "an epoch", func(p pulse) bool { return p.EpochEnded.After(called) && p.EpochSeconds > 0 })
+	before, err := in.awaitProgress(ctx, "an epoch", func(p progress) bool { return p.EpochEnded.After(called) && p.EpochSeconds > 0 })
 	if err != nil {
 		return err
 	}
-	pid, err := d.victim(ctx, "worker")
+	pid, err := in.victim(ctx, "worker")
 	if err != nil {
 		return err
 	}
@@ -152,10 +153,10 @@ func (d drill) freeze(ctx context.Context, result figures) error {
 		return fmt.Errorf("freeze a worker: %w", err)
 	}
 	frozen := time.Now()
-	after, err := d.awaitPulse(ctx, "an epoch with a frozen worker", func(p pulse) bool { return p.EpochEnded.After(frozen) })
+	after, err := in.awaitProgress(ctx, "an epoch with a frozen worker", func(p progress) bool { return p.EpochEnded.After(frozen) })
 	if err == nil {
 		err = await(ctx, "a frozen worker to be lost", lookEvery, func() bool {
-			status, err := job.ReadStatus(d.folder)
+			status, err := job.ReadStatus(in.folder)
 			return err == nil && !slices.ContainsFunc(status.Nodes, func(n job.Node) bool { return n.PID == pid })
 		})
 	}
@@ -168,9 +169,9 @@ func (d drill) freeze(ctx context.Context, result figures) error {
 	return errors.Join(err, syscall.Kill(pid, syscall.SIGCONT))
 }
 
-func (d drill) awaitPulse(ctx context.Context, what string, wanted func(pulse) bool) (latest pulse, err error) {
+func (in injector) awaitProgress(ctx context.Context, what string, wanted func(progress) bool) (latest progress, err error) {
 	err = await(ctx, what, lookEvery, func() bool {
-		latest = readPulse(d.folder)
+		latest = readProgress(in.folder)
 		return wanted(latest)
 	})
 	return latest, err

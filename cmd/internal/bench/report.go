@@ -14,7 +14,7 @@ import (
 // figures are named results. One that has no value is NaN, and is printed as null.
 type figures map[string]float64
 
-// printable keeps five significant digits, and all of a whole part.
+// printable keeps five significant digits, or all the digits before the point if there are more.
 func (f figures) printable() map[string]any {
 	fields := map[string]any{}
 	for name, value := range f {
@@ -72,7 +72,7 @@ func (o options) report(ctx context.Context, folder string, run timedRun) error 
 // awaitWhole returns a status that lists every node.
 func (o options) awaitWhole(ctx context.Context, folder string) (status job.Status, err error) {
 	err = await(ctx, "a status with every node", 10*time.Millisecond, func() bool {
-		// One that cannot be read has no nodes.
+		// A status that cannot be read has no nodes.
 		status, _ = job.ReadStatus(folder)
 		return status.State == "running" && len(status.Nodes) == 1+o.Workers+o.Servers
 	})

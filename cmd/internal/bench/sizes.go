@@ -8,8 +8,8 @@ var (
 	// poolBatches is how many batches a stream cycles through.
 	poolBatches = 64
 	shardFloats = 1 << 20
-	// The jobs of recovery have so many examples with one copy, and so many keys with two.
+	// clickRows is the examples of recovery's job with one copy, and steadyRows the keys of its job with two.
 	clickRows, steadyRows = demo.TrainRows, 200_000
-	// stepsInPass is how often the large table's training looks whether it is to end.
+	// stepsInPass is how often the large table's training checks whether to stop.
 	stepsInPass = 64
 )

@@ -23,7 +23,7 @@ func sparse(o options, config job.Config) int {
 	data := worker.NewResource(func(_ context.Context, seed uint64) ([][]uint64, error) {
 		return sparseBatches(seed, pools*poolBatches), nil
 	})
-	trainers := spares[*sparseTrainer]{create: func() *sparseTrainer { return new(sparseTrainer) }}
+	trainers := freeList[*sparseTrainer]{create: func() *sparseTrainer { return new(sparseTrainer) }}
 	step := closure.Register("bench.sparse", func(ctx context.Context, a sparseArgs) (none, error) {
 		batches, err := data.Get(ctx, o.Seed)
 		if err != nil {
@@ -58,7 +58,7 @@ func sparseBatches(seed uint64, count int) [][]uint64 {
 type sparseTrainer struct {
 	// One lookup is pushed while the other is pulled.
 	lookups [2]lookup
-	// spread holds a row for each id of as many as fit the nearest cache.
+	// spread holds one row for each id of a chunk. A chunk is small enough for the L1 cache.
 	spread [256 * tableWidth]float32
 }
 

@@ -25,7 +25,7 @@ const (
 
 func adagrad() ps.Optimizer { return ps.AdagradWith(0.01, 0.1, 0) }
 
-// registerTable returns a function that declares a table and stores every row, as the peer's is from the start.
+// registerTable returns a function that declares a table and stores every row, since the peer's table is full from the start.
 func registerTable(width int) func(context.Context, *coordinator.Coordinator) (ps.Table, error) {
 	rowsAtOnce := tableRows / 50
 	fill := closure.Register("bench.fill", func(ctx context.Context, table ps.Table) (none, error) {
@@ -65,7 +65,7 @@ func runOnce[A any](ctx context.Context, c *coordinator.Coordinator, f *closure.
 	return c.Join(ctx)
 }
 
-// pooled returns the place among all pools' batches of the one for a step.
+// pooled returns the index of a step's batch among the batches of all pools.
 func (t turn) pooled(step int) int {
 	return t.Stream%pools*poolBatches + (t.First+step)%poolBatches
 }
@@ -108,7 +108,7 @@ func (l *lookup) reset(ids []uint64, width int) {
 	l.rows, l.grad = l.rows[:l.keys.Len()*width], l.grad[:l.keys.Len()*width]
 }
 
-// index is that of the keys, as the kernels take it.
+// index returns the keys' index in the type that the kernels take.
 func (l *lookup) index() []uint32 {
 	index := l.keys.Index()
 	return unsafe.Slice((*uint32)(unsafe.Pointer(unsafe.SliceData(index))), len(index))

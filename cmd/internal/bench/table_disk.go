@@ -49,7 +49,7 @@ func newestCheckpointMiB(folder string) (mib float64, err error) {
 }
 
 // measureDisk times plain reads and writes in order. It reads the oldest checkpoint,
-// which the restore did not, so that the page cache helps neither more than the other.
+// which the restore did not, so that the page cache helps this read no more than it helped the restore.
 func measureDisk(folder string, result figures) error {
 	checkpoints, err := checkpointFiles(folder)
 	if err != nil {
@@ -90,7 +90,7 @@ func writeSpeed(path string, block []byte, mib float64) (mibPerSecond float64, e
 	}
 	defer os.Remove(path)
 	defer file.Close()
-	// It never fails.
+	// rand.Read never fails.
 	_, _ = rand.Read(block)
 	start, written := time.Now(), 0.0
 	for ; err == nil && written < mib; written += diskBlockMiB {

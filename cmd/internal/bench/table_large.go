@@ -20,7 +20,7 @@ import (
 
 const (
 	largeRows = 10_000_000
-	// A row's weights and Adagrad's sums.
+	// rawRowBytes counts a row's weights and Adagrad's sums.
 	rawRowBytes = 2 * 4 * tableWidth
 	// The usual speed is taken for about as long as a checkpoint lasts.
 	usualPerRow = 300 * time.Nanosecond
@@ -47,7 +47,7 @@ func (t touch) ids() []uint64 {
 
 // registerTouch returns a closure that pulls and pushes some rows, and gives the seconds of the slower call.
 func registerTouch() *closure.Func[touch, float64] {
-	lookups := spares[*lookup]{create: func() *lookup { return new(lookup) }}
+	lookups := freeList[*lookup]{create: func() *lookup { return new(lookup) }}
 	return closure.Register("bench.touch", func(ctx context.Context, t touch) (slowest float64, err error) {
 		l := lookups.take()
 		defer lookups.give(l)
@@ -141,7 +141,7 @@ func (l *largeTable) grow(ctx context.Context, result figures) error {
 	return err
 }
 
-// trainDuring returns the steps a second, and the slowest call's milliseconds, for as long as something else takes.
+// trainDuring returns the steps a second, and the slowest call's milliseconds, of training that lasts as long as other does.
 func (l *largeTable) trainDuring(ctx context.Context, other func() error) (rate, slowestMs float64, err error) {
 	var steps atomic.Int64
 	var done atomic.Bool
@@ -205,7 +205,7 @@ func (l *largeTable) change(ctx context.Context, result figures) error {
 	return err
 }
 
-// checkpoint returns the seconds and MiB of one.
+// checkpoint takes a checkpoint, and returns its seconds and MiB.
 func (l *largeTable) checkpoint(ctx context.Context) (seconds, mib float64, err error) {
 	start := time.Now()
 	if err := l.c.Checkpoint(ctx); err != nil {
@@ -240,7 +240,7 @@ func (l *largeTable) sample(ctx context.Context) ([]float32, error) {
 	return l.table.Pull(ctx, touch{Count: batchIDs, Among: uint64(l.Rows)}.ids())
 }
 
-// loseServers returns the error that has the job restarted.
+// loseServers kills the servers, and returns the error that makes the job restart.
 func (l *largeTable) loseServers(ctx context.Context, state coordinator.State[beforeLoss], before beforeLoss) error {
 	pids, err := l.serverPIDs(ctx)
 	if err != nil {
@@ -266,7 +266,7 @@ func (l *largeTable) loseServers(ctx context.Context, state coordinator.State[be
 	return errors.Join(lost, err)
 }
 
-// checkRestore times it from the kill, so the figure includes the start of the new processes.
+// checkRestore times the restore from the kill, so the figure includes the start of the new processes.
 func (l *largeTable) checkRestore(ctx context.Context, before beforeLoss, started time.Time) error {
 	result := before.Figures
 	result["restore_s"] = started.Sub(time.Unix(0, before.Killed)).Seconds()

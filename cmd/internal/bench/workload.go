@@ -20,8 +20,8 @@ const patience = 5 * time.Minute
 type workload struct {
 	// closures and steps are the defaults, or 0 where the flag does not apply.
 	closures, steps int
-	// run is called in every process. Closures are registered only then, so that
-	// the workers of other commands' jobs need not have them.
+	// run is called in every process. It must be the first to register the workload's closures: if importing
+	// this package registered one, the programs that do not link it could not join a job of muster.
 	run func(options, job.Config) (exitCode int)
 }
 
@@ -79,8 +79,8 @@ func await(ctx context.Context, what string, every time.Duration, done func() bo
 // none is the argument or result of a closure that has none.
 type none struct{}
 
-// turn is a closure's batches. Each worker of the peer reads a stream of its own, and
-// here closures take turns at as many streams.
+// turn says which batches a closure takes. Each worker of the peer reads a stream of its own.
+// Here there are as many streams, and closures take turns at them.
 type turn struct{ Stream, First, Steps int }
 
 // feeder schedules one closure over and over.
@@ -135,15 +135,15 @@ func (f *feeder[A]) rates(ctx context.Context, perStep figures) (figures, error)
 	return result, nil
 }
 
-// spares keeps the buffers of closures that have finished. Unlike a sync.Pool it never
+// freeList keeps the buffers of closures that have finished. Unlike a sync.Pool it never
 // drops one, which would put the cost of a new one on the clock.
-type spares[T any] struct {
+type freeList[T any] struct {
 	create func() T
 	mu     sync.Mutex
 	free   []T
 }
 
-func (s *spares[T]) take() T {
+func (s *freeList[T]) take() T {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if len(s.free) == 0 {
@@ -154,7 +154,7 @@ func (s *spares[T]) take() T {
 	return last
 }
 
-func (s *spares[T]) give(spare T) {
+func (s *freeList[T]) give(spare T) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.free = append(s.free, spare)

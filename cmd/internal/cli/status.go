@@ -91,7 +91,7 @@ func showStatus(out *console.Console, s job.Status) {
 	field("updated", s.Updated.Local().Format(time.DateTime+" MST"))
 	showNodes(out, s.Nodes)
 	showTrials(out, s.Trials)
-	// The stack of any other failure shows only where Muster noticed it, which helps nobody to mend it.
+	// Only a panic's stack is shown. That of any other failure says where Muster noticed it, not what caused it.
 	if s.Error != nil && s.Error.Reason == fault.Panic {
 		out.Line("stack")
 		out.Block("  ", s.Error.Stack)

@@ -18,7 +18,7 @@ var (
 	epochs   = flag.Int("epochs", 1, "the number of epochs")
 	round    = flag.Int("round", 0, "the steps in a round of a pass")
 	holdFrom = flag.Int("hold-from", -1, "hold the steps from this one on between their pushes")
-	deed     = flag.String("deed", "", "what each step does between its pushes")
+	action   = flag.String("action", "", "what each step does between its pushes")
 )
 
 var scenarios = map[string]job.Program{
@@ -26,9 +26,9 @@ var scenarios = map[string]job.Program{
 }
 
 func main() {
-	if config, ok := job.Inherited(); ok && config.Role == os.Getenv(script.StillbornVariable) {
+	if config, ok := job.Inherited(); ok && config.Role == os.Getenv(script.EarlyExitVariable) {
 		fmt.Fprintln(os.Stderr, "the licence file is missing")
-		os.Exit(script.StillbornCode)
+		os.Exit(script.EarlyExitCode)
 	}
 	job.Main(func(ctx context.Context, c *coordinator.Coordinator) error {
 		program, ok := scenarios[*scenario]

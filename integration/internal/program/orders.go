@@ -37,7 +37,7 @@ func takeOrders(ctx context.Context, c *coordinator.Coordinator) error {
 	if err := server.Register(&Program{ctx: ctx, c: c, variables: v, remotes: map[int]*closure.Remote[script.Outcome]{}}); err != nil {
 		return err
 	}
-	conn, err := script.Arrive(script.Visit{Gate: script.Orders, Note: c.Resumed()})
+	conn, err := script.Arrive(script.Arrival{Gate: script.Orders, Note: c.Resumed()})
 	if err != nil {
 		return err
 	}
@@ -78,7 +78,7 @@ func (p *Program) Join(_ script.Batch, reply *script.Reply) error {
 	return answer(reply, p.c.Join(p.ctx))
 }
 
-// Done asks until they have finished or there is an error.
+// Done polls until the steps from Schedule have finished or there is an error.
 func (p *Program) Done(_ script.Batch, reply *script.Reply) error {
 	return answer(reply, p.poll(func() (bool, error) { return p.c.Done(p.ctx) }))
 }
@@ -97,12 +97,12 @@ func (p *Program) Workers(b script.Batch, reply *script.Reply) error {
 	return answer(reply, p.poll(func() (bool, error) { return p.c.Workers() == b.Count, nil }))
 }
 
-// Checkpoint asks for one.
+// Checkpoint takes a checkpoint.
 func (p *Program) Checkpoint(_ script.Batch, reply *script.Reply) error {
 	return answer(reply, p.c.Checkpoint(p.ctx))
 }
 
-// Flush returns once the servers know of every worker lost so far, which cancelling a group's closures waits for.
+// Flush returns once the servers know of every worker lost so far. Cancelling a group's closures waits for exactly that.
 func (p *Program) Flush(_ script.Batch, reply *script.Reply) error {
 	return answer(reply, p.c.Group(p.ctx, "flush", func(g *coordinator.Coordinator) error { return g.Cancel(p.ctx) }))
 }

@@ -18,7 +18,7 @@ func runPass(ctx context.Context, c *coordinator.Coordinator, v variables, b scr
 }
 
 func batchOf(epoch int) script.Batch {
-	b := script.Batch{First: epoch * *pieces, Count: *pieces, Round: *round, Step: script.Step{Deed: script.Deed(*deed)}}
+	b := script.Batch{First: epoch * *pieces, Count: *pieces, Round: *round, Step: script.Step{Action: script.Action(*action)}}
 	if *holdFrom >= 0 {
 		b.Gate, b.HoldFrom = script.Between, *holdFrom
 	}
@@ -111,7 +111,7 @@ func raiseTwice(ctx context.Context, c *coordinator.Coordinator, lengths []int) 
 	if err := c.Checkpoint(ctx); err != nil {
 		return err
 	}
-	if err := script.Wait(ctx, script.Visit{Gate: script.Midway, Note: c.Resumed()}); err != nil {
+	if err := script.Wait(ctx, script.Arrival{Gate: script.Midway, Note: c.Resumed()}); err != nil {
 		return err
 	}
 	if err := pass(1); err != nil {

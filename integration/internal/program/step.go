@@ -72,7 +72,7 @@ type stepArgs struct {
 }
 
 var step = closure.Register("step", func(ctx context.Context, a stepArgs) (script.Outcome, error) {
-	if a.Step.Deaf {
+	if a.Step.IgnoresCancel {
 		ctx = context.WithoutCancel(ctx)
 	}
 	outcome, err := dataSet.Get(ctx, "data")
@@ -115,10 +115,10 @@ func (r *run) gate(gate script.Gate) func(context.Context) error {
 		if r.Step.Gate != gate || r.Piece < r.Step.HoldFrom {
 			return nil
 		}
-		if r.Step.Deed == script.Spin {
+		if r.Step.Action == script.Spin {
 			defer spin()()
 		}
-		return script.Wait(ctx, script.Visit{Gate: gate, Piece: r.Piece})
+		return script.Wait(ctx, script.Arrival{Gate: gate, Piece: r.Piece})
 	}
 }
 
@@ -168,18 +168,18 @@ func (r *run) push(ctx context.Context) error { return ps.Do(ctx, r.writes...) }
 
 func (r *run) pushAgain(ctx context.Context) error {
 	err := r.push(ctx)
-	if !r.Step.Deaf {
+	if !r.Step.IgnoresCancel {
 		return err
 	}
-	visit := script.Visit{Gate: script.Pushed, Piece: r.Piece}
+	arrival := script.Arrival{Gate: script.Pushed, Piece: r.Piece}
 	if err != nil {
-		visit.Note = err.Error()
+		arrival.Note = err.Error()
 	}
-	return cmp.Or(err, script.Wait(ctx, visit))
+	return cmp.Or(err, script.Wait(ctx, arrival))
 }
 
 func (r *run) act(ctx context.Context) error {
-	switch r.Step.Deed {
+	switch r.Step.Action {
 	case script.Fail:
 		return errors.New("the record makes no sense")
 	case script.Panic:

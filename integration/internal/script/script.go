@@ -17,12 +17,12 @@ const (
 	SocketVariable = "SCRIPT_SOCKET"
 	// BuildVariable makes the program stand in for another build: [Lacking] or [Different].
 	BuildVariable = "SCRIPT_BUILD"
-	// StillbornVariable names a role whose processes exit with [StillbornCode] before they join.
-	StillbornVariable = "SCRIPT_STILLBORN"
+	// EarlyExitVariable names a role whose processes exit with [EarlyExitCode] before they join.
+	EarlyExitVariable = "SCRIPT_EARLY_EXIT"
 
 	Lacking       = "lacking"
 	Different     = "different"
-	StillbornCode = 7
+	EarlyExitCode = 7
 )
 
 // Gate is a place where the program waits for the test.
@@ -30,27 +30,27 @@ type Gate string
 
 // The gates.
 const (
-	// Orders is visited by a program that is ready to take them.
+	// Orders is where a program arrives when it is ready to take orders from the test.
 	Orders Gate = "orders"
 	// Before and Between are before a step's first push and its second.
 	Before  Gate = "before"
 	Between Gate = "between"
-	// Pushed is after a deaf step's second push, with that push's error as its note.
+	// Pushed is after the second push of a step that ignores cancellation, with that push's error as its note.
 	Pushed Gate = "pushed"
 	// Midway is in the program itself.
 	Midway Gate = "midway"
 )
 
-// Visit says who has come to a gate.
-type Visit struct {
+// Arrival says who has come to a gate.
+type Arrival struct {
 	Gate  Gate
 	PID   int
 	Piece int
 	Note  string
 }
 
-// Arrive announces a visit, and returns its connection.
-func Arrive(v Visit) (net.Conn, error) {
+// Arrive announces an arrival, and returns its connection.
+func Arrive(v Arrival) (net.Conn, error) {
 	conn, err := net.Dial("unix", os.Getenv(SocketVariable))
 	if err != nil {
 		return nil, err
@@ -63,8 +63,8 @@ func Arrive(v Visit) (net.Conn, error) {
 	return conn, nil
 }
 
-// Wait returns when the test lets the visitor go, or ctx ends.
-func Wait(ctx context.Context, v Visit) error {
+// Wait returns when the test releases the caller from the gate, or ctx ends.
+func Wait(ctx context.Context, v Arrival) error {
 	conn, err := Arrive(v)
 	if err != nil {
 		return err
@@ -78,19 +78,19 @@ func Wait(ctx context.Context, v Visit) error {
 	return err
 }
 
-// Deed is something that a step does between its pushes.
-type Deed string
+// Action is something that a step does between its pushes.
+type Action string
 
-// The deeds.
+// The actions.
 const (
-	Fail    Deed = "fail"
-	Panic   Deed = "panic"
-	Exit    Deed = "exit"
-	Diverge Deed = "diverge"
+	Fail    Action = "fail"
+	Panic   Action = "panic"
+	Exit    Action = "exit"
+	Diverge Action = "diverge"
 	// CallService calls a gRPC service at Step.Service, and returns its error.
-	CallService Deed = "call"
+	CallService Action = "call"
 	// Spin keeps every core busy until the gate Between lets it go.
-	Spin Deed = "spin"
+	Spin Action = "spin"
 )
 
 // Step describes a closure. Each pushes twice, to a counter, to a small model, and to [RowsPerStep] rows of its own.
@@ -98,10 +98,10 @@ type Step struct {
 	// Gate, if set, holds the steps from the piece HoldFrom on.
 	Gate     Gate
 	HoldFrom int
-	// Deaf ignores that it has been cancelled.
-	Deaf    bool
-	Deed    Deed
-	Service string
+	// IgnoresCancel makes the step go on after it has been cancelled.
+	IgnoresCancel bool
+	Action        Action
+	Service       string
 }
 
 // RowsPerStep is enough for a step to touch each of a few servers.
@@ -110,7 +110,7 @@ const RowsPerStep = 64
 // Outcome is what a step returns.
 type Outcome struct {
 	PID int
-	// Opener is the process that opened the step's resource, and Opened how often that one has.
+	// Opener is the process that opened the step's resource, and Opened is how often that process has opened it.
 	Opener, Opened int
 }
 
@@ -120,7 +120,7 @@ const (
 	ZoneA = "zone-a"
 	// ScoredZoneB has a scorer that rules out all but those with zone=b.
 	ScoredZoneB = "scored-zone-b"
-	// Panicking has a scorer that does.
+	// Panicking has a scorer that panics.
 	Panicking = "panicking"
 )
 
@@ -129,7 +129,7 @@ type Batch struct {
 	Step
 	First, Count int
 	Profile      string
-	// Round is for a pass.
+	// Round is the number of steps in a round, if the batch runs as a pass.
 	Round int
 }
 

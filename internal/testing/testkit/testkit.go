@@ -1,4 +1,4 @@
-// Package testkit holds the small helpers that tests share. Of Muster it imports only package race, so any test can use it.
+// Package testkit holds the small helpers that tests share. Of Muster it imports only package compute, so any test can use it.
 package testkit
 
 import (
@@ -24,7 +24,7 @@ func Must[T any](value T, err error) T {
 	return value
 }
 
-// SkipOrFail is for what a machine may lack, and CI must have.
+// SkipOrFail skips a test because the machine lacks something. In CI, which must have everything, it fails the test.
 func SkipOrFail(t testing.TB, why string) {
 	t.Helper()
 	if os.Getenv("CI") != "" {
