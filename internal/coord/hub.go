@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/muster/muster/internal/closures"
+	"github.com/muster/muster/internal/coord/liveness"
 	"github.com/muster/muster/internal/coord/records"
 	"github.com/muster/muster/internal/coord/recovery"
 	"github.com/muster/muster/internal/coord/sched"
@@ -64,6 +65,7 @@ type Hub struct {
 	log       *zap.Logger
 	functions []*closures.Function
 	names     []string
+	started   time.Time
 	grpc      *rpc.Server
 	// gossipKey is set if the nodes must be given it.
 	gossipKey []byte
@@ -78,10 +80,11 @@ type Hub struct {
 	// tidying keeps Tidies in order.
 	tidying sync.Mutex
 
-	mu      sync.Mutex
-	live    Live
-	sched   *sched.Scheduler
-	members map[uint64]*member
+	mu       sync.Mutex
+	live     Live
+	sched    *sched.Scheduler
+	liveness *liveness.Detector
+	members  map[uint64]*member
 	// gossipers counts the members that were asked to gossip.
 	gossipers int
 	// membership is told of each member that comes or goes.
@@ -120,7 +123,7 @@ func New(config Config) (*Hub, error) {
 	h := &Hub{
 		config: config, log: config.Log, live: config.Live, functions: closures.All(), grpc: config.Network.NewServer(config.LostAfter),
 		tidy: rpc.NewBell(), recheck: rpc.NewBell(), reschedule: rpc.NewBell(), replace: rpc.NewBell(),
-		members: map[uint64]*member{}, groups: map[*Group]bool{},
+		members: map[uint64]*member{}, groups: map[*Group]bool{}, started: time.Now(),
 	}
 	for _, f := range h.functions {
 		h.names = append(h.names, f.Name())
@@ -129,6 +132,7 @@ func New(config Config) (*Hub, error) {
 	if err := h.startGossip(); err != nil {
 		return nil, err
 	}
+	h.liveness = liveness.New(liveness.Config{LostAfter: config.LostAfter, Alive: h.gossip.Alive, Survives: h.survives})
 	h.cluster = client.New(config.Network, config.Folder.Generation, 0, h.recheck.Ring)
 	h.ctx, h.cancel = context.WithCancel(context.Background())
 	pb.RegisterCoordinatorServer(h.grpc, h)

@@ -21,18 +21,9 @@ type server struct {
 	place int
 	// member is its latest session, which may have ended.
 	member *member
-	// welcome is the earliest that it can be taken in, and since is when it first could be, or asked to leave.
-	welcome, since time.Time
-	// cutOff counts the beats for which no worker could reach it.
-	cutOff int
-	// stalls is by the id of a server that it forwards to.
-	stalls map[uint64]stall
-	kill   killWatch
-}
-
-type stall struct {
-	acknowledged uint64
-	beats        int
+	// since is when the server was admitted, or asked to leave.
+	since time.Time
+	kill  killWatch
 }
 
 func (h *Hub) enrol(m *member) {
@@ -44,16 +35,8 @@ func (h *Hub) enrol(m *member) {
 		Server: placement.Server{ID: m.hello.Server, Addr: m.node.Addr, Zone: m.hello.Labels["zone"], Host: host},
 		place:  len(h.servers), member: m, kill: watchForKill(int(m.hello.Pid)),
 	}
-	if h.steward != nil {
-		// One that keeps being lost would hold the job up each time, so it waits longer each time.
-		losses := 0
-		for _, earlier := range h.servers {
-			if earlier.ID == m.hello.Server {
-				losses++
-			}
-		}
-		m.server.Waiting, m.server.welcome = true, time.Now().Add(h.config.LostAfter*time.Duration(1<<min(max(losses-1, 0), 8)-1))
-	}
+	m.server.Waiting = h.steward != nil
+	h.liveness.Enrol(h.now(), m.session, m.hello.Server, m.server.Waiting)
 	h.servers = append(h.servers, m.server)
 	h.cluster.Reach(m.server.place, m.hello.Server, m.node.Addr)
 	h.unsettle()
@@ -91,10 +74,9 @@ func (r roster) UntilLoss(ctx context.Context, requests recovery.Requests) []*pb
 	return nil
 }
 
-// dispensable reports whether every partition would have a copy left without a server.
-func (h *Hub) dispensable(s *server) bool {
-	return h.steward != nil && h.lost == nil &&
-		placement.Orphan(h.steward.Map(), func(place int) bool { return place == s.place || h.servers[place].Lost != nil }) < 0
+// survives reports whether every partition would have a copy left without the servers that are gone.
+func (h *Hub) survives(gone func(place int) bool) bool {
+	return h.steward != nil && h.lost == nil && placement.Orphan(h.steward.Map(), gone) < 0
 }
 
 // loseServer makes the server's error, once. If parameters went with it, every closure and caller gets this one.
@@ -104,7 +86,8 @@ func (h *Hub) loseServer(s *server, why string) {
 		return
 	}
 	why = s.kill.explain(why)
-	fatal := h.steward != nil && !h.dispensable(s)
+	gone := func(place int) bool { return place == s.place || h.servers[place].Lost != nil }
+	fatal := h.steward != nil && !h.survives(gone)
 	if h.stopping || fatal || h.steward == nil {
 		h.log.Warn("a server is lost", zap.Stringer("node", s.member.node), zap.String("why", why))
 	} else {
@@ -131,6 +114,7 @@ func (h *Hub) loseServer(s *server, why string) {
 func (h *Hub) strikeOff(s *server, why string) {
 	s.Lost = fault.Because(fault.ServerLost, codes.Unavailable, "%s", why)
 	s.Lost.Origin = s.member.node
+	h.liveness.Remove(s.place)
 	h.drop(s.member, why, false)
 	h.cluster.Lose(s.place, s.Lost)
 }

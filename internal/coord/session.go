@@ -40,19 +40,15 @@ type member struct {
 	why  string
 	// notice is the outbox of all but tasks.
 	notice *pb.ToNode
-	// gossips says that it was asked to, and gossiped that gossip has seen it alive.
-	gossips, gossiped, leaving bool
+	// gossips says that the node was asked to gossip, and leaving that it was told to stop.
+	gossips, leaving bool
 
 	// server is its entry in the roster.
 	server *server
 
 	// worker is set once a worker can reach the servers.
 	worker *sched.Worker
-	silent int
-	// stranded says that it was logged as unable to start.
-	stranded    bool
-	unreachable []*pb.Failure
-	cached      map[string]bool
+	cached map[string]bool
 }
 
 // post returns the message that goes out next, for the caller to add to.
@@ -127,6 +123,7 @@ func (h *Hub) admit(hello *pb.Hello, usage *pb.Usage, canGossip bool) (*member, 
 		return nil, h.dismissal
 	}
 	m := &member{session: h.sched.NewID(), hello: hello, usage: usage, node: who, send: rpc.NewBell(), gone: make(chan struct{}), cached: map[string]bool{}}
+	h.liveness.Join(m.session, who)
 	if who.Role == pb.RoleServer {
 		h.placeServer(m)
 	}
@@ -158,6 +155,7 @@ func (h *Hub) placeServer(m *member) {
 	for _, s := range h.servers {
 		if s.ID == m.hello.Server && s.Lost == nil {
 			s.member, m.server = m, s
+			h.liveness.Rejoin(s.place, m.session)
 			return
 		}
 	}
@@ -192,6 +190,7 @@ func (h *Hub) drop(m *member, why string, blame bool) {
 		return
 	}
 	delete(h.members, m.session)
+	h.liveness.Leave(m.session)
 	m.why = why
 	if m.gossips {
 		h.gossipers--
@@ -224,7 +223,7 @@ func (h *Hub) receiveFrom(m *member, stream pb.Coordinator_JoinServer) {
 		message, err := stream.Recv()
 		h.mu.Lock()
 		if err != nil {
-			h.drop(m, "its connection has ended", true)
+			h.carryOut(h.liveness.Disconnect(m.session))
 		}
 		if open = h.members[m.session] != nil; open {
 			h.hear(m, message)
@@ -234,7 +233,7 @@ func (h *Hub) receiveFrom(m *member, stream pb.Coordinator_JoinServer) {
 }
 
 func (h *Hub) hear(m *member, message *pb.FromNode) {
-	m.silent = 0
+	h.liveness.Hear(m.session, message.Heartbeat)
 	if message.Usage != nil {
 		h.spent.add(m.usage, message.Usage)
 		m.usage = message.Usage
@@ -258,7 +257,6 @@ func (h *Hub) hear(m *member, message *pb.FromNode) {
 }
 
 func (h *Hub) hearHeartbeat(m *member, beat *pb.Heartbeat) {
-	m.unreachable = beat.Unreachable
 	for key, present := range beat.Cached {
 		if present {
 			m.cached[key] = true

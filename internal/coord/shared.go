@@ -3,7 +3,6 @@ package coord
 import (
 	"context"
 	"slices"
-	"time"
 
 	"go.uber.org/zap"
 	"google.golang.org/grpc/codes"
@@ -51,7 +50,8 @@ func (h *Hub) checkNewcomers(ctx context.Context, places []int) error {
 		h.log.Warn("a server was refused", zap.String("why", why))
 		h.mu.Lock()
 		s := h.servers[place]
-		s.Waiting, s.welcome = true, time.Now().AddDate(100, 0, 0)
+		s.Waiting = true
+		h.liveness.Reject(place)
 		s.member.post().Dismissal = &pb.Dismissal{ExitCode: 1, Why: "the coordinator refused this node: " + why}
 		h.mu.Unlock()
 	}

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/semaphore"
 	"google.golang.org/grpc/codes"
 
+	"github.com/muster/muster/internal/coord/liveness"
 	"github.com/muster/muster/internal/coord/recovery"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/params/client"
@@ -58,12 +59,15 @@ func (h *Hub) awaitServers(ctx context.Context) error {
 	// This is only a hint, as older coordinators are not fenced yet. Recover reports a folder that cannot be read.
 	left, _ := h.config.Folder.Inheritance(ctx)
 	started := time.Now()
-	waiting, cancel := context.WithTimeout(ctx, h.config.joinPatience(left.GetMap() != nil))
+	startup := liveness.Startup{
+		LostAfter: h.config.LostAfter, JoinTimeout: h.config.JoinTimeout, NewServers: h.config.NewServers, Supervised: h.config.Supervised,
+	}
+	waiting, cancel := context.WithTimeout(ctx, startup.JoinWait(left.GetMap() != nil))
 	defer cancel()
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for !h.stopping && ctx.Err() == nil {
-		came, patience := h.candidates(), h.config.returnPatience(h.absence)
+		came, patience := h.candidates(), startup.ReturnWait(h.absence)
 		here, missing, enough := presence(left.GetMap(), came)
 		if here > 0 && !enough && len(came) < here+missing {
 			// The cluster has grown beyond the number asked for, and the rest of it may well be alive.

@@ -5,10 +5,10 @@ import (
 	"errors"
 	"slices"
 	"strings"
-	"time"
 
 	"go.uber.org/zap"
 
+	"github.com/muster/muster/internal/coord/liveness"
 	"github.com/muster/muster/internal/coord/records"
 	"github.com/muster/muster/internal/coord/recovery"
 	"github.com/muster/muster/internal/coord/sched"
@@ -20,13 +20,11 @@ import (
 const (
 	partitions = 4
 	tick       = 30
-	// A silent worker is lost after this many ticks.
-	lostAfter = 8
 )
 
 var ctx = context.Background()
 
-// coordinator joins the real parts up the way package hub does.
+// coordinator joins the real parts up the way package coord does.
 type coordinator struct {
 	*process
 	world     *world
@@ -38,18 +36,22 @@ type coordinator struct {
 	generation uint64
 	steward    *recovery.Steward
 	sched      *sched.Scheduler
-	sessions   []*session
-	tidying    lock
-	urgent     bool
+	liveness   *liveness.Detector
+	// watched has every session of a worker or a server, and sessions those of the workers that are not lost.
+	watched  map[uint64]*watched
+	sessions []*session
+	tidying  lock
+	urgent   bool
 	// checkpoints is those that it has committed.
 	checkpoints []string
 	program
 }
 
 func (w *world) startCoordinator() {
-	c := &coordinator{process: w.newProcess("coordinator"), world: w}
+	c := &coordinator{process: w.newProcess("coordinator"), world: w, watched: map[uint64]*watched{}}
 	c.tidying.owner = c.process
 	c.sched = sched.New(sched.Config{Functions: []string{"work"}, Urgent: func() { c.urgent = true }})
+	c.liveness = liveness.New(liveness.Config{LostAfter: lostAfter, Alive: c.gossipsAlive, Survives: c.survives})
 	w.coordinators = append(w.coordinators, c)
 	c.after(1, func() { c.spawn(func() { c.exit(c.main()) }) })
 }
@@ -163,39 +165,43 @@ func (c *coordinator) checkpoint(vouched bool) {
 	}
 }
 
-// tick watches the workers, lets in those that have no session, and moves the scheduler's clock.
+// tick has the nodes judged, lets in those that have no session, and moves the scheduler's clock.
 func (c *coordinator) tick() {
 	// A coordinator looks for a successor now and then. Here it seldom does, and so does more harm.
 	if c.generation < c.world.newestStarted().generation && c.world.chance(2) {
 		c.dead = true
 		return
 	}
-	c.watchServers()
-	for _, s := range slices.Clone(c.sessions) {
-		s.silentTicks++
-		if !s.worker.dead && !s.worker.frozen() {
-			s.silentTicks = 0
-			c.sched.Report(&s.Worker, nil)
-		} else if s.worker.dead || s.silentTicks > lostAfter {
-			c.lose(s)
-		}
+	if c.steward != nil && c.view.doom == nil {
+		c.enrolAll()
+	}
+	for range beatsPerTick {
+		c.beat()
 	}
 	for _, worker := range c.world.workers {
-		if c.steward != nil && !worker.dead && !worker.frozen() && !slices.ContainsFunc(c.sessions, func(s *session) bool { return s.worker == worker }) {
-			s := &session{worker: worker, coordinator: c, aborted: map[uint64]bool{}}
-			s.Worker = sched.Worker{Session: c.sched.NewID(), Slots: c.world.slots, Wake: func() { c.after(0, s.flush) }}
+		if c.steward != nil && c.mayJoin(worker) {
+			s := &session{watched: c.watch(worker, pb.RoleWorker), worker: worker, coordinator: c, aborted: map[uint64]bool{}}
+			s.Worker = sched.Worker{Session: s.id, Slots: c.world.slots, Wake: func() { c.after(0, s.flush) }}
 			c.sessions = append(c.sessions, s)
 			c.sched.Add(&s.Worker)
 		}
 	}
-	c.sched.Tick(time.Duration(c.world.now) * time.Millisecond)
+	c.sched.Tick(c.time())
 	c.urgent = c.urgent || c.world.chance(50)
 	c.after(tick, c.tick)
 }
 
-func (c *coordinator) lose(s *session) {
+// mayJoin reports whether a worker is awake, has no session, and can reach every server.
+func (c *coordinator) mayJoin(worker *process) bool {
+	joined := slices.ContainsFunc(c.sessions, func(s *session) bool { return s.worker == worker })
+	cut := slices.ContainsFunc(c.roster, func(e *enrolled) bool { return e.Lost == nil && c.world.isCut(worker, e.node) })
+	return worker.awake() && !joined && !cut
+}
+
+func (c *coordinator) lose(s *session, blame bool) {
 	c.world.tell(c.process, "loses %s", s.worker.name)
 	c.sessions = slices.DeleteFunc(c.sessions, func(other *session) bool { return other == s })
-	c.sched.Lose(&s.Worker, true)
+	c.liveness.Leave(s.id)
+	c.sched.Lose(&s.Worker, blame)
 	s.endsAt = c.world.now + c.world.random.IntN(1500)
 }

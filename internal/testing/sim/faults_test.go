@@ -34,6 +34,8 @@ var mishaps = []mishap{
 		w.toServer(func(c *coordinator, e *enrolled) { e.Leaving, c.unsettled = true, true })
 	}},
 	{"cut-server", 3, func(w *world) { w.toServer((*coordinator).loseServer) }},
+	{"cut-link", 1, (*world).cutLink},
+	{"spread-rumours", 1, func(w *world) { w.rumoursUntil = w.now + w.outage() }},
 }
 
 func pick[T any](w *world, from []T) T { return from[w.random.IntN(len(from))] }
@@ -45,8 +47,20 @@ func (w *world) kill(p *process) {
 	p.kill()
 }
 
+// outage draws how long a fault lasts.
+func (w *world) outage() int { return 1 + w.random.IntN(pick(w, []int{100, 400, 1500})) }
+
+// cutLink keeps one worker from one server for a while. If it is the only worker, the server may be lost for it.
+func (w *world) cutLink() {
+	worker, server := pick(w, w.workers), pick(w, w.addresses).process
+	until := w.now + w.outage()
+	w.cutUntil[link{worker, server}] = until
+	w.promised.serversChanged = true
+	w.tell(worker, "cannot reach %s until %d", server.name, until)
+}
+
 func (w *world) freeze(p *process) {
-	p.thaw = w.now + 1 + w.random.IntN(pick(w, []int{100, 400, 1500}))
+	p.thaw = w.now + w.outage()
 	w.tell(p, "is frozen until %d", p.thaw)
 }
 
@@ -84,7 +98,7 @@ func (w *world) cutWorker() {
 	c := w.lastCoordinator()
 	c.after(0, func() {
 		if len(c.sessions) > 0 {
-			c.lose(pick(w, c.sessions))
+			c.lose(pick(w, c.sessions), true)
 		}
 	})
 }

@@ -58,6 +58,8 @@ var mutants = []mutant{
 	{"a move leaves a round's pushes behind", "pserver/shard/place.go", "for stream, round := range p.held {", "for stream, round := range p.held { if ON { break }"},
 	{"a map is not stored", "coord/records/folder.go", "return write(ctx, f.store, recordName(placed, f.Generation), m)", "if ON { return nil }; return write(ctx, f.store, recordName(placed, f.Generation), m)"},
 	{"late control requests are obeyed", "pserver/shard/control.go", "|| s.last.serial < request.Serial {", "|| s.last.serial < request.Serial || ON {"},
+	{"a rumour overrules a heartbeat", "coord/liveness/detector.go", "if beats <= silentIfDead {", "if beats <= silentIfDead && !ON {"},
+	{"one worker's bad link loses the server", "coord/liveness/links.go", "len(cut) == c.ready {", "len(cut) == c.ready || ON && len(cut) > 0 {"},
 }
 
 // firstSeeds starts the search for the rarest where it last succeeded. If that goes stale, the search only takes longer.

@@ -14,11 +14,7 @@ import (
 	"github.com/muster/muster/internal/storage/storagetest"
 )
 
-const (
-	retryAfter = 40
-	// A dead or frozen server is given up after this many ticks.
-	patience = 4
-)
+const retryAfter = 40
 
 // delay is usually short, and on a bad network sometimes longer than a restart.
 func (w *world) delay() int {
@@ -37,6 +33,8 @@ func (w *world) transmit(to *process, arrive func()) {
 		to.after(w.random.IntN(500), arrive)
 	}
 }
+
+func (w *world) isCut(worker, server *process) bool { return w.now < w.cutUntil[link{worker, server}] }
 
 // address is where one server after another listens.
 type address struct{ *server }
@@ -89,6 +87,9 @@ func call[R any](w *world, from *process, to *address, wanted func() bool, serve
 		}
 		s := to.server
 		w.transmit(s.process, func() {
+			if w.isCut(from, s.process) {
+				return
+			}
 			serve(s, func(reply R) {
 				w.transmit(from, func() {
 					if !over && wanted() {

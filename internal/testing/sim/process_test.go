@@ -83,6 +83,8 @@ type killed struct{}
 
 func (p *process) frozen() bool { return p.thaw > p.clock.now }
 
+func (p *process) awake() bool { return !p.dead && !p.frozen() }
+
 func (p *process) after(delay int, run func()) {
 	p.clock.schedule(event{at: p.clock.now + delay, owner: p, run: run})
 }
@@ -143,7 +145,7 @@ func (p *process) sleep(delay int) {
 	p.wait(func() bool { return awake })
 }
 
-// lock is a steward.Lock among one process's threads, which get it in the order in which they asked.
+// lock is a recovery.Lock among one process's threads, which get it in the order in which they asked.
 type lock struct {
 	owner          *process
 	asked, serving int

@@ -7,6 +7,7 @@ import (
 
 	"github.com/muster/muster/internal/coord/recovery"
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/params/client"
 	"github.com/muster/muster/internal/params/placement"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/pserver/shard/shardtest"
@@ -15,8 +16,9 @@ import (
 // enrolled is an entry of a coordinator's roster.
 type enrolled struct {
 	placement.Server
-	address     *address
-	silentTicks int
+	*watched
+	address *address
+	ping    client.Health
 }
 
 // view is what a coordinator tells its workers of the servers.
@@ -30,8 +32,11 @@ type view struct {
 // enrolAll lets in every server that is awake and has no place.
 func (c *coordinator) enrolAll() {
 	for _, a := range c.world.addresses {
-		if !a.dead && !a.frozen() && !slices.ContainsFunc(c.roster, func(e *enrolled) bool { return e.ID == a.id && e.Lost == nil }) {
-			c.roster, c.unsettled = append(c.roster, &enrolled{Server: placement.Server{ID: a.id}, address: a}), true
+		if a.awake() && !slices.ContainsFunc(c.roster, func(e *enrolled) bool { return e.ID == a.id && e.Lost == nil }) {
+			e := &enrolled{watched: c.watch(a.process, pb.RoleServer), address: a, ping: client.Health{Place: len(c.roster)}}
+			e.Server = placement.Server{ID: a.id, Waiting: c.steward != nil}
+			c.liveness.Enrol(c.time(), e.id, e.ID, e.Waiting)
+			c.roster, c.unsettled = append(c.roster, e), true
 		}
 	}
 }
@@ -67,7 +72,8 @@ func (c *coordinator) each(requests recovery.Requests, giveUp func() bool) []*pb
 		r.Server, r.Generation = e.ID, c.generation
 		call(c.world, c.process, e.address, func() bool { return !over && e.Lost == nil }, func(s *server, answer func(*pb.ControlReply)) { s.control(r, answer) }, func(reply *pb.ControlReply) {
 			if err := shardtest.FirstFailure([]*pb.ControlReply{reply}); errors.Is(err, fault.ErrUnavailable) {
-				c.loseServer(e)
+				e.ping.Replaced = errSilent
+				c.carryOut(c.liveness.Check(c.time(), c.pings()))
 			} else {
 				replies[place] = reply
 			}
@@ -87,27 +93,13 @@ func (c *coordinator) each(requests recovery.Requests, giveUp func() bool) []*pb
 	return replies
 }
 
-func (c *coordinator) watchServers() {
-	for _, e := range c.roster {
-		e.silentTicks++
-		if !e.address.dead && !e.address.frozen() {
-			e.silentTicks = 0
-		}
-		if e.silentTicks > patience || e.address.id != e.ID {
-			c.loseServer(e)
-		}
-	}
-	if c.steward != nil && c.view.doom == nil {
-		c.enrolAll()
-	}
-}
-
 func (c *coordinator) loseServer(e *enrolled) {
 	if e.Lost != nil {
 		return
 	}
 	c.world.tell(c.process, "loses server-%d", e.ID-1)
 	e.Lost, c.unsettled = errSilent, true
+	c.liveness.Remove(e.ping.Place)
 	c.losses++
 	c.announce()
 }
@@ -119,6 +111,7 @@ func (c *coordinator) announce() {
 	for place, e := range c.roster {
 		if c.steward != nil && e.Leaving && e.Lost == nil && !placement.IsMember(c.view.placed, place) {
 			e.Lost = errSilent
+			c.liveness.Remove(place)
 			c.world.supervisor.after(c.world.delay(), func() { c.world.removeServer(e.address) })
 		}
 		c.view.lost = append(c.view.lost, e.Lost)

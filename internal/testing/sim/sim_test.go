@@ -45,6 +45,7 @@ func randomSchedule(seed uint64) (*world, []strike) {
 	w.replicas = pick(w, []int{1, 1, 2, 2, 2, 3})
 	// A partition here has one row of each table, so under the usual 50% few that changed would write a delta.
 	w.deltas = []recovery.Deltas{{From: 1, Percent: 1000}, {From: 1, Percent: 90}, {From: 1}, {}}[seed/uint64(modes)%4]
+	w.gossip = w.chance(80)
 	w.rerunWhole = w.mode == byPasses && w.chance(20)
 	// Each schedule leaves some kinds of fault out, so that the rest meet each other more often.
 	likely := []mishap{pick(w, mishaps)}
@@ -85,6 +86,7 @@ func parse(name string) (*world, []strike, error) {
 		strikes = append(strikes, strike{step, mishaps[i]})
 	}
 	fixed := setup{mode: mode(seed % uint64(modes)), servers: 2, workerCount: 2, slots: 2, keep: 2, checkpointEvery: 100, saving: true}
+	fixed.gossip = true
 	fixed.replicas = 1 + int(seed/uint64(modes))
 	fixed.deltas = recovery.Deltas{From: 1, Percent: 1000}
 	return &world{setup: fixed, random: rand.New(rand.NewPCG(seed, 2))}, strikes, nil

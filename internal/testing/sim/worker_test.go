@@ -23,10 +23,12 @@ var errClosure = fault.New(codes.Internal, "the closure failed on purpose")
 // The closures of one that has ended run on, until a server refuses them.
 type session struct {
 	sched.Worker
+	*watched
 	worker      *process
 	coordinator *coordinator
 	aborted     map[uint64]bool
-	silentTicks int
+	// heartbeat is the latest that the worker has sent.
+	heartbeat *pb.Heartbeat
 	// known is the worker's view of the servers.
 	known view
 	// endsAt is when the worker notices that the session has ended, if it has.

@@ -28,6 +28,8 @@ type setup struct {
 	// encore kills every server once the job is done, and has it finish again from its folder.
 	encore bool
 	deltas recovery.Deltas
+	// gossip says that the nodes gossip. Otherwise only their silence tells of a freeze.
+	gossip bool
 }
 
 // strike is a fault at a step.
@@ -51,6 +53,10 @@ type world struct {
 	coordinators               []*coordinator
 	addresses, formerAddresses []*address
 	byID                       map[uint64]*server
+
+	// cutUntil says when each broken link heals, and rumoursUntil when gossip stops calling everyone dead.
+	cutUntil     map[link]int
+	rumoursUntil int
 
 	// These wait for the next storage operation or push.
 	storageFault storagetest.Fault
@@ -150,6 +156,7 @@ func (w *world) run(strikes []strike, calm []float32) (model []float32) {
 		}
 	}()
 	w.byID, w.store, w.supervisor = map[uint64]*server{}, &storagetest.Memory{}, w.newProcess("supervisor")
+	w.cutUntil = map[link]int{}
 	for range w.servers {
 		w.addresses = append(w.addresses, &address{w.newServer()})
 	}
