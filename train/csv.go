@@ -89,7 +89,8 @@ func appendText(out []byte, text string) []byte {
 	if strings.ContainsRune("=+-@＝＋－＠", first) && !signedNumber.MatchString(text) && !plainID.MatchString(text) {
 		text = "'" + text
 	}
-	// Some spreadsheets also split cells at semicolons and tabs.
+	// Some spreadsheets also split cells at semicolons and tabs, and would find a formula in a;=1+1.
+	// Package encoding/csv cannot be made to quote such a cell, which is why it is not used here.
 	if strings.ContainsAny(text, ",;\t\"\r\n") {
 		text = `"` + strings.ReplaceAll(text, `"`, `""`) + `"`
 	}

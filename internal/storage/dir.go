@@ -51,7 +51,7 @@ func (d Dir) publish(name string, write func(io.Writer) error, place func(draft,
 			d.removeIfEmpty(name)
 		}
 	}()
-	if err := WriteSynced(draft, func(file *os.File) error { return writeAround(file, write) }); err != nil {
+	if err := writeSynced(draft, func(file *os.File) error { return writeAround(file, write) }); err != nil {
 		return err
 	}
 	if err := place(draft, path); err != nil {
@@ -59,7 +59,7 @@ func (d Dir) publish(name string, write func(io.Writer) error, place func(draft,
 	}
 	// Any folder on the way may be new.
 	for dir := filepath.Dir(name); ; dir = filepath.Dir(dir) {
-		if err := SyncDir(filepath.Join(string(d), dir)); err != nil || dir == "." {
+		if err := syncDir(filepath.Join(string(d), dir)); err != nil || dir == "." {
 			return err
 		}
 	}

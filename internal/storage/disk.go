@@ -16,9 +16,9 @@ import (
 // tempPrefix starts the name of each [TempFile], by which its errors are told from those of the user's files.
 const tempPrefix = ".muster-temporary-"
 
-// WriteSynced fills a new file and makes its content durable. Its name is durable only after [SyncDir].
-func WriteSynced(path string, write func(*os.File) error) error {
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+// writeSynced fills a new file and makes its content durable. Its name is durable only after [syncDir].
+func writeSynced(path string, write func(*os.File) error) error {
+	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o666)
 	if err != nil {
 		return err
 	}
@@ -28,8 +28,8 @@ func WriteSynced(path string, write func(*os.File) error) error {
 	return errors.Join(err, file.Close())
 }
 
-// SyncDir makes the names in a folder durable.
-func SyncDir(path string) error {
+// syncDir makes the names in a folder durable.
+func syncDir(path string) error {
 	dir, err := os.Open(path)
 	if err != nil {
 		return err

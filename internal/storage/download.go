@@ -67,7 +67,8 @@ func (d *download) Close() error {
 	return nil
 }
 
-func (d *download) Info() Info { return d.info }
+func (d *download) Info() Info      { return d.info }
+func (*download) CheapToSeek() bool { return false }
 
 func (d *download) ReadAt(p []byte, offset int64) (int, error) {
 	n, info, err := ReadRange(d.ctx, d.from.String(), p, offset)

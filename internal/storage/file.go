@@ -2,7 +2,9 @@ package storage
 
 import (
 	"context"
+	"errors"
 	"io"
+	"io/fs"
 	"os"
 )
 
@@ -17,8 +19,10 @@ type Info struct {
 type File interface {
 	io.ReadCloser
 	io.ReaderAt
-	// Info is as of its opening.
+	// Info describes the file as it was when it was opened.
 	Info() Info
+	// CheapToSeek reports whether many small calls of ReadAt cost about as much as reading the file through.
+	CheapToSeek() bool
 }
 
 type localFile struct {
@@ -26,7 +30,8 @@ type localFile struct {
 	info Info
 }
 
-func (f localFile) Info() Info { return f.info }
+func (f localFile) Info() Info      { return f.info }
+func (localFile) CheapToSeek() bool { return true }
 
 func fileInfo(info os.FileInfo, err error) (Info, error) {
 	if err != nil {
@@ -63,4 +68,46 @@ func Stat(ctx context.Context, location string) (Info, error) {
 	}
 	found, err := head(ctx, "stat", Split(location))
 	return found.info(), err
+}
+
+// Exists reports whether there is a file at a location. It fails only if S3 gives no answer.
+func Exists(ctx context.Context, location string) (bool, error) {
+	_, err := Stat(ctx, location)
+	if err != nil && Remote(location) && !errors.Is(err, fs.ErrNotExist) {
+		return false, err
+	}
+	return err == nil, nil
+}
+
+// Fetch opens a location as a file of this machine: the file itself, or a temporary copy of an object.
+// It reports whether the result is a copy, which no other process can change.
+func Fetch(ctx context.Context, location string) (file *os.File, copied bool, err error) {
+	from, err := OpenFile(ctx, location)
+	if err != nil {
+		return nil, false, err
+	}
+	if local, ok := from.(localFile); ok {
+		return local.File, false, nil
+	}
+	defer from.Close()
+	if file, err = TempFile(); err != nil {
+		return nil, false, err
+	}
+	if _, err := io.Copy(file, from); err != nil {
+		return nil, false, errors.Join(err, file.Close())
+	}
+	return file, true, nil
+}
+
+// Replaced reports whether the location from which a file was opened now holds another file, or another version of it.
+func Replaced(ctx context.Context, file File, location string) (bool, error) {
+	now, err := Stat(ctx, location)
+	local, onDisk := file.(localFile)
+	if err != nil || now != file.Info() || !onDisk {
+		return now != file.Info(), err
+	}
+	// Two files on a disk can have the same size and time.
+	opened, openedErr := local.Stat()
+	named, namedErr := os.Stat(location)
+	return !os.SameFile(opened, named), errors.Join(openedErr, namedErr)
 }

@@ -73,6 +73,14 @@ func Join(location string, names ...string) string {
 	return u.String()
 }
 
+// Resolve returns a location as it is if it is absolute or a URL, and otherwise takes it to be relative to a folder.
+func Resolve(folder, location string) string {
+	if filepath.IsAbs(location) || Remote(location) {
+		return location
+	}
+	return Join(folder, location)
+}
+
 // Base is filepath.Base for any location.
 func Base(location string) string {
 	if Remote(location) {

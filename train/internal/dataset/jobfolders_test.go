@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/muster/muster/internal/storage/find"
 	"github.com/muster/muster/internal/testing/testkit"
 )
 
@@ -30,7 +31,7 @@ func TestOnlyWhatAJobWroteIsLeftOutOfTheData(t *testing.T) {
 		"logs/worker-0.log": "logs/worker-0.log",
 	} {
 		for _, root := range []string{dir, prefix} {
-			got, err := expand(t.Context(), root+"/"+given)
+			got, err := find.Files(t.Context(), root+"/"+given)
 			testkit.NoError(t, err)
 			same(t, strings.ReplaceAll(strings.Join(got, " "), root+"/", ""), want)
 		}

@@ -124,16 +124,6 @@ func TestClassesAndFoldersUpToTheirLimits(t *testing.T) {
 	refused[*DataError](t, scanError(t, Options{Label: "y"}, nested(17)), "limit of 16 levels")
 }
 
-func TestTheLastFileWithinTheLimitIsListed(t *testing.T) {
-	dir := t.TempDir()
-	path := writeAt(t, filepath.Join(dir, "a"), "1")
-	writeAt(t, filepath.Join(dir, "empty", "_SUCCESS"), "")
-	files, err := walk(t.Context(), jobFolders{}, make([]string, maxFiles-1), dir, 0)
-	testkit.NoError(t, err)
-	_, err = walk(t.Context(), jobFolders{}, files, path, 0)
-	refused[error](t, err, "limit of 100000 files")
-}
-
 // The bad row shows that the file was refused before it was parsed that far.
 func TestAFileThatUnpacksTooFarIsRefusedEarly(t *testing.T) {
 	for name, pack := range map[string]func(string) string{"gzip": gzipped, "zstd": zstded} {

@@ -26,6 +26,8 @@ type store struct {
 type storedFile struct {
 	// firstRow and base are the rows and the decoded bytes of the files before it.
 	firstRow, base int64
+	// remote is set for a file on S3, where each read is a request, so that reads are batched and checks are sampled.
+	remote bool
 	// turn is held to verify or decode the file, and guards what follows.
 	turn chan struct{}
 	// verified is the last stamp under which the content was right.
@@ -39,7 +41,7 @@ func newStore(d *Description) *store {
 	s := &store{d: d, files: make([]storedFile, len(d.Files))}
 	var rows, base int64
 	for i, f := range d.Files {
-		s.files[i] = storedFile{firstRow: rows, base: base, turn: make(chan struct{}, 1), verified: f.Stamp}
+		s.files[i] = storedFile{firstRow: rows, base: base, remote: storage.Remote(f.Path), turn: make(chan struct{}, 1), verified: f.Stamp}
 		rows, base = rows+f.Rows, base+f.Content.Bytes
 	}
 	for i, f := range d.Files {
@@ -52,7 +54,7 @@ func newStore(d *Description) *store {
 
 // ranged reports whether file i is read from S3 in ranges.
 func (s *store) ranged(i int) bool {
-	return storage.Remote(s.d.Files[i].Path) && s.d.source(i).Layout.Direct()
+	return s.files[i].remote && s.d.source(i).Layout.Direct()
 }
 
 func (s *store) inTurn(ctx context.Context, i int, act func(*storedFile) error) error {
@@ -83,8 +85,8 @@ func (s *store) verifyAll(ctx context.Context, objects int) error {
 	group, asked := errgroup.WithContext(ctx)
 	group.SetLimit(maxLanes)
 	every := (len(s.files) + objects - 1) / objects
-	for i, f := range s.d.Files {
-		if (i%every == 0 || !storage.Remote(f.Path)) && asked.Err() == nil {
+	for i := range s.files {
+		if (i%every == 0 || !s.files[i].remote) && asked.Err() == nil {
 			group.Go(func() error { return s.inTurn(asked, i, func(*storedFile) error { return s.verify(asked, i) }) })
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/muster/muster/internal/storage/find"
 	"github.com/muster/muster/train/internal/source"
 )
 
@@ -25,11 +26,11 @@ func (d *Description) Unlisted(ctx context.Context, given []string, opts Options
 	if err != nil {
 		return nil, orCancelled(ctx, err)
 	}
-	known := newFileSet()
+	known := find.NewSet()
 	for _, f := range d.Files {
-		known.add(f.Path)
+		known.Add(f.Path)
 	}
-	paths = slices.DeleteFunc(paths, func(path string) bool { return !known.add(path) })
+	paths = slices.DeleteFunc(paths, func(path string) bool { return !known.Add(path) })
 	var unlisted []string
 	for i, path := range paths {
 		if len(unlisted) == mostOpened {
@@ -42,4 +43,18 @@ func (d *Description) Unlisted(ctx context.Context, given []string, opts Options
 		}
 	}
 	return unlisted, ctx.Err()
+}
+
+// Shared returns the paths of d's files that other has too.
+func (d *Description) Shared(other *Description) (paths []string) {
+	seen := find.NewSet()
+	for _, f := range other.Files {
+		seen.Add(f.Path)
+	}
+	for _, f := range d.Files {
+		if !seen.Add(f.Path) {
+			paths = append(paths, f.Path)
+		}
+	}
+	return paths
 }

@@ -1,7 +1,6 @@
 package saved
 
 import (
-	"bytes"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -9,8 +8,8 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"math"
 	"os"
-	"path/filepath"
 
 	"golang.org/x/sys/unix"
 
@@ -18,7 +17,10 @@ import (
 	"github.com/muster/muster/train/internal/model"
 )
 
-// Model is an open folder.
+var errMixed = errors.New("it is not the file that " + descriptionFile +
+	" describes: the model is being replaced, or its writer was interrupted; try again, or run its job again")
+
+// Model is a saved model that has been opened.
 type Model struct {
 	Description
 	// Weights follow the order of the network's parameters. They are read-only, and end with Close.
@@ -26,10 +28,12 @@ type Model struct {
 	Weights []Weights
 
 	// path names the file of weights.
-	path   string
-	file   *checkedFile
-	ranges []ranges
-	mapped []byte
+	path string
+	file *checkedFile
+	// private is set if file is a copy that no other process can change.
+	private bool
+	ranges  []ranges
+	mapped  []byte
 }
 
 // Open opens the model in dir, or in its subfolder "model", and checks the weights against the description.
@@ -50,48 +54,43 @@ func OpenInPlace(ctx context.Context, dir string) (*Model, error) {
 	if err := storage.Check(dir); err != nil {
 		return nil, fmt.Errorf("the model's folder: %w", err)
 	}
-	if storage.Remote(dir) {
-		m, err := download(ctx, dir)
-		return m, unlessEnded(ctx, storage.BlameMachine(err))
-	}
-	m, err := openFolder(dir)
-	return m, storage.BlameMachine(err)
+	m, err := open(ctx, dir)
+	return m, unlessEnded(ctx, storage.BlameMachine(err))
 }
 
-func openFolder(given string) (*Model, error) {
+func open(ctx context.Context, given string) (*Model, error) {
+	// The first requests get little time, so that a wrong endpoint is reported soon.
+	brief, cancel := storage.Briefly(ctx)
+	defer cancel()
 	dir := given
-	if _, err := os.Stat(filepath.Join(dir, descriptionFile)); errors.Is(err, fs.ErrNotExist) {
-		dir = filepath.Join(dir, Folder)
-	}
-	before, err := os.Stat(dir)
+	description, err := storage.OpenFile(brief, storage.Join(dir, descriptionFile))
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, noModel(given)
+		dir = storage.Join(dir, Folder)
+		description, err = storage.OpenFile(brief, storage.Join(dir, descriptionFile))
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%s holds no model: name the folder of a job that has succeeded", given)
 	} else if err != nil {
 		return nil, err
 	}
-	content, err := os.ReadFile(filepath.Join(dir, descriptionFile))
+	defer description.Close()
+	content, err := io.ReadAll(description)
 	if err != nil {
 		return nil, err
 	}
-	m, err := assemble(dir, content, os.Open)
-	if err != nil {
-		return nil, err
+	m, err := assemble(ctx, dir, content)
+	if err != nil || m.WeightsSHA256 != "" {
+		return m, err
 	}
-	// Only these checks guard a description that has no checksum of its weights.
-	after, statErr := os.Stat(dir)
-	again, readErr := os.ReadFile(filepath.Join(dir, descriptionFile))
-	if err := errors.Join(statErr, readErr); err != nil || !os.SameFile(before, after) || !bytes.Equal(content, again) {
+	// The description has no checksum, so only this check shows that the weights belong to it.
+	if replaced, err := storage.Replaced(ctx, description, storage.Join(dir, descriptionFile)); replaced || err != nil {
 		return nil, errors.Join(fmt.Errorf("%s was replaced while it was being opened: try again", dir), err, m.Close())
 	}
 	return m, nil
 }
 
-func noModel(dir string) error {
-	return fmt.Errorf("%s holds no model: name the folder of a job that has succeeded", dir)
-}
-
 // assemble makes a model of a description and the weights beside it.
-func assemble(dir string, description []byte, open func(path string) (*os.File, error)) (_ *Model, err error) {
+func assemble(ctx context.Context, dir string, description []byte) (_ *Model, err error) {
 	m := &Model{path: storage.Join(dir, weightsFile)}
 	var network *model.Model
 	if m.Description, err = parseDescription(description); err == nil {
@@ -100,10 +99,11 @@ func assemble(dir string, description []byte, open func(path string) (*os.File, 
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", storage.Join(dir, descriptionFile), err)
 	}
-	file, err := open(m.path)
+	file, copied, err := storage.Fetch(ctx, m.path)
 	if err != nil {
 		return nil, err
 	}
+	m.private = copied
 	if err := m.checkWeights(file, network); err != nil {
 		return nil, errors.Join(m.inFile(err), file.Close())
 	}
@@ -131,7 +131,13 @@ func hashFile(path string) (string, error) {
 		return "", err
 	}
 	defer file.Close()
-	return copyHashed(io.Discard, file)
+	return hashOf(file)
+}
+
+func hashOf(file *os.File) (string, error) {
+	sum := sha256.New()
+	_, err := io.CopyBuffer(sum, io.NewSectionReader(file, 0, math.MaxInt64), make([]byte, 1<<20))
+	return hex.EncodeToString(sum.Sum(nil)), err
 }
 
 // Close frees the weights.

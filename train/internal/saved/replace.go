@@ -40,9 +40,12 @@ func CheckReplaceable(ctx context.Context, dir string, ids []string) error {
 	if description != nil && !slices.Contains(ids, idOf(description)) {
 		return inTheWay(descriptionFile)
 	}
-	// On S3 a writer that is killed leaves weights that no description names. On a disk the two files appear together.
+	// Where the two files cannot appear together, weights that no description names may be those of a writer that was killed.
+	if !storage.CommitsAtomically(dir) {
+		return nil
+	}
 	weights := filepath.Join(dir, weightsFile)
-	if _, err := os.Lstat(weights); err != nil || storage.Remote(dir) {
+	if _, err := os.Lstat(weights); err != nil {
 		return nil
 	}
 	var named Description

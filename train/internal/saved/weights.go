@@ -99,8 +99,7 @@ func (m *Model) inFile(err error) error { return fmt.Errorf("%s: %w", m.path, er
 // would show whatever is written to it later, and would crash the process if it is truncated.
 func (m *Model) load() (err error) {
 	switch {
-	case storage.Remote(m.path):
-		// A download is such a copy already.
+	case m.private:
 		m.mapped, err = mapFile(m.file.file, m.file.size)
 	case m.file.size <= inMemoryUpTo:
 		m.mapped, err = copyToMemory(m.file)

@@ -3,13 +3,9 @@ package saved
 import (
 	"bytes"
 	"context"
-	"crypto/rand"
 	"errors"
-	"io/fs"
 	"os"
-	"path/filepath"
-	"strings"
-	"syscall"
+	"time"
 
 	"github.com/muster/muster/internal/compute"
 	"github.com/muster/muster/internal/storage"
@@ -17,6 +13,9 @@ import (
 	"github.com/muster/muster/train/internal/tensors"
 	"github.com/muster/muster/train/nn"
 )
+
+// lastMoment is how long an upload may go on once its context has ended. Only tests change it.
+var lastMoment = 2 * time.Second
 
 // Source supplies one parameter's weights.
 type Source struct {
@@ -49,52 +48,42 @@ func Write(ctx context.Context, dir string, d Description, sources []Source, per
 		return err
 	}
 	d.Version = Version
-	if storage.Remote(dir) {
-		return unlessEnded(ctx, upload(ctx, dir, d, sources, permit))
+	return unlessEnded(ctx, write(ctx, dir, d, sources, permit))
+}
+
+func write(ctx context.Context, dir string, d Description, sources []Source, permit Permit) error {
+	// On S3 two files cannot change together. So the description comes last, and names its weights by their hash.
+	draft, err := storage.NewDraft(dir, weightsFile, descriptionFile)
+	if err != nil {
+		return err
 	}
-	dir = filepath.Clean(dir)
-	if target, err := filepath.EvalSymlinks(dir); err == nil {
-		dir = target
-	}
-	parent, prefix := filepath.Dir(dir), "."+filepath.Base(dir)+".draft-"
-	// A writer that was killed has left its draft.
-	siblings, _ := os.ReadDir(parent)
-	for _, sibling := range siblings {
-		if strings.HasPrefix(sibling.Name(), prefix) {
-			discard(filepath.Join(parent, sibling.Name()), dir)
+	defer draft.Discard()
+	if err := draft.Fill(weightsFile, func(file *os.File) (err error) {
+		if err := writeWeights(file, sources); err != nil {
+			return err
 		}
-	}
-	draft := filepath.Join(parent, prefix+rand.Text()[:8])
-	if err := os.MkdirAll(draft, 0o777); err != nil {
-		return err
-	}
-	defer discard(draft, dir)
-	if err := storage.WriteSynced(filepath.Join(draft, weightsFile), func(f *os.File) error { return writeWeights(f, sources) }); err != nil {
-		return err
-	}
-	sum, err := hashFile(filepath.Join(draft, weightsFile))
-	if err != nil {
-		return err
-	}
-	d.WeightsSHA256 = sum
-	// If the job's folder is removed after this, the draft goes with it.
-	description, err := permit.ask(ctx, d)
-	if err != nil {
-		return err
-	}
-	if err := storage.WriteSynced(filepath.Join(draft, descriptionFile), func(f *os.File) error {
-		_, err := f.Write(description)
+		d.WeightsSHA256, err = hashOf(file)
 		return err
 	}); err != nil {
 		return err
 	}
-	if err := storage.SyncDir(draft); err != nil {
+	if err := ctx.Err(); err != nil {
 		return err
 	}
-	if err := place(draft, dir); err != nil {
+	description, err := permit.ask(ctx, d)
+	if err != nil {
 		return err
 	}
-	return storage.SyncDir(parent)
+	if err := draft.Fill(descriptionFile, func(file *os.File) error {
+		_, err := file.Write(description)
+		return err
+	}); err != nil {
+		return err
+	}
+	// An upload that stopped between the two files would leave neither the old model nor the new.
+	finishing, cancel := outlast(ctx, lastMoment)
+	defer cancel()
+	return draft.Commit(finishing, jobdir.Verify)
 }
 
 func writeWeights(file *os.File, sources []Source) error {
@@ -125,40 +114,17 @@ func writeWeights(file *os.File, sources []Source) error {
 	return w.Finish()
 }
 
-// place gives the draft its name. What had that name is left under the draft's.
-func place(draft, dir string) error {
-	switch info, err := os.Stat(dir); {
-	case errors.Is(err, fs.ErrNotExist):
-		return os.Rename(draft, dir)
-	case err != nil:
-		return err
-	case !info.IsDir():
-		return &fs.PathError{Op: "replace", Path: dir, Err: syscall.ENOTDIR}
-	case exchange(draft, dir) == nil:
-		return nil
-	}
-	// Network file systems cannot swap two folders, so for a moment there is no model.
-	aside := draft + "-old"
-	if err := os.Rename(dir, aside); err != nil {
-		return err
-	}
-	if err := os.Rename(draft, dir); err != nil {
-		return errors.Join(err, os.Rename(aside, dir))
-	}
-	return os.Rename(aside, draft)
+// outlast returns a context that ends some time after ctx.
+func outlast(ctx context.Context, by time.Duration) (context.Context, context.CancelFunc) {
+	later, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() { time.AfterFunc(by, cancel) })
+	return later, func() { stop(); cancel() }
 }
 
-// discard removes a draft or a replaced model, and moves files that are not the model's to dir.
-// What it cannot remove does no harm, and the next Write tries again.
-func discard(old, dir string) {
-	entries, _ := os.ReadDir(old)
-	for _, entry := range entries {
-		path, back := filepath.Join(old, entry.Name()), filepath.Join(dir, entry.Name())
-		if entry.Name() == weightsFile || entry.Name() == descriptionFile {
-			_ = os.Remove(path)
-		} else if _, err := os.Lstat(back); errors.Is(err, fs.ErrNotExist) {
-			_ = os.Rename(path, back)
-		}
+// unlessEnded does not blame the store for a transfer that ctx has cut short.
+func unlessEnded(ctx context.Context, err error) error {
+	if err != nil && ctx.Err() != nil {
+		return ctx.Err()
 	}
-	_ = os.Remove(old)
+	return err
 }

@@ -8,8 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
-	"path/filepath"
 	"strconv"
 	"strings"
 
@@ -73,19 +71,19 @@ func findLabels(ctx context.Context, images string, count int64, stated []string
 		stem := strings.TrimSuffix(strings.TrimSuffix(renamed, ".gz"), ".zst")
 		for _, candidate := range []string{renamed, stem, stem + ".gz", stem + ".zst"} {
 			path := storage.Join(folder, candidate)
-			if _, err := storage.Stat(ctx, path); err == nil && renamed != name {
-				return path, nil
-			} else if err != nil && storage.Remote(path) && !errors.Is(err, fs.ErrNotExist) {
+			exists, err := storage.Exists(ctx, path)
+			if err != nil {
 				return "", err
+			}
+			if exists && renamed != name {
+				return path, nil
 			}
 		}
 		return "", nil
 	}
 	found := ""
 	for _, path := range stated {
-		if !filepath.IsAbs(path) && !storage.Remote(path) {
-			path = storage.Join(folder, path)
-		}
+		path = storage.Resolve(folder, path)
 		labels, n, err := openLabels(ctx, path)
 		if err != nil {
 			return "", err

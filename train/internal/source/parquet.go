@@ -91,8 +91,8 @@ func describeParquet(ctx context.Context, file *File) (err error) {
 // packParquet makes s yield the file's rows.
 func packParquet(ctx context.Context, s *stream, file File) (err error) {
 	defer recoverParquet(&err)
-	// Every column is needed, and on S3 one request for them all beats one for each page.
-	opened, err := openParquet(s, file.Layout.Compression != "" || storage.Remote(file.Path))
+	// Every column is needed, so one download of the file beats a request for each page.
+	opened, err := openParquet(s, file.Layout.Compression != "" || !s.file.CheapToSeek())
 	if err != nil {
 		return err
 	}

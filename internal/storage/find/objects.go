@@ -1,4 +1,4 @@
-package dataset
+package find
 
 import (
 	"context"
@@ -11,11 +11,11 @@ import (
 	"github.com/muster/muster/internal/storage"
 )
 
-// expandRemote is expand for an object, a prefix or a glob on S3. It gives the order that the same files have on a disk.
-func expandRemote(ctx context.Context, given string) ([]string, error) {
+// findObjects finds what an object, a prefix or a glob on S3 stands for.
+func findObjects(ctx context.Context, given string) ([]string, error) {
 	u := storage.Split(given)
 	if u.Key != u.Prefix() {
-		// The first request shows a wrong endpoint.
+		// The first request gets little time, so that a wrong endpoint is reported soon.
 		brief, cancel := storage.Briefly(ctx)
 		defer cancel()
 		// An empty object may only mark a folder.
@@ -67,8 +67,8 @@ func objectsUnder(ctx context.Context, u storage.URL, prefix, folder string, pat
 		if !own {
 			found = append(found, names)
 		}
-		if len(found) > maxFiles {
-			return nil, errTooManyFiles
+		if len(found) > MaxFiles {
+			return nil, ErrTooManyFiles
 		}
 	}
 	slices.SortFunc(found, slices.Compare)
@@ -78,21 +78,4 @@ func objectsUnder(ctx context.Context, u storage.URL, prefix, folder string, pat
 		locations[i] = u.String()
 	}
 	return locations, nil
-}
-
-// wanted reports whether the first names match the pattern's, and none is hidden unless the pattern spells its start.
-func wanted(names, pattern []string) bool {
-	for i, name := range names {
-		spelled := false
-		if i < len(pattern) {
-			if matches, _ := path.Match(pattern[i], name); !matches {
-				return false
-			}
-			spelled = name != "" && pattern[i][0] == name[0]
-		}
-		if name != "" && hidden(name) && !spelled {
-			return false
-		}
-	}
-	return len(names) >= len(pattern)
 }

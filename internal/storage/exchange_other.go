@@ -1,6 +1,6 @@
 //go:build !linux && !darwin
 
-package saved
+package storage
 
 import "errors"
 

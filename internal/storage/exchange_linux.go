@@ -1,4 +1,4 @@
-package saved
+package storage
 
 import "golang.org/x/sys/unix"
 

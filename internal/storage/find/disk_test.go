@@ -1,0 +1,23 @@
+package find
+
+import (
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/muster/muster/internal/storage"
+	"github.com/muster/muster/internal/testing/testkit"
+)
+
+func TestTheLastFileWithinTheLimitIsListed(t *testing.T) {
+	dir := t.TempDir()
+	for _, name := range []string{"a", "empty/_SUCCESS"} {
+		testkit.NoError(t, storage.Write(t.Context(), storage.Dir(dir), name, []byte("1")))
+	}
+	files, err := walk(t.Context(), jobFolders{}, make([]string, MaxFiles-1), dir, 0)
+	testkit.NoError(t, err)
+	_, err = walk(t.Context(), jobFolders{}, files, filepath.Join(dir, "a"), 0)
+	if err == nil || !strings.Contains(err.Error(), "limit of 100000 files") {
+		t.Errorf("got %v", err)
+	}
+}
