@@ -15,6 +15,14 @@ import (
 // Dir is a Store in a folder of the file system.
 type Dir string
 
+type unsyncedKey struct{}
+
+// Unsynced returns a context under which a write to a [Dir] skips its syncs. It is for files that are rewritten often.
+// Such a file still appears whole, but a power cut may lose or damage it.
+func Unsynced(ctx context.Context) context.Context {
+	return context.WithValue(ctx, unsyncedKey{}, true)
+}
+
 func (d Dir) path(name string) (string, error) {
 	if !filepath.IsLocal(name) {
 		return "", fmt.Errorf("%q is not inside the job's folder", name)
@@ -23,20 +31,20 @@ func (d Dir) path(name string) (string, error) {
 }
 
 // Put implements Store.
-func (d Dir) Put(_ context.Context, name string, write func(io.Writer) error) error {
-	return d.publish(name, write, os.Rename)
+func (d Dir) Put(ctx context.Context, name string, write func(io.Writer) error) error {
+	return d.publish(ctx, name, write, os.Rename)
 }
 
 // Create implements Store.
-func (d Dir) Create(_ context.Context, name string, data []byte) error {
-	return d.publish(name, func(w io.Writer) error {
+func (d Dir) Create(ctx context.Context, name string, data []byte) error {
+	return d.publish(ctx, name, func(w io.Writer) error {
 		_, err := w.Write(data)
 		return err
 	}, os.Link)
 }
 
-// publish writes and syncs a draft, and then has `place` give it its name.
-func (d Dir) publish(name string, write func(io.Writer) error, place func(draft, path string) error) (err error) {
+// publish writes and syncs a draft, and then calls place to give it its name.
+func (d Dir) publish(ctx context.Context, name string, write func(io.Writer) error, place func(draft, path string) error) (err error) {
 	path, err := d.path(name)
 	if err != nil {
 		return err
@@ -51,10 +59,11 @@ func (d Dir) publish(name string, write func(io.Writer) error, place func(draft,
 			d.removeIfEmpty(name)
 		}
 	}()
-	if err := writeSynced(draft, func(file *os.File) error { return writeAround(file, write) }); err != nil {
+	durable := ctx.Value(unsyncedKey{}) == nil
+	if err := writeNew(draft, durable, func(file *os.File) error { return writeAround(file, write) }); err != nil {
 		return err
 	}
-	if err := place(draft, path); err != nil {
+	if err := place(draft, path); err != nil || !durable {
 		return err
 	}
 	// Any folder on the way may be new.

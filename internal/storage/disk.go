@@ -16,13 +16,14 @@ import (
 // tempPrefix starts the name of each [TempFile], by which its errors are told from those of the user's files.
 const tempPrefix = ".muster-temporary-"
 
-// writeSynced fills a new file and makes its content durable. Its name is durable only after [syncDir].
-func writeSynced(path string, write func(*os.File) error) error {
+// writeNew fills a new file, and syncs its content if that must be durable. Its name is durable only after [syncDir].
+func writeNew(path string, durable bool, write func(*os.File) error) error {
 	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o666)
 	if err != nil {
 		return err
 	}
-	if err = write(file); err == nil {
+	err = write(file)
+	if err == nil && durable {
 		err = file.Sync()
 	}
 	return errors.Join(err, file.Close())
@@ -40,15 +41,40 @@ func syncDir(path string) error {
 
 // TempFile returns a file with no name, which vanishes when it is closed or the process dies.
 func TempFile() (*os.File, error) {
-	f, err := os.CreateTemp("", tempPrefix)
+	file, err := createUnlinked("", tempPrefix)
+	return file, BlameMachine(err)
+}
+
+// ScratchFile is like [TempFile], but it prefers a job's folder on a disk, which has room for checkpoints.
+// The temporary folder is often small, or is itself in memory. The job's folder may be "" if there is none.
+func ScratchFile(jobFolder string) (*os.File, error) {
+	if !holdsScratch(jobFolder) {
+		return TempFile()
+	}
+	folder, prefix := filepath.Split(Probe)
+	return createUnlinked(filepath.Join(jobFolder, folder), prefix)
+}
+
+// ScratchPlace says in words where [ScratchFile] puts its files.
+func ScratchPlace(jobFolder string) string {
+	if holdsScratch(jobFolder) {
+		return "the job's folder"
+	}
+	return "the temporary folder, which TMPDIR chooses"
+}
+
+func holdsScratch(jobFolder string) bool { return jobFolder != "" && !Remote(jobFolder) }
+
+func createUnlinked(dir, prefix string) (*os.File, error) {
+	file, err := os.CreateTemp(dir, prefix)
 	if err != nil {
-		return nil, BlameMachine(err)
+		return nil, err
 	}
-	if err := os.Remove(f.Name()); err != nil {
-		_ = f.Close()
-		return nil, BlameMachine(err)
+	if err := os.Remove(file.Name()); err != nil {
+		_ = file.Close()
+		return nil, err
 	}
-	return f, nil
+	return file, nil
 }
 
 // BlameMachine makes a [fault.Error] of an error that says nothing about the user's files: a temporary

@@ -92,7 +92,7 @@ type diskDraft struct {
 }
 
 func (d diskDraft) Fill(name string, write func(*os.File) error) error {
-	return writeSynced(filepath.Join(d.path, name), write)
+	return writeNew(filepath.Join(d.path, name), true, write)
 }
 
 func (d diskDraft) Commit(context.Context, func(context.Context) error) error {

@@ -25,7 +25,8 @@ var (
 // URL is a location on S3. Query is empty, or starts with its question mark.
 type URL struct{ Bucket, Key, Query string }
 
-// Remote reports whether a location is on S3.
+// Remote reports whether a location is on S3. Prefer an operation that serves both kinds of location,
+// and ask this only for a real difference, such as how often it is affordable to write.
 func Remote(location string) bool { return strings.HasPrefix(location, scheme) }
 
 // Split takes a remote location apart.
@@ -85,6 +86,16 @@ func Resolve(folder, location string) string {
 func Base(location string) string {
 	if Remote(location) {
 		location = Split(location).Key
+	}
+	return filepath.Base(location)
+}
+
+// FolderName returns the last name in a folder's absolute location, which may be a bucket's.
+func FolderName(location string) string {
+	if Remote(location) {
+		location, _, _ = strings.Cut(location, "?")
+	} else if absolute, err := filepath.Abs(location); err == nil {
+		location = absolute
 	}
 	return filepath.Base(location)
 }
