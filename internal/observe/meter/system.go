@@ -1,13 +1,12 @@
 package meter
 
 import (
-	"fmt"
 	"math"
-	"os"
 	"runtime/metrics"
-	"strings"
 	"syscall"
 	"time"
+
+	"github.com/prometheus/procfs"
 )
 
 // ProcessorTime is what this process has used so far.
@@ -18,35 +17,51 @@ func ProcessorTime() time.Duration {
 	return time.Duration(used.Utime.Nano() + used.Stime.Nano())
 }
 
-// MemoryMiB reads a line of a process's status, such as VmRSS. It is NaN except on Linux.
+// Memory is a process's resident memory in MiB: now, at its peak, and the part that no file backs.
+type Memory struct{ Resident, Peak, Anonymous float64 }
+
+// MemoryOf returns a process's memory. The figures are NaN if the process has ended, or the system is not Linux.
+func MemoryOf(pid int) Memory {
+	status, err := statusOf(procfs.NewProc(pid))
+	if err != nil || status.VmRSS == 0 {
+		return Memory{math.NaN(), math.NaN(), math.NaN()}
+	}
+	const mib = 1 << 20
+	return Memory{float64(status.VmRSS) / mib, float64(status.VmHWM) / mib, float64(status.RssAnon) / mib}
+}
+
+// MemoryMiB returns the figure of MemoryOf that Linux labels VmRSS, VmHWM or RssAnon.
 func MemoryMiB(pid int, label string) float64 {
-	return numberIn(fmt.Sprintf("/proc/%d/status", pid), label) / 1024
+	m := MemoryOf(pid)
+	return map[string]float64{"VmRSS": m.Resident, "VmHWM": m.Peak, "RssAnon": m.Anonymous}[label]
 }
 
 // LoopbackBytes counts all traffic on the loopback device so far. It is NaN except on Linux.
-func LoopbackBytes() float64 { return numberIn("/proc/net/dev", "lo") }
+func LoopbackBytes() float64 {
+	self, err := procfs.Self()
+	if err != nil {
+		return math.NaN()
+	}
+	devices, err := self.NetDev()
+	if err != nil {
+		return math.NaN()
+	}
+	return float64(devices["lo"].RxBytes)
+}
 
-// resident asks Linux, or else goes by what the runtime holds.
+// resident returns this process's resident bytes. Where there is no /proc, it returns what the Go runtime holds.
 func resident() int64 {
-	if kib := numberIn("/proc/self/status", "VmRSS"); !math.IsNaN(kib) {
-		return int64(kib) << 10
+	if status, err := statusOf(procfs.Self()); err == nil {
+		return int64(status.VmRSS)
 	}
 	held := []metrics.Sample{{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}}
 	metrics.Read(held)
 	return int64(held[0].Value.Uint64() - held[1].Value.Uint64())
 }
 
-// numberIn returns the first number after "label:" in a file, or NaN.
-func numberIn(path, label string) float64 {
-	// A file that cannot be read has no such line.
-	text, _ := os.ReadFile(path)
-	for line := range strings.Lines(string(text)) {
-		if name, rest, _ := strings.Cut(line, ":"); strings.TrimSpace(name) == label {
-			var number float64
-			if _, err := fmt.Sscan(rest, &number); err == nil {
-				return number
-			}
-		}
+func statusOf(process procfs.Proc, err error) (procfs.ProcStatus, error) {
+	if err != nil {
+		return procfs.ProcStatus{}, err
 	}
-	return math.NaN()
+	return process.NewStatus()
 }
