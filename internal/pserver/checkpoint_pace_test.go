@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/muster/muster/internal/coord/records"
 	"github.com/muster/muster/internal/observe/meter"
 	"github.com/muster/muster/internal/storage/storagetest"
 	"github.com/muster/muster/internal/transport/rpc"
@@ -32,6 +33,7 @@ func TestACheckpointRestsOnlyAfterLargeWritesAmidTraining(t *testing.T) {
 func TestAHurriedServerDoesNotRest(t *testing.T) {
 	s := &server{}
 	s.config.Network = &rpc.Network{Meter: new(meter.Meter)}
+	s.proof.Store(&records.Proof{})
 	s.hurried.Store(true)
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()

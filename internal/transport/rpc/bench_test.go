@@ -3,6 +3,7 @@ package rpc
 import (
 	"bytes"
 	"net"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -17,7 +18,7 @@ import (
 const shardBytes, shards = 4 << 20, 16
 
 func sendShard(stream interface{ SendMsg(any) error }, shard []byte) error {
-	for chunk := range slices.pb.ChunkBytes(shard, pb.ChunkBytes) {
+	for chunk := range slices.Chunk(shard, pb.ChunkBytes) {
 		if err := stream.SendMsg(&Raw{mem.BufferSlice{mem.SliceBuffer(chunk)}}); err != nil {
 			return err
 		}
@@ -26,7 +27,7 @@ func sendShard(stream interface{ SendMsg(any) error }, shard []byte) error {
 }
 
 func receiveShard(stream interface{ RecvMsg(any) error }, shard []byte) error {
-	for chunk := range slices.pb.ChunkBytes(shard, pb.ChunkBytes) {
+	for chunk := range slices.Chunk(shard, pb.ChunkBytes) {
 		var raw Raw
 		if err := stream.RecvMsg(&raw); err != nil {
 			return err

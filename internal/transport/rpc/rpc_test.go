@@ -66,7 +66,9 @@ func TestBuffersAreAlignedAndTight(t *testing.T) {
 	Buffers.Put(&foreign)
 	for _, size := range []int{0, 1, 1024 + headroom, 1025 + headroom, 4000, pb.ChunkBytes + 100, pb.ChunkBytes, 3} {
 		b := Buffers.Get(size)
-		if len(*b) != size || cap(*b) > max(2*size, 2048) || uintptr(unsafe.Pointer(unsafe.SliceData(*b)))%8 != 0 || size >= pb.ChunkBytes && cap(*b) > pb.ChunkBytes+headroom {
+		aligned := uintptr(unsafe.Pointer(unsafe.SliceData(*b)))%8 == 0
+		loose := cap(*b) > max(2*size, 2048) || size >= pb.ChunkBytes && cap(*b) > pb.ChunkBytes+headroom
+		if len(*b) != size || loose || !aligned {
 			t.Errorf("for %d bytes: length %d, capacity %d at %p", size, len(*b), cap(*b), *b)
 		}
 		Buffers.Put(b)
