@@ -8,5 +8,5 @@
 //	})
 //
 // Package coordinator schedules it. A closure may run more than once; package
-// ps says what it owes in return for its pushes counting once.
+// ps says what it must do for its pushes to count once.
 package closure

@@ -9,7 +9,7 @@ import (
 	"github.com/muster/muster/internal/coord"
 )
 
-// Coordinator is a program's hold on the cluster, or on one [Coordinator.Group] of it.
+// Coordinator is a program's handle on the cluster, or on one [Coordinator.Group] of it.
 type Coordinator coord.Group
 
 // Error is the one error type. A lost server is an Error with the code Unavailable and that server as its origin.
@@ -43,23 +43,23 @@ func (c *Coordinator) Group(ctx context.Context, name string, run func(*Coordina
 // joined and stored its progress.
 func (c *Coordinator) Checkpoint(ctx context.Context) error { return c.group().Checkpoint(ctx) }
 
-// Resumed says, for people, what this run went on from. It is empty on a job's first start.
-func (c *Coordinator) Resumed() string { return c.group().Hub().Resumed() }
+// Resumed describes, for people, what this run resumed from. It is empty on a job's first start.
+func (c *Coordinator) Resumed() string { return c.group().Coordinator().Resumed() }
 
 // Seed returns the job's seed.
-func (c *Coordinator) Seed() uint64 { return c.group().Hub().Seed() }
+func (c *Coordinator) Seed() uint64 { return c.group().Coordinator().Seed() }
 
 // Workers returns how many workers take closures now.
 func (c *Coordinator) Workers() int {
-	workers, _ := c.group().Hub().Capacity()
+	workers, _ := c.group().Coordinator().Capacity()
 	return workers
 }
 
 // Slots returns how many long closures the workers run at once.
 func (c *Coordinator) Slots() int {
-	_, slots := c.group().Hub().Capacity()
+	_, slots := c.group().Coordinator().Capacity()
 	return slots
 }
 
 // Logger returns the coordinator's log.
-func (c *Coordinator) Logger() *zap.Logger { return c.group().Hub().Log() }
+func (c *Coordinator) Logger() *zap.Logger { return c.group().Coordinator().Log() }

@@ -36,7 +36,9 @@ type Pass struct {
 //
 // The functions given are called from the caller's goroutine. If seen is not nil it gets
 // results as they come, so after a restart it misses some and may see others again.
-func RunPass[A, R any](ctx context.Context, c *Coordinator, pass Pass, f *closure.Func[A, R], args func(piece int) A, seen func(piece int, result R)) error {
+func RunPass[A, R any](
+	ctx context.Context, c *Coordinator, pass Pass, f *closure.Func[A, R], args func(piece int) A, seen func(piece int, result R),
+) error {
 	work := coord.Work{Function: (*closures.Function)(f), Args: encoding(args)}
 	if seen != nil {
 		work.Result = decoding(func(piece int, result R) error {
@@ -49,8 +51,11 @@ func RunPass[A, R any](ctx context.Context, c *Coordinator, pass Pass, f *closur
 
 // Gather is RunPass for a pass whose results matter: merge gets every one, in
 // piece order, and after a restart the pass runs whole again. It cannot have rounds.
-func Gather[A, R any](ctx context.Context, c *Coordinator, pass Pass, f *closure.Func[A, R], args func(piece int) A, merge func(piece int, result R) error) error {
-	return c.group().Run(ctx, coord.Pass(pass), coord.Work{Function: (*closures.Function)(f), Args: encoding(args), Result: decoding(merge), Whole: true})
+func Gather[A, R any](
+	ctx context.Context, c *Coordinator, pass Pass, f *closure.Func[A, R], args func(piece int) A, merge func(piece int, result R) error,
+) error {
+	work := coord.Work{Function: (*closures.Function)(f), Args: encoding(args), Result: decoding(merge), Whole: true}
+	return c.group().Run(ctx, coord.Pass(pass), work)
 }
 
 func encoding[A any](args func(int) A) func(int) ([]byte, error) {

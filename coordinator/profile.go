@@ -3,7 +3,8 @@ package coordinator
 import (
 	"fmt"
 
-	"github.com/muster/muster/internal/coord/route"
+	"github.com/muster/muster/internal/coord"
+	"github.com/muster/muster/internal/coord/sched"
 )
 
 // Profile is a named way to choose workers, in a job's scheduling section. Of
@@ -20,7 +21,7 @@ import (
 // The profile "cached" exists by default, with Cached set to 1. If a profile is
 // missing, fails or picks no worker, the closure goes to the least loaded
 // worker, and that is logged and counted in the status.
-type Profile = route.Profile
+type Profile = sched.Profile
 
 // Candidate is a worker as a scorer sees it, for one closure.
 //
@@ -30,13 +31,13 @@ type Profile = route.Profile
 //	Load     float64           // 0 when idle, 1 or more when full
 //	Speed    float64           // 1 at the cluster's usual pace
 //	Cached   bool              // it has the closure's locality key
-type Candidate = route.Candidate
+type Candidate = sched.Candidate
 
 // RegisterScorer names a function that profiles can use to add points, or to rule a worker
 // out. Scheduling waits for it, so it must be quick and must not call the coordinator. One that
 // panics or takes over 250 ms fails its profile. RegisterScorer panics if the name is taken.
 func RegisterScorer(name string, score func(Candidate) (points float64, eligible bool)) {
-	if !route.Register(name, score) {
+	if !coord.RegisterScorer(name, score) {
 		panic(fmt.Sprintf("coordinator.RegisterScorer(%q): the name is taken", name))
 	}
 }

@@ -34,7 +34,8 @@ func (s State[T]) Load() (value T, found bool, err error) {
 		return value, false, nil
 	}
 	if value, err = closures.Decode[T](data); err != nil {
-		return value, true, fault.Because(fault.Incompatible, codes.FailedPrecondition, "the stored value %q is of another type: %v", s.name, err)
+		return value, true, fault.Because(fault.Incompatible, codes.FailedPrecondition,
+			"the stored value %q is of another type: %v", s.name, err)
 	}
 	return value, true, nil
 }

@@ -6,7 +6,7 @@
 // the program can both read, with the context that they were given. Only
 // closures can write.
 //
-// # What a closure owes
+// # What a closure must do
 //
 // A closure may run more than once, and each of its pushes is still applied
 // once. A push is known by its closure and by its number within that closure,

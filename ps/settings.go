@@ -69,7 +69,7 @@ func AdmitAfter(n int) Option {
 	return option(func(v *pb.Variable) { v.MinCount = uint32(min(max(n, 0), math.MaxInt32)) })
 }
 
-// EvictAfter drops a table's row once that many pushes to its partition of the table have passed it by.
+// EvictAfter drops a table's row once that many pushes to its partition of the table have not touched it.
 func EvictAfter(pushes int) Option {
 	return option(func(v *pb.Variable) { v.MaxAge = uint32(min(max(pushes, 0), math.MaxInt32)) })
 }

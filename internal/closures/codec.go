@@ -13,7 +13,7 @@ import (
 // MaxValueBytes bounds an encoded argument, result or stored value.
 const MaxValueBytes = 64 << 20
 
-// The options cannot be refused, as the tests show.
+// The errors are ignored because the options are constants, which the tests show to be valid.
 var (
 	encoder, _ = cbor.EncOptions{
 		Sort: cbor.SortBytewiseLexical, Time: cbor.TimeRFC3339Nano, NaNConvert: cbor.NaNConvertNone, InfConvert: cbor.InfConvertNone,
@@ -33,7 +33,8 @@ func Encode[T any](value T) ([]byte, error) {
 		return nil, fault.New(codes.InvalidArgument, "a %T cannot be encoded: %v", value, err)
 	}
 	if len(data) > MaxValueBytes {
-		return nil, fault.New(codes.ResourceExhausted, "a %T takes %d MiB, and the limit is %d: keep bulk data in files or variables", value, len(data)>>20, MaxValueBytes>>20)
+		return nil, fault.New(codes.ResourceExhausted, "a %T takes %d MiB, and the limit is %d: keep bulk data in files or variables",
+			value, len(data)>>20, MaxValueBytes>>20)
 	}
 	return data, nil
 }

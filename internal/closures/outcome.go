@@ -7,7 +7,7 @@ import (
 	"github.com/muster/muster/internal/fault"
 )
 
-// Outcome is a closure's result or error, once it has one. The zero value is unsettled.
+// Outcome is a future for a closure's result or error. The zero value has neither yet.
 type Outcome struct {
 	mu      sync.Mutex
 	settled bool
@@ -17,7 +17,7 @@ type Outcome struct {
 	err   *fault.Error
 }
 
-// Settle gives the outcome, once.
+// Settle sets the result or the error, and wakes the waiters. It must be called at most once.
 func (o *Outcome) Settle(value []byte, err *fault.Error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()

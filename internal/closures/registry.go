@@ -1,5 +1,6 @@
-// Package closures holds the process's functions by name, the codec of their
-// arguments and results, and the outcome that a remote value waits for.
+// Package closures lets the coordinator name a function and a worker run it. It holds the process's functions by name,
+// the codec of their arguments and results, and the outcome that a remote value waits for. The public package closure
+// adds the types.
 package closures
 
 import (
@@ -26,7 +27,7 @@ var registered struct {
 	all []*Function
 }
 
-// Register adds a function. Its error is a mistake in the program.
+// Register adds a function. An error means a mistake in the program.
 func Register[A, R any](name string, fn func(context.Context, A) (R, error)) (*Function, error) {
 	if err := variable.CheckName(name); err != nil {
 		return nil, err
@@ -93,7 +94,8 @@ func Difference(coordinator, worker map[string]string) string {
 		if signature, ok := worker[name]; !ok {
 			differences = append(differences, fmt.Sprintf("it lacks the function %q", name))
 		} else if signature != coordinator[name] {
-			differences = append(differences, fmt.Sprintf("its function %q is %s, and the coordinator's is %s", name, signature, coordinator[name]))
+			difference := fmt.Sprintf("its function %q is %s, and the coordinator's is %s", name, signature, coordinator[name])
+			differences = append(differences, difference)
 		}
 	}
 	return strings.Join(differences, "; ")

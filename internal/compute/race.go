@@ -6,7 +6,7 @@ import (
 	"sync"
 )
 
-// RaceEnabled reports whether this binary was built with -race, which slows work tenfold and makes pools forget.
+// RaceEnabled reports whether this binary was built with -race, which slows work tenfold and makes sync.Pool drop items.
 func RaceEnabled() bool { return raceEnabled() }
 
 var raceEnabled = sync.OnceValue(func() bool {

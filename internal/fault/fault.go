@@ -1,6 +1,5 @@
-// Package fault defines the one error type. It lives here so that the
-// internal packages can return it; users know it as closure.Error and
-// coordinator.Error.
+// Package fault defines the one error type, which all three roles return and send to each other. Users know it as
+// closure.Error and coordinator.Error.
 package fault
 
 import (
@@ -65,8 +64,8 @@ type Node struct {
 
 func (n Node) String() string { return strings.TrimSpace(n.Role + " " + n.Addr) }
 
-// Error is a failure anywhere in the cluster. Its fields and methods are public
-// through closure.Error, so what only the core needs is a function.
+// Error is a failure anywhere in the cluster. Its fields and methods are public through closure.Error, so helpers that
+// only internal code needs are functions and not methods.
 type Error struct {
 	Code    codes.Code
 	Origin  Node
@@ -87,7 +86,7 @@ func Because(reason string, code codes.Code, format string, args ...any) *Error 
 	return e
 }
 
-// Recovered describes a panic. Call it from the deferred function, while the stack still stands.
+// Recovered describes a panic. Call it from the deferred function, so that it records the stack of the panic.
 func Recovered(what string, value any) *Error {
 	return Because(Panic, codes.Internal, "%s panicked: %v", what, value)
 }
@@ -134,7 +133,8 @@ func Restartable(err error) bool {
 	return errors.Is(err, ErrUnavailable) || HasReason(err, StorageOutage)
 }
 
-// Outranks reports whether e takes the place of an earlier error, which may be nil. The first stays, but for a lost server.
+// Outranks reports whether e replaces an earlier error, which may be nil. The first error is kept, unless e is a lost
+// server and that one is not.
 func Outranks(e, earlier *Error) bool {
 	return earlier == nil || IsServerLost(e) && !IsServerLost(earlier)
 }
@@ -186,7 +186,7 @@ func Decode(f *pb.Failure) *Error {
 	return &Error{Code: codes.Code(f.Code), Origin: Node{f.Role, f.Addr}, Reason: f.Reason, Message: f.Message, Stack: f.Stack}
 }
 
-// sendable bounds text and mends its UTF-8, either of which would fail the whole stream.
+// sendable shortens text and repairs its UTF-8. Text that is too long or invalid would fail the whole stream.
 func sendable(text string) string {
 	if len(text) > maxText {
 		text = text[:maxText] + "…"

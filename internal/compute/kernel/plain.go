@@ -2,7 +2,7 @@ package kernel
 
 import "math"
 
-// This file is the plain Go twin of the assembly. A float32 conversion around a product stops
+// This file is the plain Go version of the assembly. A float32 conversion around a product stops
 // the compiler from fusing it with an addition, which would round differently on some processors.
 
 func addGo(dst, src []float32) {

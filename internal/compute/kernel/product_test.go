@@ -59,7 +59,7 @@ func (p productKind) element(a, b, bias []float32, m, n, k, i, j int) (sum float
 }
 
 // drawShape gives each size an even chance to be tiny, near a tile's, or larger than a block's.
-// To keep the twin quick, one size stays small.
+// To keep the plain Go set quick, one size stays small.
 func drawShape(t *rapid.T, f *fixture) (m, n, k int) {
 	var sizes [3]int
 	for i := range sizes {

@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sys/cpu"
 )
 
-// A set is one implementation of the kernels. Of two that a processor has, the later is faster.
+// A set is one implementation of the kernels. The sets are in order of speed, the fastest last.
 type set int32
 
 const (
@@ -76,7 +76,7 @@ func Use(name string) error {
 	return nil
 }
 
-// Follow pins the set that a node's coordinator names. A set that the node has chosen itself stays, and must be the same.
+// Follow pins the set that a node's coordinator names. If the node has chosen a set itself, the two must agree.
 func Follow(name string) error {
 	own, _ := chosen.Load().(string)
 	switch {

@@ -17,14 +17,16 @@ func adviseHuge(start, size uintptr) {
 	// A kernel without huge pages refuses, and is only slower.
 	_, _, _ = unix.Syscall(unix.SYS_MADVISE, first, end-first, unix.MADV_HUGEPAGE)
 	if mayCollapse() {
-		// Advice comes too late for a page that a neighbour has touched. This mends those, on Linux 6.1 and later.
+		// The advice comes too late for a page that a neighbour has already touched. This converts those, on Linux 6.1 and later.
 		_, _, _ = unix.Syscall(unix.SYS_MADVISE, first, end-first, unix.MADV_COLLAPSE)
 	}
 }
 
-// mayCollapse follows the machine's settings, which a collapse ignores. It may then wait for compaction only where a page fault would too.
+// mayCollapse reports whether the machine's settings allow a page fault to wait for huge pages. A collapse ignores
+// those settings, so they are checked here.
 var mayCollapse = sync.OnceValue(func() bool {
 	settings := os.DirFS("/sys/kernel/mm/transparent_hugepage")
 	defrag := text(settings, "defrag")
-	return !strings.Contains(text(settings, "enabled"), "[never]") && (strings.Contains(defrag, "madvise]") || strings.Contains(defrag, "[always]"))
+	enabled := !strings.Contains(text(settings, "enabled"), "[never]")
+	return enabled && (strings.Contains(defrag, "madvise]") || strings.Contains(defrag, "[always]"))
 })

@@ -24,7 +24,7 @@ const (
 		"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
 )
 
-// Announce is told the address with its token, if a command has set it. The log gets the address alone.
+// Announce, if a command has set it, is called with the dashboard's address and token. The log gets only the address.
 var Announce func(link string)
 
 // Access is where a dashboard listens, and who may see it.
@@ -44,7 +44,8 @@ func (a Access) Check() error {
 	return err
 }
 
-// Loopback reports whether the address needs no token from the user. It reads nothing, so it can judge another machine's.
+// Loopback reports whether the address is on loopback, and so needs no token from the user. It reads no file, so it can
+// check settings that are meant for another machine.
 func (a Access) Loopback() (bool, error) {
 	host, port, err := net.SplitHostPort(a.addr())
 	if err == nil {
@@ -67,7 +68,7 @@ func (a Access) Listen() (*net.TCPListener, error) {
 
 func (a Access) addr() string { return cmp.Or(a.Addr, "127.0.0.1:0") }
 
-// givenToken is empty only on loopback.
+// givenToken returns the user's token. Only a dashboard on loopback may have none.
 func (a Access) givenToken(loopback bool) (string, error) {
 	source, token := tokenVariable, os.Getenv(tokenVariable)
 	if a.TokenFile != "" {
@@ -86,10 +87,12 @@ func (a Access) givenToken(loopback bool) (string, error) {
 		if loopback {
 			return "", nil
 		}
-		return "", setting.Invalid("--dashboard: %s is beyond loopback, so it needs a token: give --dashboard-token-file, or set %s", a.Addr, tokenVariable)
+		return "", setting.Invalid(
+			"--dashboard: %s is beyond loopback, so it needs a token: give --dashboard-token-file, or set %s", a.Addr, tokenVariable)
 	}
 	if token = strings.TrimSpace(token); len(token) < minTokenBytes || len(token) > maxTokenBytes {
-		return "", setting.Invalid("%s: a token must have from %d to %d bytes, such as those of `openssl rand -hex 16`", source, minTokenBytes, maxTokenBytes)
+		return "", setting.Invalid(
+			"%s: a token must have from %d to %d bytes, such as those of `openssl rand -hex 16`", source, minTokenBytes, maxTokenBytes)
 	}
 	return token, nil
 }
@@ -117,8 +120,8 @@ func hostOf(hostPort string) string {
 	return strings.Trim(hostPort, "[]")
 }
 
-// guard lets through only reads, by those who may. The page's scripts, styles and icon say nothing
-// of the job, and need no token: a browser asks for them without the page's query.
+// guard lets through only reading requests that carry the token. The page's scripts, styles and icon need no token:
+// they say nothing about the job, and a browser asks for them without the page's query.
 func guard(next http.Handler, token Token) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		header := w.Header()
@@ -128,7 +131,7 @@ func guard(next http.Handler, token Token) http.Handler {
 		header.Set("Referrer-Policy", "no-referrer")
 		header.Set("Cache-Control", "no-store")
 		switch {
-		// A site elsewhere can point its own name at loopback, but then that name is the Host.
+		// This stops DNS rebinding: another site can point its name at loopback, but the Host header then has that name.
 		case !token.given && !isLoopback(hostOf(r.Host)):
 			http.Error(w, "This dashboard answers only to localhost and loopback addresses.", http.StatusForbidden)
 		case !publicAsset.MatchString(r.URL.Path) && !token.admits(r):

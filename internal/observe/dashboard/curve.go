@@ -8,8 +8,8 @@ import (
 	"strconv"
 )
 
-// Curve is a series of values by step. Each point is the mean of Stride values,
-// and stands at the step of the last. So a curve of any length fits in a fixed room.
+// Curve is a series of values by step. Each point is the mean of Stride values, and has the step of the last of them.
+// Stride doubles as the curve grows, so a curve of any length has a bounded size.
 type Curve struct {
 	Points []Point `json:"points"`
 	Stride int     `json:"stride"`
@@ -96,5 +96,5 @@ func (c Curve) clone() Curve {
 	return c
 }
 
-// sound reports whether a curve that was read can be added to.
-func (c *Curve) sound() bool { return len(c.Points) == 0 || 0 < c.Filled && c.Filled <= c.Stride }
+// valid reports whether a curve that was read from a file can be added to.
+func (c *Curve) valid() bool { return len(c.Points) == 0 || 0 < c.Filled && c.Filled <= c.Stride }

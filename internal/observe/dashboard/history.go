@@ -18,7 +18,7 @@ const (
 // History is all that is kept of a job's past. Its size is bounded.
 type History struct {
 	Version int `json:"version"`
-	// Elapsed is the seconds that the job had run for when this was Updated. Time for which it was stopped does not count.
+	// Elapsed is how many seconds the job had run at the time Updated, without the time for which it was stopped.
 	Elapsed float64   `json:"elapsed_s"`
 	Updated time.Time `json:"updated"`
 	// Throughput is examples a second, by elapsed milliseconds.
@@ -61,8 +61,8 @@ func (h *History) addSeries(run, tag string) (int, bool) {
 	return len(h.Series) - 1, true
 }
 
-// rollBack cuts all of a run's curves, if a step takes one of them back. A curve that has far fewer
-// steps than another, as when it counts epochs and that one batches, says nothing about the rest.
+// rollBack cuts all of a run's curves at a step, if that step is before the end of s, and reports whether it did. It
+// ignores a curve with far fewer steps than another of the run, since that one may count epochs and not batches.
 func (h *History) rollBack(s *Series, step int64) bool {
 	end, ok := s.end()
 	if !ok || step >= end || slices.ContainsFunc(h.Series, func(other Series) bool {
@@ -79,8 +79,8 @@ func (h *History) rollBack(s *Series, step int64) bool {
 	return true
 }
 
-// rollBackScores follows a run called "train" that has gone back from one step to another. The later points of
-// "validation" and "test" beside it scored weights that are gone, so it cuts them. It returns the runs that it has cut.
+// rollBackScores cuts the runs "validation" and "test" when the run "train" beside them has gone back from one step to
+// another, because their later points scored weights that no longer exist. It returns the runs that it has cut.
 func (h *History) rollBackScores(run string, from, to int64) (cut []string) {
 	parent, name := path.Split(run)
 	if name != "train" {
@@ -101,13 +101,15 @@ func (h *History) rollBackScores(run string, from, to int64) (cut []string) {
 	return cut
 }
 
-// addEvent makes room at the cost of the commonest kind, so that no flood of checkpoints or joins hides a fault.
+// addEvent appends an event. A full timeline drops the oldest event of the commonest kind, so that a flood of
+// checkpoints or joins cannot hide a fault.
 func (h *History) addEvent(e Event) {
 	if h.Counts == nil {
 		h.Counts = map[string]int{}
 	}
 	h.Counts[e.Kind]++
-	if h.Events = append(h.Events, e); len(h.Events) <= maxEvents {
+	h.Events = append(h.Events, e)
+	if len(h.Events) <= maxEvents {
 		return
 	}
 	held, commonest := map[string]int{}, ""
@@ -125,7 +127,10 @@ func (h *History) addEvent(e Event) {
 func (h History) clone() History {
 	counts := map[string]int{}
 	maps.Copy(counts, h.Counts)
-	h.Throughput, h.Series, h.Events, h.Counts = h.Throughput.clone(), append([]Series{}, h.Series...), append([]Event{}, h.Events...), counts
+	h.Counts = counts
+	h.Throughput = h.Throughput.clone()
+	h.Series = append([]Series{}, h.Series...)
+	h.Events = append([]Event{}, h.Events...)
 	for i := range h.Series {
 		h.Series[i].Curve = h.Series[i].clone()
 	}

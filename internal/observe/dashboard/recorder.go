@@ -14,9 +14,9 @@ import (
 )
 
 const (
-	// maxWaiting bounds the scalars that wait for an event file, and whatever waits for the earlier history.
+	// maxWaiting bounds the scalars that wait for an event file, and the changes that wait for the earlier history to load.
 	maxWaiting = 100_000
-	// A longer pause between two coordinators was a stop, and is left off the clock.
+	// A longer pause between two coordinators counts as a stop, and is left out of the elapsed time.
 	longestRestart = time.Minute
 )
 
@@ -26,7 +26,7 @@ type Config struct {
 	Generation uint64
 	// Every is the time between writes.
 	Every time.Duration
-	// Superseded is asked before each write.
+	// Superseded reports whether a newer coordinator has taken over. It is called before each write.
 	Superseded func(context.Context) (bool, error)
 	Log        *zap.Logger
 }
@@ -42,19 +42,19 @@ type Recorder struct {
 
 	mu      sync.Mutex
 	history History
-	// Until the earlier history is loaded, changes wait in early. before is the time that it had run for.
+	// Changes wait in early until the earlier history is loaded. before is that history's elapsed time.
 	loaded bool
 	early  []func()
 	before float64
 	places map[[2]string]int
-	// rolledBack holds the runs that have done so in this generation.
+	// rolledBack holds the runs that have been rolled back in this generation.
 	rolledBack map[string]bool
 	unwritten  []tensorboard.Scalar
 	dropped    bool
 	gauge      gauge
 }
 
-// NewRecorder starts one, which loads the earlier history in the background.
+// NewRecorder starts a recorder, which loads the earlier history in the background.
 func NewRecorder(config Config) *Recorder {
 	r := &Recorder{
 		config: config, started: time.Now(),
@@ -64,7 +64,7 @@ func NewRecorder(config Config) *Recorder {
 	r.gauge = gauge{at: r.started, counting: config.Generation == 1}
 	var ctx context.Context
 	ctx, r.abort = context.WithCancel(context.Background())
-	go r.keep(ctx)
+	go r.writeLoop(ctx)
 	return r
 }
 
@@ -81,7 +81,7 @@ func (r *Recorder) change(apply func()) {
 	}
 }
 
-// adopt goes on from an earlier history.
+// adopt continues from an earlier history, and applies the changes that have waited for it.
 func (r *Recorder) adopt(h History) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -101,7 +101,7 @@ func (r *Recorder) adopt(h History) {
 	r.early = nil
 }
 
-// elapsed needs the lock.
+// elapsed returns the job's running time in seconds at a moment. The caller holds mu.
 func (r *Recorder) elapsed(at time.Time) float64 {
 	return math.Round(1000*(r.before+at.Sub(r.started).Seconds())) / 1000
 }
@@ -124,7 +124,7 @@ func (r *Recorder) writeSoon() {
 	}
 }
 
-// Record adds a value to a curve and to the event files. A name's last slash parts its run from its tag.
+// Record adds a value to a curve and to the event files. The name is the run and the tag, split at its last slash.
 func (r *Recorder) Record(name string, step int64, value float64) {
 	name = strings.Trim(clip(name, maxNameBytes), "/")
 	if name == "" {
@@ -146,7 +146,7 @@ func (r *Recorder) add(s tensorboard.Scalar) {
 		r.places[key] = place
 	}
 	series := &h.Series[place]
-	// A second cut would take what the run's other curves have recorded since the first.
+	// A run is rolled back only once. A second cut would drop what its other curves have recorded since the first.
 	reached, _ := series.end()
 	if !r.rolledBack[s.Run] && h.rollBack(series, s.Step) {
 		r.rolledBack[s.Run], s.Rollback = true, true

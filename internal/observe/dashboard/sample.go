@@ -15,7 +15,7 @@ type Sample struct {
 type gauge struct {
 	at   time.Time
 	last Sample
-	// counting is false until a resumed job's count first rises, which is a jump and not work.
+	// counting is false until a resumed job's count first rises, because that rise is the restored total and not new work.
 	counting, begun bool
 	// examples and seconds are those of the interval before.
 	examples, seconds float64
@@ -40,7 +40,7 @@ func (g *gauge) read(h *History, s Sample, now time.Time, elapsed float64) {
 	if !counted || seconds <= 0 {
 		return
 	}
-	// Programs report at a pace of their own, which one interval alone would show as a beat.
+	// The rate covers two intervals. A program reports at its own pace, so the rate of one interval would oscillate.
 	examples = max(examples, 0)
 	rate := math.Round(100*(examples+g.examples)/(seconds+g.seconds)) / 100
 	g.examples, g.seconds = examples, seconds

@@ -24,10 +24,10 @@ const (
 	// A page gets a view each viewEvery, or less often if that would pass bytesPerSecond.
 	viewEvery, bytesPerSecond = time.Second, 256 << 10
 	maxPages                  = 64
-	pagePatience              = 20 * time.Second
-	// farewell is how long a page that has stopped reading can hold up an exit.
-	farewell = 2 * time.Second
-	// reconnect is time for a page that has lost its stream to try again several times. See retryAfter in assets/stream.js.
+	pageTimeout               = 20 * time.Second
+	// closeTimeout is how long a page that has stopped reading can hold up an exit.
+	closeTimeout = 2 * time.Second
+	// reconnect is long enough for a page that has lost its stream to retry several times. See retryAfter in assets/stream.js.
 	reconnect = time.Second
 )
 
@@ -36,7 +36,7 @@ type View[Status any] struct {
 	Name    string  `json:"name"`
 	Status  Status  `json:"status"`
 	History History `json:"history"`
-	// Ended says that the job has, and Stale that it has not and yet nothing keeps its status.
+	// Ended is set if the job has ended. Stale is set if it has not, but no process is updating its status.
 	Ended bool `json:"ended"`
 	Stale bool `json:"stale"`
 	// Trouble says why part of this could not be read.
@@ -80,9 +80,9 @@ func Serve[Status any](listener net.Listener, token Token, look func() View[Stat
 	routes.HandleFunc("/views", s.stream)
 	s.http = http.Server{
 		Handler: guard(routes, token), ErrorLog: log.New(io.Discard, "", 0), MaxHeaderBytes: 64 << 10,
-		ReadTimeout: pagePatience, WriteTimeout: pagePatience, IdleTimeout: pagePatience,
+		ReadTimeout: pageTimeout, WriteTimeout: pageTimeout, IdleTimeout: pageTimeout,
 	}
-	// It ends only with Close, or with a listener that its owner has closed.
+	// Serve returns only after Close, or if the listener's owner has closed it.
 	s.serving.Go(func() { _ = s.http.Serve(listener) })
 	return s, nil
 }
@@ -117,7 +117,7 @@ func (s *Server) stream(w http.ResponseWriter, r *http.Request) {
 		if err != nil {
 			return
 		}
-		_ = control.SetWriteDeadline(time.Now().Add(pagePatience))
+		_ = control.SetWriteDeadline(time.Now().Add(pageTimeout))
 		if _, err := fmt.Fprintf(w, "data: %s\n\n", view); err != nil || control.Flush() != nil || last {
 			return
 		}
@@ -138,7 +138,7 @@ func (s *Server) AwaitPages() { time.Sleep(time.Until(s.started.Add(reconnect)))
 func (s *Server) Close() {
 	close(s.closing)
 	// Shutdown would also wait for the spare connections that browsers open.
-	giveUp := time.After(farewell)
+	giveUp := time.After(closeTimeout)
 	for free := 0; free < maxPages; free++ {
 		select {
 		case s.pages <- struct{}{}:

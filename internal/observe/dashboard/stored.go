@@ -13,8 +13,8 @@ import (
 	"github.com/muster/muster/internal/storage"
 )
 
-// Each generation replaces a file of its own, and the highest is the job's history.
-// So whatever a fenced coordinator still writes is never read.
+// Each generation writes a file of its own, and the file of the highest generation is the job's history. So whatever a
+// fenced coordinator still writes is never read.
 const (
 	historyFolder  = "history"
 	historyFormat  = historyFolder + "/%08d.json"
@@ -29,10 +29,11 @@ func Load(ctx context.Context, store storage.Store) (History, error) {
 	return h.clone(), err
 }
 
-// loadBefore reads the latest history before a generation, and lists the files that it outdates.
+// loadBefore reads the latest history of the generations before the one given, and lists all of their files.
 func loadBefore(ctx context.Context, store storage.Store, generation uint64) (h History, older []string, err error) {
-	pace := backoff.WithMaxRetries(backoff.NewExponentialBackOff(backoff.WithInitialInterval(50*time.Millisecond), backoff.WithMultiplier(2)), 5)
-	// A coordinator may also delete a file between the list and the read.
+	doubling := backoff.NewExponentialBackOff(backoff.WithInitialInterval(50*time.Millisecond), backoff.WithMultiplier(2))
+	pace := backoff.WithMaxRetries(doubling, 5)
+	// The listing is retried with the read, because a coordinator may delete a file between the two.
 	err = backoff.Retry(func() error {
 		names, err := store.List(ctx, historyFolder)
 		latest := ""
@@ -75,7 +76,8 @@ func decode(name string, data []byte) (h History, err error) {
 		return h, fmt.Errorf("%s has format version %d, and this build reads version %d", name, h.Version, historyVersion)
 	case err != nil:
 		return h, fmt.Errorf("%s is damaged: %w", name, err)
-	case h.Version == 0 || len(h.Series) > maxSeries || !h.Throughput.sound() || slices.ContainsFunc(h.Series, func(s Series) bool { return !s.sound() }):
+	case h.Version == 0 || len(h.Series) > maxSeries || !h.Throughput.valid(),
+		slices.ContainsFunc(h.Series, func(s Series) bool { return !s.valid() }):
 		return h, fmt.Errorf("%s is damaged: it is not a history", name)
 	}
 	return h, nil

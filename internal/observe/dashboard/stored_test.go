@@ -16,7 +16,7 @@ import (
 	"github.com/muster/muster/internal/storage/storagetest"
 )
 
-const every, patience = 3 * time.Second, time.Second
+const every, timeout = 3 * time.Second, time.Second
 
 func configOf(store storage.Store, generation uint64) Config {
 	return Config{Store: store, Generation: generation, Every: every, Log: zap.NewNop(), Superseded: func(context.Context) (bool, error) { return false, nil }}
@@ -52,16 +52,16 @@ func TestAFencedCoordinatorCannotHarmItsSuccessor(t *testing.T) {
 		time.Sleep(every + time.Second)
 		next := NewRecorder(configOf(store, 2))
 		next.Record("loss", 2, 1)
-		next.Close(patience)
+		next.Close(timeout)
 		if names, _ := store.List(t.Context(), historyFolder); len(names) != 1 {
 			t.Errorf("the files are %v, want the successor's alone", names)
 		}
 		// It has not noticed.
 		old.Record("loss", 99, 1)
-		old.Close(patience)
+		old.Close(timeout)
 		last := NewRecorder(configOf(store, 3))
 		last.Record("loss", 3, 1)
-		last.Close(patience)
+		last.Close(timeout)
 		if h := load(t, store); !slices.Equal(steps(h, "", "loss"), []int64{1, 2, 3}) || h.Elapsed != 4 {
 			t.Errorf("the history is %+v", h)
 		}
@@ -75,7 +75,7 @@ func TestOneThatKnowsItIsFencedWritesNothing(t *testing.T) {
 		told.Record("loss", 1, 1)
 		told.Close(0)
 		asking.Superseded = func(context.Context) (bool, error) { return true, nil }
-		NewRecorder(asking).Close(patience)
+		NewRecorder(asking).Close(timeout)
 		synctest.Wait()
 		if names, _ := store.List(t.Context(), historyFolder); names != nil {
 			t.Errorf("it wrote %v", names)
@@ -97,8 +97,8 @@ func TestAStoreThatHangsHoldsNothingUp(t *testing.T) {
 			r.Record("loss", step, 1)
 		}
 		last := r.History().Series[0].Points
-		r.Close(patience)
-		if time.Since(started) != patience || len(r.unwritten) != maxWaiting || last[len(last)-1].Step != 2*maxWaiting-1 {
+		r.Close(timeout)
+		if time.Since(started) != timeout || len(r.unwritten) != maxWaiting || last[len(last)-1].Step != 2*maxWaiting-1 {
 			t.Errorf("after %v, %d scalars wait and the curve ends at %v", time.Since(started), len(r.unwritten), last[len(last)-1])
 		}
 	})
@@ -130,7 +130,7 @@ func TestAnOutageAtARestartLosesNoHistory(t *testing.T) {
 		store := &storagetest.Memory{}
 		first := NewRecorder(configOf(store, 1))
 		first.Record("before", 1, 1)
-		first.Close(patience)
+		first.Close(timeout)
 		var mended atomic.Bool
 		second := NewRecorder(configOf(storagetest.Faulty{Store: store, Plan: func(storagetest.Op) storagetest.Fault {
 			return map[bool]storagetest.Fault{false: storagetest.Refuse}[mended.Load()]

@@ -13,10 +13,13 @@ type Spent struct {
 func (s Spent) total() float64 { return s.Reading + s.Pulling + s.Computing + s.Pushing }
 
 func (s Spent) plus(other Spent, times float64) Spent {
-	return Spent{s.Reading + times*other.Reading, s.Pulling + times*other.Pulling, s.Computing + times*other.Computing, s.Pushing + times*other.Pushing}
+	return Spent{
+		s.Reading + times*other.Reading, s.Pulling + times*other.Pulling,
+		s.Computing + times*other.Computing, s.Pushing + times*other.Pushing,
+	}
 }
 
-// Usage is what advice rests on.
+// Usage holds the measurements from which advice is derived.
 type Usage struct {
 	Spent Spent `json:"spent"`
 	// Server is the share of its cores that the busiest server uses.
@@ -54,7 +57,8 @@ func (u Usage) advise() *Advice {
 	case total < enoughSeconds:
 		return nil
 	case u.Machine >= busy:
-		return &Advice{"Add machines", "The cluster keeps this machine's cores busy, so more workers or servers on it would only share them."}
+		return &Advice{"Add machines", "The cluster keeps this machine's cores busy, " +
+			"so more workers or servers on it would only share them."}
 	case u.Server >= busy && waiting >= mostly:
 		return &Advice{"Add servers", "Workers mostly wait for pulls and pushes, and the busiest server is short of cores."}
 	case u.Server >= busy:
@@ -63,11 +67,11 @@ func (u Usage) advise() *Advice {
 		return &Advice{"Use larger batches", "Workers mostly wait for servers on the same machine that have cores to spare. " +
 			"The steps are short, or other programs have the machine."}
 	case waiting >= mostly:
-		return &Advice{"Send less, or add servers", "Workers mostly wait for servers that have cores to spare, which points to the network. " +
-			"Try larger batches or --wire bfloat16. More servers help if their links are full."}
+		return &Advice{"Send less, or add servers", "Workers mostly wait for servers that have cores to spare, " +
+			"which points to the network. Try larger batches or --wire bfloat16. More servers help if their links are full."}
 	case u.Spent.Reading/total >= muchReading:
-		return &Advice{"Add workers, or cache more", "Much of the time goes to reading data. More workers read faster unless the storage is the limit, " +
-			"and later epochs read nothing that fits in cluster.cache_bytes."}
+		return &Advice{"Add workers, or cache more", "Much of the time goes to reading data. " +
+			"More workers read faster unless the storage is the limit, and later epochs read nothing that fits in cluster.cache_bytes."}
 	}
 	return &Advice{"Add workers", "Workers spend most of their time on their own work, and the servers have room for more of them."}
 }

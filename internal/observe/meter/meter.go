@@ -9,7 +9,7 @@ import (
 	"github.com/muster/muster/internal/pb"
 )
 
-// Meter is safe for concurrent use. Its counts only rise.
+// Meter holds one node's counters. It is safe for concurrent use, and its counts only rise.
 type Meter struct {
 	// Ready says that a worker or a server has a session, or that a coordinator takes nodes in.
 	Ready atomic.Bool
@@ -26,7 +26,7 @@ type Meter struct {
 	// Received and Sent are the bytes of a server's pulls and pushes.
 	Received, Sent atomic.Int64
 
-	// usage is the latest sample, taken at the age and the processor time below.
+	// usage is the latest sample. sampled and busy are the process's age and processor time when it was taken.
 	sampling      sync.Mutex
 	usage         *pb.Usage
 	sampled, busy time.Duration

@@ -7,8 +7,8 @@ import (
 
 var epoch = time.Now()
 
-// Stopwatch shares one closure's time out among the kinds of work. Each moment counts
-// once, even if the closure has several goroutines. The zero value counts nothing.
+// Stopwatch divides one closure's time among reading, pulling, computing and pushing. Each moment counts once, even if
+// the closure has several goroutines. The zero value counts nothing.
 type Stopwatch struct {
 	meter *Meter
 	last  atomic.Int64
@@ -25,7 +25,7 @@ func (s *Stopwatch) lap() int64 {
 	return max(now-s.last.Swap(now), 0)
 }
 
-// Skip ends a lap of waiting for a turn, which is no work.
+// Skip ends a lap of waiting for a slot, which is not counted.
 func (s *Stopwatch) Skip() { s.lap() }
 
 // Computed ends a lap of the closure's own work.

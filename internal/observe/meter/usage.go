@@ -7,10 +7,10 @@ import (
 	"github.com/muster/muster/internal/pb"
 )
 
-// usageEvery is the least time over which a load is taken.
+// usageEvery is the shortest period over which the processor load is measured.
 const usageEvery = time.Second
 
-// Usage returns the node's use of its machine, and reports whether that is newer than what the last call returned. It must not be changed.
+// Usage returns the node's use of its machine, and reports whether it is a new sample. The caller must not change it.
 func (m *Meter) Usage() (usage *pb.Usage, fresh bool) {
 	m.sampling.Lock()
 	defer m.sampling.Unlock()
@@ -21,7 +21,8 @@ func (m *Meter) Usage() (usage *pb.Usage, fresh bool) {
 	busy := ProcessorTime()
 	m.usage = &pb.Usage{
 		Cores: uint32(runtime.GOMAXPROCS(0)), MemoryBytes: resident(),
-		ReadingNanos: m.Reading.Load(), PullingNanos: m.Pulling.Load(), ComputingNanos: m.Computing.Load(), PushingNanos: m.Pushing.Load(),
+		ReadingNanos: m.Reading.Load(), PullingNanos: m.Pulling.Load(),
+		ComputingNanos: m.Computing.Load(), PushingNanos: m.Pushing.Load(),
 	}
 	if elapsed >= usageEvery {
 		m.usage.Load = float32(busy-m.busy) / float32(elapsed)

@@ -1,6 +1,6 @@
 package monitor
 
-// Job is what a coordinator's status says, in numbers.
+// Job holds the figures of a coordinator's status that are exported as metrics.
 type Job struct {
 	// States has 1 for the job's state and 0 for the others.
 	States                                    map[string]float64
@@ -8,15 +8,15 @@ type Job struct {
 	Restarts, Fallbacks                       int64
 	Planned, Applied, BadRows                 int64
 	Metrics                                   map[string]float64
-	// Nodes counts them by role, and Trials by state.
+	// Nodes counts the nodes by role, and Trials counts the trials by state.
 	Nodes, Trials map[string]float64
-	// Replicas is the copies wanted of each of the Partitions.
+	// Replicas is the number of copies wanted of each partition.
 	Replicas, Partitions, SingleCopy int
 	Moving                           bool
 	Time                             Time
 }
 
-// Time is in seconds.
+// Time is the seconds that closures have spent on each activity.
 type Time struct{ Reading, Pulling, Computing, Pushing float64 }
 
 func (j *Job) collect(out sink) {
@@ -24,7 +24,8 @@ func (j *Job) collect(out sink) {
 	out.gauge("job_waiting", "1 while the job lacks servers or a worker.", oneIf(j.Waiting))
 	out.counter("job_restarts_total", "Times that the coordinator has been started again, over the job's whole life.", j.Restarts)
 	out.gauge("job_examples_planned", "Examples that the job is to train on.", float64(j.Planned))
-	out.gauge("job_examples_applied", "Examples that the servers have applied. It falls when the job goes back to a checkpoint.", float64(j.Applied))
+	out.gauge("job_examples_applied",
+		"Examples that the servers have applied. It falls when the job goes back to a checkpoint.", float64(j.Applied))
 	out.gauge("job_bad_rows", "Rows of the data that were skipped.", float64(j.BadRows))
 	out.gaugesBy("name", "job_metric", "The metrics in the job's status.", j.Metrics)
 	out.gaugesBy("role", "job_nodes", "Live nodes.", j.Nodes)

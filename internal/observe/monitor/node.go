@@ -12,7 +12,7 @@ import (
 // collector reads its values as it is scraped, so a node that nobody scrapes pays nothing.
 type collector Config
 
-// Describe says nothing, as the metrics that a coordinator has depend on how far it is.
+// Describe lists no metrics, because a coordinator's set of metrics changes as the job goes on.
 func (collector) Describe(chan<- *prometheus.Desc) {}
 
 func (c collector) Collect(metrics chan<- prometheus.Metric) {

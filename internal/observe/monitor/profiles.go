@@ -40,7 +40,8 @@ func writeProfile(w http.ResponseWriter, r *http.Request) {
 	case err != nil:
 		http.Error(w, "debug must be 0, 1 or 2", http.StatusBadRequest)
 	case query.Has("seconds"):
-		http.Error(w, "only profile and trace take seconds: fetch this one twice, and give the first to go tool pprof -base", http.StatusBadRequest)
+		const advice = "only profile and trace take seconds: fetch this one twice, and give the first to go tool pprof -base"
+		http.Error(w, advice, http.StatusBadRequest)
 	default:
 		if query.Get("gc") == "1" {
 			runtime.GC()

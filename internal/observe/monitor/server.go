@@ -31,7 +31,7 @@ const (
 type Config struct {
 	Role  string
 	Meter *meter.Meter
-	// Job is set on a coordinator. It returns nil until that leads the job.
+	// Job is set only on a coordinator. It returns nil until the coordinator leads the job.
 	Job   func() *Job
 	Pprof bool
 	Log   *zap.Logger
@@ -70,7 +70,8 @@ func (c Config) routes() http.Handler {
 		fmt.Fprintln(w, "ok")
 	})
 	routes.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{
-		ErrorLog: zap.NewStdLog(c.Log.Named("metrics")), ErrorHandling: promhttp.ContinueOnError, MaxRequestsInFlight: maxScrapes, Timeout: scrapeTimeout,
+		ErrorLog: zap.NewStdLog(c.Log.Named("metrics")), ErrorHandling: promhttp.ContinueOnError,
+		MaxRequestsInFlight: maxScrapes, Timeout: scrapeTimeout,
 	}))
 	if c.Pprof {
 		addProfiles(routes)

@@ -38,9 +38,10 @@ func (s sink) time(name, help string, t Time) {
 		map[string]float64{"reading": t.Reading, "pulling": t.Pulling, "computing": t.Computing, "pushing": t.Pushing})
 }
 
-// series leaves out a key that is unfit for a label, since mending it could make two keys one.
+// series sends one metric for each key. It leaves out a key that is not a valid label, because repairing it could merge two keys.
 func (s sink) series(desc *prometheus.Desc, kind prometheus.ValueType, values map[string]float64) {
-	keys := slices.DeleteFunc(slices.Sorted(maps.Keys(values)), func(key string) bool { return len(key) > maxLabelBytes || !utf8.ValidString(key) })
+	unfit := func(key string) bool { return len(key) > maxLabelBytes || !utf8.ValidString(key) }
+	keys := slices.DeleteFunc(slices.Sorted(maps.Keys(values)), unfit)
 	for _, key := range keys[:min(len(keys), maxLabelValues)] {
 		s <- prometheus.MustNewConstMetric(desc, kind, values[key], key)
 	}

@@ -32,7 +32,8 @@ func appendScalar(file []byte, s Scalar) []byte {
 	return appendEvent(file, s.Time, s.Step, eventSummary, appendField(nil, summaryValue, value))
 }
 
-// appendRollback has readers forget all from a step on. It says so twice, as one of them passes over a run's first start.
+// appendRollback tells readers to discard everything from a step on. It writes the event twice, because one of
+// TensorBoard's readers ignores a run's first start event.
 func appendRollback(file []byte, at time.Time, step int64) []byte {
 	start := protowire.AppendVarint(protowire.AppendTag(nil, sessionStatus, protowire.VarintType), statusStart)
 	return appendEvent(appendEvent(file, at, step, eventSessionLog, start), at, step, eventSessionLog, start)
@@ -44,7 +45,8 @@ func appendField(message []byte, field protowire.Number, content []byte) []byte 
 
 // appendEvent frames an event as a TFRecord: its length and its bytes, each with a checksum.
 func appendEvent(file []byte, at time.Time, step int64, field protowire.Number, content []byte) []byte {
-	event := protowire.AppendFixed64(protowire.AppendTag(nil, eventWallTime, protowire.Fixed64Type), math.Float64bits(float64(at.UnixMicro())/1e6))
+	seconds := float64(at.UnixMicro()) / 1e6
+	event := protowire.AppendFixed64(protowire.AppendTag(nil, eventWallTime, protowire.Fixed64Type), math.Float64bits(seconds))
 	event = protowire.AppendVarint(protowire.AppendTag(event, eventStep, protowire.VarintType), uint64(step))
 	event = appendField(event, field, content)
 	for _, part := range [][]byte{binary.LittleEndian.AppendUint64(nil, uint64(len(event))), event} {

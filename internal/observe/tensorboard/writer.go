@@ -1,8 +1,7 @@
 // Package tensorboard writes scalars as TensorBoard's event files.
 //
-// A store cannot append, and a TensorBoard that is running does not look again
-// at a file that was replaced. So each write makes a new file. Those that it has
-// long since read are merged, which keeps a long job's files few.
+// A store cannot append, and a running TensorBoard does not reread a file that was replaced. So each write makes a new
+// file. Older files, which TensorBoard has already read, are merged so that a long job has few.
 package tensorboard
 
 import (
@@ -24,7 +23,7 @@ const (
 	folder = "tensorboard"
 	// Once a run has twice keptApart small files, all but that many are merged. TensorBoard warns of changes to the latest 20.
 	keptApart = 24
-	// A file of fullBytes takes in no others.
+	// A file that has reached fullBytes is not merged again.
 	fullBytes    = 1 << 20
 	writesAtOnce = 8
 )
@@ -36,7 +35,7 @@ type Scalar struct {
 	Step     int64
 	Value    float64
 	Time     time.Time
-	// Rollback says that all which the run recorded from this step on is void. With no Tag, the Scalar says only that.
+	// Rollback discards everything that the run recorded from this step on. If Tag is empty, no value is written with it.
 	Rollback bool
 }
 
@@ -79,13 +78,15 @@ func (w *Writer) Write(ctx context.Context, scalars []Scalar) (left []Scalar, er
 		}
 		r := w.runs[dir]
 		writes.Go(func() error {
-			// A failed write may have taken effect. The next one has its name, so nothing is there twice.
-			name, data := fmt.Sprintf("%s/events.out.tfevents.%08d.%08d", dir, w.generation, r.serial), encode(scalars)
+			// A failed write may still have taken effect. The next write reuses its name, so no scalar is stored twice.
+			name := fmt.Sprintf("%s/events.out.tfevents.%08d.%08d", dir, w.generation, r.serial)
+			data := encode(scalars)
 			if err := storage.Write(ctx, w.store, name, data); err != nil {
 				failed <- scalars
 				return err
 			}
-			r.serial, r.small = r.serial+1, append(r.small, file{name, len(data)})
+			r.serial++
+			r.small = append(r.small, file{name, len(data)})
 			return w.merge(ctx, r)
 		})
 	}
@@ -133,7 +134,7 @@ func (w *Writer) merge(ctx context.Context, r *run) error {
 	}); err != nil {
 		return err
 	}
-	// Whatever a crash leaves of these is their end, which TensorBoard reads as a replay.
+	// A crash here leaves only the latest of these files, which TensorBoard reads as a replay of those steps.
 	for _, f := range older[1:] {
 		if err := w.store.Delete(ctx, f.name); err != nil {
 			return err

@@ -13,7 +13,7 @@ import (
 	"github.com/muster/muster/internal/pb"
 )
 
-// call is some ops on their way: cut into requests, sent, and awaited together.
+// call is one round trip of some ops. They are cut into requests, which are sent and awaited together.
 type call struct {
 	plans    []plan
 	requests []*request
@@ -35,7 +35,7 @@ type plan struct {
 
 var calls = sync.Pool{New: func() any { return &call{done: make(chan struct{}, 1)} }}
 
-// prepare lists the ops with the writes first, as a server wants them.
+// prepare plans the ops with the writes first, which is the order that a server requires.
 func (c *call) prepare(ops []Op, by *routes) {
 	for _, writes := range [...]bool{true, false} {
 		for i := range ops {
@@ -57,17 +57,17 @@ func newPlan(op *Op, by *routes) plan {
 			p.counts[place]++
 		}
 	}
-	// Only what training moves is rounded: never a count, a lookup, a saved twin or weights being set.
+	// Only training's pulls and gradients are rounded to bfloat16. Counts, lookups, saved twins and weights being set are not.
 	training := op.Kind == frame.Pull && !op.Variable.IsSaved() || op.Kind == frame.Push && p.counts == nil
 	p.narrow = by.narrow && training && op.Variable.Kind() != pb.Variable_COUNTER
 	return p
 }
 
-// cut makes the requests. A partition's ops stay in one, since it applies its share of a push whole.
+// cut splits the call into requests. A partition's ops stay in one request, because it applies its share of a push atomically.
 func (c *call) cut(by *routes, header *frame.Header) *fault.Error {
 	partitions := len(by.owners)
 	header.Map = by.version
-	for _, l := range by.legs {
+	for _, l := range by.servers {
 		var r *request
 		for _, partition := range l.partitions {
 			for i := range c.plans {
@@ -89,7 +89,9 @@ func (c *call) cut(by *routes, header *frame.Header) *fault.Error {
 				continue
 			}
 			if max(r.size, r.wanted) > variable.MaxShareBytes+2*pb.ChunkBytes {
-				return fault.New(codes.ResourceExhausted, "one pull or push may move at most %d MiB per partition: use smaller batches, or more partitions", variable.MaxShareBytes>>20)
+				return fault.New(codes.ResourceExhausted,
+					"one pull or push may move at most %d MiB per partition: use smaller batches, or more partitions",
+					variable.MaxShareBytes>>20)
 			}
 			r = nil
 		}
@@ -118,7 +120,7 @@ func (p *plan) addTo(r *request, partition, lo, hi int) {
 	}
 }
 
-// bytes counts keys as pulled, unless the call writes too.
+// bytes returns how much the call pulls and pushes. The keys that it sends count as pulled, unless it also writes.
 func (c *call) bytes(writes bool) (pulled, pushed int) {
 	for _, r := range c.requests {
 		pulled, pushed = pulled+r.wanted, pushed+r.size
@@ -137,7 +139,8 @@ func (c *call) send() {
 	}
 }
 
-// awaitOrAbandon is for a call that changes nothing. Even when ctx ends, no reply is written to the caller's memory afterwards.
+// awaitOrAbandon waits for a call that only reads, or abandons it when ctx ends. No reply is written to the caller's
+// memory after it has returned.
 func (c *call) awaitOrAbandon(ctx context.Context) {
 	select {
 	case <-c.done:
@@ -163,7 +166,7 @@ func (c *call) finish(err *fault.Error) {
 	}
 }
 
-// recycle is only for a call that succeeded.
+// recycle returns the call to the pool. Only a call that has succeeded may be recycled.
 func (c *call) recycle() {
 	for _, r := range c.requests {
 		r.recycle()

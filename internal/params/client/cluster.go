@@ -17,16 +17,16 @@ import (
 
 const firstRetry, slowestRetry = 5 * time.Millisecond, 100 * time.Millisecond
 
-// Cluster is one session's links to the servers, which it knows by their places in the generation's roster.
+// Cluster holds one session's links to the servers. It identifies a server by its place in the generation's roster.
 type Cluster struct {
 	network             *rpc.Network
 	generation, session uint64
 	changed             func()
 	running             sync.WaitGroup
 	routes              atomic.Pointer[routes]
-	// The cause of doomed is the *fault.Error after which no map will come.
-	doomed context.Context
-	doom   context.CancelCauseFunc
+	// failed ends when no further map will come. Its cause is the *fault.Error that says why.
+	failed    context.Context
+	setFailed context.CancelCauseFunc
 
 	mu sync.Mutex
 	// links is nil at the places that were never reached.
@@ -34,18 +34,18 @@ type Cluster struct {
 	closed bool
 }
 
-// routes is a map in the form that calls are cut by.
+// routes is a map of partitions, indexed for cutting calls into requests.
 type routes struct {
 	version uint64
 	narrow  bool
-	// owners has each partition's link, and legs each link's partitions.
-	owners []*link
-	legs   []leg
-	// superseded closes when there is a newer one.
+	// owners has each partition's link, and servers each link's partitions.
+	owners  []*link
+	servers []serverRoute
+	// superseded closes when a newer map has been installed.
 	superseded chan struct{}
 }
 
-type leg struct {
+type serverRoute struct {
 	*link
 	partitions []int
 }
@@ -56,7 +56,7 @@ var errClosed = fault.New(codes.Canceled, "this node's session has ended")
 // when a server first answers, stops taking pings, or turns out to have been replaced.
 func New(network *rpc.Network, generation, session uint64, changed func()) *Cluster {
 	c := &Cluster{network: network, generation: generation, session: session, changed: changed}
-	c.doomed, c.doom = context.WithCancelCause(context.Background())
+	c.failed, c.setFailed = context.WithCancelCause(context.Background())
 	return c
 }
 
@@ -75,12 +75,12 @@ func (c *Cluster) Reach(place int, id uint64, addr string) {
 	l := newLink(c.network, place, id, addr, c.changed)
 	*at = l
 	if l.conn != nil {
-		c.running.Go(l.carry)
+		c.running.Go(l.keepStream)
 		c.running.Go(l.watch)
 	}
 }
 
-// Route has calls go by a newer map. It links to the servers that are new in it, and lets go of those that have left.
+// Route installs a newer map. It opens links to the servers that have joined it, and ends the links to those that have left.
 func (c *Cluster) Route(layout *pb.Layout) {
 	m, old := layout.Map, c.routes.Load()
 	next := &routes{version: m.Version, narrow: layout.Narrow, superseded: make(chan struct{})}
@@ -91,11 +91,12 @@ func (c *Cluster) Route(layout *pb.Layout) {
 	}
 	links, led := c.all(), make([][]int, len(m.Servers))
 	for partition, place := range placement.Primaries(m) {
-		next.owners, led[place] = append(next.owners, links[place]), append(led[place], partition)
+		next.owners = append(next.owners, links[place])
+		led[place] = append(led[place], partition)
 	}
 	for place, partitions := range led {
 		if placement.IsMember(m, place) {
-			next.legs = append(next.legs, leg{links[place], partitions})
+			next.servers = append(next.servers, serverRoute{links[place], partitions})
 		}
 	}
 	c.routes.Store(next)
@@ -103,7 +104,7 @@ func (c *Cluster) Route(layout *pb.Layout) {
 		return
 	}
 	close(old.superseded)
-	for _, was := range old.legs {
+	for _, was := range old.servers {
 		if !placement.IsMember(m, was.place) {
 			was.end(&fault.Error{Code: codes.Unavailable, Origin: was.node, Message: "the server has left the job"})
 		}
@@ -135,12 +136,12 @@ func (c *Cluster) at(place int) **link {
 }
 
 // Fail says that no other map will come. Calls to lost servers then fail, each with its server's error.
-func (c *Cluster) Fail(err *fault.Error) { c.doom(err) }
+func (c *Cluster) Fail(err *fault.Error) { c.setFailed(err) }
 
 // Close fails what is still waiting, and returns once the links have ended.
 func (c *Cluster) Close() {
 	c.mu.Lock()
-	c.doom(errClosed)
+	c.setFailed(errClosed)
 	c.closed = true
 	c.mu.Unlock()
 	for _, l := range c.all() {
@@ -151,8 +152,9 @@ func (c *Cluster) Close() {
 	c.running.Wait()
 }
 
-// persist tries something by one map after another, for as long as it fails only for where it went.
-func (c *Cluster) persist(ctx context.Context, try func(*routes) *fault.Error) *fault.Error {
+// retryOnNewMap calls try with the current map. If that fails because a server is lost or a partition has moved, it
+// waits for the next map and tries again.
+func (c *Cluster) retryOnNewMap(ctx context.Context, try func(*routes) *fault.Error) *fault.Error {
 	for {
 		r := c.routes.Load()
 		err := try(r)
@@ -163,12 +165,12 @@ func (c *Cluster) persist(ctx context.Context, try func(*routes) *fault.Error) *
 		case <-r.superseded:
 		case <-ctx.Done():
 			return fault.From(ctx.Err(), fault.Node{})
-		case <-c.doomed.Done():
+		case <-c.failed.Done():
 			if c.routes.Load() != r {
 				continue
 			}
-			if doom := causeOf(c.doomed); !fault.IsServerLost(err) || !fault.IsServerLost(doom) {
-				return doom
+			if cause := causeOf(c.failed); !fault.IsServerLost(err) || !fault.IsServerLost(cause) {
+				return cause
 			}
 			return err
 		}

@@ -66,5 +66,5 @@ func (c *Cluster) control(ctx context.Context, l *link, request *pb.ControlReque
 			return nil, fault.From(ctx.Err(), fault.Node{})
 		}
 	}
-	return nil, l.verdict()
+	return nil, l.endCause()
 }

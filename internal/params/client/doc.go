@@ -1,8 +1,8 @@
-// Package client pulls from and pushes to the parameter servers.
+// Package client pulls from and pushes to the parameter servers. Workers use it for closures, and the coordinator for
+// the program's reads and for control requests.
 //
-// It never decides that a server is lost. A broken stream is opened again and
-// its requests are sent again, which the ledger makes harmless. A call ends
-// with its answer, with the coordinator's verdict through [Cluster.Fail], or
-// with [Cluster.Close]. One that meets a lost server or a partition that has
-// moved waits for the next map. [Cluster.Tick] gathers the evidence for a verdict.
+// The client never decides that a server is lost. It reopens a broken stream and resends its requests, which the ledger
+// makes harmless. A call that meets a lost server or a moved partition waits for the next map. A call ends with its
+// answer, with the coordinator's decision through [Cluster.Fail], or with [Cluster.Close]. [Cluster.Tick] gathers the
+// evidence for that decision.
 package client

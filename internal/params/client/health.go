@@ -10,22 +10,22 @@ import (
 	"github.com/muster/muster/internal/transport/rpc"
 )
 
-// Health is what a link knows of its server. It counts in calls of Tick and
-// not in time, so a node that was frozen itself blames no one when it wakes.
+// Health is what a link knows of its server. It counts calls of Tick instead of time, so a node that was itself frozen
+// does not blame the servers when it wakes.
 type Health struct {
 	Node  fault.Node
 	Place int
 	// Reached is set once the server has answered.
 	Reached bool
-	// Replaced is the answer of another process at the server's address.
+	// Replaced is set if another process has answered at the server's address.
 	Replaced *fault.Error
-	// Silent counts the ticks for which a ping has been awaited, and Refused those of them after one failed.
+	// Silent counts the ticks for which a ping has gone unanswered. Refused counts those of them that followed a failed ping.
 	Silent, Refused int
 	// Cause is why the latest ping failed.
 	Cause string
 	// Traffic is the bytes that the server has had pulled and pushed, as of the latest ping.
 	Traffic uint64
-	// Awaited is, as of that ping, the servers that owe it an acknowledgement, and how many they have sent.
+	// Awaited lists the servers whose acknowledgements this one was waiting for at that ping, with how many each had sent.
 	Awaited map[uint64]uint64
 }
 
@@ -35,7 +35,7 @@ type linkHealth struct {
 	pinging, replied bool
 }
 
-// watch pings until the server answers, each time it is asked to.
+// watch waits for a probe to be asked for, and then pings until the server answers.
 func (l *link) watch() {
 	for {
 		select {
@@ -46,12 +46,16 @@ func (l *link) watch() {
 		l.mu.Lock()
 		l.health.pinging = true
 		l.mu.Unlock()
-		for pace := rpc.Pace(l.ctx, firstRetry, slowestRetry); !l.ping() && rpc.Pause(l.ctx, pace); {
+		pace := rpc.Pace(l.ctx, firstRetry, slowestRetry)
+		for !l.ping() {
+			if !rpc.Pause(l.ctx, pace) {
+				break
+			}
 		}
 	}
 }
 
-// ping needs no deadline: the ticks measure its wait, and keepalives end a dead connection.
+// ping reports whether the server answered. It has no deadline: ticks measure the wait, and keepalives end a dead connection.
 func (l *link) ping() bool {
 	reply, err := l.api.Control(l.ctx, &pb.ControlRequest{Server: l.id})
 	l.mu.Lock()
@@ -63,7 +67,8 @@ func (l *link) ping() bool {
 	case refusal != nil:
 		h.Replaced, h.Cause = refusal, refusal.Message
 	default:
-		h.Health, h.pinging = Health{Reached: true, Traffic: reply.Traffic, Awaited: reply.Awaited}, false
+		h.Health = Health{Reached: true, Traffic: reply.Traffic, Awaited: reply.Awaited}
+		h.pinging = false
 	}
 	changed := h.Reached != before.Reached || (h.Replaced == nil) != (before.Replaced == nil) || before.Cause == "" && h.Cause != ""
 	l.mu.Unlock()
@@ -73,7 +78,7 @@ func (l *link) ping() bool {
 	return err == nil && refusal == nil
 }
 
-// Tick counts a moment, and pings the servers whose replies have stalled.
+// Tick advances each link's counts of silence, and pings the servers whose replies have stalled.
 func (c *Cluster) Tick() {
 	for l := range c.live() {
 		l.mu.Lock()

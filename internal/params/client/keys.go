@@ -19,9 +19,9 @@ type Keys struct {
 	index  []int32
 	starts [MaxPartitions + 1]int32
 
-	// The rest is scratch. All of it holds places in the batch, but buckets.
-	table, unsettled, firsts []int32
-	buckets                  []uint16
+	// The other fields are scratch space. All but buckets hold positions in the batch.
+	table, collided, firsts []int32
+	buckets                 []uint16
 }
 
 // Reset replaces the batch.
@@ -57,13 +57,16 @@ func (k *Keys) Reset(ids []uint64) {
 
 // findFirsts sets the index to where each id first occurs.
 //
-// Probing would make each step wait for the one before. Here one sweep writes every place
-// to its id's slot, the earliest last, and another reads the winners back. The few ids that
-// lost their slot to another go round again with a new hash. No slot is read unless it was written.
+// It avoids linear probing, in which each step waits for the one before. One sweep writes each position to its id's
+// slot, backwards, so that the earliest stays. A second sweep reads the slots back. The few ids whose slot went to
+// another id are tried again with a new hash. The table needs no clearing, because only slots that were written are
+// read.
 func (k *Keys) findFirsts(ids []uint64) {
 	slotBits := bits.Len(uint(len(ids)))
-	k.index, k.unsettled, k.table = compute.Resize(k.index, len(ids)), compute.Resize(k.unsettled, len(ids)), compute.Resize(k.table, 1<<slotBits)
-	index, unsettled, table, shift := k.index, k.unsettled, k.table, uint(64-slotBits)%64
+	k.index = compute.Resize(k.index, len(ids))
+	k.collided = compute.Resize(k.collided, len(ids))
+	k.table = compute.Resize(k.table, 1<<slotBits)
+	index, collided, table, shift := k.index, k.collided, k.table, uint(64-slotBits)%64
 	for i := len(ids) - 1; i >= 0; i-- {
 		table[ids[i]*compute.HashStep>>shift] = int32(i)
 	}
@@ -72,19 +75,19 @@ func (k *Keys) findFirsts(ids []uint64) {
 		first := table[id*compute.HashStep>>shift]
 		index[i] = first
 		if ids[first] != id {
-			unsettled[lost] = int32(i)
+			collided[lost] = int32(i)
 			lost++
 		}
 	}
 	for salt := uint64(0); lost > 0; salt += compute.HashStep {
-		again := unsettled[:lost]
+		again := collided[:lost]
 		for _, i := range slices.Backward(again) {
 			table[compute.HashKey(ids[i]+salt)>>shift] = i
 		}
 		lost = 0
 		for _, i := range again {
 			if index[i] = table[compute.HashKey(ids[i]+salt)>>shift]; ids[index[i]] != ids[i] {
-				unsettled[lost] = i
+				collided[lost] = i
 				lost++
 			}
 		}

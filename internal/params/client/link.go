@@ -32,7 +32,7 @@ type link struct {
 	changed     func()
 
 	mu sync.Mutex
-	// pending awaits replies. The current stream has taken the first `sent`.
+	// pending holds the requests that await replies. The first `sent` of them have gone out on the current stream.
 	pending []*request
 	sent    int
 	closed  bool
@@ -47,7 +47,10 @@ func newLink(network *rpc.Network, place int, id uint64, addr string, changed fu
 	if err != nil {
 		return endedLink(place, &fault.Error{Code: codes.InvalidArgument, Origin: node, Message: err.Error()})
 	}
-	l := &link{place: place, id: id, node: node, conn: conn, api: pb.NewParameterServerClient(conn), send: rpc.NewBell(), probe: rpc.NewBell(), changed: changed}
+	l := &link{
+		place: place, id: id, node: node, conn: conn, api: pb.NewParameterServerClient(conn),
+		send: rpc.NewBell(), probe: rpc.NewBell(), changed: changed,
+	}
 	l.ctx, l.end = context.WithCancelCause(context.Background())
 	l.probe.Ring()
 	return l
@@ -60,7 +63,7 @@ func endedLink(place int, why *fault.Error) *link {
 	return l
 }
 
-func (l *link) verdict() *fault.Error { return causeOf(l.ctx) }
+func (l *link) endCause() *fault.Error { return causeOf(l.ctx) }
 
 func causeOf(ended context.Context) *fault.Error {
 	err, _ := errors.AsType[*fault.Error](context.Cause(ended))
@@ -81,7 +84,7 @@ func (l *link) enqueue(r *request) {
 	defer l.mu.Unlock()
 	if l.closed {
 		r.state = answered
-		r.call.finish(l.verdict())
+		r.call.finish(l.endCause())
 		return
 	}
 	l.pending = append(l.pending, r)
@@ -98,32 +101,33 @@ func (l *link) abandon(r *request, why *fault.Error) {
 	}
 }
 
-// carry keeps a stream open while there are requests, until the link ends.
-func (l *link) carry() {
+// keepStream keeps a stream open while there are requests, until the link ends.
+func (l *link) keepStream() {
 	pace := rpc.Pace(l.ctx, firstRetry, slowestRetry)
 	for l.awaitRequest() {
 		l.stream()
 		l.probe.Ring()
 		rpc.Pause(l.ctx, pace)
 	}
-	// Callers get their gradients back only when gRPC can no longer be sending them.
+	// The connection is closed before the calls finish, so that gRPC no longer reads a gradient that its caller reuses.
 	_ = l.conn.Close()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, r := range l.pending {
 		if r.state == awaited {
 			r.state = answered
-			r.call.finish(l.verdict())
+			r.call.finish(l.endCause())
 		}
 	}
 	l.pending, l.closed = nil, true
 }
 
-// awaitRequest reports false once the link has ended.
+// awaitRequest waits until a request is pending, and marks all as unsent. It reports false once the link has ended.
 func (l *link) awaitRequest() bool {
 	for l.ctx.Err() == nil {
 		l.mu.Lock()
-		l.pending, l.sent = slices.DeleteFunc(l.pending, func(r *request) bool { return r.state == abandoned }), 0
+		l.pending = slices.DeleteFunc(l.pending, func(r *request) bool { return r.state == abandoned })
+		l.sent = 0
 		waiting := len(l.pending)
 		l.mu.Unlock()
 		if waiting > 0 {
@@ -204,7 +208,7 @@ func (l *link) receive(from *mem.Reader) error {
 			return errStrayReply
 		}
 		if refusal = l.decode(failure); fault.IsServerLost(refusal) {
-			// The coordinator will see this too, and say so to everyone at once.
+			// The request stays pending. The coordinator will see the loss too, and announce it to every node.
 			return refusal
 		}
 	}
@@ -228,7 +232,9 @@ func (l *link) take(reply *frame.Reply) (*request, error) {
 	}
 	r := l.pending[0]
 	l.pending[0] = nil
-	l.pending, l.sent, l.health.replied = l.pending[1:], l.sent-1, true
+	l.pending = l.pending[1:]
+	l.sent--
+	l.health.replied = true
 	if r.state == abandoned {
 		return nil, nil
 	}

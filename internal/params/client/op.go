@@ -22,7 +22,8 @@ type Op struct {
 	Count  *int64
 }
 
-var errNoHandle = fault.New(codes.InvalidArgument, "the variable's handle is empty: get one from the coordinator, and pass it in an exported field of the arguments")
+var errNoHandle = fault.New(codes.InvalidArgument,
+	"the variable's handle is empty: get one from the coordinator, and pass it in an exported field of the arguments")
 
 func (op *Op) check() *fault.Error {
 	v, want := op.Variable, op.Variable.Size()
@@ -45,7 +46,8 @@ func (op *Op) check() *fault.Error {
 	}
 	if op.Kind.Writes() && !kernel.AllFinite(op.Floats) {
 		return fault.Because(fault.Diverged, codes.OutOfRange,
-			"the model has diverged: a push to %q holds a NaN or an infinity; lower the learning rate, or check the inputs' scale", v.Name())
+			"the model has diverged: a push to %q holds a NaN or an infinity; lower the learning rate, or check the inputs' scale",
+			v.Name())
 	}
 	return nil
 }

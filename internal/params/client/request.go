@@ -19,7 +19,7 @@ const spliceBytes = 4 << 10
 type request struct {
 	call *call
 	link *link
-	// bytes is the frame, without what splices add.
+	// bytes is the frame, without the runs of floats that are spliced in from the caller's memory.
 	bytes   []byte
 	splices []splice
 	size    int
@@ -61,7 +61,7 @@ func newRequest(c *call, l *link, header *frame.Header) *request {
 	return r
 }
 
-// recycle is only for a request that was answered, as gRPC may still read any other.
+// recycle returns an answered request to the pool. gRPC may still be reading any other.
 func (r *request) recycle() {
 	clear(r.splices)
 	clear(r.into)
@@ -70,7 +70,10 @@ func (r *request) recycle() {
 }
 
 func (r *request) head(op *plan, partition int, ids []uint64, sent, wanted int) {
-	head := frame.Op{Variable: op.Variable.ID(), Partition: uint16(partition), Kind: op.Kind, Keys: uint32(len(ids)), Sent: uint32(sent), Wanted: uint32(wanted)}
+	head := frame.Op{
+		Variable: op.Variable.ID(), Partition: uint16(partition), Kind: op.Kind,
+		Keys: uint32(len(ids)), Sent: uint32(sent), Wanted: uint32(wanted),
+	}
 	if op.Variable.IsSaved() {
 		head.Saved = 1
 	}
@@ -148,7 +151,8 @@ func (r *request) seal() {
 func (r *request) appendTo(message mem.BufferSlice) mem.BufferSlice {
 	from := 0
 	for _, s := range r.splices {
-		message, from = append(message, mem.SliceBuffer(r.bytes[from:s.at]), mem.SliceBuffer(s.data)), s.at
+		message = append(message, mem.SliceBuffer(r.bytes[from:s.at]), mem.SliceBuffer(s.data))
+		from = s.at
 	}
 	if from < len(r.bytes) {
 		message = append(message, mem.SliceBuffer(r.bytes[from:]))

@@ -20,9 +20,9 @@ func Rows(ctx context.Context, table variable.Handle) (rows int64, _ error) {
 	if err != nil {
 		return 0, err
 	}
-	err = s.Cluster.persist(ctx, func(by *routes) *fault.Error {
+	err = s.Cluster.retryOnNewMap(ctx, func(by *routes) *fault.Error {
 		rows = 0
-		for _, l := range by.legs {
+		for _, l := range by.servers {
 			page, err := s.Cluster.scan(ctx, by, l.link, table, &pb.Scan{Count: true})
 			if err != nil {
 				return err
@@ -46,7 +46,7 @@ func Scan(ctx context.Context, table variable.Handle, visit func(keys []uint64, 
 	for partition := range s.Cluster.routes.Load().owners {
 		for from, more := uint64(0), true; more; more = from != 0 {
 			var page *pb.Page
-			if err := s.Cluster.persist(ctx, func(by *routes) (err *fault.Error) {
+			if err := s.Cluster.retryOnNewMap(ctx, func(by *routes) (err *fault.Error) {
 				page, err = s.Cluster.scan(ctx, by, by.owners[partition], table, &pb.Scan{Partition: uint32(partition), From: from})
 				return err
 			}); err != nil {

@@ -12,7 +12,7 @@ import (
 	"github.com/muster/muster/internal/params/frame"
 )
 
-// Scope is who pulls and pushes: one attempt of a closure, or the program, which only reads.
+// Scope identifies the caller of pulls and pushes: one attempt of a closure, or the program, which only reads.
 type Scope struct {
 	Cluster *Cluster
 	// Header names the closure. The program's has no ticket.
@@ -29,13 +29,12 @@ type Scope struct {
 	ended   bool
 }
 
-// Slot is a closure's turn on its worker. It is held from a pull until the
-// next push has been queued. A later pull follows that push down the same
-// streams, so letting another closure start then makes nothing staler.
+// Slot is a closure's turn on its worker. It is held from a pull until the next push has been queued. Another closure
+// may start then without reading staler weights, because its pull follows that push down the same streams.
 type Slot interface {
 	// Hold waits for the slot, before a read.
 	Hold()
-	// Yield offers it to others until it has received from done.
+	// Yield releases the slot to other closures, and waits for done.
 	Yield(done <-chan struct{})
 }
 
@@ -49,8 +48,8 @@ func scopeOf(ctx context.Context) (*Scope, *fault.Error) {
 	return nil, fault.New(codes.FailedPrecondition, "a variable needs the context that the closure or the program was given")
 }
 
-// End waits for pushes in flight and refuses later ones. It returns what keeps
-// the closure from having finished, whatever it returned: a failed push or a lost server.
+// End waits for pushes in flight and refuses later ones. It returns the error of a failed push or a lost server, which
+// fails the closure whatever the closure itself returned.
 func (s *Scope) End() *fault.Error {
 	s.pushing.Lock()
 	defer s.pushing.Unlock()
@@ -78,7 +77,7 @@ func Do(ctx context.Context, ops []Op) error {
 	return nil
 }
 
-// Refuse accounts for a push that could not even be put together.
+// Refuse fails the closure for a push that was invalid before it could be built.
 func Refuse(ctx context.Context, why *fault.Error) error {
 	if s, err := scopeOf(ctx); err == nil {
 		return s.fail(why, true)
@@ -107,7 +106,7 @@ func (s *Scope) do(ctx context.Context, ops []Op, writes bool) *fault.Error {
 	case s.ended:
 		return fault.New(codes.FailedPrecondition, "the closure has returned, and can push no more")
 	case s.failure.Load() != nil:
-		// A retry would take the next push's name, and count twice where the first try was applied.
+		// A closure may not retry a failed push. The retry would get a new name, and count twice where the first try was applied.
 		return s.failure.Load()
 	default:
 		header.Push = s.pushes.Add(1) - 1
@@ -117,12 +116,12 @@ func (s *Scope) do(ctx context.Context, ops []Op, writes bool) *fault.Error {
 			return err
 		}
 	}
-	patience := ctx
+	retryCtx := ctx
 	if writes {
-		patience = context.Background()
+		retryCtx = context.Background()
 	}
-	// The whole push is sent again under its name, and each partition skips it if it has it.
-	return s.Cluster.persist(patience, func(by *routes) *fault.Error {
+	// A resent push keeps its name, so the partitions that have already applied it skip it.
+	return s.Cluster.retryOnNewMap(retryCtx, func(by *routes) *fault.Error {
 		c := calls.Get().(*call)
 		c.prepare(ops, by)
 		err := c.cut(by, &header)

@@ -1,4 +1,4 @@
-// Package frame is the wire format of pulls and pushes.
+// Package frame is the wire format of pulls and pushes, between package client and the parameter servers.
 //
 // A message is a run of requests, or of replies. A request is a Header and
 // then its ops, ordered by partition, each an Op followed by its keys and its
@@ -31,7 +31,7 @@ func (k Kind) Writes() bool { return k >= Push }
 
 // Header opens a request. All its writing ops together are one push.
 type Header struct {
-	Map        uint64 // The version of the map that it was cut by.
+	Map        uint64 // The version of the map by which the request was routed.
 	Server     uint64
 	Generation uint64
 	Session    uint64
@@ -42,7 +42,7 @@ type Header struct {
 	Push       uint32
 	Round      uint32
 	Rate       float32
-	Bytes      uint32 // Of all that follows.
+	Bytes      uint32 // The length of the ops that follow.
 }
 
 // Name returns the push's name.
@@ -63,7 +63,7 @@ type Op struct {
 // Reply opens the answer to a request.
 type Reply struct {
 	Failed uint32
-	Bytes  uint32 // Of what follows, before padding.
+	Bytes  uint32 // The length of what follows, before padding.
 }
 
 // The sizes of the fixed parts.

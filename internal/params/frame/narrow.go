@@ -8,7 +8,7 @@ import (
 	"github.com/muster/muster/internal/compute"
 )
 
-// AppendNarrow appends floats as bfloat16, rounded to the nearest even. It may write over them as it goes.
+// AppendNarrow appends floats as bfloat16, rounded to the nearest even. The output may overlap the floats' own memory.
 func AppendNarrow(out []byte, floats []float32) []byte {
 	start := len(out)
 	out = slices.Grow(out, 2*len(floats))[:start+2*len(floats)]
@@ -55,7 +55,7 @@ func (r *Request) Narrow(reply []byte) int {
 		case r.Shares[i].Narrow != 0:
 			out = AppendNarrow(out, compute.Words[float32](part))
 		case cap(out)-len(out) == cap(part):
-			// Nothing before it has shrunk.
+			// No earlier part has shrunk, so this one is already in place.
 			out = out[:len(out)+len(part)]
 		default:
 			out = append(out, part...)

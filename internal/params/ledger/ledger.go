@@ -15,8 +15,8 @@ import (
 	"github.com/muster/muster/internal/pb"
 )
 
-// Stream names a numbered series of closures: one epoch of a pass, or those
-// that one generation scheduled by hand in one group.
+// Stream names a numbered series of closures: one epoch of a pass, or the closures that one generation scheduled by
+// hand in one group.
 type Stream struct{ Group, ID uint64 }
 
 // StreamOf returns the name of the stream that a message describes.
@@ -59,7 +59,7 @@ func (l *Ledger) entries(s Stream) *entries {
 	return e
 }
 
-// Add records a name, and reports whether it is new.
+// Add records a push's name, and reports whether it is new. The shard skips a push that is not.
 func (l *Ledger) Add(name Name) bool {
 	e := l.entries(name.Stream)
 	if e.finished.Has(name.Seq) {
@@ -71,7 +71,9 @@ func (l *Ledger) Add(name Name) bool {
 		return false
 	}
 	if name.Push == seen.next {
-		for seen.next++; len(seen.later) > 0 && seen.later[0] == seen.next; seen.next++ {
+		seen.next++
+		for len(seen.later) > 0 && seen.later[0] == seen.next {
+			seen.next++
 			seen.later = seen.later[1:]
 		}
 	} else {
@@ -87,7 +89,7 @@ func (l *Ledger) Trim(s Stream, finished Ranges) {
 	e.finished.Merge(finished)
 	maps.DeleteFunc(e.unfinished, func(seq uint64, _ pushes) bool { return e.finished.Has(seq) })
 	if len(e.unfinished) == 0 && len(e.finished) <= 2 {
-		// A map never shrinks, and a stream outlives its last closure.
+		// The map is replaced to free its memory, because a Go map never shrinks and a stream outlives its last closure.
 		e.unfinished = map[uint64]pushes{}
 	}
 }

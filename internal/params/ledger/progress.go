@@ -20,7 +20,8 @@ func Progress(ledgers [][]*pb.Stream) []*pb.Stream {
 			m := byName[name]
 			if m == nil {
 				m = &pb.Stream{Group: s.Group, Id: s.Id, Finished: s.Finished}
-				byName[name], merged = m, append(merged, m)
+				byName[name] = m
+				merged = append(merged, m)
 			}
 			m.Finished = Ranges(m.Finished).Intersect(s.Finished)
 			if s.Commit.GetRound() > m.Commit.GetRound() {

@@ -22,10 +22,12 @@ func (r *Ranges) Add(lo, hi uint64) {
 	if lo >= hi {
 		return
 	}
-	if last := len(*r) - 1; last < 0 || lo > (*r)[last] {
+	last := len(*r) - 1
+	if last < 0 || lo > (*r)[last] {
 		*r = append(*r, lo, hi)
 		return
-	} else if lo >= (*r)[last-1] {
+	}
+	if lo >= (*r)[last-1] {
 		(*r)[last] = max(hi, (*r)[last])
 		return
 	}

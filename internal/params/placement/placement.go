@@ -1,5 +1,5 @@
-// Package placement decides which servers hold each partition. It only
-// computes maps; package steward stores them and carries them out.
+// Package placement decides which servers hold each partition. It only computes maps. The coordinator's package
+// recovery stores them and carries them out.
 //
 // A server is known by its place in the generation's roster, which is also its
 // place in that generation's maps. Maps are shared, so none is changed in place.
@@ -20,9 +20,9 @@ type Server struct {
 	Addr string
 	// A partition's copies go to different zones if they can, and else to different hosts.
 	Zone, Host string
-	// Waiting says that it may not be taken in yet, and Leaving that it wants to hand its partitions over.
+	// Waiting is set if the server may not join the map yet, and Leaving if it wants to hand its partitions over.
 	Waiting, Leaving bool
-	// Lost is set for good once it is.
+	// Lost is why the server was lost, or nil. It is never cleared.
 	Lost *fault.Error
 }
 
@@ -61,7 +61,8 @@ func Draft(m *pb.Map, version uint64) *pb.Map {
 	return draft
 }
 
-// Admit adds a server to a draft, with no partition. Its incarnation tells this stay from any other of the same process.
+// Admit adds a server to a draft, with no partition. The incarnation distinguishes this membership from others of the
+// same process.
 func Admit(draft *pb.Map, place int, server Server) {
 	for len(draft.Servers) <= place {
 		draft.Servers = append(draft.Servers, &pb.Map_Server{})
@@ -90,7 +91,7 @@ func Initial(roster []Server, partitions, replicas int, version uint64) *pb.Map 
 	return m
 }
 
-// Orphan returns the place of a server that is gone with the last copy of some partition, or -1.
+// Orphan looks for a partition whose copies are all on servers that are gone. It returns its primary's place, or -1.
 func Orphan(m *pb.Map, gone func(place int) bool) int {
 	for _, p := range m.Partitions {
 		if !slices.ContainsFunc(p.Copies, func(place uint32) bool { return !gone(int(place)) }) {
@@ -100,8 +101,8 @@ func Orphan(m *pb.Map, gone func(place int) bool) int {
 	return -1
 }
 
-// Remove takes servers that leave no orphan out of a draft. Where a primary goes, one copy is
-// promoted and the rest are dropped, since they may differ in pushes that were never acknowledged.
+// Remove takes the servers that are gone out of a draft, which must have no [Orphan]. Where a primary is gone, one copy
+// is promoted and the others are dropped, since they may differ in pushes that were never acknowledged.
 func Remove(draft *pb.Map, gone func(place int) bool) {
 	for _, p := range draft.Partitions {
 		promote := gone(int(p.Copies[0]))

@@ -7,7 +7,7 @@ import (
 	"github.com/muster/muster/internal/pb"
 )
 
-// Move gives one partition other copies, the primary first. At most one of them is new.
+// Move gives one partition a new list of copies, the primary first. At most one of them is on a new server.
 type Move struct {
 	Partition int
 	Copies    []uint32
@@ -18,7 +18,7 @@ type Move struct {
 func Next(m *pb.Map, roster []Server, replicas int) (Move, bool) {
 	p := newPlanner(m, roster)
 	p.replicas = min(replicas, len(p.staying))
-	for _, improve := range []func([]uint32) []uint32{p.complete, p.evacuate, p.diversify, p.level, p.shareLead} {
+	for _, improve := range []func([]uint32) []uint32{p.complete, p.evacuate, p.diversify, p.level, p.balancePrimaries} {
 		for i, partition := range m.Partitions {
 			if copies := improve(partition.Copies); copies != nil {
 				return Move{i, copies}, true
@@ -63,11 +63,13 @@ func (p *planner) apart(place int, from []uint32) (score int) {
 	return score
 }
 
-// bestHome returns the place for one more copy beside some others, or -1. It is none of those taken.
+// bestHome returns the best place for a new copy, or -1. It excludes the places in taken, and prefers the one furthest
+// from those in beside, and then the emptiest.
 func (p *planner) bestHome(beside, taken []uint32) int {
 	best := -1
 	for i := range p.staying {
-		// Starting past the primary keeps the emptiest server from being the primary's own when its turn comes.
+		// Ties go to the servers after the primary. Otherwise a server could end up the emptiest just when only its own
+		// partitions are left to place.
 		place := p.staying[(i+int(taken[0])+1)%len(p.staying)]
 		if !slices.Contains(taken, uint32(place)) &&
 			(best < 0 || cmp.Or(p.apart(best, beside)-p.apart(place, beside), p.copies[place]-p.copies[best]) < 0) {
@@ -90,7 +92,7 @@ func (p *planner) complete(copies []uint32) []uint32 {
 	return append(slices.Clone(copies), uint32(p.bestHome(copies, copies)))
 }
 
-// evacuate also drops copies beyond the number wanted, as after a restart with fewer.
+// evacuate moves a copy off a server that is leaving. It also drops surplus copies, as after a restart with fewer replicas.
 func (p *planner) evacuate(copies []uint32) []uint32 {
 	i := slices.IndexFunc(copies, func(place uint32) bool { return p.roster[place].Leaving })
 	switch {
@@ -107,7 +109,8 @@ func (p *planner) evacuate(copies []uint32) []uint32 {
 	return without(copies, i)
 }
 
-// alternatives yields, for each copy, the best other place, and how much further apart the copies would then be.
+// alternatives calls visit for each copy, with the best other place for it and how much further apart the copies would
+// then be. It returns the copies after the first move that visit accepts, or nil.
 func (p *planner) alternatives(copies []uint32, visit func(i, target, gain int) bool) []uint32 {
 	// Moving a primary pauses its partition, so the others come first.
 	for i, place := range slices.Backward(copies) {
@@ -126,7 +129,7 @@ func (p *planner) diversify(copies []uint32) []uint32 {
 	return p.alternatives(copies, func(_, _, gain int) bool { return gain > 0 })
 }
 
-// level takes from the fullest server, so that no partition moves twice.
+// level evens out the number of copies on each server. It takes from the fullest first, so that no partition moves twice.
 func (p *planner) level(copies []uint32) []uint32 {
 	evens := func(from uint32, target, gain int) bool { return gain == 0 && p.copies[from] > p.copies[target]+1 }
 	if p.most < 0 {
@@ -146,8 +149,8 @@ func (p *planner) level(copies []uint32) []uint32 {
 	return p.alternatives(copies, func(i, target, gain int) bool { return p.copies[copies[i]] == p.most && evens(copies[i], target, gain) })
 }
 
-// shareLead evens out who answers the workers. It moves no data.
-func (p *planner) shareLead(copies []uint32) []uint32 {
+// balancePrimaries evens out the number of primaries on each server. It moves no data.
+func (p *planner) balancePrimaries(copies []uint32) []uint32 {
 	for i, place := range copies {
 		if !p.roster[place].Leaving && p.primaries[copies[0]] > p.primaries[place]+1 {
 			swapped := slices.Clone(copies)

@@ -16,7 +16,8 @@ const (
 	movedAtOnce = 128
 )
 
-// An index is probed linearly. A slot holds the low half of a key's hash, its tag, above its row number plus one, or 0.
+// An index is probed linearly. An empty slot is 0. In any other, the high half is the tag, which is the low half of the
+// key's hash, and the low half is the row number plus one.
 type index []uint64
 
 func full(rows, slots int) bool { return rows >= slots/4*3 }
@@ -57,7 +58,8 @@ func (t *Table) emptyIndex() index {
 	return slots
 }
 
-// enter indexes a new row. A full index stays in use while its successor fills, a little for each row, so no push waits for all of it.
+// enter adds a new row to the index. A full index stays in use while the next one is filled a little with each new row,
+// so that no push waits for a whole rebuild.
 func (t *Table) enter(slot uint64) {
 	if t.slots.place(slot) < t.moved {
 		t.larger.place(slot)

@@ -20,10 +20,10 @@ func (t *Table) Find(key uint64) uint32 {
 	return Absent
 }
 
-// Visit calls visit with each key's number and its row as Words gives it, or nil. visit may Insert.
+// Visit calls visit with each key's position and its row as Words returns it, or nil if it has none. visit may call Insert.
 //
-// While one row is visited, the first `floats` of a later one and the index of one
-// later still are on their way from memory, so the waits hide behind the work.
+// Look-ups are pipelined to hide memory latency. While one row is visited, the first `floats` floats of a later row are
+// prefetched, and so is the index slot of a row later still.
 func (t *Table) Visit(keys []uint64, floats int, visit func(i int, row []float32)) {
 	const ahead = 8
 	var ring [4 * ahead]struct {

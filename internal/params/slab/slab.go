@@ -1,4 +1,4 @@
-// Package slab is a hash table from 64-bit keys to rows of floats.
+// Package slab is the hash table in which a parameter server keeps a table's rows: from 64-bit keys to rows of floats.
 //
 // Rows lie in large chunks that hold no pointers, so the garbage collector
 // never reads them, and a table that grows moves only its index. Look-ups are
@@ -40,9 +40,9 @@ type Table struct {
 	stride int
 	rows   int
 	chunks [][]float32
-	// extra is how many rows more than the others the first chunk takes.
+	// extra is how many more rows the first chunk holds than the others.
 	extra uint32
-	// larger is nil unless the index is growing. It then has the first `moved` of the slots.
+	// larger is the next index while the index is growing, and otherwise nil. The first `moved` slots have been copied to it.
 	slots, larger index
 	moved         int
 }
@@ -86,8 +86,9 @@ func (t *Table) Insert(key uint64) uint32 {
 	return row
 }
 
-// stagger returns a number below n by which to vary a size: partitions fill at one pace, and one push must not wait
-// for them all to grow. It takes the bits of the first key's hash that choose the partition, which spreads them evenly.
+// stagger returns a number below n by which to vary a size. Partitions fill at the same pace, so with equal sizes one
+// push would wait for all of them to grow. The number comes from the bits of the first key's hash that choose the
+// partition, which spreads the sizes evenly.
 func (t *Table) stagger(n int) int {
 	first, _ := t.Row(0)
 	return int(compute.HashKey(first.Key()) >> 32 * uint64(n) >> 32)

@@ -16,13 +16,14 @@ const (
 	batchWords = 1 << 16
 )
 
-// tracked is a slab with what has happened to it since the mark. Its rows' clocks say which were written.
+// tracked is a slab that records its changes since the last Mark, for delta checkpoints. Each row's clock says whether
+// it was written.
 type tracked struct {
 	*slab.Table
 	// known is set from the mark until there are too many evictions to remember.
 	known   bool
 	evicted []uint64
-	// written is about how many rows were.
+	// written estimates how many rows were written since the mark.
 	written int
 }
 

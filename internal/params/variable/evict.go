@@ -19,7 +19,7 @@ func rowBytes(v *pb.Variable) int {
 	return 4*(slab.HeadWords+recordLength(v.Optimizer, int(v.Size))) + indexBytes
 }
 
-// admit counts occurrences of a key that has no row, and reports whether it has earned one.
+// admit counts occurrences of a key that has no row, and reports whether it has occurred often enough to get one.
 func (t *Table) admit(key uint64, occurrences uint32) bool {
 	row := t.waiting.Find(key)
 	if row == slab.Absent {
@@ -34,13 +34,12 @@ func (t *Table) admit(key uint64, occurrences uint32) bool {
 	if head.Steps < t.rule.MinCount {
 		return false
 	}
-	// If the row is evicted, it must be earned again.
+	// The count starts again, in case the row is evicted later.
 	head.Steps = 0
 	return true
 }
 
-// evict enforces the age limit and the memory budget. Each sweep reads every
-// row, so it runs seldom and takes many.
+// evict enforces the age limit and the memory budget. A sweep reads every row, so sweeps are rare and each evicts many rows.
 func (t *Table) evict() {
 	if age := t.rule.MaxAge; age > 0 && t.clock%max(age/4, 1) == 0 {
 		young := func(h *slab.Head) bool { return t.clock-h.Clock <= age }
@@ -56,7 +55,7 @@ func (t *Table) evict() {
 	}
 }
 
-// keepNewest brings a table that has more than `most` rows an eighth below that.
+// keepNewest evicts the stalest rows of a table that has more than `most`, until it is an eighth below that.
 func (t *Table) keepNewest(table *tracked, most int) {
 	if table.Len() <= most {
 		return

@@ -8,14 +8,13 @@ import (
 	"github.com/muster/muster/internal/pb"
 )
 
-// Rule is how a variable's weights start and move. It works on a record: n
-// weights followed by n floats for each of the optimizer's slots. It never
-// changes, so all of a variable's shares use one.
+// Rule initialises and updates a variable's weights. It works on a record: n weights followed by n floats for each of
+// the optimizer's slots. It never changes, so all of a variable's shares use the same one.
 type Rule struct {
 	*pb.Variable
 	partitions int
 	seed       uint64
-	// Adam's corrections by step, since a table needs one for every row it updates.
+	// corrections caches Adam's bias corrections by step, since a table needs one for every row that it updates.
 	corrections []correction
 	// converged is set if the last correction serves for all later steps.
 	converged bool
@@ -89,8 +88,9 @@ func (r *Rule) reset(record []float32, n int) {
 	}
 }
 
-// align makes FTRL's z stand for a record's weights, which the next update derives from it. That is needed for weights
-// that were set, and for those of a checkpoint of v0.1, which had scaled the rate itself. A z that fits is left to the bit.
+// align sets FTRL's z to match a record's weights, because the next update derives the weights from z. That is needed
+// for weights that were set, and for those in a checkpoint of v0.1, which scaled the rate itself. A z that already
+// matches is left unchanged.
 func (r *Rule) align(record []float32, n int) {
 	// The tolerances are far above what rounding leaves between a weight and its z.
 	const relative, absolute = 1e-5, 1e-20

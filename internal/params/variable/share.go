@@ -29,7 +29,8 @@ type Share interface {
 	Save(space spool.Space) error
 	// Export appends the share's arrays to out, and describes them in head.
 	Export(head *pb.Share, out *spool.Spool)
-	// Import undoes Export. It applies ExportChanges to a share that is as that one was at its mark.
+	// Import undoes Export. It also applies the output of ExportChanges, to a share in the state that the exporter had
+	// at its mark.
 	Import(space spool.Space, head *pb.Share, from io.Reader) error
 	// Mark makes this state the one that changes are counted from.
 	Mark()
@@ -95,7 +96,7 @@ func readFloats(from io.Reader, into []float32) error {
 	return err
 }
 
-// markable is whether a share has been marked.
+// markable records whether Mark has been called.
 type markable struct{ marked bool }
 
 func (m *markable) Mark() { m.marked = true }

@@ -132,7 +132,8 @@ func (t *Table) Sum(pushes []frame.Share) frame.Share {
 				kernel.Add(sums[int(at)*t.pushed:][:t.pushed], row)
 			} else {
 				positions.Insert(key)
-				sum.IDs, sums = append(sum.IDs, key), append(sums, row...)
+				sum.IDs = append(sum.IDs, key)
+				sums = append(sums, row...)
 			}
 		}
 	}
@@ -203,7 +204,7 @@ func (t *Table) Scan(saved bool, from uint64) (*pb.Page, error) {
 		return t.saved.scan(from)
 	}
 	table := t.rows.Table
-	// Hashes are even, so a width of hashes stands for a number of rows.
+	// Hashes are spread evenly, so a range of hashes holds a predictable number of rows.
 	pages := uint64(table.Len()*(t.width+2)/pageFloats + 1)
 	span := math.MaxUint64 / uint64(t.rule.partitions) / pages
 	type entry struct {
@@ -231,7 +232,8 @@ func (t *Table) Scan(saved bool, from uint64) (*pb.Page, error) {
 	slices.SortFunc(entries, func(a, b entry) int { return cmp.Compare(a.hash, b.hash) })
 	for _, e := range entries {
 		head, record := table.Row(e.row)
-		page.Keys, page.Rows = append(page.Keys, head.Key()), append(page.Rows, record[:t.width]...)
+		page.Keys = append(page.Keys, head.Key())
+		page.Rows = append(page.Rows, record[:t.width]...)
 	}
 	return page, nil
 }

@@ -181,11 +181,12 @@ func (w *twin) scan(from uint64) (*pb.Page, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The weights close up in the memory that they were read into.
+	// The page reuses the buffer: each row's weights are moved down over the heads.
 	page := &pb.Page{Rows: rows[:0]}
 	for row := range slices.Chunk(rows, w.stride) {
 		if key := keyOf(row); compute.HashKey(key) >= from {
-			page.Keys, page.Rows = append(page.Keys, key), append(page.Rows, row[slab.HeadWords:]...)
+			page.Keys = append(page.Keys, key)
+			page.Rows = append(page.Rows, row[slab.HeadWords:]...)
 		}
 	}
 	if first+n < w.rows {

@@ -16,7 +16,7 @@ import (
 	"github.com/muster/muster/internal/transport/trust"
 )
 
-// The first byte of a TLS record. Plain HTTP/2 starts with neither.
+// These are the possible first bytes of a TLS handshake or alert. Plain HTTP/2 starts with neither.
 const tlsAlert, tlsHandshake = 0x15, 0x16
 
 const secretAdvice = "give both the same --secret-file or MUSTER_SECRET, or give --insecure to both or to neither"
@@ -25,7 +25,8 @@ var (
 	errHasSecret = errors.New("it has a secret or a certificate, and this node has none: " + secretAdvice)
 	errNoSecret  = errors.New("it has no secret or certificate, and this node has one: " + secretAdvice)
 
-	// The answers that tell a peer of the other kind what it has met: a fatal alert of insufficient security, and empty HTTP/2 settings.
+	// These answers tell a peer that only one side uses TLS. They are a fatal alert of insufficient security, and an
+	// empty HTTP/2 settings frame.
 	needsTLS, lacksTLS = []byte{tlsAlert, 3, 3, 0, 2, 2, 71}, []byte{0, 0, 0, 4, 0, 0, 0, 0, 0}
 )
 
@@ -49,7 +50,7 @@ func (h handshake) Clone() credentials.TransportCredentials { return h }
 func (h handshake) OverrideServerName(string) error { return nil }
 
 func (h handshake) ServerHandshake(bare net.Conn) (net.Conn, credentials.AuthInfo, error) {
-	conn := h.server.track(quickened(bare))
+	conn := h.server.track(withRawIO(bare))
 	if isPrivate(bare) {
 		return conn, admitted{}, nil
 	}
@@ -57,14 +58,15 @@ func (h handshake) ServerHandshake(bare net.Conn) (net.Conn, credentials.AuthInf
 	if err != nil {
 		conn.Close()
 	}
-	// A probe that connects and leaves is no intruder.
+	// A health probe that connects and leaves is not logged as a refusal.
 	if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, net.ErrClosed) {
 		h.Refuse("a connection was refused", zap.Stringer("from", conn.RemoteAddr()), zap.String("why", h.explain(err)))
 	}
 	return opened, admitted{}, err
 }
 
-// isPrivate reports whether a connection is a Unix socket, which its folder protects, and if so gives it room.
+// isPrivate reports whether a connection is a Unix socket, which its folder's permissions protect. If so, it also
+// enlarges the socket's buffer.
 func isPrivate(conn net.Conn) bool {
 	private, ok := conn.(*net.UnixConn)
 	if ok {
@@ -74,7 +76,7 @@ func isPrivate(conn net.Conn) bool {
 	return ok
 }
 
-// accept has gRPC's deadline for new connections.
+// accept runs the server's side of the handshake. gRPC has already set a deadline on the connection.
 func (h handshake) accept(bare, conn net.Conn) (net.Conn, error) {
 	first, err := peek(bare)
 	switch {
@@ -91,14 +93,15 @@ func (h handshake) accept(bare, conn net.Conn) (net.Conn, error) {
 	return secured, secured.Handshake()
 }
 
-// turnAway reads what the peer has sent, as closing on unread bytes would reset the connection and could lose the answer.
+// turnAway sends a refusal. It first reads what the peer has sent, because closing with unread bytes resets the
+// connection and could lose the answer.
 func turnAway(conn net.Conn, answer []byte, why error) error {
 	_, _ = conn.Read(make([]byte, 4<<10))
 	_, _ = conn.Write(answer)
 	return why
 }
 
-// peek leaves the byte unread.
+// peek returns a connection's first byte, and leaves it unread.
 func peek(conn net.Conn) (byte, error) {
 	socket, ok := conn.(syscall.Conn)
 	if !ok {
@@ -122,7 +125,7 @@ func peek(conn net.Conn) (byte, error) {
 }
 
 func (h handshake) ClientHandshake(ctx context.Context, addr string, bare net.Conn) (net.Conn, credentials.AuthInfo, error) {
-	conn := quickened(bare)
+	conn := withRawIO(bare)
 	if isPrivate(bare) {
 		return conn, admitted{}, nil
 	}

@@ -24,14 +24,15 @@ import (
 	"github.com/muster/muster/internal/transport/trust"
 )
 
-// socketBuffer is asked for, and the kernel may give less. A Unix socket's does not grow by itself.
+// socketBuffer is the buffer size asked for a Unix socket, whose buffer does not grow by itself. The kernel may give less.
 const socketBuffer = 4 << 20
 
 // Network is how one node reaches others and is reached. With only Log and Meter it is plain TCP on loopback.
 type Network struct {
 	// Keys puts all TCP under mutual TLS.
 	Keys *trust.Keys
-	// UserSecret is the file of the user's own secret, if Keys come from that because none was given. It serves only on loopback.
+	// UserSecret is the path of the user's own secret, if no secret was given and Keys come from that file. Such keys
+	// permit listening only on loopback.
 	UserSecret string
 	// Insecure allows listening beyond loopback with no keys.
 	Insecure bool
@@ -49,7 +50,7 @@ type Network struct {
 	}
 }
 
-// Refuse counts a stranger and logs it, but not so often that one could fill the disk.
+// Refuse counts a refused peer and logs it. The log is sampled, so that a peer cannot fill the disk.
 func (n *Network) Refuse(message string, fields ...zap.Field) {
 	n.refusals.Do(func() {
 		n.refusals.Logger = n.Log.WithOptions(zap.WrapCore(func(core zapcore.Core) zapcore.Core {
@@ -60,13 +61,14 @@ func (n *Network) Refuse(message string, fields ...zap.Field) {
 	n.refusals.Warn(message, fields...)
 }
 
-// Permit refuses an address beyond loopback, unless strangers are kept out or the user has accepted them.
+// Permit refuses an address beyond loopback, unless the job has a given secret or certificates, or the user chose --insecure.
 func (n *Network) Permit(what string, ip net.IP) error {
 	if ip.IsLoopback() || n.Keys != nil && n.UserSecret == "" || n.Insecure {
 		return nil
 	}
 	return setting.Invalid(
-		"%s would let anyone on the network read and change the job: give every node the same secret, with --secret-file or MUSTER_SECRET, or accept that with --insecure", what)
+		"%s would let anyone on the network read and change the job: "+
+			"give every node the same secret, with --secret-file or MUSTER_SECRET, or accept that with --insecure", what)
 }
 
 // Listen opens a role's port. Its error has a reason.
@@ -82,12 +84,13 @@ func (n *Network) Listen(addr string) (*net.TCPListener, error) {
 		}
 	}
 	if errors.Is(err, syscall.EADDRINUSE) {
-		return nil, fault.Because(fault.PortInUse, codes.FailedPrecondition, "%s is in use: stop what listens there, or give --listen another port", addr)
+		return nil, fault.Because(fault.PortInUse, codes.FailedPrecondition,
+			"%s is in use: stop what listens there, or give --listen another port", addr)
 	}
 	return nil, setting.Invalid("--listen %s: %v", addr, err)
 }
 
-// ListenNearby opens the Unix socket that stands for an address. It returns nil if there is none to be had, and then TCP serves.
+// ListenNearby opens the Unix socket that stands for an address. It returns nil if there can be none, and peers then use TCP.
 func (n *Network) ListenNearby(addr string) *net.UnixListener {
 	if n.Sockets == "" {
 		return nil
@@ -102,7 +105,7 @@ func (n *Network) ListenNearby(addr string) *net.UnixListener {
 	return listener
 }
 
-// socket is short, as the whole path must fit about 100 bytes.
+// socket returns the path of an address's Unix socket. The name is a short hash, because a path may have only about 100 bytes.
 func (n *Network) socket(addr string) string {
 	return filepath.Join(n.Sockets, fmt.Sprintf("%016x", compute.HashName(addr)))
 }
@@ -124,7 +127,7 @@ func (n *Network) connect(ctx context.Context, addr string) (net.Conn, error) {
 	}
 }
 
-// Advertised returns the address that others are given for a port. An unspecified one stands for local.
+// Advertised returns the address that other nodes are given for a port. If it listens on every interface, local is its IP.
 func (n *Network) Advertised(listening *net.TCPAddr, local net.IP) string {
 	host, port := SplitAdvertised(n.Advertise)
 	addr := *listening
@@ -133,7 +136,8 @@ func (n *Network) Advertised(listening *net.TCPAddr, local net.IP) string {
 	}
 	if host == "" {
 		return addr.String()
-	} else if port == "" {
+	}
+	if port == "" {
 		port = fmt.Sprint(addr.Port)
 	}
 	return net.JoinHostPort(host, port)

@@ -22,8 +22,7 @@ const (
 	writeBuffer, readBuffer = 256 << 10, 128 << 10
 )
 
-// NewServer returns a server that drops a peer some time after lostAfter of
-// silence. The coordinator's own verdict comes sooner.
+// NewServer returns a server that drops a silent peer after a few times lostAfter. The coordinator declares the peer lost sooner.
 func (n *Network) NewServer(lostAfter time.Duration) *Server {
 	s := &Server{health: health.NewServer(), meter: n.Meter, open: map[*accepted]bool{}}
 	s.Server = grpc.NewServer(
@@ -48,8 +47,8 @@ func (n *Network) NewServer(lostAfter time.Duration) *Server {
 // Dial returns a lazy connection that looks its address up on every attempt.
 func (n *Network) Dial(addr string) (*grpc.ClientConn, error) { return n.dial(addr, n.timeouts()) }
 
-// DialCoordinator is Dial for a node that has yet to learn the job's cluster.lost_after. The connection
-// bears with any silence that a job may allow, so the caller must notice a coordinator that has gone silent.
+// DialCoordinator is Dial for a node that has yet to learn the job's cluster.lost_after. The connection tolerates the
+// longest silence that a job may allow, so the caller must itself notice a coordinator that has gone silent.
 func (n *Network) DialCoordinator(addr string) (*grpc.ClientConn, error) {
 	timeouts := n.timeouts()
 	timeouts.Answer = TimeoutsFor(MaxLostAfter).Answer

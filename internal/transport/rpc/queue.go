@@ -9,7 +9,7 @@ type Bell chan struct{}
 // NewBell returns a bell that has not rung.
 func NewBell() Bell { return make(Bell, 1) }
 
-// Ring never blocks.
+// Ring wakes the goroutine, and never blocks.
 func (b Bell) Ring() {
 	select {
 	case b <- struct{}{}:

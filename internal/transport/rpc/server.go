@@ -22,7 +22,7 @@ type Server struct {
 	open map[*accepted]bool
 }
 
-// SetReady is what both kinds of probe go by.
+// SetReady sets the answer of both the gRPC and the HTTP readiness probe.
 func (s *Server) SetReady(ready bool) {
 	answer := healthpb.HealthCheckResponse_NOT_SERVING
 	s.meter.Ready.Store(ready)

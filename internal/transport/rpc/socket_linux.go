@@ -18,20 +18,20 @@ type socket struct {
 	reads, writes transfer
 }
 
-// transfer is one direction's call in progress. gRPC has one goroutine for each, and TLS a lock.
+// transfer is the read or the write in progress. It needs no lock: gRPC has one goroutine for each direction, and TLS has a lock.
 type transfer struct {
 	trap   uintptr
 	buffer []byte
 	moved  int
 	errno  syscall.Errno
-	// attempt is try, made once as each use would allocate.
+	// attempt is the method value of try, which is stored because making it for each call would allocate.
 	attempt func(fd uintptr) bool
 }
 
-// quickened returns a connection that is cheaper for large messages.
-func quickened(conn net.Conn) net.Conn {
+// withRawIO returns a connection that is cheaper for large messages.
+func withRawIO(conn net.Conn) net.Conn {
 	bare, ok := conn.(syscall.Conn)
-	// The race detector learns from ordinary reads and writes that a message comes after its sending.
+	// The race detector needs ordinary reads and writes to see that a message is received after it is sent.
 	if !ok || compute.RaceEnabled() {
 		return conn
 	}
@@ -47,7 +47,8 @@ func quickened(conn net.Conn) net.Conn {
 // try reports false to wait until the socket is ready.
 func (t *transfer) try(fd uintptr) bool {
 	for {
-		moved, _, errno := syscall.RawSyscall6(t.trap, fd, uintptr(unsafe.Pointer(&t.buffer[0])), uintptr(len(t.buffer)), syscall.MSG_NOSIGNAL|syscall.MSG_DONTWAIT, 0, 0)
+		const flags = syscall.MSG_NOSIGNAL | syscall.MSG_DONTWAIT
+		moved, _, errno := syscall.RawSyscall6(t.trap, fd, uintptr(unsafe.Pointer(&t.buffer[0])), uintptr(len(t.buffer)), flags, 0, 0)
 		if errno != syscall.EINTR {
 			t.moved, t.errno = int(moved), errno
 			return errno != syscall.EAGAIN
@@ -60,7 +61,8 @@ func (s *socket) move(op string, t *transfer, await func(func(uintptr) bool) err
 	err := await(t.attempt)
 	t.buffer = nil
 	if err == nil && t.errno != 0 {
-		err = &net.OpError{Op: op, Net: s.LocalAddr().Network(), Source: s.LocalAddr(), Addr: s.RemoteAddr(), Err: os.NewSyscallError(op, t.errno)}
+		local := s.LocalAddr()
+		err = &net.OpError{Op: op, Net: local.Network(), Source: local, Addr: s.RemoteAddr(), Err: os.NewSyscallError(op, t.errno)}
 	}
 	if err != nil {
 		return 0, err

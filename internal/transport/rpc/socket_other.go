@@ -4,4 +4,4 @@ package rpc
 
 import "net"
 
-func quickened(conn net.Conn) net.Conn { return conn }
+func withRawIO(conn net.Conn) net.Conn { return conn }

@@ -10,12 +10,12 @@ const (
 
 	// dialTimeout bounds one try at an address, as a name may have moved on from one that never answers.
 	dialTimeout = 5 * time.Second
-	// handshakeTimeout is how long a peer has to prove itself, after which a member only connects again.
+	// handshakeTimeout is how long a peer has to authenticate. A node that misses it simply connects again.
 	handshakeTimeout = 20 * time.Second
 )
 
-// Timeouts are how long the caller's end of a connection bears with a silent peer.
-// A connection that fails counts against the peer, so each must leave the verdict to cluster.lost_after.
+// Timeouts are how long the caller's end of a connection waits for a silent peer. A failed connection counts against
+// the peer, so none of them may expire before cluster.lost_after has.
 type Timeouts struct {
 	// Dial is for how long an address that does not answer is tried.
 	Dial time.Duration
@@ -25,7 +25,8 @@ type Timeouts struct {
 	Answer time.Duration
 }
 
-// TimeoutsFor returns the timeouts of a job. A silent node is lost after 1.6 times lostAfter at most, which twice outlasts.
+// TimeoutsFor returns the timeouts of a job. A silent node is declared lost within 1.6 times lostAfter, so twice that
+// setting is long enough.
 func TimeoutsFor(lostAfter time.Duration) Timeouts {
 	return Timeouts{
 		Dial:      max(dialTimeout, lostAfter),

@@ -12,8 +12,8 @@ import (
 
 // FromFiles uses a user's own PEM files. The certificate and its key are read again
 // for each connection, so they can be renewed in place. The authority is read once.
-// A renewal that cannot be used is passed to complain, and the last good one stays.
-func FromFiles(cert, key, authority string, complain func(error)) (*Keys, error) {
+// A renewal that cannot be used is passed to warn, and the last good one stays.
+func FromFiles(cert, key, authority string, warn func(error)) (*Keys, error) {
 	pem, err := os.ReadFile(authority)
 	if err != nil {
 		return nil, err
@@ -29,7 +29,7 @@ func FromFiles(cert, key, authority string, complain func(error)) (*Keys, error)
 		if err != nil {
 			return fmt.Errorf("%s and %s: %w", cert, key, err)
 		}
-		if err := k.vouchFor(pair.Certificate); err != nil {
+		if err := k.checkOwnChain(pair.Certificate); err != nil {
 			return fmt.Errorf("%s must be signed by %s, for use by both servers and clients: %w", cert, authority, err)
 		}
 		lastGood.Store(&pair)
@@ -39,7 +39,7 @@ func FromFiles(cert, key, authority string, complain func(error)) (*Keys, error)
 		if err := reload(); err == nil {
 			failing.Store(false)
 		} else if !failing.Swap(true) {
-			complain(err)
+			warn(err)
 		}
 		return lastGood.Load()
 	}
@@ -49,8 +49,8 @@ func FromFiles(cert, key, authority string, complain func(error)) (*Keys, error)
 	return k, nil
 }
 
-// vouchFor checks this node's own chain as its peers will.
-func (k *Keys) vouchFor(encoded [][]byte) error {
+// checkOwnChain checks this node's own chain as its peers will.
+func (k *Keys) checkOwnChain(encoded [][]byte) error {
 	chain := make([]*x509.Certificate, len(encoded))
 	for i, der := range encoded {
 		var err error

@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	// MinSecret is the fewest bytes of a secret. Whoever can connect can test guesses at leisure.
+	// MinSecret is the fewest bytes of a secret. Anyone who can connect can test guesses offline, so it must be long.
 	MinSecret = 16
 	// GossipKeyBytes selects AES-256.
 	GossipKeyBytes = 32
@@ -33,11 +33,12 @@ type Keys struct {
 	own       func() *tls.Certificate
 }
 
-// FromSecret derives independent keys with HKDF-SHA256. Every node gets the same
-// Ed25519 certificate, which is its own authority and holds whatever the clocks say.
+// FromSecret derives independent keys with HKDF-SHA256. Every node gets the same Ed25519 certificate, which is its own
+// authority and is valid at any date.
 func FromSecret(secret []byte) (*Keys, error) {
 	if len(secret) < MinSecret {
-		return nil, fmt.Errorf("the secret has %d bytes, and needs at least %d: make one with `head -c 32 /dev/urandom | base64`", len(secret), MinSecret)
+		return nil, fmt.Errorf("the secret has %d bytes, and needs at least %d: make one with `head -c 32 /dev/urandom | base64`",
+			len(secret), MinSecret)
 	}
 	seed, noSeed := hkdf.Key(sha256.New, secret, nil, "muster 1 tls", ed25519.SeedSize)
 	gossip, noKey := hkdf.Key(sha256.New, secret, nil, "muster 1 gossip", GossipKeyBytes)

@@ -56,7 +56,7 @@ func userFolders() []string {
 	return slices.Compact(folders)
 }
 
-// firstSecret passes over each folder that cannot keep a secret. Every process of one user passes over the same ones.
+// firstSecret returns the secret in the first folder that can keep one private. All of a user's processes skip the same folders.
 func firstSecret(folders []string) (secret []byte, path string, err error) {
 	var reasons []string
 	for _, folder := range folders {
