@@ -111,7 +111,8 @@ func TestAFailingProfileFallsBackAndIsCounted(t *testing.T) {
 	config := jobtest.Config(t, 2, 1)
 	config.NodeLabels = map[string]string{"zone": "a"}
 	config.Scheduling.Profiles = map[string]coordinator.Profile{
-		"here": {Labels: map[string]string{"zone": "a"}}, "nowhere": {Labels: map[string]string{"zone": "b"}}, "broken": {Scorer: "explodes"},
+		"here": {Labels: map[string]string{"zone": "a"}}, "nowhere": {Labels: map[string]string{"zone": "b"}},
+		"broken": {Scorer: "explodes"},
 	}
 	jobtest.Run(t, config, func(ctx context.Context, c *coordinator.Coordinator) {
 		for _, profile := range []string{"here", "cached", "nowhere", "broken", "unknown"} {

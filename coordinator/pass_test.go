@@ -52,7 +52,8 @@ func TestGatherMergesInPieceOrder(t *testing.T) {
 			return n, nil
 		})
 		var merged []int
-		jobtest.Check(coordinator.Gather(ctx, c, coordinator.Pass{Name: "sum", Pieces: 100}, jobtest.Inline, calls, func(_, result int) error {
+		sumPass := coordinator.Pass{Name: "sum", Pieces: 100}
+		jobtest.Check(coordinator.Gather(ctx, c, sumPass, jobtest.Inline, calls, func(_, result int) error {
 			merged = append(merged, result)
 			return nil
 		}))
@@ -95,7 +96,8 @@ func TestAFailedPassLeavesTheQueueAlone(t *testing.T) {
 		if err := c.Join(ctx); err != nil {
 			t.Errorf("Join gave %v", err)
 		}
-		for _, pass := range []coordinator.Pass{{Pieces: 1}, {Name: "a", Pieces: -1}, {Name: "b", Pieces: 1, Rate: func(int) float32 { return 0 }}} {
+		invalid := []coordinator.Pass{{Pieces: 1}, {Name: "a", Pieces: -1}, {Name: "b", Pieces: 1, Rate: func(int) float32 { return 0 }}}
+		for _, pass := range invalid {
 			if err := coordinator.RunPass(ctx, c, pass, jobtest.Inline, calls, nil); status.Code(err) != codes.InvalidArgument {
 				t.Errorf("pass %q gave %v", pass.Name, err)
 			}
@@ -163,7 +165,8 @@ func TestAStoppedPassResumesAndCountsExactly(t *testing.T) {
 				return 0, err
 			})
 			ran = 0
-			err := coordinator.RunPass(ctx, c, coordinator.Pass{Name: "train", Pieces: 300}, jobtest.Inline, calls, func(int, int) { ran++ })
+			pass := coordinator.Pass{Name: "train", Pieces: 300}
+			err := coordinator.RunPass(ctx, c, pass, jobtest.Inline, calls, func(int, int) { ran++ })
 			count, _ = counter.Value(ctx)
 			return err
 		})

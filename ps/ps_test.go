@@ -39,10 +39,14 @@ func TestTableRows(t *testing.T) {
 		ids := []uint64{0, math.MaxUint64, 0}
 		expect(t, "a pull of absent rows", testkit.Must(table.Pull(ctx, ids[:1])), 1, 1, 1)
 		expect(t, "a lookup after that pull", testkit.Must(table.Lookup(ctx, ids[:1])), 0, 0, 0)
-		jobtest.Check(jobtest.Do(ctx, c, func(ctx context.Context) error { return table.Push(ctx, ids, []float32{1, 2, 3, 4, 5, 6, 10, 10, 10}) }))
+		jobtest.Check(jobtest.Do(ctx, c, func(ctx context.Context) error {
+			return table.Push(ctx, ids, []float32{1, 2, 3, 4, 5, 6, 10, 10, 10})
+		}))
 		expect(t, "after a push", testkit.Must(table.Pull(ctx, ids)), -10, -11, -12, -3, -4, -5, -10, -11, -12)
 		jobtest.Check(c.SaveWeights(ctx))
-		jobtest.Check(jobtest.Do(ctx, c, func(ctx context.Context) error { return table.Set(ctx, ids, []float32{1, 2, 3, 4, 5, 6, 7, 8, 9}) }))
+		jobtest.Check(jobtest.Do(ctx, c, func(ctx context.Context) error {
+			return table.Set(ctx, ids, []float32{1, 2, 3, 4, 5, 6, 7, 8, 9})
+		}))
 		expect(t, "after a set", testkit.Must(table.Lookup(ctx, ids[:2])), 7, 8, 9, 4, 5, 6)
 		expect(t, "the saved twin", testkit.Must(table.Saved().Lookup(ctx, ids[:1])), -10, -11, -12)
 		expect(t, "no ids", testkit.Must(table.Pull(ctx, nil)))
@@ -52,7 +56,8 @@ func TestTableRows(t *testing.T) {
 func TestABatchOfManyMessagesArrivesWhole(t *testing.T) {
 	onCluster(t, func(ctx context.Context, c *coordinator.Coordinator) {
 		const rows, width, length = 60_000, 17, 2_000_003
-		table, dense := testkit.Must(c.Table(ctx, "items", width, ps.SGD(1), ps.Constant(0))), testkit.Must(c.Dense(ctx, "w", length, ps.SGD(1)))
+		table := testkit.Must(c.Table(ctx, "items", width, ps.SGD(1), ps.Constant(0)))
+		dense := testkit.Must(c.Dense(ctx, "w", length, ps.SGD(1)))
 		ids, gradient, want := make([]uint64, rows), make([]float32, length), map[uint64]float32{}
 		for i := range ids {
 			ids[i] = uint64(i) * 7919
@@ -64,7 +69,8 @@ func TestABatchOfManyMessagesArrivesWhole(t *testing.T) {
 		keys.Reset(ids)
 		pulledRows, pulledDense := make([]float32, rows*width), make([]float32, length)
 		jobtest.Check(jobtest.Do(ctx, c, func(ctx context.Context) error {
-			return ps.Do(ctx, dense.PullOp(pulledDense), table.PullOp(&keys, pulledRows), table.PushOp(&keys, gradient[:rows*width]), dense.PushOp(gradient))
+			return ps.Do(ctx, dense.PullOp(pulledDense), table.PullOp(&keys, pulledRows),
+				table.PushOp(&keys, gradient[:rows*width]), dense.PushOp(gradient))
 		}))
 		for i, g := range gradient {
 			if pulledDense[i] != -g || i < len(pulledRows) && pulledRows[i] != -g {
@@ -157,7 +163,8 @@ func TestOnlyARunningClosureWrites(t *testing.T) {
 			returned = context.WithoutCancel(ctx)
 			return counter.Add(ctx, math.MaxInt64)
 		}))
-		for who, ctx := range map[string]context.Context{"the program": ctx, "a stranger": t.Context(), "a closure that has returned": returned} {
+		callers := map[string]context.Context{"the program": ctx, "a stranger": t.Context(), "a closure that has returned": returned}
+		for who, ctx := range callers {
 			if err := counter.Add(ctx, -1); status.Code(err) != codes.FailedPrecondition {
 				t.Errorf("%s got %v", who, err)
 			}
@@ -204,7 +211,8 @@ var returnHandles = closure.Register("handles", func(_ context.Context, h handle
 func TestHandlesTravel(t *testing.T) {
 	onCluster(t, func(ctx context.Context, c *coordinator.Coordinator) {
 		sent := handles{
-			testkit.Must(c.Table(ctx, "items", 2, ps.SGD(1), ps.AdmitAfter(2))).Saved(), testkit.Must(c.Dense(ctx, "w", 5, ps.SGD(1))), testkit.Must(c.Counter(ctx, "count")),
+			testkit.Must(c.Table(ctx, "items", 2, ps.SGD(1), ps.AdmitAfter(2))).Saved(),
+			testkit.Must(c.Dense(ctx, "w", 5, ps.SGD(1))), testkit.Must(c.Counter(ctx, "count")),
 		}
 		if got := testkit.Must(testkit.Must(coordinator.Schedule(ctx, c, returnHandles, sent)).Fetch(ctx)); got != sent {
 			t.Errorf("got %v, want %v", got, sent)

@@ -42,7 +42,8 @@ func TestTypesThatWouldLoseDataAreRefused(t *testing.T) {
 		time.Time
 		Rate float32
 	}
-	for want, value := range map[string]any{"field rate": []hidden{{rate: 1}}, "not plain data": map[string]any{}, "embeds time.Time": embedding{}} {
+	refused := map[string]any{"field rate": []hidden{{rate: 1}}, "not plain data": map[string]any{}, "embeds time.Time": embedding{}}
+	for want, value := range refused {
 		if _, err := Shape(reflect.TypeOf(value)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%T gave %v", value, err)
 		}
@@ -60,7 +61,8 @@ func TestDifferenceNamesWhatAWorkerLacks(t *testing.T) {
 	if got := Difference(shapeOf(before{}), shapeOf(renamed{})); got != "" {
 		t.Errorf("a type's name matters: %s", got)
 	}
-	if got := Difference(shapeOf(before{}), shapeOf(after{})); !strings.Contains(got, "Rate float64") || !strings.Contains(got, "Rate float32") {
+	if got := Difference(shapeOf(before{}), shapeOf(after{})); !strings.Contains(got, "Rate float64") ||
+		!strings.Contains(got, "Rate float32") {
 		t.Errorf("got %q", got)
 	}
 	if got := Difference(shapeOf(before{}), nil); !strings.Contains(got, `lacks the function "step"`) {

@@ -32,7 +32,10 @@ func TestPartitionsAreOrderedAndEven(t *testing.T) {
 
 func TestNamesDifferByTextAndByEachNumber(t *testing.T) {
 	seen := map[uint64]bool{}
-	for i, name := range []uint64{HashName("a"), HashName("b"), HashName("a", 0), HashName("a", 1), HashName("a", 0, 0), HashName("a", 0, 1), HashName("a", 1, 0)} {
+	names := []uint64{
+		HashName("a"), HashName("b"), HashName("a", 0), HashName("a", 1), HashName("a", 0, 0), HashName("a", 0, 1), HashName("a", 1, 0),
+	}
+	for i, name := range names {
 		if seen[name] {
 			t.Errorf("name %d repeats an earlier one", i)
 		}

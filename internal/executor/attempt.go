@@ -161,7 +161,8 @@ func (a *Attempt) Hold() {
 // Yield implements client.Slot.
 func (a *Attempt) Yield(done <-chan struct{}) {
 	from := time.Since(a.arrived)
-	if p := a.pool; a.task.Short {
+	if a.task.Short {
+		p := a.pool
 		p.mu.Lock()
 		p.release(a)
 		p.wake()

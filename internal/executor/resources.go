@@ -61,7 +61,8 @@ func (a *Attempt) Resource(ctx context.Context, key any, open func() (any, error
 func (s *Resources) use(a *Attempt, key any) (r *resource, first bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if r = s.open[key]; r == nil {
+	r = s.open[key]
+	if r == nil {
 		if s.open == nil {
 			s.open = map[any]*resource{}
 		}

@@ -37,7 +37,8 @@ func TestOnlyAServersUnavailableIsErrUnavailable(t *testing.T) {
 func TestFromKeepsWhatWrappersAdd(t *testing.T) {
 	inner := From(Because(Diverged, codes.OutOfRange, "not finite"), server)
 	got := From(fmt.Errorf("step 3: %w", inner), worker)
-	if got.Error() != "ps s:1: OutOfRange: step 3: not finite" || !HasReason(got, Diverged) || got.Stack == "" || inner.Message != "not finite" {
+	if got.Error() != "ps s:1: OutOfRange: step 3: not finite" || !HasReason(got, Diverged) ||
+		got.Stack == "" || inner.Message != "not finite" {
 		t.Errorf("got %+v from %+v", got, inner)
 	}
 }
@@ -67,7 +68,8 @@ func TestAnyTextCanBeSent(t *testing.T) {
 
 func TestRecoveredHasThePanicsStack(t *testing.T) {
 	defer func() {
-		if e := Recovered("step", recover()); e.Reason != Panic || e.Message != "step panicked: boom" || !strings.Contains(e.Stack, "fault.explode") {
+		e := Recovered("step", recover())
+		if e.Reason != Panic || e.Message != "step panicked: boom" || !strings.Contains(e.Stack, "fault.explode") {
 			t.Errorf("got %+v", e)
 		}
 	}()

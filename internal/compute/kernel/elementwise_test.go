@@ -37,7 +37,7 @@ func (k elementwise) operands(n int, value float32) (x [][]float32) {
 }
 
 // The plain Go set is given one element at a time, so agreement also shows that sharding changes no bit.
-func TestElementwiseKernelsMatchTheTwinAtAnyPosition(t *testing.T) {
+func TestElementwiseKernelsMatchPlainGoAtAnyPosition(t *testing.T) {
 	for _, k := range elementwiseKernels {
 		t.Run(k.name, func(t *testing.T) {
 			checkEachSet(t, func(t *rapid.T, f *fixture) {

@@ -19,7 +19,7 @@ func TestEverythingPassesOnAnEmulatedARM64(t *testing.T) {
 	command := exec.CommandContext(t.Context(), "go", "test", "-v", "-vet=off", "-exec", emulator, ".", "-rapid.checks=20")
 	command.Env = append(os.Environ(), "GOARCH=arm64", "CGO_ENABLED=0")
 	output, err := command.CombinedOutput()
-	if err != nil || !bytes.Contains(output, []byte("--- PASS: TestProductsMatchTheTwin/neon")) {
+	if err != nil || !bytes.Contains(output, []byte("--- PASS: TestProductsMatchPlainGo/neon")) {
 		t.Errorf("%v\n%s", err, output)
 	}
 }

@@ -91,9 +91,9 @@ func productsMatchTwin(t *rapid.T, f *fixture) {
 	}
 }
 
-func TestProductsMatchTheTwin(t *testing.T) { checkEachSet(t, productsMatchTwin) }
+func TestProductsMatchPlainGo(t *testing.T) { checkEachSet(t, productsMatchTwin) }
 
-func TestProductsMatchTheTwinAcrossEveryKindOfBlock(t *testing.T) {
+func TestProductsMatchPlainGoAcrossEveryKindOfBlock(t *testing.T) {
 	eachSet(t, func(t *testing.T) {
 		f := &fixture{Rand: rand.New(rand.NewPCG(1, 1))}
 		for _, p := range products {

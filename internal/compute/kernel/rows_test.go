@@ -32,7 +32,8 @@ func TestGatherAndScatterAdd(t *testing.T) {
 func TestAnIndexOutOfRangePanics(t *testing.T) {
 	eachSet(t, func(t *testing.T) {
 		table, batch := make([]float32, 3*8+7), make([]float32, 3*8)
-		for bad, message := range map[uint32]string{3: "index[1] is 3, but there are only 3 rows", math.MaxUint32: "index[1] is 4294967295"} {
+		messages := map[uint32]string{3: "index[1] is 3, but there are only 3 rows", math.MaxUint32: "index[1] is 4294967295"}
+		for bad, message := range messages {
 			mustPanic(t, message, func() { Gather(batch, table, []uint32{2, bad, 0}, 8) })
 			mustPanic(t, message, func() { ScatterAdd(table, batch, []uint32{2, bad, 0}, 8) })
 		}

@@ -15,7 +15,8 @@ import (
 
 // machine has 8,000 MiB, with some of them available, and more files as pairs of name and text.
 func machine(availableMiB int, files ...string) fstest.MapFS {
-	root := fstest.MapFS{"proc/meminfo": {Data: fmt.Appendf(nil, "MemTotal:  8192000 kB\nMemFree: 1 kB\nMemAvailable: %d kB\n", availableMiB<<10)}}
+	meminfo := fmt.Appendf(nil, "MemTotal:  8192000 kB\nMemFree: 1 kB\nMemAvailable: %d kB\n", availableMiB<<10)
+	root := fstest.MapFS{"proc/meminfo": {Data: meminfo}}
 	for file := range slices.Chunk(files, 2) {
 		root[file[0]] = &fstest.MapFile{Data: []byte(file[1] + "\n")}
 	}

@@ -90,7 +90,8 @@ func (a Access) givenToken(loopback bool) (string, error) {
 		return "", setting.Invalid(
 			"--dashboard: %s is beyond loopback, so it needs a token: give --dashboard-token-file, or set %s", a.Addr, tokenVariable)
 	}
-	if token = strings.TrimSpace(token); len(token) < minTokenBytes || len(token) > maxTokenBytes {
+	token = strings.TrimSpace(token)
+	if len(token) < minTokenBytes || len(token) > maxTokenBytes {
 		return "", setting.Invalid(
 			"%s: a token must have from %d to %d bytes, such as those of `openssl rand -hex 16`", source, minTokenBytes, maxTokenBytes)
 	}

@@ -133,7 +133,8 @@ func TestAResumedCountIsNoThroughput(t *testing.T) {
 	start := time.Now()
 	g := gauge{at: start}
 	for i, applied := range []int64{9000, 0, 5000, 5100, 5200} {
-		g.read(&h, Sample{Applied: applied, Usage: Usage{Spent: Spent{Pulling: float64(i)}}}, start.Add(time.Duration(i+1)*time.Second), float64(i+1))
+		sample := Sample{Applied: applied, Usage: Usage{Spent: Spent{Pulling: float64(i)}}}
+		g.read(&h, sample, start.Add(time.Duration(i+1)*time.Second), float64(i+1))
 	}
 	if want := []Point{{4000, 100}, {5000, 100}}; !slices.Equal(h.Throughput.Points, want) || h.Spent != (Spent{Pulling: 4}) {
 		t.Errorf("the throughput is %v, want %v, and the time %+v", h.Throughput.Points, want, h.Spent)

@@ -30,7 +30,8 @@ func (r *Recorder) Sample(s Sample) {
 func (g *gauge) read(h *History, s Sample, now time.Time, elapsed float64) {
 	seconds, examples := now.Sub(g.at).Seconds(), float64(s.Applied-g.last.Applied)
 	usage := s.Usage
-	if usage.Spent = usage.Spent.plus(g.last.Usage.Spent, -1); usage.Spent.total() > 0 {
+	usage.Spent = usage.Spent.plus(g.last.Usage.Spent, -1)
+	if usage.Spent.total() > 0 {
 		h.Spent = h.Spent.plus(usage.Spent, 1)
 		h.Recent.blend(usage, seconds)
 	}

@@ -125,7 +125,8 @@ func TestCheck(t *testing.T) {
 		{Access{Addr: "8080"}, "", "HOST:PORT"},
 	} {
 		t.Setenv(tokenVariable, c.variable)
-		if err := c.access.Check(); (err == nil) != (c.want == "") || err != nil && (!strings.Contains(err.Error(), c.want) || !fault.HasReason(err, fault.BadConfig)) {
+		if err := c.access.Check(); (err == nil) != (c.want == "") ||
+			err != nil && (!strings.Contains(err.Error(), c.want) || !fault.HasReason(err, fault.BadConfig)) {
 			t.Errorf("%+v gives %v", c, err)
 		}
 	}

@@ -19,7 +19,8 @@ import (
 const every, timeout = 3 * time.Second, time.Second
 
 func configOf(store storage.Store, generation uint64) Config {
-	return Config{Store: store, Generation: generation, Every: every, Log: zap.NewNop(), Superseded: func(context.Context) (bool, error) { return false, nil }}
+	never := func(context.Context) (bool, error) { return false, nil }
+	return Config{Store: store, Generation: generation, Every: every, Log: zap.NewNop(), Superseded: never}
 }
 
 func load(t *testing.T, store storage.Store) History {
@@ -34,7 +35,8 @@ func load(t *testing.T, store storage.Store) History {
 func TestVersion1OpensAndGoesOn(t *testing.T) {
 	h := load(t, storage.Dir("testdata/v1"))
 	loss := steps(h, "train", "loss")
-	if len(loss) == 0 || h.Counts["restart"] != 2 || h.Events[0].Kind != "started" || h.Spent.Computing <= 0 || h.Elapsed <= 0 || len(h.Throughput.Points) == 0 {
+	if len(loss) == 0 || h.Counts["restart"] != 2 || h.Events[0].Kind != "started" ||
+		h.Spent.Computing <= 0 || h.Elapsed <= 0 || len(h.Throughput.Points) == 0 {
 		t.Fatalf("the fixture reads as %+v", h)
 	}
 	r := loaded(h)
@@ -147,7 +149,8 @@ func TestAnOutageAtARestartLosesNoHistory(t *testing.T) {
 
 func TestAHistoryThatCannotBeReadIsNamedAndKept(t *testing.T) {
 	for text, want := range map[string]string{
-		`{"version":2,"series":7}`: "format version 2", `{"version":1,"ser`: "damaged", `{}`: "damaged", `{"version":1,"series":[{"points":[[1,1]]}]}`: "damaged",
+		`{"version":2,"series":7}`: "format version 2", `{"version":1,"ser`: "damaged",
+		`{}`: "damaged", `{"version":1,"series":[{"points":[[1,1]]}]}`: "damaged",
 	} {
 		store := &storagetest.Memory{}
 		if err := storage.Write(t.Context(), store, historyName(1), []byte(text)); err != nil {

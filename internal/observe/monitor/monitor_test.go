@@ -92,7 +92,8 @@ func TestUsersTextBreaksNoScrape(t *testing.T) {
 	for i := range 1000 {
 		metrics[fmt.Sprint("step ", i)] = 5
 	}
-	text := serve(t, Config{Role: pb.RoleCoordinator, Job: func() *Job { return &Job{Metrics: metrics, Applied: 6} }})("/metrics", http.StatusOK)
+	job := func() *Job { return &Job{Metrics: metrics, Applied: 6} }
+	text := serve(t, Config{Role: pb.RoleCoordinator, Job: job})("/metrics", http.StatusOK)
 	wantLines(t, text, `muster_job_metric{name="a \"b\"\n\\} 1"} 1`, `muster_job_metric{name="aé"} 4`, "muster_job_examples_applied 6")
 	if got := strings.Count(text, "\nmuster_job_metric{"); got != maxLabelValues || len(text) > 1<<16 {
 		t.Errorf("%d series take %d bytes", got, len(text))
@@ -107,7 +108,8 @@ func TestTheManualListsExactlyTheMetrics(t *testing.T) {
 	one := map[string]float64{"one": 1}
 	var served string
 	for _, role := range []string{pb.RoleCoordinator, pb.RoleWorker, pb.RoleServer} {
-		served += serve(t, Config{Role: role, Job: func() *Job { return &Job{States: one, Metrics: one, Nodes: one, Trials: one} }})("/metrics", http.StatusOK)
+		job := func() *Job { return &Job{States: one, Metrics: one, Nodes: one, Trials: one} }
+		served += serve(t, Config{Role: role, Job: job})("/metrics", http.StatusOK)
 	}
 	names := regexp.MustCompile(`\bmuster_\w+`)
 	for _, name := range names.FindAllString(served, -1) {

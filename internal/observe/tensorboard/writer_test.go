@@ -15,7 +15,8 @@ import (
 func TestAScalarHasTheBytesThatTensorBoardWrites(t *testing.T) {
 	// From TensorBoard 2.19's RecordWriter, given the same Event.
 	const want = "1b000000000000001a0d9e130900002040fc54d94110ac022a0d0a0b0a046c6f7373150000803ec5f6859b"
-	if got := hex.EncodeToString(appendScalar(nil, Scalar{Tag: "loss", Step: 300, Value: 0.25, Time: time.Unix(1700000000, 5e8)})); got != want {
+	scalar := Scalar{Tag: "loss", Step: 300, Value: 0.25, Time: time.Unix(1700000000, 5e8)}
+	if got := hex.EncodeToString(appendScalar(nil, scalar)); got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}
 }
@@ -54,7 +55,8 @@ func TestALongRunKeepsEveryScalarOnceInFewFiles(t *testing.T) {
 func TestAnyRunStaysInTheFolder(t *testing.T) {
 	for _, run := range []string{"", "..", "../../records", "/a//b/.", `a\..\b`, "a\x00\n", "events.out.tfevents.1"} {
 		dir := folderOf(run)
-		if rest, ok := strings.CutPrefix(dir, folder); !ok || !filepath.IsLocal(dir) || strings.ContainsAny(rest, "\\\x00\n") || strings.Contains(rest, "tfevents") {
+		rest, ok := strings.CutPrefix(dir, folder)
+		if !ok || !filepath.IsLocal(dir) || strings.ContainsAny(rest, "\\\x00\n") || strings.Contains(rest, "tfevents") {
 			t.Errorf("%q goes to %q", run, dir)
 		}
 	}

@@ -86,7 +86,8 @@ func (k *Keys) findFirsts(ids []uint64) {
 		}
 		lost = 0
 		for _, i := range again {
-			if index[i] = table[compute.HashKey(ids[i]+salt)>>shift]; ids[index[i]] != ids[i] {
+			index[i] = table[compute.HashKey(ids[i]+salt)>>shift]
+			if ids[index[i]] != ids[i] {
 				collided[lost] = i
 				lost++
 			}

@@ -207,7 +207,8 @@ func (l *link) receive(from *mem.Reader) error {
 		if _, err := io.ReadFull(from, encoded); err != nil || proto.Unmarshal(encoded, failure) != nil {
 			return errStrayReply
 		}
-		if refusal = l.decode(failure); fault.IsServerLost(refusal) {
+		refusal = l.decode(failure)
+		if fault.IsServerLost(refusal) {
 			// The request stays pending. The coordinator will see the loss too, and announce it to every node.
 			return refusal
 		}

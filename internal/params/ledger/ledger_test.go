@@ -100,7 +100,8 @@ func TestLedgerStaysSmall(t *testing.T) {
 		}
 	}
 	got := l.Export()[0]
-	if !slices.Equal(got.Finished, []uint64{0, 999}) || len(got.Unfinished) != 1 || got.Unfinished[0].Next != 3 || len(got.Unfinished[0].Later) != 0 {
+	if !slices.Equal(got.Finished, []uint64{0, 999}) || len(got.Unfinished) != 1 ||
+		got.Unfinished[0].Next != 3 || len(got.Unfinished[0].Later) != 0 {
 		t.Errorf("the ledger holds %v", got)
 	}
 }

@@ -17,8 +17,8 @@ func rosterOf(zones string) []Server {
 	return roster
 }
 
-// settle admits the whole roster and makes every move. It returns how many copies were made.
-func settle(t *testing.T, m *pb.Map, roster []Server, replicas int) (copied int) {
+// rebalance admits the whole roster and makes every move. It returns how many copies were made.
+func rebalance(t *testing.T, m *pb.Map, roster []Server, replicas int) (copied int) {
 	t.Helper()
 	for place := len(m.Servers); place < len(roster); place++ {
 		Admit(m, place, roster[place])
@@ -42,11 +42,11 @@ func settle(t *testing.T, m *pb.Map, roster []Server, replicas int) (copied int)
 func TestOnlyThePartitionsThatMustMoveDo(t *testing.T) {
 	roster := rosterOf("aaaa")
 	m := Initial(roster[:1], 64, 1, 1)
-	if copied := settle(t, m, roster, 1); copied != 48 {
+	if copied := rebalance(t, m, roster, 1); copied != 48 {
 		t.Errorf("growing from 1 server to 4 copied %d partitions", copied)
 	}
 	roster[2].Leaving, roster[3].Leaving = true, true
-	if copied := settle(t, m, roster, 1); copied != 32 {
+	if copied := rebalance(t, m, roster, 1); copied != 32 {
 		t.Errorf("shrinking to 2 copied %d partitions", copied)
 	}
 	if copies, _ := Count(m); !slices.Equal(copies, []int{32, 32, 0, 0}) {
@@ -60,7 +60,7 @@ func TestOnlyThePartitionsThatMustMoveDo(t *testing.T) {
 
 func TestARestoreNeedsNoMoves(t *testing.T) {
 	for _, zones := range []string{"aa", "aaa", "aaaa", "aaaaa", "abab", "aabb", "abc", "aaab"} {
-		if copied := settle(t, Initial(rosterOf(zones), 64, 2, 1), rosterOf(zones), 2); copied > 1 {
+		if copied := rebalance(t, Initial(rosterOf(zones), 64, 2, 1), rosterOf(zones), 2); copied > 1 {
 			t.Errorf("%s: %d partitions were copied", zones, copied)
 		}
 	}
@@ -75,7 +75,7 @@ func TestCopiesEndUpApartAndEven(t *testing.T) {
 		}
 		roster := rosterOf(zones)
 		m := Initial(roster[:1+random.IntN(len(roster))], 32, replicas, 1)
-		settle(t, m, roster, replicas)
+		rebalance(t, m, roster, replicas)
 		gone := func(place int) bool { return place == len(roster)-1 }
 		if (Orphan(m, gone) >= 0) != (replicas == 1) {
 			t.Fatalf("%s with %d copies: orphan %d", zones, replicas, Orphan(m, gone))
@@ -84,7 +84,7 @@ func TestCopiesEndUpApartAndEven(t *testing.T) {
 		if replicas > 1 {
 			Remove(m, gone)
 		}
-		settle(t, m, roster, replicas)
+		rebalance(t, m, roster, replicas)
 		mixed := slices.ContainsFunc(roster[:len(roster)-1], func(s Server) bool { return s.Zone != roster[0].Zone })
 		for _, p := range m.Partitions {
 			apart := slices.ContainsFunc(p.Copies, func(place uint32) bool { return roster[place].Zone != roster[p.Copies[0]].Zone })

@@ -47,9 +47,11 @@ func TestTableIsAMap(t *testing.T) {
 				}
 			},
 			"retain": func(t *rapid.T) {
-				most, every := rapid.SampledFrom([]int{0, 1, 3, chunkRows + int(table.extra), chunkRows + int(table.extra) + 1}).Draw(t, "most"), rapid.Uint64Range(1, 3).Draw(t, "every")
+				most := rapid.SampledFrom([]int{0, 1, 3, chunkRows + int(table.extra), chunkRows + int(table.extra) + 1}).Draw(t, "most")
+				every := rapid.Uint64Range(1, 3).Draw(t, "every")
 				table.Retain(func(h *Head) bool {
-					if model[h.Key()] = most > 0 && h.Key()%every == 0; model[h.Key()] {
+					model[h.Key()] = most > 0 && h.Key()%every == 0
+					if model[h.Key()] {
 						most--
 					}
 					return model[h.Key()]
@@ -111,7 +113,8 @@ func agree(t *rapid.T, table *Table, model map[uint64]bool) {
 		}
 		if model[key] {
 			present++
-			if head, floats := table.Row(rows[i]); head.Key() != key || head.Steps != uint32(key) || len(floats) > 0 && floats[len(floats)-1] != float32(key%1000) {
+			if head, floats := table.Row(rows[i]); head.Key() != key || head.Steps != uint32(key) ||
+				len(floats) > 0 && floats[len(floats)-1] != float32(key%1000) {
 				t.Fatalf("key %d has %v %v", key, head, floats)
 			}
 		}

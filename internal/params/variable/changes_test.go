@@ -54,7 +54,8 @@ func TestDeltasRebuildATableToTheBit(t *testing.T) {
 			"set":  func(r *rapid.T) { table.write(frame.Set, 1, keys.Draw(r, "keys")[:1], 7) },
 			"save": func(*rapid.T) { table.save() },
 			"checkpoint": func(r *rapid.T) {
-				if restored, _ = table.catchUp(restored); !table.equals(restored) {
+				restored, _ = table.catchUp(restored)
+				if !table.equals(restored) {
 					r.Fatal("the restored table differs")
 				}
 			},
@@ -87,7 +88,8 @@ func TestAWholeTurnOfTheClockHidesNoChange(t *testing.T) {
 	table.push([]uint64{1}, 1)
 	inner := table.Share.(*Table)
 	inner.clock, inner.sinceMark = inner.clock+math.MaxUint32, inner.sinceMark+math.MaxUint32
-	if restored, _ = table.catchUp(restored); !table.equals(restored) {
+	restored, _ = table.catchUp(restored)
+	if !table.equals(restored) {
 		t.Error("the row was missed")
 	}
 }

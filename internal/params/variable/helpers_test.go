@@ -39,7 +39,8 @@ func hold(t *testing.T, v *pb.Variable) held {
 }
 
 func writeOp(kind frame.Kind, keys []uint64, values ...float32) frame.Share {
-	return frame.Share{Op: frame.Op{Kind: kind, Keys: uint32(len(keys)), Sent: uint32(4 * len(values))}, IDs: keys, Values: compute.Bytes(values)}
+	head := frame.Op{Kind: kind, Keys: uint32(len(keys)), Sent: uint32(4 * len(values))}
+	return frame.Share{Op: head, IDs: keys, Values: compute.Bytes(values)}
 }
 
 func (h held) write(kind frame.Kind, scale float32, keys []uint64, values ...float32) {

@@ -54,7 +54,10 @@ var optimizers = []struct {
 	// The sum is 16, then 32.
 	{&pb.Optimizer{Kind: pb.Optimizer_ADAGRAD, Rate: 0.1, Start: 7, Epsilon: 1}, [2]float64{-0.06, -0.06 + 0.4/(4*math.Sqrt2+1)}},
 	// The corrected moments are 3 and 9, then -5/3 and 13.
-	{&pb.Optimizer{Kind: pb.Optimizer_ADAM, Rate: 0.1, Beta1: 0.5, Beta2: 0.75, Epsilon: 1}, [2]float64{-0.075, -0.075 + 0.5/3/(math.Sqrt(13)+1)}},
+	{
+		&pb.Optimizer{Kind: pb.Optimizer_ADAM, Rate: 0.1, Beta1: 0.5, Beta2: 0.75, Epsilon: 1},
+		[2]float64{-0.075, -0.075 + 0.5/3/(math.Sqrt(13)+1)},
+	},
 	// z and n are 3 and 9, then 3-4+20/16.4 and 25, which is within l1.
 	{&pb.Optimizer{Kind: pb.Optimizer_FTRL, Rate: 0.1, Beta1: 1, L1: 0.5, L2: 1}, [2]float64{-2.5 / 41, 0}},
 }

@@ -84,7 +84,8 @@ func (t *Table) Write(op *frame.Share, scale float32) {
 		}
 		pushed := values[i*t.pushed:][:t.pushed]
 		if row == nil {
-			if row = t.create(op.IDs[i], pushed); row == nil {
+			row = t.create(op.IDs[i], pushed)
+			if row == nil {
 				return
 			}
 		}

@@ -99,7 +99,8 @@ func TestIdleRowsAreEvictedAndMustBeEarnedAgain(t *testing.T) {
 	h.push([]uint64{1, 2}, 1, 1, 1, 1)
 	for age := 1; age <= 10; age++ {
 		h.push([]uint64{3}, 1, 2)
-		if h = h.reloaded(); age <= 8 && h.lookup(1)[0] == 0 {
+		h = h.reloaded()
+		if age <= 8 && h.lookup(1)[0] == 0 {
 			t.Fatalf("evicted at age %d", age)
 		}
 	}

@@ -15,8 +15,10 @@ import (
 // BenchmarkTable serves the distinct keys of batches of 1024×26 Zipf draws over a million rows.
 func BenchmarkTable(b *testing.B) {
 	const width, parts = 16, 64
-	v := &pb.Variable{Id: 1, Name: "rows", Kind: pb.Variable_TABLE, Size: width, Optimizer: &pb.Optimizer{Kind: pb.Optimizer_ADAGRAD, Rate: 0.01, Start: 0.1}}
-	cluster, empty := shardtest.NewCluster(1, nil), &pb.Restore{Job: &pb.Job{Partitions: parts}, Catalog: &pb.Catalog{Variables: []*pb.Variable{v}}}
+	adagrad := &pb.Optimizer{Kind: pb.Optimizer_ADAGRAD, Rate: 0.01, Start: 0.1}
+	v := &pb.Variable{Id: 1, Name: "rows", Kind: pb.Variable_TABLE, Size: width, Optimizer: adagrad}
+	cluster := shardtest.NewCluster(1, nil)
+	empty := &pb.Restore{Job: &pb.Job{Partitions: parts}, Catalog: &pb.Catalog{Variables: []*pb.Variable{v}}}
 	for p := range uint32(parts) {
 		empty.Sections = append(empty.Sections, &pb.Section{Partition: p})
 	}
@@ -36,7 +38,8 @@ func BenchmarkTable(b *testing.B) {
 			slices.Sort(ids)
 			ids = slices.Compact(ids)
 			op := shardtest.Floats(kind, v, ids, slices.Repeat([]float32{0.5}, len(ids)*width))
-			if _, err := requests[i].Parse(shardtest.Split(frame.Header{Rate: 1}, make([]uint32, parts), cluster.IDs, op)[0].Message); err != nil {
+			message := shardtest.Split(frame.Header{Rate: 1}, make([]uint32, parts), cluster.IDs, op)[0].Message
+			if _, err := requests[i].Parse(message); err != nil {
 				b.Fatal(err)
 			}
 		}

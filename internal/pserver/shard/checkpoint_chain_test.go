@@ -27,7 +27,8 @@ func TestAnExportLeavesTheChainAloneAndItsCopyHasNone(t *testing.T) {
 		p.shares[v.Id] = variable.NewRule(v, &pb.Job{Partitions: 1}).NewShare(0)
 	}
 	push := func(keys ...uint64) {
-		source.shares[v.Id].Write(&frame.Share{Op: frame.Op{Kind: frame.Push}, IDs: keys, Values: compute.Bytes(make([]float32, len(keys)))}, 1)
+		push := &frame.Share{Op: frame.Op{Kind: frame.Push}, IDs: keys, Values: compute.Bytes(make([]float32, len(keys)))}
+		source.shares[v.Id].Write(push, 1)
 	}
 	cut := func(p *partition, to *pb.Snapshot, section *pb.Section) []byte {
 		_, body := p.cut(spool.Space{}, spool.InMemory(nil), to, section)

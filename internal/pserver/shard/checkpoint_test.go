@@ -58,7 +58,8 @@ func TestASnapshotDuringInsertsHasEachRowWithItsState(t *testing.T) {
 	store := &storagetest.Memory{}
 	s := newServer(t, store)
 	// Three gradients of 1 move a row by 1, 1.5 and 1.75.
-	v := &pb.Variable{Id: 4, Name: "moving", Kind: pb.Variable_TABLE, Size: 2, Optimizer: &pb.Optimizer{Kind: pb.Optimizer_MOMENTUM, Rate: 1, Beta1: 0.5}}
+	momentum := &pb.Optimizer{Kind: pb.Optimizer_MOMENTUM, Rate: 1, Beta1: 0.5}
+	v := &pb.Variable{Id: 4, Name: "moving", Kind: pb.Variable_TABLE, Size: 2, Optimizer: momentum}
 	moving := &pb.Catalog{Variables: []*pb.Variable{v}}
 	s.must(configure(moving))
 	// Key k is in pushes k-2 to k.
@@ -94,7 +95,8 @@ func TestASnapshotDuringInsertsHasEachRowWithItsState(t *testing.T) {
 			wantCode(t, push(again, seq), codes.OK)
 		}
 		for key, row := uint64(2), make([]float32, 2); key < pushes; key++ {
-			if err := again.do(frame.Header{}, shardtest.Floats(frame.Pull, v, []uint64{key}, row)); err != nil || row[0] != -4.25 || row[1] != -4.25 {
+			pull := shardtest.Floats(frame.Pull, v, []uint64{key}, row)
+			if err := again.do(frame.Header{}, pull); err != nil || row[0] != -4.25 || row[1] != -4.25 {
 				t.Fatalf("row %d is %v, %v", key, row, err)
 			}
 		}

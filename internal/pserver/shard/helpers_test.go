@@ -19,7 +19,9 @@ var (
 	sgd     = &pb.Optimizer{Kind: pb.Optimizer_SGD, Rate: 1}
 	counter = &pb.Variable{Id: 1, Name: "count", Kind: pb.Variable_COUNTER, First: 3}
 	weights = &pb.Variable{Id: 2, Name: "weights", Kind: pb.Variable_DENSE, Size: 1, Optimizer: sgd}
-	table   = &pb.Variable{Id: 3, Name: "rows", Kind: pb.Variable_TABLE, Size: 1, Optimizer: &pb.Optimizer{Kind: pb.Optimizer_MOMENTUM, Rate: 1}}
+	table   = &pb.Variable{
+		Id: 3, Name: "rows", Kind: pb.Variable_TABLE, Size: 1, Optimizer: &pb.Optimizer{Kind: pb.Optimizer_MOMENTUM, Rate: 1},
+	}
 	catalog = &pb.Catalog{Variables: []*pb.Variable{counter, weights, table}}
 	// These touch every partition.
 	keys = []uint64{1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12}
@@ -79,7 +81,8 @@ func (s *server) step(h frame.Header) error {
 func (s *server) wantSteps(n int) {
 	s.t.Helper()
 	count, got := []int64{0}, make([]float32, 1+len(keys))
-	err := s.do(frame.Header{}, shardtest.Count(counter, count), shardtest.Floats(frame.Pull, weights, nil, got[:1]), shardtest.Floats(frame.Pull, table, keys, got[1:]))
+	err := s.do(frame.Header{}, shardtest.Count(counter, count),
+		shardtest.Floats(frame.Pull, weights, nil, got[:1]), shardtest.Floats(frame.Pull, table, keys, got[1:]))
 	if err != nil || count[0] != int64(n) || slices.Min(got) != float32(-n) || slices.Max(got) != float32(-n) {
 		s.t.Fatalf("count %v, weights %v, %v; want %d steps", count, got, err, n)
 	}
@@ -93,7 +96,8 @@ func wantCode(t *testing.T, err error, want codes.Code) {
 }
 
 func restore(sections []*pb.Section) *pb.ControlRequest {
-	return &pb.ControlRequest{Op: &pb.ControlRequest_Restore{Restore: &pb.Restore{Lineage: 1, Job: &pb.Job{Partitions: partitions}, Catalog: catalog, Sections: sections}}}
+	from := &pb.Restore{Lineage: 1, Job: &pb.Job{Partitions: partitions}, Catalog: catalog, Sections: sections}
+	return &pb.ControlRequest{Op: &pb.ControlRequest_Restore{Restore: from}}
 }
 
 func snapshot(file string) *pb.ControlRequest {

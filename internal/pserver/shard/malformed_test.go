@@ -75,11 +75,13 @@ func sendScrambledControl(t *rapid.T, s *server) {
 // sendDamagedPush reports whether the server could make sense of it.
 func sendDamagedPush(t *rapid.T, s *server) (served bool) {
 	header := frame.Header{Server: s.IDs[0], Generation: s.Generation, Seq: rapid.Uint64Range(0, 9).Draw(t, "seq"), Rate: 1}
-	push := shardtest.Split(header, make([]uint32, partitions), s.IDs, shardtest.Add(counter, 1), shardtest.Floats(frame.Push, table, keys, make([]float32, len(keys))))[0]
+	rows := shardtest.Floats(frame.Push, table, keys, make([]float32, len(keys)))
+	push := shardtest.Split(header, make([]uint32, partitions), s.IDs, shardtest.Add(counter, 1), rows)[0]
 	message := frame.Aligned(push.Message)
 	for range rapid.IntRange(0, 3).Draw(t, "damage") {
 		fields := compute.Words[uint32](message)
-		fields[rapid.IntRange(0, len(fields)-1).Draw(t, "at")] = uint32(nearlyRight.Draw(t, "value")) << rapid.SampledFrom([]int{0, 16, 24}).Draw(t, "shift")
+		at := rapid.IntRange(0, len(fields)-1).Draw(t, "at")
+		fields[at] = uint32(nearlyRight.Draw(t, "value")) << rapid.SampledFrom([]int{0, 16, 24}).Draw(t, "shift")
 	}
 	var request frame.Request
 	if _, err := request.Parse(message); err != nil {

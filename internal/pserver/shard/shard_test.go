@@ -49,7 +49,8 @@ func TestReadsSeeTheirOwnPushEvenOnARepeat(t *testing.T) {
 	for range 2 {
 		count := []int64{0}
 		// A float64 could not hold this.
-		if err := s.do(frame.Header{}, shardtest.Add(counter, 1<<60+1), shardtest.Count(counter, count)); err != nil || count[0] != 1<<60+1 {
+		if err := s.do(frame.Header{}, shardtest.Add(counter, 1<<60+1), shardtest.Count(counter, count)); err != nil ||
+			count[0] != 1<<60+1 {
 			t.Errorf("got %v, %v", count, err)
 		}
 	}
@@ -62,7 +63,8 @@ func TestOnlyTheInstalledGenerationIsServed(t *testing.T) {
 		s.Generation = generation
 		errs := []error{s.step(frame.Header{}), s.do(frame.Header{}, shardtest.Count(counter, []int64{0}))}
 		for _, r := range []*pb.ControlRequest{
-			restore(nil), snapshot("file"), configure(nil), commit(1, 9, 1), {Op: &pb.ControlRequest_Save{}}, {Op: &pb.ControlRequest_Scan{}},
+			restore(nil), snapshot("file"), configure(nil), commit(1, 9, 1),
+			{Op: &pb.ControlRequest_Save{}}, {Op: &pb.ControlRequest_Scan{}},
 			tidy(&pb.Tidy{Revoked: ledger.Ranges{0, 9}}), tidy(&pb.Tidy{Finished: []*pb.Stream{{Finished: ledger.Ranges{0, 9}}}}),
 		} {
 			_, err := s.control(r)
@@ -123,7 +125,8 @@ func TestARequestThatDoesNotFitAppliesNothing(t *testing.T) {
 		wantCode(t, s.do(frame.Header{}, append([]shardtest.Op{good}, c.ops...)...), c.want)
 	}
 	wantCode(t, s.do(frame.Header{Round: 1}, shardtest.Floats(frame.Set, weights, nil, one)), codes.InvalidArgument)
-	wantCode(t, s.Do(frame.Header{}, make([]uint32, 9), good, shardtest.Add(&pb.Variable{Id: 1, Kind: pb.Variable_COUNTER, First: 8}, 1)), codes.FailedPrecondition)
+	misplaced := shardtest.Add(&pb.Variable{Id: 1, Kind: pb.Variable_COUNTER, First: 8}, 1)
+	wantCode(t, s.Do(frame.Header{}, make([]uint32, 9), good, misplaced), codes.FailedPrecondition)
 	s.wantSteps(0)
 	// None of them used the name up.
 	wantCode(t, s.step(frame.Header{}), codes.OK)
@@ -153,8 +156,13 @@ func TestARoundIsSummedInOrderAndAppliedOnce(t *testing.T) {
 		s, got := newServer(t, nil), make([]float32, 2)
 		read := []shardtest.Op{shardtest.Floats(frame.Pull, weights, nil, got[:1]), shardtest.Floats(frame.Pull, table, keys[:1], got[1:])}
 		for _, i := range order {
-			ops := []shardtest.Op{shardtest.Floats(frame.Push, weights, nil, gradients[i:i+1]), shardtest.Floats(frame.Push, table, keys[:1], gradients[i:i+1])}
-			if err := s.do(frame.Header{Round: 1, Seq: uint64(i / 2), Push: uint32(i % 2)}, append(ops, read...)...); err != nil || got[0] != 0 || got[1] != 0 {
+			gradient := gradients[i : i+1]
+			ops := []shardtest.Op{
+				shardtest.Floats(frame.Push, weights, nil, gradient),
+				shardtest.Floats(frame.Push, table, keys[:1], gradient),
+			}
+			header := frame.Header{Round: 1, Seq: uint64(i / 2), Push: uint32(i % 2)}
+			if err := s.do(header, append(ops, read...)...); err != nil || got[0] != 0 || got[1] != 0 {
 				t.Fatalf("before the commit: %v, %v", got, err)
 			}
 		}

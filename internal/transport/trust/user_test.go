@@ -57,7 +57,9 @@ func TestASecretThatOthersMayKnowIsNeverUsed(t *testing.T) {
 		{"in an open folder", "can write to it", false, func(folder, _ string) error { return os.Chmod(folder, 0o777) }},
 		{"empty", "damaged", false, func(_, file string) error { return os.Truncate(file, 0) }},
 		{"huge", "damaged", false, func(_, file string) error { return os.Truncate(file, 1<<20) }},
-		{"a pipe", "not a plain file", false, func(_, file string) error { return errors.Join(os.Remove(file), syscall.Mkfifo(file, 0o600)) }},
+		{"a pipe", "not a plain file", false, func(_, file string) error {
+			return errors.Join(os.Remove(file), syscall.Mkfifo(file, 0o600))
+		}},
 		{"another user's file", "another user", true, func(_, file string) error { return os.Chown(file, otherUser, otherUser) }},
 		{"another user's folder", "another user", true, func(folder, _ string) error { return os.Chown(folder, otherUser, otherUser) }},
 		{"another user's home", "another user", true, func(folder, _ string) error {

@@ -43,13 +43,15 @@ func (op Op) share(partition, partitions int) (keys []uint64, values [][]byte) {
 	if op.Variable.Kind != pb.Variable_TABLE {
 		h := variable.HandleOf(op.Variable)
 		lo, hi := h.Block(partition, partitions)
-		if size := len(op.Values) / h.Size(); lo < hi {
+		if lo < hi {
+			size := len(op.Values) / h.Size()
 			values = [][]byte{op.Values[lo*size : hi*size]}
 		}
 		return nil, values
 	}
 	for i, key := range op.Keys {
-		if size := len(op.Values) / len(op.Keys); compute.Partition(compute.HashKey(key), partitions) == partition {
+		if compute.Partition(compute.HashKey(key), partitions) == partition {
+			size := len(op.Values) / len(op.Keys)
 			keys, values = append(keys, key), append(values, op.Values[i*size:][:size])
 		}
 	}
