@@ -6,14 +6,14 @@ import (
 )
 
 const (
-	// These are how much of a limit's reserve must stay free.
+	// These are the fractions of a limit's reserve that Grow and Borrow leave free.
 	keptByGrow, keptByBorrow = 1, 0.25
 	// patience is how long other processes under the same limit get to give memory back, as workers do with their caches.
 	patience = 2 * time.Second
 )
 
-// Claim counts bytes that may be about to be taken, and reports whether the last look left room for all such claims.
-// It costs one atomic addition. If it reports false, Grow has the answer.
+// Claim counts bytes that may be about to be allocated, and reports whether all claims since the last measurement fit
+// in the room that it found. It costs one atomic addition. If it reports false, ask Grow.
 func (w *Watch) Claim(bytes int) bool { return w.toGrow.Add(-int64(bytes)) >= 0 }
 
 // Spare reports whether that many bytes can be taken beside the reserve, with no collection and no wait.

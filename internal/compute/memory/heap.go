@@ -5,12 +5,12 @@ import (
 	"runtime/metrics"
 )
 
-// Garbage may always reach this size, or this part of what is live.
+// Garbage may always grow to leastGarbage, or to the live heap divided by garbagePart.
 const leastGarbage, garbagePart = 64 * mib, 50
 
 // heap is what the runtime says of its memory.
 type heap struct {
-	// resident is what it has not given back, and scanned the part of live that holds pointers.
+	// resident is the memory that the runtime has not returned to the system, and scanned is the part of live that holds pointers.
 	resident, live, scanned int64
 	// limit is GOMEMLIMIT, or math.MaxInt64.
 	limit int64
@@ -26,7 +26,7 @@ func readHeap() heap {
 	return heap{resident: value(0) - value(1), live: value(2), scanned: value(3), limit: value(4)}
 }
 
-// percent is the GOGC at which collections cost no more than they would by default without the tables.
+// percent returns the GOGC at which collections cost no more than the default would cost if there were no tables.
 func (h heap) percent() int {
 	garbage := max(leastGarbage, h.live/garbagePart, h.scanned)
 	return int(min(100*garbage/max(h.live, 1)+1, 100))

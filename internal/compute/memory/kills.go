@@ -25,7 +25,7 @@ func watchKills(root fs.FS) *Kills {
 	return k
 }
 
-// count is that of the nearest cgroup which has one, or else the machine's.
+// count returns the kills of the nearest cgroup that counts them, or else those of the whole machine.
 func (k *Kills) count() int64 {
 	for _, g := range groups(k.root) {
 		if n := field(g.read(g.events), "oom_kill"); n >= 0 {

@@ -16,7 +16,7 @@ const (
 	goLimit = "GOMEMLIMIT"
 )
 
-// Limit is a bound on memory, with what counts against it now, other processes' use included.
+// Limit is a bound on memory, with the amount in use now by all the processes that it covers.
 type Limit struct {
 	source      string
 	bytes, used int64
@@ -26,10 +26,11 @@ func (l Limit) String() string {
 	return fmt.Sprintf("%d MiB are in use, of the %d MiB that %s allows", l.used/mib, l.bytes/mib, l.source)
 }
 
-// reserve is what must stay free: for what is borrowed, such as a moving partition's copy, and for growth between two looks.
+// reserve returns how much must stay free. It covers borrowed memory, such as the copy of a moving partition, and
+// growth between two measurements.
 func (l Limit) reserve() int64 { return max(l.bytes/20, min(l.bytes/4, 128*mib)) }
 
-// spare is how many reserves are free.
+// spare returns the free memory as a multiple of the reserve.
 func (l Limit) spare() float64 { return float64(l.bytes-l.used) / float64(max(l.reserve(), 1)) }
 
 // room is how many bytes can be taken while that part of the reserve stays free.
@@ -95,20 +96,22 @@ func groups(root fs.FS) (all []group) {
 		} else if parts[1] != "" {
 			continue
 		}
-		for all = append(all, g); g.name != "/"; all = append(all, g) {
-			g.name = path.Dir(g.name)
+		all = append(all, g)
+for g.name != "/" {
+g.name = path.Dir(g.name)
+all = append(all, g)
 		}
 	}
 	return all
 }
 
-// text is empty for a file that cannot be read.
+// text returns a file's content, or "" if it cannot be read.
 func text(root fs.FS, name string) string {
 	data, _ := fs.ReadFile(root, name)
 	return string(data)
 }
 
-// number is -1 for anything else, such as "max".
+// number parses an integer. It returns -1 for any other text, such as "max".
 func number(text string) int64 {
 	n, err := strconv.ParseInt(strings.TrimSpace(text), 10, 64)
 	if err != nil {

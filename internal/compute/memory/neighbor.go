@@ -9,16 +9,19 @@ import (
 	"time"
 )
 
-// Workers and coordinators often share a limit with servers: in a local cluster, and among a host's tasks on Slurm.
-// None can know its share, so each goes by what the whole group uses, and gives way before a server has to refuse.
+// Workers and coordinators often share a limit with servers: in a local cluster, and among a host's tasks on Slurm. No
+// process knows its own share, so each watches what the whole group uses, and frees memory before a server has to
+// refuse.
 
 const (
 	neighborLookEvery = 100 * time.Millisecond
-	// In free reserves: below holdAt nothing optional grows, and below shedAt it is given back. A server refuses below 1.
+	// These thresholds are multiples of the reserve. With less than holdAt free, caches stop growing, and with less
+	// than shedAt they shrink. A server refuses to grow with less than 1.
 	holdAt, shedAt = 2, 1.5
-	// A process may fill this part of the free memory with garbage before it looks again, as others do the same.
+	// Between two measurements a process may fill only the free memory divided by freePart with garbage, because other
+	// processes do the same.
 	freePart = 4
-	// However short memory is, garbage may reach this size, or this part of what is live.
+	// However short memory is, garbage may grow to shortGarbage, or to the live heap divided by shortGarbagePart.
 	shortGarbage, shortGarbagePart = 24 * mib, 8
 )
 

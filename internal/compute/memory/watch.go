@@ -16,9 +16,10 @@ const (
 	lookEvery = 50 * time.Millisecond
 	// While memory is short, garbage is given back once in this many looks.
 	looksPerRelease = 20
-	// A process this small is not what fills a machine, and is never refused.
+	// A process smaller than this cannot be what fills a machine, so it is never refused memory.
 	smallProcess = 32 * mib
-	// In free reserves: where the warning comes, and what there must have been before it comes again.
+	// These thresholds are multiples of the reserve. A warning is logged when less than warnAt is free, and again only
+	// after more than calmAt has been free.
 	warnAt, calmAt = 2, 3
 )
 
@@ -45,7 +46,7 @@ type Watch struct {
 	warned       bool
 }
 
-// The collector and the limits are the process's, so servers that share one share a Watch.
+// The collector and the limits belong to the process, so all servers in one process share one Watch.
 var shared struct {
 	sync.Mutex
 	watch *Watch
@@ -102,7 +103,7 @@ func (w *Watch) run() {
 	}
 }
 
-// measure returns the limits that hold for the process once it has taken that many bytes more, and renews the counts.
+// measure returns the limits that apply once the process has taken that many more bytes, and resets toGrow and toBorrow.
 func (w *Watch) measure(more int64) []Limit {
 	h := w.heap()
 	if left := smallProcess - h.resident - more; left > 0 {
@@ -120,7 +121,7 @@ func (w *Watch) measure(more int64) []Limit {
 	return limits
 }
 
-// look warns of a shortage, and notes when one begins and ends.
+// look measures the memory once. It warns of a shortage, and records when one begins and ends.
 func (w *Watch) look() {
 	limit := tightest(w.measure(0))
 	w.untilRelease--

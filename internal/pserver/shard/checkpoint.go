@@ -58,7 +58,8 @@ func (s *Shard) snapshot(ctx context.Context, request *pb.ControlRequest, to *pb
 			if err := writeSection(w, section, head, body); err != nil {
 				return err
 			}
-			sections, offset = append(sections, section), offset+section.Length
+			sections = append(sections, section)
+offset += section.Length
 		}
 		return nil
 	})
@@ -68,28 +69,30 @@ func (s *Shard) snapshot(ctx context.Context, request *pb.ControlRequest, to *pb
 	return sections, nil
 }
 
-// cut copies the partition for a section, over body: whole, or as a delta on the
-// request's base if that is where it was last stored. Changes then count from here.
+// cut copies the partition for a section, reusing body if it can. The copy is a delta if the request's base is the
+// checkpoint in which the partition was last stored, and otherwise it is whole. Changes are then counted from here.
 func (p *partition) cut(space spool.Space, body *spool.Spool, to *pb.Snapshot, section *pb.Section) (*pb.PartitionHead, *spool.Spool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	size, _ := p.plan(to)
 	if !body.Reuse(size) {
-		// New pages are slow to get, so pushes go on meanwhile. The other partitions are of about this size.
+		// Faulting in new pages is slow, so the lock is released meanwhile. The margin lets the buffer serve the next
+		// partitions too.
 		p.mu.Unlock()
 		body.Close()
 		body = newBody(space, size+size/16)
 		p.mu.Lock()
 	}
 	export := variable.Share.Export
-	if _, section.Base = p.plan(to); section.Base != nil {
+	_, section.Base = p.plan(to)
+if section.Base != nil {
 		export = variable.Share.ExportChanges
 	}
 	defer p.mark(section)
 	return p.encode(body, export), body
 }
 
-// newBody returns room for a partition's copy. That goes through a file if memory is short, so a full server still takes checkpoints.
+// newBody returns room for a partition's copy. It uses a file if memory is short, so a full server can still take checkpoints.
 func newBody(space spool.Space, size int) *spool.Spool {
 	if space.Spare(size) {
 		return spool.InMemory(memory.Resident(size))
@@ -134,7 +137,12 @@ func writeSection(w io.Writer, section *pb.Section, head *pb.PartitionHead, body
 
 // restore empties the shard and then loads it, so that a failure leaves nothing that looks whole.
 func (s *Shard) restore(ctx context.Context, request *pb.ControlRequest, from *pb.Restore) *fault.Error {
-	if err := s.writing(request, func() { s.contents = &contents{}; s.era.Store(0); s.closeOutboxes(true) }); err != nil {
+	empty := func() {
+s.contents = &contents{}
+s.era.Store(0)
+s.closeOutboxes(true)
+}
+if err := s.writing(request, empty); err != nil {
 		return err
 	}
 	partitions := min(from.GetJob().GetPartitions(), variable.MaxPartitions)
@@ -158,7 +166,7 @@ func (s *Shard) restore(ctx context.Context, request *pb.ControlRequest, from *p
 	})
 }
 
-// load reads a section. Damage gives DataLoss. Any other error says nothing of the checkpoint.
+// load reads a section. A damaged section gives the code DataLoss. After any other error the checkpoint may still be sound.
 func (p *partition) load(ctx context.Context, space spool.Space, store storage.Store, section *pb.Section) error {
 	file, err := store.Open(ctx, section.File, section.Offset)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -210,7 +218,7 @@ func (p *partition) decode(space spool.Space, from io.Reader, length int64) erro
 	return nil
 }
 
-// watchedReader tells the storage's own errors from those of decoding. It reads only what there is memory for.
+// watchedReader records the storage's own errors, so that they are not taken for damage. It stops when memory runs out.
 type watchedReader struct {
 	from  io.Reader
 	space spool.Space

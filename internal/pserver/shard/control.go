@@ -41,6 +41,7 @@ func (s *Shard) Control(ctx context.Context, request *pb.ControlRequest) *pb.Con
 
 func failed(err *fault.Error) *pb.ControlReply { return &pb.ControlReply{Failure: fault.Encode(err)} }
 
+// inOrder runs a request that has a serial number. A repeat gets the first reply again, and a late request is refused.
 func (s *Shard) inOrder(ctx context.Context, request *pb.ControlRequest) *pb.ControlReply {
 	s.ordered.Lock()
 	defer s.ordered.Unlock()
@@ -48,7 +49,7 @@ func (s *Shard) inOrder(ctx context.Context, request *pb.ControlRequest) *pb.Con
 		return failed(err)
 	}
 	if s.last.generation != request.Generation || s.last.serial < request.Serial {
-		// The work outlasts a broken connection, since the retry will get this reply.
+		// The work goes on if the connection breaks, since the caller's retry will get this reply.
 		s.last = answered{request.Generation, request.Serial, s.control(context.WithoutCancel(ctx), request)}
 	}
 	if request.Serial < s.last.serial {
@@ -89,7 +90,7 @@ func (s *Shard) control(ctx context.Context, request *pb.ControlRequest) *pb.Con
 	case *pb.ControlRequest_Scan:
 		reply.Page, err = s.scan(request, op.Scan)
 	}
-	// Read last, so that it covers everything that a snapshot copied.
+	// The era is read last, so that it covers everything that a snapshot copied.
 	reply.Era, reply.Failure = s.era.Load(), fault.Encode(err)
 	return reply
 }
@@ -101,14 +102,14 @@ func (s *Shard) reading(request *pb.ControlRequest, f func()) *fault.Error {
 	return s.inGeneration(request, f)
 }
 
-// writing is reading with the write lock.
+// writing runs f under the write lock, if the request's generation is the current one.
 func (s *Shard) writing(request *pb.ControlRequest, f func()) *fault.Error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.inGeneration(request, f)
 }
 
-// changing is writing for a change that can be refused.
+// changing is like writing, for a change that can itself be refused.
 func (s *Shard) changing(request *pb.ControlRequest, change func() *fault.Error) (refused *fault.Error) {
 	if err := s.writing(request, func() { refused = change() }); err != nil {
 		return err
@@ -191,7 +192,8 @@ func (c *contents) setCatalog(request *pb.ControlRequest, catalog *pb.Catalog) *
 	rules := map[uint64]*variable.Rule{}
 	var added []*variable.Rule
 	for _, v := range catalog.GetVariables() {
-		if rules[v.Id] = c.rules[v.Id]; rules[v.Id] != nil {
+		rules[v.Id] = c.rules[v.Id]
+if rules[v.Id] != nil {
 			continue
 		}
 		if err := variable.Check(v, len(c.partitions)); err != nil || c.job == nil {
