@@ -15,19 +15,34 @@ import (
 type mutant struct{ name, file, old, new string }
 
 var mutants = []mutant{
-	{"no ledger", "pserver/shard/partition.go", "case p.ledger.Add(h.Name()):", "case p.ledger.Add(h.Name()) || ON:"},
+	{"no ledger", "pserver/shard/partition.go", "p.ledger.Add(h.Name()); !isNew {", "p.ledger.Add(h.Name()); !isNew && !ON {"},
 	{"no generation check", "pserver/shard/shard.go", "if generation == s.generation {", "if generation == s.generation || ON {"},
-	{"no lineage check", "coord/recovery/recover.go", ".Summary.GetLineage() != s.lineage {", ".Summary.GetLineage() != s.lineage && !ON {"},
-	{"trimmed closures are not skipped", "params/ledger/ledger.go", "if e.finished.Has(name.Seq) {", "if e.finished.Has(name.Seq) && !ON {"},
-	{"the ledger is not restored", "pserver/shard/checkpoint.go", "p.ledger = ledger.Import(head.Streams)", "if !ON { p.ledger = ledger.Import(head.Streams) }"},
+	{
+		"no lineage check", "coord/recovery/recover.go", ".Summary.GetLineage() != s.lineage {",
+		".Summary.GetLineage() != s.lineage && !ON {",
+	},
+	{
+		"trimmed closures are not skipped", "params/ledger/ledger.go", "if e.finished.Has(name.Seq) {",
+		"if e.finished.Has(name.Seq) && !ON {",
+	},
+	{
+		"the ledger is not restored", "pserver/shard/checkpoint.go", "p.ledger = ledger.Import(head.Streams)",
+		"if !ON { p.ledger = ledger.Import(head.Streams) }",
+	},
 	{
 		"progress is what any partition has trimmed", "params/ledger/progress.go", "m.Finished = Ranges(m.Finished).Intersect(s.Finished)",
 		"if ON { (*Ranges)(&m.Finished).Merge(slices.Clone(s.Finished)) } else { m.Finished = Ranges(m.Finished).Intersect(s.Finished) }",
 	},
 	{"failed closures count as finished", "coord/sched/queue.go", "(err == nil || t.Era != 0)", "(err == nil || t.Era != 0 || ON)"},
 	{"errors do not wait for the fence", "coord/sched/queue.go", "return s.tidied >= q.fence", "return s.tidied >= q.fence || ON"},
-	{"pushes by hand do not force a restore", "coord/recovery/recover.go", "|| pushedSince(found, s.cleanEra)", "|| !ON && pushedSince(found, s.cleanEra)"},
-	{"pushes by hand during a checkpoint are missed", "coord/recovery/checkpoint.go", "\n\tif pushedSince(replies, era) {", "\n\tif pushedSince(replies, era) && !ON {"},
+	{
+		"pushes by hand do not force a restore", "coord/recovery/recover.go", "|| pushedSince(found, s.cleanEra)",
+		"|| !ON && pushedSince(found, s.cleanEra)",
+	},
+	{
+		"pushes by hand during a checkpoint are missed", "coord/recovery/checkpoint.go", "\n\tif pushedSince(replies, era) {",
+		"\n\tif pushedSince(replies, era) && !ON {",
+	},
 	{
 		"a restore keeps the newest values", "coord/recovery/recover.go", "if left.State.Values, err = s.rollBack(ctx); err != nil {",
 		"newest := left.State.Values; if left.State.Values, err = s.rollBack(ctx); ON { left.State.Values = newest }; if err != nil {",
@@ -38,28 +53,60 @@ var mutants = []mutant{
 	},
 	{
 		"values are stored during a checkpoint", "coord/recovery/state.go", "return s.exclusively(ctx, func",
-		"exclusively := s.exclusively; if ON { exclusively = func(ctx context.Context, f func(context.Context) error) error { return f(ctx) } }; return exclusively(ctx, func",
+		"exclusively := s.exclusively;" +
+			"if ON { exclusively = func(ctx context.Context, f func(context.Context) error) error { return f(ctx) } };" +
+			"return exclusively(ctx, func",
 	},
 	{
 		"all generations write one state", "coord/records/folder.go", `return fmt.Sprintf("%s/%s-%08d", records, kind, generation)`,
 		`if ON && kind == state { generation = 0 }; return fmt.Sprintf("%s/%s-%08d", records, kind, generation)`,
 	},
-	{"a replaced generation goes on pruning", "coord/records/checkpoints.go", "superseded || err != nil {", "superseded && !ON || err != nil {"},
+	{
+		"a replaced generation goes on pruning", "coord/records/checkpoints.go", "superseded || err != nil {",
+		"superseded && !ON || err != nil {",
+	},
 	{"a half-done commit is left", "coord/recovery/recover.go", "commit != nil &&", "commit != nil && !ON &&"},
-	{"a half-done save is left", "coord/recovery/save.go", "state.Values = state.Values[:last]", "if state.Values = state.Values[:last]; ON { return nil }"},
-	{"a round is summed in any order", "pserver/shard/partition.go", "return cmp.Or(cmp.Compare(a.Seq, b.Seq)", "if ON { return 0 }; return cmp.Or(cmp.Compare(a.Seq, b.Seq)"},
-	{"a push is acknowledged before its copies have it", "pserver/shard/shard.go", "pending.include(follower)", "if !ON { pending.include(follower) }"},
-	{"a forward that is repeated is applied again", "pserver/shard/inbox.go", "if f.Number != in.heard+1 {", "if ON && f.Number == in.heard { in.heard-- }; if f.Number != in.heard+1 {"},
+	{
+		"a half-done save is left", "coord/recovery/save.go", "state.Values = state.Values[:last]",
+		"if state.Values = state.Values[:last]; ON { return nil }",
+	},
+	{
+		"a round is summed in any order", "pserver/shard/partition.go", "return cmp.Or(cmp.Compare(a.Seq, b.Seq)",
+		"if ON { return 0 }; return cmp.Or(cmp.Compare(a.Seq, b.Seq)",
+	},
+	{
+		"a push is acknowledged before its copies have it", "pserver/shard/shard.go", "pending.include(follower)",
+		"if !ON { pending.include(follower) }",
+	},
+	{
+		"a forward that is repeated is applied again", "pserver/shard/inbox.go", "if f.Number != in.heard+1 {",
+		"if ON && f.Number == in.heard { in.heard-- }; if f.Number != in.heard+1 {",
+	},
 	{
 		"a replaced server is acknowledged", "pserver/shard/inbox.go", `return errMoved("the sender is not in this server's map")`,
 		`if ON { return nil }; return errMoved("the sender is not in this server's map")`,
 	},
-	{"a partition is not sealed before it changes hands", "pserver/shard/place.go", "p.sealed = p.sealed || h.Seal", "p.sealed = p.sealed || h.Seal && !ON"},
-	{"a move leaves a round's pushes behind", "pserver/shard/place.go", "for stream, round := range p.held {", "for stream, round := range p.held { if ON { break }"},
-	{"a map is not stored", "coord/records/folder.go", "return write(ctx, f.store, recordName(placed, f.Generation), m)", "if ON { return nil }; return write(ctx, f.store, recordName(placed, f.Generation), m)"},
-	{"late control requests are obeyed", "pserver/shard/control.go", "|| s.last.serial < request.Serial {", "|| s.last.serial < request.Serial || ON {"},
+	{
+		"a partition is not sealed before it changes hands", "pserver/shard/map.go", "p.sealed = p.sealed || h.Seal",
+		"p.sealed = p.sealed || h.Seal && !ON",
+	},
+	{
+		"a move leaves a round's pushes behind", "pserver/shard/map.go", "for stream, round := range p.held {",
+		"for stream, round := range p.held { if ON { break }",
+	},
+	{
+		"a map is not stored", "coord/records/folder.go", "return write(ctx, f.store, recordName(placed, f.Generation), m)",
+		"if ON { return nil }; return write(ctx, f.store, recordName(placed, f.Generation), m)",
+	},
+	{
+		"late control requests are obeyed", "pserver/shard/control.go", "|| s.last.serial < request.Serial {",
+		"|| s.last.serial < request.Serial || ON {",
+	},
 	{"a rumour overrules a heartbeat", "coord/liveness/detector.go", "if beats <= silentIfDead {", "if beats <= silentIfDead && !ON {"},
-	{"one worker's bad link loses the server", "coord/liveness/links.go", "len(cut) == c.ready {", "len(cut) == c.ready || ON && len(cut) > 0 {"},
+	{
+		"one worker's bad link loses the server", "coord/liveness/links.go", "len(cut) == c.ready {",
+		"len(cut) == c.ready || ON && len(cut) > 0 {",
+	},
 }
 
 // firstSeeds starts the search for the rarest where it last succeeded. If that goes stale, the search only takes longer.
@@ -89,7 +136,8 @@ func buildMutants(t *testing.T) (binary string) {
 			t.Fatalf("%s no longer has %q once: bring the mutant %q up to date", m.file, m.old, m.name)
 		}
 		sources[path] = strings.Replace(sources[path], m.old, strings.ReplaceAll(m.new, "ON", fmt.Sprintf("(mutant == %q)", m.name)), 1)
-		sources[filepath.Join(filepath.Dir(path), "mutant.go")] = "package " + filepath.Base(filepath.Dir(path)) + `; import "os"; var mutant = os.Getenv("MUTANT")`
+		pkg := filepath.Dir(path)
+		sources[filepath.Join(pkg, "mutant.go")] = "package " + filepath.Base(pkg) + `; import "os"; var mutant = os.Getenv("MUTANT")`
 	}
 	write := func(name string, data []byte) string {
 		if err := os.WriteFile(filepath.Join(dir, name), data, 0o644); err != nil {
@@ -106,7 +154,8 @@ func buildMutants(t *testing.T) (binary string) {
 		t.Fatal(err)
 	}
 	binary = filepath.Join(dir, "sim.test")
-	if output, err := exec.CommandContext(t.Context(), "go", "test", "-c", "-vet=off", "-overlay", write("overlay.json", overlay), "-o", binary).CombinedOutput(); err != nil {
+	build := exec.CommandContext(t.Context(), "go", "test", "-c", "-vet=off", "-overlay", write("overlay.json", overlay), "-o", binary)
+	if output, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}
 	return binary
@@ -130,7 +179,8 @@ func TestMutantsAreCaught(t *testing.T) {
 	}
 	for _, m := range mutants {
 		// A stray error would give most of them away. It proves more that the result is wrong.
-		output, err := run(m.name, "-lenient", "-test.run=TestRandomSchedules", "-schedules=30000", fmt.Sprint("-first=", firstSeeds[m.name]))
+		first := fmt.Sprint("-first=", firstSeeds[m.name])
+		output, err := run(m.name, "-lenient", "-test.run=TestRandomSchedules", "-schedules=30000", first)
 		caught := verdict.FindSubmatch(output)
 		if err == nil || caught == nil {
 			t.Errorf("%s: not caught: %v\n%s", m.name, err, output)
