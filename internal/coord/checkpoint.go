@@ -44,7 +44,7 @@ func (h *Hub) checkpointUnasked() {
 	}
 }
 
-// Hold has groups that end from now on kept for the next generation, and reports whether the job had started.
+// Hold begins a stop: a group that ends from now on is kept for the next generation. It reports whether the job had started.
 func (h *Hub) Hold() (started bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -53,7 +53,7 @@ func (h *Hub) Hold() (started bool) {
 	return h.steward != nil
 }
 
-// hurryServers ends the rests of this generation's checkpoints, as the next one has only cluster.grace.
+// hurryServers tells the servers to write checkpoints without pausing, because the next checkpoint must fit in cluster.grace.
 func (h *Hub) hurryServers() {
 	for _, m := range h.members {
 		if m.node.Role == pb.RoleServer {
@@ -70,7 +70,8 @@ func (h *Hub) Stop(ctx context.Context) error {
 	return h.cut(ctx, false)
 }
 
-// Checkpoint is the program's own request, by which it vouches for the closures that it scheduled by hand in this group.
+// Checkpoint takes a checkpoint at the program's request. By asking, the program declares
+// that its stored values account for the closures that it has scheduled by hand in this group.
 func (g *Group) Checkpoint(ctx context.Context) error {
 	h := g.hub
 	h.mu.Lock()
@@ -81,7 +82,8 @@ func (g *Group) Checkpoint(ctx context.Context) error {
 		if h.lost == nil && other.accounted != other.scheduled {
 			h.mu.Unlock()
 			return fault.New(codes.FailedPrecondition,
-				"a checkpoint could not say which closures to run again: every group that schedules by hand must first call Join, and then Store its progress or call Checkpoint")
+				"a checkpoint could not say which closures to run again: "+
+					"every group that schedules by hand must first call Join, and then Store its progress or call Checkpoint")
 		}
 	}
 	h.cutting++

@@ -18,7 +18,7 @@ import (
 	"github.com/muster/muster/internal/pb"
 )
 
-// Group is closures with their own first error, variables and values. The program itself runs in group 0.
+// Group is a set of closures with their own first error, variables and values. The program itself runs in group 0.
 type Group struct {
 	hub *Hub
 	id  uint64
@@ -41,7 +41,8 @@ var errEnded = fault.New(codes.FailedPrecondition, "the group has ended")
 func (h *Hub) newGroup(id uint64) *Group {
 	g := &Group{hub: h, id: id, passes: map[uint64]bool{}, children: map[string]bool{}}
 	h.queues++
-	g.queue = h.sched.Open(ledger.Stream{Group: id, ID: compute.HashName("", h.config.Folder.Generation, h.queues) &^ passBit}, g.changed.raise)
+	stream := ledger.Stream{Group: id, ID: compute.HashName("", h.config.Folder.Generation, h.queues) &^ passBit}
+	g.queue = h.sched.Open(stream, g.changed.raise)
 	h.groups[g] = true
 	return g
 }
@@ -68,7 +69,7 @@ func (g *Group) Play(ctx context.Context, what string, program func() error) (er
 	return g.Join(ctx)
 }
 
-// Within plays a program in a group inside this one, and then frees that.
+// Within runs a program in a new group inside this one, and then frees the new group.
 func (g *Group) Within(ctx context.Context, name string, program func(*Group) error) error {
 	h := g.hub
 	if err := g.reserve(name); err != nil {
@@ -196,7 +197,7 @@ func (g *Group) Store(ctx context.Context, name string, kept bool, data []byte) 
 	return nil
 }
 
-// blameFolder gives a reason to an error that is neither a server's nor the context's, and so is the storage's.
+// blameFolder marks an error as the storage's if it comes from neither a server nor the context.
 func blameFolder(ctx context.Context, err error) error {
 	if _, explained := errors.AsType[*fault.Error](err); explained || err == nil || ctx.Err() != nil {
 		return err

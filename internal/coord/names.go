@@ -28,7 +28,7 @@ func (h *Hub) awaitName(ctx context.Context, hello *pb.Hello) error {
 		return nil
 	}
 	h.log.Warn("a server waits to join until its name leads to it", zap.String("addr", hello.Addr), zap.Error(err))
-	// The server tries again once it has been told.
+	// After this wait the server is refused with the reason, and calls again.
 	patience, cancel := context.WithTimeout(ctx, h.config.LostAfter/2)
 	defer cancel()
 	for pace := rpc.Pace(patience, 20*time.Millisecond, 500*time.Millisecond); rpc.Pause(patience, pace); {
@@ -36,7 +36,8 @@ func (h *Hub) awaitName(ctx context.Context, hello *pb.Hello) error {
 			return nil
 		}
 	}
-	return status.Errorf(codes.FailedPrecondition, "%s does not lead to this server: check its --advertise (%s)", hello.Addr, status.Convert(err).Message())
+	return status.Errorf(codes.FailedPrecondition,
+		"%s does not lead to this server: check its --advertise (%s)", hello.Addr, status.Convert(err).Message())
 }
 
 // pingAfresh has a connection of its own, so that the name is looked up again.
@@ -55,7 +56,8 @@ func (h *Hub) pingAfresh(ctx context.Context, hello *pb.Hello) error {
 	return err
 }
 
-// canGossip leaves out a node that comes over loopback to a coordinator which faces the network. It could not answer the other hosts.
+// canGossip is false for a node that connects over loopback to a coordinator which listens on the network.
+// Such a node could not answer the gossip of other hosts.
 func (h *Hub) canGossip(ctx context.Context) bool {
 	if from, ok := peer.FromContext(ctx); ok {
 		if tcp, ok := from.Addr.(*net.TCPAddr); ok && !tcp.IP.IsLoopback() {

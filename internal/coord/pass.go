@@ -76,7 +76,8 @@ func (p Pass) check(whole bool) error {
 		return fault.New(codes.InvalidArgument, "pass %q: its epoch, pieces and round cannot be negative", p.Name)
 	}
 	if whole && p.Round > 0 {
-		return fault.New(codes.InvalidArgument, "pass %q gathers results, so it cannot have rounds: a round that is committed cannot run again", p.Name)
+		return fault.New(codes.InvalidArgument,
+			"pass %q gathers results, so it cannot have rounds: a round that is committed cannot run again", p.Name)
 	}
 	return nil
 }
@@ -110,14 +111,17 @@ func (g *Group) open(r *passRun) error {
 		return errEnded
 	}
 	if g.passes[r.stream.ID] {
-		return fault.New(codes.AlreadyExists, "epoch %d of pass %q has been run already, so its pushes would be skipped: give each pass its own name or epoch", r.Epoch, r.Name)
+		return fault.New(codes.AlreadyExists,
+			"epoch %d of pass %q has been run already, so its pushes would be skipped: give each pass its own name or epoch",
+			r.Epoch, r.Name)
 	}
 	g.passes[r.stream.ID] = true
 	r.queue = g.hub.sched.Open(r.stream, r.changed.Ring)
 	return nil
 }
 
-// close need not wait after success: whatever still runs is a copy of a closure that has finished.
+// close ends the pass's queue. After a failure it waits until the servers refuse the pass's closures.
+// After success it need not, because whatever still runs is a copy of a closure that has finished.
 func (r *passRun) close(finished bool) {
 	r.hub.mu.Lock()
 	r.hub.sched.Close(r.queue)
@@ -152,13 +156,14 @@ func (r *passRun) rate(piece int) (float32, error) {
 	}
 	rate := r.Rate(piece)
 	if !(rate > 0 && rate <= math.MaxFloat32) {
-		return 0, fault.New(codes.InvalidArgument, "pass %q: the rate of piece %d must be a finite number above 0, not %v", r.Name, piece, rate)
+		return 0, fault.New(codes.InvalidArgument,
+			"pass %q: the rate of piece %d must be a finite number above 0, not %v", r.Name, piece, rate)
 	}
 	return rate, nil
 }
 
-// feed runs a range of pieces. The window keeps the workers busy, yet asks for
-// each rate late and bounds the results that wait for an earlier one.
+// feed runs a range of pieces, a window at a time. The window is large enough to keep the workers busy. It is
+// small enough that each piece's rate is asked for shortly before it runs, and that few results wait for an earlier one.
 func (r *passRun) feed(ctx context.Context, from, to int, round uint32) error {
 	var finished ledger.Ranges
 	if !r.Whole && round == 0 {
@@ -173,17 +178,23 @@ func (r *passRun) feed(ctx context.Context, from, to int, round uint32) error {
 		for _, p := range arrived {
 			if r.Whole {
 				early[int(p.Seq)] = p.value
-			} else if open--; r.Result != nil {
+				continue
+			}
+			open--
+			if r.Result != nil {
 				err = cmp.Or(err, r.Result(int(p.Seq), p.value))
 			}
 		}
 		for value, ok := early[due]; ok && err == nil; value, ok = early[due] {
 			delete(early, due)
-			err, due, open = r.Result(due, value), due+1, open-1
+			err = r.Result(due, value)
+			due++
+			open--
 		}
 		for ; next < to && open < window && err == nil; next++ {
 			if !finished.Has(uint64(next)) {
-				err, open = r.submit(next, round), open+1
+				err = r.submit(next, round)
+				open++
 			}
 		}
 		if err != nil || open == 0 {

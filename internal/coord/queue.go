@@ -39,17 +39,17 @@ func (h *Hub) checkFunction(f *closures.Function) error {
 func (g *Group) Join(ctx context.Context) error {
 	g.hub.mu.Lock()
 	defer g.hub.mu.Unlock()
-	return g.await(ctx, g.settled)
+	return g.await(ctx, g.joinable)
 }
 
-func (g *Group) settled() bool { return g.queue.Empty() && g.hub.sched.Fenced(g.queue) }
+func (g *Group) joinable() bool { return g.queue.Empty() && g.hub.sched.Fenced(g.queue) }
 
 // Done reports whether Join would return at once. It waits only to hand over an error.
 func (g *Group) Done(ctx context.Context) (bool, error) {
 	g.hub.mu.Lock()
 	defer g.hub.mu.Unlock()
 	err := g.await(ctx, func() bool { return true })
-	return g.settled(), err
+	return g.joinable(), err
 }
 
 // Cancel cancels every closure that was scheduled by hand, and waits until none can change a parameter.

@@ -15,7 +15,7 @@ import (
 	"github.com/muster/muster/internal/pb"
 )
 
-// server is an entry of the roster. One that is lost and comes back gets a new one.
+// server is an entry of the roster. A server that is lost and comes back gets a new entry.
 type server struct {
 	placement.Server
 	place int
@@ -42,7 +42,7 @@ func (h *Hub) enrol(m *member) {
 	h.unsettle()
 }
 
-// roster is the hub as the steward sees it.
+// roster implements recovery.Servers.
 type roster struct{ *Hub }
 
 func (r roster) Roster() []placement.Server {
@@ -65,13 +65,14 @@ func (r roster) UntilLoss(ctx context.Context, requests recovery.Requests) []*pb
 	r.mu.Lock()
 	r.interrupt = cancel
 	r.mu.Unlock()
-	if r.steward.Ailing() {
+	if r.steward.NeedsHeal() {
 		return nil
 	}
-	if replies := r.cluster.Each(ctx, requests); ctx.Err() == nil {
-		return replies
+	replies := r.cluster.Each(ctx, requests)
+	if ctx.Err() != nil {
+		return nil
 	}
-	return nil
+	return replies
 }
 
 // survives reports whether every partition would have a copy left without the servers that are gone.
@@ -79,10 +80,11 @@ func (h *Hub) survives(gone func(place int) bool) bool {
 	return h.steward != nil && h.lost == nil && placement.Orphan(h.steward.Map(), gone) < 0
 }
 
-// loseServer makes the server's error, once. If parameters went with it, every closure and caller gets this one.
+// loseServer takes a server out of the roster and tells the workers. If it held the last copy
+// of a partition, the job fails: every closure and caller gets the server's error, and the process exits with 138.
 func (h *Hub) loseServer(s *server, why string) {
 	if s.Waiting {
-		h.strikeOff(s, why)
+		h.removeServer(s, why)
 		return
 	}
 	why = s.kill.explain(why)
@@ -97,7 +99,7 @@ func (h *Hub) loseServer(s *server, why string) {
 	if h.steward != nil && !fatal {
 		h.note("promoted", "other copies take over from %s", s.member.node)
 	}
-	h.strikeOff(s, why)
+	h.removeServer(s, why)
 	if h.interrupt != nil {
 		h.interrupt()
 	}
@@ -106,12 +108,12 @@ func (h *Hub) loseServer(s *server, why string) {
 		m.tellOfLoss(s.place, encoded)
 	}
 	if fatal {
-		h.doom(s.Lost)
+		h.failJob(s.Lost)
 	}
 	h.unsettle()
 }
 
-func (h *Hub) strikeOff(s *server, why string) {
+func (h *Hub) removeServer(s *server, why string) {
 	s.Lost = fault.Because(fault.ServerLost, codes.Unavailable, "%s", why)
 	s.Lost.Origin = s.member.node
 	h.liveness.Remove(s.place)
@@ -119,7 +121,7 @@ func (h *Hub) strikeOff(s *server, why string) {
 	h.cluster.Lose(s.place, s.Lost)
 }
 
-// briefed yields the workers that know of the servers.
+// briefed yields the workers that have been sent the map.
 func (h *Hub) briefed(yield func(*member) bool) {
 	for _, m := range h.members {
 		if m.node.Role == pb.RoleWorker && h.placed != nil && !yield(m) {
@@ -128,7 +130,8 @@ func (h *Hub) briefed(yield func(*member) bool) {
 	}
 }
 
-func (h *Hub) doom(err *fault.Error) {
+// failJob fails every closure and caller, because the job cannot go on without a restart.
+func (h *Hub) failJob(err *fault.Error) {
 	if h.lost == nil {
 		h.lost = err
 		h.cluster.Fail(err)
@@ -140,16 +143,16 @@ func (h *Hub) doom(err *fault.Error) {
 	h.sched.LoseServer(err)
 }
 
-// stuck is told when the steward can do no more, as after a loss of parameters that it was the first to see.
+// stuck is called when the recovery manager can do no more, for example when it is the first to see that parameters are lost.
 func (h *Hub) stuck(err error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.lost == nil && h.ctx.Err() == nil {
-		h.doom(fault.From(err, fault.Node{}))
+		h.failJob(fault.From(err, fault.Node{}))
 	}
 }
 
-// announce is told of each map that the steward installs.
+// announce is called with each map that the recovery manager installs.
 func (h *Hub) announce(m *pb.Map) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -163,7 +166,7 @@ func (h *Hub) publish(m *pb.Map) {
 	h.placed = m
 	for _, s := range h.servers {
 		if s.Lost == nil && placement.IsMember(before, s.place) && !placement.IsMember(m, s.place) {
-			h.strikeOff(s, "the server has handed its partitions over")
+			h.removeServer(s, "the server has handed its partitions over")
 		}
 	}
 	h.cluster.Route(&pb.Layout{Map: m})
@@ -177,9 +180,11 @@ func (h *Hub) leavingServers() []*server {
 	return slices.DeleteFunc(slices.Clone(h.servers), func(s *server) bool { return s.Lost != nil || !s.Leaving })
 }
 
-// detainLeaving renews the grace of servers that are leaving, as any message does, while their partitions have somewhere to go.
-func (h *Hub) detainLeaving() {
-	if h.stopping || h.lost != nil || !slices.ContainsFunc(h.servers, func(s *server) bool { return s.Lost == nil && !s.Leaving && !s.Waiting }) {
+// extendGrace keeps leaving servers from exiting while another server can take their partitions.
+// It sends each an empty message, because any message restarts their grace period.
+func (h *Hub) extendGrace() {
+	staying := func(s *server) bool { return s.Lost == nil && !s.Leaving && !s.Waiting }
+	if h.stopping || h.lost != nil || !slices.ContainsFunc(h.servers, staying) {
 		return
 	}
 	for _, s := range h.leavingServers() {

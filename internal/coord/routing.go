@@ -13,7 +13,7 @@ const fallbackLogEvery = 10 * time.Second
 
 type fallbacks struct {
 	count int64
-	// logged is the profiles that have been logged since the time given.
+	// logged holds the profiles that have been logged in the period that began at since.
 	logged map[string]bool
 	since  time.Time
 }
@@ -21,7 +21,8 @@ type fallbacks struct {
 func (h *Hub) score(t *sched.Task, w *sched.Worker) (float64, bool, error) {
 	m := h.members[w.Session]
 	return h.live.Profiles.Score(t.Profile, sched.Candidate{
-		Function: h.names[t.Function], Addr: m.node.Addr, Labels: m.hello.Labels, Load: w.Load(), Speed: w.Speed(), Cached: m.cached[t.Locality],
+		Function: h.names[t.Function], Addr: m.node.Addr, Labels: m.hello.Labels,
+		Load: w.Load(), Speed: w.Speed(), Cached: m.cached[t.Locality],
 	}, consult)
 }
 

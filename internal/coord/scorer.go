@@ -14,13 +14,13 @@ import (
 const (
 	// scorerTimeout is how long scheduling stands still for one answer of a scorer.
 	scorerTimeout = 250 * time.Millisecond
-	// It is spent in that many scorerWaits, so that a pause of the whole process takes only one of them from the scorer.
+	// The timeout is split into this many waits, so that a pause of the whole process costs the scorer only one of them.
 	scorerWaits = 10
 )
 
 type scorer struct {
 	score func(sched.Candidate) (float64, bool)
-	// overdue counts the calls that were given up on and have not returned. While there is one, no other is made.
+	// overdue counts the calls that were given up on and have not returned. While there is such a call, no other is made.
 	overdue atomic.Int32
 }
 

@@ -19,7 +19,8 @@ func TestPointsAddUp(t *testing.T) {
 		name := t.TempDir()
 		RegisterScorer(name, func(c sched.Candidate) (float64, bool) { return 1000, c.Function == "step" })
 		profiles := sched.Profiles{"p": {
-			Labels: map[string]string{"zone": "a"}, Prefer: map[string]string{"disk": "ssd", "gpu": ""}, Load: 8, Speed: 20, Cached: 100, Scorer: name,
+			Labels: map[string]string{"zone": "a"}, Prefer: map[string]string{"disk": "ssd", "gpu": ""},
+			Load: 8, Speed: 20, Cached: 100, Scorer: name,
 		}}
 		good := sched.Candidate{Function: "step", Labels: map[string]string{"zone": "a", "disk": "ssd"}, Load: 0.5, Speed: 2, Cached: true}
 		if score, eligible, err := profiles.Score("p", good, consult); score != 1+4+40+100+1000 || !eligible || err != nil {

@@ -38,7 +38,7 @@ type member struct {
 	// gone closes when the session has been ended, and why says why.
 	gone chan struct{}
 	why  string
-	// notice is the outbox of all but tasks.
+	// notice is the outbox for everything except tasks.
 	notice *pb.ToNode
 	// gossips says that the node was asked to gossip, and leaving that it was told to stop.
 	gossips, leaving bool
@@ -78,7 +78,8 @@ func (h *Hub) Join(stream pb.Coordinator_JoinServer) error {
 	}
 	if hello.Job != 0 && hello.Job != h.config.Folder.Job.Id {
 		const why = "the node has taken part in another job: start it afresh for this one"
-		h.config.Network.Refuse("a node was refused", zap.Stringer("node", fault.Node{Role: hello.Role, Addr: hello.Addr}), zap.String("why", why))
+		who := fault.Node{Role: hello.Role, Addr: hello.Addr}
+		h.config.Network.Refuse("a node was refused", zap.Stringer("node", who), zap.String("why", why))
 		return status.Error(codes.PermissionDenied, why)
 	}
 	if err := h.awaitName(stream.Context(), hello); err != nil {
@@ -115,14 +116,18 @@ func (h *Hub) admit(hello *pb.Hello, usage *pb.Usage, canGossip bool) (*member, 
 	who := fault.Node{Role: hello.Role, Addr: hello.Addr}
 	if why := h.objection(hello); why != "" {
 		h.log.Warn("a node was refused", zap.Stringer("node", who), zap.String("why", why))
-		return nil, &pb.Dismissal{ExitCode: 1, Why: fmt.Sprintf("the coordinator refused this node: %s; run the same build in every role", why)}
+		why = fmt.Sprintf("the coordinator refused this node: %s; run the same build in every role", why)
+		return nil, &pb.Dismissal{ExitCode: 1, Why: why}
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.dismissal != nil {
 		return nil, h.dismissal
 	}
-	m := &member{session: h.sched.NewID(), hello: hello, usage: usage, node: who, send: rpc.NewBell(), gone: make(chan struct{}), cached: map[string]bool{}}
+	m := &member{
+		session: h.sched.NewID(), hello: hello, usage: usage, node: who,
+		send: rpc.NewBell(), gone: make(chan struct{}), cached: map[string]bool{},
+	}
 	h.liveness.Join(m.session, who)
 	if who.Role == pb.RoleServer {
 		h.placeServer(m)
@@ -133,7 +138,8 @@ func (h *Hub) admit(hello *pb.Hello, usage *pb.Usage, canGossip bool) (*member, 
 		Job: h.config.Folder.Job.Id, Generation: h.config.Folder.Generation, Session: m.session, Functions: h.names,
 		LostAfterNanos: int64(h.config.LostAfter), Kernels: h.config.Kernels, Nonce: h.config.Folder.Proof().Nonce,
 	}
-	if m.gossips = canGossip && h.gossipers < maxGossipers; m.gossips {
+	m.gossips = canGossip && h.gossipers < maxGossipers
+	if m.gossips {
 		h.gossipers++
 		m.post().Welcome.Gossip, m.post().Welcome.GossipKey = net.JoinHostPort("", strconv.Itoa(h.gossip.Port())), h.gossipKey
 	}
@@ -184,7 +190,8 @@ func (m *member) tellOfLoss(place int, failure *pb.Failure) {
 	m.post().LostServers[uint32(place)] = failure
 }
 
-// drop ends a session. A worker's closures move, and are blamed unless it is known why it went. A server is not lost by this alone.
+// drop ends a session. A worker's closures run elsewhere, and with blame each counts as a possible cause of the loss.
+// A server keeps its place in the roster.
 func (h *Hub) drop(m *member, why string, blame bool) {
 	if h.members[m.session] == nil {
 		return
@@ -225,7 +232,8 @@ func (h *Hub) receiveFrom(m *member, stream pb.Coordinator_JoinServer) {
 		if err != nil {
 			h.carryOut(h.liveness.Disconnect(m.session))
 		}
-		if open = h.members[m.session] != nil; open {
+		open = h.members[m.session] != nil
+		if open {
 			h.hear(m, message)
 		}
 		h.mu.Unlock()
@@ -298,7 +306,8 @@ func (h *Hub) nextFor(m *member) *pb.ToNode {
 		message = &pb.ToNode{}
 	}
 	n := rpc.Batch(w.Tasks, func(t *pb.Task) int { return 64 + len(t.Args) })
-	if message.Tasks, w.Tasks = w.Tasks[:n:n], w.Tasks[n:]; len(w.Tasks) == 0 {
+	message.Tasks, w.Tasks = w.Tasks[:n:n], w.Tasks[n:]
+	if len(w.Tasks) == 0 {
 		message.Abort, w.Tasks, w.Abort = w.Abort, nil, nil
 	}
 	return message

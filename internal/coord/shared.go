@@ -24,11 +24,12 @@ func (h *Hub) notShared(place int, why *fault.Error) *fault.Error {
 			addr, h.config.Location, why.Message)
 	}
 	return fault.Because(fault.FolderNotShared, codes.FailedPrecondition,
-		"ps %s does not share the job's folder %s: %s. Every server needs the coordinator's folder at that path, or the same S3 settings and the right to write",
+		"ps %s does not share the job's folder %s: %s. "+
+			"Every server needs the coordinator's folder at that path, or the same S3 settings and the right to write",
 		addr, h.config.Location, why.Message)
 }
 
-// checkFirstServers fails the job before it has touched a server, rather than at its first restore.
+// checkFirstServers fails the job if a server does not share its folder. Otherwise that would show only at the first restore.
 func (h *Hub) checkFirstServers(ctx context.Context) error {
 	var places []int
 	for place := range (roster{h}).Roster() {
@@ -41,7 +42,7 @@ func (h *Hub) checkFirstServers(ctx context.Context) error {
 	return blameFolder(ctx, err)
 }
 
-// checkNewcomers sends away those that do not share the folder. The job goes on without them.
+// checkNewcomers dismisses late servers that do not share the folder. The job goes on without them.
 func (h *Hub) checkNewcomers(ctx context.Context, places []int) error {
 	apart, err := h.sharing(roster{h}.UntilLoss).Check(ctx, places)
 	for place, cause := range apart {

@@ -53,8 +53,8 @@ func (h *Hub) Start(ctx context.Context) (context.Context, *Group, error) {
 	return context.WithValue(ctx, client.ScopeKey{}, &client.Scope{Cluster: h.cluster}), h.newGroup(0), nil
 }
 
-// awaitServers begins the roster. It need not wait for the number asked for if the last
-// generation's servers will do, and it gives those a moment to come before others take their place.
+// awaitServers waits for servers, and begins the roster with them. If the last generation's servers hold every partition,
+// it does not wait for the configured number. It gives those servers a moment to return before others take their place.
 func (h *Hub) awaitServers(ctx context.Context) error {
 	// This is only a hint, as older coordinators are not fenced yet. Recover reports a folder that cannot be read.
 	left, _ := h.config.Folder.Inheritance(ctx)
@@ -120,7 +120,7 @@ func (h *Hub) candidates() []*member {
 	return found
 }
 
-// Resumed says what this generation went on from, unless it is the first.
+// Resumed says what this generation resumed from. It returns "" for the first generation.
 func (h *Hub) Resumed() string {
 	switch origin := h.steward.Origin; {
 	case h.config.Folder.Generation == 1:

@@ -2,8 +2,8 @@ package coord
 
 import "time"
 
-// Finished closures are trimmed from the ledgers this often, or less with so
-// many servers that their messages would come faster than trimGap. Revocations go at once.
+// Finished closures are trimmed from the servers' ledgers every trimEvery. With many servers the
+// interval grows, so that it is at least trimGap for each server. Revocations are sent at once.
 const trimEvery, trimGap = 100 * time.Millisecond, 5 * time.Millisecond
 
 func (h *Hub) keepTidy() {

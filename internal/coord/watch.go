@@ -44,7 +44,7 @@ func (h *Hub) beat() {
 	h.cluster.Tick()
 	h.cluster.Probe()
 	h.carryOut(h.liveness.Beat(h.now(), h.cluster.Health()))
-	h.detainLeaving()
+	h.extendGrace()
 	h.noteKills()
 	if h.sched.Slots() > 0 || !h.sched.Waiting() {
 		h.starved = 0

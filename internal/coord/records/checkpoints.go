@@ -76,9 +76,9 @@ func (f *Folder) CheckLength(ctx context.Context, name string, length int64) err
 	return nil
 }
 
-// Prune deletes every checkpoint of this generation or an earlier one, whole
-// or not, but those to keep, and the files of others that their deltas need. It does
-// nothing once a successor exists, which may have adopted what this generation has since outgrown.
+// Prune deletes the checkpoints of this generation and earlier ones, whether or not they were committed.
+// It spares the checkpoints to keep, and the needed files, on which their deltas build. It does
+// nothing once a successor exists, because the successor may have adopted a checkpoint that this generation no longer keeps.
 func (f *Folder) Prune(ctx context.Context, keep []string, needed ...string) error {
 	if superseded, err := f.Superseded(ctx); superseded || err != nil {
 		return err

@@ -31,7 +31,7 @@ const (
 	placed   = "map"
 )
 
-// Folder is one generation's hold on a job's folder.
+// Folder is a job's folder, as claimed by one generation.
 type Folder struct {
 	Job        *pb.Job
 	Generation uint64
@@ -43,7 +43,7 @@ func recordName(kind string, generation uint64) string {
 	return fmt.Sprintf("%s/%s-%08d", records, kind, generation)
 }
 
-// generations returns those that have a record of a kind, in ascending order.
+// generations returns the generations that have a record of a kind, in ascending order.
 func generations(ctx context.Context, store storage.Store, kind string) ([]uint64, error) {
 	names, err := store.List(ctx, records)
 	var found []uint64
@@ -106,12 +106,12 @@ func Claim(ctx context.Context, store storage.Store, job *pb.Job) (*Folder, erro
 // Proof tells this generation's folder from any that takes its place.
 func (f *Folder) Proof() Proof { return Proof{Job: f.Job.Id, Generation: f.Generation, Nonce: f.nonce} }
 
-// Through returns the same hold on another store.
+// Through returns a copy of the Folder that uses another store.
 func (f *Folder) Through(store storage.Store) *Folder {
 	return &Folder{Job: f.Job, Generation: f.Generation, nonce: f.nonce, store: store}
 }
 
-// Until returns the same hold, but one that waits for the store no longer than life lasts.
+// Until returns a copy of the Folder that stops waiting for the store when life ends.
 func (f *Folder) Until(life context.Context) *Folder {
 	return f.Through(storage.Until(life, f.store))
 }
@@ -126,8 +126,8 @@ func (f *Folder) Superseded(ctx context.Context) (bool, error) {
 	return err == nil, err
 }
 
-// Inheritance returns what earlier generations left: that which the latest to
-// get going adopted, brought up to date with what it wrote itself.
+// Inheritance returns what earlier generations left. It starts from the latest adoption
+// record, and adds the state, the map and the checkpoints that the record's generation wrote afterwards.
 func (f *Folder) Inheritance(ctx context.Context) (*pb.Adoption, error) {
 	adopters, err := generations(ctx, f.store, adoption)
 	if err != nil {
@@ -163,7 +163,7 @@ func (f *Folder) Inheritance(ctx context.Context) (*pb.Adoption, error) {
 		}
 	}
 	if len(left.Checkpoints) > 1 {
-		// Those that were pruned are not damaged. The newest is never pruned.
+		// An adopted checkpoint that is missing was pruned. The newest is never pruned, so if it is missing it counts as damaged.
 		newest := left.Checkpoints[len(left.Checkpoints)-1]
 		left.Checkpoints = slices.DeleteFunc(left.Checkpoints, func(name string) bool {
 			return name != newest && !slices.Contains(committed, name)
@@ -177,7 +177,7 @@ func (f *Folder) Adopt(ctx context.Context, adopted *pb.Adoption) error {
 	return write(ctx, f.store, recordName(adoption, f.Generation), adopted)
 }
 
-// WriteMap replaces this generation's map. It must come before anyone acts on that.
+// WriteMap replaces this generation's map. It must be called before anyone acts on the new map.
 func (f *Folder) WriteMap(ctx context.Context, m *pb.Map) error {
 	return write(ctx, f.store, recordName(placed, f.Generation), m)
 }

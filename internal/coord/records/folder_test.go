@@ -54,7 +54,8 @@ func TestRacingClaimsGetOneJobAndDifferentGenerations(t *testing.T) {
 	check(t, errs...)
 	slices.SortFunc(folders, func(a, b *Folder) int { return int(a.Generation) - int(b.Generation) })
 	for i, f := range folders {
-		if superseded, err := f.Superseded(t.Context()); err != nil || superseded != (i < 5) || f.Generation != uint64(i+1) || f.Job.Id != folders[0].Job.Id {
+		if superseded, err := f.Superseded(t.Context()); err != nil || superseded != (i < 5) || f.Generation != uint64(i+1) ||
+			f.Job.Id != folders[0].Job.Id {
 			t.Errorf("claim %d: generation %d of job %d, superseded %v, %v", i, f.Generation, f.Job.Id, superseded, err)
 		}
 	}
@@ -124,7 +125,8 @@ func TestNoChangeToARecordGoesUnseen(t *testing.T) {
 		flipped[at] ^= 1
 		for _, damaged := range [][]byte{flipped, whole[:at]} {
 			check(t, storage.Write(t.Context(), store, "record", damaged))
-			if err := read(t.Context(), store, "record", &pb.Job{}); status.Code(err) != codes.DataLoss && !fault.HasReason(err, fault.UnknownVersion) {
+			err := read(t.Context(), store, "record", &pb.Job{})
+			if status.Code(err) != codes.DataLoss && !fault.HasReason(err, fault.UnknownVersion) {
 				t.Errorf("%q gave %v", damaged, err)
 			}
 		}
@@ -133,7 +135,8 @@ func TestNoChangeToARecordGoesUnseen(t *testing.T) {
 
 func TestAFieldOfANewerBuildIsNotDamage(t *testing.T) {
 	store, body := &storagetest.Memory{}, `{"replicas":2}`
-	check(t, storage.Write(t.Context(), store, "record", fmt.Appendf(nil, headFormat+"\n%s", formatVersion, crc32.ChecksumIEEE([]byte(body)), body)))
+	record := fmt.Appendf(nil, headFormat+"\n%s", formatVersion, crc32.ChecksumIEEE([]byte(body)), body)
+	check(t, storage.Write(t.Context(), store, "record", record))
 	if err := read(t.Context(), store, "record", &pb.Job{}); !fault.HasReason(err, fault.UnknownVersion) {
 		t.Errorf("got %v", err)
 	}

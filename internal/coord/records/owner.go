@@ -24,8 +24,8 @@ type Owned struct {
 	proof    Proof
 }
 
-// Proof is what a writer expects of its folder. The zero value is for one
-// that is no job, such as a command that records a failure, and is not checked.
+// Proof is what a writer expects of its folder. The zero value is for a writer
+// that belongs to no job, such as a command that records a failure, and is not checked.
 type Proof struct {
 	// Job is the id in the job's record.
 	Job uint64
@@ -46,7 +46,8 @@ func (o Owned) Location() string { return o.location }
 // Proof is the one that was given to [Own].
 func (o Owned) Proof() Proof { return o.proof }
 
-// Verify returns an error with the reason folder_lost if the folder is no longer the job's. Any other error leaves that open.
+// Verify returns an error with the reason folder_lost if the folder is no longer the job's.
+// Any other error means that the check could not be made.
 func (o Owned) Verify(ctx context.Context) error {
 	if o.proof.Nonce == "" {
 		return o.verifyJob(ctx)

@@ -9,10 +9,10 @@ import (
 	"github.com/muster/muster/internal/storage"
 )
 
-// NewProbe names a file with which to see that two nodes have one folder. No cache has heard of it.
+// NewProbe names a file that tests whether two nodes share a folder. The name is random, so no cache can have an entry for it.
 func NewProbe() string { return storage.Probe + rand.Text() }
 
-// TakeProbe reports whether such a file is there, and removes it.
+// TakeProbe reports whether a probe's file is there, and removes it.
 func (f *Folder) TakeProbe(ctx context.Context, name string) (found bool, err error) {
 	if _, err := storage.Read(ctx, f.store, name); errors.Is(err, fs.ErrNotExist) {
 		return false, nil

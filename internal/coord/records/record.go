@@ -52,7 +52,8 @@ func read(ctx context.Context, store storage.Store, name string, record proto.Me
 	}
 	// It is as it was written, so falling back to an older one would throw good work away.
 	if err := protojson.Unmarshal(body, record); err != nil {
-		return fault.Because(fault.UnknownVersion, codes.FailedPrecondition, "%s holds what this build cannot read (%v): use the build that wrote it", name, err)
+		return fault.Because(fault.UnknownVersion, codes.FailedPrecondition,
+			"%s holds what this build cannot read (%v): use the build that wrote it", name, err)
 	}
 	return nil
 }

@@ -20,7 +20,7 @@ var ErrPushedByHand = errors.New("closures scheduled by hand have pushed since t
 // Checkpoint copies every partition while passes go on, commits a manifest, and returns its name.
 //
 // The program vouches for a checkpoint by asking for it: then the caller must
-// keep closures scheduled by hand from running until it returns. Any other is
+// keep closures scheduled by hand from running until it returns. Any other checkpoint is
 // skipped if such closures have pushed, as nothing would say which to rerun.
 func (s *Steward) Checkpoint(ctx context.Context, vouched bool) (name string, err error) {
 	err = s.exclusively(ctx, func(ctx context.Context) error {
@@ -59,7 +59,8 @@ func (s *Steward) cut(ctx context.Context, name string, era uint64) (*pb.Manifes
 	}
 	base := s.base(ctx)
 	replies, err := s.sendSlow(ctx, func(server int) *pb.ControlRequest {
-		snapshot := &pb.Snapshot{Folder: s.Location, File: fmt.Sprintf("%s/server-%d", name, server), Base: base, Percent: s.Deltas.percent()}
+		file := fmt.Sprintf("%s/server-%d", name, server)
+		snapshot := &pb.Snapshot{Folder: s.Location, File: file, Base: base, Percent: s.Deltas.percent()}
 		return &pb.ControlRequest{Op: &pb.ControlRequest_Snapshot{Snapshot: snapshot}}
 	})
 	if err != nil {

@@ -28,9 +28,9 @@ type Deltas struct {
 func (d Deltas) from() int64     { return cmp.Or(d.From, 64<<20) }
 func (d Deltas) percent() uint32 { return cmp.Or(d.Percent, 50) }
 
-// footprint is what a restore of a checkpoint reads. That of a damaged manifest has no files.
+// footprint is what a restore of a checkpoint reads. It has no files if the manifest is damaged.
 type footprint struct {
-	// files gives how long each must be.
+	// files gives the least length of each file.
 	files                 map[string]int64
 	fullBytes, deltaBytes int64
 	depth                 uint32
@@ -64,7 +64,7 @@ func (s *Steward) remember(name string, manifest *pb.Manifest) {
 	s.footprints[name] = f
 }
 
-// readFootprints learns those of the checkpoints that were adopted.
+// readFootprints reads the footprints of the checkpoints that this generation adopted.
 func (s *Steward) readFootprints(ctx context.Context) error {
 	for _, name := range s.checkpoints {
 		if _, known := s.footprints[name]; known {
@@ -94,7 +94,7 @@ func (s *Steward) base(ctx context.Context) string {
 	if s.Keep > 1 && s.fallback(s.checkpoints) < 0 {
 		return ""
 	}
-	// An old checkpoint's folder is easily taken for litter.
+	// A user may have deleted an old checkpoint's folder, not knowing that newer checkpoints build on it.
 	for _, file := range slices.Sorted(maps.Keys(f.files)) {
 		if err := s.Folder.CheckLength(ctx, file, f.files[file]); err != nil {
 			s.Log.Warn("the last checkpoint cannot be built on, so the next is full", zap.Error(err))
@@ -115,8 +115,8 @@ func (s *Steward) fallback(checkpoints []string) int {
 	return -1
 }
 
-// worthKeeping returns the last Keep checkpoints. To keep several is to survive a
-// damaged file, so if they all rest on one base, their fallback stays too.
+// worthKeeping returns the last Keep checkpoints. Several are kept in order to survive a damaged
+// file, so if they all build on one base, the latest checkpoint that does not is kept too.
 func (s *Steward) worthKeeping(checkpoints []string) []string {
 	first := max(len(checkpoints)-max(s.Keep, 1), 0)
 	if at := s.fallback(checkpoints); s.Keep > 1 && at >= 0 && at < first {

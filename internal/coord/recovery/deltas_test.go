@@ -201,7 +201,8 @@ func TestAFolderWithDeltasAlwaysOpens(t *testing.T) {
 		t.Errorf("depth %d, count %d", depth, r.counted())
 	}
 	weights, twins := r.model(false)[:6], r.model(true)[:6]
-	if !slices.Equal(weights, []float32{-0.0770751, -0.2857693, 0.10204528, -0.036577187, 1.8867258, 0.14479813}) || !slices.Equal(twins, []float32{-0.15695152, -0.35457554, 0.050716184, -0.11904703, 1.8031194, 0.063223965}) {
+	if !slices.Equal(weights, []float32{-0.0770751, -0.2857693, 0.10204528, -0.036577187, 1.8867258, 0.14479813}) ||
+		!slices.Equal(twins, []float32{-0.15695152, -0.35457554, 0.050716184, -0.11904703, 1.8031194, 0.063223965}) {
 		t.Errorf("weights %v, twins %v", weights, twins)
 	}
 	brief, rows := r.declare(briefTable()), make([]float32, 4)
@@ -214,5 +215,6 @@ func TestAFolderWithDeltasAlwaysOpens(t *testing.T) {
 }
 
 func briefTable() *pb.Variable {
-	return &pb.Variable{Name: "brief", Kind: pb.Variable_TABLE, Size: 1, MinCount: 2, MaxAge: 3, Optimizer: &pb.Optimizer{Kind: pb.Optimizer_SGD, Rate: 1}}
+	sgd := &pb.Optimizer{Kind: pb.Optimizer_SGD, Rate: 1}
+	return &pb.Variable{Name: "brief", Kind: pb.Variable_TABLE, Size: 1, MinCount: 2, MaxAge: 3, Optimizer: sgd}
 }

@@ -14,8 +14,8 @@ import (
 	"github.com/muster/muster/internal/testing/testkit"
 )
 
-// mishap makes one storage operation go wrong. A crash also fails all that follow.
-type mishap struct {
+// injection makes one storage operation go wrong. A crash also fails all that follow.
+type injection struct {
 	fault storagetest.Fault
 	crash bool
 	at    int
@@ -24,7 +24,7 @@ type mishap struct {
 	ops   int
 }
 
-func (m *mishap) plan(storagetest.Op) storagetest.Fault {
+func (m *injection) plan(storagetest.Op) storagetest.Fault {
 	if !m.armed {
 		return storagetest.None
 	}
@@ -38,20 +38,20 @@ func (m *mishap) plan(storagetest.Op) storagetest.Fault {
 	return storagetest.None
 }
 
-// during arms the mishap for the length of a procedure.
-func (m *mishap) during(procedure func()) {
+// during arms the injection for the length of a procedure.
+func (m *injection) during(procedure func()) {
 	m.armed = true
 	procedure()
 	m.armed = false
 }
 
-// eachMishap runs a test with each fault at each of its operations in turn.
-func eachMishap(t *testing.T, faults []storagetest.Fault, test func(*testing.T, *mishap, storage.Store)) {
+// eachInjection runs a test with each fault at each of its operations in turn.
+func eachInjection(t *testing.T, faults []storagetest.Fault, test func(*testing.T, *injection, storage.Store)) {
 	for _, fault := range faults {
 		for _, crash := range []bool{false, true} {
 			at := 1
 			for reached := true; reached; at++ {
-				m := &mishap{fault: fault, crash: crash, at: at}
+				m := &injection{fault: fault, crash: crash, at: at}
 				t.Run(fmt.Sprintf("%v/crash=%v/op=%d", fault, crash, at), func(t *testing.T) {
 					test(t, m, storagetest.Faulty{Store: &storagetest.Memory{}, Plan: m.plan})
 				})
@@ -75,7 +75,7 @@ func twoCheckpoints(t *testing.T, store storage.Store) (r *run, names []string) 
 }
 
 func TestAFaultWhileCheckpointingLosesNothingCommitted(t *testing.T) {
-	eachMishap(t, append(errorFaults, storagetest.Tear), func(t *testing.T, m *mishap, store storage.Store) {
+	eachInjection(t, append(errorFaults, storagetest.Tear), func(t *testing.T, m *injection, store storage.Store) {
 		r, _ := twoCheckpoints(t, store)
 		var err error
 		var name string
@@ -107,11 +107,12 @@ func TestAFaultWhileCheckpointingLosesNothingCommitted(t *testing.T) {
 }
 
 func TestAFaultWhileRestoringIsNotTakenForDamage(t *testing.T) {
-	eachMishap(t, errorFaults, func(t *testing.T, m *mishap, store storage.Store) {
+	eachInjection(t, errorFaults, func(t *testing.T, m *injection, store storage.Store) {
 		twoCheckpoints(t, store)
 		cluster := shardtest.NewCluster(3, store)
 		m.during(func() {
-			if r, err := recoverJob(t, store, cluster); err == nil && len(r.Origin.Damage) > 0 || fault.HasReason(err, fault.CheckpointsDamaged) {
+			if r, err := recoverJob(t, store, cluster); err == nil && len(r.Origin.Damage) > 0 ||
+				fault.HasReason(err, fault.CheckpointsDamaged) {
 				t.Errorf("got %v", err)
 			}
 		})
@@ -123,7 +124,7 @@ func TestAFaultWhileRestoringIsNotTakenForDamage(t *testing.T) {
 }
 
 func TestAFaultWhileTakingOverRollsNothingBack(t *testing.T) {
-	eachMishap(t, errorFaults, func(t *testing.T, m *mishap, store storage.Store) {
+	eachInjection(t, errorFaults, func(t *testing.T, m *injection, store storage.Store) {
 		old, _ := twoCheckpoints(t, store)
 		m.during(func() { _, _ = recoverJob(t, store, *old.cluster) })
 		start(t, store, *old.cluster).wantTrained(3)
@@ -131,7 +132,7 @@ func TestAFaultWhileTakingOverRollsNothingBack(t *testing.T) {
 }
 
 func TestAFailedStoreKeepsTheOldValue(t *testing.T) {
-	m := &mishap{fault: storagetest.Interrupt, at: 1}
+	m := &injection{fault: storagetest.Interrupt, at: 1}
 	store := storagetest.Faulty{Store: storage.Open(t.TempDir()), Plan: m.plan}
 	r := startAnew(t, store, 1)
 	r.train(1)
@@ -197,7 +198,8 @@ func TestAJobWhoseCheckpointsAreAllDamagedFailsUntilOneIsMended(t *testing.T) {
 	cluster := shardtest.NewCluster(2, store)
 	for range 2 {
 		_, err := recoverJob(t, store, cluster)
-		if !fault.HasReason(err, fault.CheckpointsDamaged) || !strings.Contains(err.Error(), names[0]) || !strings.Contains(err.Error(), names[1]) {
+		if !fault.HasReason(err, fault.CheckpointsDamaged) || !strings.Contains(err.Error(), names[0]) ||
+			!strings.Contains(err.Error(), names[1]) {
 			t.Fatalf("got %v", err)
 		}
 	}
@@ -211,7 +213,8 @@ func TestAnUnknownVersionIsRefusedAndNotPassedOver(t *testing.T) {
 	for _, name := range []string{names[1] + "/manifest", "records/job", "records/adoption-00000001", "records/state-00000001"} {
 		copied := store.Clone()
 		edit(t, copied, name, func(data []byte) []byte { return bytes.Replace(data, []byte("record 1"), []byte("record 2"), 1) })
-		if _, err := recoverJob(t, copied, shardtest.NewCluster(1, copied)); !fault.HasReason(err, fault.UnknownVersion) || !strings.Contains(err.Error(), name) {
+		if _, err := recoverJob(t, copied, shardtest.NewCluster(1, copied)); !fault.HasReason(err, fault.UnknownVersion) ||
+			!strings.Contains(err.Error(), name) {
 			t.Errorf("%s: %v", name, err)
 		}
 	}
@@ -274,7 +277,8 @@ func TestADamagedRecordIsNamedAndNotGuessedAt(t *testing.T) {
 	twoCheckpoints(t, store)
 	for _, name := range []string{"records/job", "records/adoption-00000001", "records/state-00000001"} {
 		edit(t, store, name, flip)
-		if _, err := recoverJob(t, store, shardtest.NewCluster(1, store)); !fault.HasReason(err, fault.CheckpointsDamaged) || !strings.Contains(err.Error(), name) {
+		if _, err := recoverJob(t, store, shardtest.NewCluster(1, store)); !fault.HasReason(err, fault.CheckpointsDamaged) ||
+			!strings.Contains(err.Error(), name) {
 			t.Errorf("%s: %v", name, err)
 		}
 		edit(t, store, name, flip)

@@ -31,15 +31,19 @@ func TestAVersion1FolderAlwaysOpens(t *testing.T) {
 			t.Errorf("%s: %v, want it to start %v", what, got, want)
 		}
 	}
-	wantStart("weights", r.model(false), 0, -0.15695152, -0.35457554, 0.050716184, -0.11904703, 1.8031194, 0.063223965, -1.1748886, 1.7015165)
-	wantStart("twins", r.model(true), 0, -0.22656868, -0.40019065, 0.042129487, -0.21018235, 1.7160393, -0.007291116, -1.2184286, 1.6832894)
+	wantStart("weights", r.model(false), 0,
+		-0.15695152, -0.35457554, 0.050716184, -0.11904703, 1.8031194, 0.063223965, -1.1748886, 1.7015165)
+	wantStart("twins", r.model(true), 0,
+		-0.22656868, -0.40019065, 0.042129487, -0.21018235, 1.7160393, -0.007291116, -1.2184286, 1.6832894)
 	r.train(4)
-	wantStart("a piece later", r.model(false), 1e-6, -0.0770751, -0.2857693, 0.10204528, -0.036577187, 1.8867258, 0.14479813, -1.1012477, 1.7604293)
+	wantStart("a piece later", r.model(false), 1e-6,
+		-0.0770751, -0.2857693, 0.10204528, -0.036577187, 1.8867258, 0.14479813, -1.1012477, 1.7604293)
 
 	rare, row := r.declare(&pb.Variable{
 		Name: "rare", Kind: pb.Variable_TABLE, Size: 1, MinCount: 2, Init: &pb.Init{Kind: pb.Init_NORMAL, Scale: 1},
 		Optimizer: &pb.Optimizer{Kind: pb.Optimizer_SGD, Rate: 1},
 	}), []float32{0}
-	r.do(frame.Header{Seq: 1}, shardtest.Floats(frame.Push, rare, []uint64{5}, []float32{0, 1}), shardtest.Floats(frame.Lookup, rare, []uint64{5}, row))
+	r.do(frame.Header{Seq: 1}, shardtest.Floats(frame.Push, rare, []uint64{5}, []float32{0, 1}),
+		shardtest.Floats(frame.Lookup, rare, []uint64{5}, row))
 	wantStart("a new row", row, 0, 0.30562496)
 }

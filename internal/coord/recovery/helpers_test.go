@@ -41,7 +41,9 @@ func recoverJob(t *testing.T, store storage.Store, cluster shardtest.Cluster) (*
 	}
 	cluster.Generation, cluster.Down = f.Generation, nil
 	r := &run{t: t, cluster: &cluster}
-	r.Steward, err = recovery.Recover(t.Context(), recovery.Config{Folder: f, Servers: r.cluster, Lock: semaphore.NewWeighted(1), Keep: 2, Log: zap.NewNop()})
+	r.Steward, err = recovery.Recover(t.Context(), recovery.Config{
+		Folder: f, Servers: r.cluster, Lock: semaphore.NewWeighted(1), Keep: 2, Log: zap.NewNop(),
+	})
 	return r, err
 }
 
@@ -87,7 +89,8 @@ func (r *run) step(h frame.Header) {
 	for i := range gradient {
 		gradient[i] = float32(i+1) - 3*float32(h.Seq)
 	}
-	r.do(h, shardtest.Add(r.count, 1), shardtest.Floats(frame.Push, r.weights, nil, gradient[:3]), shardtest.Floats(frame.Push, r.table, keys, gradient))
+	r.do(h, shardtest.Add(r.count, 1),
+		shardtest.Floats(frame.Push, r.weights, nil, gradient[:3]), shardtest.Floats(frame.Push, r.table, keys, gradient))
 }
 
 // train runs the pass from its start up to a piece, and stores that number.
@@ -99,7 +102,8 @@ func (r *run) train(pieces byte) {
 		}
 	}
 	// The last piece stays in the ledgers untrimmed.
-	testkit.NoError(r.t, r.Tidy(r.t.Context(), &pb.Tidy{Finished: []*pb.Stream{{Id: pass.ID, Finished: ledger.Ranges{0, uint64(pieces) - 1}}}}))
+	finished := &pb.Stream{Id: pass.ID, Finished: ledger.Ranges{0, uint64(pieces) - 1}}
+	testkit.NoError(r.t, r.Tidy(r.t.Context(), &pb.Tidy{Finished: []*pb.Stream{finished}}))
 	testkit.NoError(r.t, r.Store(r.t.Context(), progress, []byte{pieces}))
 }
 
@@ -131,7 +135,8 @@ func (r *run) wantTrained(pieces byte) {
 	r.t.Helper()
 	calm := startAnew(r.t, &storagetest.Memory{}, 1)
 	calm.train(pieces)
-	if stored, _ := r.Load(progress); r.counted() != int64(pieces) || !slices.Equal(stored, []byte{pieces}) || !slices.Equal(r.model(false), calm.model(false)) {
+	if stored, _ := r.Load(progress); r.counted() != int64(pieces) || !slices.Equal(stored, []byte{pieces}) ||
+		!slices.Equal(r.model(false), calm.model(false)) {
 		r.t.Fatalf("count %d, stored %v, model %v; want %d and %v", r.counted(), stored, r.model(false), pieces, calm.model(false))
 	}
 }

@@ -24,8 +24,8 @@ func (s *Steward) nextVersion() uint64 {
 	return s.Folder.Generation<<32 | s.versions
 }
 
-// Ailing reports whether a lost server may still be taken for a part of the job.
-func (s *Steward) Ailing() bool {
+// NeedsHeal reports whether a lost server is still in the latest map, or in the map that the servers have.
+func (s *Steward) NeedsHeal() bool {
 	m := s.installed.Load()
 	for place, server := range s.Servers.Roster() {
 		if server.Lost != nil && (placement.IsMember(m, place) || placement.IsMember(s.Map(), place)) {
@@ -37,14 +37,14 @@ func (s *Steward) Ailing() bool {
 
 // Heal has copies take over from the servers that are lost. If some partition has none, it returns that server's error.
 func (s *Steward) Heal(ctx context.Context) error {
-	if !s.Ailing() {
+	if !s.NeedsHeal() {
 		return nil
 	}
 	return s.exclusively(ctx, s.heal)
 }
 
 func (s *Steward) heal(ctx context.Context) error {
-	for s.Ailing() {
+	for s.NeedsHeal() {
 		roster := s.Servers.Roster()
 		lost := func(place int) bool { return roster[place].Lost != nil && placement.IsMember(s.Map(), place) }
 		orphan := placement.Orphan(s.Map(), lost)
@@ -67,8 +67,8 @@ func (s *Steward) heal(ctx context.Context) error {
 	return nil
 }
 
-// enact stores a map, and then installs it. If it may or may not have been stored,
-// neither it nor the one before can be acted on, and only a new generation can tell.
+// enact stores a map, and then installs it. After a failed write the map may or may not be stored,
+// so neither it nor the previous map is safe to act on. The job must restart, and the new generation reads which it is.
 func (s *Steward) enact(ctx context.Context, m *pb.Map) error {
 	if err := s.Folder.WriteMap(ctx, m); err != nil {
 		stuck := fault.Because(fault.ServerLost, codes.Unavailable, "its partitions have no place, as their map cannot be stored: %v", err)
@@ -172,8 +172,8 @@ func (s *Steward) enlist(ctx context.Context, roster []placement.Server, places 
 	return s.install(ctx, draft)
 }
 
-// move fills the new copy while the primary goes on serving. If another is to
-// take the lead, the primary then stops, and all copies catch up with it.
+// move fills the new copy while the primary goes on serving. If another copy is to
+// become the primary, the old primary then stops, and all copies catch up with it.
 func (s *Steward) move(ctx context.Context, move placement.Move) error {
 	m := s.Map()
 	was := m.Partitions[move.Partition].Copies
@@ -220,7 +220,7 @@ func (s *Steward) checkRoom(ctx context.Context, from, to int) error {
 	return err
 }
 
-// undoMove needs only a newer map.
+// undoMove abandons a move by installing the old map under a newer version.
 func (s *Steward) undoMove(ctx context.Context, from *pb.Map, why error) error {
 	if s.halfDone == nil && s.Map() == from {
 		if err := s.enact(ctx, placement.Draft(from, s.nextVersion())); err != nil {

@@ -51,7 +51,7 @@ func Recover(ctx context.Context, config Config) (*Steward, error) {
 		}
 	}
 	if !s.Origin.Intact {
-		// The generation is a lineage that no restore has used.
+		// A lineage names a restore. No earlier restore has used this generation's number.
 		s.lineage, s.adopted = s.Folder.Generation, false
 		s.placed.Store(placement.Initial(roster, len(dealt.Partitions), max(s.Replicas, 1), s.nextVersion()))
 		if left.State.Values, err = s.rollBack(ctx); err != nil {
@@ -122,7 +122,10 @@ func (s *Steward) tryTakeOver(ctx context.Context, m *pb.Map, left *pb.Adoption)
 // takeOver completes whatever the last coordinator had done on only some of the servers.
 func (s *Steward) takeOver(ctx context.Context, found []*pb.ControlReply, state *pb.ProgramState) error {
 	newest := slices.MaxFunc(found, func(a, b *pb.ControlReply) int {
-		return cmp.Or(cmp.Compare(a.Summary.GetCatalogGeneration(), b.Summary.GetCatalogGeneration()), cmp.Compare(a.Summary.GetCatalogSerial(), b.Summary.GetCatalogSerial()))
+		return cmp.Or(
+			cmp.Compare(a.Summary.GetCatalogGeneration(), b.Summary.GetCatalogGeneration()),
+			cmp.Compare(a.Summary.GetCatalogSerial(), b.Summary.GetCatalogSerial()),
+		)
 	})
 	if err := s.setCatalog(ctx, cmp.Or(newest.Summary.GetCatalog(), &pb.Catalog{})); err != nil {
 		return err

@@ -84,9 +84,11 @@ func TestEightServersAndOneScalar(t *testing.T) {
 		}
 		r, err := recoverJob(t, store, cluster)
 		testkit.NoError(t, err)
-		scalar := r.declare(&pb.Variable{Name: "x", Kind: pb.Variable_DENSE, Size: 1, Optimizer: &pb.Optimizer{Kind: pb.Optimizer_SGD, Rate: 1}})
+		sgd := &pb.Optimizer{Kind: pb.Optimizer_SGD, Rate: 1}
+		scalar := r.declare(&pb.Variable{Name: "x", Kind: pb.Variable_DENSE, Size: 1, Optimizer: sgd})
 		got := []float32{0}
-		r.do(frame.Header{Seq: uint64(i)}, shardtest.Floats(frame.Push, scalar, nil, []float32{-1}), shardtest.Floats(frame.Pull, scalar, nil, got))
+		r.do(frame.Header{Seq: uint64(i)},
+			shardtest.Floats(frame.Push, scalar, nil, []float32{-1}), shardtest.Floats(frame.Pull, scalar, nil, got))
 		r.checkpoint()
 		if got[0] != float32(i+1) || r.Origin.Intact != intact {
 			t.Fatalf("start %d: %v from %+v", i, got, r.Origin)
@@ -161,7 +163,8 @@ func TestAVariableMustBeDeclaredAsItWas(t *testing.T) {
 	store := &storagetest.Memory{}
 	startAnew(t, store, 1).checkpoint()
 	r := startAnew(t, store, 1)
-	_, err := r.Declare(t.Context(), &pb.Variable{Name: "rows", Kind: pb.Variable_TABLE, Size: 4, Init: r.table.Init, Optimizer: r.table.Optimizer})
+	resized := &pb.Variable{Name: "rows", Kind: pb.Variable_TABLE, Size: 4, Init: r.table.Init, Optimizer: r.table.Optimizer}
+	_, err := r.Declare(t.Context(), resized)
 	if !fault.HasReason(err, fault.Incompatible) || !strings.Contains(err.Error(), "size 1, not size 4") {
 		t.Errorf("got %v", err)
 	}
@@ -192,7 +195,8 @@ func TestAGroupLastsUntilItIsClosed(t *testing.T) {
 	}
 	r.do(frame.Header{}, shardtest.Add(own, 5))
 	testkit.NoError(t, r.CloseGroup(t.Context(), outer))
-	if _, found := r.Load(value); found || r.cluster.Do(frame.Header{Seq: 1}, r.Owners(), shardtest.Add(own, 1)) == nil || open(0) == outer || r.counted() != 0 {
+	if _, found := r.Load(value); found || r.cluster.Do(frame.Header{Seq: 1}, r.Owners(), shardtest.Add(own, 1)) == nil ||
+		open(0) == outer || r.counted() != 0 {
 		t.Error("something of the groups is left")
 	}
 }
@@ -210,7 +214,8 @@ func TestTheMarkMovesOnlyWithLastingProgress(t *testing.T) {
 	}
 	testkit.NoError(t, r.Commit(t.Context(), ledger.Stream{ID: 2}, &pb.Commit{Round: 1, End: 3}))
 	r = start(t, store, *r.cluster)
-	if r.LastCommit(ledger.Stream{ID: 2}).GetEnd() != 3 || r.Mark(all) == mark || r.Mark(func(s ledger.Stream) bool { return s == pass }) != mark {
+	if r.LastCommit(ledger.Stream{ID: 2}).GetEnd() != 3 || r.Mark(all) == mark ||
+		r.Mark(func(s ledger.Stream) bool { return s == pass }) != mark {
 		t.Error("a round must move it, and only if its stream counts")
 	}
 }

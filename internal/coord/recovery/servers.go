@@ -19,13 +19,13 @@ type Servers interface {
 	Roster() []placement.Server
 	// Each sends the requests, filling in the server's id and the generation,
 	// and retries each until it is answered or its server is lost. It returns a
-	// reply for every place. That of a lost server holds the roster's error.
+	// reply for every place. A lost server's reply holds the roster's error.
 	Each(ctx context.Context, requests Requests) []*pb.ControlReply
 	// UntilLoss is Each for slow requests. It gives up, and returns nil, when any server is lost.
 	UntilLoss(ctx context.Context, requests Requests) []*pb.ControlReply
 }
 
-// ErrInterrupted ends a procedure that a server's loss has cut short, when its copies have taken over. It can be tried again.
+// ErrInterrupted says that a server was lost during a procedure, and that other copies took over. The procedure can be tried again.
 var ErrInterrupted = errors.New("a server was lost meanwhile")
 
 // refusal returns the first failure in some replies that is not a server's loss.
@@ -68,7 +68,7 @@ func (s *Steward) send(ctx context.Context, requests Requests) ([]*pb.ControlRep
 func (s *Steward) sendSlow(ctx context.Context, requests Requests) ([]*pb.ControlReply, error) {
 	before := s.Map()
 	var replies []*pb.ControlReply
-	if !s.Ailing() {
+	if !s.NeedsHeal() {
 		replies = s.Servers.UntilLoss(ctx, s.numbered(requests))
 	}
 	if err := s.heal(ctx); err != nil {
@@ -89,7 +89,8 @@ func (s *Steward) sendToOutsiders(ctx context.Context, places []int, request *pb
 		}
 		return &pb.ControlRequest{Serial: s.serial, Op: request.Op}
 	})
-	if replies == nil || slices.ContainsFunc(replies, func(r *pb.ControlReply) bool { return fault.IsServerLost(fault.Decode(r.GetFailure())) }) {
+	lost := func(r *pb.ControlReply) bool { return fault.IsServerLost(fault.Decode(r.GetFailure())) }
+	if replies == nil || slices.ContainsFunc(replies, lost) {
 		return ErrInterrupted
 	}
 	return s.refusal(replies)

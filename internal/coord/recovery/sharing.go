@@ -20,8 +20,8 @@ type Sharing struct {
 	Send func(context.Context, Requests) []*pb.ControlReply
 }
 
-// Check returns why, for each of the places whose server does not share the folder. It passes over
-// a server that is lost. While the coordinator cannot write there itself, it blames nobody and returns that error.
+// Check returns an error for each of the places whose server does not share the folder. It skips
+// a server that is lost. If the coordinator cannot write there itself, it blames nobody and returns that error.
 func (s Sharing) Check(ctx context.Context, places []int) (map[int]*fault.Error, error) {
 	suspects, err := s.try(ctx, places)
 	if len(suspects) == 0 || err != nil {
@@ -44,7 +44,8 @@ func (s Sharing) try(ctx context.Context, places []int) (map[int]*fault.Error, e
 		if files[place] == "" {
 			return nil
 		}
-		return &pb.ControlRequest{Op: &pb.ControlRequest_Probe{Probe: &pb.Probe{Folder: s.Location, Read: records.JobRecord, Write: files[place]}}}
+		probe := &pb.Probe{Folder: s.Location, Read: records.JobRecord, Write: files[place]}
+		return &pb.ControlRequest{Op: &pb.ControlRequest_Probe{Probe: probe}}
 	})
 	if err := ctx.Err(); err != nil {
 		return nil, err

@@ -25,7 +25,8 @@ func TestAnOutageIsNotBlamedOnAServer(t *testing.T) {
 		f, err := records.Claim(t.Context(), store, &pb.Job{Id: 1})
 		testkit.NoError(t, err)
 		cluster := shardtest.NewCluster(1, store)
-		if apart, err := (recovery.Sharing{Folder: f, Send: cluster.Each}).Check(t.Context(), []int{0}); len(apart) > 0 || !errors.Is(err, want) {
+		if apart, err := (recovery.Sharing{Folder: f, Send: cluster.Each}).Check(t.Context(), []int{0}); len(apart) > 0 ||
+			!errors.Is(err, want) {
 			t.Errorf("got %v and %v, want %v", apart, err, want)
 		}
 	}

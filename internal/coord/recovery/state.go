@@ -37,8 +37,8 @@ func (s *Steward) Load(key Key) ([]byte, bool) {
 	return nil, false
 }
 
-// Store writes a value to the folder. It waits for a checkpoint that is being
-// cut, or the partitions copied last would hold work that its values do not call for.
+// Store writes a value to the folder. It waits for any checkpoint in progress. Otherwise the partitions
+// that the checkpoint copies last could hold work that was started under the new value, while its manifest had the old.
 func (s *Steward) Store(ctx context.Context, key Key, data []byte) error {
 	if err := variable.CheckName(key.Name); err != nil {
 		return fault.New(codes.InvalidArgument, "state: %v", err)

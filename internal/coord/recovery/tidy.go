@@ -10,8 +10,8 @@ import (
 	"github.com/muster/muster/internal/pb"
 )
 
-// tidiness is what servers and partitions that come late must be told. Tidies
-// take no part in the steward's lock, so that a checkpoint holds none up.
+// tidiness remembers past Tidies for new servers and for partitions that were in transit.
+// It has its own mutex and does not use the manager's lock, so that a checkpoint does not delay a Tidy.
 type tidiness struct {
 	mu      sync.Mutex
 	revoked ledger.Ranges
@@ -26,7 +26,8 @@ func tidyRequest(tidy *pb.Tidy) *pb.ControlRequest {
 	return &pb.ControlRequest{Op: &pb.ControlRequest_Tidy{Tidy: tidy}}
 }
 
-// Tidy returns when no copy that can ever count will take a push that it revokes. Calls come one at a time.
+// Tidy sends a Tidy to the servers. When it returns, every copy that could become a primary
+// refuses the pushes that the Tidy revokes. Calls must not overlap.
 func (s *Steward) Tidy(ctx context.Context, tidy *pb.Tidy) error {
 	t := &s.tidiness
 	t.mu.Lock()

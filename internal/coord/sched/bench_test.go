@@ -7,12 +7,12 @@ import (
 )
 
 // bySize reports the time for each closure, which should not grow with the cluster.
-func bySize(b *testing.B, round func(r *rig, workers []*puppet)) {
+func bySize(b *testing.B, round func(r *rig, workers []*fakeWorker)) {
 	for _, size := range []int{20, 200, 2000} {
 		b.Run(fmt.Sprint(size, " workers"), func(b *testing.B) {
 			r := newRig(b)
 			r.teach(time.Second)
-			workers := make([]*puppet, size)
+			workers := make([]*fakeWorker, size)
 			for i := range workers {
 				workers[i] = r.worker(2)
 			}
@@ -25,7 +25,7 @@ func bySize(b *testing.B, round func(r *rig, workers []*puppet)) {
 	}
 }
 
-func answerAll(workers []*puppet) {
+func answerAll(workers []*fakeWorker) {
 	for _, w := range workers {
 		for w.Abort = nil; w.has() > 0; {
 			w.succeed()
@@ -34,7 +34,7 @@ func answerAll(workers []*puppet) {
 }
 
 func BenchmarkStragglers(b *testing.B) {
-	bySize(b, func(r *rig, workers []*puppet) {
+	bySize(b, func(r *rig, workers []*fakeWorker) {
 		r.submit(len(workers), Task{Speculative: true})
 		r.Tick(r.now + time.Minute)
 		answerAll(workers)
@@ -42,7 +42,7 @@ func BenchmarkStragglers(b *testing.B) {
 }
 
 func BenchmarkProfileOnBusyWorkers(b *testing.B) {
-	bySize(b, func(r *rig, workers []*puppet) {
+	bySize(b, func(r *rig, workers []*fakeWorker) {
 		task := Task{Profile: "cached", Locality: "nowhere"}
 		if r.seq == 0 {
 			r.submit(2*len(workers), Task{})

@@ -7,7 +7,8 @@ import (
 	"github.com/muster/muster/internal/pb"
 )
 
-// lookAhead is how many tasks of a lane compete for a free worker's cache, and how often one may lose.
+// lookAhead is how many tasks at the head of a lane are searched for one whose data a free worker has cached.
+// It also bounds how often the first task can be passed over.
 const lookAhead = 16
 
 // lane is a queue's waiting tasks of one profile. A lane whose workers are all busy holds up no other.
@@ -32,10 +33,10 @@ func (s *Scheduler) lane(t *Task) *lane {
 	return l
 }
 
-// requeue puts a task first in line, unless it has settled or still runs elsewhere.
+// requeue puts a task first in line, unless it has completed or still runs elsewhere.
 func (s *Scheduler) requeue(t *Task) {
 	switch {
-	case t.settled || t.running > 0:
+	case t.completed || t.running > 0:
 	case t.losses >= suspectAfter:
 		s.suspects = append(s.suspects, t)
 	default:
@@ -130,8 +131,8 @@ func (s *Scheduler) route(l *lane, byDefault *Worker) (at int, best *Worker) {
 	return at, best
 }
 
-// isolate gives each suspect an empty worker that has spoken since the last
-// loss, or else it might be one that died in the same moment.
+// isolate runs each suspect alone on an idle worker. That worker must have sent a message since the suspect's
+// last worker was lost. Otherwise it might have died at the same moment, and the suspect would be blamed for it.
 func (s *Scheduler) isolate() {
 	for len(s.suspects) > 0 {
 		t := s.suspects[0]

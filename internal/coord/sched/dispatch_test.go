@@ -43,7 +43,7 @@ func TestASlowClosureIsAlsoStartedOnAnIdleWorker(t *testing.T) {
 
 func TestCopiesAreBoundedAndStopWhenOneFails(t *testing.T) {
 	r := newRig(t)
-	workers := []*puppet{r.worker(1), r.worker(1), r.worker(1), r.worker(1)}
+	workers := []*fakeWorker{r.worker(1), r.worker(1), r.worker(1), r.worker(1)}
 	r.submit(1, Task{Speculative: true})
 	for hour := range time.Duration(5) {
 		r.Tick(hour * time.Hour)
@@ -111,7 +111,7 @@ func TestAWorkerGetsWhatItHasCachedWithoutStarvingTheRest(t *testing.T) {
 	elsewhere := r.submit(1, Task{Profile: "cached", Locality: "elsewhere"})[0]
 	r.submit(100, Task{Profile: "cached", Locality: w.Node.Addr})
 	ran := 0
-	for ; !elsewhere.settled; ran++ {
+	for ; !elsewhere.completed; ran++ {
 		w.succeed()
 	}
 	if ran != lookAhead+2 {
@@ -119,13 +119,13 @@ func TestAWorkerGetsWhatItHasCachedWithoutStarvingTheRest(t *testing.T) {
 	}
 }
 
-func TestWhateverHappensEveryClosureSettlesOnce(t *testing.T) {
+func TestWhateverHappensEveryClosureCompletesOnce(t *testing.T) {
 	rapid.Check(t, func(rt *rapid.T) {
 		r := newRig(t)
-		var workers []*puppet
+		var workers []*fakeWorker
 		var outcomes []*outcome
 		var now time.Duration
-		onWorker := func(act func(*puppet)) func(*rapid.T) {
+		onWorker := func(act func(*fakeWorker)) func(*rapid.T) {
 			return func(rt *rapid.T) {
 				if len(workers) > 0 {
 					if w := rapid.SampledFrom(workers).Draw(rt, "worker"); w.has() > 0 {
@@ -139,18 +139,19 @@ func TestWhateverHappensEveryClosureSettlesOnce(t *testing.T) {
 				_ = r.TakeError(r.queue)
 				if !r.queue.Failed() {
 					profile := rapid.SampledFrom([]string{"", "2", "cached", "broken"}).Draw(rt, "profile")
-					outcomes = append(outcomes, r.submit(3, Task{Profile: profile, Locality: "3", Speculative: rapid.Bool().Draw(rt, "speculative")})...)
+					task := Task{Profile: profile, Locality: "3", Speculative: rapid.Bool().Draw(rt, "speculative")}
+					outcomes = append(outcomes, r.submit(3, task)...)
 				}
 			},
 			"add":     func(rt *rapid.T) { workers = append(workers, r.worker(rapid.IntRange(1, 3).Draw(rt, "slots"))) },
 			"tick":    func(*rapid.T) { now += time.Minute; r.Tick(now) },
 			"tidy":    func(*rapid.T) { r.tidy() },
-			"succeed": onWorker(func(w *puppet) { w.answer(&pb.Result{Nanos: 100_000}) }),
-			"return":  onWorker(func(w *puppet) { w.answer(&pb.Result{Returned: true}) }),
-			"fail":    onWorker(func(w *puppet) { w.fail(errClosure) }),
-			"die": onWorker(func(w *puppet) {
+			"succeed": onWorker(func(w *fakeWorker) { w.answer(&pb.Result{Nanos: 100_000}) }),
+			"return":  onWorker(func(w *fakeWorker) { w.answer(&pb.Result{Returned: true}) }),
+			"fail":    onWorker(func(w *fakeWorker) { w.fail(errClosure) }),
+			"die": onWorker(func(w *fakeWorker) {
 				w.die()
-				workers = slices.DeleteFunc(workers, func(other *puppet) bool { return other == w })
+				workers = slices.DeleteFunc(workers, func(other *fakeWorker) bool { return other == w })
 			}),
 		})
 		workers = append(workers, r.worker(1))
@@ -162,8 +163,9 @@ func TestWhateverHappensEveryClosureSettlesOnce(t *testing.T) {
 				}
 			}
 		}
-		if slices.ContainsFunc(outcomes, func(o *outcome) bool { return !o.settled }) || !r.queue.Empty() || r.queue.waiting != 0 || r.Waiting() ||
-			slices.ContainsFunc(workers, func(w *puppet) bool { return w.Load() != 0 }) {
+		if slices.ContainsFunc(outcomes, func(o *outcome) bool { return !o.completed }) || !r.queue.Empty() || r.queue.waiting != 0 ||
+			r.Waiting() ||
+			slices.ContainsFunc(workers, func(w *fakeWorker) bool { return w.Load() != 0 }) {
 			rt.Fatalf("work is left: %+v", r.queue)
 		}
 	})

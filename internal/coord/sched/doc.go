@@ -3,12 +3,15 @@
 // go in through methods, and work comes out in each worker's outbox and in
 // [Scheduler.Tidy]. The simulation runs it as it is.
 //
-// The caller serialises all calls, and the callbacks run within them. It owes:
+// A Tidy is the message that tells the servers which closures have finished, so
+// that their ledgers can shrink, and which sessions and tickets may push no more.
 //
-//   - one result for every task that it takes from an outbox, or else Lose;
-//   - to deliver each Tidy to every server that is not lost, and then to call
+// The caller serialises all calls, and the callbacks run within them. It must:
+//
+//   - report one result for every task that it takes from an outbox, or else call Lose;
+//   - deliver each Tidy to every server that is not lost, and then call
 //     Tidied. Until then a queue's error is held back, because its closures
 //     could still change a parameter.
 //
-// A closure may run on several workers, at once or in turn. It settles once.
+// A closure may run on several workers, at once or in turn. It completes once.
 package sched

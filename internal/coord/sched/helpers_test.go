@@ -22,17 +22,17 @@ type rig struct {
 }
 
 type outcome struct {
-	t       testing.TB
-	settled bool
-	value   string
-	err     *fault.Error
+	t         testing.TB
+	completed bool
+	value     string
+	err       *fault.Error
 }
 
 func (o *outcome) Settle(value []byte, err *fault.Error) {
-	if o.settled {
-		o.t.Error("a closure settled twice")
+	if o.completed {
+		o.t.Error("a closure completed twice")
 	}
-	o.settled, o.value, o.err = true, string(value), err
+	o.completed, o.value, o.err = true, string(value), err
 }
 
 // A profile picks the worker at that address. "broken" fails, and "cached" prefers the Locality as an address.
@@ -82,26 +82,27 @@ func (r *rig) tidy() *pb.Tidy {
 // teach has the function be known to take that long.
 func (r *rig) teach(took time.Duration) { r.timings[0].observe(&Worker{}, took) }
 
-type puppet struct {
+type fakeWorker struct {
 	*Worker
 	rig  *rig
 	held []*pb.Task
 }
 
-func (r *rig) worker(slots int) *puppet {
+func (r *rig) worker(slots int) *fakeWorker {
 	id := r.NewID()
-	p := &puppet{rig: r, Worker: &Worker{Session: id, Node: fault.Node{Role: pb.RoleWorker, Addr: strconv.FormatUint(id, 10)}, Slots: slots, Wake: func() {}}}
+	who := fault.Node{Role: pb.RoleWorker, Addr: strconv.FormatUint(id, 10)}
+	p := &fakeWorker{rig: r, Worker: &Worker{Session: id, Node: who, Slots: slots, Wake: func() {}}}
 	r.Add(p.Worker)
 	return p
 }
 
 // has empties the outbox, and returns how many tasks the worker has not answered for.
-func (p *puppet) has() int {
+func (p *fakeWorker) has() int {
 	p.held, p.Tasks = append(p.held, p.Tasks...), nil
 	return len(p.held)
 }
 
-func (p *puppet) want(n int) {
+func (p *fakeWorker) want(n int) {
 	p.rig.t.Helper()
 	if p.has() != n {
 		p.rig.t.Fatalf("worker %s has %d tasks, want %d", p.Node.Addr, len(p.held), n)
@@ -109,19 +110,19 @@ func (p *puppet) want(n int) {
 }
 
 // answer reports on the oldest task.
-func (p *puppet) answer(result *pb.Result) {
+func (p *fakeWorker) answer(result *pb.Result) {
 	p.has()
 	result.Attempt, p.held = p.held[0].Attempt, p.held[1:]
 	p.rig.Report(p.Worker, []*pb.Result{result})
 }
 
-func (p *puppet) succeed() {
+func (p *fakeWorker) succeed() {
 	p.answer(&pb.Result{Value: []byte(p.Node.Addr), Nanos: int64(time.Second)})
 }
 
-func (p *puppet) fail(err *fault.Error) { p.answer(&pb.Result{Failure: fault.Encode(err)}) }
+func (p *fakeWorker) fail(err *fault.Error) { p.answer(&pb.Result{Failure: fault.Encode(err)}) }
 
-func (p *puppet) die() {
+func (p *fakeWorker) die() {
 	p.has()
 	p.rig.Lose(p.Worker, true)
 }

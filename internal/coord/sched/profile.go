@@ -31,7 +31,7 @@ type Candidate struct {
 	Cached bool
 }
 
-// Profiles are by name. One called "cached" exists unless it is replaced.
+// Profiles holds profiles by name. A profile called "cached" exists unless it is replaced.
 type Profiles map[string]Profile
 
 func (ps Profiles) find(name string) (Profile, bool) {

@@ -29,33 +29,33 @@ type Task struct {
 	Era   uint64
 	Round uint32
 	Rate  float32
-	// Profile names a route, and Locality a key in the workers' caches.
+	// Profile names a scheduling profile, and Locality a key in the workers' caches.
 	Profile, Locality string
-	// Speculative lets an idle worker start it too when it is slow.
+	// Speculative lets an idle worker start a second attempt when the first is slow.
 	Speculative bool
-	// Shallow keeps it from sharing a slot however short it is, which bounds how stale its pulls get.
+	// Shallow gives the task a whole slot however short it is, which bounds how stale its pulls get.
 	Shallow bool
 	Waiter  Waiter
 
-	queue   *Queue
-	settled bool
-	// fellBack keeps it from being counted again when a worker returns it or is lost.
+	queue     *Queue
+	completed bool
+	// fellBack says that the task's profile has failed, so that a retry does not report the failure again.
 	fellBack bool
 	running  int
-	// copies is where it was started, once it has run in two places. Some may have ended.
+	// copies lists the task's attempts, once it has had two at a time. Some may have ended.
 	copies []placement
-	// losses counts the workers that died with it, and lostAt is the scheduler's count at the last.
+	// losses counts the workers that died while running the task. lostAt is Scheduler.losses as of the latest.
 	losses int
 	lostAt uint64
 	// passed counts how often a later task went first.
 	passed int
 }
 
-// Queue is closures that share one stream of names and one first error.
+// Queue is a set of closures that share one stream of names and one first error.
 type Queue struct {
 	stream ledger.Stream
 	wake   func()
-	// ticket travels with every push. Revoking it stops all that were started under it.
+	// ticket travels with every push. Once it is revoked, the servers refuse the closures that carry it.
 	ticket uint64
 	lanes  map[string]*lane
 
@@ -82,7 +82,7 @@ func (s *Scheduler) Close(q *Queue) {
 	s.dispatch()
 }
 
-// Empty reports whether every closure has settled.
+// Empty reports whether every closure has completed.
 func (q *Queue) Empty() bool { return q.open == 0 }
 
 // Full reports whether a caller should wait before it submits more.
@@ -114,7 +114,7 @@ func (s *Scheduler) Submit(q *Queue, t *Task) {
 	s.dispatch()
 }
 
-// Cancel settles all of a queue's closures as cancelled, with no error for the queue.
+// Cancel completes all of a queue's closures as cancelled, with no error for the queue.
 func (s *Scheduler) Cancel(q *Queue) {
 	s.cancel(q, fault.New(codes.Canceled, "the closure was cancelled"))
 	s.dispatch()
@@ -143,7 +143,7 @@ func (s *Scheduler) cancel(q *Queue, why *fault.Error) {
 	s.ready = slices.DeleteFunc(s.ready, func(l *lane) bool {
 		if l.queue == q {
 			for _, t := range l.tasks {
-				s.settle(t, nil, why)
+				s.complete(t, nil, why)
 			}
 		}
 		return l.queue == q
@@ -151,7 +151,7 @@ func (s *Scheduler) cancel(q *Queue, why *fault.Error) {
 	clear(q.lanes)
 	s.suspects = slices.DeleteFunc(s.suspects, func(t *Task) bool {
 		if t.queue == q {
-			s.settle(t, nil, why)
+			s.complete(t, nil, why)
 		}
 		return t.queue == q
 	})
@@ -161,33 +161,33 @@ func (s *Scheduler) cancel(q *Queue, why *fault.Error) {
 	}
 }
 
-// abort tells the workers to stop a queue's closures, and settles them.
+// abort tells the workers to stop a queue's closures, and completes them.
 func (s *Scheduler) abort(q *Queue, why *fault.Error) {
 	var tasks []*Task
 	for _, w := range s.workers {
 		for _, id := range w.ids() {
-			if t := w.attempts[id].task; t.queue == q && !t.settled {
+			if t := w.attempts[id].task; t.queue == q && !t.completed {
 				tasks = append(tasks, t)
 				w.abort(id)
 			}
 		}
 	}
 	for _, t := range tasks {
-		s.settle(t, nil, why)
+		s.complete(t, nil, why)
 	}
 }
 
-func (s *Scheduler) settle(t *Task, value []byte, err *fault.Error) {
-	if t.settled {
+func (s *Scheduler) complete(t *Task, value []byte, err *fault.Error) {
+	if t.completed {
 		return
 	}
 	q := t.queue
 	wasFull := q.bytes >= MaxBytes
-	t.settled = true
+	t.completed = true
 	q.open--
 	q.bytes -= len(t.Args)
 	t.Args, t.copies = nil, nil
-	// A round is trimmed by its commit. One scheduled by hand never runs again, whatever its outcome.
+	// A round's closures are trimmed by its commit instead. A closure scheduled by hand never runs again, even if it failed.
 	if t.Round == 0 && (err == nil || t.Era != 0) {
 		if len(q.finished) == 0 {
 			s.untrimmed = append(s.untrimmed, q)

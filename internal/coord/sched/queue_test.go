@@ -29,7 +29,8 @@ func TestTheFirstErrorComesOnceAndOnlyAfterFencing(t *testing.T) {
 	if !r.queue.Failed() || !r.queue.Empty() || r.TakeError(r.queue) != nil || r.urgencies != 2 {
 		t.Fatal("the error must be there, urgent, and held back")
 	}
-	if outcomes[0].err.Message != "first" || outcomes[1].err.Code != codes.Canceled || outcomes[2].err.Code != codes.Canceled || len(b.Abort) != 1 {
+	if outcomes[0].err.Message != "first" || outcomes[1].err.Code != codes.Canceled || outcomes[2].err.Code != codes.Canceled ||
+		len(b.Abort) != 1 {
 		t.Errorf("outcomes %v, %v and %v; aborted %v", outcomes[0].err, outcomes[1].err, outcomes[2].err, b.Abort)
 	}
 	tidy, number := r.Tidy()
@@ -40,7 +41,8 @@ func TestTheFirstErrorComesOnceAndOnlyAfterFencing(t *testing.T) {
 	b.fail(fault.New(codes.Internal, "second"))
 	wakes := r.wakes
 	r.Tidied(number)
-	if err := r.TakeError(r.queue); err == nil || err.Message != "first" || r.TakeError(r.queue) != nil || r.queue.Failed() || r.wakes == wakes {
+	if err := r.TakeError(r.queue); err == nil || err.Message != "first" || r.TakeError(r.queue) != nil || r.queue.Failed() ||
+		r.wakes == wakes {
 		t.Fatalf("got %v", err)
 	}
 	again := r.submit(1, Task{})[0]
@@ -49,7 +51,7 @@ func TestTheFirstErrorComesOnceAndOnlyAfterFencing(t *testing.T) {
 		t.Error("the next closure has a revoked ticket")
 	}
 	a.succeed()
-	if !again.settled || again.err != nil {
+	if !again.completed || again.err != nil {
 		t.Errorf("the next closure gave %+v", again)
 	}
 }
@@ -77,7 +79,8 @@ func TestAnErrorStaysInItsQueue(t *testing.T) {
 	running, waiting := r.submitTo(other, Task{}), r.submitTo(other, Task{})
 	w.fail(errClosure)
 	w.want(2)
-	if other.Failed() || running.settled || waiting.settled || len(w.Abort) > 0 || ledger.Ranges(r.tidy().Revoked).Has(w.held[0].Ticket) {
+	if other.Failed() || running.completed || waiting.completed || len(w.Abort) > 0 ||
+		ledger.Ranges(r.tidy().Revoked).Has(w.held[0].Ticket) {
 		t.Error("the other queue was disturbed")
 	}
 }
@@ -88,7 +91,8 @@ func TestCancelAndCloseSettleEverythingWithNoError(t *testing.T) {
 		w := r.worker(1)
 		outcomes := r.submit(2, Task{})
 		end(r.Scheduler, r.queue)
-		if r.queue.Failed() || r.Fenced(r.queue) || !r.queue.Empty() || r.Waiting() || outcomes[0].err.Code != codes.Canceled || outcomes[1].err.Code != codes.Canceled {
+		if r.queue.Failed() || r.Fenced(r.queue) || !r.queue.Empty() || r.Waiting() || outcomes[0].err.Code != codes.Canceled ||
+			outcomes[1].err.Code != codes.Canceled {
 			t.Errorf("the queue is %+v", r.queue)
 		}
 		// The cancelled closure still holds its slot.
@@ -149,7 +153,7 @@ func TestQueuesTakeTurns(t *testing.T) {
 	w := r.worker(1)
 	w.succeed()
 	w.succeed()
-	if !late.settled {
+	if !late.completed {
 		t.Error("a short queue waited behind a long one")
 	}
 }

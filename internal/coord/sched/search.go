@@ -8,13 +8,14 @@ const maxCandidates = 128
 
 var errNoWorker = errors.New("it picks no worker")
 
-// A search takes two conditions. Its `light` holds for every worker up to some
-// load, so the search never enters the rest of the heap. Its `free` may be anything.
+// condition tests a worker. Each search of the heap takes two conditions, and a worker must pass both.
+// The first, light, must be a limit on load: if a worker fails it, so does every more loaded worker, and
+// the search skips that worker's whole subtree. The second, free, can be any test, and skips only the worker itself.
 type condition = func(*Worker) bool
 
 func anyWorker(*Worker) bool { return true }
 
-// walk visits the heap from a place down. It goes below a worker only if visit returns true.
+// walk visits the subtree at a place in the heap. It visits a worker's children only if visit returns true for the worker.
 func (h byLoad) walk(place int, visit condition) {
 	if place < len(h) && visit(h[place]) {
 		h.walk(2*place+1, visit)
@@ -36,8 +37,8 @@ func (h byLoad) least(light, free condition) (best *Worker) {
 	return best
 }
 
-// best returns the light and free worker that a task's profile rates highest,
-// if it has one. It is an error if the profile allows no worker at all.
+// best returns the light and free worker that a task's profile rates highest, or nil if all the
+// workers that the profile allows are busy. It returns an error if the profile allows no worker at all.
 func (s *Scheduler) best(t *Task, light, free condition) (best *Worker, bestScore float64, err error) {
 	candidates := 0
 	s.workers.walk(0, func(w *Worker) bool {
@@ -73,7 +74,7 @@ func (s *Scheduler) best(t *Task, light, free condition) (best *Worker, bestScor
 	return nil, 0, errNoWorker
 }
 
-// pick is best, with the default route for a task that has no profile or one that fails.
+// pick returns the best worker by a task's profile. If the task has no profile or the profile fails, it returns the least loaded.
 func (s *Scheduler) pick(t *Task, light, free condition) *Worker {
 	if t.Profile != "" {
 		if w, _, err := s.best(t, light, free); err == nil {

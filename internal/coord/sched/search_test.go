@@ -60,7 +60,7 @@ func TestAHeartbeatScoresNoWorker(t *testing.T) {
 
 func TestAProfileRatesOnlySoManyWorkersButFindsARareOne(t *testing.T) {
 	r := newRig(t)
-	var last *puppet
+	var last *fakeWorker
 	for range 1000 {
 		last = r.worker(1)
 	}

@@ -63,7 +63,7 @@ func (s *Scheduler) stragglers() (slow []placement) {
 		}
 		for id, a := range w.attempts {
 			t := a.task
-			if t.Speculative && !t.settled && t.losses < suspectAfter && t.running < maxCopies &&
+			if t.Speculative && !t.completed && t.losses < suspectAfter && t.running < maxCopies &&
 				s.now-a.started > s.timings[t.Function].patience()<<(2*(t.running-1)) {
 				slow = append(slow, placement{w, id})
 			}

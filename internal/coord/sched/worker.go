@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// A closure that has lost this many workers runs alone, so that it is clear whose fault the next is.
+	// A closure that has lost this many workers runs alone, so that a further loss is clearly its fault.
 	suspectAfter = 2
 	// MaxLosses is how many lost workers in a row make a closure fail.
 	MaxLosses = 4
@@ -34,7 +34,7 @@ type Worker struct {
 	load     int
 	// slowness is its closures' time over their functions' usual time, averaged.
 	slowness float64
-	// heard is the scheduler's count of losses when it last spoke.
+	// heard is Scheduler.losses as of the worker's latest message.
 	heard uint64
 	// place is its index in the heap.
 	place int
@@ -71,8 +71,8 @@ func (s *Scheduler) Add(w *Worker) {
 	s.dispatch()
 }
 
-// Lose moves a worker's closures elsewhere and revokes its session. They are
-// not blamed if it is known why the worker went.
+// Lose moves a worker's closures elsewhere and revokes its session. With blame, the
+// loss counts against each closure that was running. Pass false if the cause is known.
 func (s *Scheduler) Lose(w *Worker, blame bool) {
 	if !w.member() {
 		return
@@ -89,13 +89,13 @@ func (s *Scheduler) Lose(w *Worker, blame bool) {
 		a := w.attempts[id]
 		t := a.task
 		t.running--
-		// What is still in the outbox never got there. Nor does a suspect gain a loss in company.
+		// A task that is still in the outbox never reached the worker. A suspect is blamed only if it ran alone.
 		sent := len(w.Tasks) == 0 || id < w.Tasks[0].Attempt
 		if blame && sent && (a.alone || t.losses < suspectAfter) {
 			t.losses++
 		}
 		t.lostAt = s.losses
-		if t.losses >= MaxLosses && !t.settled {
+		if t.losses >= MaxLosses && !t.completed {
 			deadly = append(deadly, t)
 		} else {
 			s.requeue(t)
@@ -107,7 +107,7 @@ func (s *Scheduler) Lose(w *Worker, blame bool) {
 			"closure %q has taken down %d workers in a row, this one last: look in their logs for a crash, an exit or a lack of memory",
 			s.config.Functions[t.Function], t.losses)
 		err.Origin = w.Node
-		s.settle(t, nil, err)
+		s.complete(t, nil, err)
 		s.fail(t.queue, err)
 	}
 	s.dispatch()
@@ -137,7 +137,7 @@ func (s *Scheduler) Report(w *Worker, results []*pb.Result) {
 		case result.Returned:
 			returned = true
 			s.requeue(t)
-		case t.settled:
+		case t.completed:
 		case result.Failure != nil:
 			err := fault.Decode(result.Failure)
 			s.conclude(t, nil, err)
@@ -148,7 +148,7 @@ func (s *Scheduler) Report(w *Worker, results []*pb.Result) {
 		}
 	}
 	if returned {
-		// What it is running was thought short, and is not.
+		// A worker returns tasks when those ahead of them turn out to be long, so each running task now costs a whole slot.
 		for id, a := range w.attempts {
 			w.load += max(slotCost-a.cost, 0)
 			a.cost = max(slotCost, a.cost)
@@ -159,14 +159,14 @@ func (s *Scheduler) Report(w *Worker, results []*pb.Result) {
 	s.dispatch()
 }
 
-// conclude settles a task by one attempt's outcome, and stops the others.
+// conclude completes a task by one attempt's outcome, and stops the others.
 func (s *Scheduler) conclude(t *Task, value []byte, err *fault.Error) {
 	for _, c := range t.copies {
 		if !c.ended() {
 			c.worker.abort(c.id)
 		}
 	}
-	s.settle(t, value, err)
+	s.complete(t, value, err)
 }
 
 // abort tells the worker to stop an attempt, which keeps its room until the worker answers for it.

@@ -18,7 +18,7 @@ func TestALostWorkersClosuresRunElsewhereFirst(t *testing.T) {
 	lost.die()
 	lost.die()
 	lost.succeed()
-	if outcomes[0].settled || !r.Waiting() || r.Slots() != 0 || !ledger.Ranges(r.tidy().Revoked).Has(lost.Session) {
+	if outcomes[0].completed || !r.Waiting() || r.Slots() != 0 || !ledger.Ranges(r.tidy().Revoked).Has(lost.Session) {
 		t.Fatal("a lost worker still counts")
 	}
 	w := r.worker(1)
@@ -66,11 +66,12 @@ func TestOnlyTheClosureThatKillsWorkersIsBlamed(t *testing.T) {
 		}
 	}
 	r.tidy()
-	if err := r.TakeError(r.queue); deaths != MaxLosses || err == nil || err != guilty.err || err.Reason != fault.ClosureKills || !strings.Contains(err.Message, `"step"`) {
+	if err := r.TakeError(r.queue); deaths != MaxLosses || err == nil || err != guilty.err || err.Reason != fault.ClosureKills ||
+		!strings.Contains(err.Message, `"step"`) {
 		t.Errorf("%d deaths, and then %v", deaths, err)
 	}
 	for i, o := range innocent {
-		if !o.settled || o.err != nil {
+		if !o.completed || o.err != nil {
 			t.Errorf("closure %d: %+v", i, o)
 		}
 	}
@@ -99,7 +100,7 @@ func TestLossesThatAClosureCannotHaveCausedAreNotCounted(t *testing.T) {
 func TestAWholeFleetDyingAtOnceBlamesNothing(t *testing.T) {
 	for _, speculative := range []bool{false, true} {
 		r := newRig(t)
-		var fleet []*puppet
+		var fleet []*fakeWorker
 		for range 10 {
 			fleet = append(fleet, r.worker(1))
 		}
@@ -121,15 +122,15 @@ func TestASuspectGetsAWorkerOfABusyCluster(t *testing.T) {
 	r := newRig(t)
 	suspect := r.submit(1, Task{})[0]
 	r.worker(1).die()
-	doomed, busy := r.worker(1), r.worker(2)
+	dying, busy := r.worker(1), r.worker(2)
 	r.submit(50, Task{})
-	doomed.die()
+	dying.die()
 	busy.succeed()
 	busy.want(1)
 	busy.succeed()
 	busy.want(1)
 	busy.succeed()
-	if !suspect.settled {
+	if !suspect.completed {
 		t.Error("the suspect did not run")
 	}
 	busy.want(2)

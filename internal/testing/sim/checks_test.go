@@ -51,12 +51,12 @@ func (c *coordinator) peek(ops ...shardtest.Op) error {
 	for {
 		by := c.view.placed
 		err := c.peekBy(by, ops...)
-		if !fault.HasReason(err, fault.Moved) && !errors.Is(err, fault.ErrUnavailable) && !c.steward.Ailing() {
+		if !fault.HasReason(err, fault.Moved) && !errors.Is(err, fault.ErrUnavailable) && !c.steward.NeedsHeal() {
 			return err
 		}
-		c.wait(func() bool { return c.view.placed != by || c.view.doom != nil })
-		if c.view.doom != nil {
-			return c.view.doom
+		c.wait(func() bool { return c.view.placed != by || c.view.fatal != nil })
+		if c.view.fatal != nil {
+			return c.view.fatal
 		}
 	}
 }
@@ -152,7 +152,8 @@ func (w *world) checkResult(c *coordinator, by *pb.Map) []float32 {
 			want = 0
 		}
 		if got != want {
-			w.failf("push %d of piece %d of epoch %d left %v in partition %d, not %v", column%pushesPerPiece, piece, epoch, got, partition, want)
+			w.failf("push %d of piece %d of epoch %d left %v in partition %d, not %v",
+				column%pushesPerPiece, piece, epoch, got, partition, want)
 		}
 	}
 	if count[0] != columns {

@@ -27,11 +27,11 @@ var ctx = context.Background()
 // coordinator joins the real parts up the way package coord does.
 type coordinator struct {
 	*process
-	world     *world
-	roster    []*enrolled
-	view      view
-	losses    int
-	unsettled bool
+	world    *world
+	roster   []*enrolled
+	view     view
+	losses   int
+	mapStale bool
 
 	generation uint64
 	steward    *recovery.Steward
@@ -73,7 +73,10 @@ func (c *coordinator) main() error {
 		c.view.placed = m
 		c.announce()
 	}
-	s, err := recovery.Recover(ctx, recovery.Config{Folder: f, Servers: c, Lock: &lock{owner: c.process}, Keep: w.keep, Deltas: w.deltas, Replicas: w.replicas, Placed: placed, Log: zap.NewNop()})
+	s, err := recovery.Recover(ctx, recovery.Config{
+		Folder: f, Servers: c, Lock: &lock{owner: c.process},
+		Keep: w.keep, Deltas: w.deltas, Replicas: w.replicas, Placed: placed, Log: zap.NewNop(),
+	})
 	if err != nil {
 		return err
 	}
@@ -114,7 +117,8 @@ func (c *coordinator) exit(err error) {
 // expect fails the simulation on an error that none of its faults accounts for.
 func (c *coordinator) expect(err error) {
 	switch {
-	case err == nil, *lenient, errors.Is(err, fault.ErrUnavailable), errors.Is(err, recovery.ErrPushedByHand), errors.Is(err, recovery.ErrInterrupted), fault.HasReason(err, fault.ClosureKills):
+	case err == nil, *lenient, errors.Is(err, fault.ErrUnavailable), fault.HasReason(err, fault.ClosureKills):
+	case errors.Is(err, recovery.ErrPushedByHand), errors.Is(err, recovery.ErrInterrupted):
 	case fault.HasReason(err, fault.Fenced) && !c.newest():
 	case strings.Contains(err.Error(), storagetest.ErrInjected.Error()), strings.Contains(err.Error(), errClosure.Message):
 	case !c.newest() && fault.HasReason(err, fault.CheckpointsDamaged):
@@ -139,7 +143,7 @@ func (c *coordinator) tidy() {
 		}
 		err := c.steward.Tidy(ctx, tidy)
 		c.noteLoss(err)
-		if err != nil && c.view.doom == nil && !fault.HasReason(err, fault.Moved) {
+		if err != nil && c.view.fatal == nil && !fault.HasReason(err, fault.Moved) {
 			c.quit(err)
 		}
 		c.sched.Tidied(number)
@@ -172,7 +176,7 @@ func (c *coordinator) tick() {
 		c.dead = true
 		return
 	}
-	if c.steward != nil && c.view.doom == nil {
+	if c.steward != nil && c.view.fatal == nil {
 		c.enrolAll()
 	}
 	for range beatsPerTick {

@@ -1,5 +1,5 @@
 // Package sim tests the promise that every example counts exactly once. It
-// runs the real sched, shard, placement, steward and folder in a simulated
+// runs the real sched, liveness, recovery, records, shard and placement in a simulated
 // cluster, where one seed decides every delay and every fault. It holds tests only.
 //
 // Messages are lost, late and repeated. Coordinators, workers and servers
@@ -9,6 +9,9 @@
 // are cut off. The program trains by passes, by rounds or by hand. At the end each
 // push must be in the parameters once, and a model trained in rounds must equal
 // an undisturbed one to the bit.
+//
+// The coordinator loses nodes by the verdicts of liveness, while gossip spreads false
+// rumours and single links break. A verdict against a healthy node fails the schedule.
 //
 // The sockets, the client and the coordinator's own goroutines are stand-ins.
 // The integration tests cover the real ones.

@@ -8,14 +8,14 @@ import (
 	"github.com/muster/muster/internal/storage/storagetest"
 )
 
-// mishap is a kind of fault. Its weight is its share of a random schedule's faults.
-type mishap struct {
+// faultKind is a kind of fault. Its weight is its share of a random schedule's faults.
+type faultKind struct {
 	name   string
 	weight int
 	strike func(*world)
 }
 
-var mishaps = []mishap{
+var faultKinds = []faultKind{
 	{"kill-coordinator", 5, func(w *world) { w.kill(w.lastCoordinator().process) }},
 	{"freeze-coordinator", 5, func(w *world) { w.freeze(w.lastCoordinator().process) }},
 	{"kill-server", 3, func(w *world) { w.killServer(pick(w, w.addresses)) }},
@@ -31,7 +31,7 @@ var mishaps = []mishap{
 	{"change-servers", 2, (*world).changeServers},
 	{"add-server", 3, func(w *world) { w.addresses = append(slices.Clip(w.addresses), &address{w.newServer()}) }},
 	{"drain-server", 3, func(w *world) {
-		w.toServer(func(c *coordinator, e *enrolled) { e.Leaving, c.unsettled = true, true })
+		w.toServer(func(c *coordinator, e *enrolled) { e.Leaving, c.mapStale = true, true })
 	}},
 	{"cut-server", 3, func(w *world) { w.toServer((*coordinator).loseServer) }},
 	{"cut-link", 1, (*world).cutLink},
@@ -87,7 +87,8 @@ func (w *world) toServer(decide func(*coordinator, *enrolled)) {
 }
 
 func (w *world) removeServer(a *address) {
-	if rest := slices.DeleteFunc(slices.Clone(w.addresses), func(other *address) bool { return other == a }); len(rest) > 0 && w.finisher == nil {
+	rest := slices.DeleteFunc(slices.Clone(w.addresses), func(other *address) bool { return other == a })
+	if len(rest) > 0 && w.finisher == nil {
 		w.addresses = rest
 		w.kill(a.process)
 	}
@@ -110,7 +111,10 @@ func (w *world) damageCheckpoint() {
 		return
 	}
 	files, _ := w.store.List(ctx, w.promised.checkpoint)
-	if files = slices.DeleteFunc(files, func(name string) bool { return !strings.HasSuffix(name, "manifest") && !strings.HasSuffix(name, "-0") }); len(files) > 0 {
+	files = slices.DeleteFunc(files, func(name string) bool {
+		return !strings.HasSuffix(name, "manifest") && !strings.HasSuffix(name, "-0")
+	})
+	if len(files) > 0 {
 		name := pick(w, files)
 		data, _ := storage.Read(ctx, w.store, name)
 		w.damaged = w.promised.checkpoint
@@ -125,7 +129,8 @@ func (w *world) damageCheckpoint() {
 func (w *world) changeServers() {
 	w.promised.serversChanged = true
 	before := w.addresses
-	if w.addresses = w.formerAddresses; w.addresses == nil || w.chance(50) {
+	w.addresses = w.formerAddresses
+	if w.addresses == nil || w.chance(50) {
 		w.addresses = slices.DeleteFunc(slices.Clone(before), func(*address) bool { return w.chance(50) })
 		for len(w.addresses) == 0 || len(w.addresses) <= partitions && w.chance(40) {
 			w.addresses = append(w.addresses, &address{w.newServer()})

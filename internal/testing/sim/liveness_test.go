@@ -46,7 +46,7 @@ func (c *coordinator) gossipsAlive(session uint64) bool {
 }
 
 func (c *coordinator) survives(gone func(place int) bool) bool {
-	return c.steward != nil && c.view.doom == nil && placement.Orphan(c.steward.Map(), gone) < 0
+	return c.steward != nil && c.view.fatal == nil && placement.Orphan(c.steward.Map(), gone) < 0
 }
 
 // beat delivers one round of heartbeats and pings, and then has every node judged.
@@ -121,7 +121,7 @@ func (c *coordinator) carryOut(verdicts []liveness.Verdict) {
 			c.checkServerLoss(c.roster[v.Place], v.Why)
 			c.loseServer(c.roster[v.Place])
 		case liveness.AdmitServer:
-			c.roster[v.Place].Waiting, c.unsettled = false, true
+			c.roster[v.Place].Waiting, c.mapStale = false, true
 		}
 	}
 }
@@ -138,8 +138,9 @@ func (c *coordinator) checkWorkerLoss(s *session, why string) {
 
 // checkServerLoss requires that a lost server was down, or that no worker could reach it. One that was still waiting costs nothing.
 func (c *coordinator) checkServerLoss(e *enrolled, why string) {
+	isThisServer := func(f *pb.Failure) bool { return f.Addr == e.node.name }
 	reaches := func(s *session) bool {
-		return s.heartbeat != nil && !slices.ContainsFunc(s.heartbeat.Unreachable, func(f *pb.Failure) bool { return f.Addr == e.node.name })
+		return s.heartbeat != nil && !slices.ContainsFunc(s.heartbeat.Unreachable, isThisServer)
 	}
 	cutOff := len(c.world.cutUntil) > 0 && !slices.ContainsFunc(c.sessions, reaches)
 	if !e.down() && !e.Waiting && !cutOff {

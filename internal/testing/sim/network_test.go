@@ -60,9 +60,9 @@ func (w *world) newServer() *server {
 func (s *server) control(request *pb.ControlRequest, answer func(*pb.ControlReply)) {
 	serve := func() {
 		reply := s.Control(context.Background(), request)
-		s.settle(s.PendingAcksOf(request), func(unpaid *fault.Error) {
-			if unpaid != nil {
-				reply = &pb.ControlReply{Failure: fault.Encode(unpaid)}
+		s.awaitAcks(s.PendingAcksOf(request), func(failed *fault.Error) {
+			if failed != nil {
+				reply = &pb.ControlReply{Failure: fault.Encode(failed)}
 			}
 			answer(reply)
 		})
@@ -104,19 +104,19 @@ func call[R any](w *world, from *process, to *address, wanted func() bool, serve
 	try()
 }
 
-// settle starts delivering what the server owes, and runs reply once a pending is paid.
-func (s *server) settle(pending shard.PendingAcks, reply func(unpaid *fault.Error)) {
+// awaitAcks starts delivering the server's forwards, and runs reply once the pending ones are acknowledged.
+func (s *server) awaitAcks(pending shard.PendingAcks, reply func(failed *fault.Error)) {
 	for _, o := range s.Outboxes() {
 		s.deliver(o)
 	}
 	s.spawn(func() {
-		var void *fault.Error
-		s.wait(func() (paid bool) {
+		var failure *fault.Error
+		s.wait(func() bool {
 			var progress <-chan struct{}
-			progress, void = pending.Pending()
+			progress, failure = pending.Pending()
 			return progress == nil
 		})
-		reply(void)
+		reply(failure)
 	})
 }
 

@@ -131,7 +131,8 @@ func (p *process) kill() {
 
 // wait blocks the running thread until a condition holds.
 func (p *process) wait(ready func() bool) {
-	if t := p.running; !ready() {
+	if !ready() {
+		t := p.running
 		t.ready = ready
 		if !t.yield(struct{}{}) {
 			panic(killed{})

@@ -94,7 +94,8 @@ func (c *coordinator) closure(a *attempt, job work) *fault.Error {
 			tally[i*columns+column] = -float32(job.amount)
 			gradient[i] = weights[(i+column)%len(weights)]*float32(column*column+1) + 0.1
 		}
-		if err := a.do(shardtest.Add(c.count, 1), shardtest.Floats(frame.Push, c.tally, rows, tally), shardtest.Floats(frame.Push, c.model, rows, gradient)); err != nil {
+		toTally, toModel := shardtest.Floats(frame.Push, c.tally, rows, tally), shardtest.Floats(frame.Push, c.model, rows, gradient)
+		if err := a.do(shardtest.Add(c.count, 1), toTally, toModel); err != nil {
 			return err
 		}
 	}
@@ -181,21 +182,21 @@ func (c *coordinator) endEpoch() error {
 	return c.steward.CloseGroup(ctx, group)
 }
 
-type settlements int
+type completions int
 
-func (s *settlements) Settle([]byte, *fault.Error) { *s++ }
+func (s *completions) Settle([]byte, *fault.Error) { *s++ }
 
 // run schedules some pieces and joins them.
 func (c *coordinator) run(q *sched.Queue, job work, numbers []int, shape func(piece int, t *sched.Task)) error {
-	var settled settlements
+	var completed completions
 	for _, piece := range numbers {
-		t := &sched.Task{Args: []byte{job.epoch, byte(piece), job.amount}, Rate: rateOf(piece), Waiter: &settled}
+		t := &sched.Task{Args: []byte{job.epoch, byte(piece), job.amount}, Rate: rateOf(piece), Waiter: &completed}
 		shape(piece, t)
 		c.sched.Submit(q, t)
 	}
 	c.wait(func() bool { return q.Empty() && c.sched.Fenced(q) })
-	if int(settled) != len(numbers) {
-		c.world.failf("%d closures settled %d times", len(numbers), settled)
+	if int(completed) != len(numbers) {
+		c.world.failf("%d closures completed %d times", len(numbers), completed)
 	}
 	if err := c.sched.TakeError(q); err != nil {
 		return err
@@ -208,10 +209,13 @@ func (c *coordinator) pass(epoch, amount byte) error {
 	q := c.sched.Open(stream, func() {})
 	defer c.sched.Close(q)
 	run := func(due []int, round uint32) error {
-		return c.run(q, work{epoch: epoch, amount: amount}, due, func(piece int, t *sched.Task) { t.Seq, t.Round, t.Speculative = uint64(piece), round, true })
+		return c.run(q, work{epoch: epoch, amount: amount}, due, func(piece int, t *sched.Task) {
+			t.Seq, t.Round, t.Speculative = uint64(piece), round, true
+		})
 	}
 	if c.world.mode == byPasses {
-		return run(slices.DeleteFunc(allPieces(), func(piece int) bool { return c.steward.Finished(stream).Has(uint64(piece)) && !c.world.rerunWhole }), 0)
+		skipped := func(piece int) bool { return c.steward.Finished(stream).Has(uint64(piece)) && !c.world.rerunWhole }
+		return run(slices.DeleteFunc(allPieces(), skipped), 0)
 	}
 	last := c.steward.LastCommit(stream)
 	for round, first := last.GetRound()+1, int(last.GetEnd()); first < pieces; round, first = round+1, first+roundSize {

@@ -26,7 +26,7 @@ type view struct {
 	number int
 	placed *pb.Map
 	lost   []*fault.Error
-	doom   *fault.Error
+	fatal  *fault.Error
 }
 
 // enrolAll lets in every server that is awake and has no place.
@@ -36,7 +36,7 @@ func (c *coordinator) enrolAll() {
 			e := &enrolled{watched: c.watch(a.process, pb.RoleServer), address: a, ping: client.Health{Place: len(c.roster)}}
 			e.Server = placement.Server{ID: a.id, Waiting: c.steward != nil}
 			c.liveness.Enrol(c.time(), e.id, e.ID, e.Waiting)
-			c.roster, c.unsettled = append(c.roster, e), true
+			c.roster, c.mapStale = append(c.roster, e), true
 		}
 	}
 }
@@ -57,7 +57,7 @@ func (c *coordinator) Each(_ context.Context, requests recovery.Requests) []*pb.
 // UntilLoss implements recovery.Servers.
 func (c *coordinator) UntilLoss(_ context.Context, requests recovery.Requests) []*pb.ControlReply {
 	losses := c.losses
-	return c.each(requests, func() bool { return c.losses != losses || c.steward.Ailing() })
+	return c.each(requests, func() bool { return c.losses != losses || c.steward.NeedsHeal() })
 }
 
 func (c *coordinator) each(requests recovery.Requests, giveUp func() bool) []*pb.ControlReply {
@@ -70,7 +70,9 @@ func (c *coordinator) each(requests recovery.Requests, giveUp func() bool) []*pb
 			continue
 		}
 		r.Server, r.Generation = e.ID, c.generation
-		call(c.world, c.process, e.address, func() bool { return !over && e.Lost == nil }, func(s *server, answer func(*pb.ControlReply)) { s.control(r, answer) }, func(reply *pb.ControlReply) {
+		wanted := func() bool { return !over && e.Lost == nil }
+		serve := func(s *server, answer func(*pb.ControlReply)) { s.control(r, answer) }
+		call(c.world, c.process, e.address, wanted, serve, func(reply *pb.ControlReply) {
 			if err := shardtest.FirstFailure([]*pb.ControlReply{reply}); errors.Is(err, fault.ErrUnavailable) {
 				e.ping.Replaced = errSilent
 				c.carryOut(c.liveness.Check(c.time(), c.pings()))
@@ -98,7 +100,7 @@ func (c *coordinator) loseServer(e *enrolled) {
 		return
 	}
 	c.world.tell(c.process, "loses server-%d", e.ID-1)
-	e.Lost, c.unsettled = errSilent, true
+	e.Lost, c.mapStale = errSilent, true
 	c.liveness.Remove(e.ping.Place)
 	c.losses++
 	c.announce()
@@ -122,11 +124,11 @@ func (c *coordinator) announce() {
 }
 
 func (c *coordinator) keepPlaced() {
-	for c.view.doom == nil {
-		c.wait(func() bool { return c.unsettled })
-		c.unsettled = false
+	for c.view.fatal == nil {
+		c.wait(func() bool { return c.mapStale })
+		c.mapStale = false
 		stepped, err := c.steward.Rebalance(ctx)
-		c.unsettled = c.unsettled || stepped
+		c.mapStale = c.mapStale || stepped
 		c.noteLoss(err)
 		if fault.HasReason(err, fault.Fenced) {
 			c.quit(err)
@@ -136,9 +138,9 @@ func (c *coordinator) keepPlaced() {
 }
 
 func (c *coordinator) noteLoss(err error) {
-	if errors.Is(err, fault.ErrUnavailable) && c.view.doom == nil {
-		c.view.doom = fault.From(err, fault.Node{})
-		c.sched.LoseServer(c.view.doom)
+	if errors.Is(err, fault.ErrUnavailable) && c.view.fatal == nil {
+		c.view.fatal = fault.From(err, fault.Node{})
+		c.sched.LoseServer(c.view.fatal)
 		c.announce()
 	}
 }

@@ -15,7 +15,8 @@ import (
 	"github.com/muster/muster/internal/testing/testkit"
 )
 
-// thinning divides the number of schedules. The race detector makes one ten times slower, and only one coroutine runs at a time anyway.
+// thinning divides the number of schedules. The race detector makes a schedule
+// ten times slower, and only one coroutine runs at a time anyway.
 var thinning = testkit.Size(1, 60)
 
 var (
@@ -38,9 +39,10 @@ var calmModel = sync.OnceValue(func() []float32 {
 func randomSchedule(seed uint64) (*world, []strike) {
 	w := &world{random: rand.New(rand.NewPCG(seed, 1))}
 	w.setup = setup{
-		mode: mode(seed % uint64(modes)), servers: pick(w, []int{1, 2, 2, 2, 3, partitions + 1}), workerCount: 1 + w.random.IntN(3), slots: 1 + w.random.IntN(2),
+		mode: mode(seed % uint64(modes)), servers: pick(w, []int{1, 2, 2, 2, 3, partitions + 1}),
+		workerCount: 1 + w.random.IntN(3), slots: 1 + w.random.IntN(2),
 		keep: 1 + w.random.IntN(2), checkpointEvery: pick(w, []int{0, 30, 100, 100, 400}), badPercent: pick(w, []int{0, 1, 1, 5}),
-		shortClosures: w.chance(30), grouped: w.chance(30), saving: w.chance(50), encore: w.chance(30),
+		shortClosures: w.chance(30), grouped: w.chance(30), saving: w.chance(50), rerun: w.chance(30),
 	}
 	w.replicas = pick(w, []int{1, 1, 2, 2, 2, 3})
 	// A partition here has one row of each table, so under the usual 50% few that changed would write a delta.
@@ -48,10 +50,10 @@ func randomSchedule(seed uint64) (*world, []strike) {
 	w.gossip = w.chance(80)
 	w.rerunWhole = w.mode == byPasses && w.chance(20)
 	// Each schedule leaves some kinds of fault out, so that the rest meet each other more often.
-	likely := []mishap{pick(w, mishaps)}
-	for _, m := range mishaps {
+	likely := []faultKind{pick(w, faultKinds)}
+	for _, m := range faultKinds {
 		if w.chance(60) {
-			likely = append(likely, slices.Repeat([]mishap{m}, m.weight)...)
+			likely = append(likely, slices.Repeat([]faultKind{m}, m.weight)...)
 		}
 	}
 	var strikes []strike
@@ -79,11 +81,11 @@ func parse(name string) (*world, []strike, error) {
 	for _, part := range parts[1:] {
 		kind, at, _ := strings.Cut(part, "@")
 		step, err := strconv.Atoi(at)
-		i := slices.IndexFunc(mishaps, func(m mishap) bool { return m.name == kind })
+		i := slices.IndexFunc(faultKinds, func(m faultKind) bool { return m.name == kind })
 		if err != nil || i < 0 {
 			return nil, nil, fmt.Errorf("%q is not a fault at a step", part)
 		}
-		strikes = append(strikes, strike{step, mishaps[i]})
+		strikes = append(strikes, strike{step, faultKinds[i]})
 	}
 	fixed := setup{mode: mode(seed % uint64(modes)), servers: 2, workerCount: 2, slots: 2, keep: 2, checkpointEvery: 100, saving: true}
 	fixed.gossip = true
@@ -164,7 +166,7 @@ func TestEveryRoleCrashesAndFreezesAtEveryStep(t *testing.T) {
 	simulateAll(t, func(yield func(string) bool) {
 		for m := range modes {
 			for step, steps := 1, stepsOf(t, strconv.Itoa(int(m))); step <= steps; step += thinning {
-				for _, fault := range mishaps[:6] {
+				for _, fault := range faultKinds[:6] {
 					if !yield(fmt.Sprintf("%d,%s@%d", m, fault.name, step)) {
 						return
 					}
@@ -180,7 +182,7 @@ func TestTheCoordinatorCrashesAndFreezesAtEveryStepOfARestore(t *testing.T) {
 			loss := stepsOf(t, strconv.Itoa(int(m))) * 3 / 4
 			first := fmt.Sprintf("%d,kill-server@%d", m, loss)
 			for step, steps := loss, stepsOf(t, first); step <= steps; step += thinning {
-				for _, fault := range mishaps[:2] {
+				for _, fault := range faultKinds[:2] {
 					if !yield(fmt.Sprintf("%s,%s@%d", first, fault.name, step)) {
 						return
 					}
@@ -198,7 +200,7 @@ func TestWithTwoCopiesAServerCanDieAtEveryStepWithNoRestart(t *testing.T) {
 			for _, fault := range []string{"kill-server", "freeze-server", "cut-server"} {
 				name := fmt.Sprintf("%d,%s@%d", setup, fault, step)
 				// A server that dies before the job has started, or after it has ended, has nothing to take over from it.
-				if first := simulate(t, name, nil).coordinators[0]; first.steward != nil && first.view.doom != nil {
+				if first := simulate(t, name, nil).coordinators[0]; first.steward != nil && first.view.fatal != nil {
 					t.Fatalf("schedule %s lost parameters", name)
 				} else if first.losses > 0 {
 					survived++
@@ -217,7 +219,7 @@ func TestEveryRoleCrashesAtEveryStepOfAMove(t *testing.T) {
 			start := stepsOf(t, strconv.Itoa(setup)) / 3
 			first := fmt.Sprintf("%d,add-server@%d,drain-server@%d", setup, start, start)
 			for step := start; step <= start+400; step += 3 * thinning {
-				for _, fault := range mishaps[:3] {
+				for _, fault := range faultKinds[:3] {
 					if !yield(fmt.Sprintf("%s,%s@%d", first, fault.name, step)) {
 						return
 					}

@@ -70,7 +70,8 @@ func (s *session) lasts() bool {
 func (s *session) run(task *pb.Task) {
 	c, result := s.coordinator, &pb.Result{Attempt: task.Attempt}
 	w, started := c.world, c.world.now
-	if result.Returned = task.Short && w.chance(10); !result.Returned {
+	result.Returned = task.Short && w.chance(10)
+	if !result.Returned {
 		w.tell(s.worker, "starts %+v for %s", decodeWork(task.Args), c.name)
 		result.Failure = fault.Encode(c.closure(&attempt{session: s, task: task}, decodeWork(task.Args)))
 		w.tell(s.worker, "ends %+v: %v", decodeWork(task.Args), result.Failure)
@@ -112,8 +113,8 @@ func (a *attempt) do(ops ...shardtest.Op) *fault.Error {
 			return err
 		}
 		for a.known.placed == by {
-			if a.known.doom != nil {
-				return a.known.doom
+			if a.known.fatal != nil {
+				return a.known.fatal
 			} else if !a.lasts() {
 				return errEnded
 			}
@@ -136,7 +137,7 @@ func (a *attempt) try(header frame.Header, by *pb.Map, ops []shardtest.Op) (fail
 		call(c.world, a.worker, c.roster[r.Server].address, wanted, func(s *server, answer func(served)) {
 			var pending shard.PendingAcks
 			reply, err := r.Serve(s.Shard, &pending)
-			s.settle(pending, func(unpaid *fault.Error) { answer(served{reply, cmp.Or(unpaid, err)}) })
+			s.awaitAcks(pending, func(failed *fault.Error) { answer(served{reply, cmp.Or(failed, err)}) })
 		}, func(got served) {
 			answered[i] = true
 			if got.err != nil {

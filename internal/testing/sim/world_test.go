@@ -25,8 +25,8 @@ type setup struct {
 	grouped, saving bool
 	// rerunWhole is a pass that returns results, and so skips nothing.
 	rerunWhole bool
-	// encore kills every server once the job is done, and has it finish again from its folder.
-	encore bool
+	// rerun kills every server once the job is done, and has it finish again from its folder.
+	rerun  bool
 	deltas recovery.Deltas
 	// gossip says that the nodes gossip. Otherwise only their silence tells of a freeze.
 	gossip bool
@@ -35,7 +35,7 @@ type setup struct {
 // strike is a fault at a step.
 type strike struct {
 	step int
-	mishap
+	faultKind
 }
 
 // world is one schedule's cluster. Everything in it follows from its random source.
@@ -134,7 +134,8 @@ func (w *world) play(strikes []strike) {
 	w.startCoordinator()
 	w.supervisor.after(50, w.supervise)
 	for w.failure == nil && w.step() {
-		for w.steps++; len(strikes) > 0 && strikes[0].step <= w.steps && w.finisher == nil; strikes = strikes[1:] {
+		w.steps++
+		for ; len(strikes) > 0 && strikes[0].step <= w.steps && w.finisher == nil; strikes = strikes[1:] {
 			w.tell(w.supervisor, "sees the fault %s", strikes[0].name)
 			strikes[0].strike(w)
 			w.struck++
@@ -163,14 +164,14 @@ func (w *world) run(strikes []strike, calm []float32) (model []float32) {
 	for range w.workerCount {
 		w.workers = append(w.workers, w.newProcess("worker"))
 	}
-	for again := true; again; again, w.encore = w.encore, false {
+	for again := true; again; again, w.rerun = w.rerun, false {
 		w.play(strikes)
 		if w.failure != nil {
 			return nil
 		}
 		// A server may have died just after its last reply.
 		if !w.finisher.serversStand() {
-			w.encore = true
+			w.rerun = true
 		} else if model = w.checkEveryCopy(w.finisher); w.mode == byRounds && calm != nil && !slices.Equal(model, calm) {
 			w.failf("the model is %v, and with no fault %v", model, calm)
 		}

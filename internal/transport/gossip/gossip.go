@@ -55,7 +55,7 @@ func Start(config Config) (*Member, error) {
 	c.BindAddr = config.Bind.String()
 	c.AdvertiseAddr, c.SecretKey = config.advertised().String(), config.Key
 	c.ProbeInterval, c.ProbeTimeout, c.TCPTimeout = config.LostAfter/10, config.LostAfter/20, config.LostAfter/2
-	// With no stretch for missing confirmations, several members that die together take no longer than one.
+	// The timeout does not grow when confirmations are missing, so several members that die together are noticed as fast as one.
 	c.SuspicionMult, c.SuspicionMaxTimeoutMult = 7, 1
 	// Its packets are tiny, and compressing one costs a table of 64 KiB.
 	c.EnableCompression = false
@@ -73,7 +73,8 @@ func Start(config Config) (*Member, error) {
 	return m, nil
 }
 
-// advertised may have to guess. A wrong guess leaves it to heartbeats to vouch for the member.
+// advertised returns the address to give to other members. It may have to guess, and
+// after a wrong guess only heartbeats show that the member is alive.
 func (c Config) advertised() net.IP {
 	if c.Advertise != "" {
 		ctx, cancel := context.WithTimeout(context.Background(), c.LostAfter/5)
@@ -154,8 +155,8 @@ func (v *view) set(name string, alive bool) {
 	}
 }
 
-// logWriter lowers memberlist's levels: its errors are the everyday sight of a node that has gone.
-// Any stranger's packet makes one, so it passes at most one a second.
+// logWriter lowers the level of memberlist's errors to info, because they are normal when a node has gone.
+// Any stray packet causes such an error, so all but one in each second are lowered to debug.
 type logWriter struct {
 	to     atomic.Pointer[zap.Logger]
 	second atomic.Int64

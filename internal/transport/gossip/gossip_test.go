@@ -35,7 +35,8 @@ func TestAMessageWithItsVersionChangedCrashesNothing(t *testing.T) {
 	gcm := testkit.Must(cipher.NewGCM(testkit.Must(aes.NewCipher(key))))
 	nonce, plain := make([]byte, gcm.NonceSize()), bytes.Repeat([]byte{0xff}, 32)
 	const hasLabel, encrypted = 244, 10
-	for network, prefix := range map[string][]byte{"udp": nil, "tcp": {encrypted, 0, 0, 0, byte(1 + len(nonce) + len(plain) + gcm.Overhead())}} {
+	length := byte(1 + len(nonce) + len(plain) + gcm.Overhead())
+	for network, prefix := range map[string][]byte{"udp": nil, "tcp": {encrypted, 0, 0, 0, length}} {
 		conn := testkit.Must(net.Dial(network, first.addr()))
 		defer conn.Close()
 		sealed := gcm.Seal(nil, nonce, plain, slices.Concat(prefix, label))

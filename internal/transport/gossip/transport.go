@@ -16,7 +16,7 @@ const (
 	// memberlist does not authenticate the byte that names a message's encryption. For version 0 it strips
 	// padding with no check of bounds, so a stranger could crash it by sending a captured message again with that byte changed.
 	unsafeVersion = 0
-	// In a stream that byte follows a type and a length, and all follow the label of a message that was not asked for.
+	// In a stream, the version byte follows a type and a length. An incoming stream or packet starts with the label, too.
 	streamPrefix, labelPrefix = 5, 2
 )
 
@@ -40,7 +40,10 @@ func newTransport(c *memberlist.Config, logger *log.Logger) (*transport, error) 
 	if err != nil {
 		return nil, err
 	}
-	t := &transport{NetTransport: inner, encrypted: c.SecretKey != nil, label: labelPrefix + len(c.Label), packets: make(chan *memberlist.Packet), streams: make(chan net.Conn)}
+	t := &transport{
+		NetTransport: inner, encrypted: c.SecretKey != nil, label: labelPrefix + len(c.Label),
+		packets: make(chan *memberlist.Packet), streams: make(chan net.Conn),
+	}
 	t.ctx, t.cancel = context.WithCancel(context.Background())
 	t.screening.Go(t.screen)
 	return t, nil

@@ -24,10 +24,11 @@ import (
 	"github.com/muster/muster/internal/transport/rpc"
 )
 
-// Attend plays a role for one coordinator after another. It returns nil when
+// Attend runs a role for one coordinator after another. It returns nil when
 // the job has succeeded, and the cause of ctx when that ends.
 func Attend(ctx context.Context, config Config, role Role) error {
-	a := attendance{Config: config, log: config.Network.Log, role: role, pace: newRedialPace(), deadline: time.Now().Add(config.JoinTimeout)}
+	a := attendance{Config: config, log: config.Network.Log, role: role, pace: newRedialPace()}
+	a.deadline = time.Now().Add(config.JoinTimeout)
 	for {
 		a.called = time.Now()
 		err := a.session(ctx)
@@ -38,7 +39,8 @@ func Attend(ctx context.Context, config Config, role Role) error {
 			return end.cause
 		}
 		if code := status.Code(err); code == codes.PermissionDenied || code == codes.FailedPrecondition {
-			// Its own job may yet come back to that address, with a server holding its only parameters. Its name may yet resolve.
+			// The node keeps calling. Its own job may come back to that address and need the
+			// parameters that it holds, or the node's host name may start to resolve.
 			a.refusal = status.Convert(err).Message()
 			config.Network.Refuse("the coordinator will not have this node", zap.String("why", a.refusal))
 		}
@@ -64,7 +66,7 @@ func (a *attendance) timedOut() error {
 		a.Join, a.JoinTimeout, a.failure)
 }
 
-// permitJoin refuses, before calling it, a coordinator that only a way beyond loopback leads to, unless that is protected.
+// permitJoin returns an error if the coordinator has no loopback address and the connection would be unprotected.
 func (c Config) permitJoin(ctx context.Context) error {
 	refusal := c.permitRoute(nil)
 	if refusal == nil {
@@ -79,7 +81,7 @@ func (c Config) permitJoin(ctx context.Context) error {
 	return refusal
 }
 
-// permitRoute refuses a way to the coordinator beyond loopback that nothing protects, as the node would listen there too.
+// permitRoute refuses an unprotected route to the coordinator beyond loopback, because the node would listen on that interface too.
 func (c Config) permitRoute(ip net.IP) error {
 	return c.Network.Permit("joining "+c.Join+" beyond loopback", ip)
 }
@@ -107,7 +109,7 @@ func (a *attendance) session(ctx context.Context) error {
 		return final{fmt.Errorf("the coordinator's address %q: %w", a.Join, err)}
 	}
 	defer conn.Close()
-	// The stream outlives ctx, so that the node can take its leave.
+	// The stream outlives ctx, so that the node can say that it is leaving.
 	streamCtx, hangup := context.WithCancel(context.WithoutCancel(ctx))
 	var attending sync.WaitGroup
 	defer attending.Wait()
@@ -195,7 +197,7 @@ func (a *attendance) greet(ctx context.Context, conn *grpc.ClientConn, s *Sessio
 	return local, remote, nil
 }
 
-// hostOf takes a Unix socket for the address that it stands for, which is this machine's.
+// hostOf returns the IP address of one end of a connection. For a Unix socket that is the coordinator's address, on this machine.
 func (a *attendance) hostOf(end net.Addr) net.IP {
 	if tcp, ok := end.(*net.TCPAddr); ok {
 		return tcp.IP
@@ -204,7 +206,7 @@ func (a *attendance) hostOf(end net.Addr) net.IP {
 	return net.ParseIP(host)
 }
 
-// Beside returns an address as others can use it: if it stands for every interface, with the host of a node's main one.
+// Beside makes addr usable by other machines. If its host stands for every interface, it gets the host of the node's main address.
 func Beside(main, addr string) string {
 	host, port, err := net.SplitHostPort(addr)
 	if err != nil || !net.ParseIP(host).IsUnspecified() {
@@ -216,7 +218,8 @@ func Beside(main, addr string) string {
 
 func (a *attendance) gossip(ctx context.Context, w *pb.Welcome, local, remote net.IP) {
 	config := gossip.Config{
-		Job: w.Job, Generation: w.Generation, Session: w.Session, Bind: local, Outward: local, Key: w.GossipKey, LostAfter: time.Duration(w.LostAfterNanos), Log: a.log,
+		Job: w.Job, Generation: w.Generation, Session: w.Session, Bind: local, Outward: local, Key: w.GossipKey,
+		LostAfter: time.Duration(w.LostAfterNanos), Log: a.log,
 	}
 	if keys := a.Network.Keys; keys != nil && keys.Gossip != nil {
 		config.Key = keys.Gossip

@@ -28,7 +28,7 @@ const (
 type Config struct {
 	Network *rpc.Network
 	Join    string
-	// Listen is a free port at the address that reaches the coordinator, if empty.
+	// If Listen is empty, the node listens on a free port at the address from which it reaches the coordinator.
 	Listen string
 	// HTTP is where the node serves probes and metrics, if it does.
 	HTTP      string
@@ -48,7 +48,7 @@ type Role interface {
 	Hello(local net.IP) (*pb.Hello, error)
 	// SetReady says whether it has a session.
 	SetReady(bool)
-	// Serve returns the error of the session's Recv. When ctx ends it takes its leave first.
+	// Serve returns the error of the session's Recv. When ctx ends it first tells the coordinator that it is leaving.
 	Serve(ctx context.Context, s *Session) error
 }
 
@@ -61,7 +61,7 @@ type Session struct {
 	stream pb.Coordinator_JoinClient
 	level  zap.AtomicLevel
 	meter  *meter.Meter
-	// unread is the welcome's message, which may say more.
+	// unread is the message that carried the welcome. Recv returns it, because it may hold more.
 	unread *pb.ToNode
 }
 
@@ -73,8 +73,8 @@ func (s *Session) Usage() *pb.Usage {
 	return nil
 }
 
-// Due reports whether a heartbeat with no news is owed at a beat. A node outside
-// the gossip is lost only after three times the silence, so a large cluster's many can speak less often.
+// Due reports whether the node must send a heartbeat at this beat even if it has no news. A node outside the gossip
+// may stay silent about three times as long, so it sends fewer. In a large cluster most nodes are outside the gossip.
 func (s *Session) Due(beat int) bool { return s.Welcome.Gossip != "" || beat%4 == 0 }
 
 // Send is for one goroutine at a time. If it fails, so does Recv.
