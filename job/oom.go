@@ -1,9 +1,12 @@
 package job
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"go.uber.org/zap"
 	"google.golang.org/grpc/codes"
@@ -13,11 +16,22 @@ import (
 	"github.com/muster/muster/internal/spool"
 )
 
-// The job fails when this many workers have died for lack of memory with no progress in between.
-const maxWorkersOutOfMemory = 3
+const (
+	// The job fails when this many workers have died for lack of memory with no progress in between.
+	maxWorkersOutOfMemory = 3
+	// A job whose own processes held this part of the limit has itself to blame for a kill.
+	mostOfTheLimit = 0.75
+)
 
 const workerAdvice = "Give the job more memory, and run it again to resume. " +
 	"Or have the workers take less: use fewer of them, or lower cluster.slots, cluster.cache_bytes or train.batch_size"
+
+// kill is when the kernel killed a server or a coordinator for lack of memory, and how far the job had got.
+type kill struct {
+	at      time.Time
+	applied int64
+	marks   []uint64
+}
 
 // noteKills marks the children that a new kill by the kernel may have hit. It is called at every
 // tick and at every exit, so that the kill of some other process is not blamed for a later death.
@@ -56,8 +70,8 @@ func allocationFailed(log string) bool {
 	return false
 }
 
-// checkMemory returns the job's error if a child's exit shows that the job does not fit. A new server or
-// coordinator would only grow to the same size. A worker is replaced, as the job may well get by without its cache.
+// checkMemory returns the job's error if a child's exit shows that the job does not fit.
+// A worker is replaced at first, as the job may well get by without its cache.
 func (s *supervisor) checkMemory(c *child) error {
 	how := c.lackOfMemory()
 	if how == "" {
@@ -68,7 +82,7 @@ func (s *supervisor) checkMemory(c *child) error {
 	case s.stopping != nil || s.status.Ended() || c.seat.retired:
 		return nil
 	case c.seat.role != fault.Worker:
-		return fault.Because(fault.OutOfMemory, codes.ResourceExhausted, "%s. %s", how, spool.Advice)
+		return s.checkFit(c, how)
 	}
 	s.progress.workersOutOfMemory++
 	s.progress.lastOutOfMemory = how
@@ -76,6 +90,42 @@ func (s *supervisor) checkMemory(c *child) error {
 		return s.errWorkersOutOfMemory()
 	}
 	return nil
+}
+
+// checkFit returns the job's error if a new server or coordinator would only die of the same cause.
+// The kernel may choose its victim for another program's greed, and the job then goes on as after any kill.
+func (s *supervisor) checkFit(victim *child, how string) error {
+	now := kill{at: time.Now(), applied: s.progress.applied, marks: slices.Clone(s.progress.marks)}
+	first := s.firstKill
+	switch {
+	case !victim.hitByKernel || float64(s.heldWith(victim)) >= mostOfTheLimit*float64(memory.Allowed()):
+		return fault.Because(fault.OutOfMemory, codes.ResourceExhausted, "%s. %s", how, spool.Advice)
+	case first == nil || first.applied != now.applied || !slices.Equal(first.marks, now.marks):
+		s.firstKill = &now
+	case victim.started.After(first.at):
+		// An older process does not count, as one shortage can take several.
+		return fault.Because(fault.OutOfMemory, codes.ResourceExhausted,
+			"%s. That is the second such kill with no progress in between, so see what else takes memory there. %s", how, spool.Advice)
+	}
+	// The status gives this as the cause of a coordinator's restart.
+	victim.failure = cmp.Or(victim.failure, &Failure{Reason: fault.OutOfMemory, Message: how})
+	return nil
+}
+
+// heldWith returns the memory of the job's processes when one was killed. The status could be too old for
+// a process that grew fast, so this takes the victim's peak from the kernel, and the others as they are now.
+func (s *supervisor) heldWith(victim *child) int64 {
+	var bytes int64
+	if usage, known := victim.cmd.ProcessState.SysUsage().(*syscall.Rusage); known {
+		// Only Linux reports kills, and it counts in KiB.
+		bytes = usage.Maxrss << 10
+	}
+	for _, seat := range s.seats {
+		if seat.child != nil {
+			bytes += memory.Held(seat.child.cmd.Process.Pid)
+		}
+	}
+	return bytes
 }
 
 func (s *supervisor) errWorkersOutOfMemory() error {

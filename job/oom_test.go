@@ -1,6 +1,16 @@
 package job
 
-import "testing"
+import (
+	"os/exec"
+	"testing"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/memory"
+	"github.com/muster/muster/internal/testkit"
+)
 
 func TestOnlyTheRuntimesOwnWordsMakeACrashOneOfMemory(t *testing.T) {
 	for log, want := range map[string]bool{
@@ -14,4 +24,59 @@ func TestOnlyTheRuntimesOwnWordsMakeACrashOneOfMemory(t *testing.T) {
 			t.Errorf("%q: want %v", log, want)
 		}
 	}
+}
+
+// victim returns a small child that has died as if by the kernel's hand.
+func victim(t *testing.T, role string) *child {
+	t.Helper()
+	c := &child{seat: &seat{role: role, name: role}, cmd: exec.Command("sh", "-c", "kill -9 $$"), started: time.Now(), hitByKernel: true}
+	if err := c.cmd.Run(); c.cmd.ProcessState == nil {
+		t.Fatal(err)
+	}
+	return c
+}
+
+func watchfulSupervisor(t *testing.T) *supervisor {
+	t.Helper()
+	if memory.Allowed() == 0 {
+		t.Skip("this system reports no kills")
+	}
+	return &supervisor{process: &process{log: zap.NewNop()}}
+}
+
+func (s *supervisor) advance() {
+	status := &Status{State: stateRunning}
+	status.Progress.ExamplesApplied = s.progress.applied + 1
+	s.progress.note(&report{Status: status})
+}
+
+func wantOutOfMemory(t *testing.T, err error, text string) {
+	t.Helper()
+	if !fault.HasReason(err, fault.OutOfMemory) {
+		t.Fatalf("got %v, want a lack of memory", err)
+	}
+	testkit.WantText(t, "the error", err.Error(), text)
+}
+
+func TestASecondKillWithNoProgressFailsTheJob(t *testing.T) {
+	s := watchfulSupervisor(t)
+	server, coordinator := victim(t, fault.Server), victim(t, fault.Coordinator)
+	// One shortage takes both.
+	testkit.NoError(t, s.checkMemory(server))
+	testkit.NoError(t, s.checkMemory(coordinator))
+	s.advance()
+	testkit.NoError(t, s.checkMemory(victim(t, fault.Server)))
+	s.progress.note(&report{Status: &Status{}, Mark: 7})
+	testkit.NoError(t, s.checkMemory(victim(t, fault.Server)))
+	wantOutOfMemory(t, s.checkMemory(victim(t, fault.Server)), "second such kill")
+}
+
+func TestThreeWorkersKilledWithNoProgressFailTheJob(t *testing.T) {
+	s := watchfulSupervisor(t)
+	for range 2 {
+		s.advance()
+		testkit.NoError(t, s.checkMemory(victim(t, fault.Worker)))
+		testkit.NoError(t, s.checkMemory(victim(t, fault.Worker)))
+	}
+	wantOutOfMemory(t, s.checkMemory(victim(t, fault.Worker)), "the workers do not fit")
 }

@@ -34,6 +34,8 @@ type process struct {
 	hostsServers bool
 	// kills is for a supervisor, which asks why its children died.
 	kills *memory.Kills
+	// firstKill is the one that a second with no progress in between is measured from.
+	firstKill *kill
 }
 
 func newProcess(config Config) *process {

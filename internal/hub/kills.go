@@ -31,7 +31,7 @@ func (k *killWatch) explain(why string) string {
 	if !k.hit {
 		return why
 	}
-	return why + "; the kernel killed it for lack of memory, so give the job more before it restarts"
+	return why + "; the kernel killed it for lack of memory, so give the job more unless another program took it"
 }
 
 // noteKills is called at each beat, so that the kill of some other process is not blamed for a later loss.

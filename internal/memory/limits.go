@@ -136,3 +136,18 @@ func Container() (bytes int64) {
 	}
 	return bytes
 }
+
+// Allowed returns the lowest limit that the kernel enforces: a cgroup's, or else the machine's memory. It is 0 if none is known.
+func Allowed() (bytes int64) {
+	for _, l := range systemLimits(os.DirFS("/")) {
+		if bytes == 0 || l.bytes < bytes {
+			bytes = l.bytes
+		}
+	}
+	return bytes
+}
+
+// Held returns the memory of a process that the kernel cannot take back, or 0 if it has ended.
+func Held(pid int) int64 {
+	return max(field(text(os.DirFS("/"), fmt.Sprintf("proc/%d/status", pid)), "RssAnon:"), 0) << 10
+}

@@ -13,7 +13,7 @@ import (
 )
 
 var (
-	scenario = flag.String("scenario", "orders", "orders, passes, by-hand, scalar, lopsided, crash or trainer")
+	scenario = flag.String("scenario", "orders", "orders, passes, by-hand, scalar, lopsided, crash, hog or trainer")
 	pieces   = flag.Int("pieces", 100, "the steps in an epoch")
 	epochs   = flag.Int("epochs", 1, "the number of epochs")
 	round    = flag.Int("round", 0, "the steps in a round of a pass")
@@ -23,6 +23,7 @@ var (
 
 var scenarios = map[string]job.Program{
 	"orders": takeOrders, "passes": passes, "by-hand": byHand, "scalar": scalar, "lopsided": lopsided, "crash": crash, "trainer": trainer,
+	"hog": hog,
 }
 
 func main() {
