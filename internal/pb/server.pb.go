@@ -376,7 +376,9 @@ func (*ControlRequest_Room) isControlRequest_Op() {}
 
 // Install raises the server's generation, and asks for a Summary.
 type Install struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Where the job's folder is now. It may have been moved since the last restore.
+	Folder        string `protobuf:"bytes,1,opt,name=folder,proto3" json:"folder,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -409,6 +411,13 @@ func (x *Install) ProtoReflect() protoreflect.Message {
 // Deprecated: Use Install.ProtoReflect.Descriptor instead.
 func (*Install) Descriptor() ([]byte, []int) {
 	return file_server_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Install) GetFolder() string {
+	if x != nil {
+		return x.Folder
+	}
+	return ""
 }
 
 // Restore replaces all that the server holds. A section with no file starts empty.
@@ -1455,8 +1464,9 @@ const file_server_proto_rawDesc = "" +
 	"\adespair\x18\x10 \x01(\v2\x0f.muster.DespairH\x00R\adespair\x12%\n" +
 	"\x05probe\x18\x11 \x01(\v2\r.muster.ProbeH\x00R\x05probe\x12\"\n" +
 	"\x04room\x18\x12 \x01(\v2\f.muster.RoomH\x00R\x04roomB\x04\n" +
-	"\x02op\"\t\n" +
-	"\aInstall\"\xd1\x01\n" +
+	"\x02op\"!\n" +
+	"\aInstall\x12\x16\n" +
+	"\x06folder\x18\x01 \x01(\tR\x06folder\"\xd1\x01\n" +
 	"\aRestore\x12\x18\n" +
 	"\alineage\x18\x01 \x01(\x04R\alineage\x12\x1d\n" +
 	"\x03job\x18\x02 \x01(\v2\v.muster.JobR\x03job\x12)\n" +

@@ -13,6 +13,7 @@ import (
 	"slices"
 
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/muster/muster/internal/fault"
@@ -139,7 +140,7 @@ func (s *Shard) restore(ctx context.Context, request *pb.ControlRequest, from *p
 	}
 	partitions := min(from.GetJob().GetPartitions(), variable.MaxPartitions)
 	loaded := &contents{lineage: from.GetLineage(), job: from.GetJob(), partitions: make([]*partition, partitions)}
-	loaded.space = spool.Space{Guard: s.Guard, Folder: from.GetFolder()}
+	loaded.space = spool.NewSpace(s.Guard, from.GetFolder())
 	for _, section := range from.GetSections() {
 		if section.Partition >= partitions || loaded.partitions[section.Partition] != nil {
 			return fault.New(codes.InvalidArgument, "partition %d is not the job's, or is listed twice", section.Partition)
@@ -172,7 +173,7 @@ func (p *partition) load(ctx context.Context, space spool.Space, store storage.S
 	switch {
 	case source.err != nil:
 		return source.err
-	case fault.HasReason(err, fault.OutOfMemory), fault.HasReason(err, fault.OutputUnwritable):
+	case status.Code(err) == codes.ResourceExhausted, fault.HasReason(err, fault.OutputUnwritable):
 		return err
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
 		return fault.New(codes.DataLoss, "the file is cut short")

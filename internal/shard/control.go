@@ -11,6 +11,7 @@ import (
 	"github.com/muster/muster/internal/frame"
 	"github.com/muster/muster/internal/ledger"
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/spool"
 	"github.com/muster/muster/internal/variable"
 )
 
@@ -62,7 +63,7 @@ func (s *Shard) control(ctx context.Context, request *pb.ControlRequest) *pb.Con
 	var err *fault.Error
 	switch op := request.Op.(type) {
 	case *pb.ControlRequest_Install:
-		s.install(request.Generation)
+		s.install(request.Generation, op.Install.GetFolder())
 		err = s.reading(request, func() { reply.Summary = s.summary() })
 	case *pb.ControlRequest_Survey:
 		err = s.reading(request, func() { reply.Summary = s.summary() })
@@ -124,11 +125,14 @@ func (s *Shard) inGeneration(request *pb.ControlRequest, f func()) *fault.Error 
 	return err
 }
 
-func (s *Shard) install(generation uint64) {
+func (s *Shard) install(generation uint64, folder string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if generation > s.generation {
 		s.generation, s.revoked = generation, nil
+	}
+	if generation == s.generation && folder != "" && folder != s.space.Folder {
+		s.space = spool.NewSpace(s.Guard, folder)
 	}
 }
 

@@ -3,6 +3,7 @@
 package spool
 
 import (
+	"errors"
 	"os"
 	"path"
 	"path/filepath"
@@ -25,6 +26,14 @@ type Space struct {
 	Guard Guard
 	// Folder is the location of the job's folder.
 	Folder string
+
+	// file is nil in a Space that NewSpace did not make, where each Spool has its own.
+	file *blockFile
+}
+
+// NewSpace returns a Space whose Spools all share one open file, however many there are.
+func NewSpace(guard Guard, folder string) Space {
+	return Space{Guard: guard, Folder: folder, file: &blockFile{}}
 }
 
 // Spare reports whether there is memory for something that could go to a file instead.
@@ -76,6 +85,9 @@ func (s Space) createFile() (*os.File, error) {
 
 // explain gives an error of a file its reason, so that it is never taken for a damaged checkpoint.
 func (s Space) explain(err error) error {
+	if blamed, isMachine := errors.AsType[*fault.Error](storage.BlameMachine(err)); isMachine {
+		return blamed
+	}
 	where := "the job's folder"
 	if s.Folder == "" || storage.Remote(s.Folder) {
 		where = "the temporary folder, which TMPDIR chooses"

@@ -1,27 +1,21 @@
 package spool
 
 import (
+	"cmp"
 	"io"
-	"os"
-)
-
-const (
-	// A file is written in pieces of this size.
-	pieceBytes = 256 << 10
-	// The kernel cannot drop a page before it has been written out, so a file is synced
-	// whenever it has grown by syncEvery, and at its end unless less than syncLeast is left.
-	syncEvery, syncLeast = 16 << 20, 1 << 20
+	"runtime"
 )
 
 // Spool is bytes that are written once, and can be read after Finish. It is not safe for concurrent use.
-// One that is dropped without Close gives up its file at a later garbage collection.
+// One that is dropped without Close gives up its part of the file at a later garbage collection.
 type Spool struct {
 	// memory holds the content, or for a file what has yet to be written.
 	memory []byte
 
-	space           Space
-	file            *os.File
-	written, synced int
+	space Space
+	// file is nil for a Spool in memory.
+	file    *chain
+	written int
 	// err is the first error, after which nothing is written.
 	err error
 }
@@ -29,13 +23,11 @@ type Spool struct {
 // InMemory returns an empty Spool that uses a buffer's capacity.
 func InMemory(buffer []byte) *Spool { return &Spool{memory: buffer[:0]} }
 
-// OnDisk returns an empty Spool in a new file. If that cannot be made, Finish says so.
+// OnDisk returns an empty Spool in the Space's file. If that cannot be made, Finish says so.
 func (s Space) OnDisk() *Spool {
-	file, err := s.createFile()
-	if err != nil {
-		return &Spool{err: s.explain(err)}
-	}
-	return &Spool{space: s, file: file}
+	spool := &Spool{space: s, file: &chain{blockFile: cmp.Or(s.file, &blockFile{})}}
+	runtime.AddCleanup(spool, (*chain).release, spool.file)
+	return spool
 }
 
 // Len returns the number of bytes that have been added.
@@ -43,10 +35,10 @@ func (s *Spool) Len() int { return s.written + len(s.memory) }
 
 // Add appends bytes. Finish reports any error.
 func (s *Spool) Add(data []byte) {
-	for s.file != nil && s.err == nil && len(s.memory)+len(data) >= pieceBytes {
-		n := pieceBytes - len(s.memory)
+	for s.file != nil && s.err == nil && len(s.memory)+len(data) >= blockBytes {
+		n := blockBytes - len(s.memory)
 		s.memory, data = append(s.memory, data[:n]...), data[n:]
-		s.flush(syncEvery)
+		s.flush()
 	}
 	if s.err == nil {
 		s.memory = append(s.memory, data...)
@@ -69,27 +61,28 @@ func (s *Spool) AddSpool(other *Spool) {
 	}
 }
 
-// flush writes the buffer, and syncs the file if that many bytes are waiting.
-func (s *Spool) flush(syncAt int) {
+// flush writes the buffer as the next block.
+func (s *Spool) flush() {
+	if len(s.memory) == 0 {
+		return
+	}
 	// The folder may be a file system in memory.
 	if refusal := s.space.Borrow(len(s.memory), "a copy of the weights cannot be written"); refusal != nil {
 		s.err = refusal
 		return
 	}
-	n, err := s.file.Write(s.memory)
-	s.written, s.memory = s.written+n, s.memory[:0]
-	if err == nil && s.written-s.synced >= syncAt {
-		s.synced, err = s.written, s.file.Sync()
-	}
-	if err != nil {
+	if err := s.file.write(s.space, s.memory); err != nil {
 		s.err = s.space.explain(err)
+		return
 	}
+	s.written += len(s.memory)
+	s.memory = s.memory[:0]
 }
 
 // Finish ends the writing, and returns its first error. A Spool that has failed needs no Close.
 func (s *Spool) Finish() error {
 	if s.file != nil && s.err == nil {
-		s.flush(syncLeast)
+		s.flush()
 		s.memory = nil
 	}
 	if s.err != nil {
@@ -104,7 +97,9 @@ func (s *Spool) Read(into []byte, offset int) error {
 		copy(into, s.memory[offset:offset+len(into)])
 		return nil
 	}
-	if _, err := s.file.ReadAt(into, int64(offset)); err != nil {
+	// The cleanup must not hand the blocks to another Spool during the read.
+	defer runtime.KeepAlive(s)
+	if err := s.file.read(into, offset); err != nil {
 		return s.space.explain(err)
 	}
 	return nil
@@ -117,7 +112,7 @@ func (s *Spool) WriteTo(w io.Writer) (int64, error) {
 		return int64(n), err
 	}
 	var done int
-	for piece := make([]byte, min(pieceBytes, s.written)); done < s.written; done += len(piece) {
+	for piece := make([]byte, min(blockBytes, s.written)); done < s.written; done += len(piece) {
 		piece = piece[:min(len(piece), s.written-done)]
 		if err := s.Read(piece, done); err != nil {
 			return int64(done), err
@@ -141,8 +136,7 @@ func (s *Spool) Close() {
 		return
 	}
 	if s.file != nil {
-		// Nothing can read the content any more, so an error loses nothing.
-		_ = s.file.Close()
+		s.file.release()
 	}
 	*s = Spool{err: s.err}
 }
