@@ -68,14 +68,7 @@ func (s *Steward) OpenGroup(ctx context.Context, parent uint64, name string) (id
 // CloseGroup frees the variables, ledgers and values of a group and of those inside it.
 func (s *Steward) CloseGroup(ctx context.Context, id uint64) error {
 	return s.exclusively(ctx, func(ctx context.Context) error {
-		closed, rest := map[uint64]bool{id: true}, &pb.Catalog{}
-		// A group comes after its parent.
-		for _, group := range s.catalog.Groups {
-			if closed[group.Id] = closed[group.Id] || closed[group.Parent]; !closed[group.Id] {
-				rest.Groups = append(rest.Groups, group)
-			}
-		}
-		rest.Variables = slices.DeleteFunc(slices.Clone(s.catalog.Variables), func(v *pb.Variable) bool { return closed[v.Group] })
+		rest, closed := s.catalogWithout(id)
 		state := s.state.Load()
 		s.state.Store(&pb.ProgramState{
 			Values: slices.DeleteFunc(slices.Clone(state.Values), func(v *pb.Value) bool { return closed[v.Group] }),
@@ -84,3 +77,31 @@ func (s *Steward) CloseGroup(ctx context.Context, id uint64) error {
 		return s.setCatalog(ctx, rest)
 	})
 }
+
+// catalogWithout returns the catalog less a group and those inside it, and which groups that leaves out.
+func (s *Steward) catalogWithout(id uint64) (rest *pb.Catalog, closed map[uint64]bool) {
+	rest, closed = &pb.Catalog{}, map[uint64]bool{id: true}
+	// A group comes after its parent.
+	for _, group := range s.catalog.Groups {
+		closed[group.Id] = closed[group.Id] || closed[group.Parent]
+		if !closed[group.Id] {
+			rest.Groups = append(rest.Groups, group)
+		}
+	}
+	rest.Variables = slices.DeleteFunc(slices.Clone(s.catalog.Variables), func(v *pb.Variable) bool { return closed[v.Group] })
+	return rest, closed
+}
+
+// changeGroup is change for a request that touches one group alone. If a server refuses it for lack of memory, only that
+// group's partitions can disagree. So the group is dropped before any checkpoint can see it, and the others go on.
+func (s *Steward) changeGroup(ctx context.Context, group uint64, request *pb.ControlRequest) error {
+	err := s.change(ctx, request)
+	if group == 0 || !fault.HasReason(err, fault.OutOfMemory) {
+		return err
+	}
+	rest, _ := s.catalogWithout(group)
+	return cmp.Or(s.setCatalog(ctx, rest), err)
+}
+
+// dropped reports whether an error of changeGroup cost only the group.
+func (s *Steward) dropped(err error) bool { return err != nil && s.halfDone == nil }

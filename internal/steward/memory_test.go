@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"go.uber.org/zap"
@@ -12,6 +13,7 @@ import (
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/folder"
 	"github.com/muster/muster/internal/frame"
+	"github.com/muster/muster/internal/ledger"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/shard/shardtest"
 	"github.com/muster/muster/internal/spool/spooltest"
@@ -139,4 +141,51 @@ func TestNoPartitionMovesToAServerWithNoRoom(t *testing.T) {
 	_, err := r.Rebalance(t.Context())
 	wantReason(t, err, fault.OutOfMemory)
 	r.wantTrained(2)
+}
+
+func TestAGroupThatDoesNotFitIsDroppedAndTheOthersGoOn(t *testing.T) {
+	for name, refused := range map[string]func(*run, ledger.Stream) error{
+		"a commit": func(r *run, s ledger.Stream) error {
+			return r.Commit(r.t.Context(), s, &pb.Commit{Round: 2, Rate: 1, End: 2})
+		},
+		"a save": func(r *run, s ledger.Stream) error { return r.Save(r.t.Context(), s.Group) },
+		"a commit that a successor completes": func(r *run, s ledger.Stream) error {
+			commit := &pb.Stream{Group: s.Group, Id: s.ID, Commit: &pb.Commit{Round: 2, Rate: 1, End: 2}}
+			replies := r.cluster.Each(r.t.Context(), func(int) *pb.ControlRequest {
+				return &pb.ControlRequest{Op: &pb.ControlRequest_Commit{Commit: commit}}
+			})
+			return fault.Decode(replies[1].Failure)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			store := &storagetest.Memory{}
+			cluster, guards := limited(store, 2)
+			r := start(t, store, cluster)
+			r.train(2)
+			stream := ledger.Stream{Group: testkit.Must(r.OpenGroup(t.Context(), 0, "trial")), ID: 2}
+			sgd := &pb.Optimizer{Kind: pb.Optimizer_SGD, Rate: 1}
+			table := r.declare(&pb.Variable{Name: "rows", Group: stream.Group, Kind: pb.Variable_TABLE, Size: 1, Optimizer: sgd})
+			push := shardtest.Floats(frame.Push, table, keys, make([]float32, len(keys)))
+			r.do(frame.Header{Stream: stream, Round: 1}, push)
+			testkit.NoError(t, r.Commit(t.Context(), stream, &pb.Commit{Round: 1, Rate: 1, End: 1}))
+			r.do(frame.Header{Stream: stream, Seq: 1, Round: 2}, push)
+
+			// One server does it, and the other refuses.
+			guards[1].NoReserve = true
+			wantReason(t, refused(r, stream), fault.OutOfMemory)
+			if strings.Contains(name, "successor") {
+				r = start(t, store, cluster)
+			}
+			guards[1].NoReserve = false
+			r.train(3)
+			r.checkpoint()
+			for _, servers := range []shardtest.Cluster{cluster, shardtest.NewCluster(3, store)} {
+				r = start(t, store, servers)
+				r.wantTrained(3)
+				if testkit.Must(r.OpenGroup(t.Context(), 0, "trial")) == stream.Group {
+					t.Error("the group that was half changed is still there")
+				}
+			}
+		})
+	}
 }

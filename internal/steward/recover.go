@@ -36,7 +36,7 @@ func Recover(ctx context.Context, config Config) (*Steward, error) {
 	dealt := placement.Initial(roster, int(s.Folder.Job.Partitions), max(s.Replicas, 1), s.nextVersion())
 	s.placed.Store(dealt)
 	// Until this is done, an older coordinator can still change what is read next.
-	found, err := s.send(ctx, toAll(&pb.ControlRequest{Op: &pb.ControlRequest_Install{}}))
+	found, err := s.send(ctx, toAll(&pb.ControlRequest{Op: &pb.ControlRequest_Install{Install: &pb.Install{Folder: s.Location}}}))
 	if err != nil {
 		return nil, err
 	}
@@ -129,7 +129,9 @@ func (s *Steward) takeOver(ctx context.Context, found []*pb.ControlReply, state 
 	}
 	for _, stream := range progressOf(found) {
 		if commit := stream.Commit; commit != nil && !ledger.Ranges(stream.Finished).Has(commit.End-1) {
-			if err := s.change(ctx, commitRequest(ledger.StreamOf(stream), commit)); err != nil {
+			// A group that had to be dropped starts afresh when the program opens it.
+			err := s.changeGroup(ctx, stream.Group, commitRequest(ledger.StreamOf(stream), commit))
+			if err != nil && !s.dropped(err) {
 				return err
 			}
 		}

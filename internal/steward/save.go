@@ -1,6 +1,7 @@
 package steward
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -19,15 +20,16 @@ func (s *Steward) Save(ctx context.Context, group uint64) error {
 		if err := s.Folder.WriteState(ctx, &pb.ProgramState{Values: marked, Kept: state.Kept}); err != nil {
 			return err
 		}
-		if err := s.save(ctx, group); err != nil {
+		err := s.save(ctx, group)
+		if err != nil && !s.dropped(err) {
 			return err
 		}
-		return s.Folder.WriteState(ctx, state)
+		return cmp.Or(s.Folder.WriteState(ctx, state), err)
 	})
 }
 
 func (s *Steward) save(ctx context.Context, group uint64) error {
-	return s.change(ctx, &pb.ControlRequest{Op: &pb.ControlRequest_Save{Save: &pb.Save{Group: group}}})
+	return s.changeGroup(ctx, group, &pb.ControlRequest{Op: &pb.ControlRequest_Save{Save: &pb.Save{Group: group}}})
 }
 
 // finishSave repeats a Save that the last coordinator left under way, and removes its mark.
@@ -38,5 +40,8 @@ func (s *Steward) finishSave(ctx context.Context, state *pb.ProgramState) error 
 	}
 	group := state.Values[last].Group
 	state.Values = state.Values[:last]
-	return s.save(ctx, group)
+	if err := s.save(ctx, group); !s.dropped(err) {
+		return err
+	}
+	return nil
 }

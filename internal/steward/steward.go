@@ -123,7 +123,7 @@ func (s *Steward) exclusively(ctx context.Context, procedure func(context.Contex
 // Commit applies a round, all of whose closures have finished.
 func (s *Steward) Commit(ctx context.Context, stream ledger.Stream, commit *pb.Commit) error {
 	return s.exclusively(ctx, func(ctx context.Context) error {
-		return s.change(ctx, commitRequest(stream, commit))
+		return s.changeGroup(ctx, stream.Group, commitRequest(stream, commit))
 	})
 }
 
