@@ -53,7 +53,10 @@ func (w *Watch) makeRoom(bytes int, kept float64) error {
 	for {
 		w.look()
 		err := w.check(bytes, kept)
-		if err == nil || w.reached == nil || w.reached.source == goLimit || time.Since(w.shortSince) >= w.patience {
+		if err != nil && w.reached == nil {
+			return w.press(bytes, kept)
+		}
+		if err == nil || w.reached.source == goLimit || time.Since(w.shortSince) >= w.patience {
 			return err
 		}
 		time.Sleep(lookEvery)

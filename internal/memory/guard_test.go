@@ -122,3 +122,64 @@ func TestKillsAreCountedInTheNearestGroupThatCounts(t *testing.T) {
 		t.Error("a system with no count reports a kill")
 	}
 }
+
+// sharedGroup is a cgroup with a server of 300 MiB, and a worker whose cache can give way.
+type sharedGroup struct {
+	orders
+	cacheMiB, fixedMiB, pressed int
+}
+
+func (g *sharedGroup) Shed() bool {
+	g.cacheMiB /= 2
+	return true
+}
+
+func (g *sharedGroup) root() fstest.MapFS {
+	return inCgroup(300 + g.cacheMiB + g.fixedMiB + g.pressed/mib)
+}
+
+func (g *sharedGroup) watch(t *testing.T) *Watch {
+	w := watchOf(g.root(), 300)
+	own := w.heap
+	w.heap = func() heap {
+		fitCache(g.root(), g)
+		w.root = g.root()
+		return own()
+	}
+	w.occupy = func(bytes int) (func(), error) {
+		g.pressed += bytes
+		if tightest(systemLimits(g.root())).spare() < 1 {
+			t.Error("the reserve was taken")
+		}
+		return func() { g.pressed -= bytes }, nil
+	}
+	return w
+}
+
+func TestCachesGiveWayToALargeRequest(t *testing.T) {
+	for _, take := range []func(*Watch, int) error{(*Watch).Grow, (*Watch).Borrow} {
+		g := &sharedGroup{cacheMiB: 440}
+		w := g.watch(t)
+		w.patience = time.Hour
+		if err := take(w, 500*mib); err != nil || g.pressed != 0 || g.cacheMiB > 170 {
+			t.Errorf("%v, with %d bytes still pressed and a cache of %d MiB", err, g.pressed, g.cacheMiB)
+		}
+	}
+}
+
+func TestALargeRequestIsRefusedIfNothingGivesWay(t *testing.T) {
+	g := &sharedGroup{fixedMiB: 440}
+	w := g.watch(t)
+	w.patience = time.Hour
+	if w.Grow(600*mib) == nil {
+		t.Error("more was granted than the server could have alone")
+	}
+	w.patience = lookEvery
+	if err := w.Grow(400 * mib); err == nil || g.pressed != 0 {
+		t.Errorf("%v, with %d bytes still pressed", err, g.pressed)
+	}
+	w.patience = time.Hour
+	if w.Grow(400*mib) == nil {
+		t.Error("the next request was granted")
+	}
+}

@@ -33,6 +33,7 @@ type Watch struct {
 	root     fs.FS
 	heap     func() heap
 	release  func()
+	occupy   func(bytes int) (free func(), err error)
 	patience time.Duration
 
 	// mu is held for a look, and guards the rest.
@@ -40,6 +41,8 @@ type Watch struct {
 	// reached is the limit that leaves no room to grow, if any, and shortSince is when that began.
 	reached    *Limit
 	shortSince time.Time
+	// pressedInVain is when other processes last failed to make room for a large request.
+	pressedInVain time.Time
 	// untilRelease counts looks.
 	untilRelease int
 	warned       bool
@@ -58,7 +61,8 @@ func Start(log *zap.Logger) *Watch {
 	defer shared.Unlock()
 	if shared.users++; shared.users == 1 {
 		shared.watch = &Watch{
-			stop: make(chan struct{}), log: log, root: os.DirFS("/"), heap: readHeap, release: debug.FreeOSMemory, patience: patience,
+			stop: make(chan struct{}), log: log, root: os.DirFS("/"), heap: readHeap, release: debug.FreeOSMemory,
+			occupy: occupy, patience: patience,
 		}
 		shared.watch.running.Go(shared.watch.run)
 	}
