@@ -137,26 +137,44 @@ func (r *rig) overfill(entry string, victims ...int) {
 	awaitGone(r.t, victims...)
 }
 
-func (r *rig) trainIn(entry string) *process {
+func (r *rig) trainIn(entry string, more ...string) *process {
 	r.t.Helper()
-	run := r.startIn(entry, "muster", append([]string{"run"}, r.trainingFlags(endless, "--workers=1", "--checkpoint-every=200ms")...)...)
+	flags := r.trainingFlags(endless, append(more, "--workers=1", "--checkpoint-every=200ms")...)
+	run := r.startIn(entry, "muster", append([]string{"run"}, flags...)...)
 	r.awaitTraining(0)
 	r.awaitCheckpoint()
 	return run
 }
 
-func TestAKillByTheKernelIsNamedAndNotRepeated(t *testing.T) {
-	for _, role := range []string{roleServer, roleCoordinator} {
-		t.Run(role, func(t *testing.T) {
+func TestAKillByTheKernelIsNamedAndEndsOnlyAJobThatDoesNotFit(t *testing.T) {
+	for name, c := range map[string]struct {
+		role             string
+		copies, restarts int
+	}{"a server": {roleServer, 1, 1}, "a server with a copy": {roleServer, 2, 0}, "the coordinator": {roleCoordinator, 1, 1}} {
+		t.Run("a neighbour has "+name+" killed", func(t *testing.T) {
 			r, entry := containedRig(t, containerBytes)
-			run := r.trainIn(entry)
-			r.overfill(entry, pidsOf(r.awaitNodes(1, 1), role)...)
-			testkit.WantText(t, "the log", run.wantExit(1).stderr(), "a node is out of memory", "muster: the kernel killed "+role)
-			r.wantFailure("out_of_memory", "the kernel killed "+role, "512 MiB", "more memory")
-			r.wantNoRestartAdvice(run)
+			run := r.trainIn(entry, fmt.Sprint("--ps=", c.copies), fmt.Sprint("--replicas=", c.copies))
+			r.overfill(entry, pidsOf(r.awaitNodes(1, c.copies), c.role)[0])
+			run.awaitLog("the kernel killed " + c.role)
+			r.awaitTraining(c.restarts)
+			r.stop(run)
+			// The status has the same words while it waits.
+			named := regexp.MustCompile(`restarting the coordinator.*the kernel killed`).FindAllString(run.stderr(), -1)
+			if len(named) != c.restarts {
+				t.Errorf("%d restarts name the kill, want %d: %s", len(named), c.restarts, run.stderr())
+			}
 			r.finishTraining()
 		})
 	}
+	t.Run("the job fills the container", func(t *testing.T) {
+		r, entry := containedRig(t, containerBytes)
+		run := r.startIn(entry, "program", "--out", r.out, "--workers=1", "--scenario=hog").wantExit(1)
+		r.wantFailure("out_of_memory", "the kernel killed coordinator", "512 MiB", "more memory")
+		r.wantNoRestartAdvice(run)
+		if kills := kernelKills(t, entry); kills != 1 {
+			t.Errorf("the kernel killed %d processes", kills)
+		}
+	})
 }
 
 func TestOnlyTheKernelsVictimIsBlamedOnMemory(t *testing.T) {
@@ -183,4 +201,30 @@ func TestACoordinatorWithNoSupervisorNamesAKillBesideIt(t *testing.T) {
 	r.awaitTraining(0)
 	r.overfill(entry, server.pid)
 	testkit.WantText(t, "the log", coordinator.wantExit(exitRestart).stderr(), "the kernel killed it for lack of memory")
+}
+
+func TestATrialWhoseRoundsDoNotFitFailsAlone(t *testing.T) {
+	skipIfRaced(t)
+	r := parallelRig(t)
+	r.wideFlags(0)
+	sweep := r.command("muster", "sweep", "--train=train.csv", "--label=label", "--out", r.out, "--model=fm", "--workers=1",
+		"--mode=sync", "--epochs=1", "--set=train.round=128", "--try=model.dim=2,512")
+	sweep.Env = append(sweep.Env, "GOMEMLIMIT=400MiB")
+	r.launch("muster", sweep).wantExit(0)
+	trials := r.wantState("succeeded").Trials
+	if trials[0].Error != nil || trials[1].Error == nil || trials[1].Error.Reason != "out_of_memory" {
+		t.Fatalf("the trials are %+v", trials)
+	}
+	testkit.WantText(t, "the error", trials[1].Error.Message, "a round's pushes cannot be applied")
+}
+
+func TestScalingEndsWithTheCauseWhenNoPartitionCanMove(t *testing.T) {
+	// The weights take about 350 MiB in two partitions, so there is no room for one of them twice more.
+	r, entry := containedRig(t, 704<<20)
+	run := r.startIn(entry, "muster", r.wideFlags(128, "--epochs=1000", "--set=cluster.partitions=2", noTimer)...)
+	await(t, "the first epoch", func() bool { return finishedEpoch.MatchString(run.stdout()) || !run.running() })
+	scale := r.start("muster", "scale", r.out, "--ps=2").wantExit(1)
+	testkit.WantText(t, "the error", scale.stderr(), "the job goes on", "704 MiB that the cgroup allows")
+	r.start("muster", "scale", r.out, "--workers=1").wantExit(0)
+	r.awaitTraining(0)
 }

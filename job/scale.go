@@ -30,6 +30,7 @@ func (s size) applyTo(c Cluster) (Cluster, error) {
 
 // Scale resizes the local cluster that runs in a folder, while its job goes on. A 0 leaves
 // a number as it is. It waits until the nodes have come or gone and the partitions have moved.
+// If a server has no memory for them, it returns that as an error.
 func Scale(ctx context.Context, dir string, workers, servers int) error {
 	wanted, asked := size{workers, servers}, time.Time{}
 	defer func() {
@@ -57,8 +58,11 @@ func Scale(ctx context.Context, dir string, workers, servers int) error {
 			}
 		case gone == nil && time.Since(asked) > 2*staleAfter:
 			err = errors.New("no supervisor has answered, so this is no local cluster: start or stop its worker and ps processes instead")
-		case gone != nil && wanted.reached(s):
+		case gone == nil || !wanted.reached(s):
+		case !s.Partitions.Moving, s.Partitions.MoveError != "" && workers > 0 && servers == 0:
 			return nil
+		case s.Partitions.MoveError != "":
+			err = fmt.Errorf("the job goes on, but its partitions cannot be moved: %s", s.Partitions.MoveError)
 		}
 		if err != nil {
 			return err
@@ -85,7 +89,7 @@ func (s size) reached(status Status) bool {
 	for _, n := range status.Nodes {
 		count[n.Role]++
 	}
-	return !status.Partitions.Moving && cmp.Or(s.Workers, count[fault.Worker]) == count[fault.Worker] && cmp.Or(s.Servers, count[fault.Server]) == count[fault.Server]
+	return cmp.Or(s.Workers, count[fault.Worker]) == count[fault.Worker] && cmp.Or(s.Servers, count[fault.Server]) == count[fault.Server]
 }
 
 func (s *supervisor) scale(content []byte) {

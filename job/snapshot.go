@@ -38,7 +38,10 @@ func (l *leader) snapshot() (s Status, mark uint64) {
 	view := l.hub.View()
 	s.Waiting, s.Checkpoint, s.CheckpointError, s.Fallbacks = view.Waiting, view.Checkpoint, view.CheckpointError, view.Fallbacks
 	if view.Partitions > 0 {
-		s.Partitions = &Partitions{Total: view.Partitions, Replicas: l.config.Cluster.Replicas, SingleCopy: view.Single, Moving: view.Moving}
+		s.Partitions = &Partitions{
+			Total: view.Partitions, Replicas: l.config.Cluster.Replicas, SingleCopy: view.Single,
+			Moving: view.Moving, MoveError: view.MoveError,
+		}
 	}
 	spent := view.Spent
 	s.Time = TimeSpent{spent.Reading.Seconds(), spent.Pulling.Seconds(), spent.Computing.Seconds(), spent.Pushing.Seconds()}

@@ -124,6 +124,8 @@ type Partitions struct {
 	SingleCopy int `json:"single_copy"`
 	// Moving says that copies are being made or moved.
 	Moving bool `json:"moving"`
+	// MoveError says that the moves have stopped for lack of memory. They are tried again every minute.
+	MoveError string `json:"move_error,omitempty"`
 }
 
 // Trial is one setting of a sweep.

@@ -98,8 +98,10 @@ type Hub struct {
 	interrupt context.CancelFunc
 	// settled says that the map is as the roster calls for.
 	settled bool
-	groups  map[*Group]bool
-	queues  uint64
+	// moveError is why it is not, if no server has the memory for the next move.
+	moveError string
+	groups    map[*Group]bool
+	queues    uint64
 	// cutting counts the checkpoints that the program has asked for. Schedule waits for them.
 	cutting                     int
 	checkpoint, checkpointError string

@@ -10,9 +10,13 @@ import (
 	"github.com/muster/muster/internal/rpc"
 )
 
+// A move that was refused for lack of memory is tried again this seldom, as asking for room holds up the servers.
+const retryRefusedMove = time.Minute
+
 // unsettle has the map looked at again.
 func (h *Hub) unsettle() {
 	h.settled = false
+	h.moveError = ""
 	h.replace.Ring()
 	h.config.Changed()
 }
@@ -23,6 +27,9 @@ func (h *Hub) keepPlaced() {
 	for {
 		var again <-chan time.Time
 		switch delay, err := h.placeOnce(); {
+		case fault.HasReason(err, fault.OutOfMemory):
+			h.log.Warn("partitions stay where they are for now", zap.Error(err))
+			again = time.After(retryRefusedMove)
 		case err != nil:
 			h.log.Warn("partitions cannot be moved; trying again", zap.Error(err))
 			again = time.After(pace.NextBackOff())
@@ -58,6 +65,12 @@ func (h *Hub) placeOnce() (time.Duration, error) {
 	defer h.mu.Unlock()
 	if h.lost != nil || h.stopping {
 		return -1, nil
+	}
+	h.moveError = ""
+	// If the roster has changed meanwhile, the refusal may be out of date.
+	if fault.HasReason(err, fault.OutOfMemory) && len(h.replace) == 0 {
+		h.moveError = err.Error()
+		h.config.Changed()
 	}
 	if delay < 0 && len(h.replace) == 0 {
 		h.settled = true

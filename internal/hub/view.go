@@ -23,6 +23,8 @@ type View struct {
 	// Single counts the partitions that have one copy, and Moving says that the map is not final.
 	Partitions, Single int
 	Moving             bool
+	// MoveError says that the moves have stopped for lack of memory.
+	MoveError string
 	// Mark is 0 until the servers hold the job. It differs from an earlier generation's only if some progress has lasted.
 	Mark uint64
 }
@@ -56,6 +58,7 @@ func (h *Hub) View() View {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	v := View{Checkpoint: h.checkpoint, CheckpointError: h.checkpointError, Fallbacks: h.fallbacks.count, Spent: h.spent, Mark: h.mark, Moving: !h.settled}
+	v.MoveError = h.moveError
 	traffic := map[fault.Node]uint64{}
 	for _, server := range h.cluster.Health() {
 		traffic[server.Node] = server.Traffic

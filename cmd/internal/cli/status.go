@@ -102,7 +102,9 @@ func describePartitions(p *job.Partitions) string {
 		return ""
 	}
 	text := fmt.Sprintf("%d, of which %d have only one copy", p.Total, p.SingleCopy)
-	if p.Moving {
+	if p.MoveError != "" {
+		text += "; cannot be moved: " + p.MoveError
+	} else if p.Moving {
 		text += "; copying"
 	}
 	return text
