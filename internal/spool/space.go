@@ -64,7 +64,7 @@ func outOfMemory(refusal string, limit error) *fault.Error {
 
 // Advice says what to do about a job that does not fit.
 const Advice = "Give the job more memory, or servers on more machines, and run it again to resume. " +
-	"Or make the model smaller: lower model.dim, or bound its tables with model.memory_budget or model.admit_after"
+	"Or start a smaller model with a new --out: lower model.dim, or bound its tables with model.memory_budget or model.admit_after"
 
 // createFile prefers the job's folder, which has room for checkpoints. The temporary folder is often small, or is itself in memory.
 func (s Space) createFile() (*os.File, error) {
