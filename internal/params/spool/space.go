@@ -3,6 +3,7 @@
 package spool
 
 import (
+	"errors"
 	"os"
 	"path"
 	"path/filepath"
@@ -25,6 +26,14 @@ type Space struct {
 	Guard Guard
 	// Folder is the location of the job's folder.
 	Folder string
+
+	// file is nil in a Space that NewSpace did not make, where each Spool has its own.
+	file *blockFile
+}
+
+// NewSpace returns a Space whose Spools all share one open file, however many there are.
+func NewSpace(guard Guard, folder string) Space {
+	return Space{Guard: guard, Folder: folder, file: &blockFile{}}
 }
 
 // Spare reports whether there is memory for something that could go to a file instead.
@@ -55,7 +64,7 @@ func outOfMemory(refusal string, limit error) *fault.Error {
 
 // Advice says what to do about a job that does not fit.
 const Advice = "Give the job more memory, or servers on more machines, and run it again to resume. " +
-	"Or make the model smaller: lower model.dim, or bound its tables with model.memory_budget or model.admit_after"
+	"Or start a smaller model with a new --out: lower model.dim, or bound its tables with model.memory_budget or model.admit_after"
 
 // createFile prefers the job's folder, which has room for checkpoints. The temporary folder is often small, or is itself in memory.
 func (s Space) createFile() (*os.File, error) {
@@ -76,6 +85,9 @@ func (s Space) createFile() (*os.File, error) {
 
 // explain gives an error of a file its reason, so that it is never taken for a damaged checkpoint.
 func (s Space) explain(err error) error {
+	if blamed, isMachine := errors.AsType[*fault.Error](storage.BlameMachine(err)); isMachine {
+		return blamed
+	}
 	where := "the job's folder"
 	if s.Folder == "" || storage.Remote(s.Folder) {
 		where = "the temporary folder, which TMPDIR chooses"

@@ -13,6 +13,7 @@ import (
 	"slices"
 
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/muster/muster/internal/compute/memory"
@@ -59,7 +60,7 @@ func (s *Shard) snapshot(ctx context.Context, request *pb.ControlRequest, to *pb
 				return err
 			}
 			sections = append(sections, section)
-offset += section.Length
+			offset += section.Length
 		}
 		return nil
 	})
@@ -85,7 +86,7 @@ func (p *partition) cut(space spool.Space, body *spool.Spool, to *pb.Snapshot, s
 	}
 	export := variable.Share.Export
 	_, section.Base = p.plan(to)
-if section.Base != nil {
+	if section.Base != nil {
 		export = variable.Share.ExportChanges
 	}
 	defer p.mark(section)
@@ -138,16 +139,16 @@ func writeSection(w io.Writer, section *pb.Section, head *pb.PartitionHead, body
 // restore empties the shard and then loads it, so that a failure leaves nothing that looks whole.
 func (s *Shard) restore(ctx context.Context, request *pb.ControlRequest, from *pb.Restore) *fault.Error {
 	empty := func() {
-s.contents = &contents{}
-s.era.Store(0)
-s.closeOutboxes(true)
-}
-if err := s.writing(request, empty); err != nil {
+		s.contents = &contents{}
+		s.era.Store(0)
+		s.closeOutboxes(true)
+	}
+	if err := s.writing(request, empty); err != nil {
 		return err
 	}
 	partitions := min(from.GetJob().GetPartitions(), variable.MaxPartitions)
 	loaded := &contents{lineage: from.GetLineage(), job: from.GetJob(), partitions: make([]*partition, partitions)}
-	loaded.space = spool.Space{Guard: s.Guard, Folder: from.GetFolder()}
+	loaded.space = spool.NewSpace(s.Guard, from.GetFolder())
 	for _, section := range from.GetSections() {
 		if section.Partition >= partitions || loaded.partitions[section.Partition] != nil {
 			return fault.New(codes.InvalidArgument, "partition %d is not the job's, or is listed twice", section.Partition)
@@ -180,7 +181,7 @@ func (p *partition) load(ctx context.Context, space spool.Space, store storage.S
 	switch {
 	case source.err != nil:
 		return source.err
-	case fault.HasReason(err, fault.OutOfMemory), fault.HasReason(err, fault.OutputUnwritable):
+	case status.Code(err) == codes.ResourceExhausted, fault.HasReason(err, fault.OutputUnwritable):
 		return err
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
 		return fault.New(codes.DataLoss, "the file is cut short")

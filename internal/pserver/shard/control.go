@@ -10,6 +10,7 @@ import (
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/params/frame"
 	"github.com/muster/muster/internal/params/ledger"
+	"github.com/muster/muster/internal/params/spool"
 	"github.com/muster/muster/internal/params/variable"
 	"github.com/muster/muster/internal/pb"
 )
@@ -63,7 +64,7 @@ func (s *Shard) control(ctx context.Context, request *pb.ControlRequest) *pb.Con
 	var err *fault.Error
 	switch op := request.Op.(type) {
 	case *pb.ControlRequest_Install:
-		s.install(request.Generation)
+		s.install(request.Generation, op.Install.GetFolder())
 		err = s.reading(request, func() { reply.Summary = s.summary() })
 	case *pb.ControlRequest_Survey:
 		err = s.reading(request, func() { reply.Summary = s.summary() })
@@ -125,11 +126,14 @@ func (s *Shard) inGeneration(request *pb.ControlRequest, f func()) *fault.Error 
 	return err
 }
 
-func (s *Shard) install(generation uint64) {
+func (s *Shard) install(generation uint64, folder string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if generation > s.generation {
 		s.generation, s.revoked = generation, nil
+	}
+	if generation == s.generation && folder != "" && folder != s.space.Folder {
+		s.space = spool.NewSpace(s.Guard, folder)
 	}
 }
 
@@ -193,7 +197,7 @@ func (c *contents) setCatalog(request *pb.ControlRequest, catalog *pb.Catalog) *
 	var added []*variable.Rule
 	for _, v := range catalog.GetVariables() {
 		rules[v.Id] = c.rules[v.Id]
-if rules[v.Id] != nil {
+		if rules[v.Id] != nil {
 			continue
 		}
 		if err := variable.Check(v, len(c.partitions)); err != nil || c.job == nil {
