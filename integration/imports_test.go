@@ -25,8 +25,8 @@ var roles = []string{"internal/coord", "internal/executor", "internal/pserver"}
 
 // deciders make the decisions that exactly-once rests on. They own no socket, so the simulation runs them unchanged.
 var deciders = []string{
-	"internal/coord/records", "internal/coord/recovery", "internal/coord/route", "internal/coord/sched", "internal/coord/liveness",
-	"internal/params/ledger", "internal/params/placement",
+	"internal/coord/records", "internal/coord/recovery", "internal/coord/route", "internal/coord/sched",
+	"internal/params/ledger", "internal/params/placement", "internal/pserver/shard",
 }
 
 // within returns the one of the folders that holds a package, or "".

@@ -3,17 +3,17 @@
 package integration
 
 import (
-	"bytes"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"syscall"
 	"testing"
+
+	"github.com/prometheus/procfs"
 
 	"github.com/muster/muster/internal/testing/testkit"
 )
@@ -161,23 +161,27 @@ func (p *process) end() {
 	awaitGone(p.t, family...)
 }
 
-// stat gives a process's state and its parent, or zeros if there is none.
-func stat(path string) (state byte, parent int) {
-	text, _ := os.ReadFile(path + "/stat")
-	_, _ = fmt.Sscanf(string(text[bytes.LastIndexByte(text, ')')+1:]), " %c %d", &state, &parent)
-	return state, parent
+// stat gives a process's state and its parent, or zeros if there is no such process.
+func stat(pid int) procfs.ProcStat {
+	p, err := procfs.NewProc(pid)
+	if err != nil {
+		return procfs.ProcStat{}
+	}
+	s, _ := p.Stat()
+	return s
 }
 
 func procPath(pid int) string { return fmt.Sprint("/proc/", pid) }
 
 func alive(pid int) bool {
-	state, _ := stat(procPath(pid))
-	return state != 0 && state != 'Z'
+	state := stat(pid).State
+	return state != "" && state != "Z"
 }
 
 func descends(pid, from int) bool {
 	for pid > 1 {
-		if _, pid = stat(procPath(pid)); pid == from {
+		pid = stat(pid).PPID
+		if pid == from {
 			return true
 		}
 	}
@@ -186,12 +190,9 @@ func descends(pid, from int) bool {
 
 func descendants(of int) (found []int) {
 	children := map[int][]int{}
-	entries, _ := os.ReadDir("/proc")
-	for _, entry := range entries {
-		if pid, err := strconv.Atoi(entry.Name()); err == nil {
-			_, parent := stat(procPath(pid))
-			children[parent] = append(children[parent], pid)
-		}
+	for _, p := range testkit.Must(procfs.AllProcs()) {
+		parent := stat(p.PID).PPID
+		children[parent] = append(children[parent], p.PID)
 	}
 	found = children[of]
 	for i := 0; i < len(found); i++ {
@@ -229,10 +230,10 @@ func (r *rig) freeze(pid int) {
 	r.t.Helper()
 	r.signal(syscall.SIGSTOP, pid)
 	await(r.t, "every thread to stop", func() bool {
-		threads, _ := filepath.Glob(procPath(pid) + "/task/*")
-		return !slices.ContainsFunc(threads, func(thread string) bool {
-			state, _ := stat(thread)
-			return state != 'T'
+		threads, _ := procfs.AllThreads(pid)
+		return !slices.ContainsFunc(threads, func(thread procfs.Proc) bool {
+			s, _ := thread.Stat()
+			return s.State != "T"
 		})
 	})
 }
@@ -247,7 +248,7 @@ func awaitGone(t *testing.T, pids ...int) {
 	t.Helper()
 	await(t, fmt.Sprint("the end of the processes ", pids), func() bool {
 		return !slices.ContainsFunc(pids, func(pid int) bool {
-			threads, _ := os.ReadDir(procPath(pid) + "/task")
+			threads, _ := procfs.AllThreads(pid)
 			return alive(pid) || len(threads) > 1
 		})
 	})

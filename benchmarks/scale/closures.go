@@ -90,8 +90,8 @@ func (m *closuresRun) sample(nodes []job.Node) {
 	for _, node := range nodes {
 		if !seen[node.Role] {
 			seen[node.Role] = true
-			m.Resident[node.Role] = append(m.Resident[node.Role], figure(meter.MemoryMiB(node.PID, "VmRSS")))
-			m.Peak[node.Role] = figure(meter.MemoryMiB(node.PID, "VmHWM"))
+			m.Resident[node.Role] = append(m.Resident[node.Role], figure(meter.MemoryOf(node.PID).Resident))
+			m.Peak[node.Role] = figure(meter.MemoryOf(node.PID).Peak)
 		}
 	}
 }

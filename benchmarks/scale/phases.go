@@ -113,7 +113,7 @@ func (d *crowdProgram) runPhases(ctx context.Context) error {
 		return err
 	}
 	size, slots := &d.size, d.Workers*d.Slots
-	size.Resident, size.Goroutines, size.StatusBytes = figure(meter.MemoryMiB(os.Getpid(), "VmRSS")), runtime.NumGoroutine(), status.Size()
+	size.Resident, size.Goroutines, size.StatusBytes = figure(meter.MemoryOf(os.Getpid()).Resident), runtime.NumGoroutine(), status.Size()
 	if err := d.measure("by_hand", 4*slots, func(n int) error { return d.byHand(ctx, n) }); err != nil {
 		return err
 	}
@@ -135,7 +135,7 @@ func (d *crowdProgram) runPhases(ctx context.Context) error {
 		}
 	}
 	busy := figure(slots) / seconds(d.Takes) * size.Phases["pass"].PerClosure / 1e6
-	size.PerCore, size.Peak = figure(d.Workers)/(size.Phases["idle"].Cores+busy), figure(meter.MemoryMiB(os.Getpid(), "VmHWM"))
+	size.PerCore, size.Peak = figure(d.Workers)/(size.Phases["idle"].Cores+busy), figure(meter.MemoryOf(os.Getpid()).Peak)
 	return d.awaitWorkers(ctx)
 }
 

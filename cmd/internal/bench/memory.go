@@ -28,6 +28,7 @@ func memoryOf(nodes []job.Node) map[string]map[string]any {
 }
 
 func residentMiB(pid int) figures {
-	mib := func(label string) float64 { return math.Round(meter.MemoryMiB(pid, label)*10) / 10 }
-	return figures{"rss": mib("VmRSS"), "peak": mib("VmHWM"), "anon": mib("RssAnon")}
+	memory := meter.MemoryOf(pid)
+	round := func(mib float64) float64 { return math.Round(mib*10) / 10 }
+	return figures{"rss": round(memory.Resident), "peak": round(memory.Peak), "anon": round(memory.Anonymous)}
 }

@@ -30,12 +30,6 @@ func MemoryOf(pid int) Memory {
 	return Memory{float64(status.VmRSS) / mib, float64(status.VmHWM) / mib, float64(status.RssAnon) / mib}
 }
 
-// MemoryMiB returns the figure of MemoryOf that Linux labels VmRSS, VmHWM or RssAnon.
-func MemoryMiB(pid int, label string) float64 {
-	m := MemoryOf(pid)
-	return map[string]float64{"VmRSS": m.Resident, "VmHWM": m.Peak, "RssAnon": m.Anonymous}[label]
-}
-
 // LoopbackBytes counts all traffic on the loopback device so far. It is NaN except on Linux.
 func LoopbackBytes() float64 {
 	self, err := procfs.Self()
