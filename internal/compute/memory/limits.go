@@ -97,9 +97,9 @@ func groups(root fs.FS) (all []group) {
 			continue
 		}
 		all = append(all, g)
-for g.name != "/" {
-g.name = path.Dir(g.name)
-all = append(all, g)
+		for g.name != "/" {
+			g.name = path.Dir(g.name)
+			all = append(all, g)
 		}
 	}
 	return all

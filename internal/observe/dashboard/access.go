@@ -24,7 +24,7 @@ const (
 		"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
 )
 
-// Announce, if a command has set it, is called with the dashboard's address and token. The log gets only the address.
+// Announce is called with the dashboard's address and token, if a command has set it. The log gets only the address.
 var Announce func(link string)
 
 // Access is where a dashboard listens, and who may see it.

@@ -59,7 +59,7 @@ func (s *Shard) snapshot(ctx context.Context, request *pb.ControlRequest, to *pb
 				return err
 			}
 			sections = append(sections, section)
-offset += section.Length
+			offset += section.Length
 		}
 		return nil
 	})
@@ -85,7 +85,7 @@ func (p *partition) cut(space spool.Space, body *spool.Spool, to *pb.Snapshot, s
 	}
 	export := variable.Share.Export
 	_, section.Base = p.plan(to)
-if section.Base != nil {
+	if section.Base != nil {
 		export = variable.Share.ExportChanges
 	}
 	defer p.mark(section)
@@ -138,11 +138,11 @@ func writeSection(w io.Writer, section *pb.Section, head *pb.PartitionHead, body
 // restore empties the shard and then loads it, so that a failure leaves nothing that looks whole.
 func (s *Shard) restore(ctx context.Context, request *pb.ControlRequest, from *pb.Restore) *fault.Error {
 	empty := func() {
-s.contents = &contents{}
-s.era.Store(0)
-s.closeOutboxes(true)
-}
-if err := s.writing(request, empty); err != nil {
+		s.contents = &contents{}
+		s.era.Store(0)
+		s.closeOutboxes(true)
+	}
+	if err := s.writing(request, empty); err != nil {
 		return err
 	}
 	partitions := min(from.GetJob().GetPartitions(), variable.MaxPartitions)

@@ -193,7 +193,7 @@ func (c *contents) setCatalog(request *pb.ControlRequest, catalog *pb.Catalog) *
 	var added []*variable.Rule
 	for _, v := range catalog.GetVariables() {
 		rules[v.Id] = c.rules[v.Id]
-if rules[v.Id] != nil {
+		if rules[v.Id] != nil {
 			continue
 		}
 		if err := variable.Check(v, len(c.partitions)); err != nil || c.job == nil {
