@@ -3,81 +3,99 @@ package train
 import (
 	"cmp"
 	"math"
+	"slices"
 
 	"github.com/muster/muster/internal/launch/setting"
 	"github.com/muster/muster/internal/storage"
 	"github.com/muster/muster/train/internal/dataset"
 	"github.com/muster/muster/train/internal/model"
+	"github.com/muster/muster/train/internal/options"
 )
 
 // Config is the data, model and train sections of a job file. Start from [Defaults].
 //
-// Beside yaml and doc, a key has the tag path if it names files, and live if
-// it may change while the job runs.
+// Each field is the key of the same name, as Train.LearningRate is train.learning_rate. docs/configuration.md gives their meanings.
 type Config struct {
 	Data  Data  `yaml:"data"`
 	Model Model `yaml:"model"`
 	Train Train `yaml:"train"`
 }
 
+func init() { setting.Register((*Config).settings) }
+
+func (c *Config) settings() setting.Table {
+	return slices.Concat(c.Data.settings(), c.Model.settings(), c.Train.settings())
+}
+
 // Data says what to learn from.
 type Data struct {
-	Train       []string `yaml:"train" path:"true" doc:"The training data: files, globs or folders."`
-	Test        []string `yaml:"test" path:"true" doc:"Data that the finished model is scored on. It never steers training."`
-	Validation  []string `yaml:"validation" path:"true" doc:"Data for early stopping, in place of held-out training rows."`
+	Train       []string `yaml:"train"`
+	Test        []string `yaml:"test"`
+	Validation  []string `yaml:"validation"`
 	DataOptions `yaml:",inline"`
+}
+
+func (d *Data) settings() setting.Table {
+	return append(setting.Table{
+		{Key: "data.train", Flag: "train", To: &d.Train, Path: true,
+			Help: "The training data: each a `FILE`, glob or folder."},
+		{Key: "data.test", Flag: "test", To: &d.Test, Path: true,
+			Help: "A `FILE`, glob or folder that the finished model is scored on. It never steers training."},
+		{Key: "data.validation", Flag: "validation", To: &d.Validation, Path: true,
+			Help: "A `FILE`, glob or folder for early stopping, in place of held-out training rows."},
+	}, d.DataOptions.declared()...)
 }
 
 // DataOptions say how files are read. Whatever is left at its zero value is worked out from them.
 // A column is given by its name, in any letter case, or by its number from 1.
-type DataOptions struct {
-	Label       string   `yaml:"label" doc:"The column to predict, by name or by number from 1. libsvm, libffm and IDX need none."`
-	Task        string   `yaml:"task" doc:"binary, multiclass or regression. Inferred from the labels if unset."`
-	Positive    string   `yaml:"positive" doc:"The label that counts as positive in a binary task. Every other label is negative."`
-	Weight      string   `yaml:"weight" doc:"A column of example weights."`
-	Ignore      []string `yaml:"ignore" doc:"Columns to leave out."`
-	Categorical []string `yaml:"categorical" doc:"Columns to read as categories, whatever they hold."`
-	Numeric     []string `yaml:"numeric" doc:"Columns to read as numbers, whatever their names."`
-	Lists       []string `yaml:"lists" doc:"Columns that hold several categories, with a vertical bar between them."`
-	Buckets     int      `yaml:"buckets" doc:"Quantile buckets for each numeric column, from 2 to 1024. 16 if unset."`
-	Missing     []string `yaml:"missing" doc:"More words that mean a missing value, beside the empty cell, ?, NA, null and the like."`
-	MaxBadRows  int64    `yaml:"max_bad_rows" doc:"How many bad rows may be skipped in each of the training, validation and test data."`
+//
+// It has a field for each key of the data section other than the paths: Label for data.label, MaxBadRows for data.max_bad_rows, and so on.
+type DataOptions options.Data
 
-	Format    string   `yaml:"format" doc:"csv, tsv, libsvm, libffm, parquet, tfrecord or idx. Found for each file if unset."`
-	Delimiter string   `yaml:"delimiter" doc:"The character between cells, or the word tab or space. Found for each file if unset."`
-	Header    *bool    `yaml:"header" doc:"Whether delimited files have a row of column names. Found for each file if unset."`
-	Columns   []string `yaml:"columns" doc:"Names for the columns of delimited files that have no header."`
-	Encoding  string   `yaml:"encoding" doc:"The text encoding, such as shift_jis. UTF-8, UTF-16 and Windows-1252 are found without it."`
-	Decimal   string   `yaml:"decimal" doc:"The decimal mark, point or comma, which settles numbers such as 1,234. Found for each file if unset."`
-	Dates     string   `yaml:"dates" doc:"day_first or month_first, which settles dates such as 01/02/2024. Found for each file if unset."`
-	IDXLabels []string `yaml:"idx_labels" doc:"IDX label files, relative to the images' folder. Each image file takes the one of its length. Found by name if unset."`
-}
+func (o *DataOptions) declared() setting.Table { return (*options.Data)(o).Settings() }
 
 // Model describes the network and its tables.
 type Model struct {
-	Type         string `yaml:"type" doc:"linear, fm, mf, mlp or deepfm. Chosen from the data if unset."`
-	Dim          int    `yaml:"dim" doc:"The length of an embedding. Chosen by the model if unset."`
-	Hidden       []int  `yaml:"hidden" doc:"The widths of the hidden layers of mlp and deepfm. Chosen from the data if unset."`
-	AdmitAfter   int    `yaml:"admit_after" doc:"A key gets a row once it has been seen this often. 0 admits every key."`
-	EvictAfter   int    `yaml:"evict_after" doc:"A row is dropped when this many pushes have passed it by. 0 keeps every row."`
-	MemoryBudget int64  `yaml:"memory_budget" doc:"The bytes that the tables may take on all servers together. The stalest rows make room. 0 sets no limit."`
+	Type         string `yaml:"type"`
+	Dim          int    `yaml:"dim"`
+	Hidden       []int  `yaml:"hidden"`
+	AdmitAfter   int    `yaml:"admit_after"`
+	EvictAfter   int    `yaml:"evict_after"`
+	MemoryBudget int64  `yaml:"memory_budget"`
+}
+
+func (m *Model) settings() setting.Table {
+	return setting.Table{
+		{Key: "model.type", Flag: "model", To: &m.Type, Unset: "by the data", Choices: model.Types(),
+			Help: "The `MODEL`."},
+		{Key: "model.dim", To: &m.Dim, Unset: "by the model", Min: 0, Max: model.MaxDim,
+			Help: "The length of an embedding."},
+		{Key: "model.hidden", To: &m.Hidden, Unset: "by the data", Min: 1, Max: model.MaxWidth,
+			Help: "The widths of the hidden layers of mlp and deepfm."},
+		{Key: "model.admit_after", To: &m.AdmitAfter, Min: 0, Max: 1 << 24,
+			Help: "A key gets a row once it has been seen this often. 0 admits every key."},
+		{Key: "model.evict_after", To: &m.EvictAfter, Min: 0, Max: math.MaxInt32,
+			Help: "A row is dropped when this many pushes have passed it by. 0 keeps every row."},
+		{Key: "model.memory_budget", To: &m.MemoryBudget, Min: 0, Max: int64(1 << 60),
+			Help: "The bytes that the tables may take on all servers together. The stalest rows make room. 0 sets no limit."},
+	}
 }
 
 // Train says how to fit the model.
 type Train struct {
-	Epochs       int      `yaml:"epochs" doc:"Apply every training row exactly this many times, and hold none out. 0 stops when held-out rows stop improving."`
-	LearningRate float64  `yaml:"learning_rate" live:"true" doc:"The optimizer's step size. Embeddings and hidden layers take a fixed share of it."`
-	Schedule     string   `yaml:"schedule" doc:"How the rate falls: constant, cooldown, linear, cosine or plateau. If unset, cooldown with train.epochs and plateau without."`
-	Optimizer    string   `yaml:"optimizer" doc:"adagrad, adam, ftrl, momentum or sgd."`
-	L1           float64  `yaml:"l1" doc:"The L1 penalty on the weights."`
-	L2           *float64 `yaml:"l2" doc:"The L2 penalty on the weights. Chosen by the model if unset."`
-	BatchSize    *int     `yaml:"batch_size" doc:"The most rows in one step, which never exceeds a piece of the data. If unset, 128, rising to 1024 on large data."`
-	Mode         string   `yaml:"mode" doc:"async, or sync for a model that is the same to the byte on any cluster."`
-	Round        int      `yaml:"round" doc:"In sync mode, the batches that are summed into one update. So many workers can be busy at once."`
-	HoldOut      float64  `yaml:"hold_out" doc:"The share of training rows held out for early stopping. If unset, 10 times the root of the row count, and at most a fifth."`
-	Patience     int      `yaml:"patience" doc:"Early stopping ends training after this many epochs without improvement. Chosen from the data's size if unset."`
-	MaxEpochs    int      `yaml:"max_epochs" doc:"Early stopping ends training here at the latest. Chosen from the data's size if unset."`
-	InitFrom     string   `yaml:"init_from" path:"true" doc:"An earlier job's folder or model to go on from, keeping its rows and its feature encoding, less the columns of data.ignore."`
+	Epochs       int      `yaml:"epochs"`
+	LearningRate float64  `yaml:"learning_rate"`
+	Schedule     string   `yaml:"schedule"`
+	Optimizer    string   `yaml:"optimizer"`
+	L1           float64  `yaml:"l1"`
+	L2           *float64 `yaml:"l2"`
+	BatchSize    *int     `yaml:"batch_size"`
+	Mode         string   `yaml:"mode"`
+	Round        int      `yaml:"round"`
+	HoldOut      float64  `yaml:"hold_out"`
+	Patience     int      `yaml:"patience"`
+	MaxEpochs    int      `yaml:"max_epochs"`
+	InitFrom     string   `yaml:"init_from"`
 }
 
 const (
@@ -87,9 +105,43 @@ const (
 	maxEpochs = 1_000_000
 )
 
+func (t *Train) settings() setting.Table {
+	return setting.Table{
+		{Key: "train.epochs", Flag: "epochs", To: &t.Epochs, Unset: "until held-out rows stop improving", Min: 0, Max: maxEpochs,
+			Help: "Apply every training row exactly `N` times, and hold none out."},
+		{Key: "train.learning_rate", To: &t.LearningRate, Default: 0.05, Live: true,
+			Help: "The optimizer's step size. Embeddings and hidden layers take a fixed share of it."},
+		{Key: "train.schedule", To: &t.Schedule, Unset: "cooldown with train.epochs, else plateau",
+			Choices: []string{"constant", "cooldown", "linear", "cosine", "plateau"},
+			Help:    "How the rate falls."},
+		{Key: "train.optimizer", To: &t.Optimizer, Default: "adagrad", Choices: []string{"adagrad", "adam", "ftrl", "momentum", "sgd"},
+			Help: "The optimizer."},
+		{Key: "train.l1", To: &t.L1, Min: 0, Max: 1e6,
+			Help: "The L1 penalty on the weights."},
+		{Key: "train.l2", To: &t.L2, Unset: "by the model", Min: 0, Max: 1e6,
+			Help: "The L2 penalty on the weights."},
+		{Key: "train.batch_size", To: &t.BatchSize, Unset: "128, rising to 1024 on large data", Min: 1, Max: 1 << 20,
+			Help: "The most rows in one step, which never exceeds a piece of the data."},
+		{Key: "train.mode", Flag: "mode", To: &t.Mode, Default: modeAsync, Choices: []string{modeAsync, modeSync},
+			Help: "The `MODE`, where sync gives the same model to the byte on any cluster."},
+		{Key: "train.round", To: &t.Round, Default: 4, Min: 1, Max: 1024,
+			Help: "In sync mode, the batches that are summed into one update. So many workers can be busy at once."},
+		{Key: "train.hold_out", To: &t.HoldOut, Unset: "10 times the root of the row count, and at most a fifth", Min: 0, Max: 0.9,
+			Help: "The share of training rows held out for early stopping."},
+		{Key: "train.patience", To: &t.Patience, Unset: "by the data's size", Min: 0, Max: maxEpochs,
+			Help: "Early stopping ends training after this many epochs without improvement."},
+		{Key: "train.max_epochs", To: &t.MaxEpochs, Unset: "by the data's size", Min: 0, Max: maxEpochs,
+			Help: "Early stopping ends training here at the latest."},
+		{Key: "train.init_from", Flag: "init-from", To: &t.InitFrom, Path: true,
+			Help: "Go on from the job or model in `DIR`. It keeps its rows and its feature encoding, less the columns of data.ignore."},
+	}
+}
+
 // Defaults returns the settings that a job has unless it says otherwise.
 func Defaults() Config {
-	return Config{Train: Train{LearningRate: 0.05, Optimizer: "adagrad", Mode: modeAsync, Round: 4}}
+	var c Config
+	c.settings().Reset()
+	return c
 }
 
 // Validate checks what can be checked without the data. Its error names the
@@ -98,9 +150,12 @@ func (c Config) Validate() error {
 	if len(c.Data.Train) == 0 {
 		return setting.Invalid("data.train: name the training data")
 	}
-	return cmp.Or(explain(dataset.Options(c.Data.DataOptions).Validate()), c.Model.validate(), c.Train.validate(),
+	return cmp.Or(
+		explain(dataset.Options(c.Data.DataOptions).Validate()), c.Model.validate(), c.Train.validate(),
 		checkLocations("data.train", c.Data.Train...), checkLocations("data.validation", c.Data.Validation...),
-		checkLocations("data.test", c.Data.Test...), checkLocations("data.idx_labels", c.Data.IDXLabels...), checkLocations("train.init_from", c.Train.InitFrom))
+		checkLocations("data.test", c.Data.Test...), checkLocations("data.idx_labels", c.Data.IDXLabels...),
+		checkLocations("train.init_from", c.Train.InitFrom),
+	)
 }
 
 func checkLocations(key string, locations ...string) error {
@@ -113,46 +168,15 @@ func checkLocations(key string, locations ...string) error {
 }
 
 func (m Model) validate() error {
-	if m.Type != "" {
-		if err := setting.OneOf("model.type", m.Type, model.Types()...); err != nil {
-			return err
-		}
-	}
 	if len(m.Hidden) > model.MaxLayers {
 		return setting.Invalid("model.hidden: at most %d layers, not %d", model.MaxLayers, len(m.Hidden))
 	}
-	for _, width := range m.Hidden {
-		if err := setting.Within("model.hidden", width, 1, model.MaxWidth); err != nil {
-			return err
-		}
-	}
-	return cmp.Or(
-		setting.Within("model.dim", m.Dim, 0, model.MaxDim),
-		setting.Within("model.admit_after", m.AdmitAfter, 0, 1<<24),
-		setting.Within("model.evict_after", m.EvictAfter, 0, math.MaxInt32),
-		setting.Within("model.memory_budget", m.MemoryBudget, 0, 1<<60),
-	)
+	return m.settings().Check()
 }
 
 func (t Train) validate() error {
 	if rate := float32(t.LearningRate); !(rate > 0 && rate <= math.MaxFloat32) {
 		return setting.Invalid("train.learning_rate: must be a finite number above 0, not %v", t.LearningRate)
 	}
-	var l2 float64
-	if t.L2 != nil {
-		l2 = *t.L2
-	}
-	return cmp.Or(
-		setting.Within("train.epochs", t.Epochs, 0, maxEpochs),
-		setting.OneOf("train.schedule", cmp.Or(t.Schedule, "constant"), "constant", "cooldown", "linear", "cosine", "plateau"),
-		setting.OneOf("train.optimizer", t.Optimizer, "adagrad", "adam", "ftrl", "momentum", "sgd"),
-		setting.Within("train.l1", t.L1, 0, 1e6),
-		setting.Within("train.l2", l2, 0, 1e6),
-		setting.Within("train.batch_size", batchSize(t, 0), 1, 1<<20),
-		setting.OneOf("train.mode", t.Mode, modeAsync, modeSync),
-		setting.Within("train.round", t.Round, 1, 1024),
-		setting.Within("train.hold_out", t.HoldOut, 0, 0.9),
-		setting.Within("train.patience", t.Patience, 0, maxEpochs),
-		setting.Within("train.max_epochs", t.MaxEpochs, 0, maxEpochs),
-	)
+	return t.settings().Check()
 }

@@ -3,17 +3,19 @@ package train
 import (
 	"encoding/json"
 	"fmt"
-	"reflect"
 	"strings"
+
+	"github.com/muster/muster/internal/launch/setting"
 )
 
 // changedOptions names each option that differs, with both values.
 func changedOptions(old, now DataOptions) string {
 	var changes []string
-	for field, value := range reflect.ValueOf(old).Fields() {
-		was, is := jsonOf(value.Interface()), jsonOf(reflect.ValueOf(now).FieldByIndex(field.Index).Interface())
+	current := now.declared()
+	for i, s := range old.declared() {
+		was, is := jsonOf(s.To), jsonOf(current[i].To)
 		if was != is {
-			changes = append(changes, fmt.Sprintf("data.%s was %s, not %s", field.Tag.Get("yaml"), was, is))
+			changes = append(changes, fmt.Sprintf("%s was %s, not %s", s.Key, was, is))
 		}
 	}
 	return strings.Join(changes, "; ")
@@ -28,14 +30,17 @@ func jsonOf[T any](value T) string {
 	return string(text)
 }
 
-// statedSettings lists a section's keys as KEY=VALUE, without those that are unset or at their defaults.
+// statedKeys lists settings as KEY=VALUE, without those that are unset or at their defaults.
 // So a key that a later release adds does not show until it is used.
-func statedSettings[T Model | Train](name string, section, defaults T) (pairs []string) {
-	for field, value := range reflect.ValueOf(section).Fields() {
-		text := jsonOf(value.Interface())
-		if !value.IsZero() && text != jsonOf(reflect.ValueOf(defaults).FieldByIndex(field.Index).Interface()) {
-			pairs = append(pairs, name+"."+field.Tag.Get("yaml")+"="+text)
+func statedKeys(table setting.Table) (pairs []string) {
+	for _, s := range table {
+		if text := jsonOf(s.To); !s.Value().IsZero() && text != jsonOf(s.Default) {
+			pairs = append(pairs, s.Key+"="+text)
 		}
 	}
 	return pairs
+}
+
+func statedSettings[T Model | Train](_ string, section, _ T) []string {
+	return statedKeys(any(&section).(interface{ settings() setting.Table }).settings())
 }

@@ -2,13 +2,13 @@ package cli
 
 import (
 	"cmp"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/muster/muster/cmd/internal/jobfile"
+	"github.com/muster/muster/internal/launch/setting"
 )
 
 // addCompletions teaches the shell every command's arguments and flags. It goes by
@@ -18,10 +18,11 @@ func addCompletions(cmd *cobra.Command) {
 		cmd.ValidArgsFunction = completeArgument
 	}
 	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
-		// It fails only for a flag with a completion of its own.
-		_ = cmd.RegisterFlagCompletionFunc(flag.Name, func(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+		complete := func(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
 			return completeFlag(cmd, flag, typed)
-		})
+		}
+		// It fails only for a flag with a completion of its own.
+		_ = cmd.RegisterFlagCompletionFunc(flag.Name, complete)
 	})
 	for _, sub := range cmd.Commands() {
 		addCompletions(sub)
@@ -60,44 +61,35 @@ func completeFlag(cmd *cobra.Command, flag *pflag.Flag, typed string) ([]string,
 	keys := jobfile.Keys()
 	switch {
 	case flag.Name == "try":
-		return completeSetting(slices.DeleteFunc(keys, func(k jobfile.Key) bool { return !k.Varies }), typed)
+		return completeSetting(keys.Where(jobfile.Varies), typed)
 	case flag.Name == "set" && cmd.Flags().Lookup("train") == nil:
-		return completeSetting(slices.DeleteFunc(keys, func(k jobfile.Key) bool {
-			return !strings.HasPrefix(k.Name, "data.") || strings.HasSuffix(k.Kind, "path")
-		}), typed)
+		return completeSetting(keys.Where(jobfile.ReadsFiles), typed)
 	case flag.Name == "set":
 		return completeSetting(keys, typed)
 	}
 	// A command with no job file may have a flag of the cluster's too.
-	name := cmp.Or(keyOf(flag), "cluster."+flag.Name)
-	if i := slices.IndexFunc(keys, func(k jobfile.Key) bool { return k.Name == name }); i >= 0 && len(keys[i].Choices) > 0 {
-		return keys[i].Choices, cobra.ShellCompDirectiveNoFileComp
+	if k, _ := keys.Find(cmp.Or(keyOf(flag), "cluster."+flag.Name)); k.Choices != nil {
+		return k.Choices, cobra.ShellCompDirectiveNoFileComp
 	}
 	return completePlaceholder(placeholder)
 }
 
 // keyOf returns the key of the job file that a flag stands for, or "".
-func keyOf(flag *pflag.Flag) string {
-	if i := slices.IndexFunc(trainerFlags, func(f keyFlag) bool { return f.name == flag.Name }); i >= 0 {
-		return trainerFlags[i].key
-	}
-	return strings.Join(flag.Annotations["key"], "")
-}
+func keyOf(flag *pflag.Flag) string { return strings.Join(flag.Annotations[setting.KeyAnnotation], "") }
 
 // completeSetting offers KEY=, and after that the key's choices.
-func completeSetting(keys []jobfile.Key, typed string) (offers []string, _ cobra.ShellCompDirective) {
+func completeSetting(keys setting.Table, typed string) (offers []string, _ cobra.ShellCompDirective) {
 	name, _, hasValue := strings.Cut(typed, "=")
 	for _, k := range keys {
 		switch {
-		case hasValue && k.Name == name:
+		case hasValue && k.Key == name:
 			// What stands before the last comma stays, as --try takes a list.
-			settled := typed[:max(len(name), strings.LastIndexByte(typed, ','))+1]
+			before := typed[:max(len(name), strings.LastIndexByte(typed, ','))+1]
 			for _, choice := range k.Choices {
-				offers = append(offers, settled+choice)
+				offers = append(offers, before+choice)
 			}
-		case !hasValue && strings.HasPrefix(k.Name, typed) && k.Kind != "map" && !strings.Contains(k.Name, "NAME"):
-			summary, _, _ := strings.Cut(k.Meaning, ". ")
-			offers = append(offers, cobra.CompletionWithDesc(k.Name+"=", strings.TrimSuffix(summary, ".")))
+		case !hasValue && strings.HasPrefix(k.Key, typed) && jobfile.Kind(k) != "map" && !strings.Contains(k.Key, "NAME"):
+			offers = append(offers, cobra.CompletionWithDesc(k.Key+"=", strings.ReplaceAll(k.Summary(), "`", "")))
 		}
 	}
 	if hasValue {

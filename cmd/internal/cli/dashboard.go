@@ -17,21 +17,19 @@ import (
 	"github.com/muster/muster/job"
 )
 
-const dashboardFlags = "dashboard dashboard-token-file"
-
 func dashboardCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "dashboard DIR", Short: "Serve the dashboard of the job in a folder, finished or not", Args: arguments("DIR"),
 		Example: "  muster dashboard clicks\n  muster dashboard clicks --dashboard :8080 --dashboard-token-file token",
 	}
-	config := addClusterFlags(cmd, dashboardFlags)
+	flags := addClusterFlags(cmd, flagsFor(0, "dashboard", "dashboard-token-file"))
 	cmd.Flags().Lookup("dashboard").Usage = "the dashboard's `HOST:PORT` (default a free port on loopback)"
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if err := readEnvironment(cmd, dashboardFlags); err != nil {
+		if err := flags.readEnvironment(); err != nil {
 			return err
 		}
-		access := dashboard.Access{Addr: config.Access.Dashboard, TokenFile: config.Access.DashboardTokenFile}
-		// That is meant for jobs.
+		access := dashboard.Access{Addr: flags.config.Access.Dashboard, TokenFile: flags.config.Access.DashboardTokenFile}
+		// MUSTER_DASHBOARD=off is meant for jobs, not for this command.
 		if access.Addr == "off" {
 			access.Addr = ""
 		}
@@ -48,7 +46,7 @@ func announceDashboard(out *console.Console) {
 	dashboard.Announce = func(link string) { out.Line("dashboard: %s", link) }
 }
 
-// announceDashboardOf keeps the token from a coordinator whose output is not a terminal: a scheduler keeps that output as its log.
+// announceDashboardOf leaves the token out of a coordinator's output unless that is a terminal, as a scheduler would log it.
 func announceDashboardOf(config job.Config, out *console.Console) {
 	if config.Role == "" || console.IsTerminal(os.Stdout) {
 		announceDashboard(out)
@@ -57,7 +55,8 @@ func announceDashboardOf(config job.Config, out *console.Console) {
 	dashboard.Announce = func(string) { out.Line("to watch the job: %s", dashboard.Command(config.Out)) }
 }
 
-// offerDashboard ends a job's output, as the job's own page has ended with it. A job that failed before it trained has nothing to show.
+// offerDashboard prints the command that shows a job's dashboard after the job has ended.
+// It prints nothing for a job that failed before it trained.
 func offerDashboard(out *console.Console, folder string, code int) {
 	// Only a failure reads the status, so that an outage of the store holds up neither a stop nor a restart.
 	worthSeeing := code == 0 || isStop(code)

@@ -20,29 +20,26 @@ import (
 	"github.com/muster/muster/internal/observe/dashboard"
 )
 
-const (
-	// deployedFlags are those of job.Config that mean the same on every system.
-	deployedFlags = "out seed workers ps replicas checkpoint-every lost-after join-timeout grace max-restarts restart-exit-code " +
-		"kernels wire slots cache-bytes node-label log-level log-format secret-file tls-cert tls-key tls-ca insecure dashboard dashboard-token-file"
-	podOptions = "image volume env-from service-account cpus memory tmp-size tmp-class"
-)
+const podOptions = "image volume env-from service-account cpus memory tmp-size tmp-class"
 
 // deployment is one system's command.
 type deployment struct {
 	system         deploy.System
 	short, example string
-	// flags are more of job.Config's, and options are of deploy.Options.
+	// flags names those of job.Config that only this system has, and options names those of deploy.Options.
 	flags, options string
 }
 
 var deployments = []deployment{
 	{
 		deploy.Kubernetes, "Print a Service and a Job for each role",
-		"  muster deploy kubernetes job.yaml --image example.com/muster:1 --volume shared:/data --workers 8 | kubectl apply -f -", "", podOptions,
+		"  muster deploy kubernetes job.yaml --image example.com/muster:1 --volume shared:/data --workers 8 | kubectl apply -f -",
+		"", podOptions,
 	},
 	{
 		deploy.TFJob, "Print a TFJob for Kubeflow's training operator",
-		"  muster deploy tfjob --train s3://logs/clicks/ --label clicked --out s3://jobs/clicks --image example.com/muster:1 --env-from aws", "", podOptions,
+		"  muster deploy tfjob --train s3://logs/clicks/ --label clicked --out s3://jobs/clicks --image example.com/muster:1 --env-from aws",
+		"", podOptions,
 	},
 	{deploy.Slurm, "Print a batch script", "  muster deploy slurm job.yaml --workers 8 --cpus 4 | sbatch --time=120", "http", "cpus memory"},
 	{
@@ -75,7 +72,7 @@ func (d deployment) command() *cobra.Command {
 	cmd := &cobra.Command{Use: string(d.system) + " [JOB.yaml]", Short: d.short, Example: d.example, Args: arguments("[JOB.yaml]")}
 	options, own := d.addOptions(cmd)
 	folder := cmd.Flags().String("write", "", "write the files into `DIR`, and print their paths")
-	flags := addJobFlags(cmd, deployedFlags+" "+d.flags)
+	flags := addJobFlags(cmd, flagsFor(setting.Deploy, strings.Fields(d.flags)...))
 	cmd.Flags().StringArray("try", nil, tryUsage)
 	cmd.Flags().Lookup("workers").Usage = "the number of workers"
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -144,7 +141,7 @@ func (d deployment) complete(o deploy.Options) (_ deploy.Options, err error) {
 }
 
 // deployedJob checks the job as muster run would, so that a mistake shows here and not in a queue.
-func deployedJob(flags jobFlags, args, options []string) (j deploy.Job, err error) {
+func deployedJob(flags clusterFlags, args, options []string) (j deploy.Job, err error) {
 	if j.Source, err = flags.source(args); err != nil {
 		return j, err
 	}
@@ -152,11 +149,11 @@ func deployedJob(flags jobFlags, args, options []string) (j deploy.Job, err erro
 	if err != nil {
 		return j, err
 	}
-	j.Settings, j.Process = start.Settings, *flags.cluster
+	j.Settings, j.Process = start.Settings, *flags.config
 	if len(j.Settings.Sweep.Try) > 0 {
-		j.Settings.Out = cmp.Or(j.Settings.Out, sweepFolder)
+		j.Settings.Job.Out = cmp.Or(j.Settings.Job.Out, sweepFolder)
 	}
-	j.Settings.Out = cmp.Or(j.Settings.Out, runFolder)
+	j.Settings.Job.Out = cmp.Or(j.Settings.Job.Out, runFolder)
 	j.RestartCode = restartCode(j.Settings.Job.Cluster.RestartExitCode)
 	flags.cmd.Flags().Visit(func(f *pflag.Flag) {
 		values := []string{f.Value.String()}
@@ -174,7 +171,7 @@ func deployedJob(flags jobFlags, args, options []string) (j deploy.Job, err erro
 
 // checkAccess reads no file and no variable, as those are the cluster's.
 func checkAccess(j deploy.Job) error {
-	config, page := j.Settings.Cluster(), j.Process.Access.Dashboard
+	config, page := j.Settings.Job, j.Process.Access.Dashboard
 	config.Access = j.Process.Access
 	config.Access.Dashboard = "off"
 	if err := config.Validate(); err != nil || page == "off" {
@@ -182,7 +179,8 @@ func checkAccess(j deploy.Job) error {
 	}
 	loopback, err := dashboard.Access{Addr: page}.Loopback()
 	if err == nil && !loopback && config.Access.DashboardTokenFile == "" && j.EnvFrom == "" {
-		return setting.Invalid("--dashboard: %s is beyond loopback, so it needs a token: give --dashboard-token-file, or MUSTER_DASHBOARD_TOKEN by --env-from", page)
+		return setting.Invalid("--dashboard: %s is beyond loopback, so it needs a token: "+
+			"give --dashboard-token-file, or MUSTER_DASHBOARD_TOKEN by --env-from", page)
 	}
 	return err
 }

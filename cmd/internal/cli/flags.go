@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -8,82 +9,71 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/muster/muster/cmd/internal/jobfile"
-	"github.com/muster/muster/internal/launch/discovery"
 	"github.com/muster/muster/internal/launch/setting"
 	"github.com/muster/muster/job"
+	"github.com/muster/muster/train"
 )
 
-// keyFlag is a flag that stands for a key of the job file. The job file's reader checks its value.
-type keyFlag struct {
-	name, key, usage string
-	// repeat says what it means to give the flag again.
-	repeat int
+const setUsage = "set any key of the job file, as `KEY=VALUE`; may be repeated"
+
+// flagFilter chooses the flags of job.Config that a command has.
+type flagFilter func(setting.Setting) bool
+
+func allFlags(setting.Setting) bool { return true }
+
+// flagsFor chooses the flags that are declared for a command, and those that are named.
+func flagsFor(command setting.Commands, names ...string) flagFilter {
+	return func(s setting.Setting) bool { return s.For&command != 0 || slices.Contains(names, s.Flag) }
 }
 
-const (
-	mustAgree = iota
-	addsPath
-	addsColumns
-)
-
-var trainerFlags = []keyFlag{
-	{"train", "data.train", "the training data: a `FILE`, glob or folder; may be repeated", addsPath},
-	{"test", "data.test", "a `FILE`, glob or folder that the finished model is scored on", addsPath},
-	{"validation", "data.validation", "a `FILE`, glob or folder for early stopping, in place of held-out rows", addsPath},
-	{"label", "data.label", "the `COLUMN` to predict, by name or by number from 1", mustAgree},
-	{"ignore", "data.ignore", "`COLUMNS` to leave out, with commas between", addsColumns},
-	{"categorical", "data.categorical", "`COLUMNS` to read as categories, whatever they hold", addsColumns},
-	{"task", "data.task", "the `TASK`: binary, multiclass or regression (default by the labels)", mustAgree},
-	{"model", "model.type", "the `MODEL`: linear, fm, mf, mlp or deepfm (default by the data)", mustAgree},
-	{"epochs", "train.epochs", "apply every row exactly `N` times (default until held-out rows stop improving)", mustAgree},
-	{"mode", "train.mode", "the `MODE`: async, or sync for a model that is the same to the byte (default async)", mustAgree},
-	{"init-from", "train.init_from", "go on from the model in `DIR`", mustAgree},
+// clusterFlags are a command's flags of job.Config, and the value that they set.
+type clusterFlags struct {
+	cmd    *cobra.Command
+	config *job.Config
+	table  setting.Table
 }
 
-const (
-	setUsage = "set any key of the job file, as `KEY=VALUE`; may be repeated"
-	// The flags of job.Config that each kind of command has.
-	sharedFlags = "out seed ps replicas checkpoint-every listen lost-after join-timeout grace restart-exit-code kernels wire log-level " +
-		accessFlags + " dashboard dashboard-token-file"
-	accessFlags = "log-format advertise secret-file tls-cert tls-key tls-ca insecure http pprof"
-	localFlags  = sharedFlags + " workers slots cache-bytes max-restarts node-label role join sockets"
-)
-
-// addClusterFlags gives a command the named flags of job.Config, and returns what they set.
-func addClusterFlags(cmd *cobra.Command, names string) *job.Config {
-	config, all := job.Defaults(), pflag.NewFlagSet("", pflag.ContinueOnError)
-	config.AddFlags(all)
-	for _, name := range []string{"out", "seed"} {
-		all.Lookup(name).Annotations = map[string][]string{"key": {name}}
-	}
+func addClusterFlags(cmd *cobra.Command, filter flagFilter) clusterFlags {
+	config := new(job.Defaults())
+	table := jobfile.ClusterTable(config).Where(filter)
 	cmd.Flags().SortFlags = false
-	for name := range strings.FieldsSeq(names) {
-		cmd.Flags().AddFlag(all.Lookup(name))
+	table.AddFlags(cmd.Flags())
+	return clusterFlags{cmd, config, table}
+}
+
+func (f clusterFlags) readEnvironment() error { return f.table.ReadEnvironment(f.cmd.Flags()) }
+
+// overrides lists the keys whose flags have been set so far.
+func (f clusterFlags) overrides() (overrides []jobfile.Override) {
+	for _, s := range f.table {
+		if s.Key != "" && f.cmd.Flags().Changed(s.Flag) {
+			overrides = append(overrides, jobfile.Override{Flag: "--" + s.Flag, Key: s.Key, Parsed: true})
+		}
 	}
-	return &config
+	return overrides
 }
 
-// readEnvironment lets variables stand for the named flags.
-func readEnvironment(cmd *cobra.Command, names string) error {
-	if err := discovery.FillFlags(cmd.Flags(), strings.Fields(names)); err != nil {
-		return setting.Invalid("%v", err)
-	}
-	return nil
+// trainerFlags lists the trainer's settings that have a flag. Such a flag keeps its text, which is parsed as if after --set.
+func trainerFlags() setting.Table {
+	return setting.Of(new(train.Config)).Where(func(s setting.Setting) bool { return s.Flag != "" })
 }
 
-// jobFlags is the command line of a command that trains.
-type jobFlags struct {
-	cmd     *cobra.Command
-	names   string
-	cluster *job.Config
-}
+func isList(s setting.Setting) bool { return strings.HasPrefix(jobfile.Kind(s), "list") }
 
-func addJobFlags(cmd *cobra.Command, names string) jobFlags {
-	for _, f := range trainerFlags {
-		cmd.Flags().StringArray(f.name, nil, f.usage)
+// addJobFlags gives its flags to a command that trains.
+func addJobFlags(cmd *cobra.Command, filter flagFilter) clusterFlags {
+	for _, s := range trainerFlags() {
+		usage := s.Usage()
+		if isList(s) {
+			usage += "; may be repeated"
+		} else if s.Default != nil {
+			usage += fmt.Sprintf(" (default %v)", s.Default)
+		}
+		cmd.Flags().StringArray(s.Flag, nil, usage)
+		cmd.Flags().Lookup(s.Flag).Annotations = map[string][]string{setting.KeyAnnotation: {s.Key}}
 	}
 	cmd.Flags().StringArray("set", nil, setUsage)
-	return jobFlags{cmd, names, addClusterFlags(cmd, names)}
+	return addClusterFlags(cmd, filter)
 }
 
 func repeated(cmd *cobra.Command, name string) []string {
@@ -93,16 +83,16 @@ func repeated(cmd *cobra.Command, name string) []string {
 	return nil
 }
 
-// source orders the overrides from the weakest: variables of the environment, --set, and then the other flags.
-func (f jobFlags) source(args []string) (src jobfile.Source, err error) {
+// source reads the command line of a command that trains.
+// It orders the overrides from the weakest: variables of the environment, --set, and then the other flags.
+func (f clusterFlags) source(args []string) (src jobfile.Source, err error) {
 	if len(args) > 0 {
 		src.Path = args[0]
 	}
-	given := f.clusterOverrides()
-	if err := readEnvironment(f.cmd, f.names); err != nil {
+	given := f.overrides()
+	if err := f.readEnvironment(); err != nil {
 		return src, err
 	}
-	src.Overrides = f.clusterOverrides()
 	sets, err := jobfile.Sets(repeated(f.cmd, "set"))
 	if err != nil {
 		return src, err
@@ -110,8 +100,6 @@ func (f jobFlags) source(args []string) (src jobfile.Source, err error) {
 	if err := f.refuseKeysOfOtherCommands(sets); err != nil {
 		return src, err
 	}
-	src.Overrides = append(src.Overrides, sets...)
-	src.OneModel = f.cmd.Flags().Lookup("try") == nil
 	for _, text := range repeated(f.cmd, "try") {
 		o, err := jobfile.Try(text)
 		if err != nil {
@@ -122,34 +110,46 @@ func (f jobFlags) source(args []string) (src jobfile.Source, err error) {
 		}
 		given = append(given, o)
 	}
-	for _, flag := range trainerFlags {
-		values := repeated(f.cmd, flag.name)
+	for _, s := range trainerFlags() {
+		values := repeated(f.cmd, s.Flag)
 		if len(values) == 0 {
 			continue
 		}
-		o, err := flag.override(values)
+		o, err := trainerOverride(s, values)
 		if err != nil {
 			return src, err
 		}
 		given = append(given, o)
 	}
-	src.Overrides = append(src.Overrides, given...)
+	src.Overrides, src.Flags = slices.Concat(f.overrides(), sets, given), *f.config
+	src.OneModel = f.cmd.Flags().Lookup("try") == nil
 	return src, nil
 }
 
-// refuseKeysOfOtherCommands keeps --set from going round a flag that the command lacks, as it could not obey it.
-func (f jobFlags) refuseKeysOfOtherCommands(sets []jobfile.Override) (err error) {
-	config, all := job.Defaults(), pflag.NewFlagSet("", pflag.ContinueOnError)
-	config.AddFlags(all)
-	all.VisitAll(func(flag *pflag.Flag) {
-		key := keyOf(flag)
-		isSet := slices.ContainsFunc(sets, func(o jobfile.Override) bool { return o.Sets(key) })
-		if isSet && f.cmd.Flags().Lookup(flag.Name) == nil {
-			err = setting.Invalid("--set: %s is for a local cluster or for a node's own command line, so %s would ignore it",
-				key, f.cmd.CommandPath())
+// trainerOverride joins the values that one of the trainer's flags was given.
+func trainerOverride(s setting.Setting, values []string) (jobfile.Override, error) {
+	o := jobfile.Override{Flag: "--" + s.Flag, Key: s.Key, Value: values[0]}
+	switch other := slices.IndexFunc(values, func(value string) bool { return value != values[0] }); {
+	case isList(s) && s.Path:
+		o.Items = append([]string{}, slices.DeleteFunc(values, func(path string) bool { return path == "" })...)
+	case isList(s):
+		o.Value = strings.Join(values, ",")
+	case other >= 0:
+		return o, setting.Invalid("%s takes one value, and is given twice: as %.80q and as %.80q", o.Flag, o.Value, values[other])
+	}
+	return o, nil
+}
+
+// refuseKeysOfOtherCommands refuses --set of a key whose flag the command lacks, as the command could not obey it.
+func (f clusterFlags) refuseKeysOfOtherCommands(sets []jobfile.Override) error {
+	for _, s := range jobfile.Keys() {
+		lacksFlag := s.Flag != "" && f.cmd.Flags().Lookup(s.Flag) == nil
+		if lacksFlag && slices.ContainsFunc(sets, func(o jobfile.Override) bool { return o.Sets(s.Key) }) {
+			return setting.Invalid("--set: %s is for a local cluster or for a node's own command line, so %s would ignore it",
+				s.Key, f.cmd.CommandPath())
 		}
-	})
-	return err
+	}
+	return nil
 }
 
 // refuseRepeats has a command, and those below it, refuse a flag that is given twice with different values.
@@ -159,28 +159,4 @@ func refuseRepeats(cmd *cobra.Command) {
 	for _, sub := range cmd.Commands() {
 		refuseRepeats(sub)
 	}
-}
-
-func (f jobFlags) clusterOverrides() (overrides []jobfile.Override) {
-	f.cmd.Flags().Visit(func(flag *pflag.Flag) {
-		for _, key := range flag.Annotations["key"] {
-			overrides = append(overrides, jobfile.Override{Flag: "--" + flag.Name, Key: key, Value: flag.Value.String()})
-		}
-	})
-	return overrides
-}
-
-func (f keyFlag) override(values []string) (jobfile.Override, error) {
-	o := jobfile.Override{Flag: "--" + f.name, Key: f.key, Value: values[0]}
-	switch f.repeat {
-	case addsPath:
-		o.Items = append([]string{}, slices.DeleteFunc(values, func(path string) bool { return path == "" })...)
-	case addsColumns:
-		o.Value = strings.Join(values, ",")
-	case mustAgree:
-		if other := slices.IndexFunc(values, func(value string) bool { return value != o.Value }); other >= 0 {
-			return o, setting.Invalid("%s takes one value, and is given twice: as %.80q and as %.80q", o.Flag, o.Value, values[other])
-		}
-	}
-	return o, nil
 }

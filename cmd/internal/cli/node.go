@@ -11,11 +11,9 @@ import (
 	"github.com/muster/muster/job"
 )
 
-const nodeFlags = "join listen node-label join-timeout log-level kernels " + accessFlags
-
 // Worker returns the command that runs a coordinator's closures.
 func Worker() *cobra.Command {
-	return nodeCommand(pb.RoleWorker, nodeFlags+" slots cache-bytes", &cobra.Command{
+	return nodeCommand(pb.RoleWorker, setting.Worker, &cobra.Command{
 		Use:     "worker --join HOST:PORT",
 		Short:   "Run the closures of the coordinator at HOST:PORT. Workers may come and go while the job runs.",
 		Example: "  worker --join 10.0.0.1:7000 --node-label zone=a",
@@ -24,24 +22,24 @@ func Worker() *cobra.Command {
 
 // Server returns the command that holds parameters.
 func Server() *cobra.Command {
-	return nodeCommand(pb.RoleServer, nodeFlags+" grace lost-after", &cobra.Command{
+	return nodeCommand(pb.RoleServer, setting.Server, &cobra.Command{
 		Use:     "ps --join HOST:PORT",
 		Short:   "Hold parameters for the coordinator at HOST:PORT. It must see the job's folder at the coordinator's path.",
 		Example: "  ps --join 10.0.0.1:7000 --listen 10.0.0.2:7001",
 	})
 }
 
-func nodeCommand(role, flagNames string, cmd *cobra.Command) *cobra.Command {
-	config := addClusterFlags(cmd, flagNames)
+func nodeCommand(role string, command setting.Commands, cmd *cobra.Command) *cobra.Command {
+	flags := addClusterFlags(cmd, flagsFor(command))
 	cmd.Args = arguments()
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if err := readEnvironment(cmd, flagNames); err != nil {
+		if err := flags.readEnvironment(); err != nil {
 			return err
 		}
-		if err := placeNode(config, role); err != nil {
+		if err := placeNode(flags.config, role); err != nil {
 			return err
 		}
-		return exit(job.Run(*config, nil))
+		return exit(job.Run(*flags.config, nil))
 	}
 	return cmd
 }

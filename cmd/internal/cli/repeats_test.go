@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/launch/setting"
 	"github.com/muster/muster/internal/testing/testkit"
 )
 
@@ -51,10 +52,10 @@ func TestNoFlagOfAnyCommandDropsItsFirstValue(t *testing.T) {
 }
 
 // readJob reads a command line as a command that trains would, and starts nothing.
-func readJob(t *testing.T, names string, sweeps bool, args ...string) error {
+func readJob(t *testing.T, filter flagFilter, sweeps bool, args ...string) error {
 	t.Helper()
 	cmd := &cobra.Command{Use: "command"}
-	flags := addJobFlags(cmd, names)
+	flags := addJobFlags(cmd, filter)
 	if sweeps {
 		cmd.Flags().StringArray("try", nil, tryUsage)
 	}
@@ -84,13 +85,13 @@ func TestACommandLineLosesNoSetting(t *testing.T) {
 		"--set sweep.trials=3 --try model.dim=2..8":      "",
 		"--epochs 2 --try train.schedule=plateau,linear": "",
 	}
-	for _, flag := range trainerFlags {
-		if flag.repeat == mustAgree {
-			refused["--"+flag.name+" 1 --"+flag.name+" 2"] = "--" + flag.name + ` takes one value, and is given twice: as "1" and as "2"`
+	for _, flag := range trainerFlags() {
+		if !isList(flag) {
+			refused["--"+flag.Flag+" 1 --"+flag.Flag+" 2"] = "--" + flag.Flag + ` takes one value, and is given twice: as "1" and as "2"`
 		}
 	}
 	for line, text := range refused {
-		err := readJob(t, sharedFlags, true, strings.Fields(line)...)
+		err := readJob(t, flagsFor(setting.Coordinator), true, strings.Fields(line)...)
 		if text == "" && err != nil || text != "" && (!fault.HasReason(err, fault.BadConfig) || !strings.Contains(err.Error(), text)) {
 			t.Errorf("%s: got %v, want %q", line, err, text)
 		}

@@ -27,7 +27,8 @@ func (l launcher) place(config, flags job.Config) (job.Config, error) {
 }
 
 // prepare returns the settings of a process that no supervisor has started, and adds to src what its scheduler says.
-func (l launcher) prepare(src jobfile.Source, flags job.Config) (job.Config, *jobfile.Start, error) {
+func (l launcher) prepare(src jobfile.Source) (job.Config, *jobfile.Start, error) {
+	flags := src.Flags
 	// The role decides how the job file is read. Under Slurm the file's cluster.ps then tells servers from workers.
 	blank := job.Defaults()
 	blank.Cluster.Servers = 0
@@ -39,7 +40,7 @@ func (l launcher) prepare(src jobfile.Source, flags job.Config) (job.Config, *jo
 		src.Overrides = slices.Insert(src.Overrides, 0, jobfile.Override{Flag: "TF_CONFIG", Key: "cluster.ps", Value: strconv.Itoa(n)})
 	}
 	start, err := l.load(src, first.Role)
-	settings := start.Settings.Cluster()
+	settings := start.Settings.Job
 	if !leads(first.Role) && err != nil {
 		// Only the coordinator needs a whole job.
 		err = nil
@@ -61,9 +62,6 @@ func (l launcher) load(src jobfile.Source, role string) (start *jobfile.Start, e
 	}
 	if err == nil && l.sweeps && len(start.Settings.Sweep.Try) == 0 {
 		err = setting.Invalid("say what to try, with --try KEY=V1,V2,... or with sweep.try in a job file")
-	}
-	if err == nil && role == "" {
-		err = start.Bequeath()
 	}
 	return start, err
 }

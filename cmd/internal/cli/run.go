@@ -11,6 +11,8 @@ import (
 	"github.com/muster/muster/cmd/internal/console"
 	"github.com/muster/muster/cmd/internal/jobfile"
 	"github.com/muster/muster/coordinator"
+	"github.com/muster/muster/internal/launch"
+	"github.com/muster/muster/internal/launch/setting"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/job"
 	"github.com/muster/muster/train"
@@ -31,7 +33,7 @@ func runCommand() *cobra.Command {
   muster run job.yaml --set train.learning_rate=0.02
   muster run --role worker --join 10.0.0.1:7000 --secret-file secret`,
 	}
-	return trainingCommand(cmd, launcher{fallback: runFolder}, localFlags)
+	return trainingCommand(cmd, launcher{fallback: runFolder}, allFlags)
 }
 
 func sweepCommand() *cobra.Command {
@@ -42,7 +44,7 @@ func sweepCommand() *cobra.Command {
   muster sweep job.yaml --try train.learning_rate=0.001..0.5:log --set sweep.trials=30`,
 	}
 	cmd.Flags().StringArray("try", nil, tryUsage)
-	return trainingCommand(cmd, launcher{fallback: sweepFolder, sweeps: true}, localFlags)
+	return trainingCommand(cmd, launcher{fallback: sweepFolder, sweeps: true}, allFlags)
 }
 
 // Coordinator returns the command that runs a job on workers and servers which are started apart from it.
@@ -54,21 +56,21 @@ func Coordinator() *cobra.Command {
   while coordinator job.yaml --listen 10.0.0.1:7000 --ps 2; [ $? -eq 138 ]; do :; done`,
 	}
 	cmd.Flags().StringArray("try", nil, tryUsage)
-	trainingCommand(cmd, launcher{fallback: runFolder, role: pb.RoleCoordinator}, sharedFlags+" workers")
+	trainingCommand(cmd, launcher{fallback: runFolder, role: pb.RoleCoordinator}, flagsFor(setting.Coordinator))
 	// It is accepted so that one list of flags serves both this and muster run.
 	cmd.Flags().Lookup("workers").Hidden = true
 	return cmd
 }
 
-// launcher is what sets the commands that train apart.
+// launcher holds what differs between the commands that train.
 type launcher struct {
-	// role is for when neither a flag nor a scheduler gives one.
+	// role is played if neither a flag nor a scheduler gives one, and fallback is the folder if the user names none.
 	role, fallback string
 	sweeps         bool
 }
 
-func trainingCommand(cmd *cobra.Command, l launcher, flagNames string) *cobra.Command {
-	flags := addJobFlags(cmd, flagNames)
+func trainingCommand(cmd *cobra.Command, l launcher, filter flagFilter) *cobra.Command {
+	flags := addJobFlags(cmd, filter)
 	cmd.Flags().Lookup("out").Usage = fmt.Sprintf("the job's folder, a `DIR`; use it again to resume (default %s)", l.fallback)
 	cmd.Args = func(cmd *cobra.Command, args []string) error {
 		err := arguments("[JOB.yaml]")(cmd, args)
@@ -78,26 +80,21 @@ func trainingCommand(cmd *cobra.Command, l launcher, flagNames string) *cobra.Co
 		return err
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return l.launch(flags, args, console.New(cmd.OutOrStdout()))
+		return l.run(flags, args, console.New(cmd.OutOrStdout()))
 	}
 	return cmd
 }
 
-func (l launcher) launch(flags jobFlags, args []string, out *console.Console) exit {
-	config, inherited := job.Inherited()
-	if inherited && config.Role != pb.RoleCoordinator {
-		return exit(job.Run(config, nil))
+// run resolves the settings and plays the process's role. A supervisor's child resolves nothing, as it is handed the result.
+func (l launcher) run(flags clusterFlags, args []string, out *console.Console) exit {
+	if config, inherited := job.Inherited(); inherited {
+		return l.runChild(config, out)
 	}
 	src, err := flags.source(args)
 	if err != nil {
-		return refuse(job.Config{Out: flags.cluster.Out}, err)
+		return refuse(job.Config{Out: flags.config.Out}, err)
 	}
-	var start *jobfile.Start
-	if inherited {
-		start, err = src.Inherit(config.Out)
-	} else {
-		config, start, err = l.prepare(src, *flags.cluster)
-	}
+	config, start, err := l.prepare(src)
 	if err != nil {
 		return refuse(config, err)
 	}
@@ -111,15 +108,29 @@ func (l launcher) launch(flags jobFlags, args []string, out *console.Console) ex
 	if l.role == "" {
 		announceDashboardOf(config, out)
 	}
-	code := job.Run(config, l.program(start, config.Out, out))
-	if inherited {
-		return exit(code)
+	var code int
+	if config.Role == "" {
+		code = launch.RunCluster(launch.Config(config), start.ForChildren())
+	} else {
+		code = job.Run(config, l.program(start, config.Out, out))
 	}
 	offerDashboard(out, config.Out, code)
 	if isStop(code) {
 		out.Line("stopped; the same command resumes the job")
 	}
 	return exit(code)
+}
+
+func (l launcher) runChild(config job.Config, out *console.Console) exit {
+	if config.Role != pb.RoleCoordinator {
+		return exit(job.Run(config, nil))
+	}
+	start, err := jobfile.Inherit(launch.InheritedExtra(), config.Out)
+	if err != nil {
+		return refuse(config, err)
+	}
+	announceDashboardOf(config, out)
+	return exit(job.Run(config, l.program(start, config.Out, out)))
 }
 
 // isStop reports whether a job's exit code is that of a stop, which no restart code may be.

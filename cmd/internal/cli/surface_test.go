@@ -85,12 +85,12 @@ func commandLines() (lines []string) {
 
 func keyLines() (lines []string) {
 	for _, k := range jobfile.Keys() {
-		lines = append(lines, k.Name+": "+k.Kind)
+		lines = append(lines, k.Key+": "+jobfile.Kind(k))
 		for _, choice := range k.Choices {
-			lines = append(lines, k.Name+" may be "+choice)
+			lines = append(lines, k.Key+" may be "+choice)
 		}
 		if k.Live {
-			lines = append(lines, k.Name+" is live")
+			lines = append(lines, k.Key+" is live")
 		}
 	}
 	return lines

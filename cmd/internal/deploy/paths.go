@@ -66,33 +66,29 @@ func (p *plan) resolve(flag, path string) (string, error) {
 	}
 	path, err := filepath.Abs(path)
 	if err == nil && p.System.Containers() && !slices.ContainsFunc(p.Mounts, func(m mount) bool { return within(path, m.Path) }) {
-		err = setting.Invalid("--%s: no pod would see %s: mount its volume with --volume CLAIM:PATH, or keep data and the job's folder at s3:// URLs", flag, path)
+		err = setting.Invalid("--%s: no pod would see %s: "+
+			"mount its volume with --volume CLAIM:PATH, or keep data and the job's folder at s3:// URLs", flag, path)
 	}
 	return path, err
 }
 
 // pathFlags restate the paths that would otherwise depend on the working directory, or on where the job file is.
 func (p *plan) pathFlags() (flags []Flag, err error) {
-	s := p.Settings
-	for _, setting := range []struct {
-		flag, key string
-		paths     []string
-	}{
-		{"train", "data.train", s.Trainer.Data.Train},
-		{"test", "data.test", s.Trainer.Data.Test},
-		{"validation", "data.validation", s.Trainer.Data.Validation},
-		{"init-from", "train.init_from", []string{s.Trainer.Train.InitFrom}},
-		{"out", "out", []string{s.Out}},
-	} {
+	for _, s := range p.Settings.Table() {
 		// With --out, a coordinator finds its last good job file even when the present one is broken.
-		if !p.System.Containers() && !p.overridden(setting.key) && setting.flag != "out" {
+		needed := p.System.Containers() || p.overridden(s.Key) || s.Key == "out"
+		if !s.Path || !needed {
 			continue
 		}
-		for _, path := range setting.paths {
-			if path, err = p.resolve(setting.flag, path); err != nil {
+		paths, isList := s.Value().Interface().([]string)
+		if !isList {
+			paths = []string{s.Value().String()}
+		}
+		for _, path := range paths {
+			if path, err = p.resolve(s.Flag, path); err != nil {
 				return nil, err
 			}
-			flags = append(flags, changed(setting.flag, path, "")...)
+			flags = append(flags, changed(s.Flag, path, "")...)
 		}
 	}
 	return flags, nil

@@ -113,7 +113,7 @@ func newPlan(system System, j Job) (*plan, error) {
 	shared := slices.Concat(access, p.sharedFlags())
 	p.Coordinator = p.node(pb.RoleCoordinator, 1, file, listen, paths, p.coordinatorFlags(slices.Concat(paths, shared)), shared)
 	p.Server = p.node(pb.RoleServer, p.Cluster.Servers, "", join, p.serverFlags(), shared)
-	p.Worker = p.node(pb.RoleWorker, p.Cluster.Workers, "", join, p.workerFlags(), shared)
+	p.Worker = p.node(pb.RoleWorker, p.Cluster.Workers, "", join, p.ownFlags(setting.Worker), shared)
 	return p, checkText(slices.Concat(p.Coordinator.Command, p.Server.Command, p.Worker.Command, []string{p.EnvFrom}))
 }
 
@@ -221,19 +221,36 @@ func changed[T comparable](name string, value, usual T) []Flag {
 	return []Flag{{name, fmt.Sprint(value)}}
 }
 
-// sharedFlags are what a worker or a server needs of the job file, which it does not read.
+// keyFlags restates as flags the keys that pass a test and are not at their defaults. Workers and servers read no job file.
+func (p *plan) keyFlags(test func(setting.Setting) bool) (flags []Flag) {
+	config := p.Settings.Job
+	config.Cluster = p.Cluster
+	defaults := jobfile.ClusterTable(new(job.Defaults()))
+	for i, s := range jobfile.ClusterTable(&config) {
+		if s.Key != "" && !s.Broadcast && test(s) {
+			flags = append(flags, changed(s.Flag, fmt.Sprint(s.Value()), fmt.Sprint(defaults[i].Value()))...)
+		}
+	}
+	return flags
+}
+
+// ownFlags are those of a role which the coordinator does not have.
+func (p *plan) ownFlags(role setting.Commands) []Flag {
+	keys := p.keyFlags(func(s setting.Setting) bool { return s.For&role != 0 && s.For&setting.Coordinator == 0 })
+	return append(keys, p.labelFlags()...)
+}
+
+// sharedFlags are given to every role.
 func (p *plan) sharedFlags() []Flag {
-	c, usual := p.Cluster, job.Defaults().Cluster
-	flags := slices.Concat(
-		changed("join-timeout", c.JoinTimeout, usual.JoinTimeout), changed("grace", c.Grace, usual.Grace),
-		changed("lost-after", c.LostAfter, usual.LostAfter), changed("log-format", c.LogFormat, usual.LogFormat),
-	)
+	flags := p.keyFlags(func(s setting.Setting) bool {
+		return s.For&setting.Coordinator != 0 && s.For&(setting.Server|setting.Worker) != 0
+	})
 	if p.System.Containers() {
 		flags = append(flags, Flag{"http", fmt.Sprint(":", probePort)})
 	}
 	if p.System == Slurm {
 		// Each task needs it to tell its role.
-		flags = append(flags, Flag{"ps", strconv.Itoa(c.Servers)})
+		flags = append(flags, Flag{"ps", strconv.Itoa(p.Cluster.Servers)})
 	}
 	return flags
 }
@@ -248,23 +265,23 @@ func (p *plan) coordinatorFlags(others []Flag) []Flag {
 	if p.System != Slurm && p.System != TFJob {
 		own = append(own, Flag{"ps", strconv.Itoa(p.Cluster.Servers)})
 	}
-	others = slices.Concat(others, own)
-	return append(slices.DeleteFunc(slices.Clone(p.Flags), func(f Flag) bool {
-		return slices.Contains([]string{"listen", "ps", "workers", "slots", "cache-bytes", "max-restarts", "node-label"}, f.Name) ||
-			slices.ContainsFunc(others, func(other Flag) bool { return other.Name == f.Name })
-	}), own...)
+	dropped := []string{"listen", "ps", "workers"}
+	for _, f := range slices.Concat(others, own) {
+		dropped = append(dropped, f.Name)
+	}
+	for _, s := range jobfile.ClusterTable(&p.Process) {
+		if s.For&setting.Coordinator == 0 {
+			dropped = append(dropped, s.Flag)
+		}
+	}
+	return append(slices.DeleteFunc(slices.Clone(p.Flags), func(f Flag) bool { return slices.Contains(dropped, f.Name) }), own...)
 }
 
 func (p *plan) serverFlags() []Flag {
 	if p.System == Kubernetes {
-		return append([]Flag{{"listen", fmt.Sprint(":", nodePort)}}, p.labelFlags()...)
+		return append([]Flag{{"listen", fmt.Sprint(":", nodePort)}}, p.ownFlags(setting.Server)...)
 	}
-	return p.labelFlags()
-}
-
-func (p *plan) workerFlags() []Flag {
-	c, usual := p.Cluster, job.Defaults().Cluster
-	return slices.Concat(changed("slots", c.Slots, usual.Slots), changed("cache-bytes", c.CacheBytes, usual.CacheBytes), p.labelFlags())
+	return p.ownFlags(setting.Server)
 }
 
 func (p *plan) labelFlags() (flags []Flag) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -11,10 +12,14 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/muster/muster/coordinator"
+	"github.com/muster/muster/internal/launch"
+	"github.com/muster/muster/internal/launch/setting"
 )
 
-// decoder stores YAML nodes in settings. The library's own decoding would name Go types
-// in its errors, cut 2.5 down to a whole number, and read 010 as 8.
+// decoder finds the setting that each YAML node belongs to, and has the library decode the node into it.
+// It goes key by key, because a key may be written with its section, and an error must name the key and its line.
 type decoder struct {
 	// dir is what paths are relative to. If it is empty they stay as they are.
 	dir string
@@ -37,129 +42,143 @@ func atLine(n *yaml.Node, err error) error {
 
 func newDecoder(dir string) decoder { return decoder{dir: dir, lines: map[string]int{}} }
 
-// set stores n at the dotted name below v, which is the struct or map called section.
-func (d decoder) set(v reflect.Value, section, name string, n *yaml.Node) error {
-	if v.Kind() == reflect.Map {
-		return d.setEntry(v, section, name, n)
+// set stores n at a dotted key, which names a setting of the table, an entry of one that is a map, or a section.
+func (d decoder) set(table setting.Table, key string, n *yaml.Node) error {
+	for _, k := range table {
+		entry, within := strings.CutPrefix(key, k.Key+".")
+		switch isMap := k.Value().Kind() == reflect.Map; {
+		case key == k.Key && !isMap:
+			return d.store(k, n)
+		case key == k.Key:
+			return d.setSection(table, key, "", n)
+		case within && isMap:
+			return d.setEntry(k, entry, n)
+		case within:
+			return fmt.Errorf(unknownKeyText, key, k.Key)
+		case strings.HasPrefix(k.Key, key+"."):
+			return d.setSection(table, key, k.Key, n)
+		}
 	}
-	first, rest, deeper := strings.Cut(name, ".")
-	fields := fieldsOf(v.Type())
-	i := slices.IndexFunc(fields, func(field key) bool { return field.name == first })
-	if i < 0 {
-		return unknownKey(v.Type(), section, name)
-	}
-	inner, full := v.FieldByIndex(fields[i].Index), join(section, first)
-	switch kind := inner.Kind(); {
-	case deeper && (kind == reflect.Struct || kind == reflect.Map):
-		return d.set(inner, full, rest, n)
-	case deeper:
-		return fmt.Errorf("unknown key %.80q: the nearest known key is %s", join(section, name), full)
-	case fields[i].Tag.Get("path") != "":
-		return d.store(inner, full, d.paths(n, kind))
-	}
-	return d.store(inner, full, n)
+	return unknownKey(table, key)
 }
 
-func (d decoder) setEntry(m reflect.Value, section, name string, n *yaml.Node) error {
-	// The names of labels and of a sweep's keys have dots of their own.
-	entry, rest, deeper := reflect.New(m.Type().Elem()).Elem(), "", false
-	if entry.Kind() == reflect.Struct && entry.Type() != axisType {
-		name, rest, deeper = strings.Cut(name, ".")
-	}
-	if m.IsNil() {
-		m.Set(reflect.MakeMap(m.Type()))
-	}
-	if old := m.MapIndex(reflect.ValueOf(name)); old.IsValid() {
-		entry.Set(old)
-	}
-	defer m.SetMapIndex(reflect.ValueOf(name), entry)
-	if deeper {
-		return d.set(entry, join(section, name), rest, n)
-	}
-	return d.store(entry, join(section, name), n)
-}
-
-// store puts n in v, whose key is name.
-func (d decoder) store(v reflect.Value, name string, n *yaml.Node) error {
+// setSection goes on after an error, so that a failure can be recorded in the folder that the file names.
+func (d decoder) setSection(table setting.Table, section, example string, n *yaml.Node) error {
 	n = resolved(n)
-	if kind := v.Kind(); kind == reflect.Map || kind == reflect.Struct && v.Type() != axisType {
-		return d.storeSection(v, name, n)
-	}
-	if line, again := d.lines[name]; again {
-		return fmt.Errorf("%s is set twice, also on line %d", name, line)
-	}
-	d.lines[name] = n.Line
-	if err := storeValue(v, n); err != nil {
-		return fmt.Errorf("%s: %w", name, err)
-	}
-	return nil
-}
-
-// storeSection goes on after an error, so that a failure can be recorded in the folder that the file names.
-func (d decoder) storeSection(v reflect.Value, section string, n *yaml.Node) (first error) {
 	if isNull(n) {
 		return nil
 	}
 	if n.Kind != yaml.MappingNode {
-		var example string
-		if v.Kind() == reflect.Struct {
-			example = ", such as " + join(section, fieldsOf(v.Type())[0].name)
+		if example != "" {
+			example = ", such as " + example
 		}
 		return atLine(n, fmt.Errorf("%s must hold KEY: VALUE pairs%s, not %s", cmp.Or(section, "a job file"), example, describe(n)))
 	}
-	pairs, first := pairsOf(n, section, 0)
+	pairs, first := pairsOf(n, section)
 	for _, p := range pairs {
-		first = cmp.Or(first, atLine(p.key, d.set(v, section, p.key.Value, p.value)))
+		first = cmp.Or(first, atLine(p.key, d.set(table, join(section, p.key.Value), p.value)))
 	}
 	return first
 }
 
+func (d decoder) setEntry(m setting.Setting, entry string, n *yaml.Node) error {
+	key := m.Key + "." + entry
+	switch to := m.To.(type) {
+	case *map[string]coordinator.Profile:
+		name, _, _ := strings.Cut(entry, ".")
+		return editEntry(to, name, func(p *coordinator.Profile) error { return d.set(launch.ProfileSettings(name, p), key, n) })
+	case *map[string]Axis:
+		return editEntry(to, entry, func(a *Axis) error { return d.store(setting.Setting{Key: key, To: a}, n) })
+	}
+	// The name of a label, like that of an axis, may have dots of its own.
+	return editEntry(m.To.(*map[string]string), entry, func(label *string) error { return d.store(setting.Setting{Key: key, To: label}, n) })
+}
+
+func editEntry[T any](m *map[string]T, name string, edit func(*T) error) error {
+	if *m == nil {
+		*m = map[string]T{}
+	}
+	entry := (*m)[name]
+	err := edit(&entry)
+	(*m)[name] = entry
+	return err
+}
+
+func (d decoder) store(k setting.Setting, n *yaml.Node) error {
+	n = resolved(n)
+	if line, again := d.lines[k.Key]; again {
+		return fmt.Errorf("%s is set twice, also on line %d", k.Key, line)
+	}
+	d.lines[k.Key] = n.Line
+	// A comma does not split a path.
+	if _, isList := k.To.(*[]string); isList && k.Path && n.Kind == yaml.ScalarNode && !isNull(n) && n.Value != "" {
+		n = list(n)
+	}
+	if err := decodeValue(n, k.To); err != nil {
+		return fmt.Errorf("%s: %w", k.Key, err)
+	}
+	if !isNull(n) {
+		d.locate(k)
+	}
+	return nil
+}
+
+// locate makes a setting's paths relative to the job file, or to the home folder.
+func (d decoder) locate(k setting.Setting) {
+	if !k.Path {
+		return
+	}
+	switch to := k.To.(type) {
+	case *string:
+		*to = d.path(*to)
+	case *[]string:
+		for i, path := range *to {
+			(*to)[i] = d.path(path)
+		}
+	}
+}
+
+func (d decoder) path(path string) string {
+	switch {
+	case strings.HasPrefix(path, "~/") && os.Getenv("HOME") != "":
+		return filepath.Join(os.Getenv("HOME"), path[2:])
+	case path != "" && d.dir != "" && !filepath.IsAbs(path) && !strings.Contains(path, "://"):
+		return filepath.Join(d.dir, path)
+	}
+	return path
+}
+
 type pair struct{ key, value *yaml.Node }
 
-// pairsOf lists a mapping's entries, with those that it merges in with <<.
-func pairsOf(n *yaml.Node, section string, depth int) (pairs []pair, err error) {
-	const maxDepth = 4
-	var merged []*yaml.Node
+// pairsOf lists a mapping's entries, with those that it merges in with <<. It lists them even if one is at fault.
+func pairsOf(n *yaml.Node, section string) (pairs []pair, err error) {
+	var merged map[string]yaml.Node
 	lines := map[string]int{}
 	for entry := range slices.Chunk(n.Content, 2) {
-		k, value := resolved(entry[0]), resolved(entry[1])
+		k := resolved(entry[0])
 		switch line, again := lines[k.Value]; {
 		case k.Kind != yaml.ScalarNode:
 			err = cmp.Or(err, atLine(k, fmt.Errorf("a key must be a word, not %s", describe(k))))
 		case again:
 			err = cmp.Or(err, atLine(k, fmt.Errorf("%s is set twice, also on line %d", join(section, k.Value), line)))
-		case k.Tag == "!!merge" && value.Kind == yaml.MappingNode && depth < maxDepth:
-			merged, lines[k.Value] = append(merged, value), k.Line
-		case k.Tag == "!!merge":
-			err = cmp.Or(err, atLine(k, fmt.Errorf("<< merges one mapping, at most %d deep", maxDepth)))
-		default:
-			pairs, lines[k.Value] = append(pairs, pair{k, value}), k.Line
+		case k.Tag != "!!merge":
+			pairs = append(pairs, pair{k, resolved(entry[1])})
+		case (&yaml.Node{Kind: yaml.MappingNode, Content: entry}).Decode(&merged) != nil:
+			err = cmp.Or(err, atLine(k, errors.New("<< merges one mapping, or a list of them, with no key twice and no merge of itself")))
 		}
+		lines[k.Value] = k.Line
 	}
-	for _, m := range merged {
-		inherited, failed := pairsOf(m, section, depth+1)
-		pairs = append(pairs, slices.DeleteFunc(inherited, func(p pair) bool { return lines[p.key.Value] > 0 })...)
-		err = cmp.Or(err, failed)
+	for _, name := range slices.Sorted(maps.Keys(merged)) {
+		if value := merged[name]; lines[name] == 0 {
+			pairs = append(pairs, pair{&yaml.Node{Value: name, Line: value.Line}, resolved(&value)})
+		}
 	}
 	return pairs, err
 }
 
-// paths returns n with its paths made relative to the job file. A comma does not split a path.
-func (d decoder) paths(n *yaml.Node, kind reflect.Kind) *yaml.Node {
-	out := *resolved(n)
-	switch {
-	case out.Kind == yaml.SequenceNode && kind == reflect.Slice:
-		out.Content = slices.Clone(out.Content)
-		for i, item := range out.Content {
-			out.Content[i] = d.paths(item, reflect.String)
-		}
-	case out.Kind != yaml.ScalarNode || isNull(&out) || out.Value == "":
-	case kind == reflect.Slice:
-		return &yaml.Node{Kind: yaml.SequenceNode, Line: out.Line, Content: []*yaml.Node{d.paths(n, reflect.String)}}
-	case strings.HasPrefix(out.Value, "~/") && os.Getenv("HOME") != "":
-		out.Value = filepath.Join(os.Getenv("HOME"), out.Value[2:])
-	case d.dir != "" && !filepath.IsAbs(out.Value) && !strings.Contains(out.Value, "://"):
-		out.Value = filepath.Join(d.dir, out.Value)
+func join(section, name string) string {
+	if section == "" {
+		return name
 	}
-	return &out
+	return section + "." + name
 }

@@ -4,7 +4,6 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"reflect"
 	"regexp"
 	"strings"
 	"testing"
@@ -14,29 +13,29 @@ var update = flag.Bool("update", false, "rewrite the table of keys in docs/confi
 
 const (
 	docsFolder = "../../../docs/"
-	tableHead  = "| Key | Default | Live | Meaning |\n|---|---|---|---|\n"
+	tableHead  = "| Key | Flag | Default | Meaning |\n|---|---|---|---|\n"
 )
 
 func keyTable(t *testing.T) string {
 	var table strings.Builder
-	row := func(k key, value reflect.Value, live bool) {
-		if k.Tag.Get("doc") == "" {
-			t.Errorf("%s has no doc tag", k.name)
+	for _, k := range Keys() {
+		if k.Help == "" {
+			t.Errorf("%s has no help", k.Key)
 		}
-		byDefault := "unset"
-		if !value.IsZero() || value.CanInt() || value.CanFloat() {
-			byDefault = fmt.Sprintf("`%v`", value)
+		flag, byDefault, meaning := "", k.Unset, k.Help
+		if k.Flag != "" {
+			flag = "`--" + k.Flag + "`"
 		}
-		fmt.Fprintf(&table, "| `%s` | %s | %s | %s |\n", k.name, byDefault, map[bool]string{true: "**yes**", false: "no"}[live], k.Tag.Get("doc"))
-	}
-	defaults := Defaults()
-	for _, k := range allKeys() {
-		row(k, k.in(&defaults), k.live())
-		if k.Type.Kind() == reflect.Map && k.Type.Elem().Kind() == reflect.Struct {
-			for _, inner := range keysOf(k.Type.Elem(), k.name+".NAME") {
-				row(inner, reflect.Zero(inner.Type), k.live())
-			}
+		if v := k.Value(); byDefault == "" && (!v.IsZero() || v.CanInt() || v.CanFloat()) {
+			byDefault = fmt.Sprintf("`%v`", v)
 		}
+		if k.Choices != nil {
+			meaning = k.Summary() + ": " + k.ChoiceList() + strings.TrimPrefix(meaning, k.Summary())
+		}
+		if k.Live {
+			meaning = "**Live.** " + meaning
+		}
+		fmt.Fprintf(&table, "| `%s` | %s | %s | %s |\n", k.Key, flag, byDefault, meaning)
 	}
 	return table.String()
 }

@@ -20,7 +20,7 @@ const (
 	// The content is polled, since no event or modification time survives every way of replacing a file.
 	pollEvery = 250 * time.Millisecond
 	// An edit counts once so many polls in a row have seen it, which lets a writer finish.
-	settlePolls = 3
+	stablePolls = 3
 )
 
 // Live keeps a running job in step with its file.
@@ -29,18 +29,18 @@ type Live struct {
 	folder string
 	log    *zap.Logger
 	rate   atomic.Uint64
-	// apply, report and owned reach the job.
+	// These are the calls to the job, which tests replace.
 	owned  func() error
 	apply  func(job.Config) error
 	report func(configError string)
 
-	seen    sighting
+	seen    reading
 	polls   int
 	problem string
 }
 
-// sighting is the file's text, or why there is none.
-type sighting struct{ text, failure string }
+// reading is the file's text, or why there is none.
+type reading struct{ text, failure string }
 
 // Follow keeps a copy of the file in force and applies edits, until stop is called. Call
 // it from the job's program, with its context: only then does this process own the folder.
@@ -88,13 +88,13 @@ func (l *Live) begin() {
 		l.report("")
 	}
 	// A supervisor knows only the values that it started with.
-	if err := errors.Join(l.apply(l.start.Settings.Cluster()), l.keep(l.start.text)); err != nil {
+	if err := errors.Join(l.apply(l.start.Settings.Job), l.keep(l.start.text)); err != nil {
 		l.log.Warn("a restart will need the job file to be in order", zap.Error(err))
 	}
-	if !l.start.signposted {
+	if !l.start.needsNote {
 		return
 	}
-	if err := l.start.source.writeSignpost(l.start.Settings.Out); err != nil {
+	if err := l.start.source.writeFolderNote(l.start.Settings.Job.Out); err != nil {
 		l.log.Warn("give --out, so that a restart finds the job's folder even if the job file is broken", zap.Error(err))
 	}
 }
@@ -110,17 +110,17 @@ func (l *Live) keep(text string) error {
 	return nil
 }
 
-func (l *Live) look() sighting {
+func (l *Live) look() reading {
 	path := l.start.source.Path
 	// Opening a pipe would wait for its writer.
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		return sighting{failure: fmt.Sprintf("the job file %s is not a regular file", path)}
+		return reading{failure: fmt.Sprintf("the job file %s is not a regular file", path)}
 	}
 	text, err := read(path)
 	if err != nil {
-		return sighting{failure: err.Error()}
+		return reading{failure: err.Error()}
 	}
-	return sighting{text: text}
+	return reading{text: text}
 }
 
 func (l *Live) poll() {
@@ -128,7 +128,7 @@ func (l *Live) poll() {
 		l.seen, l.polls = now, 0
 	}
 	l.polls++
-	if l.polls != settlePolls {
+	if l.polls != stablePolls {
 		return
 	}
 	next, err := l.judge(l.seen)
@@ -148,7 +148,7 @@ func (l *Live) poll() {
 }
 
 // judge returns the settings that the job could take from what was seen.
-func (l *Live) judge(seen sighting) (Settings, error) {
+func (l *Live) judge(seen reading) (Settings, error) {
 	if seen.failure != "" {
 		return Settings{}, errors.New(seen.failure)
 	}
@@ -162,7 +162,8 @@ func (l *Live) judge(seen sighting) (Settings, error) {
 	case len(live)+len(fixed) > 0 && cutShort(seen.text, l.start.text):
 		return next, fmt.Errorf("%s looks half written: it stops in the middle of what it held before", src.Path)
 	case len(fixed) > 0:
-		return next, fmt.Errorf("%s: %s cannot change while the job runs: undo that, or stop the job and start it again", src.Path, strings.Join(fixed, ", "))
+		return next, fmt.Errorf("%s: %s cannot change while the job runs: undo that, or stop the job and start it again",
+			src.Path, strings.Join(fixed, ", "))
 	}
 	return next, nil
 }
@@ -181,7 +182,7 @@ func (l *Live) adopt(next Settings) error {
 		return err
 	}
 	if changed, _ := changes(l.start.Settings, next); len(changed) > 0 {
-		if err := l.apply(next.Cluster()); err != nil {
+		if err := l.apply(next.Job); err != nil {
 			return errors.Join(err, l.keep(l.start.text))
 		}
 		l.rate.Store(math.Float64bits(next.Trainer.Train.LearningRate))

@@ -65,7 +65,7 @@ func (f *followed) edit(pairs ...string) {
 // want checks the job after many polls. An empty problem means none.
 func (f *followed) want(rate float64, every time.Duration, problem string) {
 	f.Helper()
-	for range 3 * settlePolls {
+	for range 3 * stablePolls {
 		f.live.poll()
 	}
 	if f.live.LearningRate() != rate || f.inForce.Checkpoint.Every != every || !strings.Contains(f.configError, problem) || problem == "" && f.configError != "" {
@@ -122,7 +122,7 @@ func TestEditMustSettle(t *testing.T) {
 	f.begin(f.src.Load(f.folder))
 	for _, state := range []string{"", strings.Replace(sample, "0.025", "0.5", 1), "data: ["} {
 		save(t, f.src.Path, state)
-		for range settlePolls - 1 {
+		for range stablePolls - 1 {
 			f.live.poll()
 		}
 	}
@@ -168,33 +168,33 @@ func TestEditWaitsUntilItCanBeKept(t *testing.T) {
 }
 
 func TestSupervisedRestart(t *testing.T) {
-	t.Setenv(bequestVariable, "")
 	f := follow(t, sample)
+	var handed []byte
 	supervise := func() {
 		start, err := f.src.Load(f.folder)
 		f.check(err)
-		f.check(start.Bequeath())
+		handed = start.ForChildren()
 	}
 	supervise()
 	f.edit("day]", "day")
-	f.begin(f.src.Inherit(f.folder))
+	f.begin(Inherit(handed, f.folder))
 	f.want(0.025, 90*time.Second, "not valid YAML")
 
 	f.edit("0.025", "0.5")
 	f.want(0.5, 90*time.Second, "")
 	f.edit("0.025", "0.7", "10", "11")
-	f.begin(f.src.Inherit(f.folder))
+	f.begin(Inherit(handed, f.folder))
 	f.want(0.5, 90*time.Second, "train.epochs cannot change")
 
 	// A person who starts the job again means the file as it is.
 	supervise()
-	f.begin(f.src.Inherit(f.folder))
+	f.begin(Inherit(handed, f.folder))
 	f.want(0.7, 90*time.Second, "")
 
 	f.edit("day]", "day")
 	f.setState("stopped")
 	supervise()
-	f.begin(f.src.Inherit(f.folder))
+	f.begin(Inherit(handed, f.folder))
 	f.want(0.7, 90*time.Second, "not valid YAML")
 	f.setState("succeeded")
 	_, err := f.src.Load(f.folder)
@@ -235,8 +235,8 @@ func TestEditedFolderStartsASecondJobOnlyWhileTheFirstLives(t *testing.T) {
 	save(t, f.src.Path, sample+"out: second\n")
 	for want, updated := range map[string]time.Time{"first": time.Now().Add(-time.Hour), "second": time.Now().Add(time.Hour)} {
 		save(t, filepath.Join(f.folder, "status.json"), fmt.Sprintf(`{"version": 1, "state": "running", "updated": %q}`, updated.Format(time.RFC3339)))
-		if start, err := f.src.LoadUnsupervised(""); err != nil || filepath.Base(start.Settings.Out) != want {
-			t.Errorf("got %v and the folder %s, want %s", err, start.Settings.Out, want)
+		if start, err := f.src.LoadUnsupervised(""); err != nil || filepath.Base(start.Settings.Job.Out) != want {
+			t.Errorf("got %v and the folder %s, want %s", err, start.Settings.Job.Out, want)
 		}
 	}
 }

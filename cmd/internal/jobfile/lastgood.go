@@ -27,26 +27,26 @@ type lastGood struct {
 	Text string `json:"text"`
 }
 
-// signpost lies beside a job file that names its own folder. It leads there when the file no longer does.
-type signpost struct {
+// folderNote lies beside a job file that names the job's folder, so that a restart finds that folder even if the file is broken.
+type folderNote struct {
 	Version int    `json:"version"`
 	Out     string `json:"out"`
 }
 
-func (src Source) signpost() (dir, name string) {
+func (src Source) folderNotePath() (dir, name string) {
 	return filepath.Dir(src.Path), "." + filepath.Base(src.Path) + ".out"
 }
 
-// writeSignpost never replaces a file that is not a signpost.
-func (src Source) writeSignpost(out string) error {
-	dir, name := src.signpost()
+// writeFolderNote never replaces a file that is not a folder note.
+func (src Source) writeFolderNote(out string) error {
+	dir, name := src.folderNotePath()
 	path := filepath.Join(dir, name)
 	if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
-		if post, ok := readRecord[signpost](dir, name); !ok || post.Out == "" {
+		if note, ok := readRecord[folderNote](dir, name); !ok || note.Out == "" {
 			return fmt.Errorf("%s is in the way, and was not written by Muster", path)
 		}
 	}
-	return writeRecord(dir, name, signpost{recordVersion, out})
+	return writeRecord(dir, name, folderNote{recordVersion, out})
 }
 
 // verifyOwned fails if the folder is no longer that of the job whose program was given ctx.
@@ -57,7 +57,7 @@ func verifyOwned(ctx context.Context) error {
 }
 
 // readRecord reports whether a folder holds a whole record of a version that this build reads.
-func readRecord[T lastGood | signpost](dir, name string) (record T, ok bool) {
+func readRecord[T lastGood | folderNote](dir, name string) (record T, ok bool) {
 	var header struct{ Version int }
 	ctx, cancel := storage.Briefly(context.Background())
 	defer cancel()
@@ -66,7 +66,7 @@ func readRecord[T lastGood | signpost](dir, name string) (record T, ok bool) {
 	return record, ok
 }
 
-func writeRecord[T lastGood | signpost](dir, name string, record T) error {
+func writeRecord[T lastGood | folderNote](dir, name string, record T) error {
 	if old, ok := readRecord[T](dir, name); ok && old == record {
 		return nil
 	}

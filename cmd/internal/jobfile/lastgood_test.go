@@ -11,17 +11,17 @@ import (
 	"github.com/muster/muster/internal/testing/testkit"
 )
 
-func TestASignpostReplacesOnlyASignpost(t *testing.T) {
+func TestAFolderNoteReplacesOnlyAFolderNote(t *testing.T) {
 	src := Source{Path: filepath.Join(t.TempDir(), "job.yaml")}
-	testkit.NoError(t, src.writeSignpost("first"))
-	testkit.NoError(t, src.writeSignpost("second"))
-	if post, _ := readRecord[signpost](src.signpost()); post.Out != "second" {
-		t.Errorf("the signpost is %+v", post)
+	testkit.NoError(t, src.writeFolderNote("first"))
+	testkit.NoError(t, src.writeFolderNote("second"))
+	if note, _ := readRecord[folderNote](src.folderNotePath()); note.Out != "second" {
+		t.Errorf("the folder note is %+v", note)
 	}
-	path := filepath.Join(src.signpost())
+	path := filepath.Join(src.folderNotePath())
 	for _, text := range []string{"the output of my job", `{"version": 1}`} {
 		save(t, path, text)
-		if err := src.writeSignpost("third"); err == nil || testkit.ReadText(path) != text {
+		if err := src.writeFolderNote("third"); err == nil || testkit.ReadText(path) != text {
 			t.Errorf("the user's file %q became %q, with %v", text, testkit.ReadText(path), err)
 		}
 	}

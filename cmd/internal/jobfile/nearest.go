@@ -3,34 +3,36 @@ package jobfile
 import (
 	"cmp"
 	"fmt"
-	"reflect"
 	"slices"
 	"strings"
+
+	"github.com/muster/muster/internal/launch/setting"
 )
 
-// unknownKey names the known key that is nearest: a sibling in the struct t, or a key of any section.
-func unknownKey(t reflect.Type, section, name string) error {
+const unknownKeyText = "unknown key %.80q: the nearest known key is %s"
+
+// unknownKey names the known key that is nearest: one of the table, one of any section, or a section.
+func unknownKey(table setting.Table, key string) error {
 	var known []string
-	for _, sibling := range fieldsOf(t) {
-		known = append(known, join(section, sibling.name))
+	for _, k := range slices.Concat(table, new(Settings).Table()) {
+		section, _, _ := strings.Cut(k.Key, ".")
+		known = append(known, section, k.Key)
 	}
-	for _, k := range allKeys() {
-		known = append(known, k.name)
-	}
-	typed := strings.ToLower(name[strings.LastIndex(name, ".")+1:])
+	lastPart := strings.LastIndex(key, ".") + 1
+	prefix, typed := key[:lastPart], strings.ToLower(key[lastPart:])
 	cost := func(candidate string) int {
 		last := candidate[strings.LastIndex(candidate, ".")+1:]
 		edits := 2 * distance(typed, last)
 		if abbreviates(typed, last) {
 			edits = min(edits, 1)
 		}
-		if candidate != join(section, last) {
+		if candidate != prefix+last {
 			edits += 2
 		}
 		return edits
 	}
 	nearest := slices.MinFunc(known, func(a, b string) int { return cmp.Compare(cost(a), cost(b)) })
-	return fmt.Errorf("unknown key %.80q: the nearest known key is %s", join(section, name), nearest)
+	return fmt.Errorf(unknownKeyText, key, nearest)
 }
 
 // abbreviates reports whether short is a part of a name, or its initials, as lr is of learning_rate.

@@ -3,14 +3,15 @@ package jobfile
 import (
 	"cmp"
 	"errors"
+	"fmt"
+	"maps"
 	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
-
 	"github.com/muster/muster/internal/launch/setting"
+	"github.com/muster/muster/job"
 	"github.com/muster/muster/train"
 )
 
@@ -20,6 +21,8 @@ type Source struct {
 	Path string
 	// Overrides beat the file, and a later one beats an earlier.
 	Overrides []Override
+	// Flags holds the values of the overrides that are Parsed.
+	Flags job.Config
 	// OneModel says that the command trains one model, even if the file has a sweep section.
 	OneModel bool
 }
@@ -31,6 +34,8 @@ type Override struct {
 	// Value is written as after --set KEY=. If Items is set it stands in its place, as a list.
 	Value string
 	Items []string
+	// Parsed says that the flag has parsed its own value, into Source.Flags.
+	Parsed bool
 }
 
 // Set turns the text after --set into an override.
@@ -67,16 +72,16 @@ func (o Override) contradicts(other Override) bool {
 
 // Sets reports whether the override gives a value to the named key, or to any key of the named section.
 func (o Override) Sets(name string) bool {
+	if o.Parsed {
+		return isWithin(o.Key, name)
+	}
 	s, d := Defaults(), newDecoder("")
 	// The keys that were read before an error still count.
 	_ = o.decode(d, &s)
-	for key := range d.lines {
-		if key == name || strings.HasPrefix(key, name+".") {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(slices.Collect(maps.Keys(d.lines)), func(key string) bool { return isWithin(key, name) })
 }
+
+func isWithin(key, section string) bool { return strings.HasPrefix(key+".", section+".") }
 
 // ReadingOptions turns the texts after --set into options for files that a saved model reads.
 func ReadingOptions(texts []string) (train.DataOptions, error) {
@@ -89,7 +94,7 @@ func ReadingOptions(texts []string) (train.DataOptions, error) {
 		if err := o.apply(&s); err != nil {
 			return train.DataOptions{}, setting.Invalid("--set: %v", err)
 		}
-		if k, _ := findKey(o.Key); !strings.HasPrefix(o.Key, "data.") || k.Tag.Get("path") != "" {
+		if k, _ := s.key(o.Key); !ReadsFiles(k) {
 			return train.DataOptions{}, setting.Invalid("--set: %s does not say how to read a file, as data.delimiter does", o.Key)
 		}
 	}
@@ -98,19 +103,31 @@ func ReadingOptions(texts []string) (train.DataOptions, error) {
 
 func (o Override) apply(s *Settings) error { return o.decode(newDecoder(""), s) }
 
-func (o Override) decode(d decoder, s *Settings) (err error) {
-	n := &yaml.Node{Kind: yaml.SequenceNode}
-	for _, item := range o.Items {
-		n.Content = append(n.Content, scalar(item))
-	}
-	if k, known := findKey(o.Key); o.Items == nil && known && k.Type.Kind() == reflect.String {
-		n = scalar(o.Value)
-	} else if o.Items == nil {
-		if n, err = inline(o.Value); err != nil {
-			return err
+func (o Override) decode(d decoder, s *Settings) error {
+	n := scalar(o.Value)
+	// Only a value in brackets or braces is YAML, and not even then if its key holds text.
+	isYAML := strings.HasPrefix(o.Value, "[") || strings.HasPrefix(o.Value, "{")
+	switch k, known := s.key(o.Key); {
+	case o.Items != nil:
+		n = list()
+		for _, item := range o.Items {
+			n.Content = append(n.Content, scalar(item))
+		}
+	case isYAML && (!known || k.Value().Kind() != reflect.String):
+		var err error
+		if n, err = parse(o.Value); err != nil {
+			return fmt.Errorf("%.60q is not a well-formed YAML list or mapping", o.Value)
 		}
 	}
-	return d.set(reflect.ValueOf(s).Elem(), "", o.Key, n)
+	return d.set(s.Table(), o.Key, n)
+}
+
+// copyFlag gives a key the value that its flag has parsed.
+func (src Source) copyFlag(s *Settings, key string) {
+	from, _ := ClusterTable(&src.Flags).Find(key)
+	to, _ := s.key(key)
+	to.Value().Set(from.Value())
+	newDecoder("").locate(to)
 }
 
 // resolve returns valid settings from the file's text and the overrides. With an error, it returns as much as it could read.
@@ -120,13 +137,15 @@ func (src Source) resolve(text string) (Settings, error) {
 	if src.Path != "" {
 		root, err := parse(text)
 		if err == nil {
-			err = d.storeSection(reflect.ValueOf(&s).Elem(), "", root)
+			err = d.setSection(s.Table(), "", "data.train", root)
 		}
 		failed = src.inFile(err)
 	}
 	inFile := s.Trainer
 	for _, o := range src.Overrides {
-		if err := o.apply(&s); err != nil {
+		if o.Parsed {
+			src.copyFlag(&s, o.Key)
+		} else if err := o.apply(&s); err != nil {
 			failed = cmp.Or(failed, setting.Invalid("%s: %v", o.Flag, err))
 		}
 	}
@@ -145,11 +164,8 @@ func (src Source) resolve(text string) (Settings, error) {
 	return s, nil
 }
 
-// blame adds to an error that starts with a key where that key was set.
+// blame takes an error that starts with a key, and adds the flag or the line that set that key.
 func (src Source) blame(err error, lines map[string]int) error {
-	if err == nil {
-		return nil
-	}
 	name, _, _ := strings.Cut(err.Error(), ":")
 	if name == "--restart-exit-code" {
 		name = "cluster.restart_exit_code"

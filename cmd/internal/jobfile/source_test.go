@@ -151,8 +151,8 @@ func TestUnreadableFile(t *testing.T) {
 }
 
 func TestBadFileStillNamesItsFolder(t *testing.T) {
-	if s, err := (Source{Path: "/jobs/job.yaml"}).resolve("nonsense: 1\nout: here\n"); err == nil || s.Out != "/jobs/here" {
-		t.Errorf("got %v and the folder %q", err, s.Out)
+	if s, err := (Source{Path: "/jobs/job.yaml"}).resolve("nonsense: 1\nout: here\n"); err == nil || s.Job.Out != "/jobs/here" {
+		t.Errorf("got %v and the folder %q", err, s.Job.Out)
 	}
 }
 
@@ -161,7 +161,7 @@ func TestPathsAreRelativeToTheFileAndFlagsAreNot(t *testing.T) {
 	s := settingsOf(t, "out: ../o\ndata:\n  train: [a/*.csv, /b.csv, ~/c.csv]\n  test: x,y.csv\n  idx_labels: l\ntrain: {init_from: old}\n",
 		sets(t, "data.validation=v,w.csv")...)
 	d := s.Trainer.Data
-	got := slices.Concat([]string{s.Out, s.Trainer.Train.InitFrom}, d.Train, d.Test, d.Validation, d.IDXLabels)
+	got := slices.Concat([]string{s.Job.Out, s.Trainer.Train.InitFrom}, d.Train, d.Test, d.Validation, d.IDXLabels)
 	if want := []string{"/o", "/jobs/old", "/jobs/a/*.csv", "/b.csv", "/home/me/c.csv", "/jobs/x,y.csv", "v,w.csv", "l"}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
@@ -173,7 +173,7 @@ func TestOverrides(t *testing.T) {
 		"data.header=no", "seed=18446744073709551615", "scheduling.profiles.a.load=5", "scheduling.profiles.a.labels.example.com/zone=x")...)
 	c, a, b := s.Trainer, s.Job.Scheduling.Profiles["a"], s.Job.Scheduling.Profiles["b"]
 	if c.Train.Epochs != 4 || c.Data.Ignore != nil || c.Data.Label != "[null]" || c.Data.Delimiter != "," || !slices.Equal(c.Model.Hidden, []int{8, 4}) ||
-		*c.Train.L2 != 0 || *c.Data.Header || s.Cluster().Seed != 1<<64-1 || c.Train.LearningRate != 0.025 {
+		*c.Train.L2 != 0 || *c.Data.Header || s.Job.Seed != 1<<64-1 || c.Train.LearningRate != 0.025 {
 		t.Errorf("got %+v", s)
 	}
 	if a.Load != 5 || a.Speed != 2 || a.Labels["example.com/zone"] != "x" || b.Load != 3 || b.Speed != 2 {

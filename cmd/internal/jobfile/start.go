@@ -3,37 +3,33 @@ package jobfile
 import (
 	"cmp"
 	"crypto/rand"
-	"encoding/base64"
-	"os"
+	"fmt"
 	"slices"
-	"strings"
 
-	"github.com/muster/muster/internal/launch/setting"
+	"github.com/fxamacker/cbor/v2"
+
 	"github.com/muster/muster/job"
 )
 
-// bequestVariable holds a run's name and its job file, for the coordinators that a supervisor starts.
-const bequestVariable = "MUSTER_SUPERVISED_JOB_FILE"
-
-// Start is what a process begins with.
+// Start is the resolved settings that a process begins with, and what it needs to follow edits of the job file.
 type Start struct {
-	// Settings come from the job file or from its last good copy. Out is empty unless the user named a folder.
+	// Settings come from the job file or from its last good copy. Job.Out is empty unless the user named a folder.
 	Settings Settings
 
 	source    Source
 	text, run string
-	// signposted says that only the job file names the folder, and no supervisor remembers it.
-	signposted bool
+	// needsNote says that only the job file names the folder, and no supervisor remembers it.
+	needsNote bool
 }
 
 // Load gives the settings for a start by a person: the file's, unless it is bad and a job
 // that has yet to finish has a good copy. fallback is the folder if none is named.
 //
-// With an error, Settings.Out is still set if it could be read.
+// With an error, Settings.Job.Out is still set if it could be read.
 func (src Source) Load(fallback string) (*Start, error) {
 	start, err := src.current()
 	if err != nil {
-		folder := cmp.Or(start.Settings.Out, fallback)
+		folder := cmp.Or(start.Settings.Job.Out, fallback)
 		if earlier, ok := src.recall(folder); ok && !stateIs(folder, "succeeded", "failed") {
 			return earlier, nil
 		}
@@ -46,11 +42,11 @@ func (src Source) Load(fallback string) (*Start, error) {
 func (src Source) LoadUnsupervised(fallback string) (*Start, error) {
 	start, err := src.current()
 	byFlag, _ := Source{Overrides: src.Overrides}.resolve("")
-	folders := []string{cmp.Or(start.Settings.Out, fallback)}
-	if post, ok := readRecord[signpost](src.signpost()); ok && byFlag.Out == "" {
+	folders := []string{cmp.Or(start.Settings.Job.Out, fallback)}
+	if note, ok := readRecord[folderNote](src.folderNotePath()); ok && byFlag.Job.Out == "" {
 		// A file that names another folder while the first job lives is a second job, which must not fence that one.
-		if status, _ := job.ReadStatus(post.Out); err != nil || start.Settings.Out == "" || status.Stale() {
-			folders = append([]string{post.Out}, folders...)
+		if status, _ := job.ReadStatus(note.Out); err != nil || start.Settings.Job.Out == "" || status.Stale() {
+			folders = append([]string{note.Out}, folders...)
 		}
 	}
 	for _, folder := range folders {
@@ -60,28 +56,38 @@ func (src Source) LoadUnsupervised(fallback string) (*Start, error) {
 			break
 		}
 	}
-	start.signposted = byFlag.Out == "" && start.Settings.Out != ""
+	start.needsNote = byFlag.Job.Out == "" && start.Settings.Job.Out != ""
 	return start, err
 }
 
-// Bequeath hands the file's text to the coordinators that this process will start.
-// The file may be broken before the first of them has kept a copy.
-func (s *Start) Bequeath() error {
-	return os.Setenv(bequestVariable, rand.Text()+":"+base64.StdEncoding.EncodeToString([]byte(s.text)))
+// handover is a Start on its way from a supervisor to its coordinators, which run the same executable.
+type handover struct {
+	Settings  Settings
+	Source    Source
+	Text, Run string
 }
 
-// Inherit gives a supervised coordinator the settings that were last in force in its run.
-func (src Source) Inherit(folder string) (*Start, error) {
-	run, encoded, _ := strings.Cut(os.Getenv(bequestVariable), ":")
-	if earlier, ok := src.recall(folder); ok && earlier.run == run {
+// ForChildren encodes the start for the coordinators of a new local cluster, which give it to [Inherit].
+// They cannot resolve the settings themselves, as the file may be broken before the first of them has kept a copy.
+func (s *Start) ForChildren() []byte {
+	// Settings are plain data, so they always encode.
+	data, _ := cbor.Marshal(handover{s.Settings, s.source, s.text, rand.Text()})
+	return data
+}
+
+// Inherit gives a supervised coordinator the settings that were last in force in its run:
+// the supervisor's, unless an earlier coordinator of that run has applied an edit.
+func Inherit(fromSupervisor []byte, folder string) (*Start, error) {
+	// A path need not be UTF-8. The options are constant and valid.
+	decoding, _ := cbor.DecOptions{UTF8: cbor.UTF8DecodeInvalid}.DecMode()
+	var h handover
+	if err := decoding.Unmarshal(fromSupervisor, &h); err != nil {
+		return nil, fmt.Errorf("the supervisor's settings cannot be read: %w", err)
+	}
+	if earlier, ok := h.Source.recall(folder); ok && earlier.run == h.Run && earlier.text != h.Text {
 		return earlier, nil
 	}
-	text, err := base64.StdEncoding.DecodeString(encoded)
-	if err != nil {
-		return &Start{}, setting.Invalid("%s: %v", bequestVariable, err)
-	}
-	settings, err := src.resolve(string(text))
-	return &Start{Settings: settings, source: src, text: string(text), run: run}, err
+	return &Start{Settings: h.Settings, source: h.Source, text: h.Text, run: h.Run}, nil
 }
 
 // Read is for a job that will run elsewhere. It gives the settings of the file as it stands, and

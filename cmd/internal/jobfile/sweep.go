@@ -8,7 +8,6 @@ import (
 	"maps"
 	"math"
 	"math/rand/v2"
-	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -25,10 +24,23 @@ const maxTrials = 1000
 
 // Sweep is the job file's sweep section.
 type Sweep struct {
-	Try      map[string]Axis `yaml:"try" doc:"For each key to vary, a list of values, or a range with min, max and perhaps log."`
-	Method   string          `yaml:"method" doc:"grid or random. If unset, random when there is a range or sweep.trials is set, and otherwise grid."`
-	Trials   int             `yaml:"trials" doc:"How many trials a random sweep draws. 20 if unset."`
-	Parallel int             `yaml:"parallel" doc:"How many trials run side by side."`
+	Try      map[string]Axis
+	Method   string
+	Trials   int
+	Parallel int
+}
+
+func (s *Sweep) settings() setting.Table {
+	return setting.Table{
+		{Key: "sweep.try", To: &s.Try,
+			Help: "For each key to vary, a list of values, or a range with min, max and perhaps log."},
+		{Key: "sweep.method", To: &s.Method, Unset: "random with a range or sweep.trials, else grid", Choices: []string{"grid", "random"},
+			Help: "How trials are chosen."},
+		{Key: "sweep.trials", To: &s.Trials, Unset: "20", Min: 1, Max: maxTrials,
+			Help: "How many trials a random sweep draws."},
+		{Key: "sweep.parallel", To: &s.Parallel, Default: 4, Min: 1, Max: 256,
+			Help: "How many trials run side by side."},
+	}
 }
 
 // Axis is what a sweep tries for one key: Values, written as after --set, or if there are none, a range.
@@ -37,8 +49,6 @@ type Axis struct {
 	Min, Max float64
 	Log      bool
 }
-
-var axisType = reflect.TypeFor[Axis]()
 
 // Try turns the text after --try into an override.
 func Try(text string) (Override, error) {
@@ -65,7 +75,7 @@ func (a *Axis) decode(n *yaml.Node) error {
 		return a.setEnds(scalar(low), scalar(high))
 	}
 	if n.Kind == yaml.ScalarNode && !isNull(n) {
-		if err := storeList(reflect.ValueOf(&a.Values).Elem(), n); err != nil {
+		if err := decodeValue(n, &a.Values); err != nil {
 			return err
 		}
 	}
@@ -73,7 +83,7 @@ func (a *Axis) decode(n *yaml.Node) error {
 		item, parts := resolved(item), []string(nil)
 		if item.Kind == yaml.ScalarNode {
 			a.Values = append(a.Values, item.Value)
-		} else if storeList(reflect.ValueOf(&parts).Elem(), item) == nil {
+		} else if decodeValue(item, &parts) == nil {
 			a.Values = append(a.Values, strings.Join(parts, ","))
 		} else {
 			return errors.New("each item must be a value or a list of values")
@@ -86,14 +96,14 @@ func (a *Axis) decode(n *yaml.Node) error {
 }
 
 func (a *Axis) decodeRange(n *yaml.Node) error {
-	pairs, err := pairsOf(n, "", 0)
+	pairs, err := pairsOf(n, "")
 	ends := map[string]*yaml.Node{}
 	for _, p := range pairs {
 		switch p.key.Value {
 		case "min", "max":
 			ends[p.key.Value] = p.value
 		case "log":
-			if failed := storeScalar(reflect.ValueOf(&a.Log).Elem(), p.value); failed != nil {
+			if failed := decodeScalar(p.value, &a.Log); failed != nil {
 				return fmt.Errorf("log %w", failed)
 			}
 		default:
@@ -107,7 +117,7 @@ func (a *Axis) decodeRange(n *yaml.Node) error {
 }
 
 func (a *Axis) setEnds(low, high *yaml.Node) error {
-	switch err := cmp.Or(storeScalar(reflect.ValueOf(&a.Min).Elem(), low), storeScalar(reflect.ValueOf(&a.Max).Elem(), high)); {
+	switch err := cmp.Or(decodeScalar(low, &a.Min), decodeScalar(high, &a.Max)); {
 	case err != nil:
 		return fmt.Errorf("each end of a range %w", err)
 	case a.Min > a.Max:
@@ -126,15 +136,11 @@ func (s Sweep) random() bool {
 }
 
 func (s Sweep) validate() error {
-	switch {
-	case s.Method != "" && s.Method != "grid" && s.Method != "random":
-		return setting.Invalid("sweep.method: must be grid or random, not %q", s.Method)
-	case s.Trials < 0 || s.Trials > maxTrials:
-		return setting.Invalid("sweep.trials: must be from 1 to %d, not %d", maxTrials, s.Trials)
-	case s.Trials > 0 && !s.random():
+	if err := s.settings().Check(); err != nil {
+		return err
+	}
+	if s.Trials > 0 && !s.random() {
 		return setting.Invalid("sweep.trials: a grid tries every combination, so this is only for sweep.method random")
-	case s.Parallel < 1 || s.Parallel > 256:
-		return setting.Invalid("sweep.parallel: must be from 1 to 256, not %d", s.Parallel)
 	}
 	combinations := 1
 	for _, name := range s.names() {
@@ -150,26 +156,21 @@ func (s Sweep) validate() error {
 }
 
 func (s Sweep) checkAxis(name string) error {
-	k, known := findKey(name)
-	section, _, _ := strings.Cut(name, ".")
+	k, known := new(Settings).key(name)
 	switch a := s.Try[name]; {
 	case !known:
-		return unknownKey(axisType, "", name)
-	case section != "model" && section != "train" || name == "train.hold_out" || name == "train.init_from":
+		return unknownKey(nil, name)
+	case !Varies(k):
 		return errors.New("all trials share it: a sweep varies the keys of model and train, other than train.hold_out and train.init_from")
 	case a.Values != nil:
 	case !s.random():
 		return errors.New("a range needs sweep.method random")
-	case !k.whole() && k.Type != reflect.TypeFor[float64]() && k.Type != reflect.TypeFor[*float64]():
+	case Kind(k) != kindWhole && Kind(k) != kindNumber:
 		return errors.New("it is no number, so list its values")
-	case k.whole() && (a.Min != math.Trunc(a.Min) || a.Max != math.Trunc(a.Max)):
+	case Kind(k) == kindWhole && (a.Min != math.Trunc(a.Min) || a.Max != math.Trunc(a.Max)):
 		return errors.New("its range must be of whole numbers")
 	}
 	return nil
-}
-
-func (k key) whole() bool {
-	return k.Type.Kind() == reflect.Int || k.Type.Kind() == reflect.Int64 || k.Type == reflect.TypeFor[*int]()
 }
 
 // Trials lists the sweep of valid settings. A value that its key cannot hold fails only its own trials.
@@ -179,16 +180,16 @@ func (s Settings) Trials() []train.Trial {
 	}
 	var trials []train.Trial
 	names, seen := s.Sweep.names(), map[string]bool{}
-	for _, values := range s.Sweep.points(s.Seed) {
+	for _, values := range s.Sweep.points(s.Job.Seed) {
 		trial, own := train.Trial{Params: map[string]json.RawMessage{}}, s
 		for i, name := range names {
-			k, _ := findKey(name)
+			k, _ := own.key(name)
 			// Settings are plain data with finite numbers, so they always encode.
-			if err := storeValue(k.in(&own), scalar(values[i])); err != nil {
+			if err := decodeValue(scalar(values[i]), k.To); err != nil {
 				trial.Err = cmp.Or(trial.Err, setting.Invalid("%s: %v", name, err))
 				trial.Params[name], _ = json.Marshal(values[i])
 			} else {
-				trial.Params[name], _ = json.Marshal(k.in(&own).Interface())
+				trial.Params[name], _ = json.Marshal(k.To)
 			}
 		}
 		trial.Model, trial.Train = own.Trainer.Model, own.Trainer.Train
@@ -206,9 +207,9 @@ func (s Sweep) points(seed uint64) [][]string {
 		for _, name := range s.names() {
 			// With a stream for each key, a longer sweep begins with the same trials.
 			random := rand.New(rand.NewPCG(seed, compute.HashName(name)))
-			k, _ := findKey(name)
+			k, _ := new(Settings).key(name)
 			for i := range points {
-				points[i] = append(points[i], s.Try[name].draw(random, k.whole()))
+				points[i] = append(points[i], s.Try[name].draw(random, Kind(k) == kindWhole))
 			}
 		}
 		return points

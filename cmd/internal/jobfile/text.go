@@ -18,7 +18,7 @@ import (
 	"github.com/muster/muster/internal/launch/setting"
 )
 
-// maxBytes lets a file fit in a variable of the environment: see [Start.Bequeath].
+// maxBytes bounds a file that is read four times a second.
 const maxBytes = 64 << 10
 
 // read returns a job file's text as UTF-8.
@@ -92,16 +92,4 @@ func syntaxError(text string, err error) error {
 	}
 	_, message, _ = strings.Cut(message, ": ")
 	return lineError{line, fmt.Errorf("not valid YAML at or after this line: %s", message)}
-}
-
-// inline parses a value from the command line. Only one in brackets or braces is YAML.
-func inline(text string) (*yaml.Node, error) {
-	if !strings.HasPrefix(text, "[") && !strings.HasPrefix(text, "{") {
-		return scalar(text), nil
-	}
-	n, err := parse(text)
-	if err != nil {
-		return nil, fmt.Errorf("%.60q is not a well-formed YAML list or mapping", text)
-	}
-	return n, nil
 }

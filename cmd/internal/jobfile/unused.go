@@ -30,20 +30,19 @@ func (src Source) refuseIdleSweep(s Settings) error {
 	return nil
 }
 
-// dropOverruled unsets the file's keys that one model has no use for only because of how it is run: the command line has
-// overruled what they belong to, as --model linear does model.dim, or the file has them for its sweep's trials.
-// So a flag beats the file, and one file serves both muster run and muster sweep.
+// dropOverruled unsets keys of the file that this run has no use for, so that they are not refused. There are two cases.
+// A flag may have replaced what a key belongs to, as --model linear does for model.dim: a flag must beat the file.
+// Or the key is there for the trials of the file's sweep: one file must serve both muster run and muster sweep.
 func (src Source) dropOverruled(s *Settings, inFile train.Config) {
 	isIn := func(list []train.UnusedSetting, key string) bool {
 		return slices.ContainsFunc(list, func(u train.UnusedSetting) bool { return u.Key == key })
 	}
-	defaults := Defaults()
 	unusedByFile, unusedBySweep := inFile.Unused(), s.Trainer.Unused(s.Trials()...)
 	for _, unused := range s.Trainer.Unused() {
 		given := slices.ContainsFunc(src.Overrides, func(o Override) bool { return o.Sets(unused.Key) })
 		neverUsed := isIn(unusedByFile, unused.Key) && isIn(unusedBySweep, unused.Key)
-		if k, _ := findKey(unused.Key); !given && !neverUsed {
-			k.in(s).Set(k.in(&defaults))
+		if k, _ := s.key(unused.Key); !given && !neverUsed {
+			k.Reset()
 		}
 	}
 }

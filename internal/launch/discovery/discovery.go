@@ -1,4 +1,4 @@
-// Package discovery reads the environment: a process's place in its job as a scheduler gives it, and the variables that stand for flags.
+// Package discovery reads what a scheduler tells a process through its environment: its place in the job, and the restart code.
 package discovery
 
 import (

@@ -1,72 +1,106 @@
 package setting
 
 import (
-	"encoding/csv"
+	"errors"
 	"fmt"
+	"os"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/pflag"
 )
 
-// RefuseRepeats makes it an error to give a flag again with another value, which would take the place of the first.
-// It leaves out lists, as each use adds to them.
-func RefuseRepeats(flags *pflag.FlagSet) {
-	flags.VisitAll(func(f *pflag.Flag) {
-		_, isList := f.Value.(pflag.SliceValue)
-		switch {
-		case f.Value.Type() == "stringToString":
-			f.Value = &pairsValue{Value: f.Value, given: map[string]string{}}
-		case !isList:
-			f.Value = &singleValue{Value: f.Value}
+// KeyAnnotation is the annotation in which a flag names its key of the job file.
+const KeyAnnotation = "key"
+
+// AddFlags defines the settings' flags, which set the fields and have their present values as defaults.
+func (t Table) AddFlags(flags *pflag.FlagSet) {
+	for _, s := range t {
+		if s.Flag == "" {
+			continue
 		}
-	})
-}
-
-// singleValue is a flag that holds one value.
-type singleValue struct {
-	pflag.Value
-	given bool
-}
-
-// Set compares the values as the flag prints them, so that 60s equals 1m.
-func (v *singleValue) Set(text string) error {
-	first := v.String()
-	if err := v.Value.Set(text); err != nil {
-		return err
-	}
-	if v.given && v.String() != first {
-		return fmt.Errorf("it takes one value, and is also given as %.80q", first)
-	}
-	v.given = true
-	return nil
-}
-
-// IsBoolFlag tells pflag how to show the flag in its help.
-func (v *singleValue) IsBoolFlag() bool { return v.Type() == "bool" }
-
-// pairsValue is a flag of KEY=VALUE pairs, which holds one value for each key.
-type pairsValue struct {
-	pflag.Value
-	given map[string]string
-}
-
-func (v *pairsValue) Set(text string) (err error) {
-	if err := v.Value.Set(text); err != nil {
-		return err
-	}
-	// pflag reads a text with several equals signs as a line of CSV.
-	pairs := []string{strings.Trim(text, `"`)}
-	if strings.Count(text, "=") > 1 {
-		if pairs, err = csv.NewReader(strings.NewReader(text)).Read(); err != nil {
-			return err
+		switch to := s.To.(type) {
+		case *string:
+			flags.StringVar(to, s.Flag, *to, s.Usage())
+		case *bool:
+			flags.BoolVar(to, s.Flag, *to, s.Usage())
+		case *int:
+			flags.IntVar(to, s.Flag, *to, s.Usage())
+		case *int64:
+			flags.Int64Var(to, s.Flag, *to, s.Usage())
+		case *uint64:
+			flags.Uint64Var(to, s.Flag, *to, s.Usage())
+		case *float64:
+			flags.Float64Var(to, s.Flag, *to, s.Usage())
+		case *time.Duration:
+			flags.DurationVar(to, s.Flag, *to, s.Usage())
+		case *map[string]string:
+			flags.StringToStringVar(to, s.Flag, *to, s.Usage())
+		case **int:
+			flags.Var(optionalInt{to}, s.Flag, s.Usage())
+		default:
+			panic(fmt.Sprintf("--%s: no flag holds a %T", s.Flag, to))
+		}
+		if s.Key != "" {
+			flags.Lookup(s.Flag).Annotations = map[string][]string{KeyAnnotation: {s.Key}}
 		}
 	}
-	for _, pair := range pairs {
-		key, value, _ := strings.Cut(pair, "=")
-		if first, again := v.given[key]; again && first != value {
-			return fmt.Errorf("%.80q takes one value, and is also given as %.80q", key, first)
-		}
-		v.given[key] = value
+}
+
+// Usage returns the flag's help.
+func (s Setting) Usage() string {
+	usage := s.Summary()
+	usage = strings.ToLower(usage[:1]) + usage[1:]
+	if s.Choices != nil {
+		usage += ": " + s.ChoiceList()
 	}
+	if s.Unset != "" {
+		usage += " (default " + s.Unset + ")"
+	}
+	return usage
+}
+
+// ChoiceList returns the choices as in "a, b or c".
+func (s Setting) ChoiceList() string {
+	last := len(s.Choices) - 1
+	return strings.Join(s.Choices[:last], ", ") + " or " + s.Choices[last]
+}
+
+// ReadEnvironment gives each of the settings' flags that is not on the command line the value of its variable.
+// It goes on after an error, so that the failure can be recorded in the folder that a later variable names.
+func (t Table) ReadEnvironment(flags *pflag.FlagSet) (first error) {
+	for _, s := range t {
+		variable := "MUSTER_" + strings.ToUpper(strings.ReplaceAll(s.Flag, "-", "_"))
+		value := os.Getenv(variable)
+		// The restart code's variable is weaker than the job file: see discovery.RestartCode.
+		if s.Flag == "" || s.Flag == "restart-exit-code" || value == "" || flags.Changed(s.Flag) {
+			continue
+		}
+		if err := flags.Set(s.Flag, value); err != nil && first == nil {
+			first = Invalid("%s: %v", variable, err)
+		}
+	}
+	return first
+}
+
+// optionalInt is a flag whose field stays nil until the flag is given.
+type optionalInt struct{ to **int }
+
+func (o optionalInt) Type() string { return "int" }
+
+func (o optionalInt) String() string {
+	if *o.to == nil {
+		return ""
+	}
+	return strconv.Itoa(**o.to)
+}
+
+func (o optionalInt) Set(text string) error {
+	n, err := strconv.Atoi(text)
+	if err != nil {
+		return errors.New("not a whole number")
+	}
+	*o.to = &n
 	return nil
 }

@@ -1,14 +1,13 @@
 package dataset
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
-	"github.com/muster/muster/internal/launch/setting"
 	"github.com/muster/muster/train/internal/feature"
+	"github.com/muster/muster/train/internal/options"
 	"github.com/muster/muster/train/internal/source"
 )
 
@@ -21,51 +20,25 @@ type (
 	OptionError = source.OptionError
 )
 
-// Options say how to read data. They are train.DataOptions, which documents the fields and converts to this type.
-type Options struct {
-	Label       string
-	Task        string
-	Positive    string
-	Weight      string
-	Ignore      []string
-	Categorical []string
-	Numeric     []string
-	Lists       []string
-	Buckets     int
-	Missing     []string
-	MaxBadRows  int64
-
-	Format    string
-	Delimiter string
-	Header    *bool
-	Columns   []string
-	Encoding  string
-	Decimal   string
-	Dates     string
-	IDXLabels []string
-}
+// Options say how to read data.
+type Options options.Data
 
 // Validate checks what can be checked without the data.
 func (o Options) Validate() error {
-	const mostBuckets = 1024
 	switch {
-	case o.Buckets != 0 && (o.Buckets < 2 || o.Buckets > mostBuckets):
-		return source.BadOption("buckets", fmt.Sprintf("must be from 2 to %d, not %d", mostBuckets, o.Buckets))
+	case o.Buckets != 0 && (o.Buckets < 2 || o.Buckets > 1024):
+		return source.BadOption("buckets", fmt.Sprintf("must be from 2 to 1024, not %d", o.Buckets))
 	case o.MaxBadRows < 0:
 		return source.BadOption("max_bad_rows", fmt.Sprintf("must be 0 or more, not %d", o.MaxBadRows))
 	case o.Encoding != "" && !source.CheckCharset(o.Encoding):
 		return source.BadOption("encoding", source.Quote(o.Encoding)+" is not a known text encoding")
 	case o.Delimiter != "" && o.delimiter() == 0:
-		return source.BadOption("delimiter", "must be one ASCII character other than a quotation mark or a line end, or ::, tab or space, not "+source.Quote(o.Delimiter))
+		const wanted = "must be one ASCII character other than a quotation mark or a line end, or ::, tab or space, not "
+		return source.BadOption("delimiter", wanted+source.Quote(o.Delimiter))
 	case o.Positive != "" && o.Task != "" && feature.Task(o.Task) != feature.Binary:
 		return source.BadOption("positive", "applies only to a binary task")
 	}
-	return cmp.Or(
-		setting.OneOf("data.task", cmp.Or(feature.Task(o.Task), feature.Binary), feature.Binary, feature.Multiclass, feature.Regression),
-		setting.OneOf("data.format", cmp.Or(o.Format, "csv"), "csv", "tsv", "libsvm", "libffm", "parquet", "tfrecord", "idx"),
-		setting.OneOf("data.decimal", cmp.Or(o.Decimal, "point"), "point", "comma"),
-		setting.OneOf("data.dates", cmp.Or(source.Order(o.Dates), source.DayFirst), source.DayFirst, source.MonthFirst),
-	)
+	return (*options.Data)(&o).Settings().Check()
 }
 
 // delimiter returns 0 if none is stated or it is not valid.

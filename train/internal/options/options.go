@@ -1,0 +1,77 @@
+// Package options declares the options that say how data is read. Every layer of the trainer shares this one struct.
+package options
+
+import (
+	"math"
+
+	"github.com/muster/muster/internal/launch/setting"
+)
+
+// Data says how files are read. A job's state stores it by the names of its fields, so those must not change.
+type Data struct {
+	Label       string   `yaml:"label"`
+	Task        string   `yaml:"task"`
+	Positive    string   `yaml:"positive"`
+	Weight      string   `yaml:"weight"`
+	Ignore      []string `yaml:"ignore"`
+	Categorical []string `yaml:"categorical"`
+	Numeric     []string `yaml:"numeric"`
+	Lists       []string `yaml:"lists"`
+	Buckets     int      `yaml:"buckets"`
+	Missing     []string `yaml:"missing"`
+	MaxBadRows  int64    `yaml:"max_bad_rows"`
+
+	Format    string   `yaml:"format"`
+	Delimiter string   `yaml:"delimiter"`
+	Header    *bool    `yaml:"header"`
+	Columns   []string `yaml:"columns"`
+	Encoding  string   `yaml:"encoding"`
+	Decimal   string   `yaml:"decimal"`
+	Dates     string   `yaml:"dates"`
+	IDXLabels []string `yaml:"idx_labels"`
+}
+
+// Settings declares the options.
+func (d *Data) Settings() setting.Table {
+	const byFile = "by the file"
+	return setting.Table{
+		{Key: "data.label", Flag: "label", To: &d.Label,
+			Help: "The `COLUMN` to predict, by name or by number from 1. libsvm, libffm and IDX need none."},
+		{Key: "data.task", Flag: "task", To: &d.Task, Unset: "by the labels", Choices: []string{"binary", "multiclass", "regression"},
+			Help: "The `TASK`."},
+		{Key: "data.positive", To: &d.Positive,
+			Help: "The label that counts as positive in a binary task. Every other label is negative."},
+		{Key: "data.weight", To: &d.Weight,
+			Help: "A column of example weights."},
+		{Key: "data.ignore", Flag: "ignore", To: &d.Ignore,
+			Help: "The `COLUMNS` to leave out."},
+		{Key: "data.categorical", Flag: "categorical", To: &d.Categorical,
+			Help: "The `COLUMNS` to read as categories, whatever they hold."},
+		{Key: "data.numeric", To: &d.Numeric,
+			Help: "Columns to read as numbers, whatever their names."},
+		{Key: "data.lists", To: &d.Lists,
+			Help: "Columns that hold several categories, with a vertical bar between them."},
+		{Key: "data.buckets", To: &d.Buckets, Unset: "16", Min: 2, Max: 1024,
+			Help: "Quantile buckets for each numeric column, from 2 to 1024."},
+		{Key: "data.missing", To: &d.Missing,
+			Help: "More words that mean a missing value, beside the empty cell, ?, NA, null and the like."},
+		{Key: "data.max_bad_rows", To: &d.MaxBadRows, Min: 0, Max: int64(math.MaxInt64),
+			Help: "How many bad rows may be skipped in each of the training, validation and test data."},
+		{Key: "data.format", To: &d.Format, Unset: byFile, Choices: []string{"csv", "tsv", "libsvm", "libffm", "parquet", "tfrecord", "idx"},
+			Help: "The files' format."},
+		{Key: "data.delimiter", To: &d.Delimiter, Unset: byFile,
+			Help: "The character between cells, or the word tab or space."},
+		{Key: "data.header", To: &d.Header, Unset: byFile,
+			Help: "Whether delimited files have a row of column names."},
+		{Key: "data.columns", To: &d.Columns,
+			Help: "Names for the columns of delimited files that have no header."},
+		{Key: "data.encoding", To: &d.Encoding,
+			Help: "The text encoding, such as shift_jis. UTF-8, UTF-16 and Windows-1252 are found without it."},
+		{Key: "data.decimal", To: &d.Decimal, Unset: byFile, Choices: []string{"point", "comma"},
+			Help: "The decimal mark, for numbers such as 1,234."},
+		{Key: "data.dates", To: &d.Dates, Unset: byFile, Choices: []string{"day_first", "month_first"},
+			Help: "The order in dates such as 01/02/2024."},
+		{Key: "data.idx_labels", To: &d.IDXLabels, Unset: "by name",
+			Help: "IDX label files, relative to the images' folder. Each image file takes the one of its length."},
+	}
+}
