@@ -17,16 +17,17 @@ import (
 
 // part names rows that any worker can read: the training rows, the held-out rows or the test rows.
 type part struct {
-	// Guide holds a guide on the servers. With its index into the files, it is too large to travel with each closure.
-	Guide ps.Dense
+	// Info is a variable on the servers that holds a datasetInfo. That has an index of the files, so it is too large to send with each
+	// closure.
+	Info  ps.Dense
 	Plan  dataset.Plan
 	Which dataset.Part
-	// Later holds the guides to data that is read only after this.
+	// Later holds the Info of the validation and test data, so that a worker can check those files before it trains.
 	Later []ps.Dense
 }
 
-// guide is what a worker needs to read some files.
-type guide struct {
+// datasetInfo is what a worker needs to read some files.
+type datasetInfo struct {
 	Found    *dataset.Description
 	Encoding *feature.Encoding
 }
@@ -36,19 +37,19 @@ func (p part) pieces() int { return p.Plan.Pieces(p.Which) }
 
 // key names a piece in the workers' caches.
 func (p part) key(piece int) string {
-	return fmt.Sprintf("%s/%d/%d/%d/%d", p.Guide.Name(), p.Plan.Seed, p.Plan.Held, p.Which, piece)
+	return fmt.Sprintf("%s/%d/%d/%d/%d", p.Info.Name(), p.Plan.Seed, p.Plan.Held, p.Which, piece)
 }
 
 // read returns a piece, which must not be changed.
 func (p part) read(ctx context.Context, piece int) (*feature.Rows, error) {
 	return worker.Cached(ctx, p.key(piece), func() (*feature.Rows, error) {
 		// A worker that lacks the test data says so now, and not after all the training.
-		for _, guide := range p.Later {
-			if _, err := readers.Get(ctx, guide); err != nil {
+		for _, info := range p.Later {
+			if _, err := readers.Get(ctx, info); err != nil {
 				return nil, err
 			}
 		}
-		r, err := readers.Get(ctx, p.Guide)
+		r, err := readers.Get(ctx, p.Info)
 		if err != nil {
 			return nil, err
 		}
@@ -57,9 +58,9 @@ func (p part) read(ctx context.Context, piece int) (*feature.Rows, error) {
 	})
 }
 
-// deal divides the rows into parts.
-func (d *prepared) deal(split dataset.Split) {
-	partOf := func(data corpus, split dataset.Split) part {
+// divide splits the rows into the training, held-out and test parts.
+func (d *prepared) divide(split dataset.Split) {
+	partOf := func(data dataFiles, split dataset.Split) part {
 		if data.Found == nil {
 			return part{}
 		}
@@ -71,60 +72,60 @@ func (d *prepared) deal(split dataset.Split) {
 	}
 }
 
-// publish puts the parts' guides on the servers.
+// publish puts each part's datasetInfo on the servers.
 func (d *prepared) publish(ctx context.Context, c *coordinator.Coordinator) (err error) {
-	if d.train.Guide, err = publishGuide(ctx, c, "train", guide{d.Train.Found, d.Encoding}); err != nil {
+	if d.train.Info, err = publishInfo(ctx, c, "train", datasetInfo{d.Train.Found, d.Encoding}); err != nil {
 		return err
 	}
-	d.heldOut.Guide = d.train.Guide
+	d.heldOut.Info = d.train.Info
 	if d.Validation.Found != nil {
-		if d.heldOut.Guide, err = publishGuide(ctx, c, "validation", guide{d.Validation.Found, d.Encoding}); err != nil {
+		if d.heldOut.Info, err = publishInfo(ctx, c, "validation", datasetInfo{d.Validation.Found, d.Encoding}); err != nil {
 			return err
 		}
-		d.train.Later = append(d.train.Later, d.heldOut.Guide)
+		d.train.Later = append(d.train.Later, d.heldOut.Info)
 	}
 	if d.Test.Found != nil {
-		if d.test.Guide, err = publishGuide(ctx, c, "test", guide{d.Test.Found, d.Encoding}); err != nil {
+		if d.test.Info, err = publishInfo(ctx, c, "test", datasetInfo{d.Test.Found, d.Encoding}); err != nil {
 			return err
 		}
-		d.train.Later = append(d.train.Later, d.test.Guide)
+		d.train.Later = append(d.train.Later, d.test.Info)
 	}
 	return nil
 }
 
-// guideBytes is how many bytes a float32 holds as an exact integer.
-const guideBytes = 3
+// bytesPerFloat is how many bytes a float32 holds as an exact integer.
+const bytesPerFloat = 3
 
-type guideArgs struct {
-	Guide   ps.Dense
+type infoArgs struct {
+	Info    ps.Dense
 	Content []byte
 }
 
-var setGuide = closure.Register("train/guide", func(ctx context.Context, a guideArgs) (struct{}, error) {
-	values := make([]float32, a.Guide.Len())
+var setInfo = closure.Register("train/guide", func(ctx context.Context, a infoArgs) (struct{}, error) {
+	values := make([]float32, a.Info.Len())
 	for i, b := range a.Content {
-		values[i/guideBytes] += float32(uint32(b) << (8 * (i % guideBytes)))
+		values[i/bytesPerFloat] += float32(uint32(b) << (8 * (i % bytesPerFloat)))
 	}
-	return struct{}{}, a.Guide.Set(ctx, values)
+	return struct{}{}, a.Info.Set(ctx, values)
 })
 
-func publishGuide(ctx context.Context, c *coordinator.Coordinator, name string, g guide) (ps.Dense, error) {
+func publishInfo(ctx context.Context, c *coordinator.Coordinator, name string, g datasetInfo) (ps.Dense, error) {
 	content, err := cbor.Marshal(g)
 	if err != nil {
 		return ps.Dense{}, err
 	}
-	// The name follows the content, so what a worker has cached under it never goes stale.
+	// The name includes a hash of the content, so what a worker has cached under that name never goes stale.
 	sum := sha256.Sum256(content)
 	name = fmt.Sprintf("train/%s-%x", name, sum[:8])
-	dense, err := c.Dense(ctx, name, len(content)/guideBytes+1, ps.SGD(1))
+	dense, err := c.Dense(ctx, name, len(content)/bytesPerFloat+1, ps.SGD(1))
 	if err != nil {
 		return dense, err
 	}
-	return dense, coordinator.RunPass(ctx, c, coordinator.Pass{Name: name, Pieces: 1}, setGuide,
-		func(int) guideArgs { return guideArgs{dense, content} }, nil)
+	return dense, coordinator.RunPass(ctx, c, coordinator.Pass{Name: name, Pieces: 1}, setInfo,
+		func(int) infoArgs { return infoArgs{dense, content} }, nil)
 }
 
-// reader is a worker's way into the files of one guide.
+// reader reads the files of one datasetInfo on a worker.
 type reader struct {
 	*dataset.Reader
 	encoding *feature.Encoding
@@ -135,15 +136,15 @@ var readers = worker.NewResource(func(ctx context.Context, dense ps.Dense) (read
 	if err != nil {
 		return reader{}, err
 	}
-	content := make([]byte, len(values)*guideBytes)
+	content := make([]byte, len(values)*bytesPerFloat)
 	for i := range content {
-		content[i] = byte(uint32(values[i/guideBytes]) >> (8 * (i % guideBytes)))
+		content[i] = byte(uint32(values[i/bytesPerFloat]) >> (8 * (i % bytesPerFloat)))
 	}
 	decoder, err := cbor.DecOptions{MaxArrayElements: max(len(content), 16), UTF8: cbor.UTF8DecodeInvalid}.DecMode()
 	if err != nil {
 		return reader{}, err
 	}
-	var g guide
+	var g datasetInfo
 	if _, err := decoder.UnmarshalFirst(content, &g); err != nil {
 		return reader{}, err
 	}

@@ -10,15 +10,16 @@ import (
 	"github.com/muster/muster/train/internal/feature"
 )
 
-// stateVersion is that of everything the trainer stores in the job's folder.
+// stateVersion is the format version of everything that the trainer stores in the job's folder.
 const stateVersion = 1
 
-// survey is what a job's first start found out about its data.
-type survey struct {
+// dataState is what a job's first start found out about its data, and which models the job has written. It never rolls back. Its field
+// names are stored keys.
+type dataState struct {
 	Version                 int
 	Options                 DataOptions
 	Encoding                *feature.Encoding
-	Train, Validation, Test corpus
+	Train, Validation, Test dataFiles
 	Sample                  sample
 	// Origin is nil unless the job goes on from an earlier model.
 	Origin *origin
@@ -30,87 +31,87 @@ type survey struct {
 	RankedOn int64
 }
 
-func keptSurvey(c *coordinator.Coordinator) coordinator.State[survey] {
-	return coordinator.NewKept[survey](c, "train/data")
+func keptDataState(c *coordinator.Coordinator) coordinator.State[dataState] {
+	return coordinator.NewKept[dataState](c, "train/data")
 }
 
-// corpus is a list of files and what a scan found in them. Found is nil if the list is empty.
-type corpus struct {
+// dataFiles is a list of files and what a scan found in them. Found is nil if the list is empty.
+type dataFiles struct {
 	Given []string
 	Found *dataset.Description
 }
 
 // prepared is data that workers can read, for any number of fits.
 type prepared struct {
-	survey
+	dataState
 	train, heldOut, test part
 }
 
 // prepareFit prepares the data of one model, and refuses settings that do not suit it or the folder.
 func (j Job) prepareFit(ctx context.Context, c *coordinator.Coordinator) (*prepared, error) {
-	return j.prepareData(ctx, c, j.Config.Train.Epochs == 0, func(d *prepared) (standing, error) {
-		// The fit itself will say what it finds.
+	return j.prepareData(ctx, c, j.Config.Train.Epochs == 0, func(d *prepared) (resumePoint, error) {
+		// The fit will report the same notes later, so this check has no observer.
 		quiet := j
 		quiet.Observer = Observer{}
 		f, err := quiet.plan(c, d)
 		if err != nil {
-			return standing{}, err
+			return resumePoint{}, err
 		}
-		_, begun, err := f.state.Load()
+		_, begun, err := f.stored.Load()
 		if err == nil && begun {
-			err = f.recall(ctx)
+			err = f.resume(ctx)
 		}
 		if err != nil {
-			return standing{}, err
+			return resumePoint{}, err
 		}
 		for _, unused := range j.Config.unused(d, nil) {
-			// A job that began with these keeps them.
+			// A job that has already begun with these settings may keep them.
 			if !begun || !slices.Contains([]string{"train.schedule", "train.round", "train.l1"}, unused.Key) {
-				return standing{}, unused.Err()
+				return resumePoint{}, unused.Err()
 			}
 		}
-		// A sweep keeps its best model among its trials too, so one model may follow it in its folder.
+		// A sweep also keeps its best model among its trials, so a single model may replace the one in the sweep's folder.
 		_, swept, err := keptEntries(c).Load()
-		return standing{trained: begun && f.over(), midway: !begun || f.course.Begun > f.course.Epochs, anew: !begun && !swept}, err
+		return resumePoint{trained: begun && f.over(), midway: !begun || f.state.Begun > f.state.Epochs, fromScratch: !begun && !swept}, err
 	})
 }
 
 // prepare prepares the data of all trials. It holds rows out even for a fixed number of epochs.
-func (s Sweep) prepare(ctx context.Context, c *coordinator.Coordinator, b *book) (*prepared, error) {
-	return s.Job.prepareData(ctx, c, true, func(d *prepared) (standing, error) {
+func (s Sweep) prepare(ctx context.Context, c *coordinator.Coordinator, b *leaderboard) (*prepared, error) {
+	return s.Job.prepareData(ctx, c, true, func(d *prepared) (resumePoint, error) {
 		ranking, held := b.ranking(), d.train.Plan.Held
 		ranked := len(ranking) > 0 && ranking[0].Failure == nil
 		if ranked && d.RankedOn != 0 && d.RankedOn != held {
-			return standing{}, incompatible("its trials were ranked on %d held-out rows, and train.hold_out now gives %d", d.RankedOn, held)
+			return resumePoint{}, incompatible("its trials were ranked on %d held-out rows, and train.hold_out now gives %d", d.RankedOn, held)
 		}
 		d.RankedOn = held
 		for _, unused := range s.Job.Config.unused(d, s.Trials) {
 			// A trial that has succeeded is known by its own settings, so the sweep cannot resume without them.
 			if !ranked || unused.Key == "train.hold_out" {
-				return standing{}, unused.Err()
+				return resumePoint{}, unused.Err()
 			}
 		}
-		return standing{trained: len(ranking) == len(s.Trials)}, nil
+		return resumePoint{trained: len(ranking) == len(s.Trials)}, nil
 	})
 }
 
-// prepareData scans the data, or checks it against the scan of an earlier start. Review may refuse the job in the
-// light of it. Nothing is stored or scheduled before all checks have passed, so a refusal leaves the folder as it was.
+// prepareData scans the data, or checks it against the scan of an earlier start. It then calls review, which may refuse the job. Nothing
+// is stored or scheduled before all checks have passed, so a refusal leaves the folder as it was.
 func (j Job) prepareData(
-	ctx context.Context, c *coordinator.Coordinator, holdsOut bool, review func(*prepared) (standing, error),
+	ctx context.Context, c *coordinator.Coordinator, holdsOut bool, review func(*prepared) (resumePoint, error),
 ) (*prepared, error) {
 	if err := j.Config.Validate(); err != nil {
 		return nil, err
 	}
-	old, resumed, err := keptSurvey(c).Load()
+	old, resumed, err := keptDataState(c).Load()
 	if err != nil {
 		return nil, err
 	}
 	d := &prepared{}
 	if resumed {
-		d.survey, err = j.resurvey(ctx, old)
+		d.dataState, err = j.rescan(ctx, old)
 	} else {
-		d.survey, err = j.firstSurvey(ctx)
+		d.dataState, err = j.firstScan(ctx)
 	}
 	if err != nil {
 		return nil, explain(err)
@@ -120,19 +121,19 @@ func (j Job) prepareData(
 	if d.Validation.Found == nil && holdsOut {
 		split.HoldOut = holdOutShare(j.Config.Train, d.Train.Found.Rows)
 	}
-	d.deal(split)
-	standing, err := review(d)
+	d.divide(split)
+	point, err := review(d)
 	if err == nil {
-		err = j.checkModel(ctx, d, standing)
+		err = j.checkModel(ctx, d, point)
 	}
 	if err == nil && resumed {
-		err = j.checkRerun(ctx, d, standing)
+		err = j.checkRerun(ctx, d, point)
 	}
 	if err != nil {
 		return nil, err
 	}
-	if !reflect.DeepEqual(d.survey, old) {
-		if err := keptSurvey(c).Store(ctx, d.survey); err != nil {
+	if !reflect.DeepEqual(d.dataState, old) {
+		if err := keptDataState(c).Store(ctx, d.dataState); err != nil {
 			return nil, err
 		}
 	}
@@ -140,8 +141,8 @@ func (j Job) prepareData(
 }
 
 // badRows counts the rows that were skipped in all the data.
-func (s survey) badRows() (n int64) {
-	for _, c := range []corpus{s.Train, s.Validation, s.Test} {
+func (s dataState) badRows() (n int64) {
+	for _, c := range []dataFiles{s.Train, s.Validation, s.Test} {
 		if c.Found != nil {
 			n += c.Found.BadRows
 		}
@@ -150,7 +151,7 @@ func (s survey) badRows() (n int64) {
 }
 
 func (j Job) describeData(d *prepared) {
-	for i, c := range []corpus{d.Train, d.Validation, d.Test} {
+	for i, c := range []dataFiles{d.Train, d.Validation, d.Test} {
 		if c.Found == nil {
 			continue
 		}

@@ -20,17 +20,17 @@ type completion struct {
 	Rates []float64
 }
 
-// standing is what the folder holds of the training that this start asks for.
-type standing struct {
-	// trained says that none of it is left, and midway that an epoch had begun and not ended.
+// resumePoint says how much of the requested training the job's folder already holds.
+type resumePoint struct {
+	// trained says that no training is left. midway says that an epoch had begun and not ended.
 	trained, midway bool
-	// anew says that the folder has nothing from which a model that it holds could be made again.
-	anew bool
+	// fromScratch says that the folder has nothing from which a model that it holds could be made again.
+	fromScratch bool
 }
 
-// checkRerun refuses to write a finished job's model again for files or a rate that it never had.
+// checkRerun refuses to run a finished job again with new files or a new learning rate, as its model would not reflect them.
 // It then records in d whether the job is still finished.
-func (j Job) checkRerun(ctx context.Context, d *prepared, s standing) error {
+func (j Job) checkRerun(ctx context.Context, d *prepared, s resumePoint) error {
 	if jobdir.Restarted(ctx) {
 		// The last coordinator may have written the model, but nobody has yet been told that the job has succeeded.
 		d.Completion = &completion{}
@@ -60,8 +60,8 @@ func (j Job) checkRerun(ctx context.Context, d *prepared, s standing) error {
 	return nil
 }
 
-// checkAdded looks for files that have come since the first start. An unfinished job goes on without them, as its pieces are fixed.
-func (j Job) checkAdded(ctx context.Context, d *prepared, name string, c corpus) error {
+// checkAdded looks for files that were added since the first start. An unfinished job goes on without them, as its pieces are fixed.
+func (j Job) checkAdded(ctx context.Context, d *prepared, name string, c dataFiles) error {
 	if c.Found == nil {
 		return nil
 	}
@@ -97,5 +97,5 @@ func (j Job) finish(ctx context.Context, c *coordinator.Coordinator, d *prepared
 		return nil
 	}
 	d.Completion = &completion{Finished: true, Rates: []float64{j.Config.Train.LearningRate, j.learningRate()}}
-	return keptSurvey(c).Store(ctx, d.survey)
+	return keptDataState(c).Store(ctx, d.dataState)
 }

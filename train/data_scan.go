@@ -13,14 +13,14 @@ import (
 	"github.com/muster/muster/train/internal/dataset"
 )
 
-func (j Job) firstSurvey(ctx context.Context) (s survey, err error) {
+func (j Job) firstScan(ctx context.Context) (s dataState, err error) {
 	var from *origin
 	if dir := j.Config.Train.InitFrom; dir != "" {
 		if from, err = readOrigin(ctx, dir); err != nil {
 			return s, err
 		}
 	}
-	if s, err = j.survey(ctx, from); err != nil {
+	if s, err = j.scanAll(ctx, from); err != nil {
 		return s, err
 	}
 	if from != nil {
@@ -32,18 +32,18 @@ func (j Job) firstSurvey(ctx context.Context) (s survey, err error) {
 	return s, s.checkOptionsUsed()
 }
 
-func (s survey) checkOptionsUsed() error {
+func (s dataState) checkOptionsUsed() error {
 	if err := s.Encoding.CheckBuckets(s.Options.Buckets); err != nil {
 		return err
 	}
 	return dataset.Options(s.Options).CheckUsed(s.Train.Found, s.Validation.Found, s.Test.Found)
 }
 
-// survey scans all the data, for an earlier model's encoding unless from is nil.
-func (j Job) survey(ctx context.Context, from *origin) (s survey, err error) {
+// scanAll scans all the data. It learns a new encoding if from is nil, and otherwise uses that earlier model's.
+func (j Job) scanAll(ctx context.Context, from *origin) (s dataState, err error) {
 	data := j.Config.Data
 	options := dataset.Options(data.DataOptions)
-	s = survey{Version: stateVersion, Options: data.DataOptions, Train: corpus{Given: absolute(data.Train)}, Origin: from}
+	s = dataState{Version: stateVersion, Options: data.DataOptions, Train: dataFiles{Given: absolute(data.Train)}, Origin: from}
 	if from != nil {
 		if s.Encoding, err = from.encodingFor(ctx, data); err != nil {
 			return s, err
@@ -65,7 +65,7 @@ func (j Job) survey(ctx context.Context, from *origin) (s survey, err error) {
 	return s, err
 }
 
-func (s survey) scan(ctx context.Context, paths []string) (c corpus, err error) {
+func (s dataState) scan(ctx context.Context, paths []string) (c dataFiles, err error) {
 	if len(paths) > 0 {
 		c.Given = absolute(paths)
 		c.Found, err = dataset.ScanWith(ctx, paths, dataset.Options(s.Options), s.Encoding)
@@ -73,11 +73,12 @@ func (s survey) scan(ctx context.Context, paths []string) (c corpus, err error) 
 	return c, err
 }
 
-// resurvey keeps the files of the first start. Files that were moved are accepted, and so is other test data.
-func (j Job) resurvey(ctx context.Context, old survey) (s survey, err error) {
+// rescan checks the data of a resumed job, which keeps the files of its first start. It accepts moved files, and other test data.
+func (j Job) rescan(ctx context.Context, old dataState) (s dataState, err error) {
 	if old.Version != stateVersion {
 		return s, fault.Because(fault.UnknownVersion, codes.FailedPrecondition,
-			"the folder's training state has version %d, and this build reads version %d: use the build that wrote it", old.Version, stateVersion)
+			"the folder's training state has version %d, and this build reads version %d: use the build that wrote it",
+			old.Version, stateVersion)
 	}
 	if old.Origin, err = old.Origin.foundAt(ctx, j.Config.Train.InitFrom); err != nil {
 		return s, err
@@ -100,7 +101,7 @@ func (j Job) resurvey(ctx context.Context, old survey) (s survey, err error) {
 		// In v0.1 a job always had its earlier model's encoding.
 		old.Origin.Encoding = old.Encoding
 	}
-	if s, err = j.survey(ctx, old.Origin); err != nil {
+	if s, err = j.scanAll(ctx, old.Origin); err != nil {
 		return s, err
 	}
 	s.Train.Given, s.Validation.Given = absolute(data.Train), absolute(data.Validation)
@@ -133,7 +134,7 @@ func (j Job) resurvey(ctx context.Context, old survey) (s survey, err error) {
 
 // currentTest scans the test data again if any of it has changed or been added. A restart leaves added files out:
 // one may be half written, and the metrics must not depend on whether the job crashed.
-func (s survey) currentTest(ctx context.Context, given []string) (corpus, error) {
+func (s dataState) currentTest(ctx context.Context, given []string) (dataFiles, error) {
 	if !s.Test.intact(ctx, given) {
 		return s.scan(ctx, given)
 	}
@@ -147,18 +148,18 @@ func (s survey) currentTest(ctx context.Context, given []string) (corpus, error)
 	return s.Test, err
 }
 
-func (c corpus) paths() []string {
+func (c dataFiles) paths() []string {
 	if c.Found == nil {
 		return nil
 	}
 	return c.Found.Paths()
 }
 
-func (c corpus) intact(ctx context.Context, paths []string) bool {
+func (c dataFiles) intact(ctx context.Context, paths []string) bool {
 	return slices.Equal(c.Given, absolute(paths)) && (c.Found == nil || c.Found.Verify(ctx) == nil)
 }
 
-func (c corpus) diff(other corpus) string {
+func (c dataFiles) diff(other dataFiles) string {
 	switch {
 	case c.Found != nil && other.Found != nil:
 		return c.Found.Diff(other.Found)

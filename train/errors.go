@@ -19,7 +19,7 @@ const (
 	reasonBadModel = fault.BadModel
 )
 
-// explain gives an error of the data side its reason, and returns any other as it is.
+// explain gives an error from reading the data its reason, and returns any other error as it is.
 func explain(err error) error {
 	switch {
 	case fault.Restartable(err):

@@ -18,15 +18,16 @@ import (
 	"github.com/muster/muster/train/nn"
 )
 
-// course is how far a fit has come. It rolls back with the weights, and is stored before it is acted on.
-type course struct {
+// fitState records how far a fit has come. It rolls back with the weights, and it is stored before the fit acts on it. Its field names
+// are stored keys.
+type fitState struct {
 	// Fixed holds the settings that may not change, by key.
 	Fixed map[string]string
 	// Rate is the learning rate that the variables were declared with. Passes scale it to the one in force.
 	Rate float32
 	// Started says that the weights are ready for the first epoch.
 	Started bool
-	// Epochs are done, and Begun is the last that may have pushed.
+	// Epochs counts the finished epochs. Begun is the last epoch that may have pushed a gradient.
 	Epochs, Begun int
 	// Best is the epoch whose weights make the model, and Loss and HeldOut are its results.
 	Best    int
@@ -35,11 +36,11 @@ type course struct {
 	// Gain is the last epoch that brought a clear gain, and GainLoss is its loss.
 	Gain     int
 	GainLoss float64
-	// Setbacks counts the epochs that brought none at all.
+	// Setbacks counts the epochs that did not lower the held-out loss at all.
 	Setbacks int
 }
 
-// fitting is a fit under way.
+// fitting is a fit that is under way, on the coordinator.
 type fitting struct {
 	Job
 	c          *coordinator.Coordinator
@@ -53,10 +54,10 @@ type fitting struct {
 	limit, patience int
 	schedule        string
 	batchSize       int
-	batches         int // in each piece
-	batchRows       int // in the largest of them, as a piece is cut evenly
-	state           coordinator.State[course]
-	course          course
+	batches         int // The number of batches in each piece.
+	batchRows       int // The rows in the largest batch. A piece is cut evenly.
+	stored          coordinator.State[fitState]
+	state           fitState
 	reported        time.Time
 	// firstPass is when this process began to train.
 	firstPass time.Time
@@ -77,11 +78,12 @@ func (j Job) fit(ctx context.Context, c *coordinator.Coordinator, data *prepared
 			return nil, err
 		}
 	}
-	result := &fitted{fitting: f, final: f.weights, heldOut: f.course.HeldOut, loss: f.course.Loss, epochs: f.course.Epochs, bestEpoch: f.course.Best}
+	state := f.state
+	result := &fitted{fitting: f, final: f.weights, heldOut: state.HeldOut, loss: state.Loss, epochs: state.Epochs, bestEpoch: state.Best}
 	if f.stopsEarly {
 		result.final = f.weights.saved()
 	}
-	result.examples, err = f.reportProgress(ctx, f.course.Epochs, f.course.Epochs)
+	result.examples, err = f.reportProgress(ctx, f.state.Epochs, f.state.Epochs)
 	return result, err
 }
 
@@ -100,7 +102,7 @@ func (j Job) plan(c *coordinator.Coordinator, data *prepared) (*fitting, error) 
 	}
 	f := &fitting{
 		Job: j, c: c, data: data, spec: spec, parameters: m.Parameters, stopsEarly: t.Epochs == 0,
-		limit: t.Epochs, schedule: cmp.Or(t.Schedule, "cooldown"), state: coordinator.NewState[course](c, "train/course"),
+		limit: t.Epochs, schedule: cmp.Or(t.Schedule, "cooldown"), stored: coordinator.NewState[fitState](c, "train/course"),
 	}
 	pieces := int64(data.train.pieces())
 	f.batchSize = batchSize(t, data.train.rows())
@@ -121,7 +123,7 @@ func (j Job) plan(c *coordinator.Coordinator, data *prepared) (*fitting, error) 
 	return f, nil
 }
 
-// fixed lists what decides the variables, and which rows each push stands for.
+// fixed returns the settings that a resumed job may not change: those that decide the variables, and which rows each push covers.
 func (f *fitting) fixed() map[string]string {
 	m, t := f.Config.Model, f.Config.Train
 	epochs := "a fixed number"
@@ -138,19 +140,19 @@ func (f *fitting) fixed() map[string]string {
 	}
 }
 
-// recall loads the course of an earlier start and checks that this one can follow it, or begins a new one.
-func (f *fitting) recall(ctx context.Context) error {
-	stored, found, err := f.state.Load()
+// resume loads the state of an earlier start and checks that this start can continue from it. Without one it stores a new state.
+func (f *fitting) resume(ctx context.Context) error {
+	stored, found, err := f.stored.Load()
 	if err != nil {
 		return err
 	}
 	if !found {
-		f.course = course{Fixed: f.fixed(), Rate: float32(f.Config.Train.LearningRate)}
-		return f.state.Store(ctx, f.course)
+		f.state = fitState{Fixed: f.fixed(), Rate: float32(f.Config.Train.LearningRate)}
+		return f.stored.Store(ctx, f.state)
 	}
-	f.course = stored
+	f.state = stored
 	if stored.Fixed["train.schedule"] == "plateau" && f.Config.Train.Schedule == "" && f.data.heldOut.rows() == 0 {
-		// With no rows to follow, plateau is a constant rate. A job that began so keeps that when the key is taken away.
+		// Without held-out rows, plateau is a constant rate. A job that began with it keeps it when the key is removed.
 		f.schedule = "plateau"
 	}
 	t := f.Config.Train
@@ -179,43 +181,43 @@ func (f *fitting) begin(ctx context.Context) (err error) {
 	if f.stopsEarly {
 		f.note("training on %d rows until %d others stop improving", f.data.train.rows(), f.data.heldOut.rows())
 	}
-	if err := f.recall(ctx); err != nil {
+	if err := f.resume(ctx); err != nil {
 		return err
 	}
 	origin := f.data.Origin
 	if f.weights, err = declare(ctx, f.c, f.parameters, f.Config.Model, func(p *nn.Parameter) ps.Optimizer {
-		return optimizerOf(f.Config.Train, p, f.course.Rate, f.batchRows, origin != nil)
+		return optimizerOf(f.Config.Train, p, f.state.Rate, f.batchRows, origin != nil)
 	}); err != nil {
 		return err
 	}
 	if f.counter, err = f.c.Counter(ctx, "train/examples"); err != nil {
 		return err
 	}
-	if !f.course.Started && origin != nil {
+	if !f.state.Started && origin != nil {
 		f.note("going on from the model in %s", origin.Dir)
 		if err := origin.load(ctx, f.c, f.weights); err != nil {
 			return err
 		}
 		// The earlier model is the one to beat.
-		if _, err := f.judge(ctx, 0); err != nil {
+		if _, err := f.validate(ctx, 0); err != nil {
 			return err
 		}
 	}
-	f.course.Started = true
+	f.state.Started = true
 	return nil
 }
 
 func (f *fitting) over() bool {
-	k := f.course
-	return k.Epochs >= f.limit || f.stopsEarly && k.Begun == k.Epochs && k.Epochs-k.Gain >= f.patience
+	state := f.state
+	return state.Epochs >= f.limit || f.stopsEarly && state.Begun == state.Epochs && state.Epochs-state.Gain >= f.patience
 }
 
-// epoch trains and judges the next epoch. After a restart anywhere in it, the pass skips what it has done and the rest repeats.
+// epoch trains and validates the next epoch. After a restart, the pass skips the pieces that are done and the other steps repeat.
 func (f *fitting) epoch(ctx context.Context) error {
-	start, number := time.Now(), f.course.Epochs+1
-	if f.course.Begun < number {
-		f.course.Begun = number
-		if err := f.state.Store(ctx, f.course); err != nil {
+	start, number := time.Now(), f.state.Epochs+1
+	if f.state.Begun < number {
+		f.state.Begun = number
+		if err := f.stored.Store(ctx, f.state); err != nil {
 			return err
 		}
 	}
@@ -223,53 +225,54 @@ func (f *fitting) epoch(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	heldOut, err := f.judge(ctx, number)
+	heldOut, err := f.validate(ctx, number)
 	if err != nil {
 		return err
 	}
 	// One write ends this epoch and begins the next.
-	f.course.Epochs = number
+	f.state.Epochs = number
 	if !f.over() {
-		f.course.Begun++
+		f.state.Begun++
 	}
-	if err := f.state.Store(ctx, f.course); err != nil {
+	if err := f.stored.Store(ctx, f.state); err != nil {
 		return err
 	}
 	if f.Observer.Epoch != nil {
-		f.Observer.Epoch(Epoch{Number: number, Loss: loss, HeldOut: heldOut, Best: f.stopsEarly && f.course.Best == number, Elapsed: time.Since(start)})
+		best := f.stopsEarly && f.state.Best == number
+		f.Observer.Epoch(Epoch{Number: number, Loss: loss, HeldOut: heldOut, Best: best, Elapsed: time.Since(start)})
 	}
 	return nil
 }
 
-// judge scores the held-out rows, and saves the weights if they are the best so far.
-func (f *fitting) judge(ctx context.Context, epoch int) (Metrics, error) {
+// validate scores the held-out rows, and saves the weights if they are the best so far.
+func (f *fitting) validate(ctx context.Context, epoch int) (Metrics, error) {
 	// An epoch must lower the loss by this share to renew the patience.
 	const clearGain = 1e-3
-	k := &f.course
+	state := &f.state
 	if f.data.heldOut.rows() == 0 {
-		k.Best = epoch
+		state.Best = epoch
 		return nil, nil
 	}
 	tally, err := f.score(ctx, "train/held-out", epoch, f.data.heldOut, f.weights)
 	if err != nil {
 		return nil, err
 	}
-	task, first := f.data.Encoding.Task, k.HeldOut == nil
+	task, first := f.data.Encoding.Task, state.HeldOut == nil
 	loss, metrics := tally.MeanLoss(task), tally.Metrics(task)
 	if tally.Weight == 0 {
 		return nil, fault.Because(reasonBadData, codes.FailedPrecondition, "every held-out row has the weight 0, so no epoch can be judged")
 	}
 	f.recordMetrics(ctx, "validation", epoch, metrics)
-	if first || loss < k.GainLoss*(1-clearGain) {
-		k.Gain, k.GainLoss = epoch, loss
+	if first || loss < state.GainLoss*(1-clearGain) {
+		state.Gain, state.GainLoss = epoch, loss
 	}
-	if !first && loss >= k.Loss {
-		k.Setbacks++
+	if !first && loss >= state.Loss {
+		state.Setbacks++
 		if f.stopsEarly {
 			return metrics, nil
 		}
 	}
-	k.Best, k.Loss, k.HeldOut = epoch, loss, metrics
+	state.Best, state.Loss, state.HeldOut = epoch, loss, metrics
 	if f.stopsEarly {
 		err = f.c.SaveWeights(ctx)
 	}

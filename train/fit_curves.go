@@ -13,10 +13,10 @@ import (
 	"github.com/muster/muster/train/internal/model"
 )
 
-// runKey holds, in a trial's context, what goes before the names of its curves.
+// runKey is the context key of the prefix that a trial gives the names of its curves.
 type runKey struct{}
 
-// record adds to a curve. Its step is the count of examples applied, which rolls back with the weights.
+// record adds a point to a curve. The step is the count of examples applied, which rolls back with the weights.
 func record(ctx context.Context, name string, step int64, value float64) {
 	run, _ := ctx.Value(runKey{}).(string)
 	job.Record(ctx, run+name, step, value)
@@ -48,25 +48,25 @@ func (r stepResult) mean(enc *feature.Encoding) float64 {
 	return r.Loss / r.Weight
 }
 
-// trace draws the curves of loss and throughput through one epoch.
-type trace struct {
+// curveRecorder draws the curves of loss and throughput through one epoch.
+type curveRecorder struct {
 	*fitting
 	// end is the step at which the epoch ends.
 	end int64
 
 	mu sync.Mutex
-	// window holds the results since the last point, which is at step and at, and shows last.
+	// window sums the results since the last point. That point was recorded at step and at, and showed the results in last.
 	window, last stepResult
 	step         int64
 	at           time.Time
 }
 
-// unknownStep is where an epoch stands that an earlier coordinator may have begun.
+// unknownStep is the step of an epoch that an earlier coordinator may have begun, until the servers give their count.
 const unknownStep = -1
 
-func (f *fitting) newTrace(epoch int) *trace {
+func (f *fitting) newCurveRecorder(epoch int) *curveRecorder {
 	rows := f.data.train.rows()
-	t := &trace{fitting: f, end: int64(epoch) * rows, step: int64(epoch-1) * rows, at: time.Now()}
+	t := &curveRecorder{fitting: f, end: int64(epoch) * rows, step: int64(epoch-1) * rows, at: time.Now()}
 	if f.firstPass.IsZero() {
 		f.firstPass = t.at
 		if f.c.Resumed() != "" {
@@ -76,14 +76,14 @@ func (f *fitting) newTrace(epoch int) *trace {
 	return t
 }
 
-func (t *trace) add(r stepResult) {
+func (t *curveRecorder) add(r stepResult) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.window.add(r)
 }
 
-// reach is told the count of examples, and records a point if one is due.
-func (t *trace) reach(ctx context.Context, step int64) {
+// reach takes the current count of examples, and records a point if one is due.
+func (t *curveRecorder) reach(ctx context.Context, step int64) {
 	const slowest = 10 * time.Second
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -94,7 +94,7 @@ func (t *trace) reach(ctx context.Context, step int64) {
 		return
 	case t.window.Weight == 0 || step <= t.step:
 		return
-	// Points get rarer as the job gets older. One just before the end would leave the last too few examples.
+	// Points get rarer as the job gets older. A point just before the end is skipped, as the last one would have too few examples.
 	case step < t.end && (passed < min(now.Sub(t.firstPass)/300, slowest) || t.end-step < (step-t.step)/2):
 		return
 	}
@@ -106,8 +106,8 @@ func (t *trace) reach(ctx context.Context, step int64) {
 }
 
 // finish records the epoch's last point, once nothing else calls reach.
-func (t *trace) finish(ctx context.Context) {
-	// A count that came late may have taken the last results for an earlier step.
+func (t *curveRecorder) finish(ctx context.Context) {
+	// A count that arrived late may already have used the last results for an earlier step, so they are used again.
 	if t.window.Weight == 0 {
 		t.window = t.last
 	}

@@ -45,7 +45,8 @@ func TestEachTrialHasItsOwnCurves(t *testing.T) {
 	r := newTrial(t, table(t, "binary", 1000, 1))
 	s := train.Sweep{Job: r.Job, Parallel: 2}
 	for _, kind := range []string{"linear", "fm"} {
-		trial := train.Trial{Params: map[string]json.RawMessage{"model.type": json.RawMessage(`"` + kind + `"`)}, Model: r.Config.Model, Train: r.Config.Train}
+		params := map[string]json.RawMessage{"model.type": json.RawMessage(`"` + kind + `"`)}
+		trial := train.Trial{Params: params, Model: r.Config.Model, Train: r.Config.Train}
 		trial.Model.Type, trial.Train.Epochs = kind, 2
 		s.Trials = append(s.Trials, trial)
 	}

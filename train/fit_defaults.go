@@ -38,7 +38,8 @@ func (d *prepared) specOf(m Model) (model.Spec, error) {
 		spec.PairFields = model.AllFields(len(enc.Fields))
 	case model.MF:
 		if spec.PairFields = factorFields(enc); spec.PairFields == nil {
-			return spec, setting.Invalid("model.type: mf needs two categorical columns, such as a user and an item: name them in data.categorical")
+			return spec, setting.Invalid(
+				"model.type: mf needs two categorical columns, such as a user and an item: name them in data.categorical")
 		}
 	}
 	if _, err := model.New(spec, enc); err != nil {
@@ -47,7 +48,7 @@ func (d *prepared) specOf(m Model) (model.Spec, error) {
 	return spec, nil
 }
 
-// hasHiddenLayers counts a program's own types in, as they are given the widths.
+// hasHiddenLayers is also true of a program's own model types, because they are given the layers' widths.
 func hasHiddenLayers(kind string) bool {
 	return !slices.Contains([]string{model.Linear, model.FM, model.MF}, kind)
 }
@@ -64,7 +65,7 @@ func (o *origin) specFor(m Model) (model.Spec, error) {
 	return o.Spec, nil
 }
 
-// bucketScale mutes the buckets when there are few rows for each number. A model then
+// bucketScale scales the buckets down when there are few rows for each numeric column. A model then
 // follows the numbers' slopes first, and learns the noise in their buckets only later.
 func bucketScale(rows int64, enc *feature.Encoding) float32 {
 	const ampleRows = 1000
@@ -137,16 +138,16 @@ func batchSize(t Train, rows int64) int {
 	return int(min(max(rows/ampleUpdates, 128), 1024))
 }
 
-// patientShare lowers the rate of deepfm, whose three parts all chase the same error.
+// earlyStoppingRateShare lowers the learning rate of deepfm, whose three parts all correct the same error.
 // That pays when training may take as many epochs as it needs.
-func patientShare(t Train, spec model.Spec) float64 {
+func earlyStoppingRateShare(t Train, spec model.Spec) float64 {
 	if t.Epochs == 0 && spec.Type == model.DeepFM {
 		return 0.6
 	}
 	return 1
 }
 
-// stoppingRule fills in the patience and the most epochs. The fewer updates an epoch has, the less it shows.
+// stoppingRule returns the patience and the limit on epochs. Both defaults rise as an epoch has fewer updates, since it then shows less.
 func stoppingRule(t Train, updates int) (patience, epochs int) {
 	return cmp.Or(t.Patience, min(3+100/updates, 10)), cmp.Or(t.MaxEpochs, min(50+2000/updates, 200))
 }
@@ -159,7 +160,7 @@ func optimizerOf(t Train, p *nn.Parameter, rate float32, batch int, warm bool) p
 		return ps.Adam(rate)
 	case "ftrl":
 		if p.Start != 0 || p.Bias {
-			// Weights that FTRL's L1 has set to 0 before they have learned stay there, if they multiply each other.
+			// These weights multiply each other, so any that L1 set to 0 before they had learned would stay there.
 			return ps.FTRL(rate, 1, 0, 0)
 		}
 		return ps.FTRL(rate, 1, float32(t.L1), 0)
@@ -169,7 +170,7 @@ func optimizerOf(t Train, p *nn.Parameter, rate float32, batch int, warm bool) p
 		return ps.SGD(rate / float32(batch))
 	}
 	if warm {
-		// A model does not hold the optimizer's sums. Small ones would let the first steps undo what it has learned.
+		// A saved model lacks Adagrad's sums of squares. Starting them small would let the first steps undo what the model has learned.
 		return ps.AdagradWith(rate, 10, 1e-7)
 	}
 	return ps.Adagrad(rate)
@@ -186,7 +187,8 @@ func objectiveOf(t Train, s sample) model.Objective {
 	return o
 }
 
-// scheduled returns the share of the learning rate once a share of all epochs is done, and so many have failed to improve.
+// scheduled returns the share of the learning rate to use. done is the finished share of all epochs, and setbacks counts the epochs that
+// did not lower the held-out loss.
 func scheduled(schedule string, done float64, setbacks int) float64 {
 	switch schedule {
 	case "cooldown":

@@ -13,7 +13,7 @@ import (
 
 const progressEvery = 200 * time.Millisecond
 
-// pass applies every training row once, and returns the mean loss of the batches that ran in this process's life.
+// pass applies every training row once. It returns the mean loss of the batches that ran since this coordinator started.
 func (f *fitting) pass(ctx context.Context, epoch int) (float64, error) {
 	t, data, seed := f.Config.Train, f.data.train, f.c.Seed()
 	order := rand.New(rand.NewPCG(seed, uint64(epoch))).Perm(data.pieces())
@@ -24,10 +24,10 @@ func (f *fitting) pass(ctx context.Context, epoch int) (float64, error) {
 	}
 	pass.Pieces = len(order) * closures
 	pass.Locality = func(i int) string { return data.key(order[i/closures]) }
-	setbacks, declared := f.course.Setbacks, float64(f.course.Rate)
+	setbacks, declared := f.state.Setbacks, float64(f.state.Rate)
 	pass.Rate = func(i int) float32 {
 		done := (float64(epoch-1) + float64(i)/float64(pass.Pieces)) / float64(f.limit)
-		multiple := f.learningRate() / declared * patientShare(t, f.spec) * scheduled(f.schedule, done, setbacks)
+		multiple := f.learningRate() / declared * earlyStoppingRateShare(t, f.spec) * scheduled(f.schedule, done, setbacks)
 		return float32(min(max(multiple, math.SmallestNonzeroFloat32), math.MaxFloat32))
 	}
 	common := stepArgs{
@@ -35,7 +35,7 @@ func (f *fitting) pass(ctx context.Context, epoch int) (float64, error) {
 		Batches:    f.batches, Objective: objectiveOf(t, f.data.Sample), Examples: f.counter,
 	}
 	var total stepResult
-	curves := f.newTrace(epoch)
+	curves := f.newCurveRecorder(epoch)
 	stop := f.watch(ctx, epoch, curves)
 	defer stop()
 	err := coordinator.RunPass(ctx, f.c, pass, trainPiece, func(i int) stepArgs {
@@ -63,7 +63,7 @@ func (j Job) learningRate() float64 {
 }
 
 // watch reports progress until the function that it returns is first called.
-func (f *fitting) watch(ctx context.Context, epoch int, curves *trace) (stop func()) {
+func (f *fitting) watch(ctx context.Context, epoch int, curves *curveRecorder) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	done := make(chan struct{})
 	go func() {
@@ -73,7 +73,7 @@ func (f *fitting) watch(ctx context.Context, epoch int, curves *trace) (stop fun
 			case <-ctx.Done():
 				return
 			case <-time.After(time.Until(f.reported.Add(progressEvery))):
-				// If a server is lost, the pass says so.
+				// The error is dropped, because the pass itself reports a lost server.
 				if applied, err := f.reportProgress(ctx, epoch, f.limit); err == nil {
 					curves.reach(ctx, applied)
 				}
@@ -102,15 +102,15 @@ func (f *fitting) reportProgress(ctx context.Context, epoch, epochs int) (applie
 	return applied, nil
 }
 
-// reportStop counts once more for a job that is being stopped, whose last report is older than its last checkpoint.
+// reportStop reports progress once more for a job that is being stopped, because its last report is older than its last checkpoint.
 func (f *fitting) reportStop(ctx context.Context) {
 	if ctx.Err() == nil {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 	defer cancel()
-	// Without an answer the last report stands.
-	_, _ = f.reportProgress(ctx, f.course.Begun, f.limit)
+	// If the servers do not answer, the last report stays in the status.
+	_, _ = f.reportProgress(ctx, f.state.Begun, f.limit)
 }
 
 // score runs the model over a part of the data, and changes nothing.

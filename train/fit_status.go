@@ -2,39 +2,39 @@ package train
 
 import "github.com/muster/muster/job"
 
-// The data that a fit is judged on, as the status names it.
+// These are the status's names for the data that a fit is validated on.
 const (
-	judgedOnValidation = "validation"
-	judgedOnHeldOut    = "held-out"
+	validationRows = "validation"
+	heldOutRows    = "held-out"
 )
 
-// judgedOn returns "" if no rows judge the epochs.
-func (d *prepared) judgedOn() string {
+// validatedOn names the data that each epoch is scored on, or returns "" if there is none.
+func (d *prepared) validatedOn() string {
 	switch {
 	case d.heldOut.rows() == 0:
 		return ""
 	case d.Validation.Found != nil:
-		return judgedOnValidation
+		return validationRows
 	}
-	return judgedOnHeldOut
+	return heldOutRows
 }
 
 // training describes the fit for the status.
 func (f *fitting) training(epoch int) *job.Training {
-	k := f.course
+	state := f.state
 	t := &job.Training{
 		Epoch: epoch, MaxEpochs: f.limit, EpochExamples: f.data.train.rows(), EarlyStopping: f.stopsEarly,
-		BestEpoch: k.Best, Metrics: k.HeldOut, Data: f.data.judgedOn(),
+		BestEpoch: state.Best, Metrics: state.HeldOut, Data: f.data.validatedOn(),
 	}
 	if f.stopsEarly {
 		t.Patience = f.patience
-		t.PatienceLeft = min(max(f.patience-(k.Epochs-k.Gain), 0), f.patience)
+		t.PatienceLeft = min(max(f.patience-(state.Epochs-state.Gain), 0), f.patience)
 	}
 	return t
 }
 
-// training describes a trial for the status. It needs the lock.
-func (b *book) training(i int) *job.Training {
+// training describes a trial for the status. The caller holds b.mu.
+func (b *leaderboard) training(i int) *job.Training {
 	if b.latest[i] != nil {
 		return b.latest[i]
 	}
@@ -42,6 +42,6 @@ func (b *book) training(i int) *job.Training {
 	e, settings := b.stored.Entries[b.ids[i]], b.sweep.Trials[i].Train
 	return &job.Training{
 		Epoch: e.Epochs, MaxEpochs: settings.Epochs, EpochExamples: b.rows, EarlyStopping: settings.Epochs == 0,
-		BestEpoch: e.BestEpoch, Metrics: e.HeldOut, Data: b.judgedOn,
+		BestEpoch: e.BestEpoch, Metrics: e.HeldOut, Data: b.validatedOn,
 	}
 }

@@ -57,8 +57,8 @@ type stepper struct {
 }
 
 type modelKey struct {
-	guide ps.Dense
-	spec  string
+	info ps.Dense
+	spec string
 }
 
 var stepperPools = worker.NewResource(func(context.Context, modelKey) (*sync.Pool, error) { return &sync.Pool{}, nil })
@@ -68,7 +68,7 @@ func withStepper[R any](ctx context.Context, a assignment, run func(*stepper, *f
 	if err != nil {
 		return result, err
 	}
-	key := modelKey{a.Data.Guide, a.Spec}
+	key := modelKey{a.Data.Info, a.Spec}
 	pool, err := stepperPools.Get(ctx, key)
 	if err != nil {
 		return result, err
@@ -86,7 +86,7 @@ func withStepper[R any](ctx context.Context, a assignment, run func(*stepper, *f
 }
 
 func newStepper(ctx context.Context, key modelKey) (*stepper, error) {
-	r, err := readers.Get(ctx, key.guide)
+	r, err := readers.Get(ctx, key.info)
 	if err != nil {
 		return nil, err
 	}
@@ -120,11 +120,11 @@ func (s *stepper) train(ctx context.Context, a stepArgs, rows *feature.Rows) (to
 			return total, err
 		}
 		loss, weight := s.Gradient(a.Objective)
-		if !(loss <= weight*absurdLoss(s.encoding.Task)) {
+		if !(loss <= weight*divergedLoss(s.encoding.Task)) {
 			return total, diverged("a batch's mean loss is %.3g", loss/weight)
 		}
 		total.Loss, total.Weight = total.Loss+loss, total.Weight+weight
-		// The count and the gradient are one push. That refuses a gradient which is not finite.
+		// The count and the gradient go in one push, so both apply or neither does. The push refuses a gradient that is not finite.
 		s.ops = append(a.Variables.push(s.ops[:0], keys, s.Parameters), a.Examples.AddOp(int64(hi-lo)))
 		keys, next = next, keys
 	}
@@ -134,9 +134,9 @@ func (s *stepper) train(ctx context.Context, a stepArgs, rows *feature.Rows) (to
 	return total, ps.Do(ctx, s.ops...)
 }
 
-// absurdLoss is the loss of scores that are off by a million. Adagrad's steps are
+// divergedLoss is the loss of scores that are off by a million. Adagrad's steps are
 // bounded, so a hopeless model may well stay finite.
-func absurdLoss(task feature.Task) float64 {
+func divergedLoss(task feature.Task) float64 {
 	if task == feature.Regression {
 		return 1e12
 	}

@@ -22,7 +22,9 @@ type variable struct {
 type variables []variable
 
 // declare creates the variables, or finds them after a restart.
-func declare(ctx context.Context, c *coordinator.Coordinator, parameters []*nn.Parameter, m Model, optimizer func(*nn.Parameter) ps.Optimizer) (variables, error) {
+func declare(
+	ctx context.Context, c *coordinator.Coordinator, parameters []*nn.Parameter, m Model, optimizer func(*nn.Parameter) ps.Optimizer,
+) (variables, error) {
 	// Tables have the same keys, so each gets a part of the budget by the rough size of its row.
 	rowBytes := func(p *nn.Parameter) float64 { return float64(8*p.Size() + 40) }
 	var allRowBytes float64
@@ -64,7 +66,7 @@ func refusedSetting(err error) error {
 	return err
 }
 
-// saved returns the twins that hold the best weights.
+// saved returns the copies of the variables that hold the best weights so far.
 func (all variables) saved() variables {
 	twins := make(variables, len(all))
 	for i, v := range all {
@@ -88,7 +90,7 @@ func (all variables) pull(ops []ps.Op, keys *ps.Keys, parameters []*nn.Parameter
 	return ops
 }
 
-// lookup reads for scoring, in which dense variables stay as they are from batch to batch.
+// lookup adds the reads for scoring a batch. Dense variables do not change between batches, so only the first batch reads them.
 func (all variables) lookup(ops []ps.Op, keys *ps.Keys, parameters []*nn.Parameter, first bool) []ps.Op {
 	for i, v := range all {
 		if v.Table != nil {

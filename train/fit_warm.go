@@ -14,14 +14,14 @@ import (
 	"github.com/muster/muster/worker"
 )
 
-// origin is the earlier model that a job goes on from.
+// origin is the earlier model that a warm start (train.init_from) continues from.
 type origin struct {
 	originKey
-	// Spec is the new job's, which lacks the columns that it retires.
+	// Spec describes the new job's network, which lacks the retired columns.
 	Spec model.Spec
 	// Encoding is the earlier model's own. It is nil in a folder of v0.1.
 	Encoding *feature.Encoding
-	// Rows counts those of each of the earlier model's parameters that is a table.
+	// Rows has the number of rows in each of the earlier model's parameters, which is 0 unless that is a table.
 	Rows []int
 	// Sources has an entry for each of the new job's parameters, or is nil if they are the earlier model's.
 	Sources []model.Source
@@ -80,7 +80,7 @@ func (o *origin) fitTo(enc *feature.Encoding) (err error) {
 	return nil
 }
 
-// foundAt returns the origin, which may be nil, for a resumed job that names dir. The model may have been moved there.
+// foundAt checks a resumed job's origin, which may be nil, against the dir that it now names. It accepts a model that was moved there.
 func (o *origin) foundAt(ctx context.Context, dir string) (*origin, error) {
 	was, now := "", absolutePath(dir)
 	if o != nil {

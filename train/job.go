@@ -20,7 +20,7 @@ type Job struct {
 	report func(Progress, *job.Training)
 }
 
-// Observer hears what a person would want to know. Any function may be nil.
+// Observer receives the events that a person would want to see. Any of its functions may be nil.
 // They are called one at a time.
 type Observer struct {
 	// Note gets a line about the data, the columns, the model or a resume.

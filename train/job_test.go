@@ -100,7 +100,8 @@ func TestHeldOutRowsAreNeverTrainedOn(t *testing.T) {
 	r.Config.Train.Epochs, r.Config.Train.HoldOut, r.Config.Train.Patience = 0, 0.25, 2
 	result := r.run(t)
 	progress := must(job.ReadStatus(r.Out))(t).Progress
-	if rows := len(r.linearRows(t)); rows != 750 || result.Epochs != 3 || progress.ExamplesApplied != 3*750 || progress.ExamplesTotal != 3*750 {
+	if rows := len(r.linearRows(t)); rows != 750 || result.Epochs != 3 ||
+		progress.ExamplesApplied != 3*750 || progress.ExamplesTotal != 3*750 {
 		t.Errorf("%d rows were trained on, with %+v and %+v", rows, result, progress)
 	}
 }
@@ -114,7 +115,8 @@ func TestStatusHasTestMetricsAndBadRows(t *testing.T) {
 	r.Config.Data.MaxBadRows = 1
 	result := r.run(t)
 	status := must(job.ReadStatus(r.Out))(t)
-	if status.Progress.BadRows != 1 || status.Progress.ExamplesApplied != 301 || len(status.Metrics) != 3 || status.Metrics["auc"] != result.Test["auc"] {
+	if status.Progress.BadRows != 1 || status.Progress.ExamplesApplied != 301 ||
+		len(status.Metrics) != 3 || status.Metrics["auc"] != result.Test["auc"] {
 		t.Errorf("status %+v and result %+v", status, result)
 	}
 }
@@ -260,7 +262,8 @@ func TestTestDataThatIsTrainedOnGetsAWarning(t *testing.T) {
 	r.Config.Data.Label, r.Config.Train.Epochs = "y", 1
 	r.Config.Data.Test, r.Config.Data.Validation = []string{data}, []string{table(t, "binary", 100, 2)}
 	r.run(t)
-	if notes := strings.Join(r.notes, "\n"); !strings.Contains(notes, data+" is both training and test data") || strings.Count(notes, "warning") != 1 {
+	notes := strings.Join(r.notes, "\n")
+	if !strings.Contains(notes, data+" is both training and test data") || strings.Count(notes, "warning") != 1 {
 		t.Error(notes)
 	}
 }

@@ -14,7 +14,9 @@ import (
 
 func TestEveryModelAndEveryTaskLearnsFrom200Rows(t *testing.T) {
 	t.Parallel()
-	for task, kinds := range map[string][]string{"binary": {"fm", "deepfm"}, "multiclass": {"mlp", "deepfm"}, "regression": {"linear", "mf", "deepfm"}} {
+	for task, kinds := range map[string][]string{
+		"binary": {"fm", "deepfm"}, "multiclass": {"mlp", "deepfm"}, "regression": {"linear", "mf", "deepfm"},
+	} {
 		data, test := table(t, task, 200, 1), table(t, task, 1000, 2)
 		for _, kind := range kinds {
 			t.Run(task+"/"+kind, func(t *testing.T) {
@@ -185,7 +187,8 @@ func TestALiveRateScalesTheStepsOfEveryOptimizer(t *testing.T) {
 			r.run(t)
 			loss := func(epoch int) float64 { return r.epochs[epoch].HeldOut["log_loss"] }
 			if math.Abs(loss(1)-loss(0)) > 1e-6 || loss(2) > loss(1)-0.01 {
-				t.Errorf("%s, %s: losses %v, %v and %v: only the second epoch should stand still", optimizer, mode, loss(0), loss(1), loss(2))
+				t.Errorf("%s, %s: losses %v, %v and %v: only the second epoch should stand still",
+					optimizer, mode, loss(0), loss(1), loss(2))
 			}
 		}
 	}

@@ -5,7 +5,7 @@ import (
 	"strings"
 )
 
-// Metrics holds those that fit the task: auc, log_loss and accuracy, or rmse.
+// Metrics holds the metrics that suit the task: auc, log_loss and accuracy, or rmse.
 // There is no auc unless the task is binary and both classes occur.
 type Metrics map[string]float64
 

@@ -17,8 +17,8 @@ import (
 func (j Job) modelFolder() string { return storage.Join(j.Out, saved.Folder) }
 
 // checkModel refuses a job before it trains, if it would end by replacing a model that must stay.
-// A restart leaves that to the end, so that it loses no training.
-func (j Job) checkModel(ctx context.Context, d *prepared, s standing) error {
+// After a restart the check waits until the end, so that no training is lost.
+func (j Job) checkModel(ctx context.Context, d *prepared, s resumePoint) error {
 	present, err := saved.Identify(ctx, j.modelFolder())
 	if err != nil {
 		return unwritable(j.modelFolder(), err)
@@ -35,7 +35,7 @@ func (j Job) checkModel(ctx context.Context, d *prepared, s standing) error {
 		return setting.Invalid("--out: %v", err)
 	case err != nil:
 		return unwritable(j.modelFolder(), err)
-	case present != "" && s.anew:
+	case present != "" && s.fromScratch:
 		return fault.Because(fault.Incompatible, codes.FailedPrecondition,
 			"the folder's job has written %s, and its checkpoints are gone, so this command would train anew and replace that model. "+
 				"Give a new --out, with --init-from %s to go on from it", j.modelFolder(), j.Out)
@@ -43,8 +43,8 @@ func (j Job) checkModel(ctx context.Context, d *prepared, s standing) error {
 	return nil
 }
 
-// replacing returns what must come just before a new model takes the place of the job's last.
-// It stores the new one's id first, so that a restart knows whichever of the two it finds.
+// replacing returns the check that runs just before a new model replaces the job's last one. The check stores the new model's id, so
+// that a restart recognizes whichever of the two models it finds.
 func (j Job) replacing(c *coordinator.Coordinator, d *prepared) saved.Permit {
 	return func(ctx context.Context, id string) error {
 		if err := saved.CheckReplaceable(ctx, j.modelFolder(), d.Models); err != nil {
@@ -55,6 +55,6 @@ func (j Job) replacing(c *coordinator.Coordinator, d *prepared) saved.Permit {
 			return err
 		}
 		d.Models = []string{present, id}
-		return keptSurvey(c).Store(ctx, d.survey)
+		return keptDataState(c).Store(ctx, d.dataState)
 	}
 }

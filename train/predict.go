@@ -100,8 +100,8 @@ func (p *Predictor) Predict(columns []string, rows [][]string) ([]Prediction, er
 	return predictions, nil
 }
 
-// Forward runs the network on rows, given as for Predict, and then lends it to read. So a program
-// gets at what its own model computed on the way, such as the output of a tower.
+// Forward runs the network on rows, given as for Predict, and then passes the network to read. That lets a program see what its own
+// model computed on the way, such as the output of a tower.
 func (p *Predictor) Forward(columns []string, rows [][]string, read func(nn.Network)) error {
 	encoded, err := dataset.Encode(p.description.Encoding, columns, rows)
 	if err != nil {
@@ -134,7 +134,7 @@ func predictionOf(enc *feature.Encoding, scores []float32, memory []float64) Pre
 	return p
 }
 
-// scorer is a network on the file's weights. It takes each entry of a batch as a key of its own.
+// scorer is a network that uses the saved weights. It does not merge a batch's repeated keys: each entry gets its own row.
 type scorer struct {
 	*model.Model
 	places []int32

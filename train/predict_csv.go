@@ -85,7 +85,8 @@ var (
 
 // appendText adds a cell and a comma. An apostrophe keeps a spreadsheet from taking the text for a formula.
 func appendText(out []byte, text string) []byte {
-	first, _ := utf8.DecodeRuneInString(strings.TrimLeftFunc(text, func(r rune) bool { return !unicode.IsGraphic(r) || unicode.IsSpace(r) }))
+	invisible := func(r rune) bool { return !unicode.IsGraphic(r) || unicode.IsSpace(r) }
+	first, _ := utf8.DecodeRuneInString(strings.TrimLeftFunc(text, invisible))
 	if strings.ContainsRune("=+-@＝＋－＠", first) && !signedNumber.MatchString(text) && !plainID.MatchString(text) {
 		text = "'" + text
 	}

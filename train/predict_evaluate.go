@@ -22,8 +22,8 @@ const maxSlices = 100_000
 type Input struct {
 	// Paths are files, globs or folders.
 	Paths []string
-	// Options say how to read them. What the columns mean is the model's to say, so an
-	// option about that is refused unless it agrees with the model. Missing adds to the model's words.
+	// Options say how to read the files. The model decides what the columns mean, so an option about that is refused unless it agrees
+	// with the model. Missing adds to the model's own words for a missing value.
 	Options DataOptions
 }
 

@@ -96,7 +96,8 @@ func TestSlicesAddUpToTheWhole(t *testing.T) {
 	for _, s := range e.Slices {
 		rows, squares = rows+float64(s.Rows), squares+float64(s.Rows)*s.Metrics["rmse"]*s.Metrics["rmse"]
 	}
-	if len(e.Slices) != 4 || rows != 700 || e.Slices[0].Rows < e.Slices[3].Rows || math.Abs(math.Sqrt(squares/rows)-e.Metrics["rmse"]) > 1e-6 {
+	if len(e.Slices) != 4 || rows != 700 || e.Slices[0].Rows < e.Slices[3].Rows ||
+		math.Abs(math.Sqrt(squares/rows)-e.Metrics["rmse"]) > 1e-6 {
 		t.Errorf("%+v", e)
 	}
 }
@@ -129,7 +130,8 @@ func TestALoadThatRunsOutOfTimeDoesNotBlameTheModel(t *testing.T) {
 	defer silent.Close()
 	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 	defer cancel()
-	if _, err := train.Load(ctx, "s3://bucket/job?anonymous=true&region=test&endpoint="+silent.URL); !errors.Is(err, context.DeadlineExceeded) {
+	location := "s3://bucket/job?anonymous=true&region=test&endpoint=" + silent.URL
+	if _, err := train.Load(ctx, location); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("got %v", err)
 	}
 }

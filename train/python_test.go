@@ -118,7 +118,8 @@ func TestScikitLearnAgreesWithTheMetrics(t *testing.T) {
 	theirs := python(t, input, "-c", `
 import sys, numpy, sklearn.metrics as m
 y, w, p = numpy.loadtxt(sys.stdin).T
-print(m.roc_auc_score(y, p, sample_weight=w), m.log_loss(y, p, sample_weight=w), m.accuracy_score(y, p > 0.5, sample_weight=w), sep=",")`)[0]
+print(m.roc_auc_score(y, p, sample_weight=w), m.log_loss(y, p, sample_weight=w),
+      m.accuracy_score(y, p > 0.5, sample_weight=w), sep=",")`)[0]
 	for i, name := range []string{"auc", "log_loss", "accuracy"} {
 		if !(math.Abs(ours[name]-theirs[i]) <= 1e-6) {
 			t.Errorf("%s is %v here and %v there", name, ours[name], theirs[i])

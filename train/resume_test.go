@@ -107,7 +107,8 @@ func TestAFinishedJobTrainsNoMore(t *testing.T) {
 		t.Fatal(err)
 	}
 	again := r.run(t)
-	if len(r.epochs) > 0 || again.Examples != first.Examples || again.Test["auc"] != first.Test["auc"] || !bytes.Equal(weights, r.weightsFile(t)) {
+	if len(r.epochs) > 0 || again.Examples != first.Examples || again.Test["auc"] != first.Test["auc"] ||
+		!bytes.Equal(weights, r.weightsFile(t)) {
 		t.Errorf("first %+v, then %+v after %d more epochs", first, again, len(r.epochs))
 	}
 	if _, err := os.Stat(notes); err != nil {

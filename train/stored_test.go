@@ -18,13 +18,13 @@ func TestATrialsIDNeverChanges(t *testing.T) {
 	}
 }
 
-func TestACourseWithFewerFixedSettingsResumes(t *testing.T) {
+func TestAFitStateWithFewerFixedSettingsResumes(t *testing.T) {
 	jobtest.Run(t, jobtest.Config(t, 1, 1), func(ctx context.Context, c *coordinator.Coordinator) {
-		f := &fitting{data: &prepared{}, limit: 1, schedule: "linear", state: coordinator.NewState[course](c, "train/course")}
-		jobtest.Check(f.state.Store(ctx, course{Fixed: map[string]string{"train.schedule": "linear"}}))
-		jobtest.Check(f.recall(ctx))
+		f := &fitting{data: &prepared{}, limit: 1, schedule: "linear", stored: coordinator.NewState[fitState](c, "train/course")}
+		jobtest.Check(f.stored.Store(ctx, fitState{Fixed: map[string]string{"train.schedule": "linear"}}))
+		jobtest.Check(f.resume(ctx))
 		f.schedule = "cosine"
-		if f.recall(ctx) == nil {
+		if f.resume(ctx) == nil {
 			t.Error("another schedule was accepted")
 		}
 	})

@@ -67,7 +67,7 @@ func (s Sweep) ownsRate(t Trial) bool {
 	return t.Params[learningRateKey] != nil || t.Train.LearningRate != s.Job.Config.Train.LearningRate
 }
 
-// id finds a trial again after a restart, wherever it stands in the list. It is stored,
+// id identifies a trial after a restart, wherever it is in the list. The id is stored,
 // so neither a live edit nor a later release may change it.
 func (s Sweep) id(t Trial) string {
 	var pairs []string
@@ -96,13 +96,13 @@ type Outcome struct {
 	Examples          int64
 }
 
-// Run runs the trials that have not ended before, and writes the best model. A trial fails
-// alone. The sweep fails for a fault of its data or its folder, or when every trial does.
+// Run runs the trials that have not ended before, and writes the best model. A trial that fails does not stop the others. The sweep
+// fails if its data or its folder is at fault, or if every trial fails.
 func (s Sweep) Run(ctx context.Context, c *coordinator.Coordinator) error {
 	if s.Job.Out = cmp.Or(s.Job.Out, job.Folder(ctx)); s.Job.Out == "" || len(s.Trials) == 0 {
 		return setting.Invalid("a sweep needs the job's folder and at least one trial")
 	}
-	b, err := openBook(ctx, c, s)
+	b, err := openLeaderboard(ctx, c, s)
 	if err != nil {
 		return err
 	}
@@ -114,7 +114,8 @@ func (s Sweep) Run(ctx context.Context, c *coordinator.Coordinator) error {
 		return err
 	}
 	if data.heldOut.rows() == 0 {
-		return fault.Because(reasonBadData, codes.FailedPrecondition, "the data has too few rows to hold any out, so trials cannot be ranked: give data.validation")
+		return fault.Because(reasonBadData, codes.FailedPrecondition,
+			"the data has too few rows to hold any out, so trials cannot be ranked: give data.validation")
 	}
 	job.Report(ctx, func(status *job.Status) { status.Progress.BadRows = data.badRows() })
 	s.Job.note("%d trials, ranked on %d rows that none of them trains on", len(s.Trials), data.heldOut.rows())
@@ -143,8 +144,8 @@ func (s Sweep) Run(ctx context.Context, c *coordinator.Coordinator) error {
 	return s.Job.finish(ctx, c, data)
 }
 
-// try returns an error only for what is no fault of the trial.
-func (s Sweep) try(ctx context.Context, c *coordinator.Coordinator, data *prepared, b *book, i int, alone bool) error {
+// try runs trial i and records its outcome. It returns an error only for a failure that is not the trial's own.
+func (s Sweep) try(ctx context.Context, c *coordinator.Coordinator, data *prepared, b *leaderboard, i int, alone bool) error {
 	id := b.ids[i]
 	if b.ended(i) {
 		// A checkpoint may have brought its variables back. Ending the group frees them.
@@ -158,7 +159,7 @@ func (s Sweep) try(ctx context.Context, c *coordinator.Coordinator, data *prepar
 	switch {
 	case err == nil || b.ended(i):
 		return err
-	case ctx.Err() != nil || concernsAll(err):
+	case ctx.Err() != nil || failsTheSweep(err):
 		b.setState(ctx, i, trialPending)
 		return err
 	case !alone && fault.HasReason(err, fault.OutOfMemory):
@@ -170,13 +171,13 @@ func (s Sweep) try(ctx context.Context, c *coordinator.Coordinator, data *prepar
 	return b.record(ctx, i, entry{Outcome: Outcome{Failure: job.FailureOf(err)}})
 }
 
-func concernsAll(err error) bool {
+func failsTheSweep(err error) bool {
 	return fault.Restartable(err) || slices.ContainsFunc(
 		[]string{reasonBadData, reasonBadRow, reasonBadModel, fault.OutputUnwritable, fault.Fenced, fault.UnknownVersion},
 		func(reason string) bool { return fault.HasReason(err, reason) })
 }
 
-func (s Sweep) fit(ctx context.Context, g *coordinator.Coordinator, data *prepared, b *book, i int) error {
+func (s Sweep) fit(ctx context.Context, g *coordinator.Coordinator, data *prepared, b *leaderboard, i int) error {
 	ctx = context.WithValue(ctx, runKey{}, b.runs[i]+"/")
 	t := s.Trials[i]
 	j := Job{Config: Config{Data: s.Job.Config.Data, Model: t.Model, Train: t.Train}}
@@ -192,9 +193,9 @@ func (s Sweep) fit(ctx context.Context, g *coordinator.Coordinator, data *prepar
 		return diverged("the held-out loss is %v", f.loss)
 	}
 	e := entry{Outcome: Outcome{Loss: f.loss, HeldOut: f.heldOut, Epochs: f.epochs, BestEpoch: f.bestEpoch, Examples: f.examples}}
-	// The weights go with the group, so whatever a winner needs is done now.
+	// The weights are freed when the group ends, so a trial that takes the lead is tested and exported now.
 	if b.wouldLead(i, e) {
-		e.TestData = data.test.Guide.Name()
+		e.TestData = data.test.Info.Name()
 		if e.Test, err = f.test(ctx); err != nil {
 			return err
 		}
@@ -205,7 +206,7 @@ func (s Sweep) fit(ctx context.Context, g *coordinator.Coordinator, data *prepar
 	return b.record(ctx, i, e)
 }
 
-func (s Sweep) conclude(ctx context.Context, c *coordinator.Coordinator, data *prepared, b *book) error {
+func (s Sweep) conclude(ctx context.Context, c *coordinator.Coordinator, data *prepared, b *leaderboard) error {
 	ranking := b.ranking()
 	if s.Ranked != nil {
 		s.Ranked(ranking)
@@ -223,7 +224,7 @@ func (s Sweep) conclude(ctx context.Context, c *coordinator.Coordinator, data *p
 		Model: s.Job.modelFolder(), Epochs: best.Epochs, BestEpoch: best.BestEpoch, Examples: best.Examples, HeldOut: best.HeldOut,
 	}
 	err := b.publish(ctx, best.Index, result.Model, s.Job.replacing(c, data))
-	if e := b.stored.Entries[b.ids[best.Index]]; e.TestData == data.test.Guide.Name() {
+	if e := b.stored.Entries[b.ids[best.Index]]; e.TestData == data.test.Info.Name() {
 		result.Test = e.Test
 	} else if err == nil && data.Test.Found != nil {
 		result.Test, err = s.testAgain(ctx, result.Model)

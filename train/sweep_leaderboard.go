@@ -49,27 +49,27 @@ func keptEntries(c *coordinator.Coordinator) coordinator.State[entries] {
 	return coordinator.NewKept[entries](c, "train/sweep")
 }
 
-// book keeps a sweep's outcomes, in the job's folder and in its status.
-type book struct {
+// leaderboard keeps a sweep's outcomes, in the job's folder and in its status.
+type leaderboard struct {
 	sweep Sweep
-	// ids are stored, and runs name the trials' curves.
+	// ids identify the trials in the stored entries, and runs name their curves.
 	ids, runs []string
 	kept      coordinator.State[entries]
 
 	mu     sync.Mutex
 	stored entries
-	// These are by the trials' places in the list.
+	// These are indexed like Sweep.Trials.
 	states         []string
 	applied, total []int64
 	latest         []*job.Training
-	// rows and judgedOn are set once the data is prepared.
-	rows     int64
-	judgedOn string
+	// rows and validatedOn are set once the data is prepared.
+	rows        int64
+	validatedOn string
 }
 
-func openBook(ctx context.Context, c *coordinator.Coordinator, s Sweep) (*book, error) {
+func openLeaderboard(ctx context.Context, c *coordinator.Coordinator, s Sweep) (*leaderboard, error) {
 	n := len(s.Trials)
-	b := &book{
+	b := &leaderboard{
 		sweep: s, kept: keptEntries(c),
 		states: slices.Repeat([]string{trialPending}, n), applied: make([]int64, n), total: make([]int64, n),
 		latest: make([]*job.Training, n),
@@ -100,14 +100,15 @@ func openBook(ctx context.Context, c *coordinator.Coordinator, s Sweep) (*book, 
 		if e.Index = slices.Index(b.ids, id); e.Index >= 0 {
 			b.enter(e)
 		} else if e.Failure == nil {
-			return nil, incompatible("its sweep has finished the trial %s, which is now left out or has other settings (trials can only be added)", e.Params)
+			return nil, incompatible(
+				"its sweep has finished the trial %s, which is now left out or has other settings (trials can only be added)", e.Params)
 		}
 	}
 	b.report(ctx)
 	return b, nil
 }
 
-func (b *book) enter(e entry) {
+func (b *leaderboard) enter(e entry) {
 	i := e.Index
 	b.stored.Entries[b.ids[i]] = e
 	b.states[i], b.applied[i], b.total[i] = trialSucceeded, e.Examples, e.Examples
@@ -116,8 +117,8 @@ func (b *book) enter(e entry) {
 	}
 }
 
-// report needs the lock.
-func (b *book) report(ctx context.Context) {
+// report puts all the trials in the status. The caller holds b.mu.
+func (b *leaderboard) report(ctx context.Context) {
 	trials := make([]job.Trial, len(b.ids))
 	var applied, total int64
 	for i, id := range b.ids {
@@ -136,17 +137,17 @@ func (b *book) report(ctx context.Context) {
 	})
 }
 
-func (b *book) edit(ctx context.Context, change func()) {
+func (b *leaderboard) edit(ctx context.Context, change func()) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	change()
 	b.report(ctx)
 }
 
-// expect counts on each waiting trial for its epochs, or for one if it stops early.
-func (b *book) expect(ctx context.Context, data *prepared) {
+// expect estimates the examples of each waiting trial: those of all its epochs, or of one epoch if it stops early.
+func (b *leaderboard) expect(ctx context.Context, data *prepared) {
 	b.edit(ctx, func() {
-		b.rows, b.judgedOn = data.train.rows(), data.judgedOn()
+		b.rows, b.validatedOn = data.train.rows(), data.validatedOn()
 		for i, t := range b.sweep.Trials {
 			if b.states[i] == trialPending {
 				b.total[i] = b.rows * int64(min(max(t.Train.Epochs, 1), maxEpochs))
@@ -155,15 +156,15 @@ func (b *book) expect(ctx context.Context, data *prepared) {
 	})
 }
 
-func (b *book) setState(ctx context.Context, i int, state string) {
+func (b *leaderboard) setState(ctx context.Context, i int, state string) {
 	b.edit(ctx, func() { b.states[i] = state })
 }
 
-func (b *book) setProgress(ctx context.Context, i int, p Progress, training *job.Training) {
+func (b *leaderboard) setProgress(ctx context.Context, i int, p Progress, training *job.Training) {
 	b.edit(ctx, func() { b.applied[i], b.total[i], b.latest[i] = p.Applied, p.Total, training })
 }
 
-func (b *book) ended(i int) bool {
+func (b *leaderboard) ended(i int) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	_, found := b.stored.Entries[b.ids[i]]
@@ -171,7 +172,7 @@ func (b *book) ended(i int) bool {
 }
 
 // compare breaks a tie by id, so that the leader stays when the list is reordered.
-func (b *book) compare(x, y Outcome) int {
+func (b *leaderboard) compare(x, y Outcome) int {
 	switch {
 	case x.Failure != nil && y.Failure != nil:
 		return cmp.Compare(x.Index, y.Index)
@@ -183,8 +184,8 @@ func (b *book) compare(x, y Outcome) int {
 	return cmp.Or(cmp.Compare(x.Loss, y.Loss), cmp.Compare(b.ids[x.Index], b.ids[y.Index]))
 }
 
-// ranking needs the lock while trials run.
-func (b *book) ranking() []Outcome {
+// ranking returns the outcomes so far, the best first. While trials run, the caller holds b.mu.
+func (b *leaderboard) ranking() []Outcome {
 	var all []Outcome
 	for _, e := range b.stored.Entries {
 		all = append(all, e.Outcome)
@@ -193,7 +194,7 @@ func (b *book) ranking() []Outcome {
 	return all
 }
 
-func (b *book) wouldLead(i int, e entry) bool {
+func (b *leaderboard) wouldLead(i int, e entry) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	ranking := b.ranking()
@@ -201,8 +202,8 @@ func (b *book) wouldLead(i int, e entry) bool {
 	return len(ranking) == 0 || b.compare(e.Outcome, ranking[0]) < 0
 }
 
-// record stores an outcome before anyone hears of it.
-func (b *book) record(ctx context.Context, i int, e entry) error {
+// record stores an outcome, and only then reports it.
+func (b *leaderboard) record(ctx context.Context, i int, e entry) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	e.Index, e.Params = i, b.sweep.Trials[i].String()
@@ -220,8 +221,9 @@ func (b *book) record(ctx context.Context, i int, e entry) error {
 	return nil
 }
 
-// runOf gives the next trial's curves a run of their own. Its settings name that if they can, as its place may change between starts.
-func (b *book) runOf(t Trial) string {
+// runOf returns a unique name for the run that holds a trial's curves. It uses the trial's settings where it can, because the trial's
+// place in the list may change between starts.
+func (b *leaderboard) runOf(t Trial) string {
 	const longest = 150
 	name := t.String()
 	if name == "" || len(name) > longest || slices.Contains(b.runs, name) {
@@ -230,10 +232,12 @@ func (b *book) runOf(t Trial) string {
 	return name
 }
 
-func (b *book) modelOf(i int) string { return storage.Join(b.sweep.Job.Out, trialsFolder, b.ids[i]) }
+func (b *leaderboard) modelOf(i int) string {
+	return storage.Join(b.sweep.Job.Out, trialsFolder, b.ids[i])
+}
 
-// prune removes the models of trials that have ended and do not lead. One that stays only takes space.
-func (b *book) prune(ctx context.Context) {
+// prune removes the models of trials that have ended and do not lead. A failure to remove one only wastes space.
+func (b *leaderboard) prune(ctx context.Context) {
 	leader := b.ids[b.ranking()[0].Index]
 	saved.Prune(ctx, storage.Join(b.sweep.Job.Out, trialsFolder), func(id string) bool {
 		_, ended := b.stored.Entries[id]
@@ -242,7 +246,7 @@ func (b *book) prune(ctx context.Context) {
 }
 
 // publish copies a trial's model to dir, whole or not at all.
-func (b *book) publish(ctx context.Context, i int, dir string, permit saved.Permit) error {
+func (b *leaderboard) publish(ctx context.Context, i int, dir string, permit saved.Permit) error {
 	m, err := saved.Open(ctx, b.modelOf(i))
 	if err != nil {
 		return badModel(err)
@@ -254,9 +258,8 @@ func (b *book) publish(ctx context.Context, i int, dir string, permit saved.Perm
 	}
 	sources := make([]saved.Source, len(m.Weights))
 	for i, w := range m.Weights {
-		sources[i] = saved.Source{Parameter: network.Parameters[i], Rows: len(w.Keys), Read: func(page func([]uint64, []float32) error) error {
-			return page(w.Keys, w.Values)
-		}}
+		read := func(page func([]uint64, []float32) error) error { return page(w.Keys, w.Values) }
+		sources[i] = saved.Source{Parameter: network.Parameters[i], Rows: len(w.Keys), Read: read}
 	}
 	if err := saved.Write(ctx, dir, m.Description, sources, permit); err != nil {
 		return unwritable(dir, err)

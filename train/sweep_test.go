@@ -212,7 +212,8 @@ func TestSweepResumes(t *testing.T) {
 	if !slices.Equal(places(s.ended), []int{0, 1, 4}) || s.ended[1].Examples != 3*800 || asked >= 12+3*8 {
 		t.Errorf("the second start ran %+v, and the stopped trial handed out %d pieces in all", s.ended, asked)
 	}
-	if !maps.Equal(after.Trials[2].Metrics, before.Trials[1].Metrics) || after.Trials[3].Error.Reason != "diverged" || s.ranking[0].Index != 2 {
+	if !maps.Equal(after.Trials[2].Metrics, before.Trials[1].Metrics) ||
+		after.Trials[3].Error.Reason != "diverged" || s.ranking[0].Index != 2 {
 		t.Errorf("the trials were %+v and are %+v", before.Trials, after.Trials)
 	}
 	if got := s.savedLoss(t, s.Job.Config.Data.Test); math.Abs(got-after.Metrics["log_loss"]) > 1e-5 {
@@ -301,7 +302,9 @@ func TestLongSweepStaysLevel(t *testing.T) {
 			s.Trials = append(s.Trials, s.pause(func() { early = measureFootprint() })...)
 		}
 		rate := 0.01 + float64(i)/1000
-		trial := []train.Trial{setting("fm", rate), setting("fm", rate*1e32), setting("fm", rate), setting("panicky", rate), setting("fm", -rate)}[i%5]
+		trial := []train.Trial{
+			setting("fm", rate), setting("fm", rate*1e32), setting("fm", rate), setting("panicky", rate), setting("fm", -rate),
+		}[i%5]
 		trial.Model.Dim = testkit.Size(128, 4)
 		s.Trials = append(s.Trials, trial)
 	}
@@ -314,7 +317,8 @@ func TestLongSweepStaysLevel(t *testing.T) {
 		t.Errorf("the trials ended as %v", states)
 	}
 	t.Logf("early %+v, late %+v", early, late)
-	if early.heap == 0 || late.heap == 0 || late.heap > early.heap+2<<20 || late.goroutines > early.goroutines+20 || late.files > early.files+4 {
+	if early.heap == 0 || late.heap == 0 || late.heap > early.heap+2<<20 ||
+		late.goroutines > early.goroutines+20 || late.files > early.files+4 {
 		t.Errorf("the process grew from %+v to %+v", early, late)
 	}
 }

@@ -9,8 +9,8 @@ import (
 
 func TestACurveReachesTheEndOfItsEpochAfterALateCount(t *testing.T) {
 	began := time.Now().Add(-time.Minute)
-	f := &fitting{data: &prepared{survey: survey{Encoding: &feature.Encoding{}}}, firstPass: began}
-	curves := &trace{fitting: f, end: 100, at: began}
+	f := &fitting{data: &prepared{dataState: dataState{Encoding: &feature.Encoding{}}}, firstPass: began}
+	curves := &curveRecorder{fitting: f, end: 100, at: began}
 	curves.add(stepResult{Loss: 50, Weight: 100})
 	curves.reach(t.Context(), 40)
 	if curves.step != 40 {

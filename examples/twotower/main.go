@@ -119,9 +119,10 @@ func recommend(ctx context.Context, dir string, user, count int) ([]int, error) 
 		catalogue, ranked = append(catalogue, []string{"", strconv.Itoa(film), fmt.Sprint("g", film%genres)}), append(ranked, film)
 	}
 	var index, query []float32
+	asked := [][]string{{strconv.Itoa(user), "", ""}}
 	if err := errors.Join(
 		model.Forward(columns, catalogue, func(n nn.Network) { index = slices.Clone(n.(*towers).film.vectors) }),
-		model.Forward(columns, [][]string{{strconv.Itoa(user), "", ""}}, func(n nn.Network) { query = slices.Clone(n.(*towers).user.vectors) }),
+		model.Forward(columns, asked, func(n nn.Network) { query = slices.Clone(n.(*towers).user.vectors) }),
 	); err != nil {
 		return nil, err
 	}

@@ -30,7 +30,7 @@ const (
 	defaultRegion   = "us-east-1"
 )
 
-// bucket is a process's way to one bucket under one set of parameters.
+// bucket is a process's client for one bucket under one set of URL parameters.
 type bucket struct {
 	client *s3.Client
 	// credentials is nil if requests are not signed.
@@ -173,7 +173,8 @@ func bound(t *http.Transport) {
 	}
 }
 
-// watchedConn bounds silence and not a request, whose length depends on the link. Writing also extends the wait for the reply.
+// watchedConn limits how long a connection may be silent. It does not limit a whole request, whose duration depends on the link. A write
+// also extends the wait for the reply.
 type watchedConn struct{ net.Conn }
 
 func (c watchedConn) Read(p []byte) (int, error) {

@@ -63,7 +63,8 @@ func untilUncontended(ctx context.Context, op string, u URL, write func() error)
 	return err
 }
 
-// create knows its own object by a signature. The content cannot tell a try whose reply was lost from a rival with the same bytes.
+// create writes an object that must be new. It signs the object, because the content alone cannot tell its own attempt whose reply was
+// lost from another writer with the same bytes.
 func create(ctx context.Context, u URL, data []byte) error {
 	signature := rand.Text()
 	return untilUncontended(ctx, "create", u, func() error {
@@ -101,7 +102,7 @@ func replace(ctx context.Context, u URL, data []byte) error {
 	})
 }
 
-// checkConditions makes writes that must fail. Many stores take the headers, and ignore them.
+// checkConditions tests the store with conditional writes that must fail. Many stores accept the headers and ignore them.
 func (s s3Store) checkConditions(ctx context.Context) error {
 	name := Probe + rand.Text()
 	probe := s.root.join(name)
@@ -111,7 +112,8 @@ func (s s3Store) checkConditions(ctx context.Context) error {
 	}
 	refuse := func(header string) error {
 		return fault.Because(fault.NoConditionalWrite, codes.FailedPrecondition,
-			"the store behind %s does not honour conditional writes (%s), so two coordinators could both own the job: upgrade it, or give --out another store or a shared folder",
+			"the store behind %s does not honour conditional writes (%s), so two coordinators could both own the job: "+
+				"upgrade it, or give --out another store or a shared folder",
 			s.root, header)
 	}
 	if err := create(ctx, probe, nil); hasStatus(err, http.StatusNotImplemented) {

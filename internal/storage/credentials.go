@@ -51,7 +51,8 @@ func (s *credentialSource) Retrieve(ctx context.Context) (aws.Credentials, error
 // explain replaces a provider's error, which may quote a token or what a credential process has printed.
 func (s *credentialSource) explain(err error) *failure {
 	f := &failure{
-		text:      "no AWS credentials could be had: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE, or give the machine a role",
+		text: "no AWS credentials could be had: " +
+			"set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE, or give the machine a role",
 		transient: s.worked.Load(),
 	}
 	// A machine that has no metadata service cannot be told from one whose service is away.
@@ -84,7 +85,8 @@ func (s *credentialSource) HandleFailToRefresh(_ context.Context, old aws.Creden
 	return old, nil
 }
 
-// AdjustExpiresBy applies the expiry window, in such a way that no credentials are fetched anew for every request.
+// AdjustExpiresBy applies the expiry window. It leaves at least half of the remaining time, so that short-lived credentials are not
+// fetched again for every request.
 func (s *credentialSource) AdjustExpiresBy(found aws.Credentials, by time.Duration) (aws.Credentials, error) {
 	if left := time.Until(found.Expires); left > 0 {
 		found.Expires = found.Expires.Add(max(by, -left/2))

@@ -149,7 +149,8 @@ func TestCredentialsThatCannotBeRenewedServeUntilTheyAreRefused(t *testing.T) {
 		if fetched > 1 {
 			return aws.Credentials{}, errors.New("the source is away")
 		}
-		return aws.Credentials{AccessKeyID: "a", SecretAccessKey: "b", CanExpire: true, Expires: time.Now().Add(100 * time.Millisecond)}, nil
+		expires := time.Now().Add(100 * time.Millisecond)
+		return aws.Credentials{AccessKeyID: "a", SecretAccessKey: "b", CanExpire: true, Expires: expires}, nil
 	})
 	for fetched < 2 {
 		_, err := cache.Retrieve(t.Context())

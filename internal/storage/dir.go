@@ -119,7 +119,7 @@ func (d Dir) Delete(_ context.Context, name string) error {
 	return nil
 }
 
-// removeIfEmpty lets a nested folder go with its last file. Until then it fails, as it should.
+// removeIfEmpty removes a file's folder if that is empty and is not at the top of the store.
 func (d Dir) removeIfEmpty(name string) {
 	if folder := filepath.Dir(name); filepath.Dir(folder) != "." {
 		_ = os.Remove(filepath.Join(string(d), folder))

@@ -53,7 +53,7 @@ func hasStatus(err error, status int) bool {
 	return ok && f.status == status
 }
 
-// word lets only a short, plain name from a store into a message.
+// word returns a store's text if it is a short, plain name that is safe in a message.
 func word(text string) string {
 	if plainWord.MatchString(text) {
 		return text
@@ -68,7 +68,7 @@ func explain(err error) *failure {
 	}
 	reply, sent := errors.AsType[*awshttp.ResponseError](err)
 	if !sent {
-		// No store has had a say in this text.
+		// This text does not come from a store, so it cannot quote a credential.
 		return &failure{text: "the request cannot be made: " + err.Error()}
 	}
 	if reply.HTTPStatusCode() >= http.StatusMultipleChoices {
@@ -104,7 +104,7 @@ func explainReply(reply *awshttp.ResponseError) *failure {
 	f := &failure{text: fmt.Sprintf("the store answered %d %s", status, code), status: status, code: code}
 	switch region := reply.Response.Header.Get("X-Amz-Bucket-Region"); {
 	case code == "NoSuchBucket":
-		// This must not pass for a missing file, which would condemn a checkpoint.
+		// This must not look like a missing file, or a good checkpoint would be taken for a damaged one.
 		f.text = "the bucket does not exist"
 	case code == "NoSuchKey", code == "NotFound" && reply.Response.Request.Method == http.MethodHead:
 		return errMissing

@@ -141,7 +141,8 @@ func (u URL) settings() (url.Values, error) {
 }
 
 func checkEndpoint(endpoint string) error {
-	if u, err := url.Parse(endpoint); err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || u.User != nil || u.RawQuery != "" {
+	u, err := url.Parse(endpoint)
+	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || u.User != nil || u.RawQuery != "" {
 		return errors.New("the S3 endpoint must be http://HOST[:PORT] or https://HOST[:PORT], with no credentials in it")
 	}
 	return nil

@@ -42,7 +42,7 @@ type retryer struct {
 	// giveUp is set at the first failure.
 	giveUp  time.Time
 	renewed bool
-	// last is the latest failure that the end of ctx did not cause, and transient says whether it may pass.
+	// last is the latest failure that the end of ctx did not cause, and transient says whether a retry may succeed.
 	last      *failure
 	transient bool
 }
@@ -61,7 +61,7 @@ func (r *retryer) IsErrorRetryable(err error) bool {
 	r.last = explain(err)
 	r.transient = r.last.transient || r.last.status != 0 && r.Standard.IsErrorRetryable(err)
 	again := r.transient
-	// A refusal that new credentials have met too is final, unless it says that they have expired.
+	// If new credentials are refused too, the refusal is final, unless it says that they have expired.
 	if r.last.refusesCredentials() && r.bucket.credentials != nil && (r.transient || !r.renewed) {
 		r.bucket.credentials.Invalidate()
 		r.renewed = true

@@ -148,7 +148,8 @@ func TestAWriteThatArrivesLateUndoesNothing(t *testing.T) {
 func TestAStoreThatIgnoresConditionsIsRefused(t *testing.T) {
 	for _, header := range []string{"If-None-Match", "If-Match"} {
 		s := via(s3test.Folder(t), s3test.Ignoring(t, header))
-		if err := s.Create(t.Context(), "a/claim", nil); !fault.HasReason(err, fault.NoConditionalWrite) || !strings.Contains(err.Error(), header) {
+		err := s.Create(t.Context(), "a/claim", nil)
+		if !fault.HasReason(err, fault.NoConditionalWrite) || !strings.Contains(err.Error(), header) {
 			t.Errorf("without %s: %v", header, err)
 		}
 		wantNames(t, s)
@@ -253,7 +254,8 @@ func TestErrorsNameTheCauseAndNoCredential(t *testing.T) {
 		"s3://absent/job":                                   "the bucket does not exist",
 	} {
 		_, err := storage.Read(t.Context(), storage.Open(location), "file")
-		if text := fmt.Sprint(err); !strings.Contains(text, want) || errors.Is(err, fs.ErrNotExist) || strings.Contains(text, s3test.AccessKey) || strings.Contains(text, s3test.SecretKey) {
+		if text := fmt.Sprint(err); !strings.Contains(text, want) || errors.Is(err, fs.ErrNotExist) ||
+			strings.Contains(text, s3test.AccessKey) || strings.Contains(text, s3test.SecretKey) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}

@@ -1,5 +1,6 @@
-// Package storage is the one way in and out of a job's folder, on a disk or on S3, and the way
-// to data on S3. It asks no more than an object store gives, and lets tests fail any operation.
+// Package storage is the one way in and out of a job's folder, and the way to data files, on a disk or on S3. Its operations serve both
+// kinds of location: [Store] for a job's folder, [OpenFile] for one file, and [Draft] for files that change together. They ask no more
+// than an object store gives, and tests can make any of a Store's fail.
 package storage
 
 import (

@@ -5,8 +5,8 @@ import (
 	"io"
 )
 
-// Until returns a store whose operations all end with life, whatever their own contexts say.
-// It lets a procedure that must not be cut short stop waiting out an outage when its process is ending.
+// Until returns a store whose operations are all cancelled when life ends, whatever their own contexts say. A procedure that ignores
+// cancellation can so still stop waiting for an outage when its process is ending.
 func Until(life context.Context, s Store) Store { return boundedStore{life, s} }
 
 type boundedStore struct {

@@ -10,7 +10,7 @@ const (
 	maxParts                 = 10_000
 )
 
-// partBytes is the size of the part that follows so many. Only tests replace it.
+// partBytes returns the size of a part, given the number of parts before it. Only tests replace it.
 var partBytes = func(before int) int {
 	if before < steadyParts {
 		return firstPartBytes

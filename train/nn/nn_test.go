@@ -14,7 +14,10 @@ func TestLayersOnAWorkedExample(t *testing.T) {
 	table := nn.NewTable("t", 2, 0)
 	table.Value = []float32{1, 2, 3, 4, 5, 6}
 	// The first example has keys 0 and 1 in field 0, and key 2 in field 2. The second has none.
-	b := &nn.Batch{Offsets: []uint32{0, 3, 3}, Index: []int32{0, 1, 2}, Values: []float32{1, 2, 1}, Fields: []uint16{0, 0, 2}, Dense: []float32{7, 8}}
+	b := &nn.Batch{
+		Offsets: []uint32{0, 3, 3}, Index: []int32{0, 1, 2}, Values: []float32{1, 2, 1},
+		Fields: []uint16{0, 0, 2}, Dense: []float32{7, 8},
+	}
 	mlp := nn.NewMLP("m", 1, 2, 1)
 	for i, values := range [][]float32{{1, -1}, {0, 1}, {-2, 3}, {1}} {
 		mlp.Parameters()[i].Value = values

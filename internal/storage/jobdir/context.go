@@ -9,7 +9,8 @@ func WithVerify(ctx context.Context, verify func(context.Context) error) context
 	return context.WithValue(ctx, verifyKey{}, verify)
 }
 
-// Verify comes before each of a program's own writes to the job's folder. Outside a job it returns nil.
+// Verify fails if the job's folder is no longer this job's. A program calls it before each of its own writes there. Outside a job it
+// returns nil.
 func Verify(ctx context.Context) error {
 	if verify, ok := ctx.Value(verifyKey{}).(func(context.Context) error); ok {
 		return verify(ctx)
@@ -24,5 +25,5 @@ func WithRestart(ctx context.Context) context.Context {
 	return context.WithValue(ctx, restartKey{}, true)
 }
 
-// Restarted reports whether ctx is so marked. Nobody may have asked for such a start, so it must go on as the last one would have.
+// Restarted reports whether [WithRestart] has marked ctx. Such a start may be automatic, so it must go on as the last one would have.
 func Restarted(ctx context.Context) bool { return ctx.Value(restartKey{}) != nil }

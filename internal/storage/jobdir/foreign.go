@@ -90,11 +90,12 @@ func Used(ctx context.Context, location string) (bool, error) {
 }
 
 func inTheWay(location, name string) error {
-	return setting.Invalid("--out: %s is in the way: the job needs that name, and did not write what is there. Move it, or use another folder",
+	return setting.Invalid(
+		"--out: %s is in the way: the job needs that name, and did not write what is there. Move it, or use another folder",
 		storage.Join(location, name))
 }
 
-// holdsJob takes the first claim as proof too, so that a damaged job record is reported as such.
+// holdsJob reports whether a folder has a job. The first claim also counts, so that a damaged job record is reported as damage.
 func holdsJob(ctx context.Context, store storage.Store) (bool, error) {
 	record, found, err := readHead(ctx, store, JobRecord, int64(len(recordHead)))
 	if err != nil || found && bytes.HasPrefix(record, []byte(recordHead)) {
@@ -159,10 +160,10 @@ func readHead(ctx context.Context, store storage.Store, name string, limit int64
 }
 
 // reservedNames lists what is in the folder under a name that a job needs, a readable status aside.
-// The lock is only ever opened, so any file can serve as that.
+// The lock file is not listed: a job only opens it, so any file can serve as the lock.
 func reservedNames(ctx context.Context, store storage.Store, location string) (names []string, err error) {
 	if !storage.Remote(location) {
-		names = misshapen(location)
+		names = wrongType(location)
 	}
 	for _, name := range []string{JobFileCopy, SecretFile, StopFile, ScaleFile} {
 		_, found, err := readHead(ctx, store, name, 0)
@@ -183,8 +184,9 @@ func reservedNames(ctx context.Context, store storage.Store, location string) (n
 	return names, nil
 }
 
-// misshapen lists a folder or a link where a job would put a file, and a file where its model must go, which would show only at its end.
-func misshapen(dir string) (names []string) {
+// wrongType lists each folder or link that is where a job would put a file. It also lists a file that is where the model's folder must
+// go, which the job would otherwise find only at its end.
+func wrongType(dir string) (names []string) {
 	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {
 		name := entry.Name()

@@ -1,4 +1,4 @@
-// Package jobdir tells the files that Muster writes in a job's folder from the user's. Package folder keeps the records among them.
+// Package jobdir tells the files that Muster writes in a job's folder from the user's. Package coord/records writes the records there.
 package jobdir
 
 import (

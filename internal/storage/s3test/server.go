@@ -1,4 +1,4 @@
-// Package s3test gives tests a real S3 server on loopback, SeaweedFS, and a proxy that spoils the way to it.
+// Package s3test gives tests a real S3 server on loopback, SeaweedFS, and a proxy that injects faults in front of it.
 package s3test
 
 import (
@@ -33,14 +33,14 @@ const (
 
 var credentials = aws.Credentials{AccessKeyID: AccessKey, SecretAccessKey: SecretKey}
 
-// server is the test binary's one.
+// server is the one server of the test binary.
 var server struct {
 	once     sync.Once
 	err      error
 	dir      string
 	endpoint string
 	cmd      *exec.Cmd
-	// sockets are made in /tmp, whatever it is told.
+	// sockets lists the sockets that the server makes in /tmp, whatever its flags say.
 	sockets []string
 	claim   net.Listener
 }
@@ -92,7 +92,8 @@ func start(weed string) (err error) {
 		return err
 	}
 	in := func(name string) string { return filepath.Join(server.dir, name) }
-	identities := fmt.Sprintf(`{"identities": [{"name": "test", "credentials": [{"accessKey": %q, "secretKey": %q}], "actions": ["Admin", "Read", "List", "Write"]}]}`, AccessKey, SecretKey)
+	identities := fmt.Sprintf(`{"identities": [{"name": "test", "credentials": [{"accessKey": %q, "secretKey": %q}],
+		"actions": ["Admin", "Read", "List", "Write"]}]}`, AccessKey, SecretKey)
 	if err := os.WriteFile(in("s3.json"), []byte(identities), 0o600); err != nil {
 		return err
 	}
@@ -160,7 +161,8 @@ func makeBucket() error {
 	defer cancel()
 	return backoff.Retry(func() error {
 		_, _ = client.CreateBucket(ctx, &s3.CreateBucketInput{Bucket: new(Bucket)})
-		_, err := client.PutObject(ctx, &s3.PutObjectInput{Bucket: new(Bucket), Key: new("ready"), Body: strings.NewReader(strings.Repeat("ready", 1<<10))})
+		body := strings.NewReader(strings.Repeat("ready", 1<<10))
+		_, err := client.PutObject(ctx, &s3.PutObjectInput{Bucket: new(Bucket), Key: new("ready"), Body: body})
 		return err
 	}, backoff.WithContext(backoff.NewConstantBackOff(100*time.Millisecond), ctx))
 }

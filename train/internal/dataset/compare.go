@@ -19,7 +19,7 @@ func (d *Description) Paths() []string {
 }
 
 // Unlisted returns the files that the given files, globs or folders hold now, and that d lacks.
-// It leaves out those that a scan would pass over, until it has found so many that the rest are not worth opening.
+// It leaves out the files that a scan would skip. Once it has found many, it returns the rest without opening them.
 func (d *Description) Unlisted(ctx context.Context, given []string, opts Options) ([]string, error) {
 	const mostOpened = 20
 	paths, err := expandAll(ctx, given)

@@ -12,7 +12,7 @@ import (
 	"github.com/muster/muster/train/internal/source"
 )
 
-// version covers a Description's stored form and how rows are dealt into pieces.
+// version is the format version of a stored Description, and of the rule that divides rows into pieces.
 const version = 1
 
 // Description is what a scan found: enough to read any piece, and to tell when the data has changed.
@@ -37,12 +37,12 @@ type File struct {
 	// Layout is an index into Description.Layouts.
 	Layout int   `json:"layout"`
 	Rows   int64 `json:"rows"`
-	// Content is of the decoded bytes, so packing a file anew does not change it.
+	// Content describes the decoded bytes, so it stays the same if the file is compressed in another way.
 	Content Content `json:"content"`
 	Stamp   Stamp   `json:"stamp"`
 }
 
-// Content is a length and two checksums. It is a writer of the bytes that it sums up.
+// Content is the length and two checksums of the bytes that were written to it.
 type Content struct {
 	Bytes      int64  `json:"bytes"`
 	CRC32      uint32 `json:"crc32"`
@@ -57,7 +57,8 @@ func (c *Content) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// Stamp is the size and the time of a file and its labels, or on S3 their ETags. While it stays, the content is taken to.
+// Stamp is the size and modification time of a file and its labels. On S3 the ETag takes the place of the time. If the stamp is
+// unchanged, the content is assumed unchanged.
 type Stamp struct {
 	Size     int64 `json:"size"`
 	Modified int64 `json:"modified"`
@@ -157,7 +158,7 @@ func (d *Description) copyVerified(ctx context.Context, w io.Writer, i int) erro
 	}
 	defer in.Close()
 	var now Content
-	// The limit keeps a file that has grown out of its neighbour's place in a temporary copy.
+	// The limit stops a file that has grown from overwriting the next file's bytes in the temporary copy.
 	if _, err := io.CopyBuffer(io.MultiWriter(w, &now), io.LimitReader(in, f.Content.Bytes), make([]byte, 256<<10)); err != nil {
 		return source.InFile(f.Path, err)
 	}

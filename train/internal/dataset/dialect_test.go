@@ -153,7 +153,10 @@ func TestNoRowIsTakenForAHeader(t *testing.T) {
 func TestStatedDialect(t *testing.T) {
 	g := people(200).with(1, swap("Zürich", "東京", "São Paulo", "大阪", "Côte d’Or", "京都"))
 	want := trainingPieces(t, Options{Label: "clicked"}, write(t, g.csv()))
-	opts := Options{Label: "clicked", Format: "csv", Delimiter: "^", Header: new(false), Columns: g[0], Encoding: "shift_jis", Missing: []string{"-999"}}
+	opts := Options{
+		Label: "clicked", Format: "csv", Delimiter: "^", Header: new(false), Columns: g[0],
+		Encoding: "shift_jis", Missing: []string{"-999"},
+	}
 	d, enc := scanned(t, opts, write(t, recode(t, japanese.ShiftJIS, g.with(4, swap("", "-999"))[1:].text("^", "\n"))))
 	same(t, pieces(t, d, enc), want)
 	for _, text := range []string{g.csv(), recode(t, japanese.ShiftJIS, g.csv())} {
@@ -170,15 +173,18 @@ func TestAmbiguityIsRefusedUntilSettled(t *testing.T) {
 
 	commas := table(func(i int) string { return fmt.Sprintf("%d,%d", 1+i%9, 101+i) })
 	refused[*RowError](t, scanError(t, Options{Label: "y"}, commas), commas+":2:", `"1,101"`, "data.decimal")
-	same[any](t, trainingPieces(t, Options{Label: "y", Decimal: "comma"}, commas), plain(func(i int) string { return fmt.Sprintf("%d.%d", 1+i%9, 101+i) }))
-	same[any](t, trainingPieces(t, Options{Label: "y", Decimal: "point"}, commas), plain(func(i int) string { return fmt.Sprintf("%d%d", 1+i%9, 101+i) }))
+	same[any](t, trainingPieces(t, Options{Label: "y", Decimal: "comma"}, commas),
+		plain(func(i int) string { return fmt.Sprintf("%d.%d", 1+i%9, 101+i) }))
+	same[any](t, trainingPieces(t, Options{Label: "y", Decimal: "point"}, commas),
+		plain(func(i int) string { return fmt.Sprintf("%d%d", 1+i%9, 101+i) }))
 
 	points := table(func(i int) string { return []string{fmt.Sprint(i), fmt.Sprintf("1.%d", 301+i)}[i/30] })
 	refused[*DataError](t, scanError(t, Options{Label: "y"}, points), points, "line 32", `"1.331"`, "data.decimal")
 
 	dates := table(func(i int) string { return fmt.Sprintf("%02d/%02d/2024", 1+i%12, 2+i%5) })
 	refused[*RowError](t, scanError(t, Options{Label: "y"}, dates), dates+":2:", `"01/02/2024"`, "data.dates")
-	same[any](t, trainingPieces(t, Options{Label: "y", Dates: "day_first"}, dates), plain(func(i int) string { return fmt.Sprintf("2024-%02d-%02d", 2+i%5, 1+i%12) }))
+	same[any](t, trainingPieces(t, Options{Label: "y", Dates: "day_first"}, dates),
+		plain(func(i int) string { return fmt.Sprintf("2024-%02d-%02d", 2+i%5, 1+i%12) }))
 
 	labels := write(t, lines("x;y", 60, func(i int) string { return fmt.Sprintf("%d;1,%d", i%7, 101+i) }))
 	refused[*RowError](t, scanError(t, Options{Label: "y"}, labels), labels+":2:", "data.decimal")
@@ -201,7 +207,8 @@ func TestLessUsualTables(t *testing.T) {
 		"header as a comment":        "# " + clean,
 		"double colons":              strings.ReplaceAll(clean, ",", "::"),
 		"aligned with spaces":        strings.ReplaceAll(clean, ",", "   "),
-		"row names from R":           lines(`"x","c","y"`, 90, func(i int) string { return fmt.Sprintf(`"%d",%d,"w%d",%d`, i+1, i%7, i%5, i%2) }),
+		"row names from R": lines(`"x","c","y"`, 90,
+			func(i int) string { return fmt.Sprintf(`"%d",%d,"w%d",%d`, i+1, i%7, i%5, i%2) }),
 	} {
 		t.Run(name, func(t *testing.T) { same(t, trainingPieces(t, opts, write(t, content)), want) })
 	}
@@ -213,7 +220,8 @@ func TestLessUsualTables(t *testing.T) {
 	short := write(t, "1,2\n"+strings.ReplaceAll(body, "\n", ",3,4\n"))
 	refused[*RowError](t, scanError(t, Options{Label: "3"}, short), short+":1:", "2 cells")
 
-	d, _ = scanned(t, Options{Label: "1"}, write(t, lines("", 90, func(i int) string { return fmt.Sprintf("%d\t%d:%02d", i%2, i%24, i%6*5) })))
+	d, _ = scanned(t, Options{Label: "1"},
+		write(t, lines("", 90, func(i int) string { return fmt.Sprintf("%d\t%d:%02d", i%2, i%24, i%6*5) })))
 	same(t, d.Summary(), []string{"data: 90 rows, separated by tabs, no header"})
 	refused[*DataError](t, scanError(t, Options{Label: "1"}, write(t, "1 |user a b\n-1 |user c\n")), "Vowpal Wabbit")
 }
@@ -227,7 +235,8 @@ func TestStrayQuotesSwallowNoRows(t *testing.T) {
 
 	// In TSV a quote that closes no cell is text. With blocks of two rows, the bad row lies within one.
 	more := strings.Repeat("1\tplain\t5\n", 9000)
-	d, enc := scanned(t, Options{Label: "y", MaxBadRows: 1}, write(t, strings.ReplaceAll(strings.Replace(text, "\n", "\n0,plain,1\n", 1), ",", "\t")+more))
+	d, enc := scanned(t, Options{Label: "y", MaxBadRows: 1},
+		write(t, strings.ReplaceAll(strings.Replace(text, "\n", "\n0,plain,1\n", 1), ",", "\t")+more))
 	same(t, []int{int(d.Rows), enc.Fields[1].Distinct}, []int{9090, 3})
 	var dealt []uint64
 	for _, rows := range pieces(t, d, enc) {

@@ -139,9 +139,13 @@ func TestParquetTypesReadAsTheirText(t *testing.T) {
 		Where inner    `parquet:"where"`
 		Y     int32    `parquet:"y"`
 	}
-	path := write(t, asParquet(t, []row{{-5, 19753, math.MaxUint64, [16]byte{15: 1}, inner{"north"}, 0}, {12345, 0, 1, [16]byte{}, inner{}, 1}}))
+	path := write(t, asParquet(t, []row{
+		{-5, 19753, math.MaxUint64, [16]byte{15: 1}, inner{"north"}, 0},
+		{12345, 0, 1, [16]byte{}, inner{}, 1},
+	}))
 	_, enc := scanned(t, Options{Label: "y"}, path)
-	stream, err := OpenStream(t.Context(), []string{path}, Options{}, enc, StreamOptions{Text: []string{"price", "day", "big", "token", "where.zone"}})
+	stream, err := OpenStream(t.Context(), []string{path}, Options{}, enc,
+		StreamOptions{Text: []string{"price", "day", "big", "token", "where.zone"}})
 	testkit.NoError(t, err)
 	defer stream.Close()
 	batch, err := stream.Next(t.Context(), 5)

@@ -8,7 +8,8 @@ import (
 	"github.com/muster/muster/train/internal/source"
 )
 
-// lane does the part of a scan that needs no order: parsing rows, checking them and showing them to a watcher.
+// lane is one of the parallel parts of a scan. It parses a chunk of rows, checks them and shows them to a watcher, none of which depends
+// on the order of the chunks.
 type lane struct {
 	file    source.File
 	parser  source.Parser

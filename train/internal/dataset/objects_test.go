@@ -32,7 +32,9 @@ func TestObjectsAreFoundAsFilesAre(t *testing.T) {
 		files[name] = "y\n"
 	}
 	dir, prefix := mirrored(t, files)
-	for _, given := range []string{"", "a", "a/", "a-1.csv", "a*", "*/*.csv", "?", "_*", "x[1]", "[ab]/?.csv", "b/4 +%.tsv", "a/1", "*.parquet", "a/[", "a/_tmp"} {
+	for _, given := range []string{
+		"", "a", "a/", "a-1.csv", "a*", "*/*.csv", "?", "_*", "x[1]", "[ab]/?.csv", "b/4 +%.tsv", "a/1", "*.parquet", "a/[", "a/_tmp",
+	} {
 		want, missing := find.Files(t.Context(), dir+"/"+given)
 		got, err := find.Files(t.Context(), prefix+"/"+given)
 		if (err != nil) != (missing != nil) || strings.ReplaceAll(fmt.Sprint(got), prefix, dir) != fmt.Sprint(want) {

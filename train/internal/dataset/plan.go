@@ -14,14 +14,14 @@ const (
 	HeldOut
 )
 
-// Split says how rows are dealt into pieces.
+// Split says how rows are divided into pieces.
 type Split struct {
 	Seed uint64
 	// HoldOut is the share of the rows to hold out. At least one row stays for training.
 	HoldOut float64
 }
 
-// Plan deals every row into exactly one piece. It is a function of row counts and the seed alone.
+// Plan puts every row in exactly one piece. It is a function of row counts and the seed alone.
 //
 // Rows are cut into short blocks, and the blocks are put in a scattered order.
 // The held-out pieces and then the training pieces are consecutive stretches of that order.
@@ -34,7 +34,7 @@ type Plan struct {
 const (
 	// maxBlocks bounds the seek index, which has an entry for each block.
 	maxBlocks = 1 << 17
-	// Blocks grow to shortBlock and then to mediumBlock rows early, as each costs a system call.
+	// Blocks grow to shortBlock and then to mediumBlock rows sooner than maxBlocks requires, because each costs a system call to read.
 	fewBlocks, shortBlock   = 1 << 13, 8
 	someBlocks, mediumBlock = 1 << 15, 32
 

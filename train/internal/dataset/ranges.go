@@ -19,10 +19,11 @@ const (
 	pageBytes      = 1 << 20
 )
 
-// In data of up to this size a block is too short to be worth a request. It is read in pages, which are kept in the temporary file.
+// In data of up to pagedUpTo bytes, a block is too short to be worth a request. Such data is read in pages, which are cached in the
+// temporary file.
 var pagedUpTo int64 = 256 << 20
 
-// page is held while it is fetched.
+// page is locked while it is being fetched.
 type page struct {
 	sync.Mutex
 	kept bool
@@ -75,7 +76,7 @@ func (o object) fetch(p []byte, offset int64) (int, error) {
 	}
 	var read Stamp
 	read.add(info)
-	if err := o.inTurn(o.ctx, o.i, func(f *storedFile) error {
+	if err := o.withLock(o.ctx, o.i, func(f *storedFile) error {
 		if read == f.verified {
 			return nil
 		}

@@ -38,8 +38,8 @@ func Open(d *Description, enc *feature.Encoding) (*Reader, error) {
 // Close frees the reader's temporary file.
 func (r *Reader) Close() error { return r.store.close() }
 
-// Check makes sure that this machine has the files that were scanned. Of many objects
-// on S3 it asks after a sample, as every read of one shows its version anyway.
+// Check makes sure that this machine has the files that were scanned. On S3 it checks only a sample of the objects, because every later
+// read checks its object's version anyway.
 func (r *Reader) Check(ctx context.Context) error {
 	const sample = 64
 	return r.store.verifyAll(ctx, sample)
@@ -72,13 +72,13 @@ func (r *Reader) Piece(ctx context.Context, plan Plan, part Part, i int) (*featu
 	return rows, nil
 }
 
-// cursor is what one call of Piece works with.
+// cursor holds the state of one call of Piece.
 type cursor struct {
 	*Reader
 	parser  source.Parser
 	record  source.Record
 	skipped feature.Rows
-	// encoders are by layout. There are few, unless every file is written in its own way.
+	// encoders has an encoder for each layout. There are few, unless every file is written in its own way.
 	encoders map[int]*feature.Encoder
 
 	file    int
@@ -117,7 +117,7 @@ func (c *cursor) enterFile(ctx context.Context, file int) (encoder *feature.Enco
 type stretch struct {
 	run
 	file int
-	// The file's share of the run's block begins with the row `from`, and has the bytes from start to end.
+	// The part of the run's block that lies in this file begins at the row numbered from, and has the bytes from start up to end.
 	from, start, end int64
 	// fetched holds those bytes, if they came from S3.
 	fetched []byte
@@ -132,7 +132,8 @@ func (r *Reader) locate(runs []run) []stretch {
 			stored, block := &files[file], rest.first/size
 			s := stretch{
 				run: run{rest.first, min(rest.count, stored.firstRow+r.d.Files[file].Rows-rest.first)}, file: file,
-				from: max(block*size, stored.firstRow), start: max(r.starts[block]-stored.base, r.d.source(file).Layout.Start), end: r.d.Files[file].Content.Bytes,
+				from: max(block*size, stored.firstRow), start: max(r.starts[block]-stored.base, r.d.source(file).Layout.Start),
+				end: r.d.Files[file].Content.Bytes,
 			}
 			if next := int(block) + 1; next < len(r.starts) {
 				s.end = min(s.end, r.starts[next]-stored.base)

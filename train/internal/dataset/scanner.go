@@ -10,17 +10,17 @@ import (
 	"github.com/muster/muster/train/internal/source"
 )
 
-// maxLanes is about as many as one goroutine can feed with bytes.
+// maxLanes is about the number of lanes that one goroutine can keep supplied with bytes.
 const maxLanes = 8
 
 // scanner reads data once. It hands stretches of plain text to lanes that work side by side, reads
 // the rest itself, and takes in the results in the order of the data.
 type scanner struct {
-	// enc, if there is one, tells bad rows. learner, if there is one, sees the good rows.
+	// If enc is set, it decides which rows are bad. If learner is set, it sees the good rows.
 	enc     *feature.Encoding
 	learner *feature.Learner
 	own     *lane
-	// lanes is a ring, in which the one at next was started first.
+	// lanes is a ring buffer, whose oldest lane is at index next.
 	lanes []*lane
 	next  int
 
@@ -83,7 +83,7 @@ func (s *scanner) scanFile(ctx context.Context, file source.File, f *File) (err 
 	defer in.Close()
 	err = s.own.parser.ResetWhole(file, io.TeeReader(in, &f.Content))
 	for err == nil {
-		if err = s.deal(file); err == nil {
+		if err = s.dispatch(file); err == nil {
 			err = s.readRow()
 		}
 	}
@@ -93,8 +93,8 @@ func (s *scanner) scanFile(ctx context.Context, file source.File, f *File) (err 
 	return err
 }
 
-// deal keeps the lanes busy for as long as the text allows, and returns when all are done.
-func (s *scanner) deal(file source.File) error {
+// dispatch hands chunks of text to the lanes for as long as the text can be split, and returns when all the lanes are done.
+func (s *scanner) dispatch(file source.File) error {
 	for {
 		l := s.lanes[s.next]
 		if err := s.collect(l); err != nil {

@@ -87,7 +87,7 @@ func (d *Description) ReadsLike(other *Description) bool {
 	}
 	return slices.EqualFunc(d.Files, other.Files, func(f, g File) bool {
 		a, b := d.Layouts[f.Layout], other.Layouts[g.Layout]
-		// Where a file shows no mark or order, the cells that would need one are refused, so settling it changes no good row.
+		// Where a file shows no mark or order, the cells that would need one are refused, so stating one changes no good row.
 		sameMark := a.Decimal == b.Decimal || a.Decimal == source.UnknownMark || b.Decimal == source.UnknownMark
 		sameOrder := a.Dates == b.Dates || a.Dates == source.UnknownOrder || b.Dates == source.UnknownOrder
 		return sameMark && sameOrder && a.Charset == b.Charset && a.Delimiter == b.Delimiter && slices.Equal(a.Columns, b.Columns)

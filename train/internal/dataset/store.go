@@ -24,12 +24,12 @@ type store struct {
 }
 
 type storedFile struct {
-	// firstRow and base are the rows and the decoded bytes of the files before it.
+	// firstRow and base count the rows and the decoded bytes of all the files before this one.
 	firstRow, base int64
 	// remote is set for a file on S3, where each read is a request, so that reads are batched and checks are sampled.
 	remote bool
-	// turn is held to verify or decode the file, and guards what follows.
-	turn chan struct{}
+	// lock is held to verify or decode the file, and guards the fields below. It is a channel so that a wait for it can be cancelled.
+	lock chan struct{}
 	// verified is the last stamp under which the content was right.
 	verified Stamp
 	decoded  bool
@@ -41,7 +41,8 @@ func newStore(d *Description) *store {
 	s := &store{d: d, files: make([]storedFile, len(d.Files))}
 	var rows, base int64
 	for i, f := range d.Files {
-		s.files[i] = storedFile{firstRow: rows, base: base, remote: storage.Remote(f.Path), turn: make(chan struct{}, 1), verified: f.Stamp}
+		s.files[i] = storedFile{firstRow: rows, base: base, lock: make(chan struct{}, 1), verified: f.Stamp}
+		s.files[i].remote = storage.Remote(f.Path)
 		rows, base = rows+f.Rows, base+f.Content.Bytes
 	}
 	for i, f := range d.Files {
@@ -57,18 +58,18 @@ func (s *store) ranged(i int) bool {
 	return s.files[i].remote && s.d.source(i).Layout.Direct()
 }
 
-func (s *store) inTurn(ctx context.Context, i int, act func(*storedFile) error) error {
+func (s *store) withLock(ctx context.Context, i int, act func(*storedFile) error) error {
 	f := &s.files[i]
 	select {
-	case f.turn <- struct{}{}:
-		defer func() { <-f.turn }()
+	case f.lock <- struct{}{}:
+		defer func() { <-f.lock }()
 		return act(f)
 	case <-ctx.Done():
 		return ctx.Err()
 	}
 }
 
-// verify reads file i if its stamp is new. The caller has its turn.
+// verify checks the content of file i if its stamp has changed. The caller holds the file's lock.
 func (s *store) verify(ctx context.Context, i int) error {
 	stamp, err := stampOf(ctx, s.d.source(i))
 	if err == nil && stamp != s.files[i].verified {
@@ -80,14 +81,14 @@ func (s *store) verify(ctx context.Context, i int) error {
 	return err
 }
 
-// verifyAll verifies every file on a disk, and so many of those on S3, evenly spread.
+// verifyAll verifies every file on a disk. Of the files on S3 it verifies about the given number, evenly spread.
 func (s *store) verifyAll(ctx context.Context, objects int) error {
 	group, asked := errgroup.WithContext(ctx)
 	group.SetLimit(maxLanes)
 	every := (len(s.files) + objects - 1) / objects
 	for i := range s.files {
 		if (i%every == 0 || !s.files[i].remote) && asked.Err() == nil {
-			group.Go(func() error { return s.inTurn(asked, i, func(*storedFile) error { return s.verify(asked, i) }) })
+			group.Go(func() error { return s.withLock(asked, i, func(*storedFile) error { return s.verify(asked, i) }) })
 		}
 	}
 	err := group.Wait()
@@ -99,7 +100,7 @@ func (s *store) open(ctx context.Context, i int) (bytes io.ReaderAt, release fun
 	if s.ranged(i) {
 		return object{s, ctx, i}, func() {}, nil
 	}
-	err = s.inTurn(ctx, i, func(*storedFile) (err error) {
+	err = s.withLock(ctx, i, func(*storedFile) (err error) {
 		bytes, release, err = s.openOnDisk(ctx, i)
 		return err
 	})

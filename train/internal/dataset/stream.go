@@ -11,7 +11,7 @@ import (
 
 // StreamOptions say what a [Stream] yields.
 type StreamOptions struct {
-	// Labels requires the label column and fills Rows.Labels. Without it no row is ever skipped, be it bad or of empty cells.
+	// Labels requires the label column and fills Rows.Labels. Without it no row is skipped, not even a bad or an empty one.
 	Labels bool
 	// Text lists columns whose text is wanted.
 	Text []string
@@ -81,7 +81,7 @@ func (s *Stream) bind(file source.File) (err error) {
 }
 
 // Next returns up to limit rows, valid until the next call, or io.EOF after the last.
-// A stream is of no more use once ctx has ended during a call.
+// If ctx ends during a call, the stream cannot be used again.
 func (s *Stream) Next(ctx context.Context, limit int) (*Batch, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err

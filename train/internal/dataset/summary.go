@@ -51,7 +51,9 @@ func counted(n int64, thing string) string {
 func describeLayout(l *source.Layout) string {
 	parts := []string{string(l.Format)}
 	if l.Format == source.Delimited {
-		names := map[byte]string{',': "commas", '\t': "tabs", ';': "semicolons", '|': "bars", ' ': "spaces", source.DoubleColon: "double colons"}
+		names := map[byte]string{
+			',': "commas", '\t': "tabs", ';': "semicolons", '|': "bars", ' ': "spaces", source.DoubleColon: "double colons",
+		}
 		name, ok := names[l.Delimiter]
 		if !ok {
 			name = source.Quote([]byte{l.Delimiter})

@@ -10,7 +10,7 @@ import (
 
 var errNoImageLabels = errors.New("no file of labels was found beside the images; data.idx_labels can name it")
 
-// shapeOf returns the format of a file whose records are no table's, or nothing.
+// shapeOf returns the format of a sparse or an image file, and "" for a table.
 func shapeOf(layout *source.Layout) source.Format {
 	if layout.Sparse() || layout.Pixels > 0 {
 		return layout.Format
@@ -78,7 +78,7 @@ func (e *Encoding) bind(file source.File, labelled bool) ([]int, error) {
 	if lacking != nil {
 		return nil, source.InFile(file.Path, missingColumns(layout, lacking))
 	}
-	return cells, source.InFile(file.Path, e.checkTwins(layout.Columns, cells))
+	return cells, source.InFile(file.Path, e.checkDuplicateNames(layout.Columns, cells))
 }
 
 func missingColumns(layout *source.Layout, lacking []string) error {
@@ -106,8 +106,8 @@ func (e *Encoding) bindByName(names []string) []int {
 	return cells
 }
 
-// checkTwins refuses a file that has a needed name more often than the training data had.
-func (e *Encoding) checkTwins(names []string, cells []int) error {
+// checkDuplicateNames refuses a file that has a needed name more often than the training data had.
+func (e *Encoding) checkDuplicateNames(names []string, cells []int) error {
 	spare := map[string]int{}
 	for _, name := range names {
 		spare[name]++
@@ -159,5 +159,7 @@ func (e *Encoding) bindByPosition(layout *source.Layout, labelled bool) ([]int, 
 			return cells, nil
 		}
 	}
-	return nil, fmt.Errorf("there are %d columns where the training data has %d, label included, and without names in both they are matched by position", have, want)
+	return nil, fmt.Errorf(
+		"there are %d columns where the training data has %d, label included, and without names in both they are matched by position",
+		have, want)
 }

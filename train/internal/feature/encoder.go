@@ -31,7 +31,8 @@ type Encoder struct {
 
 // NewEncoder matches a file's columns with those of the encoding. With labelled, rows get labels and weights.
 func NewEncoder(enc *Encoding, file source.File, labelled bool) (*Encoder, error) {
-	if shape, pixels := enc.Shape(); file.Layout.Format != "" {
+	if file.Layout.Format != "" {
+		shape, pixels := enc.Shape()
 		if err := checkShape(file.Layout, shape, pixels); err != nil {
 			return nil, source.InFile(file.Path, err)
 		}

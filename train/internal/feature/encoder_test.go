@@ -37,7 +37,8 @@ const storedEncoding = `{
 	"fields": [
 		{"name": "id", "kind": "categorical", "column": 1, "numbers": true},
 		{"name": "tags", "kind": "list", "column": 4},
-		{"name": "price", "kind": "numeric", "column": 2, "unit": "€", "missing": ["free"], "edges": [2, 10], "common": 0, "log": true, "mean": 1, "deviation": 2},
+		{"name": "price", "kind": "numeric", "column": 2, "unit": "€", "missing": ["free"],
+			"edges": [2, 10], "common": 0, "log": true, "mean": 1, "deviation": 2},
 		{"name": "at/weekday", "kind": "weekday", "column": 3},
 		{"name": "at/hour", "kind": "hour", "column": 3}
 	],
@@ -76,7 +77,8 @@ func TestRowsWorkedOutByHand(t *testing.T) {
 	want := Rows{
 		Offsets: []uint32{0, 8, 13, 18},
 		Keys: []uint64{
-			key("id", "7"), key("tags", "a"), key("tags", "true"), key("tags", "c"), key("tags", "d"), key("price", "2"), key("at/weekday", "2"), key("at/hour", "23"),
+			key("id", "7"), key("tags", "a"), key("tags", "true"), key("tags", "c"), key("tags", "d"),
+			key("price", "2"), key("at/weekday", "2"), key("at/hour", "23"),
 			key("id", "007"), key("tags", ""), key("price", "common"), key("at/weekday", "6"), key("at/hour", "5"),
 			key("id", ""), key("tags", ""), key("price", ""), key("at/weekday", ""), key("at/hour", ""),
 		},
@@ -92,8 +94,10 @@ func TestRowsWorkedOutByHand(t *testing.T) {
 	var taken Rows
 	taken.Take(&got, []int32{2, 0})
 	want = Rows{
-		Offsets: []uint32{0, 5, 13}, Keys: slices.Concat(want.Keys[13:], want.Keys[:8]), Values: slices.Concat(want.Values[13:], want.Values[:8]),
-		Fields: slices.Concat(want.Fields[13:], want.Fields[:8]), Dense: slices.Concat(want.Dense[6:], want.Dense[:3]), Labels: []float32{0, 1},
+		Offsets: []uint32{0, 5, 13}, Keys: slices.Concat(want.Keys[13:], want.Keys[:8]),
+		Values: slices.Concat(want.Values[13:], want.Values[:8]),
+		Fields: slices.Concat(want.Fields[13:], want.Fields[:8]), Dense: slices.Concat(want.Dense[6:], want.Dense[:3]),
+		Labels: []float32{0, 1},
 	}
 	if !reflect.DeepEqual(taken, want) {
 		t.Fatalf("took %v\nwant %v", taken, want)

@@ -16,7 +16,7 @@ const (
 	longestSpecial = len("false")
 
 	memoBits = 9
-	// memoAfter is the rows after which an encoder is worth memos, which the first memoFields fields get.
+	// After memoAfter rows an encoder is worth the memory of memos, and its first memoFields fields each get one.
 	memoAfter, memoFields = 256, 128
 )
 
@@ -29,7 +29,7 @@ type boundField struct {
 	// width is the number of dense features, 0 or 1.
 	cell, width           int
 	seed, missing, common uint64
-	// orders serve for a file that does not show how it writes dates.
+	// orders are used for a file that does not show how it writes dates.
 	orders source.Orders
 	// numbered has the key of each bucket, weekday or hour.
 	numbered []uint64
@@ -37,7 +37,7 @@ type boundField struct {
 	memo *[1 << memoBits]encoded
 }
 
-// encoded is what a cell came to.
+// encoded is a cell and the key and dense feature that it was encoded as.
 type encoded struct {
 	// cell holds up to seven bytes and, in the eighth, one more than their number.
 	cell, key uint64

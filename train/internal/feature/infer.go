@@ -147,7 +147,7 @@ func (p *profile) wordList() []string { return slices.Sorted(maps.Keys(p.words))
 
 func hasDigit(word string) bool { return strings.ContainsAny(word, "0123456789") }
 
-// holdsIDs judges whether whole numbers name things.
+// holdsIDs judges whether a column's whole numbers are ids rather than amounts.
 func (p *profile) holdsIDs(name string) bool {
 	if p.fractions > 0 {
 		return false
@@ -155,7 +155,7 @@ func (p *profile) holdsIDs(name string) bool {
 	if namesIDs(name) || 2*p.long > len(p.numbers) || 100*p.padded > len(p.numbers) {
 		return true
 	}
-	// Amounts that are huge and not round seldom repeat.
+	// Amounts that are huge and not round seldom repeat, so such numbers that do repeat are ids.
 	odd := 0
 	for _, x := range p.numbers {
 		if math.Abs(x) >= 1e7 && math.Mod(x, 100) != 0 {
@@ -167,8 +167,9 @@ func (p *profile) holdsIDs(name string) bool {
 
 func namesIDs(name string) bool {
 	if hasSuffix(name, "id") {
-		return !hasSuffix(name, "paid", "valid", "acid", "liquid", "solid", "fluid", "humid", "lipid", "rapid", "grid", "bid", "oid", "covid") ||
-			hasSuffix(name, "jobid", "videoid", "photoid", "geoid")
+		ordinaryWord := hasSuffix(name,
+			"paid", "valid", "acid", "liquid", "solid", "fluid", "humid", "lipid", "rapid", "grid", "bid", "oid", "covid")
+		return !ordinaryWord || hasSuffix(name, "jobid", "videoid", "photoid", "geoid")
 	}
 	return hasSuffix(name, "code", "zip", "sku", "isbn") ||
 		slices.Contains([]string{"user", "item", "movie", "product", "customer", "session", "store"}, name)
@@ -231,7 +232,7 @@ func (p *profile) dates(buckets int) (verdict, bool) {
 	var seconds []float64
 	orders, clock := votes.Orders(), false
 	if orders.Dotted == source.DayFirst {
-		// That goes without saying, and stored encodings do not say it.
+		// Day first is the default for dotted dates, and stored encodings leave it out.
 		orders.Dotted = source.UnknownOrder
 	}
 	for _, c := range p.cells {

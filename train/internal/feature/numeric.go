@@ -67,7 +67,8 @@ func fitScale(numbers []float64) Scale {
 	return Scale{Mean: mean, Deviation: deviation}
 }
 
-// moments gives a constant the deviation 1. Its conversions forbid fused arithmetic, which differs between processors.
+// moments returns the deviation 1 for constant numbers. Its float64 conversions prevent fused multiply-adds, whose results differ
+// between processors.
 func moments(numbers []float64) (mean, deviation, skew float64) {
 	if len(numbers) == 0 {
 		return 0, 1, 0

@@ -15,8 +15,8 @@ const (
 	longCell    = 32
 )
 
-// sample keeps the rows whose numbers hash below a bar, which falls as rows come.
-// So it is even over the data however that is sorted, and depends on no file's form.
+// sample keeps the rows whose row numbers hash below the threshold bar, which falls as rows arrive. So the sample is uniform however the
+// data is sorted, and does not depend on the files' formats.
 type sample struct {
 	rows  []sampledRow
 	bar   uint64

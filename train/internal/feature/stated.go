@@ -62,14 +62,15 @@ func (e *Encoding) Retire(columns []string, files []source.File) (*Encoding, err
 		}
 	}
 	retired.Fields = slices.DeleteFunc(slices.Clone(e.Fields), func(f Field) bool { return !retired.Keeps(f) })
-	retired.Vectors = slices.DeleteFunc(slices.Clone(e.Vectors), func(v Vector) bool { return retired.Columns[v.Column].Role != RoleFeature })
+	isRetired := func(v Vector) bool { return retired.Columns[v.Column].Role != RoleFeature }
+	retired.Vectors = slices.DeleteFunc(slices.Clone(e.Vectors), isRetired)
 	if len(retired.Fields)+len(retired.Vectors) == 0 {
 		return nil, source.BadOption("ignore", "it leaves the model no column to learn from")
 	}
 	return &retired, nil
 }
 
-// Keeps reports whether e has a field of the encoding that it was retired from.
+// Keeps reports whether e still has a field of the encoding from which [Encoding.Retire] made it.
 func (e *Encoding) Keeps(f Field) bool {
 	return f.Kind == Sparse || e.Columns[f.Column].Role == RoleFeature
 }

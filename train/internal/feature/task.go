@@ -40,7 +40,8 @@ func hasLabel(labels []*tally, key string) bool {
 
 // learnTask fills in the task and its classes.
 func (l *Learner) learnTask() error {
-	if l.labels.overflow { // what was counted depends on how watchers shared the rows, and the sample does not
+	if l.labels.overflow {
+		// After an overflow the counts depend on which watcher saw which rows, so the sample is counted instead.
 		sampled := newLabelCounts()
 		for _, c := range l.sample.column(l.label, l.enc.Missing) {
 			sampled.add(c.text, c.layout.Decimal, nil)
@@ -67,7 +68,8 @@ func (l *Learner) learnTask() error {
 	case l.labels.overflow:
 		return source.BadOption("label", fmt.Sprintf("%s holds more different labels than the limit of %d classes", column, maxClasses))
 	case len(labels) == 1:
-		return source.BadOption("label", fmt.Sprintf("%s holds only the label %s, so there is nothing to learn", column, source.Quote(labels[0].name)))
+		return source.BadOption("label",
+			fmt.Sprintf("%s holds only the label %s, so there is nothing to learn", column, source.Quote(labels[0].name)))
 	case enc.Task == Binary:
 		return l.learnBinary(labels)
 	}

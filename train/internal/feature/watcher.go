@@ -7,7 +7,7 @@ import (
 	"github.com/muster/muster/train/internal/source"
 )
 
-// soundness says what every cell of a column has been so far, where it had a value.
+// soundness says whether all the values seen so far in a column were numbers, or were dates.
 type soundness uint8
 
 const (
@@ -15,7 +15,7 @@ const (
 	allDates
 )
 
-// findings are what a sample cannot show. They do not depend on which watcher saw which row.
+// findings are facts about all the rows, which a sample cannot show. They do not depend on which watcher saw which row.
 type findings struct {
 	labels labelCounts
 	sound  []soundness

@@ -62,7 +62,7 @@ func (t *Tally) MeanLoss(task feature.Task) float64 {
 	return t.Loss / t.Weight
 }
 
-// Metrics returns those that fit the task and that the rows define.
+// Metrics returns the metrics that suit the task and are defined for these rows.
 func (t *Tally) Metrics(task feature.Task) map[string]float64 {
 	switch {
 	case t.Weight == 0:

@@ -55,13 +55,14 @@ func (s Spec) Retire(earlier, enc *feature.Encoding) (Spec, []Source, error) {
 		sources[i] = Source{Parameter: from, Dropped: dropped[p.Name], Width: p.Shape[len(p.Shape)-1]}
 		unchanged := from == i && len(m.Parameters) == len(old.Parameters) && slices.Equal(p.Shape, old.Parameters[i].Shape)
 		if !unchanged && !slices.Contains(builtIn, s.Type) {
-			return s, nil, fmt.Errorf("the parameters of the model type %s depend on its columns in a way that only its own code knows", s.Type)
+			return s, nil, fmt.Errorf(
+				"the parameters of the model type %s depend on its columns in a way that only its own code knows", s.Type)
 		}
 	}
 	return s, sources, nil
 }
 
-// remainingPairs numbers the paired fields anew.
+// remainingPairs returns the paired fields that remain, by their numbers in the new encoding.
 func (s Spec) remainingPairs(earlier, enc *feature.Encoding) (pairs []int, err error) {
 	number := 0
 	for i, f := range earlier.Fields {

@@ -137,7 +137,8 @@ func checkParameters(parameters []*nn.Parameter) error {
 	for _, p := range parameters {
 		switch {
 		case !parameterName.MatchString(p.Name) || names[p.Name]:
-			return fmt.Errorf("the parameter name %q is used twice, or is not a letter followed by letters, digits, dots and underscores", p.Name)
+			return fmt.Errorf(
+				"the parameter name %q is used twice, or is not a letter followed by letters, digits, dots and underscores", p.Name)
 		case len(p.Shape) == 0 || p.Table && len(p.Shape) > 1 || slices.Min(p.Shape) < 1 || p.Size() > maxParameter:
 			return fmt.Errorf("parameter %s has the shape %v, and must hold from 1 to %d numbers", p.Name, p.Shape, maxParameter)
 		case !(p.Rate > 0):

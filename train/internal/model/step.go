@@ -25,7 +25,7 @@ type Model struct {
 
 // Objective is what is minimised beside the task's loss.
 type Objective struct {
-	// L1 and L2 are charged to each example, for each weight that it uses. A nil L2 leaves each parameter its own.
+	// L1 and L2 are charged to each example, for each weight that it uses. If L2 is nil, each parameter's own L2 applies.
 	L1 float32
 	L2 *float32
 	// WeightScale multiplies the examples' weights, if they have any.
@@ -42,7 +42,8 @@ func New(spec Spec, enc *feature.Encoding) (*Model, error) {
 	return m, checkParameters(m.Parameters)
 }
 
-// Load takes a batch, whose entries have the given places among so many keys, and sizes the tables' values for it.
+// Load takes a batch and sizes the tables' values for it. The batch has the given number of distinct keys, and index gives each entry's
+// place among them.
 // The gradients of the batch before it stay as they are.
 func (m *Model) Load(rows *feature.Rows, index []int32, keys int) {
 	m.keys = keys

@@ -11,7 +11,7 @@ import (
 // Index finds a table's rows by key. It takes 8 to 16 bytes for each, and leaves the rows where they are.
 type Index struct {
 	Weights
-	// slots is open addressing over row numbers from 1.
+	// slots is an open-addressing hash table of row numbers. They count from 1, and 0 marks an empty slot.
 	slots []uint32
 }
 

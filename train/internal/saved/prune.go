@@ -8,7 +8,7 @@ import (
 	"github.com/muster/muster/internal/storage/jobdir"
 )
 
-// Prune removes the unwanted ones of the models in the subfolders of dir, and no other file. One that stays only takes space.
+// Prune removes the unwanted models among the subfolders of dir, and no other file. It ignores failures, which only waste space.
 func Prune(ctx context.Context, dir string, unwanted func(name string) bool) {
 	ctx, cancel := storage.Briefly(ctx)
 	defer cancel()

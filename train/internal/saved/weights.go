@@ -115,7 +115,7 @@ func (m *Model) load() (err error) {
 	return nil
 }
 
-// copyToMemory goes round Go's heap, where the weights would make room for as much garbage again.
+// copyToMemory keeps the weights outside Go's heap, where they would let the garbage collector wait for as much garbage again.
 func copyToMemory(file *checkedFile) ([]byte, error) {
 	mapped, err := unix.Mmap(-1, 0, int(file.size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
 	if err != nil {

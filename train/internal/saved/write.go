@@ -26,10 +26,10 @@ type Source struct {
 	Read func(page func(keys []uint64, values []float32) error) error
 }
 
-// Permit is asked just before a model with that id takes the place of any that is there.
+// Permit is called just before the model with the given id replaces the one in its folder. An error prevents that.
 type Permit func(ctx context.Context, id string) error
 
-// ask comes last before a model is put in place. It returns the bytes of the description. A nil Permit allows anything.
+// ask encodes the description and makes the last checks before a model is put in place. A nil Permit allows anything.
 func (p Permit) ask(ctx context.Context, d Description) ([]byte, error) {
 	var description bytes.Buffer
 	err := d.encode(&description)

@@ -8,7 +8,7 @@ import (
 
 const (
 	chunkBytes = 512 << 10
-	// keptBack leaves a file's last rows to the parser that can tell that they are the last.
+	// keptBack is how many bytes Detach leaves behind, so that a file's last rows go to the parser that knows where the file ends.
 	keptBack = 4 << 10
 )
 
@@ -57,7 +57,10 @@ const allCells = math.MaxInt
 func (p *Parser) skimRow(r *Record) bool {
 	layout := p.file.Layout
 	line, length, err := p.peekLine()
-	if err != nil || layout.Delimiter == ' ' || layout.Delimiter == DoubleColon || bytes.Count(line, []byte{layout.Delimiter}) != len(layout.Columns)-1 {
+	if err != nil || layout.Delimiter == ' ' || layout.Delimiter == DoubleColon {
+		return false
+	}
+	if bytes.Count(line, []byte{layout.Delimiter}) != len(layout.Columns)-1 {
 		return false
 	}
 	r.reset()

@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// magicBytes show a file's format and encoding, and headBytes its dialect.
+	// A file's first magicBytes show its format and encoding, and its first headBytes show its dialect.
 	magicBytes, headBytes = 4 << 10, 256 << 10
 	// headLines is how many lines the head is stretched to hold when lines are long.
 	headLines = maxTitles + 8
@@ -116,7 +116,7 @@ func describeText(ctx context.Context, file *File, head []byte, stated Dialect) 
 	return sniffDelimited(layout, head, stated)
 }
 
-// chooseCharset lets UTF-8 files stand beside those for which an encoding was stated.
+// chooseCharset applies a stated encoding only to a file that is not evidently UTF-8, so that both kinds of file can be mixed.
 func chooseCharset(ctx context.Context, file File, stated Dialect) (string, error) {
 	if stated.Charset == "" && stated.Legacy == "" {
 		return "", nil

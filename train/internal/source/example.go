@@ -48,7 +48,10 @@ func (d *exampleDecoder) decode(r *Record, data []byte, layout *Layout) bool {
 // eachFeature visits the map within Example.features.
 func eachFeature(example []byte, visit func(name, feature []byte) bool) bool {
 	return eachField(example, func(number protowire.Number, wire protowire.Type, features []byte) bool {
-		return number == 1 && wire == protowire.BytesType && eachField(features, func(_ protowire.Number, _ protowire.Type, entry []byte) bool {
+		if number != 1 || wire != protowire.BytesType {
+			return false
+		}
+		return eachField(features, func(_ protowire.Number, _ protowire.Type, entry []byte) bool {
 			var parts [3][]byte
 			return eachField(entry, func(number protowire.Number, wire protowire.Type, value []byte) bool {
 				if number > 2 || wire != protowire.BytesType {

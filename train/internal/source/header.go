@@ -181,8 +181,10 @@ func (t table) headerAboveNumbers(numeric []bool, mark Mark, stated Dialect) (to
 		}
 		full := 2*row.filled() > t.width
 		switch {
-		case words > 0 && full && (numbers == 0 || !stated.Headless && (numbers < words || best < 0 && t.looksLikeNames(i) && 2*words >= numbers)):
-			if best < 0 || row.filled() > t.rows[best].filled() || strings.HasPrefix(t.rows[best].cells[0], "#") && row.filled() == t.width {
+		case words > 0 && full &&
+			(numbers == 0 || !stated.Headless && (numbers < words || best < 0 && t.looksLikeNames(i) && 2*words >= numbers)):
+			if best < 0 || row.filled() > t.rows[best].filled() ||
+				strings.HasPrefix(t.rows[best].cells[0], "#") && row.filled() == t.width {
 				best = i
 			}
 		case numbers == 0 && t.isPaddedTitle(i):

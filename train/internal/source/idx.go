@@ -36,9 +36,13 @@ func readIDXShape(in io.Reader) (idxShape, error) {
 		if _, err := io.ReadFull(in, word[:]); err != nil {
 			return shape, damaged("IDX", err)
 		}
-		if n := int64(binary.BigEndian.Uint32(word[:])); i == 0 {
+		n := int64(binary.BigEndian.Uint32(word[:]))
+		if i == 0 {
 			shape.count = n
-		} else if shape.size *= n; shape.size > MaxRecord {
+			continue
+		}
+		shape.size *= n
+		if shape.size > MaxRecord {
 			return shape, errTooLong
 		}
 	}

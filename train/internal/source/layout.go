@@ -100,7 +100,7 @@ type Dialect struct {
 	Columns []string
 	// Expected are names that a header is likely to hold.
 	Expected []string
-	// Headless says that the training data had no header, so only a plain one is taken for one.
+	// Headless says that the training data had no header, so a row is taken for a header only if it clearly is one.
 	Headless bool
 	// Missing holds more words for a missing value.
 	Missing []string

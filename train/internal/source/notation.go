@@ -43,7 +43,8 @@ func (t table) commasAreDecimal() bool {
 }
 
 // findMark counts the numbers that only one decimal mark explains.
-// If there are none, it takes the usual mark. Without one it refuses a column such as 7, 250, 1.382, in which every point may group thousands.
+// If there are none, it takes the usual mark. Without a usual mark it refuses a column such as 7, 250, 1.382, in which every point may
+// group thousands.
 func (t table) findMark(usual Mark) (Mark, error) {
 	const enough = 3
 	points, commas := 0, 0

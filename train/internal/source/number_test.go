@@ -98,7 +98,8 @@ func TestParseDate(t *testing.T) {
 		{"12 11 2024", UnknownOrder, "invalid"},
 	} {
 		seconds, verdict := ParseDate([]byte(c.text), Orders{Plain: c.order})
-		got := [...]string{Invalid: "invalid", Ambiguous: "ambiguous", Valid: time.Unix(int64(seconds), 0).UTC().Format(time.DateTime)}[verdict]
+		date := time.Unix(int64(seconds), 0).UTC().Format(time.DateTime)
+		got := [...]string{Invalid: "invalid", Ambiguous: "ambiguous", Valid: date}[verdict]
 		if got != c.want {
 			t.Errorf("%q: got %s, want %s", c.text, got, c.want)
 		}

@@ -118,7 +118,7 @@ type parquetRows struct {
 	leaves []leaf
 	batch  []parquet.Row
 	rows   parquet.Rows
-	// left counts the rows that the open group still owes.
+	// left counts the rows of the open group that have not been read yet.
 	left int64
 }
 

@@ -13,7 +13,7 @@ const sniffRows = 1000
 
 var usualDelimiters = []byte{'\t', ';', '|', ',', DoubleColon}
 
-// sniffed is a row from the top of a file that is not empty.
+// sniffed is a non-empty row from the top of a file.
 type sniffed struct {
 	cells []string
 	// line and offset are where the row starts, and endLine and end where it ends.
@@ -120,7 +120,8 @@ func (t table) fit() float64 {
 
 // sniffDelimited fills in a layout from the first lines of a file.
 func sniffDelimited(layout *Layout, head []byte, stated Dialect) (err error) {
-	if line, _, _ := bytes.Cut(head, []byte{layout.Newline}); stated.Delimiter == 0 {
+	if stated.Delimiter == 0 {
+		line, _, _ := bytes.Cut(head, []byte{layout.Newline})
 		// Excel's way to state the delimiter. The line is then passed over as a title.
 		if rest, ok := bytes.CutPrefix(bytes.TrimSuffix(line, []byte("\r")), []byte("sep=")); ok && len(rest) == 1 && rest[0] != '"' {
 			stated.Delimiter = rest[0]
@@ -160,7 +161,8 @@ func sniffDelimited(layout *Layout, head []byte, stated Dialect) (err error) {
 	}
 	top, header := t.findTop(layout.Decimal, stated)
 	layout.Titles, layout.Header = top, header
-	if row := t.rows[top]; header {
+	row := t.rows[top]
+	if header {
 		layout.Start, layout.StartLine = layout.Start+row.end, row.endLine
 		return t.nameColumns(layout, top)
 	} else if top > 0 {
@@ -212,7 +214,8 @@ func (t table) nameColumns(layout *Layout, header int) error {
 		names = append([]string{""}, names...)
 	}
 	if len(names) < t.width && t.share > 0.5 && !t.blankColumn(t.width-1, header+1) {
-		return fmt.Errorf("the header on line %d has %d names, but the rows below it have %d cells", t.rows[header].line, len(names), t.width)
+		return fmt.Errorf("the header on line %d has %d names, but the rows below it have %d cells",
+			t.rows[header].line, len(names), t.width)
 	}
 	layout.Columns = Numbered(names)
 	return nil
