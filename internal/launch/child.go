@@ -1,7 +1,6 @@
 package launch
 
 import (
-	"bufio"
 	"bytes"
 	"encoding/json"
 	"fmt"
@@ -20,10 +19,8 @@ import (
 	"github.com/muster/muster/internal/pb"
 )
 
-const (
-	maxReportBytes = 64 << 20
-	tailLines      = 12
-)
+// tailLines is how much of a dead child's log its error quotes.
+const tailLines = 12
 
 // child is one process of a local cluster. The supervisor's goroutine owns it.
 type child struct {
@@ -34,7 +31,9 @@ type child struct {
 	logPath  string
 	logStart int64
 
-	joined  bool
+	joined bool
+	// outcome is nil until its last report has come.
+	outcome *outcome
 	failure *Failure
 	// hitByKernel says that it was dying when the kernel last killed for lack of memory.
 	hitByKernel bool
@@ -110,18 +109,12 @@ func (c *child) watch(reports *os.File, events chan<- event) {
 	read := make(chan struct{})
 	go func() {
 		defer close(read)
-		lines := bufio.NewScanner(reports)
-		lines.Buffer(nil, maxReportBytes)
-		for lines.Scan() {
-			if r := new(report); json.Unmarshal(lines.Bytes(), r) == nil {
-				events <- event{c, r}
-			}
-		}
+		readReports(reports, func(r *report) { events <- event{c, r} })
 	}()
-	// ProcessState has the outcome.
+	// ProcessState has the exit status.
 	_ = c.cmd.Wait()
-	// Something that the child started may hold the pipe open.
-	_ = reports.SetReadDeadline(time.Now().Add(time.Second))
+	// All that the child wrote is in the pipe by now, but a process that it started may hold the pipe open.
+	_ = reports.SetReadDeadline(time.Now())
 	<-read
 	events <- event{child: c}
 }

@@ -28,7 +28,7 @@ type leader struct {
 	*process
 	jobFolder
 	folder   *records.Folder
-	hub      *coord.Hub
+	hub      *coord.Coordinator
 	observer *observer
 	// changed rings for a status that should not wait for its turn.
 	changed rpc.Bell

@@ -8,7 +8,6 @@ import (
 	"os"
 	"sync"
 	"syscall"
-	"time"
 
 	"github.com/muster/muster/internal/coord/records"
 	"github.com/muster/muster/internal/pb"
@@ -29,17 +28,6 @@ const (
 	dashboardFD
 	nearbyFD
 )
-
-// report is a line that a child sends to its supervisor. Unlike the status file, it gets through when the disk is full.
-type report struct {
-	Joined  bool     `json:",omitempty"`
-	Failure *Failure `json:",omitempty"`
-	Status  *Status  `json:",omitempty"`
-	Mark    uint64   `json:",omitempty"`
-	Stage   stage    `json:",omitempty"`
-	// Proof is a coordinator's, once it has claimed its generation.
-	Proof *records.Proof `json:",omitempty"`
-}
 
 // inheritance is all that a supervisor tells a child. It travels as JSON through a pipe, where no other process can read the secret.
 type inheritance struct {
@@ -83,7 +71,9 @@ func (s *supervisor) inheritanceFor(role string) inheritance {
 // parent is a child's side of its supervisor.
 type parent struct {
 	inheritance
-	reports, console *os.File
+	*reporter
+	// console is the supervisor's standard error. Only a coordinator has it.
+	console *os.File
 }
 
 // Inherited reports whether this process is a node of a local cluster, and if so
@@ -124,7 +114,7 @@ var inherit = sync.OnceValue(func() *parent {
 	}
 	// Deadlines need a file that does not block.
 	_ = syscall.SetNonblock(reportsFD, true)
-	p.reports = keep(reportsFD, "reports")
+	p.reporter = newReporter(keep(reportsFD, "reports"))
 	if p.Config.Role == pb.RoleCoordinator {
 		for _, fd := range []int{listenerFD, dashboardFD, nearbyFD} {
 			syscall.CloseOnExec(fd)
@@ -159,12 +149,4 @@ func listenerAt(fd uintptr) (net.Listener, error) {
 		return nil, fmt.Errorf("take over the supervisor's port: %w", err)
 	}
 	return listener, nil
-}
-
-// tell gives up on a supervisor that is frozen. The first newline ends any line that was cut short.
-func (p *parent) tell(r report) {
-	if line, err := json.Marshal(r); err == nil {
-		_ = p.reports.SetWriteDeadline(time.Now().Add(statusEvery))
-		_, _ = fmt.Fprintf(p.reports, "\n%s\n", line)
-	}
 }

@@ -71,7 +71,7 @@ func (l *leader) publishOnce(ctx context.Context, askToStop func()) (displaced e
 			askToStop()
 		}
 	} else if !storage.Remote(l.config.Out) {
-		l.parent.tell(r)
+		l.parent.send(r)
 	}
 	return nil
 }
@@ -81,7 +81,7 @@ func (l *leader) report() report {
 	if s.Time != (TimeSpent{}) {
 		l.reach(jobChanged)
 	}
-	return report{Joined: true, Status: &s, Mark: mark, Stage: l.reached(), Proof: new(l.owned.Proof())}
+	return report{Joined: true, Status: &s, Mark: mark, Stage: l.reached(), Proof: l.owned.Proof()}
 }
 
 // keepTelling reports to the supervisor apart from the writes to S3. It would take a coordinator that waits for those for frozen.
@@ -93,7 +93,7 @@ func (l *leader) keepTelling() (stop func()) {
 	var telling sync.WaitGroup
 	telling.Go(func() {
 		for ticks := time.Tick(statusEvery); ; {
-			l.parent.tell(l.report())
+			l.parent.send(l.report())
 			select {
 			case <-ticks:
 			case <-quit:
@@ -135,7 +135,8 @@ func (l *leader) record(err error) error {
 		return displaced
 	}
 	if l.parent != nil {
-		l.parent.tell(r)
+		// The supervisor must hear that the job has ended before the other nodes exit, or it would replace them.
+		l.parent.sendLast(r, err)
 	}
 	return err
 }

@@ -10,6 +10,7 @@ import (
 	"go.uber.org/zap"
 	"google.golang.org/grpc/codes"
 
+	"github.com/muster/muster/internal/coord/records"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/storage"
@@ -46,16 +47,13 @@ func (p *progress) note(r *report) bool {
 	return further
 }
 
-// handle reports whether the job is over, and how.
+// handle takes a child's report or exit, and returns whether the job is over, and how.
 func (s *supervisor) handle(e event) (over bool, err error) {
 	c := e.child
-	if r := e.report; r != nil {
-		c.joined, c.failure = c.joined || r.Joined, cmp.Or(r.Failure, c.failure)
-		if r.Status != nil {
-			s.status, c.unseen = *r.Status, 0
-			if s.progress.note(r) {
-				c.seat.pace.Reset()
-			}
+	if e.report != nil {
+		s.noteReport(c, e.report)
+		if c.failedFor(fault.FolderLost) {
+			return true, c.outcome.Failure.asError()
 		}
 		return false, nil
 	}
@@ -72,34 +70,49 @@ func (s *supervisor) handle(e event) (over bool, err error) {
 	return err != nil, err
 }
 
+func (s *supervisor) noteReport(c *child, r *report) {
+	c.joined = c.joined || r.Joined
+	c.outcome = cmp.Or(r.Outcome, c.outcome)
+	if r.Status == nil {
+		return
+	}
+	c.unseen = 0
+	s.status = *r.Status
+	s.stage = max(s.stage, r.Stage)
+	s.owned = records.Own(s.config.Out, r.Proof)
+	if s.progress.note(r) {
+		c.seat.pace.Reset()
+	}
+}
+
+func (c *child) failedFor(reason string) bool {
+	return c.outcome != nil && c.outcome.Failure != nil && c.outcome.Failure.Reason == reason
+}
+
+// afterCoordinator decides whether a coordinator's exit ends the job. If not, it has the next coordinator started.
 func (s *supervisor) afterCoordinator(c *child) (over bool, err error) {
+	switch o := c.outcome; {
+	case o == nil, o.Restartable:
+	case o.Failure != nil:
+		// A coordinator that could still record its failure has no successor in the folder.
+		s.fenced = c.failedFor(fault.Fenced) && s.status.State != stateFailed
+		return true, o.Failure.asError()
+	case o.StoppedBy == 0:
+		return true, nil
+	case o.StoppedBy == syscall.SIGINT:
+		s.stop(stopped{syscall.SIGINT})
+	default:
+		s.stop(stopped{syscall.SIGTERM})
+	}
+	if s.stopping != nil {
+		return true, s.stopping
+	}
 	code, killed := c.exitCode()
 	restartCode, _ := s.config.restartCode()
-	// A supervisor that was frozen may have missed the last reports.
-	if !killed && !s.status.Ended() {
-		if written, err := ReadStatus(s.config.Out); err == nil && written.Ended() && written.Updated.After(c.started) {
-			s.status = written
-		}
-	}
 	switch {
-	case c.failure != nil && c.failure.Reason == fault.Fenced:
-		s.fenced = s.status.State != stateFailed
-		return true, c.failure.asError()
-	case s.status.State == stateSucceeded:
-		return true, nil
-	case s.status.State == stateFailed && s.status.Error != nil:
-		return true, s.status.Error.asError()
-	case s.stopping != nil:
-		return true, s.stopping
-	case s.status.State == stateStopped && code == exitSignal+int(syscall.SIGINT):
-		return true, stopped{syscall.SIGINT}
-	case s.status.State == stateStopped:
-		return true, stopped{syscall.SIGTERM}
-	case killed || code == restartCode || code == exitCrashed:
+	case c.outcome != nil || killed || code == exitCrashed || code == restartCode:
 		err = s.restart(c)
 		return err != nil, err
-	case c.failure != nil:
-		return true, c.failure.asError()
 	case !c.joined:
 		return true, fault.Because(fault.SpawnFailed, codes.FailedPrecondition, "%s", c.obituary())
 	}
@@ -108,17 +121,24 @@ func (s *supervisor) afterCoordinator(c *child) (over bool, err error) {
 
 func (s *supervisor) restart(c *child) error {
 	why, details := "it ended with "+c.cmd.ProcessState.String(), c.obituary()
+	if c.outcome != nil {
+		c.failure = c.outcome.Failure
+	}
 	if c.failure != nil {
 		why, details = c.failure.Message, c.failure.Message
 	}
 	if s.progress.fruitless >= s.config.Cluster.MaxRestarts {
-		if c.failure != nil && c.failure.Reason == fault.StorageOutage {
+		if c.failedFor(fault.StorageOutage) {
 			// The job is sound, so the restart code leaves it to whatever runs this command.
 			return c.failure.asError()
 		}
 		return fault.Because(fault.TooManyRestarts, codes.Aborted,
 			"gave up after %d restarts without progress: mend the cause, checkpoint more often, or raise cluster.max_restarts. The last cause: %s",
 			s.progress.fruitless, details)
+	}
+	if s.stage == programBegun {
+		// The program may have changed the job after the coordinator's last report.
+		s.stage = jobChanged
 	}
 	s.progress.fruitless++
 	s.status.State, s.status.Nodes, s.status.Waiting = stateRestarting, nil, "waiting for a restart: "+why

@@ -115,7 +115,7 @@ func (p *process) follow(ctx context.Context) error {
 		LostAfter: c.Cluster.LostAfter, JoinTimeout: c.Cluster.JoinTimeout, Level: p.level,
 	}
 	if p.parent != nil {
-		common.Joined = func() { p.parent.tell(report{Joined: true}) }
+		common.Joined = func() { p.parent.send(report{Joined: true}) }
 	}
 	if c.Role == pb.RoleServer {
 		return pserver.Run(ctx, pserver.Config{Config: common, Grace: c.Cluster.Grace})
@@ -125,14 +125,16 @@ func (p *process) follow(ctx context.Context) error {
 
 // conclude says why the process ends, and returns its exit code.
 func (p *process) conclude(err error) int {
+	if p.parent != nil {
+		// A coordinator that recorded the job's end has sent its last report already.
+		p.parent.sendLast(report{}, err)
+		<-p.parent.delivered
+	}
 	code := p.config.exitCode(err)
 	if _, ok := errors.AsType[stopped](err); ok || err == nil {
 		return code
 	}
 	failure := FailureOf(err)
-	if p.parent != nil {
-		p.parent.tell(report{Failure: failure})
-	}
 	if p.logsJSON() {
 		line := zap.New(p.logTo(os.Stderr, zap.ErrorLevel))
 		line.Error(failure.Message, zap.String("reason", failure.Reason), zap.Int("exit_code", code), zap.String("stack", failure.Stack))

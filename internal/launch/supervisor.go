@@ -10,7 +10,6 @@ import (
 	"github.com/cenkalti/backoff/v4"
 	"go.uber.org/zap"
 
-	"github.com/muster/muster/internal/coord/records"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/storage"
@@ -147,7 +146,7 @@ func (s *supervisor) run(stop context.Context, hurry <-chan struct{}) error {
 				}
 			}
 		case e := <-s.events:
-			if over, err := s.hear(e); over {
+			if over, err := s.handle(e); over {
 				return err
 			}
 		case <-ticker.C:
@@ -175,25 +174,6 @@ func (s *supervisor) spawnIfOwned(seat *seat) error {
 		}
 	}
 	return s.spawn(seat)
-}
-
-// hear notes what an event says of the job's folder, and then handles it.
-func (s *supervisor) hear(e event) (over bool, err error) {
-	if r := e.report; r != nil {
-		s.stage = max(s.stage, r.Stage)
-		if r.Proof != nil {
-			s.owned = records.Own(s.config.Out, *r.Proof)
-		}
-		if r.Failure != nil && r.Failure.Reason == fault.FolderLost {
-			return true, r.Failure.asError()
-		}
-	}
-	over, err = s.handle(e)
-	if e.report == nil && e.child.seat.role == pb.RoleCoordinator && !over && s.stage == programBegun {
-		// It may have changed the job after its last report.
-		s.stage = jobChanged
-	}
-	return over, err
 }
 
 func (s *supervisor) coordinator() *child { return s.seats[0].child }
