@@ -14,14 +14,11 @@ import (
 
 	"github.com/muster/muster/internal/observe/dashboard"
 	"github.com/muster/muster/internal/pb"
-	"github.com/muster/muster/internal/storage"
 	"github.com/muster/muster/internal/transport/trust"
 )
 
 const (
 	sampleEvery = time.Second
-	// The history is written less often to an object store, where each write is paid for.
-	historyEvery, remoteHistoryEvery = 3 * time.Second, 15 * time.Second
 	// lastWrite is the most that the history may delay an exit.
 	lastWrite = 3 * time.Second
 )
@@ -99,12 +96,10 @@ func (p *process) serveDashboard(listener net.Listener, look func() dashboard.Vi
 
 // observe is called once the generation is claimed, before the leader has a hub. It owns the listener, which may be nil.
 func (l *leader) observe(listener *net.TCPListener) *observer {
-	c, every := l.config, historyEvery
-	if storage.Remote(c.Out) {
-		every = remoteHistoryEvery
-	}
+	c := l.config
 	o := &observer{l: l, quit: make(chan struct{}), recorder: dashboard.NewRecorder(dashboard.Config{
-		Store: l.historyStore(), Generation: l.folder.Generation, Every: every, Superseded: l.withholdsHistory, Log: l.log,
+		Store: l.owned, Generation: l.folder.Generation, Every: mediumOf(c.Out).historyEvery,
+		Superseded: l.withholdsHistory, Log: l.log,
 	})}
 	if restarts := l.folder.Generation - 1; restarts == 0 {
 		o.recorder.Note("started", "the job starts", false)

@@ -2,7 +2,6 @@ package launch
 
 import (
 	"context"
-	"crypto/sha256"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -15,7 +14,6 @@ import (
 	"github.com/muster/muster/internal/launch/setting"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/storage"
-	"github.com/muster/muster/internal/transport/trust"
 )
 
 const (
@@ -29,7 +27,7 @@ const (
 func (p *process) makeFolder() (settle func(ending error), err error) {
 	out := p.config.Out
 	settle = func(error) {}
-	if storage.Remote(out) {
+	if !mediumOf(out).holdsLogsAndLock {
 		p.config.Out, err = storage.Abs(out)
 		if p.config.Role == "" {
 			logs := filepath.Join(localPart(p.config.Out), logFolder)
@@ -113,25 +111,6 @@ func checkFolderName(out string) error {
 		return setting.Invalid("--out: %v", err)
 	}
 	return nil
-}
-
-// localPart is where a job's logs and lock are. An object can neither grow nor be locked, so a job on S3 has them in the user's cache.
-func localPart(dir string) string {
-	if !storage.Remote(dir) {
-		return dir
-	}
-	cache, err := os.UserCacheDir()
-	if err != nil {
-		// Another user could prepare a folder of a known name in TMPDIR, with links in it. The secret's folder is checked for that.
-		// If there is none, nothing can be made under the null device, and the job fails as unwritable.
-		cache = os.DevNull
-		if _, secret, err := trust.FindUserSecret(); err == nil {
-			cache = filepath.Dir(secret)
-		}
-	}
-	u := storage.Split(dir)
-	sum := sha256.Sum256([]byte(u.String()))
-	return filepath.Join(cache, "muster", "s3", fmt.Sprintf("%.64s-%x", u.Bucket, sum[:6]))
 }
 
 func openLog(dir, name string) (file *os.File, size int64, err error) {

@@ -32,6 +32,8 @@ type leader struct {
 	observer *observer
 	// changed rings for a status that should not wait for its turn.
 	changed rpc.Bell
+	// reportDue rings when the status is about to be written, so that the supervisor knows what readers of the file do.
+	reportDue rpc.Bell
 	// statusFailing is the publisher's own.
 	statusFailing bool
 
@@ -84,7 +86,7 @@ func (p *process) lead(stop context.Context, hurry <-chan struct{}, program Prog
 func (p *process) leadOn(stop context.Context, hurry <-chan struct{}, at ports, program Program) (err error) {
 	defer at.close()
 	c := p.config
-	l := &leader{process: p, changed: rpc.NewBell(), status: inheritedStatus(c.Out)}
+	l := &leader{process: p, changed: rpc.NewBell(), reportDue: rpc.NewBell(), status: inheritedStatus(c.Out)}
 	if err := l.claim(stop); err != nil {
 		if stop.Err() != nil {
 			return context.Cause(stop)
@@ -173,11 +175,13 @@ var errFenced = &fault.Error{Code: codes.Aborted, Reason: fault.Fenced, Message:
 func (l *leader) run(stop context.Context, hurry <-chan struct{}, program Program) error {
 	stop, askToStop := context.WithCancelCause(stop)
 	defer askToStop(nil)
-	displaced, quit := make(chan error, 1), make(chan struct{})
+	defer l.keepReporting()()
+	displaced := make(chan error, 1)
+	running, quit := context.WithCancel(context.Background())
 	var publishing sync.WaitGroup
 	defer publishing.Wait()
-	defer close(quit)
-	publishing.Go(func() { l.keepPublishing(quit, displaced, func() { askToStop(stopped{syscall.SIGTERM}) }) })
+	defer quit()
+	publishing.Go(func() { displaced <- l.keepPublishing(running, func() { askToStop(stopped{syscall.SIGTERM}) }) })
 
 	ctx := jobdir.WithVerify(context.WithoutCancel(stop), l.verify)
 	if l.earlier.State != "" && !l.earlier.ended() {

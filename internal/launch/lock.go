@@ -11,7 +11,6 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/muster/muster/internal/fault"
-	"github.com/muster/muster/internal/storage"
 	"github.com/muster/muster/internal/storage/jobdir"
 )
 
@@ -52,7 +51,7 @@ func releaseLock(file *os.File) {
 
 // abandoned reports whether nothing runs the job whose status this is. On S3 no lock speaks for other machines.
 func (s Status) abandoned(dir string) bool {
-	return s.stale && (storage.Remote(dir) || folderFree(dir))
+	return s.stale && (!mediumOf(dir).holdsLogsAndLock || folderFree(dir))
 }
 
 // folderFree reports whether it is certain that no process holds the lock.

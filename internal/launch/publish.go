@@ -13,65 +13,49 @@ import (
 	"github.com/muster/muster/internal/storage"
 )
 
-const (
-	// Changes that come together share one write of the status. In a large cluster, whose status is slow to write, more do.
-	statusGap = 20 * time.Millisecond
-	// How long the last status waits for a store that is out, after a stop and after any other end.
-	lastWordIfStopped, lastWord = 5 * time.Second, 30 * time.Second
-)
+// These are how long the last status waits for a store that is out, after a stop and after any other end.
+const lastStatusWaitIfStopped, lastStatusWait = 5 * time.Second, 30 * time.Second
 
-// keepPublishing writes the status until quit closes. It also looks for a request to stop, and says
-// on displaced why the folder is no longer this coordinator's.
-func (l *leader) keepPublishing(quit <-chan struct{}, displaced chan<- error, askToStop func()) {
-	ctx, cancel := context.WithCancel(context.Background())
-	defer cancel()
-	every, gap, changed := statusEvery, statusGap, l.changed
-	if storage.Remote(l.config.Out) {
-		every, gap, changed = remoteStatusEvery, remoteStatusEvery/2, nil
-		defer l.keepTelling()()
-		go func() {
-			defer cancel()
-			select {
-			case <-quit:
-			case <-ctx.Done():
-			}
-		}()
-	}
-	ticker := time.NewTicker(every)
+// keepPublishing writes the status file until ctx ends, and then returns nil.
+// It returns an error as soon as the folder is no longer this coordinator's.
+func (l *leader) keepPublishing(ctx context.Context, askToStop func()) error {
+	m := mediumOf(l.config.Out)
+	ticker := time.NewTicker(m.statusEvery)
 	defer ticker.Stop()
 	for {
 		started := time.Now()
 		if err := l.publishOnce(ctx, askToStop); err != nil {
-			displaced <- err
-			return
+			return err
 		}
+		// Changes that come together share one write. The status of a large cluster is slow to write, so there the pause is longer.
+		pause := min(max(m.statusGap, 10*time.Since(started)), m.statusEvery)
 		select {
-		case <-time.After(min(max(gap, 10*time.Since(started)), every)):
-		case <-quit:
-			return
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return nil
 		}
 		select {
 		case <-ticker.C:
-		case <-changed:
-		case <-quit:
-			return
+		case <-l.changed:
+		case <-ctx.Done():
+			return nil
 		}
 	}
 }
 
+// publishOnce writes the status. With no supervisor to do so, it also looks for a request to stop.
 func (l *leader) publishOnce(ctx context.Context, askToStop func()) (displaced error) {
 	ctx, cancel := storage.Briefly(ctx)
 	defer cancel()
-	r := l.report()
-	if displaced := l.publish(ctx, func() error { return r.Status.writeWithin(ctx, l.owned) }); displaced != nil {
+	l.reportDue.Ring()
+	status := l.report().Status
+	if displaced := l.publish(ctx, func() error { return status.writeWithin(ctx, l.owned) }); displaced != nil {
 		return displaced
 	}
 	if l.parent == nil {
 		if _, asked := takeRequest(ctx, l.owned, stopFile); asked {
 			askToStop()
 		}
-	} else if !storage.Remote(l.config.Out) {
-		l.parent.send(r)
 	}
 	return nil
 }
@@ -84,34 +68,36 @@ func (l *leader) report() report {
 	return report{Joined: true, Status: &s, Mark: mark, Stage: l.reached(), Proof: l.owned.Proof()}
 }
 
-// keepTelling reports to the supervisor apart from the writes to S3. It would take a coordinator that waits for those for frozen.
-func (l *leader) keepTelling() (stop func()) {
-	if l.parent == nil || !storage.Remote(l.config.Out) {
+// keepReporting sends reports to the supervisor, if there is one, until stop is called. It has a goroutine of its own because
+// a write of the status can wait out an outage of S3, and the supervisor kills a coordinator that stays silent.
+func (l *leader) keepReporting() (stop func()) {
+	if l.parent == nil {
 		return func() {}
 	}
 	quit := make(chan struct{})
-	var telling sync.WaitGroup
-	telling.Go(func() {
-		for ticks := time.Tick(statusEvery); ; {
-			l.parent.send(l.report())
+	var reporting sync.WaitGroup
+	reporting.Go(func() {
+		for {
 			select {
-			case <-ticks:
+			case <-l.reportDue:
+			case <-time.After(reportEvery):
 			case <-quit:
 				return
 			}
+			l.parent.send(l.report())
 		}
 	})
 	return func() {
 		close(quit)
-		telling.Wait()
+		reporting.Wait()
 	}
 }
 
 // record gives the job its last state, and returns how the process ends.
 func (l *leader) record(err error) error {
-	patience := lastWord
+	patience := lastStatusWait
 	if _, wasStopped := errors.AsType[stopped](err); wasStopped {
-		patience = lastWordIfStopped
+		patience = lastStatusWaitIfStopped
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
@@ -128,9 +114,9 @@ func (l *leader) record(err error) error {
 		r.Stage = jobChanged
 		write = func() error { return r.Status.writeWithin(ctx, l.owned) }
 	}
-	stopTelling := l.keepTelling()
+	stopReporting := l.keepReporting()
 	displaced := l.publish(ctx, write)
-	stopTelling()
+	stopReporting()
 	if displaced != nil {
 		return displaced
 	}
@@ -143,17 +129,15 @@ func (l *leader) record(err error) error {
 
 // publish writes the status, unless a newer coordinator has claimed the folder or it is no longer the job's. Then it says which.
 func (l *leader) publish(ctx context.Context, write func() error) (displaced error) {
-	// A folder that cannot be read is no sign of a successor.
 	superseded, err := l.folder.Superseded(ctx)
-	if superseded {
-		// The claim may be another job's.
-		if err := l.owned.Verify(ctx); isFolderLost(err) {
-			return err
-		}
-		return errFenced
-	}
-	if err == nil || !storage.Remote(l.config.Out) {
+	if err == nil && !superseded {
 		err = write()
+	} else if lost := l.owned.Verify(ctx); isFolderLost(lost) {
+		// A newer claim in such a folder is another job's.
+		return lost
+	}
+	if superseded {
+		return errFenced
 	}
 	if isFolderLost(err) {
 		return err

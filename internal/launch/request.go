@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"syscall"
 
 	"github.com/muster/muster/internal/coord/records"
 	"github.com/muster/muster/internal/storage"
@@ -68,12 +69,13 @@ func withdraw(store storage.Store, names ...string) error {
 	return nil
 }
 
-// takeRequest returns a request if there is one, and removes it. On S3 a removal that seems to fail may have worked.
+// takeRequest returns a request if there is one, and removes it.
 func takeRequest(ctx context.Context, owned records.Owned, name string) (content []byte, found bool) {
 	content, err := readRequest(ctx, owned, name)
 	if err != nil {
 		return nil, false
 	}
+	// A removal that timed out may have worked, so only one that was refused leaves the request untaken.
 	err = owned.Delete(ctx, name)
-	return content, err == nil || storage.Remote(owned.Location()) && !isFolderLost(err)
+	return content, !isFolderLost(err) && !errors.Is(err, fs.ErrPermission) && !errors.Is(err, syscall.EROFS)
 }

@@ -125,6 +125,3 @@ func (l *leader) withholdsHistory(ctx context.Context) (bool, error) {
 	err := l.verify(ctx)
 	return isFolderLost(err) || errors.Is(err, errFenced), err
 }
-
-// historyStore is where the dashboard's history and the event files go.
-func (l *leader) historyStore() storage.Store { return l.owned }

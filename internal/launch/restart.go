@@ -2,7 +2,6 @@ package launch
 
 import (
 	"cmp"
-	"context"
 	"slices"
 	"syscall"
 	"time"
@@ -13,7 +12,6 @@ import (
 	"github.com/muster/muster/internal/coord/records"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/pb"
-	"github.com/muster/muster/internal/storage"
 )
 
 // A node that ends by itself this often in a row, before it has joined, fails the job.
@@ -142,13 +140,11 @@ func (s *supervisor) restart(c *child) error {
 	}
 	s.progress.fruitless++
 	s.status.State, s.status.Nodes, s.status.Waiting = stateRestarting, nil, "waiting for a restart: "+why
-	s.visits.next = time.Now()
-	if !storage.Remote(s.config.Out) {
-		s.status.stamped().standIn(context.Background(), s.owned, true)
-	}
 	s.log.Warn("restarting the coordinator", zap.String("why", why))
 	s.fill(c.seat, c.seat.pace.NextBackOff())
-	return nil
+	// A poll writes the new state to the status file.
+	s.poller.next = time.Time{}
+	return s.pollFolder()
 }
 
 func (s *supervisor) afterNode(c *child) error {
@@ -184,7 +180,7 @@ func (s *supervisor) killFrozen() {
 	for _, n := range s.status.Nodes {
 		present[n.PID] = true
 	}
-	lostAfter := max(s.config.Cluster.LostAfter, 4*statusEvery)
+	lostAfter := max(s.config.Cluster.LostAfter, 4*reportEvery)
 	for _, seat := range s.seats {
 		c, limit := seat.child, 2*lostAfter
 		switch {
@@ -193,10 +189,10 @@ func (s *supervisor) killFrozen() {
 		case c != leader && (present[c.cmd.Process.Pid] || !leader.joined):
 			c.unseen = 0
 			continue
-		case c != leader && leader.unseen > int(2*statusEvery/supervisorTick):
+		case c != leader && leader.unseen > int(2*reportEvery/supervisorTick):
 			// An old status says nothing of who is there now.
 			continue
-		case c == leader && !c.joined && s.visits.outage:
+		case c == leader && !c.joined && s.poller.outage:
 			// It is waiting for the store, as the next one would.
 			continue
 		case !c.joined:

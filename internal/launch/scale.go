@@ -17,6 +17,9 @@ import (
 	"github.com/muster/muster/internal/transport/rpc"
 )
 
+// answerWait is how long Scale waits for a supervisor to take its request.
+const answerWait = 10 * time.Second
+
 // size is a request to scale. A 0 leaves a number as it is.
 type size struct {
 	Workers int `json:"workers"`
@@ -57,7 +60,7 @@ func Scale(ctx context.Context, dir string, workers, servers int) error {
 			if wanted != (size{}) {
 				err = wanted.ask(ctx, dir, s.Partitions.Replicas)
 			}
-		case gone == nil && time.Since(asked) > 2*staleAfter:
+		case gone == nil && time.Since(asked) > answerWait:
 			err = errors.New("no supervisor has answered, so this is no local cluster: start or stop its worker and ps processes instead")
 		case gone == nil || !wanted.reached(s):
 		case !s.Partitions.Moving, s.Partitions.MoveError != "" && workers > 0 && servers == 0:

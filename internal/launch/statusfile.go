@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/muster/muster/internal/coord/records"
@@ -18,10 +17,6 @@ import (
 const (
 	statusFile    = jobdir.StatusFile
 	statusVersion = jobdir.StatusVersion
-	// The status is rewritten every statusEvery, and is stale after staleAfter.
-	statusEvery, staleAfter = 500 * time.Millisecond, 5 * time.Second
-	// On S3 each write is paid for.
-	remoteStatusEvery, remoteStaleAfter = 2 * time.Second, 30 * time.Second
 )
 
 // ReadStatus reads the status of the job in a folder, which may be an s3:// URL.
@@ -39,11 +34,10 @@ func ReadStatus(dir string) (Status, error) {
 	if s, err = parseStatus(dir, data); err != nil {
 		return s, err
 	}
-	if storage.Remote(dir) {
-		s.stale = !s.Ended() && time.Since(s.Updated) > remoteStaleAfter
-	} else {
-		s.stale = !s.Ended() && (time.Since(s.Updated) > staleAfter || s.Host == hostname() && wasFree && folderFree(dir))
-	}
+	m := mediumOf(dir)
+	// The lock is checked before and after the read, as a job may start or end in between.
+	writerGone := m.holdsLogsAndLock && s.Host == hostname() && wasFree && folderFree(dir)
+	s.stale = !s.Ended() && (writerGone || time.Since(s.Updated) > m.staleAfter)
 	return s, nil
 }
 
@@ -75,33 +69,10 @@ func (s Status) writeWithin(ctx context.Context, owned records.Owned) error {
 	if err != nil {
 		return err
 	}
-	data = append(data, '\n')
-	dir := owned.Location()
-	if storage.Remote(dir) {
-		return storage.Write(ctx, owned, statusFile, data)
+	if !s.Ended() {
+		ctx = storage.Unsynced(ctx)
 	}
-	if err := owned.Verify(ctx); err != nil {
-		return err
-	}
-	draft := filepath.Join(dir, fmt.Sprintf(".%s-%d", statusFile, os.Getpid()))
-	file, err := os.Create(draft)
-	if err != nil {
-		return err
-	}
-	if _, err = file.Write(data); err == nil && s.Ended() {
-		err = file.Sync()
-	}
-	if err = errors.Join(err, file.Close()); err == nil {
-		// If the folder is removed after this check, the draft goes with it.
-		err = owned.Verify(ctx)
-	}
-	if err == nil {
-		err = os.Rename(draft, filepath.Join(dir, statusFile))
-	}
-	if err != nil {
-		_ = os.Remove(draft)
-	}
-	return err
+	return storage.Write(ctx, owned, statusFile, append(data, '\n'))
 }
 
 // inheritedStatus is what a new run shows until it knows better.
@@ -136,13 +107,4 @@ func recordIfFree(dir string, failure error) {
 	s := inheritedStatus(dir)
 	s.end(failure)
 	_ = s.stamped().write(records.Own(dir, records.Proof{}))
-}
-
-// standIn writes the status between coordinators. One that has claimed its generation writes its own.
-func (s Status) standIn(ctx context.Context, owned records.Owned, vacant bool) {
-	latest, err := records.Latest(ctx, owned)
-	if err == nil && (vacant || int(latest) <= s.Restarts+1) {
-		// The next coordinator reports a folder that cannot be written.
-		_ = s.writeWithin(ctx, owned)
-	}
 }

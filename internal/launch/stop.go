@@ -12,6 +12,9 @@ import (
 	"github.com/muster/muster/internal/transport/rpc"
 )
 
+// exitWait is how long after its last status a job is taken to have exited, if its lock is still held.
+const exitWait = 5 * time.Second
+
 // Stop has the job in a folder take a checkpoint and exit, as SIGTERM does, and
 // waits until it has. A job that has ended already is no error.
 func Stop(ctx context.Context, dir string) error {
@@ -30,7 +33,7 @@ func Stop(ctx context.Context, dir string) error {
 		switch s, err = ReadStatus(dir); {
 		case err != nil:
 			return err
-		case s.Ended() && (folderFree(dir) || time.Since(s.Updated) > staleAfter):
+		case s.Ended() && (folderFree(dir) || time.Since(s.Updated) > exitWait):
 			return nil
 		case s.abandoned(dir):
 			return errors.New("the job ended without recording a stop: it resumes from its last checkpoint")
@@ -41,8 +44,6 @@ func Stop(ctx context.Context, dir string) error {
 
 // watchPace is how often a command looks whether its request has been met.
 func watchPace(ctx context.Context, dir string) backoff.BackOff {
-	if storage.Remote(dir) {
-		return rpc.Pace(ctx, 100*time.Millisecond, statusEvery)
-	}
-	return rpc.Pace(ctx, 10*time.Millisecond, 100*time.Millisecond)
+	m := mediumOf(dir)
+	return rpc.Pace(ctx, m.watchFirst, m.watchMost)
 }

@@ -41,7 +41,7 @@ type supervisor struct {
 	status   Status
 	stage    stage
 	progress progress
-	visits   visits
+	poller   poller
 	// stopping is why the job is being stopped, and giveUp fires when that has taken too long.
 	stopping error
 	giveUp   <-chan time.Time
@@ -150,7 +150,7 @@ func (s *supervisor) run(stop context.Context, hurry <-chan struct{}) error {
 				return err
 			}
 		case <-ticker.C:
-			if err := s.attendFolder(); err != nil {
+			if err := s.pollFolder(); err != nil {
 				return err
 			}
 			s.killFrozen()
@@ -168,7 +168,7 @@ func (s *supervisor) run(stop context.Context, hurry <-chan struct{}) error {
 
 // spawnIfOwned keeps a new child's log out of a folder that is no longer the job's. On S3 the logs are elsewhere.
 func (s *supervisor) spawnIfOwned(seat *seat) error {
-	if !storage.Remote(s.config.Out) {
+	if mediumOf(s.config.Out).holdsLogsAndLock {
 		if err := s.owned.Verify(context.Background()); isFolderLost(err) {
 			return err
 		}
@@ -214,7 +214,7 @@ func (s *supervisor) finish(err error, hurry <-chan struct{}) {
 			}
 		}
 	}
-	s.visits.end()
+	s.poller.end()
 	if !s.fenced {
 		s.record(err)
 	}

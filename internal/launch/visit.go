@@ -5,75 +5,86 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/muster/muster/internal/coord/records"
 	"github.com/muster/muster/internal/storage"
 )
 
-// visits is the supervisor's dealings with a folder on S3. They run aside, one at a time, so that an outage holds up no restart or stop.
-type visits struct {
-	// back is nil unless one is under way.
-	back   chan findings
+// poller is the state of a supervisor's polls of the job's folder. They run in a goroutine, one at a time,
+// so that an outage of S3 holds up no restart or stop.
+type poller struct {
+	// result is nil unless a poll is under way.
+	result chan pollResult
 	cancel context.CancelFunc
 	next   time.Time
-	// outage says that the last one could not reach the folder.
+	// outage says that the last poll could not reach the folder.
 	outage bool
 }
 
-type findings struct {
+type pollResult struct {
 	stop, scale, outage bool
 	size                []byte
 	// lost says why the folder is no longer the job's.
 	lost error
 }
 
-// attendFolder takes requests, and keeps the status fresh between coordinators. It fails if the folder is no longer the job's.
-func (s *supervisor) attendFolder() error {
-	dir, v := s.config.Out, &s.visits
-	if !storage.Remote(dir) {
-		return s.act(s.errand()(context.Background()))
-	}
-	select {
-	case found := <-v.back:
-		v.back, v.outage = nil, found.outage
-		if err := s.act(found); err != nil {
+// pollFolder takes requests, and keeps the status fresh between coordinators. It fails if the folder is no longer the job's.
+func (s *supervisor) pollFolder() error {
+	p, m := &s.poller, mediumOf(s.config.Out)
+	if len(p.result) > 0 {
+		if err := s.finishPoll(); err != nil {
 			return err
 		}
-	default:
 	}
-	if v.back == nil && time.Now().After(v.next) {
-		ctx, cancel := storage.Briefly(context.Background())
-		back, errand := make(chan findings, 1), s.errand()
-		v.back, v.cancel, v.next = back, cancel, time.Now().Add(remoteStatusEvery)
-		go func() {
-			defer cancel()
-			back <- errand(ctx)
-		}()
+	if p.result != nil || time.Now().Before(p.next) {
+		return nil
 	}
-	return nil
+	p.next = time.Now().Add(m.pollEvery)
+	s.startPoll()
+	if m.stalls {
+		return nil
+	}
+	return s.finishPoll()
 }
 
-// errand returns what there is to do in the folder now. It shares nothing with the supervisor.
-func (s *supervisor) errand() func(context.Context) findings {
+func (s *supervisor) startPoll() {
 	owned, c := s.owned, s.coordinator()
-	var shown *Status
+	var interim *Status
 	if c == nil || !c.joined {
-		shown = new(s.status.stamped())
+		interim = new(s.status.stamped())
 	}
-	return func(ctx context.Context) (found findings) {
-		_, found.stop = takeRequest(ctx, owned, stopFile)
-		found.size, found.scale = takeRequest(ctx, owned, scaleFile)
-		if shown != nil {
-			// A coordinator that has joined makes this check with each status that it writes.
-			if err := owned.Verify(ctx); isFolderLost(err) {
-				return findings{lost: err}
-			}
-			shown.standIn(ctx, owned, c == nil)
-		}
-		found.outage = ctx.Err() != nil
-		return found
-	}
+	ctx, cancel := storage.Briefly(context.Background())
+	result := make(chan pollResult, 1)
+	s.poller.result, s.poller.cancel = result, cancel
+	go func() {
+		defer cancel()
+		result <- poll(ctx, owned, interim, c != nil)
+	}()
 }
 
-func (s *supervisor) act(found findings) error {
+// poll takes the requests in a folder. If no coordinator writes the status yet, it writes interim. One may be starting.
+func poll(ctx context.Context, owned records.Owned, interim *Status, starting bool) (found pollResult) {
+	_, found.stop = takeRequest(ctx, owned, stopFile)
+	found.size, found.scale = takeRequest(ctx, owned, scaleFile)
+	if interim != nil {
+		// A coordinator that has joined makes this check with each status that it writes.
+		if err := owned.Verify(ctx); isFolderLost(err) {
+			return pollResult{lost: err}
+		}
+		// A starting coordinator writes its own status as soon as it has claimed a generation.
+		latest, err := records.Latest(ctx, owned)
+		if err == nil && (!starting || int(latest) <= interim.Restarts+1) {
+			// The next coordinator reports a folder that cannot be written.
+			_ = interim.writeWithin(ctx, owned)
+		}
+	}
+	found.outage = ctx.Err() != nil
+	return found
+}
+
+// finishPoll waits for the poll that is under way, and acts on its result.
+func (s *supervisor) finishPoll() error {
+	found := <-s.poller.result
+	s.poller.result, s.poller.outage = nil, found.outage
 	if found.stop {
 		s.stop(stopped{syscall.SIGTERM})
 	}
@@ -83,11 +94,10 @@ func (s *supervisor) act(found findings) error {
 	return found.lost
 }
 
-// end comes before the last status, which a visit must not write over.
-func (v *visits) end() {
-	if v.back != nil {
-		v.cancel()
-		<-v.back
-		v.back = nil
+// end is called before the last status is written, which a poll must not write over.
+func (p *poller) end() {
+	if p.result != nil {
+		p.cancel()
+		<-p.result
 	}
 }
