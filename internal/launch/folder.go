@@ -73,7 +73,7 @@ func (p *process) settleTemporary(dir tempDir, ending error) {
 	if p.logsJSON() {
 		zap.New(p.logTo(os.Stderr, zap.InfoLevel)).Info("the job's temporary folder is kept", zap.String("folder", p.config.Out))
 	} else {
-		fmt.Fprintf(os.Stderr, "%s: %s %s\n", programName(), held, printable(p.config.Out))
+		fmt.Fprintf(os.Stderr, "%s: %s %s\n", programName(), held, Printable(p.config.Out, ""))
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"runtime/debug"
+	"strconv"
 	"strings"
 	"syscall"
 	"unicode"
@@ -140,21 +141,25 @@ func (p *process) conclude(err error) int {
 		line.Error(failure.Message, zap.String("reason", failure.Reason), zap.Int("exit_code", code), zap.String("stack", failure.Stack))
 		return code
 	}
-	fmt.Fprintf(os.Stderr, "%s: %s\n", programName(), printable(failure.Message))
+	fmt.Fprintf(os.Stderr, "%s: %s\n", programName(), Printable(failure.Message, "\n\t"))
 	if failure.Reason == fault.Panic {
 		fmt.Fprintln(os.Stderr, failure.Stack)
 	}
 	return code
 }
 
-// printable keeps a name from the user's files from acting on the terminal.
-func printable(text string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) && r != '\n' && r != '\t' {
-			return unicode.ReplacementChar
+// Printable keeps text from a user's files or flags from acting on a terminal. It spells out control characters,
+// as \x1b or \n, and those that turn text around, unless they are in allowed.
+func Printable(text, allowed string) string {
+	var clean strings.Builder
+	for _, r := range text {
+		if unicode.In(r, unicode.Cc, unicode.Bidi_Control) && !strings.ContainsRune(allowed, r) {
+			clean.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
+		} else {
+			clean.WriteRune(r)
 		}
-		return r
-	}, text)
+	}
+	return clean.String()
 }
 
 func programName() string { return filepath.Base(os.Args[0]) }

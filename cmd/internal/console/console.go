@@ -9,9 +9,10 @@ import (
 	"sync"
 	"text/tabwriter"
 	"time"
-	"unicode"
 
 	"golang.org/x/term"
+
+	"github.com/muster/muster/internal/launch"
 )
 
 const (
@@ -126,17 +127,7 @@ func (c *Console) write(line string) {
 func Clean(text string) string { return CleanExcept(text, "") }
 
 // CleanExcept is Clean that leaves the characters in allowed.
-func CleanExcept(text, allowed string) string {
-	var clean strings.Builder
-	for _, r := range text {
-		if (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)) && !strings.ContainsRune(allowed, r) {
-			clean.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
-		} else {
-			clean.WriteRune(r)
-		}
-	}
-	return clean.String()
-}
+func CleanExcept(text, allowed string) string { return launch.Printable(text, allowed) }
 
 // Count writes a number with commas between its thousands.
 func Count(n int64) string {
