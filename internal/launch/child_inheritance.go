@@ -11,7 +11,6 @@ import (
 
 	"github.com/muster/muster/internal/coord/records"
 	"github.com/muster/muster/internal/pb"
-	"github.com/muster/muster/internal/transport/rpc"
 )
 
 // childVariable is set for a supervisor's child, and says only that the process has the files below.
@@ -41,31 +40,6 @@ type inheritance struct {
 	// Proof is what the folder must hold, and Earlier is the state in which the last run or coordinator left the job.
 	Proof   records.Proof
 	Earlier string
-}
-
-// inheritanceFor resolves the settings of the next child in a role.
-func (s *supervisor) inheritanceFor(role string) inheritance {
-	config := s.config
-	config.Role = role
-	if s.dashboard == nil {
-		config.Access.Dashboard = "off"
-	}
-	given := inheritance{Secret: s.secret, Sockets: s.network.Sockets, Proof: s.owned.Proof(), Earlier: s.earlier.State}
-	if s.stage == jobChanged {
-		given.Earlier = stateRestarting
-	}
-	if role == pb.RoleCoordinator {
-		given.Extra = s.extra
-	} else {
-		// The ports that the user named are the coordinator's, so the other nodes take free ones on the same hosts.
-		config.Join, config.Listen = s.addr, ""
-		config.Access.Advertise, _ = rpc.SplitAdvertised(config.Access.Advertise)
-		if host, _, err := net.SplitHostPort(config.Access.HTTP); err == nil {
-			config.Access.HTTP = net.JoinHostPort(host, "0")
-		}
-	}
-	given.Config = config
-	return given
 }
 
 // parent is a child's side of its supervisor.

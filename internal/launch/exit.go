@@ -1,10 +1,16 @@
 package launch
 
 import (
-	"cmp"
 	"errors"
-	"runtime/debug"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
 	"syscall"
+	"unicode"
+
+	"go.uber.org/zap"
 
 	"github.com/muster/muster/internal/fault"
 )
@@ -23,11 +29,6 @@ var exitMeanings = map[int]string{
 	exitSignal + int(syscall.SIGHUP): "a stop by SIGHUP",
 }
 
-// stopped is how a role ends that was asked to.
-type stopped struct{ signal syscall.Signal }
-
-func (s stopped) Error() string { return "stopped: " + s.signal.String() }
-
 func (c Config) exitCode(err error) int {
 	if s, ok := errors.AsType[stopped](err); ok {
 		return exitSignal + int(s.signal)
@@ -45,44 +46,42 @@ func (c Config) exitCode(err error) int {
 	return exitFailed
 }
 
-// Failure is why a job or a trial failed.
-type Failure struct {
-	// Reason is a stable word, such as "bad_config" or "diverged". docs/status.md lists them.
-	Reason  string `json:"reason"`
-	Message string `json:"message"`
-	// Stack is where the error arose if that is known, and otherwise where it was recorded.
-	Stack string `json:"stack"`
+// conclude says why the process ends, and returns its exit code.
+func (p *process) conclude(err error) int {
+	if p.parent != nil {
+		// A coordinator that recorded the job's end has sent its last report already.
+		p.parent.sendLast(report{}, err)
+		<-p.parent.delivered
+	}
+	code := p.config.exitCode(err)
+	if _, ok := errors.AsType[stopped](err); ok || err == nil {
+		return code
+	}
+	failure := FailureOf(err)
+	if p.logsJSON() {
+		line := zap.New(p.logTo(os.Stderr, zap.ErrorLevel))
+		line.Error(failure.Message, zap.String("reason", failure.Reason), zap.Int("exit_code", code), zap.String("stack", failure.Stack))
+		return code
+	}
+	fmt.Fprintf(os.Stderr, "%s: %s\n", programName(), Printable(failure.Message, "\n\t"))
+	if failure.Reason == fault.Panic {
+		fmt.Fprintln(os.Stderr, failure.Stack)
+	}
+	return code
 }
 
-// FailureOf describes an error, or returns nil for nil.
-func FailureOf(err error) *Failure {
-	if err == nil {
-		return nil
+// Printable keeps text from a user's files or flags from acting on a terminal. It spells out control characters,
+// as \x1b or \n, and those that turn text around, unless they are in allowed.
+func Printable(text, allowed string) string {
+	var clean strings.Builder
+	for _, r := range text {
+		if unicode.In(r, unicode.Cc, unicode.Bidi_Control) && !strings.ContainsRune(allowed, r) {
+			clean.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
+		} else {
+			clean.WriteRune(r)
+		}
 	}
-	e := fault.From(err, fault.Node{})
-	return &Failure{Reason: cmp.Or(e.Reason, fault.Unexpected), Message: err.Error(), Stack: cmp.Or(e.Stack, string(debug.Stack()))}
+	return clean.String()
 }
 
-// asError undoes FailureOf.
-func (f *Failure) asError() error {
-	return &fault.Error{Reason: f.Reason, Message: f.Message, Stack: f.Stack}
-}
-
-// end is the one place where a job gets its last state, whatever went wrong and wherever.
-func (s *Status) end(err error) {
-	s.Nodes, s.Partitions, s.Waiting, s.Error = nil, nil, "", nil
-	if !fault.Restartable(err) {
-		s.Dashboard = ""
-	}
-	_, wasStopped := errors.AsType[stopped](err)
-	switch {
-	case err == nil:
-		s.State = stateSucceeded
-	case wasStopped:
-		s.State = stateStopped
-	case fault.Restartable(err):
-		s.State, s.Waiting = stateRestarting, "waiting for a restart: "+err.Error()
-	default:
-		s.State, s.Error = stateFailed, FailureOf(err)
-	}
-}
+func programName() string { return filepath.Base(os.Args[0]) }

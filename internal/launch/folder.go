@@ -2,7 +2,6 @@ package launch
 
 import (
 	"context"
-	"fmt"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -14,12 +13,6 @@ import (
 	"github.com/muster/muster/internal/launch/setting"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/storage"
-)
-
-const (
-	logFolder = "logs"
-	// A log that has outgrown this is set aside when its node next starts.
-	maxLogBytes = 16 << 20
 )
 
 // makeFolder creates the job's folder, and makes its path absolute for the servers.
@@ -50,31 +43,6 @@ func (p *process) makeFolder() (settle func(ending error), err error) {
 		return nil, fault.Unwritable(err)
 	}
 	return settle, nil
-}
-
-// settleTemporary removes the folder of a job that was given none, unless it holds something that its user would miss.
-func (p *process) settleTemporary(dir tempDir, ending error) {
-	var held string
-	switch {
-	case holdsResult(dir.path):
-		held = "the result is in"
-	case p.hostsServers:
-		// A job in one process is a test, whose error says all that there is to know.
-	case ending != nil && holdsCheckpoint(dir.path):
-		held = "to resume the job, give --out"
-	case p.config.exitCode(ending) == exitFailed:
-		held = "the job's status and logs are in"
-	}
-	if held == "" {
-		dir.remove()
-		return
-	}
-	dir.release()
-	if p.logsJSON() {
-		zap.New(p.logTo(os.Stderr, zap.InfoLevel)).Info("the job's temporary folder is kept", zap.String("folder", p.config.Out))
-	} else {
-		fmt.Fprintf(os.Stderr, "%s: %s %s\n", programName(), held, Printable(p.config.Out, ""))
-	}
 }
 
 // jobFolder is the folder as a coordinator or a supervisor holds it.
@@ -111,18 +79,4 @@ func checkFolderName(out string) error {
 		return setting.Invalid("--out: %v", err)
 	}
 	return nil
-}
-
-func openLog(dir, name string) (file *os.File, size int64, err error) {
-	path := filepath.Join(localPart(dir), logFolder, name+".log")
-	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
-		return nil, 0, fault.Unwritable(err)
-	}
-	if info, err := os.Stat(path); err == nil && (info.Size() < maxLogBytes || os.Rename(path, path+".old") != nil) {
-		size = info.Size()
-	}
-	if file, err = os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666); err != nil {
-		return nil, 0, fault.Unwritable(err)
-	}
-	return file, size, nil
 }

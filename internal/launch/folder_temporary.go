@@ -2,11 +2,14 @@ package launch
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
 	"syscall"
+
+	"go.uber.org/zap"
 
 	"github.com/muster/muster/internal/storage/jobdir"
 )
@@ -127,4 +130,29 @@ func holds(dir string, matches func(name string, entry fs.DirEntry) bool) bool {
 		return err
 	})
 	return found || err != nil
+}
+
+// settleTemporary removes the folder of a job that was given none, unless it holds something that its user would miss.
+func (p *process) settleTemporary(dir tempDir, ending error) {
+	var held string
+	switch {
+	case holdsResult(dir.path):
+		held = "the result is in"
+	case p.hostsServers:
+		// A job in one process is a test, whose error says all that there is to know.
+	case ending != nil && holdsCheckpoint(dir.path):
+		held = "to resume the job, give --out"
+	case p.config.exitCode(ending) == exitFailed:
+		held = "the job's status and logs are in"
+	}
+	if held == "" {
+		dir.remove()
+		return
+	}
+	dir.release()
+	if p.logsJSON() {
+		zap.New(p.logTo(os.Stderr, zap.InfoLevel)).Info("the job's temporary folder is kept", zap.String("folder", p.config.Out))
+	} else {
+		fmt.Fprintf(os.Stderr, "%s: %s %s\n", programName(), held, Printable(p.config.Out, ""))
+	}
 }

@@ -9,7 +9,6 @@ import (
 	"io"
 	"net"
 	"os"
-	"path/filepath"
 
 	"go.uber.org/zap"
 
@@ -115,32 +114,4 @@ func (p *process) inventSecret() (invented bool, err error) {
 		return false, nil
 	}
 	return true, p.useSecret([]byte(rand.Text() + rand.Text()))
-}
-
-// keepSecret gives a local cluster that lacks a secret its user's own, so that its owner can add a node with no flag.
-func (s *supervisor) keepSecret() error {
-	if !s.lacksSecret() {
-		return nil
-	}
-	if err := s.useUserSecret(); err != nil {
-		s.log.Info("no node can be added by hand, as the cluster has a secret that is kept nowhere", zap.Error(err))
-		_, err = s.inventSecret()
-		return err
-	}
-	if filepath.IsAbs(s.config.Out) {
-		s.linkSecret(filepath.Join(s.config.Out, secretFile))
-	}
-	return nil
-}
-
-// linkSecret names the secret in the job's folder, for a node whose home folder is another. It is a link because
-// the secret outlives the job, and job folders get shared. A file system without links does without.
-func (s *supervisor) linkSecret(path string) {
-	// A supervisor that was killed has left its link. Anything else of that name is not Muster's to remove.
-	if target, err := os.Readlink(path); err == nil && filepath.Base(target) == filepath.Base(s.network.UserSecret) {
-		_ = os.Remove(path)
-	}
-	if os.Symlink(s.network.UserSecret, path) == nil {
-		s.litter = append(s.litter, path)
-	}
 }

@@ -1,26 +1,22 @@
 package launch
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
-	"io"
+	"net"
 	"os"
 	"os/exec"
 	"runtime"
-	"slices"
-	"strings"
 	"syscall"
 	"time"
+
+	"github.com/muster/muster/internal/transport/rpc"
 
 	"google.golang.org/grpc/codes"
 
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/pb"
 )
-
-// tailLines is how much of a dead child's log its error quotes.
-const tailLines = 12
 
 // child is one process of a local cluster. The supervisor's goroutine owns it.
 type child struct {
@@ -132,32 +128,27 @@ func (c *child) exitCode() (code int, killed bool) {
 	return c.cmd.ProcessState.ExitCode(), false
 }
 
-// obituary gives the exit status and the last lines of the log.
-func (c *child) obituary() string {
-	return fmt.Sprintf("%s ended with %s; its last lines in %s:\n%s", c.seat.name, c.cmd.ProcessState, c.logPath, c.lastLines())
-}
-
-func (c *child) lastLines() string {
-	file, err := os.Open(c.logPath)
-	if err != nil {
-		return err.Error()
+// inheritanceFor resolves the settings of the next child in a role.
+func (s *supervisor) inheritanceFor(role string) inheritance {
+	config := s.config
+	config.Role = role
+	if s.dashboard == nil {
+		config.Access.Dashboard = "off"
 	}
-	defer file.Close()
-	// Whatever could be read will do.
-	end, _ := file.Seek(0, io.SeekEnd)
-	from := max(c.logStart, end-1<<20)
-	text, _ := io.ReadAll(io.NewSectionReader(file, from, end-from))
-	lines := strings.Split(string(bytes.TrimSpace(text)), "\n")
-	first := max(len(lines)-tailLines, 0)
-	// A crash says why before its stacks.
-	if crash := slices.IndexFunc(lines, func(line string) bool {
-		return strings.HasPrefix(line, "panic: ") || strings.HasPrefix(line, "fatal error: ")
-	}); crash >= 0 {
-		first = min(first, crash)
+	given := inheritance{Secret: s.secret, Sockets: s.network.Sockets, Proof: s.owned.Proof(), Earlier: s.earlier.State}
+	if s.stage == jobChanged {
+		given.Earlier = stateRestarting
 	}
-	var tail []string
-	for _, line := range lines[first:min(first+tailLines, len(lines))] {
-		tail = append(tail, fmt.Sprintf("  %.400s", line))
+	if role == pb.RoleCoordinator {
+		given.Extra = s.extra
+	} else {
+		// The ports that the user named are the coordinator's, so the other nodes take free ones on the same hosts.
+		config.Join, config.Listen = s.addr, ""
+		config.Access.Advertise, _ = rpc.SplitAdvertised(config.Access.Advertise)
+		if host, _, err := net.SplitHostPort(config.Access.HTTP); err == nil {
+			config.Access.HTTP = net.JoinHostPort(host, "0")
+		}
 	}
-	return strings.Join(tail, "\n")
+	given.Config = config
+	return given
 }

@@ -1,0 +1,52 @@
+package launch
+
+import (
+	"syscall"
+
+	"go.uber.org/zap"
+
+	"github.com/muster/muster/internal/pb"
+)
+
+// killFrozen ends children that live but take no part, so that they are replaced. The job waits
+// for a server or a coordinator. It goes on without a worker, which gets longer to wake and rejoin.
+func (s *supervisor) killFrozen() {
+	s.noteKills()
+	leader := s.coordinator()
+	if leader == nil {
+		return
+	}
+	present := map[int]bool{}
+	for _, n := range s.status.Nodes {
+		present[n.PID] = true
+	}
+	lostAfter := max(s.config.Cluster.LostAfter, 4*reportEvery)
+	for _, seat := range s.seats {
+		c, limit := seat.child, 2*lostAfter
+		switch {
+		case c == nil:
+			continue
+		case c != leader && (present[c.cmd.Process.Pid] || !leader.joined):
+			c.unseen = 0
+			continue
+		case c != leader && leader.unseen > int(2*reportEvery/supervisorTick):
+			// An old status says nothing of who is there now.
+			continue
+		case c == leader && !c.joined && s.poller.outage:
+			// It is waiting for the store, as the next one would.
+			continue
+		case !c.joined:
+			// A program may have much to do before it calls Main.
+			limit = max(limit, s.config.Cluster.JoinTimeout/2)
+		case seat.role == pb.RoleWorker:
+			limit = 6 * lostAfter
+		case seat.role == pb.RoleServer:
+			limit = lostAfter
+		}
+		c.unseen++
+		if c.unseen == int(limit/supervisorTick) {
+			s.log.Warn("ending a node that has stopped taking part", zap.String("node", seat.name), zap.Duration("after", limit))
+			c.signal(syscall.SIGKILL)
+		}
+	}
+}
