@@ -21,7 +21,7 @@ const (
 	lifelineFD = 3 + iota
 	reportsFD
 	inheritanceFD
-	// Only the coordinator gets the rest. The supervisor keeps the ports, so that they outlast restarts.
+	// Only a coordinator gets the files below. The supervisor keeps the ports, so that they outlast restarts.
 	listenerFD
 	consoleFD
 	dashboardFD
@@ -86,7 +86,7 @@ var inherit = sync.OnceValue(func() *parent {
 		fmt.Fprintf(os.Stderr, "%s: %s is set, but no supervisor sent any settings: %v\n", programName(), childVariable, err)
 		os.Exit(exitFailed)
 	}
-	// Deadlines need a file that does not block.
+	// A write deadline works only on a file that does not block.
 	_ = syscall.SetNonblock(reportsFD, true)
 	p.reporter = newReporter(keep(reportsFD, "reports"))
 	if p.Config.Role == pb.RoleCoordinator {

@@ -23,18 +23,18 @@ import (
 // unwind is how long a program gets to return once its context has ended.
 const unwind = 2 * time.Second
 
-// leader is the coordinator's role: one generation of the job.
+// leader is a process in the coordinator's role. Each one claims a new generation of the job.
 type leader struct {
 	*process
 	jobFolder
 	folder   *records.Folder
 	hub      *coord.Coordinator
 	observer *observer
-	// changed rings for a status that should not wait for its turn.
+	// changed rings to have the status written before the next tick.
 	changed rpc.Bell
 	// reportDue rings when the status is about to be written, so that the supervisor knows what readers of the file do.
 	reportDue rpc.Bell
-	// statusFailing is the publisher's own.
+	// statusFailing says that the last write of the status failed. Only one goroutine at a time writes the status.
 	statusFailing bool
 
 	mu     sync.Mutex
@@ -44,7 +44,7 @@ type leader struct {
 
 type leaderKey struct{}
 
-// ports is where a coordinator listens. It may have only the first.
+// ports is where a coordinator listens: for nodes over TCP, and optionally for nodes on a Unix socket and for browsers.
 type ports struct {
 	nodes, nearby net.Listener
 	dashboard     *net.TCPListener
@@ -60,6 +60,7 @@ func (p ports) close() {
 	}
 }
 
+// lead plays the coordinator, and returns how the job ends.
 func (p *process) lead(stop context.Context, hurry <-chan struct{}, program Program) error {
 	if p.parent != nil {
 		inherited, err := p.parent.ports()
@@ -100,15 +101,16 @@ func (p *process) leadOn(stop context.Context, hurry <-chan struct{}, at ports, 
 		if unlock, err := lockFolder(c.Out, shared); err == nil {
 			defer unlock()
 		}
-		// A request that stays only stops the job once more.
+		// If an old request cannot be removed, the worst result is one more stop.
 		_ = withdraw(l.owned, stopFile)
 	}
 	l.observer = l.observe(at.dashboard)
 	defer func() { l.observer.end(err) }()
 	started, err := coord.New(coord.Config{
 		Network: p.network, Listener: at.nodes, Nearby: at.nearby,
-		Folder: l.folder, Location: c.Out, Servers: c.Cluster.Servers, Replicas: c.Cluster.Replicas, Keep: c.Checkpoint.Keep, Live: c.live(),
-		LostAfter: c.Cluster.LostAfter, JoinTimeout: c.Cluster.JoinTimeout, Kernels: c.Cluster.Kernels, Narrow: c.Cluster.Wire == "bfloat16",
+		Folder: l.folder, Location: c.Out, Servers: c.Cluster.Servers, Replicas: c.Cluster.Replicas,
+		Keep: c.Checkpoint.Keep, Live: c.live(), LostAfter: c.Cluster.LostAfter, JoinTimeout: c.Cluster.JoinTimeout,
+		Kernels: c.Cluster.Kernels, Narrow: c.Cluster.Wire == "bfloat16",
 		NewServers: p.hostsServers, Supervised: p.parent != nil, Log: p.log, Changed: l.changed.Ring, Note: l.observer.note,
 	})
 	if err != nil {
@@ -121,6 +123,7 @@ func (p *process) leadOn(stop context.Context, hurry <-chan struct{}, at ports, 
 	return err
 }
 
+// claim takes the next generation in the job's folder, which fences every earlier coordinator.
 func (l *leader) claim(stop context.Context) (err error) {
 	c := l.config
 	if l.parent != nil {
@@ -146,7 +149,7 @@ func (l *leader) claim(stop context.Context) (err error) {
 }
 
 // verify fails once a newer coordinator has claimed the folder, or it is no longer the job's.
-// Unlike the records, the model has one name in every generation.
+// The model needs this check, because all generations write it under one name.
 func (l *leader) verify(ctx context.Context) error {
 	if err := l.owned.Verify(ctx); err != nil {
 		return err
@@ -158,7 +161,7 @@ func (l *leader) verify(ctx context.Context) error {
 	return err
 }
 
-// dismissal is nil when the other nodes should wait for another coordinator.
+// dismissal returns what tells the other nodes to exit, or nil if they should wait for another coordinator.
 func dismissal(err error) *pb.Dismissal {
 	if err == nil {
 		return &pb.Dismissal{}
@@ -169,9 +172,11 @@ func dismissal(err error) *pb.Dismissal {
 	return &pb.Dismissal{ExitCode: exitFailed, Why: "the job has failed: " + fault.Encode(fault.From(err, fault.Node{})).Message}
 }
 
-var errFenced = &fault.Error{Code: codes.Aborted, Reason: fault.Fenced, Message: "a newer coordinator has taken the job over, so this one ends"}
+var errFenced = &fault.Error{
+	Code: codes.Aborted, Reason: fault.Fenced, Message: "a newer coordinator has taken the job over, so this one ends",
+}
 
-// run keeps the status while the program runs, and returns how the job ends.
+// run keeps the status fresh while the program runs, and returns how the job ends.
 func (l *leader) run(stop context.Context, hurry <-chan struct{}, program Program) error {
 	stop, askToStop := context.WithCancelCause(stop)
 	defer askToStop(nil)
@@ -221,6 +226,7 @@ func (l *leader) run(stop context.Context, hurry <-chan struct{}, program Progra
 	return context.Cause(stop)
 }
 
+// play waits for the servers, runs the program, and sends its error on done.
 func (l *leader) play(ctx context.Context, program Program, done chan<- error) {
 	var err error = fault.Because(fault.Panic, codes.Internal, "the program ended its goroutine")
 	defer func() { done <- err }()
@@ -234,17 +240,17 @@ func (l *leader) play(ctx context.Context, program Program, done chan<- error) {
 		}
 		failed = root.Play(ctx, "the program", func() error { return program(ctx, root) })
 	}
-	// A lost server outranks whatever the program made of it.
+	// A lost server outranks the program's own result, even if the program ignored the loss. exitCode turns it into the restart code.
 	if err = failed; l.hub.Lost() != nil && !errors.Is(err, fault.ErrUnavailable) {
 		err = l.hub.Lost()
 	}
 }
 
-// lastCheckpoint reports whether there is still time for anything else.
+// lastCheckpoint takes the checkpoint of a stop. It returns false if the grace period ran out or the user would not wait.
 func (l *leader) lastCheckpoint(hurry <-chan struct{}) bool {
 	l.log.Info("stopping after a checkpoint")
 	taken := make(chan error, 1)
-	// Closing the hub ends this.
+	// This goroutine ends at the latest when the coordinator is closed.
 	go func() { taken <- l.hub.Stop(context.Background()) }()
 	select {
 	case err := <-taken:

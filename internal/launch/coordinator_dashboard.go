@@ -32,7 +32,7 @@ type observer struct {
 	last atomic.Pointer[Status]
 }
 
-// observe is called once the generation is claimed, before the leader has a hub. It owns the listener, which may be nil.
+// observe starts the history and the dashboard, once the generation is claimed. It takes over the listener, which may be nil.
 func (l *leader) observe(listener *net.TCPListener) *observer {
 	c := l.config
 	o := &observer{l: l, quit: make(chan struct{}), recorder: dashboard.NewRecorder(dashboard.Config{
@@ -63,11 +63,11 @@ func (l *leader) observe(listener *net.TCPListener) *observer {
 	return o
 }
 
-// note takes an event of the hub. It is called under the hub's lock, and must not block.
+// note records an event of package coord, which calls it under a lock. It must not block.
 func (o *observer) note(kind, message string) {
-	// More trouble often follows a fault, and may be the end of this process.
+	// A fault is written at once, as more trouble often follows and may end this process.
 	faulty := strings.Contains(kind, "lost") || strings.Contains(kind, "failed")
-	// A job that goes on from a checkpoint never draws the curves before it again.
+	// So is a checkpoint, as a job that resumes from it never records the earlier points again.
 	o.recorder.Note(kind, message, faulty || kind == "checkpoint")
 }
 
@@ -95,7 +95,7 @@ func (o *observer) view() dashboard.View[Status] {
 	return dashboard.View[Status]{Name: dashboard.NameOf(o.l.config.Out), Status: *s, History: o.recorder.History(), Ended: s.Ended()}
 }
 
-// end is given how the coordinator ends, after the last status has been written. With errFenced it must write nothing more.
+// end records how the coordinator ends, after the last status has been written. If it was fenced, end writes nothing more.
 func (o *observer) end(err error) {
 	close(o.quit)
 	o.sampling.Wait()

@@ -93,7 +93,7 @@ func (l *leader) keepReporting() (stop func()) {
 	}
 }
 
-// record gives the job its last state, and returns how the process ends.
+// record writes the job's last status, or puts back the earlier run's. It returns the error with which the process ends.
 func (l *leader) record(err error) error {
 	patience := lastStatusWait
 	if _, wasStopped := errors.AsType[stopped](err); wasStopped {
@@ -127,7 +127,7 @@ func (l *leader) record(err error) error {
 	return err
 }
 
-// publish writes the status, unless a newer coordinator has claimed the folder or it is no longer the job's. Then it says which.
+// publish calls write if the folder is still this coordinator's, and otherwise returns why it is not. It only logs any other error.
 func (l *leader) publish(ctx context.Context, write func() error) (displaced error) {
 	superseded, err := l.folder.Superseded(ctx)
 	if err == nil && !superseded {

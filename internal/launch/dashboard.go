@@ -55,7 +55,7 @@ func (p *process) dashboardToken(listener net.Listener) (dashboard.Token, error)
 	})
 }
 
-// serveDashboard returns nil if it cannot. The job goes on without.
+// serveDashboard returns nil if the dashboard cannot be served. The job then goes on without one.
 func (p *process) serveDashboard(listener net.Listener, look func() dashboard.View[Status]) *dashboard.Server {
 	var server *dashboard.Server
 	token, err := p.dashboardToken(listener)

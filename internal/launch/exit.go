@@ -23,12 +23,14 @@ const (
 	exitCrashed   = exitSignal + int(syscall.SIGABRT)
 )
 
+// exitMeanings holds the codes that cannot be the restart code.
 var exitMeanings = map[int]string{
 	exitSucceeded: "success", exitFailed: "failure", exitBadConfig: "bad flags", exitCrashed: "a crash",
 	exitSignal + int(syscall.SIGINT): "a stop by SIGINT", exitSignal + int(syscall.SIGTERM): "a stop by SIGTERM",
 	exitSignal + int(syscall.SIGHUP): "a stop by SIGHUP",
 }
 
+// exitCode is the one place where the error that ends a process becomes its exit code.
 func (c Config) exitCode(err error) int {
 	if s, ok := errors.AsType[stopped](err); ok {
 		return exitSignal + int(s.signal)
@@ -37,7 +39,8 @@ func (c Config) exitCode(err error) int {
 	case err == nil:
 		return exitSucceeded
 	case fault.Restartable(err):
-		// Validate has checked it.
+		// A parameter server was lost, or S3 stayed away. The code asks for a new coordinator, and is 138 unless the user
+		// chose another, which Validate has checked. A supervisor does that restart itself: see afterCoordinator.
 		code, _ := c.restartCode()
 		return code
 	case fault.HasReason(err, fault.BadConfig):
@@ -46,7 +49,7 @@ func (c Config) exitCode(err error) int {
 	return exitFailed
 }
 
-// conclude says why the process ends, and returns its exit code.
+// conclude tells the supervisor, if there is one, and the user why the process ends. It returns the exit code.
 func (p *process) conclude(err error) int {
 	if p.parent != nil {
 		// A coordinator that recorded the job's end has sent its last report already.

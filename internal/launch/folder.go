@@ -16,23 +16,23 @@ import (
 )
 
 // makeFolder creates the job's folder, and makes its path absolute for the servers.
-// The process calls settle with how the job has ended.
-func (p *process) makeFolder() (settle func(ending error), err error) {
+// The caller passes the error that ended the job to cleanUp, which may remove a temporary folder.
+func (p *process) makeFolder() (cleanUp func(ending error), err error) {
 	out := p.config.Out
-	settle = func(error) {}
+	cleanUp = func(error) {}
 	if !mediumOf(out).holdsLogsAndLock {
 		p.config.Out, err = storage.Abs(out)
 		if p.config.Role == "" {
 			logs := filepath.Join(localPart(p.config.Out), logFolder)
 			p.log.Info("the job's folder is on S3, so its logs stay on this machine", zap.String("logs", logs))
 		}
-		return settle, err
+		return cleanUp, err
 	}
 	if out == "" {
 		var temporary tempDir
 		temporary, err = makeTempDir(jobPrefix)
 		out = temporary.path
-		settle = func(ending error) { p.settleTemporary(temporary, ending) }
+		cleanUp = func(ending error) { p.cleanUpTemporary(temporary, ending) }
 	} else {
 		err = os.MkdirAll(out, 0o777)
 	}
@@ -42,7 +42,7 @@ func (p *process) makeFolder() (settle func(ending error), err error) {
 	if err != nil {
 		return nil, fault.Unwritable(err)
 	}
-	return settle, nil
+	return cleanUp, nil
 }
 
 // jobFolder is the folder as a coordinator or a supervisor holds it.
@@ -51,7 +51,7 @@ type jobFolder struct {
 	earlier earlierRun
 }
 
-// establish makes the folder this job's, or finds the job that it holds. It comes before any other write but the lock's.
+// establish makes the folder this job's, or finds the job that it holds. Only the lock may be written before it.
 func (c Config) establish(ctx context.Context) (jobFolder, error) {
 	store := storage.Open(c.Out)
 	if err := records.CheckPartitions(ctx, store, c.Cluster.Partitions); err != nil {

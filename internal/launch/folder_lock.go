@@ -30,26 +30,31 @@ func lockFolder(dir string, how int) (unlock func(), err error) {
 	if err != nil {
 		return nil, fault.Unwritable(err)
 	}
-	// A reader of the status holds the lock for a moment, which on a busy machine can be long. A file system with no locks is left to the generations.
-	if backoff.Retry(func() error {
-		if err := syscall.Flock(int(file.Fd()), how|syscall.LOCK_NB); errors.Is(err, syscall.EWOULDBLOCK) {
+	try := func() error {
+		err := syscall.Flock(int(file.Fd()), how|syscall.LOCK_NB)
+		if errors.Is(err, syscall.EWOULDBLOCK) {
 			return err
 		}
+		// On a file system with no locks, the coordinators' generations still keep two jobs apart.
 		return nil
-	}, backoff.WithMaxRetries(backoff.NewConstantBackOff(10*time.Millisecond), 100)) != nil {
+	}
+	// A reader of the status holds the lock for a moment, which on a busy machine can be long.
+	if backoff.Retry(try, backoff.WithMaxRetries(backoff.NewConstantBackOff(10*time.Millisecond), 100)) != nil {
 		file.Close()
-		return nil, fault.Because(fault.FolderInUse, codes.FailedPrecondition, "a job is already running in %s: stop it first, or use another --out", dir)
+		return nil, fault.Because(fault.FolderInUse, codes.FailedPrecondition,
+			"a job is already running in %s: stop it first, or use another --out", dir)
 	}
 	return func() { releaseLock(file) }, nil
 }
 
-// releaseLock does not leave it to Close: a child that is being started has the file too, until it executes.
+// releaseLock unlocks before it closes, because a child that is being started has a copy of the file until its exec.
 func releaseLock(file *os.File) {
 	_ = syscall.Flock(int(file.Fd()), syscall.LOCK_UN)
 	file.Close()
 }
 
-// abandoned reports whether nothing runs the job whose status this is. On S3 no lock speaks for other machines.
+// abandoned reports whether nothing runs the job whose status this is.
+// For a job on S3 the lock is no evidence, as it may run on another machine.
 func (s Status) abandoned(dir string) bool {
 	return s.stale && (!mediumOf(dir).holdsLogsAndLock || folderFree(dir))
 }

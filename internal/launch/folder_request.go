@@ -53,7 +53,7 @@ func leaveRequest(ctx context.Context, dir, name string, content []byte) error {
 	return storage.Write(ctx, store, name, content)
 }
 
-// withdraw removes requests that nobody has taken: a command its own, and a job those meant for an earlier run.
+// withdraw removes requests that nobody has taken. A command withdraws its own, and a new job those that were meant for an earlier run.
 func withdraw(store storage.Store, names ...string) error {
 	ctx, cancel := storage.Briefly(context.Background())
 	defer cancel()

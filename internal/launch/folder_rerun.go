@@ -59,7 +59,7 @@ func findEarlierRun(ctx context.Context, dir string) (earlierRun, error) {
 
 func (e earlierRun) ended() bool { return Status{State: e.State}.Ended() }
 
-// outlives reports whether the earlier result stands, when a run ends with err at a stage.
+// outlives reports whether the earlier run's status should be put back, when this run ends with err after reaching a stage.
 func (e earlierRun) outlives(err error, reached stage) bool {
 	hasReason := func(reasons ...string) bool {
 		return slices.ContainsFunc(reasons, func(reason string) bool { return fault.HasReason(err, reason) })
@@ -70,14 +70,14 @@ func (e earlierRun) outlives(err error, reached stage) bool {
 	case hasReason(fault.BadConfig, fault.Incompatible):
 		return true
 	case hasReason(fault.BadData, fault.BadRow, fault.BadModel, fault.PortInUse, fault.UnknownVersion):
-		// For a job that was killed this may be an automatic restart, whose watchers must hear that it has failed.
+		// If the earlier run was killed, this one may be an automatic restart, and those who watch the status must see it fail.
 		return e.ended()
 	}
 	// A job that has succeeded has still done so if its cluster cannot be started again.
 	return e.State == stateSucceeded && reached == beforeProgram
 }
 
-// restore does nothing in a supervisor's child.
+// restore puts the earlier status and job file back. It does nothing in a supervisor's child, which does not have their bytes.
 func (e earlierRun) restore(ctx context.Context, owned records.Owned) error {
 	if e.status == nil {
 		return nil
@@ -104,7 +104,7 @@ func (w stateWatcher) Put(ctx context.Context, name string, write func(io.Writer
 	return w.Store.Put(ctx, name, write)
 }
 
-// reach never goes back to an earlier stage.
+// reach records that the run has come to a stage. It never goes back to an earlier one.
 func (l *leader) reach(next stage) {
 	l.mu.Lock()
 	defer l.mu.Unlock()

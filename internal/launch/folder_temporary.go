@@ -38,7 +38,7 @@ func makeTempDir(prefix string) (tempDir, error) {
 		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.EWOULDBLOCK) {
 			continue
 		}
-		// Where the lock cannot be had at all, no other run can have it either.
+		// Any other error means that the file system has no locks, so no other run can lock and remove the folder.
 		dir.path = path
 		return dir, nil
 	}
@@ -62,7 +62,7 @@ func lockTempDir(path string) (tempDir, error) {
 	return tempDir{path, lock}, nil
 }
 
-// release leaves the folder where it is.
+// release frees the lock, and leaves the folder where it is.
 func (d tempDir) release() {
 	if d.lock != nil {
 		releaseLock(d.lock)
@@ -101,7 +101,7 @@ func isAbandoned(dir string) bool {
 	if strings.HasPrefix(filepath.Base(dir), socketsPrefix) {
 		return !holds(dir, func(_ string, entry fs.DirEntry) bool { return entry.Type() != fs.ModeSocket })
 	}
-	// A job that has ended kept its folder on purpose, and said so. One that is resumed there holds the job's own lock.
+	// A job that has ended kept its folder on purpose. A job that is being resumed there holds the lock file, but not the folder's lock.
 	status, err := ReadStatus(dir)
 	return err == nil && !status.Ended() && folderFree(dir) && !holdsResult(dir) && !holdsCheckpoint(dir)
 }
@@ -119,7 +119,7 @@ func holdsCheckpoint(dir string) bool {
 	})
 }
 
-// holds reports whether any file under dir matches. What cannot be read may, so that it is not removed.
+// holds reports whether any file under dir matches. A folder that cannot be read counts as a match, so that it is not removed.
 func holds(dir string, matches func(name string, entry fs.DirEntry) bool) bool {
 	found := false
 	err := fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
@@ -132,8 +132,8 @@ func holds(dir string, matches func(name string, entry fs.DirEntry) bool) bool {
 	return found || err != nil
 }
 
-// settleTemporary removes the folder of a job that was given none, unless it holds something that its user would miss.
-func (p *process) settleTemporary(dir tempDir, ending error) {
+// cleanUpTemporary removes the folder of a job that was given none, unless it holds something that its user would miss.
+func (p *process) cleanUpTemporary(dir tempDir, ending error) {
 	var held string
 	switch {
 	case holdsResult(dir.path):

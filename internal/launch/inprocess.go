@@ -14,14 +14,10 @@ import (
 	"github.com/muster/muster/internal/pb"
 )
 
+// inProcessLostAfter replaces the default, because a busy process can starve its own nodes.
 const inProcessLostAfter = 30 * time.Second
 
-// InProcess runs a job with all its nodes in this process, over loopback, which
-// suits tests. It returns the job's error. Nothing is restarted, but another
-// call with the same Out resumes. When ctx ends the job stops after a checkpoint.
-//
-// It logs only at the level debug. A busy process can starve its own nodes, so
-// a Cluster.LostAfter that is left at its default counts as 30 seconds.
+// InProcess runs a job with all its nodes in this process, and returns its error. When ctx ends the job stops after a checkpoint.
 func InProcess(ctx context.Context, config Config, program Program) (err error) {
 	config.Role, config.Join = "", ""
 	if err := config.Validate(); err != nil {
@@ -38,11 +34,11 @@ func InProcess(ctx context.Context, config Config, program Program) (err error) 
 	if _, err := p.inventSecret(); err != nil {
 		return err
 	}
-	settle, err := p.makeFolder()
+	cleanUp, err := p.makeFolder()
 	if err != nil {
 		return err
 	}
-	defer func() { settle(err) }()
+	defer func() { cleanUp(err) }()
 	listener, err := p.network.Listen(cmp.Or(config.Listen, loopback))
 	if err != nil {
 		return err
@@ -51,11 +47,13 @@ func InProcess(ctx context.Context, config Config, program Program) (err error) 
 	var following sync.WaitGroup
 	defer following.Wait()
 	defer dismiss()
-	for _, role := range slices.Concat(slices.Repeat([]string{pb.RoleServer}, config.Cluster.Servers), slices.Repeat([]string{pb.RoleWorker}, config.Cluster.Workers)) {
+	servers := slices.Repeat([]string{pb.RoleServer}, config.Cluster.Servers)
+	workers := slices.Repeat([]string{pb.RoleWorker}, config.Cluster.Workers)
+	for _, role := range slices.Concat(servers, workers) {
 		follower := newQuietProcess(config)
 		follower.network.Keys, follower.network.Advertise = p.network.Keys, ""
 		follower.config.Role, follower.config.Join, follower.config.Listen = role, listener.Addr().String(), ""
-		// The coordinator sees whatever becomes of a node.
+		// The error is dropped because the coordinator notices a node that ends.
 		following.Go(func() { _ = follower.follow(nodes) })
 	}
 	stop, cancel := context.WithCancelCause(context.WithoutCancel(ctx))

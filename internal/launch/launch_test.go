@@ -90,7 +90,8 @@ func TestTheStatusRecordsHowAProgramEnded(t *testing.T) {
 		"panic":      func(context.Context, *coord.Group) error { panic("no luck") },
 	} {
 		s, err := inProcess(t, program)
-		if err == nil || s.State != "failed" || s.Error.Reason != reason || !strings.Contains(s.Error.Message, "no luck") || s.Error.Stack == "" {
+		if err == nil || s.State != "failed" || s.Error.Reason != reason ||
+			!strings.Contains(s.Error.Message, "no luck") || s.Error.Stack == "" {
 			t.Errorf("got %+v with %+v", s, s.Error)
 		}
 	}
@@ -216,7 +217,8 @@ func TestOnlyLastingProgressResetsTheRestartCount(t *testing.T) {
 		applied int64
 		further bool
 	}{{1, 0, false}, {1, 50, true}, {1, 20, false}, {3, 20, true}, {1, 50, false}, {3, 51, true}} {
-		if got := p.note(&report{Mark: step.mark, Status: &Status{State: stateRunning, Progress: Progress{ExamplesApplied: step.applied}}}); got != step.further {
+		status := &Status{State: stateRunning, Progress: Progress{ExamplesApplied: step.applied}}
+		if got := p.note(&report{Mark: step.mark, Status: status}); got != step.further {
 			t.Errorf("report %d shows progress: %v", i, got)
 		}
 	}

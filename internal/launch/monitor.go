@@ -22,13 +22,15 @@ func (p *process) startMonitor() (stop func(), err error) {
 	}
 	listener, err := net.Listen("tcp", access.HTTP)
 	if errors.Is(err, syscall.EADDRINUSE) {
-		return nil, fault.Because(fault.PortInUse, codes.FailedPrecondition, "%s is in use: stop what listens there, or give --http another port", access.HTTP)
+		return nil, fault.Because(fault.PortInUse, codes.FailedPrecondition,
+			"%s is in use: stop what listens there, or give --http another port", access.HTTP)
 	} else if err != nil {
 		return nil, setting.Invalid("--http %s: %v", access.HTTP, err)
 	}
 	p.httpAddr = listener.Addr().String()
 	p.log.Info("serving probes and metrics", zap.String("http", p.httpAddr))
-	return monitor.Serve(listener, monitor.Config{Role: p.config.Role, Meter: p.meter, Job: p.jobMetrics, Pprof: access.Pprof, Log: p.log}), nil
+	config := monitor.Config{Role: p.config.Role, Meter: p.meter, Job: p.jobMetrics, Pprof: access.Pprof, Log: p.log}
+	return monitor.Serve(listener, config), nil
 }
 
 func (p *process) jobMetrics() *monitor.Job {
@@ -38,7 +40,9 @@ func (p *process) jobMetrics() *monitor.Job {
 	}
 	s, _ := l.snapshot()
 	j := &monitor.Job{
-		States:  map[string]float64{stateStarting: 0, stateRunning: 0, stateRestarting: 0, stateSucceeded: 0, stateFailed: 0, stateStopped: 0},
+		States: map[string]float64{
+			stateStarting: 0, stateRunning: 0, stateRestarting: 0, stateSucceeded: 0, stateFailed: 0, stateStopped: 0,
+		},
 		Waiting: s.Waiting != "", CheckpointFailing: s.CheckpointError != "", ConfigRefused: s.ConfigError != "",
 		Restarts: int64(s.Restarts), Fallbacks: s.Fallbacks,
 		Planned: s.Progress.ExamplesTotal, Applied: s.Progress.ExamplesApplied, BadRows: s.Progress.BadRows, Metrics: s.Metrics,

@@ -24,5 +24,6 @@ func (p *process) follow(ctx context.Context) error {
 	if c.Role == pb.RoleServer {
 		return pserver.Run(ctx, pserver.Config{Config: common, Grace: c.Cluster.Grace})
 	}
-	return executor.Run(ctx, executor.Config{Config: common, Slots: cmp.Or(c.Cluster.Slots, runtime.GOMAXPROCS(0)), CacheBytes: c.Cluster.CacheBytes})
+	slots := cmp.Or(c.Cluster.Slots, runtime.GOMAXPROCS(0))
+	return executor.Run(ctx, executor.Config{Config: common, Slots: slots, CacheBytes: c.Cluster.CacheBytes})
 }

@@ -26,10 +26,7 @@ func Main(c Config, program Program) {
 	os.Exit(Run(c, program))
 }
 
-// Run is Main for a launcher that has its own command line. It returns the exit
-// code, and has printed any error. It takes over SIGINT, SIGTERM and SIGHUP.
-//
-// A local cluster starts this executable again with the same arguments. See [Inherited].
+// Run plays the role that config gives, prints any error, and returns the exit code. It takes over SIGINT, SIGTERM and SIGHUP.
 func Run(config Config, program Program) int { return run(config, program, nil) }
 
 // RunCluster is [Run] for a config with no role, which supervises a local cluster and runs no program itself.
@@ -69,7 +66,7 @@ func run(config Config, program Program, extra []byte) int {
 	if p.parent == nil {
 		removeAbandoned()
 	}
-	settle, err := p.makeFolder()
+	cleanUp, err := p.makeFolder()
 	if err != nil {
 		return p.conclude(err)
 	}
@@ -78,7 +75,7 @@ func run(config Config, program Program, extra []byte) int {
 	} else {
 		err = p.lead(stop, hurry, program)
 	}
-	defer settle(err)
+	defer cleanUp(err)
 	return p.conclude(err)
 }
 

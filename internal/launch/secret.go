@@ -49,7 +49,8 @@ func (p *process) secure() (err error) {
 		return setting.Invalid("%s: %v", source, err)
 	}
 	if p.network.Permit("", resolve(a.HTTP)) != nil {
-		return setting.Invalid("--http %s is beyond loopback, which needs a secret, from --secret-file or MUSTER_SECRET, or else --insecure. The probes and metrics are public either way", a.HTTP)
+		return setting.Invalid("--http %s is beyond loopback, which needs a secret, from --secret-file or MUSTER_SECRET, "+
+			"or else --insecure. The probes and metrics are public either way", a.HTTP)
 	}
 	p.config.Listen = cmp.Or(p.config.Listen, p.network.DefaultListen())
 	if err := p.network.Permit("listening on "+p.config.Listen, resolve(p.config.Listen)); err != nil {
@@ -59,7 +60,8 @@ func (p *process) secure() (err error) {
 		return nil
 	}
 	if err := p.useUserSecret(); err != nil {
-		return setting.Invalid("%v: set HOME or TMPDIR to a folder of your own, or give every node the same --secret-file or MUSTER_SECRET", err)
+		return setting.Invalid("%v: set HOME or TMPDIR to a folder of your own, "+
+			"or give every node the same --secret-file or MUSTER_SECRET", err)
 	}
 	return nil
 }
@@ -73,7 +75,7 @@ func (p *process) useUserSecret() error {
 	return p.useSecret(secret)
 }
 
-// resolve gives loopback for no address, and for a bad one, which is refused when it is listened on.
+// resolve returns the IP of an address. An empty or bad address counts as loopback, since a bad one is refused later by Listen.
 func resolve(addr string) net.IP {
 	if local, err := net.ResolveTCPAddr("tcp", addr); err == nil && addr != "" {
 		return local.IP
@@ -84,7 +86,7 @@ func resolve(addr string) net.IP {
 func readSecret(path string) ([]byte, error) {
 	file, err := os.Open(path)
 	if failed, ok := errors.AsType[*os.PathError](err); ok {
-		// What was given for a path may be the secret itself.
+		// The error leaves out the path, as the user may have given the secret itself by mistake.
 		return nil, failed.Err
 	}
 	defer file.Close()

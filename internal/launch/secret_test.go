@@ -23,7 +23,8 @@ func selfSigned(t *testing.T) string {
 	}
 	cert, unsigned := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
 	private, unencoded := x509.MarshalPKCS8PrivateKey(key)
-	text := append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private})...)
+	text := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert})
+	text = append(text, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private})...)
 	path := filepath.Join(t.TempDir(), "all.pem")
 	if err := errors.Join(unsigned, unencoded, os.WriteFile(path, text, 0o600)); err != nil {
 		t.Fatal(err)

@@ -7,14 +7,13 @@ import (
 	"syscall"
 )
 
-// stopped is how a role ends that was asked to.
+// stopped is the error with which a role ends after a signal or a request to stop.
 type stopped struct{ signal syscall.Signal }
 
 func (s stopped) Error() string { return "stopped: " + s.signal.String() }
 
-// listenForSignals ends stop at the first SIGINT, SIGTERM or SIGHUP, with a stopped as its
-// cause. If impatient, it closes hurry at a SIGINT after that. A supervisor's child
-// is not, as it may hear of one stop both from the supervisor and from outside.
+// listenForSignals cancels stop at the first SIGINT, SIGTERM or SIGHUP, with a stopped as its cause. If impatient is set,
+// a later SIGINT closes hurry. A supervisor's child is never impatient, as one stop may reach it from the supervisor and from outside.
 func listenForSignals(impatient bool) (stop context.Context, hurry <-chan struct{}, release func()) {
 	signals, done, hurried := make(chan os.Signal, 4), make(chan struct{}), make(chan struct{})
 	// SIGPIPE is taken so that a closed standard output does not end the job.

@@ -31,7 +31,7 @@ func (f *Failure) asError() error {
 	return &fault.Error{Reason: f.Reason, Message: f.Message, Stack: f.Stack}
 }
 
-// end is the one place where a job gets its last state, whatever went wrong and wherever.
+// end sets the last state of a job from the error that ended it. Every way to end goes through here.
 func (s *Status) end(err error) {
 	s.Nodes, s.Partitions, s.Waiting, s.Error = nil, nil, "", nil
 	if !fault.Restartable(err) {

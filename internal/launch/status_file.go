@@ -63,7 +63,7 @@ func (s Status) write(owned records.Owned) error {
 	return s.writeWithin(ctx, owned)
 }
 
-// writeWithin replaces the file atomically. Only a last state is worth a sync.
+// writeWithin replaces the file atomically. It syncs only the status of a job that has ended, as any other is soon replaced.
 func (s Status) writeWithin(ctx context.Context, owned records.Owned) error {
 	data, err := json.MarshalIndent(s, "", "  ")
 	if err != nil {
@@ -75,10 +75,12 @@ func (s Status) writeWithin(ctx context.Context, owned records.Owned) error {
 	return storage.Write(ctx, owned, statusFile, append(data, '\n'))
 }
 
-// inheritedStatus is what a new run shows until it knows better.
+// inheritedStatus returns the status that a new run starts with, which keeps the earlier run's progress on show.
 func inheritedStatus(dir string) Status {
 	earlier, _ := ReadStatus(dir)
-	s := Status{State: stateStarting, Restarts: earlier.Restarts, Progress: earlier.Progress, Training: earlier.Training, Trials: earlier.Trials}
+	s := Status{
+		State: stateStarting, Restarts: earlier.Restarts, Progress: earlier.Progress, Training: earlier.Training, Trials: earlier.Trials,
+	}
 	if !earlier.Ended() {
 		s.ConfigError = earlier.ConfigError
 	}

@@ -25,12 +25,12 @@ type supervisor struct {
 	executable, addr string
 	// extra is the launcher's own part of a coordinator's inheritance.
 	extra []byte
-	// Children inherit these.
+	// Children inherit these files.
 	listener, nearby, dashboard, lifeline *os.File
-	// opened is closed at the end. The sockets' folder is then removed, and so is the litter in the job's.
-	opened  []*os.File
-	sockets tempDir
-	litter  []string
+	// At the end the opened files are closed, and the sockets' folder and the link to the secret are removed.
+	opened     []*os.File
+	sockets    tempDir
+	secretLink string
 
 	// seats starts with the coordinator's.
 	seats  []*seat
@@ -54,14 +54,15 @@ type seat struct {
 	role, name string
 	child      *child
 	pace       backoff.BackOff
-	// stillborn counts its children in a row that ended before they joined.
-	stillborn int
+	// failedStarts counts its children in a row that ended before they joined.
+	failedStarts int
 	// retired says that the cluster has shrunk, and the seat is not filled again.
 	retired bool
 }
 
+// supervise runs a local cluster until its job ends, and returns how.
 func (p *process) supervise(stop context.Context, hurry <-chan struct{}, extra []byte) (err error) {
-	// A child's death signal comes when the thread that started it ends.
+	// Linux sends a child its death signal when the thread that started it ends, so that thread must last.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	held, unlock, err := p.takeFolder()
@@ -83,7 +84,7 @@ func (p *process) supervise(stop context.Context, hurry <-chan struct{}, extra [
 		if value := recover(); value != nil {
 			err = fault.Recovered("the supervisor", value)
 		}
-		// A coordinator that ends the job tells open pages itself.
+		// A coordinator that has ended the job has told the dashboard's open pages itself.
 		shown := s.status.Ended()
 		s.finish(err, hurry)
 		if !shown {
@@ -116,7 +117,8 @@ func (p *process) takeFolder() (held jobFolder, unlock func(), err error) {
 
 func (s *supervisor) addSeat(role, name string) {
 	pace := backoff.NewExponentialBackOff(
-		backoff.WithInitialInterval(20*time.Millisecond), backoff.WithMultiplier(2), backoff.WithMaxInterval(time.Second), backoff.WithMaxElapsedTime(0))
+		backoff.WithInitialInterval(20*time.Millisecond), backoff.WithMultiplier(2),
+		backoff.WithMaxInterval(time.Second), backoff.WithMaxElapsedTime(0))
 	s.seats = append(s.seats, &seat{role: role, name: name, pace: pace})
 	s.fill(s.seats[len(s.seats)-1], 0)
 }
@@ -178,7 +180,7 @@ func (s *supervisor) spawnIfOwned(seat *seat) error {
 
 func (s *supervisor) coordinator() *child { return s.seats[0].child }
 
-// stop has the coordinator take its last checkpoint. The others stay for that.
+// stop has the coordinator take its last checkpoint. The other nodes stay up, as the checkpoint needs them.
 func (s *supervisor) stop(why error) {
 	if s.stopping != nil {
 		return
@@ -220,7 +222,7 @@ func (s *supervisor) finish(err error, hurry <-chan struct{}) {
 	}
 }
 
-// record gives the job its last state, or gives it back the one that it had.
+// record writes the job's last status, or puts back the earlier run's.
 func (s *supervisor) record(ending error) {
 	ctx, cancel := storage.Briefly(context.Background())
 	defer cancel()

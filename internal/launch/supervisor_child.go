@@ -23,7 +23,7 @@ type child struct {
 	seat    *seat
 	cmd     *exec.Cmd
 	started time.Time
-	// Its own lines are those from logStart on.
+	// The log also has the lines of its predecessors. This child's begin at the offset logStart.
 	logPath  string
 	logStart int64
 
@@ -37,7 +37,7 @@ type child struct {
 	unseen int
 }
 
-// event is a child's report, or else its exit.
+// event is a child's report, or its exit if report is nil.
 type event struct {
 	child  *child
 	report *report
@@ -54,7 +54,8 @@ func (s *supervisor) spawn(seat *seat) error {
 	reports, err := s.start(c, log)
 	if err != nil {
 		return fault.Because(fault.SpawnFailed, codes.FailedPrecondition,
-			"%s cannot be started: %v; check that the executable is still there, and the limits on processes and open files", seat.name, err)
+			"%s cannot be started: %v; check that the executable is still there, and the limits on processes and open files",
+			seat.name, err)
 	}
 	seat.child = c
 	go c.watch(reports, s.events)
@@ -116,11 +117,11 @@ func (c *child) watch(reports *os.File, events chan<- event) {
 }
 
 func (c *child) signal(signal syscall.Signal) {
-	// It fails only for a process that has ended.
+	// Signal fails only for a process that has ended.
 	_ = c.cmd.Process.Signal(signal)
 }
 
-// exitCode is as a shell gives it, and killed says that it stands for a signal.
+// exitCode returns the code that a shell would give, and whether a signal killed the child.
 func (c *child) exitCode() (code int, killed bool) {
 	if status := c.cmd.ProcessState.Sys().(syscall.WaitStatus); status.Signaled() {
 		return exitSignal + int(status.Signal()), true

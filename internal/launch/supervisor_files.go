@@ -87,10 +87,8 @@ func (s *supervisor) close() {
 		file.Close()
 	}
 	s.sockets.remove()
-	for _, path := range s.litter {
-		if !isFolderLost(s.owned.Verify(context.Background())) {
-			_ = os.Remove(path)
-		}
+	if s.secretLink != "" && !isFolderLost(s.owned.Verify(context.Background())) {
+		_ = os.Remove(s.secretLink)
 	}
 }
 
@@ -118,6 +116,6 @@ func (s *supervisor) linkSecret(path string) {
 		_ = os.Remove(path)
 	}
 	if os.Symlink(s.network.UserSecret, path) == nil {
-		s.litter = append(s.litter, path)
+		s.secretLink = path
 	}
 }

@@ -8,8 +8,9 @@ import (
 	"github.com/muster/muster/internal/pb"
 )
 
-// killFrozen ends children that live but take no part, so that they are replaced. The job waits
-// for a server or a coordinator. It goes on without a worker, which gets longer to wake and rejoin.
+// killFrozen ends children that live but take no part, so that they are replaced. A worker gets longer
+// to wake and rejoin than a server or a coordinator, because the job goes on without it.
+// Time is counted in ticks, so that a supervisor that was frozen itself blames no one.
 func (s *supervisor) killFrozen() {
 	s.noteKills()
 	leader := s.coordinator()
@@ -33,7 +34,7 @@ func (s *supervisor) killFrozen() {
 			// An old status says nothing of who is there now.
 			continue
 		case c == leader && !c.joined && s.poller.outage:
-			// It is waiting for the store, as the next one would.
+			// The coordinator is waiting for the store, as its successor would.
 			continue
 		case !c.joined:
 			// A program may have much to do before it calls Main.

@@ -35,8 +35,8 @@ func openLog(dir, name string) (file *os.File, size int64, err error) {
 // tailLines is how much of a dead child's log its error quotes.
 const tailLines = 12
 
-// obituary gives the exit status and the last lines of the log.
-func (c *child) obituary() string {
+// describeExit gives the exit status and the last lines of the log.
+func (c *child) describeExit() string {
 	return fmt.Sprintf("%s ended with %s; its last lines in %s:\n%s", c.seat.name, c.cmd.ProcessState, c.logPath, c.lastLines())
 }
 
@@ -46,13 +46,13 @@ func (c *child) lastLines() string {
 		return err.Error()
 	}
 	defer file.Close()
-	// Whatever could be read will do.
+	// Errors are ignored, as a part of the log is better than none.
 	end, _ := file.Seek(0, io.SeekEnd)
 	from := max(c.logStart, end-1<<20)
 	text, _ := io.ReadAll(io.NewSectionReader(file, from, end-from))
 	lines := strings.Split(string(bytes.TrimSpace(text)), "\n")
 	first := max(len(lines)-tailLines, 0)
-	// A crash says why before its stacks.
+	// A crash prints its cause before its stacks, so the quote starts there.
 	if crash := slices.IndexFunc(lines, func(line string) bool {
 		return strings.HasPrefix(line, "panic: ") || strings.HasPrefix(line, "fatal error: ")
 	}); crash >= 0 {

@@ -15,13 +15,13 @@ import (
 )
 
 // A node that ends by itself this often in a row, before it has joined, fails the job.
-const maxStillborn = 3
+const maxFailedStarts = 3
 
-// progress tells a job that faults keep hitting from one that gets nowhere.
+// progress tracks whether the job gets further between restarts. Only a job that does not is given up on.
 type progress struct {
-	// fruitless counts the restarts since the last sign of progress.
-	fruitless int
-	applied   int64
+	// restarts counts the restarts since the last sign of progress.
+	restarts int
+	applied  int64
 	// marks are the latest states that coordinators have started from.
 	marks []uint64
 	// workersOutOfMemory counts those that have died for lack of memory since the last sign of progress, and lastOutOfMemory says how.
@@ -40,7 +40,7 @@ func (p *progress) note(r *report) bool {
 		p.marks = append(p.marks[max(len(p.marks)-63, 0):], r.Mark)
 	}
 	if further {
-		p.fruitless, p.workersOutOfMemory = 0, 0
+		p.restarts, p.workersOutOfMemory = 0, 0
 	}
 	return further
 }
@@ -92,7 +92,7 @@ func (s *supervisor) afterCoordinator(c *child) (over bool, err error) {
 	switch o := c.outcome; {
 	case o == nil, o.Restartable:
 	case o.Failure != nil:
-		// A coordinator that could still record its failure has no successor in the folder.
+		// If a fenced coordinator could still write its last status, no successor has claimed the folder.
 		s.fenced = c.failedFor(fault.Fenced) && s.status.State != stateFailed
 		return true, o.Failure.asError()
 	case o.StoppedBy == 0:
@@ -112,33 +112,35 @@ func (s *supervisor) afterCoordinator(c *child) (over bool, err error) {
 		err = s.restart(c)
 		return err != nil, err
 	case !c.joined:
-		return true, fault.Because(fault.SpawnFailed, codes.FailedPrecondition, "%s", c.obituary())
+		return true, fault.Because(fault.SpawnFailed, codes.FailedPrecondition, "%s", c.describeExit())
 	}
-	return true, fault.Because(fault.Unexpected, codes.Unknown, "the program exited without returning: %s", c.obituary())
+	return true, fault.Because(fault.Unexpected, codes.Unknown, "the program exited without returning: %s", c.describeExit())
 }
 
+// restart has a new coordinator started in c's place. It returns the job's error if the job should end instead.
 func (s *supervisor) restart(c *child) error {
-	why, details := "it ended with "+c.cmd.ProcessState.String(), c.obituary()
+	why, details := "it ended with "+c.cmd.ProcessState.String(), c.describeExit()
 	if c.outcome != nil {
 		c.failure = c.outcome.Failure
 	}
 	if c.failure != nil {
 		why, details = c.failure.Message, c.failure.Message
 	}
-	if s.progress.fruitless >= s.config.Cluster.MaxRestarts {
+	if s.progress.restarts >= s.config.Cluster.MaxRestarts {
 		if c.failedFor(fault.StorageOutage) {
-			// The job is sound, so the restart code leaves it to whatever runs this command.
+			// The job itself is sound, so the supervisor exits with the restart code, and whatever started it can try again.
 			return c.failure.asError()
 		}
 		return fault.Because(fault.TooManyRestarts, codes.Aborted,
-			"gave up after %d restarts without progress: mend the cause, checkpoint more often, or raise cluster.max_restarts. The last cause: %s",
-			s.progress.fruitless, details)
+			"gave up after %d restarts without progress: mend the cause, checkpoint more often, "+
+				"or raise cluster.max_restarts. The last cause: %s",
+			s.progress.restarts, details)
 	}
 	if s.stage == programBegun {
 		// The program may have changed the job after the coordinator's last report.
 		s.stage = jobChanged
 	}
-	s.progress.fruitless++
+	s.progress.restarts++
 	s.status.State, s.status.Nodes, s.status.Waiting = stateRestarting, nil, "waiting for a restart: "+why
 	s.log.Warn("restarting the coordinator", zap.String("why", why))
 	s.fill(c.seat, c.seat.pace.NextBackOff())
@@ -147,18 +149,22 @@ func (s *supervisor) restart(c *child) error {
 	return s.pollFolder()
 }
 
+// afterNode has a worker or a server replaced. It returns the job's error if that node keeps dying at its start.
 func (s *supervisor) afterNode(c *child) error {
 	if s.stopping != nil || s.status.Ended() || c.seat.retired {
 		return nil
 	}
-	seat, limit := c.seat, maxStillborn
+	seat, limit := c.seat, maxFailedStarts
 	if code, killed := c.exitCode(); killed && code != exitCrashed {
 		limit += s.config.Cluster.MaxRestarts
 	}
+	seat.failedStarts++
 	if c.joined {
-		seat.stillborn = 0
-	} else if seat.stillborn++; seat.stillborn >= limit {
-		return fault.Because(fault.SpawnFailed, codes.FailedPrecondition, "a node died at its start %d times in a row: %s", seat.stillborn, c.obituary())
+		seat.failedStarts = 0
+	}
+	if seat.failedStarts >= limit {
+		return fault.Because(fault.SpawnFailed, codes.FailedPrecondition,
+			"a node died at its start %d times in a row: %s", seat.failedStarts, c.describeExit())
 	}
 	if c.joined && time.Since(c.started) > time.Second {
 		seat.pace.Reset()

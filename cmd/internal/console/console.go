@@ -47,7 +47,7 @@ func New(out io.Writer) *Console {
 	return c
 }
 
-// IsTerminal reports whether out is one.
+// IsTerminal reports whether out is a terminal.
 func IsTerminal(out io.Writer) bool {
 	file := fileBehind(out)
 	return file != nil && term.IsTerminal(int(file.Fd()))
@@ -117,7 +117,7 @@ func (c *Console) write(line string) {
 	defer c.mu.Unlock()
 	c.last = time.Now()
 	if c.width != nil {
-		// The bar may be that of a coordinator that was killed.
+		// The line is erased even with no bar, as a coordinator that was killed may have left its own.
 		line = eraseLine + line + c.bar
 	}
 	_, _ = io.WriteString(c.out, line)
