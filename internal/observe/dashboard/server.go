@@ -9,8 +9,6 @@ import (
 	"log"
 	"net"
 	"net/http"
-	"path/filepath"
-	"strings"
 	"sync"
 	"time"
 
@@ -44,14 +42,7 @@ type View[Status any] struct {
 }
 
 // NameOf returns what the page calls the job in a folder.
-func NameOf(location string) string {
-	if storage.Remote(location) {
-		location, _, _ = strings.Cut(location, "?")
-	} else if absolute, err := filepath.Abs(location); err == nil {
-		location = absolute
-	}
-	return filepath.Base(location)
-}
+func NameOf(location string) string { return storage.FolderName(location) }
 
 // Server serves the page.
 type Server struct {
