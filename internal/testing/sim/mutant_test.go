@@ -111,9 +111,9 @@ var mutants = []mutant{
 
 // firstSeeds starts the search for the rarest where it last succeeded. If that goes stale, the search only takes longer.
 var firstSeeds = map[string]int{
-	"no lineage check": 197, "progress is what any partition has trimmed": 705, "values are stored during a checkpoint": 2604,
-	"all generations write one state": 138, "a replaced generation goes on pruning": 4628, "a half-done commit is left": 2425,
-	"a half-done save is left": 1842, "a replaced server is acknowledged": 670, "a partition is not sealed before it changes hands": 518,
+	"no lineage check": 236, "progress is what any partition has trimmed": 730, "values are stored during a checkpoint": 3495,
+	"all generations write one state": 158, "a replaced generation goes on pruning": 4734, "a half-done commit is left": 2911,
+	"a half-done save is left": 2685, "a replaced server is acknowledged": 1185, "a partition is not sealed before it changes hands": 672,
 }
 
 // buildMutants compiles this package's tests over copies of the code that hold every
