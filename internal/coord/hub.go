@@ -148,13 +148,12 @@ func New(config Config) (*Hub, error) {
 }
 
 func (h *Hub) startGossip() (err error) {
-	c := h.config
 	config := gossip.Config{
-		Job: c.Folder.Job.Id, Generation: c.Folder.Generation, Session: gossip.Coordinator,
-		Bind: c.Listener.Addr().(*net.TCPAddr).IP, LostAfter: c.LostAfter, Log: c.Log,
+		Job: h.config.Folder.Job.Id, Generation: h.config.Folder.Generation, Session: gossip.Coordinator,
+		Bind: h.config.Listener.Addr().(*net.TCPAddr).IP, LostAfter: h.config.LostAfter, Log: h.log,
 	}
-	config.Advertise, _ = rpc.SplitAdvertised(c.Network.Advertise)
-	if keys := c.Network.Keys; keys != nil {
+	config.Advertise, _ = rpc.SplitAdvertised(h.config.Network.Advertise)
+	if keys := h.config.Network.Keys; keys != nil {
 		if config.Key = keys.Gossip; config.Key == nil {
 			h.gossipKey = make([]byte, trust.GossipKeyBytes)
 			_, _ = rand.Read(h.gossipKey)
