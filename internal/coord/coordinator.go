@@ -24,7 +24,7 @@ import (
 	"github.com/muster/muster/internal/transport/trust"
 )
 
-// Config is what a Hub is started with.
+// Config is what a Coordinator is started with.
 type Config struct {
 	Network *rpc.Network
 	// Listener is the port, and Nearby its Unix socket if it has one.
@@ -58,8 +58,8 @@ type Live struct {
 	Profiles        sched.Profiles
 }
 
-// Hub is one generation's coordinator.
-type Hub struct {
+// Coordinator serves one generation of a job. The public package coordinator wraps it for the user's program.
+type Coordinator struct {
 	pb.UnimplementedCoordinatorServer
 	config    Config
 	log       *zap.Logger
@@ -76,6 +76,7 @@ type Hub struct {
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 
+	// These wake keepTidy, watch, keepCheckpointing and keepPlaced.
 	tidy, recheck, reschedule, replace rpc.Bell
 	// tidying keeps Tidies in order.
 	tidying sync.Mutex
@@ -87,20 +88,20 @@ type Hub struct {
 	members  map[uint64]*member
 	// gossipers counts the members that were asked to gossip.
 	gossipers int
-	// membership is told of each member that comes or goes.
+	// membership is raised whenever a member comes or goes.
 	membership signal
-	// servers is the roster, which begins once enough have come. steward and placed are set when they hold the job.
+	// servers is the roster, which begins once enough servers have joined. manager and placed are set once they hold the job.
 	servers []*server
-	steward *recovery.Steward
+	manager *recovery.Manager
 	placed  *pb.Map
 	mark    uint64
-	// lost is why the job cannot go on: as a rule, the error of the first server that took the last copy of a partition with it.
+	// lost is why the job cannot go on. Usually it is the error of the first server that was lost with the last copy of a partition.
 	lost *fault.Error
-	// interrupt ends the steward's slow requests, if it has any.
+	// interrupt ends the recovery manager's slow requests, if it has any.
 	interrupt context.CancelFunc
-	// settled says that the map is as the roster calls for.
-	settled bool
-	// moveError is why it is not, if no server has the memory for the next move.
+	// balanced says that the map is the one that the roster calls for.
+	balanced bool
+	// moveError is set while the next move is refused because no server has the memory for it.
 	moveError string
 	groups    map[*Group]bool
 	queues    uint64
@@ -120,111 +121,111 @@ type Hub struct {
 var errClosed = fault.New(codes.Canceled, "the job has ended")
 
 // New starts taking nodes in. Close ends that.
-func New(config Config) (*Hub, error) {
+func New(config Config) (*Coordinator, error) {
 	config.Network.SetLostAfter(config.LostAfter)
-	h := &Hub{
+	c := &Coordinator{
 		config: config, log: config.Log, live: config.Live, functions: closures.All(), grpc: config.Network.NewServer(config.LostAfter),
 		tidy: rpc.NewBell(), recheck: rpc.NewBell(), reschedule: rpc.NewBell(), replace: rpc.NewBell(),
 		members: map[uint64]*member{}, groups: map[*Group]bool{}, started: time.Now(),
 	}
-	for _, f := range h.functions {
-		h.names = append(h.names, f.Name())
+	for _, f := range c.functions {
+		c.names = append(c.names, f.Name())
 	}
-	h.sched = sched.New(sched.Config{Functions: h.names, Urgent: h.tidy.Ring, Score: h.score, Fallback: h.fallBack})
-	if err := h.startGossip(); err != nil {
+	c.sched = sched.New(sched.Config{Functions: c.names, Urgent: c.tidy.Ring, Score: c.score, Fallback: c.fallBack})
+	if err := c.startGossip(); err != nil {
 		return nil, err
 	}
-	h.liveness = liveness.New(liveness.Config{LostAfter: config.LostAfter, Alive: h.gossip.Alive, Survives: h.survives})
-	h.cluster = client.New(config.Network, config.Folder.Generation, 0, h.recheck.Ring)
-	h.ctx, h.cancel = context.WithCancel(context.Background())
-	pb.RegisterCoordinatorServer(h.grpc, h)
-	h.grpc.SetReady(true)
-	h.serve(config.Listener)
+	c.liveness = liveness.New(liveness.Config{LostAfter: config.LostAfter, Alive: c.gossip.Alive, Survives: c.survives})
+	c.cluster = client.New(config.Network, config.Folder.Generation, 0, c.recheck.Ring)
+	c.ctx, c.cancel = context.WithCancel(context.Background())
+	pb.RegisterCoordinatorServer(c.grpc, c)
+	c.grpc.SetReady(true)
+	c.serve(config.Listener)
 	if config.Nearby != nil {
-		h.serve(config.Nearby)
+		c.serve(config.Nearby)
 	}
-	h.running.Go(h.watch)
-	return h, nil
+	c.running.Go(c.watch)
+	return c, nil
 }
 
-func (h *Hub) startGossip() (err error) {
+func (c *Coordinator) startGossip() (err error) {
 	config := gossip.Config{
-		Job: h.config.Folder.Job.Id, Generation: h.config.Folder.Generation, Session: gossip.Coordinator,
-		Bind: h.config.Listener.Addr().(*net.TCPAddr).IP, LostAfter: h.config.LostAfter, Log: h.log,
+		Job: c.config.Folder.Job.Id, Generation: c.config.Folder.Generation, Session: gossip.Coordinator,
+		Bind: c.config.Listener.Addr().(*net.TCPAddr).IP, LostAfter: c.config.LostAfter, Log: c.log,
 	}
-	config.Advertise, _ = rpc.SplitAdvertised(h.config.Network.Advertise)
-	if keys := h.config.Network.Keys; keys != nil {
+	config.Advertise, _ = rpc.SplitAdvertised(c.config.Network.Advertise)
+	if keys := c.config.Network.Keys; keys != nil {
 		if config.Key = keys.Gossip; config.Key == nil {
-			h.gossipKey = make([]byte, trust.GossipKeyBytes)
-			_, _ = rand.Read(h.gossipKey)
-			config.Key = h.gossipKey
+			c.gossipKey = make([]byte, trust.GossipKeyBytes)
+			_, _ = rand.Read(c.gossipKey)
+			config.Key = c.gossipKey
 		}
 	}
-	h.gossip, err = gossip.Start(config)
+	c.gossip, err = gossip.Start(config)
 	return err
 }
 
-func (h *Hub) serve(listener net.Listener) {
-	h.running.Go(func() {
-		if err := h.grpc.Serve(listener); err != nil && h.ctx.Err() == nil {
-			h.log.Error("no more nodes can join", zap.Error(err))
+func (c *Coordinator) serve(listener net.Listener) {
+	c.running.Go(func() {
+		if err := c.grpc.Serve(listener); err != nil && c.ctx.Err() == nil {
+			c.log.Error("no more nodes can join", zap.Error(err))
 		}
 	})
 }
 
-// note tells the timeline.
-func (h *Hub) note(kind, format string, args ...any) {
-	if !h.stopping || kind == "checkpoint" {
-		h.config.Note(kind, fmt.Sprintf(format, args...))
+// note adds an event to the timeline.
+func (c *Coordinator) note(kind, format string, args ...any) {
+	if !c.stopping || kind == "checkpoint" {
+		c.config.Note(kind, fmt.Sprintf(format, args...))
 	}
 }
 
 // Reconfigure replaces the live settings, all at once.
-func (h *Hub) Reconfigure(live Live) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if live.LogLevel != h.live.LogLevel {
-		for _, m := range h.members {
+func (c *Coordinator) Reconfigure(live Live) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if live.LogLevel != c.live.LogLevel {
+		for _, m := range c.members {
 			m.post().LogLevel = live.LogLevel
 		}
 	}
-	h.live = live
-	h.reschedule.Ring()
+	c.live = live
+	c.reschedule.Ring()
 }
 
 // Lost returns the error of the first server whose loss lost parameters, or nil.
-func (h *Hub) Lost() *fault.Error {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return h.lost
+func (c *Coordinator) Lost() *fault.Error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.lost
 }
 
 // Close ends every session. With a dismissal the nodes exit, and without one they wait for the next coordinator.
-func (h *Hub) Close(dismissal *pb.Dismissal) {
-	h.mu.Lock()
-	h.grpc.SetReady(false)
-	h.stopping, h.dismissal = true, dismissal
+func (c *Coordinator) Close(dismissal *pb.Dismissal) {
+	c.mu.Lock()
+	c.grpc.SetReady(false)
+	c.stopping, c.dismissal = true, dismissal
 	if dismissal != nil {
-		for _, m := range h.members {
+		for _, m := range c.members {
 			m.post().Dismissal = dismissal
 		}
-		ctx, cancel := context.WithTimeout(h.ctx, h.config.LostAfter/5)
-		for len(h.members) > 0 && h.await(ctx, &h.membership) == nil {
+		ctx, cancel := context.WithTimeout(c.ctx, c.config.LostAfter/5)
+		for len(c.members) > 0 && c.await(ctx, &c.membership) == nil {
 		}
 		cancel()
 	}
-	h.cancel()
-	for g := range h.groups {
-		h.sched.Close(g.queue)
+	c.cancel()
+	for g := range c.groups {
+		c.sched.Close(g.queue)
 	}
-	h.mu.Unlock()
-	h.grpc.Stop()
-	h.cluster.Close()
-	h.running.Wait()
-	h.gossip.Close()
+	c.mu.Unlock()
+	c.grpc.Stop()
+	c.cluster.Close()
+	c.running.Wait()
+	c.gossip.Close()
 }
 
-// signal wakes all who wait for some change under the hub's lock.
+// signal wakes all who wait for some change under the coordinator's lock.
 type signal struct{ waiting chan struct{} }
 
 func (s *signal) raise() {
@@ -234,20 +235,20 @@ func (s *signal) raise() {
 	}
 }
 
-// await gives up the lock until the signal is raised, ctx ends or the hub closes.
-func (h *Hub) await(ctx context.Context, s *signal) error {
+// await gives up the lock until the signal is raised, ctx ends or the coordinator closes.
+func (c *Coordinator) await(ctx context.Context, s *signal) error {
 	if s.waiting == nil {
 		s.waiting = make(chan struct{})
 	}
 	raised := s.waiting
-	h.mu.Unlock()
-	defer h.mu.Lock()
+	c.mu.Unlock()
+	defer c.mu.Lock()
 	select {
 	case <-raised:
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
-	case <-h.ctx.Done():
+	case <-c.ctx.Done():
 		return errClosed
 	}
 }

@@ -20,10 +20,10 @@ import (
 
 // Group is a set of closures with their own first error, variables and values. The program itself runs in group 0.
 type Group struct {
-	hub *Hub
-	id  uint64
+	coord *Coordinator
+	id    uint64
 
-	// The rest is guarded by the hub's lock.
+	// The rest is guarded by the coordinator's lock.
 	queue   *sched.Queue
 	changed signal
 	// The program's own values account for the first `accounted` of the closures scheduled by hand.
@@ -38,23 +38,23 @@ type Group struct {
 
 var errEnded = fault.New(codes.FailedPrecondition, "the group has ended")
 
-func (h *Hub) newGroup(id uint64) *Group {
-	g := &Group{hub: h, id: id, passes: map[uint64]bool{}, children: map[string]bool{}}
-	h.queues++
-	stream := ledger.Stream{Group: id, ID: compute.HashName("", h.config.Folder.Generation, h.queues) &^ passBit}
-	g.queue = h.sched.Open(stream, g.changed.raise)
-	h.groups[g] = true
+func (c *Coordinator) newGroup(id uint64) *Group {
+	g := &Group{coord: c, id: id, passes: map[uint64]bool{}, children: map[string]bool{}}
+	c.queues++
+	stream := ledger.Stream{Group: id, ID: compute.HashName("", c.config.Folder.Generation, c.queues) &^ passBit}
+	g.queue = c.sched.Open(stream, g.changed.raise)
+	c.groups[g] = true
 	return g
 }
 
-// Hub returns the group's hub.
-func (g *Group) Hub() *Hub { return g.hub }
+// Coordinator returns the group's coordinator.
+func (g *Group) Coordinator() *Coordinator { return g.coord }
 
 // Seed returns the job's seed.
-func (h *Hub) Seed() uint64 { return h.config.Folder.Job.Seed }
+func (c *Coordinator) Seed() uint64 { return c.config.Folder.Job.Seed }
 
 // Log returns the coordinator's logger.
-func (h *Hub) Log() *zap.Logger { return h.log }
+func (c *Coordinator) Log() *zap.Logger { return c.log }
 
 // Play runs a program in the group, and then joins it. A panic becomes its error.
 func (g *Group) Play(ctx context.Context, what string, program func() error) (err error) {
@@ -71,22 +71,22 @@ func (g *Group) Play(ctx context.Context, what string, program func() error) (er
 
 // Within runs a program in a new group inside this one, and then frees the new group.
 func (g *Group) Within(ctx context.Context, name string, program func(*Group) error) error {
-	h := g.hub
+	c := g.coord
 	if err := g.reserve(name); err != nil {
 		return err
 	}
 	defer func() {
-		h.mu.Lock()
-		defer h.mu.Unlock()
+		c.mu.Lock()
+		defer c.mu.Unlock()
 		delete(g.children, name)
 	}()
-	id, err := h.steward.OpenGroup(ctx, g.id, name)
+	id, err := c.manager.OpenGroup(ctx, g.id, name)
 	if err != nil {
 		return err
 	}
-	h.mu.Lock()
-	inner := h.newGroup(id)
-	h.mu.Unlock()
+	c.mu.Lock()
+	inner := c.newGroup(id)
+	c.mu.Unlock()
 	err = inner.Play(ctx, fmt.Sprintf("group %q", name), func() error { return program(inner) })
 	// The job is restarted after an outage, and this group's work must outlive that, even if another group has met the outage.
 	outage := fault.HasReason(err, fault.StorageOutage) || fault.HasReason(context.Cause(ctx), fault.StorageOutage)
@@ -102,8 +102,8 @@ func (g *Group) reserve(name string) error {
 	if err := variable.CheckName(name); err != nil {
 		return fault.New(codes.InvalidArgument, "group: %v", err)
 	}
-	g.hub.mu.Lock()
-	defer g.hub.mu.Unlock()
+	g.coord.mu.Lock()
+	defer g.coord.mu.Unlock()
 	if g.ended {
 		return errEnded
 	}
@@ -116,28 +116,28 @@ func (g *Group) reserve(name string) error {
 
 // end frees the group, unless the next generation will resume it. Once it is freed the servers refuse its closures.
 func (g *Group) end(keep bool) error {
-	h := g.hub
-	h.mu.Lock()
+	c := g.coord
+	c.mu.Lock()
 	g.ended = true
-	delete(h.groups, g)
-	h.sched.Close(g.queue)
+	delete(c.groups, g)
+	c.sched.Close(g.queue)
 	g.changed.raise()
-	lost, stopping := h.lost, h.stopping
+	lost, stopping := c.lost, c.stopping
 	// A later checkpoint could not say which of its closures scheduled by hand to run again.
 	keep = keep && g.accounted == g.scheduled
-	h.mu.Unlock()
+	c.mu.Unlock()
 	if lost != nil {
 		return lost
 	}
 	if stopping || keep {
 		return nil
 	}
-	return h.steward.CloseGroup(h.ctx, g.id)
+	return c.manager.CloseGroup(c.ctx, g.id)
 }
 
 func (g *Group) checkOpen() error {
-	g.hub.mu.Lock()
-	defer g.hub.mu.Unlock()
+	g.coord.mu.Lock()
+	defer g.coord.mu.Unlock()
 	if g.ended {
 		return errEnded
 	}
@@ -150,7 +150,7 @@ func (g *Group) Declare(ctx context.Context, v *pb.Variable) (variable.Handle, e
 		return variable.Handle{}, err
 	}
 	v.Group = g.id
-	declared, err := g.hub.steward.Declare(ctx, v)
+	declared, err := g.coord.manager.Declare(ctx, v)
 	if err != nil {
 		return variable.Handle{}, err
 	}
@@ -162,7 +162,7 @@ func (g *Group) Save(ctx context.Context) error {
 	if err := g.checkOpen(); err != nil {
 		return err
 	}
-	return blameFolder(ctx, g.hub.steward.Save(ctx, g.id))
+	return blameFolder(ctx, g.coord.manager.Save(ctx, g.id))
 }
 
 func (g *Group) key(name string, kept bool) recovery.Key {
@@ -174,7 +174,7 @@ func (g *Group) key(name string, kept bool) recovery.Key {
 
 // Load returns one of the program's values, and whether there is one.
 func (g *Group) Load(name string, kept bool) ([]byte, bool) {
-	return g.hub.steward.Load(g.key(name, kept))
+	return g.coord.manager.Load(g.key(name, kept))
 }
 
 // Store writes one of the program's values.
@@ -182,15 +182,15 @@ func (g *Group) Store(ctx context.Context, name string, kept bool, data []byte) 
 	if err := g.checkOpen(); err != nil && !kept {
 		return err
 	}
-	h := g.hub
-	h.mu.Lock()
+	c := g.coord
+	c.mu.Lock()
 	scheduled, joined := g.scheduled, g.queue.Empty()
-	h.mu.Unlock()
-	if err := h.steward.Store(ctx, g.key(name, kept), data); err != nil {
+	c.mu.Unlock()
+	if err := c.manager.Store(ctx, g.key(name, kept), data); err != nil {
 		return blameFolder(ctx, err)
 	}
-	h.mu.Lock()
-	defer h.mu.Unlock()
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	if joined && !kept {
 		g.accounted = max(g.accounted, scheduled)
 	}
@@ -204,9 +204,3 @@ func blameFolder(ctx context.Context, err error) error {
 	}
 	return fault.Unwritable(err)
 }
-
-// Coordinator is the new name of Hub.
-type Coordinator = Hub
-
-// Coordinator returns the coordinator that runs the group.
-func (g *Group) Coordinator() *Coordinator { return g.hub }

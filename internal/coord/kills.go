@@ -35,8 +35,8 @@ func (k *killWatch) explain(why string) string {
 }
 
 // noteKills is called at each beat, so that the kill of some other process is not blamed for a later loss.
-func (h *Hub) noteKills() {
-	for _, s := range h.servers {
+func (c *Coordinator) noteKills() {
+	for _, s := range c.servers {
 		if s.Lost == nil {
 			s.kill.look()
 		}

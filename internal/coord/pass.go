@@ -44,13 +44,13 @@ type Work struct {
 type passRun struct {
 	Pass
 	Work
-	hub     *Hub
+	coord   *Coordinator
 	stream  ledger.Stream
 	queue   *sched.Queue
 	changed rpc.Bell
 	// poll notices workers that join while no piece finishes.
 	poll *time.Ticker
-	// arrived is guarded by the hub's lock.
+	// arrived is guarded by the coordinator's lock.
 	arrived []*piece
 }
 
@@ -84,10 +84,10 @@ func (p Pass) check(whole bool) error {
 
 // Run returns when every piece has finished, or when no piece can change a parameter any more.
 func (g *Group) Run(ctx context.Context, pass Pass, work Work) (err error) {
-	if err := cmp.Or(pass.check(work.Whole), g.hub.checkFunction(work.Function)); err != nil {
+	if err := cmp.Or(pass.check(work.Whole), g.coord.checkFunction(work.Function)); err != nil {
 		return err
 	}
-	r := &passRun{Pass: pass, Work: work, hub: g.hub, changed: rpc.NewBell(), poll: time.NewTicker(4 * schedulerTick)}
+	r := &passRun{Pass: pass, Work: work, coord: g.coord, changed: rpc.NewBell(), poll: time.NewTicker(4 * schedulerTick)}
 	defer r.poll.Stop()
 	r.stream = ledger.Stream{Group: g.id, ID: compute.HashName(pass.Name, uint64(pass.Epoch)) | passBit}
 	if err := g.open(r); err != nil {
@@ -105,8 +105,8 @@ func (g *Group) Run(ctx context.Context, pass Pass, work Work) (err error) {
 }
 
 func (g *Group) open(r *passRun) error {
-	g.hub.mu.Lock()
-	defer g.hub.mu.Unlock()
+	g.coord.mu.Lock()
+	defer g.coord.mu.Unlock()
 	if g.ended {
 		return errEnded
 	}
@@ -116,23 +116,23 @@ func (g *Group) open(r *passRun) error {
 			r.Epoch, r.Name)
 	}
 	g.passes[r.stream.ID] = true
-	r.queue = g.hub.sched.Open(r.stream, r.changed.Ring)
+	r.queue = g.coord.sched.Open(r.stream, r.changed.Ring)
 	return nil
 }
 
 // close ends the pass's queue. After a failure it waits until the servers refuse the pass's closures.
 // After success it need not, because whatever still runs is a copy of a closure that has finished.
 func (r *passRun) close(finished bool) {
-	r.hub.mu.Lock()
-	r.hub.sched.Close(r.queue)
-	r.hub.mu.Unlock()
+	r.coord.mu.Lock()
+	r.coord.sched.Close(r.queue)
+	r.coord.mu.Unlock()
 	if !finished {
-		r.hub.flush()
+		r.coord.flush()
 	}
 }
 
 func (r *passRun) feedRounds(ctx context.Context) error {
-	last := r.hub.steward.LastCommit(r.stream)
+	last := r.coord.manager.LastCommit(r.stream)
 	for round, from := last.GetRound()+1, int(last.GetEnd()); from < r.Pieces; round++ {
 		to := from + min(r.Round, r.Pieces-from)
 		if err := r.feed(ctx, from, to, round); err != nil {
@@ -142,7 +142,7 @@ func (r *passRun) feedRounds(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if err := r.hub.steward.Commit(ctx, r.stream, &pb.Commit{Round: round, Rate: rate, End: uint64(to)}); err != nil {
+		if err := r.coord.manager.Commit(ctx, r.stream, &pb.Commit{Round: round, Rate: rate, End: uint64(to)}); err != nil {
 			return err
 		}
 		from = to
@@ -167,7 +167,7 @@ func (r *passRun) rate(piece int) (float32, error) {
 func (r *passRun) feed(ctx context.Context, from, to int, round uint32) error {
 	var finished ledger.Ranges
 	if !r.Whole && round == 0 {
-		finished = r.hub.steward.Finished(r.stream)
+		finished = r.coord.manager.Finished(r.stream)
 	}
 	early := map[int][]byte{}
 	for next, due, open := from, from, 0; ; {
@@ -204,21 +204,21 @@ func (r *passRun) feed(ctx context.Context, from, to int, round uint32) error {
 		case <-r.changed:
 		case <-r.poll.C:
 		case <-ctx.Done():
-		case <-r.hub.ctx.Done():
+		case <-r.coord.ctx.Done():
 			return errClosed
 		}
 	}
 }
 
 func (r *passRun) collect() (arrived []*piece, window int, err error) {
-	h := r.hub
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if failure := h.sched.TakeError(r.queue); failure != nil {
+	c := r.coord
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if failure := c.sched.TakeError(r.queue); failure != nil {
 		return nil, 0, failure
 	}
 	arrived, r.arrived = r.arrived, nil
-	return arrived, 16 + 4*h.sched.Slots(), nil
+	return arrived, 16 + 4*c.sched.Slots(), nil
 }
 
 func (r *passRun) submit(number int, round uint32) (err error) {
@@ -235,12 +235,12 @@ func (r *passRun) submit(number int, round uint32) (err error) {
 	if r.Locality != nil {
 		p.Locality = r.Locality(number)
 	}
-	h := r.hub
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	p.Profile = cmp.Or(r.Profile, h.live.DefaultProfile)
+	c := r.coord
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	p.Profile = cmp.Or(r.Profile, c.live.DefaultProfile)
 	if !r.queue.Failed() {
-		h.sched.Submit(r.queue, &p.Task)
+		c.sched.Submit(r.queue, &p.Task)
 	}
 	return nil
 }

@@ -13,23 +13,23 @@ import (
 
 // Schedule queues a task whose function, arguments, route and waiter are set.
 func (g *Group) Schedule(ctx context.Context, f *closures.Function, t *sched.Task) error {
-	h := g.hub
-	if err := cmp.Or(h.checkFunction(f), ctx.Err()); err != nil {
+	c := g.coord
+	if err := cmp.Or(c.checkFunction(f), ctx.Err()); err != nil {
 		return err
 	}
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if err := g.await(ctx, func() bool { return !g.queue.Full() && h.cutting == 0 }); err != nil {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err := g.await(ctx, func() bool { return !g.queue.Full() && c.cutting == 0 }); err != nil {
 		return err
 	}
-	t.Function, t.Seq, t.Era, t.Rate, t.Profile = f.Number(), g.scheduled, h.steward.Era(), 1, cmp.Or(t.Profile, h.live.DefaultProfile)
+	t.Function, t.Seq, t.Era, t.Rate, t.Profile = f.Number(), g.scheduled, c.manager.Era(), 1, cmp.Or(t.Profile, c.live.DefaultProfile)
 	g.scheduled++
-	h.sched.Submit(g.queue, t)
+	c.sched.Submit(g.queue, t)
 	return nil
 }
 
-func (h *Hub) checkFunction(f *closures.Function) error {
-	if f == nil || int(f.Number()) >= len(h.functions) || h.functions[f.Number()] != f {
+func (c *Coordinator) checkFunction(f *closures.Function) error {
+	if f == nil || int(f.Number()) >= len(c.functions) || c.functions[f.Number()] != f {
 		return fault.New(codes.FailedPrecondition, "the function was not registered before the job started")
 	}
 	return nil
@@ -37,29 +37,29 @@ func (h *Hub) checkFunction(f *closures.Function) error {
 
 // Join waits for every closure that was scheduled by hand.
 func (g *Group) Join(ctx context.Context) error {
-	g.hub.mu.Lock()
-	defer g.hub.mu.Unlock()
+	g.coord.mu.Lock()
+	defer g.coord.mu.Unlock()
 	return g.await(ctx, g.joinable)
 }
 
-func (g *Group) joinable() bool { return g.queue.Empty() && g.hub.sched.Fenced(g.queue) }
+func (g *Group) joinable() bool { return g.queue.Empty() && g.coord.sched.Fenced(g.queue) }
 
 // Done reports whether Join would return at once. It waits only to hand over an error.
 func (g *Group) Done(ctx context.Context) (bool, error) {
-	g.hub.mu.Lock()
-	defer g.hub.mu.Unlock()
+	g.coord.mu.Lock()
+	defer g.coord.mu.Unlock()
 	err := g.await(ctx, func() bool { return true })
 	return g.joinable(), err
 }
 
 // Cancel cancels every closure that was scheduled by hand, and waits until none can change a parameter.
 func (g *Group) Cancel(ctx context.Context) error {
-	h := g.hub
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.sched.Cancel(g.queue)
-	for !h.sched.Fenced(g.queue) {
-		if err := h.await(ctx, &g.changed); err != nil {
+	c := g.coord
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.sched.Cancel(g.queue)
+	for !c.sched.Fenced(g.queue) {
+		if err := c.await(ctx, &g.changed); err != nil {
 			return err
 		}
 	}
@@ -69,14 +69,14 @@ func (g *Group) Cancel(ctx context.Context) error {
 // await returns the queue's first error, or nil once it has none and is ready.
 // A server that is lost meanwhile reaches this caller, whoever takes the error.
 func (g *Group) await(ctx context.Context, ready func() bool) error {
-	h, q := g.hub, g.queue
+	c, q := g.coord, g.queue
 	told := g.toldOfLoss
 	for {
-		if g.ended || h.ctx.Err() != nil {
+		if g.ended || c.ctx.Err() != nil {
 			return errEnded
 		}
 		if q.Failed() {
-			if err := h.sched.TakeError(q); err != nil {
+			if err := c.sched.TakeError(q); err != nil {
 				if fault.IsServerLost(err) {
 					g.toldOfLoss, g.loss = g.toldOfLoss+1, err
 				}
@@ -88,7 +88,7 @@ func (g *Group) await(ctx context.Context, ready func() bool) error {
 		} else if ready() {
 			return nil
 		}
-		if err := h.await(ctx, &g.changed); err != nil {
+		if err := c.await(ctx, &g.changed); err != nil {
 			return err
 		}
 	}

@@ -13,25 +13,25 @@ import (
 // A move that was refused for lack of memory is tried again this seldom, as asking for room holds up the servers.
 const retryRefusedMove = time.Minute
 
-// unsettle has the map looked at again.
-func (h *Hub) unsettle() {
-	h.settled = false
-	h.moveError = ""
-	h.replace.Ring()
-	h.config.Changed()
+// requestRebalance has keepPlaced compare the map with the roster again.
+func (c *Coordinator) requestRebalance() {
+	c.balanced = false
+	c.moveError = ""
+	c.replace.Ring()
+	c.config.Changed()
 }
 
 // keepPlaced has copies take over at once, and moves partitions one by one while the roster calls for it.
-func (h *Hub) keepPlaced() {
-	pace := rpc.Pace(h.ctx, 100*time.Millisecond, 10*time.Second)
+func (c *Coordinator) keepPlaced() {
+	pace := rpc.Pace(c.ctx, 100*time.Millisecond, 10*time.Second)
 	for {
 		var again <-chan time.Time
-		switch delay, err := h.placeOnce(); {
+		switch delay, err := c.placeOnce(); {
 		case fault.HasReason(err, fault.OutOfMemory):
-			h.log.Warn("partitions stay where they are for now", zap.Error(err))
+			c.log.Warn("partitions stay where they are for now", zap.Error(err))
 			again = time.After(retryRefusedMove)
 		case err != nil:
-			h.log.Warn("partitions cannot be moved; trying again", zap.Error(err))
+			c.log.Warn("partitions cannot be moved; trying again", zap.Error(err))
 			again = time.After(pace.NextBackOff())
 		case delay >= 0:
 			again = time.After(delay)
@@ -40,87 +40,87 @@ func (h *Hub) keepPlaced() {
 		}
 		select {
 		case <-again:
-		case <-h.replace:
-		case <-h.ctx.Done():
+		case <-c.replace:
+		case <-c.ctx.Done():
 			return
 		}
 	}
 }
 
-// placeOnce returns how soon it should be called again, or -1 for not until something changes.
-func (h *Hub) placeOnce() (time.Duration, error) {
-	err := h.steward.Heal(h.ctx)
-	delay := h.lull()
+// placeOnce heals the map and makes at most one move. It returns how soon to call it again, or -1 to wait for a change.
+func (c *Coordinator) placeOnce() (time.Duration, error) {
+	err := c.manager.Heal(c.ctx)
+	delay := c.rebalanceDelay()
 	if err == nil && delay == 0 {
 		var stepped bool
-		if stepped, err = h.steward.Rebalance(h.ctx); !stepped && err == nil {
-			h.releaseLeaving()
+		if stepped, err = c.manager.Rebalance(c.ctx); !stepped && err == nil {
+			c.releaseLeaving()
 			delay = -1
 		} else if fault.HasReason(err, fault.OutOfMemory) {
 			// No other server has room, so one that is leaving gets a checkpoint instead.
-			h.releaseLeaving()
+			c.releaseLeaving()
 		}
 	}
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.lost != nil || h.stopping {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.lost != nil || c.stopping {
 		return -1, nil
 	}
-	h.moveError = ""
+	c.moveError = ""
 	// If the roster has changed meanwhile, the refusal may be out of date.
-	if fault.HasReason(err, fault.OutOfMemory) && len(h.replace) == 0 {
-		h.moveError = err.Error()
-		h.config.Changed()
+	if fault.HasReason(err, fault.OutOfMemory) && len(c.replace) == 0 {
+		c.moveError = err.Error()
+		c.config.Changed()
 	}
-	if delay < 0 && len(h.replace) == 0 {
-		h.settled = true
-		h.config.Changed()
+	if delay < 0 && len(c.replace) == 0 {
+		c.balanced = true
+		c.config.Changed()
 	}
 	return delay, err
 }
 
-// lull returns how long to wait for more servers to come or go, so that no partition moves twice.
-// When the whole job is being stopped, the coordinator's own signal comes in this time too.
-func (h *Hub) lull() (delay time.Duration) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.stopping || h.lost != nil {
+// rebalanceDelay returns how long to wait for more servers to come or go, so that no partition moves twice.
+// If the whole job is being stopped, the wait also gives the coordinator's own signal time to arrive.
+func (c *Coordinator) rebalanceDelay() (delay time.Duration) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.stopping || c.lost != nil {
 		return -1
 	}
-	for _, s := range h.servers {
+	for _, s := range c.servers {
 		if s.Lost != nil {
 			continue
 		}
-		delay = max(delay, time.Until(s.since.Add(h.config.LostAfter/10)))
+		delay = max(delay, time.Until(s.since.Add(c.config.LostAfter/10)))
 		// A server that has no session is probably dead. Its replacement must not look like growth to the next coordinator.
-		if h.members[s.member.session] == nil {
-			delay = max(delay, h.config.LostAfter/10)
+		if c.members[s.member.session] == nil {
+			delay = max(delay, c.config.LostAfter/10)
 		}
 	}
 	return delay
 }
 
-// releaseLeaving lets go of the servers whose partitions have nowhere to go, after a checkpoint.
-func (h *Hub) releaseLeaving() {
-	h.mu.Lock()
-	leaving, stuck := h.leavingServers(), false
+// releaseLeaving lets leaving servers go when their partitions cannot be moved. It takes a checkpoint first.
+func (c *Coordinator) releaseLeaving() {
+	c.mu.Lock()
+	leaving, stuck := c.leavingServers(), false
 	for _, s := range leaving {
-		if s.since.Add(h.config.LostAfter / 10).After(time.Now()) {
-			// It asked only after the steward had looked, and has rung again.
-			h.mu.Unlock()
+		if s.since.Add(c.config.LostAfter / 10).After(time.Now()) {
+			// This server asked to leave after Rebalance had read the roster, and keepPlaced will run again for it.
+			c.mu.Unlock()
 			return
 		}
-		stuck = stuck || placement.IsMember(h.placed, s.place)
+		stuck = stuck || placement.IsMember(c.placed, s.place)
 	}
-	h.mu.Unlock()
+	c.mu.Unlock()
 	if stuck {
-		h.checkpointUnasked()
+		c.checkpointUnasked()
 	}
-	h.mu.Lock()
-	defer h.mu.Unlock()
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	for _, s := range leaving {
-		if !h.stopping && s.Lost == nil {
-			h.loseServer(s, "the server was told to stop")
+		if !c.stopping && s.Lost == nil {
+			c.loseServer(s, "the server was told to stop")
 		}
 	}
 }

@@ -18,23 +18,23 @@ type fallbacks struct {
 	since  time.Time
 }
 
-func (h *Hub) score(t *sched.Task, w *sched.Worker) (float64, bool, error) {
-	m := h.members[w.Session]
-	return h.live.Profiles.Score(t.Profile, sched.Candidate{
-		Function: h.names[t.Function], Addr: m.node.Addr, Labels: m.hello.Labels,
+func (c *Coordinator) score(t *sched.Task, w *sched.Worker) (float64, bool, error) {
+	m := c.members[w.Session]
+	return c.live.Profiles.Score(t.Profile, sched.Candidate{
+		Function: c.names[t.Function], Addr: m.node.Addr, Labels: m.hello.Labels,
 		Load: w.Load(), Speed: w.Speed(), Cached: m.cached[t.Locality],
 	}, consult)
 }
 
-func (h *Hub) fallBack(t *sched.Task, why error) {
-	f := &h.fallbacks
+func (c *Coordinator) fallBack(t *sched.Task, why error) {
+	f := &c.fallbacks
 	f.count++
 	if time.Since(f.since) > fallbackLogEvery {
 		f.logged, f.since = map[string]bool{}, time.Now()
 	}
 	if !f.logged[t.Profile] {
 		f.logged[t.Profile] = true
-		h.log.Warn("a scheduling profile failed, so its closure takes the default route",
+		c.log.Warn("a scheduling profile failed, so its closure takes the default route",
 			zap.String("profile", t.Profile), zap.Error(why), zap.Int64("fallbacks", f.count))
 	}
 }

@@ -28,7 +28,7 @@ const (
 	maxGossipers = 100
 )
 
-// member is one session of a worker or a server. What can change is guarded by the hub's lock.
+// member is one session of a worker or a server. What can change is guarded by the coordinator's lock.
 type member struct {
 	session uint64
 	hello   *pb.Hello
@@ -61,44 +61,44 @@ func (m *member) post() *pb.ToNode {
 }
 
 // Join serves a node's session. Returning is the only way to end it, so its sending and receiving have goroutines of their own.
-func (h *Hub) Join(stream pb.Coordinator_JoinServer) error {
+func (c *Coordinator) Join(stream pb.Coordinator_JoinServer) error {
 	greeting := make(chan *pb.FromNode, 1)
-	h.running.Go(func() {
+	c.running.Go(func() {
 		first, _ := stream.Recv()
 		greeting <- first
 	})
 	var first *pb.FromNode
 	select {
 	case first = <-greeting:
-	case <-time.After(h.config.LostAfter):
+	case <-time.After(c.config.LostAfter):
 	}
 	hello := first.GetHello()
 	if hello == nil {
 		return status.Error(codes.InvalidArgument, "a session starts with a hello")
 	}
-	if hello.Job != 0 && hello.Job != h.config.Folder.Job.Id {
+	if hello.Job != 0 && hello.Job != c.config.Folder.Job.Id {
 		const why = "the node has taken part in another job: start it afresh for this one"
 		who := fault.Node{Role: hello.Role, Addr: hello.Addr}
-		h.config.Network.Refuse("a node was refused", zap.Stringer("node", who), zap.String("why", why))
+		c.config.Network.Refuse("a node was refused", zap.Stringer("node", who), zap.String("why", why))
 		return status.Error(codes.PermissionDenied, why)
 	}
-	if err := h.awaitName(stream.Context(), hello); err != nil {
+	if err := c.awaitName(stream.Context(), hello); err != nil {
 		return err
 	}
-	h.mu.Lock()
-	h.absence = max(h.absence, node.Absence(stream.Context()))
-	h.mu.Unlock()
-	m, refusal := h.admit(hello, first.Usage, h.canGossip(stream.Context()))
+	c.mu.Lock()
+	c.absence = max(c.absence, node.Absence(stream.Context()))
+	c.mu.Unlock()
+	m, refusal := c.admit(hello, first.Usage, c.canGossip(stream.Context()))
 	if m == nil {
 		return stream.Send(&pb.ToNode{Dismissal: refusal})
 	}
-	h.running.Go(func() { h.sendTo(m, stream) })
-	h.running.Go(func() { h.receiveFrom(m, stream) })
+	c.running.Go(func() { c.sendTo(m, stream) })
+	c.running.Go(func() { c.receiveFrom(m, stream) })
 	<-m.gone
 	return status.Error(codes.Aborted, m.why)
 }
 
-func (h *Hub) objection(hello *pb.Hello) string {
+func (c *Coordinator) objection(hello *pb.Hello) string {
 	switch {
 	case hello.Protocol != node.Protocol:
 		return fmt.Sprintf("it speaks protocol %d, and the coordinator %d", hello.Protocol, node.Protocol)
@@ -109,75 +109,75 @@ func (h *Hub) objection(hello *pb.Hello) string {
 	case hello.Role != pb.RoleWorker || hello.Slots < 1 || hello.Slots > maxSlots:
 		return fmt.Sprintf("it is neither a server nor a worker with 1 to %d slots", maxSlots)
 	}
-	return closures.Difference(closures.Signatures(h.functions), hello.Functions)
+	return closures.Difference(closures.Signatures(c.functions), hello.Functions)
 }
 
-func (h *Hub) admit(hello *pb.Hello, usage *pb.Usage, canGossip bool) (*member, *pb.Dismissal) {
+func (c *Coordinator) admit(hello *pb.Hello, usage *pb.Usage, canGossip bool) (*member, *pb.Dismissal) {
 	who := fault.Node{Role: hello.Role, Addr: hello.Addr}
-	if why := h.objection(hello); why != "" {
-		h.log.Warn("a node was refused", zap.Stringer("node", who), zap.String("why", why))
+	if why := c.objection(hello); why != "" {
+		c.log.Warn("a node was refused", zap.Stringer("node", who), zap.String("why", why))
 		why = fmt.Sprintf("the coordinator refused this node: %s; run the same build in every role", why)
 		return nil, &pb.Dismissal{ExitCode: 1, Why: why}
 	}
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.dismissal != nil {
-		return nil, h.dismissal
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.dismissal != nil {
+		return nil, c.dismissal
 	}
 	m := &member{
-		session: h.sched.NewID(), hello: hello, usage: usage, node: who,
+		session: c.sched.NewID(), hello: hello, usage: usage, node: who,
 		send: rpc.NewBell(), gone: make(chan struct{}), cached: map[string]bool{},
 	}
-	h.liveness.Join(m.session, who)
+	c.liveness.Join(m.session, who)
 	if who.Role == pb.RoleServer {
-		h.placeServer(m)
+		c.placeServer(m)
 	}
-	h.members[m.session] = m
-	m.post().LogLevel = h.live.LogLevel
+	c.members[m.session] = m
+	m.post().LogLevel = c.live.LogLevel
 	m.post().Welcome = &pb.Welcome{
-		Job: h.config.Folder.Job.Id, Generation: h.config.Folder.Generation, Session: m.session, Functions: h.names,
-		LostAfterNanos: int64(h.config.LostAfter), Kernels: h.config.Kernels, Nonce: h.config.Folder.Proof().Nonce,
+		Job: c.config.Folder.Job.Id, Generation: c.config.Folder.Generation, Session: m.session, Functions: c.names,
+		LostAfterNanos: int64(c.config.LostAfter), Kernels: c.config.Kernels, Nonce: c.config.Folder.Proof().Nonce,
 	}
-	m.gossips = canGossip && h.gossipers < maxGossipers
+	m.gossips = canGossip && c.gossipers < maxGossipers
 	if m.gossips {
-		h.gossipers++
-		m.post().Welcome.Gossip, m.post().Welcome.GossipKey = net.JoinHostPort("", strconv.Itoa(h.gossip.Port())), h.gossipKey
+		c.gossipers++
+		m.post().Welcome.Gossip, m.post().Welcome.GossipKey = net.JoinHostPort("", strconv.Itoa(c.gossip.Port())), c.gossipKey
 	}
-	h.brief(m)
-	h.log.Info("a node joined", zap.Stringer("node", who), zap.Int64("pid", hello.Pid), zap.Uint64("session", m.session))
-	h.note("joined", "%s joined", who)
-	h.membership.raise()
-	h.config.Changed()
+	c.brief(m)
+	c.log.Info("a node joined", zap.Stringer("node", who), zap.Int64("pid", hello.Pid), zap.Uint64("session", m.session))
+	c.note("joined", "%s joined", who)
+	c.membership.raise()
+	c.config.Changed()
 	return m, nil
 }
 
 // placeServer ends any older session at a server's address, and gives the new one its place, or a new place.
-func (h *Hub) placeServer(m *member) {
-	for _, old := range h.members {
+func (c *Coordinator) placeServer(m *member) {
+	for _, old := range c.members {
 		if old.node == m.node {
-			h.drop(old, "it has joined again", false)
+			c.drop(old, "it has joined again", false)
 		}
 	}
-	for _, s := range h.servers {
+	for _, s := range c.servers {
 		if s.ID == m.hello.Server && s.Lost == nil {
 			s.member, m.server = m, s
-			h.liveness.Rejoin(s.place, m.session)
+			c.liveness.Rejoin(s.place, m.session)
 			return
 		}
 	}
-	if len(h.servers) > 0 && h.lost == nil {
-		h.enrol(m)
+	if len(c.servers) > 0 && c.lost == nil {
+		c.enrol(m)
 	}
 }
 
 // brief tells a new worker of the servers, once they hold the job.
-func (h *Hub) brief(m *member) {
-	if h.placed == nil || m.node.Role != pb.RoleWorker {
+func (c *Coordinator) brief(m *member) {
+	if c.placed == nil || m.node.Role != pb.RoleWorker {
 		return
 	}
-	m.post().Layout, m.post().ServerLost = &pb.Layout{Map: h.placed, Narrow: h.config.Narrow}, fault.Encode(h.lost)
-	for place, s := range h.servers {
-		if s.Lost != nil && placement.IsMember(h.placed, place) {
+	m.post().Layout, m.post().ServerLost = &pb.Layout{Map: c.placed, Narrow: c.config.Narrow}, fault.Encode(c.lost)
+	for place, s := range c.servers {
+		if s.Lost != nil && placement.IsMember(c.placed, place) {
 			m.tellOfLoss(place, fault.Encode(s.Lost))
 		}
 	}
@@ -192,79 +192,79 @@ func (m *member) tellOfLoss(place int, failure *pb.Failure) {
 
 // drop ends a session. A worker's closures run elsewhere, and with blame each counts as a possible cause of the loss.
 // A server keeps its place in the roster.
-func (h *Hub) drop(m *member, why string, blame bool) {
-	if h.members[m.session] == nil {
+func (c *Coordinator) drop(m *member, why string, blame bool) {
+	if c.members[m.session] == nil {
 		return
 	}
-	delete(h.members, m.session)
-	h.liveness.Leave(m.session)
+	delete(c.members, m.session)
+	c.liveness.Leave(m.session)
 	m.why = why
 	if m.gossips {
-		h.gossipers--
+		c.gossipers--
 	}
 	close(m.gone)
 	if m.worker != nil {
-		h.sched.Lose(m.worker, blame && !h.stopping)
+		c.sched.Lose(m.worker, blame && !c.stopping)
 	}
 	switch {
-	case h.stopping:
+	case c.stopping:
 	case m.node.Role == pb.RoleWorker && !m.leaving:
-		h.log.Warn("a worker is lost; its closures run elsewhere", zap.Stringer("node", m.node), zap.String("why", why))
-		h.note("lost", "%s is lost: %s", m.node, why)
+		c.log.Warn("a worker is lost; its closures run elsewhere", zap.Stringer("node", m.node), zap.String("why", why))
+		c.note("lost", "%s is lost: %s", m.node, why)
 	default:
-		h.log.Info("a session has ended", zap.Stringer("node", m.node), zap.String("why", why))
+		c.log.Info("a session has ended", zap.Stringer("node", m.node), zap.String("why", why))
 	}
 	if m.leaving {
-		h.note("left", "%s left: %s", m.node, why)
+		c.note("left", "%s left: %s", m.node, why)
 	}
 	if m.node.Role == pb.RoleServer {
-		h.cluster.Probe()
-		h.recheck.Ring()
+		c.cluster.Probe()
+		c.recheck.Ring()
 	}
-	h.membership.raise()
-	h.config.Changed()
+	c.membership.raise()
+	c.config.Changed()
 }
 
-func (h *Hub) receiveFrom(m *member, stream pb.Coordinator_JoinServer) {
+func (c *Coordinator) receiveFrom(m *member, stream pb.Coordinator_JoinServer) {
 	for open := true; open; {
 		message, err := stream.Recv()
-		h.mu.Lock()
+		c.mu.Lock()
 		if err != nil {
-			h.carryOut(h.liveness.Disconnect(m.session))
+			c.carryOut(c.liveness.Disconnect(m.session))
 		}
-		open = h.members[m.session] != nil
+		open = c.members[m.session] != nil
 		if open {
-			h.hear(m, message)
+			c.hear(m, message)
 		}
-		h.mu.Unlock()
+		c.mu.Unlock()
 	}
 }
 
-func (h *Hub) hear(m *member, message *pb.FromNode) {
-	h.liveness.Hear(m.session, message.Heartbeat)
+func (c *Coordinator) hear(m *member, message *pb.FromNode) {
+	c.liveness.Hear(m.session, message.Heartbeat)
 	if message.Usage != nil {
-		h.spent.add(m.usage, message.Usage)
+		c.spent.add(m.usage, message.Usage)
 		m.usage = message.Usage
 	}
 	if m.worker != nil {
-		h.sched.Report(m.worker, message.Results)
+		c.sched.Report(m.worker, message.Results)
 	}
 	if beat := message.Heartbeat; beat != nil && m.node.Role == pb.RoleWorker {
-		h.hearHeartbeat(m, beat)
+		c.hearHeartbeat(m, beat)
 	}
 	if message.Leaving {
 		m.leaving = true
-		if h.steward != nil && m.server != nil {
+		if c.manager != nil && m.server != nil {
 			m.server.Leaving, m.server.since = true, time.Now()
-			h.hurryServers()
-			h.unsettle()
+			c.hurryServers()
+			c.requestRebalance()
 		} else {
-			h.drop(m, "it was told to stop", false)
+			c.drop(m, "it was told to stop", false)
 		}
 	}
 }
 
-func (h *Hub) hearHeartbeat(m *member, beat *pb.Heartbeat) {
+func (c *Coordinator) hearHeartbeat(m *member, beat *pb.Heartbeat) {
 	for key, present := range beat.Cached {
 		if present {
 			m.cached[key] = true
@@ -274,18 +274,18 @@ func (h *Hub) hearHeartbeat(m *member, beat *pb.Heartbeat) {
 	}
 	if beat.Ready && m.worker == nil {
 		m.worker = &sched.Worker{Session: m.session, Node: m.node, Slots: int(m.hello.Slots), Wake: m.send.Ring}
-		h.sched.Add(m.worker)
+		c.sched.Add(m.worker)
 	}
 }
 
-func (h *Hub) sendTo(m *member, stream pb.Coordinator_JoinServer) {
+func (c *Coordinator) sendTo(m *member, stream pb.Coordinator_JoinServer) {
 	for {
 		select {
 		case <-m.send:
 		case <-m.gone:
 			return
 		}
-		for message := h.nextFor(m); message != nil; message = h.nextFor(m) {
+		for message := c.nextFor(m); message != nil; message = c.nextFor(m) {
 			if stream.Send(message) != nil {
 				return
 			}
@@ -294,9 +294,9 @@ func (h *Hub) sendTo(m *member, stream pb.Coordinator_JoinServer) {
 }
 
 // nextFor takes a message from a member's outboxes. An abort never overtakes its task.
-func (h *Hub) nextFor(m *member) *pb.ToNode {
-	h.mu.Lock()
-	defer h.mu.Unlock()
+func (c *Coordinator) nextFor(m *member) *pb.ToNode {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	message, w := m.notice, m.worker
 	m.notice = nil
 	if w == nil || len(w.Tasks)+len(w.Abort) == 0 {

@@ -24,70 +24,70 @@ import (
 
 // Start waits for the servers and brings them to the job's state. It returns
 // the outermost group, and a child of ctx with which the program can read variables.
-func (h *Hub) Start(ctx context.Context) (context.Context, *Group, error) {
-	if err := h.awaitServers(ctx); err != nil {
+func (c *Coordinator) Start(ctx context.Context) (context.Context, *Group, error) {
+	if err := c.awaitServers(ctx); err != nil {
 		return nil, nil, err
 	}
-	if err := h.checkFirstServers(ctx); err != nil {
+	if err := c.checkFirstServers(ctx); err != nil {
 		return nil, nil, err
 	}
 	s, err := recovery.Recover(ctx, recovery.Config{
-		Folder: h.config.Folder.Until(h.ctx), Location: h.config.Location, Servers: roster{h}, Lock: semaphore.NewWeighted(1),
-		Keep: h.config.Keep, Replicas: h.config.Replicas, Vet: h.checkNewcomers, Placed: h.announce, Stuck: h.stuck, Log: h.log,
+		Folder: c.config.Folder.Until(c.ctx), Location: c.config.Location, Servers: roster{c}, Lock: semaphore.NewWeighted(1),
+		Keep: c.config.Keep, Replicas: c.config.Replicas, Vet: c.checkNewcomers, Placed: c.announce, Stuck: c.stuck, Log: c.log,
 	})
 	if err != nil {
 		return nil, nil, blameFolder(ctx, err)
 	}
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.stopping {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.stopping {
 		return nil, nil, context.Canceled
 	}
-	h.steward, h.checkpoint = s, s.Origin.Checkpoint
-	h.mark = 1 | s.Mark(func(stream ledger.Stream) bool { return stream.ID&passBit != 0 })
-	h.publish(s.Map())
-	h.running.Go(h.keepTidy)
-	h.running.Go(h.keepCheckpointing)
-	h.running.Go(h.keepPlaced)
-	h.log.Info(cmp.Or(h.Resumed(), "the job starts"), zap.Uint64("generation", h.config.Folder.Generation))
-	return context.WithValue(ctx, client.ScopeKey{}, &client.Scope{Cluster: h.cluster}), h.newGroup(0), nil
+	c.manager, c.checkpoint = s, s.Origin.Checkpoint
+	c.mark = 1 | s.Mark(func(stream ledger.Stream) bool { return stream.ID&passBit != 0 })
+	c.publish(s.Map())
+	c.running.Go(c.keepTidy)
+	c.running.Go(c.keepCheckpointing)
+	c.running.Go(c.keepPlaced)
+	c.log.Info(cmp.Or(c.Resumed(), "the job starts"), zap.Uint64("generation", c.config.Folder.Generation))
+	return context.WithValue(ctx, client.ScopeKey{}, &client.Scope{Cluster: c.cluster}), c.newGroup(0), nil
 }
 
 // awaitServers waits for servers, and begins the roster with them. If the last generation's servers hold every partition,
 // it does not wait for the configured number. It gives those servers a moment to return before others take their place.
-func (h *Hub) awaitServers(ctx context.Context) error {
+func (c *Coordinator) awaitServers(ctx context.Context) error {
 	// This is only a hint, as older coordinators are not fenced yet. Recover reports a folder that cannot be read.
-	left, _ := h.config.Folder.Inheritance(ctx)
+	left, _ := c.config.Folder.Inheritance(ctx)
 	started := time.Now()
 	startup := liveness.Startup{
-		LostAfter: h.config.LostAfter, JoinTimeout: h.config.JoinTimeout, NewServers: h.config.NewServers, Supervised: h.config.Supervised,
+		LostAfter: c.config.LostAfter, JoinTimeout: c.config.JoinTimeout, NewServers: c.config.NewServers, Supervised: c.config.Supervised,
 	}
 	waiting, cancel := context.WithTimeout(ctx, startup.JoinWait(left.GetMap() != nil))
 	defer cancel()
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	for !h.stopping && ctx.Err() == nil {
-		came, patience := h.candidates(), startup.ReturnWait(h.absence)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for !c.stopping && ctx.Err() == nil {
+		came, patience := c.candidates(), startup.ReturnWait(c.absence)
 		here, missing, enough := presence(left.GetMap(), came)
 		if here > 0 && !enough && len(came) < here+missing {
 			// The cluster has grown beyond the number asked for, and the rest of it may well be alive.
-			patience = max(patience, 2*h.config.LostAfter)
+			patience = max(patience, 2*c.config.LostAfter)
 		}
-		patient := missing > 0 && !h.config.NewServers && time.Since(started) < patience
-		if here > 0 && missing == 0 || !patient && (enough || len(came) >= h.config.Servers) {
+		patient := missing > 0 && !c.config.NewServers && time.Since(started) < patience
+		if here > 0 && missing == 0 || !patient && (enough || len(came) >= c.config.Servers) {
 			for _, m := range came {
-				h.enrol(m)
+				c.enrol(m)
 			}
 			return nil
 		}
 		if patient {
 			returning, cancel := context.WithDeadline(ctx, started.Add(patience))
-			_ = h.await(returning, &h.membership)
+			_ = c.await(returning, &c.membership)
 			cancel()
-		} else if h.await(waiting, &h.membership) != nil && ctx.Err() == nil && !h.stopping {
+		} else if c.await(waiting, &c.membership) != nil && ctx.Err() == nil && !c.stopping {
 			return fault.Because(fault.ServersMissing, codes.DeadlineExceeded,
 				"%d of %d servers came within %v: check that they run with --join %s and can reach it, or raise --join-timeout",
-				len(came), h.config.Servers, h.config.JoinTimeout, h.config.Listener.Addr())
+				len(came), c.config.Servers, c.config.JoinTimeout, c.config.Listener.Addr())
 		}
 	}
 	return cmp.Or(ctx.Err(), context.Canceled)
@@ -110,10 +110,10 @@ func presence(m *pb.Map, came []*member) (here, missing int, enough bool) {
 }
 
 // candidates lists the servers that could take part, in the order in which they came.
-func (h *Hub) candidates() []*member {
+func (c *Coordinator) candidates() []*member {
 	var found []*member
-	for _, session := range slices.Sorted(maps.Keys(h.members)) {
-		if m := h.members[session]; m.node.Role == pb.RoleServer {
+	for _, session := range slices.Sorted(maps.Keys(c.members)) {
+		if m := c.members[session]; m.node.Role == pb.RoleServer {
 			found = append(found, m)
 		}
 	}
@@ -121,9 +121,9 @@ func (h *Hub) candidates() []*member {
 }
 
 // Resumed says what this generation resumed from. It returns "" for the first generation.
-func (h *Hub) Resumed() string {
-	switch origin := h.steward.Origin; {
-	case h.config.Folder.Generation == 1:
+func (c *Coordinator) Resumed() string {
+	switch origin := c.manager.Origin; {
+	case c.config.Folder.Generation == 1:
 		return ""
 	case origin.Intact:
 		return "resumed from the servers, with nothing rolled back"

@@ -12,7 +12,7 @@ import (
 
 const noWorkers = "waiting for a worker: there is none that can reach the servers"
 
-// View is what the status shows of the hub.
+// View is what the status shows of the coordinator.
 type View struct {
 	Nodes []Node
 	// Waiting says what the job cannot go on without.
@@ -53,47 +53,50 @@ type Node struct {
 	Partitions int
 }
 
-// View returns the hub's present state.
-func (h *Hub) View() View {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	v := View{Checkpoint: h.checkpoint, CheckpointError: h.checkpointError, Fallbacks: h.fallbacks.count, Spent: h.spent, Mark: h.mark, Moving: !h.settled}
-	v.MoveError = h.moveError
+// View returns the coordinator's present state.
+func (c *Coordinator) View() View {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	v := View{
+		Checkpoint: c.checkpoint, CheckpointError: c.checkpointError, Fallbacks: c.fallbacks.count,
+		Spent: c.spent, Mark: c.mark, Moving: !c.balanced,
+	}
+	v.MoveError = c.moveError
 	traffic := map[fault.Node]uint64{}
-	for _, server := range h.cluster.Health() {
+	for _, server := range c.cluster.Health() {
 		traffic[server.Node] = server.Traffic
 	}
 	held := map[*server]int{}
-	for _, partition := range h.placed.GetPartitions() {
+	for _, partition := range c.placed.GetPartitions() {
 		for _, place := range partition.Copies {
-			held[h.servers[place]]++
+			held[c.servers[place]]++
 		}
 		v.Partitions++
 		if len(partition.Copies) == 1 {
 			v.Single++
 		}
 	}
-	for _, session := range slices.Sorted(maps.Keys(h.members)) {
-		m := h.members[session]
+	for _, session := range slices.Sorted(maps.Keys(c.members)) {
+		m := c.members[session]
 		v.Moving = v.Moving || m.server != nil && m.server.Waiting
 		v.Nodes = append(v.Nodes, Node{m.node, int(m.hello.Pid), m.hello.Labels, m.hello.Http, m.usage, traffic[m.node], held[m.server]})
 	}
-	if len(h.servers) == 0 {
-		v.Waiting = fmt.Sprintf("waiting for servers: %d of %d have joined", len(h.candidates()), h.config.Servers)
-	} else if h.sched.Slots() == 0 && h.sched.Waiting() {
+	if len(c.servers) == 0 {
+		v.Waiting = fmt.Sprintf("waiting for servers: %d of %d have joined", len(c.candidates()), c.config.Servers)
+	} else if c.sched.Slots() == 0 && c.sched.Waiting() {
 		v.Waiting = noWorkers
 	}
 	return v
 }
 
 // Capacity returns how many workers take closures, and how many long ones they run at once.
-func (h *Hub) Capacity() (workers, slots int) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	for _, m := range h.members {
+func (c *Coordinator) Capacity() (workers, slots int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, m := range c.members {
 		if m.worker != nil {
 			workers++
 		}
 	}
-	return workers, h.sched.Slots()
+	return workers, c.sched.Slots()
 }

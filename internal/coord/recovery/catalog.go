@@ -14,13 +14,13 @@ import (
 )
 
 // setCatalog replaces the catalog. Catalogs are never changed in place, as requests share them.
-func (s *Steward) setCatalog(ctx context.Context, catalog *pb.Catalog) error {
+func (s *Manager) setCatalog(ctx context.Context, catalog *pb.Catalog) error {
 	s.catalog = catalog
 	return s.change(ctx, &pb.ControlRequest{Op: &pb.ControlRequest_Configure{Configure: catalog}})
 }
 
 // Declare creates a variable in its group, or finds the one of that name, which must be alike.
-func (s *Steward) Declare(ctx context.Context, v *pb.Variable) (declared *pb.Variable, err error) {
+func (s *Manager) Declare(ctx context.Context, v *pb.Variable) (declared *pb.Variable, err error) {
 	if err := variable.Check(v, int(s.Folder.Job.Partitions)); err != nil {
 		return nil, fault.New(codes.InvalidArgument, "variable %.40q: %v", v.Name, err)
 	}
@@ -46,7 +46,7 @@ func (s *Steward) Declare(ctx context.Context, v *pb.Variable) (declared *pb.Var
 }
 
 // OpenGroup returns the id of a group, which is new unless an earlier generation left it open.
-func (s *Steward) OpenGroup(ctx context.Context, parent uint64, name string) (id uint64, err error) {
+func (s *Manager) OpenGroup(ctx context.Context, parent uint64, name string) (id uint64, err error) {
 	if err := variable.CheckName(name); err != nil {
 		return 0, fault.New(codes.InvalidArgument, "group: %v", err)
 	}
@@ -66,7 +66,7 @@ func (s *Steward) OpenGroup(ctx context.Context, parent uint64, name string) (id
 }
 
 // CloseGroup frees the variables, ledgers and values of a group and of those inside it.
-func (s *Steward) CloseGroup(ctx context.Context, id uint64) error {
+func (s *Manager) CloseGroup(ctx context.Context, id uint64) error {
 	return s.exclusively(ctx, func(ctx context.Context) error {
 		rest, closed := s.catalogWithout(id)
 		state := s.state.Load()
@@ -79,7 +79,7 @@ func (s *Steward) CloseGroup(ctx context.Context, id uint64) error {
 }
 
 // catalogWithout returns the catalog less a group and those inside it, and which groups that leaves out.
-func (s *Steward) catalogWithout(id uint64) (rest *pb.Catalog, closed map[uint64]bool) {
+func (s *Manager) catalogWithout(id uint64) (rest *pb.Catalog, closed map[uint64]bool) {
 	rest, closed = &pb.Catalog{}, map[uint64]bool{id: true}
 	// A group comes after its parent.
 	for _, group := range s.catalog.Groups {
@@ -94,7 +94,7 @@ func (s *Steward) catalogWithout(id uint64) (rest *pb.Catalog, closed map[uint64
 
 // changeGroup is change for a request that touches one group alone. If a server refuses it for lack of memory, only that
 // group's partitions can disagree. So the group is dropped before any checkpoint can see it, and the others go on.
-func (s *Steward) changeGroup(ctx context.Context, group uint64, request *pb.ControlRequest) error {
+func (s *Manager) changeGroup(ctx context.Context, group uint64, request *pb.ControlRequest) error {
 	err := s.change(ctx, request)
 	if group == 0 || !fault.HasReason(err, fault.OutOfMemory) {
 		return err
@@ -104,4 +104,4 @@ func (s *Steward) changeGroup(ctx context.Context, group uint64, request *pb.Con
 }
 
 // dropped reports whether an error of changeGroup cost only the group.
-func (s *Steward) dropped(err error) bool { return err != nil && s.halfDone == nil }
+func (s *Manager) dropped(err error) bool { return err != nil && s.halfDone == nil }

@@ -22,7 +22,7 @@ var ErrPushedByHand = errors.New("closures scheduled by hand have pushed since t
 // The program vouches for a checkpoint by asking for it: then the caller must
 // keep closures scheduled by hand from running until it returns. Any other checkpoint is
 // skipped if such closures have pushed, as nothing would say which to rerun.
-func (s *Steward) Checkpoint(ctx context.Context, vouched bool) (name string, err error) {
+func (s *Manager) Checkpoint(ctx context.Context, vouched bool) (name string, err error) {
 	err = s.exclusively(ctx, func(ctx context.Context) error {
 		name = s.Folder.CheckpointName(s.serial + 1)
 		era := s.cleanEra
@@ -50,7 +50,7 @@ func (s *Steward) Checkpoint(ctx context.Context, vouched bool) (name string, er
 	return name, err
 }
 
-func (s *Steward) cut(ctx context.Context, name string, era uint64) (*pb.Manifest, error) {
+func (s *Manager) cut(ctx context.Context, name string, era uint64) (*pb.Manifest, error) {
 	// Asking first saves writing what would be thrown away.
 	if replies, err := s.survey(ctx); err != nil {
 		return nil, err
@@ -89,7 +89,7 @@ func pushedSince(replies []*pb.ControlReply, era uint64) bool {
 	return false
 }
 
-func (s *Steward) prune(ctx context.Context) {
+func (s *Manager) prune(ctx context.Context) {
 	keep := slices.Concat(s.checkpoints, s.doubtful)
 	maps.DeleteFunc(s.footprints, func(name string, _ footprint) bool { return !slices.Contains(keep, name) })
 	err := s.readFootprints(ctx)

@@ -46,7 +46,7 @@ func (f footprint) standsWithout(other footprint) bool {
 	return len(f.files) > 0
 }
 
-func (s *Steward) remember(name string, manifest *pb.Manifest) {
+func (s *Manager) remember(name string, manifest *pb.Manifest) {
 	f := footprint{files: map[string]int64{}, depth: manifest.GetDepth()}
 	for _, section := range manifest.GetSections() {
 		for ; section != nil; section = section.Base {
@@ -65,7 +65,7 @@ func (s *Steward) remember(name string, manifest *pb.Manifest) {
 }
 
 // readFootprints reads the footprints of the checkpoints that this generation adopted.
-func (s *Steward) readFootprints(ctx context.Context) error {
+func (s *Manager) readFootprints(ctx context.Context) error {
 	for _, name := range s.checkpoints {
 		if _, known := s.footprints[name]; known {
 			continue
@@ -82,7 +82,7 @@ func (s *Steward) readFootprints(ctx context.Context) error {
 }
 
 // base returns the checkpoint that the next may be a delta on, or "" if it must be full.
-func (s *Steward) base(ctx context.Context) string {
+func (s *Manager) base(ctx context.Context) string {
 	if len(s.checkpoints) == 0 || s.readFootprints(ctx) != nil {
 		return ""
 	}
@@ -105,7 +105,7 @@ func (s *Steward) base(ctx context.Context) string {
 }
 
 // fallback returns the place of the latest checkpoint that shares no file with the newest, or -1.
-func (s *Steward) fallback(checkpoints []string) int {
+func (s *Manager) fallback(checkpoints []string) int {
 	newest := s.footprints[checkpoints[len(checkpoints)-1]]
 	for i, name := range slices.Backward(checkpoints) {
 		if s.footprints[name].standsWithout(newest) {
@@ -117,7 +117,7 @@ func (s *Steward) fallback(checkpoints []string) int {
 
 // worthKeeping returns the last Keep checkpoints. Several are kept in order to survive a damaged
 // file, so if they all build on one base, the latest checkpoint that does not is kept too.
-func (s *Steward) worthKeeping(checkpoints []string) []string {
+func (s *Manager) worthKeeping(checkpoints []string) []string {
 	first := max(len(checkpoints)-max(s.Keep, 1), 0)
 	if at := s.fallback(checkpoints); s.Keep > 1 && at >= 0 && at < first {
 		return slices.Concat(checkpoints[at:at+1], checkpoints[first:])

@@ -22,7 +22,7 @@ import (
 
 // run is one generation of a job that has a counter, a dense variable and a table.
 type run struct {
-	*recovery.Steward
+	*recovery.Manager
 	t                     *testing.T
 	cluster               *shardtest.Cluster
 	count, weights, table *pb.Variable
@@ -41,7 +41,7 @@ func recoverJob(t *testing.T, store storage.Store, cluster shardtest.Cluster) (*
 	}
 	cluster.Generation, cluster.Down = f.Generation, nil
 	r := &run{t: t, cluster: &cluster}
-	r.Steward, err = recovery.Recover(t.Context(), recovery.Config{
+	r.Manager, err = recovery.Recover(t.Context(), recovery.Config{
 		Folder: f, Servers: r.cluster, Lock: semaphore.NewWeighted(1), Keep: 2, Log: zap.NewNop(),
 	})
 	return r, err

@@ -19,7 +19,7 @@ type Lock interface {
 	Release(n int64)
 }
 
-// Config is what a Steward works with.
+// Config is what a Manager works with.
 type Config struct {
 	Folder *records.Folder
 	// Location is where the servers find the folder.
@@ -41,8 +41,8 @@ type Config struct {
 	Log    *zap.Logger
 }
 
-// Steward is one generation's care of the job's state. It is safe for concurrent use.
-type Steward struct {
+// Manager keeps the job's state for one generation. It is safe for concurrent use.
+type Manager struct {
 	Config
 	// Origin says what the generation started from.
 	Origin Origin
@@ -62,9 +62,10 @@ type Steward struct {
 	adopted     bool
 	catalog     *pb.Catalog
 	checkpoints []string
-	// doubtful is the last two whose manifests may be there despite an error. A successor would adopt them.
+	// doubtful is the last two checkpoints whose manifests may have been stored despite an error.
+	// A successor would adopt them.
 	doubtful []string
-	// footprints describes those of both kinds whose manifests this generation has read or written.
+	// footprints describes the checkpoints, doubtful or not, whose manifests this generation has read or written.
 	footprints map[string]footprint
 	// cleanEra is the latest era whose closures the newest checkpoint accounts for.
 	cleanEra uint64
@@ -73,16 +74,16 @@ type Steward struct {
 }
 
 // Finished returns the closures of a stream that need not run again.
-func (s *Steward) Finished(stream ledger.Stream) ledger.Ranges {
+func (s *Manager) Finished(stream ledger.Stream) ledger.Ranges {
 	return s.progress[stream].GetFinished()
 }
 
 // LastCommit returns the latest round that an earlier generation committed, or nil.
-func (s *Steward) LastCommit(stream ledger.Stream) *pb.Commit { return s.progress[stream].GetCommit() }
+func (s *Manager) LastCommit(stream ledger.Stream) *pb.Commit { return s.progress[stream].GetCommit() }
 
 // Mark hashes the finished closures of the streams that count, and the
 // program's values. Two starts with one mark have no lasting progress between them.
-func (s *Steward) Mark(counts func(ledger.Stream) bool) uint64 {
+func (s *Manager) Mark(counts func(ledger.Stream) bool) uint64 {
 	var mark uint64
 	for name, stream := range s.progress {
 		if counts(name) {
@@ -98,10 +99,10 @@ func (s *Steward) Mark(counts func(ledger.Stream) bool) uint64 {
 
 // Era returns the mark for closures that are scheduled by hand now. It rises
 // with each checkpoint that the program asks for.
-func (s *Steward) Era() uint64 { return s.era.Load() }
+func (s *Manager) Era() uint64 { return s.era.Load() }
 
 // exclusively runs a procedure under the lock, and to its end.
-func (s *Steward) exclusively(ctx context.Context, procedure func(context.Context) error) error {
+func (s *Manager) exclusively(ctx context.Context, procedure func(context.Context) error) error {
 	if err := s.Lock.Acquire(ctx, 1); err != nil {
 		return err
 	}
@@ -121,7 +122,7 @@ func (s *Steward) exclusively(ctx context.Context, procedure func(context.Contex
 }
 
 // Commit applies a round, all of whose closures have finished.
-func (s *Steward) Commit(ctx context.Context, stream ledger.Stream, commit *pb.Commit) error {
+func (s *Manager) Commit(ctx context.Context, stream ledger.Stream, commit *pb.Commit) error {
 	return s.exclusively(ctx, func(ctx context.Context) error {
 		return s.changeGroup(ctx, stream.Group, commitRequest(stream, commit))
 	})

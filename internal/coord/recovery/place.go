@@ -14,18 +14,18 @@ import (
 )
 
 // Map returns where the partitions are.
-func (s *Steward) Map() *pb.Map { return s.placed.Load() }
+func (s *Manager) Map() *pb.Map { return s.placed.Load() }
 
 // Owners returns the place of the server that answers for each partition.
-func (s *Steward) Owners() []uint32 { return placement.Primaries(s.Map()) }
+func (s *Manager) Owners() []uint32 { return placement.Primaries(s.Map()) }
 
-func (s *Steward) nextVersion() uint64 {
+func (s *Manager) nextVersion() uint64 {
 	s.versions++
 	return s.Folder.Generation<<32 | s.versions
 }
 
 // NeedsHeal reports whether a lost server is still in the latest map, or in the map that the servers have.
-func (s *Steward) NeedsHeal() bool {
+func (s *Manager) NeedsHeal() bool {
 	m := s.installed.Load()
 	for place, server := range s.Servers.Roster() {
 		if server.Lost != nil && (placement.IsMember(m, place) || placement.IsMember(s.Map(), place)) {
@@ -36,14 +36,14 @@ func (s *Steward) NeedsHeal() bool {
 }
 
 // Heal has copies take over from the servers that are lost. If some partition has none, it returns that server's error.
-func (s *Steward) Heal(ctx context.Context) error {
+func (s *Manager) Heal(ctx context.Context) error {
 	if !s.NeedsHeal() {
 		return nil
 	}
 	return s.exclusively(ctx, s.heal)
 }
 
-func (s *Steward) heal(ctx context.Context) error {
+func (s *Manager) heal(ctx context.Context) error {
 	for s.NeedsHeal() {
 		roster := s.Servers.Roster()
 		lost := func(place int) bool { return roster[place].Lost != nil && placement.IsMember(s.Map(), place) }
@@ -69,7 +69,7 @@ func (s *Steward) heal(ctx context.Context) error {
 
 // enact stores a map, and then installs it. After a failed write the map may or may not be stored,
 // so neither it nor the previous map is safe to act on. The job must restart, and the new generation reads which it is.
-func (s *Steward) enact(ctx context.Context, m *pb.Map) error {
+func (s *Manager) enact(ctx context.Context, m *pb.Map) error {
 	if err := s.Folder.WriteMap(ctx, m); err != nil {
 		stuck := fault.Because(fault.ServerLost, codes.Unavailable, "its partitions have no place, as their map cannot be stored: %v", err)
 		stuck.Origin = fault.Node{Role: pb.RoleServer, Addr: s.Map().Servers[s.Owners()[0]].Addr}
@@ -80,7 +80,7 @@ func (s *Steward) enact(ctx context.Context, m *pb.Map) error {
 }
 
 // install tells the servers, and only then the workers.
-func (s *Steward) install(ctx context.Context, m *pb.Map) error {
+func (s *Manager) install(ctx context.Context, m *pb.Map) error {
 	s.placed.Store(m)
 	replies := s.Servers.Each(ctx, s.numbered(toAll(&pb.ControlRequest{Op: &pb.ControlRequest_Place{Place: m}})))
 	if s.halfDone = s.refusal(replies); s.halfDone != nil {
@@ -95,7 +95,7 @@ func (s *Steward) install(ctx context.Context, m *pb.Map) error {
 
 // Rebalance takes one step towards the map that the roster calls for, and
 // reports whether there was one to take. Training goes on between steps, and during them.
-func (s *Steward) Rebalance(ctx context.Context) (stepped bool, err error) {
+func (s *Manager) Rebalance(ctx context.Context) (stepped bool, err error) {
 	err = s.exclusively(ctx, func(ctx context.Context) error {
 		if err := s.heal(ctx); err != nil {
 			return err
@@ -123,7 +123,7 @@ func (s *Steward) Rebalance(ctx context.Context) (stepped bool, err error) {
 	return stepped, err
 }
 
-func (s *Steward) newcomers(roster []placement.Server) (places []int) {
+func (s *Manager) newcomers(roster []placement.Server) (places []int) {
 	for place, server := range roster {
 		if !placement.IsMember(s.Map(), place) && server.Lost == nil && !server.Waiting && !server.Leaving {
 			places = append(places, place)
@@ -132,7 +132,7 @@ func (s *Steward) newcomers(roster []placement.Server) (places []int) {
 	return places
 }
 
-func (s *Steward) drained(roster []placement.Server) (places []int) {
+func (s *Manager) drained(roster []placement.Server) (places []int) {
 	copies, _ := placement.Count(s.Map())
 	for place, held := range copies {
 		if held == 0 && roster[place].Leaving && placement.IsMember(s.Map(), place) {
@@ -143,7 +143,7 @@ func (s *Steward) drained(roster []placement.Server) (places []int) {
 }
 
 // enlist empties some servers and adds them to the map.
-func (s *Steward) enlist(ctx context.Context, roster []placement.Server, places []int) error {
+func (s *Manager) enlist(ctx context.Context, roster []placement.Server, places []int) error {
 	if s.Vet != nil {
 		if err := s.Vet(ctx, places); err != nil {
 			return err
@@ -174,7 +174,7 @@ func (s *Steward) enlist(ctx context.Context, roster []placement.Server, places 
 
 // move fills the new copy while the primary goes on serving. If another copy is to
 // become the primary, the old primary then stops, and all copies catch up with it.
-func (s *Steward) move(ctx context.Context, move placement.Move) error {
+func (s *Manager) move(ctx context.Context, move placement.Move) error {
 	m := s.Map()
 	was := m.Partitions[move.Partition].Copies
 	var steps []*pb.HandOver
@@ -210,7 +210,7 @@ func (s *Steward) move(ctx context.Context, move placement.Move) error {
 }
 
 // checkRoom returns an error unless one server has the memory for a partition of another's.
-func (s *Steward) checkRoom(ctx context.Context, from, to int) error {
+func (s *Manager) checkRoom(ctx context.Context, from, to int) error {
 	found, err := s.sendSlow(ctx, toSome(&pb.ControlRequest{Op: &pb.ControlRequest_Survey{}}, from))
 	if err != nil {
 		return err
@@ -221,7 +221,7 @@ func (s *Steward) checkRoom(ctx context.Context, from, to int) error {
 }
 
 // undoMove abandons a move by installing the old map under a newer version.
-func (s *Steward) undoMove(ctx context.Context, from *pb.Map, why error) error {
+func (s *Manager) undoMove(ctx context.Context, from *pb.Map, why error) error {
 	if s.halfDone == nil && s.Map() == from {
 		if err := s.enact(ctx, placement.Draft(from, s.nextVersion())); err != nil {
 			return err

@@ -29,8 +29,8 @@ type Origin struct {
 // Recover fences earlier generations and brings the servers to a state that
 // the job can go on from: their own if it is intact, or else the newest good
 // checkpoint's, or else the seed's.
-func Recover(ctx context.Context, config Config) (*Steward, error) {
-	s := &Steward{Config: config}
+func Recover(ctx context.Context, config Config) (*Manager, error) {
+	s := &Manager{Config: config}
 	s.era.Store(s.Folder.Generation << 32)
 	roster := s.Servers.Roster()
 	dealt := placement.Initial(roster, int(s.Folder.Job.Partitions), max(s.Replicas, 1), s.nextVersion())
@@ -66,14 +66,14 @@ func Recover(ctx context.Context, config Config) (*Steward, error) {
 	return s, s.readProgress(ctx)
 }
 
-func (s *Steward) adopt(ctx context.Context, state *pb.ProgramState) error {
+func (s *Manager) adopt(ctx context.Context, state *pb.ProgramState) error {
 	s.adopted = true
 	return s.Folder.Adopt(ctx, &pb.Adoption{Lineage: s.lineage, Checkpoints: s.checkpoints, State: state, Map: s.Map()})
 }
 
 // survivors returns the stored map with only the servers that are here and still
 // hold the last restore that completed, or nil unless those have every partition.
-func (s *Steward) survivors(stored *pb.Map, roster []placement.Server, found []*pb.ControlReply) *pb.Map {
+func (s *Manager) survivors(stored *pb.Map, roster []placement.Server, found []*pb.ControlReply) *pb.Map {
 	if stored == nil {
 		return nil
 	}
@@ -95,7 +95,7 @@ func (s *Steward) survivors(stored *pb.Map, roster []placement.Server, found []*
 }
 
 // tryTakeOver goes on from the servers, unless they hold a push by hand that the program's state does not account for.
-func (s *Steward) tryTakeOver(ctx context.Context, m *pb.Map, left *pb.Adoption) (bool, error) {
+func (s *Manager) tryTakeOver(ctx context.Context, m *pb.Map, left *pb.Adoption) (bool, error) {
 	if len(s.checkpoints) > 0 {
 		manifest, err := s.Folder.Manifest(ctx, s.checkpoints[len(s.checkpoints)-1])
 		if err == nil {
@@ -120,7 +120,7 @@ func (s *Steward) tryTakeOver(ctx context.Context, m *pb.Map, left *pb.Adoption)
 }
 
 // takeOver completes whatever the last coordinator had done on only some of the servers.
-func (s *Steward) takeOver(ctx context.Context, found []*pb.ControlReply, state *pb.ProgramState) error {
+func (s *Manager) takeOver(ctx context.Context, found []*pb.ControlReply, state *pb.ProgramState) error {
 	newest := slices.MaxFunc(found, func(a, b *pb.ControlReply) int {
 		return cmp.Or(
 			cmp.Compare(a.Summary.GetCatalogGeneration(), b.Summary.GetCatalogGeneration()),
@@ -143,7 +143,7 @@ func (s *Steward) takeOver(ctx context.Context, found []*pb.ControlReply, state 
 }
 
 // rollBack restores the newest checkpoint that is whole, and returns the program's values in it.
-func (s *Steward) rollBack(ctx context.Context) ([]*pb.Value, error) {
+func (s *Manager) rollBack(ctx context.Context) ([]*pb.Value, error) {
 	if len(s.checkpoints) == 0 {
 		empty := &pb.Manifest{}
 		for partition := range s.Folder.Job.Partitions {
@@ -168,7 +168,7 @@ func (s *Steward) rollBack(ctx context.Context) ([]*pb.Value, error) {
 		"every checkpoint is damaged (%s): put back a good copy, or use another folder to start again", strings.Join(s.Origin.Damage, "; "))
 }
 
-func (s *Steward) restore(ctx context.Context, manifest *pb.Manifest) error {
+func (s *Manager) restore(ctx context.Context, manifest *pb.Manifest) error {
 	s.catalog, s.cleanEra = cmp.Or(manifest.Catalog, &pb.Catalog{}), manifest.Era
 	m := s.Map()
 	_, err := s.send(ctx, func(server int) *pb.ControlRequest {
@@ -183,11 +183,11 @@ func (s *Steward) restore(ctx context.Context, manifest *pb.Manifest) error {
 	return err
 }
 
-func (s *Steward) survey(ctx context.Context) ([]*pb.ControlReply, error) {
+func (s *Manager) survey(ctx context.Context) ([]*pb.ControlReply, error) {
 	return s.send(ctx, toAll(&pb.ControlRequest{Op: &pb.ControlRequest_Survey{}}))
 }
 
-func (s *Steward) readProgress(ctx context.Context) error {
+func (s *Manager) readProgress(ctx context.Context) error {
 	replies, err := s.survey(ctx)
 	if err != nil {
 		return err

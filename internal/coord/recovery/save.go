@@ -11,9 +11,9 @@ import (
 // saving is the name of the value that marks a Save under way. No program can use it.
 const saving = ""
 
-// Save copies the weights of a group's variables to their saved twins. The
-// folder says so meanwhile, so that a successor never finds twins of two ages.
-func (s *Steward) Save(ctx context.Context, group uint64) error {
+// Save copies the weights of a group's variables to their saved twins. It stores a mark while
+// it does, so that a successor finishes an interrupted Save and never finds old and new twins mixed.
+func (s *Manager) Save(ctx context.Context, group uint64) error {
 	return s.exclusively(ctx, func(ctx context.Context) error {
 		state := s.state.Load()
 		marked := append(slices.Clip(state.Values), &pb.Value{Group: group, Name: saving})
@@ -28,12 +28,12 @@ func (s *Steward) Save(ctx context.Context, group uint64) error {
 	})
 }
 
-func (s *Steward) save(ctx context.Context, group uint64) error {
+func (s *Manager) save(ctx context.Context, group uint64) error {
 	return s.changeGroup(ctx, group, &pb.ControlRequest{Op: &pb.ControlRequest_Save{Save: &pb.Save{Group: group}}})
 }
 
 // finishSave repeats a Save that the last coordinator left under way, and removes its mark.
-func (s *Steward) finishSave(ctx context.Context, state *pb.ProgramState) error {
+func (s *Manager) finishSave(ctx context.Context, state *pb.ProgramState) error {
 	last := len(state.Values) - 1
 	if last < 0 || state.Values[last].Name != saving {
 		return nil

@@ -29,7 +29,7 @@ type Servers interface {
 var ErrInterrupted = errors.New("a server was lost meanwhile")
 
 // refusal returns the first failure in some replies that is not a server's loss.
-func (s *Steward) refusal(replies []*pb.ControlReply) error {
+func (s *Manager) refusal(replies []*pb.ControlReply) error {
 	for place, reply := range replies {
 		if err := fault.Decode(reply.GetFailure()); err != nil && !fault.IsServerLost(err) {
 			return fault.From(err, fault.Node{Role: pb.RoleServer, Addr: s.Servers.Roster()[place].Addr})
@@ -39,7 +39,7 @@ func (s *Steward) refusal(replies []*pb.ControlReply) error {
 }
 
 // numbered gives the requests for the map's servers the next serial number.
-func (s *Steward) numbered(requests Requests) Requests {
+func (s *Manager) numbered(requests Requests) Requests {
 	s.serial++
 	serial, m := s.serial, s.Map()
 	return func(place int) *pb.ControlRequest {
@@ -56,7 +56,7 @@ func (s *Steward) numbered(requests Requests) Requests {
 
 // send returns when every server of the map has answered, or has been taken
 // out of it. So no copy that a stored map lists is more than one request behind.
-func (s *Steward) send(ctx context.Context, requests Requests) ([]*pb.ControlReply, error) {
+func (s *Manager) send(ctx context.Context, requests Requests) ([]*pb.ControlReply, error) {
 	replies := s.Servers.Each(ctx, s.numbered(requests))
 	if err := s.heal(ctx); err != nil {
 		return nil, err
@@ -65,7 +65,7 @@ func (s *Steward) send(ctx context.Context, requests Requests) ([]*pb.ControlRep
 }
 
 // sendSlow is send for work that needs every server, and that must not hold up a promotion.
-func (s *Steward) sendSlow(ctx context.Context, requests Requests) ([]*pb.ControlReply, error) {
+func (s *Manager) sendSlow(ctx context.Context, requests Requests) ([]*pb.ControlReply, error) {
 	before := s.Map()
 	var replies []*pb.ControlReply
 	if !s.NeedsHeal() {
@@ -81,7 +81,7 @@ func (s *Steward) sendSlow(ctx context.Context, requests Requests) ([]*pb.Contro
 }
 
 // sendToOutsiders is for servers that are not in the map yet, whose loss leaves nothing to heal.
-func (s *Steward) sendToOutsiders(ctx context.Context, places []int, request *pb.ControlRequest) error {
+func (s *Manager) sendToOutsiders(ctx context.Context, places []int, request *pb.ControlRequest) error {
 	s.serial++
 	replies := s.Servers.UntilLoss(ctx, func(place int) *pb.ControlRequest {
 		if !slices.Contains(places, place) {
@@ -97,7 +97,7 @@ func (s *Steward) sendToOutsiders(ctx context.Context, places []int, request *pb
 }
 
 // change sends a request that all the servers must apply, or none.
-func (s *Steward) change(ctx context.Context, request *pb.ControlRequest) error {
+func (s *Manager) change(ctx context.Context, request *pb.ControlRequest) error {
 	_, err := s.send(ctx, toAll(request))
 	s.halfDone = err
 	return err

@@ -29,7 +29,7 @@ func (k Key) list(state *pb.ProgramState) *[]*pb.Value {
 func (k Key) matches(v *pb.Value) bool { return v.Group == k.Group && v.Name == k.Name }
 
 // Load returns a value, and whether there is one.
-func (s *Steward) Load(key Key) ([]byte, bool) {
+func (s *Manager) Load(key Key) ([]byte, bool) {
 	values := *key.list(s.state.Load())
 	if i := slices.IndexFunc(values, key.matches); i >= 0 {
 		return values[i].Data, true
@@ -39,7 +39,7 @@ func (s *Steward) Load(key Key) ([]byte, bool) {
 
 // Store writes a value to the folder. It waits for any checkpoint in progress. Otherwise the partitions
 // that the checkpoint copies last could hold work that was started under the new value, while its manifest had the old.
-func (s *Steward) Store(ctx context.Context, key Key, data []byte) error {
+func (s *Manager) Store(ctx context.Context, key Key, data []byte) error {
 	if err := variable.CheckName(key.Name); err != nil {
 		return fault.New(codes.InvalidArgument, "state: %v", err)
 	}

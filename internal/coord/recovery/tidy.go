@@ -28,7 +28,7 @@ func tidyRequest(tidy *pb.Tidy) *pb.ControlRequest {
 
 // Tidy sends a Tidy to the servers. When it returns, every copy that could become a primary
 // refuses the pushes that the Tidy revokes. Calls must not overlap.
-func (s *Steward) Tidy(ctx context.Context, tidy *pb.Tidy) error {
+func (s *Manager) Tidy(ctx context.Context, tidy *pb.Tidy) error {
 	t := &s.tidiness
 	t.mu.Lock()
 	t.revoked.Merge(tidy.Revoked)

@@ -51,7 +51,7 @@ func (c *coordinator) peek(ops ...shardtest.Op) error {
 	for {
 		by := c.view.placed
 		err := c.peekBy(by, ops...)
-		if !fault.HasReason(err, fault.Moved) && !errors.Is(err, fault.ErrUnavailable) && !c.steward.NeedsHeal() {
+		if !fault.HasReason(err, fault.Moved) && !errors.Is(err, fault.ErrUnavailable) && !c.manager.NeedsHeal() {
 			return err
 		}
 		c.wait(func() bool { return c.view.placed != by || c.view.fatal != nil })
@@ -63,7 +63,7 @@ func (c *coordinator) peek(ops ...shardtest.Op) error {
 
 // serversStand reports whether the last map's servers are the processes that it names.
 func (c *coordinator) serversStand() bool {
-	for place, s := range c.steward.Map().Servers {
+	for place, s := range c.manager.Map().Servers {
 		if s.Id != 0 && c.roster[place].address.id != s.Id {
 			return false
 		}
@@ -73,7 +73,7 @@ func (c *coordinator) serversStand() bool {
 
 // checkEveryCopy makes each copy the primary in turn, and requires the right result and the same model of all.
 func (w *world) checkEveryCopy(c *coordinator) (model []float32) {
-	m := c.steward.Map()
+	m := c.manager.Map()
 	for turn := range max(w.replicas, 1) {
 		m = placement.Draft(m, m.Version+1000)
 		for _, p := range m.Partitions {
@@ -99,8 +99,8 @@ func (w *world) checkRecovery(c *coordinator) {
 	if !c.newest() {
 		return
 	}
-	origin, p := c.steward.Origin, &w.promised
-	trials, _ := c.steward.Load(keptKey)
+	origin, p := c.manager.Origin, &w.promised
+	trials, _ := c.manager.Load(keptKey)
 	switch {
 	case len(trials) < p.trials:
 		w.failf("%s has %d of %d kept values", c.name, len(trials), p.trials)
@@ -159,7 +159,7 @@ func (w *world) checkResult(c *coordinator, by *pb.Map) []float32 {
 	if count[0] != columns {
 		w.failf("the counter is %d, not %d", count[0], columns)
 	}
-	if noted, found := c.steward.Load(c.key("scrap")); found && scrap[0] != int64(noted[0]) {
+	if noted, found := c.manager.Load(c.key("scrap")); found && scrap[0] != int64(noted[0]) {
 		w.failf("a counter went from %d to %d after its queue's error was returned", noted[0], scrap[0])
 	}
 	return model

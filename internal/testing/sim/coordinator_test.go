@@ -34,7 +34,7 @@ type coordinator struct {
 	mapStale bool
 
 	generation uint64
-	steward    *recovery.Steward
+	manager    *recovery.Manager
 	sched      *sched.Scheduler
 	liveness   *liveness.Detector
 	// watched has every session of a worker or a server, and sessions those of the workers that are not lost.
@@ -81,8 +81,8 @@ func (c *coordinator) main() error {
 		return err
 	}
 	placed(s.Map())
-	c.steward = s
-	w.tell(c.process, "is generation %d, from %+v", c.generation, c.steward.Origin)
+	c.manager = s
+	w.tell(c.process, "is generation %d, from %+v", c.generation, c.manager.Origin)
 	w.checkRecovery(c)
 	c.spawn(c.keepPlaced)
 	c.spawn(func() {
@@ -102,7 +102,7 @@ func (c *coordinator) main() error {
 		c.checkpoint(false)
 		return err
 	}
-	return c.steward.Heal(ctx)
+	return c.manager.Heal(ctx)
 }
 
 func (c *coordinator) exit(err error) {
@@ -141,7 +141,7 @@ func (c *coordinator) tidy() {
 		if tidy == nil {
 			return
 		}
-		err := c.steward.Tidy(ctx, tidy)
+		err := c.manager.Tidy(ctx, tidy)
 		c.noteLoss(err)
 		if err != nil && c.view.fatal == nil && !fault.HasReason(err, fault.Moved) {
 			c.quit(err)
@@ -158,7 +158,7 @@ func (c *coordinator) quit(err error) {
 
 func (c *coordinator) checkpoint(vouched bool) {
 	c.tidy()
-	name, err := c.steward.Checkpoint(ctx, vouched)
+	name, err := c.manager.Checkpoint(ctx, vouched)
 	c.world.tell(c.process, "checkpoint %s (vouched: %v): %v", name, vouched, err)
 	c.expect(err)
 	if err == nil {
@@ -176,14 +176,14 @@ func (c *coordinator) tick() {
 		c.dead = true
 		return
 	}
-	if c.steward != nil && c.view.fatal == nil {
+	if c.manager != nil && c.view.fatal == nil {
 		c.enrolAll()
 	}
 	for range beatsPerTick {
 		c.beat()
 	}
 	for _, worker := range c.world.workers {
-		if c.steward != nil && c.mayJoin(worker) {
+		if c.manager != nil && c.mayJoin(worker) {
 			s := &session{watched: c.watch(worker, pb.RoleWorker), worker: worker, coordinator: c, aborted: map[uint64]bool{}}
 			s.Worker = sched.Worker{Session: s.id, Slots: c.world.slots, Wake: func() { c.after(0, s.flush) }}
 			c.sessions = append(c.sessions, s)

@@ -46,7 +46,7 @@ func (c *coordinator) gossipsAlive(session uint64) bool {
 }
 
 func (c *coordinator) survives(gone func(place int) bool) bool {
-	return c.steward != nil && c.view.fatal == nil && placement.Orphan(c.steward.Map(), gone) < 0
+	return c.manager != nil && c.view.fatal == nil && placement.Orphan(c.manager.Map(), gone) < 0
 }
 
 // beat delivers one round of heartbeats and pings, and then has every node judged.

@@ -104,7 +104,7 @@ func (c *coordinator) closure(a *attempt, job work) *fault.Error {
 
 func (c *coordinator) declare() (err error) {
 	if c.world.grouped {
-		if c.group, err = c.steward.OpenGroup(ctx, 0, "trial"); err != nil {
+		if c.group, err = c.manager.OpenGroup(ctx, 0, "trial"); err != nil {
 			return err
 		}
 	}
@@ -116,7 +116,7 @@ func (c *coordinator) declare() (err error) {
 	c.count, c.scrap = &pb.Variable{Name: "count", Kind: pb.Variable_COUNTER}, &pb.Variable{Name: "scrap", Kind: pb.Variable_COUNTER}
 	for _, v := range []**pb.Variable{&c.tally, &c.model, &c.count, &c.scrap} {
 		(*v).Group = c.group
-		if *v, err = c.steward.Declare(ctx, *v); err != nil {
+		if *v, err = c.manager.Declare(ctx, *v); err != nil {
 			return err
 		}
 	}
@@ -132,7 +132,7 @@ func (c *coordinator) train() error {
 		return err
 	}
 	c.world.checkTwins(c)
-	c.amounts, _ = c.steward.Load(c.key("amounts"))
+	c.amounts, _ = c.manager.Load(c.key("amounts"))
 	if c.world.mode == byHand {
 		return c.trainByHand()
 	}
@@ -155,31 +155,31 @@ func (c *coordinator) drawAmount() byte { return byte(1 + c.world.random.IntN(25
 
 func (c *coordinator) storeAmount(amount byte) error {
 	c.amounts = append(slices.Clip(c.amounts), amount)
-	return c.steward.Store(ctx, c.key("amounts"), c.amounts)
+	return c.manager.Store(ctx, c.key("amounts"), c.amounts)
 }
 
 // endEpoch may save the twins, and may run a group that records something which must never roll back.
 func (c *coordinator) endEpoch() error {
 	if c.world.saving {
-		if err := c.steward.Save(ctx, c.group); err != nil {
+		if err := c.manager.Save(ctx, c.group); err != nil {
 			return err
 		}
 	}
 	if !c.world.grouped {
 		return nil
 	}
-	group, err := c.steward.OpenGroup(ctx, c.group, "inner")
+	group, err := c.manager.OpenGroup(ctx, c.group, "inner")
 	if err != nil {
 		return err
 	}
-	trials, _ := c.steward.Load(keptKey)
-	if err := c.steward.Store(ctx, keptKey, append(slices.Clip(trials), 1)); err != nil {
+	trials, _ := c.manager.Load(keptKey)
+	if err := c.manager.Store(ctx, keptKey, append(slices.Clip(trials), 1)); err != nil {
 		return err
 	}
 	if c.newest() {
 		c.world.promised.trials = len(trials) + 1
 	}
-	return c.steward.CloseGroup(ctx, group)
+	return c.manager.CloseGroup(ctx, group)
 }
 
 type completions int
@@ -214,16 +214,16 @@ func (c *coordinator) pass(epoch, amount byte) error {
 		})
 	}
 	if c.world.mode == byPasses {
-		skipped := func(piece int) bool { return c.steward.Finished(stream).Has(uint64(piece)) && !c.world.rerunWhole }
+		skipped := func(piece int) bool { return c.manager.Finished(stream).Has(uint64(piece)) && !c.world.rerunWhole }
 		return run(slices.DeleteFunc(allPieces(), skipped), 0)
 	}
-	last := c.steward.LastCommit(stream)
+	last := c.manager.LastCommit(stream)
 	for round, first := last.GetRound()+1, int(last.GetEnd()); first < pieces; round, first = round+1, first+roundSize {
 		end := min(first+roundSize, pieces)
 		if err := run(allPieces()[first:end], round); err != nil {
 			return err
 		}
-		if err := c.steward.Commit(ctx, stream, &pb.Commit{Round: round, Rate: rateOf(first), End: uint64(end)}); err != nil {
+		if err := c.manager.Commit(ctx, stream, &pb.Commit{Round: round, Rate: rateOf(first), End: uint64(end)}); err != nil {
 			return err
 		}
 	}
@@ -236,7 +236,7 @@ func allPieces() []int { return []int{0, 1, 2, 3, 4} }
 func (c *coordinator) trainByHand() error {
 	q, seq := c.sched.Open(ledger.Stream{Group: c.group, ID: compute.HashName("", c.generation)}, func() {}), uint64(0)
 	shape := func(_ int, t *sched.Task) {
-		t.Seq, t.Era = seq, c.steward.Era()
+		t.Seq, t.Era = seq, c.manager.Era()
 		seq++
 	}
 	for len(c.amounts) < epochs {
@@ -267,5 +267,5 @@ func (c *coordinator) failOnPurpose(q *sched.Queue, shape func(int, *sched.Task)
 	if err := c.peek(shardtest.Count(c.scrap, scrap)); err != nil {
 		return err
 	}
-	return c.steward.Store(ctx, c.key("scrap"), []byte{byte(scrap[0])})
+	return c.manager.Store(ctx, c.key("scrap"), []byte{byte(scrap[0])})
 }

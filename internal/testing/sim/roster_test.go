@@ -34,7 +34,7 @@ func (c *coordinator) enrolAll() {
 	for _, a := range c.world.addresses {
 		if a.awake() && !slices.ContainsFunc(c.roster, func(e *enrolled) bool { return e.ID == a.id && e.Lost == nil }) {
 			e := &enrolled{watched: c.watch(a.process, pb.RoleServer), address: a, ping: client.Health{Place: len(c.roster)}}
-			e.Server = placement.Server{ID: a.id, Waiting: c.steward != nil}
+			e.Server = placement.Server{ID: a.id, Waiting: c.manager != nil}
 			c.liveness.Enrol(c.time(), e.id, e.ID, e.Waiting)
 			c.roster, c.mapStale = append(c.roster, e), true
 		}
@@ -57,7 +57,7 @@ func (c *coordinator) Each(_ context.Context, requests recovery.Requests) []*pb.
 // UntilLoss implements recovery.Servers.
 func (c *coordinator) UntilLoss(_ context.Context, requests recovery.Requests) []*pb.ControlReply {
 	losses := c.losses
-	return c.each(requests, func() bool { return c.losses != losses || c.steward.NeedsHeal() })
+	return c.each(requests, func() bool { return c.losses != losses || c.manager.NeedsHeal() })
 }
 
 func (c *coordinator) each(requests recovery.Requests, giveUp func() bool) []*pb.ControlReply {
@@ -111,7 +111,7 @@ func (c *coordinator) announce() {
 	c.view.number++
 	c.view.lost = nil
 	for place, e := range c.roster {
-		if c.steward != nil && e.Leaving && e.Lost == nil && !placement.IsMember(c.view.placed, place) {
+		if c.manager != nil && e.Leaving && e.Lost == nil && !placement.IsMember(c.view.placed, place) {
 			e.Lost = errSilent
 			c.liveness.Remove(place)
 			c.world.supervisor.after(c.world.delay(), func() { c.world.removeServer(e.address) })
@@ -127,7 +127,7 @@ func (c *coordinator) keepPlaced() {
 	for c.view.fatal == nil {
 		c.wait(func() bool { return c.mapStale })
 		c.mapStale = false
-		stepped, err := c.steward.Rebalance(ctx)
+		stepped, err := c.manager.Rebalance(ctx)
 		c.mapStale = c.mapStale || stepped
 		c.noteLoss(err)
 		if fault.HasReason(err, fault.Fenced) {

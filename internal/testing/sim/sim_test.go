@@ -200,7 +200,7 @@ func TestWithTwoCopiesAServerCanDieAtEveryStepWithNoRestart(t *testing.T) {
 			for _, fault := range []string{"kill-server", "freeze-server", "cut-server"} {
 				name := fmt.Sprintf("%d,%s@%d", setup, fault, step)
 				// A server that dies before the job has started, or after it has ended, has nothing to take over from it.
-				if first := simulate(t, name, nil).coordinators[0]; first.steward != nil && first.view.fatal != nil {
+				if first := simulate(t, name, nil).coordinators[0]; first.manager != nil && first.view.fatal != nil {
 					t.Fatalf("schedule %s lost parameters", name)
 				} else if first.losses > 0 {
 					survived++

@@ -99,7 +99,7 @@ func (w *world) supervise() {
 		}
 	}
 	awake := slices.ContainsFunc(w.coordinators, func(c *coordinator) bool {
-		return !c.dead && !c.frozen() && (c.steward == nil || c == w.newestStarted())
+		return !c.dead && !c.frozen() && (c.manager == nil || c == w.newestStarted())
 	})
 	if !awake && w.finisher == nil && w.chance(70) {
 		w.startCoordinator()

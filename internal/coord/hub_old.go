@@ -1,0 +1,4 @@
+package coord
+
+// Hub is the old name of Coordinator.
+type Hub = Coordinator
