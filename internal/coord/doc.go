@@ -10,7 +10,8 @@
 //
 //	coordinator.go   New and Close, and the state that the other files share
 //	session.go       a node joins, sends and receives; names.go checks its address first
-//	start.go         the wait for servers, and recovery; shared.go checks that they share the job's folder
+//	start.go         the wait for servers, which wait.go bounds, and recovery
+//	shared.go        the check that the servers share the job's folder
 //	group.go         the program's variables and values
 //	queue.go         closures that the program schedules by hand
 //	pass.go          passes and rounds

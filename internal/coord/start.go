@@ -13,7 +13,6 @@ import (
 	"golang.org/x/sync/semaphore"
 	"google.golang.org/grpc/codes"
 
-	"github.com/muster/muster/internal/coord/liveness"
 	"github.com/muster/muster/internal/coord/recovery"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/params/client"
@@ -59,15 +58,12 @@ func (c *Coordinator) awaitServers(ctx context.Context) error {
 	// This is only a hint, as older coordinators are not fenced yet. Recover reports a folder that cannot be read.
 	left, _ := c.config.Folder.Inheritance(ctx)
 	started := time.Now()
-	startup := liveness.Startup{
-		LostAfter: c.config.LostAfter, JoinTimeout: c.config.JoinTimeout, NewServers: c.config.NewServers, Supervised: c.config.Supervised,
-	}
-	waiting, cancel := context.WithTimeout(ctx, startup.JoinWait(left.GetMap() != nil))
+	waiting, cancel := context.WithTimeout(ctx, c.config.joinWait(left.GetMap() != nil))
 	defer cancel()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for !c.stopping && ctx.Err() == nil {
-		came, patience := c.candidates(), startup.ReturnWait(c.absence)
+		came, patience := c.candidates(), c.config.returnWait(c.absence)
 		here, missing, enough := presence(left.GetMap(), came)
 		if here > 0 && !enough && len(came) < here+missing {
 			// The cluster has grown beyond the number asked for, and the rest of it may well be alive.

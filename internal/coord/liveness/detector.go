@@ -9,21 +9,23 @@ import (
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/params/client"
 	"github.com/muster/muster/internal/pb"
-	"github.com/muster/muster/internal/transport/node"
 )
+
+// Beats is how many beats there are in LostAfter. Nodes send heartbeats at the same rate.
+const Beats = 20
 
 // These thresholds are in beats.
 const (
 	// A node that gossip calls dead must also have been silent for longer than this, so that a heartbeat overrules a rumour.
-	silentIfDead = node.Beats / 2
+	silentIfDead = Beats / 2
 	// A node is lost after more silence than this whatever gossip says, as when only its link to the coordinator is cut.
-	silentAtMost = node.Beats * 8 / 5
+	silentAtMost = Beats * 8 / 5
 	// A server is lost once its pings have failed outright for this long.
-	refusedAtMost = node.Beats / 5
+	refusedAtMost = Beats / 5
 	// A server is lost when no worker has reached it for longer than this, counted from the last worker's complaint.
-	cutOffAtMost = node.Beats / 2
+	cutOffAtMost = Beats / 2
 	// Forwards between two servers are stalled after more than stalledAfter. After more than stalledAtMost, one of the two is lost.
-	stalledAfter, stalledAtMost = node.Beats, 2 * node.Beats
+	stalledAfter, stalledAtMost = Beats, 2 * Beats
 )
 
 // Config connects a Detector to its surroundings.
@@ -136,7 +138,7 @@ func (d *Detector) Beat(now time.Duration, pings []client.Health) []Verdict {
 		d.judgeServer(now, s, ping)
 		switch {
 		case s.lost:
-		case s.waiting && ping.Silent == node.Beats:
+		case s.waiting && ping.Silent == Beats:
 			d.decide(Verdict{Kind: WarnOfServer, Place: s.place, Why: ping.Cause})
 		case !wasWaiting && answers(ping):
 			d.judgeLinks(s, complaints)
@@ -174,7 +176,7 @@ func (d *Detector) judgeSilence(s *session, beats int) string {
 	if beats <= silentIfDead {
 		return ""
 	}
-	why := fmt.Sprintf("it has been silent for %v", time.Duration(beats)*d.config.LostAfter/node.Beats)
+	why := fmt.Sprintf("it has been silent for %v", time.Duration(beats)*d.config.LostAfter/Beats)
 	switch {
 	case d.rumouredDead(s):
 		return why + ", and gossip says that it is dead"

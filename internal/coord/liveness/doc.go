@@ -10,7 +10,7 @@
 //
 // The caller serialises all calls, and the callbacks run within them. It must:
 //
-//   - call Beat [node.Beats] times in each LostAfter, and never make up for a beat
+//   - call Beat [Beats] times in each LostAfter, and never make up for a beat
 //     that it missed. Silence is counted in beats, so a coordinator that was
 //     frozen or starved blames no one when it wakes;
 //   - carry out the verdicts in order. The detector has already applied them to
@@ -23,6 +23,4 @@
 // each Beat adds one to its silence. From the 11th beat on, it is lost as soon as
 // gossip calls it dead. At the 33rd it is lost whatever gossip says. Any message
 // from it before then starts the count again.
-//
-// [Startup] says how long a new coordinator waits for servers before it has any to judge.
 package liveness

@@ -8,12 +8,11 @@ import (
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/params/client"
 	"github.com/muster/muster/internal/pb"
-	"github.com/muster/muster/internal/transport/node"
 )
 
 const (
 	lostAfter = 5 * time.Second
-	beat      = lostAfter / node.Beats
+	beat      = lostAfter / Beats
 )
 
 // peer is a scripted node. A script sets its fields, and the rig acts them out at each beat.

@@ -9,7 +9,6 @@ import (
 	"github.com/muster/muster/internal/params/client"
 	"github.com/muster/muster/internal/params/placement"
 	"github.com/muster/muster/internal/pb"
-	"github.com/muster/muster/internal/transport/node"
 )
 
 // This file feeds the real failure detector, carries out its verdicts, and checks each against what really happened.
@@ -17,7 +16,7 @@ import (
 const (
 	// With two beats to a tick, some of the simulation's freezes are blips and others outlast every threshold.
 	beatsPerTick = 2
-	lostAfter    = node.Beats / beatsPerTick * tick * time.Millisecond
+	lostAfter    = liveness.Beats / beatsPerTick * tick * time.Millisecond
 )
 
 // link is the way from a worker to a server.
@@ -127,7 +126,7 @@ func (c *coordinator) carryOut(verdicts []liveness.Verdict) {
 }
 
 // down reports whether a node is dead, or has been frozen for longer than a blip while the coordinator watched.
-func (s *watched) down() bool { return s.node.dead || s.missed >= node.Beats/2 }
+func (s *watched) down() bool { return s.node.dead || s.missed >= liveness.Beats/2 }
 
 // checkWorkerLoss requires that a lost worker was down, or could not reach a server.
 func (c *coordinator) checkWorkerLoss(s *session, why string) {
