@@ -105,7 +105,7 @@ type ToNode struct {
 	Tasks   []*Task                `protobuf:"bytes,3,rep,name=tasks,proto3" json:"tasks,omitempty"`
 	// Attempts whose outcome is no longer wanted.
 	Abort []uint64 `protobuf:"varint,4,rep,packed,name=abort,proto3" json:"abort,omitempty"`
-	// By their places. Their calls wait for another map, or for `server_lost`.
+	// The lost servers, by their places. Calls to them wait for another map, or for `server_lost`.
 	LostServers map[uint32]*Failure `protobuf:"bytes,5,rep,name=lost_servers,json=lostServers,proto3" json:"lost_servers,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	Dismissal   *Dismissal          `protobuf:"bytes,6,opt,name=dismissal,proto3" json:"dismissal,omitempty"`
 	LogLevel    string              `protobuf:"bytes,7,opt,name=log_level,json=logLevel,proto3" json:"log_level,omitempty"`
@@ -220,7 +220,7 @@ type Hello struct {
 	Pid    int64             `protobuf:"varint,5,opt,name=pid,proto3" json:"pid,omitempty"`
 	Slots  uint32            `protobuf:"varint,6,opt,name=slots,proto3" json:"slots,omitempty"`
 	Labels map[string]string `protobuf:"bytes,7,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// Signatures by name.
+	// The signatures of a worker's functions, by name.
 	Functions map[string]string `protobuf:"bytes,8,rep,name=functions,proto3" json:"functions,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// The job that the node has taken part in, or 0.
 	Job uint64 `protobuf:"fixed64,9,opt,name=job,proto3" json:"job,omitempty"`
@@ -335,13 +335,13 @@ type Welcome struct {
 	Job        uint64                 `protobuf:"fixed64,1,opt,name=job,proto3" json:"job,omitempty"`
 	Generation uint64                 `protobuf:"varint,2,opt,name=generation,proto3" json:"generation,omitempty"`
 	Session    uint64                 `protobuf:"varint,3,opt,name=session,proto3" json:"session,omitempty"`
-	// Empty for a node that only heartbeats vouch for.
+	// Where to gossip. It is empty for a node whose liveness is judged by heartbeats alone.
 	Gossip         string `protobuf:"bytes,4,opt,name=gossip,proto3" json:"gossip,omitempty"`
 	LostAfterNanos int64  `protobuf:"varint,5,opt,name=lost_after_nanos,json=lostAfterNanos,proto3" json:"lost_after_nanos,omitempty"`
 	// Tasks name a function by its place here.
 	Functions []string `protobuf:"bytes,6,rep,name=functions,proto3" json:"functions,omitempty"`
 	Kernels   string   `protobuf:"bytes,7,opt,name=kernels,proto3" json:"kernels,omitempty"`
-	// Only for nodes that have certificates and no secret to derive it from.
+	// The key is sent only to nodes that have certificates, and so no secret to derive it from.
 	GossipKey []byte `protobuf:"bytes,8,opt,name=gossip_key,json=gossipKey,proto3" json:"gossip_key,omitempty"`
 	// The content of the generation's claim, which a server looks for before it writes in the job's folder.
 	Nonce         string `protobuf:"bytes,9,opt,name=nonce,proto3" json:"nonce,omitempty"`
@@ -716,7 +716,7 @@ type Task struct {
 	Ticket   uint64                 `protobuf:"varint,7,opt,name=ticket,proto3" json:"ticket,omitempty"`
 	// Non-zero for a closure scheduled by hand.
 	Era uint64 `protobuf:"varint,8,opt,name=era,proto3" json:"era,omitempty"`
-	// From 1, in sync mode.
+	// In sync mode, the closure's round, counted from 1.
 	Round uint32  `protobuf:"varint,9,opt,name=round,proto3" json:"round,omitempty"`
 	Rate  float32 `protobuf:"fixed32,10,opt,name=rate,proto3" json:"rate,omitempty"`
 	// Others may start in its slot while it waits for a server.

@@ -63,7 +63,7 @@ type ControlRequest struct {
 	// The process that the caller means to reach.
 	Server     uint64 `protobuf:"fixed64,1,opt,name=server,proto3" json:"server,omitempty"`
 	Generation uint64 `protobuf:"varint,2,opt,name=generation,proto3" json:"generation,omitempty"`
-	// Orders the ops that are not harmless when late.
+	// The serial number orders the ops that would do harm if they came late.
 	Serial uint64 `protobuf:"varint,3,opt,name=serial,proto3" json:"serial,omitempty"`
 	// Types that are valid to be assigned to Op:
 	//
@@ -513,7 +513,7 @@ type HandOver struct {
 	Partition uint32 `protobuf:"varint,2,opt,name=partition,proto3" json:"partition,omitempty"`
 	// The place of a server to send it to, and its pushes from then on.
 	CopyTo *uint32 `protobuf:"varint,3,opt,name=copy_to,json=copyTo,proto3,oneof" json:"copy_to,omitempty"`
-	// Take no more requests for it.
+	// The server is to take no more requests for the partition.
 	Seal          bool `protobuf:"varint,4,opt,name=seal,proto3" json:"seal,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1109,7 +1109,7 @@ type ControlReply struct {
 	Page *Page  `protobuf:"bytes,5,opt,name=page,proto3" json:"page,omitempty"`
 	// Bytes pulled and pushed so far.
 	Traffic uint64 `protobuf:"varint,6,opt,name=traffic,proto3" json:"traffic,omitempty"`
-	// By id, the servers that owe this one an acknowledgement, and how many they have sent.
+	// By id, the servers whose acknowledgements this one is waiting for, and how many they have sent.
 	Awaited       map[uint64]uint64 `protobuf:"bytes,7,rep,name=awaited,proto3" json:"awaited,omitempty" protobuf_key:"fixed64,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1199,7 +1199,7 @@ type Summary struct {
 	Lineage    uint64                 `protobuf:"varint,1,opt,name=lineage,proto3" json:"lineage,omitempty"`
 	Partitions []uint32               `protobuf:"varint,2,rep,packed,name=partitions,proto3" json:"partitions,omitempty"`
 	Catalog    *Catalog               `protobuf:"bytes,3,opt,name=catalog,proto3" json:"catalog,omitempty"`
-	// When the catalog was set.
+	// The generation and serial number of the request that set the catalog.
 	CatalogGeneration uint64 `protobuf:"varint,4,opt,name=catalog_generation,json=catalogGeneration,proto3" json:"catalog_generation,omitempty"`
 	CatalogSerial     uint64 `protobuf:"varint,5,opt,name=catalog_serial,json=catalogSerial,proto3" json:"catalog_serial,omitempty"`
 	// What every partition here has trimmed, and the latest commit that any has seen.

@@ -662,7 +662,7 @@ func (x *Init) GetScale() float32 {
 	return 0
 }
 
-// Stream is what is known of the closures of one pass, or of one hand-fed queue.
+// Stream is what is known of the closures of one pass, or of one queue of closures scheduled by hand.
 type Stream struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Group uint64                 `protobuf:"fixed64,1,opt,name=group,proto3" json:"group,omitempty"`
@@ -1412,7 +1412,7 @@ func (x *Adoption) GetMap() *Map {
 // Map says which servers hold each partition.
 type Map struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The generation in the high half, so it only rises.
+	// The version has the generation in its high half, so it only rises.
 	Version       uint64           `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
 	Servers       []*Map_Server    `protobuf:"bytes,2,rep,name=servers,proto3" json:"servers,omitempty"`
 	Partitions    []*Map_Partition `protobuf:"bytes,3,rep,name=partitions,proto3" json:"partitions,omitempty"`
