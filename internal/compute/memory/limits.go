@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/prometheus/procfs"
 )
 
 const (
@@ -152,5 +154,11 @@ func Allowed() (bytes int64) {
 
 // Held returns the memory of a process that the kernel cannot take back, or 0 if it has ended.
 func Held(pid int) int64 {
-	return max(field(text(os.DirFS("/"), fmt.Sprintf("proc/%d/status", pid)), "RssAnon:"), 0) << 10
+	process, err := procfs.NewProc(pid)
+	if err != nil {
+		return 0
+	}
+	// The status is empty if it cannot be read.
+	status, _ := process.NewStatus()
+	return int64(status.RssAnon)
 }

@@ -8,7 +8,8 @@ import (
 )
 
 const (
-	// In free reserves, this lies between where workers shed their caches and where servers refuse.
+	// As a multiple of the reserve, this lies between the free memory at which workers shrink their caches and that at
+	// which servers refuse.
 	pressTo = 1.25
 	// The limits are read again after at most this much has been taken.
 	pressStep = 32 * mib
@@ -16,8 +17,9 @@ const (
 	pressPause = 5
 )
 
-// press makes room for a request that is larger than what is free, while memory is not short. Other processes give way only
-// when it is, and know nothing of the request. So this takes the memory in steps for as long as they do, and then frees it for the caller.
+// press makes room for a request that is larger than the free memory, at a time when memory is not short. Other
+// processes shrink only when it is short, and know nothing of the request. So press occupies memory in steps for as
+// long as they keep shrinking, and then frees it for the caller.
 func (w *Watch) press(bytes int, kept float64) error {
 	refusal := w.check(bytes, kept)
 	if refusal == nil || !w.couldFit(bytes, kept) || time.Since(w.pressedInVain) < pressPause*w.patience {

@@ -3,6 +3,8 @@ package spool
 import (
 	"os"
 	"sync"
+
+	"github.com/muster/muster/internal/storage"
 )
 
 const (
@@ -49,7 +51,7 @@ func (c *chain) extend(space Space) (file *os.File, offset int64, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.file == nil {
-		if c.file, err = space.createFile(); err != nil {
+		if c.file, err = storage.ScratchFile(space.Folder); err != nil {
 			return nil, 0, err
 		}
 	}

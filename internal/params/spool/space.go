@@ -4,9 +4,6 @@ package spool
 
 import (
 	"errors"
-	"os"
-	"path"
-	"path/filepath"
 
 	"google.golang.org/grpc/codes"
 
@@ -27,7 +24,7 @@ type Space struct {
 	// Folder is the location of the job's folder.
 	Folder string
 
-	// file is nil in a Space that NewSpace did not make, where each Spool has its own.
+	// file is the file that all Spools share. If NewSpace did not make the Space it is nil, and each Spool has its own.
 	file *blockFile
 }
 
@@ -39,7 +36,8 @@ func NewSpace(guard Guard, folder string) Space {
 // Spare reports whether there is memory for something that could go to a file instead.
 func (s Space) Spare(bytes int) bool { return s.Guard == nil || s.Guard.Spare(bytes) }
 
-// Grow returns an error unless there is memory for something that will stay. The error begins with what cannot be done.
+// Grow returns an error unless there is memory for something that will stay. The error's message begins with refusal,
+// which says what cannot be done.
 func (s Space) Grow(bytes int, refusal string) *fault.Error {
 	if s.Guard == nil {
 		return nil
@@ -66,32 +64,12 @@ func outOfMemory(refusal string, limit error) *fault.Error {
 const Advice = "Give the job more memory, or servers on more machines, and run it again to resume. " +
 	"Or start a smaller model with a new --out: lower model.dim, or bound its tables with model.memory_budget or model.admit_after"
 
-// createFile prefers the job's folder, which has room for checkpoints. The temporary folder is often small, or is itself in memory.
-func (s Space) createFile() (*os.File, error) {
-	if s.Folder == "" || storage.Remote(s.Folder) {
-		return storage.TempFile()
-	}
-	folder, prefix := path.Split(storage.Probe)
-	file, err := os.CreateTemp(filepath.Join(s.Folder, folder), prefix)
-	if err != nil {
-		return nil, err
-	}
-	if err := os.Remove(file.Name()); err != nil {
-		_ = file.Close()
-		return nil, err
-	}
-	return file, nil
-}
-
-// explain gives an error of a file its reason, so that it is never taken for a damaged checkpoint.
+// explain gives a file's error a reason, so that it is never mistaken for a damaged checkpoint.
 func (s Space) explain(err error) error {
 	if blamed, isMachine := errors.AsType[*fault.Error](storage.BlameMachine(err)); isMachine {
 		return blamed
 	}
-	where := "the job's folder"
-	if s.Folder == "" || storage.Remote(s.Folder) {
-		where = "the temporary folder, which TMPDIR chooses"
-	}
+	where := storage.ScratchPlace(s.Folder)
 	return fault.Because(fault.OutputUnwritable, codes.FailedPrecondition,
 		"a server cannot keep a copy of its weights on disk: %v; check the space and permissions of %s", err, where)
 }
