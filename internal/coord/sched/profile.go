@@ -10,12 +10,18 @@ import (
 
 // Profile filters and scores workers. Of those that pass and have room, the highest score wins.
 type Profile struct {
-	Labels map[string]string `yaml:"labels" doc:"Only workers with all of these labels."`
-	Prefer map[string]string `yaml:"prefer" doc:"A point for each of these labels that a worker has."`
-	Load   float64           `yaml:"load" doc:"Points for an idle worker, falling to none for a full one."`
-	Speed  float64           `yaml:"speed" doc:"Points times the worker's measured speed, where 1 is the cluster's usual pace."`
-	Cached float64           `yaml:"cached" doc:"Points for a worker that has the closure's piece of data cached."`
-	Scorer string            `yaml:"scorer" doc:"A scorer that the program registered. It adds points, or rules a worker out."`
+	// Labels admits only the workers that have all of these labels.
+	Labels map[string]string
+	// Prefer gives a point for each of these labels that a worker has.
+	Prefer map[string]string
+	// Load is the points for an idle worker, falling to none for a full one.
+	Load float64
+	// Speed is multiplied by the worker's measured speed.
+	Speed float64
+	// Cached is the points for a worker that has the closure's data cached.
+	Cached float64
+	// Scorer names a scorer that the program registered. It adds points, or rules a worker out.
+	Scorer string
 }
 
 // Candidate is a worker, as seen for one closure.

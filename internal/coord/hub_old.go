@@ -1,4 +1,0 @@
-package coord
-
-// Hub is the old name of Coordinator.
-type Hub = Coordinator
