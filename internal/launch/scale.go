@@ -6,11 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
-	"syscall"
 	"time"
-
-	"go.uber.org/zap"
 
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/storage"
@@ -94,37 +90,4 @@ func (s size) reached(status Status) bool {
 		count[n.Role]++
 	}
 	return cmp.Or(s.Workers, count[pb.RoleWorker]) == count[pb.RoleWorker] && cmp.Or(s.Servers, count[pb.RoleServer]) == count[pb.RoleServer]
-}
-
-func (s *supervisor) scale(content []byte) {
-	if s.stopping != nil {
-		return
-	}
-	var wanted size
-	unreadable := json.Unmarshal(content, &wanted)
-	resized, refused := wanted.applyTo(s.config.Cluster)
-	if err := cmp.Or(unreadable, refused); err != nil {
-		s.log.Warn("a request to scale was refused", zap.Error(err))
-		return
-	}
-	s.config.Cluster = resized
-	s.log.Info("resizing", zap.Int("workers", resized.Workers), zap.Int("ps", resized.Servers))
-	s.resize()
-}
-
-// resize adds and retires seats to fit the configuration. A server that is told to stop hands its partitions over first.
-func (s *supervisor) resize() {
-	s.seats = slices.DeleteFunc(s.seats, func(seat *seat) bool { return seat.retired && seat.child == nil })
-	for role, wanted := range map[string]int{pb.RoleServer: s.config.Cluster.Servers, pb.RoleWorker: s.config.Cluster.Workers} {
-		active := slices.DeleteFunc(slices.Clone(s.seats), func(seat *seat) bool { return seat.role != role || seat.retired })
-		for i := len(active); i < wanted; i++ {
-			s.addSeat(role, fmt.Sprint(role, "-", i))
-		}
-		for _, seat := range active[min(wanted, len(active)):] {
-			seat.retired = true
-			if seat.child != nil {
-				seat.child.signal(syscall.SIGTERM)
-			}
-		}
-	}
 }
