@@ -91,6 +91,7 @@ func Stop(ctx context.Context, dir string) error { return launch.Stop(ctx, dir) 
 
 // Scale resizes the local cluster that runs in a folder, while its job goes on. A 0 leaves
 // a number as it is. It waits until the nodes have come or gone and the partitions have moved.
+// If a server has no memory for them, it returns that as an error.
 func Scale(ctx context.Context, dir string, workers, servers int) error {
 	return launch.Scale(ctx, dir, workers, servers)
 }

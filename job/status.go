@@ -36,7 +36,7 @@ type Trial = launch.Trial
 type Node = launch.Node
 
 // Partitions says how safe the parameters are: the Total of partitions, the Replicas that are wanted of each,
-// how many have a SingleCopy, and whether copies are Moving.
+// how many have a SingleCopy, whether copies are Moving, and a MoveError if the moves have stopped for lack of memory.
 type Partitions = launch.Partitions
 
 // TimeSpent has the seconds that all closures together have spent Reading, Pulling, Computing and Pushing.

@@ -24,7 +24,7 @@ const (
 // report is a line of JSON that a child sends to its supervisor. Unlike the status file, it gets through when the disk is full.
 type report struct {
 	Joined bool `json:",omitempty"`
-	// Only a coordinator sends these four. Mark identifies the latest state that a restart would go on from.
+	// Only a coordinator sends these four. Mark differs from an earlier coordinator's only if some progress has lasted.
 	Status *Status       `json:",omitempty"`
 	Mark   uint64        `json:",omitempty"`
 	Stage  stage         `json:",omitempty"`

@@ -28,7 +28,7 @@ type leader struct {
 	*process
 	jobFolder
 	folder   *records.Folder
-	hub      *coord.Coordinator
+	cluster  *coord.Coordinator
 	observer *observer
 	// changed rings to have the status written before the next tick.
 	changed rpc.Bell
@@ -116,10 +116,10 @@ func (p *process) leadOn(stop context.Context, hurry <-chan struct{}, at ports, 
 	if err != nil {
 		return l.record(err)
 	}
-	l.edit(func(s *Status) { l.hub, s.Nodes = started, []Node{l.self(at.nodes.Addr())} })
+	l.edit(func(s *Status) { l.cluster, s.Nodes = started, []Node{l.self(at.nodes.Addr())} })
 	p.leading.Store(l)
 	err = l.record(l.run(stop, hurry, program))
-	l.hub.Close(dismissal(err))
+	l.cluster.Close(dismissal(err))
 	return err
 }
 
@@ -194,7 +194,7 @@ func (l *leader) run(stop context.Context, hurry <-chan struct{}, program Progra
 	}
 	ctx, cancel := context.WithCancel(context.WithValue(ctx, leaderKey{}, l))
 	defer cancel()
-	defer l.hub.Hold()
+	defer l.cluster.Hold()
 	done := make(chan error, 1)
 	go l.play(ctx, program, done)
 	select {
@@ -230,19 +230,20 @@ func (l *leader) run(stop context.Context, hurry <-chan struct{}, program Progra
 func (l *leader) play(ctx context.Context, program Program, done chan<- error) {
 	var err error = fault.Because(fault.Panic, codes.Internal, "the program ended its goroutine")
 	defer func() { done <- err }()
-	ctx, root, failed := l.hub.Start(ctx)
+	ctx, root, failed := l.cluster.Start(ctx)
 	if failed == nil {
 		l.reach(programBegun)
-		l.edit(func(s *Status) { s.State, s.Resumed = stateRunning, l.hub.Resumed() })
+		l.edit(func(s *Status) { s.State, s.Resumed = stateRunning, l.cluster.Resumed() })
 		l.changed.Ring()
-		if l.hub.Resumed() != "" {
-			l.observer.note("resumed", l.hub.Resumed())
+		if l.cluster.Resumed() != "" {
+			l.observer.note("resumed", l.cluster.Resumed())
 		}
 		failed = root.Play(ctx, "the program", func() error { return program(ctx, root) })
 	}
 	// A lost server outranks the program's own result, even if the program ignored the loss. exitCode turns it into the restart code.
-	if err = failed; l.hub.Lost() != nil && !errors.Is(err, fault.ErrUnavailable) {
-		err = l.hub.Lost()
+	err = failed
+	if l.cluster.Lost() != nil && !errors.Is(err, fault.ErrUnavailable) {
+		err = l.cluster.Lost()
 	}
 }
 
@@ -251,7 +252,7 @@ func (l *leader) lastCheckpoint(hurry <-chan struct{}) bool {
 	l.log.Info("stopping after a checkpoint")
 	taken := make(chan error, 1)
 	// This goroutine ends at the latest when the coordinator is closed.
-	go func() { taken <- l.hub.Stop(context.Background()) }()
+	go func() { taken <- l.cluster.Stop(context.Background()) }()
 	select {
 	case err := <-taken:
 		if err != nil {

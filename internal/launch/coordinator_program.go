@@ -51,6 +51,6 @@ func Reconfigure(ctx context.Context, config Config) error {
 	if err := next.Validate(); err != nil {
 		return err
 	}
-	l.hub.Reconfigure(next.live())
+	l.cluster.Reconfigure(next.live())
 	return l.level.UnmarshalText([]byte(next.Cluster.LogLevel))
 }

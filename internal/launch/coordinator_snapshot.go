@@ -29,13 +29,14 @@ func (l *leader) edit(change func(*Status)) {
 	change(&l.status)
 }
 
+// snapshot returns the status as it is now, and the mark by which a supervisor sees lasting progress.
 func (l *leader) snapshot() (s Status, mark uint64) {
 	early := false
-	l.edit(func(current *Status) { s, early = current.stamped(), l.hub == nil })
+	l.edit(func(current *Status) { s, early = current.stamped(), l.cluster == nil })
 	if early {
 		return s, 0
 	}
-	view := l.hub.View()
+	view := l.cluster.View()
 	s.Waiting, s.Checkpoint, s.CheckpointError, s.Fallbacks = view.Waiting, view.Checkpoint, view.CheckpointError, view.Fallbacks
 	if view.Partitions > 0 {
 		s.Partitions = &Partitions{
@@ -49,7 +50,8 @@ func (l *leader) snapshot() (s Status, mark uint64) {
 	s.Nodes[0] = s.Nodes[0].using(own)
 	s.Nodes = slices.Grow(s.Nodes, len(view.Nodes))
 	for _, n := range view.Nodes {
-		s.Nodes = append(s.Nodes, Node{Role: n.Role, PID: n.PID, Addr: n.Addr, Labels: n.Labels, HTTP: n.HTTP, Traffic: n.Traffic, Partitions: n.Partitions}.using(n.Usage))
+		shown := Node{Role: n.Role, PID: n.PID, Addr: n.Addr, Labels: n.Labels, HTTP: n.HTTP, Traffic: n.Traffic, Partitions: n.Partitions}
+		s.Nodes = append(s.Nodes, shown.using(n.Usage))
 	}
 	return s, view.Mark
 }

@@ -128,7 +128,7 @@ func TestReconfigureAppliesAllOrNothing(t *testing.T) {
 		if err := Reconfigure(ctx, next); err != nil || l.level.String() != "error" {
 			t.Errorf("the level is %s after %v", l.level, err)
 		}
-		for deadline := time.Now().Add(3 * time.Minute); l.hub.View().Checkpoint == ""; time.Sleep(time.Millisecond) {
+		for deadline := time.Now().Add(3 * time.Minute); l.cluster.View().Checkpoint == ""; time.Sleep(time.Millisecond) {
 			if time.Now().After(deadline) {
 				return errors.New("the new interval gave no checkpoint")
 			}

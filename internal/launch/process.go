@@ -16,7 +16,7 @@ import (
 	"github.com/muster/muster/internal/transport/rpc"
 )
 
-// process is what every role has.
+// process holds what every role has: its settings, its log and its way onto the network.
 type process struct {
 	config Config
 	log    *zap.Logger
@@ -27,20 +27,17 @@ type process struct {
 	network *rpc.Network
 	// secret is what the network's keys were derived from, if they were.
 	secret []byte
-	// leading is set once a coordinator has a hub, and httpAddr once the process serves its probes and metrics.
+	// leading is set once a coordinator takes nodes, and httpAddr once the process serves its probes and metrics.
 	leading  *atomic.Pointer[leader]
 	httpAddr string
 	// hostsServers says that the servers start and end with this process.
 	hostsServers bool
-	// kills is for a supervisor, which asks why its children died.
-	kills *memory.Kills
-	// firstKill is the one that a second with no progress in between is measured from.
-	firstKill *kill
 }
 
 func newProcess(config Config) *process {
-	p := &process{config: config, level: zap.NewAtomicLevel(), parent: inherit(), meter: new(meter.Meter), leading: new(atomic.Pointer[leader])}
-	p.kills = memory.WatchKills()
+	p := &process{
+		config: config, level: zap.NewAtomicLevel(), parent: inherit(), meter: new(meter.Meter), leading: new(atomic.Pointer[leader]),
+	}
 	// An unknown level is refused by Validate.
 	_ = p.level.UnmarshalText([]byte(config.Cluster.LogLevel))
 	core := p.logTo(os.Stderr, p.level)

@@ -89,5 +89,6 @@ func (s size) reached(status Status) bool {
 	for _, n := range status.Nodes {
 		count[n.Role]++
 	}
-	return cmp.Or(s.Workers, count[pb.RoleWorker]) == count[pb.RoleWorker] && cmp.Or(s.Servers, count[pb.RoleServer]) == count[pb.RoleServer]
+	return cmp.Or(s.Workers, count[pb.RoleWorker]) == count[pb.RoleWorker] &&
+		cmp.Or(s.Servers, count[pb.RoleServer]) == count[pb.RoleServer]
 }

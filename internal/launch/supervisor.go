@@ -10,6 +10,7 @@ import (
 	"github.com/cenkalti/backoff/v4"
 	"go.uber.org/zap"
 
+	"github.com/muster/muster/internal/compute/memory"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/storage"
@@ -32,11 +33,11 @@ type supervisor struct {
 	sockets    tempDir
 	secretLink string
 
-	// seats starts with the coordinator's.
-	seats  []*seat
-	events chan event
-	due    chan *seat
-	ended  chan struct{}
+	// members starts with the coordinator's.
+	members []*member
+	events  chan event
+	due     chan *member
+	ended   chan struct{}
 
 	status   Status
 	stage    stage
@@ -45,18 +46,20 @@ type supervisor struct {
 	// stopping is why the job is being stopped, and giveUp fires when that has taken too long.
 	stopping error
 	giveUp   <-chan time.Time
+	// kills tells whether the kernel killed a child for lack of memory.
+	kills *memory.Kills
 	// fenced says that the folder is a newer coordinator's.
 	fenced bool
 }
 
-// seat is a place in the cluster, which one child after another fills.
-type seat struct {
+// member is one named node of the cluster, such as worker-0. When its child dies, a new child takes its place.
+type member struct {
 	role, name string
 	child      *child
 	pace       backoff.BackOff
 	// failedStarts counts its children in a row that ended before they joined.
 	failedStarts int
-	// retired says that the cluster has shrunk, and the seat is not filled again.
+	// retired says that the cluster has shrunk, and the member gets no new child.
 	retired bool
 }
 
@@ -65,6 +68,7 @@ func (p *process) supervise(stop context.Context, hurry <-chan struct{}, extra [
 	// Linux sends a child its death signal when the thread that started it ends, so that thread must last.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
+	kills := memory.WatchKills()
 	held, unlock, err := p.takeFolder()
 	if err != nil {
 		return err
@@ -74,8 +78,8 @@ func (p *process) supervise(stop context.Context, hurry <-chan struct{}, extra [
 		return fault.Unwritable(err)
 	}
 	s := &supervisor{
-		process: p, jobFolder: held, extra: extra, status: inheritedStatus(p.config.Out),
-		events: make(chan event), due: make(chan *seat), ended: make(chan struct{}),
+		process: p, jobFolder: held, extra: extra, kills: kills, status: inheritedStatus(p.config.Out),
+		events: make(chan event), due: make(chan *member), ended: make(chan struct{}),
 	}
 	if err := s.status.stamped().write(s.owned); err != nil {
 		return fault.Unwritable(err)
@@ -115,19 +119,19 @@ func (p *process) takeFolder() (held jobFolder, unlock func(), err error) {
 	return held, unlock, err
 }
 
-func (s *supervisor) addSeat(role, name string) {
+func (s *supervisor) addMember(role, name string) {
 	pace := backoff.NewExponentialBackOff(
 		backoff.WithInitialInterval(20*time.Millisecond), backoff.WithMultiplier(2),
 		backoff.WithMaxInterval(time.Second), backoff.WithMaxElapsedTime(0))
-	s.seats = append(s.seats, &seat{role: role, name: name, pace: pace})
-	s.fill(s.seats[len(s.seats)-1], 0)
+	s.members = append(s.members, &member{role: role, name: name, pace: pace})
+	s.startAfter(s.members[len(s.members)-1], 0)
 }
 
-// fill has a seat's process started after a delay, unless the supervisor has ended by then.
-func (s *supervisor) fill(seat *seat, delay time.Duration) {
+// startAfter has a member's process started after a delay, unless the supervisor has ended by then.
+func (s *supervisor) startAfter(member *member, delay time.Duration) {
 	time.AfterFunc(delay, func() {
 		select {
-		case s.due <- seat:
+		case s.due <- member:
 		case <-s.ended:
 		}
 	})
@@ -135,15 +139,15 @@ func (s *supervisor) fill(seat *seat, delay time.Duration) {
 
 func (s *supervisor) run(stop context.Context, hurry <-chan struct{}) error {
 	defer close(s.ended)
-	s.addSeat(pb.RoleCoordinator, pb.RoleCoordinator)
+	s.addMember(pb.RoleCoordinator, pb.RoleCoordinator)
 	s.resize()
 	ticker := time.NewTicker(supervisorTick)
 	defer ticker.Stop()
 	for signalled := stop.Done(); s.stopping == nil || s.coordinator() != nil; {
 		select {
-		case seat := <-s.due:
-			if s.stopping == nil && !s.status.Ended() && !seat.retired {
-				if err := s.spawnIfOwned(seat); err != nil {
+		case member := <-s.due:
+			if s.stopping == nil && !s.status.Ended() && !member.retired {
+				if err := s.spawnIfOwned(member); err != nil {
 					return err
 				}
 			}
@@ -169,16 +173,16 @@ func (s *supervisor) run(stop context.Context, hurry <-chan struct{}) error {
 }
 
 // spawnIfOwned keeps a new child's log out of a folder that is no longer the job's. On S3 the logs are elsewhere.
-func (s *supervisor) spawnIfOwned(seat *seat) error {
+func (s *supervisor) spawnIfOwned(member *member) error {
 	if mediumOf(s.config.Out).holdsLogsAndLock {
 		if err := s.owned.Verify(context.Background()); isFolderLost(err) {
 			return err
 		}
 	}
-	return s.spawn(seat)
+	return s.spawn(member)
 }
 
-func (s *supervisor) coordinator() *child { return s.seats[0].child }
+func (s *supervisor) coordinator() *child { return s.members[0].child }
 
 // stop has the coordinator take its last checkpoint. The other nodes stay up, as the checkpoint needs them.
 func (s *supervisor) stop(why error) {
@@ -193,21 +197,21 @@ func (s *supervisor) stop(why error) {
 
 // finish ends every child, and then records how the job ended.
 func (s *supervisor) finish(err error, hurry <-chan struct{}) {
-	for _, seat := range s.seats {
+	for _, member := range s.members {
 		// After success the nodes are on their way out, with exit code 0.
-		if c := seat.child; c != nil && (!c.joined || seat.role == pb.RoleCoordinator) {
+		if c := member.child; c != nil && (!c.joined || member.role == pb.RoleCoordinator) {
 			c.signal(syscall.SIGKILL)
 		} else if c != nil && err != nil {
 			c.signal(syscall.SIGTERM)
 		}
 	}
 	patience := time.After(unwind)
-	for _, seat := range s.seats {
-		for seat.child != nil {
+	for _, member := range s.members {
+		for member.child != nil {
 			select {
 			case e := <-s.events:
 				if e.report == nil {
-					e.child.seat.child = nil
+					e.child.member.child = nil
 				}
 			case <-hurry:
 				hurry, patience = nil, time.After(0)
@@ -239,9 +243,9 @@ func (s *supervisor) record(ending error) {
 }
 
 func (s *supervisor) killAll() {
-	for _, seat := range s.seats {
-		if seat.child != nil {
-			seat.child.signal(syscall.SIGKILL)
+	for _, member := range s.members {
+		if member.child != nil {
+			member.child.signal(syscall.SIGKILL)
 		}
 	}
 }

@@ -10,17 +10,16 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/muster/muster/internal/transport/rpc"
-
 	"google.golang.org/grpc/codes"
 
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/transport/rpc"
 )
 
 // child is one process of a local cluster. The supervisor's goroutine owns it.
 type child struct {
-	seat    *seat
+	member  *member
 	cmd     *exec.Cmd
 	started time.Time
 	// The log also has the lines of its predecessors. This child's begin at the offset logStart.
@@ -30,9 +29,10 @@ type child struct {
 	joined bool
 	// outcome is nil until its last report has come.
 	outcome *outcome
-	failure *Failure
 	// hitByKernel says that it was dying when the kernel last killed for lack of memory.
 	hitByKernel bool
+	// killedHow describes that kill for the user, if it is what ended the child.
+	killedHow string
 	// unseen counts the ticks for which a node has been missing from the status, or the coordinator has sent none.
 	unseen int
 }
@@ -43,27 +43,27 @@ type event struct {
 	report *report
 }
 
-// spawn starts a seat's process, and a goroutine that sends its events.
-func (s *supervisor) spawn(seat *seat) error {
-	log, size, err := openLog(s.config.Out, seat.name)
+// spawn starts a member's process, and a goroutine that sends its events.
+func (s *supervisor) spawn(member *member) error {
+	log, size, err := openLog(s.config.Out, member.name)
 	if err != nil {
 		return err
 	}
 	defer log.Close()
-	c := &child{seat: seat, started: time.Now(), logPath: log.Name(), logStart: size}
+	c := &child{member: member, started: time.Now(), logPath: log.Name(), logStart: size}
 	reports, err := s.start(c, log)
 	if err != nil {
 		return fault.Because(fault.SpawnFailed, codes.FailedPrecondition,
 			"%s cannot be started: %v; check that the executable is still there, and the limits on processes and open files",
-			seat.name, err)
+			member.name, err)
 	}
-	seat.child = c
+	member.child = c
 	go c.watch(reports, s.events)
 	return nil
 }
 
 func (s *supervisor) start(c *child, log *os.File) (reports *os.File, err error) {
-	role := c.seat.role
+	role := c.member.role
 	encoded, err := json.Marshal(s.inheritanceFor(role))
 	if err != nil {
 		return nil, err

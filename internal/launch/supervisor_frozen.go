@@ -22,8 +22,8 @@ func (s *supervisor) killFrozen() {
 		present[n.PID] = true
 	}
 	lostAfter := max(s.config.Cluster.LostAfter, 4*reportEvery)
-	for _, seat := range s.seats {
-		c, limit := seat.child, 2*lostAfter
+	for _, member := range s.members {
+		c, limit := member.child, 2*lostAfter
 		switch {
 		case c == nil:
 			continue
@@ -39,14 +39,14 @@ func (s *supervisor) killFrozen() {
 		case !c.joined:
 			// A program may have much to do before it calls Main.
 			limit = max(limit, s.config.Cluster.JoinTimeout/2)
-		case seat.role == pb.RoleWorker:
+		case member.role == pb.RoleWorker:
 			limit = 6 * lostAfter
-		case seat.role == pb.RoleServer:
+		case member.role == pb.RoleServer:
 			limit = lostAfter
 		}
 		c.unseen++
 		if c.unseen == int(limit/supervisorTick) {
-			s.log.Warn("ending a node that has stopped taking part", zap.String("node", seat.name), zap.Duration("after", limit))
+			s.log.Warn("ending a node that has stopped taking part", zap.String("node", member.name), zap.Duration("after", limit))
 			c.signal(syscall.SIGKILL)
 		}
 	}

@@ -37,7 +37,7 @@ const tailLines = 12
 
 // describeExit gives the exit status and the last lines of the log.
 func (c *child) describeExit() string {
-	return fmt.Sprintf("%s ended with %s; its last lines in %s:\n%s", c.seat.name, c.cmd.ProcessState, c.logPath, c.lastLines())
+	return fmt.Sprintf("%s ended with %s; its last lines in %s:\n%s", c.member.name, c.cmd.ProcessState, c.logPath, c.lastLines())
 }
 
 func (c *child) lastLines() string {

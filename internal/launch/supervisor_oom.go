@@ -1,7 +1,6 @@
 package launch
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -20,14 +19,14 @@ import (
 const (
 	// The job fails when this many workers have died for lack of memory with no progress in between.
 	maxWorkersOutOfMemory = 3
-	// A job whose own processes held this part of the limit has itself to blame for a kill.
+	// If the job's own processes held this share of the memory limit at a kill, the job does not fit.
 	mostOfTheLimit = 0.75
 )
 
 const workerAdvice = "Give the job more memory, and run it again to resume. " +
 	"Or have the workers take less: use fewer of them, or lower cluster.slots, cluster.cache_bytes or train.batch_size"
 
-// kill is when the kernel killed a server or a coordinator for lack of memory, and how far the job had got.
+// kill records when the kernel killed a server or a coordinator for lack of memory, and how far the job had got.
 type kill struct {
 	at      time.Time
 	applied int64
@@ -40,8 +39,8 @@ func (s *supervisor) noteKills() {
 	if !s.kills.Rose() {
 		return
 	}
-	for _, seat := range s.seats {
-		if c := seat.child; c != nil && s.kills.MayHaveHit(c.cmd.Process.Pid) {
+	for _, member := range s.members {
+		if c := member.child; c != nil && s.kills.MayHaveHit(c.cmd.Process.Pid) {
 			c.hitByKernel = true
 		}
 	}
@@ -52,11 +51,11 @@ func (c *child) lackOfMemory() string {
 	switch code, _ := c.exitCode(); {
 	case c.hitByKernel && code == exitSignal+int(syscall.SIGKILL):
 		if limit := memory.Container(); limit > 0 {
-			return fmt.Sprintf("the kernel killed %s for lack of memory, in a cgroup that allows %d MiB", c.seat.name, limit>>20)
+			return fmt.Sprintf("the kernel killed %s for lack of memory, in a cgroup that allows %d MiB", c.member.name, limit>>20)
 		}
-		return fmt.Sprintf("the kernel killed %s for lack of memory on this machine", c.seat.name)
+		return fmt.Sprintf("the kernel killed %s for lack of memory on this machine", c.member.name)
 	case code == exitCrashed && allocationFailed(c.lastLines()):
-		return fmt.Sprintf("%s crashed for lack of memory: the system refused it more, as under ulimit -v", c.seat.name)
+		return fmt.Sprintf("%s crashed for lack of memory: the system refused it more, as under ulimit -v", c.member.name)
 	}
 	return ""
 }
@@ -80,9 +79,9 @@ func (s *supervisor) checkMemory(c *child) error {
 	}
 	s.log.Warn("a node is out of memory", zap.String("why", how))
 	switch {
-	case s.stopping != nil || s.status.Ended() || c.seat.retired:
+	case s.stopping != nil || s.status.Ended() || c.member.retired:
 		return nil
-	case c.seat.role != pb.RoleWorker:
+	case c.member.role != pb.RoleWorker:
 		return s.checkFit(c, how)
 	}
 	s.progress.workersOutOfMemory++
@@ -94,22 +93,22 @@ func (s *supervisor) checkMemory(c *child) error {
 }
 
 // checkFit returns the job's error if a new server or coordinator would only die of the same cause.
-// The kernel may choose its victim for another program's greed, and the job then goes on as after any kill.
+// The kernel may choose its victim because another program took the memory. The job then goes on as after any kill.
 func (s *supervisor) checkFit(victim *child, how string) error {
 	now := kill{at: time.Now(), applied: s.progress.applied, marks: slices.Clone(s.progress.marks)}
-	first := s.firstKill
+	first := s.progress.firstKill
 	switch {
 	case !victim.hitByKernel || float64(s.heldWith(victim)) >= mostOfTheLimit*float64(memory.Allowed()):
 		return fault.Because(fault.OutOfMemory, codes.ResourceExhausted, "%s. %s", how, spool.Advice)
 	case first == nil || first.applied != now.applied || !slices.Equal(first.marks, now.marks):
-		s.firstKill = &now
+		s.progress.firstKill = &now
 	case victim.started.After(first.at):
 		// An older process does not count, as one shortage can take several.
 		return fault.Because(fault.OutOfMemory, codes.ResourceExhausted,
 			"%s. That is the second such kill with no progress in between, so see what else takes memory there. %s", how, spool.Advice)
 	}
 	// The status gives this as the cause of a coordinator's restart.
-	victim.failure = cmp.Or(victim.failure, &Failure{Reason: fault.OutOfMemory, Message: how})
+	victim.killedHow = how
 	return nil
 }
 
@@ -121,9 +120,9 @@ func (s *supervisor) heldWith(victim *child) int64 {
 		// Only Linux reports kills, and it counts in KiB.
 		bytes = usage.Maxrss << 10
 	}
-	for _, seat := range s.seats {
-		if seat.child != nil {
-			bytes += memory.Held(seat.child.cmd.Process.Pid)
+	for _, member := range s.members {
+		if member.child != nil {
+			bytes += memory.Held(member.child.cmd.Process.Pid)
 		}
 	}
 	return bytes

@@ -24,9 +24,11 @@ type progress struct {
 	applied  int64
 	// marks are the latest states that coordinators have started from.
 	marks []uint64
-	// workersOutOfMemory counts those that have died for lack of memory since the last sign of progress, and lastOutOfMemory says how.
+	// workersOutOfMemory counts the workers that have run out of memory since the last sign of progress. lastOutOfMemory says how.
 	workersOutOfMemory int
 	lastOutOfMemory    string
+	// firstKill is the last kill of a server or a coordinator that followed progress. A second with none in between fails the job.
+	firstKill *kill
 }
 
 // note reports whether a coordinator has got further than any before it.
@@ -56,11 +58,11 @@ func (s *supervisor) handle(e event) (over bool, err error) {
 		return false, nil
 	}
 	s.noteKills()
-	c.seat.child = nil
+	c.member.child = nil
 	if err := s.checkMemory(c); err != nil {
 		return true, err
 	}
-	if c.seat.role == pb.RoleCoordinator {
+	if c.member.role == pb.RoleCoordinator {
 		over, err = s.afterCoordinator(c)
 		return over, s.blameMemory(err)
 	}
@@ -79,7 +81,7 @@ func (s *supervisor) noteReport(c *child, r *report) {
 	s.stage = max(s.stage, r.Stage)
 	s.owned = records.Own(s.config.Out, r.Proof)
 	if s.progress.note(r) {
-		c.seat.pace.Reset()
+		c.member.pace.Reset()
 	}
 }
 
@@ -119,31 +121,29 @@ func (s *supervisor) afterCoordinator(c *child) (over bool, err error) {
 
 // restart has a new coordinator started in c's place. It returns the job's error if the job should end instead.
 func (s *supervisor) restart(c *child) error {
-	why, details := "it ended with "+c.cmd.ProcessState.String(), c.describeExit()
+	cause := c.killedHow
 	if c.outcome != nil {
-		c.failure = c.outcome.Failure
-	}
-	if c.failure != nil {
-		why, details = c.failure.Message, c.failure.Message
+		cause = c.outcome.Failure.Message
 	}
 	if s.progress.restarts >= s.config.Cluster.MaxRestarts {
 		if c.failedFor(fault.StorageOutage) {
 			// The job itself is sound, so the supervisor exits with the restart code, and whatever started it can try again.
-			return c.failure.asError()
+			return c.outcome.Failure.asError()
 		}
 		return fault.Because(fault.TooManyRestarts, codes.Aborted,
 			"gave up after %d restarts without progress: mend the cause, checkpoint more often, "+
 				"or raise cluster.max_restarts. The last cause: %s",
-			s.progress.restarts, details)
+			s.progress.restarts, cmp.Or(cause, c.describeExit()))
 	}
 	if s.stage == programBegun {
 		// The program may have changed the job after the coordinator's last report.
 		s.stage = jobChanged
 	}
 	s.progress.restarts++
+	why := cmp.Or(cause, "it ended with "+c.cmd.ProcessState.String())
 	s.status.State, s.status.Nodes, s.status.Waiting = stateRestarting, nil, "waiting for a restart: "+why
 	s.log.Warn("restarting the coordinator", zap.String("why", why))
-	s.fill(c.seat, c.seat.pace.NextBackOff())
+	s.startAfter(c.member, c.member.pace.NextBackOff())
 	// A poll writes the new state to the status file.
 	s.poller.next = time.Time{}
 	return s.pollFolder()
@@ -151,25 +151,25 @@ func (s *supervisor) restart(c *child) error {
 
 // afterNode has a worker or a server replaced. It returns the job's error if that node keeps dying at its start.
 func (s *supervisor) afterNode(c *child) error {
-	if s.stopping != nil || s.status.Ended() || c.seat.retired {
+	if s.stopping != nil || s.status.Ended() || c.member.retired {
 		return nil
 	}
-	seat, limit := c.seat, maxFailedStarts
+	member, limit := c.member, maxFailedStarts
 	if code, killed := c.exitCode(); killed && code != exitCrashed {
 		limit += s.config.Cluster.MaxRestarts
 	}
-	seat.failedStarts++
+	member.failedStarts++
 	if c.joined {
-		seat.failedStarts = 0
+		member.failedStarts = 0
 	}
-	if seat.failedStarts >= limit {
+	if member.failedStarts >= limit {
 		return fault.Because(fault.SpawnFailed, codes.FailedPrecondition,
-			"a node died at its start %d times in a row: %s", seat.failedStarts, c.describeExit())
+			"a node died at its start %d times in a row: %s", member.failedStarts, c.describeExit())
 	}
 	if c.joined && time.Since(c.started) > time.Second {
-		seat.pace.Reset()
+		member.pace.Reset()
 	}
-	s.log.Info("replacing a node", zap.String("node", seat.name), zap.Stringer("exit", c.cmd.ProcessState))
-	s.fill(seat, seat.pace.NextBackOff())
+	s.log.Info("replacing a node", zap.String("node", member.name), zap.Stringer("exit", c.cmd.ProcessState))
+	s.startAfter(member, member.pace.NextBackOff())
 	return nil
 }

@@ -28,18 +28,18 @@ func (s *supervisor) scale(content []byte) {
 	s.resize()
 }
 
-// resize adds and retires seats to fit the configuration. A server that is told to stop hands its partitions over first.
+// resize adds and retires members to fit the configuration. A server that is told to stop hands its partitions over first.
 func (s *supervisor) resize() {
-	s.seats = slices.DeleteFunc(s.seats, func(seat *seat) bool { return seat.retired && seat.child == nil })
+	s.members = slices.DeleteFunc(s.members, func(member *member) bool { return member.retired && member.child == nil })
 	for role, wanted := range map[string]int{pb.RoleServer: s.config.Cluster.Servers, pb.RoleWorker: s.config.Cluster.Workers} {
-		active := slices.DeleteFunc(slices.Clone(s.seats), func(seat *seat) bool { return seat.role != role || seat.retired })
+		active := slices.DeleteFunc(slices.Clone(s.members), func(member *member) bool { return member.role != role || member.retired })
 		for i := len(active); i < wanted; i++ {
-			s.addSeat(role, fmt.Sprint(role, "-", i))
+			s.addMember(role, fmt.Sprint(role, "-", i))
 		}
-		for _, seat := range active[min(wanted, len(active)):] {
-			seat.retired = true
-			if seat.child != nil {
-				seat.child.signal(syscall.SIGTERM)
+		for _, member := range active[min(wanted, len(active)):] {
+			member.retired = true
+			if member.child != nil {
+				member.child.signal(syscall.SIGTERM)
 			}
 		}
 	}
