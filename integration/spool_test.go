@@ -22,8 +22,8 @@ func TestServersFollowAFolderThatMovesBetweenTwoCoordinators(t *testing.T) {
 	r := parallelRig(t)
 	r.wideFlags(16)
 	lead := func() *process {
-		return r.start("coordinator", "--listen", r.addr, "--out", r.out, "--train=train.csv", "--validation=validation.csv", "--label=label",
-			"--model=fm", "--set=model.dim=16", "--set=train.max_epochs=2")
+		return r.start("coordinator", "--listen", r.addr, "--out", r.out, "--train=train.csv", "--validation=validation.csv",
+			"--label=label", "--model=fm", "--set=model.dim=16", "--set=train.max_epochs=2")
 	}
 	first := lead()
 	// With no worker yet, the job cannot get to its first save.
