@@ -80,10 +80,19 @@ func TestEchoedTextStaysText(t *testing.T) {
 	for cell := range want {
 		text, cells = text+`"`+strings.ReplaceAll(cell, `"`, `""`)+"\",s1,i1,0.5\n", append(cells, cell)
 	}
-	rows := predictions(t, trained(t, "multiclass").predictor(t), write(t, "notes.csv", text), "note")
+	p := trained(t, "multiclass").predictor(t)
+	rows := predictions(t, p, write(t, "notes.csv", text), "note")
 	for i, cell := range cells {
 		if row := rows[i+1]; row[0] != want[cell] || row[1] != "'=middle" || len(row) != 5 {
 			t.Errorf("%q was written as %q", cell, row)
+		}
+	}
+	// A spreadsheet that splits at semicolons or tabs would find a formula in these cells, were they not quoted.
+	for _, cell := range []string{"\"a;=1\"", "\"a\t=1\""} {
+		var out strings.Builder
+		in := train.Input{Paths: []string{write(t, "split.csv", "note,shop,item,price\n"+cell+",s1,i1,0.5\n")}}
+		if err := p.WriteCSV(t.Context(), &out, in, "note"); err != nil || !strings.Contains(out.String(), "\n"+cell+",") {
+			t.Errorf("%s was written as %q: %v", cell, &out, err)
 		}
 	}
 }
