@@ -82,7 +82,8 @@ func (s Sweep) prepare(ctx context.Context, c *coordinator.Coordinator, b *leade
 		ranking, held := b.ranking(), d.train.Plan.Held
 		ranked := len(ranking) > 0 && ranking[0].Failure == nil
 		if ranked && d.RankedOn != 0 && d.RankedOn != held {
-			return resumePoint{}, incompatible("its trials were ranked on %d held-out rows, and train.hold_out now gives %d", d.RankedOn, held)
+			return resumePoint{}, incompatible(
+				"its trials were ranked on %d held-out rows, and train.hold_out now gives %d", d.RankedOn, held)
 		}
 		d.RankedOn = held
 		for _, unused := range s.Job.Config.unused(d, s.Trials) {
