@@ -82,14 +82,16 @@ var conditionalKeys = []struct {
 			return "a linear model has no embeddings"
 		}
 		hasFields := s.data == nil || len(s.data.Encoding.Fields) > 0
-		return when(!hasFields && slices.Contains([]string{model.FM, model.MLP, model.DeepFM}, kind), "images and vectors have no embeddings")
+		embedsFields := slices.Contains([]string{model.FM, model.MLP, model.DeepFM}, kind)
+		return when(!hasFields && embedsFields, "images and vectors have no embeddings")
 	}},
 	{"model.hidden", func(c Config) bool { return len(c.Model.Hidden) > 0 }, func(s situation) string {
 		return when(!hasHiddenLayers(s.modelType()), fmt.Sprintf("the model type %s has no hidden layers", s.modelType()))
 	}},
 	{"train.schedule", func(c Config) bool { return c.Train.Schedule != "" }, func(s situation) string {
 		judged := s.Train.Epochs == 0 || len(s.Data.Validation) > 0 || s.inSweep
-		return when(s.Train.Schedule == "plateau" && !judged, "plateau follows held-out rows, and train.epochs without data.validation has none")
+		return when(s.Train.Schedule == "plateau" && !judged,
+			"plateau follows held-out rows, and train.epochs without data.validation has none")
 	}},
 	{"train.l1", func(c Config) bool { return c.Train.L1 != 0 }, func(s situation) string {
 		return when(s.Train.Optimizer == "ftrl" && s.modelType() == model.MLP, "ftrl applies it to linear weights alone, and mlp has none")

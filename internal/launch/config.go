@@ -46,8 +46,9 @@ func (c *Config) Settings() setting.Table {
 			Help: "The seed of all that is random. It is fixed when a job first starts."},
 	}
 	process := setting.Table{
-		{Flag: "role", To: &c.Role, Unset: "a supervised local cluster", Choices: []string{pb.RoleCoordinator, pb.RoleWorker, pb.RoleServer},
-			Help: "The one role to play."},
+		{Flag: "role", To: &c.Role, Unset: "a supervised local cluster",
+			Choices: []string{pb.RoleCoordinator, pb.RoleWorker, pb.RoleServer},
+			Help:    "The one role to play."},
 		{Flag: "join", For: setting.Server | setting.Worker, To: &c.Join,
 			Help: "The coordinator's `HOST:PORT`."},
 		{Flag: "listen", For: setting.Nodes, To: &c.Listen, Unset: "a free port on loopback, or on the way to the coordinator",

@@ -30,7 +30,7 @@ func (c *Config) fromScheduler(keepServers bool) error {
 	return nil
 }
 
-// ignoreEvaluator ends well and at once. A TFJob does not heed that, while an idle pod would outlive the job.
+// ignoreEvaluator exits 0 at once. A TFJob does not take that for the job's end, and an idle pod would outlive the job.
 func ignoreEvaluator(config Config) int {
 	newProcess(config).log.Info("an evaluator has nothing to do: the workers score the model")
 	return exitSucceeded

@@ -38,13 +38,18 @@ var deployments = []deployment{
 	},
 	{
 		deploy.TFJob, "Print a TFJob for Kubeflow's training operator",
-		"  muster deploy tfjob --train s3://logs/clicks/ --label clicked --out s3://jobs/clicks --image example.com/muster:1 --env-from aws",
+		"  muster deploy tfjob --train s3://logs/clicks/ --label clicked --out s3://jobs/clicks " +
+			"--image example.com/muster:1 --env-from aws",
 		"", podOptions,
 	},
-	{deploy.Slurm, "Print a batch script", "  muster deploy slurm job.yaml --workers 8 --cpus 4 | sbatch --time=120", "http", "cpus memory"},
+	{
+		deploy.Slurm, "Print a batch script",
+		"  muster deploy slurm job.yaml --workers 8 --cpus 4 | sbatch --time=120", "http", "cpus memory",
+	},
 	{
 		deploy.Systemd, "Print a target and a service for each role",
-		"  muster deploy systemd job.yaml --name clicks --user muster --write /etc/systemd/system", "listen http", "user env-from cpus memory",
+		"  muster deploy systemd job.yaml --name clicks --user muster --write /etc/systemd/system",
+		"listen http", "user env-from cpus memory",
 	},
 	{
 		deploy.Supervisord, "Print a group of programs",

@@ -49,7 +49,8 @@ func TestSupervisordGivesTheNodesTheirUsersHome(t *testing.T) {
 	for _, name := range []string{root.Username, "0"} {
 		wantInEveryRole(t, "supervisord", []string{"--user", name}, `environment=USER="root",LOGNAME="root",HOME="`+root.HomeDir+`"`)
 	}
-	wantInEveryRole(t, "supervisord", []string{"--user=known-elsewhere"}, `USER="known-elsewhere"`, `'HOME=~known-elsewhere exec "$0" "$@"'`)
+	wantInEveryRole(t, "supervisord", []string{"--user=known-elsewhere"},
+		`USER="known-elsewhere"`, `'HOME=~known-elsewhere exec "$0" "$@"'`)
 }
 
 func TestDeployRefusesABadTemporaryFolderOrUser(t *testing.T) {

@@ -24,7 +24,8 @@ func TestRunAndUseTheModel(t *testing.T) {
 	d.save("more/b.csv", rows(200, 3))
 	d.save("jobs/job.yaml", "data: {train: none.csv, test: ../more, label: y}\ntrain: {epochs: 9}\nmodel: {type: fm}\n")
 	d.env = []string{"MUSTER_WORKERS=1"}
-	run := d.run(0, "muster run jobs/job.yaml --train rows.csv --train more/a*.csv --epochs 2 --set train.epochs=7 --set model.type=linear --ignore note").
+	const flags = "--train rows.csv --train more/a*.csv --epochs 2 --set train.epochs=7 --set model.type=linear --ignore note"
+	run := d.run(0, "muster run jobs/job.yaml "+flags).
 		says("folder is muster-out", "categorical: shop\n", "numeric: price", "model: linear", "epoch 2: ", "test AUC 0.9", "log loss")
 	status := d.status("muster-out")
 	if _, err := os.Stat(d.path("muster-out/logs/worker-1.log")); err == nil || status.Progress.ExamplesApplied != 2*2300 {
@@ -63,7 +64,8 @@ func TestErrorsTakeOneLine(t *testing.T) {
 		{2, "muster run --nonsense --out a", "unknown flag: --nonsense", "a", "bad_config"},
 		{2, run + "--workers x --out=b", "--workers", "b", "bad_config"},
 		{2, run + "--epochs x --out c", "--epochs: train.epochs: must be a whole number", "c", "bad_config"},
-		{2, "muster run bad.yaml", `bad.yaml: line 3: unknown key "train.epocs": the nearest known key is train.epochs`, "named", "bad_config"},
+		{2, "muster run bad.yaml", `bad.yaml: line 3: unknown key "train.epocs": the nearest known key is train.epochs`,
+			"named", "bad_config"},
 		{2, "coordinator gone.yaml --out d", "gone.yaml cannot be read", "d", "bad_config"},
 		{1, "muster run --train gone\x1b.csv --label y --out e", ".csv: no such file", "e", "bad_data"},
 		{2, "muster run --train rows.csv --label why --out f", `no column "why"`, "f", "bad_config"},
@@ -83,7 +85,8 @@ func TestErrorsTakeOneLine(t *testing.T) {
 		{code: 2, line: "worker", text: "--join"},
 		{code: 2, line: "ps --join nowhere", text: "HOST:PORT"},
 	} {
-		if got := d.run(c.code, c.line).stderr(); strings.Count(got, "\n") != 1 || strings.Contains(got, "\x1b") || !strings.Contains(got, c.text) {
+		got := d.run(c.code, c.line).stderr()
+		if strings.Count(got, "\n") != 1 || strings.Contains(got, "\x1b") || !strings.Contains(got, c.text) {
 			t.Errorf("%s: printed %q, want one line with %q", c.line, got, c.text)
 		}
 		if c.folder != "" {
@@ -199,17 +202,18 @@ func TestDemoWithChaos(t *testing.T) {
 }
 
 func TestDocsGiveEachFlagItsKey(t *testing.T) {
-	page := testkit.ReadText("../../../docs/commands.md")
 	runCommand().Flags().VisitAll(func(f *pflag.Flag) {
-		row := "`--" + f.Name + " "
+		page, row := "commands.md", "`--"+f.Name+" "
 		if f.Value.Type() == "bool" {
 			row = "`--" + f.Name + "`"
 		}
 		if key := keyOf(f); key != "" {
-			row = fmt.Sprintf("| `--%s` | `%s` |", f.Name, key)
+			page, row = "configuration.md", fmt.Sprintf("| `%s` | `--%s` |", key, f.Name)
+		} else if f.Name == "set" {
+			page = "configuration.md"
 		}
-		if !strings.Contains(page, row) {
-			t.Errorf("docs/commands.md lacks %s", row)
+		if !strings.Contains(testkit.ReadText("../../../docs/"+page), row) {
+			t.Errorf("docs/%s lacks %s", page, row)
 		}
 	})
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/muster/muster/internal/launch/setting"
 )
 
-// account is whom supervisord runs the nodes as. It changes only their ids, and would leave them its own HOME and USER.
+// account is the user that supervisord runs the nodes as. Supervisord changes only their ids, and would leave them its own HOME and USER.
 type account struct {
 	Name string
 	// Home is empty if this machine does not know it, or if supervisord's syntax could not carry it.

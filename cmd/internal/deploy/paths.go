@@ -77,7 +77,7 @@ func (p *plan) pathFlags() (flags []Flag, err error) {
 	for _, s := range p.Settings.Table() {
 		// With --out, a coordinator finds its last good job file even when the present one is broken.
 		needed := p.System.Containers() || p.overridden(s.Key) || s.Key == "out"
-		if !s.Path || !needed {
+		if !s.Path || s.Flag == "" || !needed {
 			continue
 		}
 		paths, isList := s.Value().Interface().([]string)

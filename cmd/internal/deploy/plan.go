@@ -80,7 +80,7 @@ func (p *plan) RestartCodes() []int {
 	return slices.Sorted(slices.Values([]int{p.RestartCode, 130, 143}))
 }
 
-// NeedsSecret reports that the flags have not settled who may join.
+// NeedsSecret reports that the flags do not say who may join.
 func (p *plan) NeedsSecret() bool {
 	a := p.Process.Access
 	return a.SecretFile == "" && a.TLSCert == "" && !a.Insecure

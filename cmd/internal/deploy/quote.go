@@ -11,7 +11,7 @@ import (
 	"github.com/muster/muster/internal/launch/setting"
 )
 
-// quoting has a function for each syntax. A template prints nothing without one, but for numbers and checked names.
+// quoting has a function for each syntax. Templates pass all text through one, other than numbers and checked names.
 var quoting = template.FuncMap{
 	// What Go writes as a string, YAML reads as the same.
 	"yaml": strconv.Quote,
@@ -28,7 +28,8 @@ var quoting = template.FuncMap{
 func checkText(words []string) error {
 	for _, word := range words {
 		if !utf8.ValidString(word) || strings.ContainsFunc(word, func(r rune) bool { return !unicode.IsGraphic(r) && r != '\t' }) {
-			return setting.Invalid("%.120q has a line break, another control character or bytes that are not UTF-8, which a deployment cannot carry", word)
+			return setting.Invalid("%.120q has a line break, another control character or bytes that are not UTF-8, "+
+				"which a deployment cannot carry", word)
 		}
 	}
 	return nil
@@ -47,8 +48,8 @@ func shellWord(word string) string {
 	return "'" + strings.ReplaceAll(word, "'", `'"'"'`) + "'"
 }
 
-// supervisordWord is split as a shell would. Before that, even within quotes, ; or # after a space
-// starts a comment, and %(here)s is replaced although its % is doubled. A pair of quotes breaks each up.
+// supervisordWord quotes a word for supervisord, which splits a command as a shell would. Before that, and even within quotes,
+// it takes ; or # after a space for a comment, and replaces %(here)s although its % is doubled. An empty pair of quotes prevents both.
 func supervisordWord(word string) string {
 	return strings.NewReplacer("%", "%%''", ";", "'';", "#", "''#").Replace(shellWord(word))
 }

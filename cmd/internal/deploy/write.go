@@ -33,7 +33,8 @@ func Write(folder string, files []File) (paths []string, err error) {
 		}
 		text := string(found[:max(strings.LastIndex(string(found), sealStart), 0)])
 		if sealed(text) != string(found) {
-			return nil, setting.Invalid("--write: %s is in the way, as muster deploy did not write it or it has been edited since: move it first", path)
+			return nil, setting.Invalid("--write: %s is in the way, as muster deploy did not write it or it has been edited since: "+
+				"move it first", path)
 		}
 	}
 	if err := os.MkdirAll(folder, 0o777); err != nil {

@@ -91,7 +91,8 @@ func (d decoder) setEntry(m setting.Setting, entry string, n *yaml.Node) error {
 		return editEntry(to, entry, func(a *Axis) error { return d.store(setting.Setting{Key: key, To: a}, n) })
 	}
 	// The name of a label, like that of an axis, may have dots of its own.
-	return editEntry(m.To.(*map[string]string), entry, func(label *string) error { return d.store(setting.Setting{Key: key, To: label}, n) })
+	labels := m.To.(*map[string]string)
+	return editEntry(labels, entry, func(label *string) error { return d.store(setting.Setting{Key: key, To: label}, n) })
 }
 
 func editEntry[T any](m *map[string]T, name string, edit func(*T) error) error {
@@ -169,7 +170,8 @@ func pairsOf(n *yaml.Node, section string) (pairs []pair, err error) {
 		lines[k.Value] = k.Line
 	}
 	for _, name := range slices.Sorted(maps.Keys(merged)) {
-		if value := merged[name]; lines[name] == 0 {
+		value := merged[name]
+		if lines[name] == 0 {
 			pairs = append(pairs, pair{&yaml.Node{Value: name, Line: value.Line}, resolved(&value)})
 		}
 	}

@@ -47,7 +47,8 @@ func TestDocsListEveryKey(t *testing.T) {
 	}
 	// The table ends the page.
 	prose, table, _ := strings.Cut(string(page), tableHead)
-	if want := keyTable(t); *update {
+	want := keyTable(t)
+	if *update {
 		save(t, docsFolder+"configuration.md", prose+tableHead+want)
 	} else if table != want {
 		t.Error("docs/configuration.md is out of step with the code: run go test ./cmd/internal/jobfile -run Docs -update")

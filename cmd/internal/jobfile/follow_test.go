@@ -68,8 +68,9 @@ func (f *followed) want(rate float64, every time.Duration, problem string) {
 	for range 3 * stablePolls {
 		f.live.poll()
 	}
-	if f.live.LearningRate() != rate || f.inForce.Checkpoint.Every != every || !strings.Contains(f.configError, problem) || problem == "" && f.configError != "" {
-		f.Errorf("got %v, %v and %q, want %v, %v and %q", f.live.LearningRate(), f.inForce.Checkpoint.Every, f.configError, rate, every, problem)
+	gotRate, gotEvery := f.live.LearningRate(), f.inForce.Checkpoint.Every
+	if gotRate != rate || gotEvery != every || !strings.Contains(f.configError, problem) || problem == "" && f.configError != "" {
+		f.Errorf("got %v, %v and %q, want %v, %v and %q", gotRate, gotEvery, f.configError, rate, every, problem)
 	}
 }
 
@@ -117,7 +118,7 @@ func TestBadEditChangesNothing(t *testing.T) {
 	}
 }
 
-func TestEditMustSettle(t *testing.T) {
+func TestEditMustStayForSeveralPolls(t *testing.T) {
 	f := follow(t, sample)
 	f.begin(f.src.Load(f.folder))
 	for _, state := range []string{"", strings.Replace(sample, "0.025", "0.5", 1), "data: ["} {
@@ -234,7 +235,8 @@ func TestEditedFolderStartsASecondJobOnlyWhileTheFirstLives(t *testing.T) {
 	f.begin(f.src.LoadUnsupervised(""))
 	save(t, f.src.Path, sample+"out: second\n")
 	for want, updated := range map[string]time.Time{"first": time.Now().Add(-time.Hour), "second": time.Now().Add(time.Hour)} {
-		save(t, filepath.Join(f.folder, "status.json"), fmt.Sprintf(`{"version": 1, "state": "running", "updated": %q}`, updated.Format(time.RFC3339)))
+		status := fmt.Sprintf(`{"version": 1, "state": "running", "updated": %q}`, updated.Format(time.RFC3339))
+		save(t, filepath.Join(f.folder, "status.json"), status)
 		if start, err := f.src.LoadUnsupervised(""); err != nil || filepath.Base(start.Settings.Job.Out) != want {
 			t.Errorf("got %v and the folder %s, want %s", err, start.Settings.Job.Out, want)
 		}

@@ -55,7 +55,8 @@ func Sets(texts []string) (overrides []Override, err error) {
 			return nil, err
 		}
 		if first := slices.IndexFunc(overrides, o.contradicts); first >= 0 {
-			return nil, setting.Invalid("--set: a key is given twice, by %.80q and %.80q: give it one value, or one list", texts[first], texts[i])
+			return nil, setting.Invalid("--set: a key is given twice, by %.80q and %.80q: give it one value, or one list",
+				texts[first], texts[i])
 		}
 		overrides = append(overrides, o)
 	}

@@ -75,11 +75,15 @@ func TestFileAsPeopleSaveIt(t *testing.T) {
 	want.Trainer.Data.Ignore, want.Trainer.Train.Epochs, want.Trainer.Train.LearningRate = []string{"id", "day"}, 10, 0.025
 	want.Job.Checkpoint.Every = 90 * time.Second
 	for name, text := range map[string]string{
-		"plain": sample, "BOM": "\ufeff" + sample, "UTF-16": utf16, "Windows-1252": windows, "CRLF": edit("\n", "\r\n"), "CR": edit("\n", "\r"),
-		"no last newline": strings.TrimSpace(sample), "document marks": "---\n" + sample + "---\n", "no-break spaces": edit(" ", "\u00a0", "# A", "# A", ", ", ", "),
-		"quotes": edit("10", `"10"`, "0.025", "'0.025'"), "leading zero": edit("10", "010"), "exponents": edit("10", "1e1", "0.025", "25e-3"),
-		"commas": edit("[id, day]", "id, day"), "list of one": edit("clicks.csv", "\n    - ./clicks.csv"), "other units": edit("90s", "1m 30s"),
-		"dotted": edit("checkpoint:\n  every", "checkpoint.every"), "empty section": sample + "model:\n", "null": sample + "seed: ~\n",
+		"plain": sample, "BOM": "\ufeff" + sample, "UTF-16": utf16, "Windows-1252": windows,
+		"CRLF": edit("\n", "\r\n"), "CR": edit("\n", "\r"),
+		"no last newline": strings.TrimSpace(sample), "document marks": "---\n" + sample + "---\n",
+		"no-break spaces": edit(" ", "\u00a0", "# A", "# A", ", ", ", "),
+		"quotes":          edit("10", `"10"`, "0.025", "'0.025'"), "leading zero": edit("10", "010"),
+		"exponents": edit("10", "1e1", "0.025", "25e-3"),
+		"commas":    edit("[id, day]", "id, day"), "list of one": edit("clicks.csv", "\n    - ./clicks.csv"),
+		"other units": edit("90s", "1m 30s"),
+		"dotted":      edit("checkpoint:\n  every", "checkpoint.every"), "empty section": sample + "model:\n", "null": sample + "seed: ~\n",
 		"JSON": `{"data": {"train": "clicks.csv", "label": "cliqu\u00e9", "ignore": ["id", "day"]},` +
 			"\n\t" + `"train": {"epochs": 10, "learning_rate": 0.025}, "checkpoint": {"every": "90s"}}`,
 	} {
@@ -92,14 +96,18 @@ func TestFileAsPeopleSaveIt(t *testing.T) {
 
 func TestBadFile(t *testing.T) {
 	const data = "data:\n  train: a.csv\n"
+	const nearest = ": the nearest known key is "
 	for text, want := range map[string]string{
-		data + "train:\n  learning_rte: 1\n":                 `job.yaml: line 4: unknown key "train.learning_rte": the nearest known key is train.learning_rate`,
+		data + "train:\n  learning_rte: 1\n": `job.yaml: line 4: unknown key "train.learning_rte"` + nearest + "train.learning_rate",
+		data + "scheduling:\n  profiles:\n    a: {sped: 1}": `line 5: unknown key "scheduling.profiles.a.sped"` +
+			nearest + "scheduling.profiles.a.speed",
+		data + "sweep:\n  try:\n    model.dims: [1]\n": `line 5: sweep.try.model.dims: unknown key "model.dims"` + nearest + "model.dim",
+
 		data + "train:\n  lr: 1\n":                           "nearest known key is train.learning_rate",
 		data + "train:\n  Epochs: 1\n":                       "nearest known key is train.epochs",
 		data + "  epochs: 1\n":                               `line 3: unknown key "data.epochs": the nearest known key is train.epochs`,
 		data + "trian:\n  epochs: 1\n":                       "line 3: unknown key \"trian\": the nearest known key is train",
 		data + "cluster: {servers: 2}\n":                     `unknown key "cluster.servers"`,
-		data + "scheduling:\n  profiles:\n    a: {sped: 1}":  "line 5: unknown key \"scheduling.profiles.a.sped\": the nearest known key is scheduling.profiles.a.speed",
 		data + "  train: b.csv\n":                            "line 3: data.train is set twice, also on line 2",
 		data + "data:\n  label: y\n":                         "line 3: data is set twice, also on line 1",
 		data + "data.train: b.csv\n":                         "line 3: data.train is set twice, also on line 2",
@@ -129,7 +137,6 @@ func TestBadFile(t *testing.T) {
 		"age,label\n1,0\n":                                   "a job file must hold KEY: VALUE pairs",
 		"seed: 1\n":                                          "name the training data",
 		data + "cluster:\n  restart_exit_code: 2\n":          "line 4: ",
-		data + "sweep:\n  try:\n    model.dims: [1]\n":       "line 5: sweep.try.model.dims: unknown key \"model.dims\": the nearest known key is model.dim",
 		data + "sweep:\n  try:\n    model: {dim: [1, 2]}\n":  "a key to try is written whole",
 		data + "sweep:\n  try:\n    model.dim: {min: 1}\n":   "needs both min and max",
 		data + "sweep:\n  try:\n    model.dim: []\n":         "has no values to try",
@@ -162,7 +169,8 @@ func TestPathsAreRelativeToTheFileAndFlagsAreNot(t *testing.T) {
 		sets(t, "data.validation=v,w.csv")...)
 	d := s.Trainer.Data
 	got := slices.Concat([]string{s.Job.Out, s.Trainer.Train.InitFrom}, d.Train, d.Test, d.Validation, d.IDXLabels)
-	if want := []string{"/o", "/jobs/old", "/jobs/a/*.csv", "/b.csv", "/home/me/c.csv", "/jobs/x,y.csv", "v,w.csv", "l"}; !slices.Equal(got, want) {
+	want := []string{"/o", "/jobs/old", "/jobs/a/*.csv", "/b.csv", "/home/me/c.csv", "/jobs/x,y.csv", "v,w.csv", "l"}
+	if !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
@@ -170,9 +178,11 @@ func TestPathsAreRelativeToTheFileAndFlagsAreNot(t *testing.T) {
 func TestOverrides(t *testing.T) {
 	s := settingsOf(t, sample+"scheduling:\n  profiles:\n    a: &a {load: 1, speed: 2}\n    b: {<<: *a, load: 3}\n", sets(t,
 		"train.epochs=3", "train.epochs=4", "data.ignore=", "data.label=[null]", "data.delimiter=,", "model.hidden=[8, 4]", "train.l2=0",
-		"data.header=no", "seed=18446744073709551615", "scheduling.profiles.a.load=5", "scheduling.profiles.a.labels.example.com/zone=x")...)
+		"data.header=no", "seed=18446744073709551615", "scheduling.profiles.a.load=5",
+		"scheduling.profiles.a.labels.example.com/zone=x")...)
 	c, a, b := s.Trainer, s.Job.Scheduling.Profiles["a"], s.Job.Scheduling.Profiles["b"]
-	if c.Train.Epochs != 4 || c.Data.Ignore != nil || c.Data.Label != "[null]" || c.Data.Delimiter != "," || !slices.Equal(c.Model.Hidden, []int{8, 4}) ||
+	if c.Train.Epochs != 4 || c.Data.Ignore != nil || c.Data.Label != "[null]" || c.Data.Delimiter != "," ||
+		!slices.Equal(c.Model.Hidden, []int{8, 4}) ||
 		*c.Train.L2 != 0 || *c.Data.Header || s.Job.Seed != 1<<64-1 || c.Train.LearningRate != 0.025 {
 		t.Errorf("got %+v", s)
 	}
@@ -180,9 +190,11 @@ func TestOverrides(t *testing.T) {
 		t.Errorf("the profiles are %+v and %+v", a, b)
 	}
 	for text, want := range map[string]string{
-		"train.epoch=1": "--set: unknown key \"train.epoch\": the nearest known key is train.epochs", "learning_rate=1": "is train.learning_rate",
-		"train.epochs=": "must be a whole number", "train.epochs=-1": "--set: train.epochs: must be from 0", "train.epochs.x=1": "unknown key",
-		"model.hidden=[1": "not a well-formed", "=1": "unknown key", "train=1": "train must hold",
+		"train.epoch=1":   "--set: unknown key \"train.epoch\": the nearest known key is train.epochs",
+		"learning_rate=1": "is train.learning_rate",
+		"train.epochs=":   "must be a whole number", "train.epochs=-1": "--set: train.epochs: must be from 0",
+		"train.epochs.x=1": "unknown key",
+		"model.hidden=[1":  "not a well-formed", "=1": "unknown key", "train=1": "train must hold",
 	} {
 		_, err := Source{Path: "job.yaml", Overrides: sets(t, text)}.resolve(sample)
 		wantInvalid(t, err, want)
@@ -201,7 +213,8 @@ func TestReadingOptions(t *testing.T) {
 
 func FuzzResolve(f *testing.F) {
 	f.Add(sample, "train.epochs=1")
-	f.Add(sample+"sweep:\n  try:\n    model.dim: {min: 1, max: 9, log: true}\n    model.hidden: &a [[1, 2], 3]\n", "sweep.try.train.l2=0..1")
+	f.Add(sample+"sweep:\n  try:\n    model.dim: {min: 1, max: 9, log: true}\n    model.hidden: &a [[1, 2], 3]\n",
+		"sweep.try.train.l2=0..1")
 	f.Add(sample+"scheduling:\n  profiles:\n    a: &a {labels: {x: y}}\n    b: {<<: *a}\n", "model={dim: 3}")
 	f.Fuzz(func(t *testing.T, text, flag string) {
 		src := Source{Path: "job.yaml"}

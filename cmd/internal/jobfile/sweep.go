@@ -107,7 +107,8 @@ func (a *Axis) decodeRange(n *yaml.Node) error {
 				return fmt.Errorf("log %w", failed)
 			}
 		default:
-			return fmt.Errorf("a range has min, max and log, not %s; a key to try is written whole, as train.learning_rate", describe(p.key))
+			return fmt.Errorf("a range has min, max and log, not %s; a key to try is written whole, as train.learning_rate",
+				describe(p.key))
 		}
 	}
 	if err != nil || len(ends) < 2 {

@@ -30,15 +30,20 @@ func described(trials []train.Trial) (all []string) {
 func TestGrid(t *testing.T) {
 	text := sample + "sweep:\n  try:\n    model.hidden: [[8, 4], 16]\n    train.l2: [7]\n"
 	trials := settingsOf(t, text, tries(t, "train.l2=0.1,1e-1,x")...).Trials()
-	want := []string{"model.hidden=[8,4] train.l2=0.1", "model.hidden=[8,4] train.l2=x", "model.hidden=[16] train.l2=0.1", "model.hidden=[16] train.l2=x"}
+	want := []string{
+		"model.hidden=[8,4] train.l2=0.1", "model.hidden=[8,4] train.l2=x",
+		"model.hidden=[16] train.l2=0.1", "model.hidden=[16] train.l2=x",
+	}
 	if !slices.Equal(described(trials), want) {
 		t.Fatalf("got %q, want %q", described(trials), want)
 	}
-	if first := trials[0]; first.Err != nil || !slices.Equal(first.Model.Hidden, []int{8, 4}) || *first.Train.L2 != 0.1 || first.Train.Epochs != 10 {
+	first := trials[0]
+	if first.Err != nil || !slices.Equal(first.Model.Hidden, []int{8, 4}) || *first.Train.L2 != 0.1 || first.Train.Epochs != 10 {
 		t.Errorf("the first trial is %+v", first)
 	}
 	wantInvalid(t, trials[1].Err, "train.l2: must be a number")
-	if got := described(settingsOf(t, sample, tries(t, "model.hidden=[8,4],[2]")...).Trials()); len(got) != 2 || got[0] != "model.hidden=[8,4]" {
+	lists := settingsOf(t, sample, tries(t, "model.hidden=[8,4],[2]")...)
+	if got := described(lists.Trials()); len(got) != 2 || got[0] != "model.hidden=[8,4]" {
 		t.Errorf("lists on the command line gave %q", got)
 	}
 }
@@ -59,7 +64,8 @@ func TestRandom(t *testing.T) {
 	if len(trials) < 195 || low < 75 || low > 125 || len(seen) != 3 || !seen[2] || !seen[4] {
 		t.Errorf("of %d trials, %d are in the lower half of the log range, and the dims are %v", len(trials), low, seen)
 	}
-	if shorter := settingsOf(t, text, append(dims, sets(t, "sweep.trials=5")...)...).Trials(); !slices.Equal(described(shorter), described(trials[:5])) {
+	shorter := settingsOf(t, text, append(dims, sets(t, "sweep.trials=5")...)...).Trials()
+	if !slices.Equal(described(shorter), described(trials[:5])) {
 		t.Errorf("a shorter sweep drew %q", described(shorter))
 	}
 	if other := settingsOf(t, text, append(dims, sets(t, "seed=2")...)...).Trials(); other[0].String() == trials[0].String() {

@@ -41,7 +41,8 @@ func (src Source) dropOverruled(s *Settings, inFile train.Config) {
 	for _, unused := range s.Trainer.Unused() {
 		given := slices.ContainsFunc(src.Overrides, func(o Override) bool { return o.Sets(unused.Key) })
 		neverUsed := isIn(unusedByFile, unused.Key) && isIn(unusedBySweep, unused.Key)
-		if k, _ := s.key(unused.Key); !given && !neverUsed {
+		if !given && !neverUsed {
+			k, _ := s.key(unused.Key)
 			k.Reset()
 		}
 	}

@@ -29,7 +29,8 @@ func check(t *testing.T, examples []example) {
 }
 
 func tf(cluster, kind, index string) variables {
-	return variables{"TF_CONFIG": `{"cluster":{` + cluster + `},"task":{"type":"` + kind + `","index":` + index + `},"environment":"cloud"}`}
+	task := `{"type":"` + kind + `","index":` + index + `}`
+	return variables{"TF_CONFIG": `{"cluster":{` + cluster + `},"task":` + task + `,"environment":"cloud"}`}
 }
 
 func TestTFConfig(t *testing.T) {
@@ -47,20 +48,28 @@ func TestTFConfig(t *testing.T) {
 		{name: "master", env: tf(`"master":["m:2221"],`+headless, "master", "0"), want: coordinator},
 		{name: "worker", env: tf(full, "worker", "0"), want: worker},
 		{name: "index as a string", env: tf(full, "ps", `"1"`), want: Place{Role: "ps", Join: leader, Listen: ":2223", Servers: 2}},
-		{name: "ps beside the chief", env: tf(`"chief":["a:1"],"ps":["a:2"],"worker":["b:3"]`, "ps", "0"), want: Place{Role: "ps", Join: "a:1", Listen: ":2", Advertise: "a", Servers: 1}},
+		{name: "ps beside the chief", env: tf(`"chief":["a:1"],"ps":["a:2"],"worker":["b:3"]`, "ps", "0"),
+			want: Place{Role: "ps", Join: "a:1", Listen: ":2", Advertise: "a", Servers: 1}},
 		{name: "no chief: worker 0", env: tf(headless, "worker", "0"), want: Place{Role: "coordinator", Listen: ":2224", Servers: 2}},
 		{name: "no chief: worker 1", env: tf(headless, "worker", "1"), want: Place{Role: "worker", Join: "w0:2224", Servers: 2}},
-		{name: "loopback stays loopback", env: tf(`"chief":["[::1]:7"],`+headless, "chief", "0"), want: Place{Role: "coordinator", Listen: "[::1]:7", Servers: 2}},
+		{name: "loopback stays loopback", env: tf(`"chief":["[::1]:7"],`+headless, "chief", "0"),
+			want: Place{Role: "coordinator", Listen: "[::1]:7", Servers: 2}},
 		{name: "an evaluator's address is not read", env: tf(full+`,"evaluator":[7]`, "chief", "0"), want: coordinator},
 		{name: "an evaluator", env: tf(full, "evaluator", "0"), want: Place{Role: Evaluator}},
-		{name: "an evaluator never leads", env: tf(full, "evaluator", "0"), given: Place{Role: "coordinator"}, want: Place{Role: Evaluator}},
+		{name: "an evaluator never leads", env: tf(full, "evaluator", "0"), given: Place{Role: "coordinator"},
+			want: Place{Role: Evaluator}},
 		{name: "--role wins", env: tf(full, "ps", "0"), given: Place{Role: "worker"}, want: worker},
-		{name: "--listen wins", env: tf(full, "chief", "0"), given: Place{Listen: "h:1"}, want: Place{Role: "coordinator", Listen: "h:1", Servers: 2}},
-		{name: "--join wins", env: tf(full, "worker", "0"), given: Place{Join: "h:1"}, want: Place{Role: "worker", Join: "h:1", Servers: 2}},
+		{name: "--listen wins", env: tf(full, "chief", "0"), given: Place{Listen: "h:1"},
+			want: Place{Role: "coordinator", Listen: "h:1", Servers: 2}},
+		{name: "--join wins", env: tf(full, "worker", "0"), given: Place{Join: "h:1"},
+			want: Place{Role: "worker", Join: "h:1", Servers: 2}},
 		{name: "flags need no TF_CONFIG", env: variables{"TF_CONFIG": "{"}, given: worker, want: worker},
-		{name: "sparse worker 0", env: tf(`"ps":["p:1"],"worker":{"0":"w:2"}`, "worker", "0"), given: Place{Join: "c:3"}, want: Place{Role: "worker", Join: "c:3"}},
-		{name: "sparse ps", env: tf(`"ps":["p:1"],"worker":{}`, "ps", "4"), given: Place{Join: "c:3"}, want: Place{Role: "ps", Join: "c:3", Listen: ":1"}},
-		{name: "sparse chief", env: tf(`"ps":[],"worker":{}`, "chief", "0"), given: Place{Join: "c:3"}, want: Place{Role: "coordinator", Listen: ":3"}},
+		{name: "sparse worker 0", env: tf(`"ps":["p:1"],"worker":{"0":"w:2"}`, "worker", "0"), given: Place{Join: "c:3"},
+			want: Place{Role: "worker", Join: "c:3"}},
+		{name: "sparse ps", env: tf(`"ps":["p:1"],"worker":{}`, "ps", "4"), given: Place{Join: "c:3"},
+			want: Place{Role: "ps", Join: "c:3", Listen: ":1"}},
+		{name: "sparse chief", env: tf(`"ps":[],"worker":{}`, "chief", "0"), given: Place{Join: "c:3"},
+			want: Place{Role: "coordinator", Listen: ":3"}},
 
 		{name: "sparse without --join", env: tf(`"ps":["p:1"],"worker":{"0":"w:2"}`, "worker", "0"), refusal: "give it with --join"},
 		{name: "cut off", env: variables{"TF_CONFIG": `{"cluster":`}, refusal: "TF_CONFIG: not JSON"},
@@ -94,12 +103,14 @@ func TestSlurm(t *testing.T) {
 		{name: "first", env: task("0"), want: Place{Role: "coordinator", Listen: ":20042"}},
 		{name: "last server", env: task("2"), given: two, want: Place{Role: "ps", Join: "n08:20042", Servers: 2}},
 		{name: "first worker", env: task("3"), given: two, want: Place{Role: "worker", Join: "n08:20042", Servers: 2}},
-		{name: "a server beside the coordinator", env: task("1", "SLURMD_NODENAME", "n08"), want: Place{Role: "ps", Join: "n08:20042", Listen: ":0", Advertise: "n08"}},
+		{name: "a server beside the coordinator", env: task("1", "SLURMD_NODENAME", "n08"),
+			want: Place{Role: "ps", Join: "n08:20042", Listen: ":0", Advertise: "n08"}},
 		{name: "one host", env: task("0", "SLURM_STEP_NODELIST", "n08"), want: Place{Role: "coordinator", Listen: "127.0.0.1:20042"}},
 		{name: "--listen is the coordinator's", env: task("1"), given: Place{Listen: "0.0.0.0:7"}, want: Place{Role: "ps", Join: "n08:7"}},
 		{name: "so is --join", env: task("0"), given: Place{Join: "n08-ib:7"}, want: Place{Role: "coordinator", Listen: ":7"}},
 		{name: "a given role", env: task("0"), given: Place{Role: "worker"}, want: Place{Role: "worker", Join: "n07:20042"}},
-		{name: "a coordinator in the script", env: batch, given: Place{Role: "coordinator"}, want: Place{Role: "coordinator", Listen: ":20042"}},
+		{name: "a coordinator in the script", env: batch, given: Place{Role: "coordinator"},
+			want: Place{Role: "coordinator", Listen: ":20042"}},
 
 		{name: "too few", env: task("0"), given: Place{Servers: 4}, refusal: "5 tasks are too few"},
 		{name: "bad rank", env: task("x"), refusal: "SLURM_PROCID: must be"},

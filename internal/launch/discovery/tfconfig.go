@@ -59,8 +59,11 @@ func (t *tasks) UnmarshalJSON(text []byte) error {
 		for i, addr := range list {
 			t.addrs[i] = addr
 		}
-	} else if t.sparse = true; json.Unmarshal(text, &t.addrs) != nil {
-		return fmt.Errorf("the cluster has %.40s in place of a list of addresses", text)
+	} else {
+		t.sparse = true
+		if json.Unmarshal(text, &t.addrs) != nil {
+			return fmt.Errorf("the cluster has %.40s in place of a list of addresses", text)
+		}
 	}
 	for _, addr := range t.addrs {
 		host, port, _ := net.SplitHostPort(addr)
@@ -126,14 +129,16 @@ func (c tfConfig) complete(p Place) (Place, error) {
 	if servers > 0 && !cluster.Worker.sparse {
 		p.Servers = servers
 	}
-	if leader = cmp.Or(p.Join, leader); leader == "" && (p.Listen == "" || cmp.Or(p.Role, role) != pb.RoleCoordinator) {
+	leader = cmp.Or(p.Join, leader)
+	if leader == "" && (p.Listen == "" || cmp.Or(p.Role, role) != pb.RoleCoordinator) {
 		return p, errors.New("the cluster does not show the coordinator's address, as with enableDynamicWorker: give it with --join")
 	}
 	if p.Role == "" && role == pb.RoleCoordinator {
 		// One command may serve every task.
 		p.Join = ""
 	}
-	switch p.Role = cmp.Or(p.Role, role); {
+	p.Role = cmp.Or(p.Role, role)
+	switch {
 	case p.Role == pb.RoleCoordinator:
 		p.Listen = cmp.Or(p.Listen, listenerFor(leader))
 	case p.Role == pb.RoleServer && role == pb.RoleServer:
@@ -152,7 +157,8 @@ func (c tfConfig) complete(p Place) (Place, error) {
 // ownTask returns this process's role, and its address if the cluster shows it.
 func (c tfConfig) ownTask(promoted bool) (role, addr string, err error) {
 	kind, i := c.Task.Type, int(c.Task.Index)
-	peers, known := map[string]tasks{tfChief: c.Cluster.Chief, tfMaster: c.Cluster.Master, tfServer: c.Cluster.PS, tfWorker: c.Cluster.Worker}[kind]
+	byType := map[string]tasks{tfChief: c.Cluster.Chief, tfMaster: c.Cluster.Master, tfServer: c.Cluster.PS, tfWorker: c.Cluster.Worker}
+	peers, known := byType[kind]
 	addr, listed := peers.addrs[i]
 	switch {
 	case !known:
