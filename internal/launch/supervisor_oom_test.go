@@ -30,7 +30,8 @@ func TestOnlyTheRuntimesOwnWordsMakeACrashOneOfMemory(t *testing.T) {
 // victim returns a small child that has died as if by the kernel's hand.
 func victim(t *testing.T, role string) *child {
 	t.Helper()
-	c := &child{member: &member{role: role, name: role}, cmd: exec.Command("sh", "-c", "kill -9 $$"), started: time.Now(), hitByKernel: true}
+	cmd := exec.Command("sh", "-c", "kill -9 $$")
+	c := &child{member: &member{role: role, name: role}, cmd: cmd, started: time.Now(), hitByKernel: true}
 	err := c.cmd.Run()
 	if c.cmd.ProcessState == nil {
 		t.Fatal(err)
