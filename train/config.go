@@ -16,9 +16,9 @@ import (
 //
 // Each field is the key of the same name, as Train.LearningRate is train.learning_rate. docs/configuration.md gives their meanings.
 type Config struct {
-	Data  Data  `yaml:"data"`
-	Model Model `yaml:"model"`
-	Train Train `yaml:"train"`
+	Data  Data
+	Model Model
+	Train Train
 }
 
 func init() { setting.Register((*Config).settings) }
@@ -29,10 +29,10 @@ func (c *Config) settings() setting.Table {
 
 // Data says what to learn from.
 type Data struct {
-	Train       []string `yaml:"train"`
-	Test        []string `yaml:"test"`
-	Validation  []string `yaml:"validation"`
-	DataOptions `yaml:",inline"`
+	Train      []string
+	Test       []string
+	Validation []string
+	DataOptions
 }
 
 func (d *Data) settings() setting.Table {
@@ -56,12 +56,12 @@ func (o *DataOptions) declared() setting.Table { return (*options.Data)(o).Setti
 
 // Model describes the network and its tables.
 type Model struct {
-	Type         string `yaml:"type"`
-	Dim          int    `yaml:"dim"`
-	Hidden       []int  `yaml:"hidden"`
-	AdmitAfter   int    `yaml:"admit_after"`
-	EvictAfter   int    `yaml:"evict_after"`
-	MemoryBudget int64  `yaml:"memory_budget"`
+	Type         string
+	Dim          int
+	Hidden       []int
+	AdmitAfter   int
+	EvictAfter   int
+	MemoryBudget int64
 }
 
 func (m *Model) settings() setting.Table {
@@ -83,19 +83,19 @@ func (m *Model) settings() setting.Table {
 
 // Train says how to fit the model.
 type Train struct {
-	Epochs       int      `yaml:"epochs"`
-	LearningRate float64  `yaml:"learning_rate"`
-	Schedule     string   `yaml:"schedule"`
-	Optimizer    string   `yaml:"optimizer"`
-	L1           float64  `yaml:"l1"`
-	L2           *float64 `yaml:"l2"`
-	BatchSize    *int     `yaml:"batch_size"`
-	Mode         string   `yaml:"mode"`
-	Round        int      `yaml:"round"`
-	HoldOut      float64  `yaml:"hold_out"`
-	Patience     int      `yaml:"patience"`
-	MaxEpochs    int      `yaml:"max_epochs"`
-	InitFrom     string   `yaml:"init_from"`
+	Epochs       int
+	LearningRate float64
+	Schedule     string
+	Optimizer    string
+	L1           float64
+	L2           *float64
+	BatchSize    *int
+	Mode         string
+	Round        int
+	HoldOut      float64
+	Patience     int
+	MaxEpochs    int
+	InitFrom     string
 }
 
 const (

@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
-	"reflect"
 	"strings"
 	"testing"
 
 	"github.com/muster/muster/internal/fault"
+	declare "github.com/muster/muster/internal/launch/setting"
 	"github.com/muster/muster/train"
 )
 
@@ -105,21 +105,6 @@ var keyCases = map[string]keyCase{
 	"train.init_from":     trainKey(refused, func(c *train.Train) { c.InitFrom = "/nowhere" }),
 }
 
-// keysOf lists the keys of a section, or of all sections.
-func keysOf(section reflect.Type, prefix string) (keys []string) {
-	for field := range section.Fields() {
-		switch name := field.Tag.Get("yaml"); {
-		case name == ",inline":
-			keys = append(keys, keysOf(field.Type, prefix)...)
-		case field.Type.Kind() == reflect.Struct:
-			keys = append(keys, keysOf(field.Type, name+".")...)
-		default:
-			keys = append(keys, prefix+name)
-		}
-	}
-	return keys
-}
-
 // mixedRows has a column for each option to act on, labels that are noise, and one bad row.
 func mixedRows(t *testing.T, seed uint64) string {
 	random := rand.New(rand.NewPCG(seed, 5))
@@ -191,7 +176,8 @@ func TestEveryKeyIsObeyedOrRefused(t *testing.T) {
 	t.Parallel()
 	baselines := map[bool]baseline{false: newBaseline(t, false), true: newBaseline(t, true)}
 	other := mixedRows(t, 3)
-	for _, key := range keysOf(reflect.TypeFor[train.Config](), "") {
+	for _, declared := range declare.Of(new(train.Config)) {
+		key := declared.Key
 		t.Run(key, func(t *testing.T) {
 			t.Parallel()
 			k, classed := keyCases[key]

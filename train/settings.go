@@ -30,17 +30,13 @@ func jsonOf[T any](value T) string {
 	return string(text)
 }
 
-// statedKeys lists settings as KEY=VALUE, without those that are unset or at their defaults.
+// statedSettings lists settings as KEY=VALUE, without those that are unset or at their defaults.
 // So a key that a later release adds does not show until it is used.
-func statedKeys(table setting.Table) (pairs []string) {
+func statedSettings(table setting.Table) (pairs []string) {
 	for _, s := range table {
 		if text := jsonOf(s.To); !s.Value().IsZero() && text != jsonOf(s.Default) {
 			pairs = append(pairs, s.Key+"="+text)
 		}
 	}
 	return pairs
-}
-
-func statedSettings[T Model | Train](_ string, section, _ T) []string {
-	return statedKeys(any(&section).(interface{ settings() setting.Table }).settings())
 }

@@ -75,8 +75,7 @@ func (s Sweep) id(t Trial) string {
 		pairs = append(pairs, learningRateKey+"="+strconv.FormatFloat(t.Train.LearningRate, 'g', -1, 64))
 	}
 	t.Train.LearningRate, t.Train.HoldOut, t.Train.InitFrom = 0, 0, ""
-	defaults := Defaults()
-	pairs = slices.Concat(pairs, statedSettings("model", t.Model, defaults.Model), statedSettings("train", t.Train, defaults.Train))
+	pairs = slices.Concat(pairs, statedSettings(t.Model.settings()), statedSettings(t.Train.settings()))
 	slices.Sort(pairs)
 	sum := sha256.Sum256([]byte(t.String() + "\n" + strings.Join(pairs, "\n")))
 	return fmt.Sprintf("trial-%x", sum[:8])

@@ -126,13 +126,13 @@ func TestOptionsThatDoNotFit(t *testing.T) {
 		"data.task: a binary task needs two labels":                    {Label: "y", Task: "binary"},
 		"data.task: regression needs numbers":                          {Label: "y", Task: "regression"},
 		`data.positive: "d" must be one of several labels`:             {Label: "y", Positive: "d"},
-		"data.buckets":      {Label: "y", Buckets: 1},
-		"data.delimiter":    {Label: "y", Delimiter: "<>"},
-		"data.encoding":     {Label: "y", Encoding: "runes"},
-		"data.max_bad_rows": {Label: "y", MaxBadRows: -1},
+		"data.delimiter": {Label: "y", Delimiter: "<>"},
+		"data.encoding":  {Label: "y", Encoding: "runes"},
 	} {
 		refused[*OptionError](t, scanError(t, opts, path), cause)
 	}
+	refused[*fault.Error](t, scanError(t, Options{Label: "y", Buckets: 1}, path), "data.buckets")
+	refused[*fault.Error](t, scanError(t, Options{Label: "y", MaxBadRows: -1}, path), "data.max_bad_rows")
 	refused[*fault.Error](t, scanError(t, Options{Label: "y", Task: "ranking"}, path), "data.task: must be one of")
 	refused[*OptionError](t, scanError(t, Options{Label: "y"}, labelled(t, "y", []string{"1"})), `only the label "1"`)
 	refused[*DataError](t, scanError(t, Options{Label: "y", Ignore: []string{"x"}}, path), "no column to learn from")

@@ -1,7 +1,6 @@
 package dataset
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -26,10 +25,6 @@ type Options options.Data
 // Validate checks what can be checked without the data.
 func (o Options) Validate() error {
 	switch {
-	case o.Buckets != 0 && (o.Buckets < 2 || o.Buckets > 1024):
-		return source.BadOption("buckets", fmt.Sprintf("must be from 2 to 1024, not %d", o.Buckets))
-	case o.MaxBadRows < 0:
-		return source.BadOption("max_bad_rows", fmt.Sprintf("must be 0 or more, not %d", o.MaxBadRows))
 	case o.Encoding != "" && !source.CheckCharset(o.Encoding):
 		return source.BadOption("encoding", source.Quote(o.Encoding)+" is not a known text encoding")
 	case o.Delimiter != "" && o.delimiter() == 0:
@@ -91,9 +86,4 @@ func (o Options) recordNotation(enc *feature.Encoding, d *Description) {
 	}
 }
 
-func (o Options) roles() feature.Roles {
-	return feature.Roles{
-		Label: o.Label, Positive: o.Positive, Weight: o.Weight, Task: feature.Task(o.Task), Buckets: o.Buckets, Missing: o.Missing, Charset: o.Encoding,
-		Ignore: o.Ignore, Categorical: o.Categorical, Numeric: o.Numeric, Lists: o.Lists,
-	}
-}
+func (o Options) roles() feature.Roles { return feature.Roles(o) }

@@ -7,18 +7,12 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/muster/muster/train/internal/options"
 	"github.com/muster/muster/train/internal/source"
 )
 
 // Roles is what a user stated about columns, each by its name or its number from 1.
-type Roles struct {
-	Label, Positive, Weight             string
-	Task                                Task
-	Ignore, Categorical, Numeric, Lists []string
-	Buckets                             int
-	Missing                             []string
-	Charset                             string
-}
+type Roles options.Data
 
 // findColumn returns the index of the column with the given name or number. A name wins over a number.
 func findColumn(columns []string, wanted string) (int, error) {

@@ -56,7 +56,7 @@ func (l *Learner) learnTask() error {
 	if l.roles.Positive != "" {
 		return l.learnPositive(labels)
 	}
-	if enc.Task = l.roles.Task; enc.Task != Multiclass {
+	if enc.Task = Task(l.roles.Task); enc.Task != Multiclass {
 		labels = withoutStrays(labels)
 	}
 	if enc.Task == "" {

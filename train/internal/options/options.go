@@ -9,26 +9,26 @@ import (
 
 // Data says how files are read. A job's state stores it by the names of its fields, so those must not change.
 type Data struct {
-	Label       string   `yaml:"label"`
-	Task        string   `yaml:"task"`
-	Positive    string   `yaml:"positive"`
-	Weight      string   `yaml:"weight"`
-	Ignore      []string `yaml:"ignore"`
-	Categorical []string `yaml:"categorical"`
-	Numeric     []string `yaml:"numeric"`
-	Lists       []string `yaml:"lists"`
-	Buckets     int      `yaml:"buckets"`
-	Missing     []string `yaml:"missing"`
-	MaxBadRows  int64    `yaml:"max_bad_rows"`
+	Label       string
+	Task        string
+	Positive    string
+	Weight      string
+	Ignore      []string
+	Categorical []string
+	Numeric     []string
+	Lists       []string
+	Buckets     int
+	Missing     []string
+	MaxBadRows  int64
 
-	Format    string   `yaml:"format"`
-	Delimiter string   `yaml:"delimiter"`
-	Header    *bool    `yaml:"header"`
-	Columns   []string `yaml:"columns"`
-	Encoding  string   `yaml:"encoding"`
-	Decimal   string   `yaml:"decimal"`
-	Dates     string   `yaml:"dates"`
-	IDXLabels []string `yaml:"idx_labels"`
+	Format    string
+	Delimiter string
+	Header    *bool
+	Columns   []string
+	Encoding  string
+	Decimal   string
+	Dates     string
+	IDXLabels []string
 }
 
 // Settings declares the options.
@@ -57,8 +57,9 @@ func (d *Data) Settings() setting.Table {
 			Help: "More words that mean a missing value, beside the empty cell, ?, NA, null and the like."},
 		{Key: "data.max_bad_rows", To: &d.MaxBadRows, Min: 0, Max: int64(math.MaxInt64),
 			Help: "How many bad rows may be skipped in each of the training, validation and test data."},
-		{Key: "data.format", To: &d.Format, Unset: byFile, Choices: []string{"csv", "tsv", "libsvm", "libffm", "parquet", "tfrecord", "idx"},
-			Help: "The files' format."},
+		{Key: "data.format", To: &d.Format, Unset: byFile,
+			Choices: []string{"csv", "tsv", "libsvm", "libffm", "parquet", "tfrecord", "idx"},
+			Help:    "The files' format."},
 		{Key: "data.delimiter", To: &d.Delimiter, Unset: byFile,
 			Help: "The character between cells, or the word tab or space."},
 		{Key: "data.header", To: &d.Header, Unset: byFile,
