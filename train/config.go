@@ -43,7 +43,7 @@ func (d *Data) settings() setting.Table {
 			Help: "A `FILE`, glob or folder that the finished model is scored on. It never steers training."},
 		{Key: "data.validation", Flag: "validation", To: &d.Validation, Path: true,
 			Help: "A `FILE`, glob or folder for early stopping, in place of held-out training rows."},
-	}, d.DataOptions.declared()...)
+	}, d.declared()...)
 }
 
 // DataOptions say how files are read. Whatever is left at its zero value is worked out from them.
