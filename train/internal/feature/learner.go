@@ -45,7 +45,8 @@ func NewLearner(files []source.File, roles Roles) (*Learner, error) {
 	columns, unnamed := allColumns(files)
 	first := files[0].Layout
 	l := &Learner{
-		roles: roles, enc: &Encoding{Version: Version, Unnamed: unnamed, Missing: roles.Missing, Charset: roles.Encoding, Fields: []Field{}},
+		roles: roles,
+		enc:   &Encoding{Version: Version, Unnamed: unnamed, Missing: roles.Missing, Charset: roles.Encoding, Fields: []Field{}},
 		shape: shapeOf(first), pixels: first.Pixels,
 		sample: newSample(), findings: newFindings(len(columns)),
 	}
