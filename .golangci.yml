@@ -5,6 +5,7 @@ run:
   build-tags:
     - deploy
     - install
+    - profiled
 linters:
   default: standard
   enable:

@@ -169,7 +169,8 @@ func TestAKillByTheKernelIsNamedAndEndsOnlyAJobThatDoesNotFit(t *testing.T) {
 	}
 	t.Run("the job fills the container", func(t *testing.T) {
 		r, entry := containedRig(t, containerBytes)
-		run := r.startIn(entry, "program", "--out", r.out, "--workers=1", "--scenario=hog").wantExit(1)
+		// On a busy machine the hog is silent for many seconds, and must not be taken for frozen.
+		run := r.startIn(entry, "program", "--out", r.out, "--workers=1", "--scenario=hog", "--lost-after=10m").wantExit(1)
 		r.wantFailure("out_of_memory", "the kernel killed coordinator", "512 MiB", "more memory")
 		r.wantNoRestartAdvice(run)
 		if kills := kernelKills(t, entry); kills != 1 {
