@@ -70,6 +70,7 @@ func (l *leader) report() report {
 
 // keepReporting sends reports to the supervisor, if there is one, until stop is called. It has a goroutine of its own because
 // a write of the status can wait out an outage of S3, and the supervisor kills a coordinator that stays silent.
+// On a disk each report waits for its turn to write, so a coordinator that is stuck there is replaced.
 func (l *leader) keepReporting() (stop func()) {
 	if l.parent == nil {
 		return func() {}
@@ -78,9 +79,13 @@ func (l *leader) keepReporting() (stop func()) {
 	var reporting sync.WaitGroup
 	reporting.Go(func() {
 		for {
+			var overdue <-chan time.Time
+			if mediumOf(l.config.Out).stalls {
+				overdue = time.After(reportEvery)
+			}
 			select {
 			case <-l.reportDue:
-			case <-time.After(reportEvery):
+			case <-overdue:
 			case <-quit:
 				return
 			}
@@ -130,7 +135,8 @@ func (l *leader) record(err error) error {
 // publish calls write if the folder is still this coordinator's, and otherwise returns why it is not. It only logs any other error.
 func (l *leader) publish(ctx context.Context, write func() error) (displaced error) {
 	superseded, err := l.folder.Superseded(ctx)
-	if err == nil && !superseded {
+	// A claim that cannot be read is no sign of a successor. In an outage, though, the write would only wait in vain too.
+	if !superseded && (err == nil || !mediumOf(l.config.Out).stalls) {
 		err = write()
 	} else if lost := l.owned.Verify(ctx); isFolderLost(lost) {
 		// A newer claim in such a folder is another job's.

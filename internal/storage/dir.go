@@ -18,7 +18,8 @@ type Dir string
 type unsyncedKey struct{}
 
 // Unsynced returns a context under which a write to a [Dir] skips its syncs. It is for files that are rewritten often.
-// Such a file still appears whole, but a power cut may lose or damage it.
+// Such a file still appears whole, but a power cut may lose or damage it. Its folder must exist,
+// so that a folder which is being removed is not made again.
 func Unsynced(ctx context.Context) context.Context {
 	return context.WithValue(ctx, unsyncedKey{}, true)
 }
@@ -49,8 +50,11 @@ func (d Dir) publish(ctx context.Context, name string, write func(io.Writer) err
 	if err != nil {
 		return err
 	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
-		return err
+	durable := ctx.Value(unsyncedKey{}) == nil
+	if durable {
+		if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+			return err
+		}
 	}
 	draft := path + ".draft-" + rand.Text()[:8]
 	defer func() {
@@ -59,7 +63,6 @@ func (d Dir) publish(ctx context.Context, name string, write func(io.Writer) err
 			d.removeIfEmpty(name)
 		}
 	}()
-	durable := ctx.Value(unsyncedKey{}) == nil
 	if err := writeNew(draft, durable, func(file *os.File) error { return writeAround(file, write) }); err != nil {
 		return err
 	}

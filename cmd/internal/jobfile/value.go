@@ -117,8 +117,11 @@ func decodeScalar(n *yaml.Node, to any) error {
 	return nil
 }
 
-// plainDigits spells out 1e6 and 1_000_000. It leaves 1.000, which some write for a thousand.
+// plainDigits spells out 1e6 and 1_000_000, and drops leading zeros. It leaves 1.000, which some write for a thousand.
 func plainDigits(text string) string {
+	if n, err := strconv.ParseUint(text, 10, 64); err == nil {
+		return strconv.FormatUint(n, 10)
+	}
 	f, err := strconv.ParseFloat(text, 64)
 	if err == nil && math.Abs(f) < 1<<53 && !strings.HasSuffix(text, ".000") {
 		return strconv.FormatFloat(f, 'f', -1, 64)

@@ -163,6 +163,12 @@ func TestBrokenLinks(t *testing.T) {
 			cut(r, "w1", "a")
 			cut(r, "w2", "a")
 		}, []string{"2.75s lose a: no worker can reach the server"}},
+		{"no worker can reach a server that has joined again from another address", func(r *rig) {
+			r.Leave(r.peers["a"].session)
+			r.Rejoin(0, r.join("moved", pb.RoleServer).session)
+			cut(r, "w1", "a")
+			cut(r, "w2", "a")
+		}, []string{"2.75s lose a: no worker can reach the server"}},
 		{"no worker can reach a server for a moment, twice", func(r *rig) {
 			for range 2 {
 				cut(r, "w1", "a")

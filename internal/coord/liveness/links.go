@@ -37,7 +37,7 @@ func (d *Detector) gatherComplaints() complaints {
 // server, the workers that cannot are lost. If none can, the server is lost.
 func (d *Detector) judgeLinks(s *server, c complaints) {
 	var cut []*session
-	for _, worker := range c.against[s.session.node.Addr] {
+	for _, worker := range c.against[s.addr] {
 		if worker.ready {
 			cut = append(cut, worker)
 		} else if !worker.warned {
@@ -109,5 +109,5 @@ func (d *Detector) judgeStalls() {
 	if d.dispensable(sender) && (!d.dispensable(receiver) || involved[sender] > involved[receiver]) {
 		victim, other = sender, receiver
 	}
-	d.loseServer(victim, "the server is lost: nothing gets through between it and ps "+other.session.node.Addr)
+	d.loseServer(victim, "the server is lost: nothing gets through between it and ps "+other.addr)
 }

@@ -14,6 +14,8 @@ const maxDoublings = 8
 type server struct {
 	id    uint64
 	place int
+	// addr is the one that workers dial. It stays if the server joins again from another.
+	addr string
 	// session is the server's latest, and may have ended.
 	session *session
 	lost    bool
@@ -39,7 +41,8 @@ func (d *Detector) Enrol(now time.Duration, session, id uint64, late bool) {
 	doublings := min(max(losses-1, 0), maxDoublings)
 	wait := d.config.LostAfter * time.Duration(1<<doublings-1)
 	place := len(d.servers)
-	d.servers = append(d.servers, &server{id: id, place: place, waiting: late, notBefore: now + wait})
+	addr := d.sessions[session].node.Addr
+	d.servers = append(d.servers, &server{id: id, place: place, addr: addr, waiting: late, notBefore: now + wait})
 	d.Rejoin(place, session)
 }
 

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
@@ -22,6 +23,10 @@ func findOnDisk(ctx context.Context, given string) ([]string, error) {
 	case errors.Is(err, fs.ErrNotExist) && strings.ContainsAny(given, "*?["):
 		if matches, err = glob(absolute); err != nil {
 			return nil, err
+		}
+		if strings.HasSuffix(given, "/") || strings.HasSuffix(given, "/.") {
+			// As in a shell, such a pattern matches only folders.
+			matches = slices.DeleteFunc(matches, func(match string) bool { return !isDir(match) })
 		}
 	case err != nil:
 		return nil, errors.Unwrap(err)

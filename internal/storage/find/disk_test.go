@@ -21,3 +21,14 @@ func TestTheLastFileWithinTheLimitIsListed(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestAGlobThatEndsInASlashMatchesOnlyFolders(t *testing.T) {
+	dir := t.TempDir()
+	for _, name := range []string{"test.csv", "monday/a.csv"} {
+		testkit.NoError(t, storage.Write(t.Context(), storage.Dir(dir), name, []byte("1")))
+	}
+	files, err := Files(t.Context(), dir+"/*/")
+	if err != nil || len(files) != 1 || files[0] != filepath.Join(dir, "monday", "a.csv") {
+		t.Errorf("got %q and %v", files, err)
+	}
+}
