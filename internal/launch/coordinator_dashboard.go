@@ -12,6 +12,7 @@ import (
 
 	"github.com/muster/muster/internal/observe/dashboard"
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/storage"
 )
 
 const (
@@ -92,7 +93,7 @@ func (o *observer) view() dashboard.View[Status] {
 		now, _ := o.l.snapshot()
 		s = &now
 	}
-	return dashboard.View[Status]{Name: dashboard.NameOf(o.l.config.Out), Status: *s, History: o.recorder.History(), Ended: s.Ended()}
+	return dashboard.View[Status]{Name: storage.FolderName(o.l.config.Out), Status: *s, History: o.recorder.History(), Ended: s.Ended()}
 }
 
 // end records how the coordinator ends, after the last status has been written. If it was fenced, end writes nothing more.

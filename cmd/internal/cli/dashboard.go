@@ -74,7 +74,7 @@ func showFolder(ctx context.Context, dir string, access dashboard.Access, out *c
 	if err := f.read(ctx); err != nil {
 		return err
 	}
-	f.view.Name = dashboard.NameOf(dir)
+	f.view.Name = storage.FolderName(dir)
 	ctx, stop := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM)
 	defer stop()
 	listener, err := access.Listen()

@@ -11,8 +11,6 @@ import (
 	"net/http"
 	"sync"
 	"time"
-
-	"github.com/muster/muster/internal/storage"
 )
 
 //go:embed assets
@@ -40,9 +38,6 @@ type View[Status any] struct {
 	// Trouble says why part of this could not be read.
 	Trouble string `json:"trouble,omitempty"`
 }
-
-// NameOf returns what the page calls the job in a folder.
-func NameOf(location string) string { return storage.FolderName(location) }
 
 // Server serves the page.
 type Server struct {
