@@ -31,7 +31,8 @@ func (s *supervisor) showEnd(end error) {
 	defer cancel()
 	// A page that gets no history keeps the one that it has.
 	history, _ := dashboard.Load(ctx, storage.Open(s.config.Out))
-	view := dashboard.View[Status]{Name: storage.FolderName(s.config.Out), Status: status.stamped(), History: history, Ended: status.Ended()}
+	name := storage.FolderName(s.config.Out)
+	view := dashboard.View[Status]{Name: name, Status: status.stamped(), History: history, Ended: status.Ended()}
 	if server := s.serveDashboard(listener, func() dashboard.View[Status] { return view }); server != nil {
 		server.AwaitPages()
 		server.Close()
