@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 
 	"go.uber.org/zap"
+	"google.golang.org/grpc/codes"
 
 	"github.com/muster/muster/internal/coord/records"
 	"github.com/muster/muster/internal/fault"
@@ -53,17 +54,18 @@ type jobFolder struct {
 
 // establish makes the folder this job's, or finds the job that it holds. Only the lock may be written before it.
 func (c Config) establish(ctx context.Context) (jobFolder, error) {
-	store := storage.Open(c.Out)
-	if err := records.CheckPartitions(ctx, store, c.Cluster.Partitions); err != nil {
-		return jobFolder{}, fault.Unwritable(err)
-	}
 	earlier, err := findEarlierRun(ctx, c.Out)
 	if err != nil {
 		return jobFolder{}, fault.Unwritable(err)
 	}
-	held, err := records.Establish(ctx, store, c.newJob())
+	held, err := records.Establish(ctx, storage.Open(c.Out), c.newJob())
 	if err != nil {
 		return jobFolder{}, fault.Unwritable(err)
+	}
+	if stated := c.Cluster.Partitions; stated != 0 && stated != int(held.Partitions) {
+		return jobFolder{}, fault.Because(fault.Incompatible, codes.FailedPrecondition,
+			"the folder holds a job whose cluster.partitions is %d, not %d: resume with that number or none, or use another folder",
+			held.Partitions, stated)
 	}
 	return jobFolder{owned: records.Own(c.Out, records.Proof{Job: held.Id}), earlier: earlier}, nil
 }
