@@ -10,9 +10,15 @@ import (
 // Data says how files are read. A job's state stores it by the names of its fields, so those must not change.
 type Data struct {
 	Label       string
+	Labels      []string
 	Task        string
 	Positive    string
 	Weight      string
+	User        string
+	Item        string
+	Group       string
+	Time        string
+	Shares      []string
 	Ignore      []string
 	Categorical []string
 	Numeric     []string
@@ -40,12 +46,24 @@ func (d *Data) Settings() setting.Table {
 	return setting.Table{
 		{Key: "data.label", Flag: "label", To: &d.Label,
 			Help: "The `COLUMN` to predict, by name or by number from 1. libsvm, libffm and IDX need none."},
+		{Key: "data.labels", Flag: "labels", To: &d.Labels,
+			Help: "Several `COLUMNS` to predict with one model. A row that lacks one of them trains only the others."},
 		{Key: "data.task", Flag: "task", To: &d.Task, Unset: "by the labels", Choices: []string{"binary", "multiclass", "regression"},
 			Help: "The `TASK`."},
-		{Key: "data.positive", To: &d.Positive,
-			Help: "The label that counts as positive in a binary task. Every other label is negative."},
+		{Key: "data.positive", Flag: "positive", To: &d.Positive,
+			Help: "The `WORD` that counts as positive in a binary task. Every other label is negative."},
 		{Key: "data.weight", To: &d.Weight,
 			Help: "A column of example weights."},
+		{Key: "data.user", Flag: "user", To: &d.User,
+			Help: "The `COLUMN` of users, in retrieval and for mf."},
+		{Key: "data.item", Flag: "item", To: &d.Item,
+			Help: "The `COLUMN` of items, in retrieval and for mf."},
+		{Key: "data.group", Flag: "group", To: &d.Group,
+			Help: "Also give metrics within the groups of rows that share a value of this `COLUMN`, such as a user."},
+		{Key: "data.time", Flag: "time", To: &d.Time,
+			Help: "Hold out the rows that are latest by this `COLUMN`, and not random ones."},
+		{Key: "data.shares", Flag: "shares", To: &d.Shares,
+			Help: "`PAIRS` such as history=item_id. The first column's values are the second's, and have the same embeddings."},
 		{Key: "data.ignore", Flag: "ignore", To: &d.Ignore,
 			Help: "The `COLUMNS` to leave out."},
 		{Key: "data.categorical", Flag: "categorical", To: &d.Categorical,
