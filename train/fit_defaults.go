@@ -2,7 +2,6 @@ package train
 
 import (
 	"cmp"
-	"fmt"
 	"math"
 	"slices"
 
@@ -19,38 +18,16 @@ func (d *prepared) specOf(m Model) (model.Spec, error) {
 		return d.Origin.specFor(m)
 	}
 	enc := d.Encoding
-	spec := model.Spec{Type: cmp.Or(m.Type, defaultType(enc)), BucketScale: bucketScale(d.Train.Found.Rows, enc), ValueScale: 1}
+	rows := d.Train.Found.Rows
+	spec := model.Spec{Type: m.Type, Dim: m.Dim, Hidden: m.Hidden, BucketScale: bucketScale(rows, enc), ValueScale: 1}
 	if enc.Sparse() {
 		spec.ValueScale = d.Sample.ValueScale
 	}
-	dim, hidden := defaultSizes(spec.Type, enc)
-	if spec.Type != model.Linear {
-		spec.Dim = cmp.Or(m.Dim, dim)
-	}
-	if hasHiddenLayers(spec.Type) {
-		spec.Hidden = m.Hidden
-		if len(m.Hidden) == 0 {
-			spec.Hidden = hidden
-		}
-	}
-	switch spec.Type {
-	case model.FM, model.DeepFM:
-		spec.PairFields = model.AllFields(len(enc.Fields))
-	case model.MF:
-		if spec.PairFields = factorFields(enc); spec.PairFields == nil {
-			return spec, setting.Invalid(
-				"model.type: mf needs two categorical columns, such as a user and an item: name them in data.categorical")
-		}
-	}
-	if _, err := model.New(spec, enc); err != nil {
-		return spec, setting.Invalid("model: %v", err)
+	spec, err := spec.Complete(enc, rows)
+	if err != nil {
+		return spec, setting.Invalid("model.type: %v", err)
 	}
 	return spec, nil
-}
-
-// hasHiddenLayers is also true of a program's own model types, because they are given the layers' widths.
-func hasHiddenLayers(kind string) bool {
-	return !slices.Contains([]string{model.Linear, model.FM, model.MF}, kind)
 }
 
 func (o *origin) specFor(m Model) (model.Spec, error) {
@@ -72,63 +49,7 @@ func bucketScale(rows int64, enc *feature.Encoding) float32 {
 	return float32(min(math.Sqrt(float64(rows)/float64(ampleRows*max(enc.DenseWidth(), 1))), 1))
 }
 
-func defaultType(enc *feature.Encoding) string {
-	switch {
-	case len(enc.Fields) == 0:
-		return model.MLP
-	case enc.Sparse():
-		return model.Linear
-	}
-	return model.DeepFM
-}
-
-func defaultSizes(kind string, enc *feature.Encoding) (dim int, hidden []int) {
-	dim, hidden = 8, []int{64, 32}
-	if kind == model.MF {
-		dim = 64
-	} else if usedColumns(enc) <= 2 {
-		dim = 32
-	}
-	if len(enc.Vectors) > 0 {
-		hidden = []int{256, 128}
-	}
-	return dim, hidden
-}
-
-// usedColumns counts the columns that have fields. One column may have several.
-func usedColumns(enc *feature.Encoding) int {
-	columns := map[int]bool{}
-	for _, f := range enc.Fields {
-		columns[f.Column] = true
-	}
-	return len(columns)
-}
-
-// factorFields picks what mf factorises: the two fields likeliest to hold ids, or all sparse features.
-func factorFields(enc *feature.Encoding) []int {
-	if enc.Sparse() {
-		return model.AllFields(len(enc.Fields))
-	}
-	fields := enc.IDFields()
-	if len(fields) < 2 {
-		return nil
-	}
-	return slices.Sorted(slices.Values(fields[:2]))
-}
-
-func describeSpec(spec model.Spec, enc *feature.Encoding) string {
-	text := spec.Type
-	if spec.Dim > 0 && len(enc.Fields) > 0 {
-		text += fmt.Sprintf(", embeddings of %d", spec.Dim)
-	}
-	if spec.Type == model.MF && !enc.Sparse() {
-		text += fmt.Sprintf(" for %q and %q", enc.Fields[spec.PairFields[0]].Name, enc.Fields[spec.PairFields[1]].Name)
-	}
-	if len(spec.Hidden) > 0 {
-		text += fmt.Sprintf(", hidden layers %v", spec.Hidden)
-	}
-	return text
-}
+func describeSpec(spec model.Spec, enc *feature.Encoding) string { return spec.Describe(enc) }
 
 func holdOutShare(t Train, rows int64) float64 {
 	return cmp.Or(t.HoldOut, min(10/math.Sqrt(float64(rows)), 0.2))
@@ -143,11 +64,10 @@ func batchSize(t Train, rows int64) int {
 	return int(min(max(rows/ampleUpdates, 128), 1024))
 }
 
-// earlyStoppingRateShare lowers the learning rate of deepfm, whose three parts all correct the same error.
-// That pays when training may take as many epochs as it needs.
+// earlyStoppingRateShare is the share of the learning rate that a type of model takes when training may last as long as it needs.
 func earlyStoppingRateShare(t Train, spec model.Spec) float64 {
-	if t.Epochs == 0 && spec.Type == model.DeepFM {
-		return 0.6
+	if d, err := model.Lookup(spec.Type); err == nil && t.Epochs == 0 {
+		return cmp.Or(d.StoppingRate, 1)
 	}
 	return 1
 }

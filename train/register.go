@@ -1,6 +1,7 @@
 package train
 
 import (
+	"github.com/muster/muster/train/internal/feature"
 	"github.com/muster/muster/train/internal/model"
 	"github.com/muster/muster/train/nn"
 )
@@ -11,5 +12,8 @@ import (
 // Build is called for each goroutine that runs the network, and must give a
 // new one with the same parameters each time.
 func RegisterModel(name string, build func(nn.Shape) (nn.Network, error)) {
-	model.Register(name, build)
+	model.Register(model.Definition{
+		Name: name, Embeds: true, Layered: true,
+		Build: func(_ model.Spec, _ *feature.Encoding, shape nn.Shape) (nn.Network, error) { return build(shape) },
+	})
 }

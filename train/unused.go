@@ -58,15 +58,18 @@ type situation struct {
 	inSweep bool
 }
 
-// modelType is empty if it cannot be known yet.
-func (s situation) modelType() string {
+// definition returns that of the model's type, if that can be known yet.
+func (s situation) definition() (d model.Definition, known bool) {
+	name := s.Model.Type
 	switch {
-	case s.Model.Type != "" || s.data == nil:
-		return s.Model.Type
+	case name != "" || s.data == nil:
 	case s.data.Origin != nil:
-		return s.data.Origin.Spec.Type
+		name = s.data.Origin.Spec.Type
+	default:
+		name = model.DefaultType(s.data.Encoding)
 	}
-	return defaultType(s.data.Encoding)
+	d, err := model.Lookup(name)
+	return d, err == nil
 }
 
 // conditionalKeys are the keys of the model and train sections that take effect only in some situations.
@@ -77,16 +80,16 @@ var conditionalKeys = []struct {
 	whyUnused func(situation) string
 }{
 	{"model.dim", func(c Config) bool { return c.Model.Dim != 0 }, func(s situation) string {
-		kind := s.modelType()
-		if kind == model.Linear {
-			return "a linear model has no embeddings"
+		d, known := s.definition()
+		if known && !d.Embeds {
+			return fmt.Sprintf("a %s model has no embeddings", d.Name)
 		}
 		hasFields := s.data == nil || len(s.data.Encoding.Fields) > 0
-		embedsFields := slices.Contains([]string{model.FM, model.MLP, model.DeepFM}, kind)
-		return when(!hasFields && embedsFields, "images and vectors have no embeddings")
+		return when(!hasFields && d.DimIsForKeys, "images and vectors have no embeddings")
 	}},
 	{"model.hidden", func(c Config) bool { return len(c.Model.Hidden) > 0 }, func(s situation) string {
-		return when(!hasHiddenLayers(s.modelType()), fmt.Sprintf("the model type %s has no hidden layers", s.modelType()))
+		d, known := s.definition()
+		return when(known && !d.Layered, fmt.Sprintf("the model type %s has no hidden layers", d.Name))
 	}},
 	{"train.schedule", func(c Config) bool { return c.Train.Schedule != "" }, func(s situation) string {
 		judged := s.Train.Epochs == 0 || len(s.Data.Validation) > 0 || s.inSweep
@@ -94,7 +97,8 @@ var conditionalKeys = []struct {
 			"plateau follows held-out rows, and train.epochs without data.validation has none")
 	}},
 	{"train.l1", func(c Config) bool { return c.Train.L1 != 0 }, func(s situation) string {
-		return when(s.Train.Optimizer == "ftrl" && s.modelType() == model.MLP, "ftrl applies it to linear weights alone, and mlp has none")
+		d, _ := s.definition()
+		return when(s.Train.Optimizer == "ftrl" && d.Unweighted, "ftrl applies it to linear weights alone, and "+d.Name+" has none")
 	}},
 	{"train.round", func(c Config) bool { return c.Train.Round != Defaults().Train.Round }, func(s situation) string {
 		return when(s.Train.Mode != modeSync, "only train.mode sync has rounds")

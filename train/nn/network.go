@@ -17,8 +17,11 @@ type Shape struct {
 	// Fields names the groups of keys, by number. A name is that of the column, in lower case and without spaces or underscores.
 	// If a column of whole numbers has a key for each value, that field has its name, and its buckets are in a field such as age/amount.
 	Fields []string
-	// Dense is the number of numeric features in an example.
-	Dense int
+	// Lists has the numbers of the fields that are lists. Their entries are in the order of the items.
+	Lists []int
+	// Dense is the number of numeric features in an example, and Numbers names them.
+	Dense   int
+	Numbers []string
 	// Outputs is the number of scores for an example: that of the classes in a multiclass task, and otherwise 1.
 	Outputs int
 	// Dim and Hidden are the job's model.dim and model.hidden, or their defaults.

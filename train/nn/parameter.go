@@ -20,6 +20,9 @@ type Parameter struct {
 	L2 float32
 	// Bias exempts the parameter from penalties.
 	Bias bool
+	// Parts names equal parts of a dense variable, or of a table's row, that stand for columns, such as the rows of a first layer.
+	// A warm start that adds or retires columns matches them by name, and starts new ones at 0. It may be nil.
+	Parts []string
 	// Backward replaces a dense variable's Grad. It adds to a table's, so layers can share one.
 	Value, Grad []float32
 }

@@ -24,13 +24,16 @@ type sample struct {
 func newSample(t testing.TB, kind string, task feature.Task, fields int) sample {
 	enc := &feature.Encoding{
 		Task: task, Classes: []string{"a", "b", "c"}, TargetMean: 1, TargetDeviation: 2,
-		Fields: make([]feature.Field, fields), Vectors: []feature.Vector{{Width: 2}},
+		Fields: make([]feature.Field, fields), Vectors: []feature.Vector{{Width: 2}}, Columns: make([]feature.Column, 1),
 	}
-	spec := Spec{Type: kind, Dim: 4, Hidden: []int{5, 3}, BucketScale: 1, ValueScale: 1.5}
+	for i := range enc.Fields {
+		enc.Fields[i].Kind = []feature.Kind{feature.Categorical, feature.List, feature.Map}[i]
+	}
+	spec := Spec{Type: kind, Dim: 4, Hidden: []int{5, 3}, BucketScale: 1, ValueScale: 1.5, OrderedLists: true}
 	switch kind {
-	case FM, DeepFM:
+	case "fm", "deepfm":
 		spec.PairFields = AllFields(fields)
-	case MF:
+	case "mf":
 		spec.PairFields = AllFields(min(fields, 2))
 	}
 	m, err := New(spec, enc)
@@ -84,7 +87,7 @@ func (s sample) objective(o Objective) float64 {
 }
 
 func eachModel(t *testing.T, test func(*testing.T, sample)) {
-	for _, kind := range builtIn {
+	for _, kind := range []string{"linear", "fm", "mf", "mlp", "deepfm"} {
 		for _, task := range []feature.Task{feature.Binary, feature.Multiclass, feature.Regression} {
 			for _, fields := range []int{0, 3} {
 				t.Run(fmt.Sprintf("%s/%s/%d fields", kind, task, fields), func(t *testing.T) { test(t, newSample(t, kind, task, fields)) })
@@ -96,23 +99,9 @@ func eachModel(t *testing.T, test func(*testing.T, sample)) {
 func TestGradientsMatchFiniteDifferences(t *testing.T) {
 	o := Objective{L1: 0.02, L2: new(float32(0.05)), WeightScale: 0.7}
 	eachModel(t, func(t *testing.T, s sample) {
-		for _, p := range s.Parameters {
-			for i, value := range p.Value {
-				at := func(step float32) float64 {
-					p.Value[i] = value + step
-					return s.objective(o)
-				}
-				const step = 1.0 / 1024
-				above, below, here := at(step), at(-step), at(0)
-				// Across the kink of a ReLU only one side has the slope.
-				miss := math.Inf(1)
-				for _, slope := range []float64{(above - below) / (2 * step), (above - here) / step, (here - below) / step} {
-					miss = min(miss, math.Abs(slope-float64(p.Grad[i])))
-				}
-				if !(miss < 0.003+0.002*math.Abs(float64(p.Grad[i]))) {
-					t.Errorf("%s[%d]: the gradient %v is off by %v", p.Name, i, p.Grad[i], miss)
-				}
-			}
+		s.objective(o)
+		if err := nn.CheckLoss(s.Parameters, func() float64 { return s.objective(o) }); err != nil {
+			t.Error(err)
 		}
 	})
 }
@@ -141,14 +130,14 @@ type listed struct {
 func (l listed) Parameters() []*nn.Parameter { return l.parameters }
 
 func init() {
-	Register("listed", func(s nn.Shape) (nn.Network, error) {
+	Register(Definition{Name: "listed", Build: func(_ Spec, _ *feature.Encoding, s nn.Shape) (nn.Network, error) {
 		return listed{parameters: [][]*nn.Parameter{
 			nil,
 			{nn.NewTable("a", 1, 0), nn.NewTable("a", 1, 0)},
 			{nn.NewTable("a", 0, 0)},
 			{{Name: "a", Shape: []int{1}}},
 		}[s.Dim-1]}, nil
-	})
+	}})
 }
 
 func TestBadNetworksAreNamed(t *testing.T) {
@@ -159,8 +148,8 @@ func TestBadNetworksAreNamed(t *testing.T) {
 		"shape [0]":      {Type: "listed", Dim: 3},
 		"rate above 0":   {Type: "listed", Dim: 4},
 		"not registered": {Type: "other", Dim: 1},
-		"paired fields":  {Type: FM, Dim: 1, PairFields: []int{1}},
-		"hidden layers":  {Type: MLP, Dim: 1, Hidden: []int{-1}},
+		"paired fields":  {Type: "fm", Dim: 1, PairFields: []int{1}},
+		"hidden layers":  {Type: "mlp", Dim: 1, Hidden: []int{-1}},
 	} {
 		spec.BucketScale, spec.ValueScale = 1, 1
 		if _, err := New(spec, enc); err == nil || !strings.Contains(err.Error(), want) {

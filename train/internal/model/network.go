@@ -1,10 +1,9 @@
 package model
 
 import (
-	"slices"
-
 	"github.com/muster/muster/internal/compute"
 	"github.com/muster/muster/internal/compute/kernel"
+	"github.com/muster/muster/train/internal/feature"
 	"github.com/muster/muster/train/nn"
 )
 
@@ -14,41 +13,28 @@ type term interface {
 	Backward(b *nn.Batch, grad []float32)
 }
 
-// network is every built-in type. They differ in which terms they have.
+// terms says which parts a built-in network has. It has pairs if its spec names fields for them.
+type terms struct {
+	linear, deep bool
+	embedding    func(Spec, *feature.Encoding) *nn.Parameter
+}
+
+// network adds up the scores of its terms.
 type network struct {
 	parameters []*nn.Parameter
 	terms      []term
 	scores     []float32
 }
 
-func newNetwork(spec Spec, shape nn.Shape, linearRate float32) *network {
+func (t terms) build(spec Spec, enc *feature.Encoding, shape nn.Shape) (nn.Network, error) {
 	n := &network{}
-	if spec.Type != MLP {
-		n.addLinear(shape, linearRate)
+	if t.linear {
+		n.addLinear(shape, linearRate(enc))
 	}
-	deep := spec.Type == MLP || spec.Type == DeepFM
-	var embedding *nn.Parameter
-	if len(spec.PairFields) > 0 || deep && len(shape.Fields) > 0 {
-		embedding = newEmbedding(spec)
-		n.parameters = append(n.parameters, embedding)
+	if t.embedding != nil {
+		n.addEmbedded(t, spec, enc, shape)
 	}
-	switch {
-	case len(spec.PairFields) == 0:
-	case shape.Outputs == 1:
-		n.terms = append(n.terms, nn.NewPairs(embedding, spec.PairFields, 1))
-	default:
-		n.addStack(nn.NewPairs(embedding, spec.PairFields, spec.Dim), "pairs", spec.Dim, shape.Outputs)
-	}
-	if deep {
-		var input term
-		width := shape.Dense
-		if embedding != nil {
-			concat := nn.NewConcat(embedding, AllFields(len(shape.Fields)), shape.Dense)
-			input, width = concat, concat.Width()
-		}
-		n.addStack(input, "deep", slices.Concat([]int{width}, spec.Hidden, []int{shape.Outputs})...)
-	}
-	return n
+	return n, nil
 }
 
 // AllFields returns the numbers below n.
@@ -64,7 +50,7 @@ func (n *network) addLinear(shape nn.Shape, rate float32) {
 	bias := &nn.Parameter{Name: "bias", Shape: []int{shape.Outputs}, Rate: 1, Bias: true}
 	n.parameters, n.terms = append(n.parameters, bias), append(n.terms, &biasTerm{bias: bias})
 	if shape.Dense > 0 {
-		weight := &nn.Parameter{Name: "numeric", Shape: []int{shape.Dense, shape.Outputs}, Rate: sumRate(shape.Dense)}
+		weight := &nn.Parameter{Name: "numeric", Shape: []int{shape.Dense, shape.Outputs}, Rate: sumRate(shape.Dense), Parts: shape.Numbers}
 		n.parameters, n.terms = append(n.parameters, weight), append(n.terms, &numericTerm{weight: weight})
 	}
 	if len(shape.Fields) > 0 {
@@ -72,15 +58,6 @@ func (n *network) addLinear(shape nn.Shape, rate float32) {
 		table.Rate = rate
 		n.parameters, n.terms = append(n.parameters, table), append(n.terms, nn.NewSum(table))
 	}
-}
-
-func (n *network) addStack(input term, name string, widths ...int) {
-	layers := nn.NewMLP(name, widths...)
-	for i, p := range layers.Parameters() {
-		p.Rate = hiddenRate(widths[i/2])
-		n.parameters = append(n.parameters, p)
-	}
-	n.terms = append(n.terms, stack{input, layers})
 }
 
 func (n *network) Parameters() []*nn.Parameter { return n.parameters }
@@ -130,25 +107,4 @@ func (t *numericTerm) Forward(b *nn.Batch) []float32 {
 
 func (t *numericTerm) Backward(b *nn.Batch, grad []float32) {
 	kernel.MatMulTA(t.weight.Grad, b.Dense, grad, t.weight.Shape[0], t.weight.Shape[1], b.Len())
-}
-
-// stack is layers on top of a term, or on the numeric features if that is nil.
-type stack struct {
-	input  term
-	layers *nn.MLP
-}
-
-func (s stack) Forward(b *nn.Batch) []float32 {
-	if s.input == nil {
-		return s.layers.Forward(b.Dense)
-	}
-	return s.layers.Forward(s.input.Forward(b))
-}
-
-func (s stack) Backward(b *nn.Batch, grad []float32) {
-	if s.input == nil {
-		s.layers.Backward(grad)
-	} else {
-		s.input.Backward(b, s.layers.BackwardToInput(grad))
-	}
 }

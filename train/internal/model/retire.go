@@ -9,6 +9,8 @@ import (
 	"github.com/muster/muster/train/nn"
 )
 
+var builtIn = []string{"linear", "fm", "mf", "mlp", "deepfm"}
+
 // Source says where a parameter's weights lie in an earlier model.
 type Source struct {
 	// Parameter is its place among the earlier model's.
@@ -74,7 +76,7 @@ func (s Spec) remainingPairs(earlier, enc *feature.Encoding) (pairs []int, err e
 		}
 		number++
 	}
-	if s.Type == MF && len(pairs) < len(s.PairFields) {
+	if s.Type == "mf" && len(pairs) < len(s.PairFields) {
 		return nil, errors.New("mf cannot do without either of the two columns that it pairs")
 	}
 	return pairs, nil

@@ -3,22 +3,11 @@ package model
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"regexp"
 	"slices"
-	"sync"
 
 	"github.com/muster/muster/train/internal/feature"
 	"github.com/muster/muster/train/nn"
-)
-
-// The built-in types.
-const (
-	Linear = "linear"
-	FM     = "fm"
-	MF     = "mf"
-	MLP    = "mlp"
-	DeepFM = "deepfm"
 )
 
 // The limits of a network.
@@ -37,34 +26,11 @@ type Spec struct {
 	Hidden []int  `json:"hidden,omitempty"`
 	// PairFields are the fields whose keys interact in pairs.
 	PairFields []int `json:"pair_fields,omitempty"`
+	// OrderedLists says that the places in a list have weights, and that its items are not paired with each other.
+	OrderedLists bool `json:"ordered_lists,omitempty"`
 	// BucketScale multiplies the value of a number's bucket, and ValueScale that of every other key.
 	BucketScale float32 `json:"bucket_scale"`
 	ValueScale  float32 `json:"value_scale"`
-}
-
-var (
-	builtIn  = []string{Linear, FM, MF, MLP, DeepFM}
-	registry = struct {
-		sync.RWMutex
-		builders map[string]func(nn.Shape) (nn.Network, error)
-	}{builders: map[string]func(nn.Shape) (nn.Network, error){}}
-)
-
-// Register adds a type. It panics if the name is empty or taken.
-func Register(name string, build func(nn.Shape) (nn.Network, error)) {
-	registry.Lock()
-	defer registry.Unlock()
-	if name == "" || slices.Contains(builtIn, name) || registry.builders[name] != nil {
-		panic(fmt.Sprintf("train: the model name %q is empty or taken", name))
-	}
-	registry.builders[name] = build
-}
-
-// Types returns the names of all types.
-func Types() []string {
-	registry.RLock()
-	defer registry.RUnlock()
-	return append(slices.Clone(builtIn), slices.Sorted(maps.Keys(registry.builders))...)
 }
 
 // Outputs returns the number of scores for an example.
@@ -76,23 +42,33 @@ func Outputs(enc *feature.Encoding) int {
 }
 
 func (s Spec) build(enc *feature.Encoding) (nn.Network, error) {
-	if err := s.check(enc); err != nil {
+	d, err := Lookup(s.Type)
+	if err != nil {
 		return nil, err
 	}
+	if err := s.check(d, enc); err != nil {
+		return nil, err
+	}
+	return d.Build(s, enc, s.shape(enc))
+}
+
+func (s Spec) shape(enc *feature.Encoding) nn.Shape {
 	shape := nn.Shape{Dense: enc.DenseWidth(), Outputs: Outputs(enc), Dim: s.Dim, Hidden: slices.Clone(s.Hidden)}
-	for _, field := range enc.Fields {
+	for i, field := range enc.Fields {
 		shape.Fields = append(shape.Fields, field.Name)
+		switch {
+		case field.Kind == feature.List && s.OrderedLists:
+			shape.Lists = append(shape.Lists, i)
+		case field.Kind == feature.Numeric || field.Kind == feature.Time:
+			shape.Numbers = append(shape.Numbers, field.Name)
+		}
 	}
-	if slices.Contains(builtIn, s.Type) {
-		return newNetwork(s, shape, linearRate(enc)), nil
+	for _, vector := range enc.Vectors {
+		for i := range vector.Width {
+			shape.Numbers = append(shape.Numbers, fmt.Sprintf("%s[%d]", enc.Columns[vector.Column].Name, i))
+		}
 	}
-	registry.RLock()
-	build := registry.builders[s.Type]
-	registry.RUnlock()
-	if build == nil {
-		return nil, fmt.Errorf("this program has not registered the model type %q", s.Type)
-	}
-	return build(shape)
+	return shape
 }
 
 // fieldScales returns what each field's values are multiplied by, or nil if that is always 1.
@@ -110,12 +86,12 @@ func (s Spec) fieldScales(enc *feature.Encoding) []float32 {
 	return scales
 }
 
-func (s Spec) check(enc *feature.Encoding) error {
+func (s Spec) check(d Definition, enc *feature.Encoding) error {
 	outside := func(least, most int) func(int) bool { return func(n int) bool { return n < least || n > most } }
 	switch {
 	case len(enc.Fields) == 0 && enc.DenseWidth() == 0:
 		return errors.New("the data has no features")
-	case s.Type != Linear && outside(1, MaxDim)(s.Dim):
+	case d.Embeds && outside(1, MaxDim)(s.Dim):
 		return fmt.Errorf("the embeddings' length is %d", s.Dim)
 	case len(s.Hidden) > MaxLayers || slices.ContainsFunc(s.Hidden, outside(1, MaxWidth)):
 		return fmt.Errorf("the hidden layers are %v", s.Hidden)
@@ -141,6 +117,8 @@ func checkParameters(parameters []*nn.Parameter) error {
 				"the parameter name %q is used twice, or is not a letter followed by letters, digits, dots and underscores", p.Name)
 		case len(p.Shape) == 0 || p.Table && len(p.Shape) > 1 || slices.Min(p.Shape) < 1 || p.Size() > maxParameter:
 			return fmt.Errorf("parameter %s has the shape %v, and must hold from 1 to %d numbers", p.Name, p.Shape, maxParameter)
+		case len(p.Parts) > 0 && p.Size()%len(p.Parts) != 0:
+			return fmt.Errorf("parameter %s has %d numbers, which are not %d equal parts", p.Name, p.Size(), len(p.Parts))
 		case !(p.Rate > 0):
 			return fmt.Errorf("parameter %s must have a rate above 0, not %v", p.Name, p.Rate)
 		}

@@ -21,13 +21,36 @@ func sumRate(terms int) float32 { return float32(min(6/math.Sqrt(float64(terms))
 
 func hiddenRate(inputs int) float32 { return float32(min(4/math.Sqrt(float64(inputs)), 0.4)) }
 
-// newEmbedding returns the table of embeddings. They overfit easily, so they learn slowly,
-// except in mf, where they are most of the model and a penalty holds them back.
-func newEmbedding(spec Spec) *nn.Parameter {
+// slowEmbedding returns a table of embeddings. They overfit easily, so they learn slowly.
+func slowEmbedding(spec Spec, _ *feature.Encoding) *nn.Parameter {
 	table := nn.NewTable("embedding", spec.Dim, 0.02)
 	table.Rate, table.L2 = 0.2, 0.01
-	if spec.Type == MF {
-		table.Rate, table.L2 = 1, 0.07
-	}
 	return table
+}
+
+// factorEmbedding returns the embeddings of mf, where they are most of the model and a penalty holds them back.
+func factorEmbedding(spec Spec, _ *feature.Encoding) *nn.Parameter {
+	table := nn.NewTable("embedding", spec.Dim, 0.02)
+	table.Rate, table.L2 = 1, 0.07
+	return table
+}
+
+func usualSizes(enc *feature.Encoding, _ int64) (dim int, hidden []int) {
+	dim, hidden = 8, []int{64, 32}
+	if usedColumns(enc) <= 2 {
+		dim = 32
+	}
+	if len(enc.Vectors) > 0 {
+		hidden = []int{256, 128}
+	}
+	return dim, hidden
+}
+
+// usedColumns counts the columns that have fields. One column may have several.
+func usedColumns(enc *feature.Encoding) int {
+	columns := map[int]bool{}
+	for _, f := range enc.Fields {
+		columns[f.Column] = true
+	}
+	return len(columns)
 }

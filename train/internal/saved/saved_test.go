@@ -14,7 +14,7 @@ import (
 
 // writeLinear writes a table of keys from 0 in pages of one row. It calls between after each, and stops at its error.
 func writeLinear(ctx context.Context, t *testing.T, dir string, rows int, between func() error) error {
-	d := Description{Network: model.Spec{Type: model.Linear, BucketScale: 1, ValueScale: 1}, Encoding: &feature.Encoding{
+	d := Description{Network: model.Spec{Type: "linear", BucketScale: 1, ValueScale: 1}, Encoding: &feature.Encoding{
 		Version: feature.Version, Task: feature.Regression,
 		Columns: []feature.Column{{Role: feature.RoleLabel}}, Fields: []feature.Field{{Kind: feature.Sparse}},
 	}}

@@ -29,7 +29,7 @@ func TestMain(m *testing.M) {
 
 // writeSharded writes the table of writeLinear with two rows in a shard. It calls between after each, and stops at its error.
 func writeSharded(ctx context.Context, dir string, rows int, between func() error) error {
-	d := Description{Network: model.Spec{Type: model.Linear, BucketScale: 1, ValueScale: 1}, Encoding: &feature.Encoding{
+	d := Description{Network: model.Spec{Type: "linear", BucketScale: 1, ValueScale: 1}, Encoding: &feature.Encoding{
 		Version: feature.Version, Task: feature.Regression,
 		Columns: []feature.Column{{Role: feature.RoleLabel}}, Fields: []feature.Field{{Kind: feature.Sparse}},
 	}}

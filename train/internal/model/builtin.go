@@ -1,0 +1,71 @@
+package model
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/muster/muster/train/internal/feature"
+)
+
+// MLP is the type with no linear weights.
+const MLP = "mlp"
+
+// These types predict labels, and are sums of the same few terms.
+func init() {
+	Register(Definition{
+		Name:       "linear",
+		DefaultFor: (*feature.Encoding).Sparse,
+		Build:      terms{linear: true}.build,
+	})
+	Register(Definition{
+		Name: "fm", Embeds: true, DimIsForKeys: true,
+		Arrange: pairAll,
+		Build:   terms{linear: true, embedding: slowEmbedding}.build,
+	})
+	Register(Definition{
+		Name: "mf", Embeds: true,
+		Sizes:    func(*feature.Encoding, int64) (int, []int) { return 64, nil },
+		Arrange:  pairTwo,
+		Describe: describePair,
+		Build:    terms{linear: true, embedding: factorEmbedding}.build,
+	})
+	Register(Definition{
+		Name: "mlp", Embeds: true, Layered: true, DimIsForKeys: true, Unweighted: true,
+		DefaultFor: func(enc *feature.Encoding) bool { return len(enc.Fields) == 0 },
+		Build:      terms{deep: true, embedding: slowEmbedding}.build,
+	})
+	Register(Definition{
+		Name: "deepfm", Embeds: true, Layered: true, DimIsForKeys: true,
+		DefaultFor: func(enc *feature.Encoding) bool { return len(enc.Fields) > 0 && !enc.Sparse() },
+		Arrange:    pairAll,
+		// Its three parts all correct the same error.
+		StoppingRate: 0.6,
+		Build:        terms{linear: true, deep: true, embedding: slowEmbedding}.build,
+	})
+}
+
+func pairAll(s *Spec, enc *feature.Encoding) error {
+	s.PairFields = AllFields(len(enc.Fields))
+	return nil
+}
+
+// pairTwo picks the two fields likeliest to hold ids, or all sparse features.
+func pairTwo(s *Spec, enc *feature.Encoding) error {
+	if enc.Sparse() {
+		return pairAll(s, enc)
+	}
+	fields := enc.IDFields()
+	if len(fields) < 2 {
+		return errors.New("mf needs two categorical columns, such as a user and an item: name them with --user and --item")
+	}
+	s.PairFields = slices.Sorted(slices.Values(fields[:2]))
+	return nil
+}
+
+func describePair(s Spec, enc *feature.Encoding) string {
+	if enc.Sparse() {
+		return ""
+	}
+	return fmt.Sprintf(" for %q and %q", enc.Fields[s.PairFields[0]].Name, enc.Fields[s.PairFields[1]].Name)
+}
