@@ -259,9 +259,9 @@ func (f *fitting) validate(ctx context.Context, epoch int) (Metrics, error) {
 	if err != nil {
 		return nil, err
 	}
-	task, first := f.data.Encoding.Task, state.HeldOut == nil
-	loss, metrics := tally.MeanLoss(task), tally.Metrics(task)
-	if tally.Weight == 0 {
+	heads, first := f.data.Encoding.Heads(), state.HeldOut == nil
+	loss, metrics := tally.Loss(heads), tally.Metrics(heads)
+	if tally.Weightless() {
 		return nil, fault.Because(reasonBadData, codes.FailedPrecondition, "every held-out row has the weight 0, so no epoch can be judged")
 	}
 	f.recordMetrics(ctx, "validation", epoch, metrics)

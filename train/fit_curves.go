@@ -5,12 +5,13 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/muster/muster/job"
 	"github.com/muster/muster/train/internal/feature"
-	"github.com/muster/muster/train/internal/model"
+	"github.com/muster/muster/train/internal/metric"
 )
 
 // runKey is the context key of the prefix that a trial gives the names of its curves.
@@ -27,8 +28,10 @@ func (f *fitting) recordMetrics(ctx context.Context, data string, epoch int, met
 	for _, name := range slices.Sorted(maps.Keys(metrics)) {
 		value := metrics[name]
 		if name == "log_loss" || name == "rmse" {
-			name = "loss"
+			name = metric.JointLoss
 		}
+		// A slash in a label's name would be taken for the end of the run's.
+		name = strings.ReplaceAll(name, "/", "_")
 		record(ctx, data+"/"+name, int64(epoch)*f.data.train.rows(), value)
 	}
 }
@@ -43,7 +46,7 @@ func (r stepResult) mean(enc *feature.Encoding) float64 {
 	case r.Weight == 0:
 		return 0
 	case enc.Task == feature.Regression:
-		return model.TargetUnit(enc) * math.Sqrt(2*r.Loss/r.Weight)
+		return enc.Heads()[0].TargetUnit() * math.Sqrt(2*r.Loss/r.Weight)
 	}
 	return r.Loss / r.Weight
 }

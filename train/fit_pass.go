@@ -119,8 +119,8 @@ func (f *fitting) reportStop(ctx context.Context) {
 }
 
 // score runs the model over a part of the data, and changes nothing.
-func (f *fitting) score(ctx context.Context, name string, epoch int, data part, weights variables) (*metric.Tally, error) {
-	var total metric.Tally
+func (f *fitting) score(ctx context.Context, name string, epoch int, data part, weights variables) (*metric.Tallies, error) {
+	var total metric.Tallies
 	spec := jsonOf(f.spec)
 	var closures []scoreArgs
 	for bundle, plan := range data.plans {
@@ -141,7 +141,7 @@ func (f *fitting) score(ctx context.Context, name string, epoch int, data part, 
 	}
 	return &total, coordinator.Gather(ctx, f.c, pass, scorePieces,
 		func(i int) scoreArgs { return closures[i] },
-		func(_ int, tally metric.Tally) error {
+		func(_ int, tally metric.Tallies) error {
 			total.Merge(&tally)
 			return nil
 		})

@@ -48,10 +48,10 @@ var (
 )
 
 // score scores the pieces of a bundle from that of its assignment up to End.
-func score(ctx context.Context, a scoreArgs) (total metric.Tally, err error) {
+func score(ctx context.Context, a scoreArgs) (total metric.Tallies, err error) {
 	for ; a.Data.Number < a.End; a.Data.Number++ {
 		a.Data.Last = a.Data.Number == a.End-1
-		tally, err := withStepper(ctx, a.assignment, func(s *stepper, rows *feature.Rows) (metric.Tally, error) {
+		tally, err := withStepper(ctx, a.assignment, func(s *stepper, rows *feature.Rows) (metric.Tallies, error) {
 			return s.score(ctx, a.Variables, rows)
 		})
 		if err != nil {
@@ -154,7 +154,7 @@ func (s *stepper) train(ctx context.Context, a stepArgs, rows *feature.Rows) (to
 // divergedLoss is the loss of scores that are off by a million. Adagrad's steps are
 // bounded, so a hopeless model may well stay finite.
 func divergedLoss(task feature.Task) float64 {
-	if task == feature.Regression {
+	if task == feature.Regression || task == feature.MultiLabel {
 		return 1e12
 	}
 	return 1e6
@@ -171,7 +171,8 @@ func (s *stepper) shuffle(n int, seed uint64) {
 	}
 }
 
-func (s *stepper) score(ctx context.Context, from variables, rows *feature.Rows) (tally metric.Tally, err error) {
+func (s *stepper) score(ctx context.Context, from variables, rows *feature.Rows) (tally metric.Tallies, err error) {
+	heads := s.encoding.Heads()
 	for lo := 0; lo < rows.Len(); lo += scoringRows {
 		s.batch.TakeRange(rows, lo, min(lo+scoringRows, rows.Len()))
 		s.load(&s.keys[0])
@@ -185,7 +186,7 @@ func (s *stepper) score(ctx context.Context, from variables, rows *feature.Rows)
 			return tally, diverged("a score is not finite")
 		}
 		for i := range s.batch.Len() {
-			count(&tally, s.encoding, &s.batch, scores, i)
+			tally.Add(heads, &s.batch, scores, i)
 		}
 	}
 	return tally, nil

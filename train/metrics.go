@@ -2,15 +2,52 @@ package train
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
+
+	"github.com/muster/muster/train/internal/metric"
+	"github.com/muster/muster/train/internal/source"
 )
 
 // Metrics holds the metrics that suit the task: auc, log_loss and accuracy, or rmse.
 // There is no auc unless the task is binary and both classes occur.
+//
+// With several labels each name ends in a colon and its label's, as auc:clicked does. There is then also
+// "loss": the mean of the labels' losses, each as a share of a constant guess's.
 type Metrics map[string]float64
 
-// String returns text such as "AUC 0.9184, log loss 0.2940, accuracy 0.8637".
+// Of returns the metrics of one of several labels, under their plain names.
+func (m Metrics) Of(label string) Metrics {
+	own := Metrics{}
+	for name, value := range m {
+		if plain, of := metric.SplitName(name); of == label {
+			own[plain] = value
+		}
+	}
+	return own
+}
+
+// String returns text such as "AUC 0.9184, log loss 0.2940, accuracy 0.8637". Each of several labels is named before its metrics.
 func (m Metrics) String() string {
+	labels := map[string]bool{}
+	for name := range m {
+		if _, label := metric.SplitName(name); label != "" {
+			labels[label] = true
+		}
+	}
+	if len(labels) == 0 {
+		return m.describe()
+	}
+	var parts []string
+	for _, label := range slices.Sorted(maps.Keys(labels)) {
+		parts = append(parts, "label "+source.Show(label)+": "+m.Of(label).describe())
+	}
+	return strings.Join(parts, "; ")
+}
+
+// describe is String for the metrics of one label.
+func (m Metrics) describe() string {
 	var parts []string
 	for _, metric := range [][2]string{{"auc", "AUC"}, {"log_loss", "log loss"}, {"accuracy", "accuracy"}, {"rmse", "RMSE"}} {
 		if value, ok := m[metric[0]]; ok {

@@ -39,7 +39,7 @@ func (f *fitted) test(ctx context.Context) (Metrics, error) {
 	if err != nil {
 		return nil, err
 	}
-	metrics := tally.Metrics(f.data.Encoding.Task)
+	metrics := tally.Metrics(f.data.Encoding.Heads())
 	f.recordMetrics(ctx, "test", f.bestEpoch, metrics)
 	return metrics, nil
 }

@@ -63,8 +63,29 @@ func (p *Predictor) Close() error {
 	return file.Close()
 }
 
-// Classes names the classes, the negative one first in a binary task. A regression has none.
+// Classes names the classes, the negative one first in a binary task. A regression has none,
+// and those of several labels are in [Predictor.Labels].
 func (p *Predictor) Classes() []string { return slices.Clone(p.description.Encoding.Classes) }
+
+// Label is one thing that a model predicts.
+type Label struct {
+	// Name is that of the column.
+	Name string `json:"name"`
+	// Task is binary, multiclass or regression.
+	Task string `json:"task"`
+	// Classes are ordered as those of [Predictor.Classes].
+	Classes []string `json:"classes,omitempty"`
+}
+
+// Labels returns what the model predicts, in the order of data.labels.
+func (p *Predictor) Labels() []Label { return labelsOf(p.description.Encoding) }
+
+func labelsOf(enc *feature.Encoding) (labels []Label) {
+	for _, head := range enc.Heads() {
+		labels = append(labels, Label{Name: head.Name, Task: string(head.Task), Classes: slices.Clone(head.Classes)})
+	}
+	return labels
+}
 
 // Prediction is the model's answer for one row.
 type Prediction struct {
@@ -75,6 +96,8 @@ type Prediction struct {
 	// [Predictor.Classes]. A regression has neither.
 	Class         string
 	Probabilities []float64
+	// Labels is all that is set if the model has several labels. It has a prediction for each of [Predictor.Labels].
+	Labels []Prediction
 }
 
 // Predict scores rows of text cells. With no column names, cells are matched by position.
@@ -86,12 +109,13 @@ func (p *Predictor) Predict(columns []string, rows [][]string) ([]Prediction, er
 		return nil, explain(err)
 	}
 	predictions := make([]Prediction, 0, len(rows))
+	heads := enc.Heads()
 	var batch feature.Rows
 	for lo := 0; lo < len(rows); lo += scoringRows {
 		batch.TakeRange(encoded, lo, min(lo+scoringRows, len(rows)))
 		if err := p.score(&batch, func(_ nn.Network, scores []float32) {
-			for row := range slices.Chunk(scores, model.Outputs(enc)) {
-				predictions = append(predictions, predictionOf(enc, row, nil))
+			for row := range slices.Chunk(scores, enc.Outputs()) {
+				predictions = append(predictions, predictionOfRow(heads, row))
 			}
 		}); err != nil {
 			return nil, err
@@ -110,12 +134,24 @@ func (p *Predictor) Forward(columns []string, rows [][]string, read func(nn.Netw
 	return p.score(encoded, func(network nn.Network, _ []float32) { read(network) })
 }
 
-// predictionOf turns a row's scores into its prediction, whose probabilities may use the memory given.
-func predictionOf(enc *feature.Encoding, scores []float32, memory []float64) Prediction {
-	if enc.Task == feature.Regression {
+// predictionOfRow turns all the scores of a row into its prediction.
+func predictionOfRow(heads []feature.Head, scores []float32) Prediction {
+	if len(heads) == 1 {
+		return predictionOf(heads[0], scores, nil)
+	}
+	var p Prediction
+	for _, head := range heads {
+		p.Labels = append(p.Labels, predictionOf(head, head.Scores(scores), nil))
+	}
+	return p
+}
+
+// predictionOf turns one head's scores into its prediction, whose probabilities may use the memory given.
+func predictionOf(head feature.Head, scores []float32, memory []float64) Prediction {
+	if head.Task == feature.Regression {
 		return Prediction{Value: float64(scores[0])}
 	}
-	if enc.Task == feature.Binary {
+	if head.Task == feature.Binary {
 		scores = []float32{0, scores[0]}
 	}
 	top, total, shares := slices.Max(scores), 0.0, memory[:0]
@@ -127,8 +163,8 @@ func predictionOf(enc *feature.Encoding, scores []float32, memory []float64) Pre
 		shares[k] /= total
 	}
 	likeliest := slices.Index(scores, top)
-	p := Prediction{Value: shares[likeliest], Class: enc.Classes[likeliest], Probabilities: shares}
-	if enc.Task == feature.Binary {
+	p := Prediction{Value: shares[likeliest], Class: head.Classes[likeliest], Probabilities: shares}
+	if head.Task == feature.Binary {
 		p.Value = shares[1]
 	}
 	return p

@@ -11,31 +11,34 @@ import (
 
 	"github.com/muster/muster/train/internal/dataset"
 	"github.com/muster/muster/train/internal/feature"
-	"github.com/muster/muster/train/internal/model"
 )
 
 // WriteCSV writes a header and then a row for each input row, in input order.
 // The columns named in keep are copied in front of the prediction.
 //
 // That is the column "probability" in a binary task, "prediction" in a regression,
-// and otherwise "class" and then "probability_NAME" for each class.
+// and otherwise "class" and then "probability_NAME" for each class. With several labels, each has those columns,
+// whose names then begin with the label's and an underscore.
 func (p *Predictor) WriteCSV(ctx context.Context, w io.Writer, in Input, keep ...string) error {
 	enc := p.description.Encoding
+	heads := enc.Heads()
 	// The header waits for the first rows, so that input which is refused leaves no output.
 	var out []byte
-	for _, name := range append(keep[:len(keep):len(keep)], predictionColumns(enc)...) {
+	for _, name := range append(keep[:len(keep):len(keep)], headerOf(heads)...) {
 		out = appendText(out, name)
 	}
 	out[len(out)-1] = '\n'
 	var prediction Prediction
 	_, err := p.stream(ctx, in, dataset.StreamOptions{Text: keep}, func(batch *dataset.Batch, scores []float32) error {
-		outputs := model.Outputs(enc)
+		outputs := enc.Outputs()
 		for i := range batch.Rows.Len() {
 			for _, column := range batch.Text {
 				out = appendText(out, column[i])
 			}
-			prediction = predictionOf(enc, scores[i*outputs:][:outputs], prediction.Probabilities)
-			out = appendPrediction(out, enc.Task, prediction)
+			for _, head := range heads {
+				prediction = predictionOf(head, head.Scores(scores[i*outputs:]), prediction.Probabilities)
+				out = appendPrediction(out, head.Task, prediction)
+			}
 			out[len(out)-1] = '\n'
 		}
 		_, err := w.Write(out)
@@ -48,15 +51,28 @@ func (p *Predictor) WriteCSV(ctx context.Context, w io.Writer, in Input, keep ..
 	return err
 }
 
-func predictionColumns(enc *feature.Encoding) []string {
-	switch enc.Task {
+// headerOf names the columns of all the heads' predictions.
+func headerOf(heads []feature.Head) (header []string) {
+	for _, head := range heads {
+		for _, column := range predictionColumns(head) {
+			if len(heads) > 1 {
+				column = head.Name + "_" + column
+			}
+			header = append(header, column)
+		}
+	}
+	return header
+}
+
+func predictionColumns(head feature.Head) []string {
+	switch head.Task {
 	case feature.Binary:
 		return []string{"probability"}
 	case feature.Regression:
 		return []string{"prediction"}
 	}
 	columns := []string{"class"}
-	for _, class := range enc.Classes {
+	for _, class := range head.Classes {
 		columns = append(columns, "probability_"+class)
 	}
 	return columns

@@ -12,7 +12,6 @@ import (
 	"github.com/muster/muster/train/internal/dataset"
 	"github.com/muster/muster/train/internal/feature"
 	"github.com/muster/muster/train/internal/metric"
-	"github.com/muster/muster/train/internal/model"
 	"github.com/muster/muster/train/nn"
 )
 
@@ -69,19 +68,20 @@ func (p *Predictor) Evaluate(ctx context.Context, in Input, by string) (*Evaluat
 		want.Text = []string{by}
 	}
 	enc := p.description.Encoding
-	var all metric.Tally
-	parts := map[string]*metric.Tally{}
+	heads := enc.Heads()
+	var all metric.Tallies
+	parts := map[string]*metric.Tallies{}
 	read, err := p.stream(ctx, in, want, func(batch *dataset.Batch, scores []float32) error {
 		for i := range batch.Rows.Len() {
-			count(&all, enc, batch.Rows, scores, i)
+			all.Add(heads, batch.Rows, scores, i)
 			if by == "" {
 				continue
 			}
 			value := batch.Text[0][i]
 			if parts[value] == nil {
-				parts[strings.Clone(value)] = &metric.Tally{}
+				parts[strings.Clone(value)] = &metric.Tallies{}
 			}
-			count(parts[value], enc, batch.Rows, scores, i)
+			parts[value].Add(heads, batch.Rows, scores, i)
 		}
 		if len(parts) > maxSlices {
 			return setting.Invalid("column %q has more than %d values: slice by a coarser one", by, maxSlices)
@@ -91,24 +91,15 @@ func (p *Predictor) Evaluate(ctx context.Context, in Input, by string) (*Evaluat
 	if err != nil {
 		return nil, err
 	}
-	e := &Evaluation{Rows: all.Rows, BadRows: read.badRows, Metrics: all.Metrics(enc.Task)}
+	e := &Evaluation{Rows: all.Rows, BadRows: read.badRows, Metrics: all.Metrics(heads)}
 	for _, report := range read.survey.Report(enc) {
 		e.Columns = append(e.Columns, ColumnReport(report))
 	}
 	for value, tally := range parts {
-		e.Slices = append(e.Slices, Slice{Value: value, Rows: tally.Rows, Metrics: tally.Metrics(enc.Task)})
+		e.Slices = append(e.Slices, Slice{Value: value, Rows: tally.Rows, Metrics: tally.Metrics(heads)})
 	}
 	slices.SortFunc(e.Slices, func(a, b Slice) int { return cmp.Or(cmp.Compare(b.Rows, a.Rows), cmp.Compare(a.Value, b.Value)) })
 	return e, nil
-}
-
-// count adds row i of a scored batch to a tally.
-func count(tally *metric.Tally, enc *feature.Encoding, rows *feature.Rows, scores []float32, i int) {
-	weight, outputs := 1.0, model.Outputs(enc)
-	if rows.Weights != nil {
-		weight = float64(rows.Weights[i])
-	}
-	tally.Add(enc.Task, scores[i*outputs:][:outputs], rows.Labels[i], weight)
 }
 
 // streamed is what was learned of files while they were scored.

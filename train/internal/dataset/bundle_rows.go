@@ -10,9 +10,10 @@ import (
 
 // rowFormat is how an open bundle holds an encoded row. It is never stored, so it has no version.
 //
-// A row is its label, its weight if there are weights, its dense features and its keys. If some field may have any number of keys, their
+// A row is its labels, its weight if there are weights, its dense features and its keys. If some field may have any number of keys, their
 // count comes before the keys, and their values and fields come after them.
 type rowFormat struct {
+	labels   int
 	dense    int
 	weighted bool
 	// varying is false if each field has one key of the value 1. values and fields are then those of every row.
@@ -29,7 +30,7 @@ const (
 
 func rowFormatOf(enc *feature.Encoding) rowFormat {
 	single := []feature.Kind{feature.Categorical, feature.Numeric, feature.Time, feature.Weekday, feature.Hour}
-	f := rowFormat{dense: enc.DenseWidth(), weighted: enc.Weighted()}
+	f := rowFormat{labels: len(enc.Heads()), dense: enc.DenseWidth(), weighted: enc.Weighted()}
 	for i, field := range enc.Fields {
 		f.varying = f.varying || !slices.Contains(single, field.Kind)
 		f.values = append(f.values, 1)
@@ -40,7 +41,7 @@ func rowFormatOf(enc *feature.Encoding) rowFormat {
 
 // estimate returns about how many bytes some rows of a split take.
 func (f *rowFormat) estimate(split Split, rows int64) int64 {
-	size := int64(floatBytes * (1 + f.dense))
+	size := int64(floatBytes * (f.labels + f.dense))
 	if f.weighted {
 		size += floatBytes
 	}
@@ -66,7 +67,7 @@ func (f *rowFormat) pack(packed []byte, row *feature.Rows) []byte {
 
 // unpack adds the first row of packed to rows, and returns the rest.
 func (f *rowFormat) unpack(rows *feature.Rows, packed []byte) []byte {
-	packed = unpackWords(&rows.Labels, 1, packed)
+	packed = unpackWords(&rows.Labels, f.labels, packed)
 	if f.weighted {
 		packed = unpackWords(&rows.Weights, 1, packed)
 	}

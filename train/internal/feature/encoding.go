@@ -67,6 +67,8 @@ type Encoding struct {
 	// TargetMean and TargetDeviation describe a regression target. Rows.Labels holds it unscaled.
 	TargetMean      float64 `json:"target_mean,omitempty"`
 	TargetDeviation float64 `json:"target_deviation,omitempty"`
+	// Labels has the heads of the task [MultiLabel], which leaves the four fields above empty. [Encoding.Heads] serves for any task.
+	Labels []Head `json:"labels,omitempty"`
 	// Columns are those of the training data, in its order.
 	Columns []Column `json:"columns"`
 	// Unnamed says that the training data had no column names, so columns are matched by position.
@@ -205,7 +207,7 @@ func (e *Encoding) DenseWidth() int {
 	return width
 }
 
-// Label returns the name of the label column.
+// Label returns the name of the first label column.
 func (e *Encoding) Label() string { return e.Columns[e.column(RoleLabel)].Name }
 
 // column returns the index of the first column with the role, or -1.
@@ -226,14 +228,8 @@ func (e *Encoding) Validate() error {
 
 func (e *Encoding) check() error {
 	const widestVector = 1 << 24
-	classes := len(e.Classes)
-	switch {
-	case e.Task == Binary && classes == 2, e.Task == Multiclass && classes >= 2, e.Task == Regression:
-	default:
-		return fmt.Errorf("task %q with %d classes", e.Task, classes)
-	}
-	if e.column(RoleLabel) < 0 {
-		return errors.New("no column is the label")
+	if err := e.checkHeads(); err != nil {
+		return err
 	}
 	if source.MarkNamed(e.Decimal).Name() != e.Decimal {
 		return fmt.Errorf("the decimal mark %q is unknown", e.Decimal)
@@ -272,6 +268,6 @@ func (e *Encoding) SameRules(other *Encoding) bool {
 	sameVector := func(a, b Vector) bool {
 		return a.Column == b.Column && a.Width == b.Width && a.ListSpelling == b.ListSpelling
 	}
-	return e.Task == other.Task && slices.Equal(e.Classes, other.Classes) &&
+	return e.sameHeads(other) &&
 		slices.EqualFunc(e.Fields, other.Fields, sameField) && slices.EqualFunc(e.Vectors, other.Vectors, sameVector)
 }

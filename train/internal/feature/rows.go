@@ -13,7 +13,8 @@ type Rows struct {
 	Fields []uint16
 	// Dense holds the standardised numeric features, row after row.
 	Dense []float32
-	// Labels holds 0 or 1, a class number, or a regression target. It is nil for unlabelled data.
+	// Labels holds 0 or 1, a class number, or a regression target, for each head of each row. One of several may be NaN, which
+	// stands for none. It is nil for unlabelled data.
 	Labels []float32
 	// Weights is nil when every example weighs 1.
 	Weights []float32
@@ -77,7 +78,8 @@ func (r *Rows) appendRange(src *Rows, lo, hi int) {
 	width := len(src.Dense) / src.Len()
 	r.Dense = append(r.Dense, src.Dense[lo*width:hi*width]...)
 	if src.Labels != nil {
-		r.Labels = append(r.Labels, src.Labels[lo:hi]...)
+		heads := len(src.Labels) / src.Len()
+		r.Labels = append(r.Labels, src.Labels[lo*heads:hi*heads]...)
 	}
 	if src.Weights != nil {
 		r.Weights = append(r.Weights, src.Weights[lo:hi]...)

@@ -16,8 +16,10 @@ type Model struct {
 	Parameters []*nn.Parameter
 
 	enc         *feature.Encoding
+	heads       []feature.Head
 	fieldScales []float32
 	batch       nn.Batch
+	part        headBatch
 	keys        int
 
 	values, labels, weights, scores, grad, uses []float32
@@ -38,7 +40,7 @@ func New(spec Spec, enc *feature.Encoding) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &Model{Network: network, Parameters: network.Parameters(), enc: enc, fieldScales: spec.fieldScales(enc)}
+	m := &Model{Network: network, Parameters: network.Parameters(), enc: enc, heads: enc.Heads(), fieldScales: spec.fieldScales(enc)}
 	return m, checkParameters(m.Parameters)
 }
 
@@ -65,31 +67,25 @@ func (m *Model) Load(rows *feature.Rows, index []int32, keys int) {
 
 func (m *Model) forward() []float32 {
 	scores := m.Network.Forward(&m.batch)
-	if want := m.batch.Len() * Outputs(m.enc); len(scores) != want {
+	if want := m.batch.Len() * m.enc.Outputs(); len(scores) != want {
 		panic(fmt.Sprintf("the network gave %d scores for %d examples, not %d", len(scores), m.batch.Len(), want))
 	}
 	return scores
 }
 
-// Scores returns the batch's logits, or its estimates in the target's units.
+// Scores returns the batch's logits, and its estimates in their targets' units.
 func (m *Model) Scores() []float32 {
-	scores := m.forward()
-	if m.enc.Task != feature.Regression {
-		return scores
-	}
-	m.scores = compute.Resize(m.scores, len(scores))
-	for i, score := range scores {
-		m.scores[i] = float32(m.enc.TargetMean + TargetUnit(m.enc)*float64(score))
+	m.scores = append(m.scores[:0], m.forward()...)
+	width := m.enc.Outputs()
+	for _, head := range m.heads {
+		if head.Task != feature.Regression {
+			continue
+		}
+		for i := head.FirstScore; i < len(m.scores); i += width {
+			m.scores[i] = float32(head.TargetMean + head.TargetUnit()*float64(m.scores[i]))
+		}
 	}
 	return m.scores
-}
-
-// TargetUnit returns what a regression's target is divided by.
-func TargetUnit(enc *feature.Encoding) float64 {
-	if enc.TargetDeviation > 0 {
-		return enc.TargetDeviation
-	}
-	return 1
 }
 
 // Gradient sets every parameter's Grad. It returns the batch's summed loss, without penalties, and its weight.
@@ -106,20 +102,8 @@ func (m *Model) Gradient(o Objective) (loss, weight float64) {
 			weight += float64(w)
 		}
 	}
-	lossOf := nn.Logistic
-	switch m.enc.Task {
-	case feature.Multiclass:
-		lossOf = nn.Softmax
-	case feature.Regression:
-		lossOf, m.labels = nn.Squared, compute.Resize(m.labels, b.Len())
-		for i, label := range b.Labels {
-			m.labels[i] = float32((float64(label) - m.enc.TargetMean) / TargetUnit(m.enc))
-		}
-		m.batch.Labels = m.labels
-	}
-	scores := m.forward()
-	m.grad = compute.Resize(m.grad, len(scores))
-	loss = lossOf(m.grad, scores, m.batch.Labels, m.batch.Weights)
+	m.batch.Labels = m.standardLabels(b.Labels)
+	loss = m.loss(m.forward(), weight)
 	for _, p := range m.Parameters {
 		p.ResetGrad()
 	}

@@ -1,0 +1,82 @@
+package model
+
+import (
+	"github.com/muster/muster/internal/compute"
+	"github.com/muster/muster/train/internal/feature"
+	"github.com/muster/muster/train/nn"
+)
+
+// headBatch is one head's share of a batch.
+type headBatch struct{ scores, labels, weights, grad []float32 }
+
+// lossOf returns the loss that a head is trained by.
+func lossOf(head feature.Head) func(grad, scores, labels, weights []float32) float64 {
+	switch head.Task {
+	case feature.Multiclass:
+		return nn.Softmax
+	case feature.Regression:
+		return nn.Squared
+	}
+	return nn.Logistic
+}
+
+// standardLabels returns a batch's labels with each regression's target brought to zero mean and unit deviation.
+func (m *Model) standardLabels(labels []float32) []float32 {
+	m.labels = append(m.labels[:0], labels...)
+	for h, head := range m.heads {
+		if head.Task != feature.Regression {
+			continue
+		}
+		for i := h; i < len(labels); i += len(m.heads) {
+			m.labels[i] = float32((float64(labels[i]) - head.TargetMean) / head.TargetUnit())
+		}
+	}
+	return m.labels
+}
+
+// loss sets m.grad, and returns the summed loss of a batch of the given weight.
+// With several heads it is the weight times the mean of their losses, each as a share of a constant guess's.
+func (m *Model) loss(scores []float32, weight float64) float64 {
+	m.grad = compute.Resize(m.grad, len(scores))
+	if len(m.heads) == 1 {
+		return lossOf(m.heads[0])(m.grad, scores, m.batch.Labels, m.batch.Weights)
+	}
+	var sum, counted float64
+	for h, head := range m.heads {
+		labelled := m.gather(h, scores)
+		loss := lossOf(head)(m.part.grad, m.part.scores, m.part.labels, m.part.weights)
+		outputs, width := head.Outputs(), m.enc.Outputs()
+		for i := range m.batch.Len() {
+			copy(head.Scores(m.grad[i*width:]), m.part.grad[i*outputs:])
+		}
+		if head.Task == feature.Regression {
+			loss *= 2 * head.TargetUnit() * head.TargetUnit()
+		}
+		if labelled > 0 {
+			sum += loss / labelled / head.ConstantLoss
+			counted++
+		}
+	}
+	return weight * sum / max(counted, 1)
+}
+
+// gather fills m.part for a head, and returns its weight. A row that lacks the head's label weighs nothing there.
+func (m *Model) gather(h int, scores []float32) (labelled float64) {
+	b, part, width := &m.batch, &m.part, m.enc.Outputs()
+	part.scores, part.labels, part.weights = part.scores[:0], part.labels[:0], part.weights[:0]
+	for i := range b.Len() {
+		label, weight := b.Labels[i*len(m.heads)+h], float32(1)
+		if b.Weights != nil {
+			weight = b.Weights[i]
+		}
+		if feature.Missing(label) {
+			label, weight = 0, 0
+		}
+		part.scores = append(part.scores, m.heads[h].Scores(scores[i*width:])...)
+		part.labels = append(part.labels, label)
+		part.weights = append(part.weights, weight)
+		labelled += float64(weight)
+	}
+	part.grad = compute.Resize(part.grad, len(part.scores))
+	return labelled
+}
