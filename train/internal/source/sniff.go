@@ -113,7 +113,9 @@ func findTable(head []byte, like *Layout) table {
 
 // beats compares two ways to split a file. A tie goes to the wider table, unless the other has tabs.
 func (t table) beats(other table) bool {
-	if t.delimiter == ',' && other.share > 0.9 && other.commasAreDecimal() {
+	// Lists of one length between whole numbers, as in 7,3|4|5,1, look like decimal commas between bars. Only the header tells.
+	holdsLists := other.delimiter == '|' && len(other.rows) > 0 && len(other.rows[0].cells) == 1 && t.fit() > 1
+	if t.delimiter == ',' && other.share > 0.9 && other.commasAreDecimal() && !holdsLists {
 		return false
 	}
 	return t.fit() > other.fit() || t.fit() == other.fit() && t.width > other.width && other.delimiter != '\t'
