@@ -250,6 +250,7 @@ func (s Sweep) testAgain(ctx context.Context, dir string) (Metrics, error) {
 	// These name columns of the training files, which the test files need not have in the same places.
 	options := s.Job.Config.Data.DataOptions
 	options.Ignore, options.Categorical, options.Numeric, options.Lists = nil, nil, nil, nil
+	options.User, options.Item, options.Shares = "", "", nil
 	result, err := p.Evaluate(ctx, Input{Paths: s.Job.Config.Data.Test, Options: options}, "")
 	if err != nil {
 		return nil, err

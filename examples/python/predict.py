@@ -216,7 +216,8 @@ class Model:
         if self.network["type"] not in ("linear", "fm", "mf", "mlp", "deepfm"):
             sys.exit("this script knows only the built-in models")
         self.weights = load_weights(folder, description)
-        self.seeds = [hash64(0, field["name"]) for field in self.encoding["fields"] or []]
+        self.seeds = [hash64(0, field.get("space", field["name"])) for field in self.encoding["fields"] or []]
+        self.missing_keys = [hash64(hash64(0, field["name"]), "") for field in self.encoding["fields"] or []]
         self.scales = [
             self.network["bucket_scale" if field["kind"] in ("numeric", "time") else "value_scale"] / field.get("damping", 1)
             for field in self.encoding["fields"] or []
@@ -232,7 +233,8 @@ class Model:
         rows = self.weights[f"{table}/rows"]
         out = np.zeros((len(entries), rows.shape[1]))
         for e, (field, text, value) in enumerate(entries):
-            if (place := self.places[table].get(hash64(self.seeds[field], text))) is not None:
+            key = hash64(self.seeds[field], text) if text else self.missing_keys[field]
+            if (place := self.places[table].get(key)) is not None:
                 out[e] = rows[place] * value * self.scales[field]
         return out
 

@@ -66,6 +66,7 @@ func (o Options) dialect(enc *feature.Encoding) source.Dialect {
 	}
 	if enc == nil {
 		d.Expected = slices.Concat([]string{o.Label, o.Weight}, o.Ignore, o.Categorical, o.Numeric, o.Lists, o.Columns)
+		d.Expected = append(d.Expected, o.roles().IDColumns()...)
 		return d
 	}
 	d.Missing, d.Headless, d.UsualMark = enc.Missing, enc.Unnamed, source.MarkNamed(enc.Decimal)

@@ -80,7 +80,7 @@ func settleFolders(files []source.File, roles Roles, enc *Encoding) {
 		return
 	}
 	required := setOf(roles.Label, roles.Weight)
-	wanted := setOf(slices.Concat(roles.Ignore, roles.Categorical, roles.Numeric, roles.Lists)...)
+	wanted := setOf(slices.Concat(roles.Ignore, roles.Categorical, roles.Numeric, roles.Lists, roles.IDColumns())...)
 	if enc == nil {
 		for name := range ownColumns(files) {
 			wanted[name] = true

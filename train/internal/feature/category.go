@@ -238,7 +238,7 @@ func (f *Field) foldedBits() uint64 {
 // hashesAsWritten reports whether a cell that is empty or longer than longestSpecial is hashed as it stands,
 // provided that it has at most 8 bytes and none of the [Field.foldedBits].
 func (f *Field) hashesAsWritten(enc *Encoding) bool {
-	return f.Kind == Categorical && !f.Numbers && !f.Unpadded && len(enc.Missing) == 0
+	return f.Kind == Categorical && !f.Numbers && !f.Unpadded && f.Space == "" && len(enc.Missing) == 0
 }
 
 // longKey returns the key of a cell of more than 8 bytes in a field that [Field.hashesAsWritten].

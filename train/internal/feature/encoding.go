@@ -88,6 +88,8 @@ type Encoding struct {
 	// Fields is indexed by Rows.Fields. It is ordered by name, so the order of a file's columns
 	// does not matter, and it is empty for images.
 	Fields []Field `json:"fields"`
+	// Pair names the two fields that a matrix factorisation pairs, if the data has such. See [Encoding.PairFields].
+	Pair []string `json:"pair,omitempty"`
 	// Vectors are dense features with no field. In a row of Rows.Dense they follow those of the fields.
 	Vectors []Vector `json:"vectors,omitempty"`
 	// Indexes summarises the indexes of libsvm or libffm data. It is nil in an encoding of version 1.
@@ -102,6 +104,10 @@ type Column struct {
 	Folder bool `json:"folder,omitempty"`
 	// Empty says that the column was ignored for having no values.
 	Empty bool `json:"empty,omitempty"`
+	// Entity is set for the columns that were stated to hold the user and the item.
+	Entity Entity `json:"entity,omitempty"`
+	// OfItem says that the stated item determines this column, as it does its title.
+	OfItem bool `json:"of_item,omitempty"`
 	// Note explains the decision to a person.
 	Note string `json:"note,omitempty"`
 	// Leak is set if the column all but gave the label away in the sample.
@@ -115,7 +121,9 @@ type Field struct {
 	// Name is hashed into each of the field's keys. It is the column's, in lower case and without spaces and underscores.
 	// A column's further fields add /weekday, /hour or /amount to it.
 	Name string `json:"name"`
-	Kind Kind   `json:"kind"`
+	// Space is the name of the field whose values this one shares, or empty. It is hashed in place of Name, except for a missing cell.
+	Space string `json:"space,omitempty"`
+	Kind  Kind   `json:"kind"`
 	// Column is an index into Encoding.Columns. For a Sparse field it is the libffm field's number.
 	Column int `json:"column"`
 	// Distinct is how many different values the sampled rows held, a lower bound for the data.
@@ -246,6 +254,8 @@ func (e *Encoding) check() error {
 			return errors.New("sparse fields are mixed with others")
 		case f.Kind != Sparse && !isFeature(f.Column), f.Column < 0, f.Column >= source.MaxColumns:
 			return fmt.Errorf("field %q has no column", f.Name)
+		case f.Space != "" && f.Kind != Categorical && f.Kind != List:
+			return fmt.Errorf("field %q shares values, and is neither categorical nor a list", f.Name)
 		case f.Kind.dense() && (f.Deviation <= 0 || !slices.IsSorted(f.Edges)):
 			return fmt.Errorf("field %q has a bad deviation or unsorted edges", f.Name)
 		}

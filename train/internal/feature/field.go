@@ -51,7 +51,7 @@ type encoded struct {
 func bindField(enc *Encoding, number int) boundField {
 	field := &enc.Fields[number]
 	f := boundField{Field: field, number: uint16(number), seed: field.seed(), list: field.Kind == List || field.Kind == Map}
-	f.missing, f.common = hash(f.seed, nil), hash(f.seed, []byte("common"))
+	f.missing, f.common = f.missingKey(), hash(f.seed, []byte("common"))
 	f.orders = source.Orders{Plain: enc.Dates, Dotted: enc.Dates}.Or(source.Orders{Plain: f.Dates, Dotted: f.DottedDates})
 	f.plain, f.folded = f.hashesAsWritten(enc), f.foldedBits()
 	switch f.Kind {

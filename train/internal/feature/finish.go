@@ -23,6 +23,9 @@ func (l *Learner) Finish() (enc *Encoding, clean bool, err error) {
 	}
 	enc, clean = l.enc, l.labelsClean() && (l.weight < 0 || l.sound[l.weight]&allNumbers != 0)
 	taken, verdicts := map[string]bool{}, l.decideAll()
+	if err := l.decideShared(verdicts); err != nil {
+		return nil, false, err
+	}
 	for i := range enc.Columns {
 		if enc.Columns[i].Role == RoleFeature && l.pixels > 0 {
 			enc.Vectors = append(enc.Vectors, Vector{Column: i, Width: l.pixels, Pixels: true})
@@ -43,6 +46,9 @@ func (l *Learner) Finish() (enc *Encoding, clean bool, err error) {
 	})
 	if len(enc.Fields)+len(enc.Vectors) == 0 {
 		return nil, false, errors.New(l.whyNoFeatures())
+	}
+	if err := l.relateColumns(); err != nil {
+		return nil, false, err
 	}
 	return enc, clean, nil
 }

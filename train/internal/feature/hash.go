@@ -1,6 +1,7 @@
 package feature
 
 import (
+	"cmp"
 	"encoding/binary"
 	"strconv"
 
@@ -17,8 +18,11 @@ func hash(seed uint64, text []byte) uint64 {
 	return compute.HashKey(h ^ source.Word(text))
 }
 
-// seed starts the hash of each of the field's keys.
-func (f *Field) seed() uint64 { return hash(0, []byte(f.Name)) }
+// seed starts the hash of each of the field's values.
+func (f *Field) seed() uint64 { return hash(0, []byte(cmp.Or(f.Space, f.Name))) }
+
+// missingKey is the key of a cell with no value. It is the field's own even in a shared space, as an empty history is no unknown item.
+func (f *Field) missingKey() uint64 { return hash(hash(0, []byte(f.Name)), nil) }
 
 // isWhole reports whether text is digits, with or without a minus sign.
 func isWhole(text []byte) bool {

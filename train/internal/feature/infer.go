@@ -102,6 +102,9 @@ func (l *Learner) decide(column int, p *profile, labels *sampledLabels) verdict 
 		}
 		return cmp.Or(p.withUnit(), p).numeric(l.roles.Buckets)
 	}
+	if l.isShared(column) {
+		return p.categorical("") // decideShared finds the lists among these.
+	}
 	if len(p.cells) == 0 {
 		return verdict{note: noteEmpty, empty: true}
 	}

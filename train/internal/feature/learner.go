@@ -17,6 +17,8 @@ type Learner struct {
 	// stated has the kind that the user gave each column, if any.
 	stated        []Kind
 	label, weight int
+	// owners has, for each column that shares values, the column that they belong to.
+	owners map[int]int
 	// shape is the sparse format or IDX, or empty for a table.
 	shape  source.Format
 	pixels int

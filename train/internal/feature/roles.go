@@ -107,5 +107,5 @@ func (l *Learner) assignRoles(columns []string, labelled bool) error {
 		}
 	}
 	l.label, l.weight = l.enc.column(RoleLabel), l.enc.column(RoleWeight)
-	return nil
+	return l.assignIDs(columns)
 }

@@ -108,7 +108,7 @@ func (e *Encoding) CheckRoles(roles Roles, files []source.File) error {
 			}
 		}
 	}
-	return nil
+	return e.checkIDs(roles, files)
 }
 
 // numbersAmong keeps a label or a weight only if it is given by number, as a name is checked without the files.
