@@ -27,6 +27,23 @@ func keysOf(enc *feature.Encoding, rows *feature.Rows, name string) [][]uint64 {
 	return keys
 }
 
+// piecesOf returns the pieces of a part, in all bundles.
+func piecesOf(t *testing.T, d *Description, enc *feature.Encoding, division Division, part Part) (all []*feature.Rows) {
+	t.Helper()
+	reader, err := Open(d, enc)
+	testkit.NoError(t, err)
+	defer reader.Close()
+	for _, plan := range d.Plans(division) {
+		for i := range plan.Pieces(part) {
+			rows, err := reader.Piece(t.Context(), plan, part, i)
+			testkit.NoError(t, err)
+			same(t, rows.Len(), plan.PieceRows(part, i))
+			all = append(all, rows)
+		}
+	}
+	return all
+}
+
 const catalogSize = 40
 
 // historyOf returns the items before a row's own, which is the row's number modulo catalogSize. Most histories have one.
@@ -165,7 +182,7 @@ func TestAListKeepsItsOrderThroughBundles(t *testing.T) {
 	same(t, len(d.bundles().Members) > 1, true)
 	items := slices.Concat(keysOf(enc, streamed(t, enc, true, first), "item")[:catalogSize]...)
 	seen := 0
-	for _, piece := range pieces(t, d, enc) {
+	for _, piece := range piecesOf(t, d, enc, Division{Seed: 7}, Training) {
 		var batch feature.Rows
 		batch.TakeRange(piece, 0, piece.Len())
 		own := keysOf(enc, &batch, "item")
