@@ -64,6 +64,10 @@ func Uniform(limit float32) Option { return start(pb.Init_UNIFORM, limit) }
 // Normal starts weights around 0 in a bell shape, within 3.5 deviations.
 func Normal(deviation float32) Option { return start(pb.Init_NORMAL, deviation) }
 
+// SaveState has the coordinator's SaveWeights copy the optimizer's state with the weights, so that a later job finds it in a
+// [Checkpoint]. The saved twin is then as large as the variable. One that was first declared without it stays without it.
+func SaveState() Option { return option(func(v *pb.Variable) { v.SavesState = true }) }
+
 // AdmitAfter has a table give an id a row only once it has occurred n times in pushes. Its gradients until then are dropped.
 func AdmitAfter(n int) Option {
 	return option(func(v *pb.Variable) { v.MinCount = uint32(min(max(n, 0), math.MaxInt32)) })

@@ -391,12 +391,15 @@ type Variable struct {
 	// The length of a dense variable, or the width of a table's rows.
 	Size uint64 `protobuf:"varint,5,opt,name=size,proto3" json:"size,omitempty"`
 	// The partition of a counter, or of a dense variable's first block.
-	First         uint32     `protobuf:"varint,6,opt,name=first,proto3" json:"first,omitempty"`
-	Optimizer     *Optimizer `protobuf:"bytes,7,opt,name=optimizer,proto3" json:"optimizer,omitempty"`
-	Init          *Init      `protobuf:"bytes,8,opt,name=init,proto3" json:"init,omitempty"`
-	MinCount      uint32     `protobuf:"varint,9,opt,name=min_count,json=minCount,proto3" json:"min_count,omitempty"`
-	MaxAge        uint32     `protobuf:"varint,10,opt,name=max_age,json=maxAge,proto3" json:"max_age,omitempty"`
-	MaxBytes      uint64     `protobuf:"varint,11,opt,name=max_bytes,json=maxBytes,proto3" json:"max_bytes,omitempty"`
+	First     uint32     `protobuf:"varint,6,opt,name=first,proto3" json:"first,omitempty"`
+	Optimizer *Optimizer `protobuf:"bytes,7,opt,name=optimizer,proto3" json:"optimizer,omitempty"`
+	Init      *Init      `protobuf:"bytes,8,opt,name=init,proto3" json:"init,omitempty"`
+	MinCount  uint32     `protobuf:"varint,9,opt,name=min_count,json=minCount,proto3" json:"min_count,omitempty"`
+	MaxAge    uint32     `protobuf:"varint,10,opt,name=max_age,json=maxAge,proto3" json:"max_age,omitempty"`
+	MaxBytes  uint64     `protobuf:"varint,11,opt,name=max_bytes,json=maxBytes,proto3" json:"max_bytes,omitempty"`
+	// The saved twin holds the optimizer's state too. A table's twin then has whole rows,
+	// and a dense variable's has its whole record and then its count of steps.
+	SavesState    bool `protobuf:"varint,20,opt,name=saves_state,json=savesState,proto3" json:"saves_state,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -506,6 +509,13 @@ func (x *Variable) GetMaxBytes() uint64 {
 		return x.MaxBytes
 	}
 	return 0
+}
+
+func (x *Variable) GetSavesState() bool {
+	if x != nil {
+		return x.SavesState
+	}
+	return false
 }
 
 type Optimizer struct {
@@ -1605,7 +1615,7 @@ const file_state_proto_rawDesc = "" +
 	"\x05Group\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x06R\x02id\x12\x16\n" +
 	"\x06parent\x18\x02 \x01(\x06R\x06parent\x12\x12\n" +
-	"\x04name\x18\x03 \x01(\tR\x04name\"\x80\x03\n" +
+	"\x04name\x18\x03 \x01(\tR\x04name\"\xa1\x03\n" +
 	"\bVariable\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x06R\x02id\x12\x14\n" +
 	"\x05group\x18\x02 \x01(\x06R\x05group\x12\x12\n" +
@@ -1618,7 +1628,9 @@ const file_state_proto_rawDesc = "" +
 	"\tmin_count\x18\t \x01(\rR\bminCount\x12\x17\n" +
 	"\amax_age\x18\n" +
 	" \x01(\rR\x06maxAge\x12\x1b\n" +
-	"\tmax_bytes\x18\v \x01(\x04R\bmaxBytes\"?\n" +
+	"\tmax_bytes\x18\v \x01(\x04R\bmaxBytes\x12\x1f\n" +
+	"\vsaves_state\x18\x14 \x01(\bR\n" +
+	"savesState\"?\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\t\n" +
 	"\x05DENSE\x10\x01\x12\t\n" +

@@ -111,6 +111,9 @@ func (p *plan) addTo(r *request, partition, lo, hi int) {
 	switch width := p.Variable.Size(); {
 	case p.Variable.Kind() == pb.Variable_COUNTER:
 		r.addCounter(p, partition)
+	case p.Kind == frame.SetState:
+		ids, floats := p.stateOf(lo, hi)
+		r.addFloats(p, partition, ids, floats)
 	case p.Variable.Kind() == pb.Variable_DENSE:
 		r.addFloats(p, partition, nil, p.Floats[lo:hi])
 	case p.counts != nil:

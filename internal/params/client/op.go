@@ -1,6 +1,8 @@
 package client
 
 import (
+	"slices"
+
 	"google.golang.org/grpc/codes"
 
 	"github.com/muster/muster/internal/compute/kernel"
@@ -17,6 +19,9 @@ type Op struct {
 	Keys     *Keys
 	// Floats is what a table or a dense variable is sent, or is read into.
 	Floats []float32
+	// Slots and Steps are for SetState. With them, Floats holds a table's rows as they are sent, or a dense variable's slots end to end.
+	Slots int
+	Steps uint32
 	// Amount is added to a counter, and Count is where one is read into.
 	Amount int64
 	Count  *int64
@@ -27,6 +32,9 @@ var errNoHandle = fault.New(codes.InvalidArgument,
 
 func (op *Op) check() *fault.Error {
 	v, want := op.Variable, op.Variable.Size()
+	if op.Kind == frame.SetState {
+		want = op.stateLength()
+	}
 	switch {
 	case v.Kind() == pb.Variable_KIND_UNSPECIFIED:
 		return errNoHandle
@@ -50,6 +58,25 @@ func (op *Op) check() *fault.Error {
 			v.Name())
 	}
 	return nil
+}
+
+// stateLength returns how many of a SetState's floats belong to one row of a table, or to a dense variable.
+func (op *Op) stateLength() int {
+	if op.Variable.Kind() == pb.Variable_TABLE {
+		return op.Slots*op.Variable.Size() + 1
+	}
+	return op.Slots * op.Variable.Size()
+}
+
+// stateOf returns what a SetState sends for the rows of a table, or the elements of a dense variable, from lo up to hi.
+func (op *Op) stateOf(lo, hi int) (ids []uint64, floats []float32) {
+	if op.Variable.Kind() == pb.Variable_TABLE {
+		return op.Keys.ids[lo:hi], op.Floats[lo*op.stateLength() : hi*op.stateLength()]
+	}
+	for slot := range slices.Chunk(op.Floats, op.Variable.Size()) {
+		floats = append(floats, slot[lo:hi]...)
+	}
+	return nil, append(floats, float32(op.Steps))
 }
 
 // WrongLength is the error for a slice that does not fit its variable.

@@ -24,6 +24,9 @@ const (
 	Lookup                 // An absent row is read as zeros.
 	Push                   // A gradient, or an amount to add to a counter.
 	Set                    // New weights.
+	// SetState gives weights that exist a new state of their optimizer. A row, or a dense variable's block, is sent as its part of each
+	// slot in turn, and then its count of steps as a float.
+	SetState
 )
 
 // Writes reports whether the op changes parameters.
@@ -114,7 +117,7 @@ func (r *Request) Parse(message []byte) ([]byte, error) {
 		}
 		values := OpSize + 8*int(op.Keys)
 		end := values + Padded(int(op.Sent))
-		if end > len(body) || op.Kind < Pull || op.Kind > Set || r.Wanted+int(op.Wanted) > MaxWanted {
+		if end > len(body) || op.Kind < Pull || op.Kind > SetState || r.Wanted+int(op.Wanted) > MaxWanted {
 			return nil, errMalformed
 		}
 		r.Shares = append(r.Shares, Share{op, compute.Words[uint64](body[OpSize:values]), body[values:][:op.Sent]})

@@ -108,7 +108,7 @@ func (w *twin) scan(from uint64, most int) (*pb.Page, error) {
 			break
 		}
 		page.Keys = append(page.Keys, key)
-		page.Rows = append(page.Rows, row[slab.HeadWords:]...)
+		page.Rows = append(page.Rows, row[slab.HeadWords:][:w.width]...)
 	}
 	return page, nil
 }

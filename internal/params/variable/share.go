@@ -73,7 +73,7 @@ func (r *Rule) NewShareBytes(partition int) int {
 // carries reports whether an op reads or writes exactly that many bytes.
 func carries(op *frame.Op, bytes int) bool {
 	if op.Kind.Writes() {
-		return op.Kind <= frame.Set && int(op.Sent) == bytes && op.Wanted == 0 && op.Saved == 0
+		return op.Kind <= frame.SetState && int(op.Sent) == bytes && op.Wanted == 0 && op.Saved == 0
 	}
 	return int(op.Wanted) == bytes && op.Sent == 0
 }
@@ -107,11 +107,16 @@ type dense struct {
 	n      int
 	record []float32
 	steps  uint32
-	// saved is empty, or holds n floats.
+	// saved is empty, or holds what Rule.denseTwinLength says.
 	saved *spool.Spool
 }
 
-func (d *dense) Fits(op *frame.Op) bool { return op.Keys == 0 && carries(op, 4*d.n) }
+func (d *dense) Fits(op *frame.Op) bool {
+	if op.Kind == frame.SetState {
+		return op.Keys == 0 && carries(op, 4*d.rule.stateLength(d.n))
+	}
+	return op.Keys == 0 && carries(op, 4*d.n)
+}
 
 func (d *dense) Read(op *frame.Share, out []byte) error {
 	switch {
@@ -127,14 +132,17 @@ func (d *dense) Read(op *frame.Share, out []byte) error {
 
 func (d *dense) Write(op *frame.Share, scale float32) {
 	values := compute.Words[float32](op.Values)
-	if op.Kind == frame.Set {
+	switch op.Kind {
+	case frame.Set:
 		copy(d.record, values)
 		d.rule.reset(d.record, d.n)
 		d.steps = 0
-		return
+	case frame.SetState:
+		d.steps = d.rule.setState(d.record, d.n, values)
+	default:
+		d.steps = nextStep(d.steps)
+		d.rule.update(d.record, values, d.steps, scale)
 	}
-	d.steps = nextStep(d.steps)
-	d.rule.update(d.record, values, d.steps, scale)
 }
 
 func (d *dense) Sum(pushes []frame.Share) frame.Share {
@@ -145,9 +153,16 @@ func (d *dense) Sum(pushes []frame.Share) frame.Share {
 }
 
 func (d *dense) Save(space spool.Space) error {
-	saved := newTwinSpool(space, 4*d.n, 4*int(d.rule.Size))
-	saved.Add(compute.Bytes(d.record[:d.n]))
+	saved := d.newTwin(space, d.rule.denseTwinLength(d.n))
+	saved.Add(compute.Bytes(d.record[:d.rule.savedLength(d.n)]))
+	if d.rule.SavesState {
+		saved.Add(binary.LittleEndian.AppendUint32(nil, d.steps))
+	}
 	return d.setTwin(saved)
+}
+
+func (d *dense) newTwin(space spool.Space, words int) *spool.Spool {
+	return newTwinSpool(space, 4*words, 4*d.rule.savedLength(int(d.rule.Size)))
 }
 
 func (d *dense) setTwin(saved *spool.Spool) error {
@@ -173,8 +188,8 @@ func (d *dense) Sizes() (whole, changes int, known bool) {
 func (d *dense) ExportChanges(head *pb.Share, out *spool.Spool) { d.Export(head, out) }
 
 func (d *dense) Import(space spool.Space, head *pb.Share, from io.Reader) error {
-	record, n := uint64(len(d.record)), uint64(d.n)
-	if !slices.Equal(head.Words, []uint64{record, 0}) && !slices.Equal(head.Words, []uint64{record, n}) {
+	record, twin := uint64(len(d.record)), uint64(d.rule.denseTwinLength(d.n))
+	if !slices.Equal(head.Words, []uint64{record, 0}) && !slices.Equal(head.Words, []uint64{record, twin}) {
 		return errShape
 	}
 	d.steps = uint32(head.Clock)
@@ -182,7 +197,7 @@ func (d *dense) Import(space spool.Space, head *pb.Share, from io.Reader) error 
 		return err
 	}
 	d.rule.align(d.record, d.n)
-	saved := newTwinSpool(space, 4*int(head.Words[1]), 4*int(d.rule.Size))
+	saved := d.newTwin(space, int(head.Words[1]))
 	err := readBatches(from, head.Words[1], 1, func(batch []float32) { saved.Add(compute.Bytes(batch)) })
 	return cmp.Or(err, d.setTwin(saved))
 }
@@ -193,7 +208,7 @@ type counter struct {
 }
 
 func (c *counter) Fits(op *frame.Op) bool {
-	return op.Keys == 0 && op.Kind != frame.Set && carries(op, 8)
+	return op.Keys == 0 && op.Kind < frame.Set && carries(op, 8)
 }
 
 func (c *counter) Read(_ *frame.Share, out []byte) error {

@@ -42,8 +42,11 @@ func newTable(r *Rule) *Table {
 
 // Fits implements Share.
 func (t *Table) Fits(op *frame.Op) bool {
-	if op.Kind == frame.Push {
+	switch op.Kind {
+	case frame.Push:
 		return carries(op, 4*int(op.Keys)*t.pushed)
+	case frame.SetState:
+		return carries(op, 4*int(op.Keys)*t.rule.stateLength(t.width))
 	}
 	return carries(op, 4*int(op.Keys)*t.width)
 }
@@ -73,6 +76,10 @@ func (t *Table) Write(op *frame.Share, scale float32) {
 	t.clock++
 	t.sinceMark++
 	values := compute.Words[float32](op.Values)
+	if op.Kind == frame.SetState {
+		t.setStates(op.IDs, values)
+		return
+	}
 	t.rows.Visit(op.IDs, recordLength(t.rule.Optimizer, t.width), func(i int, row []float32) {
 		if op.Kind == frame.Set {
 			t.set(op.IDs[i], row, values[i*t.width:][:t.width])

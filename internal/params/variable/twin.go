@@ -27,22 +27,23 @@ func newTwinSpool(space spool.Space, share, whole int) *spool.Spool {
 	return space.OnDisk()
 }
 
-// twin is a table's saved weights. Its rows are laid out as a slab's, without the optimizer's state, and
-// are in the order of their keys' hashes. So they can lie in a file, with one hash in memory for each block.
+// twin is a table's saved weights. Its rows are laid out as a slab's, without the optimizer's state unless the variable saves that,
+// and are in the order of their keys' hashes. So they can lie in a file, with one hash in memory for each block.
 type twin struct {
-	stride, blockRows int
-	rows              int
-	content           *spool.Spool
+	width, stride int
+	blockRows     int
+	rows          int
+	content       *spool.Spool
 	// firsts holds the hash of each block's first row.
 	firsts []uint64
 }
 
 // newTwin returns an empty twin with room for that many rows.
 func (t *Table) newTwin(space spool.Space, rows int) *twin {
-	stride := slab.HeadWords + t.width
+	stride := slab.HeadWords + t.rule.savedLength(t.width)
 	share := 4 * stride * rows
 	content := newTwinSpool(space, share, share*t.rule.partitions)
-	return &twin{stride: stride, blockRows: max(blockBytes/(4*stride), 1), content: content}
+	return &twin{width: t.width, stride: stride, blockRows: max(blockBytes/(4*stride), 1), content: content}
 }
 
 func keyOf(row []float32) uint64 {
@@ -68,7 +69,10 @@ func (t *Table) twinOf(space spool.Space, rows int, rowAt func(uint32) []float32
 	head, _ := slab.Split(copied)
 	for _, row := range orderByHash(rows, func(row uint32) uint64 { return compute.HashKey(keyOf(rowAt(row))) }) {
 		copy(copied, rowAt(uint32(row)))
-		head.Steps, head.Clock = 0, 0
+		head.Clock = 0
+		if !t.rule.SavesState {
+			head.Steps = 0
+		}
 		w.add(copied)
 	}
 	return w, w.content.Finish()

@@ -1,0 +1,18 @@
+package records
+
+import (
+	"context"
+	"slices"
+
+	"github.com/muster/muster/internal/storage"
+)
+
+// Peek returns another job's folder, for reading its checkpoints. It claims no generation, and writes nothing.
+func Peek(store storage.Store) *Folder { return &Folder{store: store} }
+
+// Newest returns the name of the last checkpoint that was committed, or "" if there is none.
+func (f *Folder) Newest(ctx context.Context) (string, error) {
+	names, err := f.committed(ctx)
+	names = slices.DeleteFunc(names, func(name string) bool { return generationOf(name) == 0 })
+	return slices.Max(append(names, "")), err
+}
