@@ -187,8 +187,8 @@ func (f *fitting) begin(ctx context.Context) (err error) {
 		return err
 	}
 	origin := f.data.Origin
-	if f.weights, err = declare(ctx, f.c, f.parameters, f.Config.Model, func(p *nn.Parameter) ps.Optimizer {
-		return optimizerOf(f.Config.Train, p, f.state.Rate, f.batchRows, origin != nil)
+	if f.weights, err = declare(ctx, f.c, f.parameters, f.Config.Model, f.stopsEarly, func(p *nn.Parameter) ps.Optimizer {
+		return optimizerOf(f.Config.Train, p, f.state.Rate, f.batchRows, origin.startsSumsLarge())
 	}); err != nil {
 		return err
 	}
@@ -196,8 +196,7 @@ func (f *fitting) begin(ctx context.Context) (err error) {
 		return err
 	}
 	if !f.state.Started && origin != nil {
-		f.note("going on from the model in %s", origin.Dir)
-		if err := origin.load(ctx, f.c, f.weights); err != nil {
+		if err := f.loadOrigin(ctx); err != nil {
 			return err
 		}
 		// The earlier model is the one to beat.

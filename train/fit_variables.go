@@ -21,9 +21,11 @@ type variable struct {
 // variables follow the order of a network's parameters.
 type variables []variable
 
-// declare creates the variables, or finds them after a restart.
+// declare creates the variables, or finds them after a restart. With savesBest, the best epoch's weights are saved with
+// their optimizer's state, for a later job that goes on from them.
 func declare(
-	ctx context.Context, c *coordinator.Coordinator, parameters []*nn.Parameter, m Model, optimizer func(*nn.Parameter) ps.Optimizer,
+	ctx context.Context, c *coordinator.Coordinator, parameters []*nn.Parameter, m Model, savesBest bool,
+	optimizer func(*nn.Parameter) ps.Optimizer,
 ) (variables, error) {
 	// Tables have the same keys, so each gets a part of the budget by the rough size of its row.
 	rowBytes := func(p *nn.Parameter) float64 { return float64(8*p.Size() + 40) }
@@ -39,8 +41,12 @@ func declare(
 		if p.Start != 0 {
 			start = ps.Uniform(p.Start)
 		}
+		options := []ps.Option{start}
+		if savesBest {
+			options = append(options, ps.SaveState())
+		}
 		if !p.Table {
-			dense, err := c.Dense(ctx, p.Name, p.Size(), optimizer(p), start)
+			dense, err := c.Dense(ctx, p.Name, p.Size(), optimizer(p), options...)
 			if err != nil {
 				return nil, refusedSetting(err)
 			}
@@ -48,8 +54,8 @@ func declare(
 			continue
 		}
 		budget := max(int64(float64(m.MemoryBudget)*rowBytes(p)/allRowBytes), min(m.MemoryBudget, 1))
-		table, err := c.Table(ctx, p.Name, p.Size(), optimizer(p), start,
-			ps.AdmitAfter(m.AdmitAfter), ps.EvictAfter(m.EvictAfter), ps.MemoryBudget(budget))
+		options = append(options, ps.AdmitAfter(m.AdmitAfter), ps.EvictAfter(m.EvictAfter), ps.MemoryBudget(budget))
+		table, err := c.Table(ctx, p.Name, p.Size(), optimizer(p), options...)
 		if err != nil {
 			return nil, refusedSetting(err)
 		}

@@ -1,7 +1,9 @@
 package train
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/muster/muster/closure"
@@ -18,7 +20,7 @@ import (
 // origin is the earlier model that a warm start (train.init_from) continues from.
 type origin struct {
 	originKey
-	// Spec describes the new job's network, which lacks the retired columns.
+	// Spec describes the new job's network, which may have other columns than the earlier one.
 	Spec model.Spec
 	// Encoding is the earlier model's own. It is nil in a folder of v0.1.
 	Encoding *feature.Encoding
@@ -28,7 +30,14 @@ type origin struct {
 	Shards []int `cbor:",omitempty"`
 	// Sources has an entry for each of the new job's parameters, or is nil if they are the earlier model's.
 	Sources []model.Source
+	// Checkpoint names the earlier job's last checkpoint, if Dir has one.
+	Checkpoint string `cbor:",omitempty"`
+	// SetsState is false in a job that v0.1 began, which starts all of Adagrad's sums large, even those of new keys.
+	SetsState bool `cbor:",omitempty"`
 }
+
+// startsSumsLarge is false of a nil origin.
+func (o *origin) startsSumsLarge() bool { return o != nil && !o.SetsState }
 
 type originKey struct {
 	Dir string
@@ -59,8 +68,15 @@ func readOrigin(ctx context.Context, dir string) (*origin, error) {
 	if err := m.FindShards(ctx); err != nil {
 		return nil, badOrigin(err)
 	}
-	key := originKey{absolutePath(dir), checksum}
-	return &origin{originKey: key, Spec: m.Network, Encoding: m.Encoding, Rows: m.Rows(), Shards: m.ShardCounts()}, nil
+	// A user may be allowed to read a model, and not to list its folder.
+	checkpoint, err := ps.NewestCheckpoint(ctx, dir)
+	if err != nil && mayPass(err) {
+		return nil, badOrigin(err)
+	}
+	return &origin{
+		originKey: originKey{absolutePath(dir), checksum}, Spec: m.Network, Encoding: m.Encoding, Rows: m.Rows(), Shards: m.ShardCounts(),
+		Checkpoint: checkpoint, SetsState: true,
+	}, nil
 }
 
 // encodingFor returns the earlier model's encoding as a job's options change it, or refuses those that it cannot follow.
@@ -81,7 +97,7 @@ func (o *origin) fitTo(enc *feature.Encoding) (err error) {
 	if len(enc.Fields) == len(o.Encoding.Fields) && len(enc.Vectors) == len(o.Encoding.Vectors) {
 		return nil
 	}
-	if o.Spec, o.Sources, err = o.Spec.Retire(o.Encoding, enc); err != nil {
+	if o.Spec, o.Sources, err = o.Spec.Transfer(o.Encoding, enc); err != nil {
 		return setting.Invalid("data.ignore: the model in %s cannot retire those columns: %v", o.Dir, err)
 	}
 	return nil
@@ -125,9 +141,8 @@ var origins = worker.NewResource(func(ctx context.Context, key originKey) (*save
 
 // warmArgs asks for one of a parameter's shards. Of a model in one file it asks for a dense variable, or a table's rows from First to End.
 type warmArgs struct {
-	From       originKey
-	Source     model.Source
-	To         variable
+	From originKey
+	transfer
 	Shard      int
 	First, End int
 }
@@ -146,18 +161,30 @@ var warmPiece = closure.Register("train/warm", func(ctx context.Context, a warmA
 	if err != nil {
 		return struct{}{}, badOrigin(err)
 	}
-	if a.To.Table == nil {
-		return struct{}{}, a.To.Dense.Set(ctx, a.Source.Take(w.Values))
+	return struct{}{}, a.setWeights(ctx, w)
+})
+
+// setWeights gives the variable some of the earlier model's weights.
+func (t transfer) setWeights(ctx context.Context, w saved.Weights) error {
+	if t.To.Table == nil {
+		if err := t.To.Dense.Set(ctx, t.Source.Take(w.Values, 0)); err != nil {
+			return err
+		}
+		return t.assumeState(ctx, nil, len(w.Values))
 	}
-	width, step := a.To.Table.Width(), rowsAtOnce(*a.To.Table)
+	width, step := cmp.Or(t.Source.From, t.To.Table.Width()), rowsAtOnce(*t.To.Table)
 	for first := 0; first < len(w.Keys); first += step {
 		end := min(first+step, len(w.Keys))
-		if err := a.To.Table.Set(ctx, w.Keys[first:end], w.Values[first*width:end*width]); err != nil {
-			return struct{}{}, err
+		keys, rows := w.Keys[first:end], w.Values[first*width:end*width]
+		if err := t.To.Table.Set(ctx, keys, t.Source.Take(rows, 0)); err != nil {
+			return err
+		}
+		if err := t.assumeState(ctx, keys, len(rows)); err != nil {
+			return err
 		}
 	}
-	return struct{}{}, nil
-})
+	return nil
+}
 
 // rowsAtOnce is how many rows a warm start sets in one push.
 func rowsAtOnce(table ps.Table) int {
@@ -165,24 +192,48 @@ func rowsAtOnce(table ps.Table) int {
 	return max(pushFloats/(table.Width()+2), 1)
 }
 
-// load has the workers copy the model to the servers.
-func (o *origin) load(ctx context.Context, c *coordinator.Coordinator, into variables) error {
-	var pieces []warmArgs
-	for i, v := range into {
-		piece := warmArgs{From: o.originKey, Source: model.Source{Parameter: i}, To: v}
+// loadOrigin has the workers copy the earlier model to the servers, with its optimizer's state if that can be had.
+func (f *fitting) loadOrigin(ctx context.Context) error {
+	o := f.data.Origin
+	f.note("going on from the model in %s", o.Dir)
+	var transfers []transfer
+	for i, v := range f.weights {
+		source := model.Source{Parameter: i}
 		if o.Sources != nil {
-			piece.Source = o.Sources[i]
+			source = o.Sources[i]
 		}
+		if source.Parameter >= 0 {
+			transfers = append(transfers, transfer{Source: source, To: v, Optimizer: f.Config.Train.Optimizer})
+		}
+	}
+	if err := o.loadWeights(ctx, f.c, transfers); err != nil || freshSlots(f.Config.Train.Optimizer) == nil {
+		return err
+	}
+	switch err := o.carryState(ctx, f.c, transfers); {
+	case errors.Is(err, errNotCarried):
+		f.note("%v", err)
+	case err != nil:
+		return err
+	default:
+		f.note("the optimizer's state is carried over from %s", o.Checkpoint)
+	}
+	return nil
+}
+
+func (o *origin) loadWeights(ctx context.Context, c *coordinator.Coordinator, transfers []transfer) error {
+	var pieces []warmArgs
+	for _, t := range transfers {
+		piece := warmArgs{From: o.originKey, transfer: t}
 		switch {
-		case v.Table == nil:
+		case t.To.Table == nil:
 			pieces = append(pieces, piece)
 		case o.Shards != nil:
-			for shard := range o.Shards[piece.Source.Parameter] {
+			for shard := range o.Shards[t.Source.Parameter] {
 				piece.Shard = shard
 				pieces = append(pieces, piece)
 			}
 		default:
-			rows, step := o.Rows[piece.Source.Parameter], rowsAtOnce(*v.Table)
+			rows, step := o.Rows[t.Source.Parameter], rowsAtOnce(*t.To.Table)
 			for first := 0; first < rows; first += step {
 				piece.First, piece.End = first, min(first+step, rows)
 				pieces = append(pieces, piece)
