@@ -148,7 +148,7 @@ func predictionOfRow(heads []feature.Head, scores []float32) Prediction {
 
 // predictionOf turns one head's scores into its prediction, whose probabilities may use the memory given.
 func predictionOf(head feature.Head, scores []float32, memory []float64) Prediction {
-	if head.Task == feature.Regression {
+	if head.Task == feature.Regression || head.Task == feature.Retrieval {
 		return Prediction{Value: float64(scores[0])}
 	}
 	if head.Task == feature.Binary {

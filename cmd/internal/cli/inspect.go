@@ -93,6 +93,8 @@ func describeTask(found *train.Inspection) string {
 	switch found.Task {
 	case "":
 		return "no label; --label names the column to predict"
+	case "retrieval":
+		return "retrieval of " + shortened(found.Label) + ", where every row is a positive"
 	case "binary":
 		return fmt.Sprintf("%s, %q is positive and %q negative", label, shortened(found.Classes[1]), shortened(found.Classes[0]))
 	case "multiclass":

@@ -4,6 +4,8 @@ import (
 	"context"
 	"runtime"
 	"sync"
+
+	"github.com/muster/muster/train/internal/feature"
 )
 
 const (
@@ -108,7 +110,7 @@ func (d *decoder) flush() error {
 		return nil
 	}
 	step, row := int64(1), int64(0)
-	if len(d.bundles.Members) > 1 {
+	if len(d.bundles.Members) > 1 || d.enc.Task == feature.Retrieval {
 		step, row = scatter(count, 0)
 	}
 	for range count {

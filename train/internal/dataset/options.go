@@ -32,6 +32,9 @@ func (o Options) Validate() error {
 		return source.BadOption("delimiter", wanted+source.Quote(o.Delimiter))
 	case o.Positive != "" && o.Task != "" && feature.Task(o.Task) != feature.Binary:
 		return source.BadOption("positive", "applies only to a binary task")
+	case feature.Task(o.Task) == feature.Retrieval && (o.Label != "" || len(o.Labels) > 0):
+		const cause = "retrieval takes every row for a positive and has no label: keep only the positive rows, and name the column in "
+		return source.BadOption("task", cause+"data.ignore")
 	}
 	return (*options.Data)(&o).Settings().Check()
 }

@@ -77,7 +77,7 @@ func typical(groups []fileGroup, label string) source.File {
 }
 
 func checkTrainingFiles(groups []fileGroup, roles Roles) (counts func(string) bool, err error) {
-	usual := typical(groups, roles.Label)
+	usual := typical(groups, cmp.Or(roles.Label, roles.Item))
 	if err := checkSparseFolders(usual, roles); err != nil {
 		return nil, err
 	}

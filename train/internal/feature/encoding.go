@@ -215,8 +215,8 @@ func (e *Encoding) DenseWidth() int {
 	return width
 }
 
-// Label returns the name of the first label column.
-func (e *Encoding) Label() string { return e.Columns[e.column(RoleLabel)].Name }
+// Label returns the name of the first label column, or in retrieval that of the items.
+func (e *Encoding) Label() string { return e.Columns[e.target()].Name }
 
 // column returns the index of the first column with the role, or -1.
 func (e *Encoding) column(role Role) int {

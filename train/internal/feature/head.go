@@ -28,11 +28,11 @@ type Head struct {
 
 // Heads returns what the model predicts, in the order of a row's labels and scores.
 func (e *Encoding) Heads() []Head {
-	if e.Task != Binary && e.Task != Multiclass && e.Task != Regression {
+	if !slices.Contains([]Task{Binary, Multiclass, Regression, Retrieval}, e.Task) {
 		return e.Labels
 	}
 	only := Head{
-		Column: e.column(RoleLabel), Task: e.Task, Classes: e.Classes, Rest: e.Rest,
+		Column: e.target(), Task: e.Task, Classes: e.Classes, Rest: e.Rest,
 		TargetMean: e.TargetMean, TargetDeviation: e.TargetDeviation,
 	}
 	if only.Column >= 0 {
@@ -74,6 +74,9 @@ func (e *Encoding) checkHeads() error {
 	several := e.Task == MultiLabel
 	if several && len(e.Labels) < 2 || !several && len(e.Labels) > 0 || len(e.Heads()) == 0 {
 		return fmt.Errorf("task %q with %d labels", e.Task, len(e.Labels))
+	}
+	if e.Task == Retrieval {
+		return e.checkPair()
 	}
 	scores := 0
 	for _, h := range e.Heads() {

@@ -79,7 +79,7 @@ func (l *Learner) withKeys(column int, p *profile, v verdict, labels *sampledLab
 	if proven && !smooth && f.Missing == nil && len(p.cells)-len(p.numbers) >= fewestWords {
 		return p.categorical("ids")
 	}
-	if !smooth && !labels.orderMatters(points, f) {
+	if !smooth && l.enc.Task != Retrieval && !labels.orderMatters(points, f) {
 		// The bucket and slope of ids are noise, which would hide the slow start of a factorisation from early stopping.
 		f.Damping = idDamping
 		f.Deviation *= idDamping

@@ -20,6 +20,11 @@ type sampledLabels struct {
 func (l *Learner) sampleLabels() *sampledLabels {
 	const mostClasses = 8
 	s := &sampledLabels{places: slices.Repeat([]int{-1}, len(l.sample.rows))}
+	if l.enc.Task == Retrieval {
+		// Every row has the same label, which therefore says nothing about any column.
+		s.series = [][]float64{nil}
+		return s
+	}
 	labellers := map[source.Mark]*labeller{}
 	labels := make([]float64, 0, len(l.sample.rows))
 	for _, c := range l.sample.column(l.label, l.enc.Missing) {

@@ -48,10 +48,15 @@ type labeller struct {
 	yes float32
 	// spellings remembers cells that were read before.
 	spellings map[string]float32
+	// item is the item's field in retrieval, and otherwise nil.
+	item *Field
 }
 
 func newLabeller(enc *Encoding, mark source.Mark) *labeller {
 	l := &labeller{enc: enc, mark: mark, classes: map[string]float32{}, yes: -1, spellings: map[string]float32{}}
+	if enc.Task == Retrieval {
+		l.item = &enc.Fields[enc.ItemField()]
+	}
 	for i, name := range enc.Classes {
 		l.classes[labelKey([]byte(name), source.Point)] = float32(i)
 	}
@@ -70,6 +75,9 @@ func newLabeller(enc *Encoding, mark source.Mark) *labeller {
 
 // read returns a cell's label, or the reason why it has none.
 func (l *labeller) read(cell []byte) (label float32, cause string) {
+	if l.item != nil {
+		return l.readItem(cell)
+	}
 	if label, ok := l.spellings[string(cell)]; ok {
 		return label, ""
 	}

@@ -65,10 +65,15 @@ func allColumns(files []source.File) (columns []string, unnamed bool) {
 
 // assignRoles gives each column its stated role or kind. The others are features until the data says more.
 func (l *Learner) assignRoles(columns []string, labelled bool) error {
-	label := l.roles.Label
-	if labelled {
-		label = cmp.Or(label, source.LabelColumn)
-	} else if label == "" {
+	var labels []string
+	switch {
+	case Task(l.roles.Task) == Retrieval:
+		if err := l.beginRetrieval(columns); err != nil {
+			return err
+		}
+	case labelled || l.roles.Label != "":
+		labels = []string{cmp.Or(l.roles.Label, source.LabelColumn)}
+	default:
 		return source.BadOption("label", "name the column to predict; "+describeColumns(columns))
 	}
 	for _, name := range columns {
@@ -88,7 +93,7 @@ func (l *Learner) assignRoles(columns []string, labelled bool) error {
 		role    Role
 		kind    Kind
 	}{
-		{"label", []string{label}, RoleLabel, ""},
+		{"label", labels, RoleLabel, ""},
 		{"weight", weight, RoleWeight, ""},
 		{"ignore", l.roles.Ignore, RoleIgnored, ""},
 		{"categorical", l.roles.Categorical, RoleFeature, Categorical},
@@ -106,6 +111,9 @@ func (l *Learner) assignRoles(columns []string, labelled bool) error {
 			l.enc.Columns[i].Role, l.stated[i], statedBy[i] = s.role, s.kind, s.option
 		}
 	}
-	l.label, l.weight = l.enc.column(RoleLabel), l.enc.column(RoleWeight)
-	return l.assignIDs(columns)
+	if err := l.assignIDs(columns); err != nil {
+		return err
+	}
+	l.label, l.weight = l.enc.target(), l.enc.column(RoleWeight)
+	return nil
 }

@@ -10,6 +10,9 @@ import (
 // Summary says what was decided about the task and each column, in a few lines for a person.
 func (e *Encoding) Summary() []string {
 	lines := []string{fmt.Sprintf("label %s: %s", source.Show(e.Label()), e.describeTask())}
+	if e.Task == Retrieval {
+		lines[0] = e.describeTowers()
+	}
 	uses := e.uses()
 	var order []string
 	groups := map[string][]string{}

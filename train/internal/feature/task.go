@@ -40,6 +40,9 @@ func hasLabel(labels []*tally, key string) bool {
 
 // learnTask fills in the task and its classes.
 func (l *Learner) learnTask() error {
+	if l.enc.Task == Retrieval {
+		return l.checkItems()
+	}
 	if l.labels.overflow {
 		// After an overflow the counts depend on which watcher saw which rows, so the sample is counted instead.
 		sampled := newLabelCounts()
@@ -199,7 +202,7 @@ func (l *Learner) labelsClean() bool {
 	if l.labels.unusable {
 		return false
 	}
-	if l.enc.Task == Regression {
+	if l.enc.Task == Regression || l.enc.Task == Retrieval {
 		return l.sound[l.label]&allNumbers != 0
 	}
 	labeller := newLabeller(l.enc, source.Point)

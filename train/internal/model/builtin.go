@@ -37,8 +37,10 @@ func init() {
 	})
 	Register(Definition{
 		Name: "deepfm", Embeds: true, Layered: true, DimIsForKeys: true,
-		DefaultFor: func(enc *feature.Encoding) bool { return len(enc.Fields) > 0 && !enc.Sparse() },
-		Arrange:    pairAll,
+		DefaultFor: func(enc *feature.Encoding) bool {
+			return len(enc.Fields) > 0 && !enc.Sparse() && enc.Task != feature.Retrieval
+		},
+		Arrange: pairAll,
 		// Its three parts all correct the same error.
 		StoppingRate: 0.6,
 		Build:        terms{linear: true, deep: true, embedding: slowEmbedding}.build,

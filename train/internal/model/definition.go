@@ -18,6 +18,8 @@ type Definition struct {
 	Embeds, Layered, DimIsForKeys bool
 	// Unweighted says that the network has no linear weights.
 	Unweighted bool
+	// Retrieves says that the type is for retrieval, and for no other task.
+	Retrieves bool
 	// DefaultFor reports whether this is the type for data whose job names none. It is true of one type for any data, and may be nil.
 	DefaultFor func(*feature.Encoding) bool
 	// Sizes returns the defaults of model.dim and model.hidden. If it is nil they are [usualSizes].

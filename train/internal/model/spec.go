@@ -28,6 +28,8 @@ type Spec struct {
 	PairFields []int `json:"pair_fields,omitempty"`
 	// OrderedLists says that the places in a list have weights, and that its items are not paired with each other.
 	OrderedLists bool `json:"ordered_lists,omitempty"`
+	// Temperature divides the inner product of a user's and an item's vector in retrieval.
+	Temperature float32 `json:"temperature,omitempty"`
 	// BucketScale multiplies the value of a number's bucket, and ValueScale that of every other key.
 	BucketScale float32 `json:"bucket_scale"`
 	ValueScale  float32 `json:"value_scale"`
@@ -91,6 +93,8 @@ func (s Spec) check(d Definition, enc *feature.Encoding) error {
 	switch {
 	case len(enc.Fields) == 0 && enc.DenseWidth() == 0:
 		return errors.New("the data has no features")
+	case d.Retrieves != (enc.Task == feature.Retrieval):
+		return fmt.Errorf("the type %s is not for the task %s", d.Name, enc.Task)
 	case d.Embeds && outside(1, MaxDim)(s.Dim):
 		return fmt.Errorf("the embeddings' length is %d", s.Dim)
 	case len(s.Hidden) > MaxLayers || slices.ContainsFunc(s.Hidden, outside(1, MaxWidth)):
