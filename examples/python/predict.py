@@ -213,7 +213,7 @@ class Model:
         if description["version"] not in (1, 2) or description["encoding"]["version"] not in (1, 2):
             sys.exit("this script reads versions 1 and 2 of the format, and of the encoding")
         self.network, self.encoding = description["network"], description["encoding"]
-        if self.network["type"] not in ("linear", "fm", "mf", "mlp", "deepfm"):
+        if self.network["type"] not in ("linear", "fm", "mf", "mlp", "deepfm", "towers"):
             sys.exit("this script knows only the built-in models")
         self.weights = load_weights(folder, description)
         self.seeds = [hash64(0, field.get("space", field["name"])) for field in self.encoding["fields"] or []]
@@ -242,6 +242,40 @@ class Model:
         x = x @ self.weights[f"{name}.{i}.weight"] + self.weights[f"{name}.{i}.bias"]
         return self.layers(name, np.maximum(x, 0), i + 1) if f"{name}.{i + 1}.weight" in self.weights else x
 
+    def pooled(self, name, fields, entries):
+        """Return the vector of each of some fields. A list's items count by their places, if the model has NAME.places."""
+        vectors, lists = [], iter(self.weights.get(f"{name}.places", []))
+        for i in fields:
+            rows = self.rows("embedding", [entry for entry in entries if entry[0] == i])
+            if self.encoding["fields"][i]["kind"] == "list" and self.network.get("ordered_lists"):
+                from_start, from_end = next(lists)
+                ranks = [d if d < 8 else min(4 + d.bit_length(), 15) for d in range(len(rows))]
+                rows *= (1 + from_start[ranks] + from_end[ranks[::-1]])[:, None]
+            vectors.append(rows.sum(0))
+        return vectors
+
+    def tower(self, name, entries, dense):
+        """Return the user's or the item's vector, and the fields that it reads."""
+        w, all_fields = self.weights, self.encoding["fields"]
+        own = [(c.get("entity") == "item" or c.get("of_item", False)) == (name == "item") for c in self.encoding["columns"]]
+        fields = [i for i, field in enumerate(all_fields) if own[field["column"]]]
+        columns = [field["column"] for field in all_fields if field["kind"] in ("numeric", "time")]
+        columns += [vector["column"] for vector in self.encoding.get("vectors", []) for _ in range(vector["width"])]
+        numbers = np.array([x for x, column in zip(dense, columns, strict=True) if own[column]], float)
+        vectors = self.pooled(name, fields, entries)
+        x = w[f"{name}.bias"] + sum(vectors)
+        if len(numbers):
+            x += numbers @ w[f"{name}.numeric"]
+        if f"{name}.0.weight" in w:
+            x += self.layers(name, np.concatenate([*vectors, numbers]))
+        return x / math.sqrt(1 + x @ x), fields
+
+    def pair_score(self, entries, dense):
+        user, _ = self.tower("user", entries, dense)
+        item, fields = self.tower("item", entries, dense)
+        bias = self.rows("linear", [entry for entry in entries if entry[0] in fields]).sum(0)
+        return user @ item / self.network["temperature"] + bias
+
     def scores(self, entries, dense):
         w, dense, fields = self.weights, np.array(dense, float), np.array([e[0] for e in entries], int)
         scores = w["bias"].astype(float) if "bias" in w else 0
@@ -260,7 +294,9 @@ class Model:
         return scores
 
     def predict(self, entries, dense):
-        """Return the estimate, the probability of the positive class, or that of each class."""
+        """Return the estimate, the probability of the positive class, that of each class, or a pair's score."""
+        if self.encoding["task"] == "retrieval":
+            return self.pair_score(entries, dense)
         scores, encoding = self.scores(entries, dense), self.encoding
         if encoding["task"] == "regression":
             return encoding.get("target_mean", 0) + encoding.get("target_deviation", 1) * scores
