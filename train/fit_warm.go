@@ -28,6 +28,8 @@ type origin struct {
 	Rows []int
 	// Shards has the number of shards of each of the earlier model's parameters. It is nil if that model is one file.
 	Shards []int `cbor:",omitempty"`
+	// Values lists the earlier model's files of values.
+	Values []saved.ValuesFile `cbor:",omitempty"`
 	// Sources has an entry for each of the new job's parameters, or is nil if they are the earlier model's.
 	Sources []model.Source
 	// Checkpoint names the earlier job's last checkpoint, if Dir has one.
@@ -75,6 +77,7 @@ func readOrigin(ctx context.Context, dir string) (*origin, error) {
 	}
 	return &origin{
 		originKey: originKey{absolutePath(dir), checksum}, Spec: m.Network, Encoding: m.Encoding, Rows: m.Rows(), Shards: m.ShardCounts(),
+		Values: m.Values,
 		Checkpoint: checkpoint, SetsState: true,
 	}, nil
 }

@@ -21,11 +21,12 @@ const JobRecord = "records/job"
 
 const (
 	// A file is written under a draft's name and then renamed, so a crash can leave one.
-	draftPattern = `\.draft-[A-Z2-7]{8}`
-	modelPattern = `model\.(json|safetensors)`
-	shardPattern = `shard-[0-9a-f]{32}\.safetensors`
-	trialPattern = `trial-[0-9a-f]{16}`
-	logPattern   = `logs/(supervisor|coordinator|(worker|ps)-\d+)\.log(\.old)?`
+	draftPattern  = `\.draft-[A-Z2-7]{8}`
+	valuesPattern = `values-[0-9a-f]{32}\.safetensors`
+	modelPattern  = `(model\.(json|safetensors)|` + valuesPattern + `)`
+	shardPattern  = `shard-[0-9a-f]{32}\.safetensors`
+	trialPattern  = `trial-[0-9a-f]{16}`
+	logPattern    = `logs/(supervisor|coordinator|(worker|ps)-\d+)\.log(\.old)?`
 )
 
 // written is exact to the digit, because a file that merely looks like Muster's, such as checkpoints/01-31/w.pt, is the user's.
@@ -39,6 +40,7 @@ var written = regexp.MustCompile(`^(` + strings.Join([]string{
 	`tensorboard/(.+/)?events\.out\.tfevents\.\d{8}\.\d{8}`,
 	`(model|trials/` + trialPattern + `)/` + modelPattern,
 	`(\.model|trials/\.` + trialPattern + `)` + draftPattern + `(-old)?/` + modelPattern,
+	`values/` + valuesPattern,
 	// A program chooses the folder for a table's shards.
 	`(.+/)?` + shardPattern,
 }, "|") + `)(` + draftPattern + `)?$`)

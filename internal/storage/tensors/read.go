@@ -49,11 +49,24 @@ func ReadHeader(file io.ReaderAt, size int64) (*Header, error) {
 
 // Keys locates a vector of type U64.
 func (h *Header) Keys(name string) (Range, error) {
+	at, _, err := h.Vector(name, U64)
+	return at, err
+}
+
+// Has reports whether the file has a tensor of this name.
+func (h *Header) Has(name string) bool {
+	_, has := h.entries[name]
+	return has
+}
+
+// Vector locates a tensor with one dimension, and gives its length.
+func (h *Header) Vector(name string, kind Type) (at Range, length int, err error) {
 	shape := h.entries[name].Shape
 	if len(shape) != 1 {
 		shape = []int{0}
 	}
-	return h.tensor(name, U64, shape)
+	at, err = h.tensor(name, kind, shape)
+	return at, shape[0], err
 }
 
 // Floats locates a tensor of type F32, which must have the given shape.

@@ -17,11 +17,19 @@ type Type string
 const (
 	F32 Type = "F32"
 	U64 Type = "U64"
+	U32 Type = "U32"
+	U16 Type = "U16"
+	U8  Type = "U8"
 )
 
 func (t Type) size() int64 {
-	if t == U64 {
+	switch t {
+	case U64:
 		return 8
+	case U16:
+		return 2
+	case U8:
+		return 1
 	}
 	return 4
 }

@@ -24,7 +24,7 @@ func init() {
 		Build:   terms{linear: true, embedding: slowEmbedding}.build,
 	})
 	Register(Definition{
-		Name: "mf", Embeds: true,
+		Name: "mf", Embeds: true, PairsIDs: true,
 		Sizes:    func(*feature.Encoding, int64) (int, []int) { return 64, nil },
 		Arrange:  pairTwo,
 		Describe: describePair,

@@ -20,6 +20,8 @@ type Definition struct {
 	Unweighted bool
 	// Retrieves says that the type is for retrieval, and for no other task.
 	Retrieves bool
+	// PairsIDs says that its two paired fields are a user and an item, even if the job states neither.
+	PairsIDs bool
 	// DefaultFor reports whether this is the type for data whose job names none. It is true of one type for any data, and may be nil.
 	DefaultFor func(*feature.Encoding) bool
 	// Sizes returns the defaults of model.dim and model.hidden. If it is nil they are [usualSizes].

@@ -31,6 +31,8 @@ type Description struct {
 	WeightsSHA256 string `json:"weights_sha256,omitempty"`
 	// Shards lists the files of a model that has no single file of weights.
 	Shards []Shard `json:"shards,omitempty"`
+	// Values lists the files that keep the values of columns.
+	Values []ValuesFile `json:"values,omitempty"`
 }
 
 // Sharded reports whether the weights are in shards.
@@ -59,6 +61,11 @@ func parseDescription(content []byte) (Description, error) {
 	}
 	if d.Encoding == nil {
 		return d, errors.New("it has no encoding")
+	}
+	for _, values := range d.Values {
+		if values.Field < 0 || values.Field >= len(d.Encoding.Fields) {
+			return d, fmt.Errorf("the values of column %q have no field", values.Column)
+		}
 	}
 	return d, d.Encoding.Validate()
 }

@@ -47,6 +47,7 @@ func Open(ctx context.Context, dir string) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
+	m.readValues(ctx)
 	if m.Sharded() {
 		err = m.loadShards(ctx)
 	} else {

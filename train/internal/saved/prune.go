@@ -18,12 +18,15 @@ func Prune(ctx context.Context, dir string, unwanted func(name string) bool) {
 	})
 }
 
-// pruneShards removes what earlier models and interrupted writers have left in a model's folder, given the shards of the present model.
+// pruneUnlisted removes what earlier models and interrupted writers have left in a model's folder, given the present model.
 // It ignores failures.
-func pruneShards(ctx context.Context, dir string, shards []Shard) {
+func pruneUnlisted(ctx context.Context, dir string, present Description) {
 	kept := map[string]bool{descriptionFile: true, weightsFile: true}
-	for _, shard := range shards {
+	for _, shard := range present.Shards {
 		kept[shard.File] = true
+	}
+	for _, values := range present.Values {
+		kept[values.File] = true
 	}
 	_ = remove(ctx, dir, func(name string) bool { return ofAModel(name) && !kept[name] })
 }

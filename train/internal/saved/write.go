@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/muster/muster/internal/compute"
@@ -48,17 +49,16 @@ func Write(ctx context.Context, dir string, d Description, sources []Source, per
 	if err := discardDrafts(ctx, dir); err != nil {
 		return unlessEnded(ctx, err)
 	}
-	d.Version = oneFileVersion
+	d.Version, d.Shards = oneFileVersion, nil
 	if err := write(ctx, dir, d, sources, permit); err != nil {
 		return unlessEnded(ctx, err)
 	}
-	pruneShards(ctx, dir, nil)
+	pruneUnlisted(ctx, dir, d)
 	return nil
 }
 
 func write(ctx context.Context, dir string, d Description, sources []Source, permit Permit) error {
-	// On S3 two files cannot change together. So the description comes last, and names its weights by their hash.
-	draft, err := storage.NewDraft(dir, weightsFile, descriptionFile)
+	draft, err := newDraft(ctx, dir, d.Values)
 	if err != nil {
 		return err
 	}
@@ -91,8 +91,44 @@ func write(ctx context.Context, dir string, d Description, sources []Source, per
 	return draft.Commit(finishing, jobdir.Verify)
 }
 
+// newDraft begins a model that has the given values.
+// On S3 two files cannot change together. So the description comes last, and names the other files by their hashes.
+func newDraft(ctx context.Context, dir string, values []ValuesFile) (storage.Draft, error) {
+	names := []string{weightsFile, descriptionFile}
+	if !storage.CommitsAtomically(dir) {
+		// The values go ahead, so that they do not lengthen the moment in which the weights and the description disagree.
+		if err := PutValues(ctx, dir, values); err != nil {
+			return nil, err
+		}
+		return storage.NewDraft(dir, names...)
+	}
+	for _, f := range values {
+		names = append(names, f.File)
+	}
+	draft, err := storage.NewDraft(dir, names...)
+	if err != nil {
+		return nil, err
+	}
+	for i, f := range values {
+		// Two columns may have the same values, and then have one file.
+		if slices.ContainsFunc(values[:i], func(other ValuesFile) bool { return other.File == f.File }) {
+			continue
+		}
+		if err := draft.Fill(f.File, func(file *os.File) error { return f.writeTo(file) }); err != nil {
+			draft.Discard()
+			return nil, err
+		}
+	}
+	return draft, nil
+}
+
 // CopyTo puts a model that was opened in place in another folder too, as [Write] or [WriteShards] would.
 func (m *Model) CopyTo(ctx context.Context, dir string, permit Permit) error {
+	for i := range m.Values {
+		if err := m.Values[i].Read(ctx, m.dir); err != nil {
+			return err
+		}
+	}
 	if m.Sharded() {
 		return WriteShards(ctx, dir, m.Description, func() ([]Shard, error) { return m.Shards, m.copyShards(ctx, dir) }, permit)
 	}

@@ -41,7 +41,7 @@ func WriteShards(ctx context.Context, dir string, d Description, fill func() ([]
 		return unlessEnded(ctx, err)
 	}
 	_ = remove(finishing, dir, func(name string) bool { return name == weightsFile })
-	pruneShards(ctx, dir, d.Shards)
+	pruneUnlisted(ctx, dir, d)
 	return nil
 }
 
@@ -73,6 +73,9 @@ func prepareShards(ctx context.Context, dir string, d *Description, fill func() 
 	} else if err != nil {
 		return nil, err
 	}
+	if err := PutValues(ctx, dir, d.Values); err != nil {
+		return nil, err
+	}
 	return permit.ask(ctx, *d)
 }
 
@@ -84,7 +87,7 @@ func abandonShards(ctx context.Context, dir string) {
 		err = json.Unmarshal(text, &present)
 	}
 	if err == nil && present.Version <= shardsVersion {
-		pruneShards(ctx, dir, present.Shards)
+		pruneUnlisted(ctx, dir, present)
 	}
 }
 
