@@ -77,7 +77,7 @@ func readOrigin(ctx context.Context, dir string) (*origin, error) {
 	}
 	return &origin{
 		originKey: originKey{absolutePath(dir), checksum}, Spec: m.Network, Encoding: m.Encoding, Rows: m.Rows(), Shards: m.ShardCounts(),
-		Values: m.Values,
+		Values:     m.Values,
 		Checkpoint: checkpoint, SetsState: true,
 	}, nil
 }

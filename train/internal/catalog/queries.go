@@ -132,7 +132,9 @@ type Trial struct {
 func (t *Test) Trial(items *Values) *Trial {
 	t.Exclusions.Sort()
 	trial := &Trial{}
-	byUser := func(a, b queryID) int { return cmp.Or(cmp.Compare(a.user, b.user), cmp.Compare(a.features, b.features)) }
+	byUser := func(a, b queryID) int {
+		return cmp.Or(cmp.Compare(a.user, b.user), cmp.Compare(a.features, b.features))
+	}
 	for _, id := range slices.SortedFunc(maps.Keys(t.queries), byUser) {
 		expected := t.queries[id]
 		q := Query{Features: expected.features, Excluded: t.Exclusions[id.user]}

@@ -24,7 +24,9 @@ type Entry struct {
 func (x Example) Bytes() int { return (8+4+2)*len(x.Entries) + 4*len(x.Dense) }
 
 // Clone returns a copy that shares no memory.
-func (x Example) Clone() Example { return Example{Entries: slices.Clone(x.Entries), Dense: slices.Clone(x.Dense)} }
+func (x Example) Clone() Example {
+	return Example{Entries: slices.Clone(x.Entries), Dense: slices.Clone(x.Dense)}
+}
 
 // Append adds an unlabelled row.
 func (r *Rows) Append(x Example) {
