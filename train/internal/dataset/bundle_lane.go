@@ -41,8 +41,10 @@ type lane struct {
 	err    error
 
 	encoders map[int]*feature.Encoder
-	record   source.Record
-	row      feature.Rows
+	// clock reads the current member's times, if the data is a period.
+	clock  *fileClock
+	record source.Record
+	row    feature.Rows
 }
 
 func newLane(r *Reader) *lane {
@@ -80,7 +82,14 @@ func (l *lane) read(ctx context.Context, m Member) error {
 	if err != nil {
 		return err
 	}
-	in, err := l.d.openSplit(ctx, m.Split, encoder.Wanted())
+	wanted := encoder.Wanted()
+	if period := l.d.Period; period != nil {
+		if l.clock, err = period.Clock.bind(l.enc, l.d.source(file), encoder); err != nil {
+			return err
+		}
+		wanted[l.clock.cell] = true
+	}
+	in, err := l.d.openSplit(ctx, m.Split, wanted)
 	if err != nil {
 		return source.InFile(path, err)
 	}
@@ -115,7 +124,7 @@ func (l *lane) read(ctx context.Context, m Member) error {
 	return nil
 }
 
-// next encodes the next usable row. It passes over the bad ones, which the scan has counted.
+// next encodes the next usable row. It passes over the bad ones, which the scan has counted, and those of another period.
 func (l *lane) next(in *source.Reader, encoder *feature.Encoder) error {
 	for {
 		err := in.Next(&l.record)
@@ -123,6 +132,9 @@ func (l *lane) next(in *source.Reader, encoder *feature.Encoder) error {
 			continue
 		} else if err != nil {
 			return err
+		}
+		if l.clock != nil && !l.d.Period.holds(l.clock, &l.record) {
+			continue
 		}
 		l.row.Reset()
 		if encoder.Append(&l.row, &l.record) == "" {

@@ -29,6 +29,9 @@ type Description struct {
 	Splits []Split `json:"splits,omitempty"`
 	// Bundles deals the splits into bundles. Without it all the splits are one.
 	Bundles *Bundles `json:"bundles,omitempty"`
+	// Cut is set if the latest rows are held out. Period is set in the description of one side of a cut.
+	Cut    *Cut    `json:"cut,omitempty"`
+	Period *Period `json:"period,omitempty"`
 	// Checked says, for each layout of Parquet, which columns the files' Content covers. Any other Content covers all the decoded bytes.
 	Checked map[int][]bool `json:"checked,omitempty"`
 	// Notes says how the data differs from that which its encoding was learned from.
@@ -91,7 +94,7 @@ func (d *Description) check() error {
 			return errDescription
 		}
 	}
-	if rows != d.Rows || inSplits != d.Rows || rows < 1 || rows > 1<<48 {
+	if rows != d.Rows || inSplits != d.Rows || rows < 1 || rows > 1<<48 || d.Cut != nil && !d.Cut.fits(d.Splits) {
 		return errDescription
 	}
 	return nil

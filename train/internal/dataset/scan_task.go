@@ -27,13 +27,15 @@ type Task struct {
 	Detect []stampedFile `json:",omitempty"`
 	Unit   *unit         `json:",omitempty"`
 	Verify []fileCheck   `json:",omitempty"`
+	Times  *timeTask     `json:",omitempty"`
 }
 
 // Result is the outcome of a task, in the field of the same name.
 type Result struct {
-	Detect []detection  `json:",omitempty"`
-	Unit   *unitResult  `json:",omitempty"`
-	Verify []fileReport `json:",omitempty"`
+	Detect []detection   `json:",omitempty"`
+	Unit   *unitResult   `json:",omitempty"`
+	Verify []fileReport  `json:",omitempty"`
+	Times  *timeFindings `json:",omitempty"`
 }
 
 // Executor does the tasks of one stage. It is safe for concurrent use.
@@ -62,6 +64,8 @@ func (e *Executor) Do(ctx context.Context, task Task) (r Result, err error) {
 	switch {
 	case task.Unit != nil:
 		r.Unit, err = e.scanUnit(ctx, task.Unit)
+	case task.Times != nil:
+		r.Times, err = e.readTimes(ctx, task.Times)
 	case task.Verify != nil:
 		r.Verify, err = e.verify(ctx, task.Verify)
 	default:

@@ -118,6 +118,10 @@ func (s *unitScanner) begin(r *fileRange) (err error) {
 	} else {
 		s.checker.Begin(file.Path, s.encoder)
 	}
+	// The checksum of a Parquet file must cover the times that divide its rows, even if they are no feature.
+	if cell, err := feature.FindColumn(file.Layout.Columns, s.Options.Time); s.Options.Time != "" && err == nil {
+		s.wanted[cell] = true
+	}
 	return nil
 }
 

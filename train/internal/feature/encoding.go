@@ -108,6 +108,8 @@ type Column struct {
 	Entity Entity `json:"entity,omitempty"`
 	// OfItem says that the stated item determines this column, as it does its title.
 	OfItem bool `json:"of_item,omitempty"`
+	// Ascending says that the sampled rows were sorted by the column's numbers.
+	Ascending bool `json:"ascending,omitempty"`
 	// Note explains the decision to a person.
 	Note string `json:"note,omitempty"`
 	// Leak is set if the column all but gave the label away in the sample.

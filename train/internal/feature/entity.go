@@ -26,9 +26,9 @@ func (r Roles) columnOf(entity Entity) string {
 	return r.Item
 }
 
-// IDColumns returns the names in data.user, data.item and data.shares.
+// IDColumns returns the names in data.user, data.item, data.time and data.shares.
 func (r Roles) IDColumns() []string {
-	names := []string{r.User, r.Item}
+	names := []string{r.User, r.Item, r.Time}
 	for _, pair := range r.Shares {
 		for name := range strings.SplitSeq(pair, "=") {
 			names = append(names, strings.TrimSpace(name))
@@ -53,7 +53,7 @@ func (e *Encoding) keyField(column int) int {
 	return slices.IndexFunc(e.Fields, func(f Field) bool { return f.Column == column && (f.Kind == Categorical || f.Kind == List) })
 }
 
-// assignIDs applies data.user, data.item and data.shares, once the columns have their other roles.
+// assignIDs applies data.user, data.item, data.shares and data.time, once the columns have their other roles.
 func (l *Learner) assignIDs(columns []string) error {
 	for _, entity := range entities {
 		if err := l.assignEntity(entity, columns); err != nil {
@@ -63,7 +63,7 @@ func (l *Learner) assignIDs(columns []string) error {
 	if err := l.assignShares(columns); err != nil {
 		return source.BadOption("shares", err.Error())
 	}
-	return nil
+	return l.checkTime(columns)
 }
 
 func (l *Learner) assignEntity(entity Entity, columns []string) error {

@@ -78,6 +78,7 @@ func (l *Learner) judgeColumn(column int, cells []sampledCell, labels *sampledLa
 	different := tallied(cells)
 	p := profileOf(dropMissing(cells, l.enc.Missing), dropMissing(slices.Clone(different), l.enc.Missing))
 	v := l.decide(column, p, labels)
+	v.ascending = p.ascends()
 	v.leak = labels.findLeak(p, &v)
 	l.chooseSpelling(different, &v)
 	v.baseline = l.baseline(different, &v)
@@ -91,6 +92,7 @@ func compareNames(a, b string) int { return cmp.Or(cmp.Compare(len(a), len(b)), 
 func (l *Learner) adopt(column int, v verdict, taken map[string]bool) (clean bool) {
 	c := &l.enc.Columns[column]
 	c.Note, c.Empty, c.Leak, c.Baseline = v.note, v.empty, v.leak, v.baseline
+	c.Ascending = v.ascending
 	for _, f := range v.fields {
 		f.Column, f.Name = column, fieldName(c.Name, f.Kind, len(v.fields) > 1, taken)
 		l.enc.Fields = append(l.enc.Fields, f)

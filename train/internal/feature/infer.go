@@ -81,9 +81,10 @@ type verdict struct {
 	note   string
 	// bracketed says that lists are written in brackets, so that one may be truncated.
 	bracketed bool
-	// leak and baseline are set after the rest.
-	leak     Leak
-	baseline *Baseline
+	// ascending, leak and baseline are set after the rest.
+	ascending bool
+	leak      Leak
+	baseline  *Baseline
 }
 
 // decide works out what a column holds, unless its kind is stated.
