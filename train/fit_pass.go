@@ -14,42 +14,16 @@ const progressEvery = 200 * time.Millisecond
 
 // pass applies every training row once. It returns the mean loss of the batches that ran since this coordinator started.
 func (f *fitting) pass(ctx context.Context, epoch int) (float64, error) {
-	t, data, seed := f.Config.Train, f.data.train, f.c.Seed()
-	pass := coordinator.Pass{Name: "train/epoch", Epoch: epoch}
-	order := asyncOrder(data, seed, epoch, f.batches)
-	if t.Mode == modeSync {
-		// The batches of a round come from as many bundles as may be open, so that as many workers can take them.
-		data.Interleave = data.found.Interleave(t.Round)
-		pass.Round, order = t.Round, syncOrder(data, seed, epoch, f.batches, t.Round)
+	setbacks := f.state.Setbacks
+	work := passWork{
+		name: "train/epoch", epoch: epoch, data: f.data.train, batches: f.batches, once: f.limit == 1,
+		rate: func(done float64) float64 { return scheduled(f.schedule, (float64(epoch-1)+done)/float64(f.limit), setbacks) },
 	}
-	pass.Pieces = order.closures()
-	pass.Locality = func(i int) string { return data.piece(order.at(i).place).key() }
-	if data.bundled() {
-		pass.Bundle = func(i int) string { return data.bundleKey(int(order.at(i).bundle)) }
-		pass.Interleave = data.Interleave
-	}
-	setbacks, declared := f.state.Setbacks, float64(f.state.Rate)
-	pass.Rate = func(i int) float32 {
-		done := (float64(epoch-1) + float64(i)/float64(pass.Pieces)) / float64(f.limit)
-		multiple := f.learningRate() / declared * earlyStoppingRateShare(t, f.spec) * scheduled(f.schedule, done, setbacks)
-		return float32(min(max(multiple, math.SmallestNonzeroFloat32), math.MaxFloat32))
-	}
-	common := stepArgs{
-		assignment: assignment{Spec: jsonOf(f.spec), Variables: f.weights},
-		Batches:    f.batches, Objective: objectiveOf(t, f.data.Sample), Examples: f.counter,
-	}
-	once := f.limit == 1 && t.Mode != modeSync
 	var total stepResult
 	curves := f.newCurveRecorder(epoch)
 	stop := f.watch(ctx, epoch, curves)
 	defer stop()
-	err := coordinator.RunPass(ctx, f.c, pass, trainPiece, func(i int) stepArgs {
-		a, step := common, order.at(i)
-		a.Data, a.First, a.End = data.piece(step.place), step.first, step.end
-		a.Data.Once = once
-		a.Shuffle = compute.HashName("shuffle", a.Data.Plan.Seed, uint64(epoch), uint64(a.Data.Number))
-		return a
-	}, func(_ int, r stepResult) {
+	err := f.apply(ctx, work, func(r stepResult) {
 		total.add(r)
 		curves.add(r)
 	})
@@ -58,6 +32,52 @@ func (f *fitting) pass(ctx context.Context, epoch int) (float64, error) {
 		curves.finish(ctx)
 	}
 	return total.mean(f.data.Encoding), err
+}
+
+// passWork is a pass that trains. The ledger knows it by its name and its epoch.
+type passWork struct {
+	name  string
+	epoch int
+	data  part
+	// batches is the number in each piece. once says that no later pass reads the pieces.
+	batches int
+	once    bool
+	// rate gives the schedule's share of the learning rate, once a share of the pass is done.
+	rate func(done float64) float64
+}
+
+// apply trains on each row of a part exactly once, and hands on the result of each closure.
+func (f *fitting) apply(ctx context.Context, work passWork, each func(stepResult)) error {
+	t, data, seed, epoch := f.Config.Train, work.data, f.c.Seed(), work.epoch
+	pass := coordinator.Pass{Name: work.name, Epoch: epoch}
+	order := asyncOrder(data, seed, epoch, work.batches)
+	if t.Mode == modeSync {
+		// The batches of a round come from as many bundles as may be open, so that as many workers can take them.
+		data.Interleave = data.found.Interleave(t.Round)
+		pass.Round, order = t.Round, syncOrder(data, seed, epoch, work.batches, t.Round)
+	}
+	pass.Pieces = order.closures()
+	pass.Locality = func(i int) string { return data.piece(order.at(i).place).key() }
+	if data.bundled() {
+		pass.Bundle = func(i int) string { return data.bundleKey(int(order.at(i).bundle)) }
+		pass.Interleave = data.Interleave
+	}
+	declared := float64(f.state.Rate)
+	pass.Rate = func(i int) float32 {
+		multiple := f.learningRate() / declared * earlyStoppingRateShare(t, f.spec) * work.rate(float64(i)/float64(pass.Pieces))
+		return float32(min(max(multiple, math.SmallestNonzeroFloat32), math.MaxFloat32))
+	}
+	common := stepArgs{
+		assignment: assignment{Spec: jsonOf(f.spec), Variables: f.weights},
+		Batches:    work.batches, Objective: objectiveOf(t, f.data.Sample), Examples: f.counter,
+	}
+	return coordinator.RunPass(ctx, f.c, pass, trainPiece, func(i int) stepArgs {
+		a, step := common, order.at(i)
+		a.Data, a.First, a.End = data.piece(step.place), step.first, step.end
+		a.Data.Once = work.once && t.Mode != modeSync
+		a.Shuffle = compute.HashName("shuffle", a.Data.Plan.Seed, uint64(epoch), uint64(a.Data.Number))
+		return a
+	}, func(_ int, r stepResult) { each(r) })
 }
 
 func (j Job) learningRate() float64 {

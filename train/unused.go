@@ -72,7 +72,7 @@ func (s situation) definition() (d model.Definition, known bool) {
 	return d, err == nil
 }
 
-// conditionalKeys are the keys of the model and train sections that take effect only in some situations.
+// conditionalKeys are the keys that take effect only in some situations.
 var conditionalKeys = []struct {
 	name  string
 	isSet func(Config) bool
@@ -103,14 +103,17 @@ var conditionalKeys = []struct {
 	{"train.round", func(c Config) bool { return c.Train.Round != Defaults().Train.Round }, func(s situation) string {
 		return when(s.Train.Mode != modeSync, "only train.mode sync has rounds")
 	}},
-	{"train.hold_out", func(c Config) bool { return c.Train.HoldOut != 0 }, func(s situation) string {
-		if len(s.Data.Validation) > 0 {
-			return "data.validation takes the place of held-out rows"
-		}
-		return when(s.Train.Epochs > 0 && !s.inSweep, "train.epochs trains on every row and holds none out")
-	}},
+	{"train.hold_out", func(c Config) bool { return c.Train.HoldOut != 0 }, whyNoHoldOut},
+	{"data.time", func(c Config) bool { return c.Data.Time != "" }, whyNoHoldOut},
 	{"train.patience", func(c Config) bool { return c.Train.Patience != 0 }, whyNoEarlyStop},
 	{"train.max_epochs", func(c Config) bool { return c.Train.MaxEpochs != 0 }, whyNoEarlyStop},
+}
+
+func whyNoHoldOut(s situation) string {
+	if len(s.Data.Validation) > 0 {
+		return "data.validation takes the place of held-out rows"
+	}
+	return when(s.Train.Epochs > 0 && !s.inSweep, "train.epochs trains on every row and holds none out")
 }
 
 func whyNoEarlyStop(s situation) string {
