@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/muster/muster/train/internal/dataset"
+	"github.com/muster/muster/train/internal/feature"
 )
 
 const inspectionVersion = 1
@@ -23,6 +24,8 @@ type Inspection struct {
 	Label   string   `json:"label,omitempty"`
 	Task    string   `json:"task,omitempty"`
 	Classes []string `json:"classes,omitempty"`
+	// Labels is set if there are several. Task is then multi_label, and Label is empty.
+	Labels []Label `json:"labels,omitempty"`
 	// SparseFields counts the fields of libsvm or libffm data, which are not among the columns.
 	SparseFields int               `json:"sparse_fields,omitempty"`
 	Columns      []InspectedColumn `json:"columns"`
@@ -85,7 +88,9 @@ func Inspect(ctx context.Context, in Input) (*Inspection, error) {
 		result.FirstBadRows = append(result.FirstBadRows, row.Error())
 	}
 	enc := found.Encoding
-	if found.Labelled {
+	if enc.Task == feature.MultiLabel {
+		result.Task, result.Labels = string(enc.Task), labelsOf(enc)
+	} else if found.Labelled {
 		result.Label, result.Task, result.Classes = enc.Label(), string(enc.Task), enc.Classes
 	}
 	if enc.Sparse() {

@@ -11,6 +11,13 @@ import (
 
 // checkTarget refuses options that ask a saved model to predict something else than it does.
 func checkTarget(model string, enc *feature.Encoding, options DataOptions) error {
+	if enc.Task == feature.MultiLabel || len(options.Labels) > 0 {
+		if err := enc.CheckHeads(feature.Roles(options)); err != nil {
+			return explain(err)
+		}
+		// These two have now been checked for each head.
+		options.Task, options.Positive = "", ""
+	}
 	switch {
 	case options.Task != "" && options.Task != string(enc.Task):
 		return setting.Invalid("data.task: %s is for the task %s, not %s", model, enc.Task, options.Task)

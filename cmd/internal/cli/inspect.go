@@ -66,7 +66,13 @@ func printInspection(out *console.Console, found *train.Inspection, maxBadRows i
 	for _, row := range found.FirstBadRows {
 		out.Line("  %s", row)
 	}
-	out.Line("%s", describeTask(found))
+	labels := found.Labels
+	if labels == nil {
+		labels = []train.Label{{Name: found.Label, Task: found.Task, Classes: found.Classes}}
+	}
+	for _, label := range labels {
+		out.Line("%s", describeTask(label))
+	}
 	if found.SparseFields > 0 {
 		out.Line("sparse features with values, fields: %d", found.SparseFields)
 	}
@@ -88,13 +94,13 @@ func printInspection(out *console.Console, found *train.Inspection, maxBadRows i
 	}
 }
 
-func describeTask(found *train.Inspection) string {
-	label := "label " + shortened(found.Label) + ": " + found.Task
+func describeTask(found train.Label) string {
+	label := "label " + shortened(found.Name) + ": " + found.Task
 	switch found.Task {
 	case "":
 		return "no label; --label names the column to predict"
 	case "retrieval":
-		return "retrieval of " + shortened(found.Label) + ", where every row is a positive"
+		return "retrieval of " + shortened(found.Name) + ", where every row is a positive"
 	case "binary":
 		return fmt.Sprintf("%s, %q is positive and %q negative", label, shortened(found.Classes[1]), shortened(found.Classes[0]))
 	case "multiclass":

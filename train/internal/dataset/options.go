@@ -1,6 +1,7 @@
 package dataset
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -36,7 +37,7 @@ func (o Options) Validate() error {
 		const cause = "retrieval takes every row for a positive and has no label: keep only the positive rows, and name the column in "
 		return source.BadOption("task", cause+"data.ignore")
 	}
-	return (*options.Data)(&o).Settings().Check()
+	return cmp.Or(o.roles().CheckLabels(), (*options.Data)(&o).Settings().Check())
 }
 
 // Unchecked reports whether data is scored even if it writes a column in another way than the training data did.
@@ -68,7 +69,7 @@ func (o Options) dialect(enc *feature.Encoding) source.Dialect {
 		d.Format = source.Delimited
 	}
 	if enc == nil {
-		d.Expected = slices.Concat([]string{o.Label, o.Weight}, o.Ignore, o.Categorical, o.Numeric, o.Lists, o.Columns)
+		d.Expected = slices.Concat([]string{o.Weight}, o.roles().LabelColumns(), o.Ignore, o.Categorical, o.Numeric, o.Lists, o.Columns)
 		d.Expected = append(d.Expected, o.roles().IDColumns()...)
 		return d
 	}

@@ -40,7 +40,7 @@ func (o Options) agree(enc *feature.Encoding, files []source.File) error {
 
 // filesForColumns finds the files only if an option names a column, as that opens each of them.
 func (s *Scanner) filesForColumns(ctx context.Context, paths []string, o Options, enc *feature.Encoding) ([]source.File, error) {
-	if o.Label+o.Weight == "" && len(slices.Concat(o.Ignore, o.Categorical, o.Numeric, o.Lists, o.roles().IDColumns())) == 0 {
+	if o.Label+o.Weight == "" && len(slices.Concat(o.Labels, o.Ignore, o.Categorical, o.Numeric, o.Lists, o.roles().IDColumns())) == 0 {
 		return nil, nil
 	}
 	files, err := s.findFiles(ctx, paths, o, enc)

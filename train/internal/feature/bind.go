@@ -193,7 +193,7 @@ func (e *Encoding) bindByPosition(layout *source.Layout, labelled bool) ([]int, 
 	return cells, nil
 }
 
-// matchInOrder gives some columns the free cells. It allows for a missing label, a delimiter at the end of each line, and a first
+// matchInOrder gives some columns the free cells. It allows for the lack of all labels, a delimiter at the end of each line, and a first
 // column called id.
 func (e *Encoding) matchInOrder(cells, columns, free []int, layout *source.Layout, labelled bool) error {
 	want, have := len(columns), len(free)
@@ -213,16 +213,16 @@ func (e *Encoding) matchInOrder(cells, columns, free []int, layout *source.Layou
 	if !layout.Unnamed && have > 0 && namesIndex(source.FoldName(layout.Columns[free[0]])) {
 		readings = append(readings, reading{want, have - 1, 1})
 	}
-	label := e.column(RoleLabel)
-	needsLabel := labelled || !slices.Contains(columns, label)
-	for _, absent := range []int{0, 1} {
+	isLabel := func(column int) bool { return e.Columns[column].Role == RoleLabel }
+	labels := len(columns) - len(slices.DeleteFunc(slices.Clone(columns), isLabel))
+	for _, absent := range []int{0, labels} {
 		for _, r := range readings {
-			if r.have != r.want-absent || absent == 1 && needsLabel {
+			if r.have != r.want-absent || absent > 0 && labelled {
 				continue
 			}
 			free = free[r.skip:]
 			for _, column := range columns[:r.want] {
-				if absent == 0 || column != label {
+				if absent == 0 || !isLabel(column) {
 					cells[column], free = free[0], free[1:]
 				}
 			}

@@ -77,12 +77,12 @@ func typical(groups []fileGroup, label string) source.File {
 }
 
 func checkTrainingFiles(groups []fileGroup, roles Roles) (counts func(string) bool, err error) {
-	usual := typical(groups, cmp.Or(roles.Label, roles.Item))
+	usual := typical(groups, cmp.Or(cmp.Or(roles.LabelColumns()...), roles.Item))
 	if err := checkSparseFolders(usual, roles); err != nil {
 		return nil, err
 	}
 	uncounted := nameSet{}
-	for _, name := range slices.Concat([]string{roles.Label, roles.Weight}, roles.Ignore) {
+	for _, name := range slices.Concat([]string{roles.Label, roles.Weight}, roles.headColumns(), roles.Ignore) {
 		if i, err := findColumn(usual.Layout.Columns, name); err == nil {
 			name = usual.Layout.Columns[i]
 		}

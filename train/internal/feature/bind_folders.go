@@ -79,7 +79,7 @@ func settleFolders(files []source.File, roles Roles, enc *Encoding) {
 	if len(keys) == 0 {
 		return
 	}
-	required := setOf(roles.Label, roles.Weight)
+	required := setOf(append(roles.LabelColumns(), roles.Weight)...)
 	wanted := setOf(slices.Concat(roles.Ignore, roles.Categorical, roles.Numeric, roles.Lists, roles.IDColumns())...)
 	if enc == nil {
 		for name := range ownColumns(files) {
@@ -148,7 +148,7 @@ func checkSparseFolders(file source.File, roles Roles) error {
 	}
 	keys := setOf(file.Layout.FolderKeys()...)
 	options := []string{"label", "categorical", "numeric", "lists"}
-	for i, names := range [][]string{{roles.Label}, roles.Categorical, roles.Numeric, roles.Lists} {
+	for i, names := range [][]string{roles.LabelColumns(), roles.Categorical, roles.Numeric, roles.Lists} {
 		if at := slices.IndexFunc(names, keys.has); at >= 0 {
 			const problem = "%s is a folder's name, and %s data takes its label and features from its files"
 			return source.BadOption(options[i], fmt.Sprintf(problem, source.Show(names[at]), file.Layout.Format))

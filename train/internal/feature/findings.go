@@ -17,6 +17,7 @@ const (
 // findings are facts about all the rows, which a sample cannot show.
 type findings struct {
 	labels   labelCounts
+	heads    headCounts
 	sound    []soundness
 	distinct []Distinct
 	// largest has the largest magnitude in each sparse field.
@@ -52,6 +53,8 @@ type Digest struct {
 	Distinct           []Distinct
 	Largest            []float64
 	Indexes            IndexCounts
+	// Heads has the labels of each column of data.labels.
+	Heads []*Digest `cbor:",omitempty"`
 }
 
 // DigestRow is a sampled row. Its Number counts from the digest's first row, and File is its file's place among the learner's.
@@ -77,6 +80,7 @@ func (f *findings) digest(s *sample) *Digest {
 	d := &Digest{
 		Rows: s.seen, Bar: s.bar, Unusable: f.labels.unusable, Overflow: f.labels.overflow,
 		Sound: f.sound, Distinct: f.distinct, Largest: f.largest, Indexes: f.indexes, Sample: make([]DigestRow, 0, len(s.rows)),
+		Heads: f.heads.digests(),
 	}
 	for _, row := range s.rows {
 		d.Sample = append(d.Sample,
@@ -105,6 +109,7 @@ func (l *Learner) Add(d *Digest) error {
 	}
 	l.sample.seen += d.Rows
 	l.labels.merge(d)
+	l.heads.merge(d.Heads)
 	l.indexes.merge(&d.Indexes)
 	for field, x := range d.Largest {
 		l.noteEntry(field, x)

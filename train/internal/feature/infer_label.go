@@ -15,10 +15,15 @@ type sampledLabels struct {
 	places []int
 	// series has the target of a regression, or for each of the commonest classes a 1 in its rows and a 0 elsewhere.
 	series [][]float64
+	// heads has each of several labels by itself.
+	heads []*sampledLabels
 }
 
 func (l *Learner) sampleLabels() *sampledLabels {
 	const mostClasses = 8
+	if l.headColumns != nil {
+		return l.sampleHeads()
+	}
 	s := &sampledLabels{places: slices.Repeat([]int{-1}, len(l.sample.rows))}
 	if l.enc.Task == Retrieval {
 		// Every row has the same label, which therefore says nothing about any column.

@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"math"
 	"slices"
-
-	"github.com/muster/muster/train/internal/source"
 )
 
 // Leak is how a column all but gives the label away.
@@ -23,6 +21,9 @@ const (
 func (s *sampledLabels) findLeak(p *profile, v *verdict) Leak {
 	// A column that explains nine tenths of a balanced label's variance is right about 39 rows in 40.
 	const fewestRows, givenAway = 30, 0.9
+	if s.heads != nil {
+		return s.findLeakOfHeads(p, v)
+	}
 	if len(s.series[0]) < fewestRows || v.fields == nil && v.vector == nil {
 		return ""
 	}
@@ -114,7 +115,7 @@ func (e *Encoding) describeLeaks() (lines []string) {
 		}
 		if names != nil {
 			lines = append(lines, fmt.Sprintf("likely leak (%s all but gives %s away; use data.ignore if it is not known in advance): %s",
-				kind.how, source.Show(e.Label()), listNames(names)))
+				kind.how, e.describeLabel(), listNames(names)))
 		}
 	}
 	return lines

@@ -17,6 +17,8 @@ type Learner struct {
 	// stated has the kind that the user gave each column, if any.
 	stated        []Kind
 	label, weight int
+	// headColumns has the columns of data.labels, in its order. label is then the leftmost of them.
+	headColumns []int
 	// owners has, for each column that shares values, the column that they belong to.
 	owners map[int]int
 	// shape is the sparse format or IDX, or empty for a table.

@@ -71,6 +71,8 @@ func (l *Learner) assignRoles(columns []string, labelled bool) error {
 		if err := l.beginRetrieval(columns); err != nil {
 			return err
 		}
+	case len(l.roles.Labels) > 0:
+		// These have a row of their own below.
 	case labelled || l.roles.Label != "":
 		labels = []string{cmp.Or(l.roles.Label, source.LabelColumn)}
 	default:
@@ -94,6 +96,7 @@ func (l *Learner) assignRoles(columns []string, labelled bool) error {
 		kind    Kind
 	}{
 		{"label", labels, RoleLabel, ""},
+		{"labels", l.roles.headColumns(), RoleLabel, ""},
 		{"weight", weight, RoleWeight, ""},
 		{"ignore", l.roles.Ignore, RoleIgnored, ""},
 		{"categorical", l.roles.Categorical, RoleFeature, Categorical},
@@ -115,5 +118,5 @@ func (l *Learner) assignRoles(columns []string, labelled bool) error {
 		return err
 	}
 	l.label, l.weight = l.enc.target(), l.enc.column(RoleWeight)
-	return nil
+	return l.assignHeads(columns)
 }

@@ -96,6 +96,7 @@ func (e *Encoding) CheckRoles(roles Roles, files []source.File) error {
 		use     string
 	}{
 		{"label", numbersAmong(roles.Label), string(RoleLabel)},
+		{"labels", roles.numberedLabels(), string(RoleLabel)},
 		{"weight", numbersAmong(roles.Weight), string(RoleWeight)},
 		{"ignore", roles.Ignore, string(RoleIgnored)},
 		{"categorical", roles.Categorical, string(Categorical)},

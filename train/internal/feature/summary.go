@@ -9,7 +9,7 @@ import (
 
 // Summary says what was decided about the task and each column, in a few lines for a person.
 func (e *Encoding) Summary() []string {
-	lines := []string{fmt.Sprintf("label %s: %s", source.Show(e.Label()), e.describeTask())}
+	lines := e.describeHeads()
 	if e.Task == Retrieval {
 		lines[0] = e.describeTowers()
 	}
@@ -63,6 +63,22 @@ func (e *Encoding) uses() []string {
 		uses[v.Column] = fmt.Sprintf("vector of %d", v.Width)
 	}
 	return uses
+}
+
+// describeHeads returns a line about each label.
+func (e *Encoding) describeHeads() (lines []string) {
+	for _, head := range e.Heads() {
+		lines = append(lines, fmt.Sprintf("label %s: %s", source.Show(head.Name), e.only(head).describeTask()))
+	}
+	return lines
+}
+
+// describeLabel names the label within a sentence.
+func (e *Encoding) describeLabel() string {
+	if e.Task == MultiLabel {
+		return "a label"
+	}
+	return source.Show(e.Label())
 }
 
 func (e *Encoding) describeTask() string {

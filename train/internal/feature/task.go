@@ -40,6 +40,9 @@ func hasLabel(labels []*tally, key string) bool {
 
 // learnTask fills in the task and its classes.
 func (l *Learner) learnTask() error {
+	if l.headColumns != nil {
+		return l.learnHeads()
+	}
 	if l.enc.Task == Retrieval {
 		return l.checkItems()
 	}
@@ -199,6 +202,9 @@ func (l *Learner) learnTarget() error {
 
 // labelsClean reports whether every label that was seen is usable.
 func (l *Learner) labelsClean() bool {
+	if l.headColumns != nil {
+		return l.headsClean()
+	}
 	if l.labels.unusable {
 		return false
 	}

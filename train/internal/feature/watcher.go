@@ -39,6 +39,7 @@ func (l *Learner) NewWatcher(unit int, share float64) *Watcher {
 		findings: newFindings(columns), sample: newUnitSample(share, columns), learner: l, label: l.label, weight: l.weight,
 		missing: l.enc.Missing, counters: make([]valueCounter, columns), firstRank: uint64(unit) << 40,
 	}
+	w.heads = newHeadCounts(len(l.headColumns))
 	for i, c := range l.enc.Columns {
 		if c.Role == RoleFeature {
 			w.counters[i] = newValueCounter(columns)
@@ -56,6 +57,9 @@ func (w *Watcher) Begin(file int, layout *source.Layout) {
 	w.typed = layout.Types != nil
 	w.watched, w.counted = w.watched[:0], w.counted[:0]
 	clear(w.labels.bySpelling)
+	for _, head := range w.heads {
+		clear(head.bySpelling)
+	}
 	for column, cell := range w.cells {
 		if typ := layout.Type(cell); typ.List || typ.Map {
 			w.sound[column] = 0
@@ -72,7 +76,7 @@ func (w *Watcher) dropSettled() {
 	w.watched = slices.DeleteFunc(w.watched, w.settled)
 	w.counted = slices.DeleteFunc(w.counted, func(column int) bool { return w.counters[column].sketch == nil })
 	w.needs = w.cells[w.label] + 1
-	for _, column := range slices.Concat(w.watched, w.counted) {
+	for _, column := range slices.Concat(w.watched, w.counted, w.learner.headColumns) {
 		w.needs = max(w.needs, w.cells[column]+1)
 	}
 }
@@ -120,6 +124,7 @@ func (w *Watcher) Watch(r *source.Record) {
 	if _, number := r.Number(w.cells[w.label]); !number || !w.labels.overflow {
 		w.labels.add(r.Cell(w.cells[w.label]), w.layout.Decimal, w.missing)
 	}
+	w.watchHeads(r)
 	settled := w.checkCells(r)
 	stopped := w.countValues(r)
 	if settled || stopped {

@@ -51,7 +51,7 @@ func newSample(t testing.TB, kind string, task feature.Task, fields int) sample 
 		}
 		s.rows.Offsets = append(s.rows.Offsets, uint32(len(s.index)))
 		s.rows.Dense = append(s.rows.Dense, random.Float32()-0.5, random.Float32())
-		s.rows.Labels = append(s.rows.Labels, float32(random.IntN(max(Outputs(enc), 2))))
+		s.rows.Labels = append(s.rows.Labels, float32(random.IntN(max(enc.Outputs(), 2))))
 		s.rows.Weights = append(s.rows.Weights, 2*random.Float32())
 	}
 	m.Load(s.rows, s.index, testKeys)

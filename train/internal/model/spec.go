@@ -33,14 +33,8 @@ type Spec struct {
 	// BucketScale multiplies the value of a number's bucket, and ValueScale that of every other key.
 	BucketScale float32 `json:"bucket_scale"`
 	ValueScale  float32 `json:"value_scale"`
-}
-
-// Outputs returns the number of scores for an example.
-func Outputs(enc *feature.Encoding) int {
-	if enc.Task == feature.Multiclass {
-		return len(enc.Classes)
-	}
-	return 1
+	// Offset is added to the logit of a binary task. It corrects for negatives that were sampled.
+	Offset float32 `json:"offset,omitempty"`
 }
 
 func (s Spec) build(enc *feature.Encoding) (nn.Network, error) {
@@ -55,7 +49,7 @@ func (s Spec) build(enc *feature.Encoding) (nn.Network, error) {
 }
 
 func (s Spec) shape(enc *feature.Encoding) nn.Shape {
-	shape := nn.Shape{Dense: enc.DenseWidth(), Outputs: Outputs(enc), Dim: s.Dim, Hidden: slices.Clone(s.Hidden)}
+	shape := nn.Shape{Dense: enc.DenseWidth(), Outputs: enc.Outputs(), Dim: s.Dim, Hidden: slices.Clone(s.Hidden)}
 	for i, field := range enc.Fields {
 		shape.Fields = append(shape.Fields, field.Name)
 		switch {

@@ -18,6 +18,7 @@ type Model struct {
 	enc         *feature.Encoding
 	heads       []feature.Head
 	fieldScales []float32
+	offset      float32
 	batch       nn.Batch
 	part        headBatch
 	keys        int
@@ -32,6 +33,8 @@ type Objective struct {
 	L2 *float32
 	// WeightScale multiplies the examples' weights, if they have any.
 	WeightScale float32
+	// Shift is how much sampling has raised the log odds of the rows.
+	Shift float32
 }
 
 // New builds a model.
@@ -41,6 +44,7 @@ func New(spec Spec, enc *feature.Encoding) (*Model, error) {
 		return nil, err
 	}
 	m := &Model{Network: network, Parameters: network.Parameters(), enc: enc, heads: enc.Heads(), fieldScales: spec.fieldScales(enc)}
+	m.offset = spec.Offset
 	return m, checkParameters(m.Parameters)
 }
 
@@ -65,27 +69,34 @@ func (m *Model) Load(rows *feature.Rows, index []int32, keys int) {
 	}
 }
 
-func (m *Model) forward() []float32 {
+// forward returns the network's scores, plus the offset and a shift.
+func (m *Model) forward(shift float32) []float32 {
 	scores := m.Network.Forward(&m.batch)
 	if want := m.batch.Len() * m.enc.Outputs(); len(scores) != want {
 		panic(fmt.Sprintf("the network gave %d scores for %d examples, not %d", len(scores), m.batch.Len(), want))
 	}
-	return scores
+	m.scores = append(m.scores[:0], scores...)
+	if m.offset+shift != 0 {
+		for i := range m.scores {
+			m.scores[i] += m.offset + shift
+		}
+	}
+	return m.scores
 }
 
 // Scores returns the batch's logits, and its estimates in their targets' units.
 func (m *Model) Scores() []float32 {
-	m.scores = append(m.scores[:0], m.forward()...)
+	scores := m.forward(0)
 	width := m.enc.Outputs()
 	for _, head := range m.heads {
 		if head.Task != feature.Regression {
 			continue
 		}
-		for i := head.FirstScore; i < len(m.scores); i += width {
-			m.scores[i] = float32(head.TargetMean + head.TargetUnit()*float64(m.scores[i]))
+		for i := head.FirstScore; i < len(scores); i += width {
+			scores[i] = float32(head.TargetMean + head.TargetUnit()*float64(scores[i]))
 		}
 	}
-	return m.scores
+	return scores
 }
 
 // Gradient sets every parameter's Grad. It returns the batch's summed loss, without penalties, and its weight.
@@ -103,7 +114,7 @@ func (m *Model) Gradient(o Objective) (loss, weight float64) {
 		}
 	}
 	m.batch.Labels = m.standardLabels(b.Labels)
-	loss = m.loss(m.forward(), weight)
+	loss = m.loss(m.forward(o.Shift), weight)
 	for _, p := range m.Parameters {
 		p.ResetGrad()
 	}

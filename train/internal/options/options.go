@@ -47,12 +47,14 @@ func (d *Data) Settings() setting.Table {
 		{Key: "data.label", Flag: "label", To: &d.Label,
 			Help: "The `COLUMN` to predict, by name or by number from 1. libsvm, libffm and IDX need none."},
 		{Key: "data.labels", Flag: "labels", To: &d.Labels,
-			Help: "Several `COLUMNS` to predict with one model. A row that lacks one of them trains only the others."},
+			Help: "Several `COLUMNS` to predict with one model. A row that lacks one of them trains only the others. " +
+				"COLUMN=TASK states a task."},
 		{Key: "data.task", Flag: "task", To: &d.Task, Unset: "by the labels",
 			Choices: []string{"binary", "multiclass", "regression", "retrieval"},
 			Help:    "The `TASK`. In retrieval every row is a positive pair of data.user and data.item."},
 		{Key: "data.positive", Flag: "positive", To: &d.Positive,
-			Help: "The `WORD` that counts as positive in a binary task. Every other label is negative."},
+			Help: "The `WORD` that counts as positive in a binary task. Every other label is negative. " +
+				"With data.labels also COLUMN=WORD, or several with commas."},
 		{Key: "data.weight", To: &d.Weight,
 			Help: "A column of example weights."},
 		{Key: "data.user", Flag: "user", To: &d.User,
