@@ -69,6 +69,10 @@ func addJobFlags(cmd *cobra.Command, filter flagFilter) clusterFlags {
 
 func addTrainerFlags(cmd *cobra.Command, flags setting.Table) {
 	for _, s := range flags {
+		// A command's own flag keeps its meaning. For muster deploy systemd, --user is an account, and data.user takes --set.
+		if cmd.Flags().Lookup(s.Flag) != nil {
+			continue
+		}
 		usage := s.Usage()
 		if isList(s) {
 			usage += "; may be repeated"
@@ -126,6 +130,9 @@ func (f clusterFlags) source(args []string) (src jobfile.Source, err error) {
 // trainerOverrides reads those of the trainer's flags that were given.
 func trainerOverrides(cmd *cobra.Command, flags setting.Table) (given []jobfile.Override, _ error) {
 	for _, s := range flags {
+		if f := cmd.Flags().Lookup(s.Flag); f == nil || f.Annotations[setting.KeyAnnotation] == nil {
+			continue
+		}
 		values := repeated(cmd, s.Flag)
 		if len(values) == 0 {
 			continue
