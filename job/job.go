@@ -62,7 +62,7 @@ func Inherited() (Config, bool) {
 // context that the program was given, and returns "" with any other.
 func Folder(ctx context.Context) string { return launch.Folder(ctx) }
 
-// Report lets a program edit the Progress, Training, Metrics, ConfigError and Trials of its
+// Report lets a program edit the Progress, Training, Metrics, MetricNotes, ConfigError and Trials of its
 // status. Metrics is never nil, and edits to other fields are dropped. It needs the
 // context that the program was given, and does nothing with any other.
 func Report(ctx context.Context, edit func(*Status)) { launch.Report(ctx, edit) }

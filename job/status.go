@@ -14,7 +14,8 @@ func ReadStatus(dir string) (Status, error) { return launch.ReadStatus(dir) }
 //	Nodes       A Node for each live process.
 //	Checkpoint  The latest checkpoint that was taken or restored.
 //
-// A program sets the fields Progress, Training, Metrics (a map[string]float64), ConfigError and Trials through [Report].
+// A program sets the fields Progress, Training, Metrics (a map[string]float64), MetricNotes (lines that explain them),
+// ConfigError and Trials through [Report].
 //
 // The method Ended reports whether the job has succeeded, failed or been stopped. The method Stale reports whether,
 // when the status was read, the job had not ended and yet nothing was writing it: its writer was killed or frozen.
@@ -24,7 +25,8 @@ type Status = launch.Status
 type Progress = launch.Progress
 
 // Training says how far the trainer is: its Epoch, MaxEpochs and EpochExamples, whether there is EarlyStopping and with what
-// Patience and PatienceLeft, and the Metrics of the BestEpoch on Data. In a sweep each [Trial] has one, and the job has none.
+// Patience and PatienceLeft, and the Metrics of the BestEpoch on Data, with their MetricNotes.
+// In a sweep each [Trial] has one, and the job has none.
 type Training = launch.Training
 
 // Trial is one setting of a sweep: its Params, State, Error, Metrics and Training,

@@ -151,7 +151,7 @@ func (d *prepared) publish(c *coordinator.Coordinator) (err error) {
 		if p.found == nil {
 			continue
 		}
-		if p.Info, err = broadcastInfo(c, p.found, d.Encoding); err != nil {
+		if p.Info, err = broadcastInfo(c, p.found, d.groupedEncoding()); err != nil {
 			return err
 		}
 		if p.Info != d.train.Info {

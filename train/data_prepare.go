@@ -186,6 +186,9 @@ func (j Job) checkData(
 	if err != nil {
 		return nil, explain(err)
 	}
+	if err := d.checkGroup(); err != nil {
+		return nil, err
+	}
 	j.describeData(d)
 	split := dataset.Division{Seed: c.Seed()}
 	if d.Validation.Found == nil && holdsOut {

@@ -33,6 +33,10 @@ func (j Job) resumeData(ctx context.Context, scan *scanner, s dataState) (_ data
 	if s.Options.ShuffleBytes != data.ShuffleBytes {
 		return s, incompatible("its %s", changes)
 	}
+	// The held-out metrics that are stored would pass for those within the new groups.
+	if s.Options.Group != "" && s.groupedEncoding().GroupColumn() != s.Encoding.ColumnName(data.Group) {
+		return s, incompatible("its %s", changes)
+	}
 	if s.Train, err = s.findAgain(ctx, scan, "training", s.Train, data.Train); err != nil {
 		return s, err
 	}

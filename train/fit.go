@@ -33,6 +33,8 @@ type fitState struct {
 	Best    int
 	Loss    float64
 	HeldOut Metrics
+	// HeldOutNotes explain the metrics of the held-out rows. Those are the same rows in every epoch.
+	HeldOutNotes []string
 	// Gain is the last epoch that brought a clear gain, and GainLoss is its loss.
 	Gain     int
 	GainLoss float64
@@ -240,7 +242,9 @@ func (f *fitting) epoch(ctx context.Context) error {
 	}
 	if f.Observer.Epoch != nil {
 		best := f.stopsEarly && f.state.Best == number
-		f.Observer.Epoch(Epoch{Number: number, Loss: loss, HeldOut: heldOut, Best: best, Elapsed: time.Since(start)})
+		f.Observer.Epoch(Epoch{
+			Number: number, Loss: loss, HeldOut: heldOut, HeldOutNotes: f.state.HeldOutNotes, Best: best, Elapsed: time.Since(start),
+		})
 	}
 	return nil
 }
@@ -263,6 +267,7 @@ func (f *fitting) validate(ctx context.Context, epoch int) (Metrics, error) {
 	if tally.Weightless() {
 		return nil, fault.Because(reasonBadData, codes.FailedPrecondition, "every held-out row has the weight 0, so no epoch can be judged")
 	}
+	state.HeldOutNotes = tally.Notes(heads)
 	f.recordMetrics(ctx, "validation", epoch, metrics)
 	if first || loss < state.GainLoss*(1-clearGain) {
 		state.Gain, state.GainLoss = epoch, loss

@@ -24,7 +24,7 @@ func (f *fitting) training(epoch int) *job.Training {
 	state := f.state
 	t := &job.Training{
 		Epoch: epoch, MaxEpochs: f.limit, EpochExamples: f.data.train.rows(), EarlyStopping: f.stopsEarly,
-		BestEpoch: state.Best, Metrics: state.HeldOut, Data: f.data.validatedOn(),
+		BestEpoch: state.Best, Metrics: state.HeldOut, MetricNotes: state.HeldOutNotes, Data: f.data.validatedOn(),
 	}
 	if f.stopsEarly {
 		t.Patience = f.patience
@@ -42,6 +42,6 @@ func (b *leaderboard) training(i int) *job.Training {
 	e, settings := b.stored.Entries[b.ids[i]], b.sweep.Trials[i].Train
 	return &job.Training{
 		Epoch: e.Epochs, MaxEpochs: settings.Epochs, EpochExamples: b.rows, EarlyStopping: settings.Epochs == 0,
-		BestEpoch: e.BestEpoch, Metrics: e.HeldOut, Data: b.validatedOn,
+		BestEpoch: e.BestEpoch, Metrics: e.HeldOut, MetricNotes: e.HeldOutNotes, Data: b.validatedOn,
 	}
 }

@@ -59,6 +59,7 @@ func score(ctx context.Context, a scoreArgs) (total metric.Tallies, err error) {
 		}
 		total.Merge(&tally)
 	}
+	total.Compact()
 	return total, nil
 }
 

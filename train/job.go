@@ -54,6 +54,8 @@ type Epoch struct {
 	Loss float64
 	// HeldOut is nil when there are no held-out or validation rows.
 	HeldOut Metrics
+	// HeldOutNotes are as in a [Result].
+	HeldOutNotes []string
 	// Best says that these are the best weights so far.
 	Best    bool
 	Elapsed time.Duration
@@ -69,4 +71,6 @@ type Result struct {
 	Examples int64
 	// HeldOut and Test are nil when there is no such data.
 	HeldOut, Test Metrics
+	// HeldOutNotes and TestNotes say why a metric is absent, and which metrics leave rows out.
+	HeldOutNotes, TestNotes []string
 }

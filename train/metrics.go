@@ -11,7 +11,8 @@ import (
 )
 
 // Metrics holds the metrics that suit the task: auc, log_loss and accuracy, or rmse.
-// There is no auc unless the task is binary and both classes occur.
+// A binary task also has calibration and normalized_entropy, and with DataOptions.Group group_auc, ndcg_at_20 and recall_at_20.
+// A metric that the rows leave undefined is absent, as auc is where only one class occurs, and a note then says why.
 //
 // With several labels each name ends in a colon and its label's, as auc:clicked does. There is then also
 // "loss": the mean of the labels' losses, each as a share of a constant guess's.
@@ -29,7 +30,12 @@ func (m Metrics) Of(label string) Metrics {
 }
 
 // String returns text such as "AUC 0.9184, log loss 0.2940, accuracy 0.8637". Each of several labels is named before its metrics.
-func (m Metrics) String() string {
+func (m Metrics) String() string { return m.describeLabels(false) }
+
+// Brief is [Metrics.String] for a line that has little room. It leaves out calibration, normalized entropy, NDCG and recall.
+func (m Metrics) Brief() string { return m.describeLabels(true) }
+
+func (m Metrics) describeLabels(brief bool) string {
 	labels := map[string]bool{}
 	for name := range m {
 		if _, label := metric.SplitName(name); label != "" {
@@ -37,21 +43,21 @@ func (m Metrics) String() string {
 		}
 	}
 	if len(labels) == 0 {
-		return m.describe()
+		return m.describe(brief)
 	}
 	var parts []string
 	for _, label := range slices.Sorted(maps.Keys(labels)) {
-		parts = append(parts, "label "+source.Show(label)+": "+m.Of(label).describe())
+		parts = append(parts, "label "+source.Show(label)+": "+m.Of(label).describe(brief))
 	}
 	return strings.Join(parts, "; ")
 }
 
 // describe is String for the metrics of one label.
-func (m Metrics) describe() string {
+func (m Metrics) describe(brief bool) string {
 	var parts []string
-	for _, metric := range [][2]string{{"auc", "AUC"}, {"log_loss", "log loss"}, {"accuracy", "accuracy"}, {"rmse", "RMSE"}} {
-		if value, ok := m[metric[0]]; ok {
-			parts = append(parts, fmt.Sprintf("%s %.4f", metric[1], value))
+	for _, name := range metric.Names {
+		if value, ok := m[name.Key]; ok && (name.Brief || !brief) {
+			parts = append(parts, fmt.Sprintf("%s %.4f", name.Label, value))
 		}
 	}
 	return strings.Join(parts, ", ")

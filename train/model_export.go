@@ -28,6 +28,8 @@ type fitted struct {
 	// heldOut is nil without held-out rows. loss is their log loss or RMSE.
 	heldOut Metrics
 	loss    float64
+	// testNotes explain the metrics that test has returned.
+	testNotes []string
 }
 
 // test returns the metrics on the test data, or nil if there is none. It may be called once.
@@ -40,6 +42,7 @@ func (f *fitted) test(ctx context.Context) (Metrics, error) {
 		return nil, err
 	}
 	metrics := tally.Metrics(f.data.Encoding.Heads())
+	f.testNotes = tally.Notes(f.data.Encoding.Heads())
 	f.recordMetrics(ctx, "test", f.bestEpoch, metrics)
 	return metrics, nil
 }

@@ -70,6 +70,8 @@ func predictionColumns(head feature.Head) []string {
 		return []string{"probability"}
 	case feature.Regression:
 		return []string{"prediction"}
+	case feature.Retrieval:
+		return []string{"score"}
 	}
 	columns := []string{"class"}
 	for _, class := range head.Classes {

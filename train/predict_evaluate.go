@@ -3,36 +3,23 @@ package train
 import (
 	"cmp"
 	"context"
-	"errors"
-	"io"
 	"slices"
 	"strings"
 
 	"github.com/muster/muster/internal/launch/setting"
 	"github.com/muster/muster/train/internal/dataset"
-	"github.com/muster/muster/train/internal/feature"
 	"github.com/muster/muster/train/internal/metric"
-	"github.com/muster/muster/train/nn"
 )
 
 const maxSlices = 100_000
-
-// Input names files to score.
-type Input struct {
-	// Paths are files, globs or folders.
-	Paths []string
-	// Options say how to read the files. The model decides what the columns mean, so an option about that is refused unless it agrees
-	// with the model. Missing adds to the model's own words for a missing value.
-	Options DataOptions
-	// Note, unless it is nil, is given a line for each column that differs much from the training data, once all rows are scored.
-	Note func(line string)
-}
 
 // Evaluation holds a model's metrics on labelled data.
 type Evaluation struct {
 	Rows    int64   `json:"rows"`
 	BadRows int64   `json:"bad_rows"`
 	Metrics Metrics `json:"metrics"`
+	// Notes say why a metric is absent, and which metrics leave rows out.
+	Notes []string `json:"notes,omitempty"`
 	// Slices are ordered from the largest.
 	Slices []Slice `json:"slices,omitempty"`
 	// Columns compares each feature with the training data. A model with an encoding of version 1 has none.
@@ -56,9 +43,10 @@ type ColumnReport struct {
 
 // Slice holds the metrics of the rows that share a column's value.
 type Slice struct {
-	Value   string  `json:"value"`
-	Rows    int64   `json:"rows"`
-	Metrics Metrics `json:"metrics"`
+	Value   string   `json:"value"`
+	Rows    int64    `json:"rows"`
+	Metrics Metrics  `json:"metrics"`
+	Notes   []string `json:"notes,omitempty"`
 }
 
 // Evaluate scores labelled data, and also each value of the column by, unless that is empty.
@@ -91,63 +79,13 @@ func (p *Predictor) Evaluate(ctx context.Context, in Input, by string) (*Evaluat
 	if err != nil {
 		return nil, err
 	}
-	e := &Evaluation{Rows: all.Rows, BadRows: read.badRows, Metrics: all.Metrics(heads)}
+	e := &Evaluation{Rows: all.Rows, BadRows: read.badRows, Metrics: all.Metrics(heads), Notes: all.Notes(heads)}
 	for _, report := range read.survey.Report(enc) {
 		e.Columns = append(e.Columns, ColumnReport(report))
 	}
 	for value, tally := range parts {
-		e.Slices = append(e.Slices, Slice{Value: value, Rows: tally.Rows, Metrics: tally.Metrics(heads)})
+		e.Slices = append(e.Slices, Slice{Value: value, Rows: tally.Rows, Metrics: tally.Metrics(heads), Notes: tally.Notes(heads)})
 	}
 	slices.SortFunc(e.Slices, func(a, b Slice) int { return cmp.Or(cmp.Compare(b.Rows, a.Rows), cmp.Compare(a.Value, b.Value)) })
 	return e, nil
-}
-
-// streamed is what was learned of files while they were scored.
-type streamed struct {
-	badRows int64
-	survey  *feature.Survey
-}
-
-// stream scores files batch by batch, in input order. Data that is written unlike the training data is refused before the first batch.
-func (p *Predictor) stream(
-	ctx context.Context, in Input, want dataset.StreamOptions, use func(*dataset.Batch, []float32) error,
-) (*streamed, error) {
-	enc := p.description.Encoding
-	if err := checkTarget("the model", enc, in.Options); err != nil {
-		return nil, err
-	}
-	if err := new(dataset.Scanner).Agree(ctx, in.Paths, dataset.Options(in.Options), enc); err != nil {
-		return nil, explain(err)
-	}
-	want.Known = p.knows
-	stream, err := dataset.OpenStream(ctx, in.Paths, dataset.Options(in.Options), enc, want)
-	if err != nil {
-		return nil, explain(err)
-	}
-	defer stream.Close()
-	if err := stream.Preview(ctx); err != nil {
-		return nil, explain(err)
-	}
-	var scores []float32
-	for {
-		batch, err := stream.Next(ctx, scoringRows)
-		if errors.Is(err, io.EOF) {
-			break
-		} else if err != nil {
-			return nil, explain(err)
-		}
-		if err := p.score(batch.Rows, func(_ nn.Network, lent []float32) { scores = append(scores[:0], lent...) }); err != nil {
-			return nil, err
-		}
-		if err := use(batch, scores); err != nil {
-			return nil, err
-		}
-	}
-	survey := stream.Survey()
-	if in.Note != nil {
-		for _, line := range survey.Notes(enc) {
-			in.Note(line)
-		}
-	}
-	return &streamed{badRows: stream.BadRows(), survey: survey}, nil
 }

@@ -44,13 +44,14 @@ func (j Job) Run(ctx context.Context, c *coordinator.Coordinator) error {
 	if result.Test, err = f.test(ctx); err != nil {
 		return err
 	}
+	result.HeldOutNotes, result.TestNotes = f.state.HeldOutNotes, f.testNotes
 	if err := f.export(ctx, j.Out, saved.Folder, j.replacing(c, data)); err != nil {
 		return err
 	}
 	if err := j.finish(ctx, c, data); err != nil {
 		return err
 	}
-	job.Report(ctx, func(s *job.Status) { s.Metrics = result.Test })
+	job.Report(ctx, func(s *job.Status) { s.Metrics, s.MetricNotes = result.Test, result.TestNotes })
 	if j.Observer.Finished != nil {
 		j.Observer.Finished(result)
 	}

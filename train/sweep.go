@@ -91,7 +91,8 @@ type Outcome struct {
 	// Loss ranks the trials: it is the log loss or the RMSE of the held-out rows.
 	Loss    float64
 	HeldOut Metrics
-	// Epochs, BestEpoch and Examples are as in a [Result].
+	// The rest is as in a [Result].
+	HeldOutNotes      []string
 	Epochs, BestEpoch int
 	Examples          int64
 }
@@ -194,12 +195,14 @@ func (s Sweep) fit(ctx context.Context, g *coordinator.Coordinator, data *prepar
 		return diverged("the held-out loss is %v", f.loss)
 	}
 	e := entry{Outcome: Outcome{Loss: f.loss, HeldOut: f.heldOut, Epochs: f.epochs, BestEpoch: f.bestEpoch, Examples: f.examples}}
+	e.HeldOutNotes = f.state.HeldOutNotes
 	// The weights are freed when the group ends, so a trial that takes the lead is tested and exported now.
 	if b.wouldLead(i, e) {
 		e.TestData = data.test.id()
 		if e.Test, err = f.test(ctx); err != nil {
 			return err
 		}
+		e.TestNotes = f.testNotes
 		if err := f.export(ctx, s.Job.Out, b.modelOf(i), nil); err != nil {
 			return err
 		}
@@ -223,17 +226,18 @@ func (s Sweep) conclude(ctx context.Context, c *coordinator.Coordinator, data *p
 	}
 	result := Result{
 		Model: s.Job.modelFolder(), Epochs: best.Epochs, BestEpoch: best.BestEpoch, Examples: best.Examples, HeldOut: best.HeldOut,
+		HeldOutNotes: best.HeldOutNotes,
 	}
 	err := b.publish(ctx, best.Index, result.Model, s.Job.replacing(c, data))
 	if e := b.stored.Entries[b.ids[best.Index]]; e.TestData == data.test.id() {
-		result.Test = e.Test
+		result.Test, result.TestNotes = e.Test, e.TestNotes
 	} else if err == nil && data.Test.Found != nil {
-		result.Test, err = s.testAgain(ctx, result.Model)
+		result.Test, result.TestNotes, err = s.testAgain(ctx, result.Model)
 	}
 	if err != nil {
 		return err
 	}
-	job.Report(ctx, func(status *job.Status) { status.Metrics = result.Test })
+	job.Report(ctx, func(status *job.Status) { status.Metrics, status.MetricNotes = result.Test, result.TestNotes })
 	if s.Job.Observer.Finished != nil {
 		s.Job.Observer.Finished(result)
 	}
@@ -241,19 +245,20 @@ func (s Sweep) conclude(ctx context.Context, c *coordinator.Coordinator, data *p
 }
 
 // testAgain scores test data that was named after the best trial had left the servers.
-func (s Sweep) testAgain(ctx context.Context, dir string) (Metrics, error) {
+func (s Sweep) testAgain(ctx context.Context, dir string) (Metrics, []string, error) {
 	p, err := Load(ctx, dir)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	defer p.Close()
 	// These name columns of the training files, which the test files need not have in the same places.
 	options := s.Job.Config.Data.DataOptions
 	options.Ignore, options.Categorical, options.Numeric, options.Lists = nil, nil, nil, nil
 	options.User, options.Item, options.Shares = "", "", nil
+	options.Group = p.description.Encoding.ColumnName(options.Group)
 	result, err := p.Evaluate(ctx, Input{Paths: s.Job.Config.Data.Test, Options: options}, "")
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	return result.Metrics, nil
+	return result.Metrics, result.Notes, nil
 }

@@ -34,8 +34,9 @@ type entry struct {
 	Outcome
 	Params string
 	// Test is set if the trial took the lead when it ended, and TestData tells which data that was.
-	Test     Metrics
-	TestData string
+	Test      Metrics
+	TestNotes []string
+	TestData  string
 }
 
 // entries holds the trials that have ended, by id. It never rolls back.

@@ -20,7 +20,7 @@ const (
 )
 
 // Status is the content of status.json in the job's folder. A program sets
-// Progress, Training, Metrics, ConfigError and Trials through [Report].
+// Progress, Training, Metrics, MetricNotes, ConfigError and Trials through [Report].
 type Status struct {
 	Version int `json:"version"`
 	// State is starting, running, restarting, succeeded, failed or stopped.
@@ -33,7 +33,9 @@ type Status struct {
 	Progress Progress           `json:"progress"`
 	Training *Training          `json:"training,omitempty"`
 	Metrics  map[string]float64 `json:"metrics,omitempty"`
-	Nodes    []Node             `json:"nodes"`
+	// MetricNotes say why a metric is absent, and which metrics leave rows out.
+	MetricNotes []string `json:"metric_notes,omitempty"`
+	Nodes       []Node   `json:"nodes"`
 	// Partitions is absent until the servers hold the job.
 	Partitions *Partitions `json:"partitions,omitempty"`
 	// Resumed says what the coordinator went on from.
@@ -80,6 +82,8 @@ type Training struct {
 	// Metrics are those of BestEpoch on Data, which is "validation" or "held-out". Both are empty if there is no such data.
 	Metrics map[string]float64 `json:"metrics,omitempty"`
 	Data    string             `json:"data,omitempty"`
+	// MetricNotes are as in a [Status].
+	MetricNotes []string `json:"metric_notes,omitempty"`
 }
 
 // clone returns a copy that is fit to be written, or nil for nil.
@@ -88,7 +92,7 @@ func (t *Training) clone() *Training {
 		return nil
 	}
 	clone := *t
-	clone.Metrics = finiteOnly(t.Metrics)
+	clone.Metrics, clone.MetricNotes = finiteOnly(t.Metrics), slices.Clone(t.MetricNotes)
 	return &clone
 }
 
@@ -155,7 +159,7 @@ func (s Status) Ended() bool {
 func (s Status) stamped() Status {
 	s.Version, s.Updated, s.Host = jobdir.StatusVersion, time.Now().UTC(), hostname()
 	s.Nodes, s.Metrics, s.Trials = append([]Node{}, s.Nodes...), finiteOnly(s.Metrics), slices.Clone(s.Trials)
-	s.Training = s.Training.clone()
+	s.Training, s.MetricNotes = s.Training.clone(), slices.Clone(s.MetricNotes)
 	for i := range s.Trials {
 		s.Trials[i].Training = s.Trials[i].Training.clone()
 		s.Trials[i].Params, s.Trials[i].Metrics = maps.Clone(s.Trials[i].Params), finiteOnly(s.Trials[i].Metrics)

@@ -45,6 +45,9 @@ func OpenFile(ctx context.Context, location string) (File, error) {
 	if Remote(location) {
 		return openDownload(ctx, Split(location), 0)
 	}
+	if IsStdin(ctx, location) {
+		return openStdin(ctx), nil
+	}
 	file, err := os.Open(location)
 	if err != nil {
 		return nil, err
@@ -59,6 +62,9 @@ func OpenFile(ctx context.Context, location string) (File, error) {
 
 // Stat describes the file at a location.
 func Stat(ctx context.Context, location string) (Info, error) {
+	if IsStdin(ctx, location) {
+		return openStdin(ctx).Info(), nil
+	}
 	if !Remote(location) {
 		return fileInfo(os.Stat(location))
 	}

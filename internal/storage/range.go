@@ -16,7 +16,7 @@ func OpenAt(ctx context.Context, location string, offset, until int64) (File, er
 	if err != nil {
 		return nil, err
 	}
-	if _, err := file.(localFile).Seek(offset, io.SeekStart); err != nil {
+	if _, err := file.(io.Seeker).Seek(offset, io.SeekStart); err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
 	return file, nil

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -14,6 +15,7 @@ import (
 
 // narrate tells a person how training goes.
 func narrate(out *console.Console) train.Observer {
+	var explained []string
 	return train.Observer{
 		Note: func(line string) { out.Line("%s", line) },
 		Progress: func(p train.Progress) {
@@ -24,18 +26,34 @@ func narrate(out *console.Console) train.Observer {
 				out.Progress(fmt.Sprintf("epoch %d of %d", p.Epoch, p.Epochs), p.Applied, p.Total)
 			}
 		},
-		Epoch: func(e train.Epoch) { out.Line("%s", describeEpoch(e)) },
+		Epoch: func(e train.Epoch) {
+			out.Line("%s", describeEpoch(e))
+			// Every epoch has the same rows, so their notes are given once.
+			if !slices.Equal(explained, e.HeldOutNotes) {
+				explained = e.HeldOutNotes
+				showNotes(out, "held-out", explained)
+			}
+		},
 		Finished: func(r train.Result) {
 			out.EndProgress()
 			out.Line("epochs: %d, examples applied: %s", r.Epochs, console.Count(r.Examples))
 			if r.HeldOut != nil {
 				out.Line("held-out %s, after epoch %d", r.HeldOut, r.BestEpoch)
+				showNotes(out, "held-out", r.HeldOutNotes)
 			}
-			if r.Test != nil {
+			if len(r.Test) > 0 {
 				out.Line("test %s", r.Test)
 			}
+			showNotes(out, "test", r.TestNotes)
 			out.Line("the model is in %s", r.Model)
 		},
+	}
+}
+
+// showNotes explains the metrics of some data.
+func showNotes(out *console.Console, data string, notes []string) {
+	for _, note := range notes {
+		out.Line("%s: %s", data, note)
 	}
 }
 
@@ -45,7 +63,7 @@ func describeEpoch(e train.Epoch) string {
 		parts = append(parts, fmt.Sprintf("training loss %.4f", e.Loss))
 	}
 	if e.HeldOut != nil {
-		parts = append(parts, "held-out "+e.HeldOut.String())
+		parts = append(parts, "held-out "+e.HeldOut.Brief())
 	}
 	if e.Best {
 		parts = append(parts, "best so far")
@@ -59,7 +77,7 @@ func narratedSweep(j train.Job, settings jobfile.Settings, out *console.Console)
 	return train.Sweep{
 		Job: j, Trials: trials, Parallel: settings.Sweep.Parallel,
 		Ended: func(o train.Outcome) {
-			result := "held-out " + o.HeldOut.String()
+			result := "held-out " + o.HeldOut.Brief()
 			if o.Failure != nil {
 				result = describeFailure(o.Failure)
 			}

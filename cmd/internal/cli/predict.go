@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bytes"
+	"context"
 	"io"
 
 	"github.com/spf13/cobra"
@@ -14,17 +15,43 @@ import (
 
 func predictCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "predict DIR FILE...",
-		Short:   "Score rows with a saved model: CSV on standard output, a row for each input row",
-		Example: "  muster predict clicks new.csv > scores.csv\n  muster predict clicks new.csv --keep user_id,ad_id",
+		Use:   "predict DIR FILE...",
+		Short: "Score rows with a saved model: CSV on standard output, a row for each input row",
+		Example: `  muster predict clicks new.csv > scores.csv
+  muster predict clicks new.csv --keep user_id,ad_id
+  muster predict clicks new.parquet --output scores.parquet
+  cat new.csv | muster predict clicks -`,
 	}
 	keep := cmd.Flags().StringSlice("keep", nil, "`COLUMNS` to copy in front of the prediction")
+	output := cmd.Flags().String("output", "-", "write to this `FILE`, whole or not at all: Parquet if it ends in .parquet, and otherwise CSV")
 	return scoringCommand(cmd, func(model *train.Predictor, in train.Input) error {
 		if in.Options.MaxBadRows > 0 {
 			return setting.Invalid("--set: data.max_bad_rows: predict writes a row for each input row, so it skips none")
 		}
-		return model.WriteCSV(cmd.Context(), forTerminal(cmd.OutOrStdout()), in, *keep...)
+		if err := writePredictions(cmd, model, in, *output, *keep); err != nil {
+			return err
+		}
+		// The legend comes last, so that a refusal stays one line.
+		for _, line := range model.Legend() {
+			in.Note(line)
+		}
+		return nil
 	})
+}
+
+// writePredictions writes to the file called output, or to standard output if that is "-".
+func writePredictions(cmd *cobra.Command, model *train.Predictor, in train.Input, output string, keep []string) error {
+	if output == "-" {
+		return model.WriteCSV(cmd.Context(), forTerminal(cmd.OutOrStdout()), in, keep...)
+	}
+	if err := checkOutput(output, in.Paths); err != nil {
+		return err
+	}
+	write := model.WriteCSV
+	if isParquet(output) {
+		write = model.WriteParquet
+	}
+	return writeWhole(cmd.Context(), output, func(ctx context.Context, w io.Writer) error { return write(ctx, w, in, keep...) })
 }
 
 // forTerminal keeps data as it is, unless it goes to a terminal.

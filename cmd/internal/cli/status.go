@@ -77,7 +77,7 @@ func showStatus(out *console.Console, s job.Status) {
 	if n := s.Progress.BadRows; n > 0 {
 		field("bad rows", console.Count(n)+" skipped")
 	}
-	field("test", train.Metrics(s.Metrics).String())
+	field("test", withNotes(train.Metrics(s.Metrics).String(), s.MetricNotes))
 	field("restarts", strconv.Itoa(s.Restarts))
 	field("resumed", s.Resumed)
 	field("checkpoint", s.Checkpoint)

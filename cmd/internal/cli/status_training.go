@@ -3,6 +3,7 @@ package cli
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/muster/muster/cmd/internal/console"
 	"github.com/muster/muster/job"
@@ -28,8 +29,13 @@ func showProgress(field func(name, value string), s job.Status) {
 		t = s.Trials[i].Training
 	}
 	if t != nil && t.Data != "" && len(t.Metrics) > 0 {
-		field(t.Data, fmt.Sprintf("%s, after epoch %d", train.Metrics(t.Metrics), t.BestEpoch))
+		field(t.Data, withNotes(fmt.Sprintf("%s, after epoch %d", train.Metrics(t.Metrics), t.BestEpoch), t.MetricNotes))
 	}
+}
+
+// withNotes puts each note on a line of its own below some metrics, which may be none.
+func withNotes(metrics string, notes []string) string {
+	return strings.TrimPrefix(strings.Join(append([]string{metrics}, notes...), "\n"), "\n")
 }
 
 func endedTrials(trials []job.Trial) (ended int) {
@@ -59,9 +65,9 @@ func describeTrial(trial job.Trial) string {
 	case trial.Error != nil:
 		return describeFailure(trial.Error)
 	case len(trial.Metrics) > 0 && t != nil && t.Data != "":
-		return fmt.Sprintf("%s: %s %s", trial.State, t.Data, train.Metrics(trial.Metrics))
+		return fmt.Sprintf("%s: %s %s", trial.State, t.Data, train.Metrics(trial.Metrics).Brief())
 	case len(trial.Metrics) > 0:
-		return fmt.Sprintf("%s: held-out %s", trial.State, train.Metrics(trial.Metrics))
+		return fmt.Sprintf("%s: held-out %s", trial.State, train.Metrics(trial.Metrics).Brief())
 	case t == nil || t.Epoch == 0:
 		return trial.State
 	case t.EarlyStopping:

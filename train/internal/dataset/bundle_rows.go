@@ -10,12 +10,13 @@ import (
 
 // rowFormat is how an open bundle holds an encoded row. It is never stored, so it has no version.
 //
-// A row is its labels, its weight if there are weights, its dense features and its keys. If some field may have any number of keys, their
-// count comes before the keys, and their values and fields come after them.
+// A row is its labels, its weight and its group if there are any, its dense features and its keys. If some field may have any number of
+// keys, their count comes before the keys, and their values and fields come after them.
 type rowFormat struct {
 	labels   int
 	dense    int
 	weighted bool
+	grouped  bool
 	// varying is false if each field has one key of the value 1. values and fields are then those of every row.
 	varying bool
 	values  []float32
@@ -30,7 +31,7 @@ const (
 
 func rowFormatOf(enc *feature.Encoding) rowFormat {
 	single := []feature.Kind{feature.Categorical, feature.Numeric, feature.Time, feature.Weekday, feature.Hour}
-	f := rowFormat{labels: len(enc.Heads()), dense: enc.DenseWidth(), weighted: enc.Weighted()}
+	f := rowFormat{labels: len(enc.Heads()), dense: enc.DenseWidth(), weighted: enc.Weighted(), grouped: enc.GroupColumn() != ""}
 	for i, field := range enc.Fields {
 		f.varying = f.varying || !slices.Contains(single, field.Kind)
 		f.values = append(f.values, 1)
@@ -45,6 +46,9 @@ func (f *rowFormat) estimate(split Split, rows int64) int64 {
 	if f.weighted {
 		size += floatBytes
 	}
+	if f.grouped {
+		size += keyBytes
+	}
 	if !f.varying {
 		return rows * (size + keyBytes*int64(len(f.fields)))
 	}
@@ -55,6 +59,7 @@ func (f *rowFormat) estimate(split Split, rows int64) int64 {
 func (f *rowFormat) pack(packed []byte, row *feature.Rows) []byte {
 	packed = append(packed, compute.Bytes(row.Labels)...)
 	packed = append(packed, compute.Bytes(row.Weights)...)
+	packed = append(packed, compute.Bytes(row.Groups)...)
 	packed = append(packed, compute.Bytes(row.Dense)...)
 	if !f.varying {
 		return append(packed, compute.Bytes(row.Keys)...)
@@ -70,6 +75,9 @@ func (f *rowFormat) unpack(rows *feature.Rows, packed []byte) []byte {
 	packed = unpackWords(&rows.Labels, f.labels, packed)
 	if f.weighted {
 		packed = unpackWords(&rows.Weights, 1, packed)
+	}
+	if f.grouped {
+		packed = unpackWords(&rows.Groups, 1, packed)
 	}
 	packed = unpackWords(&rows.Dense, f.dense, packed)
 	if f.varying {

@@ -46,6 +46,12 @@ func List(ctx context.Context, given []string) ([]Listed, error) {
 	var listed []Listed
 	finder, seen := find.NewFinder(), find.NewSet()
 	for _, pattern := range given {
+		if storage.IsStdin(ctx, pattern) {
+			if !slices.ContainsFunc(listed, func(l Listed) bool { return l.Path == pattern }) {
+				listed = append(listed, Listed{Path: pattern})
+			}
+			continue
+		}
 		if err := storage.Check(pattern); err != nil {
 			return nil, &DataError{Path: "a data file's name", Err: err}
 		}

@@ -15,6 +15,8 @@ type StreamOptions struct {
 	Labels bool
 	// Text lists columns whose text is wanted.
 	Text []string
+	// Stored is nil, or has a place for each of Text. The stream then fills those for each batch, as far as the files are Parquet.
+	Stored []StoredColumn
 	// Known says whether the model has a row for a key. It may be nil.
 	Known func(key uint64) bool
 }
@@ -51,8 +53,8 @@ type Stream struct {
 
 // OpenStream returns a stream over files, globs or folders.
 func OpenStream(ctx context.Context, paths []string, opts Options, enc *feature.Encoding, want StreamOptions) (*Stream, error) {
-	enc = enc.WithMissing(opts.Missing)
-	files, err := findFiles(ctx, paths, opts.keeping(want.Text), enc)
+	enc = enc.WithMissing(opts.Missing).WithGroup(opts.Group)
+	files, err := findFiles(ctx, paths, opts.keeping(want.Text).keepingGroup(), enc)
 	if err != nil {
 		return nil, orCancelled(ctx, err)
 	}
@@ -63,6 +65,9 @@ func OpenStream(ctx context.Context, paths []string, opts Options, enc *feature.
 	}
 	for _, file := range files { // a file that does not fit is named before any row is read
 		if err := s.bind(file); err != nil {
+			return nil, err
+		}
+		if err := s.agreeOnStored(ctx, file); err != nil {
 			return nil, err
 		}
 	}
@@ -132,6 +137,7 @@ func (s *Stream) step() error {
 	for i, cell := range s.textCells {
 		s.batch.Text[i] = append(s.batch.Text[i], s.record.Display(cell))
 	}
+	s.keepStored()
 	return nil
 }
 

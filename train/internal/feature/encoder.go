@@ -23,6 +23,8 @@ type Encoder struct {
 	label, weight int
 	scratch       []byte
 	items         []float64
+	// group is nil if groups are not wanted.
+	group *grouper
 	// ones and numbers are the values and the field numbers of a row with one key in each field.
 	ones        []float32
 	numbers     []uint16
@@ -45,9 +47,14 @@ func NewEncoder(enc *Encoding, file source.File, labelled bool) (*Encoder, error
 	if err != nil {
 		return nil, err
 	}
-	e := &Encoder{enc: enc, layout: file.Layout, cells: cells, label: enc.column(RoleLabel), weight: enc.column(RoleWeight)}
+	e := &Encoder{enc: enc, layout: file.Layout, cells: cells, label: enc.target(), weight: enc.column(RoleWeight)}
 	if labelled {
 		e.labeller = newLabeller(enc, file.Layout.Decimal)
+	}
+	if labelled && enc.GroupColumn() != "" {
+		if err := e.bindGroup(file.Path); err != nil {
+			return nil, err
+		}
 	}
 	for i := range enc.Fields {
 		f := bindField(enc, i)
@@ -100,6 +107,9 @@ func (e *Encoder) Append(rows *Rows, r *source.Record) (cause string) {
 		rows.Offsets = append(rows.Offsets, 0)
 	}
 	rows.Offsets = append(rows.Offsets, uint32(len(rows.Keys)))
+	if e.group != nil {
+		rows.Groups = append(rows.Groups, e.groupOf(r))
+	}
 	if e.labeller != nil {
 		rows.Labels = append(rows.Labels, label)
 		if e.weight >= 0 {
@@ -145,6 +155,9 @@ func (e *Encoder) Wanted() []bool {
 		if cell >= 0 && e.enc.Columns[column].Role != RoleIgnored {
 			wanted[cell] = true
 		}
+	}
+	if e.group != nil && e.group.cell >= 0 {
+		wanted[e.group.cell] = true
 	}
 	return wanted
 }

@@ -18,6 +18,8 @@ type Rows struct {
 	Labels []float32
 	// Weights is nil when every example weighs 1.
 	Weights []float32
+	// Groups has the hash of each row's group, or [NoGroup]. It is empty unless the rows are labelled and the encoding has a Group.
+	Groups []uint64
 }
 
 // Len returns the number of rows.
@@ -25,7 +27,7 @@ func (r *Rows) Len() int { return max(len(r.Offsets)-1, 0) }
 
 // Bytes returns the memory that r holds.
 func (r *Rows) Bytes() int {
-	return 8*cap(r.Keys) + 2*cap(r.Fields) +
+	return 8*(cap(r.Keys)+cap(r.Groups)) + 2*cap(r.Fields) +
 		4*(cap(r.Offsets)+cap(r.Values)+cap(r.Dense)+cap(r.Labels)+cap(r.Weights))
 }
 
@@ -34,6 +36,7 @@ func (r *Rows) Reset() {
 	r.Offsets = append(r.Offsets[:0], 0)
 	r.Keys, r.Values, r.Fields = r.Keys[:0], r.Values[:0], r.Fields[:0]
 	r.Dense, r.Labels, r.Weights = r.Dense[:0], r.Labels[:0], r.Weights[:0]
+	r.Groups = r.Groups[:0]
 }
 
 func (r *Rows) add(key uint64, value float32, field uint16) {
@@ -83,6 +86,9 @@ func (r *Rows) appendRange(src *Rows, lo, hi int) {
 	}
 	if src.Weights != nil {
 		r.Weights = append(r.Weights, src.Weights[lo:hi]...)
+	}
+	if len(src.Groups) > 0 {
+		r.Groups = append(r.Groups, src.Groups[lo:hi]...)
 	}
 }
 

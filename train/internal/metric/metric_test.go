@@ -24,8 +24,10 @@ func TestWorkedExamples(t *testing.T) {
 	binary.Add(feature.Binary, []float32{ln3}, 1, 2)
 	binary.Add(feature.Binary, []float32{ln3}, 0, 1)
 	binary.Add(feature.Binary, []float32{-ln3}, 0, 1)
-	wantMetrics(t, binary.Metrics(feature.Binary),
-		map[string]float64{"auc": 0.75, "accuracy": 0.75, "log_loss": -(3*math.Log(0.75) + math.Log(0.25)) / 4})
+	loss := -(3*math.Log(0.75) + math.Log(0.25)) / 4
+	wantMetrics(t, binary.Metrics(feature.Binary), map[string]float64{
+		"auc": 0.75, "accuracy": 0.75, "log_loss": loss, "calibration": (3*0.75 + 0.25) / 2, "normalized_entropy": loss / math.Ln2,
+	})
 
 	classes.Add(feature.Multiclass, []float32{0, ln3, 0}, 1, 1)
 	classes.Add(feature.Multiclass, []float32{0, ln3, 0}, 2, 1)
@@ -36,7 +38,7 @@ func TestWorkedExamples(t *testing.T) {
 	wantMetrics(t, regression.Metrics(feature.Regression), map[string]float64{"rmse": math.Sqrt(3)})
 
 	oneClass.Add(feature.Binary, []float32{-1000}, 1, 1)
-	wantMetrics(t, oneClass.Metrics(feature.Binary), map[string]float64{"accuracy": 0, "log_loss": 1000})
+	wantMetrics(t, oneClass.Metrics(feature.Binary), map[string]float64{"accuracy": 0, "log_loss": 1000, "calibration": 0})
 }
 
 func TestMergedAUCCountsEveryPair(t *testing.T) {

@@ -37,24 +37,22 @@ func (r *Ranking) add(score float32, positive bool, weight float64) {
 		bin.Negative = weight
 	}
 	r.Bins = append(r.Bins, bin)
-	r.bound()
 }
 
 func (r *Ranking) merge(other *Ranking) {
 	r.Bins, r.Dropped = append(r.Bins, other.Bins...), max(r.Dropped, other.Dropped)
-	r.bound()
 }
 
 func (r *Ranking) bound() {
 	if len(r.Bins) > 2*maxBins {
-		r.compact()
+		r.compact(maxBins)
 	}
 }
 
-// compact sorts the bins and joins them until at most maxBins are left.
-func (r *Ranking) compact() {
+// compact sorts the bins and joins them until at most limit are left.
+func (r *Ranking) compact(limit int) {
 	slices.SortFunc(r.Bins, func(a, b Bin) int { return cmp.Compare(a.Order, b.Order) })
-	for r.join(); len(r.Bins) > maxBins; r.join() {
+	for r.join(); len(r.Bins) > limit; r.join() {
 		r.Dropped++
 	}
 }
@@ -73,14 +71,14 @@ func (r *Ranking) join() {
 	r.Bins = joined
 }
 
-// auc returns the chance that a positive row outranks a negative one, a tie counting half.
-func (r *Ranking) auc() (auc float64, defined bool) {
-	r.compact()
-	var negative, positive, won float64
+// auc returns the chance that a positive row outranks a negative one, a tie counting half, and the weight of each class.
+// The bins must have been compacted.
+func (r *Ranking) auc() (auc, negative, positive float64) {
+	var won float64
 	for _, bin := range r.Bins {
 		won += bin.Positive * (negative + bin.Negative/2)
 		negative += bin.Negative
 		positive += bin.Positive
 	}
-	return won / (negative * positive), negative > 0 && positive > 0
+	return won / (negative * positive), negative, positive
 }

@@ -1,9 +1,11 @@
 package metric
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/muster/muster/train/internal/feature"
+	"github.com/muster/muster/train/internal/source"
 )
 
 // JointLoss names the one metric that is of all the heads together.
@@ -23,6 +25,8 @@ type Tallies struct {
 	// Rows includes those that lack some labels.
 	Rows  int64
 	Heads []Tally
+	// GroupRows takes the place of the constant of that name, unless it is 0. The heads share it.
+	GroupRows int
 }
 
 // Head returns the tally of a head.
@@ -38,8 +42,15 @@ func (t *Tallies) Add(heads []feature.Head, rows *feature.Rows, scores []float32
 	t.Rows++
 	row := scores[i*(len(scores)/rows.Len()):]
 	for h := range heads {
-		if label := rows.Label(i, h); !feature.Missing(label) {
-			t.Head(h).Add(heads[h].Task, heads[h].Scores(row), label, rows.Weight(i))
+		label := rows.Label(i, h)
+		if feature.Missing(label) {
+			continue
+		}
+		tally, own := t.Head(h), heads[h].Scores(row)
+		tally.Add(heads[h].Task, own, label, rows.Weight(i))
+		if len(rows.Groups) > 0 && heads[h].Task == feature.Binary {
+			tally.Groups.Limit = max(cmp.Or(t.GroupRows, GroupRows)/len(heads), fewestGroupRows)
+			tally.Groups.Add(rows.Groups[i], own[0], label == 1, rows.Weight(i))
 		}
 	}
 }
@@ -49,6 +60,13 @@ func (t *Tallies) Merge(other *Tallies) {
 	t.Rows += other.Rows
 	for h := range other.Heads {
 		t.Head(h).Merge(&other.Heads[h])
+	}
+}
+
+// Compact makes tallies that are about to be sent no larger than their limits.
+func (t *Tallies) Compact() {
+	for h := range t.Heads {
+		t.Heads[h].compact()
 	}
 }
 
@@ -93,4 +111,17 @@ func (t *Tallies) Metrics(heads []feature.Head) map[string]float64 {
 		all[JointLoss] = t.Loss(heads)
 	}
 	return all
+}
+
+// Notes returns the [Tally.Notes] of every head.
+func (t *Tallies) Notes(heads []feature.Head) (notes []string) {
+	for h, head := range heads {
+		for _, note := range t.Head(h).Notes(head.Task) {
+			if len(heads) > 1 {
+				note = "label " + source.Show(head.Name) + ": " + note
+			}
+			notes = append(notes, note)
+		}
+	}
+	return notes
 }

@@ -13,6 +13,9 @@ const ItemSeparator = 0x1f
 // KeySeparator stands between a map's key and its number. It is ASCII's record separator.
 const KeySeparator = 0x1e
 
+// QueryName is what libsvm calls the query that a row belongs to.
+const QueryName = "qid"
+
 // Span is a part of a record's text.
 type Span struct{ Start, End uint32 }
 
@@ -29,6 +32,8 @@ type Record struct {
 	Text    []byte
 	Cells   []Span
 	Entries []Entry
+	// Query is what follows qid: in a libsvm or libffm row.
+	Query Span
 	// Offset is where the record starts in the decoded bytes, and Line counts from 1.
 	Offset, Line int64
 
@@ -86,7 +91,7 @@ func (r *Record) Set(cells []string) {
 
 func (r *Record) reset() {
 	r.own, r.Cells, r.Entries = r.own[:0], r.Cells[:0], r.Entries[:0]
-	r.typed, r.last = nil, nil
+	r.typed, r.last, r.Query = nil, nil, Span{}
 }
 
 // addNullCells adds empty cells, which setCell and setList fill in any order.

@@ -67,7 +67,8 @@ func splitSparse(r *Record, line []byte, format Format, mark Mark, weighted bool
 				continue
 			}
 		}
-		if bytes.HasPrefix(token, []byte("qid:")) {
+		if bytes.HasPrefix(token, []byte(QueryName+":")) {
+			r.Query = Span{uint32(start + len(QueryName+":")), uint32(end)}
 			continue
 		}
 		entry, ok := parseEntry(token, start, format, mark)

@@ -2,18 +2,16 @@
 
 import {Chart} from './chart.js';
 import {byId, el, show} from './dom.js';
-import {count, number, plural, title} from './format.js';
+import {count, inOrder, isStandard, number, plural, title} from './format.js';
 import {lossCeiling} from './range.js';
 import {bestTrial, epochName, judgedOn, lossOf, modelOf} from './training.js';
 
 const maxCharts = 24, colors = 8;
 const stages = ['train', 'validation', 'test'];
-const leading = ['loss', 'auc', 'accuracy'];
 const cards = new Map();
 let chosen = null, latest;
 
 const color = i => `var(--line-${i % colors})`;
-const rank = (order, item) => (order.indexOf(item) + 1 || order.length + 1);
 
 // Runs such as A/train and A/validation belong together, as those of a trial do.
 function parted(series) {
@@ -55,8 +53,8 @@ export function showCurves(view) {
   const colorOf = group => group === best ? 'var(--text)' : color(groups.indexOf(group));
   const matching = all.filter(s => `${s.run}/${s.tag}`.toLowerCase().includes(filter.value.toLowerCase()));
   // The summary has the test's results, which alone make no curve.
-  const tags = [...new Set(matching.filter(s => s.stage !== 'test' || s.points.length > 1 || !leading.includes(s.tag)).map(s => s.tag))]
-    .sort((a, b) => rank(leading, a) - rank(leading, b));
+  const curves = matching.filter(s => s.stage !== 'test' || s.points.length > 1 || !isStandard(s.tag));
+  const tags = inOrder([...new Set(curves.map(s => s.tag))]);
   const shown = tags.slice(0, maxCharts), charts = byId('charts');
   filter.hidden = all.length <= 12 && !filter.value;
   if (shown.length !== charts.children.length || shown.some((tag, i) => card(tag).node !== charts.children[i])) {
@@ -76,7 +74,7 @@ export function showCurves(view) {
     const ceiling = /loss$/.test(tag) && chosen === null ? lossCeiling(lines) : Infinity;
     const runaways = new Set(lines.filter(line => line.points.some(([, value]) => value > ceiling)).map(line => line.group)).size;
     // The trainer's charts share one axis, which a program's own need not.
-    const sharesAxis = series.every(s => s.stage) && leading.includes(tag);
+    const sharesAxis = series.every(s => s.stage) && isStandard(tag);
     card(tag).chart.update(lines, {ceiling, fromZero: tag.endsWith('per_second'), end: sharesAxis ? end : 0});
     show(card(tag).legend, grouped
       ? stages.filter(stage => series.some(s => s.stage === stage))

@@ -38,7 +38,20 @@ export function moment(text) {
 }
 
 const titles = new Map([
-  ['loss', 'Loss'], ['auc', 'AUC'], ['accuracy', 'Accuracy'], ['log_loss', 'Log loss'], ['rmse', 'RMSE'], ['examples_per_second', 'Examples a second'],
+  ['loss', 'Loss'], ['auc', 'AUC'], ['accuracy', 'Accuracy'], ['log_loss', 'Log loss'], ['rmse', 'RMSE'], ['calibration', 'Calibration'],
+  ['normalized_entropy', 'Normalized entropy'], ['group_auc', 'Group AUC'], ['ndcg_at_20', 'NDCG@20'], ['recall_at_20', 'Recall@20'],
+  ['examples_per_second', 'Examples a second'],
 ]);
 
-export const title = name => titles.get(name) ?? name;
+// The metric of one of several labels is called as in auc:clicked.
+export function title(name) {
+  const [metric, ...label] = name.split(':');
+  return titles.has(metric) ? [titles.get(metric), label.join(':')].filter(Boolean).join(' · ') : name;
+}
+
+// Metrics come in the order of their titles, and a program's own after those.
+const place = name => [...titles.keys()].indexOf(name.split(':')[0]) + 1 || titles.size + 1;
+export const inOrder = names => names.toSorted((a, b) => place(a) - place(b));
+
+// isStandard says whether the trainer knows a metric by that name.
+export const isStandard = name => titles.has(name.split(':')[0]) && !name.endsWith('per_second');

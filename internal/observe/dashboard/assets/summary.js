@@ -1,7 +1,7 @@
 // Progress, the main figures, and where the time goes.
 
 import {byId, el, meter, show} from './dom.js';
-import {compact, count, duration, number, percent, plural, sentence, title} from './format.js';
+import {compact, count, duration, inOrder, number, percent, plural, sentence, title} from './format.js';
 import {bestTrial, epochName, hasEnded, knownTotal, modelOf, settingsOf, stopsEarly} from './training.js';
 
 // recentRate averages the last half minute, leaving out the start and the pauses of restarts.
@@ -47,9 +47,10 @@ function stoppingFigures({state, training}) {
   ] : [];
 }
 
-function results(heading, metrics) {
-  const figures = Object.entries(metrics ?? {}).slice(0, 12).map(([name, value]) => figure(title(name), number(value), 'result'));
-  return figures.length > 0 && el('div', {}, el('h3', {}, heading), el('dl', {}, figures));
+function results(heading, metrics, notes = []) {
+  const figures = inOrder(Object.keys(metrics ?? {})).slice(0, 24).map(name => figure(title(name), number(metrics[name]), 'result'));
+  return figures.length + notes.length > 0 &&
+    el('div', {}, el('h3', {}, heading), el('dl', {}, figures), notes.map(note => el('p', {class: 'quiet'}, sentence(note))));
 }
 
 // showResults shows the figures of the weights that make the model, each under the name of its data.
@@ -61,8 +62,9 @@ function showResults({status, history}) {
   show(byId('results'),
     best && el('div', {id: 'best-trial'}, el('h3', {}, finished ? 'Best trial' : 'Best trial so far'),
       el('p', {}, el('strong', {}, `#${status.trials.indexOf(best) + 1}`), settingsOf(best).map(text => el('bdi', {class: 'chip'}, text)))),
-    model?.data ? results(`${sentence(model.data)} data · ${weights}`, model.metrics) : results('Held-out data', best?.metrics),
-    results(tested ? 'Test data · the saved model' : 'Reported by the program', status.metrics));
+    model?.data ? results(`${sentence(model.data)} data · ${weights}`, model.metrics, model.metric_notes)
+      : results('Held-out data', best?.metrics),
+    results(tested ? 'Test data · the saved model' : 'Reported by the program', status.metrics, status.metric_notes));
 }
 
 export function showSummary(view) {

@@ -1,7 +1,7 @@
 // The nodes, and a sweep's trials.
 
 import {byId, el, meter, show, table} from './dom.js';
-import {bytes, count, number, percent, plural, title} from './format.js';
+import {bytes, count, inOrder, number, percent, plural, title} from './format.js';
 import {bestTrial, hasEnded, judgedOn, lossOf, pairs, settingsOf} from './training.js';
 
 const maxNodes = 60, maxTrials = 500;
@@ -62,7 +62,7 @@ function describeEpochs(trial) {
 export function showTrials({status}) {
   const {trials = []} = status, best = bestTrial(status);
   byId('trials').hidden = !trials.length;
-  const metrics = [...new Set(trials.flatMap(t => Object.keys(metricsOf(t))))].slice(0, 8);
+  const metrics = inOrder([...new Set(trials.flatMap(t => Object.keys(metricsOf(t))))]).slice(0, 8);
   const states = [...new Set(trials.map(t => t.state))];
   show(byId('trial-note'), [
     ...states.map(state => `${count(trials.filter(t => t.state === state).length)} ${state}`),

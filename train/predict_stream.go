@@ -1,0 +1,72 @@
+package train
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	"github.com/muster/muster/train/internal/dataset"
+	"github.com/muster/muster/train/internal/feature"
+	"github.com/muster/muster/train/nn"
+)
+
+// Input names files to score.
+type Input struct {
+	// Paths are files, globs or folders.
+	Paths []string
+	// Options say how to read the files. The model decides what the columns mean, so an option about that is refused unless it agrees
+	// with the model. Missing adds to the model's own words for a missing value.
+	Options DataOptions
+	// Note, unless it is nil, is given a line for each column that differs much from the training data, once all rows are scored.
+	Note func(line string)
+}
+
+// streamed is what was learned of files while they were scored.
+type streamed struct {
+	badRows int64
+	survey  *feature.Survey
+}
+
+// stream scores files batch by batch, in input order. Data that is written unlike the training data is refused before the first batch.
+func (p *Predictor) stream(
+	ctx context.Context, in Input, want dataset.StreamOptions, use func(*dataset.Batch, []float32) error,
+) (*streamed, error) {
+	enc := p.description.Encoding
+	if err := checkTarget("the model", enc, in.Options); err != nil {
+		return nil, err
+	}
+	if err := new(dataset.Scanner).Agree(ctx, in.Paths, dataset.Options(in.Options), enc); err != nil {
+		return nil, explain(err)
+	}
+	want.Known = p.knows
+	stream, err := dataset.OpenStream(ctx, in.Paths, dataset.Options(in.Options), enc, want)
+	if err != nil {
+		return nil, explain(err)
+	}
+	defer stream.Close()
+	if err := stream.Preview(ctx); err != nil {
+		return nil, explain(err)
+	}
+	var scores []float32
+	for {
+		batch, err := stream.Next(ctx, scoringRows)
+		if errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return nil, explain(err)
+		}
+		if err := p.score(batch.Rows, func(_ nn.Network, lent []float32) { scores = append(scores[:0], lent...) }); err != nil {
+			return nil, err
+		}
+		if err := use(batch, scores); err != nil {
+			return nil, err
+		}
+	}
+	survey := stream.Survey()
+	if in.Note != nil {
+		for _, line := range survey.Notes(enc) {
+			in.Note(line)
+		}
+	}
+	return &streamed{badRows: stream.BadRows(), survey: survey}, nil
+}
