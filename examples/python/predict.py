@@ -294,15 +294,25 @@ class Model:
         return scores
 
     def predict(self, entries, dense):
-        """Return the estimate, the probability of the positive class, that of each class, or a pair's score."""
+        """Return the estimate, the probability of the positive class, that of each class, or a pair's score.
+
+        Those of several labels follow each other.
+        """
         if self.encoding["task"] == "retrieval":
             return self.pair_score(entries, dense)
-        scores, encoding = self.scores(entries, dense), self.encoding
-        if encoding["task"] == "regression":
-            return encoding.get("target_mean", 0) + encoding.get("target_deviation", 1) * scores
-        if encoding["task"] == "binary":
-            return np.exp(-np.logaddexp(0, -scores))
-        return np.exp(scores - np.logaddexp.reduce(scores))
+        scores = self.scores(entries, dense) + self.network.get("offset", 0)
+        heads = self.encoding.get("labels", [self.encoding])
+        return np.concatenate([predict_label(head, scores[head.get("first_score", 0) :]) for head in heads])
+
+
+def predict_label(head, scores):
+    """Return one label's prediction, from scores that begin with its own."""
+    if head["task"] == "regression":
+        return head.get("target_mean", 0) + head.get("target_deviation", 1) * scores[:1]
+    if head["task"] == "binary":
+        return np.exp(-np.logaddexp(0, -scores[:1]))
+    scores = scores[: len(head["classes"])]
+    return np.exp(scores - np.logaddexp.reduce(scores))
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 export const pairs = (object, text) => Object.entries(object ?? {}).map(([key, value]) => `${key}=${text(value)}`);
 export const settingsOf = trial => pairs(trial.params, value => typeof value === 'string' ? value : JSON.stringify(value));
-export const lossOf = metrics => metrics?.log_loss ?? metrics?.rmse ?? Infinity;
+export const lossOf = metrics => metrics?.log_loss ?? metrics?.rmse ?? metrics?.loss ?? Infinity;
 export const hasEnded = trial => ['succeeded', 'failed'].includes(trial.state);
 
 // bestTrial may be undefined. The status marks the best, which settles a tie. Without a mark the lowest loss is the best.
