@@ -29,9 +29,9 @@ type ValuesFile struct {
 	Bytes    int    `json:"bytes"`
 	SHA256   string `json:"sha256"`
 
-	content []byte
+	content []byte `cbor:"-"`
 	// unread is why [Open] could not read the content.
-	unread error
+	unread error `cbor:"-"`
 }
 
 // NewValuesFile encodes the values of a field.
