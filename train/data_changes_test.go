@@ -72,21 +72,3 @@ func TestAFileThatTheTestTableHasRemovedIsNotScored(t *testing.T) {
 		t.Errorf("the loss went from %v to %v, and the live file gives %v", before, got, want)
 	}
 }
-
-func TestAWarmStartNamesTheColumnsThatItCannotGain(t *testing.T) {
-	t.Parallel()
-	trialOn := func(header, rows string) *trial {
-		path := filepath.Join(t.TempDir(), "data.csv")
-		testkit.NoError(t, os.WriteFile(path, []byte(header+strings.Repeat(rows, 50)), 0o666))
-		r := newTrial(t, path)
-		r.Config.Data.Label, r.Config.Train.Epochs = "y", 1
-		return r
-	}
-	first := trialOn("y,user,device\n", "0,ann,\n1,bob,\n1,ann,\n")
-	first.run(t)
-	next := trialOn("y,campaign,User,device\n", "0,c1,ann,phone\n1,c2,bob,tablet\n1,c1,ann,phone\n")
-	next.Config.Train.InitFrom = first.Out
-	next.run(t)
-	next.wantNote(t, "ignored (no values in the earlier model's data, and a warm start cannot gain a column): device",
-		"ignored (new, and a warm start cannot gain a column): campaign")
-}

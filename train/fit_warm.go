@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/muster/muster/closure"
 	"github.com/muster/muster/coordinator"
@@ -95,13 +96,15 @@ func (o *origin) encodingFor(ctx context.Context, scan *scanner, data Data) (*fe
 	return enc, err
 }
 
-// fitTo works out which weights remain for an encoding that may have retired columns.
+// fitTo works out where the earlier weights go, for an encoding that may have gained or retired columns.
 func (o *origin) fitTo(enc *feature.Encoding) (err error) {
-	if len(enc.Fields) == len(o.Encoding.Fields) && len(enc.Vectors) == len(o.Encoding.Vectors) {
+	changes := enc.Changes(o.Encoding)
+	if changes == nil {
 		return nil
 	}
 	if o.Spec, o.Sources, err = o.Spec.Transfer(o.Encoding, enc); err != nil {
-		return setting.Invalid("data.ignore: the model in %s cannot retire those columns: %v", o.Dir, err)
+		return setting.Invalid("data.ignore: the model in %s cannot change its columns (%s): %v. "+
+			"Ignore the new columns and no others, or train a new model", o.Dir, strings.Join(changes, "; "), err)
 	}
 	return nil
 }
@@ -199,6 +202,11 @@ func rowsAtOnce(table ps.Table) int {
 func (f *fitting) loadOrigin(ctx context.Context) error {
 	o := f.data.Origin
 	f.note("going on from the model in %s", o.Dir)
+	if o.Sources != nil {
+		for _, line := range f.data.Encoding.Changes(o.Encoding) {
+			f.note("%s", line)
+		}
+	}
 	var transfers []transfer
 	for i, v := range f.weights {
 		source := model.Source{Parameter: i}

@@ -55,36 +55,6 @@ func withData(ctx context.Context, paths []string, opts Options) ([]string, erro
 	return kept, ctx.Err()
 }
 
-// WarmSummary is the summary of an earlier model's encoding for a job that goes on from it with d. It also names the columns that
-// only d has.
-func (d *Description) WarmSummary(enc *feature.Encoding) []string {
-	shown := *enc
-	shown.Columns = slices.Clone(enc.Columns)
-	known := map[string]bool{}
-	for i, c := range enc.Columns {
-		known[source.FoldName(c.Name)] = true
-		if c.Empty {
-			shown.Columns[i].Note = "no values in the earlier model's data, and a warm start cannot gain a column"
-		}
-	}
-	for _, layout := range d.Layouts {
-		encoder, err := feature.NewEncoder(enc, source.File{Layout: layout}, true)
-		if err != nil || enc.Unnamed || layout.Unnamed {
-			continue
-		}
-		for cell, wanted := range encoder.Wanted() {
-			name := layout.Columns[cell]
-			if wanted || known[source.FoldName(name)] {
-				continue
-			}
-			known[source.FoldName(name)] = true
-			shown.Columns = append(shown.Columns,
-				feature.Column{Name: name, Role: feature.RoleIgnored, Note: "new, and a warm start cannot gain a column"})
-		}
-	}
-	return shown.Summary()
-}
-
 // Shared returns the paths of d's files that other has too.
 func (d *Description) Shared(other *Description) (paths []string) {
 	seen := find.NewSet()
@@ -98,3 +68,6 @@ func (d *Description) Shared(other *Description) (paths []string) {
 	}
 	return paths
 }
+
+// WarmSummary is the summary of the encoding of a job that goes on from an earlier model with d.
+func (d *Description) WarmSummary(enc *feature.Encoding) []string { return enc.Summary() }

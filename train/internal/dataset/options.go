@@ -74,7 +74,7 @@ func (o Options) dialect(enc *feature.Encoding) source.Dialect {
 		return d
 	}
 	d.Missing, d.Headless, d.UsualMark = enc.Missing, enc.Unnamed, source.MarkNamed(enc.Decimal)
-	d.Untyped, d.Trained = enc.Version == 1, true
+	d.Untyped, d.Trained = enc.Version == 1 || enc.Untyped, true
 	d.Undecoded = d.Untyped && enc.Sparse() && enc.Charset == ""
 	if enc.DecimalEverywhere {
 		d.OtherMark = d.UsualMark

@@ -8,20 +8,6 @@ import (
 	"github.com/muster/muster/train/internal/source"
 )
 
-// Adapt returns a saved model's encoding for training on other files. It retires the
-// columns that the options ignore, and refuses the options that the rest disagrees with.
-func (s *Scanner) Adapt(ctx context.Context, paths []string, opts Options, enc *feature.Encoding) (*feature.Encoding, error) {
-	enc = enc.WithMissing(opts.Missing)
-	files, err := s.filesForColumns(ctx, paths, opts, enc)
-	if err != nil {
-		return nil, err
-	}
-	if enc, err = enc.Retire(opts.Ignore, files); err != nil {
-		return nil, err
-	}
-	return enc, opts.agree(enc, files)
-}
-
 // Agree refuses the options that a saved model's encoding disagrees with, for scoring the given files.
 func (s *Scanner) Agree(ctx context.Context, paths []string, opts Options, enc *feature.Encoding) error {
 	files, err := s.filesForColumns(ctx, paths, opts, enc.WithMissing(opts.Missing))

@@ -73,6 +73,8 @@ type Encoding struct {
 	Columns []Column `json:"columns"`
 	// Unnamed says that the training data had no column names, so columns are matched by position.
 	Unnamed bool `json:"unnamed,omitempty"`
+	// Untyped says that a warm start has added columns to an encoding of version 1, whose way of reading files it keeps.
+	Untyped bool `json:"untyped,omitempty"`
 	// Missing holds words that mean "no value", beside the usual ones.
 	Missing []string `json:"missing,omitempty"`
 	// Charset is the text encoding that was stated for the training data.
@@ -88,6 +90,8 @@ type Encoding struct {
 	// Fields is indexed by Rows.Fields. It is ordered by name, so the order of a file's columns
 	// does not matter, and it is empty for images.
 	Fields []Field `json:"fields"`
+	// Retired names the fields that a warm start has retired. Their keys may still have rows, so no later field takes such a name.
+	Retired []string `json:"retired,omitempty"`
 	// Pair names the two fields that a matrix factorisation pairs, if the data has such. See [Encoding.PairFields].
 	Pair []string `json:"pair,omitempty"`
 	// Vectors are dense features with no field. In a row of Rows.Dense they follow those of the fields.

@@ -40,10 +40,7 @@ func (l *Learner) Finish() (enc *Encoding, clean bool, err error) {
 	if enc.hasBuckets() {
 		enc.Buckets = l.roles.Buckets
 	}
-	slices.SortFunc(enc.Fields, func(a, b Field) int { return compareNames(a.Name, b.Name) })
-	slices.SortStableFunc(enc.Vectors, func(a, b Vector) int {
-		return compareNames(source.FoldName(enc.Columns[a.Column].Name), source.FoldName(enc.Columns[b.Column].Name))
-	})
+	enc.sortFeatures()
 	if len(enc.Fields)+len(enc.Vectors) == 0 {
 		return nil, false, errors.New(l.whyNoFeatures())
 	}
@@ -51,6 +48,14 @@ func (l *Learner) Finish() (enc *Encoding, clean bool, err error) {
 		return nil, false, err
 	}
 	return enc, clean, nil
+}
+
+// sortFeatures orders the fields and the vectors by name.
+func (e *Encoding) sortFeatures() {
+	slices.SortFunc(e.Fields, func(a, b Field) int { return compareNames(a.Name, b.Name) })
+	slices.SortStableFunc(e.Vectors, func(a, b Vector) int {
+		return compareNames(source.FoldName(e.Columns[a.Column].Name), source.FoldName(e.Columns[b.Column].Name))
+	})
 }
 
 // decideAll judges the columns that may be features, several at a time.

@@ -9,7 +9,7 @@ import (
 	"github.com/muster/muster/train/internal/source"
 )
 
-const noteRetired = "retired from the earlier model"
+const noteRetired = "retired"
 
 // notInModel stands for a column that the files have and the encoding lacks.
 const notInModel = -1
@@ -57,22 +57,28 @@ func (e *Encoding) Retire(columns []string, files []source.File) (*Encoding, err
 		case i == notInModel || e.Columns[i].Role == RoleIgnored:
 		case e.Columns[i].Role == RoleLabel:
 			return nil, source.BadOption("ignore", fmt.Sprintf("column %s is the model's label", source.Show(e.Columns[i].Name)))
+		case e.Task == Retrieval && e.Columns[i].Entity != "":
+			c := e.Columns[i]
+			return nil, source.BadOption("ignore", fmt.Sprintf("column %s is the model's %s", source.Show(c.Name), c.Entity))
 		default:
+			retired.Columns[i].Entity = ""
 			retired.Columns[i].Role, retired.Columns[i].Note = RoleIgnored, noteRetired
 		}
 	}
-	retired.Fields = slices.DeleteFunc(slices.Clone(e.Fields), func(f Field) bool { return !retired.Keeps(f) })
+	retired.Fields, retired.Retired = []Field{}, slices.Clip(e.Retired)
+	for _, f := range e.Fields {
+		if f.Kind == Sparse || retired.Columns[f.Column].Role == RoleFeature {
+			retired.Fields = append(retired.Fields, f)
+		} else {
+			retired.Retired = append(retired.Retired, f.Name)
+		}
+	}
 	isRetired := func(v Vector) bool { return retired.Columns[v.Column].Role != RoleFeature }
 	retired.Vectors = slices.DeleteFunc(slices.Clone(e.Vectors), isRetired)
 	if len(retired.Fields)+len(retired.Vectors) == 0 {
 		return nil, source.BadOption("ignore", "it leaves the model no column to learn from")
 	}
 	return &retired, nil
-}
-
-// Keeps reports whether e still has a field of the encoding from which [Encoding.Retire] made it.
-func (e *Encoding) Keeps(f Field) bool {
-	return f.Kind == Sparse || e.Columns[f.Column].Role == RoleFeature
 }
 
 // DenseColumns returns the column of each dense feature of a row.
@@ -139,7 +145,7 @@ func (e *Encoding) checkUse(wanted, use string, files []source.File) error {
 	case i == notInModel && use == string(RoleIgnored):
 		return nil
 	case i == notInModel:
-		return fmt.Errorf("the saved model has no column %s, and cannot take a new one: train a new model for that", source.Show(wanted))
+		return fmt.Errorf("the saved model has no column %s: add it in a job with --init-from", source.Show(wanted))
 	case !agrees(i):
 		return fmt.Errorf("the saved model has column %s as %s, not as %s, and its weights depend on that: train a new model to change it",
 			source.Show(e.Columns[i].Name), uses[i], use)
