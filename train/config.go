@@ -29,9 +29,11 @@ func (c *Config) settings() setting.Table {
 
 // Data says what to learn from.
 type Data struct {
-	Train      []string
-	Test       []string
-	Validation []string
+	Train           []string
+	Test            []string
+	Validation      []string
+	NegativesKept   float64
+	SampleNegatives float64
 	DataOptions
 }
 
@@ -43,13 +45,18 @@ func (d *Data) settings() setting.Table {
 			Help: "A `FILE`, glob or folder that the finished model is scored on. It never steers training."},
 		{Key: "data.validation", Flag: "validation", To: &d.Validation, Path: true,
 			Help: "A `FILE`, glob or folder for early stopping, in place of held-out training rows."},
+		{Key: "data.negatives_kept", To: &d.NegativesKept, Unset: "all",
+			Help: "The share of the negatives that the training data kept. The model's probabilities are then those of data that keeps all."},
+		{Key: "data.sample_negatives", To: &d.SampleNegatives, Unset: "all",
+			Help: "Train on only this share of the negatives, drawn anew in each epoch. The model's probabilities stay calibrated."},
 	}, d.declared()...)
 }
 
 // DataOptions say how files are read. Whatever is left at its zero value is worked out from them.
 // A column is given by its name, in any letter case, or by its number from 1.
 //
-// It has a field for each key of the data section other than the paths: Label for data.label, MaxBadRows for data.max_bad_rows, and so on.
+// It has a field for each key of the data section other than those of [Data] itself: Label for data.label, MaxBadRows for
+// data.max_bad_rows, and so on.
 type DataOptions options.Data
 
 func (o *DataOptions) declared() setting.Table { return (*options.Data)(o).Settings() }
@@ -154,7 +161,7 @@ func (c Config) Validate() error {
 		return setting.Invalid("data.train: name the training data")
 	}
 	return cmp.Or(
-		explain(dataset.Options(c.Data.DataOptions).Validate()), c.Model.validate(), c.Train.validate(),
+		explain(dataset.Options(c.Data.DataOptions).Validate()), c.Data.checkNegatives(), c.Model.validate(), c.Train.validate(),
 		checkLocations("data.train", c.Data.Train...), checkLocations("data.validation", c.Data.Validation...),
 		checkLocations("data.test", c.Data.Test...), checkLocations("data.idx_labels", c.Data.IDXLabels...),
 		checkLocations("train.init_from", c.Train.InitFrom),

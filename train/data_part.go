@@ -11,6 +11,7 @@ import (
 	"github.com/muster/muster/internal/codec"
 	"github.com/muster/muster/train/internal/dataset"
 	"github.com/muster/muster/train/internal/feature"
+	"github.com/muster/muster/train/internal/model"
 	"github.com/muster/muster/worker"
 )
 
@@ -32,6 +33,8 @@ type partRef struct {
 	Later []closure.Blob
 	// Interleave is how many bundles a pass reads in turn, and Passes how many passes may run at once.
 	Interleave, Passes int
+	// Negatives says how the part's negatives are sampled.
+	Negatives model.Negatives
 }
 
 // id changes with the files and their encoding, so what a worker has cached under it never goes stale.

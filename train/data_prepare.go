@@ -14,6 +14,7 @@ import (
 	"github.com/muster/muster/internal/storage/jobdir"
 	"github.com/muster/muster/train/internal/dataset"
 	"github.com/muster/muster/train/internal/feature"
+	"github.com/muster/muster/train/internal/model"
 )
 
 const (
@@ -31,6 +32,7 @@ type dataState struct {
 	Encoding                *feature.Encoding
 	Train, Validation, Test dataFiles
 	Sample                  sample
+	Negatives               model.Negatives
 	// Origin is nil unless the job goes on from an earlier model.
 	Origin *origin
 	// Completion is nil in a folder of v0.1.
@@ -195,6 +197,9 @@ func (j Job) checkData(
 		split.HoldOut = holdOutShare(j.Config.Train, d.Train.Found.Rows)
 	}
 	d.divide(split)
+	if err := j.adoptNegatives(d, resumed); err != nil {
+		return nil, err
+	}
 	point, err := review(d)
 	if err == nil {
 		err = j.checkModel(ctx, d, point)

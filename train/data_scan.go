@@ -62,7 +62,7 @@ func (j Job) scanAll(ctx context.Context, scan *scanner, from *origin) (s dataSt
 	if s.Test, err = s.describe(ctx, scan, data.Test, listed[2]); err != nil {
 		return s, err
 	}
-	s.Sample, err = scan.sample(ctx, s.Train.Found, s.Encoding)
+	s.Sample, err = scan.sample(ctx, s.Train.Found, s.Encoding, data.negatives())
 	return s, err
 }
 

@@ -85,6 +85,9 @@ func (j Job) fit(ctx context.Context, c *coordinator.Coordinator, data *prepared
 	if f.stopsEarly {
 		result.final = f.weights.saved()
 	}
+	if err := result.calibrate(ctx); err != nil {
+		return nil, err
+	}
 	result.examples, err = f.reportProgress(ctx, f.state.Epochs, f.state.Epochs)
 	return result, err
 }
@@ -98,6 +101,9 @@ func (j Job) plan(c *coordinator.Coordinator, data *prepared) (*fitting, error) 
 	if err != nil {
 		return nil, err
 	}
+	if data.Origin == nil {
+		spec.Offset = data.firstOffset()
+	}
 	m, err := model.New(spec, data.Encoding)
 	if err != nil {
 		return nil, setting.Invalid("model: %v", err)
@@ -107,7 +113,8 @@ func (j Job) plan(c *coordinator.Coordinator, data *prepared) (*fitting, error) 
 		limit: t.Epochs, schedule: cmp.Or(t.Schedule, "cooldown"), stored: coordinator.NewState[fitState](c, "train/course"),
 	}
 	pieces, pieceRows := data.train.pieces()
-	f.batchSize = batchSize(t, data.train.rows())
+	pieceRows = int(data.drawn(int64(pieceRows)))
+	f.batchSize = batchSize(t, data.drawn(data.train.rows()))
 	f.batches = (pieceRows-1)/f.batchSize + 1
 	f.batchRows = (pieceRows-1)/f.batches + 1
 	if f.stopsEarly {

@@ -17,7 +17,9 @@ func (f *fitting) pass(ctx context.Context, epoch int) (float64, error) {
 	setbacks := f.state.Setbacks
 	work := passWork{
 		name: "train/epoch", epoch: epoch, data: f.data.train, batches: f.batches, once: f.limit == 1,
-		rate: func(done float64) float64 { return scheduled(f.schedule, (float64(epoch-1)+done)/float64(f.limit), setbacks) },
+		rate: func(done float64) float64 {
+			return scheduled(f.schedule, (float64(epoch-1)+done)/float64(f.limit), setbacks)
+		},
 	}
 	var total stepResult
 	curves := f.newCurveRecorder(epoch)

@@ -3,6 +3,7 @@ package train
 import (
 	"context"
 	"encoding/json"
+	"math"
 	"math/rand/v2"
 	"sync"
 
@@ -52,7 +53,7 @@ func score(ctx context.Context, a scoreArgs) (total metric.Tallies, err error) {
 	for ; a.Data.Number < a.End; a.Data.Number++ {
 		a.Data.Last = a.Data.Number == a.End-1
 		tally, err := withStepper(ctx, a.assignment, func(s *stepper, rows *feature.Rows) (metric.Tallies, error) {
-			return s.score(ctx, a.Variables, rows)
+			return s.score(ctx, a.assignment, rows)
 		})
 		if err != nil {
 			return total, err
@@ -69,9 +70,9 @@ type stepper struct {
 	encoding *feature.Encoding
 	batch    feature.Rows
 	// One batch's keys are pushed while the next one's are pulled.
-	keys  [2]ps.Keys
-	order []int32
-	ops   []ps.Op
+	keys         [2]ps.Keys
+	order, drawn []int32
+	ops          []ps.Op
 }
 
 type modelKey struct {
@@ -126,12 +127,24 @@ func (s *stepper) train(ctx context.Context, a stepArgs, rows *feature.Rows) (to
 	s.shuffle(rows.Len(), a.Shuffle)
 	s.ops = s.ops[:0]
 	keys, next := &s.keys[0], &s.keys[1]
+	negatives := a.Data.Source.Negatives
+	a.Objective.Shift = float32(-math.Log(negatives.Rate()))
 	for b := a.First; b < a.End; b++ {
 		lo, hi := b*rows.Len()/a.Batches, (b+1)*rows.Len()/a.Batches
 		if lo == hi {
 			continue
 		}
-		s.batch.Take(rows, s.order[lo:hi])
+		// The rows that are not drawn count with their batch, so an epoch always has as many examples as rows.
+		counted := a.Examples.AddOp(int64(hi - lo))
+		s.drawn = negatives.Draw(s.drawn[:0], rows, s.order[lo:hi], a.Shuffle)
+		if len(s.drawn) == 0 {
+			if err := s.flush(ctx); err != nil {
+				return total, err
+			}
+			s.ops = append(s.ops[:0], counted)
+			continue
+		}
+		s.batch.Take(rows, s.drawn)
 		s.load(keys)
 		s.ops = a.Variables.pull(s.ops, keys, s.Parameters)
 		if err := ps.Do(ctx, s.ops...); err != nil {
@@ -143,13 +156,18 @@ func (s *stepper) train(ctx context.Context, a stepArgs, rows *feature.Rows) (to
 		}
 		total.Loss, total.Weight = total.Loss+loss, total.Weight+weight
 		// The count and the gradient go in one push, so both apply or neither does. The push refuses a gradient that is not finite.
-		s.ops = append(a.Variables.push(s.ops[:0], keys, s.Parameters), a.Examples.AddOp(int64(hi-lo)))
+		s.ops = append(a.Variables.push(s.ops[:0], keys, s.Parameters), counted)
 		keys, next = next, keys
 	}
+	return total, s.flush(ctx)
+}
+
+// flush sends the push that waits for the next pull, if there is one.
+func (s *stepper) flush(ctx context.Context) error {
 	if len(s.ops) == 0 {
-		return total, nil
+		return nil
 	}
-	return total, ps.Do(ctx, s.ops...)
+	return ps.Do(ctx, s.ops...)
 }
 
 // divergedLoss is the loss of scores that are off by a million. Adagrad's steps are
@@ -172,12 +190,13 @@ func (s *stepper) shuffle(n int, seed uint64) {
 	}
 }
 
-func (s *stepper) score(ctx context.Context, from variables, rows *feature.Rows) (tally metric.Tallies, err error) {
+func (s *stepper) score(ctx context.Context, a assignment, rows *feature.Rows) (tally metric.Tallies, err error) {
 	heads := s.encoding.Heads()
+	rows = a.Data.unsampled(rows)
 	for lo := 0; lo < rows.Len(); lo += scoringRows {
 		s.batch.TakeRange(rows, lo, min(lo+scoringRows, rows.Len()))
 		s.load(&s.keys[0])
-		if s.ops = from.lookup(s.ops[:0], &s.keys[0], s.Parameters, lo == 0); len(s.ops) > 0 {
+		if s.ops = a.Variables.lookup(s.ops[:0], &s.keys[0], s.Parameters, lo == 0); len(s.ops) > 0 {
 			if err := ps.Do(ctx, s.ops...); err != nil {
 				return tally, err
 			}

@@ -18,8 +18,8 @@ type Encoder struct {
 	fields []boundField
 	// sparse has the field for each libffm field number, or nil.
 	sparse []*boundField
-	// labeller is nil if labels are not wanted.
-	labeller      *labeller
+	// labels is nil if labels are not wanted.
+	labels        *labelReader
 	label, weight int
 	scratch       []byte
 	items         []float64
@@ -49,7 +49,7 @@ func NewEncoder(enc *Encoding, file source.File, labelled bool) (*Encoder, error
 	}
 	e := &Encoder{enc: enc, layout: file.Layout, cells: cells, label: enc.target(), weight: enc.column(RoleWeight)}
 	if labelled {
-		e.labeller = newLabeller(enc, file.Layout.Decimal)
+		e.labels = newLabelReader(enc, cells, file.Layout.Decimal)
 	}
 	if labelled && enc.GroupColumn() != "" {
 		if err := e.bindGroup(file.Path); err != nil {
@@ -88,9 +88,9 @@ func (e *Encoder) FindCell(name string) (int, error) {
 
 // Append adds a record to rows. For a bad row it adds nothing, and returns the cause.
 func (e *Encoder) Append(rows *Rows, r *source.Record) (cause string) {
-	var label, weight float32
-	if e.labeller != nil {
-		if label, cause = e.labeller.read(r.Cell(e.cells[e.label])); cause != "" {
+	var weight float32
+	if e.labels != nil {
+		if cause = e.labels.read(r); cause != "" {
 			return cause
 		}
 		if weight, cause = e.readWeight(r); cause != "" {
@@ -110,8 +110,8 @@ func (e *Encoder) Append(rows *Rows, r *source.Record) (cause string) {
 	if e.group != nil {
 		rows.Groups = append(rows.Groups, e.groupOf(r))
 	}
-	if e.labeller != nil {
-		rows.Labels = append(rows.Labels, label)
+	if e.labels != nil {
+		rows.Labels = append(rows.Labels, e.labels.labels...)
 		if e.weight >= 0 {
 			rows.Weights = append(rows.Weights, weight)
 		}

@@ -36,17 +36,21 @@ func (n Negatives) Draw(drawn []int32, rows *feature.Rows, indexes []int32, seed
 	return drawn
 }
 
-// Reweigh makes each negative of a batch weigh as much as all those that it stands for.
-func (n Negatives) Reweigh(batch *feature.Rows) {
-	if n.Rate() == 1 {
-		return
+// Unsample returns a copy of the rows that are drawn, in which each negative weighs as much as all those that it stands for.
+func (n Negatives) Unsample(rows *feature.Rows, seed uint64) *feature.Rows {
+	all := make([]int32, rows.Len())
+	for i := range all {
+		all[i] = int32(i)
 	}
-	for len(batch.Weights) < batch.Len() {
-		batch.Weights = append(batch.Weights, 1)
-	}
-	for i, label := range batch.Labels {
+	drawn := new(feature.Rows)
+	drawn.Take(rows, n.Draw(nil, rows, all, seed))
+	weights := make([]float32, drawn.Len())
+	for i, label := range drawn.Labels {
+		weights[i] = float32(drawn.Weight(i))
 		if label == 0 {
-			batch.Weights[i] /= float32(n.Rate())
+			weights[i] /= float32(n.Rate())
 		}
 	}
+	drawn.Weights = weights
+	return drawn
 }

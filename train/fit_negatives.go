@@ -1,0 +1,154 @@
+package train
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+
+	"github.com/muster/muster/internal/compute"
+	"github.com/muster/muster/internal/launch/setting"
+	"github.com/muster/muster/train/internal/feature"
+	"github.com/muster/muster/train/internal/model"
+)
+
+// A network and its offset give the log odds in data that was not sampled. Keeping a share r of the negatives raises the log odds by
+// -ln r, so training adds that before it takes the loss. A model thus holds no rate, and a warm start may have another.
+
+// fewestNegatives is the lowest share of the negatives that a job may state.
+const fewestNegatives = 1e-6
+
+// negatives returns how the training rows are sampled.
+func (d Data) negatives() model.Negatives {
+	// 1 is stored as 0, so that a job may resume with either.
+	return model.Negatives{Kept: math.Mod(d.NegativesKept, 1), Drawn: math.Mod(d.SampleNegatives, 1)}
+}
+
+// checkNegatives refuses a rate that is no share.
+func (d Data) checkNegatives() error {
+	check := func(key string, share float64) error {
+		if share == 0 || share >= fewestNegatives && share <= 1 {
+			return nil
+		}
+		return setting.Invalid("%s: must be a share from %g to 1, not %v", key, fewestNegatives, share)
+	}
+	return cmp.Or(check("data.negatives_kept", d.NegativesKept), check("data.sample_negatives", d.SampleNegatives))
+}
+
+// adoptNegatives takes the job's rates, or refuses them if they do not suit the task or differ from those of an earlier start.
+// The rows must have been divided.
+func (j Job) adoptNegatives(d *prepared, resumed bool) error {
+	data := j.Config.Data
+	now, key := data.negatives(), "data.negatives_kept"
+	if data.NegativesKept == 0 {
+		key = "data.sample_negatives"
+	}
+	stated := data.NegativesKept != 0 || data.SampleNegatives != 0
+	switch was := d.Negatives; {
+	case resumed && was.Kept != now.Kept:
+		return incompatible("its data.negatives_kept was %v, not %v", cmp.Or(was.Kept, 1), cmp.Or(now.Kept, 1))
+	case resumed && was.Drawn != now.Drawn:
+		return incompatible("its data.sample_negatives was %v, not %v", cmp.Or(was.Drawn, 1), cmp.Or(now.Drawn, 1))
+	case stated && d.Encoding.Task == feature.MultiLabel:
+		return setting.Invalid("%s: a negative of one label may be a positive of another, so it needs a job with one label", key)
+	case stated && d.Encoding.Task != feature.Binary:
+		return setting.Invalid("%s: only a binary task has negative rows, and this one is %s", key, d.Encoding.Task)
+	case now.Rate() < 1 && d.Encoding.Version == 1:
+		return setting.Invalid("%s: the earlier model is of v0.1, whose format has no place for the correction: train a new model", key)
+	}
+	d.Negatives, d.train.Negatives = now, now
+	if d.Validation.Found == nil {
+		d.heldOut.Negatives.Kept = now.Kept
+	}
+	for _, line := range d.describeNegatives() {
+		j.note("%s", line)
+	}
+	return nil
+}
+
+// sampled reports whether training sees fewer negatives than there were.
+func (d *prepared) sampled() bool { return d.Negatives.Rate() < 1 }
+
+// drawn returns about how many of some training rows are trained on in an epoch.
+func (d *prepared) drawn(rows int64) int64 {
+	if d.Negatives.Drawn == 0 {
+		return rows
+	}
+	share := d.Sample.Positives + (1-d.Sample.Positives)*d.Negatives.Drawn
+	return max(int64(share*float64(rows)), 1)
+}
+
+// firstOffset returns the offset of a new model. With sampled negatives it starts from the base rate, as it has few rows to learn that from.
+func (d *prepared) firstOffset() float32 {
+	if !d.sampled() {
+		return 0
+	}
+	return float32(math.Log(d.Sample.Odds * cmp.Or(d.Negatives.Kept, 1)))
+}
+
+// describeNegatives returns the lines that explain the job's figures.
+func (d *prepared) describeNegatives() (lines []string) {
+	if kept := d.Negatives.Kept; kept != 0 {
+		lines = append(lines, fmt.Sprintf(
+			"the training data kept %g of its negatives, so a held-out one counts %.4g times; validation and test data must keep all",
+			kept, 1/kept))
+	}
+	if drawn := d.Negatives.Drawn; drawn != 0 {
+		lines = append(lines, fmt.Sprintf(
+			"each epoch trains on all positives and a new %g of the negatives, about %d rows; the others also count as examples",
+			drawn, d.drawn(d.train.rows())))
+	}
+	return lines
+}
+
+// unsampled returns the rows of the piece that are drawn, with weights that make them stand for data that was not sampled.
+func (p piece) unsampled(rows *feature.Rows) *feature.Rows {
+	if p.Source.Negatives.Rate() == 1 {
+		return rows
+	}
+	return p.Source.Negatives.Unsample(rows, compute.HashName("negatives", p.Plan.Seed, uint64(p.Number)))
+}
+
+// calibrate sets the offset of a model of sampled negatives, so that it predicts as many positives as there are.
+// The last batches leave the mean prediction off by several per cent, and more so as they hold few rows.
+func (f *fitted) calibrate(ctx context.Context) error {
+	// With no best epoch, a warm start writes the earlier model unchanged.
+	if !f.data.sampled() || f.bestEpoch == 0 {
+		return nil
+	}
+	trained, err := f.score(ctx, "train/calibrate", 0, f.data.calibrationRows(), f.final)
+	if err != nil {
+		return err
+	}
+	f.spec.Offset += float32(trained.Head(0).Correction())
+	if f.data.heldOut.rows() == 0 {
+		return nil
+	}
+	// The figures that are reported are those of the model that is written.
+	heldOut, err := f.score(ctx, "train/calibrated", 0, f.data.heldOut, f.final)
+	if err != nil {
+		return err
+	}
+	heads := f.data.Encoding.Heads()
+	f.heldOut, f.loss = heldOut.Metrics(heads), heldOut.Loss(heads)
+	f.state.HeldOut = f.heldOut
+	return nil
+}
+
+// calibrationRows returns enough of the training rows to tell the base rate to within half a per cent, or all of them.
+func (d *prepared) calibrationRows() part {
+	const amplePositives, ampleNegatives = 50_000, 200_000
+	rows := d.train
+	var count float64
+	for i, plan := range rows.plans {
+		count += float64(plan.Rows(rows.Which))
+		if count*d.Sample.Positives >= amplePositives && count*(1-d.Sample.Positives) >= ampleNegatives {
+			rows.plans = rows.plans[:i+1]
+			break
+		}
+	}
+	if rows.Negatives.Drawn != 0 {
+		rows.Negatives.Drawn = min(ampleNegatives/(count*(1-d.Sample.Positives)), 1)
+	}
+	return rows
+}
