@@ -34,7 +34,7 @@ func (j Job) resumeData(ctx context.Context, scan *scanner, s dataState) (_ data
 		return s, incompatible("its %s", changes)
 	}
 	// The held-out metrics that are stored would pass for those within the new groups.
-	if s.Options.Group != "" && s.groupedEncoding().GroupColumn() != s.Encoding.ColumnName(data.Group) {
+	if s.Options.Group != "" && s.groupedEncoding().Group != s.Encoding.ColumnName(data.Group) {
 		return s, incompatible("its %s", changes)
 	}
 	if s.Train, err = s.findAgain(ctx, scan, "training", s.Train, data.Train); err != nil {

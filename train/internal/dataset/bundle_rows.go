@@ -31,7 +31,7 @@ const (
 
 func rowFormatOf(enc *feature.Encoding) rowFormat {
 	single := []feature.Kind{feature.Categorical, feature.Numeric, feature.Time, feature.Weekday, feature.Hour}
-	f := rowFormat{labels: len(enc.Heads()), dense: enc.DenseWidth(), weighted: enc.Weighted(), grouped: enc.GroupColumn() != ""}
+	f := rowFormat{labels: len(enc.Heads()), dense: enc.DenseWidth(), weighted: enc.Weighted(), grouped: enc.Group != ""}
 	for i, field := range enc.Fields {
 		f.varying = f.varying || !slices.Contains(single, field.Kind)
 		f.values = append(f.values, 1)

@@ -4,7 +4,7 @@ import "github.com/muster/muster/train/internal/feature"
 
 // CheckGroup refuses an encoding's group unless every file of the data has it. A description may be nil.
 func (d *Description) CheckGroup(enc *feature.Encoding) error {
-	if d == nil || enc.GroupColumn() == "" {
+	if d == nil || enc.Group == "" {
 		return nil
 	}
 	checked := make([]bool, len(d.Layouts))

@@ -51,7 +51,7 @@ func NewEncoder(enc *Encoding, file source.File, labelled bool) (*Encoder, error
 	if labelled {
 		e.labels = newLabelReader(enc, cells, file.Layout.Decimal)
 	}
-	if labelled && enc.GroupColumn() != "" {
+	if labelled && enc.Group != "" {
 		if err := e.bindGroup(file.Path); err != nil {
 			return nil, err
 		}

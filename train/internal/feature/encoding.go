@@ -98,6 +98,8 @@ type Encoding struct {
 	Vectors []Vector `json:"vectors,omitempty"`
 	// Indexes summarises the indexes of libsvm or libffm data. It is nil in an encoding of version 1.
 	Indexes *IndexCounts `json:"indexes,omitempty"`
+	// Group names the column of Rows.Groups. Only [Encoding.WithGroup] sets it, so it is never stored.
+	Group string `json:"group,omitempty"`
 }
 
 // Column records the decision about one column.

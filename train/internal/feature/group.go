@@ -14,11 +14,9 @@ const NoGroup = 0
 // WithGroup returns a copy whose labelled rows have Rows.Groups, by a column of the files. With "" they have none.
 func (e *Encoding) WithGroup(column string) *Encoding {
 	grouped := *e
+	grouped.Group = column
 	return &grouped
 }
-
-// GroupColumn names the column of Rows.Groups. No encoding has one yet.
-func (e *Encoding) GroupColumn() string { return "" }
 
 // ColumnName returns the name of a training column that is given by its number, as other files may have it in another place.
 // Anything else is returned as it is.
@@ -50,13 +48,13 @@ func (e *Encoder) bindGroup(path string) error {
 		return source.BadOption("group", fmt.Sprintf(
 			"the metrics within groups need a binary label, and the task is %s, so it would have no effect", e.enc.Task))
 	}
-	if e.layout.Sparse() && source.FoldName(e.enc.GroupColumn()) == source.QueryName {
+	if e.layout.Sparse() && source.FoldName(e.enc.Group) == source.QueryName {
 		e.group = &grouper{cell: -1, query: true}
 		return nil
 	}
-	cell, err := e.FindCell(e.enc.GroupColumn())
+	cell, err := e.FindCell(e.enc.Group)
 	if err != nil {
-		isGroup := func(c Column) bool { return source.FoldName(c.Name) == source.FoldName(e.enc.GroupColumn()) }
+		isGroup := func(c Column) bool { return source.FoldName(c.Name) == source.FoldName(e.enc.Group) }
 		if omitsMissing(e.layout) && slices.ContainsFunc(e.enc.Columns, isGroup) {
 			e.group = &grouper{cell: -1}
 			return nil
