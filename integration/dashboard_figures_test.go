@@ -54,13 +54,14 @@ func TestDashboardShowsEarlyStoppingAndThenTheSavedModel(t *testing.T) {
 	if got, want := run.lastLine(), "to see how it went: muster dashboard '"+r.out+"'"; got != want {
 		t.Errorf("the last line is %q, want %q", got, want)
 	}
-	saved := regexp.MustCompile(`(?m)^held-out (AUC (\S+), log loss (\S+), .*, after epoch (\d+))$`).FindStringSubmatch(run.stdout())
+	figures := regexp.MustCompile(`(?m)^held-out (AUC (\S+), log loss (\S+), .*, after epoch (\d+) \(random rows\))$`)
+	saved := figures.FindStringSubmatch(run.stdout())
 	if s := r.status(); saved == nil || s.Training.BestEpoch >= s.Training.Epoch || s.Metrics != nil {
 		t.Fatalf("the job must end after its best epoch, with no test metrics: %+v\n%s", s.Training, run.stdout())
 	}
 	testkit.WantText(t, "muster status", r.start("muster", "status", r.out).wantExit(0).stdout(), "held-out      "+saved[1])
 	b.open(r.start("muster", "dashboard", r.out).dashboardURL())
-	b.awaitText("#results", "Held-out data · the saved model, from epoch "+saved[4])
+	b.awaitText("#results", "Held-out data · the saved model, from epoch "+saved[4]+" · random rows")
 	testkit.WantText(t, "the results", b.text("#results"), "AUC"+saved[2], "Log loss"+saved[3])
 	testkit.WantText(t, "the legends", b.text("#charts .legend"), "held-out"+saved[3]+"at epoch "+saved[4])
 	b.wantFit("stopped-early")

@@ -26,7 +26,8 @@ type Progress = launch.Progress
 
 // Training says how far the trainer is: its Epoch, MaxEpochs and EpochExamples, whether there is EarlyStopping and with what
 // Patience and PatienceLeft, and the Metrics of the BestEpoch on Data, with their MetricNotes.
-// In a sweep each [Trial] has one, and the job has none.
+// HoldOut and TimeColumn say which rows are held out, and the method Rows puts that in words. In a sweep each [Trial] has one,
+// and the job has none.
 type Training = launch.Training
 
 // Trial is one setting of a sweep: its Params, State, Error, Metrics and Training,

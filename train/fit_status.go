@@ -2,29 +2,26 @@ package train
 
 import "github.com/muster/muster/job"
 
-// These are the status's names for the data that a fit is validated on.
-const (
-	validationRows = "validation"
-	heldOutRows    = "held-out"
-)
-
-// validatedOn names the data that each epoch is scored on, or returns "" if there is none.
-func (d *prepared) validatedOn() string {
-	switch {
+// validatedOn returns a status that says only which data each epoch is scored on.
+func (d *prepared) validatedOn() *job.Training {
+	switch cut := d.Train.Found.Cut; {
 	case d.heldOut.rows() == 0:
-		return ""
+		return &job.Training{}
 	case d.Validation.Found != nil:
-		return validationRows
+		return &job.Training{Data: "validation"}
+	case cut != nil:
+		return &job.Training{Data: "held-out", HoldOut: "latest", TimeColumn: cut.Column()}
 	}
-	return heldOutRows
+	return &job.Training{Data: "held-out", HoldOut: "random"}
 }
 
 // training describes the fit for the status.
 func (f *fitting) training(epoch int) *job.Training {
-	state := f.state
+	state, on := f.state, f.data.validatedOn()
 	t := &job.Training{
 		Epoch: epoch, MaxEpochs: f.limit, EpochExamples: f.data.train.rows(), EarlyStopping: f.stopsEarly,
-		BestEpoch: state.Best, Metrics: state.HeldOut, MetricNotes: state.HeldOutNotes, Data: f.data.validatedOn(),
+		BestEpoch: state.Best, Metrics: state.HeldOut, MetricNotes: state.HeldOutNotes,
+		Data: on.Data, HoldOut: on.HoldOut, TimeColumn: on.TimeColumn,
 	}
 	if f.stopsEarly {
 		t.Patience = f.patience
@@ -42,6 +39,7 @@ func (b *leaderboard) training(i int) *job.Training {
 	e, settings := b.stored.Entries[b.ids[i]], b.sweep.Trials[i].Train
 	return &job.Training{
 		Epoch: e.Epochs, MaxEpochs: settings.Epochs, EpochExamples: b.rows, EarlyStopping: settings.Epochs == 0,
-		BestEpoch: e.BestEpoch, Metrics: e.HeldOut, MetricNotes: e.HeldOutNotes, Data: b.validatedOn,
+		BestEpoch: e.BestEpoch, Metrics: e.HeldOut, MetricNotes: e.HeldOutNotes,
+		Data: b.validatedOn.Data, HoldOut: b.validatedOn.HoldOut, TimeColumn: b.validatedOn.TimeColumn,
 	}
 }

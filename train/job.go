@@ -71,6 +71,8 @@ type Result struct {
 	Examples int64
 	// HeldOut and Test are nil when there is no such data.
 	HeldOut, Test Metrics
+	// HeldOutRows says, for a person, what HeldOut is of: random rows, the latest rows by a column, or validation data.
+	HeldOutRows string
 	// HeldOutNotes and TestNotes say why a metric is absent, and which metrics leave rows out.
 	HeldOutNotes, TestNotes []string
 }

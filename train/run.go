@@ -41,6 +41,7 @@ func (j Job) Run(ctx context.Context, c *coordinator.Coordinator) error {
 		c.Logger().Warn("the trained weights could not be checkpointed", zap.Error(err))
 	}
 	result := Result{Model: j.modelFolder(), Epochs: f.epochs, BestEpoch: f.bestEpoch, Examples: f.examples, HeldOut: f.heldOut}
+	result.HeldOutRows = data.validatedOn().Rows()
 	if result.Test, err = f.test(ctx); err != nil {
 		return err
 	}

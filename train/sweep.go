@@ -92,6 +92,7 @@ type Outcome struct {
 	Loss    float64
 	HeldOut Metrics
 	// The rest is as in a [Result].
+	HeldOutRows       string
 	HeldOutNotes      []string
 	Epochs, BestEpoch int
 	Examples          int64
@@ -195,7 +196,7 @@ func (s Sweep) fit(ctx context.Context, g *coordinator.Coordinator, data *prepar
 		return diverged("the held-out loss is %v", f.loss)
 	}
 	e := entry{Outcome: Outcome{Loss: f.loss, HeldOut: f.heldOut, Epochs: f.epochs, BestEpoch: f.bestEpoch, Examples: f.examples}}
-	e.HeldOutNotes = f.state.HeldOutNotes
+	e.HeldOutRows, e.HeldOutNotes = data.validatedOn().Rows(), f.state.HeldOutNotes
 	// The weights are freed when the group ends, so a trial that takes the lead is tested and exported now.
 	if b.wouldLead(i, e) {
 		e.TestData = data.test.id()
@@ -226,7 +227,7 @@ func (s Sweep) conclude(ctx context.Context, c *coordinator.Coordinator, data *p
 	}
 	result := Result{
 		Model: s.Job.modelFolder(), Epochs: best.Epochs, BestEpoch: best.BestEpoch, Examples: best.Examples, HeldOut: best.HeldOut,
-		HeldOutNotes: best.HeldOutNotes,
+		HeldOutRows: data.validatedOn().Rows(), HeldOutNotes: best.HeldOutNotes,
 	}
 	err := b.publish(ctx, best.Index, result.Model, s.Job.replacing(c, data))
 	if e := b.stored.Entries[b.ids[best.Index]]; e.TestData == data.test.id() {

@@ -64,7 +64,7 @@ type leaderboard struct {
 	latest         []*job.Training
 	// rows and validatedOn are set once the data is prepared.
 	rows        int64
-	validatedOn string
+	validatedOn job.Training
 }
 
 func openLeaderboard(ctx context.Context, c *coordinator.Coordinator, s Sweep) (*leaderboard, error) {
@@ -147,7 +147,7 @@ func (b *leaderboard) edit(ctx context.Context, change func()) {
 // expect estimates the examples of each waiting trial: those of all its epochs, or of one epoch if it stops early.
 func (b *leaderboard) expect(ctx context.Context, data *prepared) {
 	b.edit(ctx, func() {
-		b.rows, b.validatedOn = data.train.rows(), data.validatedOn()
+		b.rows, b.validatedOn = data.train.rows(), *data.validatedOn()
 		for i, t := range b.sweep.Trials {
 			if b.states[i] == trialPending {
 				b.total[i] = b.rows * int64(min(max(t.Train.Epochs, 1), maxEpochs))

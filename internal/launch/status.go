@@ -5,6 +5,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/muster/muster/internal/storage/jobdir"
@@ -82,8 +83,24 @@ type Training struct {
 	// Metrics are those of BestEpoch on Data, which is "validation" or "held-out". Both are empty if there is no such data.
 	Metrics map[string]float64 `json:"metrics,omitempty"`
 	Data    string             `json:"data,omitempty"`
+	// HoldOut says which rows are held out: "random" ones, or the "latest" by TimeColumn. It is empty unless Data is "held-out".
+	HoldOut    string `json:"hold_out,omitempty"`
+	TimeColumn string `json:"time_column,omitempty"`
 	// MetricNotes are as in a [Status].
 	MetricNotes []string `json:"metric_notes,omitempty"`
+}
+
+// Rows says, for a person, which kind of rows the Metrics are of. It is empty if the status does not tell.
+func (t *Training) Rows() string {
+	switch {
+	case t.Data == "validation":
+		return "validation data"
+	case t.HoldOut == "latest":
+		return "the latest rows by " + strconv.Quote(t.TimeColumn)
+	case t.HoldOut == "random":
+		return "random rows"
+	}
+	return ""
 }
 
 // clone returns a copy that is fit to be written, or nil for nil.

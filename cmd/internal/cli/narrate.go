@@ -38,7 +38,7 @@ func narrate(out *console.Console) train.Observer {
 			out.EndProgress()
 			out.Line("epochs: %d, examples applied: %s", r.Epochs, console.Count(r.Examples))
 			if r.HeldOut != nil {
-				out.Line("held-out %s, after epoch %d", r.HeldOut, r.BestEpoch)
+				out.Line("held-out %s, after epoch %d%s", r.HeldOut, r.BestEpoch, inParentheses(r.HeldOutRows))
 				showNotes(out, "held-out", r.HeldOutNotes)
 			}
 			if len(r.Test) > 0 {
@@ -48,6 +48,14 @@ func narrate(out *console.Console) train.Observer {
 			out.Line("the model is in %s", r.Model)
 		},
 	}
+}
+
+// inParentheses returns a remark to append to some text, unless it is empty.
+func inParentheses(remark string) string {
+	if remark == "" {
+		return ""
+	}
+	return " (" + remark + ")"
 }
 
 // showNotes explains the metrics of some data.
@@ -84,7 +92,7 @@ func narratedSweep(j train.Job, settings jobfile.Settings, out *console.Console)
 			out.Line("trial %d of %d, %s: %s", o.Index+1, len(trials), trials[o.Index], result)
 		},
 		Ranked: func(ranking []train.Outcome) {
-			rows := [][]string{{"rank", "trial", "settings", "epochs", "held-out"}}
+			rows := [][]string{{"rank", "trial", "settings", "epochs", "held-out" + inParentheses(ranking[0].HeldOutRows)}}
 			for i, o := range ranking {
 				trial := trials[o.Index].String()
 				row := []string{strconv.Itoa(i + 1), strconv.Itoa(o.Index + 1), trial, strconv.Itoa(o.Epochs), o.HeldOut.String()}

@@ -29,7 +29,11 @@ func showProgress(field func(name, value string), s job.Status) {
 		t = s.Trials[i].Training
 	}
 	if t != nil && t.Data != "" && len(t.Metrics) > 0 {
-		field(t.Data, withNotes(fmt.Sprintf("%s, after epoch %d", train.Metrics(t.Metrics), t.BestEpoch), t.MetricNotes))
+		figures := fmt.Sprintf("%s, after epoch %d", train.Metrics(t.Metrics), t.BestEpoch)
+		if t.HoldOut != "" {
+			figures += inParentheses(t.Rows())
+		}
+		field(t.Data, withNotes(figures, t.MetricNotes))
 	}
 }
 

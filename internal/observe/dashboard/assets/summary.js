@@ -57,12 +57,13 @@ function results(heading, metrics, notes = []) {
 function showResults({status, history}) {
   const best = bestTrial(status), model = modelOf(status), finished = status.state === 'succeeded';
   const weights = `${finished ? 'the saved model, from ' : ''}${epochName(model?.best_epoch)}`;
+  const rows = {random: ' · random rows', latest: ` · the latest rows by ${model?.time_column}`}[model?.hold_out] ?? '';
   // A program may report metrics of any data.
   const tested = model || history.series.some(s => s.run.split('/').at(-1) === 'test');
   show(byId('results'),
     best && el('div', {id: 'best-trial'}, el('h3', {}, finished ? 'Best trial' : 'Best trial so far'),
       el('p', {}, el('strong', {}, `#${status.trials.indexOf(best) + 1}`), settingsOf(best).map(text => el('bdi', {class: 'chip'}, text)))),
-    model?.data ? results(`${sentence(model.data)} data · ${weights}`, model.metrics, model.metric_notes)
+    model?.data ? results(`${sentence(model.data)} data · ${weights}${rows}`, model.metrics, model.metric_notes)
       : results('Held-out data', best?.metrics),
     results(tested ? 'Test data · the saved model' : 'Reported by the program', status.metrics, status.metric_notes));
 }
