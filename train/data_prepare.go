@@ -242,11 +242,7 @@ func (j Job) describeData(d *prepared) {
 			j.warnOfShared(name, c.Found.Shared(d.Train.Found))
 		}
 	}
-	summary := d.Encoding.Summary()
-	if d.Origin != nil {
-		summary = d.Train.Found.WarmSummary(d.Encoding)
-	}
-	for _, line := range summary {
+	for _, line := range d.Encoding.Summary() {
 		j.note("%s", line)
 	}
 }

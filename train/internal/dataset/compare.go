@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/muster/muster/internal/storage/find"
-	"github.com/muster/muster/train/internal/feature"
 	"github.com/muster/muster/train/internal/source"
 )
 
@@ -68,6 +67,3 @@ func (d *Description) Shared(other *Description) (paths []string) {
 	}
 	return paths
 }
-
-// WarmSummary is the summary of the encoding of a job that goes on from an earlier model with d.
-func (d *Description) WarmSummary(enc *feature.Encoding) []string { return enc.Summary() }
