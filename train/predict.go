@@ -20,6 +20,8 @@ const scoringRows = 512
 
 // Predictor is a saved model. It needs no cluster, and is safe for concurrent use.
 type Predictor struct {
+	// dir is where the model was loaded from, and names it in a comparison.
+	dir         string
 	description saved.Description
 	// indexes has an entry for each parameter, which is nil unless that is a table.
 	indexes []*saved.Index
@@ -38,7 +40,7 @@ func Load(ctx context.Context, dir string) (*Predictor, error) {
 	if err != nil {
 		return nil, badModel(err)
 	}
-	p := &Predictor{description: file.Description, file: file, indexes: make([]*saved.Index, len(file.Weights))}
+	p := &Predictor{dir: dir, description: file.Description, file: file, indexes: make([]*saved.Index, len(file.Weights))}
 	s, err := p.newScorer()
 	for i := 0; err == nil && i < len(p.indexes); i++ {
 		if s.Parameters[i].Table {

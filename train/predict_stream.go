@@ -17,6 +17,8 @@ type Input struct {
 	// Options say how to read the files. The model decides what the columns mean, so an option about that is refused unless it agrees
 	// with the model. Missing adds to the model's own words for a missing value.
 	Options DataOptions
+	// Exclude names files with pairs of a user and an item, which are left out wherever items are ranked.
+	Exclude []string
 	// Note, unless it is nil, is given a line for each column that differs much from the training data, once all rows are scored.
 	Note func(line string)
 }

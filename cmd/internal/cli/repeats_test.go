@@ -103,7 +103,7 @@ func TestTheBinariesRefuseAFlagThatIsGivenTwice(t *testing.T) {
 	for line, text := range map[string]string{
 		"muster run --train rows.csv --label shop --label y":                                    `given twice: as "shop" and as "y"`,
 		"muster run --train rows.csv --label y --seed 1 --seed 2":                               `also given as "1"`,
-		"muster eval model rows.csv --by shop --by note":                                        `also given as "shop"`,
+		"muster eval model rows.csv --compare a --compare b":                                    `also given as "a"`,
 		"muster predict model rows.csv --set data.dates=day_first --set data.dates=month_first": "given twice",
 	} {
 		testkit.WantText(t, line, d.run(2, line).stderr(), text)

@@ -1,9 +1,6 @@
 package cli
 
 import (
-	"cmp"
-	"strings"
-
 	"github.com/spf13/cobra"
 
 	"github.com/muster/muster/cmd/internal/console"
@@ -44,42 +41,4 @@ func scoringCommand(cmd *cobra.Command, score func(*train.Predictor, train.Input
 // groupFlag is the trainer's flag --group, for a command that gives metrics.
 func groupFlag() setting.Table {
 	return trainerFlags().Where(func(s setting.Setting) bool { return s.Flag == "group" })
-}
-
-func evalCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:     "eval DIR FILE...",
-		Short:   "Print a saved model's metrics on labelled data",
-		Example: "  muster eval clicks later.csv\n  muster eval clicks later.csv --by country",
-	}
-	by := cmd.Flags().String("by", "", "also give the metrics for each value of this `COLUMN`")
-	addTrainerFlags(cmd, groupFlag())
-	asJSON := cmd.Flags().Bool("json", false, "print JSON")
-	return scoringCommand(cmd, func(model *train.Predictor, in train.Input) error {
-		result, err := model.Evaluate(cmd.Context(), in, *by)
-		if err != nil {
-			return err
-		}
-		if *asJSON {
-			return printJSON(cmd, result)
-		}
-		out := console.New(cmd.OutOrStdout())
-		out.Line("%s rows: %s", console.Count(result.Rows), result.Metrics)
-		for _, note := range result.Notes {
-			out.Line("%s", note)
-		}
-		if result.BadRows > 0 {
-			out.Line("%s bad rows were skipped", console.Count(result.BadRows))
-		}
-		if len(result.Slices) > 0 {
-			rows := [][]string{{*by, "rows", "metrics"}}
-			for _, s := range result.Slices {
-				metrics := strings.TrimPrefix(strings.Join(append([]string{s.Metrics.String()}, s.Notes...), "; "), "; ")
-				rows = append(rows, []string{cmp.Or(strings.TrimSpace(s.Value), "(missing)"), console.Count(s.Rows), metrics})
-			}
-			out.Line("")
-			out.Table("", rows)
-		}
-		return nil
-	})
 }

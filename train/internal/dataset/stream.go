@@ -17,6 +17,8 @@ type StreamOptions struct {
 	Text []string
 	// Stored is nil, or has a place for each of Text. The stream then fills those for each batch, as far as the files are Parquet.
 	Stored []StoredColumn
+	// Amounts asks for the columns of Text as amounts too.
+	Amounts bool
 	// Known says whether the model has a row for a key. It may be nil.
 	Known func(key uint64) bool
 }
@@ -26,6 +28,10 @@ type Batch struct {
 	Rows *feature.Rows
 	// Text has, for each of StreamOptions.Text, the cell of each row.
 	Text [][]string
+	// Amounts is to StreamOptions.Amounts what Text is to StreamOptions.Text.
+	Amounts [][]feature.Amount
+	// Numbers has each row's place in the stream, from 0. The bad rows that were skipped count.
+	Numbers []int64
 }
 
 // Stream reads rows in input order, with no scan.
@@ -35,6 +41,8 @@ type Stream struct {
 	// files are those that have not been opened yet.
 	files []source.File
 	bad   badRows
+	// rows counts the good rows so far.
+	rows  int64
 	batch Batch
 	// checker sees the rows that have been read. With unchecked, what it finds refuses nothing.
 	checker   *feature.Checker
@@ -48,6 +56,7 @@ type Stream struct {
 	in        *source.Reader
 	encoder   *feature.Encoder
 	textCells []int
+	amounts   []feature.AmountReader
 	record    source.Record
 }
 
@@ -87,6 +96,7 @@ func (s *Stream) bind(file source.File) (err error) {
 		}
 		s.textCells = append(s.textCells, cell)
 	}
+	s.bindAmounts()
 	return nil
 }
 
@@ -134,6 +144,7 @@ func (s *Stream) step() error {
 		return &RowError{Path: s.path, Line: s.record.Line, Cause: cause}
 	}
 	s.checker.Add(&s.record)
+	s.placeRow()
 	for i, cell := range s.textCells {
 		s.batch.Text[i] = append(s.batch.Text[i], s.record.Display(cell))
 	}

@@ -1,0 +1,95 @@
+package cli
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/grpc/codes"
+
+	"github.com/muster/muster/cmd/internal/console"
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/launch/setting"
+	"github.com/muster/muster/internal/storage"
+	"github.com/muster/muster/train"
+)
+
+func evalCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "eval DIR FILE...",
+		Short: "Print a saved model's metrics on labelled data",
+		Example: "  muster eval clicks later.csv\n" +
+			"  muster eval clicks later.csv --by country,price --importance\n" +
+			"  muster eval clicks later.csv --group user_id --compare old-clicks --report review.html",
+	}
+	var options train.EvalOptions
+	flags := cmd.Flags()
+	flags.StringArrayVar(&options.By, "by", nil, "also give the metrics for each value or range of these `COLUMNS`; may be repeated")
+	flags.BoolVar(&options.EachValue, "each-value", false, "with --by, do not join numbers and dates into ranges")
+	flags.BoolVar(&options.Importance, "importance", false, "say how much worse the model does with each column shuffled")
+	other := flags.String("compare", "", "compare with the model in `DIR` on the same rows, with 95% intervals")
+	report := flags.String("report", "", "also write a page with curves, slices, importance and drift to `FILE.html`")
+	asJSON := flags.Bool("json", false, "print JSON")
+	addTrainerFlags(cmd, groupFlag())
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		switch {
+		case options.EachValue && len(options.By) == 0:
+			return setting.Invalid("--each-value has no effect without --by")
+		case flags.Changed("compare") && *other == "":
+			return setting.Invalid("--compare needs the folder of a model")
+		case flags.Changed("report"):
+			return checkReportName(*report)
+		}
+		return nil
+	}
+	return scoringCommand(cmd, func(model *train.Predictor, in train.Input) (err error) {
+		if *other != "" {
+			if options.Compare, err = train.Load(cmd.Context(), *other); err != nil {
+				return err
+			}
+			defer options.Compare.Close()
+		}
+		var page bytes.Buffer
+		if *report != "" {
+			options.Report = &page
+		}
+		result, err := model.EvaluateWith(cmd.Context(), in, options)
+		if err != nil {
+			return err
+		}
+		// The page comes first, so that it is written even if the output goes to a pipe that closes early.
+		var unwritten error
+		if *report != "" {
+			unwritten = saveReport(cmd.Context(), *report, page.Bytes())
+		}
+		if *asJSON {
+			err = printJSON(cmd, result)
+		} else {
+			printEvaluation(console.New(cmd.OutOrStdout()), result, options.Importance)
+		}
+		return cmp.Or(unwritten, err)
+	})
+}
+
+// checkReportName insists on the extension, so that a slip such as --report later.csv cannot replace data.
+func checkReportName(location string) error {
+	if err := storage.Check(location); err != nil {
+		return setting.Invalid("--report: %v", err)
+	}
+	if !slices.Contains([]string{".html", ".htm"}, strings.ToLower(path.Ext(storage.Base(location)))) {
+		return setting.Invalid("--report: the name must end in .html, and %q does not", location)
+	}
+	return nil
+}
+
+// saveReport replaces the file as a whole or not at all.
+func saveReport(ctx context.Context, location string, page []byte) error {
+	if err := storage.Write(ctx, storage.Open(storage.Join(location, "..")), storage.Base(location), page); err != nil {
+		return fault.Because(fault.OutputUnwritable, codes.FailedPrecondition, "the report could not be written to %s: %v", location, err)
+	}
+	return nil
+}

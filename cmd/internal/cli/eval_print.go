@@ -1,0 +1,89 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/muster/muster/cmd/internal/console"
+	"github.com/muster/muster/train"
+)
+
+// printEvaluation shows the importance only if it was asked for, as a report computes it too.
+func printEvaluation(out *console.Console, result *train.Evaluation, withImportance bool) {
+	out.Line("%s rows: %s", console.Count(result.Rows), result.Metrics)
+	for _, note := range result.Notes {
+		out.Line("%s", note)
+	}
+	if result.BadRows > 0 {
+		out.Line("%s bad rows were skipped", console.Count(result.BadRows))
+	}
+	for _, column := range result.SlicesByColumn() {
+		printSlices(out, column)
+	}
+	if withImportance {
+		printImportance(out, result.Importance, result.Metrics)
+	}
+	if result.Comparison != nil {
+		printComparison(out, result.Comparison, result.Metrics)
+	}
+}
+
+func printSlices(out *console.Console, column []train.Slice) {
+	rows := [][]string{{column[0].Column, "rows", "metrics"}}
+	for _, s := range column {
+		metrics := strings.TrimPrefix(strings.Join(append([]string{s.Metrics.String()}, s.Notes...), "; "), "; ")
+		rows = append(rows, []string{cmp.Or(strings.TrimSpace(s.Value), "(missing)"), console.Count(s.Rows), metrics})
+		if len(s.Other) > 0 {
+			rows = append(rows, []string{"  other model", "", s.Other.String()})
+		}
+	}
+	out.Line("")
+	out.Table("", rows)
+}
+
+func printImportance(out *console.Console, importance *train.Importance, metrics train.Metrics) {
+	rows := [][]string{{"column"}}
+	for i, column := range importance.Columns {
+		row := []string{column.Name}
+		for _, name := range metrics.Names() {
+			worsening, ok := column.Worsening[name]
+			if !ok {
+				continue
+			}
+			if i == 0 {
+				rows[0] = append(rows[0], train.WorseningLabel(name))
+			}
+			cell := fmt.Sprintf("%7.4f", worsening.Value)
+			if worsening.High != nil {
+				cell += fmt.Sprintf(" ± %.4f", *worsening.High-worsening.Value)
+			}
+			row = append(row, cell)
+		}
+		rows = append(rows, row)
+	}
+	out.Line("")
+	out.Line("Importance: each column shuffled among %s rows, with 95%% intervals", console.Count(importance.Rows))
+	out.Table("", rows)
+}
+
+func printComparison(out *console.Console, c *train.Comparison, metrics train.Metrics) {
+	rows := [][]string{{"metric", "this model", "other model", "difference", "95% interval", "this model is"}}
+	for _, name := range metrics.Names() {
+		d := c.Differences[name]
+		row := []string{
+			train.MetricLabel(name), fmt.Sprintf("%.4f", metrics[name]), fmt.Sprintf("%.4f", c.Other[name]), fmt.Sprintf("%+.4f", d.Value),
+		}
+		if d.Low != nil {
+			row = append(row, fmt.Sprintf("%+.4f to %+.4f", *d.Low, *d.High), d.Outcome())
+		}
+		rows = append(rows, row)
+	}
+	out.Line("")
+	out.Table("", rows)
+	for _, note := range c.Notes {
+		out.Line("%s", note)
+	}
+	out.Line("")
+	out.Line("%s", c.Verdict)
+}

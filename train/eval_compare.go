@@ -1,0 +1,165 @@
+package train
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"strings"
+
+	"github.com/muster/muster/train/internal/assess"
+	"github.com/muster/muster/train/internal/feature"
+	"github.com/muster/muster/train/internal/metric"
+	"github.com/muster/muster/train/internal/source"
+)
+
+// The values of [Comparison.Better] and [Difference.Better]. Both are empty if neither model is clearly better.
+const (
+	ThisModel  = "this"
+	OtherModel = "other"
+)
+
+// Comparison sets a model against another, on the same rows.
+type Comparison struct {
+	// Other holds the other model's metrics.
+	Other Metrics `json:"other"`
+	// Differences has this model's metrics minus the other's.
+	Differences map[string]Difference `json:"differences"`
+	// Better names the model that is better in one of the deciding metrics and worse in none. Those are each label's loss, and its group
+	// AUC, or failing that its AUC or accuracy. Verdict says the same in a sentence.
+	Better  string `json:"better,omitempty"`
+	Verdict string `json:"verdict"`
+	// Notes say how the intervals were made, and why any is absent.
+	Notes []string `json:"notes"`
+}
+
+// Difference is one metric's difference between two models.
+type Difference struct {
+	Interval
+	// Better is empty unless the interval excludes 0. A calibration is better if it is nearer to 1 and on the same side of it.
+	Better string `json:"better,omitempty"`
+}
+
+// Outcome says in a word or two how this model does against the other.
+func (d Difference) Outcome() string {
+	switch {
+	case d.Better == ThisModel:
+		return "better"
+	case d.Better == OtherModel:
+		return "worse"
+	case d.excludesZero():
+		return "different"
+	}
+	return "not clearly different"
+}
+
+func differenceOf(name string, this, other float64, margins map[string]float64) Difference {
+	d := Difference{Interval: intervalOf(this-other, margins, name)}
+	lead := gain(name) * d.Value
+	if plain, _ := metric.SplitName(name); plain == "calibration" {
+		if (this > 1) != (other > 1) {
+			return d
+		}
+		lead = math.Abs(other-1) - math.Abs(this-1)
+	}
+	switch {
+	case !d.excludesZero():
+	case lead > 0:
+		d.Better = ThisModel
+	default:
+		d.Better = OtherModel
+	}
+	return d
+}
+
+// compare measures the differences once all rows have been tallied.
+func (e *evaluator) compare(ctx context.Context, result *Evaluation) (*Comparison, error) {
+	spread, err := e.paired.Spread(ctx)
+	if err != nil {
+		return nil, err
+	}
+	c := &Comparison{Other: e.all.other.Metrics(e.heads), Differences: map[string]Difference{}}
+	bounded := 0
+	for name, this := range result.Metrics {
+		c.Differences[name] = differenceOf(name, this, c.Other[name], spread.Margins)
+		if c.Differences[name].Low != nil {
+			bounded++
+		}
+	}
+	c.decide(e.heads, e.model.dir, e.other.model.dir)
+
+	units, method := "rows", "the intervals treat the rows as independent; if one user has many, group by user"
+	if e.in.Options.Group != "" {
+		units = "groups"
+		method = fmt.Sprintf("the intervals resample %d whole groups of %s", spread.Units, source.Show(e.in.Options.Group))
+	}
+	if spread.Units < assess.FewestUnits {
+		method = fmt.Sprintf("no intervals, because they need %d %s to resample, and there are %d", assess.FewestUnits, units, spread.Units)
+	}
+	c.Notes = append(c.Notes, method)
+	if spread.Rows < result.Rows {
+		c.Notes = append(c.Notes, fmt.Sprintf("the differences are of all rows, and their spread is estimated from %d of them", spread.Rows))
+	}
+	if spread.Units >= assess.FewestUnits && bounded < len(c.Differences) {
+		c.Notes = append(c.Notes, "a metric has no interval if it is undefined without a few of the "+units)
+	}
+	return c, nil
+}
+
+// metricName returns the name in [Metrics] of a metric of one of the heads.
+func metricName(plain string, heads []feature.Head, head feature.Head) string {
+	if len(heads) == 1 {
+		return plain
+	}
+	return metric.Name(plain, head.Name)
+}
+
+// decidingMetrics returns the names of the metrics that say most about a head: one of ranking unless it is a regression, and its loss.
+func decidingMetrics(heads []feature.Head, head feature.Head, known Metrics) (names []string) {
+	for _, choices := range [][]string{{"group_auc", "auc", "accuracy"}, {"log_loss", "rmse"}} {
+		for _, plain := range choices {
+			name := metricName(plain, heads, head)
+			if _, ok := known[name]; ok {
+				names = append(names, name)
+				break
+			}
+		}
+	}
+	return names
+}
+
+// decide sets the verdict.
+func (c *Comparison) decide(heads []feature.Head, this, other string) {
+	wins := map[string][]string{}
+	for _, head := range heads {
+		for _, name := range decidingMetrics(heads, head, c.Other) {
+			if d := c.Differences[name]; d.Low != nil {
+				wins[d.Better] = append(wins[d.Better], MetricLabel(name))
+			}
+		}
+	}
+	ours, theirs, unclear := listed(wins[ThisModel], "and"), listed(wins[OtherModel], "and"), listed(wins[""], "or")
+	switch {
+	case ours != "" && theirs != "":
+		c.Verdict = fmt.Sprintf("Neither is better throughout: %s is better in %s, and %s in %s", this, ours, other, theirs)
+	case ours != "":
+		c.Better, c.Verdict = ThisModel, fmt.Sprintf("%s is better than %s in %s", this, other, ours)
+	case theirs != "":
+		c.Better, c.Verdict = OtherModel, fmt.Sprintf("%s is worse than %s in %s", this, other, theirs)
+	case unclear != "":
+		c.Verdict = fmt.Sprintf("There is no clear difference between %s and %s in %s", this, other, unclear)
+	default:
+		c.Verdict = fmt.Sprintf("There is too little data to tell %s from %s", this, other)
+	}
+	if ours+theirs != "" && unclear != "" {
+		c.Verdict += ", with no clear difference in " + unclear
+	}
+	c.Verdict += "."
+}
+
+// listed joins words as in "a, b and c".
+func listed(words []string, conjunction string) string {
+	if len(words) < 2 {
+		return strings.Join(words, "")
+	}
+	return strings.Join(words[:len(words)-1], ", ") + " " + conjunction + " " + words[len(words)-1]
+}
