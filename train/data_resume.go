@@ -30,7 +30,7 @@ func (j Job) resumeData(ctx context.Context, scan *scanner, s dataState) (_ data
 	}
 	s.Version, s.Options.Check = dataVersion, data.Check
 	changes := changedOptions(s.Options, data.DataOptions)
-	if s.Options.ShuffleBytes != data.ShuffleBytes {
+	if s.Options.ShuffleBytes != data.ShuffleBytes || s.Options.Time != data.Time {
 		return s, incompatible("its %s", changes)
 	}
 	// The held-out metrics that are stored would pass for those within the new groups.

@@ -40,6 +40,8 @@ type fitState struct {
 	GainLoss float64
 	// Setbacks counts the epochs that did not lower the held-out loss at all.
 	Setbacks int
+	// Final is empty until the epochs are over and the fit turns to its held-out rows.
+	Final finalStage
 }
 
 // fitting is a fit that is under way, on the coordinator.
@@ -76,6 +78,12 @@ func (j Job) fit(ctx context.Context, c *coordinator.Coordinator, data *prepared
 	}
 	for !f.over() {
 		if err := f.epoch(ctx); err != nil {
+			f.reportStop(ctx)
+			return nil, err
+		}
+	}
+	if f.endsOnHeldOut() {
+		if err := f.trainOnHeldOut(ctx); err != nil {
 			f.reportStop(ctx)
 			return nil, err
 		}
@@ -178,6 +186,8 @@ func (f *fitting) resume(ctx context.Context) error {
 		return incompatible("its %s", strings.Join(changes, "; "))
 	case stored.Begun > f.limit:
 		return incompatible("it has reached epoch %d, and train.epochs or train.max_epochs now allows %d", stored.Begun, f.limit)
+	case stored.Final != "" && !f.over():
+		return incompatible("it has trained on its held-out rows, so they can judge no more epochs")
 	case f.over():
 		f.note("training had already finished, after %d epochs", stored.Epochs)
 	}

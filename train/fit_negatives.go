@@ -113,7 +113,7 @@ func (p piece) unsampled(rows *feature.Rows) *feature.Rows {
 // The last batches leave the mean prediction off by several per cent, and more so as they hold few rows.
 func (f *fitted) calibrate(ctx context.Context) error {
 	// With no best epoch, a warm start writes the earlier model unchanged.
-	if !f.data.sampled() || f.bestEpoch == 0 {
+	if !f.data.sampled() || f.bestEpoch == 0 && !f.endsOnHeldOut() {
 		return nil
 	}
 	trained, err := f.score(ctx, "train/calibrate", 0, f.data.calibrationRows(), f.final)
@@ -121,7 +121,8 @@ func (f *fitted) calibrate(ctx context.Context) error {
 		return err
 	}
 	f.spec.Offset += float32(trained.Head(0).Correction())
-	if f.data.heldOut.rows() == 0 {
+	// Rows that have been trained on since they were scored keep their earlier figures.
+	if f.data.heldOut.rows() == 0 || f.endsOnHeldOut() {
 		return nil
 	}
 	// The figures that are reported are those of the model that is written.

@@ -122,6 +122,9 @@ func (f *fitting) reportProgress(ctx context.Context, epoch, epochs int) (applie
 	}
 	rows := f.data.train.rows()
 	p := Progress{Epoch: epoch, Epochs: epochs, EpochRows: rows, Applied: applied, Total: rows * int64(epochs), EarlyStopping: f.stopsEarly}
+	if f.endsOnHeldOut() {
+		p.Total += f.data.heldOut.rows()
+	}
 	f.report(p, f.training(epoch))
 	if f.Observer.Progress != nil {
 		f.Observer.Progress(p)

@@ -1,0 +1,122 @@
+package train
+
+import (
+	"context"
+
+	"github.com/muster/muster/closure"
+	"github.com/muster/muster/coordinator"
+	"github.com/muster/muster/ps"
+)
+
+// finalStage says how far the pass over the held-out rows has come. Its values are stored.
+type finalStage string
+
+const (
+	finalRestoring finalStage = "restoring"
+	finalTraining  finalStage = "training"
+	finalDone      finalStage = "done"
+)
+
+// finalRateShare is the share of the learning rate with which that pass begins. The rate then falls to 0, because no held-out
+// rows are left to notice if the last batches sway the model.
+const finalRateShare = 0.3
+
+// endsOnHeldOut reports whether the fit trains on its held-out rows once they have served to choose an epoch.
+// The latest rows say the most about tomorrow, and a model that had never seen them would be stale.
+func (f *fitting) endsOnHeldOut() bool {
+	return f.data.Train.Found.Cut != nil
+}
+
+// trainOnHeldOut applies each held-out row once to the chosen weights. The held-out metrics stay those from before.
+// Each stage is stored before it begins, and rolls back with the weights, so after a restart it is repeated or carried on.
+func (f *fitting) trainOnHeldOut(ctx context.Context) error {
+	enter := func(stage finalStage) error {
+		f.state.Final = stage
+		return f.stored.Store(ctx, f.state)
+	}
+	if f.state.Final == "" {
+		if err := enter(finalRestoring); err != nil {
+			return err
+		}
+	}
+	if f.state.Final == finalRestoring {
+		if err := f.restoreBest(ctx); err != nil {
+			return err
+		}
+		if err := enter(finalTraining); err != nil {
+			return err
+		}
+	}
+	if f.state.Final == finalDone {
+		return nil
+	}
+	f.note("training once on the %d held-out rows too; their metrics are from before that", f.data.heldOut.rows())
+	if err := f.finalPass(ctx); err != nil {
+		return err
+	}
+	if f.stopsEarly {
+		if err := f.c.SaveWeights(ctx); err != nil {
+			return err
+		}
+	}
+	return enter(finalDone)
+}
+
+func (f *fitting) finalPass(ctx context.Context) error {
+	data := f.data.heldOut
+	data.Negatives = f.data.train.Negatives
+	_, pieceRows := data.pieces()
+	work := passWork{
+		name: "train/final", epoch: 1, data: data, batches: (pieceRows-1)/f.batchSize + 1,
+		rate: func(done float64) float64 { return finalRateShare * (1 - done) },
+	}
+	return f.apply(ctx, work, func(stepResult) {})
+}
+
+// restoreBest gives the variables the weights of the best epoch again. Their optimizer keeps the last epoch's state.
+func (f *fitting) restoreBest(ctx context.Context) error {
+	if f.state.Best == f.state.Epochs {
+		return nil
+	}
+	pass := coordinator.Pass{Name: "train/restore", Pieces: len(f.weights)}
+	return coordinator.RunPass(ctx, f.c, pass, restoreVariable, func(i int) variable { return f.weights[i] }, nil)
+}
+
+// restoreVariable makes the same pushes each time that it runs, because a scan's pages depend only on the keys.
+var restoreVariable = closure.Register("train/restore", func(ctx context.Context, v variable) (struct{}, error) {
+	if v.Table != nil {
+		return struct{}{}, restoreTable(ctx, *v.Table)
+	}
+	return struct{}{}, restoreDense(ctx, *v.Dense)
+})
+
+func restoreDense(ctx context.Context, dense ps.Dense) error {
+	weights, err := dense.Saved().Lookup(ctx)
+	if err != nil {
+		return err
+	}
+	return dense.Set(ctx, weights)
+}
+
+func restoreTable(ctx context.Context, table ps.Table) error {
+	best := table.Saved()
+	var restored int64
+	err := best.Scan(ctx, func(keys []uint64, rows []float32) error {
+		restored += int64(len(keys))
+		return table.Set(ctx, keys, rows)
+	})
+	if err != nil {
+		return err
+	}
+	if rows, err := table.Rows(ctx); err != nil || rows == restored {
+		return err
+	}
+	// Some rows were made after the best epoch. They become zeros, which is how that epoch scored their keys.
+	return table.Scan(ctx, func(keys []uint64, _ []float32) error {
+		rows, err := best.Lookup(ctx, keys)
+		if err != nil {
+			return err
+		}
+		return table.Set(ctx, keys, rows)
+	})
+}
