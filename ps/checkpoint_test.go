@@ -35,13 +35,13 @@ func newest(t *testing.T, folder string) *ps.Checkpoint {
 }
 
 func TestACheckpointGivesTheSavedStateOrElseTheLatest(t *testing.T) {
-	const count, length = 60_000, 10_000
+	const count, length = 20_000, 10_000
 	ids, ramp := make([]uint64, count), make([]float32, count)
 	for i := range ramp {
 		ids[i], ramp[i] = uint64(i), float32(i)
 	}
 	config := jobtest.Config(t, 1, 2)
-	config.Cluster.Partitions = 4
+	config.Cluster.Partitions, config.Checkpoint.Keep = 4, 1
 	jobtest.Run(t, config, func(ctx context.Context, c *coordinator.Coordinator) {
 		optimizer, zero := ps.Momentum(1, 0.5), ps.Constant(0)
 		latest := testkit.Must(c.Table(ctx, "latest", 1, optimizer, zero))
@@ -56,6 +56,9 @@ func TestACheckpointGivesTheSavedStateOrElseTheLatest(t *testing.T) {
 				return dense.Push(ctx, []float32{2, 4})
 			}))
 		}
+		// Only checkpoints of 64 MiB or more are stored as changes.
+		ballast := testkit.Must(c.Table(ctx, "ballast", 1000, optimizer))
+		jobtest.Check(jobtest.Do(ctx, c, func(ctx context.Context) error { return ballast.Set(ctx, ids[:9000], make([]float32, 9e6)) }))
 		push(count)
 		jobtest.Check(c.SaveWeights(ctx))
 		jobtest.Check(c.Checkpoint(ctx))
@@ -63,6 +66,19 @@ func TestACheckpointGivesTheSavedStateOrElseTheLatest(t *testing.T) {
 		jobtest.Check(c.Checkpoint(ctx))
 		if got := testkit.Must(saved.Saved().Lookup(ctx, []uint64{8, 9})); !slices.Equal(got, []float32{-8, -9}) {
 			t.Errorf("the twin has %v", got)
+		}
+		asked := []uint64{9, count, 8}
+		for table, want := range map[ps.Table]ps.Records{
+			saved:         {IDs: asked, Slots: [][]float32{{13.5, 0, 12}}, Steps: []uint32{2, 0, 2}},
+			saved.Saved(): {IDs: asked, Slots: [][]float32{{9, 0, 8}}, Steps: []uint32{1, 0, 1}},
+		} {
+			if got := testkit.Must(table.LookupState(ctx, asked)); !reflect.DeepEqual(got, want) {
+				t.Errorf("got %v, want %v", got, want)
+			}
+		}
+		now, then := testkit.Must(long.LookupState(ctx)), testkit.Must(long.Saved().LookupState(ctx))
+		if now.Slots[0][9000] != 13500 || now.Steps[0] != 2 || !slices.Equal(then.Slots[0], ramp[:length]) || then.Steps[0] != 1 {
+			t.Errorf("the velocities begin %v and were %v, after %v and %v steps", now.Slots[0][:3], then.Slots[0][:3], now.Steps, then.Steps)
 		}
 	})
 	from := newest(t, config.Out)

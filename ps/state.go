@@ -2,7 +2,7 @@ package ps
 
 import (
 	"context"
-	"slices"
+	"math"
 
 	"github.com/muster/muster/internal/params/client"
 	"github.com/muster/muster/internal/params/frame"
@@ -21,26 +21,49 @@ type Records struct {
 	Steps []uint32
 }
 
+// LookupState returns the optimizer's state for each id, without the weights. An absent row has the state of a new one, and so has
+// every row of a saved twin that was declared without [SaveState].
+func (t Table) LookupState(ctx context.Context, ids []uint64) (Records, error) {
+	layout := stateLayout{variable.Handle(t).Slots(), t.Width()}
+	b := newBatch(ids, layout.length())
+	defer batches.Put(b)
+	if err := Do(ctx, t.op(frame.LookupState, &b.keys, b.rows)); err != nil {
+		return Records{}, err
+	}
+	r := Records{IDs: ids, Slots: make([][]float32, layout.slots)}
+	for _, place := range b.keys.Index() {
+		r.Steps = append(r.Steps, layout.unpack(&r, b.rows, int(place)))
+	}
+	return r, nil
+}
+
 // SetState replaces the optimizer's state of the rows that are stored, and ignores other ids. It does not use the records' weights,
 // and leaves the rows' own as they are. Like every write, it is for closures.
 func (t Table) SetState(ctx context.Context, r Records) error {
-	width := t.Width()
 	if err := r.check(ctx, variable.Handle(t), len(r.IDs)); err != nil {
 		return err
 	}
-	length := len(r.Slots)*width + 1
-	b := newBatch(r.IDs, length)
+	layout := stateLayout{len(r.Slots), t.Width()}
+	b := newBatch(r.IDs, layout.length())
 	defer batches.Put(b)
 	for i, place := range b.keys.Index() {
-		row := b.rows[int(place)*length:][:length]
-		for s, slot := range r.Slots {
-			copy(row[s*width:], slot[i*width:][:width])
-		}
-		row[length-1] = float32(r.Steps[i])
+		layout.pack(b.rows, int(place), r, i, r.Steps[i])
 	}
-	return Do(ctx, Op{client.Op{
-		Variable: variable.Handle(t), Kind: frame.SetState, Keys: b.keys.inner(), Floats: b.rows, Slots: len(r.Slots),
-	}})
+	return Do(ctx, t.op(frame.SetState, &b.keys, b.rows))
+}
+
+// LookupState returns the optimizer's state, as [Table.LookupState] does.
+func (d Dense) LookupState(ctx context.Context) (Records, error) {
+	layout := stateLayout{variable.Handle(d).Slots(), 1}
+	packed := make([]float32, d.Len()*layout.length())
+	if err := Do(ctx, d.op(frame.LookupState, packed)); err != nil {
+		return Records{}, err
+	}
+	r := Records{Slots: make([][]float32, layout.slots), Steps: make([]uint32, 1)}
+	for i := range d.Len() {
+		r.Steps[0] = layout.unpack(&r, packed, i)
+	}
+	return r, nil
 }
 
 // SetState replaces the optimizer's state. It does not use the records' weights, and leaves the variable's own as they are.
@@ -49,9 +72,35 @@ func (d Dense) SetState(ctx context.Context, r Records) error {
 	if err := r.check(ctx, variable.Handle(d), 1); err != nil {
 		return err
 	}
-	return Do(ctx, Op{client.Op{
-		Variable: variable.Handle(d), Kind: frame.SetState, Floats: slices.Concat(r.Slots...), Slots: len(r.Slots), Steps: r.Steps[0],
-	}})
+	layout := stateLayout{len(r.Slots), 1}
+	packed := make([]float32, d.Len()*layout.length())
+	for i := range d.Len() {
+		layout.pack(packed, i, r, i, r.Steps[0])
+	}
+	return Do(ctx, d.op(frame.SetState, packed))
+}
+
+// stateLayout is how the state of a row travels: its part of each slot, and then its steps. Each element of a dense variable is a row.
+type stateLayout struct{ slots, width int }
+
+func (l stateLayout) length() int { return l.slots*l.width + 1 }
+
+// pack writes the records' row i at a place in packed.
+func (l stateLayout) pack(packed []float32, place int, r Records, i int, steps uint32) {
+	row := packed[place*l.length():][:l.length()]
+	for s, slot := range r.Slots {
+		copy(row[s*l.width:], slot[i*l.width:][:l.width])
+	}
+	row[len(row)-1] = float32(steps)
+}
+
+// unpack appends the row at a place in packed to the records' slots, and returns its steps.
+func (l stateLayout) unpack(r *Records, packed []float32, place int) uint32 {
+	row := packed[place*l.length():][:l.length()]
+	for s := range r.Slots {
+		r.Slots[s] = append(r.Slots[s], row[s*l.width:][:l.width]...)
+	}
+	return uint32(min(float64(row[len(row)-1]), math.MaxUint32))
 }
 
 // check fails the closure unless the state is that of so many rows. A dense variable counts as one.

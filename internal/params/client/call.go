@@ -108,14 +108,11 @@ func (p *plan) extent(partition, partitions int) (lo, hi int) {
 }
 
 func (p *plan) addTo(r *request, partition, lo, hi int) {
-	switch width := p.Variable.Size(); {
+	switch width := p.unit(); {
 	case p.Variable.Kind() == pb.Variable_COUNTER:
 		r.addCounter(p, partition)
-	case p.Kind == frame.SetState:
-		ids, floats := p.stateOf(lo, hi)
-		r.addFloats(p, partition, ids, floats)
 	case p.Variable.Kind() == pb.Variable_DENSE:
-		r.addFloats(p, partition, nil, p.Floats[lo:hi])
+		r.addFloats(p, partition, nil, p.Floats[lo*width:hi*width])
 	case p.counts != nil:
 		r.addCounted(p, partition, p.Keys.ids[lo:hi], p.Floats[lo*width:hi*width], p.counts[lo:hi])
 	default:

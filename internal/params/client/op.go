@@ -1,8 +1,6 @@
 package client
 
 import (
-	"slices"
-
 	"google.golang.org/grpc/codes"
 
 	"github.com/muster/muster/internal/compute/kernel"
@@ -19,9 +17,6 @@ type Op struct {
 	Keys     *Keys
 	// Floats is what a table or a dense variable is sent, or is read into.
 	Floats []float32
-	// Slots and Steps are for SetState. With them, Floats holds a table's rows as they are sent, or a dense variable's slots end to end.
-	Slots int
-	Steps uint32
 	// Amount is added to a counter, and Count is where one is read into.
 	Amount int64
 	Count  *int64
@@ -31,10 +26,7 @@ var errNoHandle = fault.New(codes.InvalidArgument,
 	"the variable's handle is empty: get one from the coordinator, and pass it in an exported field of the arguments")
 
 func (op *Op) check() *fault.Error {
-	v, want := op.Variable, op.Variable.Size()
-	if op.Kind == frame.SetState {
-		want = op.stateLength()
-	}
+	v, want := op.Variable, op.Variable.Size()*op.unit()
 	switch {
 	case v.Kind() == pb.Variable_KIND_UNSPECIFIED:
 		return errNoHandle
@@ -47,7 +39,7 @@ func (op *Op) check() *fault.Error {
 	case v.Kind() == pb.Variable_TABLE && op.Keys == nil:
 		return fault.New(codes.InvalidArgument, "table %q was given nil keys", v.Name())
 	case v.Kind() == pb.Variable_TABLE:
-		want *= len(op.Keys.ids)
+		want = len(op.Keys.ids) * op.unit()
 	}
 	if len(op.Floats) != want {
 		return WrongLength(v, len(op.Floats), want)
@@ -60,23 +52,16 @@ func (op *Op) check() *fault.Error {
 	return nil
 }
 
-// stateLength returns how many of a SetState's floats belong to one row of a table, or to a dense variable.
-func (op *Op) stateLength() int {
+// unit returns how many floats the op has for a table's row, or for an element of a dense variable.
+func (op *Op) unit() int {
+	weights := 1
 	if op.Variable.Kind() == pb.Variable_TABLE {
-		return op.Slots*op.Variable.Size() + 1
+		weights = op.Variable.Size()
 	}
-	return op.Slots * op.Variable.Size()
-}
-
-// stateOf returns what a SetState sends for the rows of a table, or the elements of a dense variable, from lo up to hi.
-func (op *Op) stateOf(lo, hi int) (ids []uint64, floats []float32) {
-	if op.Variable.Kind() == pb.Variable_TABLE {
-		return op.Keys.ids[lo:hi], op.Floats[lo*op.stateLength() : hi*op.stateLength()]
+	if op.Kind.MovesState() {
+		return op.Variable.Slots()*weights + 1
 	}
-	for slot := range slices.Chunk(op.Floats, op.Variable.Size()) {
-		floats = append(floats, slot[lo:hi]...)
-	}
-	return nil, append(floats, float32(op.Steps))
+	return weights
 }
 
 // WrongLength is the error for a slice that does not fit its variable.

@@ -20,17 +20,21 @@ type Kind uint8
 
 // The kinds of op. Those from Push on change parameters.
 const (
-	Pull   Kind = iota + 1 // An absent row is read as it would start.
-	Lookup                 // An absent row is read as zeros.
-	Push                   // A gradient, or an amount to add to a counter.
-	Set                    // New weights.
-	// SetState gives weights that exist a new state of their optimizer. A row, or a dense variable's block, is sent as its part of each
-	// slot in turn, and then its count of steps as a float.
+	Pull        Kind = iota + 1 // An absent row is read as it would start.
+	Lookup                      // An absent row is read as zeros.
+	LookupState                 // The optimizer's state, laid out as for SetState. An absent row has that of a new one.
+	Push                        // A gradient, or an amount to add to a counter.
+	Set                         // New weights.
+	// SetState gives weights that exist a new state of their optimizer. A row, or an element of a dense variable, is sent as its part
+	// of each slot in turn, and then its count of steps as a float.
 	SetState
 )
 
 // Writes reports whether the op changes parameters.
 func (k Kind) Writes() bool { return k >= Push }
+
+// MovesState reports whether the op's values are an optimizer's state.
+func (k Kind) MovesState() bool { return k == LookupState || k == SetState }
 
 // Header opens a request. All its writing ops together are one push.
 type Header struct {

@@ -48,7 +48,7 @@ func TestParseRefusesMalformedRequests(t *testing.T) {
 		"keys past the end":   one(Op{Kind: Pull, Keys: 1<<32 - 1}),
 		"values past the end": one(Op{Kind: Push, Sent: 1<<32 - 1}),
 		"no kind":             one(Op{}),
-		"unknown kind":        one(Op{Kind: Set + 1}),
+		"unknown kind":        one(Op{Kind: SetState + 1}),
 		"a huge reply":        message(Header{Bytes: uint32(2 * OpSize)}, Memory(&half), Memory(&half)),
 		"an odd length":       message(Header{Bytes: uint32(OpSize + 1)}, Memory(&Op{Kind: Push, Sent: 1}), []byte{0}),
 	}

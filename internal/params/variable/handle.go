@@ -14,6 +14,7 @@ type Handle struct {
 	size    uint64
 	first   uint32
 	kind    pb.Variable_Kind
+	slots   uint8
 	counted bool
 	saved   bool
 	name    string
@@ -22,6 +23,7 @@ type Handle struct {
 // HandleOf returns a variable's handle.
 func HandleOf(v *pb.Variable) Handle {
 	h := Handle{id: v.Id, size: v.Size, first: v.First, kind: v.Kind, counted: v.MinCount > 1, name: v.Name}
+	h.slots = uint8(Slots(v.Optimizer))
 	if v.Kind == pb.Variable_COUNTER {
 		h.size = 1
 	}
@@ -39,6 +41,9 @@ func (h Handle) Kind() pb.Variable_Kind { return h.kind }
 
 // Size returns a dense variable's length, or a table's width.
 func (h Handle) Size() int { return int(h.size) }
+
+// Slots returns how many floats of state the optimizer keeps for each weight.
+func (h Handle) Slots() int { return int(h.slots) }
 
 // Counted reports whether a pushed row ends with how often its key occurred.
 func (h Handle) Counted() bool { return h.counted }
@@ -79,7 +84,7 @@ const handleBytes = 8 + 8 + 4 + 1
 
 // Marshal encodes the handle for a closure's arguments.
 func (h Handle) Marshal() []byte {
-	flags := byte(h.kind) << 2
+	flags := h.slots<<4 | byte(h.kind)<<2
 	if h.counted {
 		flags |= 1
 	}
@@ -101,7 +106,8 @@ func (h *Handle) Unmarshal(b []byte) error {
 	flags := b[handleBytes-1]
 	*h = Handle{
 		id: binary.LittleEndian.Uint64(b), size: binary.LittleEndian.Uint64(b[8:]), first: binary.LittleEndian.Uint32(b[16:]),
-		kind: pb.Variable_Kind(flags >> 2), counted: flags&1 != 0, saved: flags&2 != 0, name: string(b[handleBytes:]),
+		kind: pb.Variable_Kind(flags >> 2 & 3), slots: flags >> 4, counted: flags&1 != 0, saved: flags&2 != 0,
+		name: string(b[handleBytes:]),
 	}
 	return nil
 }

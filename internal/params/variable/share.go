@@ -112,14 +112,16 @@ type dense struct {
 }
 
 func (d *dense) Fits(op *frame.Op) bool {
-	if op.Kind == frame.SetState {
-		return op.Keys == 0 && carries(op, 4*d.rule.stateLength(d.n))
+	if op.Kind.MovesState() {
+		return op.Keys == 0 && carries(op, 4*d.n*d.rule.stateLength(1))
 	}
 	return op.Keys == 0 && carries(op, 4*d.n)
 }
 
 func (d *dense) Read(op *frame.Share, out []byte) error {
 	switch {
+	case op.Kind == frame.LookupState:
+		return d.readState(op.Saved != 0, compute.Words[float32](out))
 	case op.Saved == 0:
 		copy(out, compute.Bytes(d.record[:d.n]))
 	case d.saved.Len() == 0:
@@ -138,7 +140,7 @@ func (d *dense) Write(op *frame.Share, scale float32) {
 		d.rule.reset(d.record, d.n)
 		d.steps = 0
 	case frame.SetState:
-		d.steps = d.rule.setState(d.record, d.n, values)
+		d.setState(values)
 	default:
 		d.steps = nextStep(d.steps)
 		d.rule.update(d.record, values, d.steps, scale)
@@ -208,7 +210,7 @@ type counter struct {
 }
 
 func (c *counter) Fits(op *frame.Op) bool {
-	return op.Keys == 0 && op.Kind < frame.Set && carries(op, 8)
+	return op.Keys == 0 && op.Kind != frame.Set && !op.Kind.MovesState() && carries(op, 8)
 }
 
 func (c *counter) Read(_ *frame.Share, out []byte) error {

@@ -45,7 +45,7 @@ func (t *Table) Fits(op *frame.Op) bool {
 	switch op.Kind {
 	case frame.Push:
 		return carries(op, 4*int(op.Keys)*t.pushed)
-	case frame.SetState:
+	case frame.LookupState, frame.SetState:
 		return carries(op, 4*int(op.Keys)*t.rule.stateLength(t.width))
 	}
 	return carries(op, 4*int(op.Keys)*t.width)
@@ -54,6 +54,9 @@ func (t *Table) Fits(op *frame.Op) bool {
 // Read implements Share.
 func (t *Table) Read(op *frame.Share, out []byte) error {
 	floats := compute.Words[float32](out)
+	if op.Kind == frame.LookupState {
+		return t.readStates(op, floats)
+	}
 	fill := func(i int, row []float32) {
 		switch into := floats[i*t.width:][:t.width]; {
 		case row != nil:
