@@ -3,7 +3,6 @@ package model
 import (
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/muster/muster/train/internal/feature"
 )
@@ -52,16 +51,12 @@ func pairAll(s *Spec, enc *feature.Encoding) error {
 	return nil
 }
 
-// pairTwo picks the two fields likeliest to hold ids, or all sparse features.
+// pairTwo pairs the user with the item, or all sparse features.
 func pairTwo(s *Spec, enc *feature.Encoding) error {
-	if enc.Sparse() {
-		return pairAll(s, enc)
-	}
-	fields := enc.IDFields()
-	if len(fields) < 2 {
+	s.PairFields = enc.PairFields()
+	if s.PairFields == nil {
 		return errors.New("mf needs two categorical columns, such as a user and an item: name them with --user and --item")
 	}
-	s.PairFields = slices.Sorted(slices.Values(fields[:2]))
 	return nil
 }
 
