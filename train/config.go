@@ -70,6 +70,7 @@ type Model struct {
 	EvictAfter   int
 	MemoryBudget int64
 	ShardAbove   int64
+	KeepValues   []string
 }
 
 func (m *Model) settings() setting.Table {
@@ -88,6 +89,8 @@ func (m *Model) settings() setting.Table {
 			Help: "The bytes that the tables may take on all servers together. The stalest rows make room. 0 sets no limit."},
 		{Key: "model.shard_above", To: &m.ShardAbove, Unset: "256 MiB", Min: 0, Max: int64(1 << 60),
 			Help: "A model whose weights take more bytes than this is written by the servers in shards, and not as one file."},
+		{Key: "model.keep_values", To: &m.KeepValues, Unset: "the user and the item",
+			Help: "More columns whose values the model keeps as they were written, so that their vectors can be exported."},
 	}
 }
 

@@ -86,6 +86,7 @@ type dataFiles struct {
 // prepared is data that workers can read, for any number of fits.
 type prepared struct {
 	dataState
+	keptValues
 	train, heldOut, test part
 }
 
@@ -97,6 +98,9 @@ func (j Job) prepareFit(ctx context.Context, c *coordinator.Coordinator) (*prepa
 		quiet.Observer = Observer{}
 		f, err := quiet.plan(c, d)
 		if err != nil {
+			return resumePoint{}, err
+		}
+		if _, err := d.keptColumns(j.Config.Model, f.spec); err != nil {
 			return resumePoint{}, err
 		}
 		_, begun, err := f.stored.Load()

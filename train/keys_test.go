@@ -98,6 +98,10 @@ var keyCases = map[string]keyCase{
 	"model.admit_after":   modelKey(obeyed, func(m *train.Model) { m.AdmitAfter = 1000 }),
 	"model.evict_after":   modelKey(obeyed, func(m *train.Model) { m.EvictAfter = 1 }),
 	"model.memory_budget": modelKey(obeyed, func(m *train.Model) { m.MemoryBudget = 20_000 }),
+	"model.keep_values": {
+		change: func(c *train.Config, _ string) { c.Model.KeepValues = []string{"shop"} },
+		fresh:  obeyed, warm: obeyed, rerun: obeyed, scoring: absent,
+	},
 	"model.shard_above": {
 		change: func(c *train.Config, _ string) { c.Model.ShardAbove = 1 }, fresh: obeyed, warm: obeyed, rerun: obeyed, scoring: absent,
 	},

@@ -37,6 +37,9 @@ func (f *fitted) test(ctx context.Context) (Metrics, error) {
 	if f.data.Test.Found == nil {
 		return nil, nil
 	}
+	if f.data.retrieves() {
+		return f.rankTest(ctx)
+	}
 	tally, err := f.score(ctx, "train/test", 0, f.data.test, f.final)
 	if err != nil {
 		return nil, err
@@ -54,6 +57,9 @@ func (f *fitted) export(ctx context.Context, out, subfolder string, permit saved
 		return err
 	}
 	dir, description := storage.Join(out, subfolder), saved.Description{Network: f.spec, Encoding: f.data.Encoding}
+	if description.Values, err = f.valuesFiles(); err != nil {
+		return err
+	}
 	// The servers share only the job's own folder, and a program may have asked for the model elsewhere.
 	shared := storage.Join(absolutePath(out), subfolder) == storage.Join(job.Folder(ctx), subfolder)
 	if shared && size > cmp.Or(f.Config.Model.ShardAbove, defaultShardAbove) {

@@ -32,6 +32,9 @@ func (j Job) Run(ctx context.Context, c *coordinator.Coordinator) error {
 		return err
 	}
 	job.Report(ctx, func(s *job.Status) { s.Progress.BadRows = data.badRows() })
+	if err := j.keepValues(ctx, c, data, j.Config.Model); err != nil {
+		return err
+	}
 	f, err := j.fit(ctx, c, data)
 	if err != nil {
 		return err

@@ -75,7 +75,7 @@ func (s Sweep) id(t Trial) string {
 		pairs = append(pairs, learningRateKey+"="+strconv.FormatFloat(t.Train.LearningRate, 'g', -1, 64))
 	}
 	t.Train.LearningRate, t.Train.HoldOut, t.Train.InitFrom = 0, 0, ""
-	t.Model.ShardAbove = 0
+	t.Model.ShardAbove, t.Model.KeepValues = 0, nil
 	pairs = slices.Concat(pairs, statedSettings(t.Model.settings()), statedSettings(t.Train.settings()))
 	slices.Sort(pairs)
 	sum := sha256.Sum256([]byte(t.String() + "\n" + strings.Join(pairs, "\n")))
@@ -121,6 +121,13 @@ func (s Sweep) Run(ctx context.Context, c *coordinator.Coordinator) error {
 	}
 	job.Report(ctx, func(status *job.Status) { status.Progress.BadRows = data.badRows() })
 	s.Job.note("%d trials, ranked on %d rows that none of them trains on", len(s.Trials), data.heldOut.rows())
+	var models []Model
+	for _, t := range s.Trials {
+		models = append(models, t.Model)
+	}
+	if err := s.Job.keepValues(ctx, c, data, models...); err != nil {
+		return err
+	}
 	b.expect(ctx, data)
 	data.share(max(s.Parallel, 1))
 

@@ -136,3 +136,25 @@ func (e *Encoding) denseNames() (names []string) {
 	}
 	return names
 }
+
+// Join replaces r with the rows of others, each with the features of x added. No column may have features in both.
+func (r *Rows) Join(x Example, others *Rows) {
+	r.Reset()
+	r.Dense = append(r.Dense, others.Dense...)
+	for i := range others.Len() {
+		rest := x.Entries
+		for at := others.Offsets[i]; at < others.Offsets[i+1]; at++ {
+			for ; len(rest) > 0 && rest[0].Field < others.Fields[at]; rest = rest[1:] {
+				r.add(rest[0].Key, rest[0].Value, rest[0].Field)
+			}
+			r.add(others.Keys[at], others.Values[at], others.Fields[at])
+		}
+		for _, entry := range rest {
+			r.add(entry.Key, entry.Value, entry.Field)
+		}
+		r.Offsets = append(r.Offsets, uint32(len(r.Keys)))
+		for k, number := range x.Dense {
+			r.Dense[i*len(x.Dense)+k] += number
+		}
+	}
+}

@@ -1,0 +1,164 @@
+package train
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+
+	"github.com/muster/muster/internal/launch/setting"
+	"github.com/muster/muster/train/internal/catalog"
+	"github.com/muster/muster/train/internal/dataset"
+	"github.com/muster/muster/train/internal/feature"
+)
+
+// Recommendation is an item for a user.
+type Recommendation struct {
+	// Item is as the training data first wrote it.
+	Item string
+	// Score is a logit, or a regression's estimate. It lacks what columns of context add to every item alike.
+	Score float32
+}
+
+// Recommend returns the top items for each row, the best first. Of two with one score, the more frequent in training comes first.
+//
+// Rows are as for [Predictor.Predict], but need only the user's columns. Exclude is nil, or has the items to leave out for each row.
+func (r *Recommender) Recommend(
+	ctx context.Context, columns []string, rows [][]string, top int, exclude [][]string,
+) ([][]Recommendation, error) {
+	if err := checkTop(top); err != nil {
+		return nil, err
+	}
+	if exclude != nil && len(exclude) != len(rows) {
+		return nil, setting.Invalid("there are %d rows, and items to exclude for %d", len(rows), len(exclude))
+	}
+	narrow := r.enc.Narrow(r.user.Columns, true)
+	encoded, err := dataset.Encode(narrow, columns, rows)
+	if err != nil {
+		return nil, explain(err)
+	}
+	carry := r.enc.Carry(narrow, r.user.Columns)
+	queries := make([]catalog.Query, len(rows))
+	for i := range queries {
+		queries[i].Features = carry(encoded, i)
+	}
+	for i, items := range exclude {
+		if queries[i].Excluded, err = r.placesOf(items); err != nil {
+			return nil, err
+		}
+	}
+	lists := make([][]Recommendation, len(rows))
+	err = r.rank(ctx, queries, top, func(query int, picks []catalog.Pick) error {
+		for _, pick := range picks {
+			lists[query] = append(lists[query], Recommendation{r.items.Text(int(pick.Item)), pick.Score})
+		}
+		return nil
+	})
+	return lists, err
+}
+
+func checkTop(top int) error {
+	if top < 1 {
+		return setting.Invalid("--top: must be at least 1, not %d", top)
+	}
+	return nil
+}
+
+// placesOf returns the ascending places of those of the items that the model has.
+func (r *Recommender) placesOf(items []string) (places []int32, err error) {
+	narrow := r.enc.Narrow([]int{r.enc.Fields[r.item.Field].Column}, true)
+	encoded, err := dataset.Encode(narrow, nil, slices.Collect(slices.Chunk(items, 1)))
+	if err != nil {
+		return nil, explain(err)
+	}
+	field := r.fieldIn(narrow, r.item.Field)
+	for i := range encoded.Len() {
+		if place, known := r.items.Find(encoded.Key(i, field)); known {
+			places = append(places, int32(place))
+		}
+	}
+	slices.Sort(places)
+	return places, nil
+}
+
+// fieldIn returns the number that one of the model's fields has in a narrower encoding.
+func (r *Recommender) fieldIn(narrow *feature.Encoding, field int) int {
+	return slices.IndexFunc(narrow.Fields, func(f feature.Field) bool { return f.Name == r.enc.Fields[field].Name })
+}
+
+// WriteCSV writes a header and then the top items of each user in the input, with the columns of the user, "rank", the item and "score".
+// The input needs only the user's columns. The files of in.Exclude have pairs of a user and an item, which are left out.
+//
+// Users come once each, in the order of their first rows, which also give their features.
+func (r *Recommender) WriteCSV(ctx context.Context, w io.Writer, in Input, top int) error {
+	if err := checkTop(top); err != nil {
+		return err
+	}
+	users, err := r.readUsers(ctx, in)
+	if err != nil {
+		return err
+	}
+	exclusions := catalog.Exclusions{}
+	for _, key := range users.keys {
+		exclusions[key] = nil
+	}
+	if err := r.readExclusions(ctx, in, exclusions); err != nil {
+		return err
+	}
+	exclusions.Sort()
+	for i, key := range users.keys {
+		users.queries[i].Excluded = exclusions[key]
+	}
+	out := newCSV(w, columnOf(r.enc, r.user.Field), "rank", columnOf(r.enc, r.item.Field), "score")
+	if err := r.rank(ctx, users.queries, top, func(query int, picks []catalog.Pick) error {
+		user := appendText(nil, users.texts[query])
+		for i, pick := range picks {
+			out.line = strconv.AppendInt(append(out.line, user...), int64(i+1), 10)
+			out.line = appendText(append(out.line, ','), r.items.Text(int(pick.Item)))
+			if err := out.end(pick.Score); err != nil {
+				return err
+			}
+		}
+		return nil
+	}); err != nil {
+		return err
+	}
+	return out.Flush()
+}
+
+// csvWriter writes lines that end with numbers.
+type csvWriter struct {
+	*bufio.Writer
+	// line has the cells so far, each with its comma.
+	line []byte
+}
+
+// newCSV begins with a header. Nothing reaches w before many lines, or Flush.
+func newCSV(w io.Writer, header ...string) *csvWriter {
+	out := &csvWriter{Writer: bufio.NewWriterSize(w, 1<<16)}
+	for _, name := range header {
+		out.line = appendText(out.line, name)
+	}
+	// A bufio.Writer gives its first error again at every later call.
+	_ = out.end()
+	return out
+}
+
+// end adds each number as the shortest decimal that gives it back, and writes the line.
+func (c *csvWriter) end(numbers ...float32) error {
+	for _, x := range numbers {
+		c.line = append(strconv.AppendFloat(c.line, float64(x), 'g', -1, 32), ',')
+	}
+	c.line[len(c.line)-1] = '\n'
+	_, err := c.Write(c.line)
+	c.line = c.line[:0]
+	return err
+}
+
+func (in Input) note(format string, args ...any) {
+	if in.Note != nil {
+		in.Note(fmt.Sprintf(format, args...))
+	}
+}
