@@ -19,7 +19,7 @@ func init() {
 		DefaultFor: func(enc *feature.Encoding) bool { return enc.Task == feature.Retrieval },
 		Sizes:      func(*feature.Encoding, int64) (int, []int) { return 64, nil },
 		Arrange: func(s *Spec, _ *feature.Encoding) error {
-			s.Temperature = cmp.Or(s.Temperature, 0.1)
+			s.Temperature = cmp.Or(s.Temperature, 0.12)
 			return nil
 		},
 		Build: newTowers,
@@ -35,6 +35,7 @@ type towers struct {
 	biases      *nn.Concat
 	dim         int
 	temperature float32
+	softmax     sampledSoftmax
 
 	// users and items are the towers' last outputs, and the other slices are scratch memory.
 	users, items                              []float32
@@ -46,8 +47,8 @@ func newTowers(spec Spec, enc *feature.Encoding, shape nn.Shape) (nn.Network, er
 	if !(spec.Temperature >= MinTemperature) {
 		return nil, fmt.Errorf("the temperature is %v", spec.Temperature)
 	}
-	embedding := nn.NewTable("embedding", spec.Dim, 0.05)
-	embedding.Rate, embedding.L2 = 4, 0
+	embedding := nn.NewTable("embedding", spec.Dim, 0.02)
+	embedding.Rate, embedding.L2 = 4, 0.04
 	linear := nn.NewTable("linear", 1, 0)
 	linear.Rate = 1
 	t := &towers{

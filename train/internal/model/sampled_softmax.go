@@ -1,0 +1,109 @@
+package model
+
+import (
+	"math"
+	"slices"
+
+	"github.com/muster/muster/internal/compute"
+	"github.com/muster/muster/internal/compute/kernel"
+	"github.com/muster/muster/train/nn"
+)
+
+// sampledSoftmax is the loss of retrieval: how well each user's own item stands out among a batch's candidates.
+type sampledSoftmax struct {
+	// shares has a number for each user and candidate, and priors one for each candidate.
+	shares, priors []float32
+}
+
+// SampledGradient is [Model.Gradient] for retrieval. The batch must be that of the draw.
+func (m *Model) SampledGradient(o Objective, d *Draw) (loss, weight float64) {
+	examples := len(d.targets)
+	m.weights = compute.Resize(m.weights, m.batch.Len())
+	for i := range m.weights {
+		m.weights[i] = 1
+	}
+	if d.weights != nil {
+		kernel.Scale(m.weights[:examples], d.weights, o.WeightScale)
+	}
+	for _, w := range m.weights[:examples] {
+		weight += float64(w)
+	}
+	m.batch.Weights = m.weights
+	users, items := cutBatch(&m.batch, examples)
+	t := m.Network.(*towers)
+	t.forwardUsers(&users)
+	t.forwardItems(&items)
+	loss = t.softmax.gradient(t, d, m.weights)
+	for _, p := range m.Parameters {
+		p.ResetGrad()
+	}
+	t.backward(&users, &items)
+	m.penalise(o, float32(weight))
+	return loss, weight
+}
+
+// cutBatch returns the rows before a place, and the rest. Both use the batch's memory.
+func cutBatch(b *nn.Batch, at int) (before, rest nn.Batch) {
+	numbers := at * (len(b.Dense) / b.Len())
+	before, rest = *b, *b
+	before.Offsets, before.Dense = b.Offsets[:at+1], b.Dense[:numbers]
+	rest.Offsets, rest.Dense = b.Offsets[at:], b.Dense[numbers:]
+	return before, rest
+}
+
+// gradient returns the summed loss of the towers' outputs, and sets the gradients of those.
+//
+// A negative's logit is its score less the logarithm of its chance to be a candidate. Without that correction popular items, which are
+// negatives more often, would be ranked too low. A user's own item is certain to be there, and gets none. The softmax's denominator then
+// estimates the sum over all items, and the loss estimates the log loss of a full softmax.
+func (s *sampledSoftmax) gradient(t *towers, d *Draw, weights []float32) (loss float64) {
+	examples, candidates := len(d.targets), len(d.logChances)
+	// What all users' logits have in common is taken out of the exponential, whose argument is then bounded by the temperature.
+	s.priors = compute.Resize(s.priors, candidates)
+	for j, bias := range t.itemBiases {
+		s.priors[j] = bias - d.logChances[j]
+	}
+	top := slices.Max(s.priors)
+	for j, logit := range s.priors {
+		s.priors[j] = float32(math.Exp(float64(logit - top)))
+	}
+	s.shares = compute.Resize(s.shares, examples*candidates)
+	kernel.MatMulTB(s.shares, t.users, t.items, examples, candidates, t.dim)
+	for i, target := range d.targets {
+		shares := rowOf(s.shares, i, candidates)
+		logit := shares[target] + t.itemBiases[target] - top
+		asNegative := s.priors[target]
+		s.priors[target] = float32(math.Exp(float64(t.itemBiases[target] - top)))
+		total := weightedExp(shares, s.priors)
+		s.priors[target] = asNegative
+		loss += float64(weights[i]) * (math.Log(float64(total)) - float64(logit))
+		kernel.Scale(shares, shares, weights[i]/total)
+		shares[target] -= weights[i]
+	}
+	t.userGrad = compute.Resize(t.userGrad, len(t.users))
+	t.itemGrad = compute.Resize(t.itemGrad, len(t.items))
+	t.biasGrad = compute.Resize(t.biasGrad, candidates)
+	kernel.MatMul(t.userGrad, s.shares, t.items, examples, t.dim, candidates)
+	kernel.MatMulTA(t.itemGrad, s.shares, t.users, candidates, t.dim, examples)
+	kernel.ColumnSums(t.biasGrad, s.shares, examples, candidates)
+	return loss
+}
+
+// weightedExp sets each x to its weight times eˣ, and returns their sum. Each x must lie within ±80.
+// It is right to five digits, and several times as fast as math.Exp, which would take most of a step's time.
+func weightedExp(xs, weights []float32) (sum float32) {
+	// Adding rounder leaves the nearest whole number in the last bits of a float32.
+	const rounder, mantissaBits = 3 << 22, 23
+	weights = weights[:len(xs)]
+	for i, x := range xs {
+		x *= math.Log2E
+		rounded := x + rounder
+		f := x - (rounded - rounder)
+		// This polynomial is 2ᶠ for an f within ±½. The whole part of x is added to its exponent.
+		power := 1 + f*(0.69312418+f*(0.24022349+f*(0.05590642+f*0.00966637)))
+		y := weights[i] * math.Float32frombits(math.Float32bits(power)+math.Float32bits(rounded)<<mantissaBits)
+		xs[i] = y
+		sum += y
+	}
+	return sum
+}
