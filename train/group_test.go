@@ -98,12 +98,13 @@ func TestAGroupChangesNeitherTheModelNorItsMetricsWithTheCluster(t *testing.T) {
 	if !bytes.Equal(plain.weightsFile(t), one.weightsFile(t)) {
 		t.Error("the group changed the model")
 	}
-	if one.result.HeldOut["group_auc"] == 0 || everyDigit(one.result.HeldOut, one.result.Test) != everyDigit(three.result.HeldOut, three.result.Test) {
+	want := everyDigit(one.result.HeldOut, one.result.Test)
+	if one.result.HeldOut["group_auc"] == 0 || everyDigit(three.result.HeldOut, three.result.Test) != want {
 		t.Errorf("one worker gives %+v, and three give %+v", one.result, three.result)
 	}
-	plain.Config.Data.Group = "visitor"
-	if got := plain.run(t).Test; everyDigit(got) != everyDigit(one.result.Test) {
-		t.Errorf("a finished job that is given a group has %v, want %v", got, one.result.Test)
+	three.Config.Data.Group = "visitor"
+	if got := three.run(t); everyDigit(got.HeldOut, got.Test) != want {
+		t.Errorf("a finished job that is run again has %+v, want %+v", got, one.result)
 	}
 	one.Config.Data.Group = "shop"
 	wantFailure(t, one.try(t.Context()), fault.Incompatible, "data.group")
@@ -162,6 +163,20 @@ func TestAGroupIsOneHoweverItIsSpelled(t *testing.T) {
 	}
 }
 
+func TestEachBinaryLabelHasItsOwnGroupMetrics(t *testing.T) {
+	t.Parallel()
+	// Label b is missing from one visitor's rows, and has one class in the other's.
+	data := write(t, "rows.csv", "visitor,shop,a,b,spend\n"+strings.Repeat("v1,s1,0,,1.5\nv1,s2,1,,2.5\nv2,s1,0,1,0.5\nv3,s2,1,0,7.5\n", 30))
+	r := newTrial(t, data)
+	r.Config.Data.Label, r.Config.Data.Labels = "", []string{"a", "b", "spend"}
+	r.Config.Data.Group, r.Config.Data.Test, r.Config.Train.Epochs = "visitor", []string{data}, 5
+	result := r.run(t)
+	want := []string{"label b: no group AUC, because no group has both classes"}
+	if result.Test["group_auc:a"] != 1 || result.Test["recall_at_20:b"] != 20.0/30 || !slices.Equal(result.TestNotes, want) {
+		t.Errorf("got %v and %q", result.Test, result.TestNotes)
+	}
+}
+
 func TestTheQueriesOfLibSVMAreGroups(t *testing.T) {
 	t.Parallel()
 	// Feature 1 marks the positive of query 1, and the negative of query 2, which has fewer rows.
@@ -186,11 +201,13 @@ func TestAGroupThatCannotBeUsedIsRefusedBeforeTraining(t *testing.T) {
 		},
 	} {
 		r := newTrial(t, binary)
-		r.Config.Train.Epochs = 1
 		change(&r.Config.Data)
 		wantFailure(t, r.try(t.Context()), fault.BadConfig, says)
 		if len(r.epochs) > 0 {
 			t.Errorf("%s: it trained first", says)
 		}
 	}
+	r := newTrial(t, binary)
+	r.Config.Data.Group, r.Config.Train.Epochs = "visitor", 1
+	wantFailure(t, r.try(t.Context()), fault.BadConfig, "scores no rows")
 }

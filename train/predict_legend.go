@@ -14,7 +14,7 @@ func (p *Predictor) Legend() (lines []string) {
 	columns := headerOf(heads)
 	for _, head := range heads {
 		if head.Task == feature.Binary {
-			lines = append(lines, fmt.Sprintf("column %s is the probability that label %s is %s, the positive class",
+			lines = append(lines, fmt.Sprintf("column %s is the probability of %s = %s, the positive class",
 				source.Show(columns[0]), source.Show(head.Name), source.Quote(head.Classes[1])))
 		}
 		columns = columns[len(predictionColumns(head)):]

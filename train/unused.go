@@ -105,6 +105,10 @@ var conditionalKeys = []struct {
 	}},
 	{"train.hold_out", func(c Config) bool { return c.Train.HoldOut != 0 }, whyNoHoldOut},
 	{"data.time", func(c Config) bool { return c.Data.Time != "" }, whyNoHoldOut},
+	{"data.group", func(c Config) bool { return c.Data.Group != "" }, func(s situation) string {
+		scored := s.Train.Epochs == 0 || len(s.Data.Validation)+len(s.Data.Test) > 0 || s.inSweep
+		return when(!scored, "train.epochs without data.validation or data.test scores no rows (muster eval has --group too)")
+	}},
 	{"train.patience", func(c Config) bool { return c.Train.Patience != 0 }, whyNoEarlyStop},
 	{"train.max_epochs", func(c Config) bool { return c.Train.MaxEpochs != 0 }, whyNoEarlyStop},
 }

@@ -40,7 +40,7 @@ func TestPredictReadsStandardInputAndWritesWholeFiles(t *testing.T) {
 	d.run(0, "muster run --train rows.csv --label y --epochs 1 --workers 1 --out job")
 	fromFile := d.run(0, "muster predict job rows.csv")
 	want, text := fromFile.stdout(), testkit.ReadText(d.path("rows.csv"))
-	const legend = "column probability is the probability that label y is \"true\", the positive class\n"
+	const legend = "column probability is the probability of y = \"true\", the positive class\n"
 	if !strings.HasPrefix(want, "probability\n") || fromFile.stderr() != legend {
 		t.Errorf("got %.30q and %q", want, fromFile.stderr())
 	}

@@ -71,6 +71,7 @@ func (o Options) dialect(enc *feature.Encoding) source.Dialect {
 	if enc == nil {
 		d.Expected = slices.Concat([]string{o.Weight}, o.roles().LabelColumns(), o.Ignore, o.Categorical, o.Numeric, o.Lists, o.Columns)
 		d.Expected = append(d.Expected, o.roles().IDColumns()...)
+		d.Expected = append(d.Expected, o.Group)
 		return d
 	}
 	d.Missing, d.Headless, d.UsualMark = enc.Missing, enc.Unnamed, source.MarkNamed(enc.Decimal)

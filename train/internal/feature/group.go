@@ -21,15 +21,35 @@ func (e *Encoding) WithGroup(column string) *Encoding {
 // ColumnName returns the name of a training column that is given by its number, as other files may have it in another place.
 // Anything else is returned as it is.
 func (e *Encoding) ColumnName(wanted string) string {
-	names := make([]string, len(e.Columns))
-	for i, c := range e.Columns {
-		names[i] = c.Name
-	}
+	names := e.names()
 	i, err := findColumn(names, wanted)
 	if err != nil || source.FoldName(names[i]) == source.FoldName(wanted) {
 		return wanted
 	}
 	return names[i]
+}
+
+func (e *Encoding) names() []string {
+	names := make([]string, len(e.Columns))
+	for i, c := range e.Columns {
+		names[i] = c.Name
+	}
+	return names
+}
+
+// checkGroup refuses a group that is no column of the training data, before that is scanned.
+func (l *Learner) checkGroup(columns []string) error {
+	if l.roles.Group == "" || isQuery(l.files[0].Layout, l.roles.Group) {
+		return nil
+	}
+	if _, err := findColumn(columns, l.roles.Group); err != nil {
+		return source.BadOption("group", err.Error())
+	}
+	return nil
+}
+
+func isQuery(layout *source.Layout, group string) bool {
+	return layout.Sparse() && source.FoldName(group) == source.QueryName
 }
 
 // grouper turns the cells of the group's column into numbers.
@@ -48,22 +68,17 @@ func (e *Encoder) bindGroup(path string) error {
 		return source.BadOption("group", fmt.Sprintf(
 			"the metrics within groups need a binary label, and the task is %s, so it would have no effect", e.enc.Task))
 	}
-	if e.layout.Sparse() && source.FoldName(e.enc.Group) == source.QueryName {
+	if isQuery(e.layout, e.enc.Group) {
 		e.group = &grouper{cell: -1, query: true}
 		return nil
 	}
-	cell, err := e.FindCell(e.enc.Group)
+	cell, err := e.findGroup()
 	if err != nil {
-		isGroup := func(c Column) bool { return source.FoldName(c.Name) == source.FoldName(e.enc.Group) }
-		if omitsMissing(e.layout) && slices.ContainsFunc(e.enc.Columns, isGroup) {
-			e.group = &grouper{cell: -1}
-			return nil
-		}
 		return source.BadOption("group", source.InFile(path, err).Error())
 	}
 	e.group = &grouper{cell: cell}
 	column := slices.Index(e.cells, cell)
-	if column < 0 {
+	if cell < 0 || column < 0 {
 		return nil
 	}
 	if c := e.enc.Columns[column]; c.Role == RoleLabel {
@@ -75,6 +90,17 @@ func (e *Encoder) bindGroup(path string) error {
 		}
 	}
 	return nil
+}
+
+// findGroup looks among the model's columns first, because a file may have them in other places or under other names.
+func (e *Encoder) findGroup() (cell int, err error) {
+	names := e.enc.names()
+	column, err := findColumn(names, e.enc.Group)
+	known := err == nil && source.FoldName(names[column]) == source.FoldName(e.enc.Group)
+	if known && (e.cells[column] >= 0 || omitsMissing(e.layout)) {
+		return e.cells[column], nil
+	}
+	return e.FindCell(e.enc.Group)
 }
 
 // groupOf returns the hash of a record's group, or NoGroup.

@@ -114,7 +114,7 @@ func (l *Learner) assignRoles(columns []string, labelled bool) error {
 			l.enc.Columns[i].Role, l.stated[i], statedBy[i] = s.role, s.kind, s.option
 		}
 	}
-	if err := l.assignIDs(columns); err != nil {
+	if err := cmp.Or(l.assignIDs(columns), l.checkGroup(columns)); err != nil {
 		return err
 	}
 	l.label, l.weight = l.enc.target(), l.enc.column(RoleWeight)
