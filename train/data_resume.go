@@ -33,8 +33,8 @@ func (j Job) resumeData(ctx context.Context, scan *scanner, s dataState) (_ data
 	if s.Options.ShuffleBytes != data.ShuffleBytes || s.Options.Time != data.Time {
 		return s, incompatible("its %s", changes)
 	}
-	// The held-out metrics that are stored would pass for those within the new groups.
-	if s.Options.Group != "" && s.groupedEncoding().Group != s.Encoding.ColumnName(data.Group) {
+	// The held-out metrics that are stored are those within the first start's groups.
+	if s.groupedEncoding().Group != s.Encoding.ColumnName(data.Group) {
 		return s, incompatible("its %s", changes)
 	}
 	if s.Train, err = s.findAgain(ctx, scan, "training", s.Train, data.Train); err != nil {
