@@ -1,0 +1,52 @@
+package cli
+
+import (
+	"context"
+	"io"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster/muster/internal/launch/setting"
+	"github.com/muster/muster/train"
+)
+
+func recommendCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "recommend DIR FILE...",
+		Short: "Give the best items for each user in FILE: CSV on standard output, with the user, rank, item and score",
+		Example: `  muster recommend shop users.csv --top 10 > top.csv
+  muster recommend shop users.csv --exclude purchases.csv`,
+	}
+	top := cmd.Flags().Int("top", 20, "give each user `N` items")
+	exclude := addExcludeFlag(cmd)
+	output := cmd.Flags().String("output", "-", "write the CSV to this `FILE`, whole or not at all")
+	return scoringCommand(cmd, func(model *train.Predictor, in train.Input) error {
+		if isParquet(*output) {
+			return setting.Invalid("--output: recommend writes CSV, and not Parquet")
+		}
+		recommender, err := model.Recommender(cmd.Context(), in.Options.User)
+		if err != nil {
+			return err
+		}
+		in.Exclude = *exclude
+		return writeOutput(cmd, *output, slices.Concat(in.Paths, in.Exclude), func(ctx context.Context, w io.Writer) error {
+			return recommender.WriteCSV(ctx, w, in, *top)
+		})
+	})
+}
+
+func addExcludeFlag(cmd *cobra.Command) *[]string {
+	return cmd.Flags().StringArray("exclude", nil, "leave the pairs of a user and an item in this `FILE` out of the ranking; may be repeated")
+}
+
+// writeOutput has write fill the file called output, or standard output if that is "-".
+func writeOutput(cmd *cobra.Command, output string, inputs []string, write func(context.Context, io.Writer) error) error {
+	if output == "-" {
+		return write(cmd.Context(), forTerminal(cmd.OutOrStdout()))
+	}
+	if err := checkOutput(output, inputs); err != nil {
+		return err
+	}
+	return writeWhole(cmd.Context(), output, write)
+}
