@@ -116,7 +116,7 @@ func TestStatusHasTestMetricsAndBadRows(t *testing.T) {
 	result := r.run(t)
 	status := must(job.ReadStatus(r.Out))(t)
 	if status.Progress.BadRows != 1 || status.Progress.ExamplesApplied != 301 ||
-		len(status.Metrics) != 3 || status.Metrics["auc"] != result.Test["auc"] {
+		len(status.Metrics) != 5 || status.Metrics["auc"] != result.Test["auc"] {
 		t.Errorf("status %+v and result %+v", status, result)
 	}
 }
