@@ -73,7 +73,7 @@ func (f *fitting) finalPass(ctx context.Context) error {
 	return f.apply(ctx, work, func(stepResult) {})
 }
 
-// restoreBest gives the variables the weights of the best epoch again. Their optimizer keeps the last epoch's state.
+// restoreBest gives the variables the weights of the best epoch again, and the state that their optimizer had then.
 func (f *fitting) restoreBest(ctx context.Context) error {
 	if f.state.Best == f.state.Epochs {
 		return nil
@@ -95,7 +95,25 @@ func restoreDense(ctx context.Context, dense ps.Dense) error {
 	if err != nil {
 		return err
 	}
-	return dense.Set(ctx, weights)
+	state, err := dense.Saved().LookupState(ctx)
+	if err != nil {
+		return err
+	}
+	if err := dense.Set(ctx, weights); err != nil {
+		return err
+	}
+	return dense.SetState(ctx, state)
+}
+
+func restoreRows(ctx context.Context, table ps.Table, keys []uint64, rows []float32) error {
+	state, err := table.Saved().LookupState(ctx, keys)
+	if err != nil {
+		return err
+	}
+	if err := table.Set(ctx, keys, rows); err != nil {
+		return err
+	}
+	return table.SetState(ctx, state)
 }
 
 func restoreTable(ctx context.Context, table ps.Table) error {
@@ -103,7 +121,7 @@ func restoreTable(ctx context.Context, table ps.Table) error {
 	var restored int64
 	err := best.Scan(ctx, func(keys []uint64, rows []float32) error {
 		restored += int64(len(keys))
-		return table.Set(ctx, keys, rows)
+		return restoreRows(ctx, table, keys, rows)
 	})
 	if err != nil {
 		return err
