@@ -14,6 +14,7 @@ import (
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/launch/setting"
 	"github.com/muster/muster/ps"
+	"github.com/muster/muster/train/internal/feature"
 	"github.com/muster/muster/train/internal/model"
 	"github.com/muster/muster/train/nn"
 )
@@ -275,16 +276,11 @@ func (f *fitting) validate(ctx context.Context, epoch int) (Metrics, error) {
 		state.Best = epoch
 		return nil, nil
 	}
-	tally, err := f.score(ctx, "train/held-out", epoch, f.data.heldOut, f.weights)
+	loss, metrics, err := f.scoreHeldOut(ctx, epoch)
 	if err != nil {
 		return nil, err
 	}
-	heads, first := f.data.Encoding.Heads(), state.HeldOut == nil
-	loss, metrics := tally.Loss(heads), tally.Metrics(heads)
-	if tally.Weightless() {
-		return nil, fault.Because(reasonBadData, codes.FailedPrecondition, "every held-out row has the weight 0, so no epoch can be judged")
-	}
-	state.HeldOutNotes = tally.Notes(heads)
+	first := state.HeldOut == nil
 	f.recordMetrics(ctx, "validation", epoch, metrics)
 	if first || loss < state.GainLoss*(1-clearGain) {
 		state.Gain, state.GainLoss = epoch, loss
@@ -300,4 +296,23 @@ func (f *fitting) validate(ctx context.Context, epoch int) (Metrics, error) {
 		err = f.c.SaveWeights(ctx)
 	}
 	return metrics, err
+}
+
+// scoreHeldOut returns the loss that epochs are compared by, and the metrics.
+func (f *fitting) scoreHeldOut(ctx context.Context, epoch int) (float64, Metrics, error) {
+	if f.data.Encoding.Task == feature.Retrieval {
+		metrics, err := f.rankHeldOut(ctx, epoch)
+		return rankingLoss(metrics), metrics, err
+	}
+	tally, err := f.score(ctx, "train/held-out", epoch, f.data.heldOut, f.weights)
+	if err != nil {
+		return 0, nil, err
+	}
+	if tally.Weightless() {
+		const cause = "every held-out row has the weight 0, so no epoch can be judged"
+		return 0, nil, fault.Because(reasonBadData, codes.FailedPrecondition, cause)
+	}
+	heads := f.data.Encoding.Heads()
+	f.state.HeldOutNotes = tally.Notes(heads)
+	return tally.Loss(heads), tally.Metrics(heads), nil
 }

@@ -71,7 +71,7 @@ func (f *fitting) apply(ctx context.Context, work passWork, each func(stepResult
 	}
 	common := stepArgs{
 		assignment: assignment{Spec: jsonOf(f.spec), Variables: f.weights},
-		Batches:    work.batches, Objective: objectiveOf(t, f.data.Sample), Examples: f.counter,
+		Batches:    work.batches, Objective: objectiveOf(t, f.data.Sample), Examples: f.counter, Items: f.data.Items,
 	}
 	return coordinator.RunPass(ctx, f.c, pass, trainPiece, func(i int) stepArgs {
 		a, step := common, order.at(i)

@@ -32,6 +32,8 @@ type stepArgs struct {
 	First, End, Batches int
 	Objective           model.Objective
 	Examples            ps.Counter
+	// Items is the catalog, in retrieval.
+	Items closure.Blob
 }
 
 type scoreArgs struct {
@@ -73,6 +75,7 @@ type stepper struct {
 	keys         [2]ps.Keys
 	order, drawn []int32
 	ops          []ps.Op
+	candidates   candidates
 }
 
 type modelKey struct {
@@ -145,12 +148,14 @@ func (s *stepper) train(ctx context.Context, a stepArgs, rows *feature.Rows) (to
 			continue
 		}
 		s.batch.Take(rows, s.drawn)
-		s.load(keys)
+		if err := s.loadStep(ctx, a, b, keys); err != nil {
+			return total, err
+		}
 		s.ops = a.Variables.pull(s.ops, keys, s.Parameters)
 		if err := ps.Do(ctx, s.ops...); err != nil {
 			return total, err
 		}
-		loss, weight := s.Gradient(a.Objective)
+		loss, weight := s.stepGradient(a.Objective)
 		if !(loss <= weight*divergedLoss(s.encoding.Task)) {
 			return total, diverged("a batch's mean loss is %.3g", loss/weight)
 		}

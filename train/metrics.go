@@ -1,6 +1,7 @@
 package train
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -32,8 +33,9 @@ func (m Metrics) Of(label string) Metrics {
 // String returns text such as "AUC 0.9184, log loss 0.2940, accuracy 0.8637". Each of several labels is named before its metrics.
 func (m Metrics) String() string { return m.describeLabels(false) }
 
-// Brief is [Metrics.String] for a line that has little room. It leaves out calibration, normalized entropy, NDCG and recall.
-func (m Metrics) Brief() string { return m.describeLabels(true) }
+// Brief is [Metrics.String] for a line that has little room. It leaves out calibration, normalized entropy, NDCG and recall,
+// unless there is nothing else, as in retrieval.
+func (m Metrics) Brief() string { return cmp.Or(m.describeLabels(true), m.String()) }
 
 func (m Metrics) describeLabels(brief bool) string {
 	labels := map[string]bool{}
