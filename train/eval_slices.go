@@ -13,9 +13,13 @@ import (
 	"github.com/muster/muster/train/internal/assess"
 	"github.com/muster/muster/train/internal/dataset"
 	"github.com/muster/muster/train/internal/feature"
+	"github.com/muster/muster/train/internal/metric"
 )
 
 const maxSlices = 100_000
+
+// sliceGroupRows is how many rows each slice keeps for its metrics within groups. They then take about as much memory as its AUC does.
+const sliceGroupRows = metric.GroupRows / 8
 
 // Slice holds the metrics of the rows that share a column's value, or a range of its values.
 type Slice struct {
@@ -121,7 +125,8 @@ func (s *slicer) partOf(amount feature.Amount, text string) (*tallyPair, error) 
 		return nil, setting.Invalid("column %q has more than %d values: slice by a coarser one", s.column, maxSlices)
 	}
 	key.Text = strings.Clone(key.Text)
-	s.parts[key] = &tallyPair{}
+	empty := metric.Tallies{GroupRows: sliceGroupRows}
+	s.parts[key] = &tallyPair{empty, empty}
 	return s.parts[key], nil
 }
 
