@@ -57,7 +57,7 @@ func (f *fitted) export(ctx context.Context, out, subfolder string, permit saved
 		return err
 	}
 	dir, description := storage.Join(out, subfolder), saved.Description{Network: f.spec, Encoding: f.data.Encoding}
-	if description.Values, err = f.valuesFiles(); err != nil {
+	if description.Values, err = f.data.valuesFiles(f.Config.Model, f.spec); err != nil {
 		return err
 	}
 	// The servers share only the job's own folder, and a program may have asked for the model elsewhere.

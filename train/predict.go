@@ -191,7 +191,19 @@ func (p *Predictor) newScorer() (*scorer, error) {
 	return &scorer{Model: m}, nil
 }
 
-func (p *Predictor) score(rows *feature.Rows, use func(nn.Network, []float32)) (err error) {
+func (p *Predictor) score(rows *feature.Rows, use func(nn.Network, []float32)) error {
+	return p.withScorer(rows, func(s *scorer) error {
+		scores := s.Scores()
+		if !kernel.AllFinite(scores) {
+			return badModel(errors.New("a score is not finite: the model's weights are damaged, or a feature's value is huge"))
+		}
+		use(s.Network, scores)
+		return nil
+	})
+}
+
+// withScorer lends use a network that has the rows as its batch, and their weights.
+func (p *Predictor) withScorer(rows *feature.Rows, use func(*scorer) error) (err error) {
 	p.open.RLock()
 	defer p.open.RUnlock()
 	if p.file == nil {
@@ -213,12 +225,7 @@ func (p *Predictor) score(rows *feature.Rows, use func(nn.Network, []float32)) (
 			index.Lookup(s.Parameters[i].Value, rows.Keys, s.Parameters[i].Size())
 		}
 	}
-	scores := s.Scores()
-	if !kernel.AllFinite(scores) {
-		return badModel(errors.New("a score is not finite: the model's weights are damaged, or a feature's value is huge"))
-	}
-	use(s.Network, scores)
-	return nil
+	return use(s)
 }
 
 // knows reports whether any table has a row for a key. A closed model knows none.

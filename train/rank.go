@@ -9,7 +9,6 @@ import (
 	"github.com/muster/muster/closure"
 	"github.com/muster/muster/coordinator"
 	"github.com/muster/muster/train/internal/catalog"
-	"github.com/muster/muster/train/internal/dataset"
 	"github.com/muster/muster/train/internal/feature"
 )
 
@@ -60,12 +59,14 @@ func (f *fitting) heldOutQueries(ctx context.Context) (_ *catalog.Trial, err err
 func (f *fitted) rankTest(ctx context.Context) (Metrics, error) {
 	// A test's row, with its features, takes about as much memory as so many pairs that are left out.
 	const testRowWeight = 30
-	held := f.data.train
-	held.Which = dataset.HeldOut
+	trained := []part{f.data.train}
+	if f.data.Validation.Found == nil {
+		trained = append(trained, f.data.heldOut)
+	}
 	shares := (f.data.Train.Found.Rows+testRowWeight*f.data.test.rows()-1)/rankedRows + 1
 	var mean catalog.Mean
 	for number := range shares {
-		trial, err := f.gatherTrial(ctx, "train/test", userShare{uint64(number), uint64(shares)}, f.data.test, f.data.train, held)
+		trial, err := f.gatherTrial(ctx, "train/test", userShare{uint64(number), uint64(shares)}, f.data.test, trained...)
 		if err != nil {
 			return nil, err
 		}

@@ -248,29 +248,3 @@ func inOrder[R any](
 	}
 	return nil
 }
-
-// withScorer lends use a network that has the rows as its batch, and their weights.
-func (p *Predictor) withScorer(rows *feature.Rows, use func(*scorer) error) (err error) {
-	p.open.RLock()
-	defer p.open.RUnlock()
-	if p.file == nil {
-		return errors.New("the model is closed")
-	}
-	s, pooled := p.scorers.Get().(*scorer)
-	if !pooled {
-		if s, err = p.newScorer(); err != nil {
-			return badModel(err)
-		}
-	}
-	defer p.scorers.Put(s)
-	for len(s.places) < len(rows.Keys) {
-		s.places = append(s.places, int32(len(s.places)))
-	}
-	s.Load(rows, s.places[:len(rows.Keys)], len(rows.Keys))
-	for i, index := range p.indexes {
-		if index != nil {
-			index.Lookup(s.Parameters[i].Value, rows.Keys, s.Parameters[i].Size())
-		}
-	}
-	return use(s)
-}

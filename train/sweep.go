@@ -20,6 +20,7 @@ import (
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/launch/setting"
 	"github.com/muster/muster/job"
+	"github.com/muster/muster/train/internal/feature"
 )
 
 const (
@@ -236,7 +237,7 @@ func (s Sweep) conclude(ctx context.Context, c *coordinator.Coordinator, data *p
 		Model: s.Job.modelFolder(), Epochs: best.Epochs, BestEpoch: best.BestEpoch, Examples: best.Examples, HeldOut: best.HeldOut,
 		HeldOutRows: data.validatedOn().Rows(), HeldOutNotes: best.HeldOutNotes,
 	}
-	err := b.publish(ctx, best.Index, result.Model, s.Job.replacing(c, data))
+	err := b.publish(ctx, data, best.Index, result.Model, s.Job.replacing(c, data))
 	if e := b.stored.Entries[b.ids[best.Index]]; e.TestData == data.test.id() {
 		result.Test, result.TestNotes = e.Test, e.TestNotes
 	} else if err == nil && data.Test.Found != nil {
@@ -264,7 +265,11 @@ func (s Sweep) testAgain(ctx context.Context, dir string) (Metrics, []string, er
 	options.Ignore, options.Categorical, options.Numeric, options.Lists = nil, nil, nil, nil
 	options.User, options.Item, options.Shares = "", "", nil
 	options.Group = p.description.Encoding.ColumnName(options.Group)
-	result, err := p.Evaluate(ctx, Input{Paths: s.Job.Config.Data.Test, Options: options}, "")
+	in := Input{Paths: s.Job.Config.Data.Test, Options: options}
+	if p.description.Encoding.Task == feature.Retrieval {
+		in.Exclude = s.Job.Config.Data.Train
+	}
+	result, err := p.Evaluate(ctx, in, "")
 	if err != nil {
 		return nil, nil, err
 	}

@@ -245,7 +245,7 @@ func (b *leaderboard) prune(ctx context.Context) {
 }
 
 // publish copies a trial's model to dir, whole or not at all.
-func (b *leaderboard) publish(ctx context.Context, i int, dir string, permit saved.Permit) error {
+func (b *leaderboard) publish(ctx context.Context, data *prepared, i int, dir string, permit saved.Permit) error {
 	m, err := saved.OpenInPlace(ctx, storage.Join(b.sweep.Job.Out, b.modelOf(i)))
 	if err != nil {
 		return badModel(err)
@@ -253,6 +253,10 @@ func (b *leaderboard) publish(ctx context.Context, i int, dir string, permit sav
 	defer m.Close()
 	if err := m.FindShards(ctx); err != nil {
 		return badModel(err)
+	}
+	// The trial may have ended in an earlier start, which kept other columns.
+	if m.Values, err = data.valuesFiles(b.sweep.Trials[i].Model, m.Network); err != nil {
+		return err
 	}
 	if err := m.CopyTo(ctx, dir, permit); err != nil {
 		return unwritable(dir, err)

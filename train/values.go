@@ -157,7 +157,7 @@ func (j Job) keepValues(ctx context.Context, c *coordinator.Coordinator, d *prep
 		j.note("warning: %s, so the model does not keep them, and can neither recommend nor export them", d.tooManyValues(field))
 	}
 	d.files = state.Files
-	if !d.retrieves() {
+	if !d.retrieves() || len(wanted) == 0 {
 		return nil
 	}
 	items := d.files[slices.IndexFunc(d.files, func(f saved.ValuesFile) bool { return f.Field == d.Encoding.ItemField() })]
@@ -229,12 +229,12 @@ func columnOf(enc *feature.Encoding, field int) string {
 	return enc.Columns[enc.Fields[field].Column].Name
 }
 
-// valuesFiles returns the files of values that belong in this fit's model.
-func (f *fitting) valuesFiles() (files []saved.ValuesFile, err error) {
-	columns, err := f.data.keptColumns(f.Config.Model, f.spec)
+// valuesFiles returns the files of values that belong in a model.
+func (d *prepared) valuesFiles(m Model, spec model.Spec) (files []saved.ValuesFile, err error) {
+	columns, err := d.keptColumns(m, spec)
 	for _, column := range columns {
-		if i := slices.IndexFunc(f.data.files, func(file saved.ValuesFile) bool { return file.Field == column.Field }); i >= 0 {
-			files = append(files, f.data.files[i])
+		if i := slices.IndexFunc(d.files, func(file saved.ValuesFile) bool { return file.Field == column.Field }); i >= 0 {
+			files = append(files, d.files[i])
 		}
 	}
 	return files, err

@@ -130,6 +130,10 @@ func (d *prepared) gatherValues(ctx context.Context, c *coordinator.Coordinator,
 			return state, err
 		}
 	}
+	// The part that is trained on may be only the rows before some time.
+	if g.all.Info, err = broadcastInfo(c, d.Train.Found, d.groupedEncoding()); err != nil {
+		return state, err
+	}
 	splits := make([]int, len(d.Train.Found.Splits))
 	for i := range splits {
 		splits[i] = i
@@ -156,6 +160,8 @@ func (d *prepared) gatherValues(ctx context.Context, c *coordinator.Coordinator,
 // valuesGathering is the coordinator's side of gatherValues.
 type valuesGathering struct {
 	*prepared
+	// all is every row of the training files.
+	all     partRef
 	columns []keptColumn
 	// collectors has one for each column, which is nil once that has passed the limit.
 	collectors []*catalog.Collector
@@ -191,7 +197,7 @@ func (g *valuesGathering) inherit(ctx context.Context, i int) error {
 func (g *valuesGathering) gatherPage(ctx context.Context, c *coordinator.Coordinator, splits []int, number int) (more []int, err error) {
 	pass := coordinator.Pass{Name: "train/values", Epoch: number, Pieces: len(splits)}
 	args := func(i int) valuesArgs {
-		return valuesArgs{g.train.partRef, g.columns, splits[i], number, valuesPageBytes, maxValuesBytes}
+		return valuesArgs{g.all, g.columns, splits[i], number, valuesPageBytes, maxValuesBytes}
 	}
 	pass.Locality = func(i int) string { return args(i).key() }
 	err = coordinator.Gather(ctx, c, pass, gatherValuesPage, args, func(i int, page valuesPage) error {

@@ -208,6 +208,11 @@ func TestASweepsBestModelHasItsValues(t *testing.T) {
 	s := &search{Sweep: train.Sweep{Job: base.Job, Trials: []train.Trial{setting("mf", 0.05), setting("fm", 0.1)}}, cluster: base.cluster}
 	testkit.NoError(t, s.try(t.Context()))
 	wantKept(t, base.Out, "item", "b=20 a=10", "item", "user")
+	for i := range s.Trials {
+		s.Trials[i].Model.KeepValues = []string{"town"}
+	}
+	testkit.NoError(t, s.try(t.Context()))
+	wantKept(t, base.Out, "item", "b=20 a=10", "item", "town", "user")
 }
 
 func TestValuesAreReplacedWithAModelOnS3(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"regexp"
+	"slices"
 
 	"github.com/muster/muster/internal/storage"
 	"github.com/muster/muster/internal/storage/jobdir"
@@ -115,7 +116,9 @@ func (f ValuesFile) writeTo(w io.Writer) error {
 
 // PruneValues removes the files of values in dir that are not listed. It ignores failures, which only waste space.
 func PruneValues(ctx context.Context, dir string, files []ValuesFile) {
-	pruneUnlisted(ctx, dir, Description{Values: files})
+	_ = remove(ctx, dir, func(name string) bool {
+		return valuesName.MatchString(name) && !slices.ContainsFunc(files, func(f ValuesFile) bool { return f.File == name })
+	})
 }
 
 // readValues reads all the model's values. A model can score without them, so a file keeps its failure until someone needs it.

@@ -123,12 +123,8 @@ func newDraft(ctx context.Context, dir string, values []ValuesFile) (storage.Dra
 }
 
 // CopyTo puts a model that was opened in place in another folder too, as [Write] or [WriteShards] would.
+// Any files in m.Values must be new, or have been read.
 func (m *Model) CopyTo(ctx context.Context, dir string, permit Permit) error {
-	for i := range m.Values {
-		if err := m.Values[i].Read(ctx, m.dir); err != nil {
-			return err
-		}
-	}
 	if m.Sharded() {
 		return WriteShards(ctx, dir, m.Description, func() ([]Shard, error) { return m.Shards, m.copyShards(ctx, dir) }, permit)
 	}
