@@ -71,6 +71,11 @@ func readOrigin(ctx context.Context, dir string) (*origin, error) {
 	if err := m.FindShards(ctx); err != nil {
 		return nil, badOrigin(err)
 	}
+	for _, file := range m.Values {
+		if err := file.ReadBeside(ctx, dir); err != nil {
+			return nil, badOrigin(err)
+		}
+	}
 	// A user may be allowed to read a model, and not to list its folder.
 	checkpoint, err := ps.NewestCheckpoint(ctx, dir)
 	if err != nil && mayPass(err) {
