@@ -2,7 +2,6 @@ package train
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"math"
 
@@ -109,47 +108,13 @@ func (p piece) unsampled(rows *feature.Rows) *feature.Rows {
 	return p.Source.Negatives.Unsample(rows, compute.HashName("negatives", p.Plan.Seed, uint64(p.Number)))
 }
 
-// calibrate sets the offset of a model of sampled negatives, so that it predicts as many positives as there are.
-// The last batches leave the mean prediction off by several per cent, and more so as they hold few rows.
-func (f *fitted) calibrate(ctx context.Context) error {
-	// With no best epoch, a warm start writes the earlier model unchanged.
-	if !f.data.sampled() || f.bestEpoch == 0 && !f.endsOnHeldOut() {
-		return nil
+// holdOutShare returns the share of the training rows to hold out. Where the data has kept only some negatives, the held-out
+// ones are the only new ones that the model can be calibrated on, so there are more of them.
+func (c Config) holdOutShare(rows int64) float64 {
+	const ampleRows, most = 40_000, 0.2
+	share := holdOutShare(c.Train, rows)
+	if c.Train.HoldOut != 0 || c.Data.negatives().Kept == 0 {
+		return share
 	}
-	trained, err := f.score(ctx, "train/calibrate", 0, f.data.calibrationRows(), f.final)
-	if err != nil {
-		return err
-	}
-	f.spec.Offset += float32(trained.Head(0).Correction())
-	// Rows that have been trained on since they were scored keep their earlier figures.
-	if f.data.heldOut.rows() == 0 || f.endsOnHeldOut() {
-		return nil
-	}
-	// The figures that are reported are those of the model that is written.
-	heldOut, err := f.score(ctx, "train/calibrated", 0, f.data.heldOut, f.final)
-	if err != nil {
-		return err
-	}
-	heads := f.data.Encoding.Heads()
-	f.heldOut, f.loss = heldOut.Metrics(heads), heldOut.Loss(heads)
-	f.state.HeldOut = f.heldOut
-	return nil
-}
-
-// calibrationRows returns enough of the training rows to tell the base rate to within half a per cent, or all of them.
-func (d *prepared) calibrationRows() part {
-	const amplePositives, ampleNegatives = 50_000, 200_000
-	rows := d.train
-	var count float64
-	for i, plan := range rows.plans {
-		count += float64(plan.Rows(rows.Which))
-		if count*d.Sample.Positives >= amplePositives && count*(1-d.Sample.Positives) >= ampleNegatives {
-			rows.plans = rows.plans[:i+1]
-			break
-		}
-	}
-	if rows.Negatives.Drawn != 0 {
-		rows.Negatives.Drawn = min(ampleNegatives/(count*(1-d.Sample.Positives)), 1)
-	}
-	return rows
+	return max(share, min(ampleRows/float64(rows), most))
 }

@@ -1,0 +1,96 @@
+package train
+
+import (
+	"context"
+	"math"
+
+	"github.com/muster/muster/train/internal/metric"
+)
+
+// calibrate sets the offset of a model of sampled negatives, so that it predicts as many positives as there are.
+// The last batches leave the mean prediction off by several per cent, and so does a model that is too sure or not sure enough.
+func (f *fitted) calibrate(ctx context.Context) error {
+	// With no best epoch, a warm start writes the earlier model unchanged.
+	if !f.data.sampled() || f.bestEpoch == 0 && !f.endsOnHeldOut() {
+		return nil
+	}
+	tallies, err := f.score(ctx, "train/calibrate", 0, f.data.calibrationRows(), f.final)
+	if err != nil {
+		return err
+	}
+	trained := tallies.Head(0)
+	f.spec.Offset += float32(f.data.trainedCorrection(trained))
+	if f.data.heldOut.rows() == 0 {
+		return nil
+	}
+	if f.data.Negatives.Kept != 0 {
+		if tallies, err = f.score(ctx, "train/calibrate-held-out", 0, f.data.heldOut, f.final); err != nil {
+			return err
+		}
+		f.spec.Offset += float32(f.data.heldOutCorrection(trained, tallies.Head(0)))
+	}
+	// Rows that have been trained on since they were scored keep their earlier figures.
+	if f.endsOnHeldOut() {
+		return nil
+	}
+	// The figures that are reported are those of the model that is written.
+	if tallies, err = f.score(ctx, "train/calibrated", 0, f.data.heldOut, f.final); err != nil {
+		return err
+	}
+	heads := f.data.Encoding.Heads()
+	f.heldOut, f.loss = tallies.Metrics(heads), tallies.Loss(heads)
+	f.state.HeldOut = f.heldOut
+	return nil
+}
+
+// trainedCorrection returns the change of the offset that the training rows call for.
+func (d *prepared) trainedCorrection(trained *metric.Tally) float64 {
+	unsampled, kept := trained.Correction(1), d.Negatives.Kept
+	// The job's own sampling leaves most negatives unseen, so they score as new ones will.
+	if kept == 0 || trained.Negative == 0 || trained.Positive == 0 {
+		return unsampled
+	}
+	// Otherwise each negative has been trained on, and scores lower than the many that it stands for, so that correction is too high.
+	// The one that balances the rows as they were trained on is too low, unless the model has learned all that there is.
+	asTrained := trained.Correction(kept) + math.Log(kept)
+	return (unsampled + asTrained) / 2
+}
+
+// heldOutCorrection returns the further change that the held-out rows call for, as far as that is more than their noise.
+func (d *prepared) heldOutCorrection(trained, held *metric.Tally) float64 {
+	if min(trained.Negative, trained.Positive, held.Negative, held.Positive) == 0 {
+		return 0
+	}
+	negativeWeight := held.Negative * d.heldOut.Negatives.Rate()
+	negativeRows := float64(held.Rows) * negativeWeight / (negativeWeight + held.Positive)
+	scale, variance := 1.0, held.NegativeSpread()/negativeRows
+	if d.Validation.Found == nil && d.Train.Found.Cut == nil {
+		// Random rows have the base rate of the training rows, which tell it far more exactly.
+		scale = (held.Positive / held.Negative) / (trained.Positive / trained.Negative)
+	} else {
+		variance += 1/negativeRows + 1/(float64(held.Rows)-negativeRows)
+	}
+	correction := held.Correction(scale)
+	if squared := correction * correction; squared > variance {
+		return correction * (1 - variance/squared)
+	}
+	return 0
+}
+
+// calibrationRows returns enough of the training rows to tell the base rate to within half a per cent, or all of them.
+func (d *prepared) calibrationRows() part {
+	const amplePositives, ampleNegatives = 50_000, 200_000
+	rows := d.train
+	var count float64
+	for i, plan := range rows.plans {
+		count += float64(plan.Rows(rows.Which))
+		if count*d.Sample.Positives >= amplePositives && count*(1-d.Sample.Positives) >= ampleNegatives {
+			rows.plans = rows.plans[:i+1]
+			break
+		}
+	}
+	if rows.Negatives.Drawn != 0 {
+		rows.Negatives.Drawn = min(ampleNegatives/(count*(1-d.Sample.Positives)), 1)
+	}
+	return rows
+}
