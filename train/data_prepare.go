@@ -200,7 +200,9 @@ func (j Job) checkData(
 	if d.Validation.Found == nil && holdsOut {
 		split.HoldOut = holdOutShare(j.Config.Train, d.Train.Found.Rows)
 	}
-	d.divide(split)
+	if err := j.holdOut(ctx, scan, d, split); err != nil {
+		return nil, err
+	}
 	if err := j.adoptNegatives(d, resumed); err != nil {
 		return nil, err
 	}
