@@ -149,14 +149,22 @@ func TestGroupsLargerThanTheLimitAreAllKept(t *testing.T) {
 	}
 }
 
-func TestFullTalliesFitInAMessage(t *testing.T) {
-	row, err := codec.Encode(GroupRow{Group: math.MaxUint64, Score: 0.1, Weight: 0.1})
+func TestFullTalliesOfTheMostHeadsFitInAMessage(t *testing.T) {
+	heads := make([]feature.Head, 64)
+	for h := range heads {
+		heads[h] = feature.Head{Task: feature.Binary, FirstScore: h}
+	}
+	row := &feature.Rows{Offsets: []uint32{0, 0}, Labels: make([]float32, len(heads))}
+	var tallies Tallies
+	for i := range GroupRows / len(heads) {
+		row.Groups = []uint64{math.MaxUint64 - uint64(i)}
+		tallies.Add(heads, row, slices.Repeat([]float32{float32(i) / 7}, len(heads)), 0)
+	}
+	tallies.Compact()
+	_, err := codec.Encode(tallies)
 	testkit.NoError(t, err)
-	bin, err := codec.Encode(Bin{Order: math.MaxUint32, Negative: 0.1, Positive: 0.1})
-	testkit.NoError(t, err)
-	const heads = 4
-	if size := GroupRows*max(len(row), len(bin)) + heads*maxBins*len(bin); size > codec.MaxValueBytes {
-		t.Errorf("they take %d bytes", size)
+	if kept := len(tallies.Heads[0].Groups.Rows); kept != GroupRows/len(heads) {
+		t.Errorf("a head kept %d rows", kept)
 	}
 }
 

@@ -9,12 +9,17 @@ import (
 // maxBins is the number of distinct scores up to which the AUC is exact.
 const maxBins = 1 << 17
 
+// sharedBins bounds the bins of all a model's heads, so that their tallies fit in one message.
+const sharedBins = 4 * maxBins
+
 // Ranking holds the weight of each class at each score. Beyond maxBins scores
 // it rounds them, so its size is bounded and neighbours count as ties.
 type Ranking struct {
 	Bins []Bin
 	// Dropped is how many low bits of the scores were rounded away.
 	Dropped uint8
+	// Limit takes the place of maxBins, unless it is 0.
+	Limit int
 }
 
 // Bin is the rows that share a score.
@@ -41,11 +46,14 @@ func (r *Ranking) add(score float32, positive bool, weight float64) {
 
 func (r *Ranking) merge(other *Ranking) {
 	r.Bins, r.Dropped = append(r.Bins, other.Bins...), max(r.Dropped, other.Dropped)
+	r.Limit = cmp.Or(r.Limit, other.Limit)
 }
 
+func (r *Ranking) limit() int { return cmp.Or(r.Limit, maxBins) }
+
 func (r *Ranking) bound() {
-	if len(r.Bins) > 2*maxBins {
-		r.compact(maxBins)
+	if len(r.Bins) > 2*r.limit() {
+		r.compact(r.limit())
 	}
 }
 

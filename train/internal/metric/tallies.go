@@ -47,6 +47,7 @@ func (t *Tallies) Add(heads []feature.Head, rows *feature.Rows, scores []float32
 			continue
 		}
 		tally, own := t.Head(h), heads[h].Scores(row)
+		tally.Ranking.Limit = min(maxBins, sharedBins/len(heads))
 		tally.Add(heads[h].Task, own, label, rows.Weight(i))
 		if len(rows.Groups) > 0 && heads[h].Task == feature.Binary {
 			tally.Groups.Limit = max(cmp.Or(t.GroupRows, GroupRows)/len(heads), fewestGroupRows)

@@ -70,8 +70,8 @@ func (t *Tally) Merge(other *Tally) {
 }
 
 func (t *Tally) compact() {
-	if len(t.Ranking.Bins) > maxBins {
-		t.Ranking.compact(maxBins)
+	if len(t.Ranking.Bins) > t.Ranking.limit() {
+		t.Ranking.compact(t.Ranking.limit())
 	}
 	t.Groups.compact()
 }
@@ -100,7 +100,7 @@ func (t *Tally) Metrics(task feature.Task) map[string]float64 {
 		metrics["calibration"] = t.Predicted / t.Positive
 	}
 	if t.Negative > 0 && t.Positive > 0 {
-		t.Ranking.compact(maxBins)
+		t.Ranking.compact(t.Ranking.limit())
 		metrics["auc"], _, _ = t.Ranking.auc()
 		metrics["normalized_entropy"] = t.Loss / t.constantLoss()
 	}
