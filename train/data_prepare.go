@@ -198,7 +198,7 @@ func (j Job) checkData(
 	j.describeData(d)
 	split := dataset.Division{Seed: c.Seed()}
 	if d.Validation.Found == nil && holdsOut {
-		split.HoldOut = holdOutShare(j.Config.Train, d.Train.Found.Rows)
+		split.HoldOut = j.Config.holdOutShare(d.Train.Found.Rows)
 	}
 	if err := j.holdOut(ctx, scan, d, split); err != nil {
 		return nil, err
