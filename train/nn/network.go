@@ -23,6 +23,7 @@ type Shape struct {
 	Dense   int
 	Numbers []string
 	// Outputs is the number of scores for an example: that of the classes in a multiclass task, and otherwise 1.
+	// With several labels it is the sum of theirs, in the order of data.labels, and Batch.Labels has one of each in a row, or NaN.
 	Outputs int
 	// Dim and Hidden are the job's model.dim and model.hidden, or their defaults.
 	Dim    int
