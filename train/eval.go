@@ -83,7 +83,7 @@ func (p *Predictor) EvaluateWith(ctx context.Context, in Input, options EvalOpti
 	if options.Importance && whyNot != "" {
 		return nil, setting.Invalid("there is no importance, because %s", whyNot)
 	}
-	e := &evaluator{model: p, in: in, heads: enc.Heads(), outputs: enc.Outputs()}
+	e := &evaluator{model: p, otherModel: options.Compare, in: in, heads: enc.Heads(), outputs: enc.Outputs()}
 	var err error
 	if options.Compare != nil {
 		if e.other, err = p.follow(ctx, options.Compare, in); err != nil {
@@ -136,6 +136,7 @@ type evaluator struct {
 	// drift has the lines on columns that differ from the training data.
 	drift []string
 
+	otherModel  *Predictor
 	other       *follower
 	otherScores []float32
 	// unpaired counts the rows that are bad for the other model alone.

@@ -25,7 +25,7 @@ type Comparison struct {
 	// Differences has this model's metrics minus the other's.
 	Differences map[string]Difference `json:"differences"`
 	// Better names the model that is better in one of the deciding metrics and worse in none. Those are each label's loss, and its group
-	// AUC, or failing that its AUC or accuracy. Verdict says the same in a sentence.
+	// AUC, or failing that its AUC or accuracy. In retrieval they are NDCG and recall. Verdict says the same in a sentence.
 	Better  string `json:"better,omitempty"`
 	Verdict string `json:"verdict"`
 	// Notes say how the intervals were made, and why any is absent.
@@ -85,7 +85,7 @@ func (e *evaluator) compare(ctx context.Context, result *Evaluation) (*Compariso
 			bounded++
 		}
 	}
-	c.decide(e.heads, e.model.dir, e.other.model.dir)
+	c.decide(e.heads, e.model.dir, e.otherModel.dir)
 
 	units, method := "rows", "the intervals treat the rows as independent; if one user has many, group by user"
 	if e.in.Options.Group != "" {
@@ -114,8 +114,9 @@ func metricName(plain string, heads []feature.Head, head feature.Head) string {
 }
 
 // decidingMetrics returns the names of the metrics that say most about a head: one of ranking unless it is a regression, and its loss.
+// Retrieval has NDCG and recall instead.
 func decidingMetrics(heads []feature.Head, head feature.Head, known Metrics) (names []string) {
-	for _, choices := range [][]string{{"group_auc", "auc", "accuracy"}, {"log_loss", "rmse"}} {
+	for _, choices := range [][]string{{"group_auc", "auc", "accuracy", "ndcg_at_20"}, {"log_loss", "rmse", "recall_at_20"}} {
 		for _, plain := range choices {
 			name := metricName(plain, heads, head)
 			if _, ok := known[name]; ok {

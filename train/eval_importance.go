@@ -56,6 +56,9 @@ func WorseningLabel(name string) string {
 
 // whyNoImportance returns the reason why a model's columns cannot be shuffled, or "".
 func whyNoImportance(enc *feature.Encoding) string {
+	if enc.Task == feature.Retrieval {
+		return "a retrieval model is judged by ranking every item, which is too slow to repeat for each column"
+	}
 	switch shape, _ := enc.Shape(); shape {
 	case source.LibSVM:
 		return "libsvm data has no columns to shuffle: a row is one list of indexes"

@@ -1,6 +1,7 @@
 package train
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"slices"
@@ -40,8 +41,8 @@ func (e *evaluator) writeReport(w io.Writer, result *Evaluation) error {
 func (e *evaluator) facts(result *Evaluation) []report.Fact {
 	kind := func(p *Predictor) string { return p.description.Network.Type }
 	facts := []report.Fact{{Name: "This model", Value: e.model.dir, Remark: kind(e.model)}}
-	if e.other != nil {
-		facts = append(facts, report.Fact{Name: "Other model", Value: e.other.model.dir, Remark: kind(e.other.model)})
+	if e.otherModel != nil {
+		facts = append(facts, report.Fact{Name: "Other model", Value: e.otherModel.dir, Remark: kind(e.otherModel)})
 	}
 	size := counted(result.Rows) + " rows"
 	if result.BadRows > 0 {
@@ -56,6 +57,9 @@ func (e *evaluator) facts(result *Evaluation) []report.Fact {
 			remark += fmt.Sprintf(", with %d classes", len(head.Classes))
 		}
 		facts = append(facts, report.Fact{Name: "Label", Value: head.Name, Remark: remark})
+	}
+	if e.heads[0].Task == feature.Retrieval {
+		facts = append(facts, report.Fact{Name: "Pairs left out", Value: cmp.Or(strings.Join(e.in.Exclude, ", "), "none")})
 	}
 	if group := e.in.Options.Group; group != "" {
 		facts = append(facts, report.Fact{Name: "Grouped by", Value: group})
@@ -114,7 +118,7 @@ func (r reporter) headline() report.Section {
 		part.Charts = r.charts(head)
 		section.Parts = append(section.Parts, part)
 	}
-	if r.Rows > curveRows {
+	if r.Rows > curveRows && len(r.Curves) > 0 {
 		section.Notes = append(section.Notes, "The metrics are of all rows, and the curves of a random sample.")
 	}
 	return section

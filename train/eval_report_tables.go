@@ -53,7 +53,7 @@ func (r reporter) comparison() report.Section {
 			{Bar: scale.Bar(d.Value, low, high), Tone: tone},
 		})
 	}
-	notes := append(sentences(c.Notes), "They cover the luck of the rows, and not that of training: another seed gives another model.")
+	notes := append(sentences(c.Notes), "An interval covers the luck of the data, not that of training: another seed gives another model.")
 	return report.Section{ID: "comparison", Title: "Comparison", Parts: []report.Part{{Table: table}}, Notes: notes}
 }
 
@@ -67,7 +67,9 @@ func (r reporter) slices() report.Section {
 	if r.Comparison != nil {
 		section.Notes = append(section.Notes, "The small figures are this model's minus the other's. They have no interval.")
 	}
-	section.Notes = append(section.Notes, "A dash stands for a metric that a slice leaves undefined, as one class alone does the AUC.")
+	if slices.ContainsFunc(r.Slices, func(s Slice) bool { return len(s.Metrics) < len(r.Metrics) }) {
+		section.Notes = append(section.Notes, "A dash is a metric that the slice leaves undefined, as a single class does the AUC.")
+	}
 	return section
 }
 
@@ -89,7 +91,9 @@ func (r reporter) slicesOf(all []Slice, head feature.Head) report.Part {
 	}
 	part.Table.Header = append(part.Table.Header, MetricLabel(lead)+" against all rows")
 	all, part.Notes = shown(all, "the largest")
+	// The scale has a least width, so that slices which hardly differ do not get long bars.
 	var scale report.Scale
+	scale.Include(-overall[lead]/20, overall[lead]/20)
 	for _, s := range all {
 		if value, ok := r.metricsOf(s.Metrics, head)[lead]; ok {
 			scale.Include(value-overall[lead], overall[lead]-value)
@@ -188,7 +192,7 @@ func (r reporter) columns() report.Section {
 	slices.SortStableFunc(columns, func(a, b ColumnReport) int { return cmp.Compare(b.drift(), a.drift()) })
 	var part report.Part
 	columns, part.Notes = shown(columns, "those that differ most")
-	part.Table.Header = []string{"column", "missing", "missing in training", "unseen", "unseen, as expected", "out of range"}
+	part.Table.Header = []string{"column", "missing", "missing in training", "unseen", "unseen expected", "out of range"}
 	for _, c := range columns {
 		row := []report.Cell{{Text: c.Name}}
 		for _, x := range []*float64{&c.Missing, &c.TrainingMissing, c.Unseen, c.TrainingUnseen, c.OutOfRange} {

@@ -66,7 +66,8 @@ func TestEachColumnHasItsOwnSlicesAndRangesHoldTheirRows(t *testing.T) {
 	data = withColumn(t, data, "size", func(i int, _ []string) string {
 		return cmp.Or(map[int]string{0: "NA", 1: " ", 2: "huge"}[i], fmt.Sprintf("%d.5", i))
 	})
-	e := evaluated(t, p, data, train.EvalOptions{By: []string{"shop,price", "user", "day, local", "size", "shop"}})
+	data = withColumn(t, data, "age", func(i int, _ []string) string { return fmt.Sprint(i / 10) })
+	e := evaluated(t, p, data, train.EvalOptions{By: []string{"shop,price", "user", "day, local", "size", "shop,age"}})
 	var got []string
 	for _, column := range e.SlicesByColumn() {
 		var rows int64
@@ -75,7 +76,8 @@ func TestEachColumnHasItsOwnSlicesAndRangesHoldTheirRows(t *testing.T) {
 		}
 		got = append(got, fmt.Sprintf("%s %d %d", column[0].Column, len(column), rows))
 	}
-	if want := []string{"shop 4 1000", "price 10 1000", "user 100 1000", "day, local 10 1000", "size 12 1000"}; !slices.Equal(got, want) {
+	want := []string{"shop 4 1000", "price 10 1000", "user 100 1000", "day, local 10 1000", "size 12 1000", "age 10 1000"}
+	if !slices.Equal(got, want) {
 		t.Fatalf("got %q, want %q", got, want)
 	}
 	months, sizes := e.SlicesByColumn()[3], e.SlicesByColumn()[4]

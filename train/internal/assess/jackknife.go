@@ -76,26 +76,34 @@ func margins(these, others []map[string]float64) map[string]float64 {
 	if len(these) < FewestUnits {
 		return all
 	}
-	blocks := float64(len(these))
 	for name := range these[0] {
 		var differences []float64
-		var mean, squares float64
 		for block := range these {
 			this, defined := these[block][name]
 			other, alsoDefined := others[block][name]
 			if defined && alsoDefined {
 				differences = append(differences, this-other)
-				mean += (this - other) / blocks
 			}
 		}
-		for _, difference := range differences {
-			squares += (difference - mean) * (difference - mean)
-		}
 		if len(differences) == len(these) {
-			all[name] = studentQuantile(blocks-1) * math.Sqrt(squares*(blocks-1)/blocks)
+			// Leaving one block out moves a figure by that block's own effect divided by the number of the others.
+			all[name] = MeanMargin(differences) * float64(len(these)-1)
 		}
 	}
 	return all
+}
+
+// MeanMargin returns half the width of the 95% interval of the mean of independent values, of which there are at least [FewestUnits].
+func MeanMargin(values []float64) float64 {
+	count := float64(len(values))
+	var mean, squares float64
+	for _, x := range values {
+		mean += x / count
+	}
+	for _, x := range values {
+		squares += (x - mean) * (x - mean)
+	}
+	return studentQuantile(count-1) * math.Sqrt(squares/(count-1)/count)
 }
 
 // studentQuantile returns the 97.5th percentile of Student's t by its Cornish-Fisher expansion, which is within 0.001 from four degrees

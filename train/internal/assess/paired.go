@@ -43,7 +43,7 @@ func NewPaired(heads []feature.Head, grouped bool) *Paired {
 func (p *Paired) Add(rows *feature.Rows, i int, these, others []float32) {
 	p.rows++
 	unit, group := uint64(p.rows), uint64(feature.NoGroup)
-	if len(rows.Groups) > 0 && p.grouped && rows.Groups[i] != feature.NoGroup {
+	if p.grouped && rows.Groups[i] != feature.NoGroup {
 		unit, group = rows.Groups[i], rows.Groups[i]
 	}
 	p.sample.Offer(unit, func() (pair, int) {
@@ -72,7 +72,7 @@ func (p *Paired) Spread(ctx context.Context) (Spread, error) {
 		rows += len(unit)
 	}
 	// More blocks make the estimate steadier, and each costs a pass over the rows.
-	const work, fewestBlocks, mostBlocks = 10_000_000, 30, 500
+	const work, fewestBlocks, mostBlocks = 10_000_000, 30, 200
 	blocks := min(max(work/max(rows, 1), fewestBlocks), mostBlocks, len(units))
 	var replicates [2][]map[string]float64
 	for model := range replicates {

@@ -28,7 +28,7 @@ func (a *Amounts) Add(amount feature.Amount) {
 	}
 }
 
-func (a *Amounts) numbers() int64 { return a.counts[feature.AmountWhole] + a.counts[feature.AmountNumber] }
+func (a *Amounts) numbers() int64 { return a.counts[feature.AmountID] + a.counts[feature.AmountNumber] }
 
 func (a *Amounts) mostlyText() bool {
 	return a.counts[feature.AmountText] > a.numbers()+a.counts[feature.AmountDate]
@@ -48,7 +48,7 @@ func (a *Amounts) Scale() Scale {
 	}
 	slices.Sort(sorted)
 	distinct := len(slices.Compact(slices.Clone(sorted)))
-	// Whole numbers may be ids, and someone who slices by user wants users. That is of no use once nearly every row has its own.
+	// Someone who slices by user wants users. That is of no use once nearly every row has its own.
 	ids := a.counts[feature.AmountNumber] == 0 && 20*distinct < 19*len(sorted)
 	switch {
 	case a.mostlyText() || distinct <= MostValues:
@@ -70,7 +70,7 @@ func (s Scale) holds(amount feature.Amount) bool {
 	if s.dates {
 		return amount.Kind == feature.AmountDate
 	}
-	return amount.Kind == feature.AmountWhole || amount.Kind == feature.AmountNumber
+	return amount.Kind == feature.AmountID || amount.Kind == feature.AmountNumber
 }
 
 // Slice identifies a slice: a range by its start, or a value by its text.

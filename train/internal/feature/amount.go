@@ -2,6 +2,7 @@ package feature
 
 import (
 	"math"
+	"regexp"
 	"slices"
 
 	"github.com/muster/muster/train/internal/source"
@@ -22,8 +23,8 @@ const (
 	// AmountText is any text that is no amount, and any value of a column that the model reads as categories alone.
 	AmountText AmountKind = iota
 	AmountMissing
-	// AmountWhole is a whole number that may be an id, because the model does not say otherwise.
-	AmountWhole
+	// AmountID is a whole number in a column that seems to hold ids.
+	AmountID
 	AmountNumber
 	AmountDate
 )
@@ -34,12 +35,16 @@ type AmountReader struct {
 	cell    int
 	// amount and category are the cell's fields of those kinds. Either may be nil.
 	amount, category *boundField
-	// noID says that the model takes the cell for an amount and nothing else.
-	noID bool
+	// ids says that the cell's whole numbers seem to be ids.
+	ids bool
 }
 
-// NewAmountReader returns the reader of a cell.
-func (e *Encoder) NewAmountReader(cell int) AmountReader {
+// idName matches the usual names of columns of ids. It is used only to show results, and has no effect on a model.
+var idName = regexp.MustCompile(
+	`[a-z]I[dD]$|(?i:(^|[^a-z])[qu]?id$|(user|item|query|session|customer|product|movie|shop|store|zip|code|key)(id)?$)`)
+
+// NewAmountReader returns the reader of a cell, whose column has the name.
+func (e *Encoder) NewAmountReader(cell int, name string) AmountReader {
 	a := AmountReader{encoder: e, cell: cell}
 	for i := range e.fields {
 		switch f := &e.fields[i]; {
@@ -50,8 +55,9 @@ func (e *Encoder) NewAmountReader(cell int) AmountReader {
 			a.category = f
 		}
 	}
-	isTarget := func(h Head) bool { return h.Task == Regression && e.cells[h.Column] == cell }
-	a.noID = a.amount != nil && a.category == nil || slices.ContainsFunc(e.enc.Heads(), isTarget)
+	// Training may have found that the values say something about the label, and that their order does not.
+	proven := a.amount != nil && a.amount.Damping != 0 && a.category != nil && !a.category.Tentative
+	a.ids = proven || idName.MatchString(name)
 	return a
 }
 
@@ -74,8 +80,8 @@ func (a AmountReader) Read(r *source.Record) Amount {
 	}
 	x, v := source.ParseNumber(cell, e.layout.Decimal)
 	if v == source.Valid && !math.IsInf(x, 0) && (a.amount == nil || a.amount.Kind != Time) {
-		if x == math.Trunc(x) && !a.noID {
-			return Amount{AmountWhole, x}
+		if x == math.Trunc(x) && a.ids {
+			return Amount{AmountID, x}
 		}
 		return Amount{AmountNumber, x}
 	}

@@ -3,6 +3,7 @@ package report
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -38,6 +39,7 @@ type mark struct {
 }
 
 type line struct {
+	Number int
 	Points string
 	Dots   []mark
 }
@@ -62,7 +64,8 @@ func (c Chart) Draw() Drawing {
 	for _, tick := range ticks {
 		d.Ticks = append(d.Ticks, place(assess.Point{X: tick, Y: tick}, tickText(tick)))
 	}
-	for _, curve := range c.Curves {
+	// The first curve is drawn last, so that it lies on top.
+	for i, curve := range slices.Backward(c.Curves) {
 		var points strings.Builder
 		var dots []mark
 		for _, p := range curve.Points {
@@ -72,7 +75,7 @@ func (c Chart) Draw() Drawing {
 				dots = append(dots, m)
 			}
 		}
-		d.Lines = append(d.Lines, line{points.String(), dots})
+		d.Lines = append(d.Lines, line{i, points.String(), dots})
 	}
 	return d
 }

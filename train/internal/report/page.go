@@ -5,6 +5,7 @@ import (
 	_ "embed"
 	"html/template"
 	"io"
+	"strings"
 
 	"github.com/muster/muster/internal/launch"
 )
@@ -38,7 +39,7 @@ type Part struct {
 	Notes  []string
 }
 
-// Table has a name in the first cell of each row.
+// Table has a name in the first cell of each row, and figures in the others.
 type Table struct {
 	Header []string
 	Rows   [][]Cell
@@ -66,12 +67,15 @@ var pageText string
 
 // Write writes the page.
 func (p *Page) Write(w io.Writer) error {
-	page, err := template.New("page").Funcs(template.FuncMap{"text": readable}).Parse(pageText)
+	page, err := template.New("page").Funcs(template.FuncMap{"text": readable, "figure": withMinus}).Parse(pageText)
 	if err != nil {
 		return err
 	}
 	return page.Execute(w, p)
 }
+
+// withMinus writes a minus sign that is as wide as a plus, so that a column of figures lines up.
+func withMinus(figure string) string { return strings.ReplaceAll(figure, "-", "−") }
 
 // readable spells out the characters that would be invisible or turn their neighbours around, and cuts a text that would fill the page.
 func readable(text string) string {

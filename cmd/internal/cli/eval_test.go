@@ -1,0 +1,47 @@
+package cli
+
+import (
+	"encoding/json"
+	"path/filepath"
+	"testing"
+
+	"github.com/muster/muster/internal/testing/testkit"
+	"github.com/muster/muster/train"
+)
+
+func TestEvalSlicesWeighsComparesAndReports(t *testing.T) {
+	d := newDesk(t)
+	const run = "muster run --train rows.csv --label y --model linear --epochs 2 --workers 1 --out "
+	d.run(0, run+"new")
+	d.run(0, run+"old --ignore price")
+	const all = "muster eval new rows.csv --by shop,price --by note --importance --compare old --group note --report page.html"
+	d.run(0, all).says("\nshop ", "\nprice ", "\nnote ", " to under ", "rise in log loss", "and there are 3", "too little data")
+	d.run(0, "muster eval new rows.csv --compare old").says("new is better than old in AUC and log loss.")
+	var e train.Evaluation
+	d.check(json.Unmarshal([]byte(d.run(0, all+" --json").stdout()), &e))
+	if len(e.Slices) != 17 || e.Importance.Columns[2].Name != "note" || e.Comparison.Differences["auc"].Value < 0.05 || len(e.Curves) != 4 {
+		t.Errorf("%+v", e)
+	}
+
+	page := testkit.ReadText(d.path("page.html"))
+	testkit.WantText(t, "the page", page, "Evaluation of new", "</html>")
+	for line, text := range map[string]string{
+		"--report rows.csv":            "must end in .html",
+		"--each-value":                 "no effect without --by",
+		"--compare old --compare new":  `also given as "old"`,
+		"--compare= --report new.html": "needs the folder of a model",
+	} {
+		testkit.WantText(t, line, d.run(2, "muster eval new rows.csv "+line).stderr(), text)
+	}
+	d.save("short.csv", "shop,y\ns1,true\n")
+	failed := d.start("muster eval new short.csv --report page.html")
+	if failed.cmd.Wait() == nil || testkit.ReadText(d.path("page.html")) != page {
+		t.Error("an evaluation that must fail has replaced the report")
+	}
+	d.save("folder.html/file", "")
+	failed = d.start("muster eval new rows.csv --report folder.html")
+	if failed.cmd.Wait() == nil || len(testkit.Must(filepath.Glob(d.path("*draft*")))) > 0 {
+		t.Error("a report that cannot be written has passed, or has left a draft")
+	}
+	testkit.WantText(t, "the error", failed.says("2,000 rows").stderr(), "could not be written to folder.html")
+}

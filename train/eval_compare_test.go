@@ -1,0 +1,130 @@
+package train_test
+
+import (
+	"fmt"
+	"math"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/muster/muster/internal/testing/testkit"
+	"github.com/muster/muster/train"
+)
+
+// independentMargins prints half the width of four intervals: DeLong's for AUC and the paired t for log loss, both over rows, and a
+// bootstrap of whole groups for group AUC and log loss.
+const independentMargins = `
+import sys, numpy as np
+from scipy import stats
+from sklearn.metrics import roc_auc_score
+group, y, a, b = np.loadtxt(sys.stdin, delimiter=",").T
+def wins(p): return (np.sign(p[y == 1][:, None] - p[y == 0]) + 1) / 2
+def loss(p): return -np.log(np.where(y == 1, p, 1 - p))
+w, d = wins(a) - wins(b), loss(a) - loss(b)
+print(1.96 * np.sqrt(w.mean(1).var(ddof=1) / w.shape[0] + w.mean(0).var(ddof=1) / w.shape[1]))
+print(stats.t.ppf(0.975, len(d) - 1) * stats.sem(d))
+sums = []
+for rows in (group == g for g in np.unique(group)):
+    n = rows.sum() * (0 < y[rows].mean() < 1)
+    gain = roc_auc_score(y[rows], a[rows]) - roc_auc_score(y[rows], b[rows]) if n else 0
+    sums.append([n * gain, n, d[rows].sum(), rows.sum()])
+drawn = np.array(sums)[np.random.default_rng(0).integers(len(sums), size=(20000, len(sums)))].sum(1)
+print(1.96 * (drawn[:, 0] / drawn[:, 1]).std())
+print(1.96 * (drawn[:, 2] / drawn[:, 3]).std())
+`
+
+func TestIntervalsAgreeWithDeLongStudentAndABootstrapOfGroups(t *testing.T) {
+	t.Parallel()
+	needPython(t)
+	data := table(t, "binary", 2000, 1)
+	this, other := quickModel(t, data, nil), quickModel(t, data, ignoring("shop"))
+	// A user's prices are alike, so the rows of a group are far from independent.
+	test := table(t, "binary", 200, 2)
+	rows := cellsOf(t, test)
+	slices.SortStableFunc(rows[1:], func(a, b []string) int { return strings.Compare(a[2], b[2]) })
+	test = withColumn(t, writeCells(t, rows), "user", func(i int, _ []string) string { return fmt.Sprint(i / 3) })
+	var table strings.Builder
+	others := predictions(t, other, test)
+	for i, row := range predictions(t, this, test, "user", "y")[1:] {
+		fmt.Fprintf(&table, "%s,%d,%s,%s\n", row[0], map[string]int{"true": 1}[row[1]], row[2], others[i+1][0])
+	}
+	want := python(t, table.String(), "-c", independentMargins)
+	for i, c := range []struct {
+		group, metric string
+		tolerance     float64
+	}{{"", "auc", 0.02}, {"", "log_loss", 0.0001}, {"user", "group_auc", 0.06}, {"user", "log_loss", 0.06}} {
+		in := train.Input{Paths: []string{test}, Options: train.DataOptions{Group: c.group}}
+		d := must(this.EvaluateWith(t.Context(), in, train.EvalOptions{Compare: other}))(t).Comparison.Differences[c.metric]
+		t.Logf("%+v: %g against %g", c, *d.High-d.Value, want[i][0])
+		if got := *d.High - d.Value; math.Abs(got/want[i][0]-1) > c.tolerance {
+			t.Errorf("%+v: the margin is %g, want %g", c, got, want[i][0])
+		}
+	}
+}
+
+func TestAComparisonNamesTheBetterModelFromEitherSide(t *testing.T) {
+	t.Parallel()
+	for _, task := range []string{"binary", "multiclass", "regression"} {
+		data, test := table(t, task, 1500, 1), table(t, task, 600, 2)
+		full, blind := quickModel(t, data, nil), quickModel(t, data, ignoring("price"))
+		e := evaluated(t, full, test, train.EvalOptions{Compare: blind, By: []string{"shop"}})
+		back := evaluated(t, blind, test, train.EvalOptions{Compare: full, By: []string{"shop"}})
+		if !reflect.DeepEqual(e.Comparison.Other, back.Metrics) || !reflect.DeepEqual(e.Slices[0].Other, back.Slices[0].Metrics) {
+			t.Errorf("%s: the other model has %v, and by itself %v", task, e.Comparison.Other, back.Metrics)
+		}
+		if e.Comparison.Better != train.ThisModel || back.Comparison.Better != train.OtherModel {
+			t.Errorf("%s: %s %s", task, e.Comparison.Verdict, back.Comparison.Verdict)
+		}
+		testkit.WantText(t, task, e.Comparison.Verdict+back.Comparison.Verdict, " is better than ", " is worse than ")
+		testkit.WantText(t, task, evaluated(t, full, test, train.EvalOptions{Compare: full}).Comparison.Verdict, "no clear difference")
+	}
+}
+
+func TestARowThatIsBadForEitherModelIsLeftOutForBoth(t *testing.T) {
+	t.Parallel()
+	addSize := func(path string) string {
+		return withColumn(t, path, "size", func(i int, _ []string) string { return fmt.Sprintf("%d.5", i%97) })
+	}
+	data := addSize(table(t, "binary", 1000, 1))
+	this, other := quickModel(t, data, ignoring("size")), quickModel(t, data, ignoring("price"))
+	rows := cellsOf(t, addSize(table(t, "binary", 1200, 2)))
+	for row, column := range map[int]int{1: 2, 2: 4, 512: 4, 513: 2, 700: 3, 1200: 4} {
+		rows[row][column] = "bad"
+	}
+	in := train.Input{Paths: []string{writeCells(t, rows)}, Options: train.DataOptions{MaxBadRows: 10}}
+	got := must(this.EvaluateWith(t.Context(), in, train.EvalOptions{Compare: other}))(t)
+	clean := writeCells(t, slices.DeleteFunc(rows, func(row []string) bool { return slices.Contains(row, "bad") }))
+	want := evaluated(t, this, clean, train.EvalOptions{Compare: other})
+	if got.Rows != 1194 || got.BadRows != 6 || !reflect.DeepEqual(got.Comparison, want.Comparison) {
+		t.Errorf("%d rows and %d bad ones: got %+v, want %+v", got.Rows, got.BadRows, got.Comparison, want.Comparison)
+	}
+
+	_, err := this.EvaluateWith(t.Context(), train.Input{Paths: []string{table(t, "binary", 50, 3)}}, train.EvalOptions{Compare: other})
+	wantFailure(t, err, "bad_data", "with the model ")
+}
+
+func TestOnlyModelsThatPredictTheSameAreCompared(t *testing.T) {
+	t.Parallel()
+	data := withColumn(t, table(t, "binary", 400, 1), "cheap", func(_ int, row []string) string { return fmt.Sprint(row[2][0] == '-') })
+	in := train.Input{Paths: []string{data}}
+	this := quickModel(t, data, nil)
+	both := quickModel(t, data, func(o *train.DataOptions) { o.Label, o.Labels = "", []string{"cheap", "y"} })
+	for text, other := range map[string]*train.Predictor{
+		"does not have the label y":     quickModel(t, data, func(o *train.DataOptions) { o.Label = "cheap" }),
+		"are binary and regression":     quickModel(t, table(t, "regression", 400, 1), nil),
+		`tell "true" from "false", and`: quickModel(t, data, func(o *train.DataOptions) { o.Positive = "false" }),
+	} {
+		_, err := this.EvaluateWith(t.Context(), in, train.EvalOptions{Compare: other})
+		wantFailure(t, err, "bad_config", text)
+	}
+	_, err := both.EvaluateWith(t.Context(), in, train.EvalOptions{Compare: this})
+	wantFailure(t, err, "bad_config", "does not have the label cheap")
+
+	var page strings.Builder
+	want := evaluated(t, both, data, train.EvalOptions{Compare: both, By: []string{"shop"}, Report: &page}).Metrics.Of("y")
+	if got := evaluated(t, this, data, train.EvalOptions{Compare: both}).Comparison.Other; !reflect.DeepEqual(got, want) {
+		t.Errorf("one of two labels has %v, want %v", got, want)
+	}
+	testkit.WantText(t, "the page", page.String(), "Label cheap", "By shop, for the label y", "AUC of y")
+}
