@@ -16,9 +16,10 @@ import (
 type EvalOptions struct {
 	// By lists the columns whose slices are wanted. An entry that is no column's name may hold several, with commas between them.
 	// A column with more than 32 different numbers or dates is sliced into ranges, unless they are ids or EachValue is set.
+	// A retrieval model has no slices.
 	By        []string
 	EachValue bool
-	// Importance asks for each column's importance. It is refused for libsvm data and for images.
+	// Importance asks for each column's importance. It is refused for libsvm data, images and retrieval.
 	Importance bool
 	// Compare is another model to score the same rows with. It may use other columns, and must predict all that this model does.
 	// The rows keep this model's weights, and one that is bad for either model is bad for both.
@@ -84,6 +85,12 @@ func (p *Predictor) EvaluateWith(ctx context.Context, in Input, options EvalOpti
 		return nil, setting.Invalid("there is no importance, because %s", whyNot)
 	}
 	e := &evaluator{model: p, otherModel: options.Compare, in: in, heads: enc.Heads(), outputs: enc.Outputs()}
+	if enc.Task == feature.Retrieval {
+		return e.evaluateRanking(ctx, options)
+	}
+	if len(in.Exclude) > 0 {
+		return nil, setting.Invalid("--exclude is for a retrieval model, and this one's task is %s, so it would have no effect", enc.Task)
+	}
 	var err error
 	if options.Compare != nil {
 		if e.other, err = p.follow(ctx, options.Compare, in); err != nil {
@@ -152,7 +159,7 @@ type tallyPair struct{ this, other metric.Tallies }
 
 // tally reads the data, and returns all that needs no sample.
 func (e *evaluator) tally(ctx context.Context) (*Evaluation, error) {
-	want := dataset.StreamOptions{Labels: true, Amounts: true}
+	want := dataset.StreamOptions{Labels: true, Amounts: true, GroupAnyTask: e.other != nil}
 	for _, s := range e.slicers {
 		want.Text = append(want.Text, s.column)
 	}

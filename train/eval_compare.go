@@ -71,22 +71,22 @@ func differenceOf(name string, this, other float64, margins map[string]float64) 
 	return d
 }
 
+func (e *evaluator) newComparison(these, others Metrics, margins map[string]float64) *Comparison {
+	c := &Comparison{Other: others, Differences: map[string]Difference{}}
+	for name, this := range these {
+		c.Differences[name] = differenceOf(name, this, others[name], margins)
+	}
+	c.decide(e.heads, e.model.dir, e.otherModel.dir)
+	return c
+}
+
 // compare measures the differences once all rows have been tallied.
 func (e *evaluator) compare(ctx context.Context, result *Evaluation) (*Comparison, error) {
 	spread, err := e.paired.Spread(ctx)
 	if err != nil {
 		return nil, err
 	}
-	c := &Comparison{Other: e.all.other.Metrics(e.heads), Differences: map[string]Difference{}}
-	bounded := 0
-	for name, this := range result.Metrics {
-		c.Differences[name] = differenceOf(name, this, c.Other[name], spread.Margins)
-		if c.Differences[name].Low != nil {
-			bounded++
-		}
-	}
-	c.decide(e.heads, e.model.dir, e.otherModel.dir)
-
+	c := e.newComparison(result.Metrics, e.all.other.Metrics(e.heads), spread.Margins)
 	units, method := "rows", "the intervals treat the rows as independent; if one user has many, group by user"
 	if e.in.Options.Group != "" {
 		units = "groups"
@@ -99,7 +99,7 @@ func (e *evaluator) compare(ctx context.Context, result *Evaluation) (*Compariso
 	if spread.Rows < result.Rows {
 		c.Notes = append(c.Notes, fmt.Sprintf("the differences are of all rows, and their spread is estimated from %d of them", spread.Rows))
 	}
-	if spread.Units >= assess.FewestUnits && bounded < len(c.Differences) {
+	if spread.Units >= assess.FewestUnits && len(spread.Margins) < len(c.Differences) {
 		c.Notes = append(c.Notes, "a metric has no interval if it is undefined without a few of the "+units)
 	}
 	return c, nil

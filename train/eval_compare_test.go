@@ -3,6 +3,7 @@ package train_test
 import (
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"reflect"
 	"slices"
 	"strings"
@@ -77,6 +78,9 @@ func TestAComparisonNamesTheBetterModelFromEitherSide(t *testing.T) {
 			t.Errorf("%s: %s %s", task, e.Comparison.Verdict, back.Comparison.Verdict)
 		}
 		testkit.WantText(t, task, e.Comparison.Verdict+back.Comparison.Verdict, " is better than ", " is worse than ")
+		in := train.Input{Paths: []string{test}, Options: train.DataOptions{Group: "item"}}
+		grouped := must(full.EvaluateWith(t.Context(), in, train.EvalOptions{Compare: blind, By: []string{"shop"}}))(t)
+		testkit.WantText(t, task, grouped.Comparison.Notes[0], "resample 12 whole groups of item")
 		testkit.WantText(t, task, evaluated(t, full, test, train.EvalOptions{Compare: full}).Comparison.Verdict, "no clear difference")
 	}
 }
@@ -127,4 +131,55 @@ func TestOnlyModelsThatPredictTheSameAreCompared(t *testing.T) {
 		t.Errorf("one of two labels has %v, want %v", got, want)
 	}
 	testkit.WantText(t, "the page", page.String(), "Label cheap", "By shop, for the label y", "AUC of y")
+}
+
+func TestRetrievalModelsAreComparedUserByUser(t *testing.T) {
+	t.Parallel()
+	// User u meets only the items that are u modulo 8, which a model must train to find out.
+	pairs := func(users, each int, seed uint64) string {
+		random, text := rand.New(rand.NewPCG(seed, 9)), "user,item\n"
+		for i := range users * each {
+			text += fmt.Sprintf("u%d,i%d\n", i%users, i%users%8+8*random.IntN(15))
+		}
+		return write(t, "pairs.csv", text)
+	}
+	data, test := pairs(200, 10, 1), pairs(10, 4, 2)
+	retrieval := func(epochs int, rate float64) *train.Predictor {
+		r := newTrial(t, data)
+		r.Config.Data.DataOptions = train.DataOptions{Task: "retrieval", User: "user", Item: "item"}
+		r.Config.Train.Epochs, r.Config.Train.LearningRate, r.cluster.Cluster.Workers = epochs, rate, 1
+		r.run(t)
+		return r.predictor(t)
+	}
+	this, other := retrieval(15, 0.1), retrieval(1, 1e-6)
+	recall := func(p *train.Predictor, path string) float64 {
+		return must(p.Evaluate(t.Context(), train.Input{Paths: []string{path}, Exclude: []string{data}}, ""))(t).Metrics["recall_at_20"]
+	}
+	rows := cellsOf(t, test)
+	var sum, squares float64
+	for user := range 10 {
+		path := writeCells(t, [][]string{rows[0], rows[1+user], rows[11+user], rows[21+user], rows[31+user]})
+		difference := recall(this, path) - recall(other, path)
+		sum += difference
+		squares += difference * difference
+	}
+	const student9 = 2.2622
+	margin := student9 * math.Sqrt((squares-sum*sum/10)/9/10)
+	var page strings.Builder
+	in := train.Input{Paths: []string{test}, Exclude: []string{data}}
+	c := must(this.EvaluateWith(t.Context(), in, train.EvalOptions{Compare: other, Report: &page}))(t).Comparison
+	if d := c.Differences["recall_at_20"]; margin == 0 || math.Abs(d.Value-sum/10) > 1e-9 || math.Abs(*d.High-d.Value-margin) > 1e-4 {
+		t.Errorf("the difference is %g, up to %g, want %g ± %g", d.Value, *d.High, sum/10, margin)
+	}
+	testkit.WantText(t, "the page", page.String(), "recall@20", "Pairs left out", c.Verdict)
+
+	ranker := quickModel(t, table(t, "binary", 200, 1), nil)
+	for text, options := range map[string]train.EvalOptions{
+		"no slices": {By: []string{"user"}}, "no importance": {Importance: true}, "predict different things": {Compare: ranker},
+	} {
+		_, err := this.EvaluateWith(t.Context(), in, options)
+		wantFailure(t, err, "bad_config", text)
+	}
+	_, err := ranker.Evaluate(t.Context(), in, "")
+	wantFailure(t, err, "bad_config", "--exclude is for a retrieval model")
 }

@@ -27,7 +27,9 @@ func shown[T any](rows []T, which string) ([]T, []string) {
 }
 
 // bounds returns the interval's ends, or twice the value if it has none.
-func (i Interval) bounds() (low, high float64) { return *cmp.Or(i.Low, &i.Value), *cmp.Or(i.High, &i.Value) }
+func (i Interval) bounds() (low, high float64) {
+	return *cmp.Or(i.Low, &i.Value), *cmp.Or(i.High, &i.Value)
+}
 
 func (r reporter) comparison() report.Section {
 	c := r.Comparison

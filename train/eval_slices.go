@@ -80,6 +80,7 @@ func (p *Predictor) namedColumns(ctx context.Context, in Input, lists []string) 
 
 func (p *Predictor) openColumns(ctx context.Context, in Input, columns []string) (*dataset.Stream, error) {
 	want := dataset.StreamOptions{Labels: true, Text: columns, Amounts: true}
+	in.Options.Group = ""
 	return dataset.OpenStream(ctx, in.Paths, dataset.Options(in.Options), p.description.Encoding, want)
 }
 

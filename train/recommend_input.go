@@ -187,8 +187,5 @@ func (p *Predictor) evaluateRetrieval(ctx context.Context, in Input, each func(u
 	for _, line := range s.Survey().Notes(s.enc) {
 		in.note("%s", line)
 	}
-	if len(in.Exclude) == 0 {
-		in.note("no pairs were left out of the ranking: to get the figures of a job's test, name its training data with --exclude")
-	}
 	return result, nil
 }

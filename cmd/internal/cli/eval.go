@@ -33,6 +33,7 @@ func evalCommand() *cobra.Command {
 	flags.BoolVar(&options.Importance, "importance", false, "say how much worse the model does with each column shuffled")
 	other := flags.String("compare", "", "compare with the model in `DIR` on the same rows, with 95% intervals")
 	report := flags.String("report", "", "also write a page with curves, slices, importance and drift to `FILE.html`")
+	exclude := addExcludeFlag(cmd)
 	asJSON := flags.Bool("json", false, "print JSON")
 	addTrainerFlags(cmd, groupFlag())
 	cmd.PreRunE = func(*cobra.Command, []string) error {
@@ -47,6 +48,7 @@ func evalCommand() *cobra.Command {
 		return nil
 	}
 	return scoringCommand(cmd, func(model *train.Predictor, in train.Input) (err error) {
+		in.Exclude = *exclude
 		if *other != "" {
 			if options.Compare, err = train.Load(cmd.Context(), *other); err != nil {
 				return err

@@ -57,7 +57,9 @@ func slicesOf(kind feature.AmountKind, count int, value func(i int) float64) str
 
 func TestAColumnIsSlicedByWhatItHolds(t *testing.T) {
 	start := float64(time.Date(2024, 1, 3, 0, 0, 0, 0, time.UTC).Unix())
-	every := func(seconds float64) func(int) float64 { return func(i int) float64 { return start + seconds*float64(i) } }
+	every := func(seconds float64) func(int) float64 {
+		return func(i int) float64 { return start + seconds*float64(i) }
+	}
 	line := func(i int) float64 { return float64(i) }
 	for _, c := range []struct {
 		kind  feature.AmountKind

@@ -19,6 +19,8 @@ type StreamOptions struct {
 	Stored []StoredColumn
 	// Amounts asks for the columns of Text as amounts too.
 	Amounts bool
+	// GroupAnyTask says that the groups have a use even without a binary label.
+	GroupAnyTask bool
 	// Known says whether the model has a row for a key. It may be nil.
 	Known func(key uint64) bool
 }
@@ -63,6 +65,7 @@ type Stream struct {
 // OpenStream returns a stream over files, globs or folders.
 func OpenStream(ctx context.Context, paths []string, opts Options, enc *feature.Encoding, want StreamOptions) (*Stream, error) {
 	enc = enc.WithMissing(opts.Missing).WithGroup(opts.Group)
+	enc.GroupAnyTask = want.GroupAnyTask
 	files, err := findFiles(ctx, paths, opts.keeping(want.Text).keepingGroup(), enc)
 	if err != nil {
 		return nil, orCancelled(ctx, err)

@@ -100,6 +100,8 @@ type Encoding struct {
 	Indexes *IndexCounts `json:"indexes,omitempty"`
 	// Group names the column of Rows.Groups. Only [Encoding.WithGroup] sets it, so it is never stored.
 	Group string `json:"group,omitempty"`
+	// GroupAnyTask allows groups without a binary label, as a comparison resamples them.
+	GroupAnyTask bool `json:"-"`
 }
 
 // Column records the decision about one column.

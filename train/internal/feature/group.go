@@ -64,7 +64,7 @@ type grouper struct {
 
 // bindGroup finds the group's column in the encoder's file. The column may be a feature, an ignored one, or unknown to the model.
 func (e *Encoder) bindGroup(path string) error {
-	if !slices.ContainsFunc(e.enc.Heads(), func(h Head) bool { return h.Task == Binary }) {
+	if !e.enc.GroupAnyTask && !slices.ContainsFunc(e.enc.Heads(), func(h Head) bool { return h.Task == Binary }) {
 		return source.BadOption("group", fmt.Sprintf(
 			"the metrics within groups need a binary label, and the task is %s, so it would have no effect", e.enc.Task))
 	}
