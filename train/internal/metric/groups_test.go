@@ -75,7 +75,7 @@ func TestGroupMetricsDoNotDependOnHowTheRowsWereShared(t *testing.T) {
 	for _, limit := range []int{0, 1 << 15, 1 << 12} {
 		whole := tallyOf(rows, limit)
 		want, wantNotes := withinGroups(whole), whole.Notes(feature.Binary)
-		for _, size := range []int{100, 7000, 25_000} {
+		for _, size := range []int{100, 7000, 39_990} {
 			random.Shuffle(len(rows), func(i, j int) { rows[i], rows[j] = rows[j], rows[i] })
 			if size == 7000 {
 				slices.SortStableFunc(rows, func(a, b scored) int { return int(a.group) - int(b.group) })
