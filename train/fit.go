@@ -219,7 +219,9 @@ func (f *fitting) begin(ctx context.Context) (err error) {
 		if err := f.loadOrigin(ctx); err != nil {
 			return err
 		}
-		// The earlier model is the one to beat.
+	}
+	// The earlier model is the one to beat, unless that would drop columns that were just added.
+	if !f.state.Started && origin != nil && !origin.Gains {
 		if _, err := f.validate(ctx, 0); err != nil {
 			return err
 		}

@@ -33,6 +33,8 @@ type origin struct {
 	Values []saved.ValuesFile `cbor:",omitempty"`
 	// Sources has an entry for each of the new job's parameters, or is nil if they are the earlier model's.
 	Sources []model.Source
+	// Gains says that the new job has columns that the earlier model lacks.
+	Gains bool `cbor:",omitempty"`
 	// Checkpoint names the earlier job's last checkpoint, if Dir has one.
 	Checkpoint string `cbor:",omitempty"`
 	// SetsState is false in a job that v0.1 began, which starts all of Adagrad's sums large, even those of new keys.
@@ -103,13 +105,13 @@ func (o *origin) encodingFor(ctx context.Context, scan *scanner, data Data) (*fe
 
 // fitTo works out where the earlier weights go, for an encoding that may have gained or retired columns.
 func (o *origin) fitTo(enc *feature.Encoding) (err error) {
-	changes := enc.Changes(o.Encoding)
-	if changes == nil {
+	if enc.SameFeatures(o.Encoding) {
 		return nil
 	}
+	o.Gains = enc.AddsTo(o.Encoding)
 	if o.Spec, o.Sources, err = o.Spec.Transfer(o.Encoding, enc); err != nil {
 		return setting.Invalid("data.ignore: the model in %s cannot change its columns (%s): %v. "+
-			"Ignore the new columns and no others, or train a new model", o.Dir, strings.Join(changes, "; "), err)
+			"Ignore the new columns and no others, or train a new model", o.Dir, strings.Join(enc.Changes(o.Encoding), "; "), err)
 	}
 	return nil
 }

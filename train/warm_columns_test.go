@@ -93,6 +93,19 @@ func TestEveryKindOfColumnIsLearnedOnceAdded(t *testing.T) {
 	}
 }
 
+func TestEarlyStoppingNeverDropsAnAddedColumn(t *testing.T) {
+	t.Parallel()
+	old := firstDay(t, "linear", "shop", "y")
+	old.run(t)
+	// Every epoch makes these rows worse.
+	opposite := strings.NewReplacer(",0\n", ",1\n", ",1\n", ",0\n").Replace(testkit.ReadText(dayOf(t, "shop", "category", "y")))
+	r := goOn(t, old.Out, dayOf(t, "shop", "category", "y"), 0)
+	r.Config.Data.Validation, r.Config.Data.Test = []string{write(t, "opposite.csv", opposite)}, r.Config.Data.Train
+	if result := r.run(t); result.BestEpoch != 1 || result.Test["auc"] != 1 {
+		t.Errorf("got %+v", result)
+	}
+}
+
 func TestWhichIgnoredColumnsComeBack(t *testing.T) {
 	t.Parallel()
 	first := firstDay(t, "fm", "shop", "category", "amount?", "list", "y")

@@ -328,24 +328,40 @@ func (e *Encoding) CheckPresent(files []source.File) error {
 	return fmt.Errorf("%w. To go on without a column of the earlier model, retire it: --ignore %s", err, strings.Join(absent, ","))
 }
 
+// featuresBeyond names the columns that are features of e, and not of another encoding.
+func (e *Encoding) featuresBeyond(other *Encoding) (names []string) {
+	others := nameSet{}
+	for _, c := range other.Columns {
+		if c.Role == RoleFeature {
+			others.add([]string{c.Name})
+		}
+	}
+	for _, c := range e.Columns {
+		if c.Role == RoleFeature && !others.has(c.Name) {
+			names = append(names, c.Name)
+		}
+	}
+	return names
+}
+
+// AddsTo reports whether an encoding has columns or sparse fields that an earlier one lacks.
+func (e *Encoding) AddsTo(earlier *Encoding) bool {
+	return e.featuresBeyond(earlier) != nil || len(e.Fields) > len(earlier.Fields)
+}
+
+// SameFeatures reports whether two encodings give a network the same inputs.
+func (e *Encoding) SameFeatures(other *Encoding) bool {
+	sameField := func(a, b Field) bool { return a.Name == b.Name }
+	sameVector := func(a, b Vector) bool { return e.Columns[a.Column].Name == other.Columns[b.Column].Name }
+	return slices.EqualFunc(e.Fields, other.Fields, sameField) && slices.EqualFunc(e.Vectors, other.Vectors, sameVector)
+}
+
 // Changes says, in a line for each, which columns an encoding has gained and retired since an earlier one.
 func (e *Encoding) Changes(earlier *Encoding) (lines []string) {
-	only := func(in, notIn *Encoding) (names []string) {
-		others := nameSet{}
-		for _, c := range notIn.Columns {
-			others[source.FoldName(c.Name)] = others.has(c.Name) || c.Role == RoleFeature
-		}
-		for _, c := range in.Columns {
-			if c.Role == RoleFeature && !others.has(c.Name) {
-				names = append(names, c.Name)
-			}
-		}
-		return names
-	}
-	if added := only(e, earlier); added != nil {
+	if added := e.featuresBeyond(earlier); added != nil {
 		lines = append(lines, "added to the earlier model: "+listNames(added))
 	}
-	if retired := only(earlier, e); retired != nil {
+	if retired := earlier.featuresBeyond(e); retired != nil {
 		lines = append(lines, "retired from the earlier model: "+listNames(retired))
 	}
 	if added := len(e.Fields) - len(earlier.Fields); e.Sparse() && added > 0 {
