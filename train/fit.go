@@ -26,6 +26,8 @@ type fitState struct {
 	Fixed map[string]string
 	// Rate is the learning rate that the variables were declared with. Passes scale it to the one in force.
 	Rate float32
+	// Tuned says that the network follows from the evidence of the data. It is false in a fit that v0.1 began.
+	Tuned bool
 	// Started says that the weights are ready for the first epoch.
 	Started bool
 	// Epochs counts the finished epochs. Begun is the last epoch that may have pushed a gradient.
@@ -39,7 +41,9 @@ type fitState struct {
 	// Gain is the last epoch that brought a clear gain, and GainLoss is its loss.
 	Gain     int
 	GainLoss float64
-	// Setbacks counts the epochs that did not lower the held-out loss at all.
+	// Waited counts the level epochs that have cost no patience.
+	Waited int
+	// Setbacks counts the other epochs that did not lower the held-out loss at all.
 	Setbacks int
 	// Final is empty until the epochs are over and the fit turns to its held-out rows.
 	Final finalStage
@@ -51,6 +55,7 @@ type fitting struct {
 	c          *coordinator.Coordinator
 	data       *prepared
 	spec       model.Spec
+	definition model.Definition
 	parameters []*nn.Parameter
 	weights    variables
 	counter    ps.Counter
@@ -106,9 +111,18 @@ func (j Job) plan(c *coordinator.Coordinator, data *prepared) (*fitting, error) 
 	if err := cmp.Or(j.Config.Model.validate(), t.validate()); err != nil {
 		return nil, err
 	}
-	spec, err := data.specOf(j.Config.Model)
+	course := coordinator.NewState[fitState](c, "train/course")
+	stored, _, err := course.Load()
 	if err != nil {
 		return nil, err
+	}
+	spec, err := data.specFor(j.Config.Model, stored)
+	if err != nil {
+		return nil, err
+	}
+	definition, err := model.Lookup(spec.Type)
+	if err != nil {
+		return nil, setting.Invalid("model: %v", err)
 	}
 	if data.Origin == nil {
 		spec.Offset = data.firstOffset()
@@ -118,8 +132,8 @@ func (j Job) plan(c *coordinator.Coordinator, data *prepared) (*fitting, error) 
 		return nil, setting.Invalid("model: %v", err)
 	}
 	f := &fitting{
-		Job: j, c: c, data: data, spec: spec, parameters: m.Parameters, stopsEarly: t.Epochs == 0,
-		limit: t.Epochs, schedule: cmp.Or(t.Schedule, "cooldown"), stored: coordinator.NewState[fitState](c, "train/course"),
+		Job: j, c: c, data: data, spec: spec, definition: definition, parameters: m.Parameters, stopsEarly: t.Epochs == 0,
+		limit: t.Epochs, schedule: cmp.Or(t.Schedule, "cooldown"), stored: course,
 	}
 	pieces, pieceRows := data.train.pieces()
 	pieceRows = int(data.drawn(int64(pieceRows)))
@@ -164,7 +178,7 @@ func (f *fitting) resume(ctx context.Context) error {
 		return err
 	}
 	if !found {
-		f.state = fitState{Fixed: f.fixed(), Rate: float32(f.Config.Train.LearningRate)}
+		f.state = fitState{Fixed: f.fixed(), Rate: float32(f.Config.Train.LearningRate), Tuned: true}
 		return f.stored.Store(ctx, f.state)
 	}
 	f.state = stored
@@ -173,7 +187,7 @@ func (f *fitting) resume(ctx context.Context) error {
 		f.schedule = "plateau"
 	}
 	t := f.Config.Train
-	idle := map[string]bool{"train.round": t.Mode != modeSync, "train.l1": t.Optimizer == "ftrl" && f.spec.Type == model.MLP}
+	idle := map[string]bool{"train.round": t.Mode != modeSync, "train.l1": t.Optimizer == "ftrl" && f.definition.Unweighted}
 	var changes []string
 	for key, now := range f.fixed() {
 		// An earlier release may not have had the key.
@@ -196,7 +210,7 @@ func (f *fitting) resume(ctx context.Context) error {
 }
 
 func (f *fitting) begin(ctx context.Context) (err error) {
-	f.note("model: %s", describeSpec(f.spec, f.data.Encoding))
+	f.note("model: %s", f.spec.Describe(f.data.Encoding))
 	if data := f.data.train; data.bundled() {
 		f.note("the training data is read in %d bundles, %d at a time", len(data.plans), data.Interleave)
 	}
@@ -232,7 +246,7 @@ func (f *fitting) begin(ctx context.Context) (err error) {
 
 func (f *fitting) over() bool {
 	state := f.state
-	return state.Epochs >= f.limit || f.stopsEarly && state.Begun == state.Epochs && state.Epochs-state.Gain >= f.patience
+	return state.Epochs >= f.limit || f.stopsEarly && state.Begun == state.Epochs && state.Epochs-state.Gain-state.Waited >= f.patience
 }
 
 // epoch trains and validates the next epoch. After a restart, the pass skips the pieces that are done and the other steps repeat.
@@ -285,10 +299,16 @@ func (f *fitting) validate(ctx context.Context, epoch int) (Metrics, error) {
 	first := state.HeldOut == nil
 	f.recordMetrics(ctx, "validation", epoch, metrics)
 	if first || loss < state.GainLoss*(1-clearGain) {
-		state.Gain, state.GainLoss = epoch, loss
+		state.Gain, state.GainLoss, state.Waited = epoch, loss, 0
+	}
+	waits := f.awaitsPairs(epoch, loss)
+	if waits {
+		state.Waited++
 	}
 	if !first && loss >= state.Loss {
-		state.Setbacks++
+		if !waits {
+			state.Setbacks++
+		}
 		if f.stopsEarly {
 			return metrics, nil
 		}
@@ -298,6 +318,15 @@ func (f *fitting) validate(ctx context.Context, epoch int) (Metrics, error) {
 		err = f.c.SaveWeights(ctx)
 	}
 	return metrics, err
+}
+
+// awaitsPairs reports whether an epoch may lie on the plateau between the main effects, which take an epoch or two, and the pairs.
+// Such an epoch costs neither patience nor rate. On that plateau the loss is level, where an overfitting model's rises.
+func (f *fitting) awaitsPairs(epoch int, loss float64) bool {
+	const mainEffects, level = 3, 1.005
+	state := f.state
+	mayWait := f.stopsEarly && f.Config.Train.Patience == 0 && len(f.spec.PairFields) > 0 && f.data.Origin == nil
+	return mayWait && state.Gain < epoch && state.Gain <= mainEffects && state.Waited < f.patience && loss < state.GainLoss*level
 }
 
 // scoreHeldOut returns the loss that epochs are compared by, and the metrics.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"slices"
+	"strconv"
 
 	"github.com/muster/muster/internal/launch/setting"
 	"github.com/muster/muster/ps"
@@ -14,20 +15,47 @@ import (
 
 // specOf fills in what the job leaves open about its model.
 func (d *prepared) specOf(m Model) (model.Spec, error) {
-	if d.Origin != nil {
-		return d.Origin.specFor(m)
+	if d.Origin == nil {
+		return d.newSpec(m, d.evidence())
 	}
+	spec, err := d.Origin.specFor(m)
+	if spec.Evidence.Rows > 0 {
+		spec.Evidence.Rows += d.evidence().Rows
+	}
+	return spec, err
+}
+
+func (d *prepared) newSpec(m Model, evidence model.Evidence) (model.Spec, error) {
 	enc := d.Encoding
-	rows := d.Train.Found.Rows
-	spec := model.Spec{Type: m.Type, Dim: m.Dim, Hidden: m.Hidden, BucketScale: bucketScale(rows, enc), ValueScale: 1}
+	spec := model.Spec{
+		Type: m.Type, Dim: m.Dim, Hidden: m.Hidden, BucketScale: bucketScale(d.Train.Found.Rows, enc), ValueScale: 1, Evidence: evidence,
+	}
 	if enc.Sparse() {
 		spec.ValueScale = d.Sample.ValueScale
 	}
-	spec, err := spec.Complete(enc, rows)
+	spec, err := spec.Complete(enc)
 	if err != nil {
 		return spec, setting.Invalid("model.type: %v", err)
 	}
 	return spec, nil
+}
+
+// evidence describes the rows that an epoch trains on, which are fewer if Muster samples the negatives.
+func (d *prepared) evidence() model.Evidence {
+	rows := d.Train.Found.Rows
+	drawn := d.drawn(rows)
+	return model.Evidence{Rows: drawn, Positives: d.Encoding.Positives * float64(rows) / float64(drawn)}
+}
+
+// specFor is specOf for a fit with that stored state, which may be empty.
+// A fit that v0.1 began keeps the network and the rates that its variables were declared with.
+func (d *prepared) specFor(m Model, stored fitState) (model.Spec, error) {
+	if stored.Fixed == nil || stored.Tuned || d.Origin != nil {
+		return d.specOf(m)
+	}
+	dim, _ := strconv.Atoi(stored.Fixed["model.dim"])
+	m.Dim = cmp.Or(m.Dim, dim)
+	return d.newSpec(m, model.Evidence{})
 }
 
 func (o *origin) specFor(m Model) (model.Spec, error) {
@@ -49,8 +77,6 @@ func bucketScale(rows int64, enc *feature.Encoding) float32 {
 	return float32(min(math.Sqrt(float64(rows)/float64(ampleRows*max(enc.DenseWidth(), 1))), 1))
 }
 
-func describeSpec(spec model.Spec, enc *feature.Encoding) string { return spec.Describe(enc) }
-
 func holdOutShare(t Train, rows int64) float64 {
 	return cmp.Or(t.HoldOut, min(10/math.Sqrt(float64(rows)), 0.2))
 }
@@ -65,8 +91,8 @@ func batchSize(t Train, rows int64) int {
 }
 
 // earlyStoppingRateShare is the share of the learning rate that a type of model takes when training may last as long as it needs.
-func earlyStoppingRateShare(t Train, spec model.Spec) float64 {
-	if d, err := model.Lookup(spec.Type); err == nil && t.Epochs == 0 {
+func earlyStoppingRateShare(t Train, d model.Definition) float64 {
+	if t.Epochs == 0 {
 		return cmp.Or(d.StoppingRate, 1)
 	}
 	return 1
@@ -79,10 +105,12 @@ func stoppingRule(t Train, updates int) (patience, epochs int) {
 
 // optimizerOf returns a parameter's optimizer at the job's first learning rate.
 func optimizerOf(t Train, p *nn.Parameter, rate float32, batch int, warm bool) ps.Optimizer {
+	if t.Optimizer == "adam" {
+		// Its steps never shrink, so a weight with a large share would never settle.
+		return ps.Adam(rate * min(p.Rate, 2))
+	}
 	rate *= p.Rate
 	switch t.Optimizer {
-	case "adam":
-		return ps.Adam(rate)
 	case "ftrl":
 		if p.Start != 0 || p.Bias {
 			// These weights multiply each other, so any that L1 set to 0 before they had learned would stay there.
@@ -98,7 +126,7 @@ func optimizerOf(t Train, p *nn.Parameter, rate float32, batch int, warm bool) p
 		// A saved model lacks Adagrad's sums of squares. Starting them small would let the first steps undo what the model has learned.
 		return ps.AdagradWith(rate, 10, 1e-7)
 	}
-	return ps.Adagrad(rate)
+	return ps.AdagradWith(rate, cmp.Or(p.Squares, freshSquares), 1e-7)
 }
 
 func objectiveOf(t Train, s sample) model.Objective {
@@ -112,9 +140,9 @@ func objectiveOf(t Train, s sample) model.Objective {
 	return o
 }
 
-// scheduled returns the share of the learning rate to use. done is the finished share of all epochs, and setbacks counts the epochs that
-// did not lower the held-out loss.
-func scheduled(schedule string, done float64, setbacks int) float64 {
+// scheduled returns the share of the learning rate to use. done is the finished share of all epochs, and inEpoch that of this one.
+// setbacks counts the epochs that did not lower the held-out loss.
+func scheduled(schedule string, done, inEpoch float64, setbacks int) float64 {
 	switch schedule {
 	case "cooldown":
 		return min(5*(1-done), 1)
@@ -123,7 +151,9 @@ func scheduled(schedule string, done float64, setbacks int) float64 {
 	case "cosine":
 		return (1 + math.Cos(math.Pi*done)) / 2
 	case "plateau":
-		return max(math.Pow(0.7, float64(setbacks)), 1.0/64)
+		// Any epoch may be the one that is kept, so each ends with small steps.
+		const calmShare = 0.3
+		return max(math.Pow(0.7, float64(setbacks)), 1.0/64) * min((1-inEpoch)/calmShare, 1)
 	}
 	return 1
 }

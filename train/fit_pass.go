@@ -18,7 +18,7 @@ func (f *fitting) pass(ctx context.Context, epoch int) (float64, error) {
 	work := passWork{
 		name: "train/epoch", epoch: epoch, data: f.data.train, batches: f.batches, once: f.limit == 1,
 		rate: func(done float64) float64 {
-			return scheduled(f.schedule, (float64(epoch-1)+done)/float64(f.limit), setbacks)
+			return scheduled(f.schedule, (float64(epoch-1)+done)/float64(f.limit), done, setbacks)
 		},
 	}
 	var total stepResult
@@ -66,7 +66,7 @@ func (f *fitting) apply(ctx context.Context, work passWork, each func(stepResult
 	}
 	declared := float64(f.state.Rate)
 	pass.Rate = func(i int) float32 {
-		multiple := f.learningRate() / declared * earlyStoppingRateShare(t, f.spec) * work.rate(float64(i)/float64(pass.Pieces))
+		multiple := f.learningRate() / declared * earlyStoppingRateShare(t, f.definition) * work.rate(float64(i)/float64(pass.Pieces))
 		return float32(min(max(multiple, math.SmallestNonzeroFloat32), math.MaxFloat32))
 	}
 	common := stepArgs{

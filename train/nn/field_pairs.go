@@ -34,17 +34,22 @@ func (p *FieldPairs) Forward(x []float32) []float32 {
 			}
 		}
 	}
-	if p.outputs == p.dim {
-		return p.out
+	return fold(p.out, p.dim, p.outputs)
+}
+
+// fold sums each row of products in place, unless there is to be an output for each of them.
+func fold(products []float32, dim, outputs int) []float32 {
+	if outputs == dim {
+		return products
 	}
-	for i := range examples {
+	for i := range len(products) / dim {
 		var total float32
-		for _, product := range row(p.out, i, p.dim) {
+		for _, product := range row(products, i, dim) {
 			total += product
 		}
-		p.out[i] = total
+		products[i] = total
 	}
-	return p.out[:examples]
+	return products[:len(products)/dim]
 }
 
 // Backward takes the gradient of the outputs, and adds that of the input to inputGrad.

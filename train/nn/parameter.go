@@ -16,6 +16,8 @@ type Parameter struct {
 	Start float32
 	// Rate is the share of the learning rate that the parameter moves at.
 	Rate float32
+	// Squares is where Adagrad's sums of squared gradients start, or 0 for 0.1. A larger start makes the first steps smaller.
+	Squares float32
 	// L2 is the penalty that the parameter gets unless the job states one.
 	L2 float32
 	// Bias exempts the parameter from penalties.

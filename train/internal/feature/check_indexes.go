@@ -12,7 +12,8 @@ const countedIndexes = 1024
 
 // IndexCounts summarises the indexes of libsvm or libffm rows. It is plain data.
 type IndexCounts struct {
-	Rows int64 `json:"rows"`
+	Rows    int64 `json:"rows"`
+	Entries int64 `json:"entries,omitempty"`
 	// Counts says how often each index came, from 0 up to the last that is below countedIndexes.
 	Counts  []int64 `json:"counts,omitempty"`
 	Largest int64   `json:"largest,omitempty"`
@@ -24,6 +25,7 @@ func (c *IndexCounts) add(r *source.Record) {
 		return
 	}
 	c.Rows++
+	c.Entries += int64(len(r.Entries))
 	for _, entry := range r.Entries {
 		text := r.At(entry.Index)
 		if !source.AllDigits(text) {
@@ -49,6 +51,7 @@ func (c *IndexCounts) count(index int, times int64) {
 
 func (c *IndexCounts) merge(other *IndexCounts) {
 	c.Rows += other.Rows
+	c.Entries += other.Entries
 	c.Largest = max(c.Largest, other.Largest)
 	for index, times := range other.Counts {
 		c.count(index, times)

@@ -64,6 +64,8 @@ type Encoding struct {
 	Classes []string `json:"classes,omitempty"`
 	// Rest says that every label but the positive one is negative.
 	Rest bool `json:"rest,omitempty"`
+	// Positives is the share of positive rows in a binary task. It is 0 in an encoding of version 1.
+	Positives float64 `json:"positives,omitempty"`
 	// TargetMean and TargetDeviation describe a regression target. Rows.Labels holds it unscaled.
 	TargetMean      float64 `json:"target_mean,omitempty"`
 	TargetDeviation float64 `json:"target_deviation,omitempty"`

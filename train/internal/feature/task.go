@@ -149,6 +149,7 @@ func (l *Learner) learnBinary(labels []*tally) error {
 		negative, positive = positive, negative
 	}
 	l.enc.Classes = []string{negative.name, positive.name}
+	l.enc.Positives = float64(positive.count) / float64(negative.count+positive.count)
 	return nil
 }
 
@@ -179,6 +180,7 @@ func (l *Learner) learnPositive(labels []*tally) error {
 			source.Quote(l.roles.Positive), source.Show(l.enc.Label()), listNames(names(labels))))
 	}
 	l.enc.Task, l.enc.Rest, l.enc.Classes = Binary, true, []string{"not " + labels[at].name, labels[at].name}
+	l.enc.Positives = float64(labels[at].count) / float64(total(labels))
 	if len(labels) == 2 {
 		l.enc.Classes[0] = labels[1-at].name
 	}

@@ -7,32 +7,29 @@ import (
 	"github.com/muster/muster/train/internal/feature"
 )
 
-// MLP is the type with no linear weights.
-const MLP = "mlp"
-
 // These types predict labels, and are sums of the same few terms.
 func init() {
 	Register(Definition{
 		Name:       "linear",
 		DefaultFor: (*feature.Encoding).Sparse,
-		Build:      terms{linear: true}.build,
+		Build:      terms{linear: true, tune: tuneLinear}.build,
 	})
 	Register(Definition{
 		Name: "fm", Embeds: true, DimIsForKeys: true,
 		Arrange: pairAll,
-		Build:   terms{linear: true, embedding: slowEmbedding}.build,
+		Build:   terms{linear: true, tune: tunePairs}.build,
 	})
 	Register(Definition{
 		Name: "mf", Embeds: true, PairsIDs: true,
 		Sizes:    func(*feature.Encoding, int64) (int, []int) { return 64, nil },
 		Arrange:  pairTwo,
 		Describe: describePair,
-		Build:    terms{linear: true, embedding: factorEmbedding}.build,
+		Build:    terms{linear: true, tune: tuneFactors}.build,
 	})
 	Register(Definition{
 		Name: "mlp", Embeds: true, Layered: true, DimIsForKeys: true, Unweighted: true,
 		DefaultFor: func(enc *feature.Encoding) bool { return len(enc.Fields) == 0 },
-		Build:      terms{deep: true, embedding: slowEmbedding}.build,
+		Build:      terms{deep: true, tune: tuneLayers}.build,
 	})
 	Register(Definition{
 		Name: "deepfm", Embeds: true, Layered: true, DimIsForKeys: true,
@@ -42,12 +39,16 @@ func init() {
 		Arrange: pairAll,
 		// Its three parts all correct the same error.
 		StoppingRate: 0.6,
-		Build:        terms{linear: true, deep: true, embedding: slowEmbedding}.build,
+		Build:        terms{linear: true, deep: true, tune: tunePairs}.build,
 	})
 }
 
 func pairAll(s *Spec, enc *feature.Encoding) error {
+	// Past this many fields, the weights of their pairs would cost more than all else. A warm start keeps them.
+	const mostWeighted = 64
 	s.PairFields = AllFields(len(enc.Fields))
+	worthwhile := len(enc.Fields) <= mostWeighted && s.Evidence.Rows > 0 && !enc.Sparse()
+	s.WeightedPairs = s.WeightedPairs && len(enc.Fields) > 1 || worthwhile && len(enc.Fields) > 2
 	return nil
 }
 

@@ -81,8 +81,8 @@ func DefaultType(enc *feature.Encoding) string {
 	return ""
 }
 
-// Complete fills in what a job left open of its spec, for so many rows of data, and drops the sizes that the type has no use for.
-func (s Spec) Complete(enc *feature.Encoding, rows int64) (Spec, error) {
+// Complete fills in what a job left open of its spec, and drops the sizes that the type has no use for.
+func (s Spec) Complete(enc *feature.Encoding) (Spec, error) {
 	s.Type = cmp.Or(s.Type, DefaultType(enc))
 	d, err := Lookup(s.Type)
 	if err != nil {
@@ -92,7 +92,7 @@ func (s Spec) Complete(enc *feature.Encoding, rows int64) (Spec, error) {
 	if sizes == nil {
 		sizes = usualSizes
 	}
-	dim, hidden := sizes(enc, rows)
+	dim, hidden := sizes(enc, s.Evidence.Rows)
 	s.Dim = cmp.Or(s.Dim, dim)
 	if len(s.Hidden) == 0 {
 		s.Hidden = hidden
@@ -103,7 +103,7 @@ func (s Spec) Complete(enc *feature.Encoding, rows int64) (Spec, error) {
 	if !d.Layered {
 		s.Hidden = nil
 	}
-	s.OrderedLists = slices.ContainsFunc(enc.Fields, func(f feature.Field) bool { return f.Kind == feature.List })
+	s.OrderedLists = hasLists(enc) && s.Evidence.Rows > 0
 	if d.Arrange != nil {
 		err = d.Arrange(&s, enc)
 	}

@@ -9,11 +9,17 @@ import (
 	"github.com/muster/muster/train/nn"
 )
 
+// pairing is a layer that pairs the fields' vectors.
+type pairing interface {
+	Forward(x []float32) []float32
+	Backward(grad, inputGrad []float32)
+}
+
 // embedded is the terms that read the embeddings: the pairs and the deep layers. Any of its layers may be nil.
 type embedded struct {
 	pool *nn.Pool
 	// between pairs the fields. within pairs the keys of each field that is a bag of features, or all keys of sparse data.
-	between *nn.FieldPairs
+	between pairing
 	within  []*nn.Pairs
 	// mix turns the elements of the products into several outputs.
 	mix, deep *nn.MLP
@@ -22,9 +28,9 @@ type embedded struct {
 	products, scores, grad []float32
 }
 
-func (n *network) addEmbedded(t terms, spec Spec, enc *feature.Encoding, shape nn.Shape) {
+func (n *network) addEmbedded(deep bool, spec Spec, enc *feature.Encoding, shape nn.Shape) {
 	fields, dense := spec.PairFields, 0
-	if t.deep {
+	if deep {
 		fields, dense = AllFields(len(shape.Fields)), shape.Dense
 	} else if len(fields) == 0 {
 		return
@@ -33,25 +39,39 @@ func (n *network) addEmbedded(t terms, spec Spec, enc *feature.Encoding, shape n
 	n.terms = append(n.terms, e)
 	inputs := shape.Numbers
 	if len(fields) > 0 {
-		table := t.embedding(spec, enc)
+		table := n.newEmbedding(spec.Dim)
 		n.parameters = append(n.parameters, table)
-		if t.deep || !enc.Sparse() {
+		if deep || !enc.Sparse() {
 			e.pool = nn.NewPool("embedding", table, shape, fields, dense)
 			inputs = e.pool.Inputs()
 			n.parameters = append(n.parameters, e.pool.Parameters()...)
 		}
-		e.addPairs(table, spec, enc)
+		n.addPairs(e, table, spec, enc)
 	}
 	if len(spec.PairFields) > 0 && shape.Outputs > 1 {
 		e.mix = n.addLayers("pairs", spec.Dim, shape.Outputs)
 	}
-	if t.deep {
+	if deep {
 		e.deep = n.addLayers("deep", slices.Concat([]int{len(inputs)}, spec.Hidden, []int{shape.Outputs})...)
-		e.deep.Parameters()[0].Parts = inputs
+		layers := e.deep.Parameters()
+		layers[0].Parts = inputs
+		layers[len(layers)-2].Start *= float32(n.tuning.deepShare)
+		for _, p := range layers {
+			p.Rate *= float32(n.tuning.deepShare)
+			p.L2 = float32(n.tuning.deepL2)
+		}
 	}
 }
 
-func (e *embedded) addPairs(table *nn.Parameter, spec Spec, enc *feature.Encoding) {
+func (n *network) newEmbedding(dim int) *nn.Parameter {
+	table := nn.NewTable("embedding", dim, float32(n.tuning.embeddingStart))
+	table.Rate = float32(n.tuning.embeddingRate)
+	table.Squares = float32(n.tuning.embeddingSquares)
+	table.L2 = float32(n.tuning.embeddingL2)
+	return table
+}
+
+func (n *network) addPairs(e *embedded, table *nn.Parameter, spec Spec, enc *feature.Encoding) {
 	outputs := 1
 	if e.outputs > 1 {
 		outputs = spec.Dim
@@ -61,12 +81,43 @@ func (e *embedded) addPairs(table *nn.Parameter, spec Spec, enc *feature.Encodin
 	case enc.Sparse():
 		e.within = []*nn.Pairs{nn.NewPairs(table, spec.PairFields, outputs)}
 	default:
-		e.between = nn.NewFieldPairs(len(spec.PairFields), spec.Dim, e.pool.Width(), outputs)
+		e.between = n.newPairing(spec, enc, e.pool.Width(), outputs)
 		for _, field := range spec.PairFields {
 			if kind := enc.Fields[field].Kind; kind == feature.Map || kind == feature.List && !spec.OrderedLists {
 				e.within = append(e.within, nn.NewPairs(table, []int{field}, outputs))
 			}
 		}
+	}
+}
+
+func (n *network) newPairing(spec Spec, enc *feature.Encoding, stride, outputs int) pairing {
+	if !spec.WeightedPairs {
+		return nn.NewFieldPairs(len(spec.PairFields), spec.Dim, stride, outputs)
+	}
+	var names []string
+	for _, field := range spec.PairFields {
+		names = append(names, enc.Fields[field].Name)
+	}
+	pairs := nn.NewWeightedPairs("pairs", names, spec.Dim, stride, outputs)
+	// A weight's gradient is a product of two small embeddings, so it takes a high rate for a pair to stand out in time.
+	n.pairWeights = pairs.Weights()
+	n.pairWeights.Rate, n.pairWeights.Squares, n.pairWeights.L2 = 10, 0.004, float32(n.tuning.pairL2)
+	n.parameters = append(n.parameters, n.pairWeights)
+	return pairs
+}
+
+// holdMeanPair adds the gradient of the penalty on the mean of the pairs' weights, for examples of that total weight.
+func (n *network) holdMeanPair(weight float32) {
+	if n.pairWeights == nil {
+		return
+	}
+	var sum float32
+	for _, value := range n.pairWeights.Value {
+		sum += value
+	}
+	slope := weight * float32(n.tuning.meanPairL2) * sum / float32(len(n.pairWeights.Value))
+	for i := range n.pairWeights.Grad {
+		n.pairWeights.Grad[i] += slope
 	}
 }
 

@@ -35,7 +35,7 @@ func (n *network) embedded() *embedded {
 // or only an item's. The model must be one that [Model.Factorises].
 //
 // Outside retrieval, a score is what the user alone scores, plus what the item alone adds to the score of nothing, plus the inner
-// product of the sums of their embeddings. So a user's vector ends with the first of these and 1, and an item's with 1 and the second.
+// product of their paired vectors. So a user's vector ends with the first of these and 1, and an item's with 1 and the second.
 func (m *Model) Factors(out []float32, ofItems bool) []float32 {
 	rows := m.batch.Len() - 1
 	n, builtIn := m.Network.(*network)
@@ -46,25 +46,45 @@ func (m *Model) Factors(out []float32, ofItems bool) []float32 {
 		return append(out, m.UserVectors()[:rows*m.VectorWidth()]...)
 	}
 	scores := m.Scores()
-	var pooled, sum []float32
-	if e := n.embedded(); e != nil {
-		pooled, sum = e.pool.Forward(&m.batch), make([]float32, m.embeddingWidth())
-	}
-	for i := range rows {
-		if len(sum) > 0 {
-			clear(sum)
-			for vector := range slices.Chunk(rowOf(pooled, i, len(pooled)/(rows+1)), len(sum)) {
-				kernel.Add(sum, vector)
-			}
-		}
+	for i, vector := range m.pairedVectors(n.embedded(), ofItems)[:rows] {
 		if ofItems {
-			out = append(append(out, sum...), 1, scores[i]-scores[rows])
+			out = append(append(out, vector...), 1, scores[i]-scores[rows])
 			continue
 		}
-		kernel.Scale(sum, sum, float32(m.heads[0].TargetUnit()))
-		out = append(append(out, sum...), scores[i], 1)
+		kernel.Scale(vector, vector, float32(m.heads[0].TargetUnit()))
+		out = append(append(out, vector...), scores[i], 1)
 	}
 	return out
+}
+
+// pairedVectors returns a vector for each row that was just scored. The inner product of a user's and an item's is the sum of the pairs
+// between them. If pairs have weights, it has a part for each of the item's fields. Otherwise it is the sum of the row's embeddings.
+func (m *Model) pairedVectors(e *embedded, ofItems bool) [][]float32 {
+	vectors := make([][]float32, m.batch.Len())
+	if e == nil {
+		return vectors
+	}
+	dim, pooled := m.embeddingWidth(), e.pool.Forward(&m.batch)
+	weighted, hasWeights := e.between.(*nn.WeightedPairs)
+	itemFields := sideOf(m.enc, true).fields
+	for i := range vectors {
+		row := rowOf(pooled, i, e.pool.Width())
+		if !hasWeights {
+			vectors[i] = make([]float32, dim)
+			for vector := range slices.Chunk(row, dim) {
+				kernel.Add(vectors[i], vector)
+			}
+			continue
+		}
+		for _, field := range itemFields {
+			part := weighted.Partners(i, field)
+			if ofItems {
+				part = rowOf(row, field, dim)
+			}
+			vectors[i] = append(vectors[i], part...)
+		}
+	}
+	return vectors
 }
 
 // Embedding returns the place of the table of embeddings among the parameters, or -1.

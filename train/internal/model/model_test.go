@@ -28,11 +28,12 @@ func newSample(t testing.TB, kind string, task feature.Task, fields int) sample 
 	}
 	for i := range enc.Fields {
 		enc.Fields[i].Kind = []feature.Kind{feature.Categorical, feature.List, feature.Map}[i]
+		enc.Fields[i].Space = []string{"", "first", ""}[i]
 	}
 	spec := Spec{Type: kind, Dim: 4, Hidden: []int{5, 3}, BucketScale: 1, ValueScale: 1.5, OrderedLists: true}
 	switch kind {
 	case "fm", "deepfm":
-		spec.PairFields = AllFields(fields)
+		spec.PairFields, spec.WeightedPairs = AllFields(fields), kind == "deepfm" && fields > 0
 	case "mf":
 		spec.PairFields = AllFields(min(fields, 2))
 	}

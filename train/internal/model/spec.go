@@ -26,6 +26,8 @@ type Spec struct {
 	Hidden []int  `json:"hidden,omitempty"`
 	// PairFields are the fields whose keys interact in pairs.
 	PairFields []int `json:"pair_fields,omitempty"`
+	// WeightedPairs says that each pair of those fields has a weight.
+	WeightedPairs bool `json:"weighted_pairs,omitempty"`
 	// OrderedLists says that the places in a list have weights, and that its items are not paired with each other.
 	OrderedLists bool `json:"ordered_lists,omitempty"`
 	// Temperature divides the inner product of a user's and an item's vector in retrieval.
@@ -35,6 +37,8 @@ type Spec struct {
 	ValueScale  float32 `json:"value_scale"`
 	// Offset is added to the logit of a binary task. It corrects for negatives that were sampled.
 	Offset float32 `json:"offset,omitempty"`
+	// Evidence is zero in a model of v0.1.
+	Evidence Evidence `json:"evidence,omitzero"`
 }
 
 func (s Spec) build(enc *feature.Encoding) (nn.Network, error) {
@@ -95,6 +99,8 @@ func (s Spec) check(d Definition, enc *feature.Encoding) error {
 		return fmt.Errorf("the hidden layers are %v", s.Hidden)
 	case slices.ContainsFunc(s.PairFields, outside(0, len(enc.Fields)-1)):
 		return fmt.Errorf("the paired fields are %v, of %d", s.PairFields, len(enc.Fields))
+	case s.WeightedPairs && (len(s.PairFields) < 2 || enc.Sparse()):
+		return errors.New("the pairs have weights, and there are no two fields to pair")
 	case !(s.BucketScale > 0 && s.ValueScale > 0):
 		return fmt.Errorf("the scales of values are %v and %v", s.BucketScale, s.ValueScale)
 	}

@@ -15,13 +15,14 @@ type Model struct {
 	Network    nn.Network
 	Parameters []*nn.Parameter
 
-	enc         *feature.Encoding
-	heads       []feature.Head
-	fieldScales []float32
-	offset      float32
-	batch       nn.Batch
-	part        headBatch
-	keys        int
+	enc          *feature.Encoding
+	heads        []feature.Head
+	fieldScales  []float32
+	offset       float32
+	orderedLists bool
+	batch        nn.Batch
+	part         headBatch
+	keys         int
 
 	values, labels, weights, scores, grad, uses []float32
 }
@@ -44,7 +45,7 @@ func New(spec Spec, enc *feature.Encoding) (*Model, error) {
 		return nil, err
 	}
 	m := &Model{Network: network, Parameters: network.Parameters(), enc: enc, heads: enc.Heads(), fieldScales: spec.fieldScales(enc)}
-	m.offset = spec.Offset
+	m.offset, m.orderedLists = spec.Offset, spec.OrderedLists
 	return m, checkParameters(m.Parameters)
 }
 
@@ -124,6 +125,10 @@ func (m *Model) Gradient(o Objective) (loss, weight float64) {
 }
 
 func (m *Model) penalise(o Objective, weight float32) {
+	n, builtIn := m.Network.(*network)
+	if builtIn && o.L2 == nil {
+		n.holdMeanPair(weight)
+	}
 	counted := false
 	for _, p := range m.Parameters {
 		l2 := p.L2
@@ -136,7 +141,7 @@ func (m *Model) penalise(o Objective, weight float32) {
 			shrink(p.Grad, p.Value, weight*o.L1, weight*l2)
 		default:
 			if !counted {
-				m.countUses()
+				m.countUses(builtIn && o.L2 == nil && m.orderedLists)
 				counted = true
 			}
 			width := p.Size()
@@ -148,7 +153,8 @@ func (m *Model) penalise(o Objective, weight float32) {
 }
 
 // countUses sums, for each key, the weights of the examples that have it.
-func (m *Model) countUses() {
+// With lightLists an item counts by its value, as its gradient does, or else long lists could learn nothing against the penalty.
+func (m *Model) countUses(lightLists bool) {
 	b := &m.batch
 	m.uses = compute.Resize(m.uses, m.keys)
 	clear(m.uses)
@@ -157,8 +163,12 @@ func (m *Model) countUses() {
 		if b.Weights != nil {
 			weight = b.Weights[i]
 		}
-		for _, key := range b.Index[b.Offsets[i]:b.Offsets[i+1]] {
-			m.uses[key] += weight
+		for entry := b.Offsets[i]; entry < b.Offsets[i+1]; entry++ {
+			use := weight
+			if lightLists && m.enc.Fields[b.Fields[entry]].Kind == feature.List {
+				use *= b.Values[entry]
+			}
+			m.uses[b.Index[entry]] += use
 		}
 	}
 }

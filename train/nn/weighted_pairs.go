@@ -1,0 +1,103 @@
+package nn
+
+import (
+	"github.com/muster/muster/internal/compute"
+	"github.com/muster/muster/internal/compute/kernel"
+)
+
+// WeightedPairs is [FieldPairs] with a learned weight for each pair of fields (Pan and others, 2018). So the few pairs that matter can
+// stand out, while the others, which would only fit noise, stay small. Its cost grows with the square of the number of fields.
+type WeightedPairs struct {
+	fields, dim, stride, outputs int
+	weights                      *Parameter
+	// matrix has the weight of every two fields, and zeros on its diagonal.
+	matrix, matrixGrad []float32
+	// vectors has a row for each field, with all its examples, so that one matrix product mixes the whole batch.
+	// partners has, in the place of each vector, the weighted sum of the example's others.
+	vectors, partners, scaled, out []float32
+}
+
+// NewWeightedPairs is [NewFieldPairs] for two or more named fields. The parameter NAME.weights has a number for the fields 1 and 0,
+// then 2 and 0, 2 and 1, and so on. A pair's weight is 1 plus that number, which starts at 0.
+func NewWeightedPairs(name string, fields []string, dim, stride, outputs int) *WeightedPairs {
+	var pairs []string
+	for a, first := range fields {
+		for _, second := range fields[:a] {
+			pairs = append(pairs, min(first, second)+" × "+max(first, second))
+		}
+	}
+	return &WeightedPairs{
+		fields: len(fields), dim: dim, stride: stride, outputs: outputs,
+		weights: &Parameter{Name: name + ".weights", Shape: []int{len(pairs)}, Rate: 1, Parts: pairs},
+		matrix:  make([]float32, len(fields)*len(fields)), matrixGrad: make([]float32, len(fields)*len(fields)),
+	}
+}
+
+// Weights returns the layer's parameter.
+func (p *WeightedPairs) Weights() *Parameter { return p.weights }
+
+// Partners returns the weighted sum of the vectors that one field of an example was paired with in the last Forward.
+func (p *WeightedPairs) Partners(example, field int) []float32 {
+	return row(row(p.partners, field, len(p.partners)/p.fields), example, p.dim)
+}
+
+// Forward returns the outputs for x.
+func (p *WeightedPairs) Forward(x []float32) []float32 {
+	pair := 0
+	for a := range p.fields {
+		for b := range a {
+			p.matrix[a*p.fields+b] = 1 + p.weights.Value[pair]
+			p.matrix[b*p.fields+a] = 1 + p.weights.Value[pair]
+			pair++
+		}
+	}
+	examples := len(x) / p.stride
+	width := examples * p.dim
+	p.vectors = compute.Resize(p.vectors, p.fields*width)
+	for i := range examples {
+		for field := range p.fields {
+			copy(p.vectors[field*width+i*p.dim:][:p.dim], x[i*p.stride+field*p.dim:])
+		}
+	}
+	p.partners = compute.Resize(p.partners, len(p.vectors))
+	kernel.MatMul(p.partners, p.matrix, p.vectors, p.fields, width, p.fields)
+	p.out = zeros(p.out, width)
+	for field := range p.fields {
+		vectors, partners := row(p.vectors, field, width)[:len(p.out)], row(p.partners, field, width)[:len(p.out)]
+		for k := range p.out {
+			p.out[k] += vectors[k] * partners[k]
+		}
+	}
+	// Each pair was counted from both of its fields.
+	kernel.Scale(p.out, p.out, 0.5)
+	return fold(p.out, p.dim, p.outputs)
+}
+
+// Backward takes the gradient of the outputs, adds that of the input to inputGrad, and sets that of the weights.
+func (p *WeightedPairs) Backward(grad, inputGrad []float32) {
+	examples := len(grad) / p.outputs
+	width := examples * p.dim
+	p.scaled = compute.Resize(p.scaled, len(p.vectors))
+	for i := range examples {
+		slopes := row(grad, i, p.outputs)
+		for field := range p.fields {
+			at := field*width + i*p.dim
+			to := inputGrad[i*p.stride+field*p.dim:][:p.dim]
+			vector, partners, scaled := p.vectors[at:][:len(to)], p.partners[at:][:len(to)], p.scaled[at:][:len(to)]
+			if p.outputs == 1 {
+				kernel.Axpy(to, partners, slopes[0])
+				kernel.Scale(scaled, vector, slopes[0])
+				continue
+			}
+			for k := range to {
+				to[k] += slopes[k] * partners[k]
+				scaled[k] = slopes[k] * vector[k]
+			}
+		}
+	}
+	kernel.MatMulTB(p.matrixGrad, p.scaled, p.vectors, p.fields, p.fields, width)
+	pair := 0
+	for a := range p.fields {
+		pair += copy(p.weights.Grad[pair:], row(p.matrixGrad, a, p.fields)[:a])
+	}
+}
