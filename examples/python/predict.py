@@ -264,8 +264,9 @@ class Model:
         numbers = np.array([x for x, column in zip(dense, columns, strict=True) if own[column]], float)
         vectors = self.pooled(name, fields, entries)
         x = w[f"{name}.bias"] + sum(vectors)
-        if len(numbers):
-            x += numbers @ w[f"{name}.numeric"]
+        if f"{name}.linear" in w:
+            shared = [vector for i, vector in zip(fields, vectors, strict=True) if "space" in all_fields[i]]
+            x += np.concatenate([*shared, numbers]) @ w[f"{name}.linear"]
         if f"{name}.0.weight" in w:
             x += self.layers(name, np.concatenate([*vectors, numbers]))
         return x / math.sqrt(1 + x @ x), fields

@@ -108,7 +108,7 @@ func (l *Learner) relateColumns() error {
 		items := l.sampledValues(item)
 		for column := range l.enc.Columns {
 			if c := &l.enc.Columns[column]; c.Role == RoleFeature && c.Entity == "" {
-				c.OfItem = items.determines(l.sampledValues(column))
+				c.OfItem = items.determines(l.sampledValues(column)) && !l.suitsUser(column)
 			}
 		}
 	}

@@ -11,13 +11,21 @@ import (
 )
 
 // side has the numbers of the fields and of the dense features that describe the user, or the item.
-type side struct{ fields, numbers []int }
+type side struct {
+	fields, numbers []int
+	// sharers has the places, among fields, of those that share another's embeddings.
+	sharers []int
+}
 
 func sideOf(enc *feature.Encoding, item bool) (s side) {
 	for i, f := range enc.Fields {
-		if enc.Columns[f.Column].DescribesItem() == item {
-			s.fields = append(s.fields, i)
+		if enc.Columns[f.Column].DescribesItem() != item {
+			continue
 		}
+		if f.Space != "" {
+			s.sharers = append(s.sharers, len(s.fields))
+		}
+		s.fields = append(s.fields, i)
 	}
 	for i, column := range enc.DenseColumns() {
 		if enc.Columns[column].DescribesItem() == item {
@@ -32,21 +40,25 @@ func (s side) described() bool { return len(s.fields)+len(s.numbers) > 1 }
 
 // tower turns one side of a row into a vector that is shorter than 1.
 //
-// It sums a bias, the fields' embeddings, a linear map of the numbers, and the output of any hidden layers. The sum x then becomes
+// It sums a bias, the fields' embeddings, a linear map of some inputs, and the output of any hidden layers. The sum x then becomes
 // x/√(1+|x|²). So a side that training has often seen lies near the unit sphere, and one that it knows little of stays short.
+//
+// The map takes the numbers, and the fields that share another's embeddings. Without it an item would always be the best match for a
+// history of itself, and the model could not learn that one item follows another but not the reverse.
 type tower struct {
 	side
 	parameters []*nn.Parameter
 	pool       *nn.Pool
 	bias       *nn.Parameter
-	// numeric and deep may be nil.
-	numeric *nn.Parameter
-	deep    *nn.MLP
-	dim     int
+	// linear and deep may be nil. mapped has the place of each of linear's inputs among the pool's outputs.
+	linear *nn.Parameter
+	mapped []int
+	deep   *nn.MLP
+	dim    int
 
 	// own is the batch with only this side's numbers. shrink has each row's 1/√(1+|x|²).
-	own                     nn.Batch
-	out, shrink, pooledGrad []float32
+	own                                        nn.Batch
+	out, shrink, inputs, inputGrad, pooledGrad []float32
 }
 
 func newTower(name string, table *nn.Parameter, shape nn.Shape, s side) *tower {
@@ -61,14 +73,8 @@ func newTower(name string, table *nn.Parameter, shape nn.Shape, s side) *tower {
 		pool: nn.NewPool(name, table, shape, s.fields, len(names)),
 		bias: &nn.Parameter{Name: name + ".bias", Shape: []int{dim}, Rate: 1, Bias: true},
 	}
-	for _, p := range t.pool.Parameters() {
-		p.Rate = 1
-	}
 	t.parameters = append(t.pool.Parameters(), t.bias)
-	if len(names) > 0 {
-		t.numeric = &nn.Parameter{Name: name + ".numeric", Shape: []int{len(names), dim}, Rate: sumRate(len(names)), Parts: names}
-		t.parameters = append(t.parameters, t.numeric)
-	}
+	t.addLinear(name)
 	if len(shape.Hidden) > 0 {
 		widths := slices.Concat([]int{t.pool.Width()}, shape.Hidden, []int{dim})
 		t.deep = nn.NewMLP(name, widths...)
@@ -81,13 +87,32 @@ func newTower(name string, table *nn.Parameter, shape nn.Shape, s side) *tower {
 	return t
 }
 
+func (t *tower) addLinear(name string) {
+	var parts []string
+	for i, input := range t.pool.Inputs() {
+		if place := i / t.dim; place >= len(t.fields) || slices.Contains(t.sharers, place) {
+			t.mapped = append(t.mapped, i)
+			parts = append(parts, input)
+		}
+	}
+	if len(parts) == 0 {
+		return
+	}
+	rate := float32(1 / math.Sqrt(float64(len(parts))))
+	t.linear = &nn.Parameter{Name: name + ".linear", Shape: []int{len(parts), t.dim}, Rate: rate, Parts: parts}
+	t.parameters = append(t.parameters, t.linear)
+}
+
 func (t *tower) forward(b *nn.Batch) []float32 {
-	t.takeNumbers(b)
+	numbers := appendColumns(t.own.Dense[:0], b.Dense, b.Len(), t.numbers)
+	t.own = *b
+	t.own.Dense = numbers
 	pooled := t.pool.Forward(&t.own)
 	t.out = compute.Resize(t.out, b.Len()*t.dim)
 	t.shrink = compute.Resize(t.shrink, b.Len())
-	if t.numeric != nil {
-		kernel.MatMul(t.out, t.own.Dense, t.numeric.Value, b.Len(), t.dim, len(t.numbers))
+	if t.linear != nil {
+		t.inputs = appendColumns(t.inputs[:0], pooled, b.Len(), t.mapped)
+		kernel.MatMul(t.out, t.inputs, t.linear.Value, b.Len(), t.dim, len(t.mapped))
 	} else {
 		clear(t.out)
 	}
@@ -106,16 +131,15 @@ func (t *tower) forward(b *nn.Batch) []float32 {
 	return t.out
 }
 
-func (t *tower) takeNumbers(b *nn.Batch) {
-	dense := t.own.Dense[:0]
-	for i := range b.Len() {
-		all := rowOf(b.Dense, i, len(b.Dense)/b.Len())
-		for _, number := range t.numbers {
-			dense = append(dense, all[number])
+// appendColumns adds some columns of a matrix with so many rows, row by row.
+func appendColumns(to, matrix []float32, rows int, columns []int) []float32 {
+	for i := range rows {
+		row := rowOf(matrix, i, len(matrix)/rows)
+		for _, column := range columns {
+			to = append(to, row[column])
 		}
 	}
-	t.own = *b
-	t.own.Dense = dense
+	return to
 }
 
 // backward takes the gradient of the last forward's outputs, and overwrites it.
@@ -126,8 +150,10 @@ func (t *tower) backward(b *nn.Batch, grad []float32) {
 		kernel.Scale(g, g, shrink)
 	}
 	kernel.ColumnSums(t.bias.Grad, grad, b.Len(), t.dim)
-	if t.numeric != nil {
-		kernel.MatMulTA(t.numeric.Grad, t.own.Dense, grad, len(t.numbers), t.dim, b.Len())
+	if t.linear != nil {
+		t.inputGrad = compute.Resize(t.inputGrad, len(t.inputs))
+		kernel.MatMulTA(t.linear.Grad, t.inputs, grad, len(t.mapped), t.dim, b.Len())
+		kernel.MatMulTB(t.inputGrad, grad, t.linear.Value, b.Len(), len(t.mapped), t.dim)
 	}
 	t.pooledGrad = compute.Resize(t.pooledGrad, b.Len()*t.pool.Width())
 	if t.deep != nil {
@@ -139,6 +165,9 @@ func (t *tower) backward(b *nn.Batch, grad []float32) {
 		fields := rowOf(t.pooledGrad, i, t.pool.Width())
 		for place := range t.fields {
 			kernel.Add(rowOf(fields, place, t.dim), rowOf(grad, i, t.dim))
+		}
+		for k, slope := range rowOf(t.inputGrad, i, len(t.mapped)) {
+			fields[t.mapped[k]] += slope
 		}
 	}
 	t.pool.Backward(&t.own, t.pooledGrad)

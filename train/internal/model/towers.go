@@ -37,20 +37,21 @@ type towers struct {
 	temperature float32
 	softmax     sampledSoftmax
 
-	// users and items are the towers' last outputs, and the other slices are scratch memory.
-	users, items                              []float32
-	itemBiases, out, userVectors, itemVectors []float32
-	userGrad, itemGrad, biasGrad, perField    []float32
+	// These are the last outputs, and their gradients.
+	users, items, itemBiases     []float32
+	userGrad, itemGrad, biasGrad []float32
+
+	scores, perField, userVectors, itemVectors []float32
 }
 
 func newTowers(spec Spec, enc *feature.Encoding, shape nn.Shape) (nn.Network, error) {
 	if !(spec.Temperature >= MinTemperature) {
 		return nil, fmt.Errorf("the temperature is %v", spec.Temperature)
 	}
+	// The penalty also keeps the vectors short, which keeps them turning as Adagrad's steps shrink.
 	embedding := nn.NewTable("embedding", spec.Dim, 0.02)
-	embedding.Rate, embedding.L2 = 4, 0.04
+	embedding.Rate, embedding.L2 = 4, 0.12
 	linear := nn.NewTable("linear", 1, 0)
-	linear.Rate = 1
 	t := &towers{
 		user: newTower("user", embedding, shape, sideOf(enc, false)),
 		item: newTower("item", embedding, shape, sideOf(enc, true)),
@@ -99,11 +100,11 @@ func (t *towers) backward(users, items *nn.Batch) {
 func (t *towers) Forward(b *nn.Batch) []float32 {
 	t.forwardUsers(b)
 	t.forwardItems(b)
-	t.out = compute.Resize(t.out, b.Len())
-	for i := range t.out {
-		t.out[i] = kernel.Dot(rowOf(t.users, i, t.dim), rowOf(t.items, i, t.dim)) + t.itemBiases[i]
+	t.scores = compute.Resize(t.scores, b.Len())
+	for i := range t.scores {
+		t.scores[i] = kernel.Dot(rowOf(t.users, i, t.dim), rowOf(t.items, i, t.dim)) + t.itemBiases[i]
 	}
-	return t.out
+	return t.scores
 }
 
 func (t *towers) Backward(b *nn.Batch, grad []float32) {

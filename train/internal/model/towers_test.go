@@ -22,6 +22,7 @@ func pairEncoding() *feature.Encoding {
 		kind := []feature.Kind{feature.Categorical, feature.List, feature.Numeric}[i%3]
 		enc.Fields = append(enc.Fields, feature.Field{Name: name, Kind: kind, Column: i})
 	}
+	enc.Fields[1].Space = "item"
 	return enc
 }
 
