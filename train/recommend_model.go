@@ -111,7 +111,8 @@ func (p *Predictor) valuesOf(field int) (*catalog.Values, error) {
 	enc, files := p.description.Encoding, p.description.Values
 	i := slices.IndexFunc(files, func(f saved.ValuesFile) bool { return f.Field == field })
 	if i < 0 {
-		return nil, setting.Invalid("the model has only the hashes of the values of column %q. %s", columnOf(enc, field), howToKeep(enc, field))
+		return nil, setting.Invalid("the model has only the hashes of the values of column %q. %s",
+			columnOf(enc, field), howToKeep(enc, field))
 	}
 	values, err := files[i].Decode(enc)
 	if err != nil {

@@ -22,7 +22,8 @@ var shopColumns = []string{"item", "genre", "price", "user", "device"}
 // shopRow has an item with its genre and price, and a user on a device.
 func shopRow(item, user, device int) []string {
 	return []string{
-		fmt.Sprint("i", item), fmt.Sprint("g", item%3), fmt.Sprintf("%.2f", 1.37*float64(item)), fmt.Sprint("u", user), fmt.Sprint("d", device),
+		fmt.Sprint("i", item), fmt.Sprint("g", item%3), fmt.Sprintf("%.2f", 1.37*float64(item)),
+		fmt.Sprint("u", user), fmt.Sprint("d", device),
 	}
 }
 
@@ -186,7 +187,8 @@ func TestRecommendWithAPairThatMFChose(t *testing.T) {
 	unnamed.Config.Data.Label, unnamed.Config.Data.User, unnamed.Config.Data.Item = "4", "2", "1"
 	unnamed.run(t)
 	recommender := must(unnamed.predictor(t).Recommender(t.Context(), ""))(t)
-	whole, _ := recommended(t, recommender, train.Input{Paths: []string{write(t, "a.csv", "501,102,1600000000,1\n501,103,1600000000,1\n")}}, 3)
+	allColumns := write(t, "a.csv", "501,102,1600000000,1\n501,103,1600000000,1\n")
+	whole, _ := recommended(t, recommender, train.Input{Paths: []string{allColumns}}, 3)
 	alone, _ := recommended(t, recommender, train.Input{Paths: []string{write(t, "b.csv", "102\n103\n")}}, 3)
 	if whole != alone || !strings.Contains(alone, "\n103 3 5") {
 		t.Errorf("got\n%sand\n%s", whole, alone)

@@ -72,7 +72,8 @@ func (p *Predictor) embeddings(values *catalog.Values) (catalog.Vectors, error) 
 	}
 	table := m.Embedding()
 	if table < 0 {
-		return catalog.Vectors{}, setting.Invalid("--vectors: a model of the type %s has no table called embedding", p.description.Network.Type)
+		return catalog.Vectors{}, setting.Invalid("--vectors: a model of the type %s has no table called embedding",
+			p.description.Network.Type)
 	}
 	p.open.RLock()
 	defer p.open.RUnlock()
@@ -119,7 +120,8 @@ func (v *Vectors) WriteCSV(w io.Writer) error {
 
 // WriteParquet writes a Parquet file with two columns: the values as text, and "vector", which is a list of floats.
 func (v *Vectors) WriteParquet(w io.Writer) error {
-	out, err := output.NewParquet(w, []output.Column{{Name: v.Column, Type: output.Text}, {Name: "vector", Type: parquet.FloatType, List: true}})
+	columns := []output.Column{{Name: v.Column, Type: output.Text}, {Name: "vector", Type: parquet.FloatType, List: true}}
+	out, err := output.NewParquet(w, columns)
 	if err != nil {
 		return setting.Invalid("%v", err)
 	}

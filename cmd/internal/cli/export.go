@@ -22,7 +22,8 @@ func exportCommand() *cobra.Command {
 		Args: arguments("DIR", "[FILE]..."),
 	}
 	column := cmd.Flags().String("vectors", "", "the `COLUMN` whose vectors are wanted")
-	output := cmd.Flags().String("output", "-", "write to this `FILE`, whole or not at all: Parquet if it ends in .parquet, and otherwise CSV")
+	output := cmd.Flags().String("output", "-",
+		"write to this `FILE`, whole or not at all: Parquet if it ends in .parquet, and otherwise CSV")
 	cmd.Flags().StringArray("set", nil, "say how to read FILE, as `data.KEY=VALUE`; may be repeated")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if *column == "" {

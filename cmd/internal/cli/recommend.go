@@ -37,7 +37,8 @@ func recommendCommand() *cobra.Command {
 }
 
 func addExcludeFlag(cmd *cobra.Command) *[]string {
-	return cmd.Flags().StringArray("exclude", nil, "leave the pairs of a user and an item in this `FILE` out of the ranking; may be repeated")
+	return cmd.Flags().StringArray("exclude", nil,
+		"leave the pairs of a user and an item in this `FILE` out of the ranking; may be repeated")
 }
 
 // writeOutput has write fill the file called output, or standard output if that is "-".

@@ -23,7 +23,8 @@ func TestRecommendAndExport(t *testing.T) {
 
 	// Each user has had all the items but one.
 	lines := strings.Split(d.run(0, "muster recommend shop users.csv --top 3 --exclude pairs.csv").stdout(), "\n")
-	if len(lines) != 4 || lines[0] != "user,rank,item,score" || !strings.HasPrefix(lines[1], "u1,1,000,") || !strings.HasPrefix(lines[2], "u0,1,005,") {
+	if len(lines) != 4 || lines[0] != "user,rank,item,score" ||
+		!strings.HasPrefix(lines[1], "u1,1,000,") || !strings.HasPrefix(lines[2], "u0,1,005,") {
 		t.Errorf("got %q", lines)
 	}
 	d.run(0, "muster export shop --vectors item").says("item,v0,v1,v2\n000,", "\n005,")

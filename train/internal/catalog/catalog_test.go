@@ -32,7 +32,8 @@ func twoSplits(order ...int) *Values {
 
 func TestAValueHasItsFirstTextAndItsLastFeaturesInAnyOrderOfMerging(t *testing.T) {
 	for _, v := range []*Values{twoSplits(0, 1), twoSplits(1, 0)} {
-		if v.Text(0) != "007" || v.Text(1) != "9" || !slices.Equal(v.Counts, []uint64{3, 1}) || !slices.Equal(v.Features.Dense, []float32{4, 2}) {
+		if v.Text(0) != "007" || v.Text(1) != "9" ||
+			!slices.Equal(v.Counts, []uint64{3, 1}) || !slices.Equal(v.Features.Dense, []float32{4, 2}) {
 			t.Errorf("got %+v with %+v", v, v.Features)
 		}
 	}
