@@ -17,10 +17,6 @@ const (
 	finalDone      finalStage = "done"
 )
 
-// finalRateShare is the share of the learning rate with which that pass begins. The rate then falls to 0, because no held-out
-// rows are left to notice if the last batches sway the model.
-const finalRateShare = 0.3
-
 // endsOnHeldOut reports whether the fit trains on its held-out rows once they have served to choose an epoch.
 // The latest rows say the most about tomorrow, and a model that had never seen them would be stale.
 func (f *fitting) endsOnHeldOut() bool {
@@ -68,7 +64,8 @@ func (f *fitting) finalPass(ctx context.Context) error {
 	_, pieceRows := data.pieces()
 	work := passWork{
 		name: "train/final", epoch: 1, data: data, batches: (pieceRows-1)/f.batchSize + 1,
-		rate: func(done float64) float64 { return finalRateShare * (1 - done) },
+		// The rate falls to 0, because no held-out rows are left to notice if the last batches sway the model.
+		rate: func(done float64) float64 { return 1 - done },
 	}
 	return f.apply(ctx, work, func(stepResult) {})
 }

@@ -151,7 +151,8 @@ func TestASavedModelMustAgreeWithStatedIDs(t *testing.T) {
 	_, enc := scanned(t, stated, paths...)
 	testkit.NoError(t, new(Scanner).Agree(t.Context(), paths, stated, enc))
 	refused[*OptionError](t, new(Scanner).Agree(t.Context(), paths, Options{User: "b"}, enc), "does not have column b as its user")
-	refused[*OptionError](t, new(Scanner).Agree(t.Context(), paths, Options{Shares: []string{"c=a"}}, enc), "does not share the values of a")
+	err := new(Scanner).Agree(t.Context(), paths, Options{Shares: []string{"c=a"}}, enc)
+	refused[*OptionError](t, err, "does not share the values of a")
 }
 
 func TestAListKeepsItsOrderThroughBundles(t *testing.T) {
@@ -212,7 +213,9 @@ func TestAColumnIsNotPairedWithOneThatItDetermines(t *testing.T) {
 		title              func(item int, r *rand.Rand) string
 	}{
 		{name: "one title for each item", want: "item user"},
-		{name: "two items with one title", want: "item user", title: func(item int, _ *rand.Rand) string { return fmt.Sprint("t", item/2) }},
+		{name: "two items with one title", want: "item user", title: func(item int, _ *rand.Rand) string {
+			return fmt.Sprint("t", item/2)
+		}},
 		{name: "titles that are sometimes missing", want: "item user", title: func(item int, r *rand.Rand) string {
 			return []string{"", fmt.Sprint("t", item), fmt.Sprint("t", item)}[r.IntN(3)]
 		}},

@@ -169,7 +169,9 @@ func (d *Description) timeTasks(numbers []int, like timeTask) (tasks []Task) {
 }
 
 // scanTimes runs a task on the splits with the given numbers.
-func (s *Scanner) scanTimes(ctx context.Context, d *Description, enc *feature.Encoding, numbers []int, like timeTask) (*timeFindings, error) {
+func (s *Scanner) scanTimes(
+	ctx context.Context, d *Description, enc *feature.Encoding, numbers []int, like timeTask,
+) (*timeFindings, error) {
 	found := &timeFindings{}
 	if len(numbers) == 0 {
 		return found, nil

@@ -54,7 +54,8 @@ func TestTheLatestRowsAreHeldOutHoweverTimeIsWritten(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			// Seven rows share each time, so the 200 rows that are asked for become 203.
 			order := rand.New(rand.NewPCG(1, 2)).Perm(1001)
-			path := write(t, lines("t,x,y", len(order), func(i int) string { return fmt.Sprintf("%s,a,%d", written(order[i]/7), order[i]) }))
+			row := func(i int) string { return fmt.Sprintf("%s,a,%d", written(order[i]/7), order[i]) }
+			path := write(t, lines("t,x,y", len(order), row))
 			early, late, _ := cutLabels(t, Options{}, 0.2, path)
 			same(t, early, numbersIn(0, 798))
 			same(t, late, numbersIn(798, 1001))
@@ -161,7 +162,8 @@ func TestALikelyTime(t *testing.T) {
 		"a": func(i int) string { return fmt.Sprintf("%d,%d", i/8, r.IntN(50)) },
 		"b": func(i int) string { return fmt.Sprintf("%d,2024-01-%02d", i/8, 1+r.IntN(28)) },
 	} {
-		_, enc := scanned(t, Options{Label: "y"}, write(t, lines("a,b,y", 400, func(i int) string { return fmt.Sprint(row(i), ",", r.IntN(2)) })))
+		path := write(t, lines("a,b,y", 400, func(i int) string { return fmt.Sprint(row(i), ",", r.IntN(2)) }))
+		_, enc := scanned(t, Options{Label: "y"}, path)
 		same(t, enc.LikelyTime(), want)
 	}
 }
