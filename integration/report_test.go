@@ -34,7 +34,8 @@ func TestReportDrawsItsFiguresAndShowsUsersTextAsText(t *testing.T) {
 	r.start("muster", append(flags, r.path("<i>new"))...).wantExit(0)
 	r.start("muster", append(flags, r.path("old"), "--ignore", long)...).wantExit(0)
 	page := r.path("report.html")
-	r.start("muster", "eval", r.path("<i>new"), data, "--by", markup, "--by", long, "--compare", r.path("old"), "--report", page).wantExit(0)
+	flags = []string{"eval", r.path("<i>new"), data, "--by", markup, "--by", long, "--compare", r.path("old"), "--report", page}
+	r.start("muster", flags...).wantExit(0)
 
 	b.open("file://" + page)
 	if count := b.count("script, img, h1 i, td b, th b, link, [src], [href]"); count > 0 {

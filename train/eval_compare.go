@@ -97,7 +97,7 @@ func (e *evaluator) compare(ctx context.Context, result *Evaluation) (*Compariso
 	}
 	c.Notes = append(c.Notes, method)
 	if spread.Rows < result.Rows {
-		c.Notes = append(c.Notes, fmt.Sprintf("the differences are of all rows, and their spread is estimated from %d of them", spread.Rows))
+		c.Notes = append(c.Notes, fmt.Sprintf("the differences are of all rows, and their spread is estimated from %d", spread.Rows))
 	}
 	if spread.Units >= assess.FewestUnits && len(spread.Margins) < len(c.Differences) {
 		c.Notes = append(c.Notes, "a metric has no interval if it is undefined without a few of the "+units)

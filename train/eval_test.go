@@ -96,7 +96,8 @@ func TestEachColumnHasItsOwnSlicesAndRangesHoldTheirRows(t *testing.T) {
 
 func TestSwappingAColumnIsTheSameAsSwappingItsCells(t *testing.T) {
 	t.Parallel()
-	data := withColumn(t, everyKind(t, 2, 1), "vector", func(i int, _ []string) string { return fmt.Sprintf("[%d.25, 0.%d, -1.5]", i%7, i) })
+	vector := func(i int, _ []string) string { return fmt.Sprintf("[%d.25, 0.%d, -1.5]", i%7, i) }
+	data := withColumn(t, everyKind(t, 2, 1), "vector", vector)
 	r := newTrial(t, data)
 	r.Config.Train.Epochs = 1
 	r.run(t)
@@ -139,7 +140,8 @@ func TestImportanceIsWhatAShuffledFileLosesEvenIfTheFileIsSorted(t *testing.T) {
 			shuffled[i+1][column] = rows[donor+1][column]
 		}
 		after := evaluated(t, p, writeCells(t, shuffled), train.EvalOptions{}).Metrics
-		for name, want := range map[string]float64{"auc": e.Metrics["auc"] - after["auc"], "log_loss": after["log_loss"] - e.Metrics["log_loss"]} {
+		wanted := map[string]float64{"auc": e.Metrics["auc"] - after["auc"], "log_loss": after["log_loss"] - e.Metrics["log_loss"]}
+		for name, want := range wanted {
 			got := c.Worsening[name]
 			if width := *got.High - *got.Low; math.Abs(got.Value-want) > width || width > want/8 {
 				t.Errorf("%s worsens %s by %g (%g to %g), want %g", c.Name, name, got.Value, *got.Low, *got.High, want)

@@ -60,6 +60,7 @@ func TestAColumnIsSlicedByWhatItHolds(t *testing.T) {
 	every := func(seconds float64) func(int) float64 {
 		return func(i int) float64 { return start + seconds*float64(i) }
 	}
+	mostlyZero := func(i int) float64 { return float64(max(i-8099, 0)) }
 	line := func(i int) float64 { return float64(i) }
 	for _, c := range []struct {
 		kind  feature.AmountKind
@@ -71,7 +72,7 @@ func TestAColumnIsSlicedByWhatItHolds(t *testing.T) {
 		{feature.AmountNumber, 100_000, line, "10: under 10000, 10000 to under 20000, 90000 and over"},
 		{feature.AmountID, 1000, line, "10: under 100, 100 to under 200, 900 and over"},
 		{feature.AmountID, 1000, func(i int) float64 { return float64(i / 5) }, "by value"},
-		{feature.AmountNumber, 9000, func(i int) float64 { return float64(max(i-8099, 0)) }, "10: under 0.5, 0.5 to under 100, 800 and over"},
+		{feature.AmountNumber, 9000, mostlyZero, "10: under 0.5, 0.5 to under 100, 800 and over"},
 		{feature.AmountText, 1000, line, "by value"},
 		{feature.AmountDate, 1440, every(60), "24: 2024-01-03 00:00, 2024-01-03 01:00, 2024-01-03 23:00"},
 		{feature.AmountDate, 240, every(3600), "10: 2024-01-03, 2024-01-04, 2024-01-12"},
@@ -108,6 +109,11 @@ func TestCurvesHoldTheRightPoints(t *testing.T) {
 	}
 	if got := ROC(outcomes[:1]); got != nil {
 		t.Errorf("one class has the ROC %v", got)
+	}
+	// Nine ninths add up to more than 1.
+	ninths := append(slices.Repeat([]Outcome{{0.9, 1, 1}}, 9), Outcome{0.1, 0, 1})
+	if got, want := ROC(ninths), []Point{{0, 0}, {0, 1}, {1, 1}}; !slices.Equal(got, want) {
+		t.Errorf("the ROC is %v, want %v", got, want)
 	}
 
 	// Labels that are drawn with a uniform probability have the AUC 5/6, and are calibrated.

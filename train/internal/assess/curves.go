@@ -31,8 +31,9 @@ func ROC(outcomes []Outcome) []Point {
 	curve := []Point{{}}
 	var at, corner Point
 	for i, o := range slices.Backward(outcomes) {
-		at.X += o.Weight * (1 - o.Observed) / negative
-		at.Y += o.Weight * o.Observed / positive
+		// Rounding could take a sum past 1.
+		at.X = min(at.X+o.Weight*(1-o.Observed)/negative, 1)
+		at.Y = min(at.Y+o.Weight*o.Observed/positive, 1)
 		if i > 0 && outcomes[i-1].Predicted == o.Predicted {
 			continue
 		}

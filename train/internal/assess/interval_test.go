@@ -51,7 +51,7 @@ func TestIntervalsCoverTheTrueDifferenceNineteenTimesInTwenty(t *testing.T) {
 		low, high             float64
 	}{
 		"rows":           {100, 1, 100, false, 0.91, 0.99},
-		"groups":         {20, 22, 1000, true, 0.91, 0.99},
+		"groups":         {40, 25, 1000, true, 0.91, 0.99},
 		"a sample":       {1000, 1, 100, false, 0.91, 0.99},
 		"groups as rows": {4, 25, 100, false, 0, 0.8},
 	} {
