@@ -78,7 +78,7 @@ func TestACheckpointGivesTheSavedStateOrElseTheLatest(t *testing.T) {
 		}
 		now, then := testkit.Must(long.LookupState(ctx)), testkit.Must(long.Saved().LookupState(ctx))
 		if now.Slots[0][9000] != 13500 || now.Steps[0] != 2 || !slices.Equal(then.Slots[0], ramp[:length]) || then.Steps[0] != 1 {
-			t.Errorf("the velocities begin %v and were %v, after %v and %v steps", now.Slots[0][:3], then.Slots[0][:3], now.Steps, then.Steps)
+			t.Errorf("got %v and then %v, after %v and %v steps", then.Slots[0][:3], now.Slots[0][:3], then.Steps, now.Steps)
 		}
 	})
 	from := newest(t, config.Out)

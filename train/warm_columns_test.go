@@ -159,7 +159,9 @@ func TestAColumnIsAddedFromSomeFilesOrFromFolders(t *testing.T) {
 	old := firstDay(t, "fm", "shop", "item", "y")
 	old.run(t)
 	folder := t.TempDir()
-	for name, path := range map[string]string{"land=de": dayOf(t, "shop", "item", "y"), "land=fr": dayOf(t, "shop", "item", "category", "y")} {
+	for name, path := range map[string]string{
+		"land=de": dayOf(t, "shop", "item", "y"), "land=fr": dayOf(t, "shop", "item", "category", "y"),
+	} {
 		testkit.NoError(t, os.CopyFS(filepath.Join(folder, name), os.DirFS(filepath.Dir(path))))
 	}
 	r := goOn(t, old.Out, folder, 1)
