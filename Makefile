@@ -67,3 +67,4 @@ chaos: ## Random kills and freezes of every role
 
 quality: ## Scores on the real data in ../shared/data
 	$(GO) run ./benchmarks/quality
+	$(GO) run ./benchmarks/quality/daily

@@ -38,7 +38,7 @@ func TestPythonReproducesSharedValues(t *testing.T) {
 	}
 	data := write(t, "rows.csv", text)
 	r := newTrial(t, data)
-	r.Config.Data.Shares, r.Config.Model.Type, r.Config.Train.Epochs = []string{"history=item", "last=item"}, "linear", 3
+	r.Config.Data.Shares, r.Config.Train.Epochs = []string{"history=item", "last=item"}, 3
 	r.run(t)
 	theirs := python(t, "", "../examples/python/predict.py", filepath.Join(r.Out, "model"), data)
 	for i, row := range predictions(t, r.predictor(t), data)[1:] {

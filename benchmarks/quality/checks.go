@@ -3,6 +3,7 @@ package main
 import "path/filepath"
 
 // check is a row of the table. Its flags name only the label, the task, the model, the columns' roles and the cluster.
+// A ~ in them stands for a space within a word.
 type check struct {
 	name, train, test, flags string
 	metric                   string

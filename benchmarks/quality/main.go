@@ -1,10 +1,11 @@
 // Quality trains with default settings on public data, through the real muster binary,
 // and prints each median of three seeds beside its target. It exits 1 if one is missed.
 //
-//	go run ./benchmarks/quality [-data DIR] [-images DIR] [-only TEXT]
+//	go run ./benchmarks/quality [-data DIR] [-images DIR] [-tables DIR] [-only TEXT]
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -29,12 +30,20 @@ func main() {
 	data := flag.String("data", "../shared/data", "the folder of data sets")
 	images := flag.String("images", "/usr/share/datasets/fashion-mnist", "the folder of Fashion-MNIST")
 	only := flag.String("only", "", "run only the rows whose name has this text")
+	tables := flag.String("tables", "", "keep the derived and generated tables in this folder, as for a peer")
 	flag.Parse()
-	chosen := slices.DeleteFunc(checks(*data, *images), func(c check) bool { return !strings.Contains(c.name, *only) })
-	harness.Main("quality", func(ctx context.Context, scratch string) error { return run(ctx, scratch, chosen) })
+	harness.Main("quality", func(ctx context.Context, scratch string) error {
+		folder := cmp.Or(*tables, filepath.Join(scratch, "tables"))
+		best, err := makeTables(ctx, *data, folder)
+		if err != nil {
+			return err
+		}
+		all := slices.Concat(checks(*data, *images), recommenderChecks(folder, best))
+		return run(ctx, scratch, slices.DeleteFunc(all, func(c check) bool { return !strings.Contains(c.name, *only) }), best)
+	})
 }
 
-func run(ctx context.Context, scratch string, checks []check) error {
+func run(ctx context.Context, scratch string, checks []check, best float64) error {
 	if len(checks) == 0 {
 		return errors.New("no row has such a name")
 	}
@@ -44,6 +53,7 @@ func run(ctx context.Context, scratch string, checks []check) error {
 	}
 	fmt.Println("| Data and settings | Metric | Median | Range | Target | Met | Reference |\n|---|---|---|---|---|---|---|")
 	var failures []error
+	medians := map[string]float64{}
 	for _, c := range checks {
 		values, err := c.measure(ctx, muster, filepath.Join(scratch, "job"))
 		if err != nil {
@@ -54,6 +64,8 @@ func run(ctx context.Context, scratch string, checks []check) error {
 			continue
 		}
 		median, met := values[seeds/2], "yes"
+		medians[c.name] = median
+		c.target = cmp.Or(relativeTargets(medians, best)[c.name], c.target)
 		if !c.meets(median) {
 			met, failures = "NO", append(failures, fmt.Errorf("%s misses its target", c.name))
 		}
@@ -71,7 +83,10 @@ func (c check) measure(ctx context.Context, muster, out string) ([]float64, erro
 			return nil, err
 		}
 		args := []string{"run", "--out", out, "--seed", strconv.Itoa(seed), "--train", c.train, "--test", c.test}
-		if err := execute(ctx, muster, append(args, strings.Fields(c.flags)...)...); err != nil {
+		for word := range strings.FieldsSeq(c.flags) {
+			args = append(args, strings.ReplaceAll(word, "~", " "))
+		}
+		if err := execute(ctx, muster, args...); err != nil {
 			return nil, err
 		}
 		status, err := job.ReadStatus(out)

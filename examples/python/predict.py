@@ -277,21 +277,37 @@ class Model:
         bias = self.rows("linear", [entry for entry in entries if entry[0] in fields]).sum(0)
         return user @ item / self.network["temperature"] + bias
 
+    def linear(self, entries):
+        """Return the sum of the keys' weights. Each field that shares another's keys has a slot of its own in a row."""
+        sharing = [i for i, field in enumerate(self.encoding["fields"]) if "space" in field]
+        slots = np.split(self.rows("linear", entries), 1 + len(sharing), axis=1)
+        return sum(slots[sharing.index(field) + 1 if field in sharing else 0][e] for e, (field, _, _) in enumerate(entries))
+
+    def pairs(self, entries):
+        """Return the sum of the products of pairs, element by element."""
+        fields = self.network["pair_fields"]
+        vectors, weights = self.pooled("embedding", fields, entries), 1 + self.weights.get("pairs.weights", np.zeros(len(fields) ** 2))
+        pairs = [(a, b) for a in range(len(fields)) for b in range(a)]
+        total = sum((weights[p] * vectors[a] * vectors[b] for p, (a, b) in enumerate(pairs)), np.zeros(self.network["dim"]))
+        for i in fields:
+            if self.encoding["fields"][i]["kind"] != "list" or not self.network.get("ordered_lists"):
+                rows = self.rows("embedding", [entry for entry in entries if entry[0] == i])
+                total += (rows.sum(0) ** 2 - (rows**2).sum(0)) / 2
+        return total
+
     def scores(self, entries, dense):
-        w, dense, fields = self.weights, np.array(dense, float), np.array([e[0] for e in entries], int)
+        w, dense = self.weights, np.array(dense, float)
         scores = w["bias"].astype(float) if "bias" in w else 0
         if "numeric" in w:
             scores += dense @ w["numeric"]
         if "linear" in self.places:
-            scores += self.rows("linear", entries).sum(0)
-        embedded = self.rows("embedding", entries) if "embedding" in self.places else None
+            scores += self.linear(entries)
         if "pair_fields" in self.network:
-            paired = embedded[np.isin(fields, self.network["pair_fields"])]
-            pairs = (paired.sum(0) ** 2 - (paired**2).sum(0)) / 2
+            pairs = self.pairs(entries)
             scores += self.layers("pairs", pairs) if "pairs.0.weight" in w else pairs.sum()
         if "deep.0.weight" in w:
-            sums = [embedded[fields == i].sum(0) for i in range(len(self.seeds))]
-            scores += self.layers("deep", np.concatenate([*sums, dense]))
+            vectors = self.pooled("embedding", range(len(self.seeds)), entries)
+            scores += self.layers("deep", np.concatenate([*vectors, dense]))
         return scores
 
     def predict(self, entries, dense):

@@ -18,8 +18,8 @@ type Parameter struct {
 	Rate float32
 	// Squares is where Adagrad's sums of squared gradients start, or 0 for 0.1. A larger start makes the first steps smaller.
 	Squares float32
-	// L2 is the penalty that the parameter gets unless the job states one.
-	L2 float32
+	// L1 and L2 are the penalties that the parameter gets unless the job states train.l2.
+	L1, L2 float32
 	// Bias exempts the parameter from penalties.
 	Bias bool
 	// Parts names equal parts of a dense variable, or of a table's row, that stand for columns, such as the rows of a first layer.

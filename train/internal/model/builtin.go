@@ -21,7 +21,7 @@ func init() {
 	})
 	Register(Definition{
 		Name: "mf", Embeds: true, PairsIDs: true,
-		Sizes:    func(*feature.Encoding, int64) (int, []int) { return 64, nil },
+		Sizes:    func(*feature.Encoding) (int, []int) { return 64, nil },
 		Arrange:  pairTwo,
 		Describe: describePair,
 		Build:    terms{linear: true, tune: tuneFactors}.build,

@@ -25,7 +25,7 @@ type Definition struct {
 	// DefaultFor reports whether this is the type for data whose job names none. It is true of one type for any data, and may be nil.
 	DefaultFor func(*feature.Encoding) bool
 	// Sizes returns the defaults of model.dim and model.hidden. If it is nil they are [usualSizes].
-	Sizes func(enc *feature.Encoding, rows int64) (dim int, hidden []int)
+	Sizes func(*feature.Encoding) (dim int, hidden []int)
 	// Arrange sets the parts of a spec that hold the numbers of fields, or says why the data does not suit the type. It may be nil.
 	Arrange func(*Spec, *feature.Encoding) error
 	// Describe returns a few words on what Arrange chose. It may be nil.
@@ -92,7 +92,7 @@ func (s Spec) Complete(enc *feature.Encoding) (Spec, error) {
 	if sizes == nil {
 		sizes = usualSizes
 	}
-	dim, hidden := sizes(enc, s.Evidence.Rows)
+	dim, hidden := sizes(enc)
 	s.Dim = cmp.Or(s.Dim, dim)
 	if len(s.Hidden) == 0 {
 		s.Hidden = hidden

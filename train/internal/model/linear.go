@@ -19,7 +19,8 @@ func (n *network) addLinear(enc *feature.Encoding, shape nn.Shape) {
 	if shape.Dense > 0 {
 		weight := &nn.Parameter{
 			Name: "numeric", Shape: []int{shape.Dense, shape.Outputs}, Parts: shape.Numbers,
-			Rate: sumRate(shape.Dense) * float32(n.tuning.numericRate), L2: float32(n.tuning.numericL2),
+			Rate: sumRate(shape.Dense) * float32(n.tuning.numericRate),
+			L1:   float32(n.tuning.numericL1), L2: float32(n.tuning.numericL2),
 		}
 		n.add(weight, &numericTerm{weight: weight})
 	}

@@ -17,7 +17,7 @@ func init() {
 	Register(Definition{
 		Name: "towers", Embeds: true, Layered: true, Retrieves: true,
 		DefaultFor: func(enc *feature.Encoding) bool { return enc.Task == feature.Retrieval },
-		Sizes:      func(*feature.Encoding, int64) (int, []int) { return 64, nil },
+		Sizes:      func(*feature.Encoding) (int, []int) { return 64, nil },
 		Arrange: func(s *Spec, _ *feature.Encoding) error {
 			s.Temperature = cmp.Or(s.Temperature, 0.12)
 			return nil

@@ -49,7 +49,7 @@ func (e Evidence) restraint(enc *feature.Encoding) float64 {
 // tuning holds the rates, starting values and penalties that depend on the data.
 type tuning struct {
 	embeddingStart, embeddingRate, embeddingSquares, embeddingL2 float64
-	linearL2, numericRate, numericL2                             float64
+	linearL2, numericRate, numericL1, numericL2                  float64
 	// deepShare scales the hidden layers' rate, and the start of the last layer.
 	deepShare, deepL2 float64
 	// pairL2 holds each pair's weight near 1, and meanPairL2 their mean, which would otherwise grow to escape the embeddings' penalty.
@@ -64,12 +64,14 @@ func tuneLinear(spec Spec, enc *feature.Encoding) tuning {
 	if spec.Evidence.Rows == 0 {
 		return untuned
 	}
-	const ampleRows, scoreVariance = 50, 10
+	const ampleRows, scoreVariance = 50, 20
 	t, rowsPerNumber := untuned, float64(spec.Evidence.Rows)/float64(max(enc.DenseWidth(), 1))
 	t.deepShare = min(rowsPerNumber/ampleRows, 1)
 	t.numericRate = min(1/t.deepShare, 4)
 	// This is a normal prior on each slope, under which their sum has that variance.
 	t.numericL2 = 1 / (scoreVariance * rowsPerNumber)
+	// Of very many columns most are idle, as a rule, and a Laplace prior of about that variance finds the others.
+	t.numericL1 = (1 - t.deepShare) * 0.25 / math.Sqrt(rowsPerNumber*float64(spec.Evidence.Rows))
 	return t
 }
 
@@ -131,7 +133,7 @@ func keysInRow(enc *feature.Encoding) float64 {
 }
 
 // usualSizes gives wider embeddings to fewer fields, so that a row costs about the same.
-func usualSizes(enc *feature.Encoding, _ int64) (dim int, hidden []int) {
+func usualSizes(enc *feature.Encoding) (dim int, hidden []int) {
 	const rowWidth = 200
 	dim, hidden = 32, []int{64, 32}
 	for dim > 8 && float64(dim)*keysInRow(enc) > rowWidth {
