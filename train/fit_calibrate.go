@@ -3,6 +3,7 @@ package train
 import (
 	"context"
 	"math"
+	"slices"
 
 	"github.com/muster/muster/train/internal/metric"
 )
@@ -19,7 +20,12 @@ func (f *fitted) calibrate(ctx context.Context) error {
 		return err
 	}
 	trained := tallies.Head(0)
-	f.spec.Offset += float32(f.data.trainedCorrection(trained))
+	memorised, err := f.memorised(ctx)
+	if err != nil {
+		return err
+	}
+	correction, doubt := f.data.trainedCorrection(trained, memorised)
+	f.spec.Offset += float32(correction)
 	if f.data.heldOut.rows() == 0 {
 		return nil
 	}
@@ -27,7 +33,7 @@ func (f *fitted) calibrate(ctx context.Context) error {
 		if tallies, err = f.score(ctx, "train/calibrate-held-out", 0, f.data.heldOut, f.final); err != nil {
 			return err
 		}
-		f.spec.Offset += float32(f.data.heldOutCorrection(trained, tallies.Head(0)))
+		f.spec.Offset += float32(f.data.heldOutCorrection(trained, tallies.Head(0), doubt))
 	}
 	// Rows that have been trained on since they were scored keep their earlier figures.
 	if f.endsOnHeldOut() {
@@ -43,21 +49,34 @@ func (f *fitted) calibrate(ctx context.Context) error {
 	return nil
 }
 
-// trainedCorrection returns the change of the offset that the training rows call for.
-func (d *prepared) trainedCorrection(trained *metric.Tally) float64 {
+// memorised estimates, from 0 to 1, how far the model knows its training rows by heart. That grows with its keys and its epochs.
+func (f *fitted) memorised(ctx context.Context) (float64, error) {
+	// With this many rows for each key, one epoch is taken to be half way.
+	const rowsPerKey = 10
+	first := slices.IndexFunc(f.final, func(v variable) bool { return v.Table != nil })
+	if first < 0 {
+		return 0, nil
+	}
+	keys, err := f.weights[first].Table.Rows(ctx)
+	capacity := rowsPerKey * float64(keys) * float64(f.bestEpoch)
+	return capacity / (capacity + float64(f.data.train.rows())), err
+}
+
+// trainedCorrection returns the change of the offset that the training rows call for, and about how wrong it may be.
+func (d *prepared) trainedCorrection(trained *metric.Tally, memorised float64) (correction, doubt float64) {
 	unsampled, kept := trained.Correction(1), d.Negatives.Kept
 	// The job's own sampling leaves most negatives unseen, so they score as new ones will.
 	if kept == 0 || trained.Negative == 0 || trained.Positive == 0 {
-		return unsampled
+		return unsampled, 0
 	}
-	// Otherwise each negative has been trained on, and scores lower than the many that it stands for, so that correction is too high.
-	// The one that balances the rows as they were trained on is too low, unless the model has learned all that there is.
+	// Otherwise each negative has been trained on. One that was memorised scores lower than the many that it stands for, which makes
+	// that correction too high. The rows as they were trained on do not have that fault, as the positives score higher by as much.
 	asTrained := trained.Correction(kept) + math.Log(kept)
-	return (unsampled + asTrained) / 2
+	return (1-memorised)*unsampled + memorised*asTrained, memorised * math.Abs(unsampled-asTrained) / 2
 }
 
-// heldOutCorrection returns the further change that the held-out rows call for, as far as that is more than their noise.
-func (d *prepared) heldOutCorrection(trained, held *metric.Tally) float64 {
+// heldOutCorrection returns the further change that the held-out rows call for, weighing their noise against the doubt.
+func (d *prepared) heldOutCorrection(trained, held *metric.Tally, doubt float64) float64 {
 	if min(trained.Negative, trained.Positive, held.Negative, held.Positive) == 0 {
 		return 0
 	}
@@ -71,10 +90,12 @@ func (d *prepared) heldOutCorrection(trained, held *metric.Tally) float64 {
 		variance += 1/negativeRows + 1/(float64(held.Rows)-negativeRows)
 	}
 	correction := held.Correction(scale)
-	if squared := correction * correction; squared > variance {
-		return correction * (1 - variance/squared)
+	// A correction of over two standard errors shows that there was more to doubt.
+	expected := doubt*doubt + max(correction*correction-4*variance, 0)
+	if expected == 0 {
+		return 0
 	}
-	return 0
+	return correction * expected / (expected + variance)
 }
 
 // calibrationRows returns enough of the training rows to tell the base rate to within half a per cent, or all of them.

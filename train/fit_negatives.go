@@ -77,7 +77,8 @@ func (d *prepared) drawn(rows int64) int64 {
 	return max(int64(share*float64(rows)), 1)
 }
 
-// firstOffset returns the offset of a new model. With sampled negatives it starts from the base rate, as it has few rows to learn that from.
+// firstOffset returns the offset of a new model. With sampled negatives it starts from the base rate, as it has few rows
+// to learn that from.
 func (d *prepared) firstOffset() float32 {
 	if !d.sampled() {
 		return 0

@@ -69,7 +69,8 @@ func TestEachLabelHasItsOwnTaskMetricsAndPrediction(t *testing.T) {
 	}
 
 	table := predictions(t, p, test, "spend")
-	const header = "spend spend_prediction click_probability size_class size_probability_=medium size_probability_large size_probability_small"
+	const header = "spend spend_prediction click_probability " +
+		"size_class size_probability_=medium size_probability_large size_probability_small"
 	if got := strings.Join(table[0], " "); got != header {
 		t.Errorf("the header is %q", got)
 	}
@@ -99,6 +100,46 @@ func TestEachLabelHasItsOwnTaskMetricsAndPrediction(t *testing.T) {
 	}
 }
 
+// wantSameInPython compares the Python example's numbers with those of a job's model. The example prints no class.
+func wantSameInPython(t *testing.T, r *trial, data string) {
+	t.Helper()
+	ours := predictions(t, r.predictor(t), data)[1:]
+	theirs := python(t, "", "../examples/python/predict.py", r.Out+"/model", data)
+	for i, cells := range ours {
+		var numbers []float64
+		for _, cell := range cells {
+			if x, err := strconv.ParseFloat(cell, 64); err == nil {
+				numbers = append(numbers, x)
+			}
+		}
+		if !slices.EqualFunc(numbers, theirs[i], func(a, b float64) bool { return math.Abs(a-b) <= 1e-5*max(math.Abs(a), 1) }) {
+			t.Fatalf("row %d: %v here and %v there", i, cells, theirs[i])
+		}
+	}
+}
+
+func TestPythonPredictsSeveralLabels(t *testing.T) {
+	needPython(t)
+	r := newLabelsTrial(t, orders(t, 1000, 0.2, 1), "click", "size", "spend")
+	r.Config.Train.Epochs = 2
+	r.run(t)
+	wantSameInPython(t, r, orders(t, 100, 0.2, 2))
+}
+
+func TestASweepRanksSeveralLabelsByTheirJointLoss(t *testing.T) {
+	s := newSearch(t, 10, setting("linear", 0.0001), setting("linear", 0.3))
+	data := &s.Job.Config.Data
+	data.Train, data.Label, data.Labels = []string{orders(t, 3000, 0.2, 1)}, "", threeLabels
+	if err := s.try(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	// A model that has learned nothing is about as good as a constant guess, whatever the labels' units.
+	best, idle := s.ranking[0], s.ranking[1]
+	if best.Index != 1 || best.Loss != best.HeldOut["loss"] || best.HeldOut["auc:click"] < 0.9 || math.Abs(idle.Loss-1) > 0.1 {
+		t.Errorf("the ranking is %+v", s.ranking)
+	}
+}
+
 func TestOneOfLabelsIsALabel(t *testing.T) {
 	data := table(t, "binary", 500, 1)
 	var models []string
@@ -116,7 +157,8 @@ func TestWhatIsStatedOfSeveralLabels(t *testing.T) {
 	text := "x,state,income,stars,kind\n"
 	for i := range 120 {
 		state := []string{"Never married", "Divorced", `"Married, apart"`}[i%3]
-		text += fmt.Sprintf("v%d,%s,%s,%d,%s\n", i%7, state, []string{"<=50K", "<=50K", ">50K"}[i%4%3], i%5, []string{"a", "b", "Divorced"}[i%3])
+		income := []string{"<=50K", "<=50K", ">50K"}[i%4%3]
+		text += fmt.Sprintf("v%d,%s,%s,%d,%s\n", i%7, state, income, i%5, []string{"a", "b", "Divorced"}[i%3])
 	}
 	data := write(t, "rows.csv", text)
 	for _, c := range []struct{ labels, positive, want string }{

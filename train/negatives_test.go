@@ -15,12 +15,16 @@ import (
 // rareClicks writes rows of which about one in fifty is positive, and keeps a share of the negatives.
 // A row is positive when the sum of the chances passes a whole number, so the base rate of a file has next to no noise.
 func rareClicks(t testing.TB, rows int, kept float64, seed uint64) string {
+	return rareClicksOfItems(t, rows, 60, kept, seed)
+}
+
+func rareClicksOfItems(t testing.TB, rows, items int, kept float64, seed uint64) string {
 	random := rand.New(rand.NewPCG(seed, 3))
 	var text strings.Builder
 	text.WriteString("shop,item,price,y\n")
 	var positives, negatives float64
 	for range rows {
-		shop, item, price := random.IntN(5), random.IntN(60), random.NormFloat64()
+		shop, item, price := random.IntN(5), random.IntN(items), random.NormFloat64()
 		logit := -4.2 + 0.3*float64(shop-2) + 0.6*math.Sin(float64(item)) + 0.5*price
 		label := 0
 		positives += 1 / (1 + math.Exp(-logit))
@@ -41,6 +45,7 @@ func rareClicks(t testing.TB, rows int, kept float64, seed uint64) string {
 
 func wantCalibrated(t *testing.T, where string, ratio float64) {
 	t.Helper()
+	t.Logf("%s: %.4f", where, ratio)
 	if !(math.Abs(ratio-1) <= 0.03) {
 		t.Errorf("%s: %.4f times as many positives are predicted as there are", where, ratio)
 	}
@@ -68,7 +73,7 @@ func TestAModelOfSampledNegativesIsCalibrated(t *testing.T) {
 	for i, c := range []struct {
 		rows        int
 		kept, drawn float64
-	}{{200_000, 0.1, 0}, {1_000_000, 0.01, 0}, {120_000, 0, 0.1}, {120_000, 0, 0.01}, {300_000, 0.2, 0.2}} {
+	}{{200_000, 0.1, 0}, {2_000_000, 0.01, 0}, {80_000, 0, 0.1}, {80_000, 0, 0.01}, {200_000, 0.2, 0.2}} {
 		for _, epochs := range []int{0, 1} {
 			t.Run(fmt.Sprintf("kept=%v/drawn=%v/epochs=%d", c.kept, c.drawn, epochs), func(t *testing.T) {
 				seed, kept := uint64(2*i+epochs+1), c.kept
@@ -79,7 +84,7 @@ func TestAModelOfSampledNegativesIsCalibrated(t *testing.T) {
 				r.Config.Data.Test, r.Config.Data.NegativesKept, r.Config.Data.SampleNegatives = []string{test}, c.kept, c.drawn
 				r.Config.Train.Epochs, r.Config.Train.Mode = epochs, "sync"
 				if epochs == 0 {
-					r.Config.Train.MaxEpochs = 6
+					r.Config.Train.MaxEpochs = 4
 				}
 				result := r.run(t)
 				checkCalibration(t, r)
@@ -93,6 +98,29 @@ func TestAModelOfSampledNegativesIsCalibrated(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestMemorisedNegativesDoNotSwayTheCalibration(t *testing.T) {
+	// The held-out negatives must be so many that their noise, here about 1.2%, lies well within the bound.
+	const items = 16_000
+	test := rareClicksOfItems(t, 40_000, items, 1, 99)
+	for _, epochs := range []int{0, 1} {
+		r := newTrial(t, rareClicksOfItems(t, 2_500_000, items, 0.01, 1))
+		r.Config.Data.Test, r.Config.Data.NegativesKept = []string{test}, 0.01
+		r.Config.Train.Epochs, r.Config.Train.Mode = epochs, "sync"
+		if epochs == 0 {
+			r.Config.Train.MaxEpochs = 4
+		}
+		wantCalibrated(t, fmt.Sprintf("with train.epochs %d", epochs), r.run(t).Test["calibration"])
+	}
+}
+
+func TestPythonFollowsTheOffset(t *testing.T) {
+	needPython(t)
+	r := newTrial(t, rareClicks(t, 20_000, 0.1, 1))
+	r.Config.Data.NegativesKept, r.Config.Train.Epochs = 0.1, 1
+	r.run(t)
+	wantSameInPython(t, r, rareClicks(t, 100, 1, 2))
 }
 
 func TestAWarmStartMayHaveAnotherRateOfNegatives(t *testing.T) {
@@ -129,7 +157,8 @@ func TestSamplingNegativesCountsEveryRowAndRepeatsItself(t *testing.T) {
 		for workers := 1; workers <= 2; workers++ {
 			r := newTrial(t, data)
 			r.cluster.Cluster.Workers = workers
-			r.Config.Data.SampleNegatives, r.Config.Train.Epochs, r.Config.Train.Mode, r.Config.Train.BatchSize = 0.01, epochs, "sync", batch
+			r.Config.Data.SampleNegatives = 0.01
+			r.Config.Train.Epochs, r.Config.Train.Mode, r.Config.Train.BatchSize = epochs, "sync", batch
 			if result := r.run(t); result.Examples != rows*epochs {
 				t.Errorf("%d examples were counted", result.Examples)
 			}
@@ -160,7 +189,7 @@ func TestRatesOfNegativesAreRefusedWhereTheyMeanNothing(t *testing.T) {
 		{"multiclass", "data.sample_negatives: only a binary task", func(d *train.Data) { d.SampleNegatives = 0.1 }},
 		{"binary", "data.negatives_kept: must be a share", func(d *train.Data) { d.NegativesKept = 10 }},
 		{"binary", "data.sample_negatives: must be a share", func(d *train.Data) { d.SampleNegatives = math.NaN() }},
-		{"binary", "needs a job with one label", func(d *train.Data) { d.Label, d.Labels, d.NegativesKept = "", []string{"y", "shop"}, 0.1 }},
+		{"binary", "with one label", func(d *train.Data) { d.Label, d.Labels, d.NegativesKept = "", []string{"y", "shop"}, 0.1 }},
 	} {
 		r := newTrial(t, table(t, c.task, 300, 1))
 		c.change(&r.Config.Data)

@@ -138,7 +138,8 @@ func (l *Learner) learnHeads() error {
 		_, stated := splitTask(l.roles.Labels[h])
 		task := cmp.Or(stated, Task(l.roles.Task))
 		if positives[h] != "" && task != "" && task != Binary {
-			return source.BadOption("positive", fmt.Sprintf("applies only to a binary task, and that of %s is %s", source.Show(head.Name), task))
+			const problem = "applies only to a binary task, and that of %s is %s"
+			return source.BadOption("positive", fmt.Sprintf(problem, source.Show(head.Name), task))
 		}
 		only.roles.Task, only.roles.Positive = string(task), positives[h]
 		if err := only.learnTask(); err != nil {

@@ -118,7 +118,8 @@ func (e *Encoding) CheckHeads(roles Roles) error {
 			if stated == "" {
 				option = "task"
 			}
-			return source.BadOption(option, fmt.Sprintf("the saved model's task for %s is %s, not %s", source.Show(head.Name), head.Task, task))
+			const problem = "the saved model's task for %s is %s, not %s"
+			return source.BadOption(option, fmt.Sprintf(problem, source.Show(head.Name), head.Task, task))
 		}
 	}
 	return e.checkPositives(roles.Positive)
