@@ -1,7 +1,10 @@
 package model
 
 import (
+	"math"
+
 	"github.com/muster/muster/internal/compute"
+	"github.com/muster/muster/internal/compute/kernel"
 	"github.com/muster/muster/train/internal/feature"
 	"github.com/muster/muster/train/nn"
 )
@@ -45,6 +48,7 @@ func (m *Model) loss(scores []float32, weight float64) float64 {
 	for h, head := range m.heads {
 		labelled := m.gather(h, scores)
 		loss := lossOf(head)(m.part.grad, m.part.scores, m.part.labels, m.part.weights)
+		kernel.Scale(m.part.grad, m.part.grad, m.emphasis(head))
 		outputs, width := head.Outputs(), m.enc.Outputs()
 		for i := range m.batch.Len() {
 			copy(head.Scores(m.grad[i*width:]), m.part.grad[i*outputs:])
@@ -58,6 +62,16 @@ func (m *Model) loss(scores []float32, weight float64) float64 {
 		}
 	}
 	return weight * sum / max(counted, 1)
+}
+
+// emphasis returns what a head's gradient is multiplied by. The gradients of a rare label are small, by about the root of its entropy,
+// and the other labels would drown them in the weights that they share.
+func (m *Model) emphasis(head feature.Head) float32 {
+	const most = 8
+	if head.Task == feature.Regression {
+		return 1
+	}
+	return float32(min(max(math.Sqrt(math.Ln2/head.ConstantLoss), 1), most))
 }
 
 // gather fills m.part for a head, and returns its weight. A row that lacks the head's label weighs nothing there.
