@@ -165,8 +165,9 @@ func TestAGroupIsOneHoweverItIsSpelled(t *testing.T) {
 
 func TestEachBinaryLabelHasItsOwnGroupMetrics(t *testing.T) {
 	t.Parallel()
-	// Label b is missing from one visitor's rows, and has one class in the other's.
-	data := write(t, "rows.csv", "visitor,shop,a,b,spend\n"+strings.Repeat("v1,s1,0,,1.5\nv1,s2,1,,2.5\nv2,s1,0,1,0.5\nv3,s2,1,0,7.5\n", 30))
+	// Label b is missing from one visitor's rows, and has one class in each other visitor's.
+	rows := strings.Repeat("v1,s1,0,,1.5\nv1,s2,1,,2.5\nv2,s1,0,1,0.5\nv3,s2,1,0,7.5\n", 30)
+	data := write(t, "rows.csv", "visitor,shop,a,b,spend\n"+rows)
 	r := newTrial(t, data)
 	r.Config.Data.Label, r.Config.Data.Labels = "", []string{"a", "b", "spend"}
 	r.Config.Data.Group, r.Config.Data.Test, r.Config.Train.Epochs = "visitor", []string{data}, 5
@@ -180,7 +181,8 @@ func TestEachBinaryLabelHasItsOwnGroupMetrics(t *testing.T) {
 func TestTheQueriesOfLibSVMAreGroups(t *testing.T) {
 	t.Parallel()
 	// Feature 1 marks the positive of query 1, and the negative of query 2, which has fewer rows.
-	data := write(t, "rows.svm", strings.Repeat("1 qid:1 1:1\n0 qid:1 2:1\n", 30)+strings.Repeat("0 qid:2 1:1\n1 qid:2 2:1\n", 10)+"1 1:1\n")
+	rows := strings.Repeat("1 qid:1 1:1\n0 qid:1 2:1\n", 30) + strings.Repeat("0 qid:2 1:1\n1 qid:2 2:1\n", 10)
+	data := write(t, "rows.svm", rows+"1 1:1\n")
 	r := newTrial(t, data)
 	r.Config.Data.Group, r.Config.Data.Test, r.Config.Train.Epochs = "qid", []string{data}, 3
 	result := r.run(t)

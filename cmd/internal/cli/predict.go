@@ -23,7 +23,8 @@ func predictCommand() *cobra.Command {
   cat new.csv | muster predict clicks -`,
 	}
 	keep := cmd.Flags().StringSlice("keep", nil, "`COLUMNS` to copy in front of the prediction")
-	output := cmd.Flags().String("output", "-", "write to this `FILE`, whole or not at all: Parquet if it ends in .parquet, and otherwise CSV")
+	output := cmd.Flags().String("output", "-",
+		"write to this `FILE`, whole or not at all: Parquet if it ends in .parquet, and otherwise CSV")
 	return scoringCommand(cmd, func(model *train.Predictor, in train.Input) error {
 		if in.Options.MaxBadRows > 0 {
 			return setting.Invalid("--set: data.max_bad_rows: predict writes a row for each input row, so it skips none")

@@ -76,7 +76,8 @@ func TestPredictReadsStandardInputAndWritesWholeFiles(t *testing.T) {
 		{2, "", "rows.csv --output job", "must name a file"},
 		{2, "", "kept.parquet --keep probability --output new.parquet", `two columns would be called "probability"`},
 	} {
-		if _, got := d.pipe(c.code, c.input, "muster predict job "+c.args); !strings.Contains(got, c.says) || strings.Count(got, "\n") != 1 {
+		_, got := d.pipe(c.code, c.input, "muster predict job "+c.args)
+		if !strings.Contains(got, c.says) || strings.Count(got, "\n") != 1 {
 			t.Errorf("%s: got %q, want %q", c.args, got, c.says)
 		}
 	}

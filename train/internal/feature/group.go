@@ -143,7 +143,8 @@ func plainGroup(scratch *[]byte, text []byte, mark source.Mark) []byte {
 	if mark == source.Comma {
 		point = ","
 	}
-	if whole, cut := bytes.CutSuffix(bytes.TrimRight(text, "0"), []byte(point)); cut && isWhole(whole) && len(text)-len(whole) <= len(".00") {
+	whole, cut := bytes.CutSuffix(bytes.TrimRight(text, "0"), []byte(point))
+	if cut && isWhole(whole) && len(text)-len(whole) <= len(".00") {
 		return whole
 	}
 	return plainBoolean(text)

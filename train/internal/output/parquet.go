@@ -26,7 +26,7 @@ type Column struct {
 
 // Parquet writes a table row by row. Each row takes one call of an Add method for each column in turn, and then [Parquet.EndRow].
 type Parquet struct {
-	writer *parquet.Writer
+	writer *parquet.GenericWriter[any]
 	rows   [1]parquet.Row
 	// column is the next one of the current row, and bytes counts the values of the current row group.
 	column, bytes int
@@ -47,8 +47,9 @@ func NewParquet(w io.Writer, columns []Column) (*Parquet, error) {
 		root.fields = append(root.fields, parquet.Group{c.Name: node}.Fields()...)
 	}
 	// The first version of pages, with plain strings and Snappy, is what every reader knows.
-	return &Parquet{writer: parquet.NewWriter(w, parquet.NewSchema("schema", root), parquet.Compression(&parquet.Snappy),
-		parquet.DataPageVersion(1), parquet.DefaultEncodingFor(parquet.ByteArray, &parquet.Plain))}, nil
+	writer := parquet.NewGenericWriter[any](w, parquet.NewSchema("schema", root), parquet.Compression(&parquet.Snappy),
+		parquet.DataPageVersion(1), parquet.DefaultEncodingFor(parquet.ByteArray, &parquet.Plain))
+	return &Parquet{writer: writer}, nil
 }
 
 // orderedGroup keeps its fields in the order given. The library's own group sorts them by name.
