@@ -136,7 +136,8 @@ func TestRetrievalServesNewUsersAndItemsByTheirFeatures(t *testing.T) {
 	}
 	r := newRetrieval(t, text.String())
 	r.run(t)
-	if want := "the user's tower has user, user_town, age; the item's has item, genre, price"; !strings.Contains(fmt.Sprint(r.notes), want) {
+	const want = "the user's tower has user, user_town, age; the item's has item, genre, price"
+	if !strings.Contains(fmt.Sprint(r.notes), want) {
 		t.Errorf("the notes lack %q: %q", want, r.notes)
 	}
 	p := r.predictor(t)
@@ -242,7 +243,8 @@ func TestASweepRanksRetrievalByItsHeldOutPairs(t *testing.T) {
 	base := newRetrieval(t, likes(200))
 	var trials []train.Trial
 	for _, rate := range []float64{1e-7, 0.05} {
-		trial := train.Trial{Train: train.Defaults().Train, Params: map[string]json.RawMessage{"train.learning_rate": fmt.Append(nil, rate)}}
+		params := map[string]json.RawMessage{"train.learning_rate": fmt.Append(nil, rate)}
+		trial := train.Trial{Train: train.Defaults().Train, Params: params}
 		trial.Train.Epochs, trial.Train.LearningRate = 4, rate
 		trials = append(trials, trial)
 	}
