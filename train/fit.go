@@ -244,11 +244,6 @@ func (f *fitting) begin(ctx context.Context) (err error) {
 	return nil
 }
 
-func (f *fitting) over() bool {
-	state := f.state
-	return state.Epochs >= f.limit || f.stopsEarly && state.Begun == state.Epochs && state.Epochs-state.Gain-state.Waited >= f.patience
-}
-
 // epoch trains and validates the next epoch. After a restart, the pass skips the pieces that are done and the other steps repeat.
 func (f *fitting) epoch(ctx context.Context) error {
 	start, number := time.Now(), f.state.Epochs+1
@@ -285,48 +280,19 @@ func (f *fitting) epoch(ctx context.Context) error {
 
 // validate scores the held-out rows, and saves the weights if they are the best so far.
 func (f *fitting) validate(ctx context.Context, epoch int) (Metrics, error) {
-	// An epoch must lower the loss by this share to renew the patience.
-	const clearGain = 1e-3
-	state := &f.state
 	if f.data.heldOut.rows() == 0 {
-		state.Best = epoch
+		f.state.Best = epoch
 		return nil, nil
 	}
 	loss, metrics, err := f.scoreHeldOut(ctx, epoch)
 	if err != nil {
 		return nil, err
 	}
-	first := state.HeldOut == nil
 	f.recordMetrics(ctx, "validation", epoch, metrics)
-	if first || loss < state.GainLoss*(1-clearGain) {
-		state.Gain, state.GainLoss, state.Waited = epoch, loss, 0
-	}
-	waits := f.awaitsPairs(epoch, loss)
-	if waits {
-		state.Waited++
-	}
-	if !first && loss >= state.Loss {
-		if !waits {
-			state.Setbacks++
-		}
-		if f.stopsEarly {
-			return metrics, nil
-		}
-	}
-	state.Best, state.Loss, state.HeldOut = epoch, loss, metrics
-	if f.stopsEarly {
+	if f.weigh(epoch, loss, metrics) && f.stopsEarly {
 		err = f.c.SaveWeights(ctx)
 	}
 	return metrics, err
-}
-
-// awaitsPairs reports whether an epoch may lie on the plateau between the main effects, which take an epoch or two, and the pairs.
-// Such an epoch costs neither patience nor rate. On that plateau the loss is level, where an overfitting model's rises.
-func (f *fitting) awaitsPairs(epoch int, loss float64) bool {
-	const mainEffects, level = 3, 1.005
-	state := f.state
-	mayWait := f.stopsEarly && f.Config.Train.Patience == 0 && len(f.spec.PairFields) > 0 && f.data.Origin == nil
-	return mayWait && state.Gain < epoch && state.Gain <= mainEffects && state.Waited < f.patience && loss < state.GainLoss*level
 }
 
 // scoreHeldOut returns the loss that epochs are compared by, and the metrics.

@@ -98,11 +98,6 @@ func earlyStoppingRateShare(t Train, d model.Definition) float64 {
 	return 1
 }
 
-// stoppingRule returns the patience and the limit on epochs. Both defaults rise as an epoch has fewer updates, since it then shows less.
-func stoppingRule(t Train, updates int) (patience, epochs int) {
-	return cmp.Or(t.Patience, min(3+100/updates, 10)), cmp.Or(t.MaxEpochs, min(50+2000/updates, 200))
-}
-
 // optimizerOf returns a parameter's optimizer at the job's first learning rate.
 func optimizerOf(t Train, p *nn.Parameter, rate float32, batch int, warm bool) ps.Optimizer {
 	if t.Optimizer == "adam" {

@@ -29,7 +29,7 @@ type Model struct {
 
 // Objective is what is minimised beside the task's loss.
 type Objective struct {
-	// L1 and L2 are charged to each example, for each weight that it uses. If L2 is nil, each parameter's own L2 applies.
+	// L1 and L2 are charged to each example, for each weight that it uses. If L2 is nil, each parameter's own penalties apply.
 	L1 float32
 	L2 *float32
 	// WeightScale multiplies the examples' weights, if they have any.
@@ -131,14 +131,14 @@ func (m *Model) penalise(o Objective, weight float32) {
 	}
 	counted := false
 	for _, p := range m.Parameters {
-		l2 := p.L2
+		l1, l2 := max(o.L1, p.L1), p.L2
 		if o.L2 != nil {
-			l2 = *o.L2
+			l1, l2 = o.L1, *o.L2
 		}
 		switch {
-		case p.Bias || o.L1 == 0 && l2 == 0:
+		case p.Bias || l1 == 0 && l2 == 0:
 		case !p.Table:
-			shrink(p.Grad, p.Value, weight*o.L1, weight*l2)
+			shrink(p.Grad, p.Value, weight*l1, weight*l2)
 		default:
 			if !counted {
 				m.countUses(builtIn && o.L2 == nil && m.orderedLists)
@@ -146,7 +146,7 @@ func (m *Model) penalise(o Objective, weight float32) {
 			}
 			width := p.Size()
 			for key, uses := range m.uses {
-				shrink(p.Grad[key*width:][:width], p.Value[key*width:][:width], uses*o.L1, uses*l2)
+				shrink(p.Grad[key*width:][:width], p.Value[key*width:][:width], uses*l1, uses*l2)
 			}
 		}
 	}

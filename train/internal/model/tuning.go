@@ -100,7 +100,8 @@ func tuneFactors(spec Spec, enc *feature.Encoding) tuning {
 	t.embeddingRate, t.embeddingL2 = 1, 0.07
 	if spec.Evidence.Rows > 0 {
 		noise := spec.Evidence.noise(enc)
-		t.embeddingRate, t.embeddingSquares = 2, 0.1*noise*noise
+		t.embeddingRate = 2 / max(noise, 1)
+		t.embeddingSquares = 0.1 * min(noise*noise, 1)
 		t.embeddingL2 = 0.018 * noise * spec.Evidence.restraint(enc)
 	}
 	return t
@@ -117,10 +118,11 @@ func tuneLayers(spec Spec, enc *feature.Encoding) tuning {
 	return t
 }
 
-// pairEvidence is 1 where there are ample rows for each pair of a row's keys, and falls to an eighth.
+// pairEvidence is 1 where there are ample rows for each pair of a row's keys, and falls to a tenth.
 func pairEvidence(spec Spec, enc *feature.Encoding) float64 {
 	const ampleRows = 150
-	return min(max(math.Sqrt(float64(spec.Evidence.Rows)/ampleRows)/keysInRow(enc), 0.125), 1)
+	keys := keysInRow(enc)
+	return min(max(float64(spec.Evidence.Rows)/(ampleRows*keys*keys), 0.1), 1)
 }
 
 // keysInRow is the number of fields, or the usual number of features in a row of sparse data.
