@@ -46,7 +46,7 @@ func (d *Data) settings() setting.Table {
 		{Key: "data.validation", Flag: "validation", To: &d.Validation, Path: true,
 			Help: "A `FILE`, glob or folder for early stopping, in place of held-out training rows."},
 		{Key: "data.negatives_kept", To: &d.NegativesKept, Unset: "all",
-			Help: "The share of the negatives that the training data kept. The model's probabilities are then those of data that keeps all."},
+			Help: "The share of the negatives that the training data kept. The model's probabilities are corrected for it."},
 		{Key: "data.sample_negatives", To: &d.SampleNegatives, Unset: "all",
 			Help: "Train on only this share of the negatives, drawn anew in each epoch. The model's probabilities stay calibrated."},
 	}, d.declared()...)
