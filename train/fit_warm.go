@@ -221,10 +221,11 @@ func (f *fitting) loadOrigin(ctx context.Context) error {
 			source = o.Sources[i]
 		}
 		if source.Parameter >= 0 {
-			transfers = append(transfers, transfer{Source: source, To: v, Optimizer: f.Config.Train.Optimizer})
+			squares := cmp.Or(f.parameters[i].Squares, freshSquares)
+			transfers = append(transfers, transfer{Source: source, To: v, Optimizer: f.Config.Train.Optimizer, Squares: squares})
 		}
 	}
-	if err := o.loadWeights(ctx, f.c, transfers); err != nil || freshSlots(f.Config.Train.Optimizer) == nil {
+	if err := o.loadWeights(ctx, f.c, transfers); err != nil || freshSlots(f.Config.Train.Optimizer, freshSquares) == nil {
 		return err
 	}
 	switch err := o.carryState(ctx, f.c, transfers); {

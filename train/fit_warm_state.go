@@ -18,19 +18,19 @@ import (
 const (
 	// freshSquares is where Adagrad's sums of squares begin.
 	freshSquares = 0.1
-	// trainedSquares stands in for the sum of a trained weight whose own is not known.
+	// trainedSquares stands in for the sum of a trained weight whose own is not known, where new ones begin at freshSquares.
 	// A small sum would let the first steps undo what the model has learned.
 	trainedSquares = 10
 )
 
 // freshSlots returns the value that each slot of an optimizer's state has for a new weight.
-func freshSlots(optimizer string) []float32 {
-	return map[string][]float32{"adagrad": {freshSquares}, "momentum": {0}, "adam": {0, 0}, "ftrl": {0, 0}}[optimizer]
+func freshSlots(optimizer string, squares float32) []float32 {
+	return map[string][]float32{"adagrad": {squares}, "momentum": {0}, "adam": {0, 0}, "ftrl": {0, 0}}[optimizer]
 }
 
 // assumedSlots is freshSlots for a trained weight whose state is not known. It is nil if a new weight's state serves.
-func assumedSlots(optimizer string) []float32 {
-	return map[string][]float32{"adagrad": {trainedSquares}, "ftrl": {0, trainedSquares}}[optimizer]
+func assumedSlots(optimizer string, squares float32) []float32 {
+	return map[string][]float32{"adagrad": {squares * (trainedSquares / freshSquares)}, "ftrl": {0, trainedSquares}}[optimizer]
 }
 
 // transfer says how one of the earlier model's parameters becomes one of the new job's.
@@ -38,6 +38,8 @@ type transfer struct {
 	Source    model.Source
 	To        variable
 	Optimizer string
+	// Squares is where Adagrad's sums begin for this parameter.
+	Squares float32
 }
 
 func (t transfer) name() string {
@@ -49,7 +51,7 @@ func (t transfer) name() string {
 
 // setState gives the variable the state of some of the earlier model's records.
 func (t transfer) setState(ctx context.Context, r ps.Records) error {
-	for i, fresh := range freshSlots(t.Optimizer) {
+	for i, fresh := range freshSlots(t.Optimizer, t.Squares) {
 		r.Slots[i] = t.Source.Take(r.Slots[i], fresh)
 	}
 	if t.To.Table != nil {
@@ -61,7 +63,7 @@ func (t transfer) setState(ctx context.Context, r ps.Records) error {
 // assumeState gives some of the earlier model's weights a state that suits trained ones, in case their own cannot be carried.
 func (t transfer) assumeState(ctx context.Context, keys []uint64, weights int) error {
 	r := ps.Records{IDs: keys, Steps: make([]uint32, max(len(keys), 1))}
-	for _, value := range assumedSlots(t.Optimizer) {
+	for _, value := range assumedSlots(t.Optimizer, t.Squares) {
 		r.Slots = append(r.Slots, slices.Repeat([]float32{value}, weights))
 	}
 	if r.Slots == nil {

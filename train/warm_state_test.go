@@ -19,10 +19,13 @@ const (
 // fullSteps returns a job whose every epoch is one step on all the rows, so that the order of the rows does not matter.
 func fullSteps(t *testing.T, data, optimizer string, epochs int) *trial {
 	r := newTrial(t, data)
-	r.Config.Model.Type = "fm"
+	// The rates of embeddings follow the number of rows that a chain of jobs has seen, so they would differ from one job's.
+	r.Config.Model.Type = "linear"
 	c := &r.Config.Train
 	c.Optimizer, c.Epochs, c.Schedule, c.BatchSize, c.LearningRate = optimizer, epochs, "constant", new(1000), 0.05
 	c.Mode, c.Round = "sync", 64
+	// So do the default penalties.
+	c.L2 = new(0.0)
 	return r
 }
 
@@ -134,11 +137,7 @@ func TestAStateThatDoesNotSuitTheModelIsLeftAside(t *testing.T) {
 
 func TestWithoutTheStateOnlyTrainedWeightsAreSoftened(t *testing.T) {
 	t.Parallel()
-	linear := func(rows string) *trial {
-		r := fullSteps(t, write(t, "rows.svm", rows), "adagrad", 1)
-		r.Config.Model.Type = "linear"
-		return r
-	}
+	linear := func(rows string) *trial { return fullSteps(t, write(t, "rows.svm", rows), "adagrad", 1) }
 	first, next := linear("1 1:1\n0 1:1\n"), linear("1 1:1 2:1\n")
 	first.run(t)
 	next.Config.Train.InitFrom, next.Config.Data.Check = first.result.Model, new(false)
