@@ -102,6 +102,7 @@ func restoreDense(ctx context.Context, dense ps.Dense) error {
 	return dense.SetState(ctx, state)
 }
 
+// restoreRows sets some rows, and then their saved state, because setting a row resets its state.
 func restoreRows(ctx context.Context, table ps.Table, keys []uint64, rows []float32) error {
 	state, err := table.Saved().LookupState(ctx, keys)
 	if err != nil {
@@ -126,12 +127,12 @@ func restoreTable(ctx context.Context, table ps.Table) error {
 	if rows, err := table.Rows(ctx); err != nil || rows == restored {
 		return err
 	}
-	// Some rows were made after the best epoch. They become zeros, which is how that epoch scored their keys.
+	// Some rows were made after the best epoch. They become zeros, which is how that epoch scored their keys, with a new row's state.
 	return table.Scan(ctx, func(keys []uint64, _ []float32) error {
 		rows, err := best.Lookup(ctx, keys)
 		if err != nil {
 			return err
 		}
-		return table.Set(ctx, keys, rows)
+		return restoreRows(ctx, table, keys, rows)
 	})
 }

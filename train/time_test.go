@@ -130,3 +130,36 @@ func TestTimeIsRefusedWhereNoRowsAreHeldOut(t *testing.T) {
 	validated.Config.Data.Time, validated.Config.Data.Validation = "session", []string{data}
 	wantFailure(t, validated.try(t.Context()), fault.BadConfig, "data.time: data.validation takes the place")
 }
+
+func TestNewKeysDoNotCostTheOthersTheirStateInTheLastPass(t *testing.T) {
+	t.Parallel()
+	// The label follows the shop, except in the first rows, which have the opposite one and the given item.
+	day := func(opposite int, item string) string {
+		var text strings.Builder
+		text.WriteString("at,shop,item,y\n")
+		for i := range 100 {
+			if i < opposite {
+				fmt.Fprintf(&text, "%d,s%d,%s,%d\n", i, i%2, item, 1-i%2)
+			} else {
+				fmt.Fprintf(&text, "%d,s%d,i%d,%d\n", i, i%2, i%3, i%2)
+			}
+		}
+		return write(t, "day.csv", text.String())
+	}
+	monday := fullSteps(t, day(0, ""), "adagrad", 3)
+	monday.Config.Model.Type, monday.Config.Data.Ignore = "linear", []string{"at"}
+	monday.run(t)
+	tuesday := func(item string) string {
+		r := fullSteps(t, day(80, item), "adagrad", 0)
+		r.Config.Model.Type, r.Config.Data.Time, r.Config.Data.Check = "linear", "at", new(false)
+		r.Config.Train.InitFrom, r.Config.Train.MaxEpochs = monday.Out, 1
+		if result := r.run(t); result.BestEpoch != 0 {
+			t.Fatalf("got %+v", result)
+		}
+		return r.Out
+	}
+	// Both jobs go back to the earlier model, and then train on the same rows.
+	if off := scoreGap(t, tuesday("i0"), tuesday("unseen"), day(0, "")); off > 1e-6 {
+		t.Errorf("a key of the discarded epoch has changed the scores by %g", off)
+	}
+}
