@@ -42,6 +42,10 @@ func (d *prepared) newSpec(m Model, evidence model.Evidence) (model.Spec, error)
 
 // evidence describes the rows that an epoch trains on, which are fewer if Muster samples the negatives.
 func (d *prepared) evidence() model.Evidence {
+	if d.Encoding.Version == 1 {
+		// v0.1 accepts a model with this encoding, so a fit that is new to its folder must not get a network that it would misread.
+		return model.Evidence{}
+	}
 	rows := d.Train.Found.Rows
 	drawn := d.drawn(rows)
 	return model.Evidence{Rows: drawn, Positives: d.Encoding.Positives * float64(rows) / float64(drawn)}
