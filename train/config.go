@@ -80,7 +80,7 @@ func (m *Model) settings() setting.Table {
 		{Key: "model.dim", To: &m.Dim, Unset: "by the model", Min: 0, Max: model.MaxDim,
 			Help: "The length of an embedding."},
 		{Key: "model.hidden", To: &m.Hidden, Unset: "by the data", Min: 1, Max: model.MaxWidth,
-			Help: "The widths of the hidden layers of mlp and deepfm."},
+			Help: "The widths of the hidden layers of mlp, deepfm and towers."},
 		{Key: "model.admit_after", To: &m.AdmitAfter, Min: 0, Max: 1 << 24,
 			Help: "A key gets a row once it has been seen this often. 0 admits every key."},
 		{Key: "model.evict_after", To: &m.EvictAfter, Min: 0, Max: math.MaxInt32,
@@ -123,7 +123,7 @@ func (t *Train) settings() setting.Table {
 		{Key: "train.epochs", Flag: "epochs", To: &t.Epochs, Unset: "until held-out rows stop improving", Min: 0, Max: maxEpochs,
 			Help: "Apply every training row exactly `N` times, and hold none out."},
 		{Key: "train.learning_rate", To: &t.LearningRate, Default: 0.05, Live: true,
-			Help: "The optimizer's step size. Embeddings and hidden layers take a fixed share of it."},
+			Help: "The optimizer's step size. Embeddings and hidden layers take a multiple of it that suits the data."},
 		{Key: "train.schedule", To: &t.Schedule, Unset: "cooldown with train.epochs, else plateau",
 			Choices: []string{"constant", "cooldown", "linear", "cosine", "plateau"},
 			Help:    "How the rate falls."},
@@ -146,7 +146,8 @@ func (t *Train) settings() setting.Table {
 		{Key: "train.max_epochs", To: &t.MaxEpochs, Unset: "by the data's size", Min: 0, Max: maxEpochs,
 			Help: "Early stopping ends training here at the latest."},
 		{Key: "train.init_from", Flag: "init-from", To: &t.InitFrom, Path: true,
-			Help: "Go on from the job or model in `DIR`. It keeps its rows and its feature encoding, less the columns of data.ignore."},
+			Help: "Go on from the job or model in `DIR`. New columns are added, and those of data.ignore retired. " +
+				"A job's folder also gives the optimizer's state."},
 	}
 }
 
