@@ -142,7 +142,7 @@ func (p *Predictor) factors(
 		fill(&rows, lo, hi)
 		rows.Append(nothing)
 		err = p.withScorer(&rows, func(s *scorer) error {
-			numbers = s.Factors(nil, ofItems)
+			numbers = s.Factors(ofItems)
 			return nil
 		})
 		if err == nil && !kernel.AllFinite(numbers) {

@@ -21,6 +21,8 @@ type embedded struct {
 	// between pairs the fields. within pairs the keys of each field that is a bag of features, or all keys of sparse data.
 	between pairing
 	within  []*nn.Pairs
+	// weighted is between, if the pairs of fields have weights.
+	weighted *nn.WeightedPairs
 	// mix turns the elements of the products into several outputs.
 	mix, deep *nn.MLP
 	outputs   int
@@ -36,7 +38,7 @@ func (n *network) addEmbedded(deep bool, spec Spec, enc *feature.Encoding, shape
 		return
 	}
 	e := &embedded{outputs: shape.Outputs}
-	n.terms = append(n.terms, e)
+	n.terms, n.embedded = append(n.terms, e), e
 	inputs := shape.Numbers
 	if len(fields) > 0 {
 		table := n.newEmbedding(spec.Dim)
@@ -100,24 +102,26 @@ func (n *network) newPairing(spec Spec, enc *feature.Encoding, stride, outputs i
 	}
 	pairs := nn.NewWeightedPairs("pairs", names, spec.Dim, stride, outputs)
 	// A weight's gradient is a product of two small embeddings, so it takes a high rate for a pair to stand out in time.
-	n.pairWeights = pairs.Weights()
-	n.pairWeights.Rate, n.pairWeights.Squares, n.pairWeights.L2 = 10, 0.004, float32(n.tuning.pairL2)
-	n.parameters = append(n.parameters, n.pairWeights)
+	weights := pairs.Weights()
+	weights.Rate, weights.Squares, weights.L2 = 10, 0.004, float32(n.tuning.pairL2)
+	n.parameters = append(n.parameters, weights)
+	n.embedded.weighted = pairs
 	return pairs
 }
 
 // holdMeanPair adds the gradient of the penalty on the mean of the pairs' weights, for examples of that total weight.
 func (n *network) holdMeanPair(weight float32) {
-	if n.pairWeights == nil {
+	if n.embedded == nil || n.embedded.weighted == nil {
 		return
 	}
+	weights := n.embedded.weighted.Weights()
 	var sum float32
-	for _, value := range n.pairWeights.Value {
+	for _, value := range weights.Value {
 		sum += value
 	}
-	slope := weight * float32(n.tuning.meanPairL2) * sum / float32(len(n.pairWeights.Value))
-	for i := range n.pairWeights.Grad {
-		n.pairWeights.Grad[i] += slope
+	slope := weight * float32(n.tuning.meanPairL2) * sum / float32(len(weights.Value))
+	for i := range weights.Grad {
+		weights.Grad[i] += slope
 	}
 }
 

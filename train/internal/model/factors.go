@@ -7,46 +7,30 @@ import (
 	"github.com/muster/muster/train/nn"
 )
 
+// factoriser is a network that may score a pair as the inner product of a user's vector and an item's.
+type factoriser interface {
+	factorises() bool
+	// factors is [Model.Factors] for the model that runs the network.
+	factors(m *Model, ofItems bool) []float32
+}
+
 // Factorises reports whether a pair's score is the inner product of a user's vector and an item's, whatever their features.
-// That holds for towers, and for a sum of weights and pairs with one output.
 func (m *Model) Factorises() bool {
-	if _, retrieves := m.Network.(*towers); retrieves {
-		return true
-	}
-	n, builtIn := m.Network.(*network)
-	if !builtIn || m.enc.Outputs() != 1 || m.enc.Sparse() {
-		return false
-	}
-	e := n.embedded()
-	return e == nil || e.deep == nil
+	f, may := m.Network.(factoriser)
+	return may && f.factorises() && m.enc.Outputs() == 1 && !m.enc.Sparse()
 }
 
-// embedded returns the term that reads the embeddings, or nil.
-func (n *network) embedded() *embedded {
-	for _, t := range n.terms {
-		if e, is := t.(*embedded); is {
-			return e
-		}
-	}
-	return nil
-}
-
-// Factors appends a vector for each row of the batch but the last, which must have no features. The others must have only a user's,
+// Factors returns a new vector for each row of the batch but the last, which must have no features. The others must have only a user's,
 // or only an item's. The model must be one that [Model.Factorises].
-//
-// Outside retrieval, a score is what the user alone scores, plus what the item alone adds to the score of nothing, plus the inner
-// product of their paired vectors. So a user's vector ends with the first of these and 1, and an item's with 1 and the second.
-func (m *Model) Factors(out []float32, ofItems bool) []float32 {
-	rows := m.batch.Len() - 1
-	n, builtIn := m.Network.(*network)
-	switch {
-	case !builtIn && ofItems:
-		return append(out, m.ItemVectors()[:rows*m.VectorWidth()]...)
-	case !builtIn:
-		return append(out, m.UserVectors()[:rows*m.VectorWidth()]...)
-	}
-	scores := m.Scores()
-	for i, vector := range m.pairedVectors(n.embedded(), ofItems)[:rows] {
+func (m *Model) Factors(ofItems bool) []float32 { return m.Network.(factoriser).factors(m, ofItems) }
+
+func (n *network) factorises() bool { return n.embedded == nil || n.embedded.deep == nil }
+
+// factors splits a score into what the user alone scores, what the item alone adds to the score of nothing, and the inner product of
+// their paired vectors. So a user's vector ends with the first of these and 1, and an item's with 1 and the second.
+func (n *network) factors(m *Model, ofItems bool) (out []float32) {
+	rows, scores := m.batch.Len()-1, m.Scores()
+	for i, vector := range m.pairedVectors(n.embedded, ofItems)[:rows] {
 		if ofItems {
 			out = append(append(out, vector...), 1, scores[i]-scores[rows])
 			continue
@@ -65,11 +49,10 @@ func (m *Model) pairedVectors(e *embedded, ofItems bool) [][]float32 {
 		return vectors
 	}
 	dim, pooled := m.embeddingWidth(), e.pool.Forward(&m.batch)
-	weighted, hasWeights := e.between.(*nn.WeightedPairs)
 	itemFields := sideOf(m.enc, true).fields
 	for i := range vectors {
 		row := rowOf(pooled, i, e.pool.Width())
-		if !hasWeights {
+		if e.weighted == nil {
 			vectors[i] = make([]float32, dim)
 			for vector := range slices.Chunk(row, dim) {
 				kernel.Add(vectors[i], vector)
@@ -77,7 +60,7 @@ func (m *Model) pairedVectors(e *embedded, ofItems bool) [][]float32 {
 			continue
 		}
 		for _, field := range itemFields {
-			part := weighted.Partners(i, field)
+			part := e.weighted.Partners(i, field)
 			if ofItems {
 				part = rowOf(row, field, dim)
 			}

@@ -24,8 +24,8 @@ type network struct {
 	terms      []term
 	scores     []float32
 	tuning     tuning
-	// pairWeights is nil unless the pairs of fields have weights.
-	pairWeights *nn.Parameter
+	// embedded is the term that reads the embeddings, or nil.
+	embedded *embedded
 }
 
 func (t terms) build(spec Spec, enc *feature.Encoding, shape nn.Shape) (nn.Network, error) {

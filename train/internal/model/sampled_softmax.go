@@ -15,40 +15,12 @@ type sampledSoftmax struct {
 	shares, priors []float32
 }
 
-// SampledGradient is [Model.Gradient] for retrieval. The batch must be that of the draw.
-func (m *Model) SampledGradient(o Objective, d *Draw) (loss, weight float64) {
-	examples := len(d.targets)
-	m.weights = compute.Resize(m.weights, m.batch.Len())
-	for i := range m.weights {
-		m.weights[i] = 1
-	}
-	if d.weights != nil {
-		kernel.Scale(m.weights[:examples], d.weights, o.WeightScale)
-	}
-	for _, w := range m.weights[:examples] {
-		weight += float64(w)
-	}
-	m.batch.Weights = m.weights
-	users, items := cutBatch(&m.batch, examples)
-	t := m.Network.(*towers)
-	t.forwardUsers(&users)
-	t.forwardItems(&items)
-	loss = t.softmax.gradient(t, d, m.weights)
-	for _, p := range m.Parameters {
-		p.ResetGrad()
-	}
-	t.backward(&users, &items)
-	m.penalise(o, float32(weight))
-	return loss, weight
-}
-
-// cutBatch returns the rows before a place, and the rest. Both use the batch's memory.
-func cutBatch(b *nn.Batch, at int) (before, rest nn.Batch) {
-	numbers := at * (len(b.Dense) / b.Len())
-	before, rest = *b, *b
-	before.Offsets, before.Dense = b.Offsets[:at+1], b.Dense[:numbers]
-	rest.Offsets, rest.Dense = b.Offsets[at:], b.Dense[numbers:]
-	return before, rest
+func (t *towers) sampledGradient(users, items *nn.Batch, d *Draw, weights []float32) (loss float64) {
+	t.forwardUsers(users)
+	t.forwardItems(items)
+	loss = t.softmax.gradient(t, d, weights)
+	t.backward(users, items)
+	return loss
 }
 
 // gradient returns the summed loss of the towers' outputs, and sets the gradients of those.

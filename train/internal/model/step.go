@@ -124,9 +124,13 @@ func (m *Model) Gradient(o Objective) (loss, weight float64) {
 	return loss, weight
 }
 
+// selfPenalising is a network whose default penalties go beyond those that its parameters state. Its lists count lightly in them too.
+type selfPenalising interface{ holdMeanPair(weight float32) }
+
 func (m *Model) penalise(o Objective, weight float32) {
-	n, builtIn := m.Network.(*network)
-	if builtIn && o.L2 == nil {
+	n, penalises := m.Network.(selfPenalising)
+	ownPenalties := penalises && o.L2 == nil
+	if ownPenalties {
 		n.holdMeanPair(weight)
 	}
 	counted := false
@@ -141,7 +145,7 @@ func (m *Model) penalise(o Objective, weight float32) {
 			shrink(p.Grad, p.Value, weight*l1, weight*l2)
 		default:
 			if !counted {
-				m.countUses(builtIn && o.L2 == nil && m.orderedLists)
+				m.countUses(ownPenalties && m.orderedLists)
 				counted = true
 			}
 			width := p.Size()

@@ -3,6 +3,7 @@ package model
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"github.com/muster/muster/internal/compute"
 	"github.com/muster/muster/internal/compute/kernel"
@@ -120,30 +121,31 @@ func (t *towers) Backward(b *nn.Batch, grad []float32) {
 
 func rowOf(matrix []float32, i, width int) []float32 { return matrix[i*width : (i+1)*width] }
 
-// VectorWidth returns the length of a user's or an item's vector. Like the next two methods, it is only for a model of retrieval.
-func (m *Model) VectorWidth() int { return m.Network.(*towers).dim + 1 }
+func (t *towers) factorises() bool { return true }
 
-// UserVectors returns a vector for each row of the batch, which needs only the user's columns. Its inner product with an item's vector
-// is their score. The last number is 1, and meets the item's bias.
-func (m *Model) UserVectors() []float32 {
-	t := m.Network.(*towers)
-	t.forwardUsers(&m.batch)
+func (t *towers) factors(m *Model, ofItems bool) []float32 {
+	vectors := t.vectors(&m.batch, ofItems)
+	return slices.Clone(vectors[:len(vectors)-t.vectorWidth()])
+}
+
+func (t *towers) vectorWidth() int { return t.dim + 1 }
+
+// vectors ends an item's vector with its bias, and a user's with 1.
+func (t *towers) vectors(b *nn.Batch, ofItems bool) []float32 {
+	if ofItems {
+		t.forwardItems(b)
+		t.itemVectors = t.itemVectors[:0]
+		for i, bias := range t.itemBiases {
+			t.itemVectors = append(t.itemVectors, rowOf(t.items, i, t.dim)...)
+			t.itemVectors = append(t.itemVectors, bias)
+		}
+		return t.itemVectors
+	}
+	t.forwardUsers(b)
 	t.userVectors = t.userVectors[:0]
-	for i := range m.batch.Len() {
+	for i := range b.Len() {
 		t.userVectors = append(t.userVectors, rowOf(t.users, i, t.dim)...)
 		t.userVectors = append(t.userVectors, 1)
 	}
 	return t.userVectors
-}
-
-// ItemVectors is [Model.UserVectors] for the item's columns.
-func (m *Model) ItemVectors() []float32 {
-	t := m.Network.(*towers)
-	t.forwardItems(&m.batch)
-	t.itemVectors = t.itemVectors[:0]
-	for i, bias := range t.itemBiases {
-		t.itemVectors = append(t.itemVectors, rowOf(t.items, i, t.dim)...)
-		t.itemVectors = append(t.itemVectors, bias)
-	}
-	return t.itemVectors
 }
