@@ -104,13 +104,8 @@ func (l *Learner) relateColumns() error {
 		}
 		c.Note = strings.TrimSuffix("the "+string(entity)+"; "+c.Note, "; ")
 	}
-	if item := l.enc.entityColumn(EntityItem); item >= 0 {
-		items := l.sampledValues(item)
-		for column := range l.enc.Columns {
-			if c := &l.enc.Columns[column]; c.Role == RoleFeature && c.Entity == "" {
-				c.OfItem = items.determines(l.sampledValues(column)) && !l.suitsUser(column)
-			}
-		}
+	for column := range l.enc.Columns {
+		l.enc.Columns[column].OfItem = l.describesItem(column)
 	}
 	l.enc.Pair = l.choosePair()
 	return nil

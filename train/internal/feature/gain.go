@@ -222,12 +222,8 @@ func (g *Gain) judge(l *Learner) error {
 		}
 	}
 	l.addSparseFields()
-	if item := l.enc.entityColumn(EntityItem); item >= 0 {
-		items := l.sampledValues(item)
-		for i := range l.enc.Columns {
-			c := &l.enc.Columns[i]
-			c.OfItem = g.judged[i] && c.Role == RoleFeature && items.determines(l.sampledValues(i))
-		}
+	for i, judged := range g.judged {
+		l.enc.Columns[i].OfItem = judged && l.describesItem(i)
 	}
 	return nil
 }

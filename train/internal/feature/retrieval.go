@@ -3,7 +3,6 @@ package feature
 import (
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/muster/muster/train/internal/source"
 )
@@ -83,44 +82,4 @@ func (e *Encoding) describeTowers() string {
 	}
 	return fmt.Sprintf("retrieval, where every row is a positive; the user's tower has %s; the item's has %s",
 		listNames(ofUser), listNames(ofItem))
-}
-
-// suitsUser reports whether a column that the item determines is the user's all the same. Where people take only their own town's items,
-// both determine the town. It then goes to the one that determines it more exactly, or else to the one that its name begins like.
-func (l *Learner) suitsUser(column int) bool {
-	user := l.enc.entityColumn(EntityUser)
-	if user < 0 {
-		return false
-	}
-	users, values := l.sampledValues(user), l.sampledValues(column)
-	if !users.determines(values) {
-		return false
-	}
-	byUser, byItem := users.exceptions(values), l.sampledValues(l.enc.entityColumn(EntityItem)).exceptions(values)
-	if byUser != byItem {
-		return byUser < byItem
-	}
-	stem := strings.TrimSuffix(source.FoldName(l.enc.Columns[user].Name), "id")
-	return stem != "" && strings.HasPrefix(source.FoldName(l.enc.Columns[column].Name), stem)
-}
-
-// exceptions returns the share of the rows that repeat a value, in which another column differs from the first row with that value.
-func (v sampledValues) exceptions(other sampledValues) float64 {
-	first := map[uint64]uint64{}
-	var repeats, differing float64
-	for row, value := range v {
-		if value == noValue || other[row] == noValue {
-			continue
-		}
-		earlier, seen := first[value]
-		if !seen {
-			first[value] = other[row]
-			continue
-		}
-		repeats++
-		if earlier != other[row] {
-			differing++
-		}
-	}
-	return differing / max(repeats, 1)
 }
