@@ -26,16 +26,23 @@ type heldOutTrial struct {
 }
 
 // rankHeldOut returns recall and NDCG on the held-out rows, or on those of some users if they are many.
-// It leaves the pairs that are trained on out of the ranking.
+// It leaves the pairs that are trained on out of the ranking, unless the users [onlyReturn].
 func (f *fitting) rankHeldOut(ctx context.Context, epoch int) (Metrics, error) {
 	trial, err := f.heldOutQueries(ctx)
 	if err != nil {
 		return nil, err
 	}
+	f.state.HeldOutNotes = trial.Overlap.Notes()
+	if onlyReturn(trial) {
+		f.state.HeldOutNotes = []string{"nearly all held-out pairs repeat one that is trained on, so those stay in the ranking"}
+	}
 	var mean catalog.Mean
 	err = f.judge(ctx, coordinator.Pass{Name: "train/held-out/rank", Epoch: epoch}, trial, f.weights, &mean)
 	return mean.Metrics(), err
 }
+
+// onlyReturn reports whether users hardly take any items but those that they have had. Without those, no epoch would score above another.
+func onlyReturn(trial *catalog.Trial) bool { return 10*trial.Overlap.Excluded > 9*trial.Overlap.Wanted }
 
 func (f *fitting) heldOutQueries(ctx context.Context) (_ *catalog.Trial, err error) {
 	const ampleRows = 10_000
@@ -51,6 +58,9 @@ func (f *fitting) heldOutQueries(ctx context.Context) (_ *catalog.Trial, err err
 		if err != nil {
 			return nil, err
 		}
+		if onlyReturn(shared.trial) {
+			shared.trial.IncludeAll()
+		}
 	}
 	return shared.trial, nil
 }
@@ -65,15 +75,19 @@ func (f *fitted) rankTest(ctx context.Context) (Metrics, error) {
 	}
 	shares := (f.data.Train.Found.Rows+testRowWeight*f.data.test.rows()-1)/rankedRows + 1
 	var mean catalog.Mean
+	var overlap catalog.Overlap
 	for number := range shares {
 		trial, err := f.gatherTrial(ctx, "train/test", userShare{uint64(number), uint64(shares)}, f.data.test, trained...)
 		if err != nil {
 			return nil, err
 		}
+		overlap.Wanted += trial.Overlap.Wanted
+		overlap.Excluded += trial.Overlap.Excluded
 		if err := f.judge(ctx, coordinator.Pass{Name: "train/test/rank", Epoch: int(number)}, trial, f.final, &mean); err != nil {
 			return nil, err
 		}
 	}
+	f.testNotes = overlap.Notes()
 	f.recordMetrics(ctx, "test", f.bestEpoch, mean.Metrics())
 	return mean.Metrics(), nil
 }

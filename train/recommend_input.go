@@ -180,7 +180,7 @@ func (p *Predictor) evaluateRetrieval(ctx context.Context, in Input, each func(u
 	if each != nil {
 		trial.EachUser(outcomes, each)
 	}
-	result.BadRows, result.Metrics = s.BadRows(), mean.Metrics()
+	result.BadRows, result.Metrics, result.Notes = s.BadRows(), mean.Metrics(), trial.Overlap.Notes()
 	for _, report := range s.Survey().Report(s.enc) {
 		result.Columns = append(result.Columns, ColumnReport(report))
 	}

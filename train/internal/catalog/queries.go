@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"math"
 	"slices"
@@ -125,7 +126,27 @@ func (t *Test) Empty() bool { return len(t.queries) == 0 }
 // Trial is the queries of a [Test], with those of each user together.
 type Trial struct {
 	Queries []Query
+	Overlap Overlap
 	users   []uint64
+}
+
+// Overlap counts the pairs that a test expects, and those of them that are also left out of its ranking.
+type Overlap struct{ Wanted, Excluded int }
+
+// Notes explains figures that an overlap lowers by more than a tenth.
+func (o Overlap) Notes() []string {
+	if 10*o.Excluded <= o.Wanted {
+		return nil
+	}
+	const note = "%d of the %d pairs repeat one that is left out of the ranking, as those of the training data are, and count as misses"
+	return []string{fmt.Sprintf(note, o.Excluded, o.Wanted)}
+}
+
+// IncludeAll leaves nothing out of the ranking.
+func (t *Trial) IncludeAll() {
+	for i := range t.Queries {
+		t.Queries[i].Excluded = nil
+	}
 }
 
 // Trial ends the test's gathering.
@@ -147,6 +168,12 @@ func (t *Test) Trial(items *Values) *Trial {
 			}
 		}
 		slices.Sort(q.Wanted)
+		trial.Overlap.Wanted += q.items()
+		for _, place := range q.Wanted {
+			if _, excluded := slices.BinarySearch(q.Excluded, place); excluded {
+				trial.Overlap.Excluded++
+			}
+		}
 		trial.Queries = append(trial.Queries, q)
 		trial.users = append(trial.users, id.user)
 	}
