@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 
+	"github.com/muster/muster/internal/storage"
 	"github.com/muster/muster/train/internal/dataset"
 	"github.com/muster/muster/train/internal/feature"
 	"github.com/muster/muster/train/nn"
@@ -48,6 +49,10 @@ func (p *Predictor) stream(
 	defer stream.Close()
 	if err := stream.Preview(ctx); err != nil {
 		return nil, explain(err)
+	}
+	// An evaluation may read the files again, with another model.
+	if !want.Labels {
+		storage.LastPassOfStdin(ctx)
 	}
 	var scores []float32
 	for {

@@ -63,7 +63,7 @@ func OpenFile(ctx context.Context, location string) (File, error) {
 // Stat describes the file at a location.
 func Stat(ctx context.Context, location string) (Info, error) {
 	if IsStdin(ctx, location) {
-		return openStdin(ctx).Info(), nil
+		return stdinOf(ctx).info(), nil
 	}
 	if !Remote(location) {
 		return fileInfo(os.Stat(location))

@@ -3,8 +3,10 @@ package storage
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
+	"sync"
 )
 
 // Stdin is the location of standard input, within a context from [WithStdin]. Unlike a file that was found, it is not absolute.
@@ -12,23 +14,22 @@ const Stdin = "standard input"
 
 type stdinKey struct{}
 
-// WithStdin reads standard input to its end, and returns a context within which it can be opened at [Stdin] any number of times.
-// It keeps the bytes in a [TempFile], which is freed by release or by the end of the process.
+// WithStdin returns a context within which standard input can be opened at [Stdin] any number of times.
+// It takes the bytes only as they are needed, and keeps them in a [TempFile], which is freed by release or by the end of the process.
 func WithStdin(ctx context.Context, in io.Reader) (_ context.Context, release func() error, err error) {
 	file, err := TempFile()
 	if err != nil {
 		return nil, nil, err
 	}
-	size, err := io.Copy(file, in)
-	if err != nil {
-		return nil, nil, errors.Join(BlameMachine(err), file.Close())
-	}
-	return context.WithValue(ctx, stdinKey{}, stdinCopy{file, size}), file.Close, nil
-}
-
-type stdinCopy struct {
-	file *os.File
-	size int64
+	// A read of standard input cannot be interrupted, but a read of this pipe can.
+	// The goroutine ends with the input, or with its first bytes after release.
+	pipe, feed := io.Pipe()
+	go func() {
+		_, err := io.Copy(feed, in)
+		_ = feed.CloseWithError(err)
+	}()
+	release = func() error { return errors.Join(pipe.Close(), file.Close()) }
+	return context.WithValue(ctx, stdinKey{}, &spool{pipe: pipe, file: file}), release, nil
 }
 
 // IsStdin reports whether a location is standard input.
@@ -36,14 +37,118 @@ func IsStdin(ctx context.Context, location string) bool {
 	return location == Stdin && ctx.Value(stdinKey{}) != nil
 }
 
-func openStdin(ctx context.Context) stdinFile {
-	copied, _ := ctx.Value(stdinKey{}).(stdinCopy)
-	return stdinFile{io.NewSectionReader(copied.file, 0, copied.size)}
+// LastPassOfStdin says that standard input, if the context has it, need not be kept for another reading from its start.
+// So an input that never ends does not fill the disk.
+func LastPassOfStdin(ctx context.Context) {
+	if s := stdinOf(ctx); s != nil {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.lastPass = true
+	}
 }
 
-// stdinFile reads the copy at an offset of its own.
-type stdinFile struct{ *io.SectionReader }
+// AwaitEnd waits for all of a file that is standard input, whose size until then counts only the bytes that have come.
+// A format that is read from its end needs that. Any other file is whole already.
+func AwaitEnd(file File) error {
+	f, ok := file.(*stdinFile)
+	if !ok {
+		return nil
+	}
+	buffer := make([]byte, 64<<10)
+	for {
+		if _, err := f.spool.read(f.ctx, buffer, f.Info().Size, false); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
+}
 
-func (f stdinFile) Info() Info      { return Info{Size: f.Size()} }
-func (stdinFile) CheapToSeek() bool { return true }
-func (stdinFile) Close() error      { return nil }
+// spool is what has been taken from standard input.
+type spool struct {
+	pipe *io.PipeReader
+
+	mu sync.Mutex
+	// file has the first kept of the taken bytes.
+	file        *os.File
+	kept, taken int64
+	readers     int
+	lastPass    bool
+}
+
+// read reads at an offset, which is at most at the end of what has been taken. With mayDrop, the caller will not ask for the bytes again.
+func (s *spool) read(ctx context.Context, p []byte, offset int64, mayDrop bool) (int, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if offset < s.kept {
+		return s.file.ReadAt(p[:min(int64(len(p)), s.kept-offset)], offset)
+	}
+	if offset != s.taken {
+		return 0, fmt.Errorf("byte %d cannot be read, as the input is at byte %d", offset, s.taken)
+	}
+	defer context.AfterFunc(ctx, func() { _ = s.pipe.Close() })()
+	n, err := s.pipe.Read(p)
+	keep := s.kept == s.taken && (!mayDrop || !s.lastPass || s.readers > 1)
+	s.taken += int64(n)
+	if keep {
+		if _, err := s.file.Write(p[:n]); err != nil {
+			return 0, fmt.Errorf("it cannot be copied to the temporary folder, which TMPDIR chooses: %w", BlameMachine(err))
+		}
+		s.kept = s.taken
+	}
+	return n, err
+}
+
+func (s *spool) info() Info {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return Info{Size: s.taken}
+}
+
+func (s *spool) countReaders(change int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.readers += change
+}
+
+func stdinOf(ctx context.Context) *spool {
+	s, _ := ctx.Value(stdinKey{}).(*spool)
+	return s
+}
+
+// stdinFile reads standard input at an offset of its own.
+type stdinFile struct {
+	ctx    context.Context
+	spool  *spool
+	offset int64
+}
+
+func openStdin(ctx context.Context) *stdinFile {
+	stdinOf(ctx).countReaders(1)
+	return &stdinFile{ctx: ctx, spool: stdinOf(ctx)}
+}
+
+func (f *stdinFile) Read(p []byte) (int, error) {
+	n, err := f.spool.read(f.ctx, p, f.offset, true)
+	f.offset += int64(n)
+	return n, err
+}
+
+// ReadAt reads only what has been kept, so [AwaitEnd] comes first.
+func (f *stdinFile) ReadAt(p []byte, offset int64) (int, error) {
+	return f.spool.file.ReadAt(p, offset)
+}
+
+// Seek takes an offset from the start.
+func (f *stdinFile) Seek(offset int64, _ int) (int64, error) {
+	f.offset = offset
+	return offset, nil
+}
+
+func (f *stdinFile) Info() Info      { return f.spool.info() }
+func (*stdinFile) CheapToSeek() bool { return true }
+
+func (f *stdinFile) Close() error {
+	f.spool.countReaders(-1)
+	return nil
+}

@@ -1,7 +1,10 @@
 package cli
 
 import (
+	"bufio"
+	"errors"
 	"fmt"
+	"io"
 	"os"
 	"slices"
 
@@ -38,13 +41,13 @@ func takeStdin(cmd *cobra.Command, files []string) (locations []string, release 
 	if !wanted {
 		return locations, func() error { return nil }, nil
 	}
-	ctx, release, err := storage.WithStdin(cmd.Context(), cmd.InOrStdin())
+	in := bufio.NewReader(cmd.InOrStdin())
+	if _, err := in.Peek(1); errors.Is(err, io.EOF) && len(files) == 0 {
+		return nil, nil, setting.Invalid("FILE is missing, and standard input is empty (see %s --help)", cmd.CommandPath())
+	}
+	ctx, release, err := storage.WithStdin(cmd.Context(), in)
 	if err != nil {
 		return nil, nil, fmt.Errorf("standard input cannot be copied to the temporary folder, which TMPDIR chooses: %w", err)
-	}
-	if info, _ := storage.Stat(ctx, storage.Stdin); info.Size == 0 && len(files) == 0 {
-		_ = release() // The copy is empty, and has no name.
-		return nil, nil, setting.Invalid("FILE is missing, and standard input is empty (see %s --help)", cmd.CommandPath())
 	}
 	cmd.SetContext(ctx)
 	return locations, release, nil

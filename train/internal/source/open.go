@@ -68,7 +68,7 @@ func unpack(ctx context.Context, path, compression string) (*stream, error) {
 		_ = s.Close()
 		return nil, err
 	}
-	s.Reader = &guard{ctx: ctx, in: s.Reader, left: unpackedLimit(f.Info().Size), compression: compression}
+	s.Reader = &guard{ctx: ctx, in: s.Reader, file: f, compression: compression}
 	return s, nil
 }
 
@@ -85,9 +85,11 @@ func damaged(what string, cause error) error {
 
 // guard ends reading when its context ends or too much has come.
 type guard struct {
-	ctx         context.Context
-	in          io.Reader
-	left        int64
+	ctx context.Context
+	in  io.Reader
+	// file is asked for its size at each read, because that of standard input grows.
+	file        storage.File
+	read        int64
 	compression string
 }
 
@@ -96,8 +98,8 @@ func (g *guard) Read(p []byte) (int, error) {
 		return 0, err
 	}
 	n, err := g.in.Read(p)
-	g.left -= int64(n)
-	if g.left < 0 {
+	g.read += int64(n)
+	if g.read > unpackedLimit(g.file.Info().Size) {
 		return 0, errExpansion
 	}
 	if err != nil && !errors.Is(err, io.EOF) && g.compression != "" {

@@ -51,6 +51,9 @@ func openParquetBytes(ctx context.Context, file File) (*parquetFile, error) {
 		if err != nil {
 			return nil, err
 		}
+		if err := storage.AwaitEnd(f); err != nil {
+			return nil, errors.Join(err, f.Close())
+		}
 		return &parquetFile{ReaderAt: f, Closer: f, info: f.Info(), remote: !f.CheapToSeek()}, nil
 	}
 	s, err := unpack(ctx, file.Path, file.Layout.Compression)

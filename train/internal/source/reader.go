@@ -113,7 +113,7 @@ func (r *Reader) openBytes(ctx context.Context, file File, from, end int64) (io.
 		return nil, err
 	}
 	r.info = new(f.Info())
-	return &stream{Reader: &guard{ctx: ctx, in: f, left: unpackedLimit(f.Info().Size)}, closers: []io.Closer{f}}, nil
+	return &stream{Reader: &guard{ctx: ctx, in: f, file: f}, closers: []io.Closer{f}}, nil
 }
 
 // Info returns the version of the file that r reads, if that is known without asking again.

@@ -8,6 +8,8 @@ import (
 	"path"
 	"regexp"
 	"strings"
+
+	"github.com/muster/muster/internal/storage"
 )
 
 // zipClutter matches what operating systems and publishers put beside the data in an archive.
@@ -15,6 +17,9 @@ var zipClutter = regexp.MustCompile(`(?i)(^|/)(__MACOSX/.*|\.[^/]*|Thumbs\.db|de
 
 // openZip makes s read the one data file in a zip archive.
 func (s *stream) openZip() error {
+	if err := storage.AwaitEnd(s.file); err != nil {
+		return err
+	}
 	archive, err := zip.NewReader(&readAhead{in: s.file, read: s.packed}, s.file.Info().Size)
 	if err != nil {
 		return damaged("zip", err)
