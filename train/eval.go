@@ -15,10 +15,12 @@ import (
 // EvalOptions ask for more than a model's metrics.
 type EvalOptions struct {
 	// By lists the columns whose slices are wanted. An entry that is no column's name may hold several, with commas between them.
-	// A column with more than 32 different numbers or dates is sliced into ranges, unless they are ids or EachValue is set.
-	// A retrieval model has no slices.
+	// A column that the model reads as categories has a slice for each value, and so have text and whole numbers that repeat.
+	// More than 32 different other numbers or dates are joined into ranges, unless EachValue is set. A retrieval model has no slices.
 	By        []string
 	EachValue bool
+	// Ranges is like By, for columns whose numbers or dates are always joined into ranges.
+	Ranges []string
 	// Importance asks for each column's importance. It is refused for libsvm data, images and retrieval.
 	Importance bool
 	// Compare is another model to score the same rows with. It may use other columns, and must predict all that this model does.

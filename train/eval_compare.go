@@ -3,7 +3,6 @@ package train
 import (
 	"context"
 	"fmt"
-	"math"
 	"strings"
 
 	"github.com/muster/muster/train/internal/assess"
@@ -35,7 +34,8 @@ type Comparison struct {
 // Difference is one metric's difference between two models.
 type Difference struct {
 	Interval
-	// Better is empty unless the interval excludes 0. A calibration is better if it is nearer to 1 and on the same side of it.
+	// Better is empty unless the interval excludes 0.
+	// It is always empty for calibration, whose interval says that the models differ, and not which of them is nearer to 1.
 	Better string `json:"better,omitempty"`
 }
 
@@ -54,16 +54,9 @@ func (d Difference) Outcome() string {
 
 func differenceOf(name string, this, other float64, margins map[string]float64) Difference {
 	d := Difference{Interval: intervalOf(this-other, margins, name)}
-	lead := gain(name) * d.Value
-	if plain, _ := metric.SplitName(name); plain == "calibration" {
-		if (this > 1) != (other > 1) {
-			return d
-		}
-		lead = math.Abs(other-1) - math.Abs(this-1)
-	}
-	switch {
-	case !d.excludesZero():
-	case lead > 0:
+	switch plain, _ := metric.SplitName(name); {
+	case plain == "calibration" || !d.excludesZero():
+	case gain(name)*d.Value > 0:
 		d.Better = ThisModel
 	default:
 		d.Better = OtherModel

@@ -35,13 +35,15 @@ type Importance struct {
 	// Rows is the size of the random sample that was used, in which each column was shuffled Repeats times.
 	Rows    int64 `json:"rows"`
 	Repeats int   `json:"repeats"`
-	// Columns are ordered from the one whose shuffling raises the loss most.
+	// Columns are ordered from the one whose shuffling raises the loss most. Those that were tried on fewer rows come last.
 	Columns []ColumnImportance `json:"columns"`
 }
 
 // ColumnImportance says how much worse a model does when a column's values are shuffled among the rows.
 type ColumnImportance struct {
 	Name string `json:"name"`
+	// Rows is the whole sample, unless there are hundreds of columns. Each is then tried on a few rows, and the 40 that matter most on all.
+	Rows int64 `json:"rows"`
 	// Worsening holds the fall of auc and accuracy, and the rise of log_loss or rmse, under their names in [Metrics].
 	Worsening map[string]Interval `json:"worsening"`
 }
@@ -89,7 +91,8 @@ func lossName(heads []feature.Head) string {
 }
 
 func (p *Predictor) importance(ctx context.Context, sample *assess.Permuter) (*Importance, error) {
-	shuffles, err := sample.Shuffle(ctx, func(rows *feature.Rows) (scores []float32, err error) {
+	loss := lossName(p.description.Encoding.Heads())
+	shuffles, err := sample.Shuffle(ctx, loss, func(rows *feature.Rows) (scores []float32, err error) {
 		err = p.score(rows, func(_ nn.Network, lent []float32) { scores = slices.Clone(lent) })
 		return scores, err
 	})
@@ -98,19 +101,22 @@ func (p *Predictor) importance(ctx context.Context, sample *assess.Permuter) (*I
 	}
 	result := &Importance{Rows: int64(shuffles.Rows), Repeats: shuffles.Repeats}
 	for _, shuffle := range shuffles.Columns {
-		column := ColumnImportance{Name: shuffle.Name, Worsening: map[string]Interval{}}
-		for name, shuffled := range shuffle.Metrics {
+		column := ColumnImportance{Name: shuffle.Name, Rows: int64(shuffle.Rows), Worsening: map[string]Interval{}}
+		for name, change := range shuffle.Changes {
 			// Calibration has no better direction, and normalized entropy only repeats the log loss.
 			if plain, _ := metric.SplitName(name); plain != "calibration" && plain != "normalized_entropy" {
-				column.Worsening[name] = intervalOf(gain(name)*(shuffles.Metrics[name]-shuffled), shuffle.Margins, name)
+				// Subtracting from 0 never gives the negative zero, which would be printed with its sign.
+				column.Worsening[name] = intervalOf(0-gain(name)*change, shuffle.Margins, name)
 			}
 		}
 		result.Columns = append(result.Columns, column)
 	}
-	sortImportance(result.Columns, lossName(p.description.Encoding.Heads()))
+	sortImportance(result.Columns, loss)
 	return result, nil
 }
 
 func sortImportance(columns []ColumnImportance, name string) {
-	slices.SortStableFunc(columns, func(a, b ColumnImportance) int { return cmp.Compare(b.Worsening[name].Value, a.Worsening[name].Value) })
+	slices.SortStableFunc(columns, func(a, b ColumnImportance) int {
+		return cmp.Or(cmp.Compare(b.Rows, a.Rows), cmp.Compare(b.Worsening[name].Value, a.Worsening[name].Value))
+	})
 }

@@ -14,7 +14,7 @@ import (
 func (e *evaluator) evaluateRanking(ctx context.Context, options EvalOptions) (*Evaluation, error) {
 	const ofUsers = "a retrieval model's metrics are means over users, not rows"
 	switch {
-	case slices.ContainsFunc(options.By, func(column string) bool { return column != "" }):
+	case slices.ContainsFunc(slices.Concat(options.By, options.Ranges), func(column string) bool { return column != "" }):
 		return nil, setting.Invalid("there are no slices, because %s: evaluate a file of the users that you mean", ofUsers)
 	case e.in.Options.Group != "":
 		return nil, setting.Invalid("data.group would have no effect, because %s", ofUsers)

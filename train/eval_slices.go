@@ -36,31 +36,34 @@ type Slice struct {
 // slicer tallies the slices of one column.
 type slicer struct {
 	column string
+	// stated says that the user has asked for ranges.
+	stated bool
 	scale  assess.Scale
 	parts  map[assess.Slice]*tallyPair
 }
 
-// newSlicers returns a slicer for each column of [EvalOptions.By].
+// newSlicers returns a slicer for each column of [EvalOptions.By] and [EvalOptions.Ranges].
 func (p *Predictor) newSlicers(ctx context.Context, in Input, options EvalOptions) ([]*slicer, error) {
-	columns, err := p.namedColumns(ctx, in, options.By)
-	if err != nil {
-		return nil, err
-	}
-	scales := make([]assess.Scale, len(columns))
-	if len(columns) > 0 && !options.EachValue {
-		if scales, err = p.findScales(ctx, in, columns); err != nil {
-			return nil, explain(err)
+	ranged := p.namedColumns(ctx, in, options.Ranges)
+	var slicers, undecided []*slicer
+	for _, column := range p.namedColumns(ctx, in, slices.Concat(options.By, options.Ranges)) {
+		s := &slicer{column: column, stated: slices.Contains(ranged, column), parts: map[assess.Slice]*tallyPair{}}
+		slicers = append(slicers, s)
+		if s.stated || !options.EachValue {
+			undecided = append(undecided, s)
 		}
 	}
-	slicers := make([]*slicer, len(columns))
-	for i, column := range columns {
-		slicers[i] = &slicer{column: column, scale: scales[i], parts: map[assess.Slice]*tallyPair{}}
+	if len(undecided) == 0 {
+		return slicers, nil
+	}
+	if err := p.findScales(ctx, in, undecided); err != nil {
+		return nil, explain(err)
 	}
 	return slicers, nil
 }
 
 // namedColumns splits lists of names at their commas, unless a column has the whole as its name. It names each column once.
-func (p *Predictor) namedColumns(ctx context.Context, in Input, lists []string) (columns []string, _ error) {
+func (p *Predictor) namedColumns(ctx context.Context, in Input, lists []string) (columns []string) {
 	for _, list := range lists {
 		names := strings.Split(list, ",")
 		if len(names) > 1 {
@@ -75,7 +78,7 @@ func (p *Predictor) namedColumns(ctx context.Context, in Input, lists []string) 
 			}
 		}
 	}
-	return columns, ctx.Err()
+	return columns
 }
 
 func (p *Predictor) openColumns(ctx context.Context, in Input, columns []string) (*dataset.Stream, error) {
@@ -85,23 +88,27 @@ func (p *Predictor) openColumns(ctx context.Context, in Input, columns []string)
 }
 
 // findScales reads ahead to choose the ranges of numbers and dates. It reads to the end, because a file may be sorted by them.
-func (p *Predictor) findScales(ctx context.Context, in Input, columns []string) ([]assess.Scale, error) {
+func (p *Predictor) findScales(ctx context.Context, in Input, slicers []*slicer) error {
+	var columns []string
+	var seen []*assess.Amounts
+	for _, s := range slicers {
+		columns = append(columns, s.column)
+		seen = append(seen, assess.NewAmounts(s.stated))
+	}
 	stream, err := p.openColumns(ctx, in, columns)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer stream.Close()
-	seen := make([]*assess.Amounts, len(columns))
-	for c := range seen {
-		seen[c] = assess.NewAmounts()
-	}
+	stoppedEarly := false
 	for slices.ContainsFunc(seen, func(a *assess.Amounts) bool { return !a.Settled() }) {
 		batch, err := stream.Next(ctx, scoringRows)
 		// The pass that scores reports a bad row, after its check that the file is written as the training data was.
-		if errors.Is(err, io.EOF) || is[*dataset.RowError](err) {
+		stoppedEarly = is[*dataset.RowError](err)
+		if stoppedEarly || errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
-			return nil, err
+			return err
 		}
 		for c, amounts := range batch.Amounts {
 			for _, amount := range amounts {
@@ -109,11 +116,13 @@ func (p *Predictor) findScales(ctx context.Context, in Input, columns []string) 
 			}
 		}
 	}
-	scales := make([]assess.Scale, len(columns))
-	for c := range scales {
-		scales[c] = seen[c].Scale()
+	for c, s := range slicers {
+		s.scale = seen[c].Scale()
+		if s.stated && s.scale.Ranges == nil && !stoppedEarly {
+			return setting.Invalid("column %q holds no numbers or dates, so it has no ranges", s.column)
+		}
 	}
-	return scales, nil
+	return nil
 }
 
 // partOf returns the tallies of the slice that holds a cell.
@@ -123,7 +132,7 @@ func (s *slicer) partOf(amount feature.Amount, text string) (*tallyPair, error) 
 		return part, nil
 	}
 	if len(s.parts) == maxSlices {
-		return nil, setting.Invalid("column %q has more than %d values: slice by a coarser one", s.column, maxSlices)
+		return nil, setting.Invalid("column %q has more than %d values: slice by a coarser one, or by its ranges", s.column, maxSlices)
 	}
 	key.Text = strings.Clone(key.Text)
 	empty := metric.Tallies{GroupRows: sliceGroupRows}

@@ -67,7 +67,8 @@ func TestEachColumnHasItsOwnSlicesAndRangesHoldTheirRows(t *testing.T) {
 		return cmp.Or(map[int]string{0: "NA", 1: " ", 2: "huge"}[i], fmt.Sprintf("%d.5", i))
 	})
 	data = withColumn(t, data, "age", func(i int, _ []string) string { return fmt.Sprint(i / 10) })
-	e := evaluated(t, p, data, train.EvalOptions{By: []string{"shop,price", "user", "day, local", "size", "shop,age"}})
+	by := []string{"shop,price", "user", "day, local", "size", "shop"}
+	e := evaluated(t, p, data, train.EvalOptions{By: by, Ranges: []string{"age"}})
 	var got []string
 	for _, column := range e.SlicesByColumn() {
 		var rows int64
@@ -92,6 +93,30 @@ func TestEachColumnHasItsOwnSlicesAndRangesHoldTheirRows(t *testing.T) {
 	if each := must(p.Evaluate(t.Context(), train.Input{Paths: []string{data}}, "size"))(t); len(each.Slices) != 1000 {
 		t.Errorf("Evaluate gave %d slices, and not one for each value", len(each.Slices))
 	}
+}
+
+func TestIDsHaveASliceEachWhateverTheirColumnIsCalled(t *testing.T) {
+	t.Parallel()
+	// The model has a key for each value of a and b, and never sees c.
+	add := func(path string, each int) string {
+		path = withColumn(t, path, "a", func(i int, _ []string) string { return fmt.Sprint(i / each) })
+		return withColumn(t, path, "b", func(i int, _ []string) string { return fmt.Sprintf("%d.5", i/each) })
+	}
+	p := quickModel(t, add(table(t, "binary", 1000, 1), 10), func(o *train.DataOptions) { o.Categorical = []string{"b"} })
+	data := withColumn(t, add(table(t, "binary", 100, 2), 1), "c", func(i int, _ []string) string { return fmt.Sprint(i / 2) })
+	e := evaluated(t, p, data, train.EvalOptions{By: []string{"a,b,c"}})
+	for i, column := range []string{"a", "b", "c"} {
+		want := must(p.Evaluate(t.Context(), train.Input{Paths: []string{data}}, column))(t).Slices
+		if got := e.SlicesByColumn()[i]; len(got) < 50 || !reflect.DeepEqual(got, want) {
+			t.Errorf("%s has %d slices, and %d values", column, len(got), len(want))
+		}
+	}
+	e = evaluated(t, p, data, train.EvalOptions{Ranges: []string{"a,b,c"}, EachValue: true})
+	if len(e.Slices) != 30 || e.Slices[1].Value != "10 to under 20" || e.Slices[1].Rows != 10 {
+		t.Errorf("the ranges are %v", e.Slices)
+	}
+	_, err := p.EvaluateWith(t.Context(), train.Input{Paths: []string{data}}, train.EvalOptions{Ranges: []string{"shop"}})
+	wantFailure(t, err, "bad_config", "holds no numbers or dates")
 }
 
 func TestSwappingAColumnIsTheSameAsSwappingItsCells(t *testing.T) {

@@ -39,7 +39,7 @@ func TestASampleIsBoundedEvenAndKeepsUnitsWhole(t *testing.T) {
 
 // slicesOf names the slices of a column in order, or returns "by value".
 func slicesOf(kind feature.AmountKind, count int, value func(i int) float64) string {
-	amounts := NewAmounts()
+	amounts := NewAmounts(false)
 	for i := range count {
 		amounts.Add(feature.Amount{Kind: kind, X: value(i)})
 	}
@@ -70,8 +70,8 @@ func TestAColumnIsSlicedByWhatItHolds(t *testing.T) {
 	}{
 		{feature.AmountNumber, 32, line, "by value"},
 		{feature.AmountNumber, 100_000, line, "10: under 10000, 10000 to under 20000, 90000 and over"},
-		{feature.AmountID, 1000, line, "10: under 100, 100 to under 200, 900 and over"},
-		{feature.AmountID, 1000, func(i int) float64 { return float64(i / 5) }, "by value"},
+		{feature.AmountWhole, 1000, line, "10: under 100, 100 to under 200, 900 and over"},
+		{feature.AmountWhole, 1000, func(i int) float64 { return float64(i / 5) }, "by value"},
 		{feature.AmountNumber, 9000, mostlyZero, "10: under 0.5, 0.5 to under 100, 800 and over"},
 		{feature.AmountText, 1000, line, "by value"},
 		{feature.AmountDate, 1440, every(60), "24: 2024-01-03 00:00, 2024-01-03 01:00, 2024-01-03 23:00"},

@@ -120,11 +120,11 @@ func TestImportanceCoversItsTrueValueOnSortedRows(t *testing.T) {
 				Offsets: []uint32{0, 2}, Keys: []uint64{1, 2}, Fields: []uint16{0, 1}, Values: both, Dense: both, Labels: []float32{2 * a},
 			}, 0)
 		}
-		columns := testkit.Must(p.Shuffle(t.Context(), score)).Columns
-		if a := columns[0]; math.Abs(a.Metrics["rmse"]-math.Sqrt(8)) <= a.Margins["rmse"] {
+		columns := testkit.Must(p.Shuffle(t.Context(), "rmse", score)).Columns
+		if a := columns[0]; math.Abs(a.Changes["rmse"]-math.Sqrt(8)) <= a.Margins["rmse"] {
 			covered += 1.0 / trials
 		}
-		if b := columns[1]; b.Name != "b" || b.Metrics["rmse"] != 0 || b.Margins["rmse"] != 0 {
+		if b := columns[1]; b.Name != "b" || b.Changes["rmse"] != 0 || b.Margins["rmse"] != 0 {
 			t.Fatalf("the unused column has %+v", b)
 		}
 	}

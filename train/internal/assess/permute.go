@@ -1,7 +1,10 @@
 package assess
 
 import (
+	"cmp"
 	"context"
+	"math"
+	"slices"
 
 	"github.com/muster/muster/train/internal/feature"
 )
@@ -9,11 +12,14 @@ import (
 const (
 	// Each column is shuffled in between fewestShuffled and mostShuffled rows, counting repeats.
 	fewestShuffled, mostShuffled = 1_000, 50_000
+	// If that is too much work, each is first tried on at least fewestScreened rows, and only the mostMeasured that matter most get more.
+	fewestScreened, mostMeasured = 60, 40
 	mostRepeats                  = 5
 	shuffleBlocks                = 20
 	// shuffleWork bounds the features that are scored over all columns. Tallying a row costs as much as scoring tallyCost features.
 	shuffleWork, tallyCost = 100_000_000, 60
-	shuffleBatch           = 512
+	// A batch ends at shuffleBatch rows, or at batchFeatures features, so that wide rows stay in the processor's cache.
+	shuffleBatch, batchFeatures = 512, 1 << 16
 )
 
 // Permuter measures how a model's metrics change when a column's values are shuffled among the rows.
@@ -40,48 +46,70 @@ func (p *Permuter) Add(rows *feature.Rows, i int) {
 
 // Shuffles holds the effect of shuffling each column.
 type Shuffles struct {
-	// Rows is the size of the sample, which was shuffled Repeats times. Metrics are its own.
+	// Rows is the size of the sample, which was shuffled Repeats times.
 	Rows, Repeats int
-	Metrics       map[string]float64
 	Columns       []Shuffle
 }
 
-// Shuffle holds the sample's metrics with one column shuffled. Margins has half the width of the 95% interval of each one's change.
+// Shuffle is the effect of shuffling one column among some of the sample's Rows.
 type Shuffle struct {
-	Name             string
-	Metrics, Margins map[string]float64
+	Name string
+	Rows int
+	// Changes has how much each metric rose, and Margins half the width of that figure's 95% interval.
+	Changes, Margins map[string]float64
 }
 
 // Scorer returns the scores of some rows. It is safe for concurrent use.
 type Scorer func(*feature.Rows) ([]float32, error)
 
-// Shuffle scores the sample as it is, and then with each column shuffled.
-func (p *Permuter) Shuffle(ctx context.Context, score Scorer) (*Shuffles, error) {
+// Shuffle scores the sample as it is, and then with each column shuffled. The metric called loss decides which columns matter most.
+func (p *Permuter) Shuffle(ctx context.Context, loss string, score Scorer) (*Shuffles, error) {
 	rows, inputs := p.sample.Items(), p.enc.Inputs()
 	features := 0
 	for _, row := range rows {
 		features += len(row.Keys) + len(row.Dense)
 	}
 	rowCost := features/max(len(rows), 1) + p.enc.Outputs() + tallyCost
-	wanted := min(max(shuffleWork/rowCost/max(len(inputs), 1), fewestShuffled), mostShuffled)
+	affordable := shuffleWork / rowCost / max(len(inputs), 1)
+	wanted := min(max(affordable, fewestShuffled), mostShuffled)
 	rows = rows[:min(len(rows), wanted)]
-	plain, err := p.scoreShuffled(rows, feature.Input{}, 1, score)
-	if err != nil {
-		return nil, err
+	result := &Shuffles{Rows: len(rows), Repeats: min(wanted/max(len(rows), 1), mostRepeats), Columns: make([]Shuffle, len(inputs))}
+	chosen := make([]int, len(inputs))
+	for i := range chosen {
+		chosen[i] = i
 	}
-	result := &Shuffles{
-		Rows: len(rows), Repeats: min(wanted/max(len(rows), 1), mostRepeats),
-		Metrics: plain.without(noBlock), Columns: make([]Shuffle, len(inputs)),
-	}
-	plainReplicates := plain.replicates()
-	return result, inParallel(ctx, len(inputs), func(i int) error {
-		shuffled, err := p.scoreShuffled(rows, inputs[i], result.Repeats, score)
+	measure := func(rows []*feature.Rows, repeats int) error {
+		plain, err := p.scoreShuffled(rows, feature.Input{}, 1, score)
 		if err != nil {
 			return err
 		}
-		result.Columns[i] = Shuffle{inputs[i].Name, shuffled.without(noBlock), margins(shuffled.replicates(), plainReplicates)}
-		return nil
-	})
+		plainMetrics, plainReplicates := plain.without(noBlock), plain.replicates()
+		return inParallel(ctx, len(chosen), func(i int) error {
+			input := inputs[chosen[i]]
+			shuffled, err := p.scoreShuffled(rows, input, repeats, score)
+			if err != nil {
+				return err
+			}
+			changes := shuffled.without(noBlock)
+			for name := range changes {
+				changes[name] -= plainMetrics[name]
+			}
+			result.Columns[chosen[i]] = Shuffle{input.Name, len(rows), changes, margins(shuffled.replicates(), plainReplicates)}
+			return nil
+		})
+	}
+	if affordable < fewestShuffled && len(inputs) > mostMeasured {
+		if err := measure(rows[:min(len(rows), max(affordable/2, fewestScreened))], 1); err != nil {
+			return nil, err
+		}
+		// On few rows a column's effect may cancel out by chance, but its margin still shows that the model relies on it.
+		reach := func(i int) float64 {
+			return math.Abs(result.Columns[i].Changes[loss]) + result.Columns[i].Margins[loss]
+		}
+		slices.SortStableFunc(chosen, func(a, b int) int { return cmp.Compare(reach(b), reach(a)) })
+		chosen = chosen[:mostMeasured]
+	}
+	return result, measure(rows, result.Repeats)
 }
 
 // scoreShuffled scores each row some number of times, each time with another row's value in a column.
@@ -94,14 +122,14 @@ func (p *Permuter) scoreShuffled(rows []*feature.Rows, column feature.Input, rep
 	batch := p.enc.NewRows(0)
 	for block := range s.blocks {
 		members := rows[block*len(rows)/s.blocks : (block+1)*len(rows)/s.blocks]
-		count := repeats * len(members)
-		for n := range count {
+		for n := range repeats * len(members) {
 			i, repeat := n%len(members), n/len(members)
 			shift := 1 + repeat%max(len(members)-1, 1)
 			row := members[i]
 			batch.AppendSwapped(row, members[(i+shift)%len(members)], column)
 			s.rows = append(s.rows, scored{labels: row.Labels, weight: float32(row.Weight(0)), block: int32(block)})
-			if batch.Len() < shuffleBatch && n+1 < count {
+			full := batch.Len() == shuffleBatch || len(batch.Keys)+len(batch.Dense) >= batchFeatures
+			if !full && len(s.rows) < repeats*len(rows) {
 				continue
 			}
 			scores, err := score(batch)

@@ -8,19 +8,23 @@ import (
 
 // Amounts looks at the cells of a column, to decide whether it is sliced by value or into ranges.
 type Amounts struct {
+	stated bool
 	counts [feature.AmountDate + 1]int64
 	seen   uint64
 	sample *Sample[feature.Amount]
 }
 
-// NewAmounts returns an empty Amounts.
-func NewAmounts() *Amounts {
+// NewAmounts returns an empty Amounts. With stated, the user has asked for ranges.
+func NewAmounts(stated bool) *Amounts {
 	const sampled = 20_000
-	return &Amounts{sample: NewSample[feature.Amount](sampled, 0)}
+	return &Amounts{stated: stated, sample: NewSample[feature.Amount](sampled, 0)}
 }
 
 // Add takes the column's next cell.
 func (a *Amounts) Add(amount feature.Amount) {
+	if amount.Category && !a.stated {
+		amount.Kind = feature.AmountText
+	}
 	a.counts[amount.Kind]++
 	a.seen++
 	if amount.Kind != feature.AmountText && amount.Kind != feature.AmountMissing {
@@ -28,14 +32,18 @@ func (a *Amounts) Add(amount feature.Amount) {
 	}
 }
 
-func (a *Amounts) numbers() int64 { return a.counts[feature.AmountID] + a.counts[feature.AmountNumber] }
+func (a *Amounts) numbers() int64 {
+	return a.counts[feature.AmountWhole] + a.counts[feature.AmountNumber]
+}
 
 func (a *Amounts) mostlyText() bool {
 	return a.counts[feature.AmountText] > a.numbers()+a.counts[feature.AmountDate]
 }
 
 // Settled reports whether so many cells were text that no more need be read.
-func (a *Amounts) Settled() bool { return a.counts[feature.AmountText] > 1000 && a.mostlyText() }
+func (a *Amounts) Settled() bool {
+	return !a.stated && a.counts[feature.AmountText] > 1000 && a.mostlyText()
+}
 
 // Scale returns how the column is sliced.
 func (a *Amounts) Scale() Scale {
@@ -48,13 +56,13 @@ func (a *Amounts) Scale() Scale {
 	}
 	slices.Sort(sorted)
 	distinct := len(slices.Compact(slices.Clone(sorted)))
-	// Someone who slices by user wants users. That is of no use once nearly every row has its own.
+	// Any whole numbers may be ids, and someone who slices by user wants users. That is of no use once nearly every row has its own.
 	ids := a.counts[feature.AmountNumber] == 0 && 20*distinct < 19*len(sorted)
 	switch {
-	case a.mostlyText() || distinct <= MostValues:
+	case distinct == 0, !a.stated && (a.mostlyText() || distinct <= MostValues):
 	case scale.dates:
 		scale.Ranges = DateRanges(sorted)
-	case !ids:
+	case a.stated || !ids:
 		scale.Ranges = NumberRanges(sorted)
 	}
 	return scale
@@ -70,7 +78,7 @@ func (s Scale) holds(amount feature.Amount) bool {
 	if s.dates {
 		return amount.Kind == feature.AmountDate
 	}
-	return amount.Kind == feature.AmountID || amount.Kind == feature.AmountNumber
+	return amount.Kind == feature.AmountWhole || amount.Kind == feature.AmountNumber
 }
 
 // Slice identifies a slice: a range by its start, or a value by its text.

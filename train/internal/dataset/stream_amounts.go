@@ -8,8 +8,8 @@ func (s *Stream) bindAmounts() {
 		return
 	}
 	s.amounts = s.amounts[:0]
-	for i, cell := range s.textCells {
-		s.amounts = append(s.amounts, s.encoder.NewAmountReader(cell, s.want.Text[i]))
+	for _, cell := range s.textCells {
+		s.amounts = append(s.amounts, s.encoder.NewAmountReader(cell))
 	}
 	if s.batch.Amounts == nil {
 		s.batch.Amounts = make([][]feature.Amount, len(s.amounts))

@@ -2,7 +2,6 @@ package feature
 
 import (
 	"math"
-	"regexp"
 	"slices"
 
 	"github.com/muster/muster/train/internal/source"
@@ -13,6 +12,8 @@ type Amount struct {
 	Kind AmountKind
 	// X is a number, or a date's seconds since 1970.
 	X float64
+	// Category says that the model has a key for each of the column's values, whatever else it makes of them.
+	Category bool
 }
 
 // AmountKind says what a cell held.
@@ -20,11 +21,11 @@ type AmountKind uint8
 
 // The kinds of amount.
 const (
-	// AmountText is any text that is no amount, and any value of a column that the model reads as categories alone.
+	// AmountText is any text that is no amount.
 	AmountText AmountKind = iota
 	AmountMissing
-	// AmountID is a whole number in a column that seems to hold ids.
-	AmountID
+	// AmountWhole is a whole number, which may be an id.
+	AmountWhole
 	AmountNumber
 	AmountDate
 )
@@ -33,18 +34,13 @@ const (
 type AmountReader struct {
 	encoder *Encoder
 	cell    int
-	// amount and category are the cell's fields of those kinds. Either may be nil.
-	amount, category *boundField
-	// ids says that the cell's whole numbers seem to be ids.
-	ids bool
+	// amount is the cell's field of numbers or dates, or nil.
+	amount   *boundField
+	category bool
 }
 
-// idName matches the usual names of columns of ids. It is used only to show results, and has no effect on a model.
-var idName = regexp.MustCompile(
-	`[a-z]I[dD]$|(?i:(^|[^a-z])[qu]?id$|(user|item|query|session|customer|product|movie|shop|store|zip|code|key)(id)?$)`)
-
-// NewAmountReader returns the reader of a cell, whose column has the name.
-func (e *Encoder) NewAmountReader(cell int, name string) AmountReader {
+// NewAmountReader returns the reader of a cell.
+func (e *Encoder) NewAmountReader(cell int) AmountReader {
 	a := AmountReader{encoder: e, cell: cell}
 	for i := range e.fields {
 		switch f := &e.fields[i]; {
@@ -52,17 +48,20 @@ func (e *Encoder) NewAmountReader(cell int, name string) AmountReader {
 		case f.Kind.dense():
 			a.amount = f
 		case f.Kind == Categorical || f.list:
-			a.category = f
+			a.category = true
 		}
 	}
-	// Training may have found that the values say something about the label, and that their order does not.
-	proven := a.amount != nil && a.amount.Damping != 0 && a.category != nil && !a.category.Tentative
-	a.ids = proven || idName.MatchString(name)
 	return a
 }
 
 // Read returns the amount in a record.
 func (a AmountReader) Read(r *source.Record) Amount {
+	amount := a.parse(r)
+	amount.Category = a.category
+	return amount
+}
+
+func (a AmountReader) parse(r *source.Record) Amount {
 	e, cell := a.encoder, r.Cell(a.cell)
 	orders := e.layout.Orders()
 	if f := a.amount; f != nil {
@@ -73,20 +72,18 @@ func (a AmountReader) Read(r *source.Record) Amount {
 		if f.Unit != "" {
 			cell = appendWithoutUnit(nil, cell, f.Unit)
 		}
-	} else if a.category != nil {
-		return Amount{Kind: AmountText}
 	} else if source.IsMissing(cell, e.enc.Missing) {
 		return Amount{Kind: AmountMissing}
 	}
 	x, v := source.ParseNumber(cell, e.layout.Decimal)
 	if v == source.Valid && !math.IsInf(x, 0) && (a.amount == nil || a.amount.Kind != Time) {
-		if x == math.Trunc(x) && a.ids {
-			return Amount{AmountID, x}
+		if x == math.Trunc(x) {
+			return Amount{Kind: AmountWhole, X: x}
 		}
-		return Amount{AmountNumber, x}
+		return Amount{Kind: AmountNumber, X: x}
 	}
 	if seconds, v := source.ParseDate(cell, orders); v == source.Valid {
-		return Amount{AmountDate, seconds}
+		return Amount{Kind: AmountDate, X: seconds}
 	}
 	return Amount{Kind: AmountText}
 }

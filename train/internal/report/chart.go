@@ -123,7 +123,12 @@ func (s *Scale) Include(values ...float64) {
 
 // Bar returns the bar of a value. It shows no interval if low and high are equal.
 func (s *Scale) Bar(value, low, high float64) *Bar {
-	place := func(x float64) float64 { return 1 + 98*(x-s.low)/max(s.high-s.low, math.SmallestNonzeroFloat64) }
+	place := func(x float64) float64 {
+		if s.low == s.high {
+			return 50
+		}
+		return 1 + 98*(x-s.low)/(s.high-s.low)
+	}
 	left := place(min(value, 0))
 	return &Bar{Zero: place(0), Left: left, Width: place(max(value, 0)) - left, Low: place(low), High: place(high)}
 }
