@@ -35,7 +35,7 @@ func completeArgument(cmd *cobra.Command, args []string, _ string) ([]string, co
 		if strings.HasPrefix(placeholder, "-") {
 			break
 		}
-		if i == len(args) || strings.HasSuffix(placeholder, "...") {
+		if i == len(args) || strings.Contains(placeholder, "...") {
 			return completePlaceholder(strings.Trim(placeholder, "[]."))
 		}
 	}
@@ -50,6 +50,8 @@ func completePlaceholder(placeholder string) ([]string, cobra.ShellCompDirective
 		return nil, cobra.ShellCompDirectiveDefault
 	case placeholder == "JOB.yaml":
 		return []string{"yaml", "yml"}, cobra.ShellCompDirectiveFilterFileExt
+	case placeholder == "FILE.html":
+		return []string{"html", "htm"}, cobra.ShellCompDirectiveFilterFileExt
 	case strings.Contains(placeholder, "|"):
 		return strings.Split(placeholder, "|"), cobra.ShellCompDirectiveNoFileComp
 	}
@@ -63,7 +65,8 @@ func completeFlag(cmd *cobra.Command, flag *pflag.Flag, typed string) ([]string,
 	case flag.Name == "try":
 		return completeSetting(keys.Where(jobfile.Varies), typed)
 	case flag.Name == "set" && cmd.Flags().Lookup("train") == nil:
-		return completeSetting(keys.Where(jobfile.ReadsFiles), typed)
+		taken := func(k setting.Setting) bool { return jobfile.ReadsFiles(k) && takesKey(cmd, k.Key) }
+		return completeSetting(keys.Where(taken), typed)
 	case flag.Name == "set":
 		return completeSetting(keys, typed)
 	}

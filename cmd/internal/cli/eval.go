@@ -4,15 +4,12 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"path"
+	"io"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
-	"google.golang.org/grpc/codes"
 
 	"github.com/muster/muster/cmd/internal/console"
-	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/launch/setting"
 	"github.com/muster/muster/internal/storage"
 	"github.com/muster/muster/train"
@@ -23,13 +20,14 @@ func evalCommand() *cobra.Command {
 		Use:   "eval DIR FILE...",
 		Short: "Print a saved model's metrics on labelled data",
 		Example: "  muster eval clicks later.csv\n" +
-			"  muster eval clicks later.csv --by country,price --importance\n" +
+			"  muster eval clicks later.csv --by country,price --by-range age --importance\n" +
 			"  muster eval clicks later.csv --group user_id --compare old-clicks --report review.html",
 	}
 	var options train.EvalOptions
 	flags := cmd.Flags()
 	flags.StringArrayVar(&options.By, "by", nil, "also give the metrics for each value or range of these `COLUMNS`; may be repeated")
-	flags.BoolVar(&options.EachValue, "each-value", false, "with --by, do not join numbers and dates into ranges")
+	flags.BoolVar(&options.EachValue, "each-value", false, "with --by, do not join measurements and dates into ranges")
+	flags.StringArrayVar(&options.Ranges, "by-range", nil, "like --by, but always join the numbers or dates of these `COLUMNS` into ranges")
 	flags.BoolVar(&options.Importance, "importance", false, "say how much worse the model does with each column shuffled")
 	other := flags.String("compare", "", "compare with the model in `DIR` on the same rows, with 95% intervals")
 	report := flags.String("report", "", "also write a page with curves, slices, importance and drift to `FILE.html`")
@@ -57,6 +55,9 @@ func evalCommand() *cobra.Command {
 		}
 		var page bytes.Buffer
 		if *report != "" {
+			if err := checkOutput(cmd, "--report", *report, slices.Concat(in.Paths, in.Exclude)); err != nil {
+				return err
+			}
 			options.Report = &page
 		}
 		result, err := model.EvaluateWith(cmd.Context(), in, options)
@@ -66,7 +67,10 @@ func evalCommand() *cobra.Command {
 		// The page comes first, so that it is written even if the output goes to a pipe that closes early.
 		var unwritten error
 		if *report != "" {
-			unwritten = saveReport(cmd.Context(), *report, page.Bytes())
+			unwritten = writeWhole(cmd.Context(), *report, func(_ context.Context, w io.Writer) error {
+				_, err := w.Write(page.Bytes())
+				return err
+			})
 		}
 		if *asJSON {
 			err = printJSON(cmd, result)
@@ -82,16 +86,8 @@ func checkReportName(location string) error {
 	if err := storage.Check(location); err != nil {
 		return setting.Invalid("--report: %v", err)
 	}
-	if !slices.Contains([]string{".html", ".htm"}, strings.ToLower(path.Ext(storage.Base(location)))) {
+	if !slices.Contains([]string{".html", ".htm"}, extensionOf(location)) {
 		return setting.Invalid("--report: the name must end in .html, and %q does not", location)
-	}
-	return nil
-}
-
-// saveReport replaces the file as a whole or not at all.
-func saveReport(ctx context.Context, location string, page []byte) error {
-	if err := storage.Write(ctx, storage.Open(storage.Join(location, "..")), storage.Base(location), page); err != nil {
-		return fault.Because(fault.OutputUnwritable, codes.FailedPrecondition, "the report could not be written to %s: %v", location, err)
 	}
 	return nil
 }

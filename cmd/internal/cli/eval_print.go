@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/muster/muster/cmd/internal/console"
@@ -65,6 +66,11 @@ func printImportance(out *console.Console, importance *train.Importance, metrics
 	out.Line("")
 	out.Line("Importance: each column shuffled among %s rows, with 95%% intervals", console.Count(importance.Rows))
 	out.Table("", rows)
+	isScreened := func(c train.ColumnImportance) bool { return c.Rows < importance.Rows }
+	if i := slices.IndexFunc(importance.Columns, isScreened); i >= 0 {
+		out.Line("the columns after the first %d mattered less on %s rows, so their figures are of only those rows",
+			i, console.Count(importance.Columns[i].Rows))
+	}
 }
 
 func printComparison(out *console.Console, c *train.Comparison, metrics train.Metrics) {

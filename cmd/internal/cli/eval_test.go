@@ -2,7 +2,6 @@ package cli
 
 import (
 	"encoding/json"
-	"path/filepath"
 	"testing"
 
 	"github.com/muster/muster/internal/testing/testkit"
@@ -39,9 +38,16 @@ func TestEvalSlicesWeighsComparesAndReports(t *testing.T) {
 		t.Error("an evaluation that must fail has replaced the report")
 	}
 	d.save("folder.html/file", "")
-	failed = d.start("muster eval new rows.csv --report folder.html")
-	if failed.cmd.Wait() == nil || len(testkit.Must(filepath.Glob(d.path("*draft*")))) > 0 {
-		t.Error("a report that cannot be written has passed, or has left a draft")
+	d.save("rows.html", rows(100, 1))
+	testkit.WantText(t, "the error", d.run(2, "muster eval new rows.csv --report folder.html").stderr(), "must name a file")
+	testkit.WantText(t, "the error", d.run(2, "muster eval new rows.html --report rows.html").stderr(), "is also an input")
+	failed = d.start("muster eval new rows.csv --report rows.csv/page.html")
+	if failed.cmd.Wait() == nil {
+		t.Error("a report that cannot be written has passed")
 	}
-	testkit.WantText(t, "the error", failed.says("2,000 rows").stderr(), "could not be written to folder.html")
+	testkit.WantText(t, "the error", failed.says("2,000 rows").stderr(), "rows.csv/page.html cannot be written")
+	got, _ := d.pipe(0, testkit.ReadText(d.path("rows.csv")), "muster eval new - --by-range price --compare old")
+	if want := d.run(0, "muster eval new rows.csv --by price --compare old").stdout(); got != want {
+		t.Errorf("standard input gives %s, and the file %s", got, want)
+	}
 }

@@ -7,7 +7,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster/muster/cmd/internal/console"
-	"github.com/muster/muster/cmd/internal/jobfile"
 	"github.com/muster/muster/internal/launch/setting"
 	"github.com/muster/muster/train"
 )
@@ -48,7 +47,7 @@ func readVectors(ctx context.Context, cmd *cobra.Command, dir string, files []st
 	if len(files) == 0 && cmd.Flags().Changed("set") {
 		return nil, setting.Invalid("--set: there is no FILE to read, so it would have no effect")
 	}
-	options, err := jobfile.ReadingOptions(repeated(cmd, "set"))
+	options, err := scoringOptions(cmd)
 	if err != nil {
 		return nil, err
 	}

@@ -29,7 +29,12 @@ func predictCommand() *cobra.Command {
 		if in.Options.MaxBadRows > 0 {
 			return setting.Invalid("--set: data.max_bad_rows: predict writes a row for each input row, so it skips none")
 		}
-		if err := writePredictions(cmd, model, in, *output, *keep); err != nil {
+		write := model.WriteCSV
+		if isParquet(*output) {
+			write = model.WriteParquet
+		}
+		err := writeOutput(cmd, *output, in.Paths, func(ctx context.Context, w io.Writer) error { return write(ctx, w, in, *keep...) })
+		if err != nil {
 			return err
 		}
 		// The legend comes last, so that a refusal stays one line.
@@ -38,21 +43,6 @@ func predictCommand() *cobra.Command {
 		}
 		return nil
 	})
-}
-
-// writePredictions writes to the file called output, or to standard output if that is "-".
-func writePredictions(cmd *cobra.Command, model *train.Predictor, in train.Input, output string, keep []string) error {
-	if output == "-" {
-		return model.WriteCSV(cmd.Context(), forTerminal(cmd.OutOrStdout()), in, keep...)
-	}
-	if err := checkOutput(output, in.Paths); err != nil {
-		return err
-	}
-	write := model.WriteCSV
-	if isParquet(output) {
-		write = model.WriteParquet
-	}
-	return writeWhole(cmd.Context(), output, func(ctx context.Context, w io.Writer) error { return write(ctx, w, in, keep...) })
 }
 
 // forTerminal keeps data as it is, unless it goes to a terminal.

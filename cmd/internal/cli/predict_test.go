@@ -1,8 +1,11 @@
 package cli
 
 import (
+	"archive/zip"
+	"bufio"
 	"bytes"
 	"compress/gzip"
+	"errors"
 	"io"
 	"os"
 	"os/exec"
@@ -14,15 +17,22 @@ import (
 	"github.com/muster/muster/internal/testing/testkit"
 )
 
+// reading returns a command with that standard input.
+func (d *desk) reading(input io.Reader, line string) *exec.Cmd {
+	self, err := os.Executable()
+	d.check(err)
+	cmd := exec.CommandContext(d.Context(), self, strings.Fields(line)[1:]...)
+	cmd.Dir, cmd.Env = d.dir, append(os.Environ(), commandVariable+"=muster", "TMPDIR="+d.dir, "GORACE=atexit_sleep_ms=0")
+	cmd.Stdin = input
+	return cmd
+}
+
 // pipe runs muster with some bytes on its standard input.
 func (d *desk) pipe(code int, input, line string) (stdout, stderr string) {
 	d.Helper()
-	self, err := os.Executable()
-	d.check(err)
 	var out, errs strings.Builder
-	cmd := exec.CommandContext(d.Context(), self, strings.Fields(line)[1:]...)
-	cmd.Dir, cmd.Env = d.dir, append(os.Environ(), commandVariable+"=muster", "TMPDIR="+d.dir, "GORACE=atexit_sleep_ms=0")
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(input), &out, &errs
+	cmd := d.reading(strings.NewReader(input), line)
+	cmd.Stdout, cmd.Stderr = &out, &errs
 	if err := cmd.Run(); cmd.ProcessState.ExitCode() != code {
 		d.Fatalf("%q ended with %v, want %d:\n%s", line, err, code, &errs)
 	}
@@ -57,8 +67,13 @@ func TestPredictReadsStandardInputAndWritesWholeFiles(t *testing.T) {
 	}
 
 	d.save("bad.csv", rows(40_000, 2)+"s1,dear,n1,true\n")
+	d.save("parts/one.csv", text)
+	var zipped strings.Builder
+	archive := zip.NewWriter(&zipped)
+	_, err = io.WriteString(testkit.Must(archive.Create("rows.csv")), text)
+	d.check(errors.Join(err, archive.Close()))
 	before := d.names()
-	for line, input := range map[string]string{"job -": table, "job": text, "job /dev/stdin": packed} {
+	for line, input := range map[string]string{"job -": table, "job": text, "job /dev/stdin": packed, "job - -": zipped.String()} {
 		if got, _ := d.pipe(0, input, "muster predict "+line); got != want {
 			t.Errorf("%s: got %.60q, want %.60q", line, got, want)
 		}
@@ -73,6 +88,13 @@ func TestPredictReadsStandardInputAndWritesWholeFiles(t *testing.T) {
 		{1, "", "bad.csv --output scores.txt", "bad.csv:40002"},
 		{1, "", "bad.csv --output new.parquet", "bad.csv:40002"},
 		{2, "", "rows.csv --output ./rows.csv", "is also an input"},
+		{2, "", "parts --output parts/one.csv", "is also an input"},
+		{2, "", "parts/*.csv --output parts/one.csv", "is also an input"},
+		{2, "", "rows.csv --output new.jsonl", "a format that is not written"},
+		{2, "", "rows.csv --output new.parquet.gz", "a format that is not written"},
+		{2, "", "rows.csv --set data.time=price", "data.time would have no effect"},
+		{2, "", "rows.csv --set data.group=shop", "data.group would have no effect"},
+		{2, "", "rows.csv --set data.negatives_kept=0.5", "does not say how to read a file"},
 		{2, "", "rows.csv --output job", "must name a file"},
 		{2, "", "kept.parquet --keep probability --output new.parquet", `two columns would be called "probability"`},
 	} {
@@ -82,7 +104,37 @@ func TestPredictReadsStandardInputAndWritesWholeFiles(t *testing.T) {
 		}
 	}
 	d.run(2, "muster predict job")
+	redirected := testkit.Must(os.Open(d.path("rows.csv")))
+	defer redirected.Close()
+	said, _ := d.reading(redirected, "muster predict job --output rows.csv").CombinedOutput()
+	testkit.WantText(t, "the error", string(said), "is also an input")
 	if after := d.names(); !slices.Equal(after, before) || testkit.ReadText(d.path("scores.txt")) != want {
 		t.Errorf("a file was changed or left behind: there were %q, and are %q", before, after)
+	}
+}
+
+func TestPredictScoresAPipeBeforeItEnds(t *testing.T) {
+	d := newDesk(t)
+	d.run(0, "muster run --train rows.csv --label y --model linear --epochs 1 --workers 1 --out job")
+	text := rows(60_000, 2)
+	d.save("long.csv", text)
+	want := d.run(0, "muster predict job long.csv").stdout()
+
+	cmd := d.reading(nil, "muster predict job -")
+	feed, out := testkit.Must(cmd.StdinPipe()), bufio.NewReader(testkit.Must(cmd.StdoutPipe()))
+	d.check(cmd.Start())
+	written := make(chan error, 1)
+	go func() {
+		_, err := io.WriteString(feed, text)
+		written <- err
+	}()
+	// The input stays open until nearly all of its rows have been scored.
+	got := make([]byte, len(want)*98/100)
+	_, err := io.ReadFull(out, got)
+	d.check(errors.Join(err, <-written, feed.Close()))
+	got = append(got, testkit.Must(io.ReadAll(out))...)
+	d.check(cmd.Wait())
+	if string(got) != want {
+		t.Errorf("got %d bytes that differ from the file's %d", len(got), len(want))
 	}
 }

@@ -40,14 +40,3 @@ func addExcludeFlag(cmd *cobra.Command) *[]string {
 	return cmd.Flags().StringArray("exclude", nil,
 		"leave the pairs of a user and an item in this `FILE` out of the ranking; may be repeated")
 }
-
-// writeOutput has write fill the file called output, or standard output if that is "-".
-func writeOutput(cmd *cobra.Command, output string, inputs []string, write func(context.Context, io.Writer) error) error {
-	if output == "-" {
-		return write(cmd.Context(), forTerminal(cmd.OutOrStdout()))
-	}
-	if err := checkOutput(output, inputs); err != nil {
-		return err
-	}
-	return writeWhole(cmd.Context(), output, write)
-}

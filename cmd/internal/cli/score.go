@@ -14,11 +14,7 @@ func scoringCommand(cmd *cobra.Command, score func(*train.Predictor, train.Input
 	cmd.Args = modelAndFiles
 	cmd.Flags().StringArray("set", nil, "say how to read FILE, as `data.KEY=VALUE`; may be repeated")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		flags, err := trainerOverrides(cmd, groupFlag())
-		if err != nil {
-			return err
-		}
-		options, err := jobfile.ReadingOptions(repeated(cmd, "set"), flags...)
+		options, err := scoringOptions(cmd)
 		if err != nil {
 			return err
 		}
@@ -36,6 +32,31 @@ func scoringCommand(cmd *cobra.Command, score func(*train.Predictor, train.Input
 		return score(model, train.Input{Paths: paths, Options: options, Note: note})
 	}
 	return cmd
+}
+
+// scoringOptions returns what the flags of a command that uses a saved model say about its files.
+func scoringOptions(cmd *cobra.Command) (train.DataOptions, error) {
+	flags, err := trainerOverrides(cmd, groupFlag())
+	if err != nil {
+		return train.DataOptions{}, err
+	}
+	options, err := jobfile.ReadingOptions(repeated(cmd, "set"), flags...)
+	if err != nil {
+		return options, err
+	}
+	for _, stated := range [][2]string{{"data.time", options.Time}, {"data.group", options.Group}} {
+		if key := stated[0]; stated[1] != "" && !takesKey(cmd, key) {
+			return options, setting.Invalid("--set: %s would have no effect in %s", key, cmd.CommandPath())
+		}
+	}
+	return options, nil
+}
+
+// takesKey reports whether a key that says how files are read has an effect in a command.
+// The hold-out's time and the metrics' group have one only where they also have a flag.
+func takesKey(cmd *cobra.Command, key string) bool {
+	flag, special := map[string]string{"data.time": "time", "data.group": "group"}[key]
+	return !special || cmd.Flags().Lookup(flag) != nil
 }
 
 // groupFlag is the trainer's flag --group, for a command that gives metrics.

@@ -60,8 +60,10 @@ func kindOf(t reflect.Type) string {
 	return kindWhole
 }
 
-// ReadsFiles reports whether a key says how files are read. The commands that score data take only those.
-func ReadsFiles(k setting.Setting) bool { return strings.HasPrefix(k.Key, "data.") && !k.Path }
+// ReadsFiles reports whether a key says how files are read. The commands that read data without training take only those.
+func ReadsFiles(k setting.Setting) bool {
+	return strings.HasPrefix(k.Key, "data.") && !k.Path && k.Key != "data.negatives_kept" && k.Key != "data.sample_negatives"
+}
 
 // Varies reports whether a sweep may try values of a key.
 func Varies(k setting.Setting) bool {
