@@ -2,7 +2,7 @@
 
 import {byId, el, meter, show, table} from './dom.js';
 import {bytes, count, inOrder, number, percent, plural, title} from './format.js';
-import {bestTrial, hasEnded, judgedOn, lossOf, pairs, settingsOf} from './training.js';
+import {bestTrial, costOf, hasEnded, judgedOn, pairs, settingsOf} from './training.js';
 
 const maxNodes = 60, maxTrials = 500;
 const roles = new Map([['coordinator', 'coordinator'], ['ps', 'server'], ['worker', 'worker']]);
@@ -69,7 +69,7 @@ export function showTrials({status}) {
     metrics.length > 0 && `metrics on ${judgedOn(status) ?? 'held-out'} data`,
   ].filter(Boolean).join(' · '));
   const place = t => t === best ? -2 : trialOrder.indexOf(t.state);
-  const ranked = trials.map((t, i) => [t, i + 1]).sort(([a], [b]) => place(a) - place(b) || lossOf(a.metrics) - lossOf(b.metrics) || 0);
+  const ranked = trials.map((t, i) => [t, i + 1]).sort(([a], [b]) => place(a) - place(b) || costOf(a.metrics) - costOf(b.metrics) || 0);
   table(byId('trial-table'),
     [['#', 'number tight'], ['Settings', 'settings'], ['State'], ['Epoch'], ...metrics.map(name => [title(name), 'number'])],
     ranked.slice(0, maxTrials).map(([t, n]) => [

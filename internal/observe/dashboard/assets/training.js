@@ -3,11 +3,13 @@
 export const pairs = (object, text) => Object.entries(object ?? {}).map(([key, value]) => `${key}=${text(value)}`);
 export const settingsOf = trial => pairs(trial.params, value => typeof value === 'string' ? value : JSON.stringify(value));
 export const lossOf = metrics => metrics?.log_loss ?? metrics?.rmse ?? metrics?.loss ?? Infinity;
+// costOf is lower for a better trial. Retrieval has no loss, and goes by its NDCG.
+export const costOf = metrics => lossOf(metrics) === Infinity ? -(metrics?.ndcg_at_20 ?? -Infinity) : lossOf(metrics);
 export const hasEnded = trial => ['succeeded', 'failed'].includes(trial.state);
 
-// bestTrial may be undefined. The status marks the best, which settles a tie. Without a mark the lowest loss is the best.
+// bestTrial may be undefined. The status marks the best, which settles a tie. Without a mark the lowest cost is the best.
 export const bestTrial = ({trials = []}) => trials.find(t => t.best) ??
-  trials.reduce((best, t) => lossOf(t.metrics) < lossOf(best?.metrics) ? t : best, undefined);
+  trials.reduce((best, t) => costOf(t.metrics) < costOf(best?.metrics) ? t : best, undefined);
 
 // modelOf returns the training that makes the saved model, if that is known.
 export const modelOf = status => status.trials?.length ? bestTrial(status)?.training : status.training;
