@@ -6,6 +6,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -144,10 +145,10 @@ func TestSettingsThatCannotWorkAreNamed(t *testing.T) {
 	t.Parallel()
 	numbers := write(t, "rows.csv", "a,b,y\n1.5,2.5,0\n2.5,0.5,1\n0.5,1.5,0\n")
 	for text, change := range map[string]func(*train.Config){
-		"data.categorical": func(c *train.Config) { c.Model.Type = "mf" },
-		"model.type":       func(c *train.Config) { c.Model.Type = "forest" },
-		"memory budget":    func(c *train.Config) { c.Model.MemoryBudget = 10 },
-		"data.label":       func(c *train.Config) { c.Data.Label = "z" },
+		"--user and --item": func(c *train.Config) { c.Model.Type = "mf" },
+		"model.type":        func(c *train.Config) { c.Model.Type = "forest" },
+		"memory budget":     func(c *train.Config) { c.Model.MemoryBudget = 10 },
+		"data.label":        func(c *train.Config) { c.Data.Label = "z" },
 	} {
 		r := newTrial(t, numbers)
 		good := r.Config
@@ -234,6 +235,8 @@ func TestAWarmStartKeepsTheEncodingAndTheQuality(t *testing.T) {
 	description := func(r *trial) string {
 		text := string(must(os.ReadFile(filepath.Join(r.Out, "model", "model.json")))(t))
 		withoutWeights, _, _ := strings.Cut(text, `"weights_sha256"`)
+		// A warm start adds its rows to the evidence.
+		withoutWeights = regexp.MustCompile(`"evidence": \{\s*"rows": \d+`).ReplaceAllString(withoutWeights, "")
 		return withoutWeights
 	}
 	if description(old) != description(r) {
