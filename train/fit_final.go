@@ -19,8 +19,12 @@ const (
 
 // endsOnHeldOut reports whether the fit trains on its held-out rows once they have served to choose an epoch.
 // The latest rows say the most about tomorrow, and a model that had never seen them would be stale.
+// A chain of warm starts meets each row on one day only, so it would lose its held-out rows for good.
 func (f *fitting) endsOnHeldOut() bool {
-	return f.data.Train.Found.Cut != nil
+	data := f.data
+	warm := data.Origin != nil && f.state.Tuned && f.stopsEarly && data.Validation.Found == nil
+	// An earlier model that no epoch has beaten stays as it is, and sampled negatives are calibrated on rows that are not trained on.
+	return data.Train.Found.Cut != nil || warm && f.state.Best > 0 && !data.sampled()
 }
 
 // trainOnHeldOut applies each held-out row once to the chosen weights. The held-out metrics stay those from before.

@@ -170,6 +170,10 @@ func newBaseline(t *testing.T, stopsEarly bool) baseline {
 	b := baseline{job: r, fresh: must(r.outcome(t))(t), warmConfig: r.Config}
 	b.scoring = must(b.score(t, r.Config))(t)
 	b.warmConfig.Train.InitFrom, b.warmConfig.Data.Train = r.Out, []string{mixedRows(t, 2)}
+	if stopsEarly {
+		// The earlier model may stay unbeaten, and a limit on epochs must still show.
+		b.warmConfig.Train.Patience = 3
+	}
 	b.warm = must(jobWith(t, b.warmConfig).outcome(t))(t)
 	return b
 }
