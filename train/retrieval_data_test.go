@@ -61,7 +61,8 @@ func TestAnItemsNumbersStayOutOfTheUsersTowerEvenIfTheyChange(t *testing.T) {
 		user := random.IntN(200)
 		item := user + random.IntN(8)
 		spent, price := 100*random.Float64(), float64(5+item*37%208)*(0.9+0.2*random.Float64())
-		text += fmt.Sprintf("u%d,%d.5,%.2f,%d,i%d,%.3f\n", user, user, spent, 1_700_000_000+3600*(item*11%208)+random.IntN(3600), item, price)
+		at := 1_700_000_000 + 3600*(item*11%208) + random.IntN(3600)
+		text += fmt.Sprintf("u%d,%d.5,%.2f,%d,i%d,%.3f\n", user, user, spent, at, item, price)
 	}
 	r := newRetrieval(t, text)
 	r.Config.Train.Epochs = 1
