@@ -108,6 +108,7 @@ func writeWhole(ctx context.Context, path string, write func(context.Context, io
 	if linked, err := filepath.EvalSymlinks(path); err == nil {
 		target = linked
 	}
+	earlier, _ := os.Stat(target)
 	var cause error
 	err := storage.Open(storage.Join(target, "..")).Put(ctx, storage.Base(target), func(w io.Writer) error {
 		if extensionOf(path) != ".gz" {
@@ -127,6 +128,9 @@ func writeWhole(ctx context.Context, path string, write func(context.Context, io
 		return cause
 	case err != nil:
 		return fmt.Errorf("%s cannot be written: %w", path, err)
+	case earlier != nil:
+		// A private file stays private, as it would under a shell's redirection. Some file systems have no modes.
+		_ = os.Chmod(target, earlier.Mode().Perm())
 	}
 	return nil
 }

@@ -56,7 +56,11 @@ func TestPredictReadsStandardInputAndWritesWholeFiles(t *testing.T) {
 	}
 	d.run(0, "muster predict job rows.csv --keep shop,price,note --output kept.parquet")
 	d.run(0, "muster predict job rows.csv --keep shop,price,note --output kept.csv.gz")
+	d.check(os.WriteFile(d.path("scores.txt"), []byte("old"), 0o600))
 	d.run(0, "muster predict job rows.csv --output scores.txt")
+	if mode := testkit.Must(os.Stat(d.path("scores.txt"))).Mode(); mode != 0o600 {
+		t.Errorf("a private file now has the mode %v", mode)
+	}
 	table, packed := testkit.ReadText(d.path("kept.parquet")), testkit.ReadText(d.path("kept.csv.gz"))
 	unpacked, err := gzip.NewReader(bytes.NewBufferString(packed))
 	d.check(err)

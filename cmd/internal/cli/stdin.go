@@ -47,7 +47,7 @@ func takeStdin(cmd *cobra.Command, files []string) (locations []string, release 
 	}
 	ctx, release, err := storage.WithStdin(cmd.Context(), in)
 	if err != nil {
-		return nil, nil, fmt.Errorf("standard input cannot be copied to the temporary folder, which TMPDIR chooses: %w", err)
+		return nil, nil, fmt.Errorf("standard input cannot be read: %w", err)
 	}
 	cmd.SetContext(ctx)
 	return locations, release, nil
