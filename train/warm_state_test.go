@@ -19,15 +19,17 @@ const (
 // fullSteps returns a job whose every epoch is one step on all the rows, so that the order of the rows does not matter.
 func fullSteps(t *testing.T, data, optimizer string, epochs int) *trial {
 	r := newTrial(t, data)
-	// The rates of embeddings follow the number of rows that a chain of jobs has seen, so they would differ from one job's.
-	r.Config.Model.Type = "linear"
+	r.Config.Model.Type = "fm"
 	c := &r.Config.Train
 	c.Optimizer, c.Epochs, c.Schedule, c.BatchSize, c.LearningRate = optimizer, epochs, "constant", new(1000), 0.05
 	c.Mode, c.Round = "sync", 64
-	// So do the default penalties.
+	// The default penalties follow the number of rows that a chain of jobs has seen, so they would differ from one job's.
 	c.L2 = new(0.0)
 	return r
 }
+
+// steadyRows is so few that fm's default rates are the same for twice as many, and so for a job and its warm start.
+const steadyRows = 60
 
 // probabilitiesOf returns all that a model predicts for a file.
 func probabilitiesOf(t *testing.T, model, path string) (scores []float64) {
@@ -56,7 +58,7 @@ func scoreGap(t *testing.T, a, b, path string) (most float64) {
 
 func TestAWarmStartGoesOnAsTheEarlierJobWouldHave(t *testing.T) {
 	t.Parallel()
-	data := table(t, "binary", 100, 1)
+	data := table(t, "binary", steadyRows, 1)
 	for _, optimizer := range []string{"adagrad", "adam", "ftrl", "momentum"} {
 		whole, first := fullSteps(t, data, optimizer, 5), fullSteps(t, data, optimizer, 3)
 		whole.run(t)
@@ -80,7 +82,7 @@ func TestAWarmStartGoesOnAsTheEarlierJobWouldHave(t *testing.T) {
 
 func TestTheStateThatIsCarriedIsThatOfTheBestEpoch(t *testing.T) {
 	t.Parallel()
-	data := table(t, "binary", 100, 1)
+	data := table(t, "binary", steadyRows, 1)
 	first := fullSteps(t, data, "adam", 0)
 	opposite := strings.NewReplacer("true", "false", "false", "true").Replace(testkit.ReadText(data))
 	first.Config.Data.Validation, first.Config.Train.Patience = []string{write(t, "opposite.csv", opposite)}, 3
@@ -137,7 +139,11 @@ func TestAStateThatDoesNotSuitTheModelIsLeftAside(t *testing.T) {
 
 func TestWithoutTheStateOnlyTrainedWeightsAreSoftened(t *testing.T) {
 	t.Parallel()
-	linear := func(rows string) *trial { return fullSteps(t, write(t, "rows.svm", rows), "adagrad", 1) }
+	linear := func(rows string) *trial {
+		r := fullSteps(t, write(t, "rows.svm", rows), "adagrad", 1)
+		r.Config.Model.Type = "linear"
+		return r
+	}
 	first, next := linear("1 1:1\n0 1:1\n"), linear("1 1:1 2:1\n")
 	first.run(t)
 	next.Config.Train.InitFrom, next.Config.Data.Check = first.result.Model, new(false)
