@@ -148,6 +148,9 @@ func (l *Learner) learnHeads() error {
 			}
 			return err
 		}
+		if len(heads) == 1 {
+			l.enc.Positives = only.enc.Positives
+		}
 		heads[h] = only.enc.Heads()[0]
 		heads[h].Column, heads[h].FirstScore, heads[h].ConstantLoss = head.Column, scores, only.constantLoss()
 		scores += heads[h].Outputs()
