@@ -20,11 +20,11 @@ func (f *fitted) calibrate(ctx context.Context) error {
 		return err
 	}
 	trained := tallies.Head(0)
-	memorised, err := f.memorised(ctx)
+	keys, err := f.keys(ctx)
 	if err != nil {
 		return err
 	}
-	correction, doubt := f.data.trainedCorrection(trained, memorised)
+	correction, doubt := f.trainedCorrection(trained, keys)
 	f.spec.Offset += float32(correction)
 	if f.data.heldOut.rows() == 0 {
 		return nil
@@ -49,30 +49,40 @@ func (f *fitted) calibrate(ctx context.Context) error {
 	return nil
 }
 
-// memorised estimates, from 0 to 1, how far the model knows its training rows by heart. That grows with its keys and its epochs.
-func (f *fitted) memorised(ctx context.Context) (float64, error) {
-	// With this many rows for each key, one epoch is taken to be half way.
-	const rowsPerKey = 10
-	first := slices.IndexFunc(f.final, func(v variable) bool { return v.Table != nil })
+// keys counts the keys that have weights.
+func (f *fitted) keys(ctx context.Context) (int64, error) {
+	first := slices.IndexFunc(f.weights, func(v variable) bool { return v.Table != nil })
 	if first < 0 {
 		return 0, nil
 	}
-	keys, err := f.weights[first].Table.Rows(ctx)
+	return f.weights[first].Table.Rows(ctx)
+}
+
+// memorised estimates, from 0 to 1, how far the model knows its training rows by heart. That grows with its keys and its epochs.
+func (f *fitted) memorised(keys int64) float64 {
+	// With this many rows for each key, one epoch is taken to be half way.
+	const rowsPerKey = 10
 	capacity := rowsPerKey * float64(keys) * float64(f.bestEpoch)
-	return capacity / (capacity + float64(f.data.train.rows())), err
+	return capacity / (capacity + float64(f.data.train.rows()))
 }
 
 // trainedCorrection returns the change of the offset that the training rows call for, and about how wrong it may be.
-func (d *prepared) trainedCorrection(trained *metric.Tally, memorised float64) (correction, doubt float64) {
-	unsampled, kept := trained.Correction(1), d.Negatives.Kept
+func (f *fitted) trainedCorrection(trained *metric.Tally, keys int64) (correction, doubt float64) {
+	unsampled, kept := trained.Correction(1), f.data.Negatives.Kept
 	// The job's own sampling leaves most negatives unseen, so they score as new ones will.
 	if kept == 0 || trained.Negative == 0 || trained.Positive == 0 {
 		return unsampled, 0
 	}
 	// Otherwise each negative has been trained on. One that was memorised scores lower than the many that it stands for, which makes
 	// that correction too high. The rows as they were trained on do not have that fault, as the positives score higher by as much.
-	asTrained := trained.Correction(kept) + math.Log(kept)
-	return (1-memorised)*unsampled + memorised*asTrained, memorised * math.Abs(unsampled-asTrained) / 2
+	gap := unsampled - trained.Correction(kept) - math.Log(kept)
+	excess := f.memorised(keys) * gap
+	if gap > 0 {
+		// Even in a small model, each key's weight fits away about one negative. That matters where the negatives are few.
+		negatives := float64(f.data.train.rows()) * (1 - f.data.Sample.Positives)
+		excess = max(excess, min(float64(keys)/negatives, gap/2))
+	}
+	return unsampled - excess, math.Abs(excess) / 2
 }
 
 // heldOutCorrection returns the further change that the held-out rows call for, weighing their noise against the doubt.

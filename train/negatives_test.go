@@ -100,6 +100,23 @@ func TestAModelOfSampledNegativesIsCalibrated(t *testing.T) {
 	}
 }
 
+func TestFewNegativesLeaveNoBias(t *testing.T) {
+	// One job's 3,000 negatives have a noise of over 1%, so a bias shows only in the mean of several.
+	const jobs = 6
+	test := rareClicks(t, 20_000, 1, 99)
+	var mean float64
+	for seed := range uint64(jobs) {
+		r := newTrial(t, rareClicks(t, 300_000, 0.01, seed))
+		r.Config.Data.Test, r.Config.Data.NegativesKept = []string{test}, 0.01
+		r.Config.Train.Epochs, r.Config.Train.Mode = 1, "sync"
+		mean += r.run(t).Test["calibration"] / jobs
+	}
+	t.Logf("%.4f", mean)
+	if !(math.Abs(mean-1) <= 0.02) {
+		t.Errorf("on average %.4f times as many positives are predicted as there are", mean)
+	}
+}
+
 func TestMemorisedNegativesDoNotSwayTheCalibration(t *testing.T) {
 	// The held-out negatives must be so many that their noise, here about 1.2%, lies well within the bound.
 	const items = 16_000
