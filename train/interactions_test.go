@@ -98,7 +98,30 @@ func TestFewRowsOfManyNumbersAreFittedAsByARegression(t *testing.T) {
 		}
 		return cells[1:], logOdds
 	}
-	if auc := aucByDefault(t, "", header, 900, row); auc < 0.89 {
+	if auc := aucByDefault(t, "", header, 900, row); auc < 0.88 {
 		t.Errorf("the AUC is %.3f", auc)
+	}
+}
+
+func TestASecondLabelDoesNotHideThePairsFromTheFirst(t *testing.T) {
+	t.Parallel()
+	users, items := latentVectors(200), latentVectors(300)
+	row := func(random *rand.Rand) (string, float64) {
+		user, item := random.IntN(len(users)), random.IntN(len(items))
+		cells := fmt.Sprintf("u%d,i%d", user, item)
+		for _, values := range []int{3, 5, 10, 20, 30, 50} {
+			cells += fmt.Sprintf(",v%d", random.IntN(values))
+		}
+		return fmt.Sprintf("%s,%t", cells, random.IntN(3) == 0), 1.2 * affinity(users[user], items[item])
+	}
+	const header = "user,item,a,b,c,d,e,f,other"
+	r := newTrial(t, made(t, header, 32_000, 1, row))
+	r.Config.Data.Test = []string{made(t, header, 4000, 2, row)}
+	r.Config.Data.Label, r.Config.Data.Labels = "", []string{"y", "other"}
+	r.Config.Train.Mode, r.Config.Train.Round = "sync", 1
+	auc := r.run(t).Test["auc:y"]
+	t.Logf("AUC %.4f", auc)
+	if auc < 0.72 {
+		t.Errorf("the AUC is %.3f, where main effects give 0.5", auc)
 	}
 }

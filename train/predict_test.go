@@ -117,7 +117,7 @@ func TestADamagedModelIsRefusedWithItsCause(t *testing.T) {
 	description, weights := string(must(os.ReadFile(filepath.Join(r.Out, "model", "model.json")))(t)), string(r.weightsFile(t))
 	for text, files := range map[string][2]string{
 		"format version 3": {strings.Replace(description, `"version": 1`, `"version": 3`, 1), weights},
-		"tensor embedding": {strings.Replace(description, `"dim": 32`, `"dim": 9`, 1), weights},
+		"tensor embedding": {strings.Replace(description, `"dim": 64`, `"dim": 9`, 1), weights},
 		"not registered":   {strings.Replace(description, "deepfm", "other", 1), weights},
 		"model.json":       {description[:100], weights},
 		"cut short":        {description, weights[:len(weights)-1]},

@@ -141,7 +141,7 @@ func TestAnotherJobInTheFolderIsRefusedByName(t *testing.T) {
 		"the validation data differs":         func(c *train.Config) { c.Data.Validation = []string{other} },
 		`data.ignore was unset, not ["item"]`: func(c *train.Config) { c.Data.Ignore = []string{"item"} },
 		"model.type was deepfm, not mlp":      func(c *train.Config) { c.Model.Type = "mlp" },
-		"model.dim was 32, not 4":              func(c *train.Config) { c.Model.Dim = 4 },
+		"model.dim was 64, not 4":             func(c *train.Config) { c.Model.Dim = 4 },
 		"train.batch_size was 128, not 7":     func(c *train.Config) { c.Train.BatchSize = new(7) },
 		"train.mode was async, not sync":      func(c *train.Config) { c.Train.Mode = "sync" },
 		"train.epochs was a fixed number":     func(c *train.Config) { c.Train.Epochs = 0 },

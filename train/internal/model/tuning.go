@@ -137,7 +137,7 @@ func keysInRow(enc *feature.Encoding) float64 {
 // usualSizes gives wider embeddings to fewer fields, so that a row costs about the same.
 func usualSizes(enc *feature.Encoding) (dim int, hidden []int) {
 	const rowWidth = 200
-	dim, hidden = 32, []int{64, 32}
+	dim, hidden = 64, []int{64, 32}
 	for dim > 8 && float64(dim)*keysInRow(enc) > rowWidth {
 		dim /= 2
 	}
