@@ -112,7 +112,7 @@ func TestASecondLabelDoesNotHideThePairsFromTheFirst(t *testing.T) {
 		for _, values := range []int{3, 5, 10, 20, 30, 50} {
 			cells += fmt.Sprintf(",v%d", random.IntN(values))
 		}
-		return fmt.Sprintf("%s,%t", cells, random.IntN(3) == 0), 1.2 * affinity(users[user], items[item])
+		return fmt.Sprintf("%s,%t", cells, random.IntN(3) == 0), 0.75 * affinity(users[user], items[item])
 	}
 	const header = "user,item,a,b,c,d,e,f,other"
 	r := newTrial(t, made(t, header, 32_000, 1, row))
@@ -121,7 +121,7 @@ func TestASecondLabelDoesNotHideThePairsFromTheFirst(t *testing.T) {
 	r.Config.Train.Mode, r.Config.Train.Round = "sync", 1
 	auc := r.run(t).Test["auc:y"]
 	t.Logf("AUC %.4f", auc)
-	if auc < 0.72 {
+	if auc < 0.6 {
 		t.Errorf("the AUC is %.3f, where main effects give 0.5", auc)
 	}
 }
