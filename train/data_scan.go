@@ -13,6 +13,9 @@ func (j Job) firstScan(ctx context.Context, scan *scanner) (s dataState, err err
 		if from, err = readOrigin(ctx, dir); err != nil {
 			return s, err
 		}
+		if err := from.checkNegativesStated(j.Config.Data); err != nil {
+			return s, err
+		}
 	}
 	if s, err = j.scanAll(ctx, scan, from); err != nil {
 		return s, err

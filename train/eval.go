@@ -14,6 +14,8 @@ import (
 
 // EvalOptions ask for more than a model's metrics.
 type EvalOptions struct {
+	// Label names one of several labels to be evaluated as if it were the only one. The files need not have the others.
+	Label string
 	// By lists the columns whose slices are wanted. An entry that is no column's name may hold several, with commas between them.
 	// A column that the model reads as categories has a slice for each value, and so have text and whole numbers that repeat.
 	// More than 32 different other numbers or dates are joined into ranges, unless EachValue is set. A retrieval model has no slices.
@@ -23,7 +25,7 @@ type EvalOptions struct {
 	Ranges []string
 	// Importance asks for each column's importance. It is refused for libsvm data, images and retrieval.
 	Importance bool
-	// Compare is another model to score the same rows with. It may use other columns, and must predict all that this model does.
+	// Compare is another model to score the same rows with. It may use other columns. Only the labels of both are evaluated.
 	// The rows keep this model's weights, and one that is bad for either model is bad for both.
 	Compare *Predictor
 	// Report is given a page of HTML that needs no other file. It implies Importance, where there is one, and [Evaluation.Curves].
@@ -35,6 +37,8 @@ type Evaluation struct {
 	Rows    int64   `json:"rows"`
 	BadRows int64   `json:"bad_rows"`
 	Metrics Metrics `json:"metrics"`
+	// Labels names the labels in the model's order, if several were evaluated.
+	Labels []string `json:"labels,omitempty"`
 	// Notes say why a metric is absent, and which metrics leave rows out.
 	Notes []string `json:"notes,omitempty"`
 	// Slices come column by column. Ranges are in their order, and values are ordered from the largest.
@@ -86,7 +90,10 @@ func (p *Predictor) EvaluateWith(ctx context.Context, in Input, options EvalOpti
 	if options.Importance && whyNot != "" {
 		return nil, setting.Invalid("there is no importance, because %s", whyNot)
 	}
-	e := &evaluator{model: p, otherModel: options.Compare, in: in, heads: enc.Heads(), outputs: enc.Outputs()}
+	e := &evaluator{model: p, otherModel: options.Compare, in: in}
+	if err := e.selectLabels(ctx, options.Label); err != nil {
+		return nil, err
+	}
 	if enc.Task == feature.Retrieval {
 		return e.evaluateRanking(ctx, options)
 	}
@@ -95,17 +102,17 @@ func (p *Predictor) EvaluateWith(ctx context.Context, in Input, options EvalOpti
 	}
 	var err error
 	if options.Compare != nil {
-		if e.other, err = p.follow(ctx, options.Compare, in); err != nil {
+		if e.other, err = e.model.follow(ctx, e.otherModel, e.in); err != nil {
 			return nil, err
 		}
 		defer e.other.stop()
 		e.paired = assess.NewPaired(e.heads, in.Options.Group != "")
 	}
-	if e.slicers, err = p.newSlicers(ctx, in, options); err != nil {
+	if e.slicers, err = e.model.newSlicers(ctx, e.in, options); err != nil {
 		return nil, err
 	}
 	if options.Importance || options.Report != nil && whyNot == "" {
-		e.permuter = assess.NewPermuter(enc)
+		e.permuter = assess.NewPermuter(e.model.description.Encoding)
 	}
 	if options.Report != nil {
 		e.drawn = assess.NewSample[curveRow](curveRows, curveBytes)
@@ -120,7 +127,7 @@ func (p *Predictor) EvaluateWith(ctx context.Context, in Input, options EvalOpti
 		}
 	}
 	if e.permuter != nil {
-		if result.Importance, err = p.importance(ctx, e.permuter); err != nil {
+		if result.Importance, err = e.model.importance(ctx, e.permuter); err != nil {
 			return nil, err
 		}
 	}
@@ -139,6 +146,8 @@ type evaluator struct {
 	in      Input
 	heads   []feature.Head
 	outputs int
+	// notes are about the choice of labels.
+	notes []string
 
 	all     tallyPair
 	slicers []*slicer
@@ -170,7 +179,11 @@ func (e *evaluator) tally(ctx context.Context) (*Evaluation, error) {
 		return nil, err
 	}
 	all, enc := &e.all.this, e.model.description.Encoding
-	result := &Evaluation{Rows: all.Rows, BadRows: read.badRows + e.unpaired, Metrics: all.Metrics(e.heads), Notes: all.Notes(e.heads)}
+	result := &Evaluation{Rows: all.Rows, BadRows: read.badRows + e.unpaired, Metrics: all.Metrics(e.heads)}
+	result.Notes = append(e.notes, all.Notes(e.heads)...)
+	for _, head := range enc.Labels {
+		result.Labels = append(result.Labels, head.Name)
+	}
 	if e.other != nil {
 		if err := e.other.finish(result.Rows + result.BadRows); err != nil {
 			return nil, err

@@ -3,6 +3,7 @@ package train
 import (
 	"context"
 	"fmt"
+	"math"
 	"strings"
 
 	"github.com/muster/muster/train/internal/assess"
@@ -24,7 +25,8 @@ type Comparison struct {
 	// Differences has this model's metrics minus the other's.
 	Differences map[string]Difference `json:"differences"`
 	// Better names the model that is better in one of the deciding metrics and worse in none. Those are each label's loss, and its group
-	// AUC, or failing that its AUC or accuracy. In retrieval they are NDCG and recall. Verdict says the same in a sentence.
+	// AUC, or failing that its AUC or accuracy. In retrieval they are NDCG and recall. Verdict says the same in a sentence,
+	// and adds one for a calibration that is clearly worse in either model.
 	Better  string `json:"better,omitempty"`
 	Verdict string `json:"verdict"`
 	// Notes say how the intervals were made, and why any is absent.
@@ -70,7 +72,27 @@ func (e *evaluator) newComparison(these, others Metrics, margins map[string]floa
 		c.Differences[name] = differenceOf(name, this, others[name], margins)
 	}
 	c.decide(e.heads, e.model.dir, e.otherModel.dir)
+	for _, head := range e.heads {
+		c.mentionCalibration(metricName("calibration", e.heads, head), these, e.model.dir, e.otherModel.dir)
+	}
 	return c
+}
+
+// mentionCalibration adds a sentence to the verdict if one model's calibration is further from 1 than the other's, by more than chance
+// explains and by enough to matter. It does not decide, as a shift of the base rate moves it.
+func (c *Comparison) mentionCalibration(name string, these Metrics, this, other string) {
+	const matters = 0.05
+	d := c.Differences[name]
+	if d.Low == nil {
+		return
+	}
+	worse, far, near := this, these[name], c.Other[name]
+	if math.Abs(far-1) < math.Abs(near-1) {
+		worse, far, near = other, near, far
+	}
+	if math.Abs(far-1)-math.Abs(near-1) > max(*d.High-d.Value, matters) {
+		c.Verdict += fmt.Sprintf(" The %s is clearly worse in %s: %.2f against %.2f, where 1 is right.", MetricLabel(name), worse, far, near)
+	}
 }
 
 // compare measures the differences once all rows have been tallied.

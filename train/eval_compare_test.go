@@ -122,7 +122,7 @@ func TestOnlyModelsThatPredictTheSameAreCompared(t *testing.T) {
 		_, err := this.EvaluateWith(t.Context(), in, train.EvalOptions{Compare: other})
 		wantFailure(t, err, "bad_config", text)
 	}
-	_, err := both.EvaluateWith(t.Context(), in, train.EvalOptions{Compare: this})
+	_, err := both.EvaluateWith(t.Context(), in, train.EvalOptions{Compare: this, Label: "cheap"})
 	wantFailure(t, err, "bad_config", "does not have the label cheap")
 
 	var page strings.Builder
@@ -131,6 +131,52 @@ func TestOnlyModelsThatPredictTheSameAreCompared(t *testing.T) {
 		t.Errorf("one of two labels has %v, want %v", got, want)
 	}
 	testkit.WantText(t, "the page", page.String(), "Label cheap", "By shop, for the label y", "AUC of y")
+}
+
+func TestSomeLabelsAreEvaluatedWithoutTheOthers(t *testing.T) {
+	t.Parallel()
+	plain := table(t, "binary", 400, 1)
+	data := withColumn(t, plain, "size", func(i int, _ []string) string { return fmt.Sprint("s", i%3) })
+	data = withColumn(t, data, "cheap", func(_ int, row []string) string { return fmt.Sprint(row[2][0] == '-') })
+	model := func(ignore []string, labels ...string) *train.Predictor {
+		return quickModel(t, data, func(o *train.DataOptions) { o.Label, o.Labels, o.Ignore = "", labels, ignore })
+	}
+	three, two := model(nil, "size", "y", "cheap"), model([]string{"size"}, "cheap", "y")
+	ofThree, ofTwo := evaluated(t, three, data, train.EvalOptions{}).Metrics, evaluated(t, two, data, train.EvalOptions{}).Metrics
+
+	one := evaluated(t, three, plain, train.EvalOptions{Label: "y", Compare: two, By: []string{"shop"}, Report: new(strings.Builder)})
+	if !reflect.DeepEqual(one.Metrics, ofThree.Of("y")) || !reflect.DeepEqual(one.Comparison.Other, ofTwo.Of("y")) {
+		t.Errorf("y alone has %v and %v, want %v and %v", one.Metrics, one.Comparison.Other, ofThree.Of("y"), ofTwo.Of("y"))
+	}
+	shared := evaluated(t, three, data, train.EvalOptions{Compare: two})
+	for _, label := range []string{"y", "cheap"} {
+		these, others := shared.Metrics.Of(label), shared.Comparison.Other.Of(label)
+		if !reflect.DeepEqual(these, ofThree.Of(label)) || !reflect.DeepEqual(others, ofTwo.Of(label)) {
+			t.Errorf("%s has %v and %v, want %v and %v", label, these, others, ofThree.Of(label), ofTwo.Of(label))
+		}
+	}
+	testkit.WantText(t, "the note", shared.Notes[0], "of y and cheap alone")
+	testkit.WantText(t, "the order", strings.Join(shared.MetricNames(), " "), "loss auc:y ", "entropy:y auc:cheap ")
+	_, err := three.EvaluateWith(t.Context(), train.Input{Paths: []string{data}}, train.EvalOptions{Label: "shop"})
+	wantFailure(t, err, "bad_config", "predicts size, y and cheap, not shop")
+}
+
+func TestTheVerdictMentionsAClearlyWorseCalibration(t *testing.T) {
+	t.Parallel()
+	data := table(t, "binary", 3000, 1)
+	var skewed [][]string
+	for i, row := range cellsOf(t, data) {
+		if row[3] != "false" || i%4 == 0 {
+			skewed = append(skewed, row)
+		}
+	}
+	right, high := quickModel(t, data, nil), quickModel(t, writeCells(t, skewed), nil)
+	_, sentence, _ := strings.Cut(evaluated(t, high, data, train.EvalOptions{Compare: right}).Comparison.Verdict, ". ")
+	testkit.WantText(t, "the verdict", sentence, "The calibration is clearly worse in ")
+	testkit.WantText(t, "the opposite verdict", evaluated(t, right, data, train.EvalOptions{Compare: high}).Comparison.Verdict, sentence)
+	if verdict := evaluated(t, right, data, train.EvalOptions{Compare: right}).Comparison.Verdict; strings.Contains(verdict, "calibration") {
+		t.Error(verdict)
+	}
 }
 
 func TestRetrievalModelsAreComparedUserByUser(t *testing.T) {

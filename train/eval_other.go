@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"iter"
 	"math"
-	"slices"
 
 	"github.com/muster/muster/internal/launch/setting"
 	"github.com/muster/muster/train/internal/dataset"
@@ -33,9 +32,10 @@ func matchHeads(this, other *Predictor) ([]matchedHead, error) {
 	var matches []matchedHead
 	for _, head := range ours.Heads() {
 		label := source.Show(head.Name)
-		i := slices.IndexFunc(theirs.Heads(), func(h feature.Head) bool {
-			return unnamed || source.FoldName(h.Name) == source.FoldName(head.Name)
-		})
+		i := findHead(theirs.Heads(), head.Name)
+		if unnamed {
+			i = 0
+		}
 		if i < 0 {
 			return nil, refuse("the second does not have the label %s", label)
 		}
@@ -83,6 +83,7 @@ func (p *Predictor) follow(ctx context.Context, other *Predictor, in Input) (*fo
 	f := &follower{model: other, matches: matches}
 	// The labels have been matched, and the rows have the first model's weights and groups.
 	in.Options.Labels, in.Options.Label, in.Options.Weight, in.Options.Group = nil, "", "", ""
+	in.Options.Task, in.Options.Positive = "", ""
 	if note := in.Note; note != nil {
 		in.Note = func(line string) { note(other.dir + ": " + line) }
 	}

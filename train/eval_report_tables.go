@@ -34,7 +34,7 @@ func (i Interval) bounds() (low, high float64) {
 func (r reporter) comparison() report.Section {
 	c := r.Comparison
 	table := report.Table{Header: []string{"metric", "this model", "other model", "difference", "95% interval", "this model is", ""}}
-	for _, name := range r.Metrics.Names() {
+	for _, name := range r.MetricNames() {
 		d := c.Differences[name]
 		low, high := d.bounds()
 		interval, outcome := noFigure, noFigure

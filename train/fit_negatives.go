@@ -12,7 +12,7 @@ import (
 )
 
 // A network and its offset give the log odds in data that was not sampled. Keeping a share r of the negatives raises the log odds by
-// -ln r, so training adds that before it takes the loss. A model thus holds no rate, and a warm start may have another.
+// -ln r, so training adds that before it takes the loss. No score thus needs the rate, and a warm start may have another.
 
 // fewestNegatives is the lowest share of the negatives that a job may state.
 const fewestNegatives = 1e-6
@@ -23,15 +23,32 @@ func (d Data) negatives() model.Negatives {
 	return model.Negatives{Kept: math.Mod(d.NegativesKept, 1), Drawn: math.Mod(d.SampleNegatives, 1)}
 }
 
-// checkNegatives refuses a rate that is no share.
+func needsOneLabel(key string) error {
+	return setting.Invalid("%s: a negative of one label may be a positive of another, so it needs a job with one label", key)
+}
+
+// checkNegatives refuses a rate that is no share, or that is stated with several labels.
 func (d Data) checkNegatives() error {
 	check := func(key string, share float64) error {
+		if share != 0 && len(d.Labels) > 1 {
+			return needsOneLabel(key)
+		}
 		if share == 0 || share >= fewestNegatives && share <= 1 {
 			return nil
 		}
 		return setting.Invalid("%s: must be a share from %g to 1, not %v", key, fewestNegatives, share)
 	}
 	return cmp.Or(check("data.negatives_kept", d.NegativesKept), check("data.sample_negatives", d.SampleNegatives))
+}
+
+// checkNegativesStated refuses a warm start that is silent about a rate which the earlier job had. Nothing in the new files shows
+// whether they were sampled alike, and a wrong guess either way would scale every probability.
+func (o *origin) checkNegativesStated(data Data) error {
+	if o.NegativesKept == 0 || data.NegativesKept != 0 {
+		return nil
+	}
+	return setting.Invalid("data.negatives_kept: the model in %s was trained on data that kept %g of its negatives, so state the "+
+		"new data's share: --set data.negatives_kept=%[2]g if it was sampled alike, or 1 if it has them all", o.Dir, o.NegativesKept)
 }
 
 // adoptNegatives takes the job's rates, or refuses them if they do not suit the task or differ from those of an earlier start.
@@ -49,7 +66,7 @@ func (j Job) adoptNegatives(d *prepared, resumed bool) error {
 	case resumed && was.Drawn != now.Drawn:
 		return incompatible("its data.sample_negatives was %v, not %v", cmp.Or(was.Drawn, 1), cmp.Or(now.Drawn, 1))
 	case stated && d.Encoding.Task == feature.MultiLabel:
-		return setting.Invalid("%s: a negative of one label may be a positive of another, so it needs a job with one label", key)
+		return needsOneLabel(key)
 	case stated && d.Encoding.Task != feature.Binary:
 		return setting.Invalid("%s: only a binary task has negative rows, and this one is %s", key, d.Encoding.Task)
 	case now.Rate() < 1 && d.Encoding.Version == 1:

@@ -33,6 +33,8 @@ type origin struct {
 	Values []saved.ValuesFile `cbor:",omitempty"`
 	// Sources has an entry for each of the new job's parameters, or is nil if they are the earlier model's.
 	Sources []model.Source
+	// NegativesKept is the earlier job's data.negatives_kept, or 0 if its data had all the negatives.
+	NegativesKept float64 `cbor:",omitempty"`
 	// Gains says that the new job has columns that the earlier model lacks.
 	Gains bool `cbor:",omitempty"`
 	// Checkpoint names the earlier job's last checkpoint, if Dir has one.
@@ -85,7 +87,7 @@ func readOrigin(ctx context.Context, dir string) (*origin, error) {
 	}
 	return &origin{
 		originKey: originKey{absolutePath(dir), checksum}, Spec: m.Network, Encoding: m.Encoding, Rows: m.Rows(), Shards: m.ShardCounts(),
-		Values:     m.Values,
+		Values: m.Values, NegativesKept: m.NegativesKept,
 		Checkpoint: checkpoint, SetsState: true,
 	}, nil
 }

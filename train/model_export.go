@@ -57,6 +57,7 @@ func (f *fitted) export(ctx context.Context, out, subfolder string, permit saved
 		return err
 	}
 	dir, description := storage.Join(out, subfolder), saved.Description{Network: f.spec, Encoding: f.data.Encoding}
+	description.NegativesKept = f.data.Negatives.Kept
 	if description.Values, err = f.data.valuesFiles(f.Config.Model, f.spec); err != nil {
 		return err
 	}

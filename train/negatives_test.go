@@ -156,6 +156,23 @@ func TestAWarmStartMayHaveAnotherRateOfNegatives(t *testing.T) {
 	}
 }
 
+func TestAWarmStartMustStateARateIfTheEarlierJobHadOne(t *testing.T) {
+	from := func(earlier string, kept float64) *trial {
+		r := newTrial(t, rareClicks(t, 5000, 0.1, 1))
+		r.Config.Model.Type, r.cluster.Cluster.Workers = "linear", 1
+		r.Config.Train.Epochs, r.Config.Train.InitFrom, r.Config.Data.NegativesKept = 1, earlier, kept
+		return r
+	}
+	sampled := from("", 0.1)
+	sampled.run(t)
+	for _, dir := range []string{sampled.Out, sampled.Out + "/model"} {
+		wantFailure(t, from(dir, 0).try(t.Context()), "bad_config", "--set data.negatives_kept=0.1 if it was sampled alike, or 1")
+	}
+	whole := from(sampled.Out, 1)
+	whole.run(t)
+	from(whole.Out, 0).run(t)
+}
+
 func TestValidationDataKeepsAllItsNegatives(t *testing.T) {
 	whole := []string{rareClicks(t, 10_000, 1, 2)}
 	r := newTrial(t, rareClicks(t, 50_000, 0.1, 1))

@@ -26,6 +26,8 @@ type Predictor struct {
 	// indexes has an entry for each parameter, which is nil unless that is a table.
 	indexes []*saved.Index
 	scorers sync.Pool
+	// view is set in a model that has no weights of its own, and serves only for evaluating some labels of another.
+	view *headView
 
 	// open is held for reading while the weights are in use. Close sets file to nil.
 	open sync.RWMutex
@@ -192,6 +194,9 @@ func (p *Predictor) newScorer() (*scorer, error) {
 }
 
 func (p *Predictor) score(rows *feature.Rows, use func(nn.Network, []float32)) error {
+	if p.view != nil {
+		return p.view.score(rows, use)
+	}
 	return p.withScorer(rows, func(s *scorer) error {
 		scores := s.Scores()
 		if !kernel.AllFinite(scores) {
@@ -230,6 +235,9 @@ func (p *Predictor) withScorer(rows *feature.Rows, use func(*scorer) error) (err
 
 // knows reports whether any table has a row for a key. A closed model knows none.
 func (p *Predictor) knows(key uint64) bool {
+	if p.view != nil {
+		return p.view.whole.knows(key)
+	}
 	p.open.RLock()
 	defer p.open.RUnlock()
 	return p.file != nil && slices.ContainsFunc(p.indexes, func(index *saved.Index) bool { return index != nil && index.Has(key) })

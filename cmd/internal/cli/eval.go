@@ -25,6 +25,7 @@ func evalCommand() *cobra.Command {
 	}
 	var options train.EvalOptions
 	flags := cmd.Flags()
+	flags.StringVar(&options.Label, "label", "", "of a model with several labels, judge only this `COLUMN`; the files need no other")
 	flags.StringArrayVar(&options.By, "by", nil, "also give the metrics for each value or range of these `COLUMNS`; may be repeated")
 	flags.BoolVar(&options.EachValue, "each-value", false, "with --by, do not join measurements and dates into ranges")
 	flags.StringArrayVar(&options.Ranges, "by-range", nil, "like --by, but always join the numbers or dates of these `COLUMNS` into ranges")
@@ -40,6 +41,8 @@ func evalCommand() *cobra.Command {
 			return setting.Invalid("--each-value has no effect without --by")
 		case flags.Changed("compare") && *other == "":
 			return setting.Invalid("--compare needs the folder of a model")
+		case flags.Changed("label") && options.Label == "":
+			return setting.Invalid("--label needs the name of one of the model's labels")
 		case flags.Changed("report"):
 			return checkReportName(*report)
 		}

@@ -12,7 +12,11 @@ import (
 
 // printEvaluation shows the importance only if it was asked for, as a report computes it too.
 func printEvaluation(out *console.Console, result *train.Evaluation, withImportance bool) {
-	out.Line("%s rows: %s", console.Count(result.Rows), result.Metrics)
+	if len(result.Labels) > 0 {
+		printLabels(out, result)
+	} else {
+		out.Line("%s rows: %s", console.Count(result.Rows), result.Metrics)
+	}
 	for _, note := range result.Notes {
 		out.Line("%s", note)
 	}
@@ -20,14 +24,57 @@ func printEvaluation(out *console.Console, result *train.Evaluation, withImporta
 		out.Line("%s bad rows were skipped", console.Count(result.BadRows))
 	}
 	for _, column := range result.SlicesByColumn() {
-		printSlices(out, column)
+		if len(result.Labels) == 0 {
+			printSlices(out, column)
+		}
+		for _, label := range result.Labels {
+			printSlicesOfLabel(out, column, label, result.Metrics.Of(label).Names())
+		}
 	}
 	if withImportance {
-		printImportance(out, result.Importance, result.Metrics)
+		printImportance(out, result)
 	}
 	if result.Comparison != nil {
-		printComparison(out, result.Comparison, result.Metrics)
+		printComparison(out, result)
 	}
+}
+
+// printLabels gives each of several labels a line.
+func printLabels(out *console.Console, result *train.Evaluation) {
+	out.Line("%s rows", console.Count(result.Rows))
+	for _, label := range result.Labels {
+		if metrics := result.Metrics.Of(label); len(metrics) > 0 {
+			out.Line("label %s: %s", label, metrics)
+		}
+	}
+}
+
+// printSlicesOfLabel has a column for each of the named metrics, and a dash where a slice leaves one undefined.
+func printSlicesOfLabel(out *console.Console, column []train.Slice, label string, names []string) {
+	header := []string{column[0].Column, "rows"}
+	for _, name := range names {
+		header = append(header, train.MetricLabel(name))
+	}
+	rows := [][]string{header}
+	addRow := func(metrics train.Metrics, row ...string) {
+		for _, name := range names {
+			cell := "-"
+			if value, ok := metrics[name]; ok {
+				cell = fmt.Sprintf("%.4f", value)
+			}
+			row = append(row, cell)
+		}
+		rows = append(rows, row)
+	}
+	for _, s := range column {
+		addRow(s.Metrics.Of(label), cmp.Or(strings.TrimSpace(s.Value), "(missing)"), console.Count(s.Rows))
+		if len(s.Other) > 0 {
+			addRow(s.Other.Of(label), "  other model", "")
+		}
+	}
+	out.Line("")
+	out.Line("label %s", label)
+	out.Table("", rows)
 }
 
 func printSlices(out *console.Console, column []train.Slice) {
@@ -43,12 +90,13 @@ func printSlices(out *console.Console, column []train.Slice) {
 	out.Table("", rows)
 }
 
-func printImportance(out *console.Console, importance *train.Importance, metrics train.Metrics) {
+// importanceTable has a column for each of the metrics that were measured. The suffix completes their names if there are several labels.
+func importanceTable(importance *train.Importance, metrics train.Metrics, suffix string) [][]string {
 	rows := [][]string{{"column"}}
 	for i, column := range importance.Columns {
 		row := []string{column.Name}
 		for _, name := range metrics.Names() {
-			worsening, ok := column.Worsening[name]
+			worsening, ok := column.Worsening[name+suffix]
 			if !ok {
 				continue
 			}
@@ -63,9 +111,21 @@ func printImportance(out *console.Console, importance *train.Importance, metrics
 		}
 		rows = append(rows, row)
 	}
+	return rows
+}
+
+func printImportance(out *console.Console, result *train.Evaluation) {
+	importance := result.Importance
 	out.Line("")
 	out.Line("Importance: each column shuffled among %s rows, with 95%% intervals", console.Count(importance.Rows))
-	out.Table("", rows)
+	if len(result.Labels) == 0 {
+		out.Table("", importanceTable(importance, result.Metrics, ""))
+	}
+	for _, label := range result.Labels {
+		out.Line("")
+		out.Line("label %s", label)
+		out.Table("", importanceTable(importance, result.Metrics.Of(label), ":"+label))
+	}
 	isScreened := func(c train.ColumnImportance) bool { return c.Rows < importance.Rows }
 	if i := slices.IndexFunc(importance.Columns, isScreened); i >= 0 {
 		out.Line("the columns after the first %d mattered less on %s rows, so their figures are of only those rows",
@@ -73,9 +133,10 @@ func printImportance(out *console.Console, importance *train.Importance, metrics
 	}
 }
 
-func printComparison(out *console.Console, c *train.Comparison, metrics train.Metrics) {
+func printComparison(out *console.Console, result *train.Evaluation) {
+	c, metrics := result.Comparison, result.Metrics
 	rows := [][]string{{"metric", "this model", "other model", "difference", "95% interval", "this model is"}}
-	for _, name := range metrics.Names() {
+	for _, name := range result.MetricNames() {
 		d := c.Differences[name]
 		row := []string{
 			train.MetricLabel(name), fmt.Sprintf("%.4f", metrics[name]), fmt.Sprintf("%.4f", c.Other[name]), fmt.Sprintf("%+.4f", d.Value),

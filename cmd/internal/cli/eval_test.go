@@ -2,6 +2,8 @@ package cli
 
 import (
 	"encoding/json"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/muster/muster/internal/testing/testkit"
@@ -50,4 +52,22 @@ func TestEvalSlicesWeighsComparesAndReports(t *testing.T) {
 	if want := d.run(0, "muster eval new rows.csv --by price --compare old").stdout(); got != want {
 		t.Errorf("standard input gives %s, and the file %s", got, want)
 	}
+}
+
+func TestEvalPrintsSeveralLabelsInTheModelsOrder(t *testing.T) {
+	d := newDesk(t)
+	d.run(0, "muster run --train rows.csv --labels y,note --model linear --epochs 1 --workers 1 --out both")
+	var titles []string
+	for line := range strings.Lines(d.run(0, "muster eval both rows.csv --by shop --importance").stdout()) {
+		if title, _, _ := strings.Cut(strings.TrimSpace(line), ":"); strings.HasPrefix(title, "label ") {
+			titles = append(titles, title)
+		}
+		if len(line) > 120 {
+			t.Errorf("a line is too long: %s", line)
+		}
+	}
+	if want := slices.Repeat([]string{"label y", "label note"}, 3); !slices.Equal(titles, want) {
+		t.Errorf("got %q, want %q", titles, want)
+	}
+	d.run(0, "muster eval both rows.csv --label y").says("2,000 rows: AUC ")
 }

@@ -98,7 +98,7 @@ func TestPredictReadsStandardInputAndWritesWholeFiles(t *testing.T) {
 		{2, "", "rows.csv --output new.parquet.gz", "a format that is not written"},
 		{2, "", "rows.csv --set data.time=price", "data.time would have no effect"},
 		{2, "", "rows.csv --set data.group=shop", "data.group would have no effect"},
-		{2, "", "rows.csv --set data.negatives_kept=0.5", "does not say how to read a file"},
+		{2, "", "rows.csv --set data.negatives_kept=0.5", "is only for training"},
 		{2, "", "rows.csv --output job", "must name a file"},
 		{2, "", "kept.parquet --keep probability --output new.parquet", `two columns would be called "probability"`},
 	} {

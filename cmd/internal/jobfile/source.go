@@ -95,8 +95,13 @@ func ReadingOptions(texts []string, flags ...Override) (train.DataOptions, error
 		if err := o.apply(&s); err != nil {
 			return train.DataOptions{}, setting.Invalid("%s: %v", o.Flag, err)
 		}
+		if o.Key == "data.negatives_kept" {
+			return train.DataOptions{}, setting.Invalid("--set: %s is only for training, and the model is already corrected for it. "+
+				"Evaluate on a file with all its negatives, or weigh them up if the model has a data.weight", o.Key)
+		}
 		if k, _ := s.key(o.Key); !ReadsFiles(k) {
-			return train.DataOptions{}, setting.Invalid("--set: %s does not say how to read a file, as data.delimiter does", o.Key)
+			return train.DataOptions{}, setting.Invalid("--set: %s does not say how to read a file. "+
+				"Only keys that do, such as data.delimiter, apply to a saved model", o.Key)
 		}
 	}
 	return s.Trainer.Data.DataOptions, nil

@@ -27,6 +27,8 @@ type Description struct {
 	Version  int               `json:"version"`
 	Network  model.Spec        `json:"network"`
 	Encoding *feature.Encoding `json:"encoding"`
+	// NegativesKept is the share of the negatives that the training data kept, or 0 for all. No score depends on it.
+	NegativesKept float64 `json:"negatives_kept,omitempty"`
 	// WeightsSHA256 ties the two files together, as neither an upload nor a copy replaces both at once. It may be absent.
 	WeightsSHA256 string `json:"weights_sha256,omitempty"`
 	// Shards lists the files of a model that has no single file of weights.
