@@ -8,10 +8,13 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/parquet-go/parquet-go"
+
 	"github.com/muster/muster/internal/launch/setting"
 	"github.com/muster/muster/train/internal/catalog"
 	"github.com/muster/muster/train/internal/dataset"
 	"github.com/muster/muster/train/internal/feature"
+	"github.com/muster/muster/train/internal/output"
 )
 
 // Recommendation is an item for a user.
@@ -93,23 +96,9 @@ func (r *Recommender) fieldIn(narrow *feature.Encoding, field int) int {
 //
 // Users come once each, in the order of their first rows, which also give their features.
 func (r *Recommender) WriteCSV(ctx context.Context, w io.Writer, in Input, top int) error {
-	if err := checkTop(top); err != nil {
-		return err
-	}
-	users, err := r.readUsers(ctx, in)
+	users, err := r.readQueries(ctx, in, top)
 	if err != nil {
 		return err
-	}
-	exclusions := catalog.Exclusions{}
-	for _, key := range users.keys {
-		exclusions[key] = nil
-	}
-	if err := r.readExclusions(ctx, in, exclusions); err != nil {
-		return err
-	}
-	exclusions.Sort()
-	for i, key := range users.keys {
-		users.queries[i].Excluded = exclusions[key]
 	}
 	out := newCSV(w, columnOf(r.enc, r.user.Field), "rank", columnOf(r.enc, r.item.Field), "score")
 	if err := r.rank(ctx, users.queries, top, func(query int, picks []catalog.Pick) error {
@@ -126,6 +115,64 @@ func (r *Recommender) WriteCSV(ctx context.Context, w io.Writer, in Input, top i
 		return err
 	}
 	return out.Flush()
+}
+
+// WriteParquet is [Recommender.WriteCSV] for Parquet. The user and the item are strings.
+func (r *Recommender) WriteParquet(ctx context.Context, w io.Writer, in Input, top int) error {
+	users, err := r.readQueries(ctx, in, top)
+	if err != nil {
+		return err
+	}
+	out, err := output.NewParquet(w, []output.Column{
+		{Name: columnOf(r.enc, r.user.Field), Type: output.Text},
+		{Name: "rank", Type: parquet.Int64Type},
+		{Name: columnOf(r.enc, r.item.Field), Type: output.Text},
+		{Name: "score", Type: parquet.FloatType},
+	})
+	if err != nil {
+		return setting.Invalid("%v", err)
+	}
+	if err := r.rank(ctx, users.queries, top, func(query int, picks []catalog.Pick) error {
+		for i, pick := range picks {
+			out.AddText(users.texts[query])
+			out.Add(parquet.Int64Value(int64(i + 1)))
+			out.AddText(r.items.Text(int(pick.Item)))
+			out.Add(parquet.FloatValue(pick.Score))
+			if err := out.EndRow(); err != nil {
+				return err
+			}
+		}
+		return nil
+	}); err != nil {
+		return err
+	}
+	return out.Close()
+}
+
+// readQueries returns the users of the input, each with the items to leave out.
+func (r *Recommender) readQueries(ctx context.Context, in Input, top int) (*userList, error) {
+	if err := checkTop(top); err != nil {
+		return nil, err
+	}
+	users, err := r.readUsers(ctx, in)
+	if err != nil {
+		return nil, err
+	}
+	exclusions := catalog.Exclusions{}
+	for _, key := range users.keys {
+		exclusions[key] = nil
+	}
+	notes, err := r.readExclusions(ctx, in, exclusions)
+	if err != nil {
+		return nil, err
+	}
+	for _, line := range notes {
+		in.note("%s", line)
+	}
+	for i, key := range users.keys {
+		users.queries[i].Excluded = exclusions[key]
+	}
+	return users, nil
 }
 
 // csvWriter writes lines that end with numbers.

@@ -3,10 +3,12 @@ package train
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"slices"
 	"strconv"
 
+	"github.com/muster/muster/internal/launch/setting"
 	"github.com/muster/muster/train/internal/catalog"
 	"github.com/muster/muster/train/internal/dataset"
 	"github.com/muster/muster/train/internal/feature"
@@ -43,6 +45,10 @@ func (r *Recommender) open(
 			return s, nil
 		}
 		refusals = append(refusals, err)
+	}
+	if userText && errors.Is(refusals[0], feature.ErrNoColumn) && len(columns) > 1 {
+		return nil, fmt.Errorf("%w. The model ranks by the user and by the columns that do not describe the item: "+
+			"add what is lacking, or train with --ignore for a column that is not known when recommending", explain(refusals[0]))
 	}
 	return nil, explain(refusals[0])
 }
@@ -127,21 +133,46 @@ func (r *Recommender) readUsers(ctx context.Context, in Input) (*userList, error
 	return users, nil
 }
 
-// readExclusions adds the pairs in the files of in.Exclude.
-func (r *Recommender) readExclusions(ctx context.Context, in Input, exclusions catalog.Exclusions) error {
+// readExclusions adds the pairs in the files of in.Exclude, and sorts them. The notes say how many apply.
+func (r *Recommender) readExclusions(ctx context.Context, in Input, exclusions catalog.Exclusions) (notes []string, err error) {
 	if len(in.Exclude) == 0 {
-		return nil
+		return nil, nil
 	}
 	columns := []int{r.enc.Fields[r.user.Field].Column, r.enc.Fields[r.item.Field].Column}
 	// Such a file is often the training data, and may then have the bad rows that training skipped.
 	want := dataset.StreamOptions{Labels: r.enc.Task == feature.Retrieval && in.Options.MaxBadRows > 0}
 	s, err := r.open(ctx, in.Exclude, in.Options, columns, want, false)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return s.each(ctx, func(batch *dataset.Batch, row int) {
-		exclusions.Add(r.items, batch.Rows.Key(row, s.userField), batch.Rows.Key(row, s.itemField))
-	})
+	rows, familiar := 0, false
+	if err := s.each(ctx, func(batch *dataset.Batch, row int) {
+		user, item := batch.Rows.Key(row, s.userField), batch.Rows.Key(row, s.itemField)
+		exclusions.Add(r.items, user, item)
+		rows++
+		if !familiar {
+			_, ranked := exclusions[user]
+			_, known := r.items.Find(item)
+			familiar = ranked || known || r.p.knows(user)
+		}
+	}); err != nil {
+		return nil, err
+	}
+	if rows > 0 && !familiar {
+		return nil, setting.Invalid("--exclude: none of the %d rows has a user or an item that is known, so nothing would be left out: "+
+			"see whether columns %q and %q are swapped, or spelled in another way",
+			rows, columnOf(r.enc, r.user.Field), columnOf(r.enc, r.item.Field))
+	}
+	exclusions.Sort()
+	pairs := 0
+	for _, places := range exclusions {
+		pairs += len(places)
+	}
+	if pairs == 0 {
+		const note = "no pairs were left out of the ranking: none of the %d rows of --exclude has both one of these users and a known item"
+		return []string{fmt.Sprintf(note, rows)}, nil
+	}
+	return []string{fmt.Sprintf("pairs that were left out of the ranking: %d, from %d rows of --exclude", pairs, rows)}, nil
 }
 
 // evaluateRetrieval ranks the items for the users of a test, as a job does for data.test. Unless each is nil, it is given every
@@ -164,7 +195,8 @@ func (p *Predictor) evaluateRetrieval(ctx context.Context, in Input, each func(u
 	}); err != nil {
 		return nil, err
 	}
-	if err := r.readExclusions(ctx, in, test.Exclusions); err != nil {
+	excluded, err := r.readExclusions(ctx, in, test.Exclusions)
+	if err != nil {
 		return nil, err
 	}
 	trial := test.Trial(r.items)
@@ -180,7 +212,7 @@ func (p *Predictor) evaluateRetrieval(ctx context.Context, in Input, each func(u
 	if each != nil {
 		trial.EachUser(outcomes, each)
 	}
-	result.BadRows, result.Metrics, result.Notes = s.BadRows(), mean.Metrics(), trial.Overlap.Notes()
+	result.BadRows, result.Metrics, result.Notes = s.BadRows(), mean.Metrics(), append(excluded, trial.Overlap.Notes()...)
 	for _, report := range s.Survey().Report(s.enc) {
 		result.Columns = append(result.Columns, ColumnReport(report))
 	}

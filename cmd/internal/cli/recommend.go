@@ -7,7 +7,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster/muster/internal/launch/setting"
 	"github.com/muster/muster/train"
 )
 
@@ -20,23 +19,19 @@ func recommendCommand() *cobra.Command {
 	}
 	top := cmd.Flags().Int("top", 20, "give each user `N` items")
 	exclude := addExcludeFlag(cmd)
-	output := cmd.Flags().String("output", "-", "write the CSV to this `FILE`, whole or not at all")
+	output := cmd.Flags().String("output", "-",
+		"write to this `FILE`, whole or not at all: Parquet if it ends in .parquet, and otherwise CSV")
 	return scoringCommand(cmd, func(model *train.Predictor, in train.Input) error {
-		if isParquet(*output) {
-			return setting.Invalid("--output: recommend writes CSV, and not Parquet")
-		}
 		recommender, err := model.Recommender(cmd.Context(), in.Options.User)
 		if err != nil {
 			return err
 		}
 		in.Exclude = *exclude
 		return writeOutput(cmd, *output, slices.Concat(in.Paths, in.Exclude), func(ctx context.Context, w io.Writer) error {
+			if isParquet(*output) {
+				return recommender.WriteParquet(ctx, w, in, *top)
+			}
 			return recommender.WriteCSV(ctx, w, in, *top)
 		})
 	})
-}
-
-func addExcludeFlag(cmd *cobra.Command) *[]string {
-	return cmd.Flags().StringArray("exclude", nil,
-		"leave the pairs of a user and an item in this `FILE` out of the ranking; may be repeated")
 }

@@ -40,7 +40,25 @@ func TestRecommendAndExport(t *testing.T) {
 	if len(rows) != 30 || rows[0].User != "u0" || slices.Index(rows[0].Vector, 1) != 2 {
 		t.Errorf("got %v", rows)
 	}
+	d.run(0, "muster recommend --exclude pairs.csv shop users.csv --exclude pairs.csv --output top.parquet")
+	type pick struct {
+		User  string  `parquet:"user,optional"`
+		Rank  int64   `parquet:"rank,optional"`
+		Item  string  `parquet:"item,optional"`
+		Score float32 `parquet:"score,optional"`
+	}
+	picks, err := parquet.ReadFile[pick](d.path("top.parquet"))
+	d.check(err)
+	var stored []string
+	for _, p := range picks {
+		stored = append(stored, fmt.Sprintf("%s,%d,%s,%v", p.User, p.Rank, p.Item, p.Score))
+	}
+	if !slices.Equal(stored, lines[1:3]) {
+		t.Errorf("Parquet has %q, and CSV %q", stored, lines)
+	}
 	for line, cause := range map[string]string{
+		"muster recommend shop users.csv --exclude pairs.csv users.csv": "repeat --exclude",
+		"muster eval shop --exclude pairs.csv pairs.csv":                "repeat --exclude",
 		"muster export shop":                                                     "--vectors",
 		"muster export shop users.csv --vectors item":                            `user is column "user"`,
 		"muster recommend shop users.csv --top 0":                                "--top",

@@ -14,6 +14,9 @@ func scoringCommand(cmd *cobra.Command, score func(*train.Predictor, train.Input
 	cmd.Args = modelAndFiles
 	cmd.Flags().StringArray("set", nil, "say how to read FILE, as `data.KEY=VALUE`; may be repeated")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if err := checkExcludePlace(cmd, args); err != nil {
+			return err
+		}
 		options, err := scoringOptions(cmd)
 		if err != nil {
 			return err

@@ -9,6 +9,9 @@ import (
 	"github.com/muster/muster/train/internal/source"
 )
 
+// ErrNoColumn begins the cause when a file lacks columns that a model needs.
+var ErrNoColumn = errors.New("no column is called")
+
 var errNoImageLabels = errors.New("no file of labels was found beside the images; data.idx_labels can name it")
 
 // shapeOf returns the format of a sparse or an image file, and "" for a table.
@@ -125,7 +128,7 @@ func (e *Encoding) missingColumns(layout *source.Layout, lacking []string) error
 }
 
 func missingColumns(layout *source.Layout, lacking []string) error {
-	return fmt.Errorf("no column is called %s; the columns are %s", listNames(lacking), listNames(layout.Columns))
+	return fmt.Errorf("%w %s; the columns are %s", ErrNoColumn, listNames(lacking), listNames(layout.Columns))
 }
 
 // bindByName matches exact names first and then folded ones. Columns that share a name are matched in order.

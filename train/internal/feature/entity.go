@@ -63,7 +63,11 @@ func (l *Learner) assignIDs(columns []string) error {
 	if err := l.assignShares(columns); err != nil {
 		return source.BadOption("shares", err.Error())
 	}
-	return l.checkTime(columns)
+	if err := l.checkTime(columns); err != nil {
+		return err
+	}
+	l.setTimeAside(columns)
+	return nil
 }
 
 func (l *Learner) assignEntity(entity Entity, columns []string) error {
@@ -107,6 +111,7 @@ func (l *Learner) relateColumns() error {
 	for column := range l.enc.Columns {
 		l.enc.Columns[column].OfItem = l.describesItem(column)
 	}
+	l.noteOutcomes()
 	l.enc.Pair = l.choosePair()
 	return nil
 }

@@ -60,6 +60,9 @@ func (e *Encoding) Gain(roles Roles, files []source.File) *Gain {
 		return nil
 	}
 	ignored, stated := g.named(roles.Ignore), g.named(roles.Categorical, roles.Numeric, roles.Lists, g.sharers())
+	if time, err := g.find(roles.Time); roles.Time != "" && err == nil && e.Task == Retrieval && !stated[time] {
+		ignored[time] = true
+	}
 	// Only a scan shows whether libffm data has new fields.
 	changes := shape == source.LibFFM
 	g.judged = make([]bool, len(columns))

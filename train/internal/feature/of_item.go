@@ -15,7 +15,43 @@ func (l *Learner) describesItem(column int) bool {
 		return false
 	}
 	items := l.sampledValues(item)
-	return (items.determines(l.sampledValues(column)) || l.staysNear(items, column)) && !l.suitsUser(column)
+	follows := items.determines(l.sampledValues(column)) || l.staysNear(items, column) || l.mostlyFollows(items, column)
+	return follows && !l.suitsUser(column)
+}
+
+// mostlyFollows reports whether the item tells most of a column, as it does of a category that sometimes changes, and tells more of it
+// than the user does. Times and the columns that share another's values, such as the item before, are about the moment.
+func (l *Learner) mostlyFollows(items sampledValues, column int) bool {
+	const tolerance = 0.5
+	if l.tellsTime(column) || l.isShared(column) {
+		return false
+	}
+	values := l.sampledValues(column)
+	byItem := items.disagreement(values)
+	if byItem > tolerance {
+		return false
+	}
+	user := l.enc.entityColumn(EntityUser)
+	return user < 0 || byItem < l.sampledValues(user).disagreement(values)
+}
+
+func (l *Learner) tellsTime(column int) bool {
+	return l.enc.HoldsTimes(column) || l.enc.Columns[column].Name == l.roles.Time
+}
+
+// disagreement returns how often rows with one value differ in another column, as a share of how often any two rows do.
+// It is 1 if that cannot be told.
+func (v sampledValues) disagreement(other sampledValues) float64 {
+	// If chance would make fewer repeats differ, they might well agree by accident.
+	const fewestDiffering = 20
+	least := 1.0
+	for _, emptyIsValue := range []bool{true, false} {
+		agreement, chance, repeats := v.agreement(other, emptyIsValue)
+		if repeats*(1-chance) >= fewestDiffering {
+			least = min(least, (1-agreement)/(1-chance))
+		}
+	}
+	return least
 }
 
 // staysNear reports whether a column has numbers that vary little within an item, as a price or a count of reviews does, and less than
@@ -23,7 +59,7 @@ func (l *Learner) describesItem(column int) bool {
 func (l *Learner) staysNear(items sampledValues, column int) bool {
 	const tolerance = 0.1
 	isNumeric := func(f Field) bool { return f.Column == column && f.Kind == Numeric }
-	if !slices.ContainsFunc(l.enc.Fields, isNumeric) || l.enc.HoldsTimes(column) || l.enc.Columns[column].Name == l.roles.Time {
+	if !slices.ContainsFunc(l.enc.Fields, isNumeric) || l.tellsTime(column) {
 		return false
 	}
 	ranks := l.sampledRanks(column)

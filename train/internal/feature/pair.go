@@ -110,6 +110,14 @@ func (v sampledValues) determines(other sampledValues) bool {
 func (v sampledValues) predicts(other sampledValues, emptyIsValue bool) bool {
 	// A tenth of the disagreement by chance may remain, because titles are corrected and prices change.
 	const tolerance, significance = 0.1, 0.05
+	agreement, chance, repeats := v.agreement(other, emptyIsValue)
+	// Among sparse ids a single repeat can be proof, as two rows hardly ever have one title by chance.
+	return repeats > 0 && 1-agreement <= tolerance*(1-chance) && math.Pow(chance, repeats) <= significance
+}
+
+// agreement returns how often two rows with the same value agree in another column, how often any two rows do,
+// and how many rows repeat a value.
+func (v sampledValues) agreement(other sampledValues, emptyIsValue bool) (agreement, chance, repeats float64) {
 	own, others, both := map[uint64]float64{}, map[uint64]float64{}, map[[2]uint64]float64{}
 	counts := func(row int) bool { return v[row] != noValue && (emptyIsValue || other[row] != noValue) }
 	rows := 0.0
@@ -121,7 +129,7 @@ func (v sampledValues) predicts(other sampledValues, emptyIsValue bool) bool {
 			rows++
 		}
 	}
-	var repeated, agreement, chance float64
+	var repeated float64
 	for row := range v {
 		if !counts(row) {
 			continue
@@ -133,11 +141,7 @@ func (v sampledValues) predicts(other sampledValues, emptyIsValue bool) bool {
 		}
 	}
 	if repeated == 0 {
-		return false
+		return 0, 0, 0
 	}
-	agreement /= repeated
-	chance /= rows * rows
-	// Among sparse ids a single repeat can be proof, as two rows hardly ever have one title by chance.
-	repeats := rows - float64(len(own))
-	return 1-agreement <= tolerance*(1-chance) && math.Pow(chance, repeats) <= significance
+	return agreement / repeated, chance / (rows * rows), rows - float64(len(own))
 }

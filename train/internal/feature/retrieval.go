@@ -3,6 +3,8 @@ package feature
 import (
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/muster/muster/train/internal/source"
 )
@@ -36,6 +38,67 @@ func (l *Learner) beginRetrieval(columns []string) error {
 	}
 	l.enc.Task = Retrieval
 	return nil
+}
+
+// setTimeAside keeps the column of data.time out of a retrieval model, unless its kind is stated. A file of users has no such column.
+func (l *Learner) setTimeAside(columns []string) {
+	if l.enc.Task != Retrieval || l.roles.Time == "" {
+		return
+	}
+	column, err := findColumn(columns, l.roles.Time)
+	if err != nil || l.stated[column] != "" || l.isShared(column) {
+		return
+	}
+	if c := &l.enc.Columns[column]; c.Role == RoleFeature {
+		c.Role, c.Note = RoleIgnored, "the time"
+	}
+}
+
+// noteOutcome marks a column of retrieval that may say what came of each row, as the label of a log of impressions does.
+const noteOutcome = "yes or no"
+
+// noteOutcomes marks the columns that say yes or no, and belong to neither the user nor the item.
+func (l *Learner) noteOutcomes() {
+	if l.enc.Task != Retrieval {
+		return
+	}
+	users := l.sampledValues(l.enc.entityColumn(EntityUser))
+	for column := range l.enc.Columns {
+		c := &l.enc.Columns[column]
+		if c.Role == RoleFeature && c.Note == "" && !c.OfItem && l.saysYesOrNo(column) && !users.determines(l.sampledValues(column)) {
+			c.Note = noteOutcome
+		}
+	}
+}
+
+func (l *Learner) saysYesOrNo(column int) bool {
+	var yes, no bool
+	for _, c := range l.sample.column(column, l.enc.Missing) {
+		switch word := strings.ToLower(string(c.text)); {
+		case slices.Contains([]string{"1", "1.0", "true", "t", "yes", "y"}, word):
+			yes = true
+		case slices.Contains([]string{"0", "0.0", "-1", "false", "f", "no", "n"}, word):
+			no = true
+		default:
+			return false
+		}
+	}
+	return yes && no
+}
+
+// describeOutcomes returns a line about the features that [Learner.noteOutcomes] marked, if there are any.
+func (e *Encoding) describeOutcomes() []string {
+	var names []string
+	for _, c := range e.Columns {
+		if c.Role == RoleFeature && c.Note == noteOutcome {
+			names = append(names, c.Name)
+		}
+	}
+	if names == nil {
+		return nil
+	}
+	return []string{"likely label (retrieval takes even the rows that say no for positives; if it tells what came of a row, " +
+		"keep only the rows that say yes, and name it in --ignore): " + listNames(names)}
 }
 
 // checkItems refuses data that leaves retrieval nothing to choose between.

@@ -35,6 +35,7 @@ func (e *Encoding) Summary() []string {
 	if e.Sparse() {
 		lines = append(lines, fmt.Sprintf("sparse features with values, fields: %d", len(e.Fields)))
 	}
+	lines = append(lines, e.describeOutcomes()...)
 	return append(lines, e.describeLeaks()...)
 }
 

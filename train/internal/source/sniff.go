@@ -145,6 +145,10 @@ func sniffDelimited(layout *Layout, head []byte, stated Dialect) (err error) {
 		t = splitTable(head, stated.Delimiter, layout)
 	} else {
 		t = findTable(head, layout)
+		if t.splitsOneColumn(stated) {
+			t = oneColumn(head, layout)
+			stated.Delimiter, stated.Header = t.delimiter, new(true)
+		}
 	}
 	if t.tooWide() {
 		return errTooWide
@@ -186,6 +190,30 @@ func sniffDelimited(layout *Layout, head []byte, stated Dialect) (err error) {
 		describeRecBole(layout, stated.Expected)
 	}
 	return nil
+}
+
+// splitsOneColumn reports whether the first line is just the name of one of a model's columns, and no header follows.
+// That line is then no title, and what seems to separate cells below it separates the items of lists.
+func (t table) splitsOneColumn(stated Dialect) bool {
+	if !stated.Trained || stated.Header != nil && !*stated.Header || t.width < 2 || len(t.rows) < 2 {
+		return false
+	}
+	expected := foldNames(stated.Expected)
+	isExpected := func(cell string) bool { return expected[FoldName(cell)] }
+	_, hasHeader := t.expectedHeader(stated.Expected)
+	first := t.rows[0].cells
+	return len(first) == 1 && isExpected(first[0]) && !hasHeader && !slices.ContainsFunc(t.rows[1].cells, isExpected)
+}
+
+// oneColumn splits a file at a delimiter that leaves its lines whole, if there is one.
+func oneColumn(head []byte, like *Layout) (t table) {
+	for _, delimiter := range []byte{',', '\t', ';'} {
+		t = splitTable(head, delimiter, like)
+		if !slices.ContainsFunc(t.rows, func(row sniffed) bool { return len(row.cells) > 1 }) {
+			break
+		}
+	}
+	return t
 }
 
 // findColumns notes where the rows start and what the columns are called.
