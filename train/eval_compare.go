@@ -91,7 +91,13 @@ func (c *Comparison) mentionCalibration(name string, these Metrics, this, other 
 		worse, far, near = other, near, far
 	}
 	if math.Abs(far-1)-math.Abs(near-1) > max(*d.High-d.Value, matters) {
-		c.Verdict += fmt.Sprintf(" The %s is clearly worse in %s: %.2f against %.2f, where 1 is right.", MetricLabel(name), worse, far, near)
+		c.Verdict += fmt.Sprintf(
+			" The %s is clearly worse in %s: %.2f against %.2f, where 1 is right.",
+			MetricLabel(name),
+			worse,
+			far,
+			near,
+		)
 	}
 }
 

@@ -174,7 +174,15 @@ func TestTheVerdictMentionsAClearlyWorseCalibration(t *testing.T) {
 	_, sentence, _ := strings.Cut(evaluated(t, high, data, train.EvalOptions{Compare: right}).Comparison.Verdict, ". ")
 	testkit.WantText(t, "the verdict", sentence, "The calibration is clearly worse in ")
 	testkit.WantText(t, "the opposite verdict", evaluated(t, right, data, train.EvalOptions{Compare: high}).Comparison.Verdict, sentence)
-	if verdict := evaluated(t, right, data, train.EvalOptions{Compare: right}).Comparison.Verdict; strings.Contains(verdict, "calibration") {
+	if verdict := evaluated(
+		t,
+		right,
+		data,
+		train.EvalOptions{Compare: right},
+	).Comparison.Verdict; strings.Contains(
+		verdict,
+		"calibration",
+	) {
 		t.Error(verdict)
 	}
 }

@@ -128,7 +128,7 @@ func TestSwappingAColumnIsTheSameAsSwappingItsCells(t *testing.T) {
 	r.run(t)
 	model := must(saved.Open(t.Context(), r.Out))(t)
 	defer model.Close()
-	enc, rows := model.Description.Encoding, cellsOf(t, data)
+	enc, rows := model.Encoding, cellsOf(t, data)
 	if len(enc.Inputs()) != len(rows[0])-1 || len(enc.Vectors) != 1 {
 		t.Fatalf("the inputs are %v, and the vectors %v", enc.Inputs(), enc.Vectors)
 	}

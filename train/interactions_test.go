@@ -67,7 +67,8 @@ func TestTheLatestItemOfAHistoryCountsMostAtEitherEnd(t *testing.T) {
 			item, latest := random.IntN(len(items)), random.IntN(len(items))
 			history := fmt.Sprint("i", latest)
 			for range 3 + random.IntN(6) {
-				if older := fmt.Sprint("i", random.IntN(len(items))); latestFirst {
+				older := fmt.Sprint("i", random.IntN(len(items)))
+				if latestFirst {
 					history += "|" + older
 				} else {
 					history = older + "|" + history

@@ -83,11 +83,17 @@ var keyCases = map[string]keyCase{
 	"data.dates":            dataKey(obeyed, obeyed, refused, obeyed, func(d *train.Data) { d.Dates = "month_first" }),
 	"data.negatives_kept":   filesKey(refused, "", func(c *train.Config, _ string) { c.Data.NegativesKept = 0.5 }),
 	"data.sample_negatives": filesKey(refused, "", func(c *train.Config, _ string) { c.Data.SampleNegatives = 0.5 }),
-	"data.labels":           dataKey(obeyed, refused, refused, refused, func(d *train.Data) { d.Label, d.Labels = "", []string{"y", "size"} }),
-	"data.user":             dataKey(obeyed, refused, refused, refused, func(d *train.Data) { d.User = "price" }),
-	"data.item":             dataKey(obeyed, refused, refused, refused, func(d *train.Data) { d.Item = "price" }),
-	"data.shares":           dataKey(obeyed, refused, refused, refused, func(d *train.Data) { d.Shares = []string{"size=item_id"} }),
-	"data.group":            dataKey(obeyed, obeyed, refused, obeyed, func(d *train.Data) { d.Group = "shop" }).early(""),
+	"data.labels": dataKey(
+		obeyed,
+		refused,
+		refused,
+		refused,
+		func(d *train.Data) { d.Label, d.Labels = "", []string{"y", "size"} },
+	),
+	"data.user":   dataKey(obeyed, refused, refused, refused, func(d *train.Data) { d.User = "price" }),
+	"data.item":   dataKey(obeyed, refused, refused, refused, func(d *train.Data) { d.Item = "price" }),
+	"data.shares": dataKey(obeyed, refused, refused, refused, func(d *train.Data) { d.Shares = []string{"size=item_id"} }),
+	"data.group":  dataKey(obeyed, obeyed, refused, obeyed, func(d *train.Data) { d.Group = "shop" }).early(""),
 	// Scoring holds no rows out, and accepts the options that trained the model.
 	"data.time": dataKey(obeyed, obeyed, refused, ignored, func(d *train.Data) { d.Time = "day" }).early(""),
 	// The test's one file is one bundle, whatever the room.

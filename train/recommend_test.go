@@ -100,7 +100,8 @@ func TestRecommendationsAndVectorsFollowThePredictions(t *testing.T) {
 				return
 			}
 			testkit.NoError(t, err)
-			if kept, err := p.Vectors(t.Context(), "user"); c.additive {
+			kept, err := p.Vectors(t.Context(), "user")
+			if c.additive {
 				users = must(kept, err)(t)
 			} else {
 				wantFailure(t, err, fault.BadConfig, "model.keep_values=user")

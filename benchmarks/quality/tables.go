@@ -27,7 +27,8 @@ func makeTables(ctx context.Context, data, folder string) (best float64, err err
 		from source
 		rows int
 	}{
-		{"few-slopes-train", few, 3000}, {"few-slopes-test", few, 10_000}, {"all-slopes-train", all, 3000}, {"all-slopes-test", all, 10_000},
+		{"few-slopes-train", few, 3000}, {"few-slopes-test", few, 10_000},
+		{"all-slopes-train", all, 3000}, {"all-slopes-test", all, 10_000},
 		{"fields-train", fields, 500_000}, {"fields-validation", fields, 50_000}, {"fields-test", fields, 100_000},
 	} {
 		if best, err = table.from.write(random, filepath.Join(folder, table.name+".csv"), table.rows); err != nil {

@@ -60,7 +60,8 @@ func (p *FieldPairs) Backward(grad, inputGrad []float32) {
 		for field := range p.fields {
 			vector := row(vectors, field, p.dim)
 			sum, to := row(p.sums, i, p.dim)[:len(vector)], row(into, field, p.dim)[:len(vector)]
-			if slope := slopes[0]; p.outputs == 1 {
+			if p.outputs == 1 {
+				slope := slopes[0]
 				for k, value := range vector {
 					to[k] += slope * (sum[k] - value)
 				}

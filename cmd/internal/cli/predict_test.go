@@ -33,7 +33,8 @@ func (d *desk) pipe(code int, input, line string) (stdout, stderr string) {
 	var out, errs strings.Builder
 	cmd := d.reading(strings.NewReader(input), line)
 	cmd.Stdout, cmd.Stderr = &out, &errs
-	if err := cmd.Run(); cmd.ProcessState.ExitCode() != code {
+	err := cmd.Run()
+	if cmd.ProcessState.ExitCode() != code {
 		d.Fatalf("%q ended with %v, want %d:\n%s", line, err, code, &errs)
 	}
 	return out.String(), errs.String()

@@ -30,7 +30,8 @@ func scoringCommand(cmd *cobra.Command, score func(*train.Predictor, train.Input
 		if err != nil {
 			return err
 		}
-		defer release()
+		// A copy that cannot be removed only takes room under TMPDIR.
+		defer func() { _ = release() }()
 		note := func(line string) { console.New(cmd.ErrOrStderr()).Line("%s", line) }
 		return score(model, train.Input{Paths: paths, Options: options, Note: note})
 	}

@@ -52,8 +52,9 @@ func (n *network) addEmbedded(deep bool, spec Spec, enc *feature.Encoding, shape
 	}
 	if len(spec.PairFields) > 0 && shape.Outputs > 1 {
 		e.mix = n.addLayers("pairs", spec.Dim, shape.Outputs)
-		if weight := e.mix.Parameters()[0]; spec.Evidence.Rows > 0 {
+		if spec.Evidence.Rows > 0 {
 			// The pairs pull on the embeddings through these weights. Small ones would leave the penalty the stronger.
+			weight := e.mix.Parameters()[0]
 			weight.Start, weight.Rate = 1, 1
 		}
 	}

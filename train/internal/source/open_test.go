@@ -24,10 +24,10 @@ func TestUnpackingStopsAtTheLimit(t *testing.T) {
 	}
 	defer s.Close()
 	g, ok := s.Reader.(*guard)
-	if !ok || g.left != alwaysUnpacked {
+	if !ok || g.read != 0 {
 		t.Fatalf("the reader is %#v", s.Reader)
 	}
-	g.left = 1 << 19 // as if all the rest had come
+	g.read = alwaysUnpacked - 1<<19 // as if all the rest had come
 	if n, err := io.Copy(io.Discard, s); !errors.Is(err, errExpansion) || n > 1<<19 {
 		t.Errorf("read %d bytes, and then %v", n, err)
 	}
