@@ -106,7 +106,12 @@ func earlyStoppingRateShare(t Train, d model.Definition) float64 {
 func optimizerOf(t Train, p *nn.Parameter, rate float32, batch int, warm bool) ps.Optimizer {
 	if t.Optimizer == "adam" {
 		// Its steps never shrink, so a weight with a large share would never settle.
-		return ps.Adam(rate * min(p.Rate, 2))
+		share := p.Rate
+		if p.Squares != 0 {
+			// That share counts on Adagrad's sums to hold the first steps back.
+			share /= 3
+		}
+		return ps.Adam(rate * min(share, 2))
 	}
 	rate *= p.Rate
 	switch t.Optimizer {
