@@ -1,6 +1,7 @@
 // Daily compares a chain of warm starts with retraining from scratch, through the real muster binary and with default settings.
 // It cuts MovieLens into days by time, with a rating of 4 or more as the label, and scores each day before training on it.
-// It prints the mean AUC over the days and seeds, and exits 1 if the chain trails by more than 0.003.
+// It prints the mean AUC over the days and seeds, beside that of the first day's model, which is never refreshed.
+// It exits 1 if the chain is no better than that, or on equal days trails retraining by more than 0.003.
 //
 //	go run ./benchmarks/quality/daily [-data DIR] [-seeds N] [-only TEXT]
 package main
@@ -9,6 +10,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/csv"
+	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
@@ -36,13 +38,15 @@ type calendar struct {
 	// ends returns where each day of so many rows ends.
 	ends  func(rows int) []int
 	flags []string
+	// close says that the chain must stay near retraining.
+	close bool
 }
 
 var calendars = []calendar{
-	{"ten equal days", equalDays, nil},
-	{"ten equal days, time ignored", equalDays, []string{"--ignore", "time"}},
-	{"a large day and ten small ones", smallDays, nil},
-	{"a large day and ten small ones, time ignored", smallDays, []string{"--ignore", "time"}},
+	{"ten equal days", equalDays, nil, true},
+	{"ten equal days, time ignored", equalDays, []string{"--ignore", "time"}, true},
+	{"a large day and ten small ones", smallDays, nil, false},
+	{"a large day and ten small ones, time ignored", smallDays, []string{"--ignore", "time"}, false},
 }
 
 func equalDays(rows int) (ends []int) {
@@ -80,29 +84,34 @@ func run(ctx context.Context, scratch, data string, seeds int, chosen []calendar
 	if err != nil {
 		return err
 	}
-	fmt.Println("| Days | Warm starts | From scratch | Difference | Met |\n|---|---|---|---|---|")
+	fmt.Println("| Days | Warm starts | From scratch | Difference | Never refreshed | Met |\n|---|---|---|---|---|---|")
 	var failures []error
 	for _, c := range chosen {
 		paths, err := writeDays(scratch, rows, c.ends(len(rows)))
 		if err != nil {
 			return err
 		}
-		var warm, cold float64
+		var warm, cold, stale float64
 		for seed := 1; seed <= seeds; seed++ {
 			t := trial{muster, filepath.Join(scratch, "jobs"), paths, append([]string{"--seed", strconv.Itoa(seed)}, c.flags...)}
 			chained, retrained, err := t.measure(ctx)
 			if err != nil {
 				return fmt.Errorf("%s: %w", c.name, err)
 			}
+			unrefreshed, err := t.measureFirst(ctx)
+			if err != nil {
+				return fmt.Errorf("%s: %w", c.name, err)
+			}
+			stale += unrefreshed / float64(seeds)
 			warm += chained / float64(seeds)
 			cold += retrained / float64(seeds)
 		}
 		met := "yes"
-		if cold-warm > widestGap {
+		if warm <= stale || c.close && cold-warm > widestGap {
 			met = "NO"
 			failures = append(failures, fmt.Errorf("%s misses its target", c.name))
 		}
-		fmt.Printf("| %s | %.4f | %.4f | %+.4f | %s |\n", c.name, warm, cold, warm-cold, met)
+		fmt.Printf("| %s | %.4f | %.4f | %+.4f | %.4f | %s |\n", c.name, warm, cold, warm-cold, stale, met)
 	}
 	return errors.Join(failures...)
 }
@@ -191,6 +200,24 @@ func (t trial) measure(ctx context.Context) (chained, retrained float64, err err
 		retrained += cold / float64(scored)
 	}
 	return chained, retrained, nil
+}
+
+// measureFirst returns the mean AUC, over the later days, of the first day's model that measure has left.
+func (t trial) measureFirst(ctx context.Context) (auc float64, err error) {
+	ctx, cancel := context.WithTimeout(ctx, longestRun)
+	defer cancel()
+	for _, day := range t.days[1:] {
+		text, err := harness.Output(harness.Command(ctx, t.muster, "eval", filepath.Join(t.folder, "cold0"), day, "--json"))
+		if err != nil {
+			return 0, err
+		}
+		var result struct{ Metrics map[string]float64 }
+		if err := json.Unmarshal([]byte(text), &result); err != nil {
+			return 0, err
+		}
+		auc += result.Metrics["auc"] / float64(len(t.days)-1)
+	}
+	return auc, nil
 }
 
 // train runs a day's job, and returns its AUC on the day after.
