@@ -14,7 +14,7 @@ func ReadStatus(dir string) (Status, error) { return launch.ReadStatus(dir) }
 //	Nodes       A Node for each live process.
 //	Checkpoint  The latest checkpoint that was taken or restored.
 //
-// A program sets the fields Progress, Training, Metrics (a map[string]float64), MetricNotes (lines that explain them),
+// A program sets the fields Progress, Training, Following, Metrics (a map[string]float64), MetricNotes (lines that explain them),
 // ConfigError and Trials through [Report].
 //
 // The method Ended reports whether the job has succeeded, failed or been stopped. The method Stale reports whether,
@@ -29,6 +29,17 @@ type Progress = launch.Progress
 // HoldOut and TimeColumn say which rows are held out, and the method Rows puts that in words. In a sweep each [Trial] has one,
 // and the job has none.
 type Training = launch.Training
+
+// Following says how a job that follows a stream keeps up with it: its lag in LagSeconds, LagFiles and LagRecords, any SourceError,
+// its counts of Files, LateFiles and ChangedFiles with their Problems, what is DeletableBefore, a topic's Offsets,
+// the Metrics of the latest MetricRows rows, and what was last Published, or else the PublishError.
+type Following = launch.Following
+
+// Offsets are a job's places in a Partition of a topic: what every kept checkpoint has Covered, what it has Trained on, and the End.
+type Offsets = launch.Offsets
+
+// Published is a Version of the model, the time At which it was cut, and the Examples that it has learned from.
+type Published = launch.Published
 
 // Trial is one setting of a sweep: its Params, State, Error, Metrics and Training,
 // whether it is the Best so far, and the Run with which the names of its curves begin.

@@ -12,19 +12,21 @@ import (
 	"github.com/muster/muster/train/internal/options"
 )
 
-// Config is the data, model and train sections of a job file. Start from [Defaults].
+// Config is the data, model, train, follow, kafka and publish sections of a job file. Start from [Defaults].
 //
 // Each field is the key of the same name, as Train.LearningRate is train.learning_rate. docs/configuration.md gives their meanings.
 type Config struct {
-	Data  Data
-	Model Model
-	Train Train
+	Data    Data
+	Model   Model
+	Train   Train
+	Follow  Follow
+	Publish Publish
 }
 
 func init() { setting.Register((*Config).settings) }
 
 func (c *Config) settings() setting.Table {
-	return slices.Concat(c.Data.settings(), c.Model.settings(), c.Train.settings())
+	return slices.Concat(c.Data.settings(), c.Model.settings(), c.Train.settings(), c.Follow.settings(), c.Publish.settings())
 }
 
 // Data says what to learn from.

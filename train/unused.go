@@ -34,7 +34,7 @@ func (c Config) unused(data *prepared, trials []Trial) (unused []UnusedSetting) 
 		t.Train.HoldOut, t.Train.InitFrom = c.Train.HoldOut, c.Train.InitFrom
 		// A trial with an impossible value fails alone, for that cause.
 		if cmp.Or(t.Err, t.Model.validate(), t.Train.validate()) == nil {
-			all = append(all, situation{Config: Config{c.Data, t.Model, t.Train}, data: data, inSweep: true})
+			all = append(all, situation{Config: Config{Data: c.Data, Model: t.Model, Train: t.Train}, data: data, inSweep: true})
 		}
 	}
 	for _, key := range conditionalKeys {

@@ -21,7 +21,7 @@ const (
 )
 
 // Status is the content of status.json in the job's folder. A program sets
-// Progress, Training, Metrics, MetricNotes, ConfigError and Trials through [Report].
+// Progress, Training, Following, Metrics, MetricNotes, ConfigError and Trials through [Report].
 type Status struct {
 	Version int `json:"version"`
 	// State is starting, running, restarting, succeeded, failed or stopped.
@@ -30,10 +30,12 @@ type Status struct {
 	// Waiting says what the job cannot go on without.
 	Waiting string `json:"waiting,omitempty"`
 	// Restarts counts the coordinator's starts after the first.
-	Restarts int                `json:"restarts"`
-	Progress Progress           `json:"progress"`
-	Training *Training          `json:"training,omitempty"`
-	Metrics  map[string]float64 `json:"metrics,omitempty"`
+	Restarts int       `json:"restarts"`
+	Progress Progress  `json:"progress"`
+	Training *Training `json:"training,omitempty"`
+	// Following is absent unless the job follows a stream.
+	Following *Following         `json:"following,omitempty"`
+	Metrics   map[string]float64 `json:"metrics,omitempty"`
 	// MetricNotes say why a metric is absent, and which metrics leave rows out.
 	MetricNotes []string `json:"metric_notes,omitempty"`
 	Nodes       []Node   `json:"nodes"`
@@ -177,6 +179,7 @@ func (s Status) stamped() Status {
 	s.Version, s.Updated, s.Host = jobdir.StatusVersion, time.Now().UTC(), hostname()
 	s.Nodes, s.Metrics, s.Trials = append([]Node{}, s.Nodes...), finiteOnly(s.Metrics), slices.Clone(s.Trials)
 	s.Training, s.MetricNotes = s.Training.clone(), slices.Clone(s.MetricNotes)
+	s.Following = s.Following.clone()
 	for i := range s.Trials {
 		s.Trials[i].Training = s.Trials[i].Training.clone()
 		s.Trials[i].Params, s.Trials[i].Metrics = maps.Clone(s.Trials[i].Params), finiteOnly(s.Trials[i].Metrics)
