@@ -62,3 +62,55 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} keeps being called by something without the job's secret."
+
+  # A new coordinator may be a new target, so rules that look far back drop the labels that tell targets apart.
+  - name: muster-following
+    rules:
+      - alert: MusterLagging
+        expr: max without (instance, pod, node) (max_over_time(muster_follow_lag_seconds[2m])) > 300
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.job }} is {{ $value | humanizeDuration }} behind its stream. Add workers, or see muster status."
+
+      - alert: MusterStreamUnreadable
+        expr: muster_follow_source_failing == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "The job at {{ $labels.instance }} cannot read its stream. muster status says why."
+
+      # A version also ages while no rows arrive, so only one that lacks some examples is stale.
+      - alert: MusterVersionStale
+        expr: >
+          muster_follow_publish_failing == 1
+          or (muster_follow_version_age_seconds > 600 and muster_follow_version_examples < muster_job_examples_applied)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "The job at {{ $labels.instance }} does not publish what it learns. muster status says why."
+
+      - alert: MusterFilesNotCounted
+        expr: increase(muster_follow_late_files_total[15m]) + increase(muster_follow_changed_files_total[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Files came too late for the job at {{ $labels.instance }}, or changed. muster status names them."
+
+      # Both compare the last quarter of an hour with the day before it. With several labels, each has its own series.
+      - alert: MusterMetricFell
+        expr: >
+          avg without (instance, pod, node) (avg_over_time(muster_follow_metric{name=~"(auc|accuracy)(:.*)?"}[15m]))
+          < avg without (instance, pod, node) (avg_over_time(muster_follow_metric[1d] offset 15m)) - 0.03
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: 'The {{ $labels.name }} of {{ $labels.job }} on recent rows has fallen to {{ printf "%.3f" $value }}.'
+
+      - alert: MusterLossRose
+        expr: >
+          avg without (instance, pod, node) (avg_over_time(muster_follow_metric{name=~"(normalized_entropy|rmse)(:.*)?"}[15m]))
+          > avg without (instance, pod, node) (avg_over_time(muster_follow_metric[1d] offset 15m)) * 1.1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: 'The {{ $labels.name }} of {{ $labels.job }} on recent rows has risen to {{ printf "%.3f" $value }}.'

@@ -88,3 +88,65 @@ tests:
         exp_alerts:
           - exp_labels: {instance: bad, severity: warning}
             exp_annotations: {summary: "bad keeps being called by something without the job's secret."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'muster_follow_lag_seconds{job="bad", instance="a"}', values: 600x7 stale}
+      - {series: 'muster_follow_lag_seconds{job="bad", instance="b"}', values: _x8 600x10}
+      - {series: 'muster_follow_lag_seconds{job="caught-up", instance="c"}', values: 900 600 400 1x15}
+      - {series: 'muster_follow_source_failing{instance="bad"}', values: 1x15}
+      - {series: 'muster_follow_source_failing{instance="blip"}', values: 0x13 1 1}
+    alert_rule_test:
+      - alertname: MusterLagging
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {job: bad, severity: warning}
+            exp_annotations: {summary: "bad is 10m 0s behind its stream. Add workers, or see muster status."}
+      - alertname: MusterStreamUnreadable
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {instance: bad, severity: critical}
+            exp_annotations: {summary: "The job at bad cannot read its stream. muster status says why."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'muster_follow_version_age_seconds{instance="bad"}', values: 0+60x20}
+      - {series: 'muster_follow_version_examples{instance="bad"}', values: 100x20}
+      - {series: 'muster_job_examples_applied{instance="bad"}', values: 100+5x20}
+      - {series: 'muster_follow_version_age_seconds{instance="idle"}', values: 0+60x20}
+      - {series: 'muster_follow_version_examples{instance="idle"}', values: 100x20}
+      - {series: 'muster_job_examples_applied{instance="idle"}', values: 100x20}
+      - {series: 'muster_follow_late_files_total{instance="bad"}', values: 0x15 1x5}
+      - {series: 'muster_follow_changed_files_total{instance="bad"}', values: 0x21}
+      - {series: 'muster_follow_late_files_total{instance="long-ago"}', values: 4x21}
+      - {series: 'muster_follow_changed_files_total{instance="long-ago"}', values: 2x21}
+    alert_rule_test:
+      - alertname: MusterVersionStale
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {instance: bad, severity: critical}
+            exp_annotations: {summary: "The job at bad does not publish what it learns. muster status says why."}
+      - alertname: MusterFilesNotCounted
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {instance: bad, severity: warning}
+            exp_annotations: {summary: "Files came too late for the job at bad, or changed. muster status names them."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'muster_follow_metric{job="bad", instance="a", name="auc:clicked"}', values: 0.75x200 0.5x40}
+      - {series: 'muster_follow_metric{job="bad", instance="a", name="rmse:stars"}', values: 1x200 2x40}
+      - {series: 'muster_follow_metric{job="better", instance="b", name="auc"}', values: 0.5x200 0.75x40}
+      - {series: 'muster_follow_metric{job="better", instance="b", name="rmse"}', values: 2x200 1x40}
+    alert_rule_test:
+      - {alertname: MusterMetricFell, eval_time: 200m}
+      - alertname: MusterMetricFell
+        eval_time: 225m
+        exp_alerts:
+          - exp_labels: {job: bad, name: "auc:clicked", severity: warning}
+            exp_annotations: {summary: "The auc:clicked of bad on recent rows has fallen to 0.500."}
+      - alertname: MusterLossRose
+        eval_time: 225m
+        exp_alerts:
+          - exp_labels: {job: bad, name: "rmse:stars", severity: warning}
+            exp_annotations: {summary: "The rmse:stars of bad on recent rows has risen to 2.000."}

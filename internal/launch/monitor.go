@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net"
 	"syscall"
+	"time"
 
 	"go.uber.org/zap"
 	"google.golang.org/grpc/codes"
@@ -47,7 +48,7 @@ func (p *process) jobMetrics() *monitor.Job {
 		Restarts: int64(s.Restarts), Fallbacks: s.Fallbacks,
 		Planned: s.Progress.ExamplesTotal, Applied: s.Progress.ExamplesApplied, BadRows: s.Progress.BadRows, Metrics: s.Metrics,
 		Nodes: map[string]float64{pb.RoleWorker: 0, pb.RoleServer: 0}, Trials: map[string]float64{},
-		Replicas: p.config.Cluster.Replicas, Time: monitor.Time(s.Time),
+		Replicas: p.config.Cluster.Replicas, Time: monitor.Time(s.Time), Following: followingMetrics(s.Following),
 	}
 	j.States[s.State] = 1
 	for _, n := range s.Nodes {
@@ -60,4 +61,19 @@ func (p *process) jobMetrics() *monitor.Job {
 		j.Partitions, j.SingleCopy, j.Moving = held.Total, held.SingleCopy, held.Moving
 	}
 	return j
+}
+
+func followingMetrics(f *Following) *monitor.Following {
+	if f == nil {
+		return nil
+	}
+	m := &monitor.Following{
+		LagSeconds: f.LagSeconds, LagFiles: f.LagFiles, LagRecords: f.LagRecords,
+		Files: f.Files, LateFiles: f.LateFiles, ChangedFiles: f.ChangedFiles,
+		SourceFailing: f.SourceError != "", PublishFailing: f.PublishError != "", Metrics: f.Metrics, MetricRows: f.MetricRows,
+	}
+	if p := f.Published; p != nil {
+		m.Version, m.VersionExamples, m.VersionAge = p.Version, p.Examples, max(time.Since(p.At), 0)
+	}
+	return m
 }

@@ -73,7 +73,11 @@ func showStatus(out *console.Console, s job.Status) {
 	}
 	field("waiting", s.Waiting)
 	field("config_error", s.ConfigError)
-	showProgress(field, s)
+	if s.Following != nil {
+		showFollowing(field, s, time.Now())
+	} else {
+		showProgress(field, s)
+	}
 	if n := s.Progress.BadRows; n > 0 {
 		field("bad rows", console.Count(n)+" skipped")
 	}

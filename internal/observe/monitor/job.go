@@ -14,6 +14,8 @@ type Job struct {
 	Replicas, Partitions, SingleCopy int
 	Moving                           bool
 	Time                             Time
+	// Following is nil unless the job follows a stream.
+	Following *Following
 }
 
 // Time is the seconds that closures have spent on each activity.
@@ -38,4 +40,7 @@ func (j *Job) collect(out sink) {
 	out.gauge("job_config_refused", "1 if the job file on disk is not the one in force.", oneIf(j.ConfigRefused))
 	out.counter("job_scheduling_fallbacks_total", "Closures whose scheduling profile failed.", j.Fallbacks)
 	out.time("job_busy_seconds_total", "Time that all closures have spent, by activity.", j.Time)
+	if j.Following != nil {
+		j.Following.collect(out)
+	}
 }

@@ -2,6 +2,7 @@
 
 import {showCurves} from './curves.js';
 import {byId, el, show} from './dom.js';
+import {followingWarnings} from './following.js';
 import {moment, plural, sentence} from './format.js';
 import {briefProgress, showSummary, showTime} from './summary.js';
 import {showNodes, showTrials} from './tables.js';
@@ -30,6 +31,7 @@ function showNotices({status, stale, trouble}) {
       error.reason === 'panic' && error.stack && el('details', {}, el('summary', {}, 'Stack'), el('pre', {}, error.stack))),
     configError && notice('warn', 'The job file on disk is not the one in force', configError),
     checkpointError && notice('warn', 'The last checkpoint failed', checkpointError),
+    status.following && followingWarnings(status.following).map(([heading, text]) => notice('warn', heading, text)),
     fallbacks > 0 && notice('warn', 'A scheduling profile failed', `${plural(fallbacks, 'closure')} took the default route.`),
     trouble && notice('warn', 'The folder cannot be read in full', sentence(trouble)),
     stale && notice('warn', 'Nothing is running this job', 'Its status is no longer kept, so its writer was killed or is frozen. The job’s own command resumes it.'),

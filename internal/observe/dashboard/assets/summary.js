@@ -1,6 +1,7 @@
 // Progress, the main figures, and where the time goes.
 
 import {byId, el, meter, show} from './dom.js';
+import {followingFigures, followingProgress} from './following.js';
 import {compact, count, duration, inOrder, number, percent, plural, sentence, title} from './format.js';
 import {bestTrial, epochName, hasEnded, knownTotal, modelOf, settingsOf, stopsEarly} from './training.js';
 
@@ -11,7 +12,8 @@ function recentRate({throughput: {points}, elapsed_s: now}) {
 }
 
 // progressOf returns a headline, its detail, and the share that is done if there is one to tell.
-function progressOf(status) {
+function progressOf(status, live = true) {
+  if (status.following) return followingProgress(status, live && status.state === 'running');
   const {state, training, trials = [], progress: {examples_applied: applied}} = status, total = knownTotal(status);
   const examples = `${count(applied)} examples`;
   if (total > 0) {
@@ -35,7 +37,7 @@ function progressOf(status) {
 }
 
 // briefProgress is for the tab's title, and is false if there is nothing to tell.
-export const briefProgress = status => (knownTotal(status) > 0 || stopsEarly(status)) && progressOf(status).headline;
+export const briefProgress = status => (knownTotal(status) > 0 || stopsEarly(status) || 'following' in status) && progressOf(status).headline;
 
 const figure = (name, value, kind = '') => el('div', {class: kind}, el('dt', {}, name), el('dd', {}, value));
 
@@ -65,12 +67,13 @@ function showResults({status, history}) {
       el('p', {}, el('strong', {}, `#${status.trials.indexOf(best) + 1}`), settingsOf(best).map(text => el('bdi', {class: 'chip'}, text)))),
     model?.data ? results(`${sentence(model.data)} data · ${weights}${rows}`, model.metrics, model.metric_notes)
       : results('Held-out data', best?.metrics),
+    status.following && results(`The last ${plural(status.following.metric_rows, 'row')} · scored before they were trained on`, status.following.metrics),
     results(tested ? 'Test data · the saved model' : 'Reported by the program', status.metrics, status.metric_notes));
 }
 
 export function showSummary(view) {
   const {status, history, ended, live} = view, {examples_applied: applied, bad_rows: bad} = status.progress, total = knownTotal(status);
-  const {headline, detail, share} = progressOf(status), tone = {succeeded: 'good', failed: 'bad'}[status.state] ?? (live ? '' : 'idle');
+  const {headline, detail, share} = progressOf(status, live), tone = {succeeded: 'good', failed: 'bad'}[status.state] ?? (live ? '' : 'idle');
   show(byId('progress'),
     el('div', {class: 'headline'},
       el('strong', {}, headline || sentence(status.state)),
@@ -81,6 +84,7 @@ export function showSummary(view) {
   const timeLeft = moving && history.throughput.last > 0 ? duration(Math.max(total - applied, 0) / rate) : '–';
   show(byId('figures'),
     stoppingFigures(status),
+    status.following && followingFigures(status, live && status.state === 'running').map(([name, value]) => figure(name, value)),
     !ended && total > 0 && figure('Time left', timeLeft),
     !ended && (total > 0 || applied > 0) && figure('Examples a second', moving ? compact(history.throughput.last) : '–'),
     figure(ended ? 'Ran for' : 'Running for', duration(history.elapsed_s)),

@@ -21,7 +21,7 @@ export const judgedOn = ({training, trials = []}) => [training, ...trials.map(t 
 export const stopsEarly = ({training, trials = []}) => [training, ...trials.map(t => t.training)].some(t => t?.early_stopping);
 
 // knownTotal returns the examples that the job will apply, or 0 if that is not known.
-export const knownTotal = status => stopsEarly(status) ? 0 : status.progress.examples_total;
+export const knownTotal = status => stopsEarly(status) || status.following ? 0 : status.progress.examples_total;
 
 // Epoch 0 is the model that training went on from.
 export const epochName = epoch => epoch > 0 ? `epoch ${epoch}` : 'the starting model';
