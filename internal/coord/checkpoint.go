@@ -18,6 +18,9 @@ func (c *Coordinator) keepCheckpointing() {
 	for last := time.Now(); ; {
 		c.mu.Lock()
 		every := c.live.CheckpointEvery
+		if (every == 0 || every > crowdedEvery) && c.crowded() {
+			every = crowdedEvery
+		}
 		c.mu.Unlock()
 		var due <-chan time.Time
 		if every > 0 {
@@ -112,15 +115,19 @@ func (c *Coordinator) cut(ctx context.Context, vouched bool) error {
 	defer c.mu.Unlock()
 	switch {
 	case err == nil:
-		c.checkpoint, c.checkpointError = name, ""
+		c.checkpoint, c.checkpointError, c.checkpointSkipped = name, "", ""
 		c.log.Info("took a checkpoint", zap.String("checkpoint", name), zap.Duration("took", time.Since(started)))
 		c.note("checkpoint", "%s, in %v", name, time.Since(started).Round(time.Millisecond))
 	case errors.Is(err, recovery.ErrPushedByHand):
+		c.checkpointSkipped = err.Error()
 		c.log.Debug("skipped a checkpoint", zap.Error(err))
 	case !errors.Is(err, fault.ErrUnavailable) && c.ctx.Err() == nil && ctx.Err() == nil:
 		c.checkpointError, err = err.Error(), fmt.Errorf("checkpoint: %w", err)
 		c.log.Warn("a checkpoint failed; the job goes on", zap.Error(err))
 		c.note("checkpoint_failed", "%s", c.checkpointError)
+	}
+	for g := range c.groups {
+		g.changed.raise()
 	}
 	c.config.Changed()
 	return err

@@ -76,8 +76,8 @@ type Coordinator struct {
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 
-	// These wake keepTidy, watch, keepCheckpointing and keepPlaced.
-	tidy, recheck, reschedule, replace rpc.Bell
+	// These wake keepTidy, watch, keepCheckpointing, keepPlaced and keepSweeping.
+	tidy, recheck, reschedule, replace, sweep rpc.Bell
 	// tidying keeps Tidies in order.
 	tidying sync.Mutex
 
@@ -108,8 +108,10 @@ type Coordinator struct {
 	// cutting counts the checkpoints that the program has asked for. Schedule waits for them.
 	cutting                     int
 	checkpoint, checkpointError string
-	fallbacks                   fallbacks
-	spent                       Spent
+	// checkpointSkipped is why the last one was not taken, although nothing failed.
+	checkpointSkipped string
+	fallbacks         fallbacks
+	spent             Spent
 	// absence is the longest that a node has reported being without a coordinator.
 	absence time.Duration
 	// starved counts the beats for which closures have had no worker.
@@ -125,7 +127,7 @@ func New(config Config) (*Coordinator, error) {
 	config.Network.SetLostAfter(config.LostAfter)
 	c := &Coordinator{
 		config: config, log: config.Log, live: config.Live, functions: closures.All(), grpc: config.Network.NewServer(config.LostAfter),
-		tidy: rpc.NewBell(), recheck: rpc.NewBell(), reschedule: rpc.NewBell(), replace: rpc.NewBell(),
+		tidy: rpc.NewBell(), recheck: rpc.NewBell(), reschedule: rpc.NewBell(), replace: rpc.NewBell(), sweep: rpc.NewBell(),
 		members: map[uint64]*member{}, groups: map[*Group]bool{}, started: time.Now(),
 	}
 	for _, f := range c.functions {

@@ -32,6 +32,7 @@ type Group struct {
 	toldOfLoss uint64
 	loss       *fault.Error
 	passes     map[uint64]bool
+	feeds      []*Feed
 	children   map[string]bool
 	ended      bool
 	// broadcasts holds the content that workers may fetch, by its SHA-256.

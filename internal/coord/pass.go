@@ -91,9 +91,8 @@ func (g *Group) Run(ctx context.Context, pass Pass, work Work) (err error) {
 	if err := cmp.Or(pass.check(work.Whole), g.coord.checkFunction(work.Function)); err != nil {
 		return err
 	}
-	r := &passRun{Pass: pass, Work: work, coord: g.coord, changed: rpc.NewBell(), poll: time.NewTicker(4 * schedulerTick)}
+	r := g.newRun(pass, work)
 	defer r.poll.Stop()
-	r.stream = ledger.Stream{Group: g.id, ID: compute.HashName(pass.Name, uint64(pass.Epoch)) | passBit}
 	if err := g.open(r); err != nil {
 		return err
 	}
@@ -110,6 +109,17 @@ func (g *Group) Run(ctx context.Context, pass Pass, work Work) (err error) {
 	}
 	finished = err == nil
 	return err
+}
+
+func (g *Group) newRun(pass Pass, work Work) *passRun {
+	return &passRun{
+		Pass: pass, Work: work, coord: g.coord, stream: g.passStream(pass.Name, pass.Epoch),
+		changed: rpc.NewBell(), poll: time.NewTicker(4 * schedulerTick),
+	}
+}
+
+func (g *Group) passStream(name string, epoch int) ledger.Stream {
+	return ledger.Stream{Group: g.id, ID: compute.HashName(name, uint64(epoch)) | passBit}
 }
 
 func (g *Group) open(r *passRun) error {
@@ -144,19 +154,23 @@ func (r *passRun) feedRounds(ctx context.Context) error {
 	r.arrangeInOrder(int(last.GetEnd()))
 	for round, from := last.GetRound()+1, int(last.GetEnd()); from < r.Pieces; round++ {
 		to := from + min(r.Round, r.Pieces-from)
-		if err := r.feed(ctx, from, to, round); err != nil {
-			return err
-		}
-		rate, err := r.rate(from)
-		if err != nil {
-			return err
-		}
-		if err := r.coord.manager.Commit(ctx, r.stream, &pb.Commit{Round: round, Rate: rate, End: uint64(to)}); err != nil {
+		if err := r.runRound(ctx, from, to, round); err != nil {
 			return err
 		}
 		from = to
 	}
 	return nil
+}
+
+func (r *passRun) runRound(ctx context.Context, from, to int, round uint32) error {
+	if err := r.feed(ctx, from, to, round); err != nil {
+		return err
+	}
+	rate, err := r.rate(from)
+	if err != nil {
+		return err
+	}
+	return r.coord.manager.Commit(ctx, r.stream, &pb.Commit{Round: round, Rate: rate, End: uint64(to)})
 }
 
 func (r *passRun) rate(piece int) (float32, error) {
@@ -234,8 +248,11 @@ func (r *passRun) collect() (arrived []*piece, window int, err error) {
 		return nil, 0, failure
 	}
 	arrived, r.arrived = r.arrived, nil
-	return arrived, 16 + 4*c.sched.Slots(), nil
+	return arrived, c.window(), nil
 }
+
+// window is how many pieces of a pass may be queued at once. The caller holds the lock.
+func (c *Coordinator) window() int { return 16 + 4*c.sched.Slots() }
 
 // submit queues a piece, with the rate of a position in the order of starting.
 func (r *passRun) submit(number, position int, round uint32, bundle *sched.Bundle) (err error) {

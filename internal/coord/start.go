@@ -52,6 +52,7 @@ func (c *Coordinator) Start(ctx context.Context) (context.Context, *Group, error
 	c.running.Go(c.keepTidy)
 	c.running.Go(c.keepCheckpointing)
 	c.running.Go(c.keepPlaced)
+	c.running.Go(c.keepSweeping)
 	c.log.Info(cmp.Or(c.Resumed(), "the job starts"), zap.Uint64("generation", c.config.Folder.Generation))
 	return context.WithValue(ctx, client.ScopeKey{}, &client.Scope{Cluster: c.cluster}), c.newGroup(0), nil
 }

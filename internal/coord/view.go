@@ -84,6 +84,8 @@ func (c *Coordinator) View() View {
 		v.Waiting = fmt.Sprintf("waiting for servers: %d of %d have joined", len(c.candidates()), c.config.Servers)
 	} else if c.sched.Slots() == 0 && c.sched.Waiting() {
 		v.Waiting = noWorkers
+	} else {
+		v.Waiting = c.feedsWaiting()
 	}
 	return v
 }

@@ -1279,7 +1279,9 @@ type Manifest struct {
 	// Closures scheduled by hand in this era or before are accounted for in `values`.
 	Era uint64 `protobuf:"varint,4,opt,name=era,proto3" json:"era,omitempty"`
 	// How many checkpoints in a row, up to this one, have needed an earlier one's files.
-	Depth         uint32 `protobuf:"varint,20,opt,name=depth,proto3" json:"depth,omitempty"`
+	Depth uint32 `protobuf:"varint,20,opt,name=depth,proto3" json:"depth,omitempty"`
+	// The open feeds, each with the pieces that every partition of the checkpoint has.
+	Feeds         []*Stream `protobuf:"bytes,21,rep,name=feeds,proto3" json:"feeds,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1349,6 +1351,137 @@ func (x *Manifest) GetDepth() uint32 {
 	return 0
 }
 
+func (x *Manifest) GetFeeds() []*Stream {
+	if x != nil {
+		return x.Feeds
+	}
+	return nil
+}
+
+// FeedEntry is one step of a feed's journal.
+type FeedEntry struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Base  *FeedEntry_Base        `protobuf:"bytes,1,opt,name=base,proto3" json:"base,omitempty"`
+	// The number of the latest entry that has a base, which may be this one.
+	Since uint64 `protobuf:"varint,2,opt,name=since,proto3" json:"since,omitempty"`
+	// A generation's entry 0 has only a base, and no change.
+	Change        []byte       `protobuf:"bytes,3,opt,name=change,proto3" json:"change,omitempty"`
+	Pieces        []*FeedPiece `protobuf:"bytes,4,rep,name=pieces,proto3" json:"pieces,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FeedEntry) Reset() {
+	*x = FeedEntry{}
+	mi := &file_state_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FeedEntry) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FeedEntry) ProtoMessage() {}
+
+func (x *FeedEntry) ProtoReflect() protoreflect.Message {
+	mi := &file_state_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FeedEntry.ProtoReflect.Descriptor instead.
+func (*FeedEntry) Descriptor() ([]byte, []int) {
+	return file_state_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *FeedEntry) GetBase() *FeedEntry_Base {
+	if x != nil {
+		return x.Base
+	}
+	return nil
+}
+
+func (x *FeedEntry) GetSince() uint64 {
+	if x != nil {
+		return x.Since
+	}
+	return 0
+}
+
+func (x *FeedEntry) GetChange() []byte {
+	if x != nil {
+		return x.Change
+	}
+	return nil
+}
+
+func (x *FeedEntry) GetPieces() []*FeedPiece {
+	if x != nil {
+		return x.Pieces
+	}
+	return nil
+}
+
+type FeedPiece struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Data  []byte                 `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
+	// It was the last of those that were stored together, so it ends a round.
+	Last          bool `protobuf:"varint,2,opt,name=last,proto3" json:"last,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FeedPiece) Reset() {
+	*x = FeedPiece{}
+	mi := &file_state_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FeedPiece) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FeedPiece) ProtoMessage() {}
+
+func (x *FeedPiece) ProtoReflect() protoreflect.Message {
+	mi := &file_state_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FeedPiece.ProtoReflect.Descriptor instead.
+func (*FeedPiece) Descriptor() ([]byte, []int) {
+	return file_state_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *FeedPiece) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+func (x *FeedPiece) GetLast() bool {
+	if x != nil {
+		return x.Last
+	}
+	return false
+}
+
 // Adoption records what a generation took from those before it. Whatever they
 // write afterwards does not count.
 type Adoption struct {
@@ -1363,7 +1496,7 @@ type Adoption struct {
 
 func (x *Adoption) Reset() {
 	*x = Adoption{}
-	mi := &file_state_proto_msgTypes[16]
+	mi := &file_state_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1375,7 +1508,7 @@ func (x *Adoption) String() string {
 func (*Adoption) ProtoMessage() {}
 
 func (x *Adoption) ProtoReflect() protoreflect.Message {
-	mi := &file_state_proto_msgTypes[16]
+	mi := &file_state_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1388,7 +1521,7 @@ func (x *Adoption) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Adoption.ProtoReflect.Descriptor instead.
 func (*Adoption) Descriptor() ([]byte, []int) {
-	return file_state_proto_rawDescGZIP(), []int{16}
+	return file_state_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Adoption) GetLineage() uint64 {
@@ -1432,7 +1565,7 @@ type Map struct {
 
 func (x *Map) Reset() {
 	*x = Map{}
-	mi := &file_state_proto_msgTypes[17]
+	mi := &file_state_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1444,7 +1577,7 @@ func (x *Map) String() string {
 func (*Map) ProtoMessage() {}
 
 func (x *Map) ProtoReflect() protoreflect.Message {
-	mi := &file_state_proto_msgTypes[17]
+	mi := &file_state_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1457,7 +1590,7 @@ func (x *Map) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Map.ProtoReflect.Descriptor instead.
 func (*Map) Descriptor() ([]byte, []int) {
-	return file_state_proto_rawDescGZIP(), []int{17}
+	return file_state_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Map) GetVersion() uint64 {
@@ -1481,6 +1614,68 @@ func (x *Map) GetPartitions() []*Map_Partition {
 	return nil
 }
 
+// Base is the state before this step. An entry that has one needs no earlier entry.
+type FeedEntry_Base struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Cursor []byte                 `protobuf:"bytes,1,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	// The pieces from number `first` on. No restore needs those before.
+	First         uint64       `protobuf:"varint,2,opt,name=first,proto3" json:"first,omitempty"`
+	Pieces        []*FeedPiece `protobuf:"bytes,3,rep,name=pieces,proto3" json:"pieces,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FeedEntry_Base) Reset() {
+	*x = FeedEntry_Base{}
+	mi := &file_state_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FeedEntry_Base) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FeedEntry_Base) ProtoMessage() {}
+
+func (x *FeedEntry_Base) ProtoReflect() protoreflect.Message {
+	mi := &file_state_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FeedEntry_Base.ProtoReflect.Descriptor instead.
+func (*FeedEntry_Base) Descriptor() ([]byte, []int) {
+	return file_state_proto_rawDescGZIP(), []int{16, 0}
+}
+
+func (x *FeedEntry_Base) GetCursor() []byte {
+	if x != nil {
+		return x.Cursor
+	}
+	return nil
+}
+
+func (x *FeedEntry_Base) GetFirst() uint64 {
+	if x != nil {
+		return x.First
+	}
+	return 0
+}
+
+func (x *FeedEntry_Base) GetPieces() []*FeedPiece {
+	if x != nil {
+		return x.Pieces
+	}
+	return nil
+}
+
 // Server is empty at a place that has none.
 type Map_Server struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1494,7 +1689,7 @@ type Map_Server struct {
 
 func (x *Map_Server) Reset() {
 	*x = Map_Server{}
-	mi := &file_state_proto_msgTypes[18]
+	mi := &file_state_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1506,7 +1701,7 @@ func (x *Map_Server) String() string {
 func (*Map_Server) ProtoMessage() {}
 
 func (x *Map_Server) ProtoReflect() protoreflect.Message {
-	mi := &file_state_proto_msgTypes[18]
+	mi := &file_state_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1519,7 +1714,7 @@ func (x *Map_Server) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Map_Server.ProtoReflect.Descriptor instead.
 func (*Map_Server) Descriptor() ([]byte, []int) {
-	return file_state_proto_rawDescGZIP(), []int{17, 0}
+	return file_state_proto_rawDescGZIP(), []int{19, 0}
 }
 
 func (x *Map_Server) GetId() uint64 {
@@ -1555,7 +1750,7 @@ type Map_Partition struct {
 
 func (x *Map_Partition) Reset() {
 	*x = Map_Partition{}
-	mi := &file_state_proto_msgTypes[19]
+	mi := &file_state_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1567,7 +1762,7 @@ func (x *Map_Partition) String() string {
 func (*Map_Partition) ProtoMessage() {}
 
 func (x *Map_Partition) ProtoReflect() protoreflect.Message {
-	mi := &file_state_proto_msgTypes[19]
+	mi := &file_state_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1580,7 +1775,7 @@ func (x *Map_Partition) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Map_Partition.ProtoReflect.Descriptor instead.
 func (*Map_Partition) Descriptor() ([]byte, []int) {
-	return file_state_proto_rawDescGZIP(), []int{17, 1}
+	return file_state_proto_rawDescGZIP(), []int{19, 1}
 }
 
 func (x *Map_Partition) GetCopies() []uint32 {
@@ -1705,13 +1900,26 @@ const file_state_proto_rawDesc = "" +
 	"\x05Value\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\x06R\x05group\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
-	"\x04data\x18\x03 \x01(\fR\x04data\"\xb1\x01\n" +
+	"\x04data\x18\x03 \x01(\fR\x04data\"\xd7\x01\n" +
 	"\bManifest\x12)\n" +
 	"\acatalog\x18\x01 \x01(\v2\x0f.muster.CatalogR\acatalog\x12+\n" +
 	"\bsections\x18\x02 \x03(\v2\x0f.muster.SectionR\bsections\x12%\n" +
 	"\x06values\x18\x03 \x03(\v2\r.muster.ValueR\x06values\x12\x10\n" +
 	"\x03era\x18\x04 \x01(\x04R\x03era\x12\x14\n" +
-	"\x05depth\x18\x14 \x01(\rR\x05depth\"\x91\x01\n" +
+	"\x05depth\x18\x14 \x01(\rR\x05depth\x12$\n" +
+	"\x05feeds\x18\x15 \x03(\v2\x0e.muster.StreamR\x05feeds\"\xf1\x01\n" +
+	"\tFeedEntry\x12*\n" +
+	"\x04base\x18\x01 \x01(\v2\x16.muster.FeedEntry.BaseR\x04base\x12\x14\n" +
+	"\x05since\x18\x02 \x01(\x04R\x05since\x12\x16\n" +
+	"\x06change\x18\x03 \x01(\fR\x06change\x12)\n" +
+	"\x06pieces\x18\x04 \x03(\v2\x11.muster.FeedPieceR\x06pieces\x1a_\n" +
+	"\x04Base\x12\x16\n" +
+	"\x06cursor\x18\x01 \x01(\fR\x06cursor\x12\x14\n" +
+	"\x05first\x18\x02 \x01(\x04R\x05first\x12)\n" +
+	"\x06pieces\x18\x03 \x03(\v2\x11.muster.FeedPieceR\x06pieces\"3\n" +
+	"\tFeedPiece\x12\x12\n" +
+	"\x04data\x18\x01 \x01(\fR\x04data\x12\x12\n" +
+	"\x04last\x18\x02 \x01(\bR\x04last\"\x91\x01\n" +
 	"\bAdoption\x12\x18\n" +
 	"\alineage\x18\x01 \x01(\x04R\alineage\x12 \n" +
 	"\vcheckpoints\x18\x02 \x03(\tR\vcheckpoints\x12*\n" +
@@ -1744,31 +1952,34 @@ func file_state_proto_rawDescGZIP() []byte {
 }
 
 var file_state_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_state_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
+var file_state_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_state_proto_goTypes = []any{
-	(Variable_Kind)(0),    // 0: muster.Variable.Kind
-	(Optimizer_Kind)(0),   // 1: muster.Optimizer.Kind
-	(Init_Kind)(0),        // 2: muster.Init.Kind
-	(*Failure)(nil),       // 3: muster.Failure
-	(*Catalog)(nil),       // 4: muster.Catalog
-	(*Group)(nil),         // 5: muster.Group
-	(*Variable)(nil),      // 6: muster.Variable
-	(*Optimizer)(nil),     // 7: muster.Optimizer
-	(*Init)(nil),          // 8: muster.Init
-	(*Stream)(nil),        // 9: muster.Stream
-	(*Unfinished)(nil),    // 10: muster.Unfinished
-	(*Commit)(nil),        // 11: muster.Commit
-	(*PartitionHead)(nil), // 12: muster.PartitionHead
-	(*Share)(nil),         // 13: muster.Share
-	(*Section)(nil),       // 14: muster.Section
-	(*Job)(nil),           // 15: muster.Job
-	(*ProgramState)(nil),  // 16: muster.ProgramState
-	(*Value)(nil),         // 17: muster.Value
-	(*Manifest)(nil),      // 18: muster.Manifest
-	(*Adoption)(nil),      // 19: muster.Adoption
-	(*Map)(nil),           // 20: muster.Map
-	(*Map_Server)(nil),    // 21: muster.Map.Server
-	(*Map_Partition)(nil), // 22: muster.Map.Partition
+	(Variable_Kind)(0),     // 0: muster.Variable.Kind
+	(Optimizer_Kind)(0),    // 1: muster.Optimizer.Kind
+	(Init_Kind)(0),         // 2: muster.Init.Kind
+	(*Failure)(nil),        // 3: muster.Failure
+	(*Catalog)(nil),        // 4: muster.Catalog
+	(*Group)(nil),          // 5: muster.Group
+	(*Variable)(nil),       // 6: muster.Variable
+	(*Optimizer)(nil),      // 7: muster.Optimizer
+	(*Init)(nil),           // 8: muster.Init
+	(*Stream)(nil),         // 9: muster.Stream
+	(*Unfinished)(nil),     // 10: muster.Unfinished
+	(*Commit)(nil),         // 11: muster.Commit
+	(*PartitionHead)(nil),  // 12: muster.PartitionHead
+	(*Share)(nil),          // 13: muster.Share
+	(*Section)(nil),        // 14: muster.Section
+	(*Job)(nil),            // 15: muster.Job
+	(*ProgramState)(nil),   // 16: muster.ProgramState
+	(*Value)(nil),          // 17: muster.Value
+	(*Manifest)(nil),       // 18: muster.Manifest
+	(*FeedEntry)(nil),      // 19: muster.FeedEntry
+	(*FeedPiece)(nil),      // 20: muster.FeedPiece
+	(*Adoption)(nil),       // 21: muster.Adoption
+	(*Map)(nil),            // 22: muster.Map
+	(*FeedEntry_Base)(nil), // 23: muster.FeedEntry.Base
+	(*Map_Server)(nil),     // 24: muster.Map.Server
+	(*Map_Partition)(nil),  // 25: muster.Map.Partition
 }
 var file_state_proto_depIdxs = []int32{
 	5,  // 0: muster.Catalog.groups:type_name -> muster.Group
@@ -1788,15 +1999,19 @@ var file_state_proto_depIdxs = []int32{
 	4,  // 14: muster.Manifest.catalog:type_name -> muster.Catalog
 	14, // 15: muster.Manifest.sections:type_name -> muster.Section
 	17, // 16: muster.Manifest.values:type_name -> muster.Value
-	16, // 17: muster.Adoption.state:type_name -> muster.ProgramState
-	20, // 18: muster.Adoption.map:type_name -> muster.Map
-	21, // 19: muster.Map.servers:type_name -> muster.Map.Server
-	22, // 20: muster.Map.partitions:type_name -> muster.Map.Partition
-	21, // [21:21] is the sub-list for method output_type
-	21, // [21:21] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	9,  // 17: muster.Manifest.feeds:type_name -> muster.Stream
+	23, // 18: muster.FeedEntry.base:type_name -> muster.FeedEntry.Base
+	20, // 19: muster.FeedEntry.pieces:type_name -> muster.FeedPiece
+	16, // 20: muster.Adoption.state:type_name -> muster.ProgramState
+	22, // 21: muster.Adoption.map:type_name -> muster.Map
+	24, // 22: muster.Map.servers:type_name -> muster.Map.Server
+	25, // 23: muster.Map.partitions:type_name -> muster.Map.Partition
+	20, // 24: muster.FeedEntry.Base.pieces:type_name -> muster.FeedPiece
+	25, // [25:25] is the sub-list for method output_type
+	25, // [25:25] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_state_proto_init() }
@@ -1810,7 +2025,7 @@ func file_state_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_state_proto_rawDesc), len(file_state_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   20,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -10,6 +10,7 @@
 //	records/adoption-GEN           what GEN took from earlier generations
 //	records/state-GEN              the newest program state of GEN
 //	records/map-GEN                the newest map of GEN, if it has changed
+//	records/feed-GROUP-ID-GEN-N    entry N of what GEN has added to a feed's journal
 //	records/probe-RANDOM           there for a moment, to test the storage
 //	checkpoints/GEN-SERIAL/        a file per server, and a manifest written last
 //

@@ -74,6 +74,7 @@ func (s *Manager) CloseGroup(ctx context.Context, id uint64) error {
 			Values: slices.DeleteFunc(slices.Clone(state.Values), func(v *pb.Value) bool { return closed[v.Group] }),
 			Kept:   state.Kept,
 		})
+		s.feeds.Store(new(slices.DeleteFunc(slices.Clone(s.openFeeds()), func(f *Feed) bool { return closed[f.stream.Group] })))
 		return s.setCatalog(ctx, rest)
 	})
 }

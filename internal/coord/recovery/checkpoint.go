@@ -52,9 +52,11 @@ func (s *Manager) Checkpoint(ctx context.Context, vouched bool) (name string, er
 
 func (s *Manager) cut(ctx context.Context, name string, era uint64) (*pb.Manifest, error) {
 	// Asking first saves writing what would be thrown away.
-	if replies, err := s.survey(ctx); err != nil {
+	before, err := s.survey(ctx)
+	if err != nil {
 		return nil, err
-	} else if pushedSince(replies, era) {
+	}
+	if pushedSince(before, era) {
 		return nil, ErrPushedByHand
 	}
 	base := s.base(ctx)
@@ -69,7 +71,7 @@ func (s *Manager) cut(ctx context.Context, name string, era uint64) (*pb.Manifes
 	if pushedSince(replies, era) {
 		return nil, ErrPushedByHand
 	}
-	manifest := &pb.Manifest{Catalog: s.catalog, Values: s.state.Load().Values, Era: era}
+	manifest := &pb.Manifest{Catalog: s.catalog, Values: s.state.Load().Values, Era: era, Feeds: s.feedsIn(before)}
 	for _, reply := range replies {
 		manifest.Sections = append(manifest.Sections, reply.Sections...)
 	}
@@ -84,7 +86,8 @@ func pushedSince(replies []*pb.ControlReply, era uint64) bool {
 	return slices.ContainsFunc(replies, func(reply *pb.ControlReply) bool { return reply.Era > era })
 }
 
-func (s *Manager) prune(ctx context.Context) {
+// prune deletes the checkpoints that are not kept, and reports whether it could.
+func (s *Manager) prune(ctx context.Context) (pruned bool) {
 	keep := slices.Concat(s.checkpoints, s.doubtful)
 	maps.DeleteFunc(s.footprints, func(name string, _ footprint) bool { return !slices.Contains(keep, name) })
 	err := s.readFootprints(ctx)
@@ -95,7 +98,11 @@ func (s *Manager) prune(ctx context.Context) {
 		}
 		err = s.Folder.Prune(ctx, keep, needed...)
 	}
+	if err == nil {
+		err = s.coverFeeds(ctx)
+	}
 	if err != nil {
 		s.Log.Warn("old checkpoints could not be removed", zap.Error(err))
 	}
+	return err == nil
 }

@@ -34,6 +34,9 @@ type footprint struct {
 	files                 map[string]int64
 	fullBytes, deltaBytes int64
 	depth                 uint32
+	// groups and feeds are the manifest's.
+	groups []*pb.Group
+	feeds  []*pb.Stream
 }
 
 // standsWithout reports whether f would survive damage to any file of another.
@@ -47,7 +50,7 @@ func (f footprint) standsWithout(other footprint) bool {
 }
 
 func (s *Manager) remember(name string, manifest *pb.Manifest) {
-	f := footprint{files: map[string]int64{}, depth: manifest.GetDepth()}
+	f := footprint{files: map[string]int64{}, depth: manifest.GetDepth(), groups: manifest.GetCatalog().GetGroups(), feeds: manifest.GetFeeds()}
 	for _, section := range manifest.GetSections() {
 		for ; section != nil; section = section.Base {
 			f.files[section.File] = max(f.files[section.File], section.Offset+section.Length)

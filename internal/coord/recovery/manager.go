@@ -41,7 +41,9 @@ type Config struct {
 	Stuck func(error)
 	// Deltas has defaults for what is 0.
 	Deltas Deltas
-	Log    *zap.Logger
+	// Journal has defaults for what is 0.
+	Journal Journal
+	Log     *zap.Logger
 }
 
 // Manager keeps the job's state for one generation. It is safe for concurrent use.
@@ -57,6 +59,8 @@ type Manager struct {
 	// placed is the latest map, and installed the latest that every server has.
 	placed, installed atomic.Pointer[pb.Map]
 	tidiness          tidiness
+	// feeds lists the open ones. The list is replaced under Lock, and never changed in place.
+	feeds atomic.Pointer[[]*Feed]
 
 	// The rest is guarded by Lock.
 	serial, versions uint64

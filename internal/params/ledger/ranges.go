@@ -17,6 +17,14 @@ func (r Ranges) rank(n uint64) int {
 // Has reports whether n is in the set.
 func (r Ranges) Has(n uint64) bool { return r.rank(n)%2 == 1 }
 
+// NextAbsent returns the least number from n on that is not in the set.
+func (r Ranges) NextAbsent(n uint64) uint64 {
+	if rank := r.rank(n); rank%2 == 1 {
+		return r[rank]
+	}
+	return n
+}
+
 // Add adds the numbers from lo up to, but not including, hi.
 func (r *Ranges) Add(lo, hi uint64) {
 	if lo >= hi {

@@ -35,6 +35,7 @@ var written = regexp.MustCompile(`^(` + strings.Join([]string{
 	`\.status\.json-\d+`,
 	logPattern,
 	`records/(job|(claim|adoption|state|map)-\d{8}|probe-[A-Z2-7]{26})`,
+	`records/feed-[0-9a-f]{16}-[0-9a-f]{16}-\d{8}-\d{12}`,
 	`checkpoints/\d{8}-\d{10}/(manifest|server-\d+)`,
 	`history/\d{8}\.json`,
 	`tensorboard/(.+/)?events\.out\.tfevents\.\d{8}\.\d{8}`,
