@@ -2,6 +2,7 @@ package ps
 
 import (
 	"math"
+	"time"
 
 	"github.com/muster/muster/internal/params/variable"
 	"github.com/muster/muster/internal/pb"
@@ -76,6 +77,18 @@ func AdmitAfter(n int) Option {
 // EvictAfter drops a table's row once that many pushes to its partition of the table have not touched it.
 func EvictAfter(pushes int) Option {
 	return option(func(v *pb.Variable) { v.MaxAge = uint32(min(max(pushes, 0), math.MaxInt32)) })
+}
+
+// ExpireAfter drops a table's row once the time of the pushes, which [Op.At] states, has moved on by more than age since the row's last
+// one. The row may stay for a sixteenth longer. Rows that were set before the first such push count as pushed to then.
+func ExpireAfter(age time.Duration) Option {
+	return option(func(v *pb.Variable) { v.ExpireAfter = uint32(min(max(math.Ceil(age.Seconds()), 0), math.MaxUint32)) })
+}
+
+// ForgetAfter keeps the steps of Adagrad and FTRL from shrinking for ever. Whenever the sums of squares of a row, or of a dense variable,
+// stand for that many updates or more, they are cut to the share of half that many. The weights stay as they are.
+func ForgetAfter(updates int) Option {
+	return option(func(v *pb.Variable) { v.Memory = uint32(min(max(updates, 0), math.MaxInt32)) })
 }
 
 // MemoryBudget drops the stalest rows to keep a table within that many bytes on all servers together.

@@ -399,7 +399,11 @@ type Variable struct {
 	MaxBytes  uint64     `protobuf:"varint,11,opt,name=max_bytes,json=maxBytes,proto3" json:"max_bytes,omitempty"`
 	// The saved twin holds the optimizer's state too. A table's twin then has whole rows,
 	// and a dense variable's has its whole record and then its count of steps.
-	SavesState    bool `protobuf:"varint,20,opt,name=saves_state,json=savesState,proto3" json:"saves_state,omitempty"`
+	SavesState bool `protobuf:"varint,20,opt,name=saves_state,json=savesState,proto3" json:"saves_state,omitempty"`
+	// A row is dropped when the time of the pushes has moved on by more seconds than this since its last one.
+	ExpireAfter uint32 `protobuf:"varint,30,opt,name=expire_after,json=expireAfter,proto3" json:"expire_after,omitempty"`
+	// The most updates that a sum of squares of Adagrad or FTRL stands for, or 0 for all.
+	Memory        uint32 `protobuf:"varint,31,opt,name=memory,proto3" json:"memory,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -516,6 +520,20 @@ func (x *Variable) GetSavesState() bool {
 		return x.SavesState
 	}
 	return false
+}
+
+func (x *Variable) GetExpireAfter() uint32 {
+	if x != nil {
+		return x.ExpireAfter
+	}
+	return 0
+}
+
+func (x *Variable) GetMemory() uint32 {
+	if x != nil {
+		return x.Memory
+	}
+	return 0
 }
 
 type Optimizer struct {
@@ -938,7 +956,9 @@ type Share struct {
 	Words []uint64 `protobuf:"varint,4,rep,packed,name=words,proto3" json:"words,omitempty"`
 	// The arrays are a table's changes since the section's base: the keys evicted and the
 	// rows written, the same two for its waiting keys, and then its twins if they were saved.
-	Delta         bool `protobuf:"varint,20,opt,name=delta,proto3" json:"delta,omitempty"`
+	Delta bool `protobuf:"varint,20,opt,name=delta,proto3" json:"delta,omitempty"`
+	// Only a table whose rows expire has one.
+	Calendar      *Calendar `protobuf:"bytes,30,opt,name=calendar,proto3" json:"calendar,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1008,6 +1028,84 @@ func (x *Share) GetDelta() bool {
 	return false
 }
 
+func (x *Share) GetCalendar() *Calendar {
+	if x != nil {
+		return x.Calendar
+	}
+	return nil
+}
+
+// Calendar relates a table's clock to the time of the events in its pushes.
+type Calendar struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Now   uint32                 `protobuf:"varint,1,opt,name=now,proto3" json:"now,omitempty"`
+	// The end of each period that has not expired, oldest first.
+	Past []*Calendar_Moment `protobuf:"bytes,2,rep,name=past,proto3" json:"past,omitempty"`
+	// A later time that only so many events have reached, with the clock from before the first of them.
+	Ahead         *Calendar_Moment `protobuf:"bytes,3,opt,name=ahead,proto3" json:"ahead,omitempty"`
+	Events        uint32           `protobuf:"varint,4,opt,name=events,proto3" json:"events,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Calendar) Reset() {
+	*x = Calendar{}
+	mi := &file_state_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Calendar) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Calendar) ProtoMessage() {}
+
+func (x *Calendar) ProtoReflect() protoreflect.Message {
+	mi := &file_state_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Calendar.ProtoReflect.Descriptor instead.
+func (*Calendar) Descriptor() ([]byte, []int) {
+	return file_state_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *Calendar) GetNow() uint32 {
+	if x != nil {
+		return x.Now
+	}
+	return 0
+}
+
+func (x *Calendar) GetPast() []*Calendar_Moment {
+	if x != nil {
+		return x.Past
+	}
+	return nil
+}
+
+func (x *Calendar) GetAhead() *Calendar_Moment {
+	if x != nil {
+		return x.Ahead
+	}
+	return nil
+}
+
+func (x *Calendar) GetEvents() uint32 {
+	if x != nil {
+		return x.Events
+	}
+	return 0
+}
+
 // Section locates a partition in a checkpoint's files.
 type Section struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
@@ -1024,7 +1122,7 @@ type Section struct {
 
 func (x *Section) Reset() {
 	*x = Section{}
-	mi := &file_state_proto_msgTypes[11]
+	mi := &file_state_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1036,7 +1134,7 @@ func (x *Section) String() string {
 func (*Section) ProtoMessage() {}
 
 func (x *Section) ProtoReflect() protoreflect.Message {
-	mi := &file_state_proto_msgTypes[11]
+	mi := &file_state_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1049,7 +1147,7 @@ func (x *Section) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Section.ProtoReflect.Descriptor instead.
 func (*Section) Descriptor() ([]byte, []int) {
-	return file_state_proto_rawDescGZIP(), []int{11}
+	return file_state_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Section) GetPartition() uint32 {
@@ -1106,7 +1204,7 @@ type Job struct {
 
 func (x *Job) Reset() {
 	*x = Job{}
-	mi := &file_state_proto_msgTypes[12]
+	mi := &file_state_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1118,7 +1216,7 @@ func (x *Job) String() string {
 func (*Job) ProtoMessage() {}
 
 func (x *Job) ProtoReflect() protoreflect.Message {
-	mi := &file_state_proto_msgTypes[12]
+	mi := &file_state_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1131,7 +1229,7 @@ func (x *Job) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Job.ProtoReflect.Descriptor instead.
 func (*Job) Descriptor() ([]byte, []int) {
-	return file_state_proto_rawDescGZIP(), []int{12}
+	return file_state_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Job) GetId() uint64 {
@@ -1168,7 +1266,7 @@ type ProgramState struct {
 
 func (x *ProgramState) Reset() {
 	*x = ProgramState{}
-	mi := &file_state_proto_msgTypes[13]
+	mi := &file_state_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1180,7 +1278,7 @@ func (x *ProgramState) String() string {
 func (*ProgramState) ProtoMessage() {}
 
 func (x *ProgramState) ProtoReflect() protoreflect.Message {
-	mi := &file_state_proto_msgTypes[13]
+	mi := &file_state_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1193,7 +1291,7 @@ func (x *ProgramState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProgramState.ProtoReflect.Descriptor instead.
 func (*ProgramState) Descriptor() ([]byte, []int) {
-	return file_state_proto_rawDescGZIP(), []int{13}
+	return file_state_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ProgramState) GetValues() []*Value {
@@ -1221,7 +1319,7 @@ type Value struct {
 
 func (x *Value) Reset() {
 	*x = Value{}
-	mi := &file_state_proto_msgTypes[14]
+	mi := &file_state_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1233,7 +1331,7 @@ func (x *Value) String() string {
 func (*Value) ProtoMessage() {}
 
 func (x *Value) ProtoReflect() protoreflect.Message {
-	mi := &file_state_proto_msgTypes[14]
+	mi := &file_state_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1246,7 +1344,7 @@ func (x *Value) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Value.ProtoReflect.Descriptor instead.
 func (*Value) Descriptor() ([]byte, []int) {
-	return file_state_proto_rawDescGZIP(), []int{14}
+	return file_state_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Value) GetGroup() uint64 {
@@ -1288,7 +1386,7 @@ type Manifest struct {
 
 func (x *Manifest) Reset() {
 	*x = Manifest{}
-	mi := &file_state_proto_msgTypes[15]
+	mi := &file_state_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1300,7 +1398,7 @@ func (x *Manifest) String() string {
 func (*Manifest) ProtoMessage() {}
 
 func (x *Manifest) ProtoReflect() protoreflect.Message {
-	mi := &file_state_proto_msgTypes[15]
+	mi := &file_state_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1313,7 +1411,7 @@ func (x *Manifest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Manifest.ProtoReflect.Descriptor instead.
 func (*Manifest) Descriptor() ([]byte, []int) {
-	return file_state_proto_rawDescGZIP(), []int{15}
+	return file_state_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Manifest) GetCatalog() *Catalog {
@@ -1373,7 +1471,7 @@ type FeedEntry struct {
 
 func (x *FeedEntry) Reset() {
 	*x = FeedEntry{}
-	mi := &file_state_proto_msgTypes[16]
+	mi := &file_state_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1385,7 +1483,7 @@ func (x *FeedEntry) String() string {
 func (*FeedEntry) ProtoMessage() {}
 
 func (x *FeedEntry) ProtoReflect() protoreflect.Message {
-	mi := &file_state_proto_msgTypes[16]
+	mi := &file_state_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1398,7 +1496,7 @@ func (x *FeedEntry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FeedEntry.ProtoReflect.Descriptor instead.
 func (*FeedEntry) Descriptor() ([]byte, []int) {
-	return file_state_proto_rawDescGZIP(), []int{16}
+	return file_state_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *FeedEntry) GetBase() *FeedEntry_Base {
@@ -1440,7 +1538,7 @@ type FeedPiece struct {
 
 func (x *FeedPiece) Reset() {
 	*x = FeedPiece{}
-	mi := &file_state_proto_msgTypes[17]
+	mi := &file_state_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1452,7 +1550,7 @@ func (x *FeedPiece) String() string {
 func (*FeedPiece) ProtoMessage() {}
 
 func (x *FeedPiece) ProtoReflect() protoreflect.Message {
-	mi := &file_state_proto_msgTypes[17]
+	mi := &file_state_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1465,7 +1563,7 @@ func (x *FeedPiece) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FeedPiece.ProtoReflect.Descriptor instead.
 func (*FeedPiece) Descriptor() ([]byte, []int) {
-	return file_state_proto_rawDescGZIP(), []int{17}
+	return file_state_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *FeedPiece) GetData() []byte {
@@ -1496,7 +1594,7 @@ type Adoption struct {
 
 func (x *Adoption) Reset() {
 	*x = Adoption{}
-	mi := &file_state_proto_msgTypes[18]
+	mi := &file_state_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1508,7 +1606,7 @@ func (x *Adoption) String() string {
 func (*Adoption) ProtoMessage() {}
 
 func (x *Adoption) ProtoReflect() protoreflect.Message {
-	mi := &file_state_proto_msgTypes[18]
+	mi := &file_state_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1521,7 +1619,7 @@ func (x *Adoption) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Adoption.ProtoReflect.Descriptor instead.
 func (*Adoption) Descriptor() ([]byte, []int) {
-	return file_state_proto_rawDescGZIP(), []int{18}
+	return file_state_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Adoption) GetLineage() uint64 {
@@ -1565,7 +1663,7 @@ type Map struct {
 
 func (x *Map) Reset() {
 	*x = Map{}
-	mi := &file_state_proto_msgTypes[19]
+	mi := &file_state_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1577,7 +1675,7 @@ func (x *Map) String() string {
 func (*Map) ProtoMessage() {}
 
 func (x *Map) ProtoReflect() protoreflect.Message {
-	mi := &file_state_proto_msgTypes[19]
+	mi := &file_state_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1590,7 +1688,7 @@ func (x *Map) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Map.ProtoReflect.Descriptor instead.
 func (*Map) Descriptor() ([]byte, []int) {
-	return file_state_proto_rawDescGZIP(), []int{19}
+	return file_state_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Map) GetVersion() uint64 {
@@ -1614,6 +1712,59 @@ func (x *Map) GetPartitions() []*Map_Partition {
 	return nil
 }
 
+type Calendar_Moment struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Seconds since 1970.
+	Time          uint32 `protobuf:"varint,1,opt,name=time,proto3" json:"time,omitempty"`
+	Clock         uint32 `protobuf:"varint,2,opt,name=clock,proto3" json:"clock,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Calendar_Moment) Reset() {
+	*x = Calendar_Moment{}
+	mi := &file_state_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Calendar_Moment) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Calendar_Moment) ProtoMessage() {}
+
+func (x *Calendar_Moment) ProtoReflect() protoreflect.Message {
+	mi := &file_state_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Calendar_Moment.ProtoReflect.Descriptor instead.
+func (*Calendar_Moment) Descriptor() ([]byte, []int) {
+	return file_state_proto_rawDescGZIP(), []int{11, 0}
+}
+
+func (x *Calendar_Moment) GetTime() uint32 {
+	if x != nil {
+		return x.Time
+	}
+	return 0
+}
+
+func (x *Calendar_Moment) GetClock() uint32 {
+	if x != nil {
+		return x.Clock
+	}
+	return 0
+}
+
 // Base is the state before this step. An entry that has one needs no earlier entry.
 type FeedEntry_Base struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -1627,7 +1778,7 @@ type FeedEntry_Base struct {
 
 func (x *FeedEntry_Base) Reset() {
 	*x = FeedEntry_Base{}
-	mi := &file_state_proto_msgTypes[20]
+	mi := &file_state_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1639,7 +1790,7 @@ func (x *FeedEntry_Base) String() string {
 func (*FeedEntry_Base) ProtoMessage() {}
 
 func (x *FeedEntry_Base) ProtoReflect() protoreflect.Message {
-	mi := &file_state_proto_msgTypes[20]
+	mi := &file_state_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1652,7 +1803,7 @@ func (x *FeedEntry_Base) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FeedEntry_Base.ProtoReflect.Descriptor instead.
 func (*FeedEntry_Base) Descriptor() ([]byte, []int) {
-	return file_state_proto_rawDescGZIP(), []int{16, 0}
+	return file_state_proto_rawDescGZIP(), []int{17, 0}
 }
 
 func (x *FeedEntry_Base) GetCursor() []byte {
@@ -1689,7 +1840,7 @@ type Map_Server struct {
 
 func (x *Map_Server) Reset() {
 	*x = Map_Server{}
-	mi := &file_state_proto_msgTypes[21]
+	mi := &file_state_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1701,7 +1852,7 @@ func (x *Map_Server) String() string {
 func (*Map_Server) ProtoMessage() {}
 
 func (x *Map_Server) ProtoReflect() protoreflect.Message {
-	mi := &file_state_proto_msgTypes[21]
+	mi := &file_state_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1714,7 +1865,7 @@ func (x *Map_Server) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Map_Server.ProtoReflect.Descriptor instead.
 func (*Map_Server) Descriptor() ([]byte, []int) {
-	return file_state_proto_rawDescGZIP(), []int{19, 0}
+	return file_state_proto_rawDescGZIP(), []int{20, 0}
 }
 
 func (x *Map_Server) GetId() uint64 {
@@ -1750,7 +1901,7 @@ type Map_Partition struct {
 
 func (x *Map_Partition) Reset() {
 	*x = Map_Partition{}
-	mi := &file_state_proto_msgTypes[22]
+	mi := &file_state_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1762,7 +1913,7 @@ func (x *Map_Partition) String() string {
 func (*Map_Partition) ProtoMessage() {}
 
 func (x *Map_Partition) ProtoReflect() protoreflect.Message {
-	mi := &file_state_proto_msgTypes[22]
+	mi := &file_state_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1775,7 +1926,7 @@ func (x *Map_Partition) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Map_Partition.ProtoReflect.Descriptor instead.
 func (*Map_Partition) Descriptor() ([]byte, []int) {
-	return file_state_proto_rawDescGZIP(), []int{19, 1}
+	return file_state_proto_rawDescGZIP(), []int{20, 1}
 }
 
 func (x *Map_Partition) GetCopies() []uint32 {
@@ -1810,7 +1961,7 @@ const file_state_proto_rawDesc = "" +
 	"\x05Group\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x06R\x02id\x12\x16\n" +
 	"\x06parent\x18\x02 \x01(\x06R\x06parent\x12\x12\n" +
-	"\x04name\x18\x03 \x01(\tR\x04name\"\xa1\x03\n" +
+	"\x04name\x18\x03 \x01(\tR\x04name\"\xdc\x03\n" +
 	"\bVariable\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x06R\x02id\x12\x14\n" +
 	"\x05group\x18\x02 \x01(\x06R\x05group\x12\x12\n" +
@@ -1825,7 +1976,9 @@ const file_state_proto_rawDesc = "" +
 	" \x01(\rR\x06maxAge\x12\x1b\n" +
 	"\tmax_bytes\x18\v \x01(\x04R\bmaxBytes\x12\x1f\n" +
 	"\vsaves_state\x18\x14 \x01(\bR\n" +
-	"savesState\"?\n" +
+	"savesState\x12!\n" +
+	"\fexpire_after\x18\x1e \x01(\rR\vexpireAfter\x12\x16\n" +
+	"\x06memory\x18\x1f \x01(\rR\x06memory\"?\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\t\n" +
 	"\x05DENSE\x10\x01\x12\t\n" +
@@ -1874,13 +2027,22 @@ const file_state_proto_rawDesc = "" +
 	"\x03end\x18\x03 \x01(\x04R\x03end\"`\n" +
 	"\rPartitionHead\x12(\n" +
 	"\astreams\x18\x01 \x03(\v2\x0e.muster.StreamR\astreams\x12%\n" +
-	"\x06shares\x18\x02 \x03(\v2\r.muster.ShareR\x06shares\"{\n" +
+	"\x06shares\x18\x02 \x03(\v2\r.muster.ShareR\x06shares\"\xa9\x01\n" +
 	"\x05Share\x12\x1a\n" +
 	"\bvariable\x18\x01 \x01(\x06R\bvariable\x12\x14\n" +
 	"\x05clock\x18\x02 \x01(\x04R\x05clock\x12\x14\n" +
 	"\x05count\x18\x03 \x01(\x12R\x05count\x12\x14\n" +
 	"\x05words\x18\x04 \x03(\x04R\x05words\x12\x14\n" +
-	"\x05delta\x18\x14 \x01(\bR\x05delta\"\xa8\x01\n" +
+	"\x05delta\x18\x14 \x01(\bR\x05delta\x12,\n" +
+	"\bcalendar\x18\x1e \x01(\v2\x10.muster.CalendarR\bcalendar\"\xc4\x01\n" +
+	"\bCalendar\x12\x10\n" +
+	"\x03now\x18\x01 \x01(\rR\x03now\x12+\n" +
+	"\x04past\x18\x02 \x03(\v2\x17.muster.Calendar.MomentR\x04past\x12-\n" +
+	"\x05ahead\x18\x03 \x01(\v2\x17.muster.Calendar.MomentR\x05ahead\x12\x16\n" +
+	"\x06events\x18\x04 \x01(\rR\x06events\x1a2\n" +
+	"\x06Moment\x12\x12\n" +
+	"\x04time\x18\x01 \x01(\rR\x04time\x12\x14\n" +
+	"\x05clock\x18\x02 \x01(\rR\x05clock\"\xa8\x01\n" +
 	"\aSection\x12\x1c\n" +
 	"\tpartition\x18\x01 \x01(\rR\tpartition\x12\x12\n" +
 	"\x04file\x18\x02 \x01(\tR\x04file\x12\x16\n" +
@@ -1952,34 +2114,36 @@ func file_state_proto_rawDescGZIP() []byte {
 }
 
 var file_state_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_state_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_state_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
 var file_state_proto_goTypes = []any{
-	(Variable_Kind)(0),     // 0: muster.Variable.Kind
-	(Optimizer_Kind)(0),    // 1: muster.Optimizer.Kind
-	(Init_Kind)(0),         // 2: muster.Init.Kind
-	(*Failure)(nil),        // 3: muster.Failure
-	(*Catalog)(nil),        // 4: muster.Catalog
-	(*Group)(nil),          // 5: muster.Group
-	(*Variable)(nil),       // 6: muster.Variable
-	(*Optimizer)(nil),      // 7: muster.Optimizer
-	(*Init)(nil),           // 8: muster.Init
-	(*Stream)(nil),         // 9: muster.Stream
-	(*Unfinished)(nil),     // 10: muster.Unfinished
-	(*Commit)(nil),         // 11: muster.Commit
-	(*PartitionHead)(nil),  // 12: muster.PartitionHead
-	(*Share)(nil),          // 13: muster.Share
-	(*Section)(nil),        // 14: muster.Section
-	(*Job)(nil),            // 15: muster.Job
-	(*ProgramState)(nil),   // 16: muster.ProgramState
-	(*Value)(nil),          // 17: muster.Value
-	(*Manifest)(nil),       // 18: muster.Manifest
-	(*FeedEntry)(nil),      // 19: muster.FeedEntry
-	(*FeedPiece)(nil),      // 20: muster.FeedPiece
-	(*Adoption)(nil),       // 21: muster.Adoption
-	(*Map)(nil),            // 22: muster.Map
-	(*FeedEntry_Base)(nil), // 23: muster.FeedEntry.Base
-	(*Map_Server)(nil),     // 24: muster.Map.Server
-	(*Map_Partition)(nil),  // 25: muster.Map.Partition
+	(Variable_Kind)(0),      // 0: muster.Variable.Kind
+	(Optimizer_Kind)(0),     // 1: muster.Optimizer.Kind
+	(Init_Kind)(0),          // 2: muster.Init.Kind
+	(*Failure)(nil),         // 3: muster.Failure
+	(*Catalog)(nil),         // 4: muster.Catalog
+	(*Group)(nil),           // 5: muster.Group
+	(*Variable)(nil),        // 6: muster.Variable
+	(*Optimizer)(nil),       // 7: muster.Optimizer
+	(*Init)(nil),            // 8: muster.Init
+	(*Stream)(nil),          // 9: muster.Stream
+	(*Unfinished)(nil),      // 10: muster.Unfinished
+	(*Commit)(nil),          // 11: muster.Commit
+	(*PartitionHead)(nil),   // 12: muster.PartitionHead
+	(*Share)(nil),           // 13: muster.Share
+	(*Calendar)(nil),        // 14: muster.Calendar
+	(*Section)(nil),         // 15: muster.Section
+	(*Job)(nil),             // 16: muster.Job
+	(*ProgramState)(nil),    // 17: muster.ProgramState
+	(*Value)(nil),           // 18: muster.Value
+	(*Manifest)(nil),        // 19: muster.Manifest
+	(*FeedEntry)(nil),       // 20: muster.FeedEntry
+	(*FeedPiece)(nil),       // 21: muster.FeedPiece
+	(*Adoption)(nil),        // 22: muster.Adoption
+	(*Map)(nil),             // 23: muster.Map
+	(*Calendar_Moment)(nil), // 24: muster.Calendar.Moment
+	(*FeedEntry_Base)(nil),  // 25: muster.FeedEntry.Base
+	(*Map_Server)(nil),      // 26: muster.Map.Server
+	(*Map_Partition)(nil),   // 27: muster.Map.Partition
 }
 var file_state_proto_depIdxs = []int32{
 	5,  // 0: muster.Catalog.groups:type_name -> muster.Group
@@ -1993,25 +2157,28 @@ var file_state_proto_depIdxs = []int32{
 	11, // 8: muster.Stream.commit:type_name -> muster.Commit
 	9,  // 9: muster.PartitionHead.streams:type_name -> muster.Stream
 	13, // 10: muster.PartitionHead.shares:type_name -> muster.Share
-	14, // 11: muster.Section.base:type_name -> muster.Section
-	17, // 12: muster.ProgramState.values:type_name -> muster.Value
-	17, // 13: muster.ProgramState.kept:type_name -> muster.Value
-	4,  // 14: muster.Manifest.catalog:type_name -> muster.Catalog
-	14, // 15: muster.Manifest.sections:type_name -> muster.Section
-	17, // 16: muster.Manifest.values:type_name -> muster.Value
-	9,  // 17: muster.Manifest.feeds:type_name -> muster.Stream
-	23, // 18: muster.FeedEntry.base:type_name -> muster.FeedEntry.Base
-	20, // 19: muster.FeedEntry.pieces:type_name -> muster.FeedPiece
-	16, // 20: muster.Adoption.state:type_name -> muster.ProgramState
-	22, // 21: muster.Adoption.map:type_name -> muster.Map
-	24, // 22: muster.Map.servers:type_name -> muster.Map.Server
-	25, // 23: muster.Map.partitions:type_name -> muster.Map.Partition
-	20, // 24: muster.FeedEntry.Base.pieces:type_name -> muster.FeedPiece
-	25, // [25:25] is the sub-list for method output_type
-	25, // [25:25] is the sub-list for method input_type
-	25, // [25:25] is the sub-list for extension type_name
-	25, // [25:25] is the sub-list for extension extendee
-	0,  // [0:25] is the sub-list for field type_name
+	14, // 11: muster.Share.calendar:type_name -> muster.Calendar
+	24, // 12: muster.Calendar.past:type_name -> muster.Calendar.Moment
+	24, // 13: muster.Calendar.ahead:type_name -> muster.Calendar.Moment
+	15, // 14: muster.Section.base:type_name -> muster.Section
+	18, // 15: muster.ProgramState.values:type_name -> muster.Value
+	18, // 16: muster.ProgramState.kept:type_name -> muster.Value
+	4,  // 17: muster.Manifest.catalog:type_name -> muster.Catalog
+	15, // 18: muster.Manifest.sections:type_name -> muster.Section
+	18, // 19: muster.Manifest.values:type_name -> muster.Value
+	9,  // 20: muster.Manifest.feeds:type_name -> muster.Stream
+	25, // 21: muster.FeedEntry.base:type_name -> muster.FeedEntry.Base
+	21, // 22: muster.FeedEntry.pieces:type_name -> muster.FeedPiece
+	17, // 23: muster.Adoption.state:type_name -> muster.ProgramState
+	23, // 24: muster.Adoption.map:type_name -> muster.Map
+	26, // 25: muster.Map.servers:type_name -> muster.Map.Server
+	27, // 26: muster.Map.partitions:type_name -> muster.Map.Partition
+	21, // 27: muster.FeedEntry.Base.pieces:type_name -> muster.FeedPiece
+	28, // [28:28] is the sub-list for method output_type
+	28, // [28:28] is the sub-list for method input_type
+	28, // [28:28] is the sub-list for extension type_name
+	28, // [28:28] is the sub-list for extension extendee
+	0,  // [0:28] is the sub-list for field type_name
 }
 
 func init() { file_state_proto_init() }
@@ -2025,7 +2192,7 @@ func file_state_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_state_proto_rawDesc), len(file_state_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   23,
+			NumMessages:   25,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -103,6 +103,19 @@ var (
 	truth       = regexp.MustCompile(`^(true|false|yes|no|on|off)$`)
 )
 
+var days = regexp.MustCompile(`^(-?\d+(?:\.\d+)?)d`)
+
+// daysAsHours respells a time such as 1d12h, since hours are the library's largest unit.
+func daysAsHours(text string) string {
+	match := days.FindStringSubmatch(text)
+	if match == nil {
+		return text
+	}
+	// Too many days to parse give an infinity, which the library refuses.
+	count, _ := strconv.ParseFloat(match[1], 64)
+	return strconv.FormatFloat(24*count, 'f', -1, 64) + "h" + text[len(match[0]):]
+}
+
 // decodeScalar respells one value for the library, which would refuse a number in quotes, cut 2.5 down to 2, and read 010 as 8.
 func decodeScalar(n *yaml.Node, to any) error {
 	plain := scalar(strings.TrimSpace(n.Value))
@@ -113,7 +126,7 @@ func decodeScalar(n *yaml.Node, to any) error {
 		plain.Tag, plain.Value = "!!str", n.Value
 		wanted, ok = "one value", true
 	case *time.Duration:
-		plain.Tag, plain.Value = "!!str", strings.ReplaceAll(plain.Value, " ", "")
+		plain.Tag, plain.Value = "!!str", daysAsHours(strings.ReplaceAll(plain.Value, " ", ""))
 		wanted, ok = "a time with its unit, such as 30s or 5m", true
 	case *bool:
 		plain.Value = strings.ToLower(plain.Value)

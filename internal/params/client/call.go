@@ -76,7 +76,8 @@ func (c *call) cut(by *routes, header *frame.Header) *fault.Error {
 					continue
 				}
 				lo, hi := p.extent(partition, partitions)
-				if lo == hi {
+				// Every partition hears the time, as rows must expire also where no key is pushed any more.
+				if lo == hi && p.Events == 0 {
 					continue
 				}
 				if r == nil {

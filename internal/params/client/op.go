@@ -20,6 +20,9 @@ type Op struct {
 	// Amount is added to a counter, and Count is where one is read into.
 	Amount int64
 	Count  *int64
+	// Time and Events are as in a frame.Op.
+	Time   uint32
+	Events uint16
 }
 
 var errNoHandle = fault.New(codes.InvalidArgument,

@@ -72,7 +72,7 @@ func (r *request) recycle() {
 func (r *request) head(op *plan, partition int, ids []uint64, sent, wanted int) {
 	head := frame.Op{
 		Variable: op.Variable.ID(), Partition: uint16(partition), Kind: op.Kind,
-		Keys: uint32(len(ids)), Sent: uint32(sent), Wanted: uint32(wanted),
+		Keys: uint32(len(ids)), Sent: uint32(sent), Wanted: uint32(wanted), Events: op.Events, Time: op.Time,
 	}
 	if op.Variable.IsSaved() {
 		head.Saved = 1

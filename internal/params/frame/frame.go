@@ -64,7 +64,9 @@ type Op struct {
 	Keys      uint32
 	Sent      uint32 // Bytes of values that follow the keys, before padding.
 	Wanted    uint32 // Bytes that the op adds to the reply.
-	Narrow    uint64 // 1 if its floats travel as bfloat16.
+	Narrow    uint16 // 1 if its floats travel as bfloat16.
+	Events    uint16 // How many events of a push to a table happened at Time or later, or 0 if the push has no time.
+	Time      uint32 // Seconds since 1970.
 }
 
 // Reply opens the answer to a request.

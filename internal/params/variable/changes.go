@@ -78,7 +78,7 @@ func (t *Table) Sizes() (whole, changes int, known bool) {
 
 // ExportChanges implements Share.
 func (t *Table) ExportChanges(head *pb.Share, out *spool.Spool) {
-	head.Clock, head.Delta = uint64(t.clock), true
+	head.Clock, head.Calendar, head.Delta = uint64(t.clock), t.calendar.export(), true
 	for _, s := range []*tracked{&t.rows, &t.waiting} {
 		out.Add(compute.Bytes(s.evicted))
 		start := out.Len()
@@ -99,7 +99,7 @@ func (t *Table) importChanges(space spool.Space, head *pb.Share, from io.Reader)
 	if len(head.Words) != 4 && len(head.Words) != 5 {
 		return errShape
 	}
-	t.clock = uint32(head.Clock)
+	t.clock, t.calendar = uint32(head.Clock), calendarOf(head.Calendar)
 	for i, table := range []*slab.Table{t.rows.Table, t.waiting.Table} {
 		if err := importEvictions(table, head.Words[2*i], from); err != nil {
 			return err

@@ -39,8 +39,9 @@ func (t *Table) admit(key uint64, occurrences uint32) bool {
 	return true
 }
 
-// evict enforces the age limit and the memory budget. A sweep reads every row, so sweeps are rare and each evicts many rows.
+// evict enforces the age limits and the memory budget. A sweep reads every row, so sweeps are rare and each evicts many rows.
 func (t *Table) evict() {
+	t.expire()
 	if age := t.rule.MaxAge; age > 0 && t.clock%max(age/4, 1) == 0 {
 		young := func(h *slab.Head) bool { return t.clock-h.Clock <= age }
 		t.rows.retain(young)
@@ -71,4 +72,38 @@ func (t *Table) keepNewest(table *tracked, most int) {
 	slices.SortFunc(heads, order)
 	firstToGo := heads[most-most/8]
 	table.retain(func(h *slab.Head) bool { return order(*h, firstToGo) < 0 })
+}
+
+// limitAges keeps the clock from coming round to an old row's, which would then seem new. A busy table gets there in days.
+// Now and then it brings the oldest rows forward, though not to an age that a limit could name, and keeps their order with the calendar.
+func (t *Table) limitAges() {
+	const every, oldest = 1 << 29, 3 << 30
+	if t.clock%every != every-1 {
+		return
+	}
+	past := slices.Clone(t.calendar.past)
+	limited := func(clock uint32) uint32 {
+		age := t.clock - clock
+		if age <= oldest {
+			return clock
+		}
+		clock = t.clock - oldest
+		for _, end := range past {
+			if since := t.clock - end.clock; since > oldest && since <= age {
+				clock--
+			}
+		}
+		return clock
+	}
+	for i, end := range past {
+		t.calendar.past[i].clock = limited(end.clock)
+	}
+	for _, s := range []*tracked{&t.rows, &t.waiting} {
+		for row := range uint32(s.Len()) {
+			head, _ := s.Row(row)
+			head.Clock = limited(head.Clock)
+		}
+		// A delta would lack these rows, so the next checkpoint must be whole.
+		s.known, s.evicted = false, nil
+	}
 }

@@ -142,7 +142,7 @@ func (d *dense) Write(op *frame.Share, scale float32) {
 	case frame.SetState:
 		d.setState(values)
 	default:
-		d.steps = nextStep(d.steps)
+		d.steps = nextStep(d.rule.forget(d.record, d.n, d.steps))
 		d.rule.update(d.record, values, d.steps, scale)
 	}
 }

@@ -57,12 +57,16 @@ func Check(v *pb.Variable, partitions int) error {
 		return errors.New("its kind is unknown")
 	case v.Kind == pb.Variable_DENSE && (v.Size < 1 || v.Size > most):
 		return fmt.Errorf("its length must be from 1 to %d, not %d", most, int64(v.Size))
-	case v.Kind == pb.Variable_DENSE && (v.MinCount > 0 || v.MaxAge > 0 || v.MaxBytes > 0):
+	case v.Kind == pb.Variable_DENSE && (v.MinCount > 0 || v.MaxAge > 0 || v.MaxBytes > 0 || v.ExpireAfter > 0):
 		return errors.New("admission and eviction apply to tables only")
 	case v.Kind == pb.Variable_TABLE && (v.Size < 1 || v.Size > maxWidth):
 		return fmt.Errorf("its width must be from 1 to %d, not %d", maxWidth, int64(v.Size))
 	case !finite(v.Init.GetScale()):
 		return errors.New("its starting value is not finite")
+	case v.Memory > 0 && !sumsSquares(v.Optimizer):
+		return errors.New("only Adagrad and FTRL have sums to forget")
+	case v.Memory == 1:
+		return errors.New("its optimizer must remember at least 2 updates")
 	}
 	if err := checkOptimizer(v.Optimizer); err != nil {
 		return err
@@ -119,6 +123,8 @@ func describe(v *pb.Variable) []string {
 		fmt.Sprint("admission count ", v.MinCount),
 		fmt.Sprint("maximum age ", v.MaxAge),
 		fmt.Sprint("memory budget ", v.MaxBytes),
+		fmt.Sprint("expiry after ", v.ExpireAfter, " s"),
+		fmt.Sprint("a memory of ", v.Memory, " updates"),
 	}
 }
 

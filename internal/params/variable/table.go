@@ -27,6 +27,7 @@ type Table struct {
 	// sinceMark counts those after the mark, and never wraps round.
 	sinceMark      uint64
 	savedSinceMark bool
+	calendar       calendar
 }
 
 func newTable(r *Rule) *Table {
@@ -76,6 +77,10 @@ func (t *Table) Read(op *frame.Share, out []byte) error {
 
 // Write implements Share.
 func (t *Table) Write(op *frame.Share, scale float32) {
+	if t.rule.ExpireAfter > 0 {
+		t.calendar.advance(&op.Op, t.clock, t.rule.ExpireAfter)
+	}
+	t.limitAges()
 	t.clock++
 	t.sinceMark++
 	values := compute.Words[float32](op.Values)
@@ -96,7 +101,7 @@ func (t *Table) Write(op *frame.Share, scale float32) {
 			}
 		}
 		head, record := slab.Split(row)
-		head.Steps = nextStep(head.Steps)
+		head.Steps = nextStep(t.rule.forget(record, t.width, head.Steps))
 		t.stamp(&t.rows, head)
 		t.rule.update(record, pushed[:t.width], head.Steps, scale)
 	})
@@ -129,6 +134,7 @@ func (t *Table) create(key uint64, pushed []float32) []float32 {
 // Sum implements Share.
 func (t *Table) Sum(pushes []frame.Share) frame.Share {
 	sum := frame.Share{Op: pushes[0].Op}
+	sumTimes(&sum.Op, pushes)
 	var sums []float32
 	positions := slab.New(0)
 	for _, push := range pushes {
@@ -161,7 +167,7 @@ func (t *Table) Save(space spool.Space) error {
 
 // Export implements Share.
 func (t *Table) Export(head *pb.Share, out *spool.Spool) {
-	head.Clock = uint64(t.clock)
+	head.Clock, head.Calendar = uint64(t.clock), t.calendar.export()
 	appendArray(head, out, t.rows.Chunks()...)
 	appendArray(head, out, t.waiting.Chunks()...)
 	appendTwin(head, out, t.saved.content)
@@ -175,7 +181,7 @@ func (t *Table) Import(space spool.Space, head *pb.Share, from io.Reader) error 
 	if len(head.Words) != 3 {
 		return errShape
 	}
-	t.clock = uint32(head.Clock)
+	t.clock, t.calendar = uint32(head.Clock), calendarOf(head.Calendar)
 	for i, table := range []*slab.Table{t.rows.Table, t.waiting.Table} {
 		if err := load(table, head.Words[i], from); err != nil {
 			return err
