@@ -27,6 +27,10 @@ type Model struct {
 	// Weights follow the order of the network's parameters. They are read-only, and end with Close.
 	// [OpenInPlace] leaves them out.
 	Weights []Weights
+	// Published is nil unless the model is a version of a job that follows a stream. Such a model always has its Weights.
+	Published *Version
+	// PassedOver says why a later version was not opened in its place, if there is one.
+	PassedOver error
 
 	dir        string
 	parameters []*nn.Parameter
@@ -41,11 +45,15 @@ type Model struct {
 }
 
 // Open opens the model in dir, or in its subfolder "model", and checks the weights against the description.
+// If dir has neither, it opens the latest good version that a job has published there.
 // It copies the weights, so nothing that happens to the files later affects them.
 func Open(ctx context.Context, dir string) (*Model, error) {
 	m, err := OpenInPlace(ctx, dir)
 	if err != nil {
 		return nil, err
+	}
+	if m.Published != nil {
+		return m, nil
 	}
 	m.readValues(ctx)
 	if m.Sharded() {
@@ -80,7 +88,7 @@ func open(ctx context.Context, given string) (*Model, error) {
 		description, err = storage.OpenFile(brief, storage.Join(dir, descriptionFile))
 	}
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%s holds no model: name the folder of a job that has succeeded", given)
+		return openLatest(ctx, given)
 	} else if err != nil {
 		return nil, err
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/muster/muster/internal/storage"
 	"github.com/muster/muster/internal/storage/jobdir"
+	"github.com/muster/muster/internal/storage/versions"
 	"github.com/muster/muster/train/internal/catalog"
 	"github.com/muster/muster/train/internal/feature"
 )
@@ -76,7 +77,10 @@ func (f *ValuesFile) Read(ctx context.Context, dir string) error {
 func (f *ValuesFile) ReadBeside(ctx context.Context, dir string) error {
 	err := f.Read(ctx, dir)
 	if errors.Is(err, fs.ErrNotExist) {
-		return f.Read(ctx, storage.Join(dir, Folder))
+		err = f.Read(ctx, storage.Join(dir, Folder))
+	}
+	if errors.Is(err, fs.ErrNotExist) && f.Read(ctx, storage.Join(dir, versions.Folder)) == nil {
+		return nil
 	}
 	return err
 }

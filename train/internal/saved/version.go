@@ -1,47 +1,201 @@
 package saved
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
-	"time"
+	"fmt"
+	"io/fs"
+	"slices"
+
+	"github.com/muster/muster/internal/storage"
+	"github.com/muster/muster/internal/storage/versions"
 )
 
-// Version describes one published state of a model.
-type Version struct {
-	// Number counts from 1, and rises for the life of the job's folder, through rollbacks too.
-	Number int64
-	// Chain is the number of the full version that this one builds on, which for a full version is its own.
-	// Any other version holds the changes since version Number-1.
-	Chain int64
-	// Job tells this job's versions from those of an earlier job in the same folder.
-	Job string
-	// At is when it was cut, and Examples is how many it has learned from at least.
-	At       time.Time
-	Examples int64
-}
+// ErrNoModel says that a folder has neither a finished model nor a version.
+var ErrNoModel = errors.New("holds no model")
 
-// Change is what a version does to one parameter. A dense variable has only Values, which are all of it.
+// Version describes one published state of a model.
+//
+// A reader that has version u moves to v by [Model.Changes] if v.Follows(u), and otherwise opens v whole. If it cannot get past
+// version n, it can open any later one whose Since is n or more.
+type Version = versions.Manifest
+
+// Change is what a version does to one parameter. A dense variable has only Values, which are all of it, or nil if it stays as it was.
 type Change struct {
-	// Evicted keys go first. Then the rows of Keys are set, so a key that is in both stays.
+	// Evicted keys have no row any more, and may have had none. No key occurs twice in a change.
 	Evicted []uint64
 	Weights
 }
 
+// Attachment is a file that says what a version's weights mean.
+type Attachment struct {
+	Name    string
+	Content []byte
+}
+
+// Attachments returns the files that the versions of a model share. The description comes first. Any files in d.Values must
+// be new, or have been read.
+func (d Description) Attachments() ([]Attachment, error) {
+	d.setVersion(oneFileVersion)
+	d.Shards, d.WeightsSHA256 = nil, ""
+	var text bytes.Buffer
+	if err := d.encode(&text); err != nil {
+		return nil, err
+	}
+	files := []Attachment{{"model-" + idOf(text.Bytes())[:32] + ".json", text.Bytes()}}
+	for _, values := range d.Values {
+		files = append(files, Attachment{values.File, values.content})
+	}
+	return files, nil
+}
+
 // Versions returns the numbers of the versions in a job's folder, in rising order. It reads none of them.
-func Versions(ctx context.Context, dir string) ([]int64, error) { return nil, errors.New("SKELETON") }
+func Versions(ctx context.Context, dir string) ([]int64, error) {
+	return versions.List(ctx, storage.Open(dir))
+}
 
 // ReadVersion reads a version's manifest. One that has not been committed gives fs.ErrNotExist.
 func ReadVersion(ctx context.Context, dir string, number int64) (*Version, error) {
-	return nil, errors.New("SKELETON")
+	return versions.Read(ctx, storage.Open(dir), number)
 }
 
 // OpenVersion is [Open] for a version, whose chain it reads and checks.
 func OpenVersion(ctx context.Context, dir string, v *Version) (*Model, error) {
-	return nil, errors.New("SKELETON")
+	m, err := openVersion(ctx, dir, v)
+	if err != nil {
+		return nil, unlessEnded(ctx, storage.BlameMachine(fmt.Errorf("version %d in %s: %w", v.Number, dir, err)))
+	}
+	return m, nil
 }
 
-// Changes reads and checks what a version that is not full does to each parameter of the version before it.
+// OpenNumbered is [OpenVersion] by number. For 0 it is [Open].
+func OpenNumbered(ctx context.Context, dir string, number int64) (*Model, error) {
+	if number == 0 {
+		return Open(ctx, dir)
+	}
+	if err := storage.Check(dir); err != nil {
+		return nil, fmt.Errorf("the model's folder: %w", err)
+	}
+	v, err := ReadVersion(ctx, dir, number)
+	if err == nil {
+		return OpenVersion(ctx, dir, v)
+	}
+	if !errors.Is(err, fs.ErrNotExist) {
+		return nil, unlessEnded(ctx, storage.BlameMachine(fmt.Errorf("version %d in %s: %w", number, dir, err)))
+	}
+	numbers, err := Versions(ctx, dir)
+	switch {
+	case err != nil:
+		return nil, unlessEnded(ctx, storage.BlameMachine(err))
+	case len(numbers) == 0:
+		return nil, fmt.Errorf("%s has no versions: only a job that follows a stream publishes them", dir)
+	}
+	return nil, fmt.Errorf("%s has no version %d: it has those from %d to %d, and publish.keep says how long they stay",
+		dir, number, numbers[0], numbers[len(numbers)-1])
+}
+
+// openLatest opens the latest version that is sound.
+func openLatest(ctx context.Context, dir string) (m *Model, err error) {
+	// The job may prune the very version that is being read. It has then published later ones.
+	const attempts = 3
+	var tried []int64
+	for range attempts {
+		brief, cancel := storage.Briefly(ctx)
+		numbers, unlisted := Versions(brief, dir)
+		cancel()
+		switch {
+		case unlisted != nil && !errors.Is(unlisted, fs.ErrPermission):
+			return nil, unlisted
+		case len(numbers) == 0:
+			return nil, fmt.Errorf("%s %w: name the folder of a job that has succeeded, or has published a version", dir, ErrNoModel)
+		case slices.Equal(numbers, tried):
+			return nil, err
+		}
+		tried = numbers
+		if m, err = openLatestOf(ctx, dir, numbers); !errors.Is(err, fs.ErrNotExist) {
+			break
+		}
+	}
+	return m, err
+}
+
+// openLatestOf tries one version after another. Those that share a damaged full copy cost only one reading of it.
+func openLatestOf(ctx context.Context, dir string, numbers []int64) (*Model, error) {
+	var first error
+	unsound := map[string]bool{}
+	for _, number := range slices.Backward(numbers) {
+		v, err := ReadVersion(ctx, dir, number)
+		if err != nil {
+			err = fmt.Errorf("version %d in %s: %w", number, dir, err)
+		} else if slices.ContainsFunc(v.Files(), func(f versions.File) bool { return unsound[f.Path()] }) {
+			continue
+		} else if m, unopened := OpenVersion(ctx, dir, v); unopened != nil {
+			err = unopened
+		} else {
+			m.PassedOver = first
+			return m, nil
+		}
+		culprit, named := errors.AsType[*versions.Error](err)
+		if !named || !versions.Unsound(err) {
+			// An outage says nothing against the version, and an older one must not pass for the latest.
+			return nil, err
+		}
+		first, unsound[culprit.Path] = cmp.Or(first, err), true
+	}
+	return nil, first
+}
+
+// Changes reads and checks what a version that does not begin a chain does to each parameter of the version before it.
 // All the versions of a chain have one description.
 func (m *Model) Changes(ctx context.Context, dir string, v *Version) ([]Change, error) {
-	return nil, errors.New("SKELETON")
+	changes, err := m.changes(ctx, storage.Open(dir), v)
+	if err != nil {
+		return nil, unlessEnded(ctx, fmt.Errorf("version %d in %s: %w", v.Number, dir, err))
+	}
+	return changes, nil
+}
+
+func (m *Model) changes(ctx context.Context, store storage.Store, v *Version) ([]Change, error) {
+	if v.Number == v.Chain {
+		return nil, errors.New("it begins a chain, and so has no changes")
+	}
+	store, err := versions.Prefetch(ctx, store, v.Changes)
+	if err != nil {
+		return nil, err
+	}
+	variables := m.variables()
+	changes, filled := make([]Change, len(variables)), make([]int, len(variables))
+	add := func(b versions.Block) error {
+		c := &changes[b.Variable]
+		if variables[b.Variable].Table {
+			c.Evicted, c.Keys, c.Values = append(c.Evicted, b.Evicted...), append(c.Keys, b.Keys...), append(c.Values, b.Values...)
+			return nil
+		}
+		if c.Values == nil {
+			c.Values = make([]float32, variables[b.Variable].Size)
+		}
+		filled[b.Variable] += copy(c.Values[b.First:], b.Values)
+		return nil
+	}
+	for _, file := range v.Changes {
+		if err := file.Blocks(ctx, store, variables, add); err != nil {
+			return nil, err
+		}
+	}
+	for i, p := range m.parameters {
+		if !p.Table && filled[i] != len(changes[i].Values) {
+			return nil, fmt.Errorf("%w: it lacks a part of %s", versions.ErrDamaged, p.Name)
+		}
+	}
+	return changes, nil
+}
+
+func (m *Model) variables() []versions.Variable {
+	variables := make([]versions.Variable, len(m.parameters))
+	for i, p := range m.parameters {
+		variables[i] = versions.Variable{Table: p.Table, Size: p.Size()}
+	}
+	return variables
 }

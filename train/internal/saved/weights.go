@@ -1,6 +1,7 @@
 package saved
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"hash/crc32"
@@ -79,6 +80,13 @@ func (m *Model) Rows() []int {
 // Jobs store it, so it never changes.
 func (m *Model) Checksum() (uint32, error) {
 	sum := crc32.New(castagnoli)
+	if m.Published != nil {
+		for _, w := range m.Weights {
+			sum.Write(compute.Bytes(w.Keys))
+			sum.Write(compute.Bytes(w.Values))
+		}
+		return sum.Sum32(), nil
+	}
 	if m.Sharded() {
 		for _, shard := range m.Shards {
 			sum.Write([]byte(shard.SHA256))
@@ -96,18 +104,22 @@ func (m *Model) Checksum() (uint32, error) {
 }
 
 // Read returns a dense variable whole, or a table's rows from first up to end. It fails if they have been overwritten.
-// It is for a model in one file.
+// It is for a model that is not in shards.
 func (m *Model) Read(parameter, first, end int) (Weights, error) {
 	r := m.ranges[parameter]
+	var from io.ReaderAt = m.file
+	if m.Published != nil {
+		from = bytes.NewReader(m.mapped)
+	}
 	floats := int(r.values.Size / floatBytes)
 	if r.width > 0 {
 		floats = (end - first) * r.width
 	}
 	w := Weights{Keys: make([]uint64, end-first), Values: make([]float32, floats)}
-	if _, err := m.file.ReadAt(compute.Bytes(w.Keys), r.keys.Offset+int64(first)*keyBytes); err != nil {
+	if _, err := from.ReadAt(compute.Bytes(w.Keys), r.keys.Offset+int64(first)*keyBytes); err != nil {
 		return Weights{}, m.inFile(err)
 	}
-	if _, err := m.file.ReadAt(compute.Bytes(w.Values), r.values.Offset+int64(first*r.width)*floatBytes); err != nil {
+	if _, err := from.ReadAt(compute.Bytes(w.Values), r.values.Offset+int64(first*r.width)*floatBytes); err != nil {
 		return Weights{}, m.inFile(err)
 	}
 	return w, nil
