@@ -137,6 +137,8 @@ def category(field: Json, text: str) -> str:
 def encode_cell(field: Json, cell: str) -> tuple[list[str], float]:
     """Return the texts that are hashed, and the dense feature."""
     kind = field["kind"]
+    if "held" in field:
+        return ([""], 0) if kind == "categorical" else encode_number(field, field["held"])
     if cell == "" or cell in field.get("missing", []):
         return [""], 0
     if kind == "categorical":
@@ -152,6 +154,10 @@ def encode_cell(field: Json, cell: str) -> tuple[list[str], float]:
         if kind != "time":
             return [str(time.weekday() if kind == "weekday" else time.hour)], 0
         x = math.floor(time.timestamp())
+    return encode_number(field, x)
+
+
+def encode_number(field: Json, x: float) -> tuple[list[str], float]:
     is_common = "common" in field and abs(x - field["common"]) <= field.get("common_margin", 0)
     bucket = "common" if is_common else np.searchsorted(field.get("edges", []), x, side="right")
     return [str(bucket)], standardise(field, x)
@@ -221,8 +227,8 @@ class Model:
             description = json.load(file)
         if "module" in description.get("network", {}):
             sys.exit("this model is a PyTorch module: score it with muster predict, or with muster.load in Python")
-        if description["version"] not in (1, 2) or description["encoding"]["version"] not in (1, 2):
-            sys.exit("this script reads versions 1 and 2 of the format, and of the encoding")
+        if description["version"] not in (1, 2) or description["encoding"]["version"] not in (1, 2, 3):
+            sys.exit("this script reads versions 1 and 2 of the format, and 1 to 3 of the encoding")
         self.network, self.encoding = description["network"], description["encoding"]
         if self.network["type"] not in ("linear", "fm", "mf", "mlp", "deepfm", "towers"):
             sys.exit("this script knows only the built-in models")

@@ -32,7 +32,7 @@ func (s *Scanner) adapt(ctx context.Context, paths []string, opts Options, enc *
 		if err != nil {
 			return nil, err
 		}
-		if enc, err = gain.Finish(r.learner); err != nil {
+		if enc, err = gain.Finish(s.judging(r)); err != nil {
 			return nil, err
 		}
 	}
@@ -42,5 +42,25 @@ func (s *Scanner) adapt(ctx context.Context, paths []string, opts Options, enc *
 	if err := enc.CheckPresent(files); err != nil {
 		return nil, err
 	}
-	return enc, opts.agree(enc, files)
+	if err := opts.agree(enc, files); err != nil || !s.Stream {
+		return enc, err
+	}
+	return s.suitStream(ctx, listed, opts, enc)
+}
+
+// suitStream compares a stream's first rows with the earlier model's, to find the columns that only rise.
+func (s *Scanner) suitStream(ctx context.Context, listed []Listed, opts Options, enc *feature.Encoding) (*feature.Encoding, error) {
+	files, err := s.detect(ctx, listed, opts, enc)
+	if err != nil {
+		return nil, err
+	}
+	r, err := s.read(ctx, files, Setup{Options: opts, Encoding: enc})
+	if err != nil {
+		return nil, err
+	}
+	enc, refusal := enc.ForStream(r.Survey, opts.Time)
+	if refusal != nil && !opts.Unchecked() {
+		return nil, refusal
+	}
+	return enc, nil
 }

@@ -57,7 +57,7 @@ func (s *Scanner) learn(ctx context.Context, listed []Listed, opts Options) (*De
 	if err != nil {
 		return nil, nil, err
 	}
-	enc, clean, err := first.learner.Finish()
+	enc, clean, err := s.judging(first).Finish()
 	if err != nil {
 		return nil, nil, source.InFile(files[0].Path, err)
 	}
@@ -73,10 +73,18 @@ func (s *Scanner) learn(ctx context.Context, listed []Listed, opts Options) (*De
 	if second.Found.BadRows == first.Found.BadRows {
 		return second.Found, enc, nil
 	}
-	if again, _, err := second.learner.Finish(); err == nil && again.SameRules(enc) {
+	if again, _, err := s.judging(second).Finish(); err == nil && again.SameRules(enc) {
 		enc, s.learner = again, second.learner
 	}
 	return second.Found, enc, nil
+}
+
+// judging returns the learner of a reading, ready to judge its columns.
+func (s *Scanner) judging(r *reading) *feature.Learner {
+	if s.Stream {
+		r.learner.ForStream()
+	}
+	return r.learner
 }
 
 // Describe scans labelled data for an encoding that exists, and checks it against the data that the encoding was learned from.

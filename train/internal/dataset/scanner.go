@@ -18,6 +18,8 @@ type Scanner struct {
 	Earlier Journal
 	// Note gets a line about the progress of a long scan.
 	Note func(line string)
+	// Stream says that the data is the beginning of a stream, whose later rows an encoding must suit too.
+	Stream bool
 
 	// journal has the stages that this scanner has begun.
 	journal Journal

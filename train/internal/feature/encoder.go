@@ -25,6 +25,8 @@ type Encoder struct {
 	items         []float64
 	// group is nil if groups are not wanted.
 	group *grouper
+	// time is nil if times are not wanted.
+	time *timeReader
 	// ones and numbers are the values and the field numbers of a row with one key in each field.
 	ones        []float32
 	numbers     []uint16
@@ -56,10 +58,16 @@ func NewEncoder(enc *Encoding, file source.File, labelled bool) (*Encoder, error
 			return nil, err
 		}
 	}
+	if labelled && enc.Time != "" {
+		e.bindTime()
+	}
 	for i := range enc.Fields {
 		f := bindField(enc, i)
 		if f.Kind != Sparse {
 			f.cell = cells[f.Column]
+			if f.Held != nil {
+				f.cell = -1
+			}
 			e.fields, e.ones, e.numbers = append(e.fields, f), append(e.ones, 1), append(e.numbers, f.number)
 			e.denseFields += f.width
 			continue
@@ -110,6 +118,9 @@ func (e *Encoder) Append(rows *Rows, r *source.Record) (cause string) {
 	if e.group != nil {
 		rows.Groups = append(rows.Groups, e.groupOf(r))
 	}
+	if e.time != nil {
+		rows.Times = append(rows.Times, e.timeOf(r))
+	}
 	if e.labels != nil {
 		rows.Labels = append(rows.Labels, e.labels.labels...)
 		if e.weight >= 0 {
@@ -158,6 +169,9 @@ func (e *Encoder) Wanted() []bool {
 	}
 	if e.group != nil && e.group.cell >= 0 {
 		wanted[e.group.cell] = true
+	}
+	if e.time != nil && e.time.cell >= 0 {
+		wanted[e.time.cell] = true
 	}
 	return wanted
 }

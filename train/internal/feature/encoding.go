@@ -12,6 +12,9 @@ import (
 // Version is the version of the encoding: its JSON form, its rules and its hash. An encoding of version 1 keeps that version's rules.
 const Version = 2
 
+// heldVersion is that of an encoding with a [Field.Held], and the latest that can be read.
+const heldVersion = 3
+
 // Task is what a model predicts.
 type Task string
 
@@ -104,6 +107,8 @@ type Encoding struct {
 	Group string `json:"group,omitempty"`
 	// GroupAnyTask allows groups without a binary label, as a comparison resamples them.
 	GroupAnyTask bool `json:"-"`
+	// Time names the column of Rows.Times. Only [Encoding.WithTime] sets it, so it is never stored with a model.
+	Time string `json:"time,omitempty"`
 }
 
 // Column records the decision about one column.
@@ -160,6 +165,8 @@ type Field struct {
 	CommonMargin float64 `json:"common_margin,omitempty"`
 	// Damping, unless it is 0, divides the value of a number's bucket in a model. Deviation has been multiplied by it.
 	Damping float32 `json:"damping,omitempty"`
+	// Held is a number that stands for every cell, which is then not read. In a categorical field every cell counts as missing.
+	Held *float64 `json:"held,omitempty"`
 	Spelling
 	ListSpelling
 	Scale
@@ -239,8 +246,8 @@ func (e *Encoding) column(role Role) int {
 
 // Validate checks an encoding that was loaded from a file.
 func (e *Encoding) Validate() error {
-	if e.Version < 1 || e.Version > Version {
-		return fmt.Errorf("the feature encoding has version %d, and this program reads up to version %d", e.Version, Version)
+	if e.Version < 1 || e.Version > heldVersion {
+		return fmt.Errorf("the feature encoding has version %d, and this program reads up to version %d", e.Version, heldVersion)
 	}
 	if err := e.check(); err != nil {
 		return fmt.Errorf("the feature encoding is damaged: %w", err)
@@ -270,6 +277,8 @@ func (e *Encoding) check() error {
 			return fmt.Errorf("field %q has no column", f.Name)
 		case f.Space != "" && f.Kind != Categorical && f.Kind != List:
 			return fmt.Errorf("field %q shares values, and is neither categorical nor a list", f.Name)
+		case f.Held != nil && !f.Kind.dense() && f.Kind != Categorical:
+			return fmt.Errorf("field %q is held, and is a %s", f.Name, f.Kind)
 		case f.Kind.dense() && (f.Deviation <= 0 || !slices.IsSorted(f.Edges)):
 			return fmt.Errorf("field %q has a bad deviation or unsorted edges", f.Name)
 		}

@@ -33,6 +33,8 @@ type boundField struct {
 	// width is the number of dense features, 0 or 1.
 	cell, width           int
 	seed, missing, common uint64
+	// missingDense is the dense feature of a missing cell.
+	missingDense float32
 	// orders are used for a file that does not show how it writes dates.
 	orders source.Orders
 	// numbered has the key of each bucket, weekday or hour.
@@ -62,6 +64,10 @@ func bindField(enc *Encoding, number int) boundField {
 	}
 	for i := range f.numbered {
 		f.numbered[i] = hash(f.seed, []byte(strconv.Itoa(i)))
+	}
+	if f.Held != nil && f.Kind.dense() {
+		// Its encoder finds no cell for it, and so takes each row for one whose cell is missing.
+		f.missing, f.missingDense = f.encodeNumber(*f.Held)
 	}
 	return f
 }
@@ -158,7 +164,7 @@ func (e *Encoder) appendSingles(rows *Rows, r *source.Record, fields []boundFiel
 // encodeCell holds the rules for every field with one key.
 func (e *Encoder) encodeCell(f *boundField, cell []byte) (key uint64, dense float32, v source.Verdict) {
 	if e.isMissing(f, cell) {
-		return f.missing, 0, source.Valid
+		return f.missing, f.missingDense, source.Valid
 	}
 	var x float64
 	switch v = source.Valid; f.Kind {

@@ -47,6 +47,9 @@ func (l *Learner) Finish() (enc *Encoding, clean bool, err error) {
 	if err := l.relateColumns(); err != nil {
 		return nil, false, err
 	}
+	if l.stream {
+		enc.leaveRoom()
+	}
 	return enc, clean, nil
 }
 
@@ -83,6 +86,9 @@ func (l *Learner) judgeColumn(column int, cells []sampledCell, labels *sampledLa
 	different := tallied(cells)
 	p := profileOf(dropMissing(cells, l.enc.Missing), dropMissing(slices.Clone(different), l.enc.Missing))
 	v := l.decide(column, p, labels)
+	if l.stream && l.stated[column] == "" && !l.isShared(column) {
+		v = l.suitStream(column, p, v)
+	}
 	v.ascending = p.ascends()
 	v.leak = labels.findLeak(p, &v)
 	l.chooseSpelling(different, &v)
@@ -115,7 +121,7 @@ func (l *Learner) adopt(column int, v verdict, taken map[string]bool) (clean boo
 		return !v.bracketed
 	case v.fields[0].Kind == Numeric:
 		return l.sound[column]&allNumbers != 0 && v.fields[0].Unit == ""
-	case v.fields[0].Kind == Time:
+	case v.fields[0].Kind == Time, v.fields[0].Kind == Weekday:
 		return l.sound[column]&allDates != 0 && cmp.Or(v.fields[0].Dates, v.fields[0].DottedDates) == source.UnknownOrder
 	case v.fields[0].Numbers: // it may hold a number that is ambiguous
 		return l.sound[column]&allNumbers != 0

@@ -176,18 +176,23 @@ func (g *Gain) Finish(l *Learner) (*Encoding, error) {
 	if err := g.share(l, &enc, places); err != nil {
 		return nil, err
 	}
-	if enc.Version == 1 && !enc.Sparse() {
-		// The release would not follow the rules of the new fields, so it must refuse the model.
-		enc.Version, enc.Untyped = Version, true
-		for _, field := range g.earlier.PairFields() {
-			enc.Pair = append(enc.Pair, g.earlier.Fields[field].Name)
-		}
-	}
+	enc.leaveVersion1(g.earlier)
 	if enc.hasBuckets() && !g.earlier.hasBuckets() {
 		enc.Buckets = l.roles.Buckets
 	}
 	enc.sortFeatures()
 	return &enc, enc.Validate()
+}
+
+// leaveVersion1 is for a changed copy of an earlier encoding. The release would not follow the new rules, so it must refuse the model.
+func (e *Encoding) leaveVersion1(earlier *Encoding) {
+	if e.Version != 1 || e.Sparse() {
+		return
+	}
+	e.Version, e.Untyped = Version, true
+	for _, field := range earlier.PairFields() {
+		e.Pair = append(e.Pair, earlier.Fields[field].Name)
+	}
 }
 
 // judge gives the learner's encoding the fields and vectors of the judged columns alone.

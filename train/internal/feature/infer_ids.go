@@ -9,6 +9,9 @@ import (
 // idDamping is the [Field.Damping] of numbers whose order says nothing about the label.
 const idDamping = 16
 
+// Numbers between these seconds since 1970 may be times.
+const year1990, year2040 = 631_152_000, 2_208_988_800
+
 // wholeCounts estimates how many different values a column has in all the data, and how many cells that are not missing.
 func (l *Learner) wholeCounts(column int, p *profile) (distinct, filled float64) {
 	counts := slices.DeleteFunc(valueCounts(p.cells), func(count int32) bool { return count == 0 })
@@ -108,7 +111,6 @@ func (f *Field) bucketsEachValue() bool { return f.Common == nil && len(f.Edges)
 
 // holdsTimes reports whether a numeric field's numbers could count the seconds or milliseconds since 1970.
 func (f *Field) holdsTimes() bool {
-	const year1990, year2040 = 631_152_000, 2_208_988_800
 	if len(f.Edges) == 0 {
 		return false
 	}

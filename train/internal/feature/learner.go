@@ -24,6 +24,8 @@ type Learner struct {
 	// shape is the sparse format or IDX, or empty for a table.
 	shape  source.Format
 	pixels int
+	// stream says that the rows are the first of a stream.
+	stream bool
 
 	files []source.File
 	// bindings has, for each layout, each column's cell, or -1 where that is not needed.

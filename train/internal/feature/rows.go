@@ -20,6 +20,8 @@ type Rows struct {
 	Weights []float32
 	// Groups has the hash of each row's group, or [NoGroup]. It is empty unless the rows are labelled and the encoding has a Group.
 	Groups []uint64
+	// Times has each row's seconds since 1970, or [NoTime]. It is empty unless the rows are labelled and the encoding has a Time.
+	Times []uint32
 }
 
 // Len returns the number of rows.
@@ -28,7 +30,7 @@ func (r *Rows) Len() int { return max(len(r.Offsets)-1, 0) }
 // Bytes returns the memory that r holds.
 func (r *Rows) Bytes() int {
 	return 8*(cap(r.Keys)+cap(r.Groups)) + 2*cap(r.Fields) +
-		4*(cap(r.Offsets)+cap(r.Values)+cap(r.Dense)+cap(r.Labels)+cap(r.Weights))
+		4*(cap(r.Offsets)+cap(r.Values)+cap(r.Dense)+cap(r.Labels)+cap(r.Weights)+cap(r.Times))
 }
 
 // Reset empties r and keeps its memory.
@@ -36,7 +38,7 @@ func (r *Rows) Reset() {
 	r.Offsets = append(r.Offsets[:0], 0)
 	r.Keys, r.Values, r.Fields = r.Keys[:0], r.Values[:0], r.Fields[:0]
 	r.Dense, r.Labels, r.Weights = r.Dense[:0], r.Labels[:0], r.Weights[:0]
-	r.Groups = r.Groups[:0]
+	r.Groups, r.Times = r.Groups[:0], r.Times[:0]
 }
 
 func (r *Rows) add(key uint64, value float32, field uint16) {
@@ -89,6 +91,9 @@ func (r *Rows) appendRange(src *Rows, lo, hi int) {
 	}
 	if len(src.Groups) > 0 {
 		r.Groups = append(r.Groups, src.Groups[lo:hi]...)
+	}
+	if len(src.Times) > 0 {
+		r.Times = append(r.Times, src.Times[lo:hi]...)
 	}
 }
 

@@ -56,7 +56,7 @@ func (e *Encoding) uses() []string {
 			} else {
 				uses[f.Column] = string(f.Kind)
 			}
-		case Time:
+		case Time, Weekday:
 			uses[f.Column] = "date"
 		}
 	}
