@@ -104,7 +104,7 @@ type Coordinator struct {
 	// moveError is set while the next move is refused because no server has the memory for it.
 	moveError string
 	groups    map[*Group]bool
-	queues    uint64
+	queues    uint32
 	// cutting counts the checkpoints that the program has asked for. Schedule waits for them.
 	cutting                     int
 	checkpoint, checkpointError string

@@ -9,7 +9,6 @@ import (
 	"go.uber.org/zap"
 	"google.golang.org/grpc/codes"
 
-	"github.com/muster/muster/internal/compute"
 	"github.com/muster/muster/internal/coord/recovery"
 	"github.com/muster/muster/internal/coord/sched"
 	"github.com/muster/muster/internal/fault"
@@ -44,8 +43,7 @@ var errEnded = fault.New(codes.FailedPrecondition, "the group has ended")
 func (c *Coordinator) newGroup(id uint64) *Group {
 	g := &Group{coord: c, id: id, passes: map[uint64]bool{}, children: map[string]bool{}}
 	c.queues++
-	stream := ledger.Stream{Group: id, ID: compute.HashName("", c.config.Folder.Generation, c.queues) &^ passBit}
-	g.queue = c.sched.Open(stream, g.changed.raise)
+	g.queue = c.sched.Open(ledger.QueueOf(id, c.config.Folder.Generation, c.queues), g.changed.raise)
 	c.groups[g] = true
 	return g
 }

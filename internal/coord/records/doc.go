@@ -14,5 +14,5 @@
 //	records/probe-RANDOM           there for a moment, to test the storage
 //	checkpoints/GEN-SERIAL/        a file per server, and a manifest written last
 //
-// A Folder is not safe for concurrent use, except for Superseded.
+// Only the latest few generations keep their records. A Folder never changes, so it is safe for concurrent use.
 package records

@@ -29,6 +29,9 @@ const (
 	adoption = "adoption"
 	state    = "state"
 	placed   = "map"
+
+	// keptGenerations is how many of the latest generations keep their records.
+	keptGenerations = 8
 )
 
 // Folder is a job's folder, as claimed by one generation.
@@ -94,11 +97,22 @@ func Claim(ctx context.Context, store storage.Store, job *pb.Job) (*Folder, erro
 	}
 	for ctx.Err() == nil {
 		f.Generation++
-		if err := store.Create(ctx, recordName(claim, f.Generation), []byte(f.nonce)); err == nil {
-			return f, nil
-		} else if !errors.Is(err, fs.ErrExist) {
+		err := store.Create(ctx, recordName(claim, f.Generation), []byte(f.nonce))
+		if errors.Is(err, fs.ErrExist) {
+			continue
+		}
+		if err != nil {
 			return nil, err
 		}
+		// If this process was frozen for long, the name may have been free only because its first claim has been deleted.
+		latest, err := Latest(ctx, store)
+		if err != nil {
+			return nil, err
+		}
+		if !forgotten(f.Generation, latest) {
+			return f, nil
+		}
+		f.Generation = latest
 	}
 	return nil, ctx.Err()
 }
@@ -113,12 +127,55 @@ func (f *Folder) Through(store storage.Store) *Folder {
 
 // Superseded reports whether a newer coordinator has claimed the folder.
 func (f *Folder) Superseded(ctx context.Context) (bool, error) {
-	// Claims leave no gaps, and are never removed.
-	_, err := storage.Read(ctx, f.store, recordName(claim, f.Generation+1))
-	if errors.Is(err, fs.ErrNotExist) {
-		return false, nil
+	// Claims leave no gaps, and are deleted oldest first. So if the next is absent and this one is then still there, there has been no next.
+	if _, err := storage.Read(ctx, f.store, recordName(claim, f.Generation+1)); !errors.Is(err, fs.ErrNotExist) {
+		return err == nil, err
 	}
-	return err == nil, err
+	nonce, err := storage.Read(ctx, f.store, recordName(claim, f.Generation))
+	if string(nonce) == f.nonce || err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return false, err
+	}
+	latest, err := Latest(ctx, f.store)
+	return latest > f.Generation, err
+}
+
+// forgotten reports whether a generation is so far behind another that its records may have been deleted.
+func forgotten(generation, latest uint64) bool { return generation+keptGenerations <= latest }
+
+// ForgetGenerations deletes the records of all but the latest few generations. It must come after Adopt, which makes them obsolete.
+func (f *Folder) ForgetGenerations(ctx context.Context) error {
+	if !forgotten(1, f.Generation) {
+		return nil
+	}
+	return f.deleteRecords(ctx, func(name string) bool {
+		return slices.ContainsFunc([]string{claim, adoption, state, placed}, func(kind string) bool {
+			// A draft that a crash has left matches too.
+			var generation uint64
+			_, err := fmt.Sscanf(name, records+"/"+kind+"-%d", &generation)
+			return err == nil && forgotten(generation, f.Generation)
+		})
+	})
+}
+
+// deleteRecords deletes the obsolete records in the order of their names, and stops at the first error.
+// It does nothing once a successor exists, which may be reading them.
+func (f *Folder) deleteRecords(ctx context.Context, obsolete func(name string) bool) error {
+	if superseded, err := f.Superseded(ctx); superseded || err != nil {
+		return err
+	}
+	names, err := f.store.List(ctx, records)
+	if err != nil {
+		return err
+	}
+	for _, name := range names {
+		if !obsolete(name) {
+			continue
+		}
+		if err := f.store.Delete(ctx, name); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Inheritance returns what earlier generations left. It starts from the latest adoption

@@ -94,22 +94,3 @@ func (f *Folder) DeleteEntries(ctx context.Context, obsolete func(Entry) bool) e
 		return ok && e.Generation <= f.Generation && obsolete(e)
 	})
 }
-
-func (f *Folder) deleteRecords(ctx context.Context, obsolete func(name string) bool) error {
-	if superseded, err := f.Superseded(ctx); superseded || err != nil {
-		return err
-	}
-	names, err := f.store.List(ctx, records)
-	if err != nil {
-		return err
-	}
-	for _, name := range names {
-		if !obsolete(name) {
-			continue
-		}
-		if err := f.store.Delete(ctx, name); err != nil {
-			return err
-		}
-	}
-	return nil
-}

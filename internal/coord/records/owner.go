@@ -46,8 +46,8 @@ func (o Owned) Location() string { return o.location }
 // Proof is the one that was given to [Own].
 func (o Owned) Proof() Proof { return o.proof }
 
-// Verify returns an error with the reason folder_lost if the folder is no longer the job's.
-// Any other error means that the check could not be made.
+// Verify returns an error with the reason folder_lost if the folder is no longer the job's, and with fenced if the
+// writer's generation is so old that its claim has been deleted. Any other error means that the check could not be made.
 func (o Owned) Verify(ctx context.Context) error {
 	if o.proof.Nonce == "" {
 		return o.verifyJob(ctx)
@@ -65,6 +65,13 @@ func (o Owned) Verify(ctx context.Context) error {
 	}
 	if err := o.verifyJob(ctx); err != nil {
 		return err
+	}
+	latest, err := Latest(ctx, o.store)
+	if err != nil {
+		return err
+	}
+	if forgotten(o.proof.Generation, latest) {
+		return fault.Because(fault.Fenced, codes.FailedPrecondition, "generation %d has taken over from %d", latest, o.proof.Generation)
 	}
 	return o.lost("it was replaced by an older copy")
 }

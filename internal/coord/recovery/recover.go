@@ -61,6 +61,9 @@ func Recover(ctx context.Context, config Config) (*Manager, error) {
 	if err := s.adopt(ctx, left.State); err != nil {
 		return nil, err
 	}
+	if err := s.Folder.ForgetGenerations(ctx); err != nil {
+		s.Log.Warn("the records of old generations could not be removed", zap.Error(err))
+	}
 	s.installed.Store(s.Map())
 	s.state.Store(left.State)
 	return s, s.readProgress(ctx)

@@ -19,6 +19,11 @@ import (
 // hand in one group.
 type Stream struct{ Group, ID uint64 }
 
+// QueueOf names the stream of a generation's nth queue of closures that are scheduled by hand. A pass's id must have its highest bit set.
+func QueueOf(group, generation uint64, n uint32) Stream {
+	return Stream{group, generation<<32 | uint64(n)}
+}
+
 // StreamOf returns the name of the stream that a message describes.
 func StreamOf(s *pb.Stream) Stream { return Stream{s.GetGroup(), s.GetId()} }
 
@@ -111,6 +116,11 @@ func (l *Ledger) Commit(s Stream, commit *pb.Commit) {
 // KeepGroups forgets the streams of groups that have ended.
 func (l *Ledger) KeepGroups(open func(group uint64) bool) {
 	maps.DeleteFunc(l.streams, func(s Stream, _ *entries) bool { return !open(s.Group) })
+}
+
+// ForgetQueues forgets the queues of the generations before one. Their closures never run again, and their pushes are refused by generation.
+func (l *Ledger) ForgetQueues(before uint64) {
+	maps.DeleteFunc(l.streams, func(s Stream, _ *entries) bool { return s.ID>>32 > 0 && s.ID>>32 < before })
 }
 
 // Export returns a copy of the ledger, in one order.

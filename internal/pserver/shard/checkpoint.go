@@ -157,6 +157,7 @@ func (s *Shard) restore(ctx context.Context, request *pb.ControlRequest, from *p
 	}
 	return s.changing(request, func() *fault.Error {
 		s.contents = loaded
+		s.forgetQueues()
 		return s.applyMap(from.GetMap())
 	})
 }

@@ -133,10 +133,16 @@ func (s *Shard) install(generation uint64, folder string) {
 	defer s.mu.Unlock()
 	if generation > s.generation {
 		s.generation, s.revoked = generation, nil
+		s.forgetQueues()
 	}
 	if generation == s.generation && folder != "" && folder != s.space.Folder {
 		s.space = spool.NewSpace(s.Guard, folder)
 	}
+}
+
+// forgetQueues keeps the ledgers from growing with each restart. The caller holds the write lock.
+func (s *Shard) forgetQueues() {
+	s.each(func(_ int, p *partition) { p.ledger.ForgetQueues(s.generation) })
 }
 
 func (s *Shard) summary() *pb.Summary {

@@ -28,7 +28,7 @@ const (
 	maxStatusBytes = 64 << 20
 	// recordHead begins a record of any version.
 	recordHead = "muster record "
-	firstClaim = "records/claim-00000001"
+	claims     = "records/claim-"
 )
 
 var (
@@ -95,14 +95,14 @@ func inTheWay(location, name string) error {
 		storage.Join(location, name))
 }
 
-// holdsJob reports whether a folder has a job. The first claim also counts, so that a damaged job record is reported as damage.
+// holdsJob reports whether a folder has a job. A claim also counts, so that a damaged job record is reported as damage.
 func holdsJob(ctx context.Context, store storage.Store) (bool, error) {
 	record, found, err := readHead(ctx, store, JobRecord, int64(len(recordHead)))
 	if err != nil || found && bytes.HasPrefix(record, []byte(recordHead)) {
 		return found, err
 	}
-	_, found, err = readHead(ctx, store, firstClaim, 0)
-	return found, err
+	names, err := List(ctx, store, "records")
+	return slices.ContainsFunc(names, func(name string) bool { return strings.HasPrefix(name, claims) && !harmless.MatchString(name) }), err
 }
 
 type statusKind int

@@ -19,6 +19,8 @@ type promises struct {
 	// onDamage is set if that checkpoint is a delta on one that was damaged while it was being taken.
 	onDamage bool
 	trials   int
+	// deletable counts the events that some coordinator has said no restore will need.
+	deletable int
 	// started is set once a generation has got going. After that only a change of servers calls for a restore.
 	started        bool
 	serversChanged bool
@@ -147,7 +149,10 @@ func (w *world) checkResult(c *coordinator, by *pb.Map) []float32 {
 	for i, got := range tally {
 		partition, column := i/columns, i%columns
 		epoch, piece := column/pushesPerPiece/pieces, column/pushesPerPiece%pieces
-		want := float32(c.amounts[epoch]) * rateOf(piece)
+		want := float32(c.amounts[epoch])
+		if !w.following {
+			want *= rateOf(piece)
+		}
 		if !slices.Contains(keysOf(column), keys[partition]) {
 			want = 0
 		}

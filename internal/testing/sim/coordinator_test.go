@@ -3,6 +3,7 @@ package sim
 import (
 	"context"
 	"errors"
+	"io/fs"
 	"slices"
 	"strings"
 
@@ -75,7 +76,7 @@ func (c *coordinator) main() error {
 	}
 	s, err := recovery.Recover(ctx, recovery.Config{
 		Folder: f, Servers: c, Lock: &lock{owner: c.process},
-		Keep: w.keep, Deltas: w.deltas, Replicas: w.replicas, Placed: placed, Log: zap.NewNop(),
+		Keep: w.keep, Deltas: w.deltas, Journal: recovery.Journal{Entries: 2}, Replicas: w.replicas, Placed: placed, Log: zap.NewNop(),
 	})
 	if err != nil {
 		return err
@@ -123,6 +124,8 @@ func (c *coordinator) expect(err error) {
 	case strings.Contains(err.Error(), storagetest.ErrInjected.Error()), strings.Contains(err.Error(), errClosure.Message):
 	case !c.newest() && fault.HasReason(err, fault.CheckpointsDamaged):
 		// Its successor has pruned them.
+	case !c.newest() && errors.Is(err, fs.ErrNotExist):
+		// Its successors have deleted the records that it was reading.
 	default:
 		c.world.failf("%s: %v", c.name, err)
 	}

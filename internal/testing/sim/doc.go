@@ -6,9 +6,9 @@
 // crash and freeze; a frozen one wakes after it has been replaced. Storage
 // operations fail, checkpoints are damaged, and a restart may get other
 // servers. With one copy of each partition or several, servers join, drain and
-// are cut off. The program trains by passes, by rounds or by hand. At the end each
-// push must be in the parameters once, and a model trained in rounds must equal
-// an undisturbed one to the bit.
+// are cut off. The program trains by passes, by rounds or by hand, or follows a feed whose
+// source deletes what checkpoints cover. At the end each push must be in the parameters once,
+// and a model trained in rounds must equal an undisturbed one to the bit.
 //
 // The coordinator loses nodes by the verdicts of liveness, while gossip spreads false
 // rumours and single links break. A verdict against a healthy node fails the schedule.

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/muster/muster/internal/coord/records"
+	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/storage"
 	"github.com/muster/muster/internal/storage/storagetest"
 )
@@ -36,6 +38,7 @@ var faultKinds = []faultKind{
 	{"cut-server", 3, func(w *world) { w.toServer((*coordinator).loseServer) }},
 	{"cut-link", 1, (*world).cutLink},
 	{"spread-rumours", 1, func(w *world) { w.rumoursUntil = w.now + w.outage() }},
+	{"crash-loop", 1, (*world).crashLoop},
 }
 
 func pick[T any](w *world, from []T) T { return from[w.random.IntN(len(from))] }
@@ -45,6 +48,16 @@ func (w *world) lastCoordinator() *coordinator { return w.coordinators[len(w.coo
 func (w *world) kill(p *process) {
 	w.tell(p, "is killed")
 	p.kill()
+}
+
+// crashLoop has so many coordinators claim a generation and die that the next deletes the records of any that still run.
+func (w *world) crashLoop() {
+	for range 8 {
+		if _, err := records.Claim(ctx, w.store, &pb.Job{Seed: 1, Partitions: partitions}); err != nil {
+			w.failf("%v", err)
+		}
+	}
+	w.startCoordinator()
 }
 
 // outage draws how long a fault lasts.

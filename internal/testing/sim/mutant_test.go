@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -109,6 +110,31 @@ var mutants = []mutant{
 	},
 }
 
+// feedMutants are looked for in the schedules that follow a feed.
+var feedMutants = []mutant{
+	{
+		"a piece is offered before it is stored", "coord/recovery/feed.go", "if f.broken = f.store(ctx, entry); f.broken != nil {",
+		"if ON { f.add(entry.Pieces); stored := f.store(ctx, &pb.FeedEntry{Change: change, Pieces: entry.Pieces}); " +
+			"f.broken = stored; entry.Pieces = nil } else { f.broken = f.store(ctx, entry) }; if f.broken != nil {",
+	},
+	{
+		"the newest checkpoint alone covers a piece", "coord/recovery/feed_cover.go", "f.forget(covered)",
+		"if ON { covered = s.footprints[s.checkpoints[len(s.checkpoints)-1]].covers(f.stream) }; f.forget(covered)",
+	},
+	{
+		"a replaced generation goes on covering", "coord/recovery/feed_cover.go", "superseded || err != nil {",
+		"superseded && !ON || err != nil {",
+	},
+	{
+		"a replaced generation goes on deleting records", "coord/records/folder.go", "superseded || err != nil {",
+		"superseded && !ON || err != nil {",
+	},
+	{
+		"a round runs on into a later append", "coord/recovery/feed.go", "!f.pieces[end-1-f.first].Last {",
+		"(!f.pieces[end-1-f.first].Last || ON && end < f.stored()) {",
+	},
+}
+
 // firstSeeds starts the search for the rarest where it last succeeded. If that goes stale, the search only takes longer.
 var firstSeeds = map[string]int{
 	"no lineage check": 236, "progress is what any partition has trimmed": 730, "values are stored during a checkpoint": 3495,
@@ -120,7 +146,7 @@ var firstSeeds = map[string]int{
 // mutant. The variable MUTANT picks one when they run, so that one build serves for all.
 func buildMutants(t *testing.T) (binary string) {
 	dir, sources := t.TempDir(), map[string]string{}
-	for _, m := range mutants {
+	for _, m := range slices.Concat(mutants, feedMutants) {
 		path, err := filepath.Abs(filepath.Join("..", "..", m.file))
 		if err != nil {
 			t.Fatal(err)
@@ -177,10 +203,14 @@ func TestMutantsAreCaught(t *testing.T) {
 	if output, err := run("", "-test.run=TestRandomSchedules", "-schedules=100"); err != nil {
 		t.Fatalf("the copies fail with no mutant: %v\n%s", err, output)
 	}
-	for _, m := range mutants {
+	for i, m := range slices.Concat(mutants, feedMutants) {
+		test := "-test.run=TestRandomSchedules$"
+		if i >= len(mutants) {
+			test = "-test.run=TestRandomSchedulesOfAFeed"
+		}
 		// A stray error would give most of them away. It proves more that the result is wrong.
 		first := fmt.Sprint("-first=", firstSeeds[m.name])
-		output, err := run(m.name, "-lenient", "-test.run=TestRandomSchedules", "-schedules=30000", first)
+		output, err := run(m.name, "-lenient", test, "-schedules=30000", first)
 		caught := verdict.FindSubmatch(output)
 		if err == nil || caught == nil {
 			t.Errorf("%s: not caught: %v\n%s", m.name, err, output)

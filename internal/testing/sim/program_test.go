@@ -63,12 +63,26 @@ type program struct {
 	amounts []byte
 }
 
-// work is a closure's arguments. One with no amount adds to scrap.
+// work is what a closure does, and a feed's closure may do several. One with no amount adds to scrap.
 type work struct{ epoch, piece, amount byte }
 
-func decodeWork(b []byte) work { return work{b[0], b[1], b[2]} }
+func decodeWork(args []byte) (jobs []work) {
+	for b := range slices.Chunk(args, 3) {
+		jobs = append(jobs, work{b[0], b[1], b[2]})
+	}
+	return jobs
+}
 
-func (c *coordinator) closure(a *attempt, job work) *fault.Error {
+func (c *coordinator) closure(a *attempt, jobs []work) *fault.Error {
+	for _, job := range jobs {
+		if err := c.do(a, job); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *coordinator) do(a *attempt, job work) *fault.Error {
 	if job.amount == 0 {
 		if err := a.do(shardtest.Add(c.scrap, 1)); err != nil {
 			return err
@@ -131,6 +145,9 @@ var keptKey = recovery.Key{Name: "trials", Kept: true}
 func (c *coordinator) train() error {
 	if err := c.declare(); err != nil {
 		return err
+	}
+	if c.world.following {
+		return c.follow()
 	}
 	c.world.checkTwins(c)
 	c.amounts, _ = c.manager.Load(c.key("amounts"))
@@ -255,7 +272,7 @@ func allPieces() []int { return []int{0, 1, 2, 3, 4} }
 
 // trainByHand joins each epoch, stores its progress, and asks for a checkpoint.
 func (c *coordinator) trainByHand() error {
-	q, seq := c.sched.Open(ledger.Stream{Group: c.group, ID: compute.HashName("", c.generation)}, func() {}), uint64(0)
+	q, seq := c.sched.Open(ledger.QueueOf(c.group, c.generation, 1), func() {}), uint64(0)
 	shape := func(_ int, t *sched.Task) {
 		t.Seq, t.Era = seq, c.manager.Era()
 		seq++

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"iter"
@@ -26,14 +27,20 @@ var (
 	replay    = flag.String("replay", "", "run only this schedule, as a failure names it, and tell its story")
 )
 
-// calmModel is what rounds train with one worker, one server and no fault.
-var calmModel = sync.OnceValue(func() []float32 {
-	w := &world{setup: setup{mode: byRounds, servers: 1, workerCount: 1, slots: 1}, random: rand.New(rand.NewPCG(0, 0))}
-	model := w.run(nil, nil)
-	if w.failure != nil {
-		panic(w.failure)
+// feedSeeds is the first seed, and the first setup's number, of the schedules that follow a feed.
+const feedSeeds = 3_000_000_000
+
+// calmModels is what rounds train with one worker, one server and no fault, by whether they follow a feed.
+var calmModels = sync.OnceValue(func() map[bool][]float32 {
+	models := map[bool][]float32{}
+	for _, following := range []bool{false, true} {
+		w := &world{random: rand.New(rand.NewPCG(0, 0))}
+		w.setup = setup{mode: byRounds, servers: 1, workerCount: 1, slots: 1, following: following}
+		if models[following] = w.run(nil, nil); w.failure != nil {
+			panic(w.failure)
+		}
 	}
-	return model
+	return models
 })
 
 func randomSchedule(seed uint64) (*world, []strike) {
@@ -49,6 +56,9 @@ func randomSchedule(seed uint64) (*world, []strike) {
 	w.deltas = []recovery.Deltas{{From: 1, Percent: 1000}, {From: 1, Percent: 90}, {From: 1}, {}}[seed/uint64(modes)%4]
 	w.gossip = w.chance(80)
 	w.rerunWhole = w.mode == byPasses && w.chance(20)
+	if seed >= feedSeeds {
+		w.mode, w.following, w.idles = mode(seed%2), true, w.chance(30)
+	}
 	// Each schedule leaves some kinds of fault out, so that the rest meet each other more often.
 	likely := []faultKind{pick(w, faultKinds)}
 	for _, m := range faultKinds {
@@ -90,6 +100,9 @@ func parse(name string) (*world, []strike, error) {
 	fixed := setup{mode: mode(seed % uint64(modes)), servers: 2, workerCount: 2, slots: 2, keep: 2, checkpointEvery: 100, saving: true}
 	fixed.gossip = true
 	fixed.replicas = 1 + int(seed/uint64(modes))
+	if seed >= feedSeeds {
+		fixed.mode, fixed.following, fixed.replicas = mode(seed%2), true, 1
+	}
 	fixed.deltas = recovery.Deltas{From: 1, Percent: 1000}
 	return &world{setup: fixed, random: rand.New(rand.NewPCG(seed, 2))}, strikes, nil
 }
@@ -104,7 +117,7 @@ func simulate(t *testing.T, name string, story func(string)) *world {
 	if story != nil {
 		story(fmt.Sprintf("%v, %+v", w.mode, w.setup))
 	}
-	w.run(strikes, calmModel())
+	w.run(strikes, calmModels()[w.following])
 	if w.failure != nil {
 		t.Fatalf("schedule %s: %v\nreplay it with: go test ./internal/testing/sim -v -replay %[1]s", name, w.failure)
 	}
@@ -146,13 +159,33 @@ func TestReplay(t *testing.T) {
 }
 
 func TestRandomSchedules(t *testing.T) {
-	count := *schedules
-	if count == 0 {
-		count = uint64(3000 / thinning)
-	}
+	count := cmp.Or(*schedules, uint64(3000/thinning))
 	simulateAll(t, func(yield func(string) bool) {
 		for seed := *firstSeed; seed < *firstSeed+count && yield(strconv.FormatUint(seed, 10)); {
 			seed++
+		}
+	})
+}
+
+func TestRandomSchedulesOfAFeed(t *testing.T) {
+	count := cmp.Or(*schedules, uint64(1000/thinning))
+	simulateAll(t, func(yield func(string) bool) {
+		for seed := *firstSeed; seed < *firstSeed+count && yield(strconv.FormatUint(feedSeeds+seed, 10)); {
+			seed++
+		}
+	})
+}
+
+func TestAFeedsCoordinatorCrashesAndFreezesAtEveryStep(t *testing.T) {
+	simulateAll(t, func(yield func(string) bool) {
+		for _, setup := range []string{fmt.Sprint(feedSeeds), fmt.Sprint(feedSeeds + 1)} {
+			for step, steps := 1, stepsOf(t, setup); step <= steps; step += thinning {
+				for _, fault := range faultKinds[:2] {
+					if !yield(fmt.Sprintf("%s,%s@%d", setup, fault.name, step)) {
+						return
+					}
+				}
+			}
 		}
 	})
 }

@@ -30,6 +30,8 @@ type setup struct {
 	deltas recovery.Deltas
 	// gossip says that the nodes gossip. Otherwise only their silence tells of a freeze.
 	gossip bool
+	// following takes the work from a feed, with rounds or without. If it idles, it goes on until checkpoints cover every piece.
+	following, idles bool
 }
 
 // strike is a fault at a step.
