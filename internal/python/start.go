@@ -170,7 +170,7 @@ func socketPair() (ours net.Conn, theirs *os.File, err error) {
 
 // withheld are the node's own variables. A child has no use for its secrets, and a job that a child starts must not take its place.
 var withheld = []string{
-	"MUSTER_SECRET", "MUSTER_SECRET_FILE", "MUSTER_DASHBOARD_TOKEN",
+	"MUSTER_SECRET", "MUSTER_SECRET_FILE", "MUSTER_DASHBOARD_TOKEN", "MUSTER_KAFKA_PASSWORD", "MUSTER_SERVE_TOKEN",
 	"MUSTER_ROLE", "MUSTER_JOIN", "MUSTER_LISTEN", "MUSTER_ADVERTISE", "MUSTER_HTTP", "MUSTER_DASHBOARD",
 }
 

@@ -167,13 +167,17 @@ func describeJSON(ctx context.Context, file *File, stated Dialect) error {
 	case lines == 1 && stated.Format == "" && !keys.areOfOneRow(stated.Expected):
 		return fmt.Errorf("%w, or set data.format to jsonl if it is a single row", errJSONDocument)
 	}
-	layout := file.Layout
-	layout.Columns, layout.Types = keys.columns(stated.Expected)
+	keys.describe(file.Layout, stated.Expected)
+	return nil
+}
+
+// describe gives a layout the columns that were noted, and the order of their dates.
+func (k *jsonKeys) describe(layout *Layout, expected []string) {
+	layout.Columns, layout.Types = k.columns(expected)
 	if layout.Dates == UnknownOrder {
-		found := table{rows: []sniffed{{cells: keys.short}}}.findOrders()
+		found := table{rows: []sniffed{{cells: k.short}}}.findOrders()
 		layout.Dates, layout.DottedDates = found.Plain, found.Dotted
 	}
-	return nil
 }
 
 // areOfOneRow tells a file with a single row from a document on one line, which has its rows within arrays or objects.

@@ -70,19 +70,7 @@ func describeExamples(ctx context.Context, file *File, untyped bool) error {
 		r Record
 	)
 	p.Reset(*file, in)
-	names := map[string]*featureEvidence{}
-	note := func(name, feature []byte) bool {
-		evidence := names[string(name)]
-		if evidence == nil {
-			if !utf8.Valid(name) {
-				return true
-			}
-			evidence = &featureEvidence{}
-			names[string(name)] = evidence
-		}
-		evidence.add(feature)
-		return len(names) <= MaxColumns
-	}
+	names := exampleFeatures{}
 	for len(names) <= MaxColumns {
 		data, err := p.nextFrame(&r)
 		if _, bad := errors.AsType[*RowError](err); bad {
@@ -90,10 +78,7 @@ func describeExamples(ctx context.Context, file *File, untyped bool) error {
 		} else if errors.Is(err, io.EOF) && len(names) == 0 {
 			return errors.New("no record is a tf.Example with features")
 		} else if errors.Is(err, io.EOF) {
-			file.Layout.Columns = slices.Sorted(maps.Keys(names))
-			for i := 0; i < len(names) && !untyped; i++ {
-				file.Layout.Types = append(file.Layout.Types, names[file.Layout.Columns[i]].typ())
-			}
+			names.describe(file.Layout, untyped)
 			return nil
 		} else if err != nil {
 			return atRecord(&r, err)
@@ -101,7 +86,32 @@ func describeExamples(ctx context.Context, file *File, untyped bool) error {
 		if !untyped && isSequenceExample(data) {
 			return atRecord(&r, errSequenceExample)
 		}
-		eachFeature(data, note)
+		eachFeature(data, names.note)
 	}
 	return errTooWide
+}
+
+// exampleFeatures collects the features of some records by name.
+type exampleFeatures map[string]*featureEvidence
+
+// note reports whether the features are still within the limit.
+func (f exampleFeatures) note(name, feature []byte) bool {
+	evidence := f[string(name)]
+	if evidence == nil {
+		if !utf8.Valid(name) {
+			return true
+		}
+		evidence = &featureEvidence{}
+		f[string(name)] = evidence
+	}
+	evidence.add(feature)
+	return len(f) <= MaxColumns
+}
+
+// describe gives a layout the features that were noted.
+func (f exampleFeatures) describe(layout *Layout, untyped bool) {
+	layout.Columns = slices.Sorted(maps.Keys(f))
+	for i := 0; i < len(f) && !untyped; i++ {
+		layout.Types = append(layout.Types, f[layout.Columns[i]].typ())
+	}
 }
