@@ -32,6 +32,7 @@ func (c *Config) settings() setting.Table {
 // Data says what to learn from.
 type Data struct {
 	Train           []string
+	Follow          bool
 	Test            []string
 	Validation      []string
 	NegativesKept   float64
@@ -43,6 +44,9 @@ func (d *Data) settings() setting.Table {
 	return append(setting.Table{
 		{Key: "data.train", Flag: "train", To: &d.Train, Path: true,
 			Help: "The training data: each a `FILE`, glob or folder."},
+		{Key: "data.follow", Flag: "follow", To: &d.Follow,
+			Help: "Train on rows as they arrive and publish the model as it changes, until the job is stopped. " +
+				"data.train may then also be kafka://HOST:PORT/TOPIC."},
 		{Key: "data.test", Flag: "test", To: &d.Test, Path: true,
 			Help: "A `FILE`, glob or folder that the finished model is scored on. It never steers training."},
 		{Key: "data.validation", Flag: "validation", To: &d.Validation, Path: true,
@@ -176,7 +180,7 @@ func (c Config) Validate() error {
 	}
 	return cmp.Or(
 		explain(dataset.Options(c.Data.DataOptions).Validate()), c.Data.checkNegatives(), c.Model.validate(), c.Train.validate(),
-		checkLocations("data.train", c.Data.Train...), checkLocations("data.validation", c.Data.Validation...),
+		c.checkSource(), checkLocations("data.validation", c.Data.Validation...),
 		checkLocations("data.test", c.Data.Test...), checkLocations("data.idx_labels", c.Data.IDXLabels...),
 		checkLocations("train.init_from", c.Train.InitFrom),
 	)

@@ -43,6 +43,8 @@ type dataState struct {
 	RankedOn int64
 	// Modules has the source of the job's modules, by model.type.
 	Modules map[string]model.Code `cbor:",omitempty"`
+	// Stream is nil unless the job follows one. Train then has only what was Given.
+	Stream *streamState `cbor:",omitempty"`
 }
 
 func keptDataState(c *coordinator.Coordinator) coordinator.State[dataState] {

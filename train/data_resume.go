@@ -15,10 +15,11 @@ import (
 // resumeData checks the data of a resumed job, which keeps the files, the splits and the encoding of its first start.
 // It accepts moved files, other test data, and options that change nothing about the rows.
 func (j Job) resumeData(ctx context.Context, scan *scanner, s dataState) (_ dataState, err error) {
-	if s.Version != 1 && s.Version != dataVersion {
-		return s, fault.Because(fault.UnknownVersion, codes.FailedPrecondition,
-			"the folder's training state has version %d, and this build reads up to version %d: use the build that wrote it",
-			s.Version, dataVersion)
+	if err := s.checkVersion(); err != nil {
+		return s, err
+	}
+	if s.Stream != nil {
+		return s, incompatible("it follows a stream, and this command lacks --follow")
 	}
 	if s.Origin, err = s.Origin.foundAt(ctx, j.Config.Train.InitFrom); err != nil {
 		return s, err
@@ -57,6 +58,15 @@ func (j Job) resumeData(ctx context.Context, scan *scanner, s dataState) (_ data
 		return s, err
 	}
 	return s, s.checkOptionsUsed()
+}
+
+func (s dataState) checkVersion() error {
+	if s.Version == 1 || s.Version == dataVersion || s.Version == streamDataVersion && s.Stream != nil {
+		return nil
+	}
+	return fault.Because(fault.UnknownVersion, codes.FailedPrecondition,
+		"the folder's training state has version %d, and this build reads up to version %d: use the build that wrote it",
+		s.Version, streamDataVersion)
 }
 
 // findAgain returns the training or validation files of the first start, where they are now.

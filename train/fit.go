@@ -148,6 +148,13 @@ func (j Job) plan(c *coordinator.Coordinator, data *prepared) (*fitting, error) 
 		Job: j, c: c, data: data, spec: spec, definition: definition, parameters: m.Parameters, stopsEarly: t.Epochs == 0,
 		limit: t.Epochs, schedule: cmp.Or(t.Schedule, "cooldown"), stored: course,
 	}
+	if data.Stream != nil {
+		// A stream is one epoch that never ends.
+		f.stopsEarly, f.limit, f.schedule = false, 1, "constant"
+		f.batchSize = batchSize(t, 0)
+		f.batchRows = f.batchSize
+		return f, nil
+	}
 	pieces, pieceRows := data.train.pieces()
 	pieceRows = int(data.drawn(int64(pieceRows)))
 	f.batchSize = batchSize(t, data.drawn(data.train.rows()))

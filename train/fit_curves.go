@@ -1,6 +1,7 @@
 package train
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"math"
@@ -23,8 +24,12 @@ func record(ctx context.Context, name string, step int64, value float64) {
 	job.Record(ctx, run+name, step, value)
 }
 
-// recordMetrics calls the log loss or the RMSE "loss", so that it shares a chart with the training loss.
 func (f *fitting) recordMetrics(ctx context.Context, data string, epoch int, metrics Metrics) {
+	recordMetrics(ctx, data, int64(epoch)*f.data.train.rows(), metrics)
+}
+
+// recordMetrics calls the log loss or the RMSE "loss", so that it shares a chart with the training loss.
+func recordMetrics(ctx context.Context, data string, step int64, metrics Metrics) {
 	for _, name := range slices.Sorted(maps.Keys(metrics)) {
 		value := metrics[name]
 		if name == "log_loss" || name == "rmse" {
@@ -32,12 +37,13 @@ func (f *fitting) recordMetrics(ctx context.Context, data string, epoch int, met
 		}
 		// A slash in a label's name would be taken for the end of the run's.
 		name = strings.ReplaceAll(name, "/", "_")
-		record(ctx, data+"/"+name, int64(epoch)*f.data.train.rows(), value)
+		record(ctx, data+"/"+name, step, value)
 	}
 }
 
 func (r *stepResult) add(other stepResult) {
 	r.Loss, r.Weight, r.Own = r.Loss+other.Loss, r.Weight+other.Weight, r.Own || other.Own
+	r.Build = cmp.Or(other.Build, r.Build)
 }
 
 // mean returns the log loss, the RMSE or a module's own loss, or 0 for no examples.
@@ -86,7 +92,7 @@ func (t *curveRecorder) add(r stepResult) {
 }
 
 // reach takes the current count of examples, and records a point if one is due.
-func (t *curveRecorder) reach(ctx context.Context, step int64) {
+func (t *curveRecorder) reach(ctx context.Context, step int64) (recorded bool) {
 	const slowest = 10 * time.Second
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -94,18 +100,19 @@ func (t *curveRecorder) reach(ctx context.Context, step int64) {
 	switch passed := now.Sub(t.at); {
 	case t.step == unknownStep && t.window.Weight == 0:
 		t.step, t.at = step, now
-		return
+		return false
 	case t.window.Weight == 0 || step <= t.step:
-		return
+		return false
 	// Points get rarer as the job gets older. A point just before the end is skipped, as the last one would have too few examples.
 	case step < t.end && (passed < min(now.Sub(t.firstPass)/300, slowest) || t.end-step < (step-t.step)/2):
-		return
+		return false
 	}
 	record(ctx, "train/loss", step, t.window.mean(t.data.Encoding))
 	if t.step != unknownStep {
 		record(ctx, "train/examples_per_second", step, float64(step-t.step)/now.Sub(t.at).Seconds())
 	}
 	t.last, t.window, t.step, t.at = t.window, stepResult{}, step, now
+	return true
 }
 
 // finish records the epoch's last point, once nothing else calls reach.

@@ -31,7 +31,7 @@ func (d *prepared) specOf(m Model) (model.Spec, error) {
 func (d *prepared) newSpec(m Model, evidence model.Evidence) (model.Spec, error) {
 	enc := d.Encoding
 	spec := model.Spec{
-		Type: m.Type, Dim: m.Dim, Hidden: m.Hidden, BucketScale: bucketScale(d.Train.Found.Rows, enc), ValueScale: 1, Evidence: evidence,
+		Type: m.Type, Dim: m.Dim, Hidden: m.Hidden, BucketScale: bucketScale(d.trainingRows(), enc), ValueScale: 1, Evidence: evidence,
 	}
 	if enc.Sparse() {
 		spec.ValueScale = d.Sample.ValueScale
@@ -49,7 +49,7 @@ func (d *prepared) evidence() model.Evidence {
 		// v0.1 accepts a model with this encoding, so a fit that is new to its folder must not get a network that it would misread.
 		return model.Evidence{}
 	}
-	rows := d.Train.Found.Rows
+	rows := d.trainingRows()
 	drawn := d.drawn(rows)
 	return model.Evidence{Rows: drawn, Positives: d.Encoding.Positives * float64(rows) / float64(drawn)}
 }

@@ -105,6 +105,10 @@ func (d *prepared) firstOffset() float32 {
 
 // describeNegatives returns the lines that explain the job's figures.
 func (d *prepared) describeNegatives() (lines []string) {
+	if d.Stream != nil && d.sampled() {
+		return []string{fmt.Sprintf("training sees %g of the negatives, so each counts %.4g times in the metrics",
+			d.Negatives.Rate(), 1/d.Negatives.Rate())}
+	}
 	if kept := d.Negatives.Kept; kept != 0 {
 		lines = append(lines, fmt.Sprintf(
 			"the training data kept %g of its negatives, so a held-out one counts %.4g times; validation and test data must keep all",

@@ -67,11 +67,8 @@ func (f *fitting) apply(ctx context.Context, work passWork, each func(stepResult
 		pass.Bundle = func(i int) string { return data.bundleKey(int(order.at(i).bundle)) }
 		pass.Interleave = data.Interleave
 	}
-	declared := float64(f.state.Rate)
 	pass.Rate = func(i int) float32 {
-		rate := f.learningRate(f.defaultRate())
-		multiple := rate / declared * earlyStoppingRateShare(t, f.definition) * work.rate(float64(i)/float64(pass.Pieces))
-		return float32(min(max(multiple, math.SmallestNonzeroFloat32), math.MaxFloat32))
+		return f.rateMultiple(earlyStoppingRateShare(t, f.definition), work.rate(float64(i)/float64(pass.Pieces)))
 	}
 	assigned, err := f.assign(f.weights)
 	if err != nil {
@@ -95,6 +92,15 @@ func (f *fitting) apply(ctx context.Context, work passWork, each func(stepResult
 		f.noteBuild(r.Build)
 		each(r)
 	})
+}
+
+// rateMultiple returns what turns the variables' declared rate into the one in force, times some shares.
+func (f *fitting) rateMultiple(shares ...float64) float32 {
+	multiple := f.learningRate(f.defaultRate()) / float64(f.state.Rate)
+	for _, share := range shares {
+		multiple *= share
+	}
+	return float32(min(max(multiple, math.SmallestNonzeroFloat32), math.MaxFloat32))
 }
 
 // noteBuild warns of each further build of PyTorch that the workers turn out to have.

@@ -115,7 +115,7 @@ type sharedModel struct {
 }
 
 var sharedModels = worker.NewResource(func(ctx context.Context, key modelKey) (*sharedModel, error) {
-	r, err := readers.Get(ctx, key.info)
+	info, err := fetchInfo(ctx, key.info)
 	if err != nil {
 		return nil, err
 	}
@@ -123,7 +123,7 @@ var sharedModels = worker.NewResource(func(ctx context.Context, key modelKey) (*
 	if err != nil {
 		return nil, err
 	}
-	shared := &sharedModel{encoding: r.encoding}
+	shared := &sharedModel{encoding: info.Encoding}
 	return shared, json.Unmarshal(spec, &shared.spec)
 })
 
@@ -236,37 +236,40 @@ func (s *stepper) load(keys *ps.Keys) {
 // train makes one push for each batch.
 func (s *stepper) train(ctx context.Context, a stepArgs, rows *feature.Rows) (total stepResult, err error) {
 	s.shuffle(rows.Len(), a.Shuffle)
-	negatives := a.Data.Source.Negatives
-	a.Objective.Shift = float32(-math.Log(negatives.Rate()))
+	a.Objective.Shift = float32(-math.Log(a.Data.Source.Negatives.Rate()))
 	for b := a.First; b < a.End; b++ {
 		lo, hi := b*rows.Len()/a.Batches, (b+1)*rows.Len()/a.Batches
 		if lo == hi {
 			continue
 		}
-		// The rows that are not drawn count with their batch, so an epoch always has as many examples as rows.
-		counted := a.Examples.AddOp(int64(hi - lo))
-		s.drawn = negatives.Draw(s.drawn[:0], rows, s.order[lo:hi], a.Shuffle)
-		if len(s.drawn) == 0 {
-			if err := s.flush(ctx); err != nil {
-				return total, err
-			}
-			s.ops = append(s.ops, counted)
-			continue
-		}
-		s.batch.Take(rows, s.drawn)
-		r, err := s.engine.step(ctx, a, b)
+		r, err := s.trainBatch(ctx, a, rows, s.order[lo:hi], b)
 		if err != nil {
 			return total, err
 		}
-		if !(r.Loss <= r.Weight*divergedLoss(s.encoding.Task)) {
-			return total, diverged("a batch's mean loss is %.3g", r.Loss/r.Weight)
-		}
 		total.add(r)
-		total.Build = r.Build
-		// The count and the gradient go in one push, so both apply or neither does. The push refuses a gradient that is not finite.
-		s.ops = append(s.ops, counted)
 	}
 	return total, s.flush(ctx)
+}
+
+// trainBatch sends the push that waits, and leaves that of the rows at some indexes in the stepper's ops.
+func (s *stepper) trainBatch(ctx context.Context, a stepArgs, rows *feature.Rows, indexes []int32, batch int) (r stepResult, err error) {
+	s.drawn = a.Data.Source.Negatives.Draw(s.drawn[:0], rows, indexes, a.Shuffle)
+	if len(s.drawn) == 0 {
+		err = s.flush(ctx)
+	} else {
+		s.batch.Take(rows, s.drawn)
+		r, err = s.engine.step(ctx, a, batch)
+	}
+	if err != nil {
+		return r, err
+	}
+	if !(r.Loss <= r.Weight*divergedLoss(s.encoding.Task)) {
+		return r, diverged("a batch's mean loss is %.3g", r.Loss/r.Weight)
+	}
+	// The count and the gradient go in one push, so both apply or neither does. The push refuses a gradient that is not finite.
+	// The rows that are not drawn count with their batch, so there are always as many examples as rows.
+	s.ops = append(s.ops, a.Examples.AddOp(int64(len(indexes))))
+	return r, nil
 }
 
 // flush sends the ops that wait, if there are any.

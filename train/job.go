@@ -32,6 +32,15 @@ type Observer struct {
 	Epoch func(Epoch)
 	// Finished is called once the model is written.
 	Finished func(Result)
+	// Stream is called a few times a second while the job follows a stream, in place of Progress, Epoch and Finished.
+	Stream func(Stream)
+}
+
+// Stream says how a job that follows a stream stands.
+type Stream struct {
+	// Examples and BadRows are the servers' counts of the rows that were applied, and of those that were skipped.
+	Examples, BadRows int64
+	job.Following
 }
 
 // Progress says how far training is.

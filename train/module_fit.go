@@ -26,11 +26,14 @@ const trialRows = 7
 
 // buildModule builds a module on a worker, which has rows to try it on. Given variables, it sets them to the module's own starting values.
 var buildModule = closure.Register("train/build", func(ctx context.Context, a assignment) (built torch.Built, err error) {
-	rows, err := a.Data.read(ctx)
+	shared, err := sharedModels.Get(ctx, modelKey{a.Data.Source.Info, a.Spec})
 	if err != nil {
 		return built, err
 	}
-	shared, err := sharedModels.Get(ctx, modelKey{a.Data.Source.Info, a.Spec})
+	rows := standInRows(shared.encoding, trialRows)
+	if a.Data.Plan.Total > 0 {
+		rows, err = a.Data.read(ctx)
+	}
 	if err != nil {
 		return built, err
 	}
@@ -127,9 +130,10 @@ func (f *fitting) startModule(ctx context.Context) error {
 	return coordinator.RunPass(ctx, f.c, pass, buildModule, func(int) assignment { return a }, nil)
 }
 
-// firstPiece assigns the model the first piece of the training rows.
+// firstPiece assigns the model the first piece of the training rows. That of a stream is empty.
 func (f *fitting) firstPiece(weights variables) (assignment, error) {
 	a, err := f.assign(weights)
+	a.Data.Source = f.data.train.partRef
 	for bundle, plan := range f.data.train.plans {
 		if plan.Pieces(f.data.train.Which) > 0 {
 			a.Data = f.data.train.piece(place{bundle: int32(bundle)})

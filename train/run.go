@@ -14,6 +14,7 @@ import (
 )
 
 // Run trains the model, scores it and writes it. In a folder that it has run in before, it resumes.
+// With Data.Follow it publishes versions of the model as it trains, and returns only when ctx ends or the job fails.
 func (j Job) Run(ctx context.Context, c *coordinator.Coordinator) error {
 	if j.Out = cmp.Or(j.Out, job.Folder(ctx)); j.Out == "" {
 		return setting.Invalid("name the job's folder, in which the model is written")
@@ -26,6 +27,9 @@ func (j Job) Run(ctx context.Context, c *coordinator.Coordinator) error {
 	}
 	if resumed := c.Resumed(); resumed != "" {
 		j.note("%s", resumed)
+	}
+	if j.Config.Data.Follow {
+		return j.follow(ctx, c)
 	}
 	data, err := j.prepareFit(ctx, c)
 	if err != nil {

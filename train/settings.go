@@ -33,10 +33,12 @@ func jsonOf[T any](value T) string {
 // statedSettings lists settings as KEY=VALUE, without those that are unset or at their defaults.
 // So a key that a later release adds does not show until it is used.
 func statedSettings(table setting.Table) (pairs []string) {
-	for _, s := range table {
-		if text := jsonOf(s.To); !s.Value().IsZero() && text != jsonOf(s.Default) {
-			pairs = append(pairs, s.Key+"="+text)
-		}
+	for _, s := range table.Where(isStated) {
+		pairs = append(pairs, s.Key+"="+jsonOf(s.To))
 	}
 	return pairs
+}
+
+func isStated(s setting.Setting) bool {
+	return !s.Value().IsZero() && jsonOf(s.To) != jsonOf(s.Default)
 }

@@ -105,6 +105,9 @@ func (s Sweep) Run(ctx context.Context, c *coordinator.Coordinator) error {
 	if s.Job.Out = cmp.Or(s.Job.Out, job.Folder(ctx)); s.Job.Out == "" || len(s.Trials) == 0 {
 		return setting.Invalid("a sweep needs the job's folder and at least one trial")
 	}
+	if s.Job.Config.Data.Follow {
+		return setting.Invalid("data.follow: %s", streamNotSwept)
+	}
 	b, err := openLeaderboard(ctx, c, s)
 	if err != nil {
 		return err

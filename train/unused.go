@@ -26,6 +26,10 @@ func (c Config) Unused(trials ...Trial) []UnusedSetting { return c.unused(nil, t
 
 // unused takes the data into account, unless that is nil.
 func (c Config) unused(data *prepared, trials []Trial) (unused []UnusedSetting) {
+	if c.Data.Follow && len(trials) > 0 {
+		return []UnusedSetting{{"data.follow", streamNotSwept}}
+	}
+	unused = c.unusedByFollowing()
 	all := []situation{{Config: c, data: data}}
 	if len(trials) > 0 {
 		all = nil

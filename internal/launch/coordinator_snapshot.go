@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"cmp"
 	"math"
 	"net"
 	"os"
@@ -37,7 +38,8 @@ func (l *leader) snapshot() (s Status, mark uint64) {
 		return s, 0
 	}
 	view := l.cluster.View()
-	s.Waiting, s.Checkpoint, s.CheckpointError, s.Fallbacks = view.Waiting, view.Checkpoint, view.CheckpointError, view.Fallbacks
+	s.Waiting = cmp.Or(view.Waiting, s.Waiting)
+	s.Checkpoint, s.CheckpointError, s.Fallbacks = view.Checkpoint, view.CheckpointError, view.Fallbacks
 	if view.Partitions > 0 {
 		s.Partitions = &Partitions{
 			Total: view.Partitions, Replicas: l.config.Cluster.Replicas, SingleCopy: view.Single,

@@ -79,16 +79,24 @@ func addTrainerFlags(cmd *cobra.Command, flags setting.Table) {
 		} else if s.Default != nil {
 			usage += fmt.Sprintf(" (default %v)", s.Default)
 		}
-		cmd.Flags().StringArray(s.Flag, nil, usage)
+		if _, isSwitch := s.To.(*bool); isSwitch {
+			cmd.Flags().Bool(s.Flag, false, usage)
+		} else {
+			cmd.Flags().StringArray(s.Flag, nil, usage)
+		}
 		cmd.Flags().Lookup(s.Flag).Annotations = map[string][]string{setting.KeyAnnotation: {s.Key}}
 	}
 }
 
 func repeated(cmd *cobra.Command, name string) []string {
-	if f := cmd.Flags().Lookup(name); f != nil {
-		return f.Value.(pflag.SliceValue).GetSlice()
+	f := cmd.Flags().Lookup(name)
+	if f == nil || !f.Changed {
+		return nil
 	}
-	return nil
+	if list, ok := f.Value.(pflag.SliceValue); ok {
+		return list.GetSlice()
+	}
+	return []string{f.Value.String()}
 }
 
 // source reads the command line of a command that trains.

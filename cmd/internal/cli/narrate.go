@@ -34,6 +34,7 @@ func narrate(out *console.Console) train.Observer {
 				showNotes(out, "held-out", explained)
 			}
 		},
+		Stream: narrateStream(out),
 		Finished: func(r train.Result) {
 			out.EndProgress()
 			out.Line("epochs: %d, examples applied: %s", r.Epochs, console.Count(r.Examples))

@@ -97,6 +97,20 @@ func (c *Console) Progress(label string, done, total int64) {
 	const cells = 24
 	full := int(share * cells)
 	bar := fmt.Sprintf("%s [%s%s] %s", label, strings.Repeat("#", full), strings.Repeat("-", cells-full), numbers)
+	c.draw(bar)
+}
+
+// Standing shows how things stand in place of the bar, and reports whether there is a terminal to show it on.
+func (c *Console) Standing(line string) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.width != nil {
+		c.draw(Clean(line))
+	}
+	return c.width != nil
+}
+
+func (c *Console) draw(bar string) {
 	// A bar that wrapped could not be drawn over. The cursor goes back, so that a warning replaces it.
 	c.bar = bar[:min(len(bar), c.width()-1)] + eraseLine + "\r"
 	_, _ = io.WriteString(c.out, c.bar)

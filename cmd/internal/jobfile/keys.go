@@ -2,6 +2,7 @@ package jobfile
 
 import (
 	"reflect"
+	"slices"
 	"strings"
 	"time"
 
@@ -62,7 +63,8 @@ func kindOf(t reflect.Type) string {
 
 // ReadsFiles reports whether a key says how files are read. The commands that read data without training take only those.
 func ReadsFiles(k setting.Setting) bool {
-	return strings.HasPrefix(k.Key, "data.") && !k.Path && k.Key != "data.negatives_kept" && k.Key != "data.sample_negatives"
+	ofTraining := []string{"data.follow", "data.negatives_kept", "data.sample_negatives"}
+	return strings.HasPrefix(k.Key, "data.") && !k.Path && !slices.Contains(ofTraining, k.Key)
 }
 
 // Varies reports whether a sweep may try values of a key.

@@ -96,6 +96,7 @@ class Stepper:
         self._module = _source.build(description).to(device)
         _state.check_entries(self._module, description["tensors"])
         self._row_gradients: list[dict[str, Any]] = []
+        self._own_scores: Span | None = None
         self._dense: dict[int, _state.Dense] = {}
         self._gradients: dict[int, torch.Tensor] = {}
         tables = tables_of(self._module)
@@ -120,9 +121,10 @@ class Stepper:
             return _share(self._link.memory, vectors_of(self._module, side, batch, self._width), np.float32)
 
     def train(self, call: dict[str, Any]) -> dict[str, Any]:
-        """Returns which dense tensors have a gradient or have changed, the gradients of rows, and the module's own loss."""
+        """Returns which dense tensors have a gradient or have changed, the gradients of rows, and an own loss with its scores."""
         batch = self._begin(call, training=True)
         self._row_gradients.clear()
+        self._own_scores = None
         with self._normalising(len(batch)):
             loss = self._retrieve(batch, call) if "candidates" in call else self._backward(batch, call)
         stepped, changed = [], []
@@ -133,7 +135,7 @@ class Stepper:
                 stepped.append(i)
             elif not dense.trained and dense.store():
                 changed.append(i)
-        return {"stepped": stepped, "changed": changed, "rows": self._row_gradients, "loss": loss}
+        return {"stepped": stepped, "changed": changed, "rows": self._row_gradients, "loss": loss, "scores": self._own_scores}
 
     def _begin(self, call: dict[str, Any], training: bool) -> Batch:
         # A closure either trains or evaluates. Its modes and buffers must not depend on what an earlier one has left here.
@@ -149,6 +151,7 @@ class Stepper:
         """Computes the gradients. It returns the loss if that is the module's own, as the node knows any other."""
         scores = scores_of(self._module, batch)
         if self._own_loss:
+            self._own_scores = _share(self._link.memory, scores, np.float32)
             loss = self._loss_of(scores + call["offset"] if call["offset"] else scores, batch)
             if loss.requires_grad:
                 torch.autograd.backward(loss * call["share"])

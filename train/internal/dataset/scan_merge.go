@@ -10,6 +10,9 @@ import (
 	"github.com/muster/muster/train/internal/source"
 )
 
+// ErrNoRows is the cause of a [DataError] for files that hold at most their headers.
+var ErrNoRows = errors.New("the data has no rows")
+
 // merged is what the first units of a reading have found.
 type merged struct {
 	Found *Description
@@ -45,7 +48,7 @@ func (s *Scanner) read(ctx context.Context, files []foundFile, setup Setup) (r *
 	case d.Rows == 0 && d.BadRows > 0:
 		return nil, &DataError{Path: files[0].Path, Err: errors.New("every row is bad; the first is " + d.FirstBadRows[0].Error())}
 	case d.Rows == 0:
-		return nil, &DataError{Path: files[0].Path, Err: errors.New("the data has no rows")}
+		return nil, &DataError{Path: files[0].Path, Err: ErrNoRows}
 	}
 	return r, nil
 }

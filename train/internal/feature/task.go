@@ -54,10 +54,10 @@ func (l *Learner) learnTask() error {
 		}
 		l.labels.byKey = sampled.byKey
 	}
-	enc, labels := l.enc, l.labels.commonest()
+	enc, labels := l.enc, l.withUnseenClass(l.labels.commonest())
 	column := "column " + source.Show(enc.Label())
 	if len(labels) == 0 {
-		return source.BadOption("label", column+" holds no labels")
+		return source.UnsettledOption("label", column+" holds no labels")
 	}
 	if l.roles.Positive != "" {
 		return l.learnPositive(labels)
@@ -74,7 +74,7 @@ func (l *Learner) learnTask() error {
 	case l.labels.overflow:
 		return source.BadOption("label", fmt.Sprintf("%s holds more different labels than the limit of %d classes", column, maxClasses))
 	case len(labels) == 1:
-		return source.BadOption("label",
+		return source.UnsettledOption("label",
 			fmt.Sprintf("%s holds only the label %s, so there is nothing to learn", column, source.Quote(labels[0].name)))
 	case enc.Task == Binary:
 		return l.learnBinary(labels)
@@ -176,7 +176,7 @@ func (l *Learner) learnPositive(labels []*tally) error {
 	key := labelKey([]byte(l.roles.Positive), source.Point)
 	at := slices.IndexFunc(labels, func(t *tally) bool { return t.key == key })
 	if at < 0 || len(labels) == 1 {
-		return source.BadOption("positive", fmt.Sprintf("%s must be one of several labels, and column %s holds %s",
+		return source.UnsettledOption("positive", fmt.Sprintf("%s must be one of several labels, and column %s holds %s",
 			source.Quote(l.roles.Positive), source.Show(l.enc.Label()), listNames(names(labels))))
 	}
 	l.enc.Task, l.enc.Rest, l.enc.Classes = Binary, true, []string{"not " + labels[at].name, labels[at].name}

@@ -62,6 +62,11 @@ type Reader interface {
 type Rows struct {
 	// Good has the usable rows with their labels, in the order of the log.
 	Good *feature.Rows
+	// Places is nil if every read gives the same rows. Otherwise it has a rising number below Range.Rows for each good row,
+	// which is the same on every read. Batches are cut by it, so a row that vanishes moves no other to another push.
+	Places []int32
+	// Lost counts the rows that the log no longer has, and that the job may pass over.
+	Lost int64
 	// Bad counts the others, and FirstBad names the first few.
 	Bad      int64
 	FirstBad []dataset.RowError

@@ -46,13 +46,18 @@ func (t *Tallies) Add(heads []feature.Head, rows *feature.Rows, scores []float32
 		if feature.Missing(label) {
 			continue
 		}
-		tally, own := t.Head(h), heads[h].Scores(row)
-		tally.Ranking.Limit = min(maxBins, sharedBins/len(heads))
-		tally.Add(heads[h].Task, own, label, rows.Weight(i))
-		if len(rows.Groups) > 0 && heads[h].Task == feature.Binary {
-			tally.Groups.Limit = max(cmp.Or(t.GroupRows, GroupRows)/len(heads), fewestGroupRows)
-			tally.Groups.Add(rows.Groups[i], own[0], label == 1, rows.Weight(i))
-		}
+		t.addHead(heads, h, heads[h].Scores(row), label, rows.Weight(i), rows.Groups[min(i, len(rows.Groups)):])
+	}
+}
+
+// addHead counts a row for one head. The first of the groups is the row's, unless there are none.
+func (t *Tallies) addHead(heads []feature.Head, h int, scores []float32, label float32, weight float64, groups []uint64) {
+	tally := t.Head(h)
+	tally.Ranking.Limit = min(maxBins, sharedBins/len(heads))
+	tally.Add(heads[h].Task, scores, label, weight)
+	if len(groups) > 0 && heads[h].Task == feature.Binary {
+		tally.Groups.Limit = max(cmp.Or(t.GroupRows, GroupRows)/len(heads), fewestGroupRows)
+		tally.Groups.Add(groups[0], scores[0], label == 1, weight)
 	}
 }
 

@@ -24,11 +24,7 @@ type Tally struct {
 
 // Add counts a row. Its scores are one logit, a logit for each class, or an estimate.
 func (t *Tally) Add(task feature.Task, scores []float32, label float32, weight float64) {
-	t.Rows++
-	if weight == 0 {
-		t.Weightless++
-	}
-	t.Weight += weight
+	t.count(weight)
 	score, correct := float64(scores[0]), false
 	switch task {
 	case feature.Binary:
@@ -52,6 +48,14 @@ func (t *Tally) Add(task feature.Task, scores []float32, label float32, weight f
 	if correct {
 		t.Correct += weight
 	}
+}
+
+func (t *Tally) count(weight float64) {
+	t.Rows++
+	if weight == 0 {
+		t.Weightless++
+	}
+	t.Weight += weight
 }
 
 // Merge adds the rows of another tally.

@@ -15,6 +15,9 @@ func (m *Model) Offset() float32 { return m.offset }
 // ScoresFrom is [Model.Scores], given the module's own.
 func (m *Model) ScoresFrom(scores []float32) []float32 { return m.inTargetUnits(m.shifted(scores, 0)) }
 
+// NoteScores takes the scores of a step whose loss is the module's own, for [Model.TrainedScores].
+func (m *Model) NoteScores(scores []float32, shift float32) { m.shifted(scores, shift) }
+
 // LoadTargets takes a batch for [Model.LossFrom]. It returns the labels and weights as the loss uses them, and the sum of those weights.
 func (m *Model) LoadTargets(rows *feature.Rows, o Objective) (labels, weights []float32, weight float64) {
 	m.batch = nn.Batch{Offsets: rows.Offsets, Labels: rows.Labels, Weights: rows.Weights}

@@ -37,6 +37,8 @@ type OptionError struct {
 	// Option is the key within the job file's data section.
 	Option  string
 	Problem string
+	// Unsettled says that the option may yet fit, if the data gains rows.
+	Unsettled bool
 }
 
 func (e *OptionError) Error() string { return "data." + e.Option + ": " + e.Problem }
@@ -44,6 +46,11 @@ func (e *OptionError) Error() string { return "data." + e.Option + ": " + e.Prob
 // BadOption returns an OptionError.
 func BadOption(option, problem string) error {
 	return &OptionError{Option: option, Problem: problem}
+}
+
+// UnsettledOption is [BadOption] for a problem that further rows could mend.
+func UnsettledOption(option, problem string) error {
+	return &OptionError{Option: option, Problem: problem, Unsettled: true}
 }
 
 // InFile makes err a DataError of the file, unless it is nil or already has one of this package's types.

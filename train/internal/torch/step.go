@@ -54,6 +54,8 @@ func (s *Session) Train(ctx context.Context, step Step, read Reader) (g Gradient
 		Stepped, Changed []int
 		Rows             []sharedRows
 		Loss             float64
+		// Scores are set if the loss is the module's own, as the node has then not seen them.
+		Scores *python.Span
 	}
 	err = s.run(ctx, "train", c, &answer, read, func(scores []float32) {
 		var gradient []float32
@@ -62,6 +64,13 @@ func (s *Session) Train(ctx context.Context, step Step, read Reader) (g Gradient
 	})
 	if err != nil {
 		return g, err
+	}
+	if answer.Scores != nil {
+		scores, err := python.View[float32](memory, *answer.Scores)
+		if err != nil {
+			return g, err
+		}
+		s.model.NoteScores(scores, step.Objective.Shift)
 	}
 	g.Weight, g.Stepped, g.Changed = weight, answer.Stepped, answer.Changed
 	if s.module.OwnLoss {

@@ -1,0 +1,283 @@
+package train
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/muster/muster/coordinator"
+	"github.com/muster/muster/internal/storage"
+	"github.com/muster/muster/internal/storage/jobdir"
+	"github.com/muster/muster/job"
+	"github.com/muster/muster/train/internal/dataset"
+	"github.com/muster/muster/train/internal/feature"
+	"github.com/muster/muster/train/internal/follow"
+	"github.com/muster/muster/train/internal/follow/kafka"
+	"github.com/muster/muster/train/internal/saved"
+)
+
+const (
+	// streamDataVersion is the version of a dataState that has a Stream. Earlier builds refuse it.
+	streamDataVersion = 3
+	// streamRows is how many rows a stream's network is tuned for, however few its sample had.
+	streamRows = 1_000_000
+	// samplePoll is how often a job that waits for a larger sample looks at it.
+	samplePoll = 250 * time.Millisecond
+)
+
+// streamState is the part of a dataState that only a job which follows a stream has. Its field names are stored keys.
+type streamState struct {
+	// Rows is how many rows the network is tuned for.
+	Rows int64
+	// Round is what the stored pieces were cut for. They never roll back, as the fit's own settings do.
+	Round int
+}
+
+// trainingRows returns how many rows the network is tuned for.
+func (s dataState) trainingRows() int64 {
+	if s.Stream != nil {
+		return s.Stream.Rows
+	}
+	return s.Train.Found.Rows
+}
+
+// prepareStream settles how a stream's rows are encoded, or checks the job against an earlier start that has. It returns the fit,
+// whose variables are yet to be declared. Nothing is stored before all checks have passed.
+func (j Job) prepareStream(ctx context.Context, c *coordinator.Coordinator, source follow.Source) (*fitting, error) {
+	modules, err := readModules(ctx, c, []Model{j.Config.Model})
+	if err != nil {
+		return nil, err
+	}
+	if err := checkDevice(ctx, c, modules, j.Config.Train.device()); err != nil {
+		return nil, err
+	}
+	old, resumed, err := loadDataState(c)
+	if err != nil {
+		return nil, err
+	}
+	d := &prepared{}
+	if resumed {
+		d.dataState, err = j.resumeStream(ctx, old)
+	} else {
+		d.dataState, err = j.beginStream(ctx, c, source)
+	}
+	if err != nil {
+		return nil, explain(err)
+	}
+	d.Modules = modules
+	for _, line := range d.Encoding.Summary() {
+		j.note("%s", line)
+	}
+	if err := j.adoptNegatives(d, resumed); err != nil {
+		return nil, err
+	}
+	if unused := j.Config.unused(d, nil); len(unused) > 0 {
+		return nil, unused[0].Err()
+	}
+	if d.train.Info, err = broadcastInfo(c, nil, d.groupedEncoding()); err != nil {
+		return nil, err
+	}
+	f, err := j.plan(c, d)
+	if err != nil {
+		return nil, err
+	}
+	if err := f.checkResumable(ctx); err != nil {
+		return nil, err
+	}
+	jobdir.Checking(ctx, false)
+	return f, d.store(ctx, c)
+}
+
+// checkResumable refuses a module that cannot be built, and settings that differ from those of an earlier start.
+func (f *fitting) checkResumable(ctx context.Context) error {
+	if f.spec.Module != nil {
+		return f.describeModule(ctx)
+	}
+	stored, _, err := f.stored.Load()
+	if err != nil {
+		return err
+	}
+	return f.checkFixed(stored)
+}
+
+// followed returns what the job follows, in the form that is stored.
+func (c Config) followed() []string {
+	if c.topic() != nil {
+		return c.Data.Train
+	}
+	return slices.Sorted(slices.Values(absolute(c.Data.Train)))
+}
+
+// resumeStream checks that the folder's job follows the same stream in the same way. It reads none of the stream.
+func (j Job) resumeStream(ctx context.Context, s dataState) (_ dataState, err error) {
+	if err := s.checkVersion(); err != nil {
+		return s, err
+	}
+	if s.Stream == nil {
+		return s, incompatible("it does not follow a stream (to go on from its model, add --init-from %s and give a new --out)", j.Out)
+	}
+	// A topic's brokers may change. Its cursor knows the topic itself.
+	now := j.Config.followed()
+	bothTopics := kafka.Names(s.Train.Given[0]) && kafka.Names(now[0])
+	if !bothTopics && !slices.Equal(s.Train.Given, now) {
+		return s, incompatible("it follows %q, not %q", s.Train.Given, now)
+	}
+	if changes := changedOptions(s.Options, j.Config.Data.DataOptions); changes != "" {
+		return s, incompatible("its %s", changes)
+	}
+	if t := j.Config.Train; s.Stream.Round != t.round() {
+		return s, incompatible("it trains %s, not %s", describeRound(s.Stream.Round), describeRound(t.round()))
+	}
+	s.Origin, err = s.Origin.foundAt(ctx, j.Config.Train.InitFrom)
+	return s, err
+}
+
+// round returns the most batches in a round, or 0 outside sync mode.
+func (t Train) round() int {
+	if t.Mode != modeSync {
+		return 0
+	}
+	return t.Round
+}
+
+func describeRound(round int) string {
+	if round == 0 {
+		return "with train.mode async"
+	}
+	return fmt.Sprintf("with train.mode sync and train.round %d", round)
+}
+
+// beginStream takes the encoding from the earlier model, or else learns it from the stream's first rows.
+func (j Job) beginStream(ctx context.Context, c *coordinator.Coordinator, source follow.Source) (s dataState, err error) {
+	s = dataState{
+		Version: streamDataVersion, Options: j.Config.Data.DataOptions, Train: dataFiles{Given: j.Config.followed()},
+		Sample: sample{ValueScale: 1, WeightScale: 1}, Stream: &streamState{Rows: streamRows, Round: j.Config.Train.round()},
+	}
+	switch present, err := saved.Identify(ctx, j.modelFolder()); {
+	case err != nil:
+		return s, unwritable(j.modelFolder(), err)
+	case present != "":
+		return s, incompatible("it has written %s (to go on from that, add --init-from %s and give a new --out)", j.modelFolder(), j.Out)
+	}
+	if j.Config.Train.InitFrom != "" {
+		return s, j.adoptOrigin(ctx, &s)
+	}
+	// The scanner keeps no journal, as the sample may be another after a restart.
+	scan := &scanner{c: c}
+	scan.Gather, scan.Stream = scan.gather, true
+	found, enc, err := j.awaitSample(ctx, scan, source)
+	if err != nil {
+		return s, err
+	}
+	for _, line := range slices.Concat(found.Summary(), found.Notes) {
+		j.note("sample: %s", line)
+	}
+	s.Encoding = enc
+	if err := enc.CheckBuckets(s.Options.Buckets); err != nil {
+		return s, err
+	}
+	if err := found.CheckGroup(s.groupedEncoding()); err != nil {
+		return s, err
+	}
+	s.Sample, err = scan.sample(ctx, found, enc, j.Config.Data.negatives())
+	return s, err
+}
+
+// adoptOrigin gives a new job the earlier model's encoding, without the columns that the job ignores.
+func (j Job) adoptOrigin(ctx context.Context, s *dataState) (err error) {
+	data := j.Config.Data
+	if s.Origin, err = readOrigin(ctx, j.Config.Train.InitFrom); err != nil {
+		return err
+	}
+	from := s.Origin
+	if from.Encoding.Task == feature.Retrieval {
+		return errStreamRetrieval
+	}
+	if err := from.checkNegativesStated(data); err != nil {
+		return err
+	}
+	if err := checkTarget("the model in "+from.Dir, from.Encoding, data.DataOptions); err != nil {
+		return err
+	}
+	if s.Encoding, err = dataset.Options(data.DataOptions).Inherit(from.Encoding); err != nil {
+		return err
+	}
+	s.Sample.Positives = s.Encoding.Positives
+	return from.fitTo(s.Encoding)
+}
+
+// awaitSample waits until the stream has enough rows to judge its columns by, and learns their encoding.
+func (j Job) awaitSample(ctx context.Context, scan *scanner, source follow.Source) (*dataset.Description, *feature.Encoding, error) {
+	var told string
+	wait := func(what string) {
+		job.Report(ctx, func(s *job.Status) { s.Waiting = what })
+		if told == "" && what != "" {
+			j.note("%s", what)
+		}
+		told = what
+	}
+	defer wait("")
+	defer j.describeUntilStopped(ctx, source)()
+
+	var (
+		found      *dataset.Description
+		enc        *feature.Encoding
+		unsettled  error
+		learnedOf  string
+		enoughFrom time.Time
+	)
+	wait("waiting for the stream's first rows")
+	for {
+		listed, err := source.Sample(ctx)
+		if err != nil {
+			return nil, nil, err
+		}
+		if state := sampleState(ctx, listed); state != learnedOf {
+			learnedOf = state
+			found, enc, unsettled = j.learnFromSample(ctx, scan, listed)
+		}
+		if unsettled != nil && !mayBeSettled(unsettled) {
+			return nil, nil, unsettled
+		}
+		if enoughFrom.IsZero() && !errors.Is(unsettled, dataset.ErrNoRows) {
+			enoughFrom = time.Now().Add(j.Config.Follow.SampleWait)
+		}
+		switch wanted := j.Config.Follow.SampleRows; {
+		case unsettled != nil:
+			wait(fmt.Sprintf("waiting for more rows, as the first do not show what to learn: %v", unsettled))
+		case found.Rows < wanted && time.Now().Before(enoughFrom):
+			wait(fmt.Sprintf("waiting up to %s for %d rows to judge the columns by; %d have come", j.Config.Follow.SampleWait, wanted, found.Rows))
+		default:
+			return found, enc, nil
+		}
+		select {
+		case <-ctx.Done():
+			return nil, nil, ctx.Err()
+		case <-time.After(samplePoll):
+		}
+	}
+}
+
+// sampleState returns a text that changes when a sample gains a file, or when its last file grows.
+func sampleState(ctx context.Context, listed []dataset.Listed) string {
+	last := listed[len(listed)-1].Path
+	// A file that cannot be read is named by the scan.
+	info, _ := storage.Stat(ctx, last)
+	return fmt.Sprint(len(listed), last, info)
+}
+
+// learnFromSample learns an encoding whatever the number of bad rows. They are counted and limited when they are trained on.
+func (j Job) learnFromSample(ctx context.Context, scan *scanner, listed []dataset.Listed) (*dataset.Description, *feature.Encoding, error) {
+	options := dataset.Options(j.Config.Data.DataOptions)
+	options.MaxBadRows = math.MaxInt64
+	return scan.Learn(ctx, listed, options)
+}
+
+// mayBeSettled reports whether further rows could mend what kept an encoding from being learned.
+func mayBeSettled(err error) bool {
+	option, ok := errors.AsType[*dataset.OptionError](err)
+	return ok && option.Unsettled || errors.Is(err, dataset.ErrNoRows)
+}
