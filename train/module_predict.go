@@ -3,25 +3,29 @@ package train
 import (
 	"context"
 	"errors"
-	"sync"
 
-	"github.com/muster/muster/internal/python"
-	"github.com/muster/muster/train/internal/feature"
 	"github.com/muster/muster/train/internal/model"
+	"github.com/muster/muster/train/internal/saved"
 	"github.com/muster/muster/train/internal/torch"
 )
 
-// moduleScorer runs a saved module. It starts an interpreter when it first scores, so opening a model runs none of its code.
-// Callers take turns in that interpreter, which has all the cores.
+// moduleScorer runs a saved module. An interpreter starts when it is first used, so opening a model runs none of its code.
 type moduleScorer struct {
-	mu     sync.Mutex
-	model  *model.Model
-	runner *torch.Runner
-	pool   *python.Pool
+	pool *interpreters
+	// runners has one for each interpreter.
+	runners []*torch.Runner
 }
 
-func newModuleScorer(m *model.Model, module *model.Module, enc *feature.Encoding) *moduleScorer {
-	return &moduleScorer{model: m, runner: torch.NewRunner(m, module, enc), pool: python.NewPool(1, python.Options{})}
+func newModuleScorer(d saved.Description, pool *interpreters) (*moduleScorer, error) {
+	s := &moduleScorer{pool: pool}
+	for range pool.all {
+		m, err := model.New(d.Network, d.Encoding)
+		if err != nil {
+			return nil, err
+		}
+		s.runners = append(s.runners, torch.NewRunner(m, d.Network.Module, d.Encoding))
+	}
+	return s, nil
 }
 
 // withModule lends use the module with its saved weights. It calls use again if the interpreter is lost.
@@ -31,26 +35,30 @@ func (p *Predictor) withModule(ctx context.Context, use func(*torch.Session) err
 	if p.file == nil {
 		return errors.New("the model is closed")
 	}
-	s := p.module
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	return torch.Persist(func() error {
-		session, err := s.runner.Open(ctx, s.pool, torch.CPU)
+		in, err := p.module.pool.take(ctx)
 		if err != nil {
 			return err
 		}
-		defer session.Close()
-		for i, parameter := range s.model.Parameters {
-			if !parameter.Table && !session.Loaded {
-				copy(parameter.Value, p.file.Weights[i].Values)
-			}
-		}
-		return use(session)
+		defer p.module.pool.give(in)
+		return p.withModuleIn(ctx, in, use)
 	})
+}
+
+// withModuleIn is one attempt of withModule, in an interpreter that the caller has taken.
+func (p *Predictor) withModuleIn(ctx context.Context, in *interpreter, use func(*torch.Session) error) error {
+	session, err := p.module.runners[in.number].Open(ctx, in.pool, torch.CPU)
+	in.last = session
+	if err != nil {
+		return err
+	}
+	defer session.Close()
+	session.SetDense(p.id, p.dense)
+	return use(session)
 }
 
 // savedRows is the torch.Reader of a saved model.
 func (p *Predictor) savedRows(r torch.TableRows) error {
-	p.indexes[r.Tensor].Lookup(r.Rows, r.Keys, p.module.model.Parameters[r.Tensor].Size())
+	p.tables[r.Tensor].Lookup(r.Rows, r.Keys, p.sizes[r.Tensor])
 	return nil
 }

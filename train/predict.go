@@ -6,8 +6,10 @@ import (
 	"math"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/muster/muster/internal/compute/kernel"
+	"github.com/muster/muster/internal/python"
 	"github.com/muster/muster/train/internal/dataset"
 	"github.com/muster/muster/train/internal/feature"
 	"github.com/muster/muster/train/internal/model"
@@ -24,9 +26,10 @@ type Predictor struct {
 	// dir is where the model was loaded from, and names it in a comparison.
 	dir         string
 	description saved.Description
-	// indexes has an entry for each parameter, which is nil unless that is a table.
-	indexes []*saved.Index
-	scorers sync.Pool
+	weights
+	// sizes has the length of each dense parameter, and the width of each table.
+	sizes   []int
+	scorers *sync.Pool
 	// module is nil unless the model is a PyTorch module.
 	module *moduleScorer
 	// view is set in a model that has no weights of its own, and serves only for evaluating some labels of another.
@@ -35,6 +38,35 @@ type Predictor struct {
 	// open is held for reading while the weights are in use. Close sets file to nil.
 	open sync.RWMutex
 	file *saved.Model
+}
+
+// weights are those of one version of a model. Each parameter has an entry in both lists, of which one is nil.
+type weights struct {
+	// id tells them from all others in the process.
+	id     uint64
+	dense  [][]float32
+	tables []rowFinder
+}
+
+// rowFinder is a table whose rows do not change, such as a [saved.Index].
+type rowFinder interface {
+	Lookup(rows []float32, keys []uint64, width int)
+	Has(key uint64) bool
+}
+
+var lastWeightsID atomic.Uint64
+
+func newWeights(parameters int) weights {
+	return weights{id: lastWeightsID.Add(1), dense: make([][]float32, parameters), tables: make([]rowFinder, parameters)}
+}
+
+func (w *weights) has(key uint64) bool {
+	for _, table := range w.tables {
+		if table != nil && table.Has(key) {
+			return true
+		}
+	}
+	return false
 }
 
 // Load opens the model in dir, which is a job's folder or its subfolder "model".
@@ -47,18 +79,26 @@ func Load(ctx context.Context, dir string) (*Predictor, error) {
 	if err != nil {
 		return nil, badModel(err)
 	}
-	p := &Predictor{dir: dir, description: file.Description, file: file, indexes: make([]*saved.Index, len(file.Weights))}
+	return newPredictor(dir, file, newInterpreters(1, python.Options{}))
+}
+
+// newPredictor takes a model over, and closes it if it fails. Only a module uses the interpreters.
+func newPredictor(dir string, file *saved.Model, pool *interpreters) (*Predictor, error) {
+	p := &Predictor{dir: dir, description: file.Description, file: file, weights: newWeights(len(file.Weights)), scorers: new(sync.Pool)}
 	m, err := model.New(file.Network, file.Encoding)
-	for i := 0; err == nil && i < len(p.indexes); i++ {
+	for i := 0; err == nil && i < len(file.Weights); i++ {
+		p.sizes = append(p.sizes, m.Parameters[i].Size())
 		if m.Parameters[i].Table {
-			p.indexes[i], err = saved.NewIndex(file.Weights[i])
+			p.tables[i], err = saved.NewIndex(file.Weights[i])
+		} else {
+			p.dense[i] = file.Weights[i].Values
 		}
+	}
+	if err == nil && file.Network.Module != nil {
+		p.module, err = newModuleScorer(file.Description, pool)
 	}
 	if err != nil {
 		return nil, badModel(errors.Join(err, file.Close()))
-	}
-	if file.Network.Module != nil {
-		p.module = newModuleScorer(m, file.Network.Module, file.Encoding)
 	}
 	return p, nil
 }
@@ -73,7 +113,7 @@ func (p *Predictor) Close() error {
 		return nil
 	}
 	if p.module != nil {
-		p.module.pool.Close()
+		p.module.pool.close()
 	}
 	return file.Close()
 }
@@ -185,29 +225,24 @@ func predictionOf(head feature.Head, scores []float32, memory []float64) Predict
 	return p
 }
 
-// scorer is a network that uses the saved weights. It does not merge a batch's repeated keys: each entry gets its own row.
+// scorer is a network that is lent the saved weights.
 type scorer struct {
 	*model.Model
+	// places counts from 0. It is the index of a batch in which each entry gets its own row.
 	places []int32
-}
-
-func (p *Predictor) newScorer() (*scorer, error) {
-	m, err := model.New(p.description.Network, p.description.Encoding)
-	if err != nil {
-		return nil, err
-	}
-	for i, parameter := range m.Parameters {
-		if !parameter.Table {
-			parameter.Value = p.file.Weights[i].Values
-		}
-	}
-	return &scorer{Model: m}, nil
 }
 
 func (p *Predictor) score(ctx context.Context, rows *feature.Rows, use func(nn.Network, []float32)) error {
 	if p.view != nil {
 		return p.view.score(ctx, rows, use)
 	}
+	return p.scoreIndexed(ctx, rows, rows.Keys, nil, use)
+}
+
+// scoreIndexed is score for rows whose entries share some keys. See [Predictor.withScorer].
+func (p *Predictor) scoreIndexed(
+	ctx context.Context, rows *feature.Rows, keys []uint64, index []int32, use func(nn.Network, []float32),
+) error {
 	useFinite := func(network nn.Network, scores []float32) error {
 		if !kernel.AllFinite(scores) {
 			return badModel(errors.New("a score is not finite: the model's weights are damaged, or a feature's value is huge"))
@@ -216,7 +251,7 @@ func (p *Predictor) score(ctx context.Context, rows *feature.Rows, use func(nn.N
 		return nil
 	}
 	if p.module == nil {
-		return p.withScorer(rows, func(s *scorer) error { return useFinite(s.Network, s.Scores()) })
+		return p.withScorer(rows, keys, index, func(s *scorer) error { return useFinite(s.Network, s.Scores()) })
 	}
 	if rows.Len() == 0 {
 		return useFinite(nil, nil)
@@ -230,8 +265,9 @@ func (p *Predictor) score(ctx context.Context, rows *feature.Rows, use func(nn.N
 	})
 }
 
-// withScorer lends use a network that has the rows as its batch, and their weights.
-func (p *Predictor) withScorer(rows *feature.Rows, use func(*scorer) error) (err error) {
+// withScorer lends use a network that has the rows as its batch, and the weights of the keys.
+// The index gives each entry's place among those. If it is nil, the keys are the rows' own.
+func (p *Predictor) withScorer(rows *feature.Rows, keys []uint64, index []int32, use func(*scorer) error) error {
 	p.open.RLock()
 	defer p.open.RUnlock()
 	if p.file == nil {
@@ -239,18 +275,29 @@ func (p *Predictor) withScorer(rows *feature.Rows, use func(*scorer) error) (err
 	}
 	s, pooled := p.scorers.Get().(*scorer)
 	if !pooled {
-		if s, err = p.newScorer(); err != nil {
+		m, err := model.New(p.description.Network, p.description.Encoding)
+		if err != nil {
 			return badModel(err)
 		}
+		s = &scorer{Model: m}
 	}
 	defer p.scorers.Put(s)
-	for len(s.places) < len(rows.Keys) {
-		s.places = append(s.places, int32(len(s.places)))
+	if index == nil {
+		for len(s.places) < len(keys) {
+			s.places = append(s.places, int32(len(s.places)))
+		}
+		index = s.places[:len(keys)]
 	}
-	s.Load(rows, s.places[:len(rows.Keys)], len(rows.Keys))
-	for i, index := range p.indexes {
-		if index != nil {
-			index.Lookup(s.Parameters[i].Value, rows.Keys, s.Parameters[i].Size())
+	// The versions of a model share their scorers.
+	for i, parameter := range s.Parameters {
+		if !parameter.Table {
+			parameter.Value = p.dense[i]
+		}
+	}
+	s.Load(rows, index, len(keys))
+	for i, table := range p.tables {
+		if table != nil {
+			table.Lookup(s.Parameters[i].Value, keys, p.sizes[i])
 		}
 	}
 	return use(s)
@@ -263,5 +310,5 @@ func (p *Predictor) knows(key uint64) bool {
 	}
 	p.open.RLock()
 	defer p.open.RUnlock()
-	return p.file != nil && slices.ContainsFunc(p.indexes, func(index *saved.Index) bool { return index != nil && index.Has(key) })
+	return p.file != nil && p.has(key)
 }

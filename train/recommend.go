@@ -42,11 +42,7 @@ func (r *Recommender) Recommend(
 	if err != nil {
 		return nil, explain(err)
 	}
-	carry := r.enc.Carry(narrow, r.user.Columns)
-	queries := make([]catalog.Query, len(rows))
-	for i := range queries {
-		queries[i].Features = carry(encoded, i)
-	}
+	queries := appendQueries(nil, encoded, r.enc.Carry(narrow, r.user.Columns))
 	for i, items := range exclude {
 		if queries[i].Excluded, err = r.placesOf(items); err != nil {
 			return nil, err
@@ -60,6 +56,14 @@ func (r *Recommender) Recommend(
 		return nil
 	})
 	return lists, err
+}
+
+// appendQueries adds a query for each row, whose features carry gives.
+func appendQueries(queries []catalog.Query, rows *feature.Rows, carry func(*feature.Rows, int) feature.Example) []catalog.Query {
+	for i := range rows.Len() {
+		queries = append(queries, catalog.Query{Features: carry(rows, i)})
+	}
+	return queries
 }
 
 func checkTop(top int) error {

@@ -39,7 +39,16 @@ type Recommender struct {
 // The model must have one score, and a user and an item: those of data.user and data.item, or the pair that mf chose. In that
 // last case either column may be the user, and user names it. If user is empty, it is the one that is named like a user, or else the first.
 // A retrieval model that was trained without data.user needs only its item, and user may name any column on the user's side.
-func (p *Predictor) Recommender(ctx context.Context, user string) (_ *Recommender, err error) {
+func (p *Predictor) Recommender(ctx context.Context, user string) (*Recommender, error) {
+	r, err := p.recommenderWithoutVectors(user)
+	if err != nil {
+		return nil, err
+	}
+	return r.withWeightsOf(ctx, p)
+}
+
+// recommenderWithoutVectors prepares all that does not depend on the weights.
+func (p *Predictor) recommenderWithoutVectors(user string) (_ *Recommender, err error) {
 	enc := p.description.Encoding
 	r := &Recommender{p: p, enc: enc}
 	if r.user, r.item, err = p.parties(); err != nil {
@@ -54,12 +63,19 @@ func (p *Predictor) Recommender(ctx context.Context, user string) (_ *Recommende
 	if r.items, err = p.valuesOf(r.item.Field); err != nil {
 		return nil, err
 	}
+	return r, nil
+}
+
+// withWeightsOf returns a recommender that ranks by p, which has the same description as r's own model.
+func (r *Recommender) withWeightsOf(ctx context.Context, p *Predictor) (_ *Recommender, err error) {
+	ready := *r
+	ready.p = p
 	if p.factorises() {
-		r.vectors, err = p.factors(ctx, r.items.Len(), !r.swapped, func(rows *feature.Rows, lo, hi int) {
-			r.items.Rows(rows, enc, r.item.Field, lo, hi)
+		ready.vectors, err = p.factors(ctx, r.items.Len(), !r.swapped, func(rows *feature.Rows, lo, hi int) {
+			r.items.Rows(rows, r.enc, r.item.Field, lo, hi)
 		})
 	}
-	return r, err
+	return &ready, err
 }
 
 // parties returns the model's user and item, or says why its items have no one order for a user.
@@ -186,7 +202,7 @@ func (p *Predictor) factorsOf(ctx context.Context, rows *feature.Rows, ofItems b
 		return numbers, err
 	}
 	rows.Append(feature.Example{Dense: make([]float32, p.description.Encoding.DenseWidth())})
-	err = p.withScorer(rows, func(s *scorer) error {
+	err = p.withScorer(rows, rows.Keys, nil, func(s *scorer) error {
 		numbers = s.Factors(ofItems)
 		return nil
 	})

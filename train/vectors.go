@@ -91,7 +91,7 @@ func (p *Predictor) embeddings(values *catalog.Values) (catalog.Vectors, error) 
 	}
 	width := m.Parameters[table].Size()
 	numbers := make([]float32, values.Len()*width)
-	p.indexes[table].Lookup(numbers, values.Keys, width)
+	p.tables[table].Lookup(numbers, values.Keys, width)
 	return catalog.Vectors{Width: width, Numbers: numbers}, nil
 }
 

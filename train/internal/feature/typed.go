@@ -97,8 +97,7 @@ func (e *Encoder) encodeTyped(f *boundField, r *source.Record, cell int) (key ui
 	switch {
 	case cell < 0:
 		return e.encodeCell(f, nil)
-	case f.Kind == Categorical, len(e.enc.Missing) > 0, len(f.Missing) > 0, f.Unit != "":
-		// A category is its text, and so is a word for a missing value, such as -999.
+	case e.goesByText(f):
 	case f.Kind == Numeric:
 		if x, ok := r.Number(cell); ok {
 			key, dense = f.encodeNumber(x)
@@ -121,9 +120,17 @@ func (e *Encoder) encodeTyped(f *boundField, r *source.Record, cell int) (key ui
 	return e.encodeCell(f, text)
 }
 
+// goesByText reports whether a field needs even a number as text.
+// A category is its text, and so is a word for a missing value, such as -999.
+func (e *Encoder) goesByText(f *boundField) bool {
+	return f.Kind == Categorical || len(e.enc.Missing) > 0 || len(f.Missing) > 0 || f.Unit != ""
+}
+
+func (e *Encoder) vectorGoesByText(v *Vector) bool { return v.Pixels || len(e.enc.Missing) > 0 }
+
 // fillTypedVector reports false if the cell is not a typed list of as many numbers as dense has. Then its text decides.
 func (e *Encoder) fillTypedVector(dense []float32, v *Vector, r *source.Record) bool {
-	if v.Pixels || len(e.enc.Missing) > 0 {
+	if e.vectorGoesByText(v) {
 		return false
 	}
 	numbers, ok := r.AppendNumbers(e.items[:0], e.cells[v.Column])
@@ -131,11 +138,15 @@ func (e *Encoder) fillTypedVector(dense []float32, v *Vector, r *source.Record) 
 	if !ok || len(numbers) != len(dense) {
 		return false
 	}
+	v.fill(dense, numbers)
+	return true
+}
+
+func (v *Vector) fill(dense []float32, numbers []float64) {
 	for i, x := range numbers {
 		dense[i] = 0
 		if !math.IsNaN(x) {
 			dense[i] = v.apply(x)
 		}
 	}
-	return true
 }

@@ -41,6 +41,8 @@ type loaded struct {
 	values, gradients [][]float32
 	// mark frees those arrays, and the arrays of the modules that were loaded later.
 	mark int
+	// weights is the id that [Session.SetDense] was last given.
+	weights uint64
 }
 
 // Session is a runner with an interpreter. Until it is closed, the Value and Grad of the model's dense parameters are shared with Python.
@@ -123,6 +125,23 @@ func (s *Session) load(ctx context.Context, all []loaded, device string) (_ []lo
 	}
 	return append(all, l), nil
 }
+
+// SetDense gives the module a value for each dense parameter, unless it still has those with the same id, which is never 0.
+func (s *Session) SetDense(id uint64, values [][]float32) {
+	l := &s.child.Loaded.([]loaded)[s.place]
+	if l.weights == id {
+		return
+	}
+	for i, p := range s.model.Parameters {
+		if !p.Table {
+			copy(p.Value, values[i])
+		}
+	}
+	l.weights = id
+}
+
+// Alive reports whether the interpreter is still there. It may be called after Close.
+func (s *Session) Alive() bool { return s.child.Alive() }
 
 // Close gives the interpreter back.
 func (s *Session) Close() {

@@ -1,0 +1,167 @@
+package feature
+
+import (
+	"fmt"
+	"iter"
+
+	"github.com/muster/muster/internal/compute"
+)
+
+// A long list that stands for many rows makes much work of a small request. These limits count it once for each row.
+const (
+	// mostEntries is the most keys in a request.
+	mostEntries = 1 << 25
+	// batchEntries bounds a batch's rows times the keys of its longest, as a module pads its lists. One row may have more.
+	batchEntries = 1 << 20
+)
+
+// Batch is some rows of a request, and the keys to look up for them.
+type Batch struct {
+	Rows
+	// Lookups has the keys of the rows, but those of a cell that stands for every row only once. Index gives each entry's place there.
+	Lookups []uint64
+	Index   []int32
+}
+
+// bounds returns the range of the part's keys that belong to the rows from lo up to hi.
+func (p *part) bounds(lo, hi int) (first, end int) {
+	if p.shared {
+		lo, hi = 0, 1
+	}
+	if len(p.Offsets) == 0 {
+		return lo, hi
+	}
+	return int(p.Offsets[lo]), int(p.Offsets[hi])
+}
+
+func (c *ColumnEncoder) checkSize() error {
+	entries := 0
+	for i := range c.fields {
+		if p := &c.fields[i]; p.shared {
+			entries += len(p.Keys) * c.rows
+		} else {
+			entries += len(p.Keys)
+		}
+	}
+	if entries > mostEntries {
+		return fmt.Errorf("the rows have %d values, counting a single cell once for each row, and the limit is %d", entries, mostEntries)
+	}
+	return nil
+}
+
+// IDs yields the keys of the request's categories, list items and sparse features. Those of a cell that stands for every row come once.
+func (c *ColumnEncoder) IDs() iter.Seq[uint64] {
+	return func(yield func(uint64) bool) {
+		for i := range c.fields {
+			p := &c.fields[i]
+			if !p.ids {
+				continue
+			}
+			for _, key := range p.Keys {
+				if key != p.missing && !yield(key) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Fill replaces b with up to most of the request's rows, from row lo on. It takes fewer if their lists are very long.
+func (c *ColumnEncoder) Fill(b *Batch, lo, most int) {
+	c.placeRows(b, lo, min(lo+most, c.rows))
+	entries := int(b.Offsets[b.Len()])
+	b.Keys, b.Index = compute.Resize(b.Keys, entries), compute.Resize(b.Index, entries)
+	b.Values, b.Fields = compute.Resize(b.Values, entries), compute.Resize(b.Fields, entries)
+	b.Lookups = b.Lookups[:0]
+	c.next = append(c.next[:0], b.Offsets[:b.Len()]...)
+	for i := range c.fields {
+		if p := &c.fields[i]; len(p.Offsets) == 0 {
+			c.fillSingles(b, p, lo, uint16(i))
+		} else {
+			c.fillLists(b, p, lo)
+		}
+	}
+	c.fillDense(b, lo)
+}
+
+// placeRows sets the batch's offsets.
+func (c *ColumnEncoder) placeRows(b *Batch, lo, hi int) {
+	// Each row's length is counted in the place of its end.
+	b.Offsets = compute.Resize(b.Offsets, hi-lo+1)
+	clear(b.Offsets)
+	lengths, common := b.Offsets[1:], 0
+	for i := range c.fields {
+		p := &c.fields[i]
+		if p.shared || len(p.Offsets) == 0 {
+			first, end := p.bounds(0, 1)
+			common += end - first
+			continue
+		}
+		for row := range lengths {
+			lengths[row] += p.Offsets[lo+row+1] - p.Offsets[lo+row]
+		}
+	}
+	longest := 0
+	for row := range lengths {
+		length := common + int(lengths[row])
+		longest = max(longest, length)
+		if row > 0 && (row+1)*longest > batchEntries {
+			b.Offsets = b.Offsets[:row+1]
+			return
+		}
+		b.Offsets[row+1] = b.Offsets[row] + uint32(length)
+	}
+}
+
+func (c *ColumnEncoder) fillSingles(b *Batch, p *part, lo int, field uint16) {
+	first, end := p.bounds(lo, lo+b.Len())
+	place, step := len(b.Lookups), 1
+	if p.shared {
+		step = 0
+	}
+	b.Lookups = append(b.Lookups, p.Keys[first:end]...)
+	lookups, keys, index, values, fields, next := b.Lookups, b.Keys, b.Index, b.Values, b.Fields, c.next
+	for row, at := range next {
+		keys[at], index[at], values[at], fields[at] = lookups[place], int32(place), 1, field
+		next[row]++
+		place += step
+	}
+}
+
+func (c *ColumnEncoder) fillLists(b *Batch, p *part, lo int) {
+	first, end := p.bounds(lo, lo+b.Len())
+	shift := len(b.Lookups) - first
+	b.Lookups = append(b.Lookups, p.Keys[first:end]...)
+	for row, at := range c.next {
+		first, end := p.bounds(lo+row, lo+row+1)
+		copy(b.Keys[at:], p.Keys[first:end])
+		copy(b.Values[at:], p.Values[first:end])
+		copy(b.Fields[at:], p.Fields[first:end])
+		for i := range end - first {
+			b.Index[int(at)+i] = int32(shift + first + i)
+		}
+		c.next[row] += uint32(end - first)
+	}
+}
+
+func (c *ColumnEncoder) fillDense(b *Batch, lo int) {
+	width := c.encoder.denseFields
+	for i := range c.vectors {
+		width += c.vectors[i].width
+	}
+	rows, column := b.Len(), 0
+	b.Dense = compute.Resize(b.Dense, rows*width)
+	for _, parts := range [][]part{c.fields, c.vectors} {
+		for i := range parts {
+			p := &parts[i]
+			from, step := lo*p.width, p.width
+			if p.shared {
+				from, step = 0, 0
+			}
+			for row := 0; row < rows && p.width > 0; row++ {
+				copy(b.Dense[row*width+column:][:p.width], p.Dense[from+row*step:])
+			}
+			column += p.width
+		}
+	}
+}

@@ -1,0 +1,160 @@
+package train
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/muster/muster/train/internal/catalog"
+	"github.com/muster/muster/train/internal/feature"
+	"github.com/muster/muster/train/internal/source"
+)
+
+// Recommend returns a retrieval model's top items for each row, leaving out the items to exclude. Rows are as for [Live.Score], but need
+// only the user's columns.
+//
+// The answer has the columns of [Recommender.WriteParquet]: the user, "rank", the item and "score". It has equally many items for
+// each row in turn, even where a user comes twice.
+func (l *Live) Recommend(ctx context.Context, columns []Column, top int, exclude []string) (Scores, error) {
+	v, err := l.acquire()
+	if err != nil {
+		return Scores{}, err
+	}
+	defer v.release()
+	ranking := v.model.ranking
+	if ranking.refusal != nil {
+		return Scores{}, ranking.refusal
+	}
+	if top < 1 {
+		return Scores{}, badRequest("top must be at least 1, not %d", top)
+	}
+	r, err := ranking.requests.encode(columns)
+	if err != nil {
+		return Scores{}, err
+	}
+	defer ranking.requests.recycle(r)
+	answer := Scores{Version: v.number, Columns: ranking.outputs()}
+	top = min(top, ranking.items.Len())
+	if r.rows*top*len(answer.Columns) > mostOutputs {
+		return Scores{}, badRequest("%d rows of %d items are over the limit of %d in an answer", r.rows, top, mostOutputs/len(answer.Columns))
+	}
+	queries, err := ranking.queries(r, exclude)
+	if err != nil {
+		return Scores{}, err
+	}
+	ranking.asked.Store(time.Now().Unix())
+	recommender, err := v.recommender(ctx, l.life)
+	if err != nil {
+		return Scores{}, err
+	}
+	users, ranks, items, scores := &answer.Columns[0], &answer.Columns[1], &answer.Columns[2], &answer.Columns[3]
+	if err := recommender.rank(ctx, queries, top, func(row int, picks []catalog.Pick) error {
+		user := ranking.userOf(r, row)
+		for i, pick := range picks {
+			users.Text = append(users.Text, user)
+			ranks.Ints = append(ranks.Ints, int64(i+1))
+			items.Text = append(items.Text, ranking.items.Text(int(pick.Item)))
+			scores.Floats = append(scores.Floats, float64(pick.Score))
+		}
+		return nil
+	}); err != nil {
+		return Scores{}, err
+	}
+	answer.Keys, answer.Unseen = r.countIDs(v)
+	return answer, nil
+}
+
+// ranking is what the versions of a model share in order to recommend.
+type ranking struct {
+	// refusal says why the model cannot. Nothing else is then set.
+	refusal error
+	// Recommender has no vectors of items, as those belong to a version.
+	*Recommender
+	// requests read only the user's columns, and carry restates such a row for the model.
+	requests requests
+	carry    func(*feature.Rows, int) feature.Example
+	// asked is when the last request came, in seconds since 1970.
+	asked atomic.Int64
+}
+
+func newRanking(p *Predictor) *ranking {
+	r, err := p.recommenderWithoutVectors("")
+	if err != nil {
+		return &ranking{refusal: err}
+	}
+	narrow := r.enc.Narrow(r.user.Columns, false)
+	return &ranking{Recommender: r, requests: requests{enc: narrow}, carry: r.enc.Carry(narrow, r.user.Columns)}
+}
+
+// inDemand reports whether a new version is likely to be asked for top items, and so should have its vectors before it is served.
+func (k *ranking) inDemand() bool {
+	const memory = 5 * time.Minute
+	return k.refusal == nil && time.Since(time.Unix(k.asked.Load(), 0)) < memory
+}
+
+func (k *ranking) outputs() []Column {
+	return []Column{{Name: k.userColumn()}, {Name: "rank", Kind: Int}, {Name: columnOf(k.enc, k.item.Field)}, {Name: "score", Kind: Float32}}
+}
+
+func (k *ranking) queries(r *request, exclude []string) (queries []catalog.Query, err error) {
+	var excluded []int32
+	if len(exclude) > 0 {
+		if excluded, err = k.placesOf(exclude); err != nil {
+			return nil, badRequest("the items to exclude: %v", err)
+		}
+	}
+	for len(queries) < r.rows {
+		r.encoder.Fill(&r.batch, len(queries), scoringRows)
+		queries = appendQueries(queries, &r.batch.Rows, k.carry)
+	}
+	for i := range queries {
+		queries[i].Excluded = excluded
+	}
+	return queries, nil
+}
+
+// userOf returns a row's user as the request wrote it, or the row's number if the model has no column of users.
+func (k *ranking) userOf(r *request, row int) string {
+	column := &source.Column{Ints: []int64{int64(row + 1)}}
+	if k.user.Field >= 0 {
+		column = &r.columns[r.encoder.Place(k.enc.Fields[k.user.Field].Column)]
+	}
+	// The encoder has found the cell valid.
+	text, _ := column.AppendCell(nil, min(row, column.Len()-1), source.Point)
+	return string(text)
+}
+
+// recommender returns the version's own, whose vectors of items are computed once. The caller must hold the version.
+//
+// That work goes on until life ends, even if ctx does sooner. Otherwise callers with short deadlines would never get an answer.
+func (v *liveVersion) recommender(ctx, life context.Context) (*Recommender, error) {
+	if r := v.ranker.Load(); r != nil {
+		return r, nil
+	}
+	select {
+	case v.computing <- struct{}{}:
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	if r := v.ranker.Load(); r != nil {
+		<-v.computing
+		return r, nil
+	}
+	done := make(chan error, 1)
+	v.users.join()
+	go func() {
+		defer v.release()
+		r, err := v.model.ranking.withWeightsOf(life, v.predictor)
+		if err == nil {
+			v.ranker.Store(r)
+		}
+		<-v.computing
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return v.ranker.Load(), err
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}

@@ -1,0 +1,72 @@
+package train
+
+import (
+	"context"
+	"sync"
+
+	"github.com/muster/muster/internal/python"
+	"github.com/muster/muster/train/internal/torch"
+)
+
+// interpreters are those in which saved modules run. Callers take turns in them.
+type interpreters struct {
+	all  []*interpreter
+	idle chan *interpreter
+	// lost gets those that have died, so that no caller waits for a new one to start while another is alive.
+	// If it is nil, the next caller starts the new one.
+	lost chan *interpreter
+}
+
+// interpreter is the place of one Python process.
+type interpreter struct {
+	number int
+	pool   *python.Pool
+	// last is the latest session. It is nil if there has been none, or if that could not be opened.
+	last *torch.Session
+}
+
+func newInterpreters(count int, options python.Options) *interpreters {
+	s := &interpreters{idle: make(chan *interpreter, count)}
+	for number := range count {
+		in := &interpreter{number: number, pool: python.NewPool(1, options)}
+		s.all = append(s.all, in)
+		s.idle <- in
+	}
+	return s
+}
+
+// take waits for an interpreter, which the caller must give back.
+func (s *interpreters) take(ctx context.Context) (*interpreter, error) {
+	for {
+		select {
+		case in := <-s.idle:
+			if !s.needsReplacing(in) {
+				return in, nil
+			}
+			s.lost <- in
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+func (s *interpreters) give(in *interpreter) {
+	if s.needsReplacing(in) {
+		s.lost <- in
+	} else {
+		s.idle <- in
+	}
+}
+
+func (s *interpreters) needsReplacing(in *interpreter) bool {
+	return s.lost != nil && in.last != nil && !in.last.Alive()
+}
+
+// close ends the interpreters. One that is in use ends when its call does.
+func (s *interpreters) close() {
+	var closing sync.WaitGroup
+	for _, in := range s.all {
+		closing.Go(in.pool.Close)
+	}
+	closing.Wait()
+}
