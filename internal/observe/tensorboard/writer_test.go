@@ -52,6 +52,35 @@ func TestALongRunKeepsEveryScalarOnceInFewFiles(t *testing.T) {
 	}
 }
 
+func TestARunWithNoEndKeepsItsLatestFilesThroughRestarts(t *testing.T) {
+	store, step := &storagetest.Memory{}, int64(0)
+	var last Scalar
+	// A generation writes 50 files, which together are over two full ones.
+	for generation := uint64(1); generation <= 20; generation++ {
+		w := NewWriter(store, generation)
+		for range 50 {
+			step++
+			last = Scalar{Run: "train", Tag: strings.Repeat("x", fullBytes/20), Step: step, Time: time.Unix(1, 0)}
+			if _, err := w.Write(t.Context(), []Scalar{last}); err != nil {
+				t.Fatal(err)
+			}
+		}
+	}
+	names, _ := store.List(t.Context(), folder)
+	var got, want []byte
+	for _, name := range names {
+		data, _ := storage.Read(t.Context(), store, name)
+		got = append(got, data...)
+	}
+	kept := int64(len(got) / len(encode([]Scalar{last})))
+	for last.Step = step - kept + 1; last.Step <= step; last.Step++ {
+		want = append(want, encode([]Scalar{last})...)
+	}
+	if len(names) >= keptFull+2*keptApart || kept == step || len(got) < keptFull*fullBytes || !bytes.Equal(got, want) {
+		t.Errorf("%d files hold %d of %d steps in %d bytes, want the latest in order", len(names), kept, step, len(got))
+	}
+}
+
 func TestAnyRunStaysInTheFolder(t *testing.T) {
 	for _, run := range []string{"", "..", "../../records", "/a//b/.", `a\..\b`, "a\x00\n", "events.out.tfevents.1"} {
 		dir := folderOf(run)
