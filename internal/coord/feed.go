@@ -38,7 +38,9 @@ type Feed struct {
 	appending atomic.Bool
 
 	// The rest is guarded by the coordinator's lock. full says that Append waits for checkpoints.
-	started, full bool
+	full bool
+	// started is when Run was called.
+	started time.Time
 	// ended is why Run has returned.
 	ended error
 }
@@ -153,6 +155,17 @@ func (c *Coordinator) crowded() bool {
 	return slices.ContainsFunc(c.openFeeds(), func(f *Feed) bool { return crowded(f.State()) })
 }
 
+// CaughtUp reports whether the job runs feeds, and they have nothing to do. A feed counts only once it has run for
+// a second, so that a program which crashes whenever it starts to follow is not taken for one that waits for data.
+func (c *Coordinator) CaughtUp() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	feeds := c.openFeeds()
+	return len(feeds) > 0 && c.lost == nil && !slices.ContainsFunc(feeds, func(f *Feed) bool {
+		return f.started.IsZero() || time.Since(f.started) < time.Second || f.ended != nil || f.State().Unfinished() > 0
+	})
+}
+
 // feedsWaiting says why a feed takes no more pieces, or returns "". A backlog is no reason, as it clears by itself.
 func (c *Coordinator) feedsWaiting() string {
 	for _, f := range c.openFeeds() {
@@ -213,10 +226,10 @@ func (f *Feed) start() error {
 	c := f.group.coord
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if f.started {
+	if !f.started.IsZero() {
 		return fault.New(codes.AlreadyExists, "feed %q has been run already, and a run of the job runs a feed once", f.name)
 	}
-	f.started = true
+	f.started = time.Now()
 	if c.lost != nil {
 		return c.lost
 	}

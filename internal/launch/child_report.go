@@ -24,11 +24,13 @@ const (
 // report is a line of JSON that a child sends to its supervisor. Unlike the status file, it gets through when the disk is full.
 type report struct {
 	Joined bool `json:",omitempty"`
-	// Only a coordinator sends these four. Mark differs from an earlier coordinator's only if some progress has lasted.
+	// Only a coordinator sends these five. Mark differs from an earlier coordinator's only if some progress has lasted.
 	Status *Status       `json:",omitempty"`
 	Mark   uint64        `json:",omitempty"`
 	Stage  stage         `json:",omitempty"`
 	Proof  records.Proof `json:",omitzero"`
+	// CaughtUp says that the job has a feed, and has done all that it holds.
+	CaughtUp bool `json:",omitempty"`
 	// Outcome is set in a child's last report, and in no other.
 	Outcome *outcome `json:",omitempty"`
 }

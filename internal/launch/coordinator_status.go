@@ -66,7 +66,8 @@ func (l *leader) report() report {
 	if s.Time != (TimeSpent{}) {
 		l.acted()
 	}
-	return report{Joined: true, Status: &s, Mark: mark, Stage: l.reached(), Proof: l.owned.Proof()}
+	caughtUp := mark != 0 && l.cluster.CaughtUp()
+	return report{Joined: true, Status: &s, Mark: mark, Stage: l.reached(), Proof: l.owned.Proof(), CaughtUp: caughtUp}
 }
 
 // keepReporting sends reports to the supervisor, if there is one, until stop is called. It has a goroutine of its own because

@@ -43,6 +43,8 @@ type supervisor struct {
 	stage    stage
 	progress progress
 	poller   poller
+	// logsChecked is when the logs' sizes were last looked at.
+	logsChecked time.Time
 	// stopping is why the job is being stopped, and giveUp fires when that has taken too long.
 	stopping error
 	giveUp   <-chan time.Time
@@ -160,6 +162,7 @@ func (s *supervisor) run(stop context.Context, hurry <-chan struct{}) error {
 				return err
 			}
 			s.killFrozen()
+			s.rotateLogs()
 		case <-signalled:
 			signalled = nil
 			s.stop(context.Cause(stop))

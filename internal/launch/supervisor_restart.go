@@ -31,7 +31,7 @@ type progress struct {
 	firstKill *kill
 }
 
-// note reports whether a coordinator has got further than any before it.
+// note reports whether a coordinator has got further than any before it. A job that waits for data has got as far as it can.
 func (p *progress) note(r *report) bool {
 	further := r.Status.State == stateRunning && r.Status.Progress.ExamplesApplied > p.applied
 	if further {
@@ -41,6 +41,7 @@ func (p *progress) note(r *report) bool {
 		further = further || len(p.marks) > 0
 		p.marks = append(p.marks[max(len(p.marks)-63, 0):], r.Mark)
 	}
+	further = further || r.CaughtUp
 	if further {
 		p.restarts, p.workersOutOfMemory = 0, 0
 	}

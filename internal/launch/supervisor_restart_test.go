@@ -1,0 +1,10 @@
+package launch
+
+import "testing"
+
+func TestAFeedThatHasCaughtUpResetsTheRestartCount(t *testing.T) {
+	p := progress{restarts: 8}
+	if p.note(&report{Mark: 1, Status: &Status{State: stateRunning}, CaughtUp: true}); p.restarts != 0 {
+		t.Errorf("%d restarts still count", p.restarts)
+	}
+}
