@@ -3,13 +3,22 @@ package coordinator_test
 import (
 	"context"
 	"errors"
+	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/muster/muster/coordinator"
 	"github.com/muster/muster/internal/testing/jobtest"
 	"github.com/muster/muster/internal/testing/testkit"
+	"github.com/muster/muster/job"
 	"github.com/muster/muster/ps"
 )
 
@@ -107,4 +116,55 @@ func TestAFeedResumesWithItsPiecesAndRounds(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAFeedsBacklogIsBoundedAndAHungPieceHoldsUpNothing(t *testing.T) {
+	jobtest.Run(t, jobtest.Config(t, 2, 1), func(ctx context.Context, c *coordinator.Coordinator) {
+		f := follow(ctx, c)
+		jobtest.Check(f.take(ctx, 1024))
+		brief, cancel := context.WithTimeout(ctx, 20*time.Millisecond)
+		defer cancel()
+		if err := f.take(brief, 1); !errors.Is(err, context.DeadlineExceeded) || f.taken != 1024 {
+			t.Errorf("with a full backlog Append gave %v, and the cursor is at %d", err, f.taken)
+		}
+		var hung atomic.Bool
+		calls := jobtest.Calls(func(ctx context.Context, event int) (int, error) {
+			err := f.sum.Add(ctx, int64(event))
+			if !hung.Swap(true) {
+				<-ctx.Done()
+			}
+			return 0, err
+		})
+		defer running(ctx, f.Feed, coordinator.FeedOptions{}, func(_, event int) jobtest.Call { return calls(event) })()
+		jobtest.Check(f.take(ctx, 1))
+		f.catchUp(ctx, t)
+		if _, err := coordinator.OpenFeed[int](ctx, c, "events", &tally{}); status.Code(err) != codes.AlreadyExists {
+			t.Errorf("opening it again gave %v", err)
+		}
+	})
+}
+
+func TestAFullFeedSaysWhyItWaitsAndTakesItsOwnCheckpoints(t *testing.T) {
+	config := jobtest.Config(t, 1, 1)
+	config.Checkpoint.Every, config.Checkpoint.Keep = 0, 1
+	jobtest.Run(t, config, func(ctx context.Context, c *coordinator.Coordinator) {
+		inTheWay := filepath.Join(config.Out, "checkpoints")
+		jobtest.Check(os.WriteFile(inTheWay, nil, 0o666))
+		feed := testkit.Must(coordinator.OpenFeed[[]byte](ctx, c, "large", &tally{}))
+		calls := jobtest.Calls(func(context.Context, int) (int, error) { return 0, nil })
+		defer running(ctx, feed, coordinator.FeedOptions{}, func(piece int, _ []byte) jobtest.Call { return calls(piece) })()
+		half := make([]byte, 32<<20)
+		jobtest.Check(feed.Append(ctx, []byte("2"), half, half))
+		appended := make(chan error, 1)
+		go func() { appended <- feed.Append(ctx, []byte("1"), nil) }()
+		jobtest.Eventually(t, "the status blames the checkpoints", func() bool {
+			s, _ := job.ReadStatus(config.Out)
+			return s.CheckpointError != "" && strings.HasPrefix(s.Waiting, "waiting for checkpoints") && strings.HasSuffix(s.Waiting, s.CheckpointError)
+		})
+		jobtest.Check(os.Remove(inTheWay))
+		jobtest.Check(<-appended)
+		if p := feed.Progress(); p.Stored != 3 || len(p.Uncovered) > 1 {
+			t.Errorf("%d of %d pieces are uncovered", len(p.Uncovered), p.Stored)
+		}
+	})
 }
