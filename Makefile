@@ -68,7 +68,7 @@ fixtures: ## Store today's job folders as those of RELEASE=NAME, for every later
 	$(GO) test ./integration -run StoreRelease -release '$(or $(RELEASE),$(error give RELEASE=NAME))'
 
 generate: ## Protos and kernels, from the tools pinned in tools/go.mod
-	$(GO) generate ./internal/pb ./internal/compute/kernel
+	$(GO) generate ./internal/pb ./cmd/internal/serve/oip ./internal/compute/kernel
 
 bench: ## Each workload, back to back with TensorFlow where ../shared/peers has it
 	$(GO) run ./benchmarks/compare

@@ -38,7 +38,7 @@ func MusterWith(bench *cobra.Command, demo Demo) *cobra.Command {
 	}
 	cobra.EnableCommandSorting = false
 	root.AddCommand(demoCommand(demo), inspectCommand(), runCommand(), sweepCommand(), statusCommand(), stopCommand(), scaleCommand())
-	root.AddCommand(predictCommand(), evalCommand(), recommendCommand(), exportCommand(), pythonModelCommand())
+	root.AddCommand(predictCommand(), evalCommand(), recommendCommand(), serveCommand(), exportCommand(), pythonModelCommand())
 	root.AddCommand(dashboardCommand(), deployCommand(), bench, versionCommand())
 	return root
 }

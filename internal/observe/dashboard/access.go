@@ -3,21 +3,18 @@ package dashboard
 import (
 	"cmp"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
-	"net/netip"
 	"os"
 	"regexp"
 	"strconv"
-	"strings"
 
 	"github.com/muster/muster/internal/launch/setting"
+	"github.com/muster/muster/internal/transport/trust"
 )
 
 const (
-	tokenVariable                = "MUSTER_DASHBOARD_TOKEN"
-	minTokenBytes, maxTokenBytes = 16, 1024
+	tokenVariable = "MUSTER_DASHBOARD_TOKEN"
 
 	// Trusted Types make the browser refuse markup from a string, should the page ever try that.
 	contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
@@ -50,7 +47,7 @@ func (a Access) Loopback() (bool, error) {
 	if err := setting.CheckAddress("--dashboard", a.Addr); err != nil {
 		return false, err
 	}
-	return isLoopback(hostOf(a.addr())), nil
+	return trust.IsLoopback(a.addr()), nil
 }
 
 // Listen opens the address.
@@ -66,37 +63,15 @@ func (a Access) addr() string { return cmp.Or(a.Addr, "127.0.0.1:0") }
 
 // givenToken returns the user's token. Only a dashboard on loopback may have none.
 func (a Access) givenToken(loopback bool) (string, error) {
-	source, token := tokenVariable, os.Getenv(tokenVariable)
-	if a.TokenFile != "" {
-		source = "--dashboard-token-file"
-		file, err := os.Open(a.TokenFile)
-		if err != nil {
-			return "", setting.Invalid("%s: %v", source, err)
-		}
-		defer file.Close()
-		text, err := io.ReadAll(io.LimitReader(file, 2*maxTokenBytes))
-		if err != nil {
-			return "", setting.Invalid("%s: %v", source, err)
-		}
-		token = string(text)
-	} else if token == "" {
-		if loopback {
-			return "", nil
-		}
+	token, err := trust.ReadToken("--dashboard-token-file", a.TokenFile, tokenVariable)
+	if err != nil {
+		return "", setting.Invalid("%v", err)
+	}
+	if token == "" && !loopback {
 		return "", setting.Invalid(
 			"--dashboard: %s is beyond loopback, so it needs a token: give --dashboard-token-file, or set %s", a.Addr, tokenVariable)
 	}
-	token = strings.TrimSpace(token)
-	if len(token) < minTokenBytes || len(token) > maxTokenBytes {
-		return "", setting.Invalid(
-			"%s: a token must have from %d to %d bytes, such as those of `openssl rand -hex 16`", source, minTokenBytes, maxTokenBytes)
-	}
 	return token, nil
-}
-
-func isLoopback(host string) bool {
-	ip, err := netip.ParseAddr(host)
-	return err == nil && ip.IsLoopback() || strings.EqualFold(host, "localhost")
 }
 
 // URL returns where a browser finds a listener. For one on every address it names the host given, or else this machine.
@@ -107,14 +82,7 @@ func URL(listener net.Listener, host string) string {
 	} else if host == "" {
 		host, _ = os.Hostname()
 	}
-	return fmt.Sprintf("http://%s/", net.JoinHostPort(hostOf(host), strconv.Itoa(addr.Port)))
-}
-
-func hostOf(hostPort string) string {
-	if host, _, err := net.SplitHostPort(hostPort); err == nil {
-		return host
-	}
-	return strings.Trim(hostPort, "[]")
+	return fmt.Sprintf("http://%s/", net.JoinHostPort(trust.HostOf(host), strconv.Itoa(addr.Port)))
 }
 
 // guard lets through only reading requests that carry the token. The page's scripts, styles and icon need no token:
@@ -129,7 +97,7 @@ func guard(next http.Handler, token Token) http.Handler {
 		header.Set("Cache-Control", "no-store")
 		switch {
 		// This stops DNS rebinding: another site can point its name at loopback, but the Host header then has that name.
-		case !token.given && !isLoopback(hostOf(r.Host)):
+		case !token.given && !trust.IsLoopback(r.Host):
 			http.Error(w, "This dashboard answers only to localhost and loopback addresses.", http.StatusForbidden)
 		case !publicAsset.MatchString(r.URL.Path) && !token.admits(r):
 			token.refuse(w)

@@ -3,12 +3,13 @@ package dashboard
 import (
 	"crypto/hmac"
 	"crypto/sha256"
-	"crypto/subtle"
 	"encoding/hex"
 	"fmt"
 	"net"
 	"net/http"
 	"strings"
+
+	"github.com/muster/muster/internal/transport/trust"
 )
 
 const tokenParameter = "token"
@@ -53,11 +54,7 @@ func (t Token) admits(r *http.Request) bool {
 	return t.is(bearer) || t.is(password) || t.is(r.URL.Query().Get(tokenParameter))
 }
 
-func (t Token) is(offered string) bool {
-	// Digests have one length, so the comparison does not give away the token's.
-	got, want := sha256.Sum256([]byte(offered)), sha256.Sum256([]byte(t.text))
-	return offered != "" && subtle.ConstantTimeCompare(got[:], want[:]) == 1
-}
+func (t Token) is(offered string) bool { return trust.IsToken(offered, t.text) }
 
 // refuse tells a visitor how to get in.
 func (t Token) refuse(w http.ResponseWriter) {

@@ -15,18 +15,19 @@ type Raw struct {
 
 var protobuf = encoding.GetCodecV2(proto.Name)
 
-type codec struct{}
+// Codec is the codec of protobuf, but for a [Raw].
+type Codec struct{}
 
-func (codec) Name() string { return proto.Name }
+func (Codec) Name() string { return proto.Name }
 
-func (codec) Marshal(v any) (mem.BufferSlice, error) {
+func (Codec) Marshal(v any) (mem.BufferSlice, error) {
 	if raw, ok := v.(*Raw); ok {
 		return raw.BufferSlice, nil
 	}
 	return protobuf.Marshal(v)
 }
 
-func (codec) Unmarshal(data mem.BufferSlice, v any) error {
+func (Codec) Unmarshal(data mem.BufferSlice, v any) error {
 	if raw, ok := v.(*Raw); ok {
 		data.Ref()
 		raw.BufferSlice = data

@@ -28,7 +28,7 @@ func (n *Network) NewServer(lostAfter time.Duration) *Server {
 	s.Server = grpc.NewServer(
 		grpc.Creds(handshake{n, s}),
 		grpc.ConnectionTimeout(handshakeTimeout),
-		grpc.ForceServerCodecV2(codec{}),
+		grpc.ForceServerCodecV2(Codec{}),
 		experimental.BufferPool(Buffers),
 		grpc.MaxRecvMsgSize(MaxMessage),
 		grpc.StaticStreamWindowSize(window),
@@ -64,7 +64,7 @@ func (n *Network) dial(addr string, timeouts Timeouts) (*grpc.ClientConn, error)
 		grpc.WithNoProxy(),
 		grpc.WithDisableServiceConfig(),
 		grpc.WithIdleTimeout(0),
-		grpc.WithDefaultCallOptions(grpc.ForceCodecV2(codec{}), grpc.MaxCallRecvMsgSize(MaxMessage)),
+		grpc.WithDefaultCallOptions(grpc.ForceCodecV2(Codec{}), grpc.MaxCallRecvMsgSize(MaxMessage)),
 		experimental.WithBufferPool(Buffers),
 		grpc.WithStaticStreamWindowSize(window),
 		grpc.WithStaticConnWindowSize(window),

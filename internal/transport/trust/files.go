@@ -14,14 +14,40 @@ import (
 // for each connection, so they can be renewed in place. The authority is read once.
 // A renewal that cannot be used is passed to warn, and the last good one stays.
 func FromFiles(cert, key, authority string, warn func(error)) (*Keys, error) {
-	pem, err := os.ReadFile(authority)
+	pool, err := ReadAuthority(authority)
 	if err != nil {
 		return nil, err
 	}
-	k := &Keys{authority: x509.NewCertPool()}
-	if !k.authority.AppendCertsFromPEM(pem) {
-		return nil, fmt.Errorf("%s holds no PEM certificate", authority)
+	k := &Keys{authority: pool}
+	check := func(chain [][]byte) error {
+		if err := k.checkOwnChain(chain); err != nil {
+			return fmt.Errorf("%s must be signed by %s, for use by both servers and clients: %w", cert, authority, err)
+		}
+		return nil
 	}
+	k.own, err = Renewable(cert, key, check, warn)
+	if err != nil {
+		return nil, err
+	}
+	return k, nil
+}
+
+// ReadAuthority reads a PEM file of certificates.
+func ReadAuthority(path string) (*x509.CertPool, error) {
+	pem, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	pool := x509.NewCertPool()
+	if !pool.AppendCertsFromPEM(pem) {
+		return nil, fmt.Errorf("%s holds no PEM certificate", path)
+	}
+	return pool, nil
+}
+
+// Renewable returns a function that reads a certificate and its key again at each call.
+// A renewal that cannot be read, or that check refuses, is passed to warn, and the last good one stays.
+func Renewable(cert, key string, check func(chain [][]byte) error, warn func(error)) (func() *tls.Certificate, error) {
 	var lastGood atomic.Pointer[tls.Certificate]
 	var failing atomic.Bool
 	reload := func() error {
@@ -29,13 +55,13 @@ func FromFiles(cert, key, authority string, warn func(error)) (*Keys, error) {
 		if err != nil {
 			return fmt.Errorf("%s and %s: %w", cert, key, err)
 		}
-		if err := k.checkOwnChain(pair.Certificate); err != nil {
-			return fmt.Errorf("%s must be signed by %s, for use by both servers and clients: %w", cert, authority, err)
+		if err := check(pair.Certificate); err != nil {
+			return err
 		}
 		lastGood.Store(&pair)
 		return nil
 	}
-	k.own = func() *tls.Certificate {
+	current := func() *tls.Certificate {
 		if err := reload(); err == nil {
 			failing.Store(false)
 		} else if !failing.Swap(true) {
@@ -43,10 +69,7 @@ func FromFiles(cert, key, authority string, warn func(error)) (*Keys, error) {
 		}
 		return lastGood.Load()
 	}
-	if err := reload(); err != nil {
-		return nil, err
-	}
-	return k, nil
+	return current, reload()
 }
 
 // checkOwnChain checks this node's own chain as its peers will.

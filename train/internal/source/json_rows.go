@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"errors"
 	"strconv"
+
+	"github.com/muster/muster/internal/codec/pyjson"
 )
 
 // jsonRows turns lines of JSON into the records of one layout.
@@ -136,8 +138,8 @@ func (j *jsonRows) textOf(v jsonValue) []byte {
 	switch {
 	case v.kind == 'n':
 		return nullNumber
-	case v.kind == '0' && string(bytes.TrimPrefix(v.text, []byte("-"))) == jsonInfinity:
-		return bytes.Replace(v.text, []byte(jsonInfinity), []byte("inf"), 1)
+	case v.kind == '0' && string(bytes.TrimPrefix(v.text, []byte("-"))) == pyjson.Infinity:
+		return bytes.Replace(v.text, []byte(pyjson.Infinity), []byte("inf"), 1)
 	case v.kind == '0' && j.layout.Decimal == Comma:
 		return bytes.Replace(v.text, []byte("."), []byte(","), 1)
 	}

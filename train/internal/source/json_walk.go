@@ -7,6 +7,8 @@ import (
 	"io"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/muster/muster/internal/codec/pyjson"
 )
 
 // Limits on a line of JSON: how deep its objects and arrays nest, and how long a column's name is with those of the objects around it.
@@ -46,8 +48,8 @@ type jsonWalker struct {
 
 // walk visits the values of the object that a line holds. It returns the first error of a visit, or what is wrong with the line.
 func (w *jsonWalker) walk(line []byte, visit func(jsonValue) error) error {
-	if bytes.Contains(line, []byte("NaN")) || bytes.Contains(line, []byte("Infinity")) {
-		w.line = appendStandardJSON(w.line[:0], line)
+	if pyjson.MayDiffer(line) {
+		w.line = pyjson.AppendStandard(w.line[:0], line)
 		line = w.line
 	}
 	w.in, w.column, w.visit = *bytes.NewBuffer(line), w.column[:0], visit
@@ -143,29 +145,3 @@ func appendJSONString(dst, quoted []byte) []byte {
 	dst, _ = jsontext.AppendUnquote(dst, quoted)
 	return dst
 }
-
-// appendStandardJSON appends a line with JSON's spellings for the NaN and Infinity that Python writes.
-func appendStandardJSON(dst, line []byte) []byte {
-	inString := false
-	for len(line) > 0 {
-		length := 1
-		switch {
-		case inString && line[0] == '\\':
-			length = min(2, len(line))
-		case line[0] == '"':
-			inString = !inString
-		case inString:
-		case bytes.HasPrefix(line, []byte("NaN")):
-			dst, line = append(dst, "null"...), line[len("NaN"):]
-			continue
-		case bytes.HasPrefix(line, []byte("Infinity")):
-			dst, line = append(dst, jsonInfinity...), line[len("Infinity"):]
-			continue
-		}
-		dst, line = append(dst, line[:length]...), line[length:]
-	}
-	return dst
-}
-
-// jsonInfinity is a number past the range of a float64. The reader turns it back.
-const jsonInfinity = "1e999"

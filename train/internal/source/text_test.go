@@ -20,6 +20,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"pgregory.net/rapid"
 
+	"github.com/muster/muster/internal/codec/pyjson"
 	"github.com/muster/muster/internal/testing/testkit"
 )
 
@@ -347,7 +348,7 @@ func FuzzJSON(f *testing.F) {
 		}
 		keys, before := jsonKeys{index: map[string]int{}}, string(line)
 		err := keys.noteLine(new(jsonWalker), line)
-		valid := line[0] == '{' && json.Valid(appendStandardJSON(nil, line))
+		valid := line[0] == '{' && json.Valid(pyjson.AppendStandard(nil, line))
 		if valid != (err == nil) && !errors.Is(err, errJSONDepth) && !errors.Is(err, errJSONName) || string(line) != before {
 			t.Fatalf("valid is %v, and the walk gave %v", valid, err)
 		}
