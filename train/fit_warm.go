@@ -51,11 +51,19 @@ type originKey struct {
 	Dir string
 	// Checksum covers the weights, so that one job never mixes two models.
 	Checksum uint32
+	// Version is set if the model is one that a job has published. That job may go on to publish others.
+	Version int64 `cbor:",omitempty"`
 }
 
 // openOrigin leaves the weights in their file, as every worker of a host opens the model.
-func openOrigin(ctx context.Context, dir string) (m *saved.Model, checksum uint32, err error) {
-	if m, err = saved.OpenInPlace(ctx, dir); err != nil {
+// The version 0 stands for a finished job's model, or else for the latest.
+func openOrigin(ctx context.Context, dir string, version int64) (m *saved.Model, checksum uint32, err error) {
+	if version == 0 {
+		m, err = saved.OpenInPlace(ctx, dir)
+	} else {
+		m, err = saved.OpenNumbered(ctx, dir, version)
+	}
+	if err != nil {
 		return nil, 0, badOrigin(err)
 	}
 	if checksum, err = m.Checksum(); err != nil {
@@ -68,7 +76,7 @@ func openOrigin(ctx context.Context, dir string) (m *saved.Model, checksum uint3
 func badOrigin(err error) error { return badModel(fmt.Errorf("train.init_from: %w", err)) }
 
 func readOrigin(ctx context.Context, dir string) (*origin, error) {
-	m, checksum, err := openOrigin(ctx, dir)
+	m, checksum, err := openOrigin(ctx, dir, 0)
 	if err != nil {
 		return nil, err
 	}
@@ -86,8 +94,12 @@ func readOrigin(ctx context.Context, dir string) (*origin, error) {
 	if err != nil && mayPass(err) {
 		return nil, badOrigin(err)
 	}
+	key := originKey{Dir: absolutePath(dir), Checksum: checksum}
+	if m.Published != nil {
+		key.Version = m.Published.Number
+	}
 	return &origin{
-		originKey: originKey{absolutePath(dir), checksum}, Spec: m.Network, Encoding: m.Encoding, Rows: m.Rows(), Shards: m.ShardCounts(),
+		originKey: key, Spec: m.Network, Encoding: m.Encoding, Rows: m.Rows(), Shards: m.ShardCounts(),
 		Values: m.Values, NegativesKept: m.NegativesKept,
 		Checkpoint: checkpoint, SetsState: true,
 	}, nil
@@ -144,7 +156,7 @@ func (o *origin) foundAt(ctx context.Context, dir string) (*origin, error) {
 }
 
 var origins = worker.NewResource(func(ctx context.Context, key originKey) (*saved.Model, error) {
-	m, checksum, err := openOrigin(ctx, key.Dir)
+	m, checksum, err := openOrigin(ctx, key.Dir, key.Version)
 	if err != nil {
 		return nil, err
 	}
@@ -211,7 +223,11 @@ func rowsAtOnce(table ps.Table) int {
 // loadOrigin has the workers copy the earlier model to the servers, with its optimizer's state if that can be had.
 func (f *fitting) loadOrigin(ctx context.Context) error {
 	o := f.data.Origin
-	f.note("going on from the model in %s", o.Dir)
+	if o.Version == 0 {
+		f.note("going on from the model in %s", o.Dir)
+	} else {
+		f.note("going on from version %d in %s", o.Version, o.Dir)
+	}
 	if o.Sources != nil {
 		for _, line := range f.data.Encoding.Changes(o.Encoding) {
 			f.note("%s", line)

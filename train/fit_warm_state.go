@@ -181,6 +181,7 @@ func notCarried(format string, args ...any) error {
 //
 // A folder's checkpoint need not be that of its model: the job may have been taken further, or the model replaced. So the workers first
 // compare the weights beside the state with the model's own, and the state is carried only if they are the same.
+// The exception is a published version: its job's checkpoints are cut at other moments, and the newest has the closest state there is.
 func (o *origin) carryState(ctx context.Context, c *coordinator.Coordinator, transfers []transfer) error {
 	pieces, err := o.statePieces(ctx, transfers)
 	if err != nil {
@@ -204,6 +205,21 @@ func (o *origin) carryState(ctx context.Context, c *coordinator.Coordinator, tra
 	if unreadable != "" {
 		return notCarried("the checkpoint cannot be read: %s", unreadable)
 	}
+	if o.Version == 0 {
+		if err := checkAllSame(ctx, transfers, same); err != nil {
+			return err
+		}
+	}
+	err = coordinator.RunPass(ctx, c, coordinator.Pass{Name: "train/carry-state", Pieces: len(pieces)}, carryStatePiece, piece, nil)
+	if o.Version != 0 && fault.HasReason(err, reasonBadModel) {
+		// A job that still runs deletes its checkpoints in time.
+		return notCarried("the checkpoint could not be read to its end: %v", err)
+	}
+	return err
+}
+
+// checkAllSame returns errNotCarried unless the checkpoint had the same weights for every record of the variables.
+func checkAllSame(ctx context.Context, transfers []transfer, same map[string]int64) (err error) {
 	for _, t := range transfers {
 		want := int64(1)
 		if t.To.Table != nil {
@@ -215,7 +231,7 @@ func (o *origin) carryState(ctx context.Context, c *coordinator.Coordinator, tra
 			return notCarried("the folder's checkpoint has other weights than its model")
 		}
 	}
-	return coordinator.RunPass(ctx, c, coordinator.Pass{Name: "train/carry-state", Pieces: len(pieces)}, carryStatePiece, piece, nil)
+	return nil
 }
 
 // statePieces checks that the earlier job's checkpoint has the variables, and divides it among closures.

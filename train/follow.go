@@ -32,6 +32,7 @@ type streamPiece struct {
 type following struct {
 	*fitting
 	source follow.Source
+	scan   *scanner
 	feed   *coordinator.Feed[streamPiece]
 	// badCounter is the servers' count of the rows that were skipped.
 	badCounter ps.Counter
@@ -54,11 +55,12 @@ func (j Job) follow(ctx context.Context, c *coordinator.Coordinator) error {
 		return explain(err)
 	}
 	defer source.Close()
-	fit, err := j.prepareStream(ctx, c, source)
+	scan := newStreamScanner(c)
+	fit, err := j.prepareStream(ctx, scan, source)
 	if err != nil {
 		return err
 	}
-	f := &following{fitting: fit, source: source, badRows: badRowWindow{Follow: j.Config.Follow}}
+	f := &following{fitting: fit, source: source, scan: scan, badRows: badRowWindow{Follow: j.Config.Follow}}
 	if f.feed, err = coordinator.OpenFeed[streamPiece](ctx, c, "train/stream", source); err != nil {
 		return explain(err)
 	}
@@ -102,8 +104,14 @@ func (f *following) start(ctx context.Context) (err error) {
 func (f *following) run(ctx context.Context) error {
 	f.status = f.newStreamStatus()
 	group, running := errgroup.WithContext(ctx)
-	group.Go(func() error { return f.read(running) })
-	group.Go(func() error { return f.train(running) })
+	group.Go(func() error {
+		scales, err := f.scales(running)
+		if err != nil {
+			return explain(err)
+		}
+		group.Go(func() error { return f.read(running) })
+		return f.train(running, scales)
+	})
 	group.Go(func() error { return f.publish(running, f.status.setPublished) })
 	group.Go(func() error { return f.keepReporting(running) })
 	err := group.Wait()
@@ -162,11 +170,12 @@ func (f *following) piecesOf(ranges []follow.Range) (pieces []streamPiece) {
 }
 
 // train runs the feed's pieces, and takes in their results.
-func (f *following) train(ctx context.Context) error {
+func (f *following) train(ctx context.Context, scales sample) error {
 	common, err := f.commonArgs()
 	if err != nil {
 		return err
 	}
+	common.Objective = objectiveOf(f.Config.Train, scales)
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	options := coordinator.FeedOptions{Round: f.data.Stream.Round, Rate: func(int) float32 { return f.rateMultiple() }}
@@ -194,7 +203,7 @@ func (f *following) commonArgs() (a streamArgs, err error) {
 		return a, err
 	}
 	a.Data.Source = f.data.train.partRef
-	a.Objective, a.Examples, a.BadRows = objectiveOf(f.Config.Train, f.data.Sample), f.counter, f.badCounter
+	a.Examples, a.BadRows = f.counter, f.badCounter
 	a.RecentRows = f.Config.Follow.RecentRows
 	a.Stream, err = broadcastStream(f.c, streamInfo{f.data.groupedEncoding(), f.Config.Data.DataOptions, f.Config.topic()})
 	return a, err

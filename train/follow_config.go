@@ -89,7 +89,7 @@ const (
 
 // notForStreams says, by key, why a job that follows a stream has no use for a setting.
 var notForStreams = map[string]string{
-	"data.test": streamScored, "data.validation": streamScored, "data.check": streamScored, "train.hold_out": streamScored,
+	"data.test": streamScored, "data.validation": streamScored, "train.hold_out": streamScored,
 	"train.epochs": streamOnePass, "train.max_epochs": streamOnePass, "train.patience": streamOnePass, "train.schedule": streamOnePass,
 	"data.shuffle_bytes": "a job that follows a stream trains on rows in their order",
 	"data.max_bad_rows":  "a job that follows a stream limits bad rows by follow.max_bad_share",
@@ -116,6 +116,8 @@ func (c Config) whyIdleByFollowing(key string) string {
 		return when(c.topic() == nil, "the job follows files, and no Kafka topic")
 	case isForFiles:
 		return when(c.topic() != nil, "it is for files, and the job follows a Kafka topic")
+	case key == "data.check":
+		return when(c.Train.InitFrom == "", streamScored)
 	case strings.HasPrefix(key, "follow.sample_"):
 		return when(c.Train.InitFrom != "", "with train.init_from the columns are those of the earlier model")
 	}

@@ -26,6 +26,8 @@ const (
 	streamRows = 1_000_000
 	// samplePoll is how often a job that waits for a larger sample looks at it.
 	samplePoll = 250 * time.Millisecond
+	// firstLook is how long a warm start looks for rows to compare with the earlier model's, before it begins without.
+	firstLook = time.Second
 )
 
 // streamState is the part of a dataState that only a job which follows a stream has. Its field names are stored keys.
@@ -44,9 +46,17 @@ func (s dataState) trainingRows() int64 {
 	return s.Train.Found.Rows
 }
 
+// newStreamScanner returns a scanner for a stream's sample. It keeps no journal, as the sample may be another after a restart.
+func newStreamScanner(c *coordinator.Coordinator) *scanner {
+	scan := &scanner{c: c}
+	scan.Gather, scan.Stream = scan.gather, true
+	return scan
+}
+
 // prepareStream settles how a stream's rows are encoded, or checks the job against an earlier start that has. It returns the fit,
 // whose variables are yet to be declared. Nothing is stored before all checks have passed.
-func (j Job) prepareStream(ctx context.Context, c *coordinator.Coordinator, source follow.Source) (*fitting, error) {
+func (j Job) prepareStream(ctx context.Context, scan *scanner, source follow.Source) (*fitting, error) {
+	c := scan.c
 	modules, err := readModules(ctx, c, []Model{j.Config.Model})
 	if err != nil {
 		return nil, err
@@ -62,7 +72,7 @@ func (j Job) prepareStream(ctx context.Context, c *coordinator.Coordinator, sour
 	if resumed {
 		d.dataState, err = j.resumeStream(ctx, old)
 	} else {
-		d.dataState, err = j.beginStream(ctx, c, source)
+		d.dataState, err = j.beginStream(ctx, scan, source)
 	}
 	if err != nil {
 		return nil, explain(err)
@@ -125,6 +135,7 @@ func (j Job) resumeStream(ctx context.Context, s dataState) (_ dataState, err er
 	if !bothTopics && !slices.Equal(s.Train.Given, now) {
 		return s, incompatible("it follows %q, not %q", s.Train.Given, now)
 	}
+	s.Options.Check = j.Config.Data.Check
 	if changes := changedOptions(s.Options, j.Config.Data.DataOptions); changes != "" {
 		return s, incompatible("its %s", changes)
 	}
@@ -151,7 +162,7 @@ func describeRound(round int) string {
 }
 
 // beginStream takes the encoding from the earlier model, or else learns it from the stream's first rows.
-func (j Job) beginStream(ctx context.Context, c *coordinator.Coordinator, source follow.Source) (s dataState, err error) {
+func (j Job) beginStream(ctx context.Context, scan *scanner, source follow.Source) (s dataState, err error) {
 	s = dataState{
 		Version: streamDataVersion, Options: j.Config.Data.DataOptions, Train: dataFiles{Given: j.Config.followed()},
 		Sample: sample{ValueScale: 1, WeightScale: 1}, Stream: &streamState{Rows: streamRows, Round: j.Config.Train.round()},
@@ -163,11 +174,8 @@ func (j Job) beginStream(ctx context.Context, c *coordinator.Coordinator, source
 		return s, incompatible("it has written %s (to go on from that, add --init-from %s and give a new --out)", j.modelFolder(), j.Out)
 	}
 	if j.Config.Train.InitFrom != "" {
-		return s, j.adoptOrigin(ctx, &s)
+		return s, j.adoptOrigin(ctx, scan, source, &s)
 	}
-	// The scanner keeps no journal, as the sample may be another after a restart.
-	scan := &scanner{c: c}
-	scan.Gather, scan.Stream = scan.gather, true
 	found, enc, err := j.awaitSample(ctx, scan, source)
 	if err != nil {
 		return s, err
@@ -187,7 +195,7 @@ func (j Job) beginStream(ctx context.Context, c *coordinator.Coordinator, source
 }
 
 // adoptOrigin gives a new job the earlier model's encoding, without the columns that the job ignores.
-func (j Job) adoptOrigin(ctx context.Context, s *dataState) (err error) {
+func (j Job) adoptOrigin(ctx context.Context, scan *scanner, source follow.Source, s *dataState) (err error) {
 	data := j.Config.Data
 	if s.Origin, err = readOrigin(ctx, j.Config.Train.InitFrom); err != nil {
 		return err
@@ -202,11 +210,48 @@ func (j Job) adoptOrigin(ctx context.Context, s *dataState) (err error) {
 	if err := checkTarget("the model in "+from.Dir, from.Encoding, data.DataOptions); err != nil {
 		return err
 	}
-	if s.Encoding, err = dataset.Options(data.DataOptions).Inherit(from.Encoding); err != nil {
+	briefly, cancel := context.WithTimeout(ctx, firstLook)
+	defer cancel()
+	first, err := source.Sample(briefly)
+	if err != nil && briefly.Err() == nil {
+		return err
+	}
+	s.Encoding, err = scan.Inherit(ctx, first, j.sampleOptions(), from.Encoding)
+	if errors.Is(err, dataset.ErrNoRows) {
+		s.Encoding, err = scan.Inherit(ctx, nil, j.sampleOptions(), from.Encoding)
+	}
+	if err != nil {
 		return err
 	}
 	s.Sample.Positives = s.Encoding.Positives
 	return from.fitTo(s.Encoding)
+}
+
+// scales returns the sample that scales the rows' weights. A warm start has begun without one, so it waits here for its first rows.
+func (f *following) scales(ctx context.Context) (sample, error) {
+	if f.data.Origin == nil || !f.data.Encoding.Weighted() {
+		return f.data.Sample, nil
+	}
+	kept := coordinator.NewKept[sample](f.c, "train/stream-scales")
+	if taken, found, err := kept.Load(); err != nil || found {
+		return taken, err
+	}
+	listed, err := f.source.Sample(ctx)
+	if err != nil {
+		return sample{}, err
+	}
+	options := f.sampleOptions()
+	options.Check = new(false)
+	taken := f.data.Sample
+	found, err := f.scan.Describe(ctx, listed, options, f.data.Encoding)
+	if err == nil {
+		taken, err = f.scan.sample(ctx, found, f.data.Encoding, f.data.Negatives)
+	}
+	// What is wrong with the rows shows when they are trained on.
+	if err != nil && !isRefusal(explain(err)) {
+		return taken, err
+	}
+	return taken, kept.Store(ctx, taken)
 }
 
 // awaitSample waits until the stream has enough rows to judge its columns by, and learns their encoding.
@@ -237,7 +282,7 @@ func (j Job) awaitSample(ctx context.Context, scan *scanner, source follow.Sourc
 		}
 		if state := sampleState(ctx, listed); state != learnedOf {
 			learnedOf = state
-			found, enc, unsettled = j.learnFromSample(ctx, scan, listed)
+			found, enc, unsettled = scan.Learn(ctx, listed, j.sampleOptions())
 		}
 		if unsettled != nil && !mayBeSettled(unsettled) {
 			return nil, nil, unsettled
@@ -269,11 +314,11 @@ func sampleState(ctx context.Context, listed []dataset.Listed) string {
 	return fmt.Sprint(len(listed), last, info)
 }
 
-// learnFromSample learns an encoding whatever the number of bad rows. They are counted and limited when they are trained on.
-func (j Job) learnFromSample(ctx context.Context, scan *scanner, listed []dataset.Listed) (*dataset.Description, *feature.Encoding, error) {
+// sampleOptions allow any number of bad rows. They are counted and limited when they are trained on.
+func (j Job) sampleOptions() dataset.Options {
 	options := dataset.Options(j.Config.Data.DataOptions)
 	options.MaxBadRows = math.MaxInt64
-	return scan.Learn(ctx, listed, options)
+	return options
 }
 
 // mayBeSettled reports whether further rows could mend what kept an encoding from being learned.

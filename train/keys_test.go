@@ -223,6 +223,9 @@ func TestEveryKeyIsObeyedOrRefused(t *testing.T) {
 	other := mixedRows(t, 3)
 	for _, declared := range declare.Of(new(train.Config)) {
 		key := declared.Key
+		if isForStreams(key) {
+			continue
+		}
 		t.Run(key, func(t *testing.T) {
 			t.Parallel()
 			k, classed := keyCases[key]

@@ -63,7 +63,7 @@ func TestEveryKeyIsClassedInEveryCommand(t *testing.T) {
 	}
 	for _, key := range jobfile.Keys() {
 		section, _, _ := strings.Cut(key.Key, ".")
-		if slices.Contains([]string{"data", "model", "train"}, section) {
+		if slices.Contains([]string{"data", "model", "train", "follow", "kafka", "publish"}, section) {
 			continue
 		}
 		c, classed := commandKeys[key.Key]

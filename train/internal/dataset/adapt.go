@@ -42,10 +42,7 @@ func (s *Scanner) adapt(ctx context.Context, paths []string, opts Options, enc *
 	if err := enc.CheckPresent(files); err != nil {
 		return nil, err
 	}
-	if err := opts.agree(enc, files); err != nil || !s.Stream {
-		return enc, err
-	}
-	return s.suitStream(ctx, listed, opts, enc)
+	return enc, opts.agree(enc, files)
 }
 
 // suitStream compares a stream's first rows with the earlier model's, to find the columns that only rise.

@@ -1,20 +1,30 @@
 package dataset
 
 import (
+	"context"
+
 	"github.com/muster/muster/train/internal/feature"
 	"github.com/muster/muster/train/internal/source"
 )
 
-// Inherit is [Scanner.Adapt] for data that has not come yet, so it adds no column. A column's number is its place in the earlier data.
-func (o Options) Inherit(enc *feature.Encoding) (*feature.Encoding, error) {
+// Inherit is [Scanner.Adapt] for a stream. Its first files may not have come yet, so it adds no column, and a column's number is its
+// place in the earlier data. If there are first files, it compares them with that data.
+func (s *Scanner) Inherit(ctx context.Context, first []Listed, opts Options, enc *feature.Encoding) (*feature.Encoding, error) {
 	earlier := source.File{Layout: &source.Layout{Unnamed: enc.Unnamed}}
 	for _, column := range enc.Columns {
 		earlier.Layout.Columns = append(earlier.Layout.Columns, column.Name)
 	}
 	files := []source.File{earlier}
-	enc, err := enc.WithMissing(o.Missing).Retire(o.Ignore, files)
+	enc, err := enc.WithMissing(opts.Missing).Retire(opts.Ignore, files)
 	if err != nil {
 		return nil, err
 	}
-	return enc, o.agree(enc, files)
+	if err := opts.agree(enc, files); err != nil {
+		return nil, err
+	}
+	if len(first) == 0 {
+		return enc.ForStream(new(feature.Survey), opts.Time)
+	}
+	enc, err = s.suitStream(ctx, first, opts, enc)
+	return enc, orCancelled(ctx, err)
 }
