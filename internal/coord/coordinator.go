@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -80,6 +81,8 @@ type Coordinator struct {
 	tidy, recheck, reschedule, replace, sweep rpc.Bell
 	// tidying keeps Tidies in order.
 	tidying sync.Mutex
+	// published is set once the program has called Publish.
+	published atomic.Bool
 
 	mu       sync.Mutex
 	live     Live

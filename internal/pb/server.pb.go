@@ -21,6 +21,62 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type Publish_Kind int32
+
+const (
+	// Only say whether a weight has changed since the base.
+	Publish_ASK Publish_Kind = 0
+	// Write all the weights, and count changes from here.
+	Publish_BEGIN Publish_Kind = 1
+	// Write what has changed since the base, and count changes from here.
+	Publish_CHANGES Publish_Kind = 2
+	// Write all the weights, and leave the count of changes as it is.
+	Publish_COPY Publish_Kind = 3
+)
+
+// Enum value maps for Publish_Kind.
+var (
+	Publish_Kind_name = map[int32]string{
+		0: "ASK",
+		1: "BEGIN",
+		2: "CHANGES",
+		3: "COPY",
+	}
+	Publish_Kind_value = map[string]int32{
+		"ASK":     0,
+		"BEGIN":   1,
+		"CHANGES": 2,
+		"COPY":    3,
+	}
+)
+
+func (x Publish_Kind) Enum() *Publish_Kind {
+	p := new(Publish_Kind)
+	*p = x
+	return p
+}
+
+func (x Publish_Kind) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Publish_Kind) Descriptor() protoreflect.EnumDescriptor {
+	return file_server_proto_enumTypes[0].Descriptor()
+}
+
+func (Publish_Kind) Type() protoreflect.EnumType {
+	return &file_server_proto_enumTypes[0]
+}
+
+func (x Publish_Kind) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Publish_Kind.Descriptor instead.
+func (Publish_Kind) EnumDescriptor() ([]byte, []int) {
+	return file_server_proto_rawDescGZIP(), []int{16, 0}
+}
+
 type RawFrame struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -83,6 +139,7 @@ type ControlRequest struct {
 	//	*ControlRequest_Probe
 	//	*ControlRequest_Room
 	//	*ControlRequest_WriteShard
+	//	*ControlRequest_Publish
 	Op            isControlRequest_Op `protobuf_oneof:"op"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -290,6 +347,15 @@ func (x *ControlRequest) GetWriteShard() *WriteShard {
 	return nil
 }
 
+func (x *ControlRequest) GetPublish() *Publish {
+	if x != nil {
+		if x, ok := x.Op.(*ControlRequest_Publish); ok {
+			return x.Publish
+		}
+	}
+	return nil
+}
+
 type isControlRequest_Op interface {
 	isControlRequest_Op()
 }
@@ -358,6 +424,10 @@ type ControlRequest_WriteShard struct {
 	WriteShard *WriteShard `protobuf:"bytes,19,opt,name=write_shard,json=writeShard,proto3,oneof"`
 }
 
+type ControlRequest_Publish struct {
+	Publish *Publish `protobuf:"bytes,30,opt,name=publish,proto3,oneof"`
+}
+
 func (*ControlRequest_Install) isControlRequest_Op() {}
 
 func (*ControlRequest_Restore) isControlRequest_Op() {}
@@ -389,6 +459,8 @@ func (*ControlRequest_Probe) isControlRequest_Op() {}
 func (*ControlRequest_Room) isControlRequest_Op() {}
 
 func (*ControlRequest_WriteShard) isControlRequest_Op() {}
+
+func (*ControlRequest_Publish) isControlRequest_Op() {}
 
 // Install raises the server's generation, and asks for a Summary.
 type Install struct {
@@ -1249,6 +1321,174 @@ func (x *WrittenShard) GetNext() uint64 {
 	return 0
 }
 
+// Publish has a server write its part of a version, from the partitions that it leads. The request's serial number names the cut.
+// Those of BEGIN and CHANGES are ordered among themselves, and so are those of COPY.
+type Publish struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Kind  Publish_Kind           `protobuf:"varint,1,opt,name=kind,proto3,enum=muster.Publish_Kind" json:"kind,omitempty"`
+	// The version of the map that the caller goes by.
+	Map       uint64   `protobuf:"varint,2,opt,name=map,proto3" json:"map,omitempty"`
+	Variables []uint64 `protobuf:"fixed64,3,rep,packed,name=variables,proto3" json:"variables,omitempty"`
+	// Dense variables that CHANGES leaves out.
+	Constant []uint64 `protobuf:"fixed64,4,rep,packed,name=constant,proto3" json:"constant,omitempty"`
+	// The serial number of this generation's last cut that was committed.
+	Base uint64 `protobuf:"varint,5,opt,name=base,proto3" json:"base,omitempty"`
+	// A name in the folder of versions.
+	File          string `protobuf:"bytes,6,opt,name=file,proto3" json:"file,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Publish) Reset() {
+	*x = Publish{}
+	mi := &file_server_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Publish) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Publish) ProtoMessage() {}
+
+func (x *Publish) ProtoReflect() protoreflect.Message {
+	mi := &file_server_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Publish.ProtoReflect.Descriptor instead.
+func (*Publish) Descriptor() ([]byte, []int) {
+	return file_server_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *Publish) GetKind() Publish_Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return Publish_ASK
+}
+
+func (x *Publish) GetMap() uint64 {
+	if x != nil {
+		return x.Map
+	}
+	return 0
+}
+
+func (x *Publish) GetVariables() []uint64 {
+	if x != nil {
+		return x.Variables
+	}
+	return nil
+}
+
+func (x *Publish) GetConstant() []uint64 {
+	if x != nil {
+		return x.Constant
+	}
+	return nil
+}
+
+func (x *Publish) GetBase() uint64 {
+	if x != nil {
+		return x.Base
+	}
+	return 0
+}
+
+func (x *Publish) GetFile() string {
+	if x != nil {
+		return x.File
+	}
+	return ""
+}
+
+type Published struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The answer to ASK.
+	Changed bool `protobuf:"varint,1,opt,name=changed,proto3" json:"changed,omitempty"`
+	// What has changed since the base is not known, so no file was written.
+	Unknown       bool    `protobuf:"varint,2,opt,name=unknown,proto3" json:"unknown,omitempty"`
+	Bytes         int64   `protobuf:"varint,3,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	Crc32C        uint32  `protobuf:"fixed32,4,opt,name=crc32c,proto3" json:"crc32c,omitempty"`
+	Rows          []int64 `protobuf:"varint,5,rep,packed,name=rows,proto3" json:"rows,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Published) Reset() {
+	*x = Published{}
+	mi := &file_server_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Published) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Published) ProtoMessage() {}
+
+func (x *Published) ProtoReflect() protoreflect.Message {
+	mi := &file_server_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Published.ProtoReflect.Descriptor instead.
+func (*Published) Descriptor() ([]byte, []int) {
+	return file_server_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *Published) GetChanged() bool {
+	if x != nil {
+		return x.Changed
+	}
+	return false
+}
+
+func (x *Published) GetUnknown() bool {
+	if x != nil {
+		return x.Unknown
+	}
+	return false
+}
+
+func (x *Published) GetBytes() int64 {
+	if x != nil {
+		return x.Bytes
+	}
+	return 0
+}
+
+func (x *Published) GetCrc32C() uint32 {
+	if x != nil {
+		return x.Crc32C
+	}
+	return 0
+}
+
+func (x *Published) GetRows() []int64 {
+	if x != nil {
+		return x.Rows
+	}
+	return nil
+}
+
 type ControlReply struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Failure  *Failure               `protobuf:"bytes,1,opt,name=failure,proto3" json:"failure,omitempty"`
@@ -1262,13 +1502,14 @@ type ControlReply struct {
 	// By id, the servers whose acknowledgements this one is waiting for, and how many they have sent.
 	Awaited       map[uint64]uint64 `protobuf:"bytes,7,rep,name=awaited,proto3" json:"awaited,omitempty" protobuf_key:"fixed64,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	Shard         *WrittenShard     `protobuf:"bytes,8,opt,name=shard,proto3" json:"shard,omitempty"`
+	Published     *Published        `protobuf:"bytes,30,opt,name=published,proto3" json:"published,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ControlReply) Reset() {
 	*x = ControlReply{}
-	mi := &file_server_proto_msgTypes[16]
+	mi := &file_server_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1280,7 +1521,7 @@ func (x *ControlReply) String() string {
 func (*ControlReply) ProtoMessage() {}
 
 func (x *ControlReply) ProtoReflect() protoreflect.Message {
-	mi := &file_server_proto_msgTypes[16]
+	mi := &file_server_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1293,7 +1534,7 @@ func (x *ControlReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ControlReply.ProtoReflect.Descriptor instead.
 func (*ControlReply) Descriptor() ([]byte, []int) {
-	return file_server_proto_rawDescGZIP(), []int{16}
+	return file_server_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ControlReply) GetFailure() *Failure {
@@ -1352,6 +1593,13 @@ func (x *ControlReply) GetShard() *WrittenShard {
 	return nil
 }
 
+func (x *ControlReply) GetPublished() *Published {
+	if x != nil {
+		return x.Published
+	}
+	return nil
+}
+
 type Summary struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	Lineage    uint64                 `protobuf:"varint,1,opt,name=lineage,proto3" json:"lineage,omitempty"`
@@ -1370,7 +1618,7 @@ type Summary struct {
 
 func (x *Summary) Reset() {
 	*x = Summary{}
-	mi := &file_server_proto_msgTypes[17]
+	mi := &file_server_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1382,7 +1630,7 @@ func (x *Summary) String() string {
 func (*Summary) ProtoMessage() {}
 
 func (x *Summary) ProtoReflect() protoreflect.Message {
-	mi := &file_server_proto_msgTypes[17]
+	mi := &file_server_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1395,7 +1643,7 @@ func (x *Summary) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Summary.ProtoReflect.Descriptor instead.
 func (*Summary) Descriptor() ([]byte, []int) {
-	return file_server_proto_rawDescGZIP(), []int{17}
+	return file_server_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Summary) GetLineage() uint64 {
@@ -1460,7 +1708,7 @@ type Page struct {
 
 func (x *Page) Reset() {
 	*x = Page{}
-	mi := &file_server_proto_msgTypes[18]
+	mi := &file_server_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1472,7 +1720,7 @@ func (x *Page) String() string {
 func (*Page) ProtoMessage() {}
 
 func (x *Page) ProtoReflect() protoreflect.Message {
-	mi := &file_server_proto_msgTypes[18]
+	mi := &file_server_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1485,7 +1733,7 @@ func (x *Page) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Page.ProtoReflect.Descriptor instead.
 func (*Page) Descriptor() ([]byte, []int) {
-	return file_server_proto_rawDescGZIP(), []int{18}
+	return file_server_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Page) GetKeys() []uint64 {
@@ -1530,7 +1778,7 @@ type Forward_Part struct {
 
 func (x *Forward_Part) Reset() {
 	*x = Forward_Part{}
-	mi := &file_server_proto_msgTypes[19]
+	mi := &file_server_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1542,7 +1790,7 @@ func (x *Forward_Part) String() string {
 func (*Forward_Part) ProtoMessage() {}
 
 func (x *Forward_Part) ProtoReflect() protoreflect.Message {
-	mi := &file_server_proto_msgTypes[19]
+	mi := &file_server_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1599,7 +1847,7 @@ const file_server_proto_rawDesc = "" +
 	"\n" +
 	"\fserver.proto\x12\x06muster\x1a\vstate.proto\"\n" +
 	"\n" +
-	"\bRawFrame\"\x8d\x06\n" +
+	"\bRawFrame\"\xba\x06\n" +
 	"\x0eControlRequest\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\x06R\x06server\x12\x1e\n" +
 	"\n" +
@@ -1623,7 +1871,8 @@ const file_server_proto_rawDesc = "" +
 	"\x05probe\x18\x11 \x01(\v2\r.muster.ProbeH\x00R\x05probe\x12\"\n" +
 	"\x04room\x18\x12 \x01(\v2\f.muster.RoomH\x00R\x04room\x125\n" +
 	"\vwrite_shard\x18\x13 \x01(\v2\x12.muster.WriteShardH\x00R\n" +
-	"writeShardB\x04\n" +
+	"writeShard\x12+\n" +
+	"\apublish\x18\x1e \x01(\v2\x0f.muster.PublishH\x00R\apublishB\x04\n" +
 	"\x02op\"!\n" +
 	"\aInstall\x12\x16\n" +
 	"\x06folder\x18\x01 \x01(\tR\x06folder\"\xd1\x01\n" +
@@ -1688,7 +1937,25 @@ const file_server_proto_rawDesc = "" +
 	"\x04rows\x18\x02 \x01(\x03R\x04rows\x12\x14\n" +
 	"\x05bytes\x18\x03 \x01(\x03R\x05bytes\x12\x16\n" +
 	"\x06sha256\x18\x04 \x01(\tR\x06sha256\x12\x12\n" +
-	"\x04next\x18\x05 \x01(\x06R\x04next\"\x84\x03\n" +
+	"\x04next\x18\x05 \x01(\x06R\x04next\"\xda\x01\n" +
+	"\aPublish\x12(\n" +
+	"\x04kind\x18\x01 \x01(\x0e2\x14.muster.Publish.KindR\x04kind\x12\x10\n" +
+	"\x03map\x18\x02 \x01(\x04R\x03map\x12\x1c\n" +
+	"\tvariables\x18\x03 \x03(\x06R\tvariables\x12\x1a\n" +
+	"\bconstant\x18\x04 \x03(\x06R\bconstant\x12\x12\n" +
+	"\x04base\x18\x05 \x01(\x04R\x04base\x12\x12\n" +
+	"\x04file\x18\x06 \x01(\tR\x04file\"1\n" +
+	"\x04Kind\x12\a\n" +
+	"\x03ASK\x10\x00\x12\t\n" +
+	"\x05BEGIN\x10\x01\x12\v\n" +
+	"\aCHANGES\x10\x02\x12\b\n" +
+	"\x04COPY\x10\x03\"\x81\x01\n" +
+	"\tPublished\x12\x18\n" +
+	"\achanged\x18\x01 \x01(\bR\achanged\x12\x18\n" +
+	"\aunknown\x18\x02 \x01(\bR\aunknown\x12\x14\n" +
+	"\x05bytes\x18\x03 \x01(\x03R\x05bytes\x12\x16\n" +
+	"\x06crc32c\x18\x04 \x01(\aR\x06crc32c\x12\x12\n" +
+	"\x04rows\x18\x05 \x03(\x03R\x04rows\"\xb5\x03\n" +
 	"\fControlReply\x12)\n" +
 	"\afailure\x18\x01 \x01(\v2\x0f.muster.FailureR\afailure\x12)\n" +
 	"\asummary\x18\x02 \x01(\v2\x0f.muster.SummaryR\asummary\x12+\n" +
@@ -1697,7 +1964,8 @@ const file_server_proto_rawDesc = "" +
 	"\x04page\x18\x05 \x01(\v2\f.muster.PageR\x04page\x12\x18\n" +
 	"\atraffic\x18\x06 \x01(\x04R\atraffic\x12;\n" +
 	"\aawaited\x18\a \x03(\v2!.muster.ControlReply.AwaitedEntryR\aawaited\x12*\n" +
-	"\x05shard\x18\b \x01(\v2\x14.muster.WrittenShardR\x05shard\x1a:\n" +
+	"\x05shard\x18\b \x01(\v2\x14.muster.WrittenShardR\x05shard\x12/\n" +
+	"\tpublished\x18\x1e \x01(\v2\x11.muster.PublishedR\tpublished\x1a:\n" +
 	"\fAwaitedEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x06R\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"\x97\x02\n" +
@@ -1732,77 +2000,84 @@ func file_server_proto_rawDescGZIP() []byte {
 	return file_server_proto_rawDescData
 }
 
-var file_server_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_server_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_server_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_server_proto_goTypes = []any{
-	(*RawFrame)(nil),       // 0: muster.RawFrame
-	(*ControlRequest)(nil), // 1: muster.ControlRequest
-	(*Install)(nil),        // 2: muster.Install
-	(*Restore)(nil),        // 3: muster.Restore
-	(*HandOver)(nil),       // 4: muster.HandOver
-	(*Room)(nil),           // 5: muster.Room
-	(*Abort)(nil),          // 6: muster.Abort
-	(*Forward)(nil),        // 7: muster.Forward
-	(*Tidy)(nil),           // 8: muster.Tidy
-	(*Snapshot)(nil),       // 9: muster.Snapshot
-	(*Probe)(nil),          // 10: muster.Probe
-	(*Save)(nil),           // 11: muster.Save
-	(*Survey)(nil),         // 12: muster.Survey
-	(*Scan)(nil),           // 13: muster.Scan
-	(*WriteShard)(nil),     // 14: muster.WriteShard
-	(*WrittenShard)(nil),   // 15: muster.WrittenShard
-	(*ControlReply)(nil),   // 16: muster.ControlReply
-	(*Summary)(nil),        // 17: muster.Summary
-	(*Page)(nil),           // 18: muster.Page
-	(*Forward_Part)(nil),   // 19: muster.Forward.Part
-	nil,                    // 20: muster.ControlReply.AwaitedEntry
-	(*Catalog)(nil),        // 21: muster.Catalog
-	(*Stream)(nil),         // 22: muster.Stream
-	(*Map)(nil),            // 23: muster.Map
-	(*Job)(nil),            // 24: muster.Job
-	(*Section)(nil),        // 25: muster.Section
-	(*Failure)(nil),        // 26: muster.Failure
+	(Publish_Kind)(0),      // 0: muster.Publish.Kind
+	(*RawFrame)(nil),       // 1: muster.RawFrame
+	(*ControlRequest)(nil), // 2: muster.ControlRequest
+	(*Install)(nil),        // 3: muster.Install
+	(*Restore)(nil),        // 4: muster.Restore
+	(*HandOver)(nil),       // 5: muster.HandOver
+	(*Room)(nil),           // 6: muster.Room
+	(*Abort)(nil),          // 7: muster.Abort
+	(*Forward)(nil),        // 8: muster.Forward
+	(*Tidy)(nil),           // 9: muster.Tidy
+	(*Snapshot)(nil),       // 10: muster.Snapshot
+	(*Probe)(nil),          // 11: muster.Probe
+	(*Save)(nil),           // 12: muster.Save
+	(*Survey)(nil),         // 13: muster.Survey
+	(*Scan)(nil),           // 14: muster.Scan
+	(*WriteShard)(nil),     // 15: muster.WriteShard
+	(*WrittenShard)(nil),   // 16: muster.WrittenShard
+	(*Publish)(nil),        // 17: muster.Publish
+	(*Published)(nil),      // 18: muster.Published
+	(*ControlReply)(nil),   // 19: muster.ControlReply
+	(*Summary)(nil),        // 20: muster.Summary
+	(*Page)(nil),           // 21: muster.Page
+	(*Forward_Part)(nil),   // 22: muster.Forward.Part
+	nil,                    // 23: muster.ControlReply.AwaitedEntry
+	(*Catalog)(nil),        // 24: muster.Catalog
+	(*Stream)(nil),         // 25: muster.Stream
+	(*Map)(nil),            // 26: muster.Map
+	(*Job)(nil),            // 27: muster.Job
+	(*Section)(nil),        // 28: muster.Section
+	(*Failure)(nil),        // 29: muster.Failure
 }
 var file_server_proto_depIdxs = []int32{
-	2,  // 0: muster.ControlRequest.install:type_name -> muster.Install
-	3,  // 1: muster.ControlRequest.restore:type_name -> muster.Restore
-	21, // 2: muster.ControlRequest.configure:type_name -> muster.Catalog
-	8,  // 3: muster.ControlRequest.tidy:type_name -> muster.Tidy
-	22, // 4: muster.ControlRequest.commit:type_name -> muster.Stream
-	9,  // 5: muster.ControlRequest.snapshot:type_name -> muster.Snapshot
-	11, // 6: muster.ControlRequest.save:type_name -> muster.Save
-	12, // 7: muster.ControlRequest.survey:type_name -> muster.Survey
-	13, // 8: muster.ControlRequest.scan:type_name -> muster.Scan
-	23, // 9: muster.ControlRequest.place:type_name -> muster.Map
-	4,  // 10: muster.ControlRequest.hand_over:type_name -> muster.HandOver
-	7,  // 11: muster.ControlRequest.forward:type_name -> muster.Forward
-	6,  // 12: muster.ControlRequest.abort:type_name -> muster.Abort
-	10, // 13: muster.ControlRequest.probe:type_name -> muster.Probe
-	5,  // 14: muster.ControlRequest.room:type_name -> muster.Room
-	14, // 15: muster.ControlRequest.write_shard:type_name -> muster.WriteShard
-	24, // 16: muster.Restore.job:type_name -> muster.Job
-	21, // 17: muster.Restore.catalog:type_name -> muster.Catalog
-	25, // 18: muster.Restore.sections:type_name -> muster.Section
-	23, // 19: muster.Restore.map:type_name -> muster.Map
-	19, // 20: muster.Forward.part:type_name -> muster.Forward.Part
-	22, // 21: muster.Tidy.finished:type_name -> muster.Stream
-	13, // 22: muster.WriteShard.rows:type_name -> muster.Scan
-	26, // 23: muster.ControlReply.failure:type_name -> muster.Failure
-	17, // 24: muster.ControlReply.summary:type_name -> muster.Summary
-	25, // 25: muster.ControlReply.sections:type_name -> muster.Section
-	18, // 26: muster.ControlReply.page:type_name -> muster.Page
-	20, // 27: muster.ControlReply.awaited:type_name -> muster.ControlReply.AwaitedEntry
-	15, // 28: muster.ControlReply.shard:type_name -> muster.WrittenShard
-	21, // 29: muster.Summary.catalog:type_name -> muster.Catalog
-	22, // 30: muster.Summary.streams:type_name -> muster.Stream
-	1,  // 31: muster.ParameterServer.Control:input_type -> muster.ControlRequest
-	0,  // 32: muster.ParameterServer.Data:input_type -> muster.RawFrame
-	16, // 33: muster.ParameterServer.Control:output_type -> muster.ControlReply
-	0,  // 34: muster.ParameterServer.Data:output_type -> muster.RawFrame
-	33, // [33:35] is the sub-list for method output_type
-	31, // [31:33] is the sub-list for method input_type
-	31, // [31:31] is the sub-list for extension type_name
-	31, // [31:31] is the sub-list for extension extendee
-	0,  // [0:31] is the sub-list for field type_name
+	3,  // 0: muster.ControlRequest.install:type_name -> muster.Install
+	4,  // 1: muster.ControlRequest.restore:type_name -> muster.Restore
+	24, // 2: muster.ControlRequest.configure:type_name -> muster.Catalog
+	9,  // 3: muster.ControlRequest.tidy:type_name -> muster.Tidy
+	25, // 4: muster.ControlRequest.commit:type_name -> muster.Stream
+	10, // 5: muster.ControlRequest.snapshot:type_name -> muster.Snapshot
+	12, // 6: muster.ControlRequest.save:type_name -> muster.Save
+	13, // 7: muster.ControlRequest.survey:type_name -> muster.Survey
+	14, // 8: muster.ControlRequest.scan:type_name -> muster.Scan
+	26, // 9: muster.ControlRequest.place:type_name -> muster.Map
+	5,  // 10: muster.ControlRequest.hand_over:type_name -> muster.HandOver
+	8,  // 11: muster.ControlRequest.forward:type_name -> muster.Forward
+	7,  // 12: muster.ControlRequest.abort:type_name -> muster.Abort
+	11, // 13: muster.ControlRequest.probe:type_name -> muster.Probe
+	6,  // 14: muster.ControlRequest.room:type_name -> muster.Room
+	15, // 15: muster.ControlRequest.write_shard:type_name -> muster.WriteShard
+	17, // 16: muster.ControlRequest.publish:type_name -> muster.Publish
+	27, // 17: muster.Restore.job:type_name -> muster.Job
+	24, // 18: muster.Restore.catalog:type_name -> muster.Catalog
+	28, // 19: muster.Restore.sections:type_name -> muster.Section
+	26, // 20: muster.Restore.map:type_name -> muster.Map
+	22, // 21: muster.Forward.part:type_name -> muster.Forward.Part
+	25, // 22: muster.Tidy.finished:type_name -> muster.Stream
+	14, // 23: muster.WriteShard.rows:type_name -> muster.Scan
+	0,  // 24: muster.Publish.kind:type_name -> muster.Publish.Kind
+	29, // 25: muster.ControlReply.failure:type_name -> muster.Failure
+	20, // 26: muster.ControlReply.summary:type_name -> muster.Summary
+	28, // 27: muster.ControlReply.sections:type_name -> muster.Section
+	21, // 28: muster.ControlReply.page:type_name -> muster.Page
+	23, // 29: muster.ControlReply.awaited:type_name -> muster.ControlReply.AwaitedEntry
+	16, // 30: muster.ControlReply.shard:type_name -> muster.WrittenShard
+	18, // 31: muster.ControlReply.published:type_name -> muster.Published
+	24, // 32: muster.Summary.catalog:type_name -> muster.Catalog
+	25, // 33: muster.Summary.streams:type_name -> muster.Stream
+	2,  // 34: muster.ParameterServer.Control:input_type -> muster.ControlRequest
+	1,  // 35: muster.ParameterServer.Data:input_type -> muster.RawFrame
+	19, // 36: muster.ParameterServer.Control:output_type -> muster.ControlReply
+	1,  // 37: muster.ParameterServer.Data:output_type -> muster.RawFrame
+	36, // [36:38] is the sub-list for method output_type
+	34, // [34:36] is the sub-list for method input_type
+	34, // [34:34] is the sub-list for extension type_name
+	34, // [34:34] is the sub-list for extension extendee
+	0,  // [0:34] is the sub-list for field type_name
 }
 
 func init() { file_server_proto_init() }
@@ -1828,6 +2103,7 @@ func file_server_proto_init() {
 		(*ControlRequest_Probe)(nil),
 		(*ControlRequest_Room)(nil),
 		(*ControlRequest_WriteShard)(nil),
+		(*ControlRequest_Publish)(nil),
 	}
 	file_server_proto_msgTypes[4].OneofWrappers = []any{}
 	type x struct{}
@@ -1835,13 +2111,14 @@ func file_server_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_server_proto_rawDesc), len(file_server_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   21,
+			NumEnums:      1,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
 		GoTypes:           file_server_proto_goTypes,
 		DependencyIndexes: file_server_proto_depIdxs,
+		EnumInfos:         file_server_proto_enumTypes,
 		MessageInfos:      file_server_proto_msgTypes,
 	}.Build()
 	File_server_proto = out.File

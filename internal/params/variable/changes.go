@@ -28,9 +28,15 @@ type tracked struct {
 	// order lists the first len(order) rows by their keys' hashes, from one page of a scan to the next. It is dropped after the last
 	// page, when rows are renumbered, and at the mark, so a scan that was abandoned does not hold memory for long.
 	order []uint32
+	// journal is nil unless the job publishes this table. The mark does not affect it.
+	journal *journal
 }
 
 func (s *tracked) retain(keep func(*slab.Head) bool) {
+	if j := s.journal; j != nil {
+		keep = j.watch(keep)
+		defer func() { j.bound(s.Len()) }()
+	}
 	s.Retain(func(h *slab.Head) bool {
 		kept := keep(h)
 		if !kept {
@@ -59,7 +65,8 @@ func (t *Table) stamp(s *tracked, h *slab.Head) {
 
 // Mark implements Share.
 func (t *Table) Mark() {
-	t.rows, t.waiting = tracked{Table: t.rows.Table, known: true}, tracked{Table: t.waiting.Table, known: true}
+	t.rows = tracked{Table: t.rows.Table, known: true, journal: t.rows.journal}
+	t.waiting = tracked{Table: t.waiting.Table, known: true}
 	t.sinceMark, t.savedSinceMark = 0, false
 }
 

@@ -107,6 +107,7 @@ type dense struct {
 	n      int
 	record []float32
 	steps  uint32
+	writes uint64
 	// saved is empty, or holds what Rule.denseTwinLength says.
 	saved *spool.Spool
 }
@@ -133,6 +134,7 @@ func (d *dense) Read(op *frame.Share, out []byte) error {
 }
 
 func (d *dense) Write(op *frame.Share, scale float32) {
+	d.writes++
 	values := compute.Words[float32](op.Values)
 	switch op.Kind {
 	case frame.Set:

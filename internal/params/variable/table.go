@@ -105,6 +105,9 @@ func (t *Table) Write(op *frame.Share, scale float32) {
 		t.stamp(&t.rows, head)
 		t.rule.update(record, pushed[:t.width], head.Steps, scale)
 	})
+	if t.rows.journal != nil {
+		t.noteWritten(op.IDs)
+	}
 	t.evict()
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"sync"
 
 	"google.golang.org/grpc/codes"
 
@@ -15,8 +16,9 @@ import (
 	"github.com/muster/muster/internal/pb"
 )
 
-// answered is the latest ordered request, kept so that a repeat gets the same reply.
-type answered struct {
+// lane runs requests one at a time. It keeps the latest, so that a repeat gets the same reply.
+type lane struct {
+	mu                 sync.Mutex
 	generation, serial uint64
 	reply              *pb.ControlReply
 }
@@ -35,7 +37,14 @@ func (s *Shard) Control(ctx context.Context, request *pb.ControlRequest) *pb.Con
 	case *pb.ControlRequest_Probe:
 		return failed(s.probe(ctx, request.GetProbe()))
 	case *pb.ControlRequest_Restore, *pb.ControlRequest_Configure, *pb.ControlRequest_Snapshot, *pb.ControlRequest_Save:
-		return s.inOrder(ctx, request)
+		return s.inOrder(ctx, &s.procedures, request)
+	case *pb.ControlRequest_Publish:
+		switch request.GetPublish().GetKind() {
+		case pb.Publish_BEGIN, pb.Publish_CHANGES:
+			return s.inOrder(ctx, &s.cuts, request)
+		case pb.Publish_COPY:
+			return s.inOrder(ctx, &s.copies, request)
+		}
 	}
 	return s.control(ctx, request)
 }
@@ -43,20 +52,21 @@ func (s *Shard) Control(ctx context.Context, request *pb.ControlRequest) *pb.Con
 func failed(err *fault.Error) *pb.ControlReply { return &pb.ControlReply{Failure: fault.Encode(err)} }
 
 // inOrder runs a request that has a serial number. A repeat gets the first reply again, and a late request is refused.
-func (s *Shard) inOrder(ctx context.Context, request *pb.ControlRequest) *pb.ControlReply {
-	s.ordered.Lock()
-	defer s.ordered.Unlock()
+func (s *Shard) inOrder(ctx context.Context, last *lane, request *pb.ControlRequest) *pb.ControlReply {
+	last.mu.Lock()
+	defer last.mu.Unlock()
 	if err := s.reading(request, func() {}); err != nil {
 		return failed(err)
 	}
-	if s.last.generation != request.Generation || s.last.serial < request.Serial {
+	if last.generation != request.Generation || last.serial < request.Serial {
 		// The work goes on if the connection breaks, since the caller's retry will get this reply.
-		s.last = answered{request.Generation, request.Serial, s.control(context.WithoutCancel(ctx), request)}
+		last.generation, last.serial = request.Generation, request.Serial
+		last.reply = s.control(context.WithoutCancel(ctx), request)
 	}
-	if request.Serial < s.last.serial {
+	if request.Serial < last.serial {
 		return failed(fault.New(codes.Aborted, "a later request has overtaken this one"))
 	}
-	return s.last.reply
+	return last.reply
 }
 
 func (s *Shard) control(ctx context.Context, request *pb.ControlRequest) *pb.ControlReply {
@@ -92,6 +102,8 @@ func (s *Shard) control(ctx context.Context, request *pb.ControlRequest) *pb.Con
 		reply.Page, err = s.scan(request, op.Scan)
 	case *pb.ControlRequest_WriteShard:
 		reply.Shard, err = s.writeShard(ctx, request, op.WriteShard)
+	case *pb.ControlRequest_Publish:
+		reply.Published, err = s.publish(ctx, request, cmp.Or(op.Publish, &pb.Publish{}))
 	}
 	// The era is read last, so that it covers everything that a snapshot copied.
 	reply.Era, reply.Failure = s.era.Load(), fault.Encode(err)

@@ -34,6 +34,8 @@ type partition struct {
 	held map[ledger.Stream]map[ledger.Name][]frame.Share
 
 	stored stored
+	// published is nil unless this copy has been cut for a version.
+	published *published
 }
 
 func newPartition() *partition {

@@ -31,9 +31,8 @@ type Shard struct {
 	// exporting holds a token for each file of a table's rows that is being written.
 	exporting chan struct{}
 
-	// ordered serialises the control requests that carry a serial number.
-	ordered sync.Mutex
-	last    answered
+	// Control requests that carry a serial number go down one of these lanes, so that none waits for work of another kind.
+	procedures, cuts, copies lane
 
 	// mu is held for reading throughout a pull or push. So once a generation
 	// is installed or a ticket revoked, nothing older is still being applied.

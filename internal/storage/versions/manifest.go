@@ -116,9 +116,9 @@ func (m *Manifest) Follows(before *Manifest) bool {
 // Files returns all those that the manifest lists.
 func (m *Manifest) Files() []File { return slices.Concat(m.Attached, m.Full, m.Changes) }
 
-// envelope is a manifest's file. The checksum is that of Manifest's text, as it stands there.
+// envelope is a manifest's file. The checksum is that of Manifest's text, as it stands there. That has the format's
+// version, so damage cannot pass for a later format.
 type envelope struct {
-	Version  int             `json:"version"`
 	CRC32C   uint32          `json:"crc32c"`
 	Manifest json.RawMessage `json:"manifest"`
 }
@@ -145,11 +145,14 @@ func List(ctx context.Context, store storage.Store) ([]int64, error) {
 
 // Commit creates a manifest. If its number is taken, it returns fs.ErrExist.
 func Commit(ctx context.Context, store storage.Store, m *Manifest) error {
-	text, err := json.Marshal(m)
+	text, err := json.Marshal(struct {
+		Version int `json:"version"`
+		*Manifest
+	}{formatVersion, m})
 	if err != nil {
 		return err
 	}
-	content, err := json.Marshal(envelope{formatVersion, crc32.Checksum(text, castagnoli), text})
+	content, err := json.Marshal(envelope{crc32.Checksum(text, castagnoli), text})
 	if err != nil {
 		return err
 	}
@@ -179,17 +182,17 @@ func read(ctx context.Context, store storage.Store, number int64) (*Manifest, er
 }
 
 func decode(content []byte, number int64) (*Manifest, error) {
-	// The version comes first, as another one may have other types.
+	var e envelope
+	if err := json.Unmarshal(content, &e); err != nil || crc32.Checksum(e.Manifest, castagnoli) != e.CRC32C {
+		return nil, damaged("its checksum does not match")
+	}
+	// The format comes first, as another one may have other types.
 	var head struct{ Version int }
-	if err := json.Unmarshal(content, &head); err != nil || head.Version < 1 {
+	if err := json.Unmarshal(e.Manifest, &head); err != nil {
 		return nil, damaged("it is not a manifest")
 	}
 	if head.Version != formatVersion {
 		return nil, fmt.Errorf("it has format version %d, and this build reads version %d", head.Version, formatVersion)
-	}
-	var e envelope
-	if err := json.Unmarshal(content, &e); err != nil || crc32.Checksum(e.Manifest, castagnoli) != e.CRC32C {
-		return nil, damaged("its checksum does not match")
 	}
 	m := &Manifest{}
 	if err := json.Unmarshal(e.Manifest, m); err != nil {

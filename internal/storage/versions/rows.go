@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
+	"regexp"
+	"strconv"
 
 	"github.com/muster/muster/internal/compute"
 	"github.com/muster/muster/internal/compute/kernel"
@@ -23,6 +25,22 @@ const (
 	maxBlockBytes = 1 << 30
 	bufferBytes   = 64 << 10
 )
+
+var rowsName = regexp.MustCompile(`^` + Folder + `/rows-(\d{8})-(\d{10})-`)
+
+// CutName names one of a generation's attempts at a version, or at a full copy.
+func CutName(generation, serial uint64) string { return fmt.Sprintf("%08d-%010d", generation, serial) }
+
+// CutOf returns the cut of a file of rows, or of its draft, given its name within the job's folder.
+func CutOf(name string) (generation, serial uint64, isRows bool) {
+	match := rowsName.FindStringSubmatch(name)
+	if match == nil {
+		return 0, 0, false
+	}
+	generation, _ = strconv.ParseUint(match[1], 10, 64)
+	serial, _ = strconv.ParseUint(match[2], 10, 64)
+	return generation, serial, true
+}
 
 // RowsName names the file that one server writes for a cut.
 func RowsName(cut string, server int) string { return fmt.Sprintf("rows-%s-%d", cut, server) }

@@ -100,8 +100,8 @@ var mutants = []mutant{
 		"if ON { return nil }; return write(ctx, f.store, recordName(placed, f.Generation), m)",
 	},
 	{
-		"late control requests are obeyed", "pserver/shard/control.go", "|| s.last.serial < request.Serial {",
-		"|| s.last.serial < request.Serial || ON {",
+		"late control requests are obeyed", "pserver/shard/control.go", "|| last.serial < request.Serial {",
+		"|| last.serial < request.Serial || ON {",
 	},
 	{"a rumour overrules a heartbeat", "coord/liveness/detector.go", "if beats <= silentIfDead {", "if beats <= silentIfDead && !ON {"},
 	{

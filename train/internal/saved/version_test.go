@@ -1,8 +1,8 @@
 package saved_test
 
 import (
-	"bytes"
 	"errors"
+	"fmt"
 	"maps"
 	"math"
 	"os"
@@ -105,9 +105,9 @@ func TestADamagedVersionIsPassedOver(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		// The manifest's format version and its last line end are left alone.
+		// A manifest's last line end is left alone.
 		forms := [][]byte{append(slices.Clone(sound), 0)}
-		for at := len(`{"version":1,`); at < len(sound)-1; at += 3 {
+		for at := 0; at < len(sound)-1; at += 3 {
 			flipped := slices.Clone(sound)
 			flipped[at] ^= 1
 			forms = append(forms, flipped, sound[:at])
@@ -142,11 +142,9 @@ func TestADamagedVersionIsPassedOver(t *testing.T) {
 func TestALaterFormatOfVersionsIsRefused(t *testing.T) {
 	dir, _ := threeVersions(t)
 	path := filepath.Join(dir, versions.Path(3))
-	content, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	if err := os.WriteFile(path, bytes.Replace(content, []byte(`{"version":1,`), []byte(`{"version":2,`), 1), 0o666); err != nil {
+	text := []byte(`{"version":2,"number":"three"}`)
+	content := fmt.Appendf(nil, `{"crc32c":%d,"manifest":%s}`, versions.Attach("", text).CRC32C, text)
+	if err := os.WriteFile(path, content, 0o666); err != nil {
 		t.Fatal(err)
 	}
 	if _, err := saved.Open(t.Context(), dir); err == nil || !strings.Contains(err.Error(), "format version 2") {

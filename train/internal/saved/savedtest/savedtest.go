@@ -2,7 +2,6 @@
 package savedtest
 
 import (
-	"fmt"
 	"io"
 	"sync/atomic"
 	"testing"
@@ -13,7 +12,7 @@ import (
 	"github.com/muster/muster/train/internal/saved"
 )
 
-var cuts atomic.Int64
+var cuts atomic.Uint64
 
 // Full publishes a version that begins a chain. The weights follow the order of the network's parameters.
 func Full(t testing.TB, dir string, number int64, d saved.Description, weights []saved.Weights) *saved.Version {
@@ -41,7 +40,7 @@ func Delta(t testing.TB, dir string, before *saved.Version, changes []saved.Chan
 	return commit(t, dir, &v)
 }
 
-func newCut() string { return fmt.Sprintf("%08d-%010d", 0, cuts.Add(1)) }
+func newCut() string { return versions.CutName(0, cuts.Add(1)) }
 
 // commit gives a version a hundred examples for each of its number.
 func commit(t testing.TB, dir string, v *saved.Version) *saved.Version {
