@@ -49,7 +49,11 @@ func (f *fitting) publish(ctx context.Context, report func(latest *job.Published
 }
 
 func (j Job) publishingPace() (every, keep time.Duration) {
-	return j.Config.Publish.Every, j.Config.Publish.Keep
+	inForce := j.Config.Publish
+	if j.Publish != nil {
+		inForce = j.Publish()
+	}
+	return inForce.Every, inForce.Keep
 }
 
 // publishedFiles returns the model's description, and the values that it keeps.

@@ -15,7 +15,9 @@ type Job struct {
 	// is asked often, from any goroutine, so it must be quick.
 	// NaN stands for the default, which is 0.001 for a PyTorch module with Adam.
 	LearningRate func() float64
-	Observer     Observer
+	// Publish, if set, gives the settings in force in place of Config's. It is asked as LearningRate is.
+	Publish  func() Publish
+	Observer Observer
 
 	// report puts a fit's progress in the status, as the job's or as a trial's.
 	report func(Progress, *job.Training)

@@ -74,8 +74,13 @@ func (w *weights) has(key uint64) bool {
 // over 256 MiB is kept under TMPDIR, as is a model from S3. Only the download is bounded by ctx.
 //
 // A PyTorch module's code runs in a Python interpreter, which starts when the first rows are scored.
-func Load(ctx context.Context, dir string) (*Predictor, error) {
-	file, err := saved.Open(ctx, dir)
+//
+// Of a job that follows a stream it opens the latest version that is sound.
+func Load(ctx context.Context, dir string) (*Predictor, error) { return LoadVersion(ctx, dir, 0) }
+
+// LoadVersion is [Load] for one of the versions that a job has published. For 0 it is Load.
+func LoadVersion(ctx context.Context, dir string, version int64) (*Predictor, error) {
+	file, err := saved.OpenNumbered(ctx, dir, version)
 	if err != nil {
 		return nil, badModel(err)
 	}
@@ -101,6 +106,17 @@ func newPredictor(dir string, file *saved.Model, pool *interpreters) (*Predictor
 		return nil, badModel(errors.Join(err, file.Close()))
 	}
 	return p, nil
+}
+
+// Version returns the number of the published version that was loaded, or 0 for a finished job's model or after Close.
+// If a later version was passed over as damaged, it also says why.
+func (p *Predictor) Version() (number int64, passedOver error) {
+	p.open.RLock()
+	defer p.open.RUnlock()
+	if p.file == nil || p.file.Published == nil {
+		return 0, nil
+	}
+	return p.file.Published.Number, p.file.PassedOver
 }
 
 // Close frees the weights, and ends a module's interpreter.

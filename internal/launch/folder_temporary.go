@@ -106,10 +106,11 @@ func isAbandoned(dir string) bool {
 	return err == nil && !status.Ended() && folderFree(dir) && !holdsResult(dir) && !holdsCheckpoint(dir)
 }
 
-// holdsResult reports whether a job's folder has a model, or any file of the program's own.
+// holdsResult reports whether a job's folder has a model or a version of one, or any file of the program's own.
 func holdsResult(dir string) bool {
 	return holds(dir, func(name string, _ fs.DirEntry) bool {
-		return !jobdir.Written(name) || strings.HasPrefix(name, "model/") || strings.HasPrefix(name, "trials/")
+		subfolder, _, _ := strings.Cut(name, "/")
+		return !jobdir.Written(name) || subfolder == "model" || subfolder == "trials" || subfolder == "versions"
 	})
 }
 

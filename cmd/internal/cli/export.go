@@ -24,6 +24,7 @@ func exportCommand() *cobra.Command {
 	output := cmd.Flags().String("output", "-",
 		"write to this `FILE`, whole or not at all: Parquet if it ends in .parquet, and otherwise CSV")
 	cmd.Flags().StringArray("set", nil, "say how to read FILE, as `data.KEY=VALUE`; may be repeated")
+	addVersionFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if *column == "" {
 			return setting.Invalid("--vectors: name the column whose vectors are wanted")
@@ -51,7 +52,7 @@ func readVectors(ctx context.Context, cmd *cobra.Command, dir string, files []st
 	if err != nil {
 		return nil, err
 	}
-	model, err := train.Load(ctx, dir)
+	model, err := loadModel(ctx, cmd, dir)
 	if err != nil {
 		return nil, err
 	}

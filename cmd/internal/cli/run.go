@@ -145,7 +145,7 @@ func (l launcher) program(start *jobfile.Start, folder string, out *console.Cons
 		live, stop := start.Follow(ctx, folder, c.Logger())
 		defer stop()
 		defer out.EndProgress()
-		j := train.Job{Config: settings.Trainer, Out: folder, LearningRate: live.LearningRate, Observer: narrate(out)}
+		j := train.Job{Config: settings.Trainer, Out: folder, LearningRate: live.LearningRate, Publish: live.Publish, Observer: narrate(out)}
 		switch hasTrials := len(settings.Sweep.Try) > 0; {
 		case hasTrials && (l.sweeps || l.role == pb.RoleCoordinator):
 			return narratedSweep(j, settings, out).Run(ctx, c)

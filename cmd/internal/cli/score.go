@@ -1,6 +1,9 @@
 package cli
 
 import (
+	"context"
+	"fmt"
+
 	"github.com/spf13/cobra"
 
 	"github.com/muster/muster/cmd/internal/console"
@@ -13,6 +16,7 @@ import (
 func scoringCommand(cmd *cobra.Command, score func(*train.Predictor, train.Input) error) *cobra.Command {
 	cmd.Args = modelAndFiles
 	cmd.Flags().StringArray("set", nil, "say how to read FILE, as `data.KEY=VALUE`; may be repeated")
+	addVersionFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if err := checkExcludePlace(cmd, args); err != nil {
 			return err
@@ -21,7 +25,7 @@ func scoringCommand(cmd *cobra.Command, score func(*train.Predictor, train.Input
 		if err != nil {
 			return err
 		}
-		model, err := train.Load(cmd.Context(), args[0])
+		model, err := loadModel(cmd.Context(), cmd, args[0])
 		if err != nil {
 			return err
 		}
@@ -33,9 +37,39 @@ func scoringCommand(cmd *cobra.Command, score func(*train.Predictor, train.Input
 		// A copy that cannot be removed only takes room under TMPDIR.
 		defer func() { _ = release() }()
 		note := func(line string) { console.New(cmd.ErrOrStderr()).Line("%s", line) }
-		return score(model, train.Input{Paths: paths, Options: options, Note: note})
+		if err := score(model, train.Input{Paths: paths, Options: options, Note: note}); err != nil {
+			return err
+		}
+		// This comes last, so that a refusal stays one line.
+		if number, _ := model.Version(); number > 0 {
+			note(fmt.Sprintf("the model is version %d", number))
+		}
+		return nil
 	}
 	return cmd
+}
+
+func addVersionFlag(cmd *cobra.Command) {
+	cmd.Flags().Int64("version", 0, "of a job that follows a stream, use version `N` in place of the latest")
+}
+
+// loadModel opens the model in dir, or the version of it that the command names.
+func loadModel(ctx context.Context, cmd *cobra.Command, dir string) (*train.Predictor, error) {
+	version, err := cmd.Flags().GetInt64("version")
+	if err != nil {
+		return nil, err
+	}
+	if version < 1 && cmd.Flags().Changed("version") {
+		return nil, setting.Invalid("--version: versions count from 1, so there is no version %d", version)
+	}
+	model, err := train.LoadVersion(ctx, dir, version)
+	if err != nil {
+		return nil, err
+	}
+	if number, passedOver := model.Version(); passedOver != nil {
+		console.New(cmd.ErrOrStderr()).Line("warning: version %d is the latest that can be opened: %v", number, passedOver)
+	}
+	return model, nil
 }
 
 // scoringOptions returns what the flags of a command that uses a saved model say about its files.

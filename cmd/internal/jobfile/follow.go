@@ -15,6 +15,7 @@ import (
 
 	"github.com/muster/muster/internal/storage/jobdir"
 	"github.com/muster/muster/job"
+	"github.com/muster/muster/train"
 )
 
 const (
@@ -30,6 +31,8 @@ type Live struct {
 	folder string
 	log    *zap.Logger
 	rate   atomic.Uint64
+	// publish is the section of that name, all of whose keys are live.
+	publish atomic.Pointer[train.Publish]
 	// These are the calls to the job, which tests replace.
 	owned  func() error
 	apply  func(job.Config) error
@@ -75,11 +78,15 @@ func (s *Start) Follow(ctx context.Context, folder string, log *zap.Logger) (liv
 func (s *Start) live(folder string, log *zap.Logger) *Live {
 	l := &Live{start: *s, folder: folder, log: log, owned: func() error { return nil }}
 	l.rate.Store(math.Float64bits(s.Settings.statedRate()))
+	l.publish.Store(new(s.Settings.Trainer.Publish))
 	return l
 }
 
 // LearningRate returns the rate in force, or NaN if the job states none. It is safe for concurrent use.
 func (l *Live) LearningRate() float64 { return math.Float64frombits(l.rate.Load()) }
+
+// Publish returns the settings of publishing that are in force. It is safe for concurrent use.
+func (l *Live) Publish() train.Publish { return *l.publish.Load() }
 
 func (l *Live) begin() {
 	// The status may show what an earlier coordinator found.
@@ -190,6 +197,7 @@ func (l *Live) adopt(next Settings) error {
 			zap.Float64("learning_rate", next.Trainer.Train.LearningRate))
 	}
 	l.rate.Store(math.Float64bits(next.statedRate()))
+	l.publish.Store(new(next.Trainer.Publish))
 	l.start.Settings, l.start.text = next, l.seen.text
 	return nil
 }

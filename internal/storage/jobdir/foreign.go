@@ -33,7 +33,7 @@ const (
 
 var (
 	// subfolders are those that a job writes into.
-	subfolders = []string{"records", "checkpoints", "logs", "history", "tensorboard", "model", "trials"}
+	subfolders = []string{"records", "checkpoints", "logs", "history", "tensorboard", "model", "trials", "versions"}
 	// harmless names have a random part, so no run writes over another's.
 	harmless = regexp.MustCompile(draftPattern + `|^` + storage.Probe)
 	// A start that fails leaves these beside its status, before the folder has a job.

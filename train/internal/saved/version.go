@@ -90,10 +90,18 @@ func OpenNumbered(ctx context.Context, dir string, number int64) (*Model, error)
 	case err != nil:
 		return nil, unlessEnded(ctx, storage.BlameMachine(err))
 	case len(numbers) == 0:
-		return nil, fmt.Errorf("%s has no versions: only a job that follows a stream publishes them", dir)
+		return openFinished(ctx, dir, number)
 	}
 	return nil, fmt.Errorf("%s has no version %d: it has those from %d to %d, and publish.keep says how long they stay",
 		dir, number, numbers[0], numbers[len(numbers)-1])
+}
+
+// openFinished opens a finished job's model as version 1, which is what muster serve calls it.
+func openFinished(ctx context.Context, dir string, number int64) (*Model, error) {
+	if number != 1 {
+		return nil, fmt.Errorf("%s has no version %d: only a job that follows a stream publishes versions", dir, number)
+	}
+	return Open(ctx, dir)
 }
 
 // openLatest opens the latest version that is sound.
