@@ -19,9 +19,11 @@ func main() {
 	if encoded := os.Getenv(crowdVariable); encoded != "" {
 		os.Exit(runCoordinator(encoded))
 	}
-	commands := map[string]func(flags *flag.FlagSet, args []string) error{"crowd": crowd, "closures": measureClosures, "file": file}
+	commands := map[string]func(flags *flag.FlagSet, args []string) error{
+		"crowd": crowd, "closures": measureClosures, "file": file, "follow": measureFollow,
+	}
 	if len(os.Args) < 2 || commands[os.Args[1]] == nil {
-		fmt.Fprintln(os.Stderr, "usage: scale crowd|closures|file [flags]")
+		fmt.Fprintln(os.Stderr, "usage: scale crowd|closures|file|follow [flags]")
 		os.Exit(2)
 	}
 	if err := commands[os.Args[1]](flag.NewFlagSet(os.Args[1], flag.ExitOnError), os.Args[2:]); err != nil {
