@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/muster/muster/internal/launch/setting"
 	"github.com/muster/muster/internal/storage"
@@ -75,6 +76,7 @@ type Model struct {
 	Options      map[string]string
 	AdmitAfter   int
 	EvictAfter   int
+	ExpireAfter  time.Duration
 	MemoryBudget int64
 	ShardAbove   int64
 	KeepValues   []string
@@ -94,6 +96,9 @@ func (m *Model) settings() setting.Table {
 			Help: "A key gets a row once it has been seen this often. 0 admits every key."},
 		{Key: "model.evict_after", To: &m.EvictAfter, Min: 0, Max: math.MaxInt32,
 			Help: "A row is dropped when this many pushes have passed it by. 0 keeps every row."},
+		{Key: "model.expire_after", To: &m.ExpireAfter, Unset: "never", Min: time.Second, Max: 100 * 365 * 24 * time.Hour,
+			Help: "In a job with --follow, a row is dropped when no event has had its key for this long, such as 30d. " +
+				"The time is that of the column data.time, or else that of the events' arrival."},
 		{Key: "model.memory_budget", To: &m.MemoryBudget, Min: 0, Max: int64(1 << 60),
 			Help: "The bytes that the tables may take on all servers together. The stalest rows make room. 0 sets no limit."},
 		{Key: "model.shard_above", To: &m.ShardAbove, Unset: "256 MiB", Min: 0, Max: int64(1 << 60),

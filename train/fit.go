@@ -189,6 +189,9 @@ func (f *fitting) fixed() map[string]string {
 		"train.batch_size": jsonOf(f.batchSize), "train.mode": t.Mode, "train.round": jsonOf(t.Round),
 		"count of held-out rows": jsonOf(f.data.train.sums.Held),
 	}
+	if f.data.Stream != nil {
+		fixed["model.expire_after"] = m.ExpireAfter.String()
+	}
 	if module := f.spec.Module; module != nil {
 		fixed["module's source"], fixed["model.options"] = "of the SHA-256 "+module.Source.SHA256[:12], jsonOf(module.Options)
 	}
@@ -254,7 +257,7 @@ func (f *fitting) begin(ctx context.Context) (err error) {
 		return err
 	}
 	origin := f.data.Origin
-	if f.weights, err = declare(ctx, f.c, f.parameters, f.Config.Model, f.stopsEarly, f.rule); err != nil {
+	if f.weights, err = f.declare(ctx); err != nil {
 		return err
 	}
 	if f.counter, err = f.c.Counter(ctx, "train/examples"); err != nil {

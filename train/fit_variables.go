@@ -21,12 +21,10 @@ type variable struct {
 // variables follow the order of a network's parameters.
 type variables []variable
 
-// declare creates the variables, or finds them after a restart. With savesBest, the best epoch's weights are saved with
+// declare creates the variables, or finds them after a restart. With early stopping, the best epoch's weights are saved with
 // their optimizer's state, for a later job that goes on from them.
-func declare(
-	ctx context.Context, c *coordinator.Coordinator, parameters []*nn.Parameter, m Model, savesBest bool,
-	rule func(parameter int) (_ ps.Optimizer, start ps.Option),
-) (variables, error) {
+func (f *fitting) declare(ctx context.Context) (variables, error) {
+	c, parameters, m := f.c, f.parameters, f.Config.Model
 	// Tables have the same keys, so each gets a part of the budget by the rough size of its row.
 	rowBytes := func(p *nn.Parameter) float64 { return float64(8*p.Size() + 40) }
 	var allRowBytes float64
@@ -37,9 +35,9 @@ func declare(
 	}
 	all := make(variables, len(parameters))
 	for i, p := range parameters {
-		optimizer, start := rule(i)
-		options := []ps.Option{start}
-		if savesBest {
+		optimizer, start := f.rule(i)
+		options := append(f.agingOptions(i), start)
+		if f.stopsEarly {
 			options = append(options, ps.SaveState())
 		}
 		if !p.Table {
@@ -70,7 +68,7 @@ func (f *fitting) rule(parameter int) (ps.Optimizer, ps.Option) {
 	if p.Start != 0 {
 		start = ps.Uniform(p.Start)
 	}
-	return optimizerOf(f.Config.Train, p, f.state.Rate, f.batchRows, f.data.Origin.startsSumsLarge()), start
+	return optimizerOf(f.Config.Train, p, f.state.Rate*f.rateShare(p), f.batchRows, f.data.Origin.startsSumsLarge()), start
 }
 
 // refusedSetting blames the job's settings for a variable that the servers cannot hold.

@@ -38,6 +38,8 @@ type following struct {
 	badCounter ps.Counter
 	badRows    badRowWindow
 	status     *streamStatus
+	// untimed counts the latest rows that have had no time.
+	untimed int64
 }
 
 // follow trains on a stream as it grows, and publishes the model as it changes. It returns only when the job is stopped or fails.
@@ -135,7 +137,7 @@ func (f *following) passBadRows(ctx context.Context, cause error) error {
 // read stores what arrives as pieces of the feed.
 func (f *following) read(ctx context.Context) error {
 	for {
-		arrival, err := f.source.Next(ctx, f.data.groupedEncoding())
+		arrival, err := f.source.Next(ctx, f.streamEncoding())
 		if err != nil {
 			return explain(err)
 		}
@@ -145,14 +147,11 @@ func (f *following) read(ctx context.Context) error {
 	}
 }
 
-// cut returns how many batches a range is trained in.
-func (f *following) cut(r follow.Range) int { return int(max(r.Rows-1, 0))/f.batchSize + 1 }
-
 // piecesOf returns a piece for each range, or in sync mode for each batch.
 func (f *following) piecesOf(ranges []follow.Range) (pieces []streamPiece) {
 	round := f.data.Stream.Round
 	for _, r := range ranges {
-		batches := f.cut(r)
+		batches := streamBatches(f.Config.Train, r.Rows)
 		if round == 0 {
 			pieces = append(pieces, streamPiece{Range: r, End: batches, Batches: batches})
 			continue
@@ -187,6 +186,7 @@ func (f *following) train(ctx context.Context, scales sample) error {
 	}, func(_ int, _ streamPiece, r streamResult) {
 		f.noteBuild(r.Build)
 		f.status.add(r)
+		f.warnOfNoTimes(r)
 		if err := f.badRows.add(r); err != nil {
 			fail(err)
 		}
@@ -204,8 +204,8 @@ func (f *following) commonArgs() (a streamArgs, err error) {
 	}
 	a.Data.Source = f.data.train.partRef
 	a.Examples, a.BadRows = f.counter, f.badCounter
-	a.RecentRows = f.Config.Follow.RecentRows
-	a.Stream, err = broadcastStream(f.c, streamInfo{f.data.groupedEncoding(), f.Config.Data.DataOptions, f.Config.topic()})
+	a.RecentRows, a.Expires = f.Config.Follow.RecentRows, f.Config.Model.ExpireAfter > 0
+	a.Stream, err = broadcastStream(f.c, streamInfo{f.streamEncoding(), f.Config.Data.DataOptions, f.Config.topic()})
 	return a, err
 }
 

@@ -13,7 +13,7 @@ import (
 
 func isForStreams(key string) bool {
 	section, _, _ := strings.Cut(key, ".")
-	return key == "data.follow" || slices.Contains([]string{"follow", "kafka", "publish"}, section)
+	return key == "data.follow" || key == "model.expire_after" || slices.Contains([]string{"follow", "kafka", "publish"}, section)
 }
 
 // stating returns a job's settings in which a key has some other value than its default.

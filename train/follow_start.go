@@ -23,7 +23,7 @@ const (
 	// streamDataVersion is the version of a dataState that has a Stream. Earlier builds refuse it.
 	streamDataVersion = 3
 	// streamRows is how many rows a stream's network is tuned for, however few its sample had.
-	streamRows = 1_000_000
+	streamRows = 75_000
 	// samplePoll is how often a job that waits for a larger sample looks at it.
 	samplePoll = 250 * time.Millisecond
 	// firstLook is how long a warm start looks for rows to compare with the earlier model's, before it begins without.

@@ -30,6 +30,8 @@ type streamArgs struct {
 	BadRows ps.Counter
 	// RecentRows is the most rows whose scores are wanted.
 	RecentRows int
+	// Expires says that pushes must carry the time of their events.
+	Expires bool
 }
 
 type streamResult struct {
@@ -39,6 +41,8 @@ type streamResult struct {
 	FirstBad        []dataset.RowError
 	// Scored has the last rows, with the scores that they had before they were trained on.
 	Scored metric.Scored
+	// Timed says that some push carried a time.
+	Timed bool
 }
 
 var trainStream = closure.Register("train/stream", func(ctx context.Context, a streamArgs) (streamResult, error) {
@@ -70,6 +74,9 @@ func (s *stepper) trainInOrder(ctx context.Context, a streamArgs, rows follow.Ro
 		if b == 0 {
 			s.ops = append(s.ops, a.BadRows.AddOp(rows.Bad))
 			total.Bad, total.FirstBad, total.Lost = rows.Bad, rows.FirstBad, rows.Lost
+		}
+		if a.Expires && len(s.drawn) > 0 && s.datePush(a.Piece.Range.Arrived) {
+			total.Timed = true
 		}
 		total.add(r)
 		total.Good += int64(len(s.order))

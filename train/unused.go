@@ -104,6 +104,9 @@ var conditionalKeys = []struct {
 		return when(known && !d.Layered, fmt.Sprintf("the model type %s has no hidden layers", d.Name))
 	}},
 	{"model.options", func(c Config) bool { return len(c.Model.Options) > 0 }, whyNoModule},
+	{"model.expire_after", func(c Config) bool { return c.Model.ExpireAfter != 0 }, func(s situation) string {
+		return when(!s.Data.Follow, "it is for a job with --follow")
+	}},
 	{"train.device", func(c Config) bool { return c.Train.device() != Defaults().Train.Device }, whyNoModule},
 	{"train.schedule", func(c Config) bool { return c.Train.Schedule != "" }, func(s situation) string {
 		judged := s.Train.Epochs == 0 || len(s.Data.Validation) > 0 || s.inSweep

@@ -32,7 +32,7 @@ func (s *Scanner) adapt(ctx context.Context, paths []string, opts Options, enc *
 		if err != nil {
 			return nil, err
 		}
-		if enc, err = gain.Finish(s.judging(r)); err != nil {
+		if enc, err = gain.Finish(r.learner); err != nil {
 			return nil, err
 		}
 	}

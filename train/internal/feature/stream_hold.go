@@ -1,6 +1,7 @@
 package feature
 
 import (
+	"regexp"
 	"slices"
 
 	"github.com/muster/muster/train/internal/source"
@@ -9,58 +10,86 @@ import (
 // noteHeld marks a column that [Encoding.ForStream] has held.
 const noteHeld = "held at its last value, as it rises with the stream"
 
-// ForStream returns an earlier model's encoding for a stream, given a survey of its first rows and data.time.
+// otherDate matches the folded names of dates that describe a user or an item, and not the event.
+var otherDate = regexp.MustCompile(`birth|born|dob|signup|regist|join|since|release|launch|publish|expir|due|first|last|prev|account`)
+
+// ForStream returns an earlier model's encoding for a stream, given a survey of its first rows, which may be empty, and data.time.
 // It also returns the survey's refusal of the columns that are still read.
 //
 // The network has inputs for the buckets and the slope of a column that only rises, and later rows would run off them.
 // So such a column is held at the last number that the model has seen, and the model goes on from the scores that it had then.
-func (e *Encoding) ForStream(survey *Survey, time string) (enc *Encoding, refusal error) {
-	enc = new(*e)
+func (e *Encoding) ForStream(survey *Survey, time string) (_ *Encoding, refusal error) {
+	enc, rest := *e, Survey{Rows: survey.Rows, Mismatches: slices.Clone(survey.Mismatches)}
 	enc.Columns, enc.Fields = slices.Clone(e.Columns), slices.Clone(e.Fields)
 	named, err := findColumn(e.names(), time)
-	rest := *survey
 	for column, use := range e.columnUses() {
-		if isTime := time != "" && err == nil && column == named; !isTime && !e.rises(column, use, survey) {
+		isTime := time != "" && err == nil && column == named
+		var seen columnCounts
+		if column < len(survey.Columns) {
+			seen = survey.Columns[column]
+		}
+		if !isTime && !e.rises(column, use, seen) {
 			continue
 		}
-		if enc.hold(column, use) {
-			name := e.Columns[column].Name
-			rest.Mismatches = slices.DeleteFunc(slices.Clone(rest.Mismatches), func(m mismatch) bool { return m.Column == name })
-		}
+		enc.hold(column, use, isTime || e.holdsClock(column, use))
+		isMoot := func(m mismatch) bool { return m.Column == e.Columns[column].Name && (m.Scale || enc.Columns[column].Baseline == nil) }
+		rest.Mismatches = slices.DeleteFunc(rest.Mismatches, isMoot)
 	}
 	if slices.ContainsFunc(enc.Fields, func(f Field) bool { return f.Held != nil }) {
 		enc.leaveVersion1(e)
 		enc.Version = heldVersion
 	}
 	enc.leaveRoom()
-	return enc, rest.Refusal()
+	return &enc, rest.Refusal()
+}
+
+// holdsClock reports whether a column has times that may be those of the events.
+func (e *Encoding) holdsClock(column int, use columnUse) bool {
+	c, f := e.Columns[column], use.number
+	name := source.FoldName(c.Name)
+	switch {
+	case namesID(name) || c.Entity != "" || otherDate.MatchString(name) && !c.Ascending:
+		return false
+	case f == nil:
+		// Times that many rows share were taken for ids.
+		return use.category != nil && use.category.Numbers && c.Note == "ids" && clockName.MatchString(name)
+	case f.Kind == Time || f.holdsTimes():
+		return true
+	case c.Baseline == nil || c.Baseline.Quantiles == nil:
+		return false
+	}
+	return isRecent(epochSeconds(c.Baseline.Quantiles[q1])) && isRecent(epochSeconds(c.Baseline.Quantiles[q99]))
 }
 
 // rises reports whether a column is a clock or a counter, by what the earlier data and the stream's first rows show of it.
-func (e *Encoding) rises(column int, use columnUse, survey *Survey) bool {
-	c, f := e.Columns[column], use.number
+// That data may have been shuffled, or sorted by an amount that is neither.
+func (e *Encoding) rises(column int, use columnUse, seen columnCounts) bool {
+	c := e.Columns[column]
 	name := source.FoldName(c.Name)
-	if f == nil {
-		// Times that many rows share were taken for ids.
-		return use.category != nil && use.category.Numbers && c.Note == "ids" && clockName.MatchString(name)
+	outrun := 2*seen.OutOfRange > seen.Numbers
+	if !e.holdsClock(column, use) {
+		counts := outrun || namesID(name) || eventName.MatchString(name) || clockName.MatchString(name)
+		return use.number != nil && c.Ascending && counts
 	}
-	times := f.Kind == Time || f.holdsTimes()
-	if c.Baseline == nil || c.Baseline.Quantiles == nil {
-		return times
+	if c.Ascending || clockName.MatchString(name) || c.Baseline == nil || c.Baseline.Quantiles == nil {
+		return true
 	}
+	if seen.Numbers > 0 {
+		return outrun
+	}
+	// With no row to go by, times are those of the events if they are recent, and not spread over a lifetime.
+	const longest = 10 * 365 * secondsPerDay
 	q := c.Baseline.Quantiles
-	times = times || !namesID(name) && isRecent(epochSeconds(q[q1])) && isRecent(epochSeconds(q[q99]))
-	outrun := column < len(survey.Columns) && 2*survey.Columns[column].OutOfRange > survey.Columns[column].Numbers
-	return times && (outrun || c.Ascending || clockName.MatchString(name)) || outrun && c.Ascending
+	return isRecent(epochSeconds(q[q1])) && epochSeconds(q[q99])-epochSeconds(q[q1]) < longest
 }
 
-// hold holds the fields of a column that would run off, and reports whether that leaves none that is checked.
+// hold holds the fields of a column that would run off, and leaves those out of the checks on scored data.
 // Ids that rise keep their keys, and dates their weekday and hour.
-func (e *Encoding) hold(column int, use columnUse) (unchecked bool) {
+func (e *Encoding) hold(column int, use columnUse, isClock bool) {
 	c := &e.Columns[column]
-	keepsKeys := use.category != nil && (use.category.Kind != Categorical || use.number != nil && !use.number.holdsTimes())
+	keepsKeys := use.category != nil && (use.category.Kind != Categorical || !isClock)
 	if use.number == nil && use.category == nil {
-		return false
+		return
 	}
 	for i := range e.Fields {
 		f := &e.Fields[i]
@@ -83,5 +112,4 @@ func (e *Encoding) hold(column int, use columnUse) (unchecked bool) {
 		c.Baseline = new(*c.Baseline)
 		c.Baseline.Quantiles, c.Baseline.Sizes = nil, nil
 	}
-	return !keepsKeys
 }
