@@ -22,6 +22,8 @@ require (
 	github.com/prometheus/procfs v0.22.0
 	github.com/spf13/cobra v1.10.2
 	github.com/spf13/pflag v1.1.0
+	github.com/twmb/franz-go v1.22.3
+	github.com/twmb/franz-go/pkg/kmsg v1.15.1
 	github.com/ulikunitz/xz v0.5.17
 	github.com/x448/float16 v0.8.4
 	go.uber.org/goleak v1.3.0
@@ -36,8 +38,6 @@ require (
 	google.golang.org/protobuf v1.36.12
 	pgregory.net/rapid v1.3.0
 )
-
-require github.com/twmb/franz-go v1.22.3 // indirect
 
 require (
 	github.com/andybalholm/brotli v1.3.0

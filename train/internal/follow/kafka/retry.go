@@ -1,0 +1,90 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/cenkalti/backoff/v4"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"google.golang.org/grpc/codes"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/launch/setting"
+)
+
+const (
+	// reasonLost is stored in status.json, so it never changes.
+	reasonLost = "records_lost"
+	// patience is how long a failure must last to count as one. A change of leader, or one dead broker among several, takes less.
+	patience = 2 * time.Second
+)
+
+// outlast runs try until it succeeds, and tells failing why it does not, once that has lasted a while.
+//
+// It gives up on a [fault.Error], and on what shows the settings to be wrong: a refusal of a process that has never been let in, and for a
+// new job also a missing topic or another protocol. Once a job has begun, those two are as likely to be a cluster that is starting.
+func (t *topic) outlast(ctx context.Context, newJob bool, failing func(why string), try func() error) error {
+	pauses := backoff.NewExponentialBackOff(
+		backoff.WithInitialInterval(50*time.Millisecond), backoff.WithMaxInterval(time.Second), backoff.WithMaxElapsedTime(0))
+	var since time.Time
+	return backoff.Retry(func() error {
+		err := try()
+		switch {
+		case err == nil:
+			return nil
+		case ctx.Err() != nil:
+			return backoff.Permanent(ctx.Err())
+		case is[*fault.Error](err), errors.Is(err, kgo.ErrClientClosed):
+			return backoff.Permanent(err)
+		case errors.Is(err, kgo.ErrMaxDecompress):
+			return backoff.Permanent(t.unreadable("a batch of records is larger than the limit of %d MiB", batchBytes>>20))
+		case since.IsZero():
+			since = time.Now()
+		}
+		if time.Since(since) < patience {
+			return err
+		}
+		why := explain(t.name, err)
+		switch stranger := !t.reached.Load(); {
+		case stranger && refusal(err) != "":
+			return backoff.Permanent(setting.Invalid("%s", why))
+		case stranger && newJob && hungUp(err):
+			return backoff.Permanent(setting.Invalid("%s; check that kafka.tls, kafka.cert_file and kafka.sasl fit the broker's listener", why))
+		case stranger && newJob && errors.Is(err, kerr.UnknownTopicOrPartition):
+			return backoff.Permanent(fault.Because(fault.BadData, codes.NotFound, "%s", why))
+		}
+		failing(why)
+		return err
+	}, backoff.WithContext(pauses, ctx))
+}
+
+func (t *topic) unreadable(format string, args ...any) error {
+	return fault.Because(fault.BadData, codes.FailedPrecondition, "the topic %s cannot be read: %s", t.name, fmt.Sprintf(format, args...))
+}
+
+// lost ends a job that can no longer count every event.
+func lost(what string) error {
+	return fault.Because(reasonLost, codes.OutOfRange,
+		"%s. To go on without those records, resume with --set kafka.lost_records=skip", what)
+}
+
+func (t *topic) overtaken(partition int32, needed, start int64) string {
+	return fmt.Sprintf("retention has overtaken the job, or records were deleted: it needs offset %d of partition %d of %s, "+
+		"which now starts at %d", needed, partition, t.name, start)
+}
+
+func (t *topic) truncated(partition int32, known, end int64) string {
+	return fmt.Sprintf("partition %d of %s was truncated: it had records up to offset %d, and now ends at %d", partition, t.name, known, end)
+}
+
+func (t *topic) rewritten(partition int32, offset int64) string {
+	return fmt.Sprintf("partition %d of %s was truncated and written again: it has other records before offset %d than it had",
+		partition, t.name, offset)
+}
+
+func (t *topic) remade() string {
+	return fmt.Sprintf("the topic %s was deleted and made again, or the brokers are those of another cluster", t.name)
+}
