@@ -172,8 +172,9 @@ func is[E error](err error) bool {
 // hungUp reports whether a broker closed a connection, or answered it with nonsense, as it does if it expects another protocol.
 func hungUp(err error) bool {
 	network, _ := errors.AsType[*net.OpError](err)
-	wasReset := network != nil && network.Op != "dial" && !network.Timeout()
-	return wasReset || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || is[tls.RecordHeaderError](err)
+	timeout, _ := errors.AsType[net.Error](err)
+	unreachable := network != nil && network.Op == "dial" || timeout != nil && timeout.Timeout()
+	return !unreachable && !is[*kerr.Error](err)
 }
 
 // explain says for a person why a topic cannot be read.

@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,13 +24,11 @@ const (
 )
 
 // outlast runs try until it succeeds, and tells failing why it does not, once that has lasted a while.
-//
-// It gives up on a [fault.Error], and on what shows the settings to be wrong: a refusal of a process that has never been let in, and for a
-// new job also a missing topic or another protocol. Once a job has begun, those two are as likely to be a cluster that is starting.
+// It gives up on a [fault.Error] at once, and on wrong settings once they have seemed wrong for as long.
 func (t *topic) outlast(ctx context.Context, newJob bool, failing func(why string), try func() error) error {
 	pauses := backoff.NewExponentialBackOff(
 		backoff.WithInitialInterval(50*time.Millisecond), backoff.WithMaxInterval(time.Second), backoff.WithMaxElapsedTime(0))
-	var since time.Time
+	var failingSince, wrongSince time.Time
 	return backoff.Retry(func() error {
 		err := try()
 		switch {
@@ -41,24 +40,36 @@ func (t *topic) outlast(ctx context.Context, newJob bool, failing func(why strin
 			return backoff.Permanent(err)
 		case errors.Is(err, kgo.ErrMaxDecompress):
 			return backoff.Permanent(t.unreadable("a batch of records is larger than the limit of %d MiB", batchBytes>>20))
-		case since.IsZero():
-			since = time.Now()
 		}
-		if time.Since(since) < patience {
+		now, wrong := time.Now(), t.wrongSettings(err, newJob)
+		failingSince, wrongSince = cmp.Or(failingSince, now), cmp.Or(wrongSince, now)
+		switch {
+		case wrong != nil && now.Sub(wrongSince) >= patience:
+			return backoff.Permanent(wrong)
+		case wrong != nil:
 			return err
+		case now.Sub(failingSince) >= patience:
+			failing(explain(t.name, err))
 		}
-		why := explain(t.name, err)
-		switch stranger := !t.reached.Load(); {
-		case stranger && refusal(err) != "":
-			return backoff.Permanent(setting.Invalid("%s", why))
-		case stranger && newJob && hungUp(err):
-			return backoff.Permanent(setting.Invalid("%s; check that kafka.tls, kafka.cert_file and kafka.sasl fit the broker's listener", why))
-		case stranger && newJob && errors.Is(err, kerr.UnknownTopicOrPartition):
-			return backoff.Permanent(fault.Because(fault.BadData, codes.NotFound, "%s", why))
-		}
-		failing(why)
+		wrongSince = time.Time{}
 		return err
 	}, backoff.WithContext(pauses, ctx))
+}
+
+// wrongSettings returns the error to end a job with, if a failure points to its settings and not to an outage. That is so for a refusal of
+// a process that has never been let in. For a job that has begun, a missing topic or a closed connection may be a cluster that is starting.
+func (t *topic) wrongSettings(err error, newJob bool) error {
+	switch why := explain(t.name, err); {
+	case t.reached.Load():
+		return nil
+	case refusal(err) != "":
+		return setting.Invalid("%s", why)
+	case newJob && hungUp(err):
+		return setting.Invalid("%s; check that kafka.tls, kafka.cert_file and kafka.sasl fit the broker's listener", why)
+	case newJob && errors.Is(err, kerr.UnknownTopicOrPartition):
+		return fault.Because(fault.BadData, codes.NotFound, "%s", why)
+	}
+	return nil
 }
 
 func (t *topic) unreadable(format string, args ...any) error {

@@ -134,8 +134,8 @@ func TestCompactionLeavesTheOtherRowsInTheirPlaces(t *testing.T) {
 	topic.Configure(map[string]string{"cleanup.policy": "compact", "min.cleanable.dirty.ratio": "0", "segment.ms": "60000"})
 	end := 130
 	f.await("compaction", func() bool {
-		// A much later timestamp closes the segment, which can then be compacted.
-		topic.Produce(timed(events(0, end, end+1), old.Add(time.Duration(end)*2*time.Minute), 0)...)
+		// A later timestamp closes the segment, which can then be compacted.
+		topic.Produce(events(0, end, end+1)...)
 		end++
 		return f.read(stored[0]).Good.Len() < 100
 	})
