@@ -42,7 +42,7 @@ func cellsOf(t *testing.T, path string) [][]string {
 	return must(csv.NewReader(strings.NewReader(testkit.ReadText(path))).ReadAll())(t)
 }
 
-func writeCells(t *testing.T, rows [][]string) string {
+func writeCells(t testing.TB, rows [][]string) string {
 	var text strings.Builder
 	testkit.NoError(t, csv.NewWriter(&text).WriteAll(rows))
 	return write(t, "rows.csv", text.String())

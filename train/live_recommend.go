@@ -117,7 +117,7 @@ func (k *ranking) queries(r *request, exclude []string) (queries []catalog.Query
 func (k *ranking) userOf(r *request, row int) string {
 	column := &source.Column{Ints: []int64{int64(row + 1)}}
 	if k.user.Field >= 0 {
-		column = &r.columns[r.encoder.Place(k.enc.Fields[k.user.Field].Column)]
+		column = r.encoder.Column(r.columns, k.enc.Fields[k.user.Field].Column)
 	}
 	// The encoder has found the cell valid.
 	text, _ := column.AppendCell(nil, min(row, column.Len()-1), source.Point)

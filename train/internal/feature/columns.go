@@ -123,16 +123,14 @@ func checkEnds(column *source.Column) error {
 	return nil
 }
 
-func (c *ColumnEncoder) encodeTable(columns []source.Column) error {
+func (c *ColumnEncoder) encodeTable(columns []source.Column) (err error) {
 	e := c.encoder
-	places, err := c.bindings.find(e.enc, columns)
-	if err != nil {
+	if c.places, err = c.bindings.find(e.enc, columns); err != nil {
 		return err
 	}
-	c.places = places
 	for i := range e.fields {
 		f := &e.fields[i]
-		column := &columns[places[f.Column]]
+		column := c.Column(columns, f.Column)
 		c.begin(&c.fields[i], column, f.cell)
 		if f.list {
 			err = c.encodeLists(&c.fields[i], f, column)
@@ -145,7 +143,7 @@ func (c *ColumnEncoder) encodeTable(columns []source.Column) error {
 	}
 	for i := range e.enc.Vectors {
 		v := &e.enc.Vectors[i]
-		column := &columns[places[v.Column]]
+		column := c.Column(columns, v.Column)
 		c.begin(&c.vectors[i], column, e.cells[v.Column])
 		if err := c.encodeVectors(&c.vectors[i], v, column); err != nil {
 			return err

@@ -16,32 +16,63 @@ type bindings struct {
 }
 
 type binding struct {
-	names []string
+	headings []heading
 	// places has the place in the request of each of the encoding's columns, or -1.
 	places []int
 }
 
+// heading is all of a request's column that matters to its binding.
+type heading struct {
+	name string
+	// json says that the column was read from JSON objects, and null that they had no value for it.
+	json, null bool
+}
+
+func headingOf(c *source.Column) heading {
+	return heading{name: c.Name, json: c.Type != nil, null: c.Type != nil && c.Type.Kind == source.Null}
+}
+
+func (b *binding) fits(columns []source.Column) bool {
+	if b.places == nil || len(b.headings) != len(columns) {
+		return false
+	}
+	for i := range columns {
+		if b.headings[i] != headingOf(&columns[i]) {
+			return false
+		}
+	}
+	return true
+}
+
 func (b *bindings) find(enc *Encoding, columns []source.Column) (places []int, err error) {
-	for _, known := range b.known {
-		if known.places != nil && slices.EqualFunc(known.names, columns, func(name string, c source.Column) bool { return name == c.Name }) {
-			return known.places, nil
+	for i := range b.known {
+		if b.known[i].fits(columns) {
+			return b.known[i].places, nil
 		}
 	}
 	if len(columns) > source.MaxColumns {
 		return nil, fmt.Errorf("there are %d columns, and the limit is %d", len(columns), source.MaxColumns)
 	}
-	names, size := make([]string, len(columns)), 0
+	layout, headings, size := &source.Layout{Types: make([]source.Type, len(columns))}, make([]heading, len(columns)), 0
 	for i := range columns {
+		h := headingOf(&columns[i])
 		// A name may be a part of the request's body, which should not be kept.
-		names[i] = strings.Clone(columns[i].Name)
-		size += len(names[i])
+		h.name = strings.Clone(h.name)
+		headings[i], layout.Columns = h, append(layout.Columns, h.name)
+		size += len(h.name)
+		if h.json {
+			layout.Format = source.JSONL
+		}
+		if h.null {
+			layout.Types[i].Kind = source.Null
+		}
 	}
-	if places, err = enc.bindRequest(names); err != nil {
+	if places, err = enc.bindRequest(layout); err != nil {
 		return nil, err
 	}
 	const largestKept = 1 << 18
 	if size <= largestKept {
-		b.known[b.oldest] = binding{names, places}
+		b.known[b.oldest] = binding{headings, places}
 		b.oldest = (b.oldest + 1) % len(b.known)
 	}
 	return places, nil
@@ -50,38 +81,38 @@ func (b *bindings) find(enc *Encoding, columns []source.Column) (places []int, e
 // bindRequest is [Encoding.bind] for a request. Unlike a file, that may have no column which the training data lacked.
 //
 // Where the training data had no names, a column is called by its number there. Other names are matched by position, as in a file.
-func (e *Encoding) bindRequest(names []string) ([]int, error) {
+func (e *Encoding) bindRequest(layout *source.Layout) ([]int, error) {
+	names := layout.Columns
 	places := e.bindByName(names)
-	err := e.checkRequest(names, places)
-	if err == nil || !e.Unnamed {
-		return places, err
+	asFile, unfit := e.bind(source.File{Layout: layout}, false)
+	// JSON leaves out what it has no value for, and may lack as many columns as a file of it may.
+	err := e.checkRequest(layout, places, unfit == nil && !e.Unnamed)
+	if err == nil {
+		return places, nil
 	}
 	numbered := slices.Equal(names, source.Numbered(make([]string, len(names))))
-	if !numbered && slices.Max(places) >= 0 {
-		return nil, err
+	if e.Unnamed && unfit == nil && (numbered || slices.Max(places) < 0) {
+		return asFile, nil
 	}
-	places, mismatch := e.bind(source.File{Layout: &source.Layout{Columns: names}}, false)
-	if mismatch != nil {
-		return nil, err
-	}
-	return places, nil
+	return nil, err
 }
 
-func (e *Encoding) checkRequest(names []string, places []int) error {
-	if err := e.checkDuplicateNames(names, places); err != nil {
+func (e *Encoding) checkRequest(layout *source.Layout, places []int, mayLack bool) error {
+	if err := e.checkDuplicateNames(layout.Columns, places); err != nil {
 		return err
 	}
-	used := make([]bool, len(names))
+	used := make([]bool, len(layout.Columns))
 	var lacking, unknown, problems []string
 	for i, place := range places {
 		if place >= 0 {
 			used[place] = true
-		} else if e.Columns[i].Role == RoleFeature {
+		} else if e.Columns[i].Role == RoleFeature && !mayLack {
 			lacking = append(lacking, e.Columns[i].Name)
 		}
 	}
-	for place, name := range names {
-		if !used[place] {
+	for place, name := range layout.Columns {
+		// A null may stand for an object whose members are the columns.
+		if !used[place] && layout.Types[place].Kind != source.Null {
 			unknown = append(unknown, name)
 		}
 	}
@@ -101,8 +132,16 @@ func (e *Encoding) checkRequest(names []string, places []int) error {
 	return fmt.Errorf("%s; the model reads %s", strings.Join(problems, ", and "), listNames(wanted))
 }
 
-// Place returns the place of one of the encoding's feature columns in a request that [ColumnEncoder.Encode] has taken.
-func (c *ColumnEncoder) Place(column int) int { return c.places[column] }
+// absent stands for a column that a request may leave out. Its cell is missing in every row.
+var absent = source.Column{Text: []string{""}}
+
+// Column returns the one of a request's columns that is the given one of the encoding's. The request must be the last one encoded.
+func (c *ColumnEncoder) Column(columns []source.Column, column int) *source.Column {
+	if place := c.places[column]; place >= 0 {
+		return &columns[place]
+	}
+	return &absent
+}
 
 // RequestColumn is a column that a request must have.
 type RequestColumn struct {
