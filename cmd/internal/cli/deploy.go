@@ -59,17 +59,18 @@ var deployments = []deployment{
 
 func deployCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "deploy kubernetes|tfjob|slurm|systemd|supervisord",
-		Short: "Print what a scheduler needs to run a job, and to restart it",
+		Use:   "deploy kubernetes|tfjob|slurm|systemd|supervisord|serve",
+		Short: "Print what a scheduler needs to run and restart a job, or to serve its model",
 		Args:  cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			return setting.Invalid("name a system: kubernetes, tfjob, slurm, systemd or supervisord")
+			return setting.Invalid("name a system: kubernetes, tfjob, slurm, systemd or supervisord; or serve, for a model")
 		},
 		Example: deployments[0].example + "\n" + deployments[2].example,
 	}
 	for _, d := range deployments {
 		cmd.AddCommand(d.command())
 	}
+	cmd.AddCommand(deployServeCommand())
 	return cmd
 }
 

@@ -73,14 +73,8 @@ func Render(system System, j Job) ([]File, error) {
 	if err != nil {
 		return nil, err
 	}
-	set := template.New("").Funcs(quoting)
-	set.Funcs(template.FuncMap{"pod": func(depth int, n node) (string, error) {
-		var text strings.Builder
-		err := set.ExecuteTemplate(&text, "pod", n)
-		margin := strings.Repeat(" ", depth)
-		return margin + strings.ReplaceAll(text.String(), "\n", "\n"+margin), err
-	}})
-	if _, err := set.ParseFS(templates, "templates/*"); err != nil {
+	set, err := parseTemplates()
+	if err != nil {
 		return nil, err
 	}
 	var files []File
@@ -103,6 +97,27 @@ func Render(system System, j Job) ([]File, error) {
 		add("-worker@.service", "systemd.service", p.Worker)
 	}
 	return files, err
+}
+
+func parseTemplates() (*template.Template, error) {
+	set := template.New("").Funcs(quoting)
+	include := func(name string, data any) (string, error) {
+		var text strings.Builder
+		err := set.ExecuteTemplate(&text, name, data)
+		return text.String(), err
+	}
+	pod := func(depth int, n node) (string, error) {
+		text, err := include("pod", n)
+		return indent(depth, text), err
+	}
+	return set.Funcs(template.FuncMap{"include": include, "indent": indent, "pod": pod}).ParseFS(templates, "templates/*")
+}
+
+var lineStart = regexp.MustCompile(`(?m)^.`)
+
+// indent moves each line that is not empty.
+func indent(depth int, text string) string {
+	return lineStart.ReplaceAllString(text, strings.Repeat(" ", depth)+"$0")
 }
 
 // seconds rounds up.

@@ -61,10 +61,16 @@ type Config struct {
 // unfitInName matches what would not survive as one part of a URL's path.
 var unfitInName = regexp.MustCompile(`[^\pL\pN_.=+@-]|^\.+$`)
 
+// NameRule says what a model's name may consist of.
+const NameRule = "letters, digits and the signs _.=+@-"
+
+// FitName reports whether a name keeps to the [NameRule].
+func FitName(name string) bool { return !unfitInName.MatchString(name) }
+
 // Resolve checks the settings and fills in their defaults. It reads no file, so it suits settings that are meant for another machine.
 func (c Config) Resolve() (Config, error) {
-	if unfitInName.MatchString(c.Name) {
-		return c, setting.Invalid("--name: %.80q must consist of letters, digits and the signs _.=+@-", c.Name)
+	if !FitName(c.Name) {
+		return c, setting.Invalid("--name: %.80q must consist of %s", c.Name, NameRule)
 	}
 	c.Name = cmp.Or(c.Name, unfitInName.ReplaceAllString(storage.FolderName(c.Dir), "-"))
 	c.Listen = cmp.Or(c.Listen, DefaultListen)

@@ -34,16 +34,7 @@ data:
 {app.kubernetes.io/name: muster, app.kubernetes.io/instance: {{yaml .Name}}, app.kubernetes.io/component: {{.Role}}}
 {{- end}}
 
-
-{{define "pod" -}}
-metadata:
-  labels: {{template "labels" .}}
-spec:
-{{- if eq .System "kubernetes"}}
-  restartPolicy: Never
-{{- end}}
-  terminationGracePeriodSeconds: {{.StopSeconds}}
-  # As process 1, a crash would exit 2, which means bad flags.
+{{define "podAccount"}}  # As process 1, a crash would exit 2, which means bad flags.
   shareProcessNamespace: true
   enableServiceLinks: false
   automountServiceAccountToken: false
@@ -57,6 +48,34 @@ spec:
     fsGroup: 65532
     fsGroupChangePolicy: OnRootMismatch
     seccompProfile: {type: RuntimeDefault}
+{{- end}}
+
+{{define "containerLimits"}}
+{{- if or .CPUs .MemoryMiB}}
+        limits:
+{{- if .CPUs}}
+          cpu: "{{.CPUs}}"
+{{- end}}
+{{- if .MemoryMiB}}
+          memory: {{.MemoryMiB}}Mi
+{{- end}}
+{{- end}}
+      terminationMessagePolicy: FallbackToLogsOnError
+      securityContext:
+        allowPrivilegeEscalation: false
+        readOnlyRootFilesystem: true
+        capabilities: {drop: [ALL]}
+{{- end}}
+
+{{define "pod" -}}
+metadata:
+  labels: {{template "labels" .}}
+spec:
+{{- if eq .System "kubernetes"}}
+  restartPolicy: Never
+{{- end}}
+  terminationGracePeriodSeconds: {{.StopSeconds}}
+{{template "podAccount" .}}
 {{- if and (eq .Role "ps") (gt .Count 1)}}
   topologySpreadConstraints:
     - maxSkew: 1
@@ -112,20 +131,7 @@ spec:
       resources:
         requests:
           ephemeral-storage: {{.EphemeralMiB}}Mi
-{{- if or .CPUs .MemoryMiB}}
-        limits:
-{{- if .CPUs}}
-          cpu: "{{.CPUs}}"
-{{- end}}
-{{- if .MemoryMiB}}
-          memory: {{.MemoryMiB}}Mi
-{{- end}}
-{{- end}}
-      terminationMessagePolicy: FallbackToLogsOnError
-      securityContext:
-        allowPrivilegeEscalation: false
-        readOnlyRootFilesystem: true
-        capabilities: {drop: [ALL]}
+{{- template "containerLimits" .}}
       volumeMounts:
 {{- if not .SharesTmp}}
         - {name: tmp, mountPath: /tmp}
