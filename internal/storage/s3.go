@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
@@ -90,8 +91,29 @@ func (s s3Store) Delete(ctx context.Context, name string) error {
 // Keys yields those that begin with u's, in no set order, less the markers that some tools make for folders.
 func Keys(ctx context.Context, u URL) iter.Seq2[string, error] {
 	return func(yield func(string, error) bool) {
+		for object, err := range Objects(ctx, u, "") {
+			if !yield(object.Key, err) {
+				return
+			}
+		}
+	}
+}
+
+// Object is what a listing says of an object.
+type Object struct {
+	Key string
+	Info
+	Modified time.Time
+}
+
+// Objects is [Keys] with more about each. Unless after is empty, it asks only for the keys that sort after it, which some stores refuse.
+func Objects(ctx context.Context, u URL, after string) iter.Seq2[Object, error] {
+	return func(yield func(Object, error) bool) {
 		folder := u.Key[:strings.LastIndexByte(u.Key, '/')+1]
 		input := &s3.ListObjectsV2Input{Bucket: &u.Bucket, Prefix: &u.Key}
+		if after != "" {
+			input.StartAfter = &after
+		}
 		for {
 			page, err := request(ctx, "list", u, (*s3.Client).ListObjectsV2, input)
 			refused := hasStatus(err, http.StatusBadRequest) || hasStatus(err, http.StatusNotImplemented)
@@ -101,12 +123,16 @@ func Keys(ctx context.Context, u URL) iter.Seq2[string, error] {
 				continue
 			}
 			if err != nil {
-				yield("", err)
+				yield(Object{}, err)
 				return
 			}
 			for _, object := range page.Contents {
 				key := aws.ToString(object.Key)
-				if strings.HasPrefix(key, u.Key) && !strings.HasSuffix(key, "/") && !yield(key, nil) {
+				if !strings.HasPrefix(key, u.Key) || strings.HasSuffix(key, "/") {
+					continue
+				}
+				info := attributes{size: aws.ToInt64(object.Size), etag: aws.ToString(object.ETag)}.info()
+				if !yield(Object{key, info, aws.ToTime(object.LastModified)}, nil) {
 					return
 				}
 			}

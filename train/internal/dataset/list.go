@@ -18,9 +18,14 @@ type Listed find.File
 // detect works out how the file is written. A column of the file's own wins over a folder's of the same name.
 func (l Listed) detect(ctx context.Context, dialect source.Dialect) (source.File, error) {
 	file, err := source.Detect(ctx, l.Path, dialect)
-	if err != nil {
-		return file, err
+	if err == nil {
+		l.addColumns(&file)
 	}
+	return file, err
+}
+
+// addColumns gives a file that was just detected the columns of its folders and its table.
+func (l Listed) addColumns(file *source.File) {
 	var keys, values []string
 	for _, key := range l.Keys {
 		keys, values = append(keys, key.Name), append(values, key.Value)
@@ -35,7 +40,6 @@ func (l Listed) detect(ctx context.Context, dialect source.Dialect) (source.File
 		}
 	}
 	file.AddFolderColumns(keys, values)
-	return file, nil
 }
 
 // List returns the files of some files, globs or folders. It reads no rows, and lists a file once however often it is named or linked to.

@@ -70,4 +70,6 @@ type Rows struct {
 	// Bad counts the others, and FirstBad names the first few.
 	Bad      int64
 	FirstBad []dataset.RowError
+	// Lost names the rows that could not be read any more, and that the user has allowed the job to go on without.
+	Lost []string
 }

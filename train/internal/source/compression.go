@@ -15,8 +15,6 @@ import (
 	"github.com/klauspost/compress/zstd"
 	"github.com/ulikunitz/xz"
 	"github.com/ulikunitz/xz/lzma"
-
-	"github.com/muster/muster/internal/storage"
 )
 
 // maxWindow bounds the memory that a zstd window or an xz dictionary can claim.
@@ -29,7 +27,7 @@ var (
 
 // findCompression also returns the first magicBytes of the file as it is stored. It asks a store for no more.
 func findCompression(ctx context.Context, path string) (compression string, head []byte, err error) {
-	f, err := storage.OpenAt(ctx, path, 0, magicBytes)
+	f, err := openStored(ctx, path, 0, magicBytes)
 	if err != nil {
 		return "", nil, err
 	}

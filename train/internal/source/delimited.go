@@ -110,13 +110,7 @@ func (p *Parser) nextCells(r *Record) error {
 // nextQuoted reads a row that may have quotation marks, given the length of its first line.
 func (p *Parser) nextQuoted(r *Record, length int) error {
 	layout := p.file.Layout
-	used, err := p.splitRow(r, length, func(r *Record) (int, error) { return p.splitQuoted(r, layout.Backslashes) })
-	if errors.Is(err, errBackslash) {
-		used, err = p.splitRow(r, length, p.splitEscaped)
-		if isQuoteError(err) {
-			used, err = p.splitRow(r, length, func(r *Record) (int, error) { return p.splitQuoted(r, false) })
-		}
-	}
+	used, err := p.splitAnyQuoting(r, length)
 	if err == nil {
 		row := p.rest()[:used]
 		p.line += int64(bytes.Count(row[:used-1], []byte{layout.Newline}))
@@ -131,6 +125,18 @@ func (p *Parser) nextQuoted(r *Record, length int) error {
 		return splitLiteral(r, line, layout.Delimiter)
 	}
 	return p.badRow(r, err.Error())
+}
+
+// splitAnyQuoting is [Parser.splitRow] in the way of quoting that suits the row.
+func (p *Parser) splitAnyQuoting(r *Record, length int) (int, error) {
+	used, err := p.splitRow(r, length, func(r *Record) (int, error) { return p.splitQuoted(r, p.file.Layout.Backslashes) })
+	if errors.Is(err, errBackslash) {
+		used, err = p.splitRow(r, length, p.splitEscaped)
+		if isQuoteError(err) {
+			used, err = p.splitRow(r, length, func(r *Record) (int, error) { return p.splitQuoted(r, false) })
+		}
+	}
+	return used, err
 }
 
 // splitRow reads on until split has a whole row, and returns the row's length, given that of its first line.

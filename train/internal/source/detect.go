@@ -68,7 +68,11 @@ func readHead(ctx context.Context, file File, limit int) ([]byte, error) {
 		return nil, err
 	}
 	defer in.Close()
-	head := bytes.NewBuffer(make([]byte, 0, min(limit, headBytes)+bytes.MinRead))
+	room := min(limit, headBytes)
+	if held, ok := heldAt(ctx, file.Path); ok {
+		room = min(room, len(held))
+	}
+	head := bytes.NewBuffer(make([]byte, 0, room+bytes.MinRead))
 	_, err = head.ReadFrom(io.LimitReader(in, int64(limit)))
 	return head.Bytes(), err
 }

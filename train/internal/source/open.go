@@ -58,7 +58,7 @@ func Open(ctx context.Context, file File) (io.ReadCloser, error) {
 
 // unpack opens a file and undoes its compression.
 func unpack(ctx context.Context, path, compression string) (*stream, error) {
-	f, err := storage.OpenFile(ctx, path)
+	f, err := openStored(ctx, path, 0, 0)
 	if err != nil {
 		return nil, err
 	}

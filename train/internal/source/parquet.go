@@ -47,7 +47,7 @@ func openParquetFile(ctx context.Context, file File) (*parquetFile, error) {
 
 func openParquetBytes(ctx context.Context, file File) (*parquetFile, error) {
 	if file.Layout.Compression == "" {
-		f, err := storage.OpenForRanges(ctx, file.Path)
+		f, err := openForRanges(ctx, file.Path)
 		if err != nil {
 			return nil, err
 		}

@@ -49,12 +49,17 @@ func OpenReader(ctx context.Context, file File, split Split, wanted []bool) (*Re
 	return openReader(ctx, file, split, wanted, split.Start, nil)
 }
 
-// openReader reads the decoded bytes from offset from on, which is not past the split's start. It copies them to seen, unless that is nil.
-func openReader(ctx context.Context, file File, split Split, wanted []bool, from int64, seen io.Writer) (*Reader, error) {
+func newReader(file File) *Reader {
 	r := &Reader{width: len(file.Layout.Columns) - file.Layout.FolderColumns}
 	for _, value := range file.FolderValues {
 		r.folderCells = append(r.folderCells, []byte(value))
 	}
+	return r
+}
+
+// openReader reads the decoded bytes from offset from on, which is not past the split's start. It copies them to seen, unless that is nil.
+func openReader(ctx context.Context, file File, split Split, wanted []bool, from int64, seen io.Writer) (*Reader, error) {
+	r := newReader(file)
 	file = file.withoutFolders()
 	if file.Layout.Format == Parquet {
 		table, err := openParquet(ctx, file, split, wanted)
@@ -108,7 +113,7 @@ func (r *Reader) openBytes(ctx context.Context, file File, from, end int64) (io.
 	if end > 0 {
 		end += pastEnd
 	}
-	f, err := storage.OpenAt(ctx, file.Path, from, end)
+	f, err := openStored(ctx, file.Path, from, end)
 	if err != nil {
 		return nil, err
 	}
