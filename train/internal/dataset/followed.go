@@ -1,6 +1,7 @@
 package dataset
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -208,19 +209,23 @@ func (r *RowReader) Encode(to *Encoded, count int64) error {
 // Close closes the file.
 func (r *RowReader) Close() error { return r.in.Close() }
 
-// Foreign returns why one of some detected files cannot be learned from together with the others, and its index. That is -1 if all can.
-func (f Followed) Foreign(listed []Listed, files []source.File) (int, error) {
+// Foreign returns the index of a detected file that cannot be learned from together with the others, or -1.
+func (f Followed) Foreign(listed []Listed, files []source.File) int {
 	files = slices.Clone(files)
+	layouts := map[string]*source.Layout{}
 	for i := range files {
 		files[i].Layout = new(*files[i].Layout)
 		listed[i].addColumns(&files[i])
+		key := layoutKey(files[i].Layout)
+		layouts[key] = cmp.Or(layouts[key], files[i].Layout)
+		files[i].Layout = layouts[key]
 	}
 	err := reconcile(files, f.Options, nil)
 	if err == nil {
 		_, err = feature.NewLearner(files, f.Options.roles())
 	}
 	if data, ok := errors.AsType[*DataError](err); ok {
-		return slices.IndexFunc(files, func(file source.File) bool { return file.Path == data.Path }), err
+		return slices.IndexFunc(files, func(file source.File) bool { return file.Path == data.Path })
 	}
-	return -1, nil
+	return -1
 }

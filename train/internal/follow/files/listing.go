@@ -1,0 +1,143 @@
+package files
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/muster/muster/internal/storage/find"
+)
+
+// listing is the folder as it is known now. None of it is stored.
+type listing struct {
+	listed map[string]*file
+	// waiting has the listed files that differ from their entries, and names the paths of each file on a disk.
+	waiting map[string]*file
+	names   map[find.ID][]string
+	// absent has since when each entry's file has not been listed.
+	absent map[string]time.Time
+	// vanished has the files that went while they were waiting, and strays those that were then found under names that are not followed.
+	vanished []*file
+	strays   map[string]bool
+}
+
+func newListing() listing {
+	return listing{
+		listed: map[string]*file{}, waiting: map[string]*file{}, names: map[find.ID][]string{}, absent: map[string]time.Time{},
+		strays: map[string]bool{},
+	}
+}
+
+// file is one that is listed.
+type file struct {
+	find.Sighting
+	hash   uint64
+	period period
+	// since is when it last changed, and arrived when the oldest of what has not been taken of it came.
+	since, arrived time.Time
+	// retry is when it may be read again after a failure. trouble says why it cannot be taken, once that has lasted.
+	retry   time.Time
+	trouble string
+	// successor says that its name had long been absent, so an entry of that name may be another file's.
+	successor bool
+}
+
+// oldestTime is the earlier of the two times by which a user may choose files to delete.
+func (f *file) oldestTime() int64 { return min(f.Modified, f.Changed.UnixNano()) }
+
+// compareAge orders files by their folders' dates, and then by their own times.
+func compareAge(a, b *file) int {
+	return cmp.Or(
+		cmp.Compare(cmp.Or(a.period.start, a.Modified), cmp.Or(b.period.start, b.Modified)),
+		cmp.Compare(a.Modified, b.Modified), compareAsNumbers(a.Path, b.Path))
+}
+
+// holdsBack reports whether a waiting file must not be deleted or made late. One that may never be taken does so only for a time.
+func (s *Source) holdsBack(f *file, now time.Time) bool {
+	return f.trouble == "" && !f.Uncommitted || now.Sub(f.since) < s.config.Options.Late
+}
+
+func (s *Source) absorb(news find.News, now time.Time) {
+	for _, path := range news.Gone {
+		s.unlist(path, now)
+	}
+	for _, seen := range news.Seen {
+		delete(s.strays, seen.Path)
+		s.list(seen, now)
+	}
+	for path := range s.strays {
+		f := s.listed[path]
+		version, err := find.Stat(path)
+		if err != nil || version.ID != f.ID || s.waiting[path] == nil && now.Sub(f.since) > s.limits.grace {
+			delete(s.strays, path)
+			s.unlist(path, now)
+		} else if version != f.Version {
+			s.list(find.Sighting{Path: path, Version: version, Changed: now}, now)
+			s.due = time.Time{}
+		}
+	}
+}
+
+func (s *Source) list(seen find.Sighting, now time.Time) {
+	f := s.listed[seen.Path]
+	if f != nil && f.ID != seen.ID {
+		s.unlist(seen.Path, now)
+		f = nil
+	}
+	switch {
+	case f == nil:
+		f = &file{hash: hashPath(seen.Path), period: periodOf(seen.Path), since: now}
+		if seen.Changed.Before(now) {
+			f.since = seen.Changed
+		}
+		s.listed[seen.Path] = f
+		if seen.ID != (find.ID{}) {
+			s.names[seen.ID] = append(s.names[seen.ID], seen.Path)
+		}
+		if since, was := s.absent[seen.Path]; was && now.Sub(since) >= s.limits.grace {
+			f.successor = true
+		}
+		delete(s.absent, seen.Path)
+	case f.Version != seen.Version:
+		f.since = now
+	}
+	f.Sighting, f.retry = seen, time.Time{}
+	s.review(f)
+}
+
+func (s *Source) unlist(path string, now time.Time) {
+	f := s.listed[path]
+	if f == nil {
+		return
+	}
+	if s.waiting[path] != nil && f.Size > 0 && f.trouble == "" && !f.Uncommitted {
+		f.retry, s.vanished = now, append(s.vanished, f)
+	}
+	delete(s.listed, path)
+	delete(s.waiting, path)
+	if _, known := s.cursor.entries[path]; known {
+		s.absent[path] = now
+	}
+	others := slices.DeleteFunc(s.names[f.ID], func(other string) bool { return other == path })
+	s.names[f.ID] = others
+	if len(others) == 0 {
+		delete(s.names, f.ID)
+	}
+	// Another name of the file may now be its only one.
+	for _, other := range others {
+		s.review(s.listed[other])
+	}
+}
+
+// review decides whether a file is waiting.
+func (s *Source) review(f *file) {
+	e, known := s.cursor.entries[f.Path]
+	if known && e.Version == f.Version && e.State != partial {
+		delete(s.waiting, f.Path)
+		f.trouble = ""
+		return
+	}
+	if s.waiting[f.Path] == nil {
+		s.waiting[f.Path], f.arrived = f, f.since
+	}
+}

@@ -1,0 +1,306 @@
+package files
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/muster/muster/internal/storage"
+	"github.com/muster/muster/internal/storage/find"
+	"github.com/muster/muster/train/internal/dataset"
+)
+
+// round takes the oldest files that are ready, up to a bound.
+func (s *Source) round(ctx context.Context, d *draft, ranges *packer, data dataset.Followed, now time.Time) error {
+	s.traceVanished(d, now)
+	ready := s.ready(now)
+	slices.SortFunc(ready, compareAge)
+	// Entries follow their files first, as a name may have passed from one file to another.
+	ready = slices.DeleteFunc(ready, func(f *file) bool { return len(d.Put) >= arrivalFiles || !s.identify(ctx, d, f, data) })
+	s.outage = nil
+	for len(ready) > 0 && len(d.Put) < arrivalFiles && len(ranges.ranges) < arrivalRanges && s.outage == nil {
+		var (
+			batch   []*taking
+			running errgroup.Group
+		)
+		for len(ready) > 0 && len(batch) < filesAtOnce {
+			f := ready[0]
+			ready = ready[1:]
+			t := s.admit(d, f, now)
+			if t == nil {
+				continue
+			}
+			t.data, batch = data, append(batch, t)
+			running.Go(func() error {
+				t.run(ctx)
+				return nil
+			})
+			if f.Size > s.limits.small {
+				break
+			}
+		}
+		_ = running.Wait() // Each keeps its own error.
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		for _, t := range batch {
+			if !s.record(d, ranges, t) {
+				// Newer files wait for the rest of this one.
+				s.due = time.Time{}
+				return nil
+			}
+		}
+	}
+	return nil
+}
+
+// ready returns the waiting files that may be read now, and notes when the next will be.
+func (s *Source) ready(now time.Time) (ready []*file) {
+	for _, f := range s.waiting {
+		if f.Unmarked || f.Uncommitted {
+			continue
+		}
+		// The wait counts from the first change and not the last, so a file that never rests is read too.
+		at := f.arrived.Add(s.config.Options.Quiet)
+		if _, _, repacked := s.unpacked(f); f.Placed && !repacked {
+			at = now
+		}
+		if f.retry.After(at) {
+			at = f.retry
+		}
+		if at.After(now) {
+			s.wake(at)
+		} else {
+			ready = append(ready, f)
+		}
+	}
+	return ready
+}
+
+func (s *Source) wake(at time.Time) {
+	if at.Before(s.due) {
+		s.due = at
+	}
+}
+
+// unpacked returns the entry of the file that a new one may be a compressed copy of, as log rotation makes them.
+func (s *Source) unpacked(f *file) (e entry, gone, found bool) {
+	extension := filepath.Ext(f.Path)
+	if _, known := s.cursor.entries[f.Path]; known || !slices.Contains([]string{".gz", ".zst", ".bz2", ".xz"}, extension) {
+		return e, false, false
+	}
+	e, found = s.cursor.entries[strings.TrimSuffix(f.Path, extension)]
+	return e, s.listed[e.Path] == nil, found && e.Taken > 0
+}
+
+// identify moves the entry of a file that was renamed. It reports whether the file needs reading, which a second name for one does not.
+func (s *Source) identify(ctx context.Context, d *draft, f *file, data dataset.Followed) bool {
+	owner, known := d.owner(f.ID)
+	if !known {
+		// Of several names for a new file, the first stands for all.
+		if names := s.names[f.ID]; len(names) > 1 && slices.Min(names) != f.Path {
+			delete(s.waiting, f.Path)
+			return false
+		}
+		return true
+	}
+	if owner.Path == f.Path {
+		return true
+	}
+	if slices.Contains(s.names[f.ID], owner.Path) {
+		delete(s.waiting, f.Path)
+		return false
+	}
+	if f.ID.Born == 0 && owner.Version != f.Version {
+		// Only the content can tell whether the inode has passed to a new file.
+		t := &taking{source: s, data: data, file: f, was: owner}
+		t.run(ctx)
+		if t.differs || f.Size <= owner.Version.Size {
+			return true
+		}
+	}
+	d.move(owner, f.Path)
+	return owner.Version != f.Version || owner.State == partial
+}
+
+// traceVanished names the files that went before they were taken. A log that was rotated to a name that is not followed is read there.
+func (s *Source) traceVanished(d *draft, now time.Time) {
+	s.vanished = slices.DeleteFunc(s.vanished, func(f *file) bool {
+		if len(s.names[f.ID]) > 0 || s.listed[f.Path] != nil && f.ID == (find.ID{}) {
+			return true
+		}
+		if owner, known := d.owner(f.ID); known && (owner.Version == f.Version && owner.State != partial || s.stray(owner, f.Path, now)) {
+			return true
+		}
+		// Its new name may not have been seen yet.
+		if now.Sub(f.retry) < s.limits.patience {
+			return false
+		}
+		if s.listed[f.Path] == nil {
+			d.Problems = append(d.Problems, f.Path+": the file went away before all of it was taken")
+		}
+		return true
+	})
+}
+
+// stray looks for an entry's file near the path that it had, and lists it if it is there.
+func (s *Source) stray(e entry, path string, now time.Time) bool {
+	found := find.Renamed(path, e.Version.ID)
+	version, err := find.Stat(found)
+	if err != nil || found == path {
+		return false
+	}
+	if s.listed[found] == nil {
+		s.list(find.Sighting{Path: found, Version: version, Changed: now}, now)
+		s.strays[found] = true
+		s.wake(now)
+	}
+	return true
+}
+
+// admit returns how a file is to be read, or nil if it is not.
+func (s *Source) admit(d *draft, f *file, now time.Time) *taking {
+	e, known := d.entry(f.Path)
+	t := &taking{source: s, file: f, now: now, was: e, mayBeNew: e.Vacated || f.successor}
+	if original, gone, found := s.unpacked(f); found && gone {
+		t.was, t.mayBeNew = original, true
+		return t
+	}
+	judged := entry{Path: f.Path, Version: f.Version}
+	switch window := int64(s.config.Options.Late); {
+	case known && e.State >= unknown && (!t.mayBeNew || f.Modified <= d.Totals.Forgotten):
+		judged.State = refused
+		if e.State == unknown && e.Version.Size == f.Size {
+			judged.State = unknown
+		} else if e.State == unknown {
+			d.Totals.Changed++
+			d.Problems = append(d.Problems, f.Path+": the file seems to have been taken long ago, and to have changed since. "+
+				"Its rows do not count again; write new rows to a new file")
+		}
+	case e.Taken > 0, f.Size == 0:
+		return t
+	case f.Modified <= d.Totals.Dropped && d.Totals.Dropped != 0 && (!known || e.State == late):
+		judged.State = refused
+		d.Totals.Late++
+		d.Problems = append(d.Problems, f.Path+": the file is late, and does not count: it is as old as files that were taken and "+
+			"have gone, and may be one of them")
+	case f.Modified < d.Totals.Mark-window && d.Totals.Mark != 0, f.period.end != 0 && f.period.end <= d.Totals.DateMark-window:
+		judged.State = late
+		if e.State != late {
+			d.Totals.Late++
+			d.Problems = append(d.Problems, fmt.Sprintf("%s: the file is late, and does not count: its time or its folder's date is "+
+				"more than follow.late, %v, behind the newest", f.Path, s.config.Options.Late))
+		}
+	default:
+		return t
+	}
+	d.put(judged)
+	return nil
+}
+
+// record adds the outcome for a file to the change. It returns false if more of the file can be taken at once.
+func (s *Source) record(d *draft, ranges *packer, t *taking) bool {
+	f, e := t.file, t.entry
+	if !storage.Remote(f.Path) {
+		// What was read may be another file that has taken the name meanwhile. The watcher will tell of that.
+		if version, err := find.Stat(f.Path); err != nil || version.ID != f.ID {
+			f.retry = t.now.Add(time.Second)
+			return true
+		}
+	}
+	if t.differs {
+		s.recordChanged(d, t)
+		return true
+	}
+	if t.err != nil {
+		s.postpone(t)
+		if len(t.parts) == 0 {
+			return true
+		}
+	} else {
+		f.trouble = ""
+	}
+	if t.glued > 0 {
+		d.Totals.Changed++
+		d.Problems = append(d.Problems, fmt.Sprintf("%s: line %d was taken before it had an end, and has grown since. "+
+			"What was added to that line does not count", f.Path, t.glued))
+	}
+	if e.Taken > 0 && (t.was.Taken == 0 || e.Lead != t.was.Lead) {
+		d.Totals.Files++
+	}
+	if !inFuture(f.Modified, t.now) {
+		d.Totals.Newest = max(d.Totals.Newest, f.Modified)
+	}
+	if !inFuture(f.period.start, t.now) {
+		d.Totals.NewestDate = max(d.Totals.NewestDate, f.period.start)
+	}
+	e.Vacated, f.successor = false, false
+	d.put(e)
+	for _, p := range t.parts {
+		ranges.add(p, t.found.Layout, f)
+	}
+	if t.err != nil {
+		// All that is left came with the last write, and no more is read until the next has waited too.
+		f.arrived = f.since
+	}
+	return e.State != partial || t.err != nil
+}
+
+func (s *Source) recordChanged(d *draft, t *taking) {
+	f, e := t.file, t.entry
+	if old := t.was.Version.ID; !t.mayBeNew && old != f.ID && (len(s.names[old]) > 0 || s.stray(t.was, f.Path, t.now)) {
+		// The file that had this name was rotated, so this one may be new.
+		f.successor = true
+		s.wake(t.now)
+		return
+	}
+	// A successor without rows has yet to show whether it is new.
+	e.Vacated = t.mayBeNew && t.empty
+	if !e.Vacated {
+		if e.State != changed {
+			d.Totals.Changed++
+			d.Problems = append(d.Problems, f.Path+": the file has changed other than by growing. "+
+				"What was taken of it counts once, and nothing more does; write new rows to a new file")
+		}
+		e.State = changed
+	} else if e.State == partial {
+		e.State = whole
+	}
+	f.successor = false
+	d.put(e)
+}
+
+// postpone sets when a file that failed is read again, and names it once it has had time to be finished.
+func (s *Source) postpone(t *taking) {
+	const longestWait = 10 * time.Minute
+	f, quiet := t.file, s.config.Options.Quiet
+	if _, ofFile := errors.AsType[*dataset.DataError](t.err); !ofFile {
+		if _, ofOption := errors.AsType[*dataset.OptionError](t.err); !ofOption {
+			s.outage = t.err
+			return
+		}
+		t.err = fmt.Errorf("%s: %w", f.Path, t.err)
+	}
+	silent := t.now.Sub(f.since)
+	switch named := quiet + s.limits.patience; {
+	case silent < quiet:
+		f.retry = f.since.Add(quiet)
+	case silent < named:
+		f.retry = f.since.Add(named)
+	default:
+		f.retry = t.now.Add(min(silent, longestWait))
+	}
+	s.wake(f.retry)
+	if silent >= quiet+s.limits.patience || f.Placed && !errors.Is(t.err, errUnfinished) {
+		if f.trouble != t.err.Error() {
+			s.config.Note(t.err.Error())
+		}
+		f.trouble = t.err.Error()
+	}
+}

@@ -1,0 +1,208 @@
+package files
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/muster/muster/internal/codec"
+	"github.com/muster/muster/internal/storage/find"
+	"github.com/muster/muster/train/internal/dataset"
+	"github.com/muster/muster/train/internal/feature"
+	"github.com/muster/muster/train/internal/follow"
+	"github.com/muster/muster/train/internal/source"
+)
+
+var usualLimits = limits{
+	recent: 2048, poll: 50 * time.Millisecond, grace: time.Minute, patience: 10 * time.Second, rows: follow.RangeRows, small: 1 << 20,
+}
+
+// Source is the [follow.Source] of files.
+type Source struct {
+	config  Config
+	limits  limits
+	watcher *find.Watcher
+	cursor  *cursor
+	listing
+	// asOf and failure are as in [find.News]. outage is why the last files could not be read, if that was not their fault.
+	asOf            time.Time
+	failure, outage error
+	// recalled says that the forgotten files have entries again. The next change must then store stale and droppedAtLeast.
+	recalled       bool
+	stale          []uint16
+	droppedAtLeast int64
+	// due is when the next round could find anything to do, if there is no news.
+	due      time.Time
+	cuttings tapes[cutting]
+	sample   sample
+	// toldEmpty and toldFailure say what the user has heard.
+	toldEmpty   bool
+	toldFailure string
+
+	mu    sync.Mutex
+	shown shown
+}
+
+// Open returns a source whose cursor is before the first file. It is for the coordinator.
+func Open(_ context.Context, config Config) (follow.Source, error) { return open(config, usualLimits) }
+
+func open(config Config, limits limits) (*Source, error) {
+	if err := errors.Join(config.Options.check(), config.Data.Validate()); err != nil {
+		return nil, err
+	}
+	if len(config.Paths) == 0 {
+		return nil, &dataset.DataError{Path: `""`, Err: errors.New("no folder is named")}
+	}
+	if config.Note == nil {
+		config.Note = func(string) {}
+	}
+	watcher, err := find.Watch(config.Paths, config.Options.Marker)
+	if err != nil {
+		return nil, asDataError(err)
+	}
+	return &Source{config: config, limits: limits, watcher: watcher, cursor: newCursor(), listing: newListing()}, nil
+}
+
+func asDataError(err error) error {
+	if bad, ok := errors.AsType[*find.FileError](err); ok {
+		return source.InFile(bad.Path, bad.Err)
+	}
+	return source.InFile("a data file's name", err)
+}
+
+// Close implements [follow.Source].
+func (s *Source) Close() error {
+	s.watcher.Close()
+	s.cuttings.close()
+	return nil
+}
+
+// Apply implements [follow.Source].
+func (s *Source) Apply(stored []byte) error {
+	by, err := decodeChange(stored)
+	if err != nil {
+		return err
+	}
+	s.cursor.apply(by)
+	s.stale, s.due = nil, time.Time{}
+	for _, path := range by.Drop {
+		delete(s.absent, path)
+	}
+	taken := never
+	for _, e := range by.Put {
+		if f := s.listed[e.Path]; f != nil {
+			taken = min(taken, f.oldestTime())
+			s.review(f)
+		} else if _, known := s.absent[e.Path]; !known && s.recalled {
+			s.absent[e.Path] = time.Now()
+		}
+	}
+	s.publish(taken)
+	return nil
+}
+
+// Snapshot implements [follow.Source].
+func (s *Source) Snapshot() ([]byte, error) { return codec.Encode(s.cursor.snapshot()) }
+
+// Restore implements [follow.Source].
+func (s *Source) Restore(snapshot []byte) error {
+	s.cursor, s.recalled, s.absent = newCursor(), false, map[string]time.Time{}
+	return s.Apply(snapshot)
+}
+
+// Next implements [follow.Source].
+func (s *Source) Next(ctx context.Context, enc *feature.Encoding) (follow.Arrival, error) {
+	s.deleteSample(ctx)
+	for {
+		arrival, err := s.poll(ctx, enc)
+		if err != nil || arrival.Change != nil {
+			return arrival, err
+		}
+		if err := s.pause(ctx); err != nil {
+			return arrival, err
+		}
+	}
+}
+
+func (s *Source) pause(ctx context.Context) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(s.limits.poll):
+		return nil
+	}
+}
+
+// poll is Next without the waiting. If there is nothing, the arrival has no change.
+func (s *Source) poll(ctx context.Context, enc *feature.Encoding) (arrival follow.Arrival, err error) {
+	if err := s.look(ctx); err != nil {
+		return arrival, err
+	}
+	// A folder that is not mounted yet must not pass for one whose files were all deleted.
+	if !s.recalled && !s.asOf.IsZero() && s.failure == nil && len(s.listed) > 0 {
+		s.recall()
+	}
+	now := time.Now()
+	if now.Before(s.due) {
+		return arrival, nil
+	}
+	s.due = now.Add(time.Second)
+	s.publish(never)
+	if !s.recalled {
+		return arrival, nil
+	}
+	d, ranges := s.cursor.draft(), packer{limit: s.limits.rows}
+	if err := s.round(ctx, d, &ranges, dataset.Followed{Options: s.config.Data, Encoding: enc}, now); err != nil {
+		return arrival, err
+	}
+	s.finish(d, now)
+	s.publish(never)
+	if d.empty() {
+		return arrival, nil
+	}
+	for _, problem := range d.Problems {
+		s.config.Note(problem)
+	}
+	d.Problems = d.Problems[max(len(d.Problems)-shownProblems, 0):]
+	s.due = time.Time{}
+	if arrival.Ranges, err = ranges.encode(); err != nil {
+		return arrival, err
+	}
+	arrival.Change, err = codec.Encode(d.change)
+	return arrival, err
+}
+
+// look takes in the watcher's news.
+func (s *Source) look(ctx context.Context) error {
+	news, err := s.watcher.Look(ctx)
+	if ctx.Err() != nil {
+		return ctx.Err()
+	} else if err != nil {
+		return asDataError(err)
+	}
+	if len(news.Seen)+len(news.Gone) > 0 || (news.Failure == nil) != (s.failure == nil) {
+		s.due = time.Time{}
+	}
+	s.asOf, s.failure = news.AsOf, news.Failure
+	s.absorb(news, time.Now())
+	for _, err := range news.Unreadable {
+		s.config.Note(err.Error() + "; it is passed over")
+	}
+	failure := ""
+	if s.failure != nil {
+		failure = s.failure.Error()
+	}
+	switch {
+	case failure != "" && s.toldFailure == "":
+		s.config.Note("the files cannot be listed, which will be tried again: " + failure)
+	case failure == "" && s.toldFailure != "":
+		s.config.Note("the files can be listed again")
+	case failure == "" && len(s.listed) == 0 && !s.toldEmpty && s.cursor.Files == 0:
+		s.config.Note("waiting for files: there are none yet in " + strings.Join(s.config.Paths, ", "))
+		s.toldEmpty = true
+	}
+	s.toldFailure = failure
+	return nil
+}
