@@ -66,10 +66,10 @@ type Rows struct {
 	// which is the same on every read. Batches are cut by it, so a row that vanishes moves no other to another push.
 	Places []int32
 	// Lost counts the rows that the log no longer has, and that the job may pass over.
-	Lost int64
+	// LostFiles says which they are, if they were in files.
+	Lost      int64
+	LostFiles []string
 	// Bad counts the others, and FirstBad names the first few.
 	Bad      int64
 	FirstBad []dataset.RowError
-	// Lost names the rows that could not be read any more, and that the user has allowed the job to go on without.
-	Lost []string
 }

@@ -67,15 +67,23 @@ func (r *reader) Read(ctx context.Context, at follow.Range) (follow.Rows, error)
 	}
 	_ = fetching.Wait() // Each part keeps its own error.
 	out := dataset.Encoded{Good: r.data.Encoding.NewRows(int(at.Rows))}
-	var lost []string
+	var (
+		rows  follow.Rows
+		start int64
+	)
 	for i, p := range c.Parts {
-		err := found[i].err
+		good, bad, err := out.Good.Len(), out.Bad, found[i].err
 		if err == nil {
 			err = r.encode(ctx, &out, p, c.Layouts[p.Layout], found[i])
 		}
 		found[i].data = nil
+		// A part that is lost must move no row of the others to another batch.
+		for row := range out.Good.Len() - good {
+			rows.Places = append(rows.Places, int32(start)+int32(row))
+		}
+		start += p.Rows
 		cause, ofFile := errors.AsType[*dataset.DataError](err)
-		rows := fmt.Sprintf("lines or records %d to %d", p.Before+1, p.Before+p.Rows)
+		which := fmt.Sprintf("lines or records %d to %d", p.Before+1, p.Before+p.Rows)
 		switch {
 		case ctx.Err() != nil:
 			return follow.Rows{}, ctx.Err()
@@ -83,13 +91,16 @@ func (r *reader) Read(ctx context.Context, at follow.Range) (follow.Rows, error)
 		case !ofFile:
 			return follow.Rows{}, err
 		case r.skipLost:
-			lost = append(lost, fmt.Sprintf("%s: %s are lost: %v", p.Path, rows, cause.Err))
+			rows.Lost += p.Rows - int64(out.Good.Len()-good) - (out.Bad - bad)
+			rows.LostFiles = append(rows.LostFiles, fmt.Sprintf("%s: %s are lost: %v", p.Path, which, cause.Err))
 		default:
 			const advice = "Put the file back as it was, or set follow.skip_lost to true to go on without them"
-			return follow.Rows{}, &dataset.DataError{Path: p.Path, Err: fmt.Errorf("%s are still to be trained on: %w. %s", rows, cause.Err, advice)}
+			err = fmt.Errorf("%s are still to be trained on: %w. %s", which, cause.Err, advice)
+			return follow.Rows{}, &dataset.DataError{Path: p.Path, Err: err}
 		}
 	}
-	return follow.Rows{Good: out.Good, Bad: out.Bad, FirstBad: out.FirstBad, Lost: lost}, nil
+	rows.Good, rows.Bad, rows.FirstBad = out.Good, out.Bad, out.FirstBad
+	return rows, nil
 }
 
 // find fetches a part from its file, under the name that it had or the one that it has been given since.
