@@ -109,7 +109,7 @@ func (s *Source) sampleFile(ctx context.Context, data dataset.Followed, f *file,
 		return one
 	}
 	layout := one.found.Layout
-	copiable := layout.Format != source.Parquet && layout.Format != source.IDX && layout.Charset == ""
+	copiable := s.config.Folder != "" && layout.Format != source.Parquet && layout.Format != source.IDX && layout.Charset == ""
 	settled := f.Placed && !f.Writing || now.Sub(f.since) > time.Hour
 	if copiable && (f.Size > sampleBytes || layout.Direct() && !settled) {
 		one.listed.Path, one.err = s.copyTop(ctx, one.found, f)
