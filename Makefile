@@ -79,3 +79,4 @@ chaos: ## Random kills and freezes of every role
 quality: ## Scores on the real data in ../shared/data, and those of examples/torch beside plain PyTorch
 	MUSTER_PYTHON=$(PYTHON) $(GO) run ./benchmarks/quality
 	$(GO) run ./benchmarks/quality/daily
+	$(GO) run ./benchmarks/quality/stream

@@ -7,9 +7,7 @@
 package main
 
 import (
-	"cmp"
 	"context"
-	"encoding/csv"
 	"encoding/json"
 	"errors"
 	"flag"
@@ -22,6 +20,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/benchmarks/internal/harness"
+	"github.com/muster/muster/benchmarks/internal/movielens"
 	"github.com/muster/muster/job"
 )
 
@@ -76,7 +75,7 @@ func run(ctx context.Context, scratch, data string, seeds int, chosen []calendar
 	if len(chosen) == 0 || seeds < 1 {
 		return errors.New("no row has such a name, or there is no seed")
 	}
-	rows, err := readLiked(filepath.Join(data, "movielens"))
+	rows, err := movielens.Liked(data)
 	if err != nil {
 		return err
 	}
@@ -116,47 +115,10 @@ func run(ctx context.Context, scratch, data string, seeds int, chosen []calendar
 	return errors.Join(failures...)
 }
 
-// row is a line of a day's file.
-type row struct {
-	text string
-	time int
-}
-
-// readLiked returns all the ratings, oldest first.
-func readLiked(folder string) (rows []row, err error) {
-	for _, name := range []string{"train.csv", "test.csv"} {
-		text, err := os.ReadFile(filepath.Join(folder, name))
-		if err != nil {
-			return nil, err
-		}
-		records, err := csv.NewReader(strings.NewReader(string(text))).ReadAll()
-		if err != nil || len(records) == 0 || len(records[0]) != 4 {
-			return nil, errors.Join(fmt.Errorf("%s is not a table of ratings", name), err)
-		}
-		for _, record := range records[1:] {
-			rating, badRating := strconv.ParseFloat(record[2], 64)
-			seconds, badTime := strconv.Atoi(record[3])
-			if err := cmp.Or(badRating, badTime); err != nil {
-				return nil, fmt.Errorf("%s: %w", name, err)
-			}
-			label := 0
-			if rating >= 4 {
-				label = 1
-			}
-			rows = append(rows, row{fmt.Sprintf("%d,%s,%s,%d\n", label, record[0], record[1], seconds), seconds})
-		}
-	}
-	slices.SortStableFunc(rows, func(a, b row) int { return cmp.Compare(a.time, b.time) })
-	return rows, nil
-}
-
-func writeDays(folder string, rows []row, ends []int) (paths []string, err error) {
+func writeDays(folder string, rows []string, ends []int) (paths []string, err error) {
 	start := 0
 	for day, end := range ends {
-		text := []byte("label,user_id,item_id,time\n")
-		for _, r := range rows[start:end] {
-			text = append(text, r.text...)
-		}
+		text := []byte(movielens.Header + strings.Join(rows[start:end], ""))
 		paths = append(paths, filepath.Join(folder, fmt.Sprintf("day%02d.csv", day)))
 		if err := os.WriteFile(paths[day], text, 0o666); err != nil {
 			return nil, err
