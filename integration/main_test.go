@@ -54,6 +54,7 @@ func TestMain(m *testing.M) {
 	}
 	defer os.RemoveAll(binaries)
 	defer s3test.Stop()
+	defer kafkatest.Stop()
 	m.Run()
 }
 

@@ -51,7 +51,8 @@ func (c Config) topic() *kafka.Config {
 	if !slices.ContainsFunc(c.Data.Train, kafka.Names) {
 		return nil
 	}
-	return &kafka.Config{URL: c.Data.Train[0], Options: kafka.Options(c.Follow.Kafka), Data: dataset.Options(c.Data.DataOptions)}
+	topic := kafka.Config{URL: c.Data.Train[0], Options: kafka.Options(c.Follow.Kafka), Data: dataset.Options(c.Data.DataOptions)}
+	return new(topic.Absolute())
 }
 
 // checkSource checks where the training rows come from, and the settings for following them.

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/muster/muster/cmd/internal/jobfile"
 	"github.com/muster/muster/internal/launch/setting"
 )
 
@@ -81,6 +82,13 @@ func (p *plan) pathFlags() (flags []Flag, err error) {
 	for _, s := range p.Settings.Table() {
 		// With --out, a coordinator finds its last good job file even when the present one is broken.
 		needed := p.System.Containers() || p.overridden(s.Key) || s.Key == "out"
+		if path, isText := s.To.(*string); isText && s.Path && s.Flag == "" {
+			restated, err := p.restate(s.Key, *path)
+			if err != nil {
+				return nil, err
+			}
+			flags = append(flags, restated...)
+		}
 		if !s.Path || s.Flag == "" || !needed {
 			continue
 		}
@@ -96,6 +104,22 @@ func (p *plan) pathFlags() (flags []Flag, err error) {
 		}
 	}
 	return flags, nil
+}
+
+// restate does the same for a key that has no flag, such as kafka.ca_file. What was given by --set is passed on as it is.
+func (p *plan) restate(key, path string) ([]Flag, error) {
+	given := slices.ContainsFunc(p.Source.Overrides, func(o jobfile.Override) bool { return o.Sets(key) })
+	switch {
+	case path == "", !given && !p.System.Containers():
+		return nil, nil
+	case given && !filepath.IsAbs(path):
+		return nil, setting.Invalid("--set %s: give an absolute path, as the nodes start in another folder", key)
+	}
+	path, err := p.resolve("set "+key, path)
+	if err != nil || given {
+		return nil, err
+	}
+	return []Flag{{"set", key + "=" + path}}, nil
 }
 
 // accessFlags name files. What is in them is never read here.

@@ -144,7 +144,7 @@ func (p *Topic) Remake(partitions int32) {
 	p.create(partitions)
 }
 
-// DeleteBefore makes a partition start at an offset.
+// DeleteBefore makes a partition start at an offset, or with -1 at its end.
 func (p *Topic) DeleteBefore(partition int32, offset int64) {
 	p.t.Helper()
 	request := kmsg.NewPtrDeleteRecordsRequest()
