@@ -106,7 +106,7 @@ func (c *Cluster) Route(layout *pb.Layout) {
 	close(old.superseded)
 	for _, was := range old.servers {
 		if !placement.IsMember(m, was.place) {
-			was.end(&fault.Error{Code: codes.Unavailable, Origin: was.node, Message: "the server has left the job"})
+			c.Lose(was.place, &fault.Error{Code: codes.Unavailable, Origin: was.node, Message: "the server has left the job"})
 		}
 	}
 }
@@ -121,11 +121,13 @@ func (c *Cluster) all() []*link {
 func (c *Cluster) Lose(place int, err *fault.Error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if l := c.at(place); *l == nil {
-		*l = endedLink(place, err)
-	} else {
-		(*l).end(err)
+	at := c.at(place)
+	if l := *at; l != nil {
+		l.end(err)
+		err = l.endCause()
 	}
+	// A place is never used again, so it keeps only the cause, and the connection's memory is freed.
+	*at = endedLink(place, err)
 }
 
 func (c *Cluster) at(place int) **link {
