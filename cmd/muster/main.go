@@ -15,7 +15,7 @@ var run = func() int {
 	if len(os.Args) > 1 && os.Args[1] == pyprogram.Command {
 		pyprogram.Main()
 	}
-	root := cli.MusterWith(bench.Command(), cli.Demo{Cluster: demo.Cluster(), Program: demo.Program})
+	root := cli.MusterWith(bench.Command(), cli.Demo{Cluster: demo.Cluster(), Program: demo.Program, Follow: demo.Follow})
 	return cli.Execute(root, os.Args[1:])
 }
 

@@ -1,7 +1,10 @@
 package cli
 
 import (
+	"context"
 	"os"
+	"os/signal"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -16,14 +19,18 @@ import (
 type Demo struct {
 	Cluster job.Config
 	Program func(folder string, chaos bool, out *console.Console, observer train.Observer) job.Program
+	// Follow is the demo of a stream, which starts commands of its own in a folder.
+	Follow func(ctx context.Context, folder string, out *console.Console) error
 }
 
 func demoCommand(demo Demo) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "demo", Short: "Train on a generated click log, in a few seconds", Args: arguments(),
-		Example: "  muster demo\n  muster demo --chaos",
+		Example: "  muster demo\n  muster demo --chaos\n  muster demo --follow",
 	}
 	chaos := cmd.Flags().Bool("chaos", false, "kill a worker, a server and the coordinator on the way")
+	follow := cmd.Flags().Bool("follow", false, "learn from a stream whose tastes shift, serve the model meanwhile, and kill a server")
+	cmd.MarkFlagsMutuallyExclusive("chaos", "follow")
 	folder := cmd.Flags().String("out", "", "the job's folder, a `DIR` (default a new temporary one)")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		if storage.Remote(*folder) {
@@ -32,14 +39,14 @@ func demoCommand(demo Demo) *cobra.Command {
 		}
 		out := console.New(cmd.OutOrStdout())
 		defer out.EndProgress()
+		if *follow {
+			return demo.follow(cmd.Context(), *folder, out)
+		}
 		config, inherited := job.Inherited()
 		if !inherited {
 			config = demo.Cluster
-			config.Out = *folder
-			if config.Out == "" {
-				if config.Out, err = os.MkdirTemp("", "muster-demo-"); err != nil {
-					return err
-				}
+			if config.Out, err = demoFolder(*folder); err != nil {
+				return err
 			}
 			out.Line("training on a generated click log in %s, with a coordinator, %d workers and %d parameter servers",
 				config.Out, config.Cluster.Workers, config.Cluster.Servers)
@@ -53,4 +60,26 @@ func demoCommand(demo Demo) *cobra.Command {
 		return exit(code)
 	}
 	return cmd
+}
+
+func demoFolder(named string) (string, error) {
+	if named != "" {
+		return named, nil
+	}
+	return os.MkdirTemp("", "muster-demo-")
+}
+
+// follow ends the demo's commands before it obeys a signal.
+func (demo Demo) follow(ctx context.Context, named string, out *console.Console) error {
+	folder, err := demoFolder(named)
+	if err != nil {
+		return err
+	}
+	ctx, stop := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
+	err = demo.Follow(ctx, folder, out)
+	if err != nil && ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return err
 }

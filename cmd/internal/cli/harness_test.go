@@ -28,7 +28,7 @@ const (
 
 // Muster returns the whole command, as cmd/muster puts it together.
 func Muster() *cobra.Command {
-	return MusterWith(bench.Command(), Demo{Cluster: demo.Cluster(), Program: demo.Program})
+	return MusterWith(bench.Command(), Demo{Cluster: demo.Cluster(), Program: demo.Program, Follow: demo.Follow})
 }
 
 var programs = map[string]func() *cobra.Command{"muster": Muster, "coordinator": Coordinator, "worker": Worker, "ps": Server}

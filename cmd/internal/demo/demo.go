@@ -70,7 +70,7 @@ func (d demo) run(ctx context.Context, c *coordinator.Coordinator) error {
 	d.out.Line("to see how it went: %s", dashboard.Command(d.folder))
 	d.out.Line("")
 	d.out.Line("test AUC %.4f; the best possible, with the generator's own probabilities, is %.4f",
-		result.Test["auc"], bestAUC(testLog()))
+		result.Test["auc"], aucOf(testLog()))
 	if !d.chaos {
 		d.out.Line("next: muster eval %s %s --by device, or muster demo --chaos",
 			dashboard.Argument(d.folder), dashboard.Argument(testFile))

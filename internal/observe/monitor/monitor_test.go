@@ -108,7 +108,9 @@ func TestTheManualListsExactlyTheMetrics(t *testing.T) {
 	one := map[string]float64{"one": 1}
 	var served string
 	for _, role := range []string{pb.RoleCoordinator, pb.RoleWorker, pb.RoleServer} {
-		job := func() *Job { return &Job{States: one, Metrics: one, Nodes: one, Trials: one, Following: &Following{Metrics: one, Version: 1}} }
+		job := func() *Job {
+			return &Job{States: one, Metrics: one, Nodes: one, Trials: one, Following: &Following{Metrics: one, Version: 1}}
+		}
 		served += serve(t, Config{Role: role, Job: job})("/metrics", http.StatusOK)
 	}
 	names := regexp.MustCompile(`\bmuster_\w+`)
