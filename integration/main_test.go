@@ -17,6 +17,7 @@ import (
 
 	"github.com/muster/muster/internal/compute"
 	"github.com/muster/muster/internal/storage/s3test"
+	"github.com/muster/muster/internal/testing/kafkatest"
 )
 
 const (
