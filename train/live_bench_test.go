@@ -8,12 +8,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/muster/muster/internal/testing/testkit"
 	"github.com/muster/muster/train"
 	"github.com/muster/muster/train/internal/saved"
 	"github.com/muster/muster/train/internal/saved/savedtest"
 )
 
-// clickModel publishes a DeepFM of 13 amounts and 26 columns of ids. It returns 500 rows too, of which the even columns are the user's.
+// clickModel publishes a DeepFM of 13 amounts and 26 columns of ids. It returns 500 rows too.
 func clickModel(b *testing.B) (*drifter, []train.Column) {
 	random := rand.New(rand.NewPCG(1, 9))
 	cells := [][]string{nil}
@@ -26,7 +27,7 @@ func clickModel(b *testing.B) (*drifter, []train.Column) {
 			if i < 13 {
 				row = append(row, fmt.Sprintf("%.2f", 100*random.ExpFloat64()))
 			} else {
-				row = append(row, fmt.Sprintf("%08x", uint32(random.IntN(5000))*2654435761))
+				row = append(row, strconv.Itoa(random.IntN(5000)))
 			}
 		}
 		cells = append(cells, append(row, strconv.Itoa(random.IntN(2))))
@@ -34,21 +35,34 @@ func clickModel(b *testing.B) (*drifter, []train.Column) {
 	columns := textColumns(cells[:501])
 	cells[0] = append(cells[0], "y")
 	r := newTrial(b, writeCells(b, cells))
+	r.Config.Data.Categorical = cells[0][13:39]
 	r.Config.Model.Type, r.Config.Train.Epochs = "deepfm", 1
 	r.run(b)
 	d := newDrifter(b, r.Out, b.TempDir())
 	d.chain(1)
-	for i := 0; i < len(columns); i += 2 {
-		columns[i].Text = columns[i].Text[:1]
-	}
 	return d, columns
 }
 
+// typedCells returns some of a column's cells as float32 amounts or as int64 ids.
+func typedCells(text train.Column, rows int, ids bool) train.Column {
+	c := train.Column{Name: text.Name, Kind: train.Float32}
+	for _, cell := range text.Text[:rows] {
+		x := testkit.Must(strconv.ParseFloat(cell, 32))
+		if ids {
+			c.Kind, c.Ints = train.Int, append(c.Ints, int64(x))
+		} else {
+			c.Floats = append(c.Floats, x)
+		}
+	}
+	return c
+}
+
 func BenchmarkLive(b *testing.B) {
-	d, candidates := clickModel(b)
-	row := slices.Clone(candidates)
-	for i := range row {
-		row[i].Text = row[i].Text[:1]
+	d, columns := clickModel(b)
+	var row, candidates []train.Column
+	for i, c := range columns {
+		// The even columns are the user's.
+		row, candidates = append(row, typedCells(c, 1, i >= 13)), append(candidates, typedCells(c, 1+i%2*499, i >= 13))
 	}
 	l := watched(b, d.dir, train.WatchOptions{})
 	await := func(version int64) {
@@ -58,7 +72,7 @@ func BenchmarkLive(b *testing.B) {
 	}
 	for _, rows := range []string{"opened", "changed"} {
 		for _, columns := range [][]train.Column{row, candidates} {
-			b.Run(fmt.Sprintf("%s/rows=%d", rows, len(columns[1].Text)), func(b *testing.B) {
+			b.Run(fmt.Sprintf("%s/rows=%d", rows, len(columns[1].Floats)), func(b *testing.B) {
 				b.ReportAllocs()
 				for b.Loop() {
 					must(l.Score(b.Context(), columns))(b)

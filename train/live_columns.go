@@ -38,9 +38,9 @@ type Column struct {
 	typed *source.Type
 }
 
-// cells returns the column as the encoder takes it, in the same memory.
-func (c *Column) cells() (source.Column, error) {
-	cells := source.Column{Name: c.Name, Ends: c.Ends}
+// lend points an empty column of the encoder's at these cells.
+func (c *Column) lend(cells *source.Column) error {
+	cells.Name, cells.Ends = c.Name, c.Ends
 	switch c.Kind {
 	case Text:
 		cells.Text, cells.Type = c.Text, c.typed
@@ -54,9 +54,9 @@ func (c *Column) cells() (source.Column, error) {
 		cells.Bools = c.Bools
 	}
 	if c.Kind < Text || c.Kind > Bool || cells.Values() != len(c.Text)+len(c.Ints)+len(c.Uints)+len(c.Floats)+len(c.Bools) {
-		return cells, badRequest("column %s has values that are not of its kind", source.Show(c.Name))
+		return badRequest("column %s has values that are not of its kind", source.Show(c.Name))
 	}
-	return cells, nil
+	return nil
 }
 
 func badRequest(format string, args ...any) error {

@@ -38,8 +38,13 @@ func (l *Live) Recommend(ctx context.Context, columns []Column, top int, exclude
 	if r.rows*top*len(answer.Columns) > mostOutputs {
 		return Scores{}, badRequest("%d rows of %d items are over the limit of %d in an answer", r.rows, top, mostOutputs/len(answer.Columns))
 	}
-	queries, err := ranking.queries(r, exclude)
-	if err != nil {
+	var queries []catalog.Query
+	for len(queries) < r.rows {
+		r.encoder.Fill(&r.batch, len(queries), scoringRows)
+		queries = appendQueries(queries, &r.batch.Rows, ranking.carry)
+		answer.countIDs(&r.batch, &v.predictor.weights, nil)
+	}
+	if err := ranking.exclude(queries, exclude); err != nil {
 		return Scores{}, err
 	}
 	ranking.asked.Store(time.Now().Unix())
@@ -60,7 +65,6 @@ func (l *Live) Recommend(ctx context.Context, columns []Column, top int, exclude
 	}); err != nil {
 		return Scores{}, err
 	}
-	answer.Keys, answer.Unseen = r.countIDs(v)
 	return answer, nil
 }
 
@@ -96,21 +100,18 @@ func (k *ranking) outputs() []Column {
 	return []Column{{Name: k.userColumn()}, {Name: "rank", Kind: Int}, {Name: columnOf(k.enc, k.item.Field)}, {Name: "score", Kind: Float32}}
 }
 
-func (k *ranking) queries(r *request, exclude []string) (queries []catalog.Query, err error) {
-	var excluded []int32
-	if len(exclude) > 0 {
-		if excluded, err = k.placesOf(exclude); err != nil {
-			return nil, badRequest("the items to exclude: %v", err)
-		}
+func (k *ranking) exclude(queries []catalog.Query, items []string) error {
+	if len(items) == 0 {
+		return nil
 	}
-	for len(queries) < r.rows {
-		r.encoder.Fill(&r.batch, len(queries), scoringRows)
-		queries = appendQueries(queries, &r.batch.Rows, k.carry)
+	places, err := k.placesOf(items)
+	if err != nil {
+		return badRequest("the items to exclude: %v", err)
 	}
 	for i := range queries {
-		queries[i].Excluded = excluded
+		queries[i].Excluded = places
 	}
-	return queries, nil
+	return nil
 }
 
 // userOf returns a row's user as the request wrote it, or the row's number if the model has no column of users.

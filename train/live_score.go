@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/muster/muster/internal/compute"
 	"github.com/muster/muster/train/internal/feature"
 	"github.com/muster/muster/train/internal/source"
 	"github.com/muster/muster/train/nn"
@@ -44,7 +45,10 @@ func (l *Live) Score(ctx context.Context, columns []Column) (Scores, error) {
 		return Scores{}, badRequest("%d rows of %d outputs are over the limit of %d in an answer", r.rows, len(m.outputs), mostOutputs)
 	}
 	answer := Scores{Version: v.number, Columns: withRoom(m.outputs, r.rows)}
-	record := func(_ nn.Network, scores []float32) { r.appendPredictions(answer.Columns, m.heads, scores) }
+	record := func(network nn.Network, scores []float32) {
+		r.appendPredictions(answer.Columns, m.heads, scores)
+		answer.countIDs(&r.batch, &v.predictor.weights, network)
+	}
 	for lo := 0; lo < r.rows; lo += r.batch.Len() {
 		if err := ctx.Err(); err != nil {
 			return Scores{}, err
@@ -54,7 +58,6 @@ func (l *Live) Score(ctx context.Context, columns []Column) (Scores, error) {
 			return Scores{}, err
 		}
 	}
-	answer.Keys, answer.Unseen = r.countIDs(v)
 	return answer, nil
 }
 
@@ -110,12 +113,12 @@ func (s *requests) recycle(r *request) {
 }
 
 func (r *request) encode(columns []Column) (err error) {
+	// These are empty, as recycle has cleared them.
+	r.columns = compute.Resize(r.columns, len(columns))
 	for i := range columns {
-		cells, err := columns[i].cells()
-		if err != nil {
+		if err := columns[i].lend(&r.columns[i]); err != nil {
 			return err
 		}
-		r.columns = append(r.columns, cells)
 	}
 	if r.rows, err = r.encoder.Encode(r.columns); err != nil {
 		return badRequest("%v", err)
@@ -147,12 +150,24 @@ func (r *request) appendPredictions(columns []Column, heads []feature.Head, scor
 	}
 }
 
-func (r *request) countIDs(v *liveVersion) (keys, unseen int) {
-	for key := range r.encoder.IDs() {
-		keys++
-		if !v.predictor.has(key) {
-			unseen++
+// countIDs counts the ids of a batch. The network is nil, or has just scored that batch.
+func (s *Scores) countIDs(batch *feature.Batch, w *weights, network nn.Network) {
+	var rows []float32
+	width := 0
+	if network != nil {
+		parameters := network.Parameters()
+		if i := slices.IndexFunc(parameters, func(p *nn.Parameter) bool { return p.Table }); i >= 0 {
+			rows, width = parameters[i].Value, parameters[i].Size()
 		}
 	}
-	return keys, unseen
+	s.Keys += len(batch.IDs)
+	for _, place := range batch.IDs {
+		// A key that a table lacks gets zeros, so any other row saves a second search.
+		if width > 0 && rows[int(place)*width] != 0 {
+			continue
+		}
+		if !w.has(batch.Lookups[place]) {
+			s.Unseen++
+		}
+	}
 }

@@ -263,6 +263,18 @@ func TestTypedColumnsScoreAsInParquetAndBadOnesAreNamed(t *testing.T) {
 		t.Errorf("%d of %d ids are unseen", answer.Unseen, answer.Keys)
 	}
 
+	// A column that a stream's model holds at one value is not read, and need not be sent.
+	d := newDrifter(t, r.Out, t.TempDir())
+	for i, f := range d.model.Encoding.Fields {
+		if f.Name == "price" {
+			d.model.Encoding.Fields[i].Held = new(25.0)
+		}
+	}
+	d.chain(1)
+	holding := watched(t, d.dir, train.WatchOptions{})
+	wantLines(t, "held", scored(t, holding, columns...), predictions(t, d.reference(), path))
+	wantLines(t, "held and absent", scored(t, holding, slices.Concat(row[:3], row[4:])...), scored(t, holding, row...))
+
 	var fromJSON []train.Column
 	for _, c := range slices.Concat(row[:5], row[8:]) {
 		fromJSON = append(fromJSON, train.FromJSON(c, false))

@@ -131,7 +131,10 @@ func (c *ColumnEncoder) encodeTable(columns []source.Column) (err error) {
 	for i := range e.fields {
 		f := &e.fields[i]
 		column := c.Column(columns, f.Column)
-		c.begin(&c.fields[i], column, f.cell)
+		if f.Held != nil {
+			column = &absent
+		}
+		c.begin(&c.fields[i], column, e.cells[f.Column])
 		if f.list {
 			err = c.encodeLists(&c.fields[i], f, column)
 		} else {
@@ -200,7 +203,7 @@ func (c *ColumnEncoder) encodeSingles(p *part, f *boundField, column *source.Col
 		if err != nil {
 			return err
 		}
-		key, x, v := e.encodeCell(f, cell)
+		key, x, v := e.encodeText(f, cell)
 		if v != source.Valid {
 			return badCell(row, e.explain(f, cell, v))
 		}

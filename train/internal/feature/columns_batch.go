@@ -2,7 +2,6 @@ package feature
 
 import (
 	"fmt"
-	"iter"
 
 	"github.com/muster/muster/internal/compute"
 )
@@ -21,6 +20,9 @@ type Batch struct {
 	// Lookups has the keys of the rows, but those of a cell that stands for every row only once. Index gives each entry's place there.
 	Lookups []uint64
 	Index   []int32
+	// IDs has the places in Lookups of the categories, list items and sparse features.
+	// Those of a cell that stands for every row are only in a request's first batch.
+	IDs []int32
 }
 
 // bounds returns the range of the part's keys that belong to the rows from lo up to hi.
@@ -49,36 +51,28 @@ func (c *ColumnEncoder) checkSize() error {
 	return nil
 }
 
-// IDs yields the keys of the request's categories, list items and sparse features. Those of a cell that stands for every row come once.
-func (c *ColumnEncoder) IDs() iter.Seq[uint64] {
-	return func(yield func(uint64) bool) {
-		for i := range c.fields {
-			p := &c.fields[i]
-			if !p.ids {
-				continue
-			}
-			for _, key := range p.Keys {
-				if key != p.missing && !yield(key) {
-					return
-				}
-			}
-		}
-	}
-}
-
 // Fill replaces b with up to most of the request's rows, from row lo on. It takes fewer if their lists are very long.
 func (c *ColumnEncoder) Fill(b *Batch, lo, most int) {
 	c.placeRows(b, lo, min(lo+most, c.rows))
 	entries := int(b.Offsets[b.Len()])
 	b.Keys, b.Index = compute.Resize(b.Keys, entries), compute.Resize(b.Index, entries)
 	b.Values, b.Fields = compute.Resize(b.Values, entries), compute.Resize(b.Fields, entries)
-	b.Lookups = b.Lookups[:0]
+	b.Lookups, b.IDs = b.Lookups[:0], b.IDs[:0]
 	c.next = append(c.next[:0], b.Offsets[:b.Len()]...)
 	for i := range c.fields {
-		if p := &c.fields[i]; len(p.Offsets) == 0 {
+		p, first := &c.fields[i], len(b.Lookups)
+		if len(p.Offsets) == 0 {
 			c.fillSingles(b, p, lo, uint16(i))
 		} else {
 			c.fillLists(b, p, lo)
+		}
+		if !p.ids || p.shared && lo > 0 {
+			continue
+		}
+		for place := first; place < len(b.Lookups); place++ {
+			if b.Lookups[place] != p.missing {
+				b.IDs = append(b.IDs, int32(place))
+			}
 		}
 	}
 	c.fillDense(b, lo)
@@ -158,8 +152,16 @@ func (c *ColumnEncoder) fillDense(b *Batch, lo int) {
 			if p.shared {
 				from, step = 0, 0
 			}
-			for row := 0; row < rows && p.width > 0; row++ {
-				copy(b.Dense[row*width+column:][:p.width], p.Dense[from+row*step:])
+			switch p.width {
+			case 0:
+			case 1:
+				for row := range rows {
+					b.Dense[row*width+column] = p.Dense[from+row*step]
+				}
+			default:
+				for row := range rows {
+					copy(b.Dense[row*width+column:][:p.width], p.Dense[from+row*step:])
+				}
 			}
 			column += p.width
 		}

@@ -101,12 +101,12 @@ func (e *Encoding) checkRequest(layout *source.Layout, places []int, mayLack boo
 	if err := e.checkDuplicateNames(layout.Columns, places); err != nil {
 		return err
 	}
-	used := make([]bool, len(layout.Columns))
+	used, read := make([]bool, len(layout.Columns)), e.readColumns()
 	var lacking, unknown, problems []string
 	for i, place := range places {
 		if place >= 0 {
 			used[place] = true
-		} else if e.Columns[i].Role == RoleFeature && !mayLack {
+		} else if !mayLack && read[i] {
 			lacking = append(lacking, e.Columns[i].Name)
 		}
 	}
@@ -130,6 +130,18 @@ func (e *Encoding) checkRequest(layout *source.Layout, places []int, mayLack boo
 		wanted = append(wanted, input.Name)
 	}
 	return fmt.Errorf("%s; the model reads %s", strings.Join(problems, ", and "), listNames(wanted))
+}
+
+// readColumns says which columns a score depends on. A column whose fields are all held is a feature, and yet is not read.
+func (e *Encoding) readColumns() []bool {
+	read := make([]bool, len(e.Columns))
+	for _, f := range e.Fields {
+		read[f.Column] = read[f.Column] || f.Held == nil
+	}
+	for _, v := range e.Vectors {
+		read[v.Column] = true
+	}
+	return read
 }
 
 // absent stands for a column that a request may leave out. Its cell is missing in every row.
@@ -157,11 +169,14 @@ func (e *Encoding) RequestColumns() (inputs []RequestColumn) {
 	if e.Sparse() {
 		return []RequestColumn{{Name: SparseColumn}}
 	}
-	all := make([]RequestColumn, len(e.Columns))
+	all, read := make([]RequestColumn, len(e.Columns)), e.readColumns()
 	for i, c := range e.Columns {
 		all[i] = RequestColumn{Name: c.Name, Numbers: true}
 	}
 	for _, f := range e.Fields {
+		if f.Held != nil {
+			continue
+		}
 		input := &all[f.Column]
 		input.Numbers = input.Numbers && f.Kind == Numeric && f.Unit == ""
 		input.List = f.Kind == List
@@ -169,8 +184,8 @@ func (e *Encoding) RequestColumns() (inputs []RequestColumn) {
 	for _, v := range e.Vectors {
 		all[v.Column].List = true
 	}
-	for i, c := range e.Columns {
-		if c.Role == RoleFeature {
+	for i := range e.Columns {
+		if read[i] {
 			inputs = append(inputs, all[i])
 		}
 	}

@@ -109,7 +109,11 @@ func (e *Encoder) encodeTyped(f *boundField, r *source.Record, cell int) (key ui
 			return key, dense, source.Valid
 		}
 	}
-	text := r.Cell(cell)
+	return e.encodeText(f, r.Cell(cell))
+}
+
+// encodeText is [Encoder.encodeCell] with a short cut for a category that is hashed as it stands.
+func (e *Encoder) encodeText(f *boundField, text []byte) (key uint64, dense float32, v source.Verdict) {
 	switch {
 	case !f.plain || len(text) <= longestSpecial:
 	case len(text) > 8:

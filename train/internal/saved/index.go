@@ -4,8 +4,11 @@ import (
 	"fmt"
 	"math"
 	"math/bits"
+	"slices"
+	"unsafe"
 
 	"github.com/muster/muster/internal/compute"
+	"github.com/muster/muster/internal/compute/kernel"
 )
 
 // Index finds a table's rows by key. It takes 8 to 16 bytes for each, and leaves the rows where they are.
@@ -37,11 +40,29 @@ func (x *Index) slot(key uint64) *uint32 {
 
 // Lookup fills a row for each key, with zeros if the table lacks it.
 func (x *Index) Lookup(rows []float32, keys []uint64, width int) {
-	for i, key := range keys {
-		if into, row := rows[i*width:][:width], int(*x.slot(key)); row > 0 {
-			copy(into, x.Values[(row-1)*width:])
-		} else {
-			clear(into)
+	// A search waits for memory three times: for the slot, the key and the row. In stages, the waits of many keys overlap.
+	var found [64]uint32
+	for some := range slices.Chunk(keys, len(found)) {
+		for i, key := range some {
+			found[i] = x.slots[compute.HashKey(key)&uint64(len(x.slots)-1)]
+		}
+		for _, row := range found[:len(some)] {
+			if row > 0 {
+				kernel.Prefetch(unsafe.Pointer(&x.Keys[row-1]), keyBytes)
+				kernel.Prefetch(unsafe.Pointer(&x.Values[int(row-1)*width]), uintptr(width)*floatBytes)
+			}
+		}
+		for i, key := range some {
+			row := int(found[i])
+			if row > 0 && x.Keys[row-1] != key {
+				row = int(*x.slot(key))
+			}
+			if row > 0 {
+				copy(rows[:width], x.Values[(row-1)*width:])
+			} else {
+				clear(rows[:width])
+			}
+			rows = rows[width:]
 		}
 	}
 }

@@ -94,7 +94,7 @@ func (c *Column) AppendValue(dst []byte, i int, mark Mark) (_ []byte, valid bool
 	switch {
 	case len(c.Text) > 0:
 		dst = append(dst, c.Text[i]...)
-		if c.Type != nil {
+		if c.Type != nil || isVisibleASCII(c.Text[i]) {
 			return dst, true
 		}
 		if !utf8.Valid(dst[start:]) {
@@ -115,4 +115,14 @@ func (c *Column) AppendValue(dst []byte, i int, mark Mark) (_ []byte, valid bool
 		pointsToCommas(dst[start:])
 	}
 	return dst, true
+}
+
+// isVisibleASCII reports whether a text needs no cleaning, as most ids and numbers do not.
+func isVisibleASCII(text string) bool {
+	for i := range len(text) {
+		if text[i] <= ' ' || text[i] >= utf8.RuneSelf {
+			return false
+		}
+	}
+	return true
 }
