@@ -57,8 +57,6 @@ type Publisher struct {
 	// These belong to Publish. number is the highest that is known to be taken, and base the serial number of the latest version's cut.
 	number int64
 	base   uint64
-	// owed says that the last attempt failed. The servers may have counted their changes from it, so they cannot be asked for them.
-	owed bool
 
 	// tending belongs to Tend.
 	tending tending
@@ -99,7 +97,7 @@ func (p *Publisher) Publish(ctx context.Context, at time.Time, examples int64) (
 	p.mu.Lock()
 	latest := p.latest()
 	p.mu.Unlock()
-	if latest != nil && !p.owed && latest.Examples == examples {
+	if latest != nil && latest.Examples == examples {
 		if changed, err := p.changed(ctx); err != nil || !changed {
 			return nil, err
 		}
@@ -112,7 +110,6 @@ func (p *Publisher) Publish(ctx context.Context, at time.Time, examples int64) (
 	if latest == nil || errors.Is(err, errUnknown) || errors.Is(err, fs.ErrExist) {
 		m, err = p.begin(ctx, next)
 	}
-	p.owed = err != nil
 	return m, err
 }
 

@@ -88,6 +88,9 @@ func (w *world) checkEveryCopy(c *coordinator) (model []float32) {
 			return &pb.ControlRequest{Op: &pb.ControlRequest_Place{Place: m}}
 		})
 		got := w.checkResult(c, m)
+		if w.publishing {
+			w.checkLastVersion(c, m)
+		}
 		if turn > 0 && !slices.Equal(got, model) {
 			w.failf("one copy of the model is %v, and another %v", model, got)
 		}

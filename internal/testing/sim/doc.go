@@ -1,5 +1,5 @@
 // Package sim tests the promise that every example counts exactly once. It
-// runs the real sched, liveness, recovery, records, shard and placement in a simulated
+// runs the real sched, liveness, recovery, records, publish, shard and placement in a simulated
 // cluster, where one seed decides every delay and every fault. It holds tests only.
 //
 // Messages are lost, late and repeated. Coordinators, workers and servers
@@ -9,6 +9,9 @@
 // are cut off. The program trains by passes, by rounds or by hand, or follows a feed whose
 // source deletes what checkpoints cover. At the end each push must be in the parameters once,
 // and a model trained in rounds must equal an undisturbed one to the bit.
+//
+// A program that follows a feed may publish versions, whose files may be damaged. Each must lie between the servers' states
+// before and after its cut, and be the same by its changes as when it is opened. The last must equal the servers to the bit.
 //
 // The coordinator loses nodes by the verdicts of liveness, while gossip spreads false
 // rumours and single links break. A verdict against a healthy node fails the schedule.

@@ -135,6 +135,22 @@ var feedMutants = []mutant{
 	},
 }
 
+// publishMutants are looked for in the schedules that publish.
+var publishMutants = []mutant{
+	{"a failed cut's keys are forgotten", "pserver/shard/publish.go", "earlier = p.published.taken", "if !ON { earlier = p.published.taken }"},
+	{
+		"evictions are not published", "params/variable/journal.go", "if j.touched != nil && j.touched.Find(",
+		"if !ON && j.touched != nil && j.touched.Find(",
+	},
+	{
+		"a full copy passes for that of its end", "coord/publish/copy.go", "p.copied = &fullCopy{",
+		"if ON { latest = p.latest() }; p.copied = &fullCopy{",
+	},
+	{"the files of an open cut are pruned", "coord/publish/prune.go", "|| open[cut])", "|| open[cut] && !ON)"},
+	{"damage does not end a chain", "coord/publish/prune.go", "p.abandon(chain[0].Chain)", "if !ON { p.abandon(chain[0].Chain) }"},
+	{"a replaced generation goes on publishing", "coord/publish/publisher.go", "if superseded {", "if superseded && !ON {"},
+}
+
 // firstSeeds starts the search for the rarest where it last succeeded. If that goes stale, the search only takes longer.
 var firstSeeds = map[string]int{
 	"no lineage check": 236, "progress is what any partition has trimmed": 730, "values are stored during a checkpoint": 3495,
@@ -146,7 +162,7 @@ var firstSeeds = map[string]int{
 // mutant. The variable MUTANT picks one when they run, so that one build serves for all.
 func buildMutants(t *testing.T) (binary string) {
 	dir, sources := t.TempDir(), map[string]string{}
-	for _, m := range slices.Concat(mutants, feedMutants) {
+	for _, m := range slices.Concat(mutants, feedMutants, publishMutants) {
 		path, err := filepath.Abs(filepath.Join("..", "..", m.file))
 		if err != nil {
 			t.Fatal(err)
@@ -203,10 +219,13 @@ func TestMutantsAreCaught(t *testing.T) {
 	if output, err := run("", "-test.run=TestRandomSchedules", "-schedules=100"); err != nil {
 		t.Fatalf("the copies fail with no mutant: %v\n%s", err, output)
 	}
-	for i, m := range slices.Concat(mutants, feedMutants) {
+	for i, m := range slices.Concat(mutants, feedMutants, publishMutants) {
 		test := "-test.run=TestRandomSchedules$"
 		if i >= len(mutants) {
 			test = "-test.run=TestRandomSchedulesOfAFeed"
+		}
+		if i >= len(mutants)+len(feedMutants) {
+			test = "-test.run=TestRandomSchedulesThatPublish"
 		}
 		// A stray error would give most of them away. It proves more that the result is wrong.
 		first := fmt.Sprint("-first=", firstSeeds[m.name])

@@ -43,16 +43,16 @@ type server struct {
 	*process
 	*shard.Shard
 	id uint64
-	// ordered stands for the shard's own mutex, on which a coroutine must not block.
-	ordered    lock
-	world      *world
-	delivering map[*shard.Outbox]bool
+	// These stand for the mutexes of the shard's lanes, on which a coroutine must not block.
+	ordered, cuts, copies lock
+	world                 *world
+	delivering            map[*shard.Outbox]bool
 }
 
 func (w *world) newServer() *server {
 	s := &server{process: w.newProcess("server"), id: uint64(len(w.processes)), world: w, delivering: map[*shard.Outbox]bool{}}
 	w.byID[s.id] = s
-	s.ordered.owner = s.process
+	s.ordered.owner, s.cuts.owner, s.copies.owner = s.process, s.process, s.process
 	s.Shard = shard.New(s.id, func(string) storage.Store { return w.storeOf(s.process) })
 	return s
 }
@@ -70,6 +70,15 @@ func (s *server) control(request *pb.ControlRequest, answer func(*pb.ControlRepl
 	switch request.Op.(type) {
 	case *pb.ControlRequest_Restore, *pb.ControlRequest_Configure, *pb.ControlRequest_Snapshot, *pb.ControlRequest_Save:
 		s.spawn(func() { s.ordered.hold(serve) })
+	case *pb.ControlRequest_Publish:
+		switch request.GetPublish().Kind {
+		case pb.Publish_ASK:
+			serve()
+		case pb.Publish_COPY:
+			s.spawn(func() { s.copies.hold(serve) })
+		default:
+			s.spawn(func() { s.cuts.hold(serve) })
+		}
 	default:
 		serve()
 	}
@@ -143,7 +152,7 @@ func (s *server) deliver(o *shard.Outbox) {
 
 // storeOf returns the job's folder as a process sees it: each operation is a step, and may fail.
 func (w *world) storeOf(p *process) storage.Store {
-	return storagetest.Faulty{Store: slowWrites{w.store, p}, Plan: func(op storagetest.Op) storagetest.Fault {
+	return storagetest.Faulty{Store: slowWrites{watchedVersions{w.store, w}, p}, Plan: func(op storagetest.Op) storagetest.Fault {
 		p.sleep(w.delay())
 		fault := w.storageFault
 		w.storageFault = storagetest.None

@@ -59,6 +59,8 @@ type program struct {
 	model, count *pb.Variable
 	// scrap is what the closures of a queue that fails add to.
 	scrap *pb.Variable
+	// churn, whose rows are evicted, and the dense total are only in a program that publishes.
+	churn, total *pb.Variable
 	// amounts is the program's state: one for each epoch begun, which it draws at random.
 	amounts []byte
 }
@@ -110,7 +112,7 @@ func (c *coordinator) do(a *attempt, job work) *fault.Error {
 			gradient[i] = weights[(i+column)%len(weights)]*float32(column*column+1) + 0.1
 		}
 		toTally, toModel := shardtest.Floats(frame.Push, c.tally, rows, tally), shardtest.Floats(frame.Push, c.model, rows, gradient)
-		if err := a.do(shardtest.Add(c.count, 1), toTally, toModel); err != nil {
+		if err := a.do(append(c.publishedOps(column, rows), shardtest.Add(c.count, 1), toTally, toModel)...); err != nil {
 			return err
 		}
 	}
@@ -145,6 +147,9 @@ var keptKey = recovery.Key{Name: "trials", Kept: true}
 func (c *coordinator) train() error {
 	if err := c.declare(); err != nil {
 		return err
+	}
+	if c.world.publishing {
+		return c.followAndPublish()
 	}
 	if c.world.following {
 		return c.follow()

@@ -30,6 +30,9 @@ var (
 // feedSeeds is the first seed, and the first setup's number, of the schedules that follow a feed.
 const feedSeeds = 3_000_000_000
 
+// publishSeeds is the first seed of those that also publish versions.
+const publishSeeds = 4_000_000_000
+
 // calmModels is what rounds train with one worker, one server and no fault, by whether they follow a feed.
 var calmModels = sync.OnceValue(func() map[bool][]float32 {
 	models := map[bool][]float32{}
@@ -58,6 +61,9 @@ func randomSchedule(seed uint64) (*world, []strike) {
 	w.rerunWhole = w.mode == byPasses && w.chance(20)
 	if seed >= feedSeeds {
 		w.mode, w.following, w.idles = mode(seed%2), true, w.chance(30)
+	}
+	if seed >= publishSeeds {
+		w.publishing, w.damagesVersions = true, w.chance(25)
 	}
 	// Each schedule leaves some kinds of fault out, so that the rest meet each other more often.
 	likely := []faultKind{pick(w, faultKinds)}
@@ -171,6 +177,15 @@ func TestRandomSchedulesOfAFeed(t *testing.T) {
 	count := cmp.Or(*schedules, uint64(1000/thinning))
 	simulateAll(t, func(yield func(string) bool) {
 		for seed := *firstSeed; seed < *firstSeed+count && yield(strconv.FormatUint(feedSeeds+seed, 10)); {
+			seed++
+		}
+	})
+}
+
+func TestRandomSchedulesThatPublish(t *testing.T) {
+	count := cmp.Or(*schedules, uint64(240/thinning))
+	simulateAll(t, func(yield func(string) bool) {
+		for seed := *firstSeed; seed < *firstSeed+count && yield(strconv.FormatUint(publishSeeds+seed, 10)); {
 			seed++
 		}
 	})

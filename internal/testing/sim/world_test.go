@@ -32,6 +32,8 @@ type setup struct {
 	gossip bool
 	// following takes the work from a feed, with rounds or without. If it idles, it goes on until checkpoints cover every piece.
 	following, idles bool
+	// publishing has a program that follows a feed publish versions too, whose files may be damaged.
+	publishing, damagesVersions bool
 }
 
 // strike is a fault at a step.
@@ -65,6 +67,7 @@ type world struct {
 	closureFault bool
 	damaged      string
 	promised     promises
+	versioned    versioned
 
 	finisher *coordinator
 	failure  error
