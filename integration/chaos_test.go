@@ -54,6 +54,8 @@ type workload struct {
 	scans bool
 	// python says that the job's nodes have interpreters.
 	python bool
+	// endless says that the job goes on until its check stops it.
+	endless bool
 }
 
 func programWorkload(scenario string, round int) workload {
@@ -126,6 +128,9 @@ func widened(table string) string {
 
 // rehearse makes the job long enough on this machine to take several faults, and returns its digest with none.
 func (w *workload) rehearse(t *testing.T) string {
+	if w.endless {
+		return ""
+	}
 	enough, growth := shortestJob, 2
 	for w.epochs = 1; ; w.epochs *= growth {
 		r, started := newRig(t), time.Now()
@@ -152,9 +157,14 @@ func TestChaos(t *testing.T) {
 		workloads[name+" with copies"] = w
 	}
 	workloads["async bundles"], workloads["sync bundles"] = bundledWorkload("async"), bundledWorkload("sync")
+	copied := followingWorkload("async", false)
+	copied.copies = true
+	workloads["async stream"], workloads["sync stream"] = followingWorkload("async", false), followingWorkload("sync", false)
+	workloads["async stream with copies"] = copied
 	workloads["python passes"], workloads["python rounds"] = pythonProgramWorkload(0), pythonProgramWorkload(4)
 	if *faults >= faultsForModules {
 		workloads["async module"], workloads["sync module"] = moduleWorkload("async"), moduleWorkload("sync")
+		workloads["module stream"] = followingWorkload("async", true)
 	}
 	all := &tally{counts: map[string]int{}}
 	t.Cleanup(func() { t.Logf("seed %d: %v", *chaosSeed, all) })
@@ -231,6 +241,10 @@ func (s *storm) rage(most int) string {
 		}
 		time.Sleep(s.upTo(200 * time.Millisecond))
 		s.strike("")
+	}
+	if s.endless {
+		// A server that is still frozen could yet be lost, after the check has seen the whole stream and stops the job.
+		s.frozen.Wait()
 	}
 	return s.check(s.rig, s.epochs, s.run)
 }
