@@ -15,7 +15,7 @@ func ReadStatus(dir string) (Status, error) { return launch.ReadStatus(dir) }
 //	Checkpoint  The latest checkpoint that was taken or restored.
 //
 // A program sets the fields Progress, Training, Following, Metrics (a map[string]float64), MetricNotes (lines that explain them),
-// ConfigError and Trials through [Report].
+// ConfigError and Trials through [Report]. It may also say what it is Waiting for, which shows unless the job lacks nodes.
 //
 // The method Ended reports whether the job has succeeded, failed or been stopped. The method Stale reports whether,
 // when the status was read, the job had not ended and yet nothing was writing it: its writer was killed or frozen.

@@ -38,6 +38,7 @@ func Report(ctx context.Context, edit func(*Status)) {
 			edit(&edited)
 			s.Progress, s.Metrics, s.ConfigError, s.Trials = edited.Progress, edited.Metrics, edited.ConfigError, edited.Trials
 			s.Training, s.MetricNotes = edited.Training, edited.MetricNotes
+			s.Following, s.Waiting = edited.Following, edited.Waiting
 		})
 	}
 }

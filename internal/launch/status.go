@@ -21,7 +21,7 @@ const (
 )
 
 // Status is the content of status.json in the job's folder. A program sets
-// Progress, Training, Following, Metrics, MetricNotes, ConfigError and Trials through [Report].
+// Progress, Training, Following, Metrics, MetricNotes, ConfigError, Trials and Waiting through [Report].
 type Status struct {
 	Version int `json:"version"`
 	// State is starting, running, restarting, succeeded, failed or stopped.
