@@ -51,21 +51,32 @@ func (w *badRowWindow) add(r streamResult) error {
 		w.rows, w.bad = w.rows-w.blocks[0].rows, w.bad-w.blocks[0].bad
 		w.blocks = slices.Delete(w.blocks, 0, 1)
 	}
-	if r.Bad == 0 || float64(w.bad) <= w.MaxBadShare*float64(max(w.rows, fewestJudgedRows)) {
+	rows, bad := w.recent()
+	if r.Bad == 0 || float64(bad) <= w.MaxBadShare*float64(max(rows, fewestJudgedRows)) {
 		return nil
 	}
-	return &tooManyBadRows{w.failure()}
+	return &tooManyBadRows{w.failure(rows, bad)}
 }
 
-func (w *badRowWindow) failure() error {
+// recent returns the window's counts. The oldest block may reach far beyond it, and then counts in proportion. The newest counts whole.
+func (w *badRowWindow) recent() (rows, bad int64) {
+	beyond, oldest := w.rows-int64(w.RecentRows), w.blocks[0]
+	if beyond <= 0 || len(w.blocks) == 1 {
+		return w.rows, w.bad
+	}
+	return w.rows - beyond, w.bad - oldest.bad*beyond/oldest.rows
+}
+
+// failure names the first bad rows of the newest blocks, as older ones may be strays that have nothing to do with it.
+func (w *badRowWindow) failure(rows, bad int64) error {
 	var named []string
 	for _, block := range w.blocks {
 		for i := range block.first {
 			named = append(named, block.first[i].Error())
 		}
 	}
-	counts := fmt.Sprintf("%d of the last %d rows are bad, and follow.max_bad_share allows %g", w.bad, w.rows, w.MaxBadShare)
+	counts := fmt.Sprintf("%d of the last %d rows are bad, and follow.max_bad_share allows %g", bad, rows, w.MaxBadShare)
 	return fault.Because(reasonBadRow, codes.InvalidArgument,
 		"%s: %s. They are skipped and counted, and the same command goes on after them; raise the share to pass more",
-		counts, strings.Join(named[:min(len(named), namedBadRows)], "; "))
+		counts, strings.Join(named[max(len(named)-namedBadRows, 0):], "; "))
 }

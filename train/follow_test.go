@@ -90,7 +90,7 @@ func (f *follower) failure() error {
 	f.t.Helper()
 	select {
 	case <-f.ended:
-	case <-time.After(2 * time.Minute):
+	case <-time.After(time.Minute):
 		f.t.Fatalf("the job has not ended; it said:\n%s", f.said())
 	}
 	return f.err
@@ -104,7 +104,7 @@ func (f *follower) said() string {
 
 func (f *follower) await(what string, ready func(train.Stream) bool) train.Stream {
 	f.t.Helper()
-	for deadline := time.After(2 * time.Minute); ; {
+	for deadline := time.After(time.Minute); ; {
 		f.mu.Lock()
 		s := f.latest
 		f.mu.Unlock()
