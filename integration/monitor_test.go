@@ -120,11 +120,16 @@ func TestProbesAndMetricsFollowTheJob(t *testing.T) {
 func TestALocalClusterServesWhatTheAlertsNeed(t *testing.T) {
 	r := parallelRig(t)
 	lead := monitored(r.freeAddr())
-	data := r.write("rows.csv", "site,clicked\n"+strings.Repeat("news,1\nshop,0\n", 100))
-	run := r.start("muster", "run", "--train", data, "--label=clicked", "--epochs=100000", "--workers=1",
+	// A job that follows a stream has every metric.
+	data := r.write("rows.csv", "site,clicked\n"+strings.Repeat("news,1\nshop,0\n", 1000))
+	run := r.start("muster", "run", "--follow", "--train", data, "--label=clicked", "--set=publish.every=1s", "--workers=1",
 		"--out", r.out, "--http", string(lead))
-	lead.awaitPositive(t, "muster_job_examples_applied")
-	lead.awaitValue(t, "muster_job_examples_planned", 200*100000)
+	lead.awaitValue(t, "muster_job_examples_applied", 2000)
+	lead.awaitValue(t, "muster_follow_version_examples", 2000)
+	lead.awaitValue(t, "muster_follow_files_total", 1)
+	lead.awaitValue(t, "muster_follow_lag_files", 0)
+	lead.awaitPositive(t, "muster_follow_version_age_seconds")
+	lead.awaitPositive(t, `muster_follow_metric{name="auc"}`)
 	scrapes := map[string]string{}
 	for _, n := range r.awaitStatus("three nodes", func(s job.Status) bool { return len(s.Nodes) == 3 }).Nodes {
 		if (n.HTTP == string(lead)) != (n.Role == roleCoordinator) {

@@ -14,7 +14,7 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: "The job at {{ $labels.instance }} lacks servers or a worker. muster status says which."
+          summary: "The job at {{ $labels.instance }} lacks servers, a worker or its first rows. muster status says which."
 
       - alert: MusterJobStalled
         expr: >

@@ -39,7 +39,7 @@ tests:
         eval_time: 6m
         exp_alerts:
           - exp_labels: {instance: waiting, severity: critical}
-            exp_annotations: {summary: "The job at waiting lacks servers or a worker. muster status says which."}
+            exp_annotations: {summary: "The job at waiting lacks servers, a worker or its first rows. muster status says which."}
 
   - interval: 1m
     input_series:

@@ -75,6 +75,7 @@ func inheritedStatus(dir string) Status {
 	earlier, _ := ReadStatus(dir)
 	s := Status{
 		State: stateStarting, Restarts: earlier.Restarts, Progress: earlier.Progress, Training: earlier.Training, Trials: earlier.Trials,
+		Following: earlier.Following,
 	}
 	if !earlier.Ended() {
 		s.ConfigError = earlier.ConfigError

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -199,6 +200,25 @@ func TestDemoWithChaos(t *testing.T) {
 	if err != nil || auc < 0.7 || auc > best || status.Restarts < 2 || status.Progress.ExamplesApplied != 500000 {
 		t.Errorf("the AUC is %v of %v (%v), with the status %+v", auc, best, err, status)
 	}
+}
+
+func TestDemoOfAStream(t *testing.T) {
+	d := newDesk(t)
+	demo := d.run(0, "muster demo --follow --out stream").says("tastes shift", "killing a parameter server", "resumed from checkpoints/",
+		"events written: 85000    applied: 85000    in the served version: 85000")
+	var aucs []float64
+	for _, line := range regexp.MustCompile(`(?m)^ +[\d,]+ +\d+ +(0\.\d+) `).FindAllStringSubmatch(demo.stdout(), -1) {
+		auc, _ := strconv.ParseFloat(line[1], 64)
+		aucs = append(aucs, auc)
+	}
+	// The fifth file is the first after the shift, and the thirteenth is scored once the model has caught up.
+	if len(aucs) != 16 || aucs[12] < aucs[4]+0.05 {
+		t.Errorf("the served model does not recover from the shift: %v", aucs)
+	}
+	if status := d.status("stream/job"); status.State != "stopped" {
+		t.Errorf("the demo has left its job %s", status.State)
+	}
+	d.run(2, "muster demo --follow --out stream").says("is not empty")
 }
 
 func TestDocsGiveEachFlagItsKey(t *testing.T) {

@@ -23,7 +23,7 @@ type Time struct{ Reading, Pulling, Computing, Pushing float64 }
 
 func (j *Job) collect(out sink) {
 	out.gaugesBy("state", "job_state", "1 for the state that the job is in.", j.States)
-	out.gauge("job_waiting", "1 while the job lacks servers or a worker.", oneIf(j.Waiting))
+	out.gauge("job_waiting", "1 while the job lacks servers, a worker or the first rows of a stream.", oneIf(j.Waiting))
 	out.counter("job_restarts_total", "Times that the coordinator has been started again, over the job's whole life.", j.Restarts)
 	out.gauge("job_examples_planned", "Examples that the job is to train on.", float64(j.Planned))
 	out.gauge("job_examples_applied",
