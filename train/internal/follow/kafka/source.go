@@ -209,7 +209,11 @@ func (s *topicSource) tidy(ctx context.Context) error {
 // watch asks for the partitions' ends, so that the status stays true while the trainer asks for no ranges.
 func (s *topicSource) watch(ctx context.Context) {
 	const every = time.Second
-	failing := func(why string) { s.setOutage(&s.seen.watchOutage, why) }
+	away := false
+	failing := func(why string) {
+		away = true
+		s.setOutage(&s.seen.watchOutage, why)
+	}
 	for ctx.Err() == nil {
 		// Only Sample and Next end a job.
 		err := s.topic.outlast(ctx, false, failing, func() error {
@@ -223,8 +227,10 @@ func (s *topicSource) watch(ctx context.Context) {
 			}
 			return err
 		})
-		if err == nil {
-			failing("")
+		if err == nil && away {
+			away = false
+			s.setOutage(&s.seen.watchOutage, "")
+			s.note("the brokers of " + s.topic.name + " answer again")
 		}
 		_ = pause(ctx, every)
 	}

@@ -29,7 +29,7 @@ type head struct {
 
 func (o *observed) outage() string { return cmp.Or(o.fetchOutage, o.watchOutage, o.unusable) }
 
-// setOutage sets one of the causes in s.seen, and says when the stream stops or starts again.
+// setOutage sets one of the causes in s.seen, and tells a person when an outage begins.
 func (s *topicSource) setOutage(cause *string, why string) {
 	s.mu.Lock()
 	before := s.seen.outage()
@@ -71,6 +71,10 @@ func (s *topicSource) Describe(status *job.Following, unfinished, uncovered []fo
 	at, seen := s.cursor, s.seen
 	s.mu.Unlock()
 	status.SourceError, status.Problems = seen.outage(), slices.Clone(at.Problems)
+	if !at.begun() {
+		// Where the job starts is not settled, so nothing lags yet.
+		return
+	}
 	status.Offsets = make([]job.Offsets, max(len(at.Places), len(seen.ends)))
 	// waiting is when the oldest untrained row arrived, and needed is the oldest timestamp that a restore could need.
 	waiting, needed := int64(math.MaxInt64), int64(math.MaxInt64)
