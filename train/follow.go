@@ -79,7 +79,7 @@ func (j Job) openSource(ctx context.Context) (follow.Source, error) {
 	}
 	return files.Open(ctx, files.Config{
 		Paths: j.Config.Data.Train, Options: files.Options(j.Config.Follow.FileOptions), Data: dataset.Options(j.Config.Data.DataOptions),
-		Note: note,
+		Folder: j.Out, Note: note,
 	})
 }
 
@@ -205,7 +205,9 @@ func (f *following) commonArgs() (a streamArgs, err error) {
 	a.Data.Source = f.data.train.partRef
 	a.Examples, a.BadRows = f.counter, f.badCounter
 	a.RecentRows, a.Expires = f.Config.Follow.RecentRows, f.Config.Model.ExpireAfter > 0
-	a.Stream, err = broadcastStream(f.c, streamInfo{f.streamEncoding(), f.Config.Data.DataOptions, f.Config.topic()})
+	a.Stream, err = broadcastStream(f.c, streamInfo{
+		Encoding: f.streamEncoding(), Options: f.Config.Data.DataOptions, Files: f.Config.Follow.FileOptions, Topic: f.Config.topic(),
+	})
 	return a, err
 }
 

@@ -35,6 +35,8 @@ type streamStatus struct {
 	// bad and lost count the rows that were skipped since the last note about them, and firstBad names one.
 	bad, lost int64
 	firstBad  string
+	// lostFiles has the latest few lines on files that were passed over.
+	lostFiles []string
 
 	// The rest belongs to the goroutine that reports.
 	metrics            Metrics
@@ -50,6 +52,9 @@ func (f *fitting) newStreamStatus() *streamStatus {
 
 func (s *streamStatus) add(r streamResult) {
 	s.curves.add(r.stepResult)
+	for _, line := range r.LostFiles {
+		s.note("warning: %s", line)
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.recent.Append(&r.Scored)
@@ -59,6 +64,9 @@ func (s *streamStatus) add(r streamResult) {
 		s.firstBad = r.FirstBad[0].Error()
 	}
 	s.bad, s.lost = s.bad+r.Bad, s.lost+r.Lost
+	const shown = 10
+	s.lostFiles = append(s.lostFiles, r.LostFiles...)
+	s.lostFiles = s.lostFiles[max(len(s.lostFiles)-shown, 0):]
 }
 
 func (s *streamStatus) setPublished(latest *job.Published, failure error) {
@@ -165,6 +173,9 @@ func (f *following) reportStream(ctx context.Context) {
 func (f *following) describe() (status job.Following) {
 	progress := f.feed.Progress()
 	f.source.Describe(&status, rangesOf(progress.Unfinished), rangesOf(progress.Uncovered))
+	f.status.mu.Lock()
+	defer f.status.mu.Unlock()
+	status.Problems = append(status.Problems, f.status.lostFiles...)
 	return status
 }
 

@@ -38,6 +38,7 @@ type streamResult struct {
 	stepResult
 	// Good counts the piece's examples. Only the first piece of a range tells of its Bad and Lost rows.
 	Good, Bad, Lost int64
+	LostFiles       []string
 	FirstBad        []dataset.RowError
 	// Scored has the last rows, with the scores that they had before they were trained on.
 	Scored metric.Scored
@@ -73,7 +74,7 @@ func (s *stepper) trainInOrder(ctx context.Context, a streamArgs, rows follow.Ro
 		}
 		if b == 0 {
 			s.ops = append(s.ops, a.BadRows.AddOp(rows.Bad))
-			total.Bad, total.FirstBad, total.Lost = rows.Bad, rows.FirstBad, rows.Lost
+			total.Bad, total.FirstBad, total.Lost, total.LostFiles = rows.Bad, rows.FirstBad, rows.Lost, rows.LostFiles
 		}
 		if a.Expires && len(s.drawn) > 0 && s.datePush(a.Piece.Range.Arrived) {
 			total.Timed = true
@@ -105,6 +106,7 @@ func (p streamPiece) firstRow(rows follow.Rows, batch int) int {
 type streamInfo struct {
 	Encoding *feature.Encoding
 	Options  DataOptions
+	Files    FileOptions
 	// Topic is nil for files.
 	Topic *kafka.Config
 }
@@ -140,7 +142,7 @@ var streamReaders = worker.NewResource(func(ctx context.Context, blob closure.Bl
 	if info.Topic != nil {
 		r.Reader, err = kafka.NewReader(*info.Topic, info.Encoding)
 	} else {
-		r.Reader, err = files.NewReader(dataset.Options(info.Options), info.Encoding)
+		r.Reader, err = files.NewReader(files.Config{Options: files.Options(info.Files), Data: dataset.Options(info.Options)}, info.Encoding)
 	}
 	return r, explain(err)
 })

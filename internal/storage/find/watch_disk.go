@@ -96,6 +96,10 @@ func (t *tree) resolve() bool {
 
 func (t *tree) look(ctx context.Context) (time.Time, error) {
 	now := time.Now()
+	// A name such as "logs [v2]" is a glob only as long as nothing has that very name.
+	if t.folders[t.base] != nil && t.pattern != nil && len(t.files) == 0 && isDir(t.absolute) {
+		t.forget(t.base)
+	}
 	if t.folders[t.base] == nil {
 		if !t.resolve() {
 			return now, nil
@@ -110,7 +114,7 @@ func (t *tree) look(ctx context.Context) (time.Time, error) {
 	for _, n := range t.notices.drain() {
 		failure = cmp.Or(failure, t.visit(ctx, n, false))
 	}
-	if now.Sub(t.swept) >= sweepEvery || !t.asOf.After(time.Time{}) {
+	if now.Sub(t.swept) >= sweepEvery || t.asOf.IsZero() {
 		failure = cmp.Or(failure, t.sweep(ctx, now))
 	}
 	if failure != nil {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"io/fs"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -35,15 +36,16 @@ func statPath(file string) (Sighting, fs.FileMode, error) {
 
 // notifier reads inotify. Whatever fails here, such as a watch past the user's limit, only leaves more to the sweeps.
 type notifier struct {
-	fd      int
-	folders map[int32]string
+	fd int
+	// folders has the paths of each watch. Links give a folder several, and so does a rename for a moment.
+	folders map[int32][]string
 	watches map[string]int32
 	buffer  []byte
 }
 
 func newNotifier() *notifier {
 	fd, _ := unix.InotifyInit1(unix.IN_NONBLOCK | unix.IN_CLOEXEC)
-	return &notifier{fd: fd, folders: map[int32]string{}, watches: map[string]int32{}, buffer: make([]byte, 256<<10)}
+	return &notifier{fd: fd, folders: map[int32][]string{}, watches: map[string]int32{}, buffer: make([]byte, 256<<10)}
 }
 
 func (n *notifier) working() bool { return n.fd >= 0 }
@@ -56,17 +58,21 @@ func (n *notifier) close() {
 func (n *notifier) add(dir string) {
 	const events = unix.IN_CREATE | unix.IN_MODIFY | unix.IN_CLOSE_WRITE | unix.IN_ATTRIB | unix.IN_MOVE | unix.IN_DELETE
 	if watch, err := unix.InotifyAddWatch(n.fd, dir+"/", events); err == nil {
-		n.folders[int32(watch)], n.watches[dir] = dir, int32(watch)
+		n.folders[int32(watch)], n.watches[dir] = append(n.folders[int32(watch)], dir), int32(watch)
 	}
 }
 
 func (n *notifier) remove(dir string) {
-	// A renamed folder keeps its watch, which may have been added again under the new name.
-	if watch, known := n.watches[dir]; known && n.folders[watch] == dir {
+	watch, known := n.watches[dir]
+	if !known {
+		return
+	}
+	delete(n.watches, dir)
+	n.folders[watch] = slices.DeleteFunc(n.folders[watch], func(other string) bool { return other == dir })
+	if len(n.folders[watch]) == 0 {
 		_, _ = unix.InotifyRmWatch(n.fd, uint32(watch))
 		delete(n.folders, watch)
 	}
-	delete(n.watches, dir)
 }
 
 // drain returns one notice for each path that has had any.
@@ -83,23 +89,28 @@ func (n *notifier) drain() (notices []notice) {
 			end := unix.SizeofInotifyEvent + binary.NativeEndian.Uint32(rest[12:])
 			name := bytes.TrimRight(rest[unix.SizeofInotifyEvent:end], "\x00")
 			rest = rest[end:]
-			dir, known := n.folders[watch]
-			if !known || len(name) == 0 {
+			if len(name) == 0 {
 				continue
 			}
-			file := dir + "/" + string(name)
-			if _, seen := places[file]; !seen {
-				places[file], notices = len(notices), append(notices, notice{path: file})
-			}
-			switch at := &notices[places[file]]; {
-			case mask&unix.IN_MOVED_TO != 0:
-				*at = notice{path: file, moved: true}
-			case mask&unix.IN_MODIFY != 0:
-				at.wrote, at.stopped = true, false
-			case mask&unix.IN_CLOSE_WRITE != 0:
-				at.stopped = true
+			for _, dir := range n.folders[watch] {
+				file := dir + "/" + string(name)
+				if _, seen := places[file]; !seen {
+					places[file], notices = len(notices), append(notices, notice{path: file})
+				}
+				notices[places[file]].add(mask)
 			}
 		}
 	}
 	return notices
+}
+
+func (n *notice) add(mask uint32) {
+	switch {
+	case mask&unix.IN_MOVED_TO != 0:
+		*n = notice{path: n.path, moved: true}
+	case mask&unix.IN_MODIFY != 0:
+		n.wrote, n.stopped = true, false
+	case mask&unix.IN_CLOSE_WRITE != 0:
+		n.stopped = true
+	}
 }

@@ -22,6 +22,8 @@ type prefix struct {
 	*root
 	// start is how the listed keys begin, and last is the greatest of them that is data.
 	start, last string
+	// pages is how many replies the last whole listing had.
+	pages int
 	// others has the paths that are no data.
 	others                map[string]bool
 	next, nextWhole, asOf time.Time
@@ -51,19 +53,31 @@ func (*prefix) close() {}
 
 func (p *prefix) look(ctx context.Context) (time.Time, error) {
 	began := time.Now()
-	switch {
-	case began.Before(p.next):
+	if began.Before(p.next) {
 		return p.asOf, p.failure
-	case began.Before(p.nextWhole) && p.failure == nil:
-		// A directory bucket refuses this, and an outage shows in the next whole listing.
-		_, _ = p.list(ctx, p.last)
-	default:
-		var keys int
-		if keys, p.failure = p.list(ctx, ""); p.failure == nil {
-			p.asOf, p.nextWhole = began, began.Add(time.Duration(keys/pageKeys)*listEvery)
-		}
 	}
 	p.next = began.Add(listEvery)
+	// The first request gets little time, so that an outage shows soon.
+	brief, cancel := storage.Briefly(ctx)
+	defer cancel()
+	limited := brief
+	if p.pages > 1 {
+		// A directory bucket refuses this, which is no failure.
+		if keys, err := p.list(brief, p.last); err != nil && keys == 0 && mayPass(brief, err) {
+			p.failure = err
+			return p.asOf, err
+		}
+		if began.Before(p.nextWhole) && p.failure == nil {
+			return p.asOf, nil
+		}
+		limited = ctx
+	}
+	var keys int
+	keys, p.failure = p.list(limited, "")
+	p.pages = keys/pageKeys + 1
+	if p.failure == nil {
+		p.asOf, p.nextWhole = began, time.Now().Add(time.Duration(p.pages-1)*listEvery)
+	}
 	return p.asOf, p.failure
 }
 
@@ -74,7 +88,7 @@ func (p *prefix) list(ctx context.Context, after string) (keys int, err error) {
 	present, others := map[string]bool{}, map[string]bool{}
 	for object, err := range storage.Objects(ctx, u, after) {
 		if err != nil {
-			return 0, err
+			return keys, err
 		}
 		file := "/" + object.Key
 		keys++
@@ -87,7 +101,7 @@ func (p *prefix) list(ctx context.Context, after string) (keys int, err error) {
 			p.noteMarks(p.namesBelow(file))
 			p.entered = nil
 			if data, err = p.isData(ctx, file); err != nil {
-				return 0, err
+				return keys, err
 			}
 		}
 		if !data {
@@ -97,7 +111,7 @@ func (p *prefix) list(ctx context.Context, after string) (keys int, err error) {
 		present[file], p.last = true, max(p.last, object.Key)
 		version := Version{Size: object.Size, Modified: object.Modified.UnixNano(), Revision: object.Revision}
 		if err := p.put(file, Sighting{Version: version, Changed: object.Modified, Placed: true}); err != nil {
-			return 0, err
+			return keys, err
 		}
 	}
 	if after == "" {

@@ -78,6 +78,8 @@ const (
 	rangeParts, rangeBytes      = 256, 8 << 20
 	// filesAtOnce hides the latency of S3.
 	filesAtOnce = 16
+	// restFactor is how many times as long as it took to read a file there is no other reading of it.
+	restFactor = 4
 	// shownProblems is how many of each kind the status names.
 	shownProblems = 10
 )

@@ -58,7 +58,7 @@ func (s *Source) finish(d *draft, now time.Time) {
 	oldest, oldestDate := s.oldestWaiting(d, now)
 	if s.failure == nil {
 		window := int64(s.config.Options.Late)
-		t.Mark, t.DateMark = max(t.Mark, min(t.Newest, oldest+window)), max(t.DateMark, min(t.NewestDate, oldestDate+window))
+		t.Mark, t.DateMark = max(t.Mark, min(t.Newest, oldest+window)), max(t.DateMark, min(t.NewestDate, oldestDate+window-1))
 	}
 	var due bool
 	for path, since := range s.absent {
@@ -81,7 +81,6 @@ func (s *Source) finish(d *draft, now time.Time) {
 	for _, path := range d.Drop {
 		t.Dropped = max(t.Dropped, min(past(path), oldest-1))
 	}
-	t.Dropped = max(t.Dropped, s.droppedAtLeast)
 	d.Forget = s.surplusEntries(d)
 	last := s.cursor.summary.last
 	for _, path := range d.Forget {
@@ -98,12 +97,12 @@ func (s *Source) finish(d *draft, now time.Time) {
 // inFuture allows for a clock that is a little ahead.
 func inFuture(at int64, now time.Time) bool { return at > now.Add(time.Minute).UnixNano() }
 
-// oldestWaiting returns the least time and the least end of a folder's date among the files that have yet to be taken.
+// oldestWaiting returns the least time and the least end of a folder's date among the files that have yet to be judged late or not.
 func (s *Source) oldestWaiting(d *draft, now time.Time) (modified, date int64) {
 	modified = now.UnixNano()
 	date = modified
 	for path, f := range s.waiting {
-		if _, put := d.puts[path]; put || !s.holdsBack(f, now) {
+		if e, _ := d.entry(path); e.Taken > 0 || e.Version == f.Version || f.trouble != "" || !s.holdsBack(f, now) {
 			continue
 		}
 		modified = min(modified, f.Modified)

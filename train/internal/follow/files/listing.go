@@ -3,6 +3,7 @@ package files
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/muster/muster/internal/storage/find"
@@ -38,6 +39,8 @@ type file struct {
 	// retry is when it may be read again after a failure. trouble says why it cannot be taken, once that has lasted.
 	retry   time.Time
 	trouble string
+	// rested is when it may be read again if it changes, so that a large one that keeps changing does not take all the time.
+	rested time.Time
 	// successor says that its name had long been absent, so an entry of that name may be another file's.
 	successor bool
 }
@@ -94,7 +97,7 @@ func (s *Source) list(seen find.Sighting, now time.Time) {
 		if seen.ID != (find.ID{}) {
 			s.names[seen.ID] = append(s.names[seen.ID], seen.Path)
 		}
-		if since, was := s.absent[seen.Path]; was && now.Sub(since) >= s.limits.grace {
+		if since, was := s.absent[seen.Path]; was && now.Sub(since) > s.limits.grace {
 			f.successor = true
 		}
 		delete(s.absent, seen.Path)
@@ -102,6 +105,9 @@ func (s *Source) list(seen find.Sighting, now time.Time) {
 		f.since = now
 	}
 	f.Sighting, f.retry = seen, time.Time{}
+	if !seen.Placed {
+		f.retry = f.rested
+	}
 	s.review(f)
 }
 
@@ -127,6 +133,13 @@ func (s *Source) unlist(path string, now time.Time) {
 	for _, other := range others {
 		s.review(s.listed[other])
 	}
+}
+
+// secondName reports whether another name stands for the same new file. One with folder columns comes first, and not a link to it.
+func (s *Source) secondName(f *file) bool {
+	before := func(a, b string) int { return cmp.Or(strings.Count(b, "=")-strings.Count(a, "="), cmp.Compare(a, b)) }
+	names := s.names[f.ID]
+	return len(names) > 1 && slices.MinFunc(names, before) != f.Path
 }
 
 // review decides whether a file is waiting.

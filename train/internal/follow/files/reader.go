@@ -31,8 +31,7 @@ type reader struct {
 }
 
 // NewReader returns a reader of the source's ranges.
-func NewReader(options dataset.Options, enc *feature.Encoding) (follow.Reader, error) {
-	config := Config{Data: options}
+func NewReader(config Config, enc *feature.Encoding) (follow.Reader, error) {
 	data := dataset.Followed{Options: config.Data, Encoding: enc}
 	return &reader{data: data, skipLost: config.Options.SkipLost, renamed: map[find.ID]string{}}, nil
 }

@@ -103,8 +103,7 @@ func (s *Source) unpacked(f *file) (e entry, gone, found bool) {
 func (s *Source) identify(ctx context.Context, d *draft, f *file, data dataset.Followed) bool {
 	owner, known := d.owner(f.ID)
 	if !known {
-		// Of several names for a new file, the first stands for all.
-		if names := s.names[f.ID]; len(names) > 1 && slices.Min(names) != f.Path {
+		if s.secondName(f) {
 			delete(s.waiting, f.Path)
 			return false
 		}
@@ -176,11 +175,11 @@ func (s *Source) admit(d *draft, f *file, now time.Time) *taking {
 	switch window := int64(s.config.Options.Late); {
 	case known && e.State >= unknown && (!t.mayBeNew || f.Modified <= d.Totals.Forgotten):
 		judged.State = refused
-		if e.State == unknown && e.Version.Size == f.Size {
+		if e.State == unknown && f.Revision != 0 && e.Version.Revision == f.Revision {
 			judged.State = unknown
 		} else if e.State == unknown {
 			d.Totals.Changed++
-			d.Problems = append(d.Problems, f.Path+": the file seems to have been taken long ago, and to have changed since. "+
+			d.Problems = append(d.Problems, f.Path+": a file of this name seems to have been taken long ago, and this one is newer. "+
 				"Its rows do not count again; write new rows to a new file")
 		}
 	case e.Taken > 0, f.Size == 0:
@@ -207,12 +206,16 @@ func (s *Source) admit(d *draft, f *file, now time.Time) *taking {
 // record adds the outcome for a file to the change. It returns false if more of the file can be taken at once.
 func (s *Source) record(d *draft, ranges *packer, t *taking) bool {
 	f, e := t.file, t.entry
+	f.rested = time.Now().Add(restFactor * t.took)
+	// What was read may be another file that has taken the name meanwhile. The watcher will tell of that.
+	replaced := errors.Is(t.err, errReplaced)
 	if !storage.Remote(f.Path) {
-		// What was read may be another file that has taken the name meanwhile. The watcher will tell of that.
-		if version, err := find.Stat(f.Path); err != nil || version.ID != f.ID {
-			f.retry = t.now.Add(time.Second)
-			return true
-		}
+		version, err := find.Stat(f.Path)
+		replaced = err != nil || version.ID != f.ID
+	}
+	if replaced {
+		f.retry = t.now.Add(time.Second)
+		return true
 	}
 	if t.differs {
 		s.recordChanged(d, t)
@@ -299,7 +302,7 @@ func (s *Source) postpone(t *taking) {
 	s.wake(f.retry)
 	if silent >= quiet+s.limits.patience || f.Placed && !errors.Is(t.err, errUnfinished) {
 		if f.trouble != t.err.Error() {
-			s.config.Note(t.err.Error())
+			s.config.Note("warning: " + t.err.Error())
 		}
 		f.trouble = t.err.Error()
 	}

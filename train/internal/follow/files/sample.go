@@ -11,6 +11,8 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/muster/muster/internal/storage"
 	"github.com/muster/muster/internal/storage/find"
 	"github.com/muster/muster/internal/storage/jobdir"
@@ -61,33 +63,39 @@ func (s *Source) gatherSample(ctx context.Context, now time.Time) (listed []data
 		s.sample.files = map[string]sampled{}
 	}
 	maps.DeleteFunc(s.sample.files, func(path string, _ sampled) bool { return s.listed[path] == nil })
-	data, ready := dataset.Followed{Options: s.config.Data}, s.ready(now)
-	slices.SortFunc(ready, compareAge)
+	data, oldest := dataset.Followed{Options: s.config.Data}, s.oldest(now)
 	var (
-		found []source.File
-		size  int64
+		all     = make([]sampled, len(oldest))
+		reading errgroup.Group
 	)
-	s.outage = nil
-	for _, f := range ready {
-		if names := s.names[f.ID]; len(names) > 1 && slices.Min(names) != f.Path {
+	reading.SetLimit(filesAtOnce)
+	for i, f := range oldest {
+		all[i] = s.sample.files[f.Path]
+		if all[i].listed.Path != "" && all[i].version == f.Version && all[i].err == nil {
 			continue
 		}
-		one, known := s.sample.files[f.Path]
-		if !known || one.version != f.Version || one.err != nil {
-			one = s.sampleFile(ctx, data, f, now)
-			s.sample.files[f.Path] = one
-		}
+		// Copies are dear, so a closed file is taken to be finished once many have come after it.
+		settled := !f.Writing && (f.Placed || now.Sub(f.since) > time.Hour || len(oldest)-i > filesAtOnce)
+		reading.Go(func() error {
+			all[i] = s.sampleFile(ctx, data, f, settled)
+			return nil
+		})
+	}
+	_ = reading.Wait() // Each keeps its own error.
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	var found []source.File
+	s.outage = nil
+	for i, one := range all {
+		s.sample.files[oldest[i].Path] = one
 		switch {
-		case ctx.Err() != nil:
-			return nil, ctx.Err()
 		case errors.Is(one.err, source.ErrEmpty), errors.Is(one.err, source.ErrLabelsOnly):
+			oldest[i].retry = now.Add(time.Hour)
 		case one.err != nil:
-			s.postpone(&taking{file: f, now: now, err: one.err})
+			s.postpone(&taking{file: oldest[i], now: now, err: one.err})
 		default:
-			listed, found, size = append(listed, one.listed), append(found, one.found), size+f.Size
-		}
-		if len(listed) == sampleFiles || size >= sampleBytes || s.outage != nil {
-			break
+			listed, found = append(listed, one.listed), append(found, one.found)
 		}
 	}
 	// If no file is left, the scan says what is wrong with the last, which may be an option.
@@ -101,16 +109,29 @@ func (s *Source) gatherSample(ctx context.Context, now time.Time) (listed []data
 	return listed, nil
 }
 
+// oldest returns the first files that are ready, up to the bounds of a sample.
+func (s *Source) oldest(now time.Time) []*file {
+	ready := slices.DeleteFunc(s.ready(now), s.secondName)
+	slices.SortFunc(ready, compareAge)
+	var size int64
+	for i, f := range ready {
+		if i == sampleFiles || size >= sampleBytes {
+			return ready[:i]
+		}
+		size += f.Size
+	}
+	return ready
+}
+
 // sampleFile copies a file that is huge, or that may grow while it is scanned or end in half a row. A scan would refuse either change.
-func (s *Source) sampleFile(ctx context.Context, data dataset.Followed, f *file, now time.Time) sampled {
+func (s *Source) sampleFile(ctx context.Context, data dataset.Followed, f *file, settled bool) sampled {
 	one := sampled{version: f.Version, listed: listed(f.Path)}
 	one.found, one.err = data.Detect(ctx, one.listed)
 	if one.err != nil {
 		return one
 	}
 	layout := one.found.Layout
-	copiable := s.config.Folder != "" && layout.Format != source.Parquet && layout.Format != source.IDX && layout.Charset == ""
-	settled := f.Placed && !f.Writing || now.Sub(f.since) > time.Hour
+	copiable := layout.Format != source.Parquet && layout.Format != source.IDX && layout.Charset == ""
 	if copiable && (f.Size > sampleBytes || layout.Direct() && !settled) {
 		one.listed.Path, one.err = s.copyTop(ctx, one.found, f)
 	} else if layout.Compression != "" && f.Size <= sampleBytes {
@@ -152,7 +173,7 @@ var plainName = regexp.MustCompile(`[^\w.-]`)
 
 // deleteSample removes the copies, once the encoding has been learned. If that fails, the next coordinator tries again.
 func (s *Source) deleteSample(ctx context.Context) {
-	if s.sample.deleted || s.config.Folder == "" {
+	if s.sample.deleted {
 		return
 	}
 	s.sample = sample{deleted: true}
@@ -163,6 +184,6 @@ func (s *Source) deleteSample(ctx context.Context) {
 	}
 	// A failure without an encoding says nothing of what happens with one.
 	for _, f := range s.waiting {
-		f.retry = time.Time{}
+		f.retry, f.trouble = time.Time{}, ""
 	}
 }

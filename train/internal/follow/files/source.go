@@ -154,6 +154,7 @@ func (s *Source) poll(ctx context.Context, enc *feature.Encoding) (arrival follo
 		return arrival, nil
 	}
 	d, ranges := s.cursor.draft(), packer{limit: s.limits.rows}
+	d.Totals.Dropped = max(d.Totals.Dropped, s.droppedAtLeast)
 	if err := s.round(ctx, d, &ranges, dataset.Followed{Options: s.config.Data, Encoding: enc}, now); err != nil {
 		return arrival, err
 	}
@@ -163,7 +164,7 @@ func (s *Source) poll(ctx context.Context, enc *feature.Encoding) (arrival follo
 		return arrival, nil
 	}
 	for _, problem := range d.Problems {
-		s.config.Note(problem)
+		s.config.Note("warning: " + problem)
 	}
 	d.Problems = d.Problems[max(len(d.Problems)-shownProblems, 0):]
 	s.due = time.Time{}
@@ -188,7 +189,7 @@ func (s *Source) look(ctx context.Context) error {
 	s.asOf, s.failure = news.AsOf, news.Failure
 	s.absorb(news, time.Now())
 	for _, err := range news.Unreadable {
-		s.config.Note(err.Error() + "; it is passed over")
+		s.config.Note("warning: " + err.Error() + "; it is passed over")
 	}
 	failure := ""
 	if s.failure != nil {
@@ -196,7 +197,7 @@ func (s *Source) look(ctx context.Context) error {
 	}
 	switch {
 	case failure != "" && s.toldFailure == "":
-		s.config.Note("the files cannot be listed, which will be tried again: " + failure)
+		s.config.Note("warning: the files cannot be listed, which will be tried again: " + failure)
 	case failure == "" && s.toldFailure != "":
 		s.config.Note("the files can be listed again")
 	case failure == "" && len(s.listed) == 0 && !s.toldEmpty && s.cursor.Files == 0:

@@ -9,6 +9,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/muster/muster/internal/storage"
 	"github.com/muster/muster/internal/storage/find"
 	"github.com/muster/muster/train/internal/dataset"
 	"github.com/muster/muster/train/internal/source"
@@ -17,7 +18,10 @@ import (
 // edgeBytes is how much of each end of a large file's taken bytes is checked when it grows. To check all would take ever longer.
 const edgeBytes = 64 << 10
 
-var errUnfinished = errors.New("its last line or record is unfinished, and waits for the rest")
+var (
+	errUnfinished = errors.New("its last line or record is unfinished, and waits for the rest")
+	errReplaced   = errors.New("the object is not the one that was listed")
+)
 
 // taking works out what is new in one file. It changes nothing outside itself, so that several can run at once.
 type taking struct {
@@ -37,6 +41,7 @@ type taking struct {
 	entry entry
 	parts []part
 	err   error
+	took  time.Duration
 	// differs says that the file does not begin with what was taken, and empty that it has no rows.
 	differs, empty bool
 	// glued is a line that grew after it was taken.
@@ -53,7 +58,9 @@ type cutting struct {
 func (t *taking) run(ctx context.Context) {
 	t.entry = t.was
 	t.entry.Path, t.entry.Version = t.file.Path, t.file.Version
+	began := time.Now()
 	t.err = t.take(ctx)
+	t.took = time.Since(began)
 	if t.differs {
 		t.entry, t.parts, t.err = t.was, nil, nil
 		t.entry.Path, t.entry.Version = t.file.Path, t.file.Version
@@ -69,10 +76,9 @@ func (t *taking) take(ctx context.Context) (err error) {
 		open.close()
 	}
 	if f.Size <= t.source.limits.small {
-		if t.held, _, err = readStored(ctx, f.Path, 0, max(f.Size, 1)); err != nil {
+		if err := t.hold(ctx); err != nil {
 			return err
 		}
-		t.held = t.held[:min(int64(len(t.held)), f.Size)]
 		ctx = source.Hold(ctx, f.Path, t.held)
 	}
 	t.found, err = t.data.Detect(ctx, listed(f.Path))
@@ -112,6 +118,18 @@ func (t *taking) take(ctx context.Context) (err error) {
 	// A file that has the first row of the last one of its name is an edited copy, as sed -i.bak leaves it.
 	t.empty = t.entry.Taken == 0
 	t.differs = !same && (t.empty || t.entry.Lead == t.was.Lead)
+	return err
+}
+
+// hold reads the file up to the size that it was listed with.
+func (t *taking) hold(ctx context.Context) error {
+	briefly, cancel := storage.Briefly(ctx)
+	defer cancel()
+	held, info, err := readStored(briefly, t.file.Path, 0, max(t.file.Size, 1))
+	if err == nil && storage.Remote(t.file.Path) && info.Size != t.file.Size {
+		return errReplaced
+	}
+	t.held = held[:min(int64(len(held)), t.file.Size)]
 	return err
 }
 
@@ -184,7 +202,7 @@ func (t *taking) open(ctx context.Context) (cutting, error) {
 		return cutting{}, err
 	}
 	c, in := cutting{Closer: stream, found: t.found}, io.Reader(stream)
-	if layout.Direct() {
+	if layout.Direct() && !storage.Remote(t.file.Path) {
 		// What was written after the file was seen is for the next time.
 		in = io.LimitReader(in, t.file.Size-e.Taken)
 	}
@@ -299,7 +317,7 @@ func (t *taking) takeRest(ctx context.Context, rest source.Chunk) error {
 	endsLines := t.was.Taken > 0 && !t.was.Open && (t.was.State != partial || t.was.Grew)
 	likely := placed || !f.Writing && (silent >= quiet && !endsLines || silent >= t.source.limits.patience+quiet)
 	switch {
-	case t.sealed(), f.ID == find.ID{}, placed && silent >= quiet:
+	case t.sealed(), storage.Remote(f.Path), placed && silent >= quiet:
 	case ended && !f.Writing && silent >= t.source.limits.patience+quiet:
 		// The quotation mark is a stray one, and must not keep the rows below it waiting.
 	case likely && !ended && t.allGood(ctx, rest):
