@@ -218,7 +218,7 @@ func TestDemoOfAStream(t *testing.T) {
 	if status := d.status("stream/job"); status.State != "stopped" {
 		t.Errorf("the demo has left its job %s", status.State)
 	}
-	d.run(2, "muster demo --follow --out stream").says("is not empty")
+	testkit.WantText(t, "a second run", d.run(2, "muster demo --follow --out stream").stderr(), "is not empty")
 }
 
 func TestDocsGiveEachFlagItsKey(t *testing.T) {
