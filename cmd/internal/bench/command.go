@@ -32,6 +32,7 @@ const help = `Run one workload on a local cluster, and print its figures as one 
   table      grow, checkpoint and restore a large table, beside the disk's own speed
   startup    from launch to the first result, and idle memory
   recovery   the pause after each kind of fault, with one copy of each partition and with two
+  serve      muster serve with a DeepFM, beside PyTorch behind kserve if MUSTER_PYTHON has those
 
 These need Python with the package muster-train:
 
@@ -40,21 +41,22 @@ These need Python with the package muster-train:
 
 // options is the command line, which the JSON line repeats.
 type options struct {
-	Workload   string `json:"workload"`
-	Workers    int    `json:"workers"`
-	Slots      int    `json:"slots,omitempty"`
-	Servers    int    `json:"ps"`
-	Replicas   int    `json:"replicas"`
-	Closures   int    `json:"closures"`
-	Steps      int    `json:"steps_per_closure"`
-	Repeats    int    `json:"repeats"`
-	Rows       int    `json:"rows,omitempty"`
-	Seed       uint64 `json:"seed"`
-	Wire       string `json:"wire"`
-	Transport  string `json:"transport"`
-	Profile    string `json:"profile,omitempty"`
-	Data       string `json:"data"`
-	CPUProfile string `json:"cpu_profile,omitempty"`
+	Workload   string  `json:"workload"`
+	Workers    int     `json:"workers"`
+	Slots      int     `json:"slots,omitempty"`
+	Servers    int     `json:"ps"`
+	Replicas   int     `json:"replicas"`
+	Closures   int     `json:"closures"`
+	Steps      int     `json:"steps_per_closure"`
+	Repeats    int     `json:"repeats"`
+	Rows       int     `json:"rows,omitempty"`
+	Seconds    float64 `json:"seconds,omitempty"`
+	Seed       uint64  `json:"seed"`
+	Wire       string  `json:"wire"`
+	Transport  string  `json:"transport"`
+	Profile    string  `json:"profile,omitempty"`
+	Data       string  `json:"data"`
+	CPUProfile string  `json:"cpu_profile,omitempty"`
 }
 
 // Command returns the command "bench". The cluster's processes run it too, with the
@@ -83,7 +85,8 @@ func Command() *cobra.Command {
 	flags.IntVar(&o.Closures, "closures", 0, "the closures in a timed run (default the workload's own)")
 	flags.IntVar(&o.Steps, "steps-per-closure", 0, "the steps in a closure (default the workload's own)")
 	flags.IntVar(&o.Repeats, "repeats", 1, "the timed runs, whose median is reported")
-	flags.IntVar(&o.Rows, "rows", 0, "the rows of table (default 10 million)")
+	flags.IntVar(&o.Rows, "rows", 0, "the rows of table (default 10 million), or those that serve's model learns from (default 100,000)")
+	flags.Float64Var(&o.Seconds, "seconds", 0, "how long each load of serve lasts (default 3)")
 	flags.Uint64Var(&o.Seed, "seed", defaults.Seed, "the seed of the data and the starting weights")
 	flags.StringVar(&o.Wire, "wire", defaults.Cluster.Wire, "float32 or bfloat16, for what is pulled and pushed")
 	flags.StringVar(&o.Transport, "transport", "unix", "unix sockets, as a local cluster has them; tls, as between machines; or plain tcp")
@@ -136,8 +139,10 @@ func (o *options) complete() error {
 		return fmt.Errorf("--closures: does not apply to %s", o.Workload)
 	case o.Steps != 0 && w.steps == 0:
 		return fmt.Errorf("--steps-per-closure: does not apply to %s", o.Workload)
-	case o.Rows < 0 || o.Rows > 0 && o.Workload != "table":
-		return fmt.Errorf("--rows: applies only to table, and must be at least 1")
+	case o.Rows < 0 || o.Rows > 0 && o.Workload != "table" && o.Workload != "serve":
+		return fmt.Errorf("--rows: applies only to table and serve, and must be at least 1")
+	case !(o.Seconds >= 0 && o.Seconds <= 60) || o.Seconds > 0 && o.Workload != "serve":
+		return fmt.Errorf("--seconds: applies only to serve, and must be up to 60")
 	case o.Repeats > 1 && (o.Workload == "startup" || o.Workload == "table"):
 		return fmt.Errorf("--repeats: a cluster starts once, so run the command again instead")
 	case o.Workers < 2 && o.Workload == "recovery":
@@ -151,6 +156,9 @@ func (o *options) complete() error {
 	}
 	if o.Workload == "table" {
 		o.Rows = cmp.Or(o.Rows, largeRows)
+	}
+	if o.Workload == "serve" {
+		o.Rows, o.Seconds = cmp.Or(o.Rows, servedRows), cmp.Or(o.Seconds, servedSeconds)
 	}
 	o.Closures, o.Steps = cmp.Or(o.Closures, w.closures), cmp.Or(o.Steps, w.steps, 1)
 	return nil

@@ -44,12 +44,26 @@ func percentile(samples []float64, percent float64) float64 {
 
 // report makes the timed runs of the job in a folder, and prints them with their medians.
 func (o options) report(ctx context.Context, folder string, run timedRun) error {
+	line, err := o.repeat(run)
+	if err != nil {
+		return err
+	}
+	status, err := o.awaitWhole(ctx, folder)
+	if err != nil {
+		return err
+	}
+	line["memory_mib"] = memoryOf(status.Nodes)
+	return json.NewEncoder(os.Stdout).Encode(line)
+}
+
+// repeat makes the timed runs, and returns the line that has them and their medians.
+func (o options) repeat(run timedRun) (map[string]any, error) {
 	var runs []map[string]any
 	columns := map[string][]float64{}
 	for range o.Repeats {
 		result, err := run()
 		if err != nil {
-			return err
+			return nil, err
 		}
 		runs = append(runs, result.printable())
 		for name, value := range result {
@@ -60,13 +74,9 @@ func (o options) report(ctx context.Context, folder string, run timedRun) error 
 	for name, column := range columns {
 		medians[name] = percentile(column, 50)
 	}
-	status, err := o.awaitWhole(ctx, folder)
-	if err != nil {
-		return err
-	}
 	line := medians.printable()
-	line["workload"], line["flags"], line["runs"], line["memory_mib"] = o.Workload, o, runs, memoryOf(status.Nodes)
-	return json.NewEncoder(os.Stdout).Encode(line)
+	line["workload"], line["flags"], line["runs"] = o.Workload, o, runs
+	return line, nil
 }
 
 // awaitWhole returns a status that lists every node.

@@ -36,6 +36,7 @@ var workloads = map[string]workload{
 	"startup":   {run: startup},
 	"recovery":  {run: recovery},
 	"table":     {run: table},
+	"serve":     {run: serving},
 
 	"python-noop": {closures: 10_000, run: pythonNoop},
 	"torch":       {closures: 40, steps: 10, run: pythonTorch},
