@@ -61,3 +61,8 @@ func TestDeployServeRefusesWhatNoPodCouldRun(t *testing.T) {
 		}
 	}
 }
+
+func TestAJobThatFollowsOutlastsManyCrashesUnderKubernetes(t *testing.T) {
+	wantPrinted(t, "kubernetes", []string{"--follow"}, "backoffLimit: 1000\n", "backoffLimitPerIndex: 1000\n")
+	wantPrinted(t, "kubernetes", []string{"--follow", "--max-restarts=3"}, "backoffLimit: 3\n")
+}

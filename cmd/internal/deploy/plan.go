@@ -22,6 +22,8 @@ const (
 	exitTime = 10 * time.Second
 	// patientJoin outlasts the longest delay before Kubernetes replaces a pod, which is ten minutes.
 	patientJoin = 15 * time.Minute
+	// followingCrashes is how often a role of a job that follows a stream may crash under Kubernetes.
+	followingCrashes = 1000
 
 	// A pod has its ports to itself.
 	nodePort, probePort, dashboardPort = 7000, 7080, 7070
@@ -76,6 +78,15 @@ func (p *plan) LivenessFailures() int {
 
 // WarningSeconds is how long before its time limit a Slurm job is stopped, within the most that Slurm allows.
 func (p *plan) WarningSeconds() int { return min(p.StopSeconds(), math.MaxUint16) }
+
+// BackoffLimit counts the crashes in a Job's whole life, which for one that follows a stream has no end.
+func (p *plan) BackoffLimit() int {
+	stated := p.Cluster.MaxRestarts != job.Defaults().Cluster.MaxRestarts || p.overridden("cluster.max_restarts")
+	if p.Settings.Trainer.Data.Follow && !stated {
+		return followingCrashes
+	}
+	return p.Cluster.MaxRestarts
+}
 
 // RestartCodes are those after which a node always starts again: the restart code, and a stop from outside.
 func (p *plan) RestartCodes() []int {

@@ -22,12 +22,12 @@ metadata:
   labels: {{template "labels" .}}
 spec:
 {{- if .Leads}}
-  backoffLimit: {{.Cluster.MaxRestarts}}
+  backoffLimit: {{.BackoffLimit}}
 {{- else}}
   completionMode: Indexed
   completions: {{.Count}}
   parallelism: {{.Count}}
-  backoffLimitPerIndex: {{.Cluster.MaxRestarts}}
+  backoffLimitPerIndex: {{.BackoffLimit}}
   # One that exits 0 has heard that the job succeeded, which ends any that came too late to hear it.
   successPolicy:
     rules:
