@@ -47,7 +47,7 @@ func (f Followed) bind(listed Listed, file source.File) (source.File, *feature.E
 	file.Layout = new(*file.Layout)
 	listed.addColumns(&file)
 	files := []source.File{file}
-	if err := reconcile(files, f.Options.keepingGroup(), f.Encoding); err != nil {
+	if err := reconcile(files, f.Options.keepingGroup().keepingTime(f.Encoding), f.Encoding); err != nil {
 		return file, nil, err
 	}
 	file = files[0]
@@ -228,4 +228,12 @@ func (f Followed) Foreign(listed []Listed, files []source.File) int {
 		return slices.IndexFunc(files, func(file source.File) bool { return file.Path == data.Path })
 	}
 	return -1
+}
+
+// keepingTime is keepingGroup for the column of the events' times.
+func (o Options) keepingTime(enc *feature.Encoding) Options {
+	if enc.Time == "" {
+		return o
+	}
+	return o.keeping([]string{enc.Time})
 }

@@ -1,7 +1,6 @@
 package feature
 
 import (
-	"regexp"
 	"slices"
 
 	"github.com/muster/muster/train/internal/source"
@@ -9,9 +8,6 @@ import (
 
 // noteHeld marks a column that [Encoding.ForStream] has held.
 const noteHeld = "held at its last value, as it rises with the stream"
-
-// otherDate matches the folded names of dates that describe a user or an item, and not the event.
-var otherDate = regexp.MustCompile(`birth|born|dob|signup|regist|join|since|release|launch|publish|expir|due|first|last|prev|account`)
 
 // ForStream returns an earlier model's encoding for a stream, given a survey of its first rows, which may be empty, and data.time.
 // It also returns the survey's refusal of the columns that are still read.
@@ -77,10 +73,7 @@ func (e *Encoding) rises(column int, use columnUse, seen columnCounts) bool {
 	if seen.Numbers > 0 {
 		return outrun
 	}
-	// With no row to go by, times are those of the events if they are recent, and not spread over a lifetime.
-	const longest = 10 * 365 * secondsPerDay
-	q := c.Baseline.Quantiles
-	return isRecent(epochSeconds(q[q1])) && epochSeconds(q[q99])-epochSeconds(q[q1]) < longest
+	return areRecent(epochSeconds(c.Baseline.Quantiles[q1]), epochSeconds(c.Baseline.Quantiles[q99]))
 }
 
 // hold holds the fields of a column that would run off, and leaves those out of the checks on scored data.

@@ -23,6 +23,8 @@ var (
 	eventName = regexp.MustCompile(`^((event|request|req|impression|imp|row|record|message|msg|trace|log|transaction|order)?` +
 		`(id|uuid|guid|no|number)|seq|sequence|offset)$`)
 	clockName = regexp.MustCompile(`^(event)?(time|timestamp|ts|date|datetime)$`)
+	// otherDate matches dates that describe a user or an item, and not the event.
+	otherDate = regexp.MustCompile(`birth|born|dob|signup|regist|join|since|release|launch|publish|expir|due|first|last|prev|account`)
 )
 
 // ForStream has the learner take its rows for the first of a stream.
@@ -114,7 +116,11 @@ func runsWithClock(name string, numbers []float64) bool {
 	return 20*len(seconds) >= 19*len(numbers) && followsClock(name, seconds)
 }
 
-// followsClock tells the times of a stream's events, in its order, from others such as birthdays. They lie close together, or they rise.
+// areRecent reports whether a range of seconds could be that of a log, and is not spread over a lifetime.
+func areRecent(low, high float64) bool { return isRecent(low) && high-low < 10*365*secondsPerDay }
+
+// followsClock tells the times of a stream's events, in its order, from others such as birthdays.
+// They lie close together, are recent, or rise.
 func followsClock(name string, seconds []float64) bool {
 	const fewest, shortSpan = 8, 31 * secondsPerDay
 	if len(seconds) == 0 || clockName.MatchString(name) {
@@ -125,7 +131,7 @@ func followsClock(name string, seconds []float64) bool {
 		sorted := slices.Sorted(slices.Values(some))
 		return sorted[len(sorted)/20], sorted[len(sorted)-1-len(sorted)/20]
 	}
-	if low, high := bounds(seconds); high-low <= shortSpan {
+	if low, high := bounds(seconds); high-low <= shortSpan || !otherDate.MatchString(name) && areRecent(low, high) {
 		return true
 	}
 	if len(seconds) < fewest {
