@@ -26,6 +26,8 @@ const (
 	eventsHeader = "clicked,event,user,site,price\n"
 	// eventFileEvery is the pace at which a stream's files arrive.
 	eventFileEvery = 50 * time.Millisecond
+	// eventsAhead is how far the producer gets ahead of the job, so that a slow machine does not fall behind for good.
+	eventsAhead = 600
 )
 
 // eventStream writes files of events to a folder, as a producer does. Each event has an id of its own, and labels alternate.
@@ -56,6 +58,7 @@ func (r *rig) produceEvents(folder string) *eventStream {
 func (s *eventStream) produce(ctx context.Context) error {
 	random := rand.New(rand.NewPCG(1, 2))
 	for last := false; !last; s.files++ {
+		s.awaitRoom(ctx)
 		last = ctx.Err() != nil
 		var text strings.Builder
 		text.WriteString(eventsHeader)
@@ -74,6 +77,15 @@ func (s *eventStream) produce(ctx context.Context) error {
 		time.Sleep(eventFileEvery)
 	}
 	return nil
+}
+
+func (s *eventStream) awaitRoom(ctx context.Context) {
+	for ctx.Err() == nil {
+		if status, _ := job.ReadStatus(s.out); s.events < status.Progress.ExamplesApplied+eventsAhead {
+			return
+		}
+		time.Sleep(4 * eventFileEvery)
+	}
 }
 
 func eventRow(n int64) string { return fmt.Sprintf("%d,e%d,u%d,s%d,%d.5\n", n%2, n, n%50, n%7, n%11) }
