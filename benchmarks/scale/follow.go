@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
@@ -169,6 +170,8 @@ func (r *followRun) kill(role string) error {
 
 // catchUp waits until the job has trained on every file and published the result, and requires that each row has counted once.
 func (r *followRun) catchUp(ctx context.Context) (job.Status, error) {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
+	defer cancel()
 	want := int64(r.written * r.rows)
 	for {
 		// There is no status at first.
@@ -181,7 +184,8 @@ func (r *followRun) catchUp(ctx context.Context) (job.Status, error) {
 			return s, nil
 		}
 		if err := r.pause(ctx, 100*time.Millisecond); err != nil {
-			return s, fmt.Errorf("%d of %d rows have counted: %w", s.Progress.ExamplesApplied, want, err)
+			following, _ := json.Marshal(s.Following)
+			return s, fmt.Errorf("%w, with %d of %d rows counted: %s", err, s.Progress.ExamplesApplied, want, following)
 		}
 	}
 }
