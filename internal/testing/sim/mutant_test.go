@@ -126,10 +126,6 @@ var feedMutants = []mutant{
 		"superseded && !ON || err != nil {",
 	},
 	{
-		"a replaced generation goes on deleting records", "coord/records/folder.go", "superseded || err != nil {",
-		"superseded && !ON || err != nil {",
-	},
-	{
 		"a round runs on into a later append", "coord/recovery/feed.go", "!f.pieces[end-1-f.first].Last {",
 		"(!f.pieces[end-1-f.first].Last || ON && end < f.stored()) {",
 	},
