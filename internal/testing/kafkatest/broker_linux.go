@@ -223,5 +223,7 @@ func eventually(try func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(context.Background(), longest+10*time.Second)
 	defer cancel()
 	return backoff.Retry(func() error { return try(ctx) }, backoff.NewExponentialBackOff(
-		backoff.WithInitialInterval(10*time.Millisecond), backoff.WithMaxInterval(200*time.Millisecond), backoff.WithMaxElapsedTime(longest)))
+		backoff.WithInitialInterval(10*time.Millisecond), backoff.WithMaxInterval(200*time.Millisecond),
+		backoff.WithMaxElapsedTime(longest),
+	))
 }

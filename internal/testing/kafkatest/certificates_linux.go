@@ -42,6 +42,7 @@ func (b *Broker) writeCertificates() error {
 	b.CAFile, b.OtherCAFile, b.CertFile, b.KeyFile = b.in("ca.pem"), b.in("other-ca.pem"), b.in("client.pem"), b.in("client-key.pem")
 	return errors.Join(
 		b.write("ca.pem", authority.certPEM), b.write("other-ca.pem", newIdentity("other", nil).certPEM),
-		b.write("broker.pem", broker.keyPEM+broker.certPEM), b.write("client.pem", client.certPEM), b.write("client-key.pem", client.keyPEM),
+		b.write("broker.pem", broker.keyPEM+broker.certPEM),
+		b.write("client.pem", client.certPEM), b.write("client-key.pem", client.keyPEM),
 	)
 }

@@ -35,7 +35,8 @@ func (o Options) checkExposure(address string) error {
 	if o.SASL != saslPlain || o.usesTLS() || o.Insecure || host == "localhost" || net.ParseIP(host).IsLoopback() {
 		return nil
 	}
-	return &settingError{"kafka.sasl", "plain would send the password unencrypted to " + address + "; set kafka.tls, or else kafka.insecure"}
+	const advice = "; set kafka.tls, or else kafka.insecure"
+	return &settingError{"kafka.sasl", "plain would send the password unencrypted to " + address + advice}
 }
 
 // dial connects to a broker, which may be one that another has named. It reads the certificates each time, so they can be renewed in place.

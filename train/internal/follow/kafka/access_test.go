@@ -69,10 +69,10 @@ func TestWrongSettingsAreNamedAtTheFirstStart(t *testing.T) {
 	} {
 		f := newTrainer(t, scheme+c.broker+"/"+topic.Name, c.options)
 		check := func(err error) {
-			if !fault.HasReason(err, fault.BadConfig) || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error()+f.noted(), guess) {
+			text := fmt.Sprint(err)
+			if !fault.HasReason(err, fault.BadConfig) || !strings.Contains(text, c.want) || strings.Contains(text+f.noted(), guess) {
 				t.Errorf("with %+v at %s got %v, want %q", c.options, c.broker, err, c.want)
 			}
-			t.Log(err)
 		}
 		trying.Go(func() {
 			_, err := f.source.Sample(f.ctx)

@@ -16,8 +16,8 @@ const (
 	pollEvery = 100 * time.Millisecond
 	// A range ends once its values have rangeBytes.
 	rangeBytes = 8 << 20
-	// A partition's turn ends after turnRows, or once it is turnTime ahead of the oldest row. Shorter turns would keep closer to the order of
-	// time, but a worker is sent whole batches, however few of their records it needs.
+	// A partition's turn ends after turnRows, or once it is turnTime ahead of the oldest row. Shorter turns would keep closer to
+	// the order of time, but a worker is sent whole batches, however few of their records it needs.
 	turnRows, turnTime = 512, 10 * time.Second
 	// mostMarks is about the most rows that a backlog knows of.
 	mostMarks = 1 << 20

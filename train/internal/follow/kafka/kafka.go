@@ -58,7 +58,7 @@ type Options struct {
 func (o *Options) Settings() setting.Table {
 	return setting.Table{
 		{Key: "kafka.start", To: &o.Start, Unset: earliest,
-			Help: "Where a new job starts: earliest, latest, or a time such as 2026-01-31T00:00:00Z. A job that resumes has its own offsets."},
+			Help: "Where a new job starts: earliest, latest, or a time such as 2026-01-31T00:00:00Z. A resume uses its stored offsets."},
 		{Key: "kafka.lost_records", To: &o.LostRecords, Unset: "fail", Choices: []string{"fail", "skip"},
 			Help: "What to do when the topic no longer has records that the job has yet to train on."},
 		{Key: "kafka.tls", To: &o.TLS,

@@ -87,7 +87,7 @@ type event struct {
 type spanReading struct {
 	span
 	events []event
-	// The events before number done are settled. Of those, found are in the log and lost are known to have left it other than by compaction.
+	// The events before number done are settled. Of those, found are in the log, and lost have left it other than by compaction.
 	done, found, lost int
 	sum               uint32
 }

@@ -41,7 +41,8 @@ func example(number int) []byte {
 		return field(1, field(1, []byte(name)), field(2, field(1, items)))
 	}
 	tags := []string{"new york", "b", "c"}[:1+number%3]
-	return field(1, integer("number", number), integer("click", number%2), texts("user", strings.Repeat("u", 1+number%70)), texts("tags", tags...))
+	user := strings.Repeat("u", 1+number%70)
+	return field(1, integer("number", number), integer("click", number%2), texts("user", user), texts("tags", tags...))
 }
 
 // nested returns JSON with an object, a list and a key that is often absent.

@@ -88,7 +88,13 @@ func (t *topic) overtaken(partition int32, needed, start int64) string {
 }
 
 func (t *topic) truncated(partition int32, known, end int64) string {
-	return fmt.Sprintf("partition %d of %s was truncated: it had records up to offset %d, and now ends at %d", partition, t.name, known, end)
+	return fmt.Sprintf(
+		"partition %d of %s was truncated: it had records up to offset %d, and now ends at %d",
+		partition,
+		t.name,
+		known,
+		end,
+	)
 }
 
 func (t *topic) rewritten(partition int32, offset int64) string {

@@ -30,7 +30,7 @@ type cursor struct {
 // position is a job's place in a partition.
 type position struct {
 	Next int64 `json:"next"`
-	// Witness is the offset after the last row, or 0, and Sum is that row's checksum. They show if the log is truncated and then grows again.
+	// Witness is the offset after the last row, or 0, and Sum is that row's checksum. They show a log that was truncated and has grown.
 	Witness int64  `json:"witness,omitempty"`
 	Sum     uint32 `json:"sum,omitempty"`
 }
