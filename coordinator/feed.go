@@ -116,6 +116,9 @@ type FeedOptions struct {
 	Round int
 	// Rate is as in a [Pass].
 	Rate func(piece int) float32
+	// Ahead, unless it is nil, keeps the pieces closer to their order: none starts while one that lies this many or more before it is
+	// unfinished. So with 1 they run one by one. It is asked before each piece, and has no effect on rounds.
+	Ahead func() int
 }
 
 // RunFeed runs f on each piece, oldest first, and waits when there is none. It returns only when a piece fails or ctx ends.
@@ -141,5 +144,5 @@ func RunFeed[P, A, R any](
 			return err
 		})
 	}
-	return feed.feed.Run(ctx, options.Round, options.Rate, work)
+	return feed.feed.Run(ctx, options.Round, options.Rate, options.Ahead, work)
 }

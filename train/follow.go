@@ -38,8 +38,7 @@ type following struct {
 	badCounter ps.Counter
 	badRows    badRowWindow
 	status     *streamStatus
-	// untimed counts the latest rows that have had no time.
-	untimed int64
+	pace       eventPace
 }
 
 // follow trains on a stream as it grows, and publishes the model as it changes. It returns only when the job is stopped or fails.
@@ -178,15 +177,18 @@ func (f *following) train(ctx context.Context, scales sample) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	options := coordinator.FeedOptions{Round: f.data.Stream.Round, Rate: func(int) float32 { return f.rateMultiple() }}
+	if common.Expires {
+		options.Ahead = func() int { return f.pace.ahead(f.Config.Model.ExpireAfter) }
+	}
 	err = coordinator.RunFeed(ctx, f.feed, options, trainStream, func(number int, piece streamPiece) streamArgs {
 		a := common
 		a.Piece, a.RoundSize = piece, piece.RoundSize
 		a.Shuffle = compute.HashName("stream", f.c.Seed(), uint64(number))
 		return a
-	}, func(_ int, _ streamPiece, r streamResult) {
+	}, func(number int, _ streamPiece, r streamResult) {
 		f.noteBuild(r.Build)
 		f.status.add(r)
-		f.warnOfNoTimes(r)
+		f.noteTimes(number, r)
 		if err := f.badRows.add(r); err != nil {
 			fail(err)
 		}

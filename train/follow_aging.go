@@ -2,10 +2,8 @@ package train
 
 import (
 	"slices"
-	"time"
 
 	"github.com/muster/muster/ps"
-	"github.com/muster/muster/train/internal/feature"
 	"github.com/muster/muster/train/nn"
 )
 
@@ -16,8 +14,6 @@ const (
 	// streamDenseShare slows the dense variables of a built-in network that has tables. Every row moves them, and any moment's weights
 	// are served, with no cooldown before it. At the full rate they would follow the last few users.
 	streamDenseShare = 0.35
-	// farFuture is how long after its arrival an event's time may lie. Later ones are placeholders such as 2099, or mistakes.
-	farFuture = 5 * 365 * 24 * time.Hour
 )
 
 // streamBatches returns how many batches a range of a stream is trained in. A small range means that there is time to spare,
@@ -46,56 +42,6 @@ func (f *fitting) forgets(parameter int) bool {
 		return false
 	}
 	return f.data.Stream != nil && slices.Contains([]string{"adagrad", "ftrl"}, f.Config.Train.Optimizer)
-}
-
-// streamEncoding returns the encoding that a stream is read with. Its rows have their times if those decide when rows expire.
-func (f *fitting) streamEncoding() *feature.Encoding {
-	enc := f.data.groupedEncoding()
-	if f.Config.Model.ExpireAfter == 0 {
-		return enc
-	}
-	return enc.WithTime(enc.ColumnName(f.Config.Data.Time))
-}
-
-// datePush gives the push that waits in the stepper's ops the time of its batch, and reports whether the batch has one.
-func (s *stepper) datePush(arrived time.Time) bool {
-	when, events := arrived, s.batch.Len()
-	if len(s.batch.Times) > 0 {
-		when, events = middleTime(s.batch.Times, arrived.Add(farFuture))
-	}
-	for i, op := range s.ops {
-		s.ops[i] = op.At(when, events)
-	}
-	return events > 0
-}
-
-// middleTime returns the median of the times that can be believed, which a few wrong ones do not move, and how many have reached it.
-// It overwrites the times.
-func middleTime(times []uint32, latest time.Time) (middle time.Time, events int) {
-	times = slices.DeleteFunc(times, func(t uint32) bool { return t == feature.NoTime || int64(t) > latest.Unix() })
-	if len(times) == 0 {
-		return time.Time{}, 0
-	}
-	slices.Sort(times)
-	median := times[(len(times)-1)/2]
-	return time.Unix(int64(median), 0), len(times) - slices.Index(times, median)
-}
-
-// warnOfNoTimes says once that a stream's rows cannot make the tables' rows expire.
-func (f *following) warnOfNoTimes(r streamResult) {
-	// A few such rows are no sign of a wrong column.
-	const many = 1000
-	switch {
-	case f.Config.Model.ExpireAfter == 0 || f.untimed >= many:
-	case r.Timed:
-		f.untimed = 0
-	default:
-		f.untimed += r.Good
-		if f.untimed >= many {
-			f.note("warning: %d rows in a row have no date or time since 1970 in the column %q of data.time, so nothing expires",
-				f.untimed, f.Config.Data.Time)
-		}
-	}
 }
 
 // agingOptions are those of a variable that keep it young.

@@ -63,16 +63,19 @@ func TestRowsExpireInABacklogAndLeaveTheVersions(t *testing.T) {
 
 		f.start()
 		feed("after a restart and a month", visitsOn(40, "b", 20), 20)
+		// A year comes at once, in ranges that each span months. In sync mode each batch is a closure, so there it has fewer rows.
+		users := map[string]int{"async": 300, "sync": 16}[mode]
 		var year strings.Builder
 		for week := range 52 {
-			year.WriteString(visitsOn(47+7*week, fmt.Sprintf("w%d-", week), 16))
+			year.WriteString(visitsOn(47+7*week, fmt.Sprintf("w%d-", week), users))
 		}
 		f.add(visitHeader + year.String())
-		examples += 52 * 16
+		examples += int64(52 * users)
 		f.awaitExamples(examples)
 		// A batch's rows all count as of its middle, and in sync mode a round's as of its last batch.
-		if keys := f.publishedKeys(); keys < 4*16 || keys > 12*16 {
-			t.Errorf("%s: after a year the version has the keys of %.1f weeks", mode, float64(keys)/16)
+		most := map[string]float64{"async": 6, "sync": 12}[mode]
+		if weeks := float64(f.publishedKeys()) / float64(users); weeks < 4 || weeks > most {
+			t.Errorf("%s: after a year the version has the keys of %.1f weeks", mode, weeks)
 		}
 		// Most partitions get no key from these rows.
 		feed("after a gap", strings.Repeat(visitsOn(600, "z", 1), 8), 1)

@@ -42,8 +42,8 @@ type streamResult struct {
 	FirstBad        []dataset.RowError
 	// Scored has the last rows, with the scores that they had before they were trained on.
 	Scored metric.Scored
-	// Timed says that some push carried a time.
-	Timed bool
+	// Earliest and Latest bound the times that its pushes carried, in seconds since 1970. They are 0 if none did.
+	Earliest, Latest int64
 }
 
 var trainStream = closure.Register("train/stream", func(ctx context.Context, a streamArgs) (streamResult, error) {
@@ -76,8 +76,8 @@ func (s *stepper) trainInOrder(ctx context.Context, a streamArgs, rows follow.Ro
 			s.ops = append(s.ops, a.BadRows.AddOp(rows.Bad))
 			total.Bad, total.FirstBad, total.Lost, total.LostFiles = rows.Bad, rows.FirstBad, rows.Lost, rows.LostFiles
 		}
-		if a.Expires && len(s.drawn) > 0 && s.datePush(a.Piece.Range.Arrived) {
-			total.Timed = true
+		if a.Expires && len(s.drawn) > 0 {
+			s.datePush(a.Piece.Range.Arrived, &total)
 		}
 		total.add(r)
 		total.Good += int64(len(s.order))

@@ -195,7 +195,8 @@ func (c *Coordinator) keepSweeping() {
 }
 
 // Run runs the unfinished pieces, and then each as it is appended. It returns an error, once no piece can change a parameter any more.
-func (f *Feed) Run(ctx context.Context, round int, rate func(piece int) float32, work Work) (err error) {
+// Unless ahead is nil, it says how many pieces from the oldest unfinished one on may be under way.
+func (f *Feed) Run(ctx context.Context, round int, rate func(piece int) float32, ahead func() int, work Work) (err error) {
 	g, c := f.group, f.group.coord
 	if round < 0 {
 		return fault.New(codes.InvalidArgument, "feed %q: its round cannot be negative", f.name)
@@ -219,7 +220,7 @@ func (f *Feed) Run(ctx context.Context, round int, rate func(piece int) float32,
 	if round > 0 {
 		return f.runRounds(ctx, r)
 	}
-	return f.runPieces(ctx, r)
+	return f.runPieces(ctx, r, ahead)
 }
 
 func (f *Feed) start() error {
@@ -236,27 +237,30 @@ func (f *Feed) start() error {
 	return nil
 }
 
-func (f *Feed) runPieces(ctx context.Context, r *passRun) error {
-	for next, open := uint64(0), 0; ; {
+func (f *Feed) runPieces(ctx context.Context, r *passRun, ahead func() int) error {
+	// open has the numbers of the pieces that are under way, in order.
+	var open []uint64
+	for next := uint64(0); ; {
 		arrived, window, err := r.collect()
 		if err = cmp.Or(err, r.deliver(arrived)); err != nil {
 			return err
 		}
 		for _, p := range arrived {
 			f.finish(p.Seq, p.Seq+1)
+			open = slices.DeleteFunc(open, func(number uint64) bool { return number == p.Seq })
 		}
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		for open -= len(arrived); open < window; open++ {
+		for len(open) < window {
 			number, stored := f.journal.Next(next)
-			if !stored {
+			if !stored || ahead != nil && len(open) > 0 && int(number-open[0]) >= ahead() {
 				break
 			}
 			if err := r.submit(int(number), int(number), 0, nil); err != nil {
 				return err
 			}
-			next = number + 1
+			next, open = number+1, append(open, number)
 		}
 		if err := r.awaitChange(ctx); err != nil {
 			return err

@@ -96,7 +96,9 @@ func TestAStreamsColumnsDoNotRunOffTheirBuckets(t *testing.T) {
 
 func TestAStreamsCountsHaveRoomToGrow(t *testing.T) {
 	scanner, opts := &Scanner{Stream: true}, Options{Label: "y"}
-	count := func(times int) []Listed { return events(t, "views", 0, 400, func(i int) any { return times * (1 + i*i%13) }) }
+	count := func(times int) []Listed {
+		return events(t, "views", 0, 400, func(i int) any { return times * (1 + i*i%13) })
+	}
 	_, enc, err := scanner.Learn(t.Context(), count(1), opts)
 	if err != nil {
 		t.Fatal(err)

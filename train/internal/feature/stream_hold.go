@@ -28,7 +28,9 @@ func (e *Encoding) ForStream(survey *Survey, time string) (_ *Encoding, refusal 
 			continue
 		}
 		enc.hold(column, use, isTime || e.holdsClock(column, use))
-		isMoot := func(m mismatch) bool { return m.Column == e.Columns[column].Name && (m.Scale || enc.Columns[column].Baseline == nil) }
+		isMoot := func(m mismatch) bool {
+			return m.Column == e.Columns[column].Name && (m.Scale || enc.Columns[column].Baseline == nil)
+		}
 		rest.Mismatches = slices.DeleteFunc(rest.Mismatches, isMoot)
 	}
 	if slices.ContainsFunc(enc.Fields, func(f Field) bool { return f.Held != nil }) {
