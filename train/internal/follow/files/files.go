@@ -68,6 +68,8 @@ type limits struct {
 	grace time.Duration
 	// patience is how long a file may stay unreadable or unfinished before it is named.
 	patience time.Duration
+	// rest is how many times as long as it took to read a file there is no other reading of it.
+	rest int
 	// rows is the most in a range, and small the most bytes of a file that is read whole into memory.
 	rows, small int64
 }
@@ -78,8 +80,6 @@ const (
 	rangeParts, rangeBytes      = 256, 8 << 20
 	// filesAtOnce hides the latency of S3.
 	filesAtOnce = 16
-	// restFactor is how many times as long as it took to read a file there is no other reading of it.
-	restFactor = 4
 	// shownProblems is how many of each kind the status names.
 	shownProblems = 10
 )

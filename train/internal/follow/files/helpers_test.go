@@ -119,7 +119,7 @@ func rigIn(t tester, top string, enc *feature.Encoding, change ...func(*rig)) *r
 	r.config = Config{Paths: []string{r.dir}, Data: numbered, Folder: filepath.Join(top, "out")}
 	r.config.Note = func(line string) { r.notes = append(r.notes, line) }
 	r.config.Options.Settings().Reset()
-	r.config.Options.Quiet, r.limits.poll = 0, time.Millisecond
+	r.config.Options.Quiet, r.limits.poll, r.limits.rest = 0, time.Millisecond, 0
 	for _, f := range change {
 		f(r)
 	}
@@ -162,9 +162,6 @@ func (r *rig) compact() {
 // step stores and reads one arrival, and reports whether there was one.
 func (r *rig) step() bool {
 	r.t.Helper()
-	for _, f := range r.source.listed {
-		f.rested = time.Time{}
-	}
 	r.source.due = time.Time{}
 	arrival, err := r.source.poll(r.t.Context(), r.enc)
 	must(r.t, err)

@@ -206,7 +206,7 @@ func (s *Source) admit(d *draft, f *file, now time.Time) *taking {
 // record adds the outcome for a file to the change. It returns false if more of the file can be taken at once.
 func (s *Source) record(d *draft, ranges *packer, t *taking) bool {
 	f, e := t.file, t.entry
-	f.rested = time.Now().Add(restFactor * t.took)
+	f.rested = time.Now().Add(time.Duration(s.limits.rest) * t.took)
 	// What was read may be another file that has taken the name meanwhile. The watcher will tell of that.
 	replaced := errors.Is(t.err, errReplaced)
 	if !storage.Remote(f.Path) {

@@ -16,7 +16,8 @@ import (
 )
 
 var usualLimits = limits{
-	recent: 2048, poll: 50 * time.Millisecond, grace: time.Minute, patience: 10 * time.Second, rows: follow.RangeRows, small: 1 << 20,
+	recent: 2048, poll: 50 * time.Millisecond, grace: time.Minute, patience: 10 * time.Second,
+	rest: 4, rows: follow.RangeRows, small: 1 << 20,
 }
 
 // Source is the [follow.Source] of files.
