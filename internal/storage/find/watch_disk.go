@@ -73,35 +73,37 @@ func newTree(r *root) (*tree, error) {
 func (t *tree) close() { t.notices.close() }
 
 // resolve splits what was given into a folder and a pattern, as [search.glob] does, and reports whether that folder is there.
-func (t *tree) resolve() bool {
+func (t *tree) resolve() (base string, pattern []string, there bool) {
 	info, err := os.Stat(t.absolute)
 	switch {
 	case err == nil && info.IsDir():
-		t.base, t.pattern = strings.TrimSuffix(intoTable(t.absolute), "/"), nil
+		return strings.TrimSuffix(intoTable(t.absolute), "/"), nil, true
 	case err == nil:
-		t.base, t.pattern = parent(t.absolute), []string{escapeWildcards(path.Base(t.absolute))}
-	case strings.ContainsAny(t.absolute, "*?["):
-		for t.base = parent(t.absolute); t.base != "" && !isDir(t.base); {
-			t.base = parent(t.base)
-		}
-		t.pattern = t.namesBelow(t.absolute)
-		if t.onlyFolders {
-			t.pattern = append(t.pattern, "*")
-		}
-	default:
-		return false
+		return parent(t.absolute), []string{escapeWildcards(path.Base(t.absolute))}, true
+	case !strings.ContainsAny(t.absolute, "*?["):
+		return "", nil, false
 	}
-	return true
+	for base = parent(t.absolute); base != "" && !isDir(base); {
+		base = parent(base)
+	}
+	pattern = strings.Split(t.absolute[len(base)+1:], "/")
+	if t.onlyFolders {
+		pattern = append(pattern, "*")
+	}
+	return base, pattern, true
 }
 
 func (t *tree) look(ctx context.Context) (time.Time, error) {
 	now := time.Now()
-	// A name such as "logs [v2]" is a glob only as long as nothing has that very name.
-	if t.folders[t.base] != nil && t.pattern != nil && len(t.files) == 0 && isDir(t.absolute) {
-		t.forget(t.base)
+	// A name such as "logs [v2]" is a glob only as long as no folder has that very name.
+	if len(t.files) == 0 && t.folders[t.base] != nil {
+		if base, _, there := t.resolve(); there && base != t.base {
+			t.forget(t.base)
+		}
 	}
 	if t.folders[t.base] == nil {
-		if !t.resolve() {
+		var there bool
+		if t.base, t.pattern, there = t.resolve(); !there {
 			return now, nil
 		}
 		t.queue, t.asOf = nil, now

@@ -61,23 +61,51 @@ func (f Followed) checkFeatures(file source.File) error {
 	if shape, _ := f.Encoding.Shape(); shape != "" || !file.Layout.Partial {
 		return nil
 	}
-	features, found := 0, 0
-	for _, c := range f.Encoding.Columns {
-		if c.Role != feature.RoleFeature {
-			continue
-		}
-		features++
-		if _, err := feature.FindColumn(file.Layout.Columns, c.Name); err == nil {
-			found++
-		}
-	}
-	if 2*found >= features || found > 0 && file.Layout.SelfDescribing() {
+	lacking, found := f.lacking(file.Layout)
+	if found >= len(lacking) || found > 0 && file.Layout.SelfDescribing() {
 		return nil
 	}
 	// The encoder's own refusal names the columns.
 	file.Layout.Partial = false
 	_, err := feature.NewEncoder(f.Encoding, file, true)
 	return err
+}
+
+// lacking names the features that a layout has no column for, and counts the others.
+func (f Followed) lacking(layout *source.Layout) (names []string, found int) {
+	for _, c := range f.Encoding.Columns {
+		if c.Role != feature.RoleFeature {
+			continue
+		}
+		if _, err := feature.FindColumn(layout.Columns, c.Name); err == nil {
+			found++
+		} else {
+			names = append(names, c.Name)
+		}
+	}
+	return names, found
+}
+
+// Differences names the features that a file which Detect has accepted lacks, and its columns that the encoding does not know.
+// A record that names its columns leaves out those without a value, so it lacks none.
+func (f Followed) Differences(listed Listed, file source.File) (lacking, unknown []string) {
+	file, _, err := f.bind(listed, file)
+	if shape, _ := f.Encoding.Shape(); err != nil || shape != "" || !file.Layout.Partial {
+		return nil, nil
+	}
+	if !file.Layout.SelfDescribing() {
+		lacking, _ = f.lacking(file.Layout)
+	}
+	var known []string
+	for _, c := range f.Encoding.Columns {
+		known = append(known, c.Name)
+	}
+	for _, name := range file.Layout.OwnColumns() {
+		if _, err := feature.FindColumn(known, name); err != nil {
+			unknown = append(unknown, name)
+		}
+	}
+	return lacking, unknown
 }
 
 // settleNotation gives a file the decimal mark and the order of dates of the training data, unless its own make more of its rows good.
@@ -144,7 +172,9 @@ func (e *Encoded) AddBad(count int64, first RowError) {
 
 // EncodeChunk adds the rows of a chunk of a file that Detect has accepted. Its further arguments are those of [source.OpenChunk].
 // The outcome depends on nothing else, unless ctx ends.
-func (f Followed) EncodeChunk(ctx context.Context, to *Encoded, listed Listed, file source.File, chunk source.Chunk, before int64, last bool) {
+func (f Followed) EncodeChunk(
+	ctx context.Context, to *Encoded, listed Listed, file source.File, chunk source.Chunk, before int64, last bool,
+) {
 	var encoder *feature.Encoder
 	file, err := source.DescribeChunk(ctx, file, chunk.Bytes, f.Options.dialect(f.Encoding))
 	if err == nil {

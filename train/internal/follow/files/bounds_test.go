@@ -43,7 +43,7 @@ func TestTheCursorStaysLevelAndKnowsForgottenFiles(t *testing.T) {
 	slices.Sort(r.got)
 	r.want(span(0, count))
 	t.Logf("the snapshots have %v bytes, and all took %v of processor time", sizes, processorTime(t)-began)
-	// The last few files before a snapshot are all in it, however many those are.
+	// All the files of the last arrival are stored, however many they are.
 	r.place("one more.csv", header+row(count))
 	r.want([]int{count})
 	r.compact()

@@ -170,7 +170,9 @@ func (c *cursor) draft() *draft {
 	return &draft{change: change{Version: cursorVersion, Totals: c.totals}, before: c, puts: map[string]int{}, ids: map[find.ID]string{}}
 }
 
-func (d *draft) empty() bool { return len(d.Put)+len(d.Drop)+len(d.Buckets)+len(d.Problems) == 0 }
+func (d *draft) empty() bool {
+	return len(d.Put)+len(d.Drop)+len(d.Buckets)+len(d.Problems) == 0 && d.Totals.DateMark == d.before.DateMark
+}
 
 func (d *draft) entry(path string) (entry, bool) {
 	if i, put := d.puts[path]; put {

@@ -68,6 +68,8 @@ type limits struct {
 	grace time.Duration
 	// patience is how long a file may stay unreadable or unfinished before it is named.
 	patience time.Duration
+	// burst is the longest gap between files that arrive together.
+	burst time.Duration
 	// rest is how many times as long as it took to read a file there is no other reading of it.
 	rest int
 	// rows is the most in a range, and small the most bytes of a file that is read whole into memory.

@@ -203,7 +203,7 @@ func TestStrayFilesHoldNothingUp(t *testing.T) {
 	r.place("photo.png", "\x89PNG\r\n\x1a\n\x00\x00\x00\rIHDR")
 	r.place("other.csv", "a,b\n1,2\n")
 	r.place("cut.csv.gz", gzipped(header + rows(0, 50))[:90])
-	r.place("narrow.csv", "user,n\nu1,0\n")
+	r.place("good.csv", header+row(0))
 	r.want([]int{0})
 	for _, name := range []string{"photo.png", "other.csv", "cut.csv.gz"} {
 		r.named(name, "")
@@ -219,6 +219,19 @@ func TestStrayFilesHoldNothingUp(t *testing.T) {
 	r.settle()
 	if r.bad != 3 || !slices.Equal(r.got, span(50, 40_001)) {
 		t.Errorf("%d rows were bad, and %d good", r.bad, len(r.got))
+	}
+}
+
+func TestOtherColumnsAreToldOnce(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	for n := range 3 {
+		r.place(fmt.Sprint(n, ".csv"), fmt.Sprintf("user,colour,n\nu1,red,%d\n", n))
+		r.want([]int{n})
+	}
+	r.named(".csv", `lacks "price"`)
+	if len(r.notes) != 2 || !strings.Contains(strings.Join(r.notes, ""), `"colour", which is ignored`) {
+		t.Errorf("the notes are %q", r.notes)
 	}
 }
 
@@ -281,6 +294,21 @@ func TestLateFilesCountWithinTheWindowAndAreThenReportedOnce(t *testing.T) {
 	if status := r.status(); status.LateFiles != 2 || status.Files != 6 {
 		t.Errorf("the status is %+v", status)
 	}
+}
+
+func TestDatedFoldersOfOneBurstDoNotMakeEachOtherLate(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, func(r *rig) { r.limits.burst = time.Hour })
+	for n, date := range []string{"2024-03-10", "2024-01-01"} {
+		r.place(date+"/a.csv", header+row(n))
+		r.want([]int{n})
+	}
+	r.source.limits.burst = 0
+	r.want()
+	r.restart()
+	r.place("2024-01-02/a.csv", header+row(2))
+	r.want()
+	r.named("02/a.csv", "late")
 }
 
 func TestABacklogIsNeverLate(t *testing.T) {

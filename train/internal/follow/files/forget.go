@@ -58,7 +58,15 @@ func (s *Source) finish(d *draft, now time.Time) {
 	oldest, oldestDate := s.oldestWaiting(d, now)
 	if s.failure == nil {
 		window := int64(s.config.Options.Late)
-		t.Mark, t.DateMark = max(t.Mark, min(t.Newest, oldest+window)), max(t.DateMark, min(t.NewestDate, oldestDate+window-1))
+		t.Mark = max(t.Mark, min(t.Newest, oldest+window))
+		// Dated folders are copied or written in any order, so those of one burst must not make each other late.
+		const longestBurst = 10 * time.Minute
+		calm := s.lastNews.Add(s.limits.burst)
+		if now.Before(calm) && now.Sub(s.burstBegan) < min(s.config.Options.Late, longestBurst) {
+			s.wake(calm)
+		} else {
+			t.DateMark, s.burstBegan = max(t.DateMark, min(t.NewestDate, oldestDate+window-1)), now
+		}
 	}
 	var due bool
 	for path, since := range s.absent {

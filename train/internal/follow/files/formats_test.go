@@ -155,7 +155,7 @@ func TestALargeParquetFileIsReadInPlace(t *testing.T) {
 	info, err := os.Stat(r.path("done/b.parquet"))
 	must(t, err)
 	r.write("done/b.parquet", asParquet(t, 1, count+1, 50_000))
-	if _, err := r.reader.Read(t.Context(), r.ranges[2]); err == nil || info.Size() <= fingerprintBytes {
+	if _, err := r.reader.Read(t.Context(), r.ranges[2]); err == nil || info.Size() <= smallParquet {
 		t.Errorf("a range of a rewritten file of %d bytes gives %v", info.Size(), err)
 	}
 }

@@ -120,6 +120,7 @@ func rigIn(t tester, top string, enc *feature.Encoding, change ...func(*rig)) *r
 	r.config.Note = func(line string) { r.notes = append(r.notes, line) }
 	r.config.Options.Settings().Reset()
 	r.config.Options.Quiet, r.limits.poll, r.limits.rest = 0, time.Millisecond, 0
+	r.limits.burst = 0
 	for _, f := range change {
 		f(r)
 	}

@@ -159,21 +159,23 @@ func readStored(ctx context.Context, path string, from, size int64) ([]byte, sto
 	return data[:n], in.Info(), source.InFile(path, err)
 }
 
-// fingerprintBytes is how much of the end of a Parquet file stands for all of it. The footer there has each page's place.
-const fingerprintBytes = 1 << 20
+// A Parquet file of up to smallParquet bytes is read and checked whole. Of a larger one only the last footerBytes are checked,
+// which have the size and the range of values of its last columns.
+const smallParquet, footerBytes = 1 << 20, 64 << 10
 
 // fingerprint stands for a Parquet file of a size. held is all its bytes, or nil if they must be read.
 func fingerprint(ctx context.Context, path string, size int64, held []byte) (checksum, error) {
-	end := held[max(len(held)-fingerprintBytes, 0):]
+	from := size - footerBytes
+	if size <= smallParquet {
+		from = 0
+	}
+	end, found := held[min(from, int64(len(held))):], int64(len(held))
 	if held == nil {
-		var (
-			info storage.Info
-			err  error
-		)
-		if end, info, err = readStored(ctx, path, max(size-fingerprintBytes, 0), fingerprintBytes); err != nil {
+		read, info, err := readStored(ctx, path, from, size-from)
+		if err != nil {
 			return 0, err
 		}
-		size = info.Size
+		end, found = read, info.Size
 	}
-	return checksum(0).with(end).with(binary.LittleEndian.AppendUint64(nil, uint64(size))), nil
+	return checksum(0).with(end).with(binary.LittleEndian.AppendUint64(nil, uint64(found))), nil
 }

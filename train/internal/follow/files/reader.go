@@ -6,10 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/storage"
 	"github.com/muster/muster/internal/storage/find"
 	"github.com/muster/muster/train/internal/dataset"
 	"github.com/muster/muster/train/internal/feature"
@@ -88,7 +92,7 @@ func (r *reader) Read(ctx context.Context, at follow.Range) (follow.Rows, error)
 		case ctx.Err() != nil:
 			return follow.Rows{}, ctx.Err()
 		case err == nil:
-		case !ofFile:
+		case !ofFile || denied(ctx, p.Path, err):
 			return follow.Rows{}, err
 		case r.skipLost:
 			rows.Lost += p.Rows - int64(out.Good.Len()-good) - (out.Bad - bad)
@@ -103,9 +107,18 @@ func (r *reader) Read(ctx context.Context, at follow.Range) (follow.Rows, error)
 	return rows, nil
 }
 
-// find fetches a part from its file, under the name that it had or the one that it has been given since.
+// denied reports whether a file is only out of reach, in which case its rows are not lost.
+func denied(ctx context.Context, path string, failure error) bool {
+	_, err := storage.Stat(ctx, path)
+	return errors.Is(failure, fs.ErrPermission) || err != nil && !errors.Is(err, fs.ErrNotExist)
+}
+
+// find fetches a part from its file, under the name that it had or the one that it has been given since. It outlasts an outage.
 func (r *reader) find(ctx context.Context, p part, layout *source.Layout) fetched {
 	first := r.fetch(ctx, p, layout, p.Path)
+	for fault.HasReason(first.err, fault.StorageOutage) && sleep(ctx, time.Second) == nil {
+		first = r.fetch(ctx, p, layout, p.Path)
+	}
 	if _, ofFile := errors.AsType[*dataset.DataError](first.err); !ofFile {
 		return first
 	}
@@ -133,7 +146,7 @@ func (r *reader) fetch(ctx context.Context, p part, layout *source.Layout, path 
 	f := fetched{path: path}
 	var sum checksum
 	if layout.Format == source.Parquet {
-		if p.Size <= fingerprintBytes {
+		if p.Size <= smallParquet {
 			// One byte more shows that the file has grown.
 			f.data, _, f.err = readStored(ctx, path, 0, p.Size+1)
 		}

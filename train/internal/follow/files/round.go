@@ -2,7 +2,6 @@ package files
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -11,7 +10,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/muster/muster/internal/storage"
 	"github.com/muster/muster/internal/storage/find"
 	"github.com/muster/muster/train/internal/dataset"
 )
@@ -201,109 +199,4 @@ func (s *Source) admit(d *draft, f *file, now time.Time) *taking {
 	}
 	d.put(judged)
 	return nil
-}
-
-// record adds the outcome for a file to the change. It returns false if more of the file can be taken at once.
-func (s *Source) record(d *draft, ranges *packer, t *taking) bool {
-	f, e := t.file, t.entry
-	f.rested = time.Now().Add(time.Duration(s.limits.rest) * t.took)
-	// What was read may be another file that has taken the name meanwhile. The watcher will tell of that.
-	replaced := errors.Is(t.err, errReplaced)
-	if !storage.Remote(f.Path) {
-		version, err := find.Stat(f.Path)
-		replaced = err != nil || version.ID != f.ID
-	}
-	if replaced {
-		f.retry = t.now.Add(time.Second)
-		return true
-	}
-	if t.differs {
-		s.recordChanged(d, t)
-		return true
-	}
-	if t.err != nil {
-		s.postpone(t)
-		if len(t.parts) == 0 {
-			return true
-		}
-	} else {
-		f.trouble = ""
-	}
-	if t.glued > 0 {
-		d.Totals.Changed++
-		d.Problems = append(d.Problems, fmt.Sprintf("%s: line %d was taken before it had an end, and has grown since. "+
-			"What was added to that line does not count", f.Path, t.glued))
-	}
-	if e.Taken > 0 && (t.was.Taken == 0 || e.Lead != t.was.Lead) {
-		d.Totals.Files++
-	}
-	if !inFuture(f.Modified, t.now) {
-		d.Totals.Newest = max(d.Totals.Newest, f.Modified)
-	}
-	if !inFuture(f.period.start, t.now) {
-		d.Totals.NewestDate = max(d.Totals.NewestDate, f.period.start)
-	}
-	e.Vacated, f.successor = false, false
-	d.put(e)
-	for _, p := range t.parts {
-		ranges.add(p, t.found.Layout, f)
-	}
-	if t.err != nil {
-		// All that is left came with the last write, and no more is read until the next has waited too.
-		f.arrived = f.since
-	}
-	return e.State != partial || t.err != nil
-}
-
-func (s *Source) recordChanged(d *draft, t *taking) {
-	f, e := t.file, t.entry
-	if old := t.was.Version.ID; !t.mayBeNew && old != f.ID && (len(s.names[old]) > 0 || s.stray(t.was, f.Path, t.now)) {
-		// The file that had this name was rotated, so this one may be new.
-		f.successor = true
-		s.wake(t.now)
-		return
-	}
-	// A successor without rows has yet to show whether it is new.
-	e.Vacated = t.mayBeNew && t.empty
-	if !e.Vacated {
-		if e.State != changed {
-			d.Totals.Changed++
-			d.Problems = append(d.Problems, f.Path+": the file has changed other than by growing. "+
-				"What was taken of it counts once, and nothing more does; write new rows to a new file")
-		}
-		e.State = changed
-	} else if e.State == partial {
-		e.State = whole
-	}
-	f.successor = false
-	d.put(e)
-}
-
-// postpone sets when a file that failed is read again, and names it once it has had time to be finished.
-func (s *Source) postpone(t *taking) {
-	const longestWait = 10 * time.Minute
-	f, quiet := t.file, s.config.Options.Quiet
-	if _, ofFile := errors.AsType[*dataset.DataError](t.err); !ofFile {
-		if _, ofOption := errors.AsType[*dataset.OptionError](t.err); !ofOption {
-			s.outage = t.err
-			return
-		}
-		t.err = fmt.Errorf("%s: %w", f.Path, t.err)
-	}
-	silent := t.now.Sub(f.since)
-	switch named := quiet + s.limits.patience; {
-	case silent < quiet:
-		f.retry = f.since.Add(quiet)
-	case silent < named:
-		f.retry = f.since.Add(named)
-	default:
-		f.retry = t.now.Add(min(silent, longestWait))
-	}
-	s.wake(f.retry)
-	if silent >= quiet+s.limits.patience || f.Placed && !errors.Is(t.err, errUnfinished) {
-		if f.trouble != t.err.Error() {
-			s.config.Note("warning: " + t.err.Error())
-		}
-		f.trouble = t.err.Error()
-	}
 }

@@ -52,6 +52,13 @@ func TestAPrefixIsFollowedThroughAnOutage(t *testing.T) {
 	slices.Sort(r.got)
 	r.want(span(5009, 10_000))
 	r.named("b.csv?endpoint="+endpoint, "changed")
+	// The sample of a later job has the same objects.
+	sampled, err := open(r.config, r.limits)
+	must(t, err)
+	defer sampled.Close()
+	if sample, err := sampled.Sample(t.Context()); err != nil || len(sample) != 5 || sample[0].Keys[0].Value != "2024-01-01" {
+		t.Errorf("the sample is %v: %v", sample, err)
+	}
 	if status := r.status(); status.SourceError != "" || status.ChangedFiles != 1 || status.DeletableBefore.IsZero() {
 		t.Errorf("the status is %+v", status)
 	}

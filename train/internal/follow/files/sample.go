@@ -52,7 +52,7 @@ func (s *Source) Sample(ctx context.Context) ([]dataset.Listed, error) {
 		if err != nil || len(listed) > 0 {
 			return listed, err
 		}
-		if err := s.pause(ctx); err != nil {
+		if err := sleep(ctx, s.limits.poll); err != nil {
 			return nil, err
 		}
 	}

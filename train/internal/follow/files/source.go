@@ -17,7 +17,7 @@ import (
 
 var usualLimits = limits{
 	recent: 2048, poll: 50 * time.Millisecond, grace: time.Minute, patience: 10 * time.Second,
-	rest: 4, rows: follow.RangeRows, small: 1 << 20,
+	burst: 2 * time.Second, rest: 4, rows: follow.RangeRows, small: 1 << 20,
 }
 
 // Source is the [follow.Source] of files.
@@ -34,11 +34,16 @@ type Source struct {
 	recalled       bool
 	stale          []uint16
 	droppedAtLeast int64
+	// lastNews is when a file last came or changed, and burstBegan when the first of those that came with it did.
+	lastNews, burstBegan time.Time
+	// unreadable names the latest folders that were passed over.
+	unreadable []string
 	// due is when the next round could find anything to do, if there is no news.
 	due      time.Time
 	cuttings tapes[cutting]
 	sample   sample
-	// toldEmpty and toldFailure say what the user has heard.
+	// These say what the user has heard.
+	toldColumns map[string]bool
 	toldEmpty   bool
 	toldFailure string
 
@@ -63,7 +68,9 @@ func open(config Config, limits limits) (*Source, error) {
 	if err != nil {
 		return nil, asDataError(err)
 	}
-	return &Source{config: config, limits: limits, watcher: watcher, cursor: newCursor(), listing: newListing()}, nil
+	return &Source{
+		config: config, limits: limits, watcher: watcher, cursor: newCursor(), listing: newListing(), toldColumns: map[string]bool{},
+	}, nil
 }
 
 func asDataError(err error) error {
@@ -121,17 +128,17 @@ func (s *Source) Next(ctx context.Context, enc *feature.Encoding) (follow.Arriva
 		if err != nil || arrival.Change != nil {
 			return arrival, err
 		}
-		if err := s.pause(ctx); err != nil {
+		if err := sleep(ctx, s.limits.poll); err != nil {
 			return arrival, err
 		}
 	}
 }
 
-func (s *Source) pause(ctx context.Context) error {
+func sleep(ctx context.Context, d time.Duration) error {
 	select {
 	case <-ctx.Done():
 		return ctx.Err()
-	case <-time.After(s.limits.poll):
+	case <-time.After(d):
 		return nil
 	}
 }
@@ -188,9 +195,18 @@ func (s *Source) look(ctx context.Context) error {
 		s.due = time.Time{}
 	}
 	s.asOf, s.failure = news.AsOf, news.Failure
-	s.absorb(news, time.Now())
+	now := time.Now()
+	if len(news.Seen) > 0 {
+		if now.Sub(s.lastNews) > s.limits.burst {
+			s.burstBegan = now
+		}
+		s.lastNews = now
+	}
+	s.absorb(news, now)
 	for _, err := range news.Unreadable {
-		s.config.Note("warning: " + err.Error() + "; it is passed over")
+		line := err.Error() + "; it is passed over"
+		s.config.Note("warning: " + line)
+		s.unreadable = append(s.unreadable[max(len(s.unreadable)-shownProblems+1, 0):], line)
 	}
 	failure := ""
 	if s.failure != nil {

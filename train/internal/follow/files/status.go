@@ -59,7 +59,7 @@ func (s *Source) publish(taken int64) {
 		}
 	}
 	slices.Sort(troubles)
-	next.problems = slices.Concat(s.cursor.problems, troubles[:min(len(troubles), shownProblems)])
+	next.problems = slices.Concat(s.cursor.problems, s.unreadable, troubles[:min(len(troubles), shownProblems)])
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	next.taken = s.shown.taken

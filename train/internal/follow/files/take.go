@@ -313,8 +313,8 @@ func (t *taking) takeRest(ctx context.Context, rest source.Chunk) error {
 	// The file is surely finished if it was renamed into place, and was not growing under its earlier name.
 	placed := f.Placed && !f.Writing && !t.was.Grew
 	ended := rest.Bytes[len(rest.Bytes)-1] == layout.Newline
-	// A writer that has ended each line so far will end this one.
-	endsLines := t.was.Taken > 0 && !t.was.Open && (t.was.State != partial || t.was.Grew)
+	// A writer that has ended each line so far will end this one. Half a line of JSON is never a good row.
+	endsLines := t.was.Taken > 0 && !t.was.Open && (t.was.State != partial || t.was.Grew) && layout.Format != source.JSONL
 	likely := placed || !f.Writing && (silent >= quiet && !endsLines || silent >= t.source.limits.patience+quiet)
 	switch {
 	case t.sealed(), storage.Remote(f.Path), placed && silent >= quiet:
