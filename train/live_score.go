@@ -54,7 +54,7 @@ func (l *Live) Score(ctx context.Context, columns []Column) (Scores, error) {
 			return Scores{}, err
 		}
 		r.encoder.Fill(&r.batch, lo, scoringRows)
-		if err := v.predictor.scoreIndexed(ctx, &r.batch.Rows, r.batch.Lookups, r.batch.Index, record); err != nil {
+		if err := v.predictor.scoreIndexed(ctx, &r.batch.Rows, r.batch.Lookups, r.batch.Index, r.batch.Shared, record); err != nil {
 			return Scores{}, err
 		}
 	}

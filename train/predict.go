@@ -252,12 +252,12 @@ func (p *Predictor) score(ctx context.Context, rows *feature.Rows, use func(nn.N
 	if p.view != nil {
 		return p.view.score(ctx, rows, use)
 	}
-	return p.scoreIndexed(ctx, rows, rows.Keys, nil, use)
+	return p.scoreIndexed(ctx, rows, rows.Keys, nil, nil, use)
 }
 
-// scoreIndexed is score for rows whose entries share some keys. See [Predictor.withScorer].
+// scoreIndexed is score for rows whose entries share some keys. See [Predictor.withScorer] and [model.Model.SharedScores].
 func (p *Predictor) scoreIndexed(
-	ctx context.Context, rows *feature.Rows, keys []uint64, index []int32, use func(nn.Network, []float32),
+	ctx context.Context, rows *feature.Rows, keys []uint64, index []int32, shared []bool, use func(nn.Network, []float32),
 ) error {
 	useFinite := func(network nn.Network, scores []float32) error {
 		if !kernel.AllFinite(scores) {
@@ -267,7 +267,7 @@ func (p *Predictor) scoreIndexed(
 		return nil
 	}
 	if p.module == nil {
-		return p.withScorer(rows, keys, index, func(s *scorer) error { return useFinite(s.Network, s.Scores()) })
+		return p.withScorer(rows, keys, index, func(s *scorer) error { return useFinite(s.Network, s.SharedScores(shared)) })
 	}
 	if rows.Len() == 0 {
 		return useFinite(nil, nil)

@@ -23,6 +23,8 @@ type Batch struct {
 	// IDs has the places in Lookups of the categories, list items and sparse features.
 	// Those of a cell that stands for every row are only in a request's first batch.
 	IDs []int32
+	// Shared says of each field whether one cell stands for every row.
+	Shared []bool
 }
 
 // bounds returns the range of the part's keys that belong to the rows from lo up to hi.
@@ -57,10 +59,11 @@ func (c *ColumnEncoder) Fill(b *Batch, lo, most int) {
 	entries := int(b.Offsets[b.Len()])
 	b.Keys, b.Index = compute.Resize(b.Keys, entries), compute.Resize(b.Index, entries)
 	b.Values, b.Fields = compute.Resize(b.Values, entries), compute.Resize(b.Fields, entries)
-	b.Lookups, b.IDs = b.Lookups[:0], b.IDs[:0]
+	b.Lookups, b.IDs, b.Shared = b.Lookups[:0], b.IDs[:0], b.Shared[:0]
 	c.next = append(c.next[:0], b.Offsets[:b.Len()]...)
 	for i := range c.fields {
 		p, first := &c.fields[i], len(b.Lookups)
+		b.Shared = append(b.Shared, p.shared)
 		if len(p.Offsets) == 0 {
 			c.fillSingles(b, p, lo, uint16(i))
 		} else {

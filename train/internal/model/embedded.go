@@ -27,6 +27,12 @@ type embedded struct {
 	mix, deep *nn.MLP
 	outputs   int
 
+	// These are for [Model.SharedScores]. The first pairedFields of the shape's fields have pairs.
+	table        *nn.Parameter
+	shape        nn.Shape
+	pairedFields int
+	sharing      *sharing
+
 	products, scores, grad []float32
 }
 
@@ -37,11 +43,12 @@ func (n *network) addEmbedded(deep bool, spec Spec, enc *feature.Encoding, shape
 	} else if len(fields) == 0 {
 		return
 	}
-	e := &embedded{outputs: shape.Outputs}
+	e := &embedded{outputs: shape.Outputs, shape: shape, pairedFields: len(spec.PairFields)}
 	n.terms, n.embedded = append(n.terms, e), e
 	inputs := shape.Numbers
 	if len(fields) > 0 {
 		table := n.newEmbedding(spec.Dim)
+		e.table = table
 		n.parameters = append(n.parameters, table)
 		if deep || !enc.Sparse() {
 			e.pool = nn.NewPool("embedding", table, shape, fields, dense)
