@@ -24,8 +24,7 @@ type Cursor interface {
 
 // Journal says how often an entry of a feed's journal has a base, after which the earlier entries are deleted.
 type Journal struct {
-	// Entries is the least number from one base to the next. The default is 128. A base that is large beside
-	// the entries since is put off, to at most four times as many, so that rewriting it does not become the job's main work.
+	// Entries is the usual number from one base to the next, and four times as many is the most. The default is 128.
 	Entries uint64
 }
 
@@ -134,11 +133,23 @@ func errCursor(what string, err error) error {
 	return fault.From(fmt.Errorf("the feed's cursor %s: %w", what, err), fault.Node{})
 }
 
+// baseDue keeps the entries since a base few, and not much larger than that base. It puts off a base that is large
+// beside them, so that rewriting it does not become the job's main work.
+func (f *Feed) baseDue() bool {
+	usual, run := f.manager.Journal.entries(), f.entries-f.since
+	switch {
+	case f.entries == 0, run >= 4*usual, f.addedBytes >= max(f.baseBytes, 1<<20):
+		return true
+	case run >= usual:
+		return 8*f.addedBytes >= f.baseBytes
+	}
+	return false
+}
+
 // store writes the next entry, with a base if one is due.
 func (f *Feed) store(ctx context.Context, entry *pb.FeedEntry) error {
 	entry.Since = f.since
-	least, run := f.manager.Journal.entries(), f.entries-f.since
-	if f.entries == 0 || run >= 4*least || run >= least && 8*f.addedBytes >= f.baseBytes {
+	if f.baseDue() {
 		snapshot, err := f.cursor.Snapshot()
 		if err != nil {
 			return errCursor("cannot make a snapshot", err)

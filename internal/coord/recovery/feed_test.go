@@ -94,6 +94,17 @@ func TestAFeedStaysSmallThroughRestarts(t *testing.T) {
 	}
 }
 
+func TestAFeedsLargeEntriesDoNotPileUp(t *testing.T) {
+	store := &storagetest.Memory{}
+	f := startAnew(t, store, 1).follow()
+	testkit.NoError(t, f.feed.Append(t.Context(), nil, [][]byte{make([]byte, 1<<20)}))
+	testkit.NoError(t, f.feed.Append(t.Context(), nil, nil))
+	f.SweepFeeds(t.Context())
+	if names := entries(t, store); len(names) != 1 {
+		t.Errorf("the entries are %v", names)
+	}
+}
+
 func TestAFeedRunsAgainFromTheOldestKeptCheckpointOrFromTheSeed(t *testing.T) {
 	store := &storagetest.Memory{}
 	startAnew(t, store, 1).follow().take(3)
