@@ -368,3 +368,28 @@ func TestAModuleFollowsAStreamWithSeveralLabels(t *testing.T) {
 		t.Errorf("the metrics are %v", m)
 	}
 }
+
+func TestAModuleWithItsOwnLossStillGivesAStreamsMetrics(t *testing.T) {
+	t.Parallel()
+	r, _ := newModuleTrial(t, "rows.csv", "Counting")
+	f := following(t, r)
+	f.move(table(t, "regression", 300, 1))
+	f.start().awaitExamples(300)
+	f.stop()
+	// This module learns nothing, so its estimates are about as far off as the targets' mean is.
+	if s := f.latest; s.MetricRows != 300 || !(s.Metrics["rmse"] > 1000 && s.Metrics["rmse"] < 4000) {
+		t.Errorf("the last %d rows have %v", s.MetricRows, s.Metrics)
+	}
+}
+
+func TestARangesBadRowsAreJudgedBesideAllItsGoodOnes(t *testing.T) {
+	t.Parallel()
+	f := newFollower(t)
+	// Each batch is then a piece, and the first one tells of the bad rows.
+	f.Config.Train.Mode = "sync"
+	f.add(testkit.ReadText(table(t, "binary", 1500, 1)) + strings.Repeat("s1,i1\n", 30))
+	if s := f.start().awaitExamples(1500); s.BadRows != 30 {
+		t.Errorf("%d rows were bad, want 30", s.BadRows)
+	}
+	f.stop()
+}

@@ -25,6 +25,10 @@ func (j Job) Run(ctx context.Context, c *coordinator.Coordinator) error {
 			s.Training = training
 		})
 	}
+	// Whoever has forgotten --follow hears so before any scan.
+	if unused := j.Config.unusedByFollowing(); len(unused) > 0 {
+		return unused[0].Err()
+	}
 	if resumed := c.Resumed(); resumed != "" {
 		j.note("%s", resumed)
 	}
