@@ -32,6 +32,7 @@ type streamPiece struct {
 type following struct {
 	*fitting
 	source follow.Source
+	cursor *listedCursor
 	scan   *scanner
 	feed   *coordinator.Feed[streamPiece]
 	// badCounter is the servers' count of the rows that were skipped.
@@ -46,6 +47,7 @@ func (j Job) follow(ctx context.Context, c *coordinator.Coordinator) error {
 	if err := j.Config.Validate(); err != nil {
 		return err
 	}
+	// Whatever can be refused without the data is refused before the job waits for any.
 	if unused := j.Config.Unused(); len(unused) > 0 {
 		return unused[0].Err()
 	}
@@ -61,8 +63,10 @@ func (j Job) follow(ctx context.Context, c *coordinator.Coordinator) error {
 	if err != nil {
 		return err
 	}
-	f := &following{fitting: fit, source: source, scan: scan, badRows: badRowWindow{Follow: j.Config.Follow}}
-	if f.feed, err = coordinator.OpenFeed[streamPiece](ctx, c, "train/stream", source); err != nil {
+	f := &following{fitting: fit, source: source, cursor: &listedCursor{Source: source}, scan: scan, badRows: badRowWindow{Follow: j.Config.Follow}}
+	f.feed, err = coordinator.OpenFeed[streamPiece](ctx, c, "train/stream", f.cursor)
+	f.cursor.listed()
+	if err != nil {
 		return explain(err)
 	}
 	if err := f.start(ctx); err != nil {
@@ -140,7 +144,9 @@ func (f *following) read(ctx context.Context) error {
 		if err != nil {
 			return explain(err)
 		}
-		if err := f.feed.Append(ctx, arrival.Change, f.piecesOf(arrival.Ranges)...); err != nil {
+		err = f.feed.Append(ctx, arrival.Change, f.piecesOf(arrival.Ranges)...)
+		f.cursor.listed()
+		if err != nil {
 			return err
 		}
 	}

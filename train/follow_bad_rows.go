@@ -38,15 +38,18 @@ type tooManyBadRows struct{ error }
 
 func (e *tooManyBadRows) Unwrap() error { return e.error }
 
-// add counts a piece's rows, and returns a *tooManyBadRows if that passes the limit.
+// add counts a range's rows, and returns a *tooManyBadRows if that passes the limit.
 func (w *badRowWindow) add(r streamResult) error {
+	if r.Read == 0 {
+		return nil
+	}
 	if len(w.blocks) == 0 || w.blocks[len(w.blocks)-1].rows*badRowBlocks >= int64(w.RecentRows) {
 		w.blocks = append(w.blocks, badRowBlock{})
 	}
 	last := &w.blocks[len(w.blocks)-1]
-	last.rows, last.bad = last.rows+r.Good+r.Bad, last.bad+r.Bad
+	last.rows, last.bad = last.rows+r.Read, last.bad+r.Bad
 	last.first = append(last.first, r.FirstBad[:min(len(r.FirstBad), namedBadRows-len(last.first))]...)
-	w.rows, w.bad = w.rows+r.Good+r.Bad, w.bad+r.Bad
+	w.rows, w.bad = w.rows+r.Read, w.bad+r.Bad
 	for w.rows-w.blocks[0].rows >= int64(w.RecentRows) {
 		w.rows, w.bad = w.rows-w.blocks[0].rows, w.bad-w.blocks[0].bad
 		w.blocks = slices.Delete(w.blocks, 0, 1)

@@ -171,8 +171,10 @@ func (f *following) reportStream(ctx context.Context) {
 
 // describe returns the lag, and the rest of what the source knows.
 func (f *following) describe() (status job.Following) {
-	progress := f.feed.Progress()
-	f.source.Describe(&status, rangesOf(progress.Unfinished), rangesOf(progress.Uncovered))
+	f.cursor.whileListed(func() {
+		progress := f.feed.Progress()
+		f.source.Describe(&status, rangesOf(progress.Unfinished), rangesOf(progress.Uncovered))
+	})
 	f.status.mu.Lock()
 	defer f.status.mu.Unlock()
 	status.Problems = append(status.Problems, f.status.lostFiles...)

@@ -36,10 +36,11 @@ type streamArgs struct {
 
 type streamResult struct {
 	stepResult
-	// Good counts the piece's examples. Only the first piece of a range tells of its Bad and Lost rows.
-	Good, Bad, Lost int64
-	LostFiles       []string
-	FirstBad        []dataset.RowError
+	// Good counts the piece's examples. Only the first piece of a range tells of the rows that were Read, of which some are Bad,
+	// and of those that are Lost.
+	Good, Read, Bad, Lost int64
+	LostFiles             []string
+	FirstBad              []dataset.RowError
 	// Scored has the last rows, with the scores that they had before they were trained on.
 	Scored metric.Scored
 	// Earliest and Latest bound the times that its pushes carried, in seconds since 1970. They are 0 if none did.
@@ -74,6 +75,7 @@ func (s *stepper) trainInOrder(ctx context.Context, a streamArgs, rows follow.Ro
 		}
 		if b == 0 {
 			s.ops = append(s.ops, a.BadRows.AddOp(rows.Bad))
+			total.Read = int64(rows.Good.Len()) + rows.Bad
 			total.Bad, total.FirstBad, total.Lost, total.LostFiles = rows.Bad, rows.FirstBad, rows.Lost, rows.LostFiles
 		}
 		if a.Expires && len(s.drawn) > 0 {
