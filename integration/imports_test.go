@@ -25,7 +25,7 @@ var roles = []string{"internal/coord", "internal/executor", "internal/pserver"}
 
 // deciders make the decisions that exactly-once rests on. They own no socket, so the simulation runs them unchanged.
 var deciders = []string{
-	"internal/coord/liveness", "internal/coord/records", "internal/coord/recovery", "internal/coord/sched",
+	"internal/coord/liveness", "internal/coord/publish", "internal/coord/records", "internal/coord/recovery", "internal/coord/sched",
 	"internal/params/ledger", "internal/params/placement", "internal/pserver/shard",
 }
 

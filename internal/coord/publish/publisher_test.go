@@ -2,6 +2,7 @@ package publish_test
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"maps"
 	"math"
@@ -38,7 +39,7 @@ var shapes = []versions.Variable{{Table: true, Size: width}, {Size: denseSize}, 
 
 // rig is two servers with a table, a dense variable and a constant one, and their publisher.
 type rig struct {
-	*testing.T
+	testing.TB
 	*publish.Publisher
 	memory  *storagetest.Memory
 	cluster shardtest.Cluster
@@ -78,9 +79,9 @@ func (w hookedWriter) Write(b []byte) (int, error) {
 	return w.Writer.Write(b)
 }
 
-func newRig(t *testing.T, maxAge uint32) *rig {
+func newRig(t testing.TB, maxAge uint32) *rig {
 	ctx := t.Context()
-	r := &rig{T: t, memory: &storagetest.Memory{}, now: time.Unix(1e9, 0)}
+	r := &rig{TB: t, memory: &storagetest.Memory{}, now: time.Unix(1e9, 0)}
 	folder := testkit.Must(records.Claim(ctx, r.memory, &pb.Job{Seed: 1, Partitions: 2}))
 	r.cluster = shardtest.NewCluster(2, hooked{r.memory, r})
 	r.cluster.Generation = folder.Generation
@@ -391,5 +392,28 @@ func TestAReplacedCoordinatorNeitherCommitsNorPrunes(t *testing.T) {
 	}
 	if numbers := testkit.Must(versions.List(t.Context(), r.memory)); len(numbers) != 1 {
 		t.Errorf("the versions are %v", numbers)
+	}
+}
+
+// BenchmarkVersion pushes to 5,000 rows of tables of two sizes, with and without a version after each push.
+func BenchmarkVersion(b *testing.B) {
+	for _, rows := range []uint64{20_000, 2_000_000} {
+		for _, publishes := range []bool{false, true} {
+			b.Run(fmt.Sprintf("rows=%d/publishes=%t", rows, publishes), func(b *testing.B) {
+				r := newRig(b, 0)
+				for keys := range slices.Chunk(span(0, rows), 100_000) {
+					r.push(keys)
+				}
+				if publishes {
+					testkit.Must(r.publish())
+				}
+				for first := uint64(0); b.Loop(); first = (first + 5000) % rows {
+					r.push(span(first, first+5000))
+					if publishes {
+						testkit.Must(r.publish())
+					}
+				}
+			})
+		}
 	}
 }

@@ -37,6 +37,15 @@ type Description struct {
 	Shards []Shard `json:"shards,omitempty"`
 	// Values lists the files that keep the values of columns.
 	Values []ValuesFile `json:"values,omitempty"`
+	// Parameters is only in the description of versions, whose files know a parameter by its place here.
+	Parameters []Parameter `json:"parameters,omitempty"`
+}
+
+// Parameter describes a table, whose Shape is that of a row, or a dense tensor.
+type Parameter struct {
+	Name  string `json:"name"`
+	Shape []int  `json:"shape"`
+	Table bool   `json:"table,omitempty"`
 }
 
 // Sharded reports whether the weights are in shards.

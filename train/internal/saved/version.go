@@ -11,6 +11,7 @@ import (
 
 	"github.com/muster/muster/internal/storage"
 	"github.com/muster/muster/internal/storage/versions"
+	"github.com/muster/muster/train/internal/model"
 )
 
 // ErrNoModel says that a folder has neither a finished model nor a version.
@@ -40,6 +41,14 @@ type Attachment struct {
 func (d Description) Attachments() ([]Attachment, error) {
 	d.setVersion(oneFileVersion)
 	d.Shards, d.WeightsSHA256 = nil, ""
+	network, err := model.New(d.Network, d.Encoding)
+	if err != nil {
+		return nil, err
+	}
+	d.Parameters = nil
+	for _, p := range network.Parameters {
+		d.Parameters = append(d.Parameters, Parameter{Name: p.Name, Shape: p.Shape, Table: p.Table})
+	}
 	var text bytes.Buffer
 	if err := d.encode(&text); err != nil {
 		return nil, err

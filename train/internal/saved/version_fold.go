@@ -12,6 +12,7 @@ import (
 	"github.com/muster/muster/internal/storage"
 	"github.com/muster/muster/internal/storage/tensors"
 	"github.com/muster/muster/internal/storage/versions"
+	"github.com/muster/muster/train/nn"
 )
 
 // openVersion folds a version's chain into a private copy.
@@ -27,6 +28,12 @@ func openVersion(ctx context.Context, dir string, v *Version) (*Model, error) {
 	m := &Model{dir: storage.Join(dir, versions.Folder), path: storage.Join(dir, versions.Path(v.Number)), Published: v}
 	if err := m.describe(description.Bytes()); err != nil {
 		return nil, fmt.Errorf("%s: %w", v.Attached[0].Path(), err)
+	}
+	same := func(listed Parameter, p *nn.Parameter) bool {
+		return listed.Name == p.Name && listed.Table == p.Table && slices.Equal(listed.Shape, p.Shape)
+	}
+	if m.Sharded() || !slices.EqualFunc(m.Parameters, m.parameters, same) {
+		return nil, fmt.Errorf("%s: its parameters are not those that this build gives its network", v.Attached[0].Path())
 	}
 	chain, err := versions.Chain(ctx, store, v)
 	if err != nil {
