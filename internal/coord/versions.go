@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/cenkalti/backoff/v4"
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc/codes"
@@ -30,6 +31,8 @@ const (
 	// tendEvery is how often old versions are pruned, and the files of the latest are checked. At a quick pace that is
 	// done after so many versions, so that the folder's size does not swing by more.
 	tendEvery, versionsPerTend = 5 * time.Second, 10
+	// A full copy that has failed waits this long, so that it does not keep filling a disk on which the changes would still fit.
+	copyRetry = 10 * time.Second
 	// lastVersionWait bounds what the last version adds to a stop.
 	lastVersionWait = 5 * time.Second
 	deletesAtOnce   = 8
@@ -211,8 +214,13 @@ func (p *publishing) keepCopying(ctx context.Context) error {
 		} else if err != nil {
 			err = fmt.Errorf("a full copy of the weights: %w", err)
 		}
-		if err := p.settle(ctx, &p.copyErr, errors.Join(err, p.reserve(ctx))); err != nil {
+		err = errors.Join(err, p.reserve(ctx))
+		if err := p.settle(ctx, &p.copyErr, err); err != nil {
 			return err
+		}
+		if err != nil {
+			rpc.Pause(ctx, backoff.NewConstantBackOff(copyRetry))
+			p.committed.Ring()
 		}
 	}
 }

@@ -2,12 +2,10 @@ package saved
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
-	"slices"
 
 	"github.com/muster/muster/internal/storage"
 	"github.com/muster/muster/internal/storage/versions"
@@ -111,57 +109,6 @@ func openFinished(ctx context.Context, dir string, number int64) (*Model, error)
 		return nil, fmt.Errorf("%s has no version %d: only a job that follows a stream publishes versions", dir, number)
 	}
 	return Open(ctx, dir)
-}
-
-// openLatest opens the latest version that is sound.
-func openLatest(ctx context.Context, dir string) (m *Model, err error) {
-	// The job may prune the very version that is being read. It has then published later ones.
-	const attempts = 3
-	var tried []int64
-	for range attempts {
-		brief, cancel := storage.Briefly(ctx)
-		numbers, unlisted := Versions(brief, dir)
-		cancel()
-		switch {
-		case unlisted != nil && !errors.Is(unlisted, fs.ErrPermission):
-			return nil, unlisted
-		case len(numbers) == 0:
-			return nil, fmt.Errorf("%s %w: name the folder of a job that has succeeded, or has published a version", dir, ErrNoModel)
-		case slices.Equal(numbers, tried):
-			return nil, err
-		}
-		tried = numbers
-		if m, err = openLatestOf(ctx, dir, numbers); !errors.Is(err, fs.ErrNotExist) {
-			break
-		}
-	}
-	return m, err
-}
-
-// openLatestOf tries one version after another. Those that share a damaged full copy cost only one reading of it.
-func openLatestOf(ctx context.Context, dir string, numbers []int64) (*Model, error) {
-	var first error
-	unsound := map[string]bool{}
-	for _, number := range slices.Backward(numbers) {
-		v, err := ReadVersion(ctx, dir, number)
-		if err != nil {
-			err = fmt.Errorf("version %d in %s: %w", number, dir, err)
-		} else if slices.ContainsFunc(v.Files(), func(f versions.File) bool { return unsound[f.Path()] }) {
-			continue
-		} else if m, unopened := OpenVersion(ctx, dir, v); unopened != nil {
-			err = unopened
-		} else {
-			m.PassedOver = first
-			return m, nil
-		}
-		culprit, named := errors.AsType[*versions.Error](err)
-		if !named || !versions.Unsound(err) {
-			// An outage says nothing against the version, and an older one must not pass for the latest.
-			return nil, err
-		}
-		first, unsound[culprit.Path] = cmp.Or(first, err), true
-	}
-	return nil, first
 }
 
 // Changes reads and checks what a version that does not begin a chain does to each parameter of the version before it.
