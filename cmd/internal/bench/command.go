@@ -33,6 +33,7 @@ const help = `Run one workload on a local cluster, and print its figures as one 
   startup    from launch to the first result, and idle memory
   recovery   the pause after each kind of fault, with one copy of each partition and with two
   serve      muster serve with a DeepFM, beside PyTorch behind kserve if MUSTER_PYTHON has those
+  fresh      the time from an event's arrival in a folder to a served score that shows it
 
 These need Python with the package muster-train:
 
@@ -86,7 +87,7 @@ func Command() *cobra.Command {
 	flags.IntVar(&o.Steps, "steps-per-closure", 0, "the steps in a closure (default the workload's own)")
 	flags.IntVar(&o.Repeats, "repeats", 1, "the timed runs, whose median is reported")
 	flags.IntVar(&o.Rows, "rows", 0, "the rows of table (default 10 million), or those that serve's model learns from (default 100,000)")
-	flags.Float64Var(&o.Seconds, "seconds", 0, "how long each load of serve lasts (default 3)")
+	flags.Float64Var(&o.Seconds, "seconds", 0, "how long each load of serve lasts (default 3), or a run of fresh (default 30)")
 	flags.Uint64Var(&o.Seed, "seed", defaults.Seed, "the seed of the data and the starting weights")
 	flags.StringVar(&o.Wire, "wire", defaults.Cluster.Wire, "float32 or bfloat16, for what is pulled and pushed")
 	flags.StringVar(&o.Transport, "transport", "unix", "unix sockets, as a local cluster has them; tls, as between machines; or plain tcp")
@@ -141,8 +142,8 @@ func (o *options) complete() error {
 		return fmt.Errorf("--steps-per-closure: does not apply to %s", o.Workload)
 	case o.Rows < 0 || o.Rows > 0 && o.Workload != "table" && o.Workload != "serve":
 		return fmt.Errorf("--rows: applies only to table and serve, and must be at least 1")
-	case !(o.Seconds >= 0 && o.Seconds <= 60) || o.Seconds > 0 && o.Workload != "serve":
-		return fmt.Errorf("--seconds: applies only to serve, and must be up to 60")
+	case !(o.Seconds >= 0 && o.Seconds <= 60) || o.Seconds > 0 && o.Workload != "serve" && o.Workload != "fresh":
+		return fmt.Errorf("--seconds: applies only to serve and fresh, and must be up to 60")
 	case o.Repeats > 1 && (o.Workload == "startup" || o.Workload == "table"):
 		return fmt.Errorf("--repeats: a cluster starts once, so run the command again instead")
 	case o.Workers < 2 && o.Workload == "recovery":
@@ -159,6 +160,9 @@ func (o *options) complete() error {
 	}
 	if o.Workload == "serve" {
 		o.Rows, o.Seconds = cmp.Or(o.Rows, servedRows), cmp.Or(o.Seconds, servedSeconds)
+	}
+	if o.Workload == "fresh" {
+		o.Seconds = cmp.Or(o.Seconds, freshSeconds)
 	}
 	o.Closures, o.Steps = cmp.Or(o.Closures, w.closures), cmp.Or(o.Steps, w.steps, 1)
 	return nil

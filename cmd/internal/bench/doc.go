@@ -6,7 +6,7 @@
 //
 // # The peer
 //
-// All but recovery, table and serve have a twin for TensorFlow's ClusterCoordinator,
+// All but recovery, table, serve and fresh have a twin for TensorFlow's ClusterCoordinator,
 // with the same shapes, optimizers, distributions, counts and keys. They differ so:
 //
 //   - A step's push travels with the next step's pull, which sees it.
@@ -18,7 +18,7 @@
 // The peer of torch is one process of plain PyTorch instead. Its table is a matrix, and it cycles through fewer batches.
 // The keys of torch are those of ctr plus 1, since key 0 is padding, and each of its steps takes two round trips.
 //
-// The workload serve runs the commands muster run and muster serve, and has its own peer in serve_peer.py.
+// The workloads serve and fresh run the commands muster run and muster serve. The first has its own peer in serve_peer.py.
 //
 // The figures memory_mib and loopback_bytes_per_step need Linux. The second counts
 // all traffic on the loopback device, so it needs --transport tcp or tls, and is exact only in a network namespace of its own.

@@ -37,6 +37,7 @@ var workloads = map[string]workload{
 	"recovery":  {run: recovery},
 	"table":     {run: table},
 	"serve":     {run: serving},
+	"fresh":     {run: fresh},
 
 	"python-noop": {closures: 10_000, run: pythonNoop},
 	"torch":       {closures: 40, steps: 10, run: pythonTorch},

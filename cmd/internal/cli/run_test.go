@@ -221,6 +221,17 @@ func TestDemoOfAStream(t *testing.T) {
 	testkit.WantText(t, "a second run", d.run(2, "muster demo --follow --out stream").stderr(), "is not empty")
 }
 
+func TestTheBenchmarkOfFreshnessSeesAnEvent(t *testing.T) {
+	var line struct {
+		Events int     `json:"events"`
+		Median float64 `json:"p50_s"`
+	}
+	printed := newDesk(t).run(0, "muster bench fresh --seconds 0.1 --workers 1").stdout()
+	if err := json.Unmarshal([]byte(printed), &line); err != nil || line.Events < 1 || line.Median <= 0 {
+		t.Errorf("it printed %s: %v", printed, err)
+	}
+}
+
 func TestDocsGiveEachFlagItsKey(t *testing.T) {
 	runCommand().Flags().VisitAll(func(f *pflag.Flag) {
 		page, row := "commands.md", "`--"+f.Name+" "
