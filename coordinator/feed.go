@@ -17,8 +17,8 @@ import (
 	"github.com/muster/muster/internal/fault"
 )
 
-// Cursor is how far a [Feed] has read its source. It changes only through Apply and Restore, so a new coordinator arrives at the same place.
-// Only [OpenFeed] and [Feed.Append] call its methods, from their caller's goroutine.
+// Cursor is how far a [Feed] has read its source. It changes only through Apply and Restore, so a new coordinator arrives
+// at the same place. Only [OpenFeed] and [Feed.Append] call its methods, from their caller's goroutine.
 type Cursor interface {
 	// Apply moves the cursor by a change that the feed has stored.
 	Apply(change []byte) error
@@ -64,7 +64,8 @@ func OpenFeed[P any](ctx context.Context, c *Coordinator, name string, cursor Cu
 // It blocks while about a thousand pieces are unfinished. It does not wait for a checkpoint, unless the uncovered pieces reach
 // 131,072 or 64 MiB. From half of that on the job takes checkpoints of its own accord, so it waits only if they fail or fall behind.
 //
-// If ctx ends the wait, nothing is stored. After an error of the storage or the cursor, only a restart tells what is: every later call fails.
+// If ctx ends the wait, nothing is stored. After an error of the storage or the cursor, every later call fails,
+// because only a restart can tell what was stored.
 func (f *Feed[P]) Append(ctx context.Context, change []byte, pieces ...P) (err error) {
 	encoded := make([][]byte, len(pieces))
 	for i, piece := range pieces {

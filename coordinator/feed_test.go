@@ -102,7 +102,8 @@ func TestAFeedResumesWithItsPiecesAndRounds(t *testing.T) {
 		jobtest.Run(t, config, func(ctx context.Context, c *coordinator.Coordinator) {
 			f := follow(ctx, c)
 			later := []int{8, 9, 10, 11, 12, 13, 14}
-			if p := f.Progress(); p.Stored != 14 || f.taken != 14 || !slices.Equal(p.Unfinished, later) || !slices.Equal(p.Uncovered, later) {
+			if p := f.Progress(); p.Stored != 14 || f.taken != 14 || !slices.Equal(p.Unfinished, later) ||
+				!slices.Equal(p.Uncovered, later) {
 				t.Errorf("it resumed at %d with %+v", f.taken, p)
 			}
 			defer f.run(ctx, coordinator.FeedOptions{Round: round})()
@@ -159,7 +160,8 @@ func TestAFullFeedSaysWhyItWaitsAndTakesItsOwnCheckpoints(t *testing.T) {
 		go func() { appended <- feed.Append(ctx, []byte("1"), nil) }()
 		jobtest.Eventually(t, "the status blames the checkpoints", func() bool {
 			s, _ := job.ReadStatus(config.Out)
-			return s.CheckpointError != "" && strings.HasPrefix(s.Waiting, "waiting for checkpoints") && strings.HasSuffix(s.Waiting, s.CheckpointError)
+			return s.CheckpointError != "" && strings.HasPrefix(s.Waiting, "waiting for checkpoints") &&
+				strings.HasSuffix(s.Waiting, s.CheckpointError)
 		})
 		jobtest.Check(os.Remove(inTheWay))
 		jobtest.Check(<-appended)

@@ -272,7 +272,8 @@ func (f *Feed) runRounds(ctx context.Context, r *passRun) error {
 	last := r.coord.manager.LastCommit(r.stream)
 	round, from := last.GetRound(), last.GetEnd()
 	if finished := f.State().Finished; len(finished) > 0 && finished[len(finished)-1] > from {
-		return fault.Because(fault.Incompatible, codes.FailedPrecondition, "feed %q has run without rounds, so it cannot have them now", f.name)
+		return fault.Because(fault.Incompatible, codes.FailedPrecondition,
+			"feed %q has run without rounds, so it cannot have them now", f.name)
 	}
 	for {
 		// A queue can fail while it is empty, as when a server is lost.

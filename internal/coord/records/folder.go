@@ -127,7 +127,8 @@ func (f *Folder) Through(store storage.Store) *Folder {
 
 // Superseded reports whether a newer coordinator has claimed the folder.
 func (f *Folder) Superseded(ctx context.Context) (bool, error) {
-	// Claims leave no gaps, and are deleted oldest first. So if the next is absent and this one is then still there, there has been no next.
+	// Claims leave no gaps, and are deleted oldest first. So if the next is absent and this one is then still there,
+	// there has been no next.
 	if _, err := storage.Read(ctx, f.store, recordName(claim, f.Generation+1)); !errors.Is(err, fs.ErrNotExist) {
 		return err == nil, err
 	}

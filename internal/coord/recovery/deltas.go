@@ -50,7 +50,12 @@ func (f footprint) standsWithout(other footprint) bool {
 }
 
 func (s *Manager) remember(name string, manifest *pb.Manifest) {
-	f := footprint{files: map[string]int64{}, depth: manifest.GetDepth(), groups: manifest.GetCatalog().GetGroups(), feeds: manifest.GetFeeds()}
+	f := footprint{
+		files:  map[string]int64{},
+		depth:  manifest.GetDepth(),
+		groups: manifest.GetCatalog().GetGroups(),
+		feeds:  manifest.GetFeeds(),
+	}
 	for _, section := range manifest.GetSections() {
 		for ; section != nil; section = section.Base {
 			f.files[section.File] = max(f.files[section.File], section.Offset+section.Length)

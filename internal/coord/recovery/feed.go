@@ -69,7 +69,7 @@ func (s *Manager) OpenFeed(ctx context.Context, stream ledger.Stream, cursor Cur
 		return nil, err
 	}
 	if missing := f.finished.NextAbsent(0); missing < f.first {
-		return nil, errJournal(fmt.Sprintf("the parameters are older than every kept checkpoint, and lack piece %d, which is gone", missing))
+		return nil, errJournal(fmt.Sprintf("the parameters lack piece %d, which is no longer stored", missing))
 	}
 	if last := len(f.finished) - 1; last > 0 && f.finished[last] > f.stored() {
 		return nil, errJournal(fmt.Sprintf("the parameters have piece %d, but its entry in records/feed-* is missing", f.finished[last]-1))

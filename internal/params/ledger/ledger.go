@@ -118,7 +118,8 @@ func (l *Ledger) KeepGroups(open func(group uint64) bool) {
 	maps.DeleteFunc(l.streams, func(s Stream, _ *entries) bool { return !open(s.Group) })
 }
 
-// ForgetQueues forgets the queues of the generations before one. Their closures never run again, and their pushes are refused by generation.
+// ForgetQueues forgets the queues of the generations before one. Their closures never run again,
+// and their pushes are refused by generation.
 func (l *Ledger) ForgetQueues(before uint64) {
 	maps.DeleteFunc(l.streams, func(s Stream, _ *entries) bool { return s.ID>>32 > 0 && s.ID>>32 < before })
 }

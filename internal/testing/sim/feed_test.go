@@ -113,11 +113,12 @@ func (f *follower) submit(number uint64, round uint32) {
 	if firstEvent(piece) < f.world.promised.deletable && f.newest() {
 		f.world.failf("%s needs event %d, which has been deleted", f.name, firstEvent(piece))
 	}
-	f.sched.Submit(f.queue, &sched.Task{Args: piece, Seq: number, Round: round, Rate: 1, Speculative: true, Waiter: settled(func(err *fault.Error) {
+	finish := settled(func(err *fault.Error) {
 		if err == nil && round == 0 {
 			f.feed.Finish(number, number+1)
 		}
-	})})
+	})
+	f.sched.Submit(f.queue, &sched.Task{Args: piece, Seq: number, Round: round, Rate: 1, Speculative: true, Waiter: finish})
 }
 
 // await waits for a piece from a number on. It reports false at the log's end, or with an error.

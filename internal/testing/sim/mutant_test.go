@@ -133,7 +133,12 @@ var feedMutants = []mutant{
 
 // publishMutants are looked for in the schedules that publish.
 var publishMutants = []mutant{
-	{"a failed cut's keys are forgotten", "pserver/shard/publish.go", "earlier = p.published.taken", "if !ON { earlier = p.published.taken }"},
+	{
+		"a failed cut's keys are forgotten",
+		"pserver/shard/publish.go",
+		"earlier = p.published.taken",
+		"if !ON { earlier = p.published.taken }",
+	},
 	{
 		"evictions are not published", "params/variable/journal.go", "if j.touched != nil && j.touched.Find(",
 		"if !ON && j.touched != nil && j.touched.Find(",
@@ -149,9 +154,10 @@ var publishMutants = []mutant{
 
 // firstSeeds starts the search for the rarest where it last succeeded. If that goes stale, the search only takes longer.
 var firstSeeds = map[string]int{
-	"no lineage check": 236, "progress is what any partition has trimmed": 730, "values are stored during a checkpoint": 3495,
-	"all generations write one state": 158, "a replaced generation goes on pruning": 4734, "a half-done commit is left": 2911,
-	"a half-done save is left": 2685, "a replaced server is acknowledged": 1185, "a partition is not sealed before it changes hands": 672,
+	"a map is not stored": 115, "one worker's bad link loses the server": 335, "a replaced generation goes on covering": 755,
+	"no lineage check": 1223, "progress is what any partition has trimmed": 966, "values are stored during a checkpoint": 3672,
+	"all generations write one state": 199, "a replaced generation goes on pruning": 5360, "a half-done commit is left": 3568,
+	"a half-done save is left": 3118, "a replaced server is acknowledged": 1568, "a partition is not sealed before it changes hands": 2789,
 }
 
 // buildMutants compiles this package's tests over copies of the code that hold every

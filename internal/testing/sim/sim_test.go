@@ -39,7 +39,8 @@ var calmModels = sync.OnceValue(func() map[bool][]float32 {
 	for _, following := range []bool{false, true} {
 		w := &world{random: rand.New(rand.NewPCG(0, 0))}
 		w.setup = setup{mode: byRounds, servers: 1, workerCount: 1, slots: 1, following: following}
-		if models[following] = w.run(nil, nil); w.failure != nil {
+		models[following] = w.run(nil, nil)
+		if w.failure != nil {
 			panic(w.failure)
 		}
 	}
