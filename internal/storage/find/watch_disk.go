@@ -153,6 +153,21 @@ func (t *tree) sweep(ctx context.Context, now time.Time) error {
 
 // visit brings a path up to date. inMoved says that a folder above it has just been renamed.
 func (t *tree) visit(ctx context.Context, n notice, inMoved bool) error {
+	err := t.update(ctx, n, inMoved)
+	if err == nil || n.path == t.base {
+		return err
+	}
+	// The next listing of its folder finds the name new, and tries again.
+	if above := t.folders[parent(n.path)]; above != nil {
+		above.modified = 0
+		if t.files[n.path] == nil && t.folders[n.path] == nil {
+			delete(above.names, path.Base(n.path))
+		}
+	}
+	return err
+}
+
+func (t *tree) update(ctx context.Context, n notice, inMoved bool) error {
 	file, top := n.path, n.path == t.base
 	if err := ctx.Err(); err != nil {
 		return err
@@ -261,7 +276,6 @@ func (t *tree) list(ctx context.Context, dir string, now Version, moved bool) er
 	}
 	for _, name := range added {
 		if err := t.visit(ctx, notice{path: dir + "/" + name}, moved); err != nil {
-			delete(f.names, name)
 			return err
 		}
 	}

@@ -43,7 +43,7 @@ var written = regexp.MustCompile(`^(` + strings.Join([]string{
 	`(\.model|trials/\.` + trialPattern + `)` + draftPattern + `(-old)?/` + modelPattern,
 	`values/` + valuesPattern,
 	`versions/(\d{12}\.json|rows-\d{8}-\d{10}-\d+|model-[0-9a-f]{32}\.json|` + valuesPattern + `)`,
-	`sample/[0-9a-f]{32}-[\w.-]+`,
+	`sample/copy-[0-9a-f]{8}-of-[\w.-]+`,
 	`kafka/(sample\.(jsonl|tfrecord)|start\.json)`,
 	// A program chooses the folder for a table's shards.
 	`(.+/)?` + shardPattern,

@@ -199,10 +199,11 @@ func TestStrayFilesHoldNothingUp(t *testing.T) {
 	for _, name := range []string{".a.csv", "_temporary/a.csv", "a.csv.tmp", "README.md", "job/logs/coordinator.log"} {
 		r.write(name, header+rows(100, 103))
 	}
+	long := gzipped(header + rows(0, 100_000))
 	r.write("empty.csv", "")
 	r.place("photo.png", "\x89PNG\r\n\x1a\n\x00\x00\x00\rIHDR")
 	r.place("other.csv", "a,b\n1,2\n")
-	r.place("cut.csv.gz", gzipped(header + rows(0, 50))[:90])
+	r.place("cut.csv.gz", long[:len(long)-9])
 	r.place("good.csv", header+row(0))
 	r.want([]int{0})
 	for _, name := range []string{"photo.png", "other.csv", "cut.csv.gz"} {
@@ -416,6 +417,19 @@ func TestTheSampleHasWholeRowsOfTheFilesThatBelong(t *testing.T) {
 	if left, _ := filepath.Glob(r.config.Folder + "/sample/*"); len(left) > 0 || arrival.Ranges[0].Rows != 41 {
 		t.Errorf("the first range has %d rows, and the copies %q are left", arrival.Ranges[0].Rows, left)
 	}
+}
+
+func TestACallThatIsGivenUpLosesNoFile(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.want()
+	for n := range 200 {
+		r.place(fmt.Sprint(n, ".csv"), header+row(n))
+		brief, cancel := context.WithTimeout(t.Context(), time.Duration(n)*time.Microsecond)
+		_ = r.source.look(brief)
+		cancel()
+	}
+	r.until("the last row", func() bool { return len(r.got) == 200 })
 }
 
 func TestAnotherVersionIsRefused(t *testing.T) {

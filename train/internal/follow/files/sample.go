@@ -162,7 +162,7 @@ func (s *Source) copyTop(ctx context.Context, found source.File, f *file) (strin
 	}
 	top = append(top, chunk.Bytes...)
 	hash, base := sha256.Sum256([]byte(f.Path)), storage.Base(f.Path)
-	name := fmt.Sprintf("%s/%x-%s", sampleFolder, hash[:16], plainName.ReplaceAllString(base[max(len(base)-100, 0):], "_"))
+	name := fmt.Sprintf("%s/copy-%x-of-%s", sampleFolder, hash[:4], plainName.ReplaceAllString(base[max(len(base)-100, 0):], "_"))
 	if err := storage.Write(ctx, storage.Open(s.config.Folder), name, top); err != nil {
 		return "", err
 	}

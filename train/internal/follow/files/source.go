@@ -186,6 +186,9 @@ func (s *Source) poll(ctx context.Context, enc *feature.Encoding) (arrival follo
 // look takes in the watcher's news.
 func (s *Source) look(ctx context.Context) error {
 	news, err := s.watcher.Look(ctx)
+	now := time.Now()
+	// The watcher tells each thing once, so its news is kept even if the caller has given up.
+	s.absorb(news, now)
 	if ctx.Err() != nil {
 		return ctx.Err()
 	} else if err != nil {
@@ -195,14 +198,12 @@ func (s *Source) look(ctx context.Context) error {
 		s.due = time.Time{}
 	}
 	s.asOf, s.failure = news.AsOf, news.Failure
-	now := time.Now()
 	if len(news.Seen) > 0 {
 		if now.Sub(s.lastNews) > s.limits.burst {
 			s.burstBegan = now
 		}
 		s.lastNews = now
 	}
-	s.absorb(news, now)
 	for _, err := range news.Unreadable {
 		line := err.Error() + "; it is passed over"
 		s.config.Note("warning: " + line)
