@@ -157,7 +157,10 @@ func TestAStreamIsLearnedInEveryTask(t *testing.T) {
 		{"binary", "binary", "auc", 0.93, 1, func(c *train.Config) { c.Data.Group = "shop" }},
 		{"multiclass", "multiclass", "accuracy", 0.75, 1, func(*train.Config) {}},
 		{"regression in sync mode", "regression", "rmse", 250, 700, func(c *train.Config) { c.Train.Mode = "sync" }},
-		{"sampled negatives", "binary", "calibration", 0.9, 1.1, func(c *train.Config) { c.Data.SampleNegatives = 0.25 }},
+		// With so little to go by, a score or a weight that was not corrected for the sampling would be far off.
+		{"sampled negatives", "binary", "calibration", 0.85, 1.15, func(c *train.Config) {
+			c.Data.SampleNegatives, c.Data.Ignore = 0.25, []string{"shop", "price"}
+		}},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
