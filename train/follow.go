@@ -63,7 +63,8 @@ func (j Job) follow(ctx context.Context, c *coordinator.Coordinator) error {
 	if err != nil {
 		return err
 	}
-	f := &following{fitting: fit, source: source, cursor: &listedCursor{Source: source}, scan: scan, badRows: badRowWindow{Follow: j.Config.Follow}}
+	f := &following{fitting: fit, source: source, cursor: &listedCursor{Source: source}, scan: scan}
+	f.badRows.Follow = j.Config.Follow
 	f.feed, err = coordinator.OpenFeed[streamPiece](ctx, c, "train/stream", f.cursor)
 	f.cursor.listed()
 	if err != nil {

@@ -92,7 +92,8 @@ func (j Job) awaitSample(ctx context.Context, scan *scanner, source follow.Sourc
 		case unsettled != nil:
 			wait(fmt.Sprintf("waiting for more rows, as the first do not show what to learn: %v", unsettled))
 		case found.Rows < wanted && time.Now().Before(enoughFrom):
-			wait(fmt.Sprintf("waiting up to %s for %d rows to judge the columns by; %d have come", j.Config.Follow.SampleWait, wanted, found.Rows))
+			const text = "waiting up to %s for %d rows to judge the columns by; %d have come"
+			wait(fmt.Sprintf(text, j.Config.Follow.SampleWait, wanted, found.Rows))
 		default:
 			return found, enc, nil
 		}

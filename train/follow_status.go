@@ -125,7 +125,7 @@ func repeat(ctx context.Context, pause time.Duration, call func()) error {
 }
 
 func (f *following) keepReporting(ctx context.Context) error {
-	return repeat(ctx, progressEvery, func() { f.reportStream(ctx) })
+	return repeat(ctx, progressEvery, func() { f.reportStream(ctx, Stream{}) })
 }
 
 // reportLast reports once more as the job ends, as it has trained and published since the last time.
@@ -133,15 +133,14 @@ func (f *following) reportLast(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 	defer cancel()
 	f.status.metricsDue, f.status.warned = time.Time{}, time.Time{}
-	f.reportStream(ctx)
+	f.reportStream(ctx, Stream{Last: true})
 }
 
-// reportStream tells the status, the curves and the observer how the job stands.
-func (f *following) reportStream(ctx context.Context) {
+// reportStream tells the status, the curves and the observer how the job stands. It fills in the progress.
+func (f *following) reportStream(ctx context.Context, progress Stream) {
 	s := f.status
 	// The counts are read after the lag, so with no lag they are complete.
 	status := f.describe()
-	var progress Stream
 	if err := ps.Do(ctx, f.counter.ValueOp(&progress.Examples), f.badCounter.ValueOp(&progress.BadRows)); err != nil {
 		// The feed itself reports a lost server.
 		return

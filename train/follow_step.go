@@ -144,7 +144,8 @@ var streamReaders = worker.NewResource(func(ctx context.Context, blob closure.Bl
 	if info.Topic != nil {
 		r.Reader, err = kafka.NewReader(*info.Topic, info.Encoding)
 	} else {
-		r.Reader, err = files.NewReader(files.Config{Options: files.Options(info.Files), Data: dataset.Options(info.Options)}, info.Encoding)
+		config := files.Config{Options: files.Options(info.Files), Data: dataset.Options(info.Options)}
+		r.Reader, err = files.NewReader(config, info.Encoding)
 	}
 	return r, explain(err)
 })

@@ -42,6 +42,8 @@ type Observer struct {
 type Stream struct {
 	// Examples and BadRows are the servers' counts of the rows that were applied, and of those that were skipped.
 	Examples, BadRows int64
+	// Last says that the job is ending.
+	Last bool
 	job.Following
 }
 

@@ -16,6 +16,7 @@ const (
 )
 
 // narrateStream keeps one line up to date on a terminal. Elsewhere it prints that line when the job has moved on, and ever more rarely.
+// The last line is always printed.
 func narrateStream(out *console.Console) func(train.Stream) {
 	type place struct{ examples, version int64 }
 	var (
@@ -28,7 +29,10 @@ func narrateStream(out *console.Console) func(train.Stream) {
 		if s.Published != nil {
 			at.version = s.Published.Version
 		}
-		if out.Standing(line) || at == printed || now.Before(due) {
+		switch {
+		case s.Last:
+			out.EndProgress()
+		case out.Standing(line), at == printed, now.Before(due):
 			return
 		}
 		if began.IsZero() {
