@@ -72,7 +72,8 @@ func (p *eventPace) add(number int, r streamResult) {
 // ahead returns how many pieces may run side by side, so that their times lie within a small part of the age at which rows expire.
 //
 // The servers' time is that of the foremost piece. In a backlog whose pieces span months, that one would evict the rows that
-// the others are still training, and the keys of those others would count as recent. A busy stream's pieces span too little to be held back.
+// the others are still training, and the keys of those others would count as recent.
+// A busy stream's pieces span too little to be held back.
 func (p *eventPace) ahead(age time.Duration) int {
 	const shareOfAge, piecesPerStep = 1.0 / 8, 8
 	// The pace is not known at the start, so the number rises step by step.

@@ -46,7 +46,8 @@ func TestAShiftIsLearnedAsFastAfterManyStepsAsEarlyOn(t *testing.T) {
 			state := make([]float32, Slots(o)+1)
 			state[len(state)-2], state[len(state)-1] = 4*math.MaxUint32, math.MaxUint32
 			warm.write(frame.SetState, 1, keys, state...)
-			if warm.push(keys, 0); math.Abs(float64(warm.pull(keys...)[0]-1)) > 1e-4 {
+			warm.push(keys, 0)
+			if math.Abs(float64(warm.pull(keys...)[0]-1)) > 1e-4 {
 				t.Errorf("%v: forgetting has moved a weight of 1 to %v", o.Kind, warm.pull(keys...))
 			}
 			carried := stepsToShift(warm, keys, 0)

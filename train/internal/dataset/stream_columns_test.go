@@ -118,7 +118,8 @@ func TestAStreamsCountsHaveRoomToGrow(t *testing.T) {
 }
 
 func TestEventTimesAreReadInAnyUnit(t *testing.T) {
-	_, enc, err := (&Scanner{Stream: true}).Learn(t.Context(), events(t, "at", 0, 9, func(i int) any { return i }), Options{Label: "y", Time: "at"})
+	first := events(t, "at", 0, 9, func(i int) any { return i })
+	_, enc, err := (&Scanner{Stream: true}).Learn(t.Context(), first, Options{Label: "y", Time: "at"})
 	if err != nil {
 		t.Fatal(err)
 	}

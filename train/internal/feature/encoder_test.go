@@ -109,7 +109,7 @@ func TestDamagedEncodingIsRefused(t *testing.T) {
 		t.Fatal(err)
 	}
 	for name, damage := range map[string]func(*Encoding){
-		"version":   func(e *Encoding) { e.Version = Version + 1 },
+		"version":   func(e *Encoding) { e.Version = heldVersion + 1 },
 		"classes":   func(e *Encoding) { e.Classes = nil },
 		"label":     func(e *Encoding) { e.Columns[0].Role = RoleIgnored },
 		"column":    func(e *Encoding) { e.Fields[0].Column = 99 },
