@@ -1,13 +1,16 @@
 package train_test
 
 import (
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/muster/muster/internal/storage/s3test"
 	"github.com/muster/muster/internal/testing/testkit"
 	"github.com/muster/muster/train"
 	"github.com/muster/muster/train/internal/saved"
@@ -49,4 +52,33 @@ func TestAVersionKeepsItsScoresAndAStopPublishesTheLast(t *testing.T) {
 	}
 	_, err := train.LoadVersion(t.Context(), f.Out, last.Number)
 	wantFailure(t, err, "bad_model", "damaged")
+}
+
+func TestTrainingGoesOnWhileS3TakesNoVersions(t *testing.T) {
+	// The server's settings are those of the whole process, so it is started before any test runs beside this one.
+	out := s3test.Folder(t)
+	t.Parallel()
+	var down atomic.Bool
+	f := newFollower(t)
+	f.Out = out + "?endpoint=" + s3test.Proxy(t, func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+		if down.Load() && strings.Contains(r.URL.String(), "versions") {
+			s3test.Refuse(w, r, http.StatusServiceUnavailable, "SlowDown")
+			return
+		}
+		server.ServeHTTP(w, r)
+	})
+	f.cluster.Out = f.Out
+	f.move(table(t, "binary", 2000, 1))
+	f.start().awaitExamples(2000)
+
+	down.Store(true)
+	f.move(table(t, "binary", 500, 2))
+	f.await("the outage is reported", func(s train.Stream) bool { return s.Examples == 2500 && s.PublishError != "" })
+	down.Store(false)
+	latest := f.awaitExamples(2500).Published.Version
+	f.await("the report is withdrawn", func(s train.Stream) bool { return s.PublishError == "" })
+	if number, passedOver := f.predictor(t).Version(); number != latest || passedOver != nil {
+		t.Errorf("the job has published version %d, and version %d is loaded: %v", latest, number, passedOver)
+	}
+	f.stop()
 }
