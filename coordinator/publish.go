@@ -21,7 +21,7 @@ type Publication struct {
 	Variables []PublishedVariable
 	// Files say what the weights mean. Each version lists them.
 	Files []PublishedFile
-	// Examples is read before each version is cut. While it is 0 nothing is published, unless Warm says that the weights are of use already.
+	// Examples is read before each version is cut. While it is 0 nothing is published, unless Warm says that the weights are trained.
 	Examples ps.Counter
 	Warm     bool
 	// Pace returns the time between versions, and how long one stays in the folder once it is superseded.

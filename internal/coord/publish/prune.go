@@ -78,7 +78,7 @@ func (p *Publisher) prune(ctx context.Context, names []string, chain []*versions
 	for _, name := range names {
 		final, _, isDraft := strings.Cut(name, ".draft-")
 		switch number := versions.Numbers([]string{final}); {
-		case number == nil && !keep[name] && !(isDraft && p.mayAttach(final)):
+		case number == nil && !keep[name] && (!isDraft || !p.mayAttach(final)):
 			files = append(files, name)
 		case number != nil && number[0] < first:
 			old = append(old, name)

@@ -57,9 +57,9 @@ func sideBySide(n int, do func(i int) error) error {
 // Fold visits each of a version's weights once, in an order that depends only on its files. The blocks have no evictions, and are
 // sound only if it then returns nil. The chain is from [Chain]. Only the keys that changed in it are held in memory.
 func Fold(ctx context.Context, store storage.Store, m *Manifest, chain []*Manifest, variables []Variable, visit func(Block) error) error {
-	f := folding{variables: variables, visit: visit, settled: make([]map[uint64]struct{}, len(variables)), dense: make([]int, len(variables))}
-	for i := range f.settled {
-		f.settled[i] = map[uint64]struct{}{}
+	f := folding{variables: variables, visit: visit, dense: make([]int, len(variables))}
+	for range variables {
+		f.settled = append(f.settled, map[uint64]struct{}{})
 	}
 	// The latest changes come first, so the first word on a key is final.
 	for some := range slices.Chunk(chain, filesAtOnce) {

@@ -231,7 +231,7 @@ func (w *world) checkBetween(before, got, after weights) {
 		least, row, most := rowOf(before, key), rowOf(got, key), rowOf(after, key)
 		for i := range row {
 			if row[i] != least[i] && row[i] != most[i] {
-				w.failf("version %d has %v in partition %d, which went from %v to %v", w.versioned.highest.Number, row, partition, least, most)
+				w.failf("the latest version has %v in partition %d, which went from %v to %v", row, partition, least, most)
 			}
 		}
 		for _, id := range churnKeys[partition] {
