@@ -17,7 +17,8 @@ const (
 // Batch is some rows of a request, and the keys to look up for them.
 type Batch struct {
 	Rows
-	// Lookups has the keys of the rows, but those of a cell that stands for every row only once. Index gives each entry's place there.
+	// Lookups has the keys of the rows, but those of a cell that stands for every row only once, and few other repeats.
+	// Index gives each entry's place there.
 	Lookups []uint64
 	Index   []int32
 	// IDs has the places in Lookups of the categories, list items and sparse features.
@@ -25,6 +26,9 @@ type Batch struct {
 	IDs []int32
 	// Shared says of each field whether one cell stands for every row.
 	Shared []bool
+
+	// recent has places in Lookups, by the low bits of their keys.
+	recent [1024]int32
 }
 
 // bounds returns the range of the part's keys that belong to the rows from lo up to hi.
@@ -64,12 +68,13 @@ func (c *ColumnEncoder) Fill(b *Batch, lo, most int) {
 	for i := range c.fields {
 		p, first := &c.fields[i], len(b.Lookups)
 		b.Shared = append(b.Shared, p.shared)
+		counted := p.ids && !(p.shared && lo > 0)
 		if len(p.Offsets) == 0 {
-			c.fillSingles(b, p, lo, uint16(i))
-		} else {
-			c.fillLists(b, p, lo)
+			c.fillSingles(b, p, lo, uint16(i), counted)
+			continue
 		}
-		if !p.ids || p.shared && lo > 0 {
+		c.fillLists(b, p, lo)
+		if !counted {
 			continue
 		}
 		for place := first; place < len(b.Lookups); place++ {
@@ -110,19 +115,33 @@ func (c *ColumnEncoder) placeRows(b *Batch, lo, hi int) {
 	}
 }
 
-func (c *ColumnEncoder) fillSingles(b *Batch, p *part, lo int, field uint16) {
+func (c *ColumnEncoder) fillSingles(b *Batch, p *part, lo int, field uint16, counted bool) {
 	first, end := p.bounds(lo, lo+b.Len())
-	place, step := len(b.Lookups), 1
-	if p.shared {
-		step = 0
-	}
-	b.Lookups = append(b.Lookups, p.Keys[first:end]...)
-	lookups, keys, index, values, fields, next := b.Lookups, b.Keys, b.Index, b.Values, b.Fields, c.next
+	own, keys, index, values, fields, next := p.Keys[first:end], b.Keys, b.Index, b.Values, b.Fields, c.next
+	var key uint64
+	var place int32
 	for row, at := range next {
-		keys[at], index[at], values[at], fields[at] = lookups[place], int32(place), 1, field
+		// A shared cell has only the first row's key.
+		if row < len(own) {
+			key, place = own[row], b.placeOf(own[row])
+			if counted && key != p.missing {
+				b.IDs = append(b.IDs, place)
+			}
+		}
+		keys[at], index[at], values[at], fields[at] = key, place, 1, field
 		next[row]++
-		place += step
 	}
+}
+
+// placeOf adds a key to the lookups, unless it was added lately. Buckets and common categories repeat in most rows.
+func (b *Batch) placeOf(key uint64) int32 {
+	// A key is a hash, so its low bits will do. What an earlier batch has left here fails the comparison, or is right.
+	place := &b.recent[key%uint64(len(b.recent))]
+	if int(*place) >= len(b.Lookups) || b.Lookups[*place] != key {
+		*place = int32(len(b.Lookups))
+		b.Lookups = append(b.Lookups, key)
+	}
+	return *place
 }
 
 func (c *ColumnEncoder) fillLists(b *Batch, p *part, lo int) {
