@@ -71,11 +71,33 @@ func printed(answer train.Scores) [][]string {
 
 func wantLines(t testing.TB, what string, got, want [][]string) {
 	t.Helper()
+	wantLinesBy(t, what, got, want, func(a, b string) bool { return a == b })
+}
+
+// wantNearLines is for a request with shared columns, whose terms are added up in another order.
+func wantNearLines(t testing.TB, what string, got, want [][]string) {
+	t.Helper()
+	// An estimate rounds at the scale of its target, however small it is itself.
+	scale := 1.0
+	for _, cell := range slices.Concat(want...) {
+		if x, err := strconv.ParseFloat(cell, 64); err == nil {
+			scale = max(scale, math.Abs(x))
+		}
+	}
+	wantLinesBy(t, what, got, want, func(a, b string) bool {
+		x, notX := strconv.ParseFloat(a, 64)
+		y, notY := strconv.ParseFloat(b, 64)
+		return a == b || notX == nil && notY == nil && math.Abs(x-y) <= 1e-6*scale
+	})
+}
+
+func wantLinesBy(t testing.TB, what string, got, want [][]string, same func(a, b string) bool) {
+	t.Helper()
 	if len(got) != len(want) {
 		t.Fatalf("%s: got %d lines, want %d", what, len(got), len(want))
 	}
 	for i := range want {
-		if !slices.Equal(got[i], want[i]) {
+		if !slices.EqualFunc(got[i], want[i], same) {
 			t.Fatalf("%s: line %d is %q, want %q", what, i, got[i], want[i])
 		}
 	}
@@ -115,7 +137,11 @@ func wantLiveAsPredict(t *testing.T, l *train.Live, p *train.Predictor, cells []
 		testkit.NoError(t, p.WriteCSV(t.Context(), &out, in))
 		// Only a file has to keep a spreadsheet from taking a class for a formula.
 		want := cellsOf(t, write(t, "out.csv", strings.ReplaceAll(out.String(), "'=", "=")))
-		wantLines(t, fmt.Sprint("shared columns ", sharedParity), scored(t, l, columns...), want)
+		if sharedParity < 0 {
+			wantLines(t, "no shared columns", scored(t, l, columns...), want)
+		} else {
+			wantNearLines(t, fmt.Sprint("shared columns ", sharedParity), scored(t, l, columns...), want)
+		}
 	}
 }
 
@@ -272,7 +298,7 @@ func TestTypedColumnsScoreAsInParquetAndBadOnesAreNamed(t *testing.T) {
 	}
 	d.chain(1)
 	holding := watched(t, d.dir, train.WatchOptions{})
-	wantLines(t, "held", scored(t, holding, columns...), predictions(t, d.reference(), path))
+	wantNearLines(t, "held", scored(t, holding, columns...), predictions(t, d.reference(), path))
 	wantLines(t, "held and absent", scored(t, holding, slices.Concat(row[:3], row[4:])...), scored(t, holding, row...))
 
 	var fromJSON []train.Column
