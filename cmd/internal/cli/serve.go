@@ -3,6 +3,7 @@ package cli
 import (
 	"io"
 	"os/signal"
+	"runtime"
 	"syscall"
 	"time"
 
@@ -70,6 +71,9 @@ func serveFolder(cmd *cobra.Command, config serve.Config, delay time.Duration) e
 	defer stop()
 	// A reader of the log that has left must not end the server.
 	signal.Ignore(syscall.SIGPIPE)
+	// The weights are mapped, so the heap is tiny, and Go would collect it every few requests. These pages are never touched.
+	ballast := make([]byte, 32<<20)
+	defer runtime.KeepAlive(ballast)
 	config.Log = servingLog(cmd.ErrOrStderr())
 	server, err := serve.Start(running, config)
 	if err != nil && running.Err() != nil {
