@@ -66,8 +66,8 @@ func newLiveModel(base *Predictor) *liveModel {
 	m.inputs, m.outputs, m.ranking = inputsOf(enc), outputsOf(m.heads), newRanking(base)
 	m.overlays = make([]*overlay.Table, len(base.tables))
 	for i, table := range base.tables {
-		if table != nil {
-			m.overlays[i] = overlay.New(table, base.sizes[i])
+		if index, isTable := table.(*saved.Index); isTable {
+			m.overlays[i] = overlay.New(index, base.sizes[i])
 		}
 	}
 	return m

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/muster/muster/internal/testing/testkit"
+	"github.com/muster/muster/train/internal/saved"
 )
 
 const width = 2
@@ -25,6 +26,12 @@ func (p plain) Lookup(rows []float32, keys []uint64, _ int) {
 	for i, key := range keys {
 		rows[width*i], rows[width*i+1] = p[key], -p[key]
 	}
+}
+
+func (p plain) index() *saved.Index {
+	w := saved.Weights{Keys: slices.Sorted(maps.Keys(p)), Values: make([]float32, width*len(p))}
+	p.Lookup(w.Values, w.Keys, width)
+	return testkit.Must(saved.NewIndex(w))
 }
 
 // state is a view, and the map that it must equal.
@@ -77,7 +84,7 @@ func TestEveryViewThatIsHeldEqualsAPlainMap(t *testing.T) {
 		random := rand.New(rand.NewPCG(seed, 1))
 		limit := []uint64{8, 500, 4000}[seed%3]
 		keys, base := keysBelow(limit)
-		table := New(base, width)
+		table := New(base.index(), width)
 		held := []state{{View{table, 0}, base}}
 		for range 40 {
 			held = append(held, randomStep(random, table, held[len(held)-1].want, limit))
@@ -99,7 +106,7 @@ func TestViewsAreReadWhileStepsAreTaken(t *testing.T) {
 	const limit = 2000
 	random := rand.New(rand.NewPCG(1, 2))
 	keys, base := keysBelow(limit)
-	table := New(base, width)
+	table := New(base.index(), width)
 	s := state{View{table, 0}, base}
 	for range 15 {
 		var (
@@ -123,7 +130,7 @@ func TestViewsAreReadWhileStepsAreTaken(t *testing.T) {
 
 func TestMemoryStaysLevelWhileIDsComeAndGo(t *testing.T) {
 	const perStep, lifetime = 50, 40
-	table := New(plain{}, width)
+	table := New(plain{}.index(), width)
 	size := func() (total int) {
 		for i := range table.segments {
 			total += len(*table.segments[i].slots.Load())

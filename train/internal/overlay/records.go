@@ -10,7 +10,7 @@ import (
 // record is what one step did to one key. It does not change while a view can reach it.
 type record []uint32
 
-// A record's words are these, and then the row's values.
+// A record's words are these, and then the row's values, which are zeros if it is evicted.
 const (
 	stepWord = iota
 	olderWord

@@ -6,17 +6,12 @@ import (
 	"sync/atomic"
 
 	"github.com/muster/muster/internal/compute"
+	"github.com/muster/muster/train/internal/saved"
 )
-
-// Base is a table that never changes.
-type Base interface {
-	Lookup(rows []float32, keys []uint64, width int)
-	Has(key uint64) bool
-}
 
 // Table is a base and the steps that have been applied to it. Its own methods are for one goroutine.
 type Table struct {
-	base    Base
+	base    *saved.Index
 	width   int
 	records records
 	// The index is in segments, so that growing it needs little memory at a time.
@@ -48,7 +43,7 @@ type slot struct {
 type retired struct{ id, step uint32 }
 
 // New returns a table whose rows have that width. Its step is 0.
-func New(base Base, width int) *Table {
+func New(base *saved.Index, width int) *Table {
 	t := &Table{base: base, width: width}
 	t.records.init(width)
 	// A segment is replaced before its first key goes in, so all can share this.
@@ -115,6 +110,7 @@ func (t *Table) put(key uint64, values []float32) {
 	r[stepWord], r[olderWord], r[evictedWord] = t.step, older, 0
 	if values == nil {
 		r[evictedWord] = 1
+		clear(r.values())
 	}
 	copy(r.values(), values)
 	s.newest.Store(id)

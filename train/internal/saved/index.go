@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"math"
 	"math/bits"
-	"slices"
 	"unsafe"
 
 	"github.com/muster/muster/internal/compute"
@@ -42,7 +41,8 @@ func (x *Index) slot(key uint64) *uint32 {
 func (x *Index) Lookup(rows []float32, keys []uint64, width int) {
 	// A search waits for memory three times: for the slot, the key and the row. In stages, the waits of many keys overlap.
 	var found [64]uint32
-	for some := range slices.Chunk(keys, len(found)) {
+	for first := 0; first < len(keys); first += len(found) {
+		some := keys[first:min(first+len(found), len(keys))]
 		for i, key := range some {
 			found[i] = x.slots[compute.HashKey(key)&uint64(len(x.slots)-1)]
 		}
