@@ -38,6 +38,11 @@ func (l *Live) Recommend(ctx context.Context, columns []Column, top int, exclude
 	if r.rows*top*len(answer.Columns) > mostOutputs {
 		return Scores{}, badRequest("%d rows of %d items are over the limit of %d in an answer", r.rows, top, mostOutputs/len(answer.Columns))
 	}
+	// Unlike the rows that are scored, all the queries are held at once.
+	const mostEntries = 1 << 22
+	if entries := r.encoder.Entries(); entries > mostEntries {
+		return Scores{}, badRequest("the rows have %d values, and the limit for top items is %d", entries, mostEntries)
+	}
 	var queries []catalog.Query
 	for len(queries) < r.rows {
 		r.encoder.Fill(&r.batch, len(queries), scoringRows)

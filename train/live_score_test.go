@@ -315,6 +315,7 @@ func TestTypedColumnsScoreAsInParquetAndBadOnesAreNamed(t *testing.T) {
 	}
 	longList[0].Text = make([]string, 10_000)
 	for text, bad := range map[string][]train.Column{
+		"and the limit is 33554432":                              with(4, train.Column{Kind: train.Bool, Bools: make([]bool, 1<<22)}),
 		`row 2: column price holds "cheapcheap`:                  with(3, textColumn("", "1", strings.Repeat("cheap", 999))),
 		`row 1: column at holds "5", which is not a date`:        with(8, train.Column{Kind: train.Int, Ints: []int64{5}}),
 		`row 1: column picture holds 2 numbers, not 3`:           with(7, train.Column{Kind: train.Int, Ints: []int64{1, 2}, Ends: []int{2}}),

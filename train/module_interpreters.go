@@ -4,6 +4,9 @@ import (
 	"context"
 	"sync"
 
+	"google.golang.org/grpc/codes"
+
+	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/python"
 	"github.com/muster/muster/train/internal/torch"
 )
@@ -14,19 +17,20 @@ type interpreters struct {
 	idle chan *interpreter
 	// lost gets those that have died, so that no caller waits for a new one to start while another is alive.
 	// If it is nil, the next caller starts the new one.
-	lost chan *interpreter
+	lost   chan *interpreter
+	closed chan struct{}
 }
 
 // interpreter is the place of one Python process.
 type interpreter struct {
 	number int
 	pool   *python.Pool
-	// last is the latest session. It is nil if there has been none, or if that could not be opened.
+	// last is the latest session. It is nil if there has been none since the interpreter was last replaced.
 	last *torch.Session
 }
 
 func newInterpreters(count int, options python.Options) *interpreters {
-	s := &interpreters{idle: make(chan *interpreter, count)}
+	s := &interpreters{idle: make(chan *interpreter, count), closed: make(chan struct{})}
 	for number := range count {
 		in := &interpreter{number: number, pool: python.NewPool(1, options)}
 		s.all = append(s.all, in)
@@ -44,6 +48,8 @@ func (s *interpreters) take(ctx context.Context) (*interpreter, error) {
 				return in, nil
 			}
 			s.lost <- in
+		case <-s.closed:
+			return nil, fault.New(codes.Unavailable, "the model is closed")
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		}
@@ -64,6 +70,7 @@ func (s *interpreters) needsReplacing(in *interpreter) bool {
 
 // close ends the interpreters. One that is in use ends when its call does.
 func (s *interpreters) close() {
+	close(s.closed)
 	var closing sync.WaitGroup
 	for _, in := range s.all {
 		closing.Go(in.pool.Close)

@@ -48,10 +48,10 @@ func (p *Predictor) withModule(ctx context.Context, use func(*torch.Session) err
 // withModuleIn is one attempt of withModule, in an interpreter that the caller has taken.
 func (p *Predictor) withModuleIn(ctx context.Context, in *interpreter, use func(*torch.Session) error) error {
 	session, err := p.module.runners[in.number].Open(ctx, in.pool, torch.CPU)
-	in.last = session
 	if err != nil {
 		return err
 	}
+	in.last = session
 	defer session.Close()
 	session.SetDense(p.id, p.dense)
 	return use(session)

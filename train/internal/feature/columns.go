@@ -19,6 +19,8 @@ type ColumnEncoder struct {
 	// textMark is the decimal mark of text, and typedMark is the one that typed numbers are printed with.
 	textMark, typedMark source.Mark
 
+	denseWidth int
+
 	rows   int
 	places []int
 	// fields and vectors follow those of the encoding. All the fields of sparse data are in one part.
@@ -57,6 +59,7 @@ func NewColumnEncoder(enc *Encoding) (*ColumnEncoder, error) {
 	if enc.DecimalEverywhere {
 		c.typedMark = c.textMark
 	}
+	c.denseWidth = enc.DenseWidth()
 	c.record.Cells = make([]source.Span, len(enc.Columns))
 	for _, f := range encoder.fields {
 		c.fields = append(c.fields, part{width: f.width, ids: f.Kind == Categorical || f.list, missing: f.missing})
@@ -75,6 +78,10 @@ func (c *ColumnEncoder) Encode(columns []source.Column) (rows int, err error) {
 	if c.rows, err = countRows(columns); err != nil {
 		return 0, err
 	}
+	// Even an empty cell takes a key for each of its fields, or a whole vector.
+	if err := checkEntries(c.rows * (len(c.fields) + c.denseWidth)); err != nil {
+		return 0, err
+	}
 	if c.encoder.enc.Sparse() {
 		err = c.encodeSparse(columns)
 	} else {
@@ -83,7 +90,7 @@ func (c *ColumnEncoder) Encode(columns []source.Column) (rows int, err error) {
 	if err != nil {
 		return 0, err
 	}
-	return c.rows, c.checkSize()
+	return c.rows, checkEntries(c.Entries())
 }
 
 // countRows also checks that the columns agree on the number.

@@ -42,8 +42,8 @@ func (p *part) bounds(lo, hi int) (first, end int) {
 	return int(p.Offsets[lo]), int(p.Offsets[hi])
 }
 
-func (c *ColumnEncoder) checkSize() error {
-	entries := 0
+// Entries counts the keys of all the request's rows.
+func (c *ColumnEncoder) Entries() (entries int) {
 	for i := range c.fields {
 		if p := &c.fields[i]; p.shared {
 			entries += len(p.Keys) * c.rows
@@ -51,6 +51,10 @@ func (c *ColumnEncoder) checkSize() error {
 			entries += len(p.Keys)
 		}
 	}
+	return entries
+}
+
+func checkEntries(entries int) error {
 	if entries > mostEntries {
 		return fmt.Errorf("the rows have %d values, counting a single cell once for each row, and the limit is %d", entries, mostEntries)
 	}
@@ -161,11 +165,7 @@ func (c *ColumnEncoder) fillLists(b *Batch, p *part, lo int) {
 }
 
 func (c *ColumnEncoder) fillDense(b *Batch, lo int) {
-	width := c.encoder.denseFields
-	for i := range c.vectors {
-		width += c.vectors[i].width
-	}
-	rows, column := b.Len(), 0
+	rows, width, column := b.Len(), c.denseWidth, 0
 	b.Dense = compute.Resize(b.Dense, rows*width)
 	for _, parts := range [][]part{c.fields, c.vectors} {
 		for i := range parts {

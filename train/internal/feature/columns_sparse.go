@@ -31,9 +31,13 @@ func (c *ColumnEncoder) encodeSparse(columns []source.Column) error {
 		// The line starts with a label, so that a first cell which is no entry is not taken for one.
 		c.text = append(c.text[:0], '0')
 		for i := range columns {
-			if err := c.appendEntries(&columns[i], min(row, columns[i].Len()-1)); err != nil {
+			cell := min(row, columns[i].Len()-1)
+			if err := c.appendEntries(&columns[i], cell); err != nil {
 				return err
 			}
+			// A missing value adds no text, and still takes time.
+			first, end := columns[i].Bounds(cell)
+			size += max(end-first, 1)
 		}
 		size += len(c.text)
 		if size > mostEntries {
