@@ -1,6 +1,7 @@
 package train
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -257,13 +258,13 @@ func (w *watcher) serve(ctx context.Context) {
 		w.refusals = refusals{}
 	}
 	w.refusals.absence = ""
-	s.Problem = w.refusals.problem(w.newest)
+	s.Problem = w.refusals.problem
 	w.live.state.Store(new(*s))
 }
 
 // report shows how a look has ended.
 func (w *watcher) report(err error) {
-	problem, failure := w.refusals.problem(w.newest), w.refusals.absence
+	problem, failure := cmp.Or(w.refusals.problem, w.refusals.absence), w.refusals.absence
 	if err != nil {
 		problem, failure = err.Error(), err.Error()
 	}

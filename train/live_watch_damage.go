@@ -17,8 +17,8 @@ import (
 
 // refusals are why a folder's newest version is not served. They are forgotten once it is.
 type refusals struct {
-	// absence is set if it has none.
-	absence string
+	// absence is set if it has none, and problem says why the newest was passed over.
+	absence, problem string
 	// damages are those found since the last survey began, and earlier are those before it, which the log has already had.
 	damages, earlier []damage
 	// counted has the versions that have been counted as refused, and are still in the folder.
@@ -35,30 +35,25 @@ type damage struct {
 
 // beginAgain lets a survey try each file anew, as one may have been repaired.
 func (r *refusals) beginAgain(numbers []int64) {
-	r.absence, r.damages, r.earlier = "", nil, r.damages
+	r.absence, r.problem, r.damages, r.earlier = "", "", nil, r.damages
 	maps.DeleteFunc(r.counted, func(number int64, _ bool) bool {
 		_, kept := slices.BinarySearch(numbers, number)
 		return !kept
 	})
 }
 
-// spoil reports whether a version needs a file that is known to be damaged.
-func (r *refusals) spoil(v *saved.Version) bool {
-	return slices.ContainsFunc(r.damages, func(d damage) bool {
-		return v.Since < d.delta && d.delta <= v.Number || lists(v.Files(), d.path)
-	})
+// against returns the error of a file that a version needs and that is known to be damaged, or nil.
+func (r *refusals) against(v *saved.Version) error {
+	for _, d := range r.damages {
+		if v.Since < d.delta && d.delta <= v.Number || lists(v.Files(), d.path) {
+			return d.err
+		}
+	}
+	return nil
 }
 
 func lists(files []versions.File, path string) bool {
 	return slices.ContainsFunc(files, func(f versions.File) bool { return f.Path() == path })
-}
-
-// problem says why the newest version is not the one that is served, or is empty.
-func (r *refusals) problem(newest int64) string {
-	if len(r.damages) == 0 {
-		return r.absence
-	}
-	return fmt.Sprintf("version %d was passed over: %v", newest, r.damages[0].err)
 }
 
 // passOver records why a version cannot be read. It returns the error instead if that says nothing against the version.
@@ -74,7 +69,7 @@ func (w *watcher) passOver(ctx context.Context, number int64, found manifests, e
 		}
 		r.damages = append(r.damages, d)
 	}
-	w.countRefused(number)
+	w.refuse(number, err)
 	return nil
 }
 
@@ -97,8 +92,11 @@ func (w *watcher) locate(ctx context.Context, number int64, found manifests, err
 	return d
 }
 
-func (w *watcher) countRefused(number int64) {
+func (w *watcher) refuse(number int64, cause error) {
 	r := &w.refusals
+	if number == w.newest {
+		r.problem = fmt.Sprintf("version %d was passed over: %v", number, cause)
+	}
 	if r.counted == nil {
 		r.counted = map[int64]bool{}
 	}

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -212,6 +213,8 @@ func keepAsking(t *testing.T, ask func() (train.Scores, error)) (a *answers, sto
 					return
 				}
 				last = answer.Version
+				// On few cores the watcher would otherwise wait for the end of each client's turn.
+				runtime.Gosched()
 			}
 		})
 	}
@@ -229,8 +232,11 @@ func (a *answers) await(t *testing.T, version int64) (columns []train.Column) {
 		a.mu.Lock()
 		defer a.mu.Unlock()
 		columns = a.seen[version]
-		return columns != nil
+		return columns != nil || t.Failed()
 	})
+	if t.Failed() {
+		t.FailNow()
+	}
 	return columns
 }
 
@@ -330,7 +336,7 @@ func TestDamagedVersionsArePassedOverUntilTheyAreCured(t *testing.T) {
 	wantServed(t, l, 7, "version 8 was passed over", good)
 	d.unseen(func(dir string) { spoilFile(t, dir, d.chain(9).Full[0].Path()) })()
 	d.delta()
-	wantServed(t, l, 7, "version 10 was passed over", good)
+	testkit.WantText(t, "the problem", wantServed(t, l, 7, "version 10 was passed over", good).Problem, d.last.Full[0].Path())
 	d.chain(11)
 	if s := wantServed(t, l, 11, "", d.reference()); s.Refused != 7 || logged.Len() != 4 {
 		t.Errorf("the state is %+v, and the log has %v", s, logged.All())

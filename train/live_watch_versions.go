@@ -75,8 +75,8 @@ func (w *watcher) catchUp(ctx context.Context, numbers []int64, found manifests)
 				return nil
 			}
 			job = v.Job
-			if w.refusals.spoil(v) {
-				w.countRefused(number)
+			if err := w.refusals.against(v); err != nil {
+				w.refuse(number, err)
 				continue
 			}
 			var file *saved.Model
