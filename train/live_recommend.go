@@ -36,7 +36,7 @@ func (l *Live) Recommend(ctx context.Context, columns []Column, top int, exclude
 	answer := Scores{Version: v.number, Columns: ranking.outputs()}
 	top = min(top, ranking.items.Len())
 	if r.rows*top*len(answer.Columns) > mostOutputs {
-		return Scores{}, badRequest("%d rows of %d items are over the limit of %d in an answer", r.rows, top, mostOutputs/len(answer.Columns))
+		return Scores{}, badRequest("%d rows of %d items are over the limit of %d cells in an answer", r.rows, top, mostOutputs)
 	}
 	// Unlike the rows that are scored, all the queries are held at once.
 	const mostEntries = 1 << 22
@@ -102,7 +102,8 @@ func (k *ranking) inDemand() bool {
 }
 
 func (k *ranking) outputs() []Column {
-	return []Column{{Name: k.userColumn()}, {Name: "rank", Kind: Int}, {Name: columnOf(k.enc, k.item.Field)}, {Name: "score", Kind: Float32}}
+	item := columnOf(k.enc, k.item.Field)
+	return []Column{{Name: k.userColumn()}, {Name: "rank", Kind: Int}, {Name: item}, {Name: "score", Kind: Float32}}
 }
 
 func (k *ranking) exclude(queries []catalog.Query, items []string) error {

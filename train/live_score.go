@@ -25,6 +25,7 @@ type Scores struct {
 }
 
 // Score scores rows. A column of one cell stands for every row, and is encoded and looked up once.
+// A model with deep layers also does its arithmetic once, which may change the last bits of a score.
 // An error in the request has the gRPC code InvalidArgument, and names the column and the row, which counts from 1.
 //
 // Names match as they do for [Predictor.WriteCSV]. A column that the training data lacked is refused, and one that it had but the model

@@ -227,7 +227,8 @@ func sales(t *testing.T, rows int) (string, []train.Column) {
 		all = append(all, s)
 		user.Ints, card.Uints, shop.Floats = append(user.Ints, s.User), append(card.Uints, s.Card), append(shop.Floats, s.Shop)
 		price.Floats, member.Bools = append(price.Floats, float64(s.Price)), append(member.Bools, s.Member)
-		seen.Ints, tags.Text, at.Text = append(seen.Ints, s.Seen...), append(tags.Text, s.Tags...), append(at.Text, s.At.Format(time.RFC3339))
+		seen.Ints, tags.Text = append(seen.Ints, s.Seen...), append(tags.Text, s.Tags...)
+		at.Text = append(at.Text, s.At.Format(time.RFC3339))
 		for _, x := range s.Picture {
 			picture.Floats = append(picture.Floats, float64(x))
 		}
@@ -298,7 +299,7 @@ func TestTypedColumnsScoreAsInParquetAndBadOnesAreNamed(t *testing.T) {
 	}
 	d.chain(1)
 	holding := watched(t, d.dir, train.WatchOptions{})
-	wantNearLines(t, "held", scored(t, holding, columns...), predictions(t, d.reference(), path))
+	wantLines(t, "held", scored(t, holding, columns...), predictions(t, d.reference(), path))
 	wantLines(t, "held and absent", scored(t, holding, slices.Concat(row[:3], row[4:])...), scored(t, holding, row...))
 
 	var fromJSON []train.Column
@@ -314,11 +315,12 @@ func TestTypedColumnsScoreAsInParquetAndBadOnesAreNamed(t *testing.T) {
 		t.Errorf("rows that share a long list gave %d lines", len(lines))
 	}
 	longList[0].Text = make([]string, 10_000)
+	pair := train.Column{Kind: train.Int, Ints: []int64{1, 2}, Ends: []int{2}}
 	for text, bad := range map[string][]train.Column{
 		"and the limit is 33554432":                              with(4, train.Column{Kind: train.Bool, Bools: make([]bool, 1<<22)}),
 		`row 2: column price holds "cheapcheap`:                  with(3, textColumn("", "1", strings.Repeat("cheap", 999))),
 		`row 1: column at holds "5", which is not a date`:        with(8, train.Column{Kind: train.Int, Ints: []int64{5}}),
-		`row 1: column picture holds 2 numbers, not 3`:           with(7, train.Column{Kind: train.Int, Ints: []int64{1, 2}, Ends: []int{2}}),
+		`row 1: column picture holds 2 numbers, not 3`:           with(7, pair),
 		`row 3: column tags holds "a�", which is not valid`:      with(6, textColumn("", "", "", "a\xff")),
 		"row 2: the list in column tags ends before it begins":   with(6, train.Column{Text: []string{"a"}, Ends: []int{4, 1}}),
 		"column tags has 1 values, but its lists hold 2":         with(6, train.Column{Text: []string{"a"}, Ends: []int{2}}),

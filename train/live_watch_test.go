@@ -409,7 +409,7 @@ func TestALiveModelOutlastsWhatHappensToItsFolder(t *testing.T) {
 	_, err = train.Watch(t.Context(), filepath.Join(dir, "model", "model.json"), train.WatchOptions{})
 	wantFailure(t, err, fault.BadModel, "is not a folder")
 	_, err = train.Watch(t.Context(), dir, train.WatchOptions{Version: 2})
-	wantFailure(t, err, fault.BadModel, "has no versions")
+	wantFailure(t, err, fault.BadModel, "only a job that follows a stream")
 }
 
 func TestALiveModelCatchesUpAfterItsStoreWasAway(t *testing.T) {

@@ -36,8 +36,8 @@ type ColumnEncoder struct {
 type part struct {
 	// Rows has no Offsets, Values or Fields if each row has one key.
 	Rows
-	// shared says that the one row stands for all.
-	shared bool
+	// shared says that the one row stands for all, and absent that it does so for lack of a column.
+	shared, absent bool
 	// width is the number of dense features in a row.
 	width int
 	// ids says that the keys are hashed values and not buckets, and missing is the key of a cell with no value.
@@ -165,7 +165,7 @@ func (c *ColumnEncoder) encodeTable(columns []source.Column) (err error) {
 // begin empties a part, and tells the encoder how the column that fills it is written.
 func (c *ColumnEncoder) begin(p *part, column *source.Column, cell int) {
 	p.Reset()
-	p.shared = column.Len() == 1
+	p.shared, p.absent = column.Len() == 1, column == &absent
 	p.Dense = compute.Resize(p.Dense, column.Len()*p.width)
 	layout := c.encoder.layout
 	layout.Types[cell], layout.Decimal = source.Type{List: column.Ends != nil}, c.textMark

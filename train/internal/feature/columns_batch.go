@@ -24,7 +24,8 @@ type Batch struct {
 	// IDs has the places in Lookups of the categories, list items and sparse features.
 	// Those of a cell that stands for every row are only in a request's first batch.
 	IDs []int32
-	// Shared says of each field whether one cell stands for every row.
+	// Shared says of each field whether the request gave one cell for every row. Sharing such a field's arithmetic changes the
+	// last bits of a score, so that is not done for a column which is absent.
 	Shared []bool
 
 	// recent has places in Lookups, by the low bits of their keys.
@@ -71,7 +72,7 @@ func (c *ColumnEncoder) Fill(b *Batch, lo, most int) {
 	c.next = append(c.next[:0], b.Offsets[:b.Len()]...)
 	for i := range c.fields {
 		p, first := &c.fields[i], len(b.Lookups)
-		b.Shared = append(b.Shared, p.shared)
+		b.Shared = append(b.Shared, p.shared && !p.absent)
 		counted := p.ids && !(p.shared && lo > 0)
 		if len(p.Offsets) == 0 {
 			c.fillSingles(b, p, lo, uint16(i), counted)

@@ -20,7 +20,7 @@ func (c *ColumnEncoder) encodeSparse(columns []source.Column) error {
 	for i := range columns {
 		name := columns[i].Name
 		if name != SparseColumn && (name == "" || !source.AllDigits([]byte(strings.Replace(name, ":", "", 1)))) {
-			return fmt.Errorf("the model has no column called %s; it reads entries such as 12:0.5 in %s, or columns that are called by an index",
+			return fmt.Errorf("the model has no column called %s; it reads entries such as 12:0.5 in %s, or columns called by an index",
 				source.Show(name), SparseColumn)
 		}
 	}
