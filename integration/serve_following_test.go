@@ -53,8 +53,11 @@ func (s served) fetch(ctx context.Context, method, path, body string, into any) 
 	}
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)
-	if err != nil || response.StatusCode != http.StatusOK {
-		return fmt.Errorf("%s: %s (%v)", response.Status, text, err)
+	if err != nil {
+		return err
+	}
+	if response.StatusCode != http.StatusOK {
+		return fmt.Errorf("%s: %s", response.Status, text)
 	}
 	return json.Unmarshal(text, into)
 }
@@ -138,7 +141,16 @@ func (a *asker) load(server served) (stop func()) {
 func (a *asker) wantAsPredict(version int64) {
 	a.t.Helper()
 	var want []float64
-	printed := a.start("muster", "predict", a.out, "asked.csv", fmt.Sprint("--version=", version), "--set=data.check=false").wantExit(0).stdout()
+	printed := a.start(
+		"muster",
+		"predict",
+		a.out,
+		"asked.csv",
+		fmt.Sprint("--version=", version),
+		"--set=data.check=false",
+	).wantExit(
+		0,
+	).stdout()
 	for _, cell := range strings.Fields(printed)[1:] {
 		want = append(want, testkit.Must(strconv.ParseFloat(cell, 64)))
 	}

@@ -22,7 +22,8 @@ func deployServeCommand() *cobra.Command {
 	var serving deploy.Serving
 	flags.IntVar(&serving.Pods, "pods", 2, "run `N` servers")
 	flags.StringVar(&serving.TLSSecret, "tls-secret", "", "serve TLS with the tls.crt and tls.key of this `SECRET`")
-	flags.BoolVar(&serving.ClientCertificates, "client-certificates", false, "take certificates from that Secret's ca.crt, in place of a token")
+	flags.BoolVar(&serving.ClientCertificates, "client-certificates", false,
+		"take certificates from that Secret's ca.crt, in place of a token")
 	flags.BoolVar(&serving.Insecure, "insecure", false, "let anyone ask")
 	folder := flags.String("write", "", "write the file into `DIR`, and print its path")
 

@@ -57,7 +57,10 @@ func (d *desk) serve(arguments string) *server {
 	d.Helper()
 	s := &server{process: d.start("muster serve --listen 127.0.0.1:0 " + arguments), http: &http.Client{Transport: &http.Transport{}}}
 	announced := regexp.MustCompile(`at http://(\S+)\n`)
-	d.eventually("the server's address", func() bool { return announced.MatchString(s.stdout()) || strings.Contains(s.stderr(), "muster: ") })
+	d.eventually(
+		"the server's address",
+		func() bool { return announced.MatchString(s.stdout()) || strings.Contains(s.stderr(), "muster: ") },
+	)
 	found := announced.FindStringSubmatch(s.stdout())
 	if found == nil {
 		d.Fatal(s.stderr())

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bufio"
 	"bytes"
 	"compress/gzip"
 	"errors"
@@ -98,7 +97,8 @@ func checkRows(s *server) {
 	}
 	second := strings.Split(strings.Fields(pair)[2], ",")
 	probability, class := reply.GetOutputs()[0].GetContents().GetFloat64S()[1], reply.GetOutputs()[1].GetContents().GetTexts()[1]
-	if math.Abs(probability/testkit.Must(strconv.ParseFloat(second[3], 64))-1) > 1e-4 || string(class) != strings.TrimPrefix(second[0], "'") {
+	if math.Abs(probability/testkit.Must(strconv.ParseFloat(second[3], 64))-1) > 1e-4 ||
+		string(class) != strings.TrimPrefix(second[0], "'") {
 		s.Errorf("gRPC gave %v and %q, and muster predict %q", probability, class, second)
 	}
 }
@@ -123,7 +123,8 @@ func checkRefusals(s *server) {
 	s.wantCode(unknown, codes.InvalidArgument, `no output "odds"`)
 	s.want(200, `"ready":true,"version":1`, "/status", "")
 	testkit.WantText(s, "the metrics", s.want(200, "", "/metrics", ""),
-		`muster_serve_requests_total{code="404",protocol="rest"} 2`, `muster_serve_requests_total{code="InvalidArgument",protocol="grpc"} 2`,
+		`muster_serve_requests_total{code="404",protocol="rest"} 2`,
+		`muster_serve_requests_total{code="InvalidArgument",protocol="grpc"} 2`,
 		`muster_serve_request_duration_seconds_count{protocol="grpc"} 1`, "muster_serve_version 1", "muster_serve_unseen_ids_total 3\n")
 }
 
@@ -135,11 +136,15 @@ func zipped(text string) string {
 	return out.String()
 }
 
-func checkLimits(s *server) {
-	statusOf := func(in io.Reader) int {
-		response := testkit.Must(http.ReadResponse(bufio.NewReader(in), nil))
-		return response.StatusCode
+// statusOf reads the start of a reply, and returns 0 if there is none.
+func statusOf(in io.Reader) (code int) {
+	if _, err := fmt.Fscanf(in, "HTTP/1.1 %d", &code); err != nil {
+		return 0
 	}
+	return code
+}
+
+func checkLimits(s *server) {
 	inFlight := func(n int) {
 		s.eventually(fmt.Sprint(n, " requests in flight"), func() bool {
 			return strings.Contains(s.want(200, "", "/metrics", ""), fmt.Sprintf("muster_serve_requests_in_flight %d\n", n))
@@ -205,8 +210,8 @@ func checkDrain(s *server) {
 	s.check(s.cmd.Process.Signal(syscall.SIGTERM))
 	clients.Wait()
 	testkit.Must(io.WriteString(half, oneEvent))
-	if response, err := http.ReadResponse(bufio.NewReader(half), nil); err != nil || response.StatusCode != http.StatusOK {
-		s.Errorf("a request that was under way got %v, %v", response, err)
+	if code := statusOf(half); code != http.StatusOK {
+		s.Errorf("a request that was under way got %d", code)
 	}
 	s.wait(0)
 
@@ -234,7 +239,13 @@ func TestServeGivesTopItems(t *testing.T) {
 	d.run(0, "muster run --train pairs.csv --task retrieval --user user --item item --out shop --epochs 2 --workers 1 --ps 1")
 	s := d.serve("shop")
 	const users = `[{"user":"u1"},{"user":"u7"}]`
-	s.wantRows(s.want(200, "", "/recommend?top=5", users), "items", d.run(0, "muster recommend shop users.csv --top 5").stdout(), "user", "item")
+	s.wantRows(
+		s.want(200, "", "/recommend?top=5", users),
+		"items",
+		d.run(0, "muster recommend shop users.csv --top 5").stdout(),
+		"user",
+		"item",
+	)
 
 	want := d.run(0, "muster recommend shop users.csv --top 18 --exclude seen.csv").stdout()
 	s.wantRows(s.want(200, "", "/recommend", `{"top":18,"exclude":[104,"108"],"rows":`+users+"}"), "items", want, "user", "item")
@@ -243,6 +254,7 @@ func TestServeGivesTopItems(t *testing.T) {
 		items = append(items, strings.Split(line, ",")[2])
 	}
 	s.want(200, `"data":["`+strings.Join(items, `","`)+`"]`, "/v2/models/shop/infer", `{"parameters":{"top":18},"inputs":[
-		{"name":"user","datatype":"BYTES","shape":[2],"data":["u1","u7"]},{"name":"exclude","datatype":"INT64","shape":[2],"data":[104,108]}]}`)
+		{"name":"user","datatype":"BYTES","shape":[2],"data":["u1","u7"]},
+		{"name":"exclude","datatype":"INT64","shape":[2],"data":[104,108]}]}`)
 	s.want(400, "top is", "/recommend?top=0", users)
 }

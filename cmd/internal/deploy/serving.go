@@ -59,7 +59,8 @@ func RenderServing(s Serving) ([]File, error) {
 		return nil, err
 	}
 	if !storage.Remote(dir) && !p.onVolume(dir) {
-		return nil, setting.Invalid("no pod would see %s: mount its volume with --volume CLAIM:PATH, or keep the job's folder at an s3:// URL", dir)
+		return nil, setting.Invalid(
+			"no pod would see %s: mount its volume with --volume CLAIM:PATH, or keep the job's folder at an s3:// URL", dir)
 	}
 	command := []string{p.Program, "serve", dir}
 	for _, f := range slices.Concat(s.Flags, s.ownFlags()) {

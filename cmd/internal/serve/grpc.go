@@ -45,7 +45,8 @@ func (s *Server) newGRPC() *grpc.Server {
 		grpc.KeepaliveParams(keepalive.ServerParameters{MaxConnectionIdle: idleTimeout, Time: replyTimeout, Timeout: readTimeout}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Second, PermitWithoutStream: true}),
 	)
-	// gRPC reads a unary call's message before any of our code runs. On the wire a stream of one message is the same, and can be refused first.
+	// gRPC reads a unary call's message before any of our code runs. On the wire a stream of one message is the same,
+	// and that can be refused before it is read.
 	description := oip.GRPCInferenceService_ServiceDesc
 	for _, method := range description.Methods {
 		description.Streams = append(description.Streams, grpc.StreamDesc{StreamName: method.MethodName, Handler: s.asStream(method)})

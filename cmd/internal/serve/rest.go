@@ -41,7 +41,7 @@ func (s *Server) routes() http.Handler {
 		for _, pattern := range patterns {
 			mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 				if err := h(w, r); err != nil {
-					s.refuse(w, err)
+					s.refuse(w, r, err)
 				}
 			})
 		}
@@ -156,7 +156,7 @@ func (s *Server) getModel(w http.ResponseWriter, r *http.Request) error {
 	return s.sendValue(w, http.StatusOK, description)
 }
 
-func (s *Server) refuse(w http.ResponseWriter, err error) {
+func (s *Server) refuse(w http.ResponseWriter, r *http.Request, err error) {
 	failure := s.failure(err)
 	status := httpStatus(failure)
 	switch status {
@@ -165,8 +165,10 @@ func (s *Server) refuse(w http.ResponseWriter, err error) {
 	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
 		w.Header().Set("Retry-After", "1")
 	}
-	// Without this the HTTP server would wait for the rest of the body before it sends the refusal.
-	_ = http.NewResponseController(w).EnableFullDuplex()
+	// To keep the connection, the HTTP server would wait for the rest of the body before it sends the refusal.
+	if r.ContentLength != 0 && status != http.StatusBadRequest && status != http.StatusServiceUnavailable {
+		w.Header().Set("Connection", "close")
+	}
 	// Text always has a JSON form.
 	_ = s.sendValue(w, status, map[string]string{"error": failure.Message})
 }

@@ -35,9 +35,15 @@ func TestEachDatatypeMeansTheSameInEveryForm(t *testing.T) {
 		typed        *oip.Contents
 		want         train.Column
 	}{
-		"BOOL":  {"true,false", "\x01\x00", &oip.Contents{Bools: []bool{true, false}}, train.Column{Kind: train.Bool, Bools: []bool{true, false}}},
-		"INT8":  {"-128,7", "\x80\x07", &oip.Contents{Int32S: []int32{-128, 7}}, train.Column{Kind: train.Int, Ints: []int64{-128, 7}}},
-		"INT16": {"-2,256", "\xfe\xff\x00\x01", &oip.Contents{Int32S: []int32{-2, 256}}, train.Column{Kind: train.Int, Ints: []int64{-2, 256}}},
+		"BOOL": {
+			"true,false", "\x01\x00", &oip.Contents{Bools: []bool{true, false}},
+			train.Column{Kind: train.Bool, Bools: []bool{true, false}},
+		},
+		"INT8": {"-128,7", "\x80\x07", &oip.Contents{Int32S: []int32{-128, 7}}, train.Column{Kind: train.Int, Ints: []int64{-128, 7}}},
+		"INT16": {
+			"-2,256", "\xfe\xff\x00\x01", &oip.Contents{Int32S: []int32{-2, 256}},
+			train.Column{Kind: train.Int, Ints: []int64{-2, 256}},
+		},
 		"INT32": {
 			"-1,1", "\xff\xff\xff\xff\x01\x00\x00\x00",
 			&oip.Contents{Int32S: []int32{-1, 1}}, train.Column{Kind: train.Int, Ints: []int64{-1, 1}},
@@ -48,7 +54,8 @@ func TestEachDatatypeMeansTheSameInEveryForm(t *testing.T) {
 		},
 		"UINT8": {"255,0", "\xff\x00", &oip.Contents{Uint32S: []uint32{255, 0}}, train.Column{Kind: train.Uint, Uints: []uint64{255, 0}}},
 		"UINT16": {
-			"65535,1", "\xff\xff\x01\x00", &oip.Contents{Uint32S: []uint32{65535, 1}}, train.Column{Kind: train.Uint, Uints: []uint64{65535, 1}},
+			"65535,1", "\xff\xff\x01\x00", &oip.Contents{Uint32S: []uint32{65535, 1}},
+			train.Column{Kind: train.Uint, Uints: []uint64{65535, 1}},
 		},
 		"UINT32": {
 			"4294967295,0", "\xff\xff\xff\xff\x00\x00\x00\x00",
@@ -59,10 +66,12 @@ func TestEachDatatypeMeansTheSameInEveryForm(t *testing.T) {
 			&oip.Contents{Uint64S: []uint64{math.MaxUint64, 0}}, train.Column{Kind: train.Uint, Uints: []uint64{math.MaxUint64, 0}},
 		},
 		"FP16": {
-			"1.5,-2", "\x00\x3e\x00\xc0", &oip.Contents{Float32S: []float32{1.5, -2}}, train.Column{Kind: train.Float32, Floats: []float64{1.5, -2}},
+			"1.5,-2", "\x00\x3e\x00\xc0", &oip.Contents{Float32S: []float32{1.5, -2}},
+			train.Column{Kind: train.Float32, Floats: []float64{1.5, -2}},
 		},
 		"BF16": {
-			"1.5,-2", "\xc0\x3f\x00\xc0", &oip.Contents{Float32S: []float32{1.5, -2}}, train.Column{Kind: train.Float32, Floats: []float64{1.5, -2}},
+			"1.5,-2", "\xc0\x3f\x00\xc0", &oip.Contents{Float32S: []float32{1.5, -2}},
+			train.Column{Kind: train.Float32, Floats: []float64{1.5, -2}},
 		},
 		"FP32": {
 			"0.1,NaN", "\xcd\xcc\xcc\x3d\x00\x00\xc0\x7f", &oip.Contents{Float32S: []float32{0.1, float32(math.NaN())}},
@@ -70,7 +79,8 @@ func TestEachDatatypeMeansTheSameInEveryForm(t *testing.T) {
 		},
 		"FP64": {
 			"-Infinity,null", "\x00\x00\x00\x00\x00\x00\xf0\xff\x00\x00\x00\x00\x00\x00\xf8\x7f",
-			&oip.Contents{Float64S: []float64{math.Inf(-1), math.NaN()}}, train.Column{Kind: train.Float64, Floats: []float64{math.Inf(-1), math.NaN()}},
+			&oip.Contents{Float64S: []float64{math.Inf(-1), math.NaN()}},
+			train.Column{Kind: train.Float64, Floats: []float64{math.Inf(-1), math.NaN()}},
 		},
 		"BYTES": {
 			`"a\"],\u00e9 NaN", null`, "\x0a\x00\x00\x00a\"],é NaN\x00\x00\x00\x00",
@@ -139,7 +149,8 @@ func TestABadTensorIsNamedAndAllocatesNothing(t *testing.T) {
 
 func FuzzDecode(f *testing.F) {
 	f.Add(`{"id":"a","parameters":{"top":3},"inputs":[{"name":"exclude","datatype":"BYTES","shape":[1,2],"data":[["a\\","b"]]}]}`, 0)
-	f.Add(`{"inputs":[{"name":"x","datatype":"BYTES","shape":[1],"parameters":{"binary_data_size":5}}],"outputs":[{}]}`+"\x01\x00\x00\x00a", 5)
+	f.Add(`{"inputs":[{"name":"x","datatype":"BYTES","shape":[1],"parameters":{"binary_data_size":5}}],"outputs":[{}]}`+
+		"\x01\x00\x00\x00a", 5)
 	f.Add(`{"shared":{"u":NaN},"rows":[{"a":{"b":[1,null]}},{"a":2}],"exclude":[1],"top":2}`, 0)
 	server := withoutModel()
 	f.Fuzz(func(t *testing.T, body string, binary int) {

@@ -15,7 +15,8 @@ const fewestSharing = 16
 // Shared says which, and may be nil. A built-in network with deep layers then does their arithmetic once.
 func (m *Model) SharedScores(shared []bool) []float32 {
 	n, builtIn := m.Network.(*network)
-	if !builtIn || m.batch.Len() < fewestSharing || !slices.Contains(shared, true) || !slices.Contains(shared, false) || !n.embedded.canShare() {
+	mixed := slices.Contains(shared, true) && slices.Contains(shared, false)
+	if !builtIn || !mixed || m.batch.Len() < fewestSharing || !n.embedded.canShare() {
 		return m.Scores()
 	}
 	e := n.embedded
