@@ -113,7 +113,8 @@ func (f Followed) Differences(listed Listed, file source.File) (lacking, unknown
 func (f Followed) settleNotation(ctx context.Context, listed Listed, file source.File) (source.File, error) {
 	own := file.Layout
 	usual := *own
-	if mark := source.MarkNamed(f.Encoding.Decimal); mark != source.UnknownMark && own.Format == source.Delimited && f.Options.Decimal == "" {
+	mark := source.MarkNamed(f.Encoding.Decimal)
+	if mark != source.UnknownMark && own.Format == source.Delimited && f.Options.Decimal == "" {
 		usual.Decimal = mark
 	}
 	contradicted := func(field feature.Field) bool {

@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"flag"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"slices"
 	"syscall"
@@ -29,7 +30,7 @@ func TestTheCursorStaysLevelAndKnowsForgottenFiles(t *testing.T) {
 	if *long {
 		count, recent = 50_000, usualLimits.recent
 	}
-	r := newRig(t, func(r *rig) { r.limits.recent, r.limits.grace = recent, 0 })
+	r := newRig(t, func(r *rig) { r.limits.recent, r.limits.grace, r.limits.departed = recent, 0, 0 })
 	var sizes []int
 	began := processorTime(t)
 	for n := range count {
@@ -47,7 +48,7 @@ func TestTheCursorStaysLevelAndKnowsForgottenFiles(t *testing.T) {
 	r.place("one more.csv", header+row(count))
 	r.want([]int{count})
 	r.compact()
-	const summary, perEntry = summaryBuckets * 82, 250
+	const summary, perEntry = summaryBuckets * (filterBytes + 20), 250
 	if len(r.snapshot) > summary+recent*perEntry || sizes[9] > sizes[5]*21/20 || len(r.ranges) > count/100 {
 		t.Errorf("the snapshots have %v and then %d bytes, and there are %d ranges", sizes, len(r.snapshot), len(r.ranges))
 	}
@@ -60,9 +61,12 @@ func TestTheCursorStaysLevelAndKnowsForgottenFiles(t *testing.T) {
 		measurePolling(t, r, count+2)
 	}
 
-	// While there is no coordinator, some of the files are touched, replaced or appended to, and as many are new.
+	// While there is no coordinator, half of the files are deleted, some others are changed, and as many are new.
 	r.stop()
 	r.tick()
+	for n := count/2 + 1; n < count; n++ {
+		must(t, os.Remove(r.path(randomName(n))))
+	}
 	for n := range 300 {
 		[]func(){
 			func() { r.touch(randomName(n)) },
@@ -84,12 +88,35 @@ func TestTheCursorStaysLevelAndKnowsForgottenFiles(t *testing.T) {
 	r.place("last.csv", header+row(0))
 	r.until("the folder's loss", func() bool { return len(r.source.cursor.entries) <= recent })
 	r.want([]int{0})
-	if filled := len(r.source.cursor.summary.stored()); filled > recent {
+	if filled := len(r.source.cursor.summary.stored()); filled > 2*recent {
 		t.Errorf("%d buckets are left", filled)
 	}
 	r.rename("../in-away/"+randomName(count/2), "back.csv")
 	r.want()
 	r.named("back.csv", "late")
+}
+
+func TestAFullSummaryStillRulesOutNewNames(t *testing.T) {
+	t.Parallel()
+	const count = 300_000
+	var (
+		s   summary
+		all []uint64
+	)
+	for n := range 2 * count {
+		all = append(all, rand.New(rand.NewPCG(1, uint64(n))).Uint64())
+	}
+	for keys := range slices.Chunk(all[:count], count/10) {
+		s.apply(s.update(keys, nil, nil))
+		s.know(keys...)
+	}
+	// So many have gone that no bucket's sum helps.
+	s.recognize(all[count/2:])
+	known := len(slices.DeleteFunc(slices.Clone(all[count/2:count]), func(key uint64) bool { return !s.has(key) }))
+	mistaken := len(slices.DeleteFunc(all[count:], func(key uint64) bool { return !s.has(key) }))
+	if known != count/2 || mistaken > count/100_000 {
+		t.Errorf("%d of %d keys are known, and %d of %d others", known, count/2, mistaken, count)
+	}
 }
 
 // measurePolling reports what a large folder costs when idle, and how soon a file in it is taken.

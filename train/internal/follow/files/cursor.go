@@ -69,11 +69,13 @@ type change struct {
 	Totals  totals  `cbor:"t"`
 	Put     []entry `cbor:"p,omitempty"`
 	// Forget moves entries to the summary, and Drop removes all trace of some.
-	Forget   []string          `cbor:"f,omitempty"`
-	Drop     []string          `cbor:"d,omitempty"`
-	Buckets  map[uint16]bucket `cbor:"b,omitempty"`
-	Last     *lastNames        `cbor:"l,omitempty"`
-	Problems []string          `cbor:"x,omitempty"`
+	Forget []string `cbor:"f,omitempty"`
+	Drop   []string `cbor:"d,omitempty"`
+	// Buckets and Added change the summary.
+	Buckets map[uint16]bucket `cbor:"b,omitempty"`
+	Added   []uint64          `cbor:"a,omitempty"`
+	// Problems are for the status.
+	Problems []string `cbor:"x,omitempty"`
 }
 
 // cursor is a job's place in its files.
@@ -97,7 +99,8 @@ func decodeChange(data []byte) (change, error) {
 		Version int `cbor:"v"`
 	}](data)
 	if err == nil && head.Version != cursorVersion {
-		return change{}, fmt.Errorf("the job's place in its files has version %d, and this program reads version %d", head.Version, cursorVersion)
+		const other = "the job's place in its files has version %d, and this program reads version %d"
+		return change{}, fmt.Errorf(other, head.Version, cursorVersion)
 	}
 	c, err := codec.Decode[change](data)
 	if err != nil {
@@ -114,16 +117,24 @@ func (c *cursor) apply(by change) {
 	}
 	for _, path := range by.Forget {
 		delete(c.recent, path)
-		c.summary.know(path)
+		c.summary.know(c.keysOf(path)...)
 	}
 	for _, path := range by.Drop {
+		c.summary.disown(c.keysOf(path)...)
 		c.unset(path)
 		delete(c.recent, path)
-		c.summary.disown(path)
 	}
-	c.summary.apply(by.Buckets, by.Last)
+	c.summary.apply(by.Added, by.Buckets)
 	c.problems = append(c.problems, by.Problems...)
 	c.problems = c.problems[max(len(c.problems)-shownProblems, 0):]
+}
+
+// keysOf returns the keys in the summary of some entries.
+func (c *cursor) keysOf(paths ...string) (keys []uint64) {
+	for _, path := range paths {
+		keys = append(keys, keysOf(path, c.entries[path].Version.ID)...)
+	}
+	return keys
 }
 
 func (c *cursor) set(e entry) {
@@ -153,7 +164,7 @@ func (c *cursor) stored() []entry {
 
 func (c *cursor) snapshot() change {
 	return change{
-		Version: cursorVersion, Totals: c.totals, Put: c.stored(), Buckets: c.summary.stored(), Last: &c.summary.last, Problems: c.problems,
+		Version: cursorVersion, Totals: c.totals, Put: c.stored(), Buckets: c.summary.stored(), Problems: c.problems,
 	}
 }
 

@@ -5,7 +5,7 @@
 //
 // The cursor has an entry for each file: how far it was taken, and a checksum of all up to there. So a file that has changed is
 // either seen to begin with what was taken, and goes on from there, or is named and left alone. Only the latest entries are stored.
-// The names of the others go into a [summary] of a fixed size, by which a new coordinator tells them from new files.
+// The others go into a [summary] of a few bytes each, by which a new coordinator tells them from new files.
 package files
 
 import (
@@ -60,8 +60,8 @@ type Config struct {
 
 // limits are fixed, except in tests.
 type limits struct {
-	// recent is how many entries are stored.
-	recent int
+	// recent is how many entries are stored, and departed how many older files are remembered after they have gone.
+	recent, departed int
 	// poll is the time between two looks for news.
 	poll time.Duration
 	// grace is how long a name may be absent before another file of that name is a new one.

@@ -180,14 +180,16 @@ func TestALostFileFailsByNameOrIsPassedOver(t *testing.T) {
 	r.write("2.csv", header+rows(4, 7))
 	r.write("3.parquet", asParquet(t, 5, 8, 9))
 	_, err := r.reader.Read(t.Context(), r.ranges[0])
-	if data, ok := errors.AsType[*dataset.DataError](err); !ok || data.Path != r.path("1.csv") || !strings.Contains(err.Error(), "skip_lost") {
+	data, ok := errors.AsType[*dataset.DataError](err)
+	if !ok || data.Path != r.path("1.csv") || !strings.Contains(err.Error(), "skip_lost") {
 		t.Fatalf("the error is %v", err)
 	}
 	r.config.Options.SkipLost = true
 	r.restart()
 	read, err := r.reader.Read(t.Context(), r.ranges[0])
 	must(t, err)
-	if !slices.Equal(numbersOf(read), span(9, 12)) || !slices.Equal(read.Places, []int32{9, 10, 11}) || read.Lost != 9 || len(read.LostFiles) != 3 {
+	if !slices.Equal(numbersOf(read), span(9, 12)) || !slices.Equal(read.Places, []int32{9, 10, 11}) ||
+		read.Lost != 9 || len(read.LostFiles) != 3 {
 		t.Errorf("read %v at %v, and lost %d: %q", numbersOf(read), read.Places, read.Lost, read.LostFiles)
 	}
 }
@@ -314,7 +316,7 @@ func TestDatedFoldersOfOneBurstDoNotMakeEachOtherLate(t *testing.T) {
 
 func TestABacklogIsNeverLate(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, func(r *rig) { r.limits.rows, r.limits.recent, r.limits.grace = 1, 4, 0 })
+	r := newRig(t, func(r *rig) { r.limits.rows, r.limits.recent, r.limits.grace, r.limits.departed = 1, 4, 0, 0 })
 	// The folders' dates run against the files' times.
 	for n := range 200 {
 		r.place(ago(time.Duration(300-n)*day).Format("2006-01-02/a.csv"), header+row(n), ago(time.Duration(n)*day))
@@ -325,6 +327,21 @@ func TestABacklogIsNeverLate(t *testing.T) {
 		r.restart()
 	}
 	r.want(span(0, 200))
+}
+
+func TestDeletingOldFilesLeavesTheWindowOpen(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, func(r *rig) { r.limits.recent, r.limits.grace = 1, 0 })
+	for n := range 5 {
+		r.place(fmt.Sprint(n, ".csv"), header+row(n))
+		r.want([]int{n})
+		must(t, os.Remove(r.path(fmt.Sprint(n, ".csv"))))
+	}
+	r.want()
+	r.place("late.csv", header+row(5), ago(time.Hour))
+	r.place("0.csv", header+row(0))
+	r.want([]int{5})
+	r.noProblems()
 }
 
 func TestDeletingWhatTheStatusAllowsLosesNothing(t *testing.T) {
@@ -385,7 +402,8 @@ func TestSparkStreamsGiveOnlyCommittedFilesAndDeltaIsRefused(t *testing.T) {
 	r.noProblems()
 
 	r.write("table/_delta_log/00000000000000000000.json", `{"protocol":{"minReaderVersion":1,"minWriterVersion":2}}`+"\n"+
-		`{"metaData":{"id":"t","format":{"provider":"parquet"},"schemaString":"{\"type\":\"struct\",\"fields\":[]}","partitionColumns":[]}}`+"\n")
+		`{"metaData":{"id":"t","format":{"provider":"parquet"},`+
+		`"schemaString":"{\"type\":\"struct\",\"fields\":[]}","partitionColumns":[]}}`+"\n")
 	r.place("table/a.parquet", asParquet(t, 0, 3, 3))
 	if _, err := r.source.Next(t.Context(), r.enc); err == nil || !strings.Contains(err.Error(), "table: the folder is a Delta table") {
 		t.Errorf("the error is %v", err)

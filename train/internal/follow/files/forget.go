@@ -2,7 +2,6 @@ package files
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"time"
 
@@ -12,44 +11,55 @@ import (
 // recall gives each forgotten file an entry again, once a new coordinator has listed the folder.
 func (s *Source) recall() {
 	c := s.cursor
-	files := slices.SortedFunc(maps.Values(s.listed), func(a, b *file) int { return cmp.Compare(a.Modified, b.Modified) })
-	var names []string
+	var keys []uint64
 	for path := range c.entries {
+		keys = append(keys, c.keysOf(path)...)
 		if s.listed[path] == nil {
-			names, s.absent[path] = append(names, path), time.Now()
+			s.absent[path] = time.Now()
 		}
 	}
-	for _, f := range files {
-		names = append(names, f.Path)
+	for path, f := range s.listed {
+		keys = append(keys, keysOf(path, f.ID)...)
 	}
-	s.stale = c.summary.recognize(names)
+	s.stale = c.summary.recognize(keys)
 	if len(s.stale) > 0 {
-		// Some of the files have gone, and may only have been renamed.
+		// Some of the files have gone, and may be delivered again.
 		s.droppedAtLeast = c.Horizon
 	}
-	for _, bucket := range c.summary.names {
-		for path := range bucket {
-			if _, known := c.entries[path]; known {
-				continue
-			}
-			f := s.listed[path]
-			e := entry{Path: path, Version: f.Version, State: unknown}
-			if f.Modified > c.Forgotten {
-				// It has changed since it was forgotten, and so must differ from its entry.
-				e.Version = find.Version{ID: f.ID, Size: -1}
-			} else if f.Size == 0 {
-				e.State = whole
-			}
-			if _, owned := c.byID[f.ID]; owned {
-				e.Version.ID = find.ID{}
-			}
-			c.set(e)
+	for path, f := range s.listed {
+		if _, known := c.entries[path]; !known && slices.ContainsFunc(keysOf(path, f.ID), c.summary.has) {
+			s.adopt(f)
 		}
-	}
-	for _, f := range files {
 		s.review(f)
 	}
 	s.recalled = true
+}
+
+// adopt makes an entry for a file that the summary knows by its name or its identity.
+func (s *Source) adopt(f *file) {
+	c, keys := s.cursor, keysOf(f.Path, f.ID)
+	if _, owned := c.byID[f.ID]; owned {
+		// The file has an entry under another name, which will follow it. An entry of this name only keeps the name in the summary.
+		if c.summary.has(keys[0]) {
+			c.set(entry{Path: f.Path, State: unknown})
+		}
+		return
+	}
+	e := entry{Path: f.Path, Version: f.Version, State: unknown}
+	if f.Modified > c.Forgotten {
+		// It has changed since it was forgotten, and so must differ from its entry.
+		e.Version = find.Version{ID: f.ID, Size: -1}
+	} else if f.Size == 0 {
+		e.State = whole
+	}
+	c.set(e)
+	// If it was renamed or replaced, the summary lacks one of its keys.
+	for _, key := range keys {
+		if !c.summary.has(key) {
+			c.summary.know(key)
+			s.stale = append(s.stale, bucketOf(key))
+		}
+	}
 }
 
 // finish completes a change: it moves the marks, and keeps the cursor within its bounds.
@@ -68,17 +78,7 @@ func (s *Source) finish(d *draft, now time.Time) {
 			t.DateMark, s.burstBegan = max(t.DateMark, min(t.NewestDate, oldestDate+window-1)), now
 		}
 	}
-	var due bool
-	for path, since := range s.absent {
-		if _, put := d.puts[path]; !put && !s.cursor.recent[path] && now.Sub(since) >= s.limits.grace {
-			d.Drop = append(d.Drop, path)
-			// Files that are deleted one by one are dropped many at a time.
-			due = due || now.Sub(since) >= s.limits.grace*5/4
-		}
-	}
-	if !due && len(d.Put) == 0 {
-		d.Drop = nil
-	}
+	d.Drop = s.droppable(d, now)
 	past := func(path string) int64 {
 		// A time in the future says nothing of other files.
 		if modified := s.cursor.entries[path].Version.Modified; !inFuture(modified, now) {
@@ -90,16 +90,32 @@ func (s *Source) finish(d *draft, now time.Time) {
 		t.Dropped = max(t.Dropped, min(past(path), oldest-1))
 	}
 	d.Forget = s.surplusEntries(d)
-	last := s.cursor.summary.last
 	for _, path := range d.Forget {
-		last.add(path)
 		t.Forgotten = max(t.Forgotten, past(path))
 	}
 	t.Horizon = max(t.Horizon, min(t.Forgotten, oldest-1))
-	if last != s.cursor.summary.last {
-		d.Last = &last
+	d.Added, d.Buckets = s.cursor.summary.update(s.cursor.keysOf(d.Forget...), s.cursor.keysOf(d.Drop...), s.stale)
+}
+
+// droppable returns the forgotten files that have gone, once they would be late if they came back, or are too many to keep.
+// Each one that is dropped changes whole buckets, so it is done now and then, for many at a time.
+func (s *Source) droppable(d *draft, now time.Time) (paths []string) {
+	if now.Sub(s.lastDrop) < s.limits.grace {
+		return nil
 	}
-	d.Buckets = s.cursor.summary.update(d.Forget, d.Drop, s.stale)
+	s.lastDrop = now
+	for path, since := range s.absent {
+		if _, put := d.puts[path]; !put && !s.cursor.recent[path] && now.Sub(since) >= s.limits.grace {
+			paths = append(paths, path)
+		}
+	}
+	modified := func(path string) int64 { return s.cursor.entries[path].Version.Modified }
+	slices.SortFunc(paths, func(a, b string) int { return cmp.Compare(modified(a), modified(b)) })
+	count := max(len(paths)-s.limits.departed, 0)
+	for count < len(paths) && modified(paths[count]) < d.Totals.Mark-int64(s.config.Options.Late) {
+		count++
+	}
+	return paths[:count]
 }
 
 // inFuture allows for a clock that is a little ahead.

@@ -193,8 +193,10 @@ func numbersOf(read follow.Rows) (numbers []int) {
 func (r *rig) settle() {
 	r.t.Helper()
 	// A round that only finds a rotated file has no arrival.
-	for r.step() || r.step() {
-		continue
+	for idle := 0; idle < 2; idle++ {
+		if r.step() {
+			idle = -1
+		}
 	}
 }
 

@@ -52,7 +52,7 @@ func (f *file) oldestTime() int64 { return min(f.Modified, f.Changed.UnixNano())
 func compareAge(a, b *file) int {
 	return cmp.Or(
 		cmp.Compare(cmp.Or(a.period.start, a.Modified), cmp.Or(b.period.start, b.Modified)),
-		cmp.Compare(a.Modified, b.Modified), compareAsNumbers(a.Path, b.Path))
+		cmp.Compare(a.Modified, b.Modified), cmp.Compare(len(a.Path), len(b.Path)), cmp.Compare(a.Path, b.Path))
 }
 
 // holdsBack reports whether a waiting file must not be deleted or made late. One that may never be taken does so only for a time.

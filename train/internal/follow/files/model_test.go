@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"github.com/muster/muster/internal/storage/find"
 )
 
 // modelFile is what a file should give.
@@ -131,6 +133,9 @@ func (m *model) restart(t *rapid.T) {
 			name := m.newName(t)
 			m.rename(f.name, name)
 			f.name = name
+			if version, _ := find.Stat(m.path(name)); version.ID.Born != 0 && rapid.Bool().Draw(t, "touched too") {
+				m.touch(name)
+			}
 		}
 	}
 	if rapid.Bool().Draw(t, "arrives") {
@@ -201,7 +206,7 @@ func TestEveryRowCountsOnceWhateverIsDoneToTheFolder(t *testing.T) {
 			r.limits.rows, r.limits.recent = 5, rapid.SampledFrom([]int{2, 6, 1000}).Draw(t, "recent")
 			r.limits.small = rapid.SampledFrom([]int64{40, 1 << 20}).Draw(t, "small")
 			if rapid.Bool().Draw(t, "drops at once") {
-				r.limits.grace = 0
+				r.limits.grace, r.limits.departed = 0, 0
 			}
 		})}
 		t.Repeat(m.actions())

@@ -16,8 +16,8 @@ import (
 )
 
 var usualLimits = limits{
-	recent: 2048, poll: 50 * time.Millisecond, grace: time.Minute, patience: 10 * time.Second,
-	burst: 2 * time.Second, rest: 4, rows: follow.RangeRows, small: 1 << 20,
+	recent: 2048, departed: 32_768, poll: 50 * time.Millisecond, grace: time.Minute,
+	patience: 10 * time.Second, burst: 2 * time.Second, rest: 4, rows: follow.RangeRows, small: 1 << 20,
 }
 
 // Source is the [follow.Source] of files.
@@ -38,6 +38,8 @@ type Source struct {
 	lastNews, burstBegan time.Time
 	// unreadable names the latest folders that were passed over.
 	unreadable []string
+	// lastDrop is when entries were last looked through for those to drop.
+	lastDrop time.Time
 	// due is when the next round could find anything to do, if there is no news.
 	due      time.Time
 	cuttings tapes[cutting]

@@ -1,184 +1,208 @@
 package files
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
+	"fmt"
 	"maps"
+	"math/rand/v2"
 	"slices"
+
+	"github.com/muster/muster/internal/storage/find"
 )
 
-const summaryBuckets = 1024
+const (
+	summaryBuckets = 1024
+	// A bucket's filter has filterBytes for up to filterKeys keys, and is doubled when they are more.
+	// With filterBits bits for each, a full one lets through 1 in 100,000 other keys.
+	filterBytes, filterKeys, filterBits = 384, 128, 16
+)
 
-// summary stands for the names of the forgotten files that are still in the folder, in a fixed size.
+// summary stands for the forgotten files, by the keys of their names and of their identities on a disk.
 //
-// A running coordinator knows those names exactly. A new one must pick them out of a listing, and their times do not suffice,
-// as a file may have been touched. So each name falls into a bucket, which has the sum of its names' hashes and a Bloom filter of them.
-// The filter rules out nearly all other names, and the sum then shows which of the rest are the very ones.
+// A running coordinator knows those keys exactly. A new one must pick the files out of a listing, and their times do not suffice,
+// as a file may have been touched. So each key falls into a bucket, which has the sum of its keys and a Bloom filter of them.
+// The filter rules out nearly all other keys, and the sum then shows which of the rest are the very ones.
 // If no choice gives the sum, because some were deleted meanwhile, all of the rest are taken for forgotten, so that none counts twice.
 type summary struct {
 	buckets [summaryBuckets]bucket
-	last    lastNames
-	// names has those of each bucket, as far as they are known.
-	names [summaryBuckets]map[string]bool
+	// keys has those of each bucket, as far as they are known.
+	keys [summaryBuckets]map[uint64]bool
 }
 
 type bucket struct {
 	_      struct{} `cbor:",toarray"`
 	Sum    uint64
-	Filter [64]byte
+	Filter []byte
 }
 
-// lastNames are the greatest names that were ever forgotten, as text and as numbers are ordered. New names often come after one of them.
-type lastNames struct{ Text, Number string }
+// keysOf returns the key of a name, and that of the file's identity if no other file will ever have it.
+func keysOf(path string, id find.ID) (keys []uint64) {
+	texts := []string{path}
+	if id.Born != 0 {
+		texts = append(texts, fmt.Sprint(id.Inode, id.Born))
+	}
+	for _, text := range texts {
+		hash := sha256.Sum256([]byte(text))
+		keys = append(keys, binary.LittleEndian.Uint64(hash[:]))
+	}
+	return keys
+}
 
-func compareAsNumbers(a, b string) int { return cmp.Or(cmp.Compare(len(a), len(b)), cmp.Compare(a, b)) }
+func bucketOf(key uint64) uint16 { return uint16(key % summaryBuckets) }
 
-func (l *lastNames) add(name string) {
-	l.Text = max(l.Text, name)
-	if compareAsNumbers(name, l.Number) > 0 {
-		l.Number = name
+// bits returns a key's places in the filter. They are stored, and the output of PCG is fixed.
+func (b *bucket) bits(key uint64) (places [filterBits]uint64) {
+	random := rand.NewPCG(key, key)
+	for i := range places {
+		places[i] = random.Uint64() % uint64(8*len(b.Filter))
+	}
+	return places
+}
+
+func (b *bucket) add(key uint64) {
+	if len(b.Filter) == 0 {
+		b.Filter = make([]byte, filterBytes)
+	}
+	b.Sum += key
+	for _, bit := range b.bits(key) {
+		b.Filter[bit/8] |= 1 << (bit % 8)
 	}
 }
 
-// hashName returns the number of a name's bucket, and that bucket with this name alone.
-func hashName(name string) (uint16, bucket) {
-	const filterBits = 5
-	hash := sha256.Sum256([]byte(name))
-	alone := bucket{Sum: binary.LittleEndian.Uint64(hash[2:])}
-	for i := range filterBits {
-		bit := int(binary.LittleEndian.Uint16(hash[10+2*i:])) % (8 * len(alone.Filter))
-		alone.Filter[bit/8] |= 1 << (bit % 8)
+func (b *bucket) mayHave(key uint64) bool {
+	if len(b.Filter) == 0 {
+		return false
 	}
-	return binary.LittleEndian.Uint16(hash[:]) % summaryBuckets, alone
+	places := b.bits(key)
+	return !slices.ContainsFunc(places[:], func(bit uint64) bool { return b.Filter[bit/8]&(1<<(bit%8)) == 0 })
 }
 
-func (b *bucket) add(other bucket) {
-	b.Sum += other.Sum
-	for i := range b.Filter {
-		b.Filter[i] |= other.Filter[i]
+func newBucket(keys map[uint64]bool) (b bucket) {
+	if len(keys) == 0 {
+		return b
+	}
+	size := filterBytes
+	for room := filterKeys; room < len(keys); room *= 2 {
+		size *= 2
+	}
+	b.Filter = make([]byte, size)
+	for key := range keys {
+		b.add(key)
+	}
+	return b
+}
+
+func (s *summary) has(key uint64) bool { return s.keys[bucketOf(key)][key] }
+
+func (s *summary) know(keys ...uint64) {
+	for _, key := range keys {
+		if s.keys[bucketOf(key)] == nil {
+			s.keys[bucketOf(key)] = map[uint64]bool{}
+		}
+		s.keys[bucketOf(key)][key] = true
 	}
 }
 
-func (s *summary) know(name string) {
-	number, _ := hashName(name)
-	if s.names[number] == nil {
-		s.names[number] = map[string]bool{}
+func (s *summary) disown(keys ...uint64) {
+	for _, key := range keys {
+		delete(s.keys[bucketOf(key)], key)
 	}
-	s.names[number][name] = true
 }
 
-func (s *summary) disown(name string) {
-	number, _ := hashName(name)
-	delete(s.names[number], name)
-}
-
-func (s *summary) apply(buckets map[uint16]bucket, last *lastNames) {
-	for number, b := range buckets {
+func (s *summary) apply(added []uint64, rebuilt map[uint16]bucket) {
+	for _, key := range added {
+		s.buckets[bucketOf(key)].add(key)
+	}
+	for number, b := range rebuilt {
 		s.buckets[number%summaryBuckets] = b
-	}
-	if last != nil {
-		s.last = *last
 	}
 }
 
 func (s *summary) stored() map[uint16]bucket {
 	filled := map[uint16]bucket{}
 	for number, b := range s.buckets {
-		if b != (bucket{}) {
+		if len(b.Filter) > 0 {
 			filled[uint16(number)] = b
 		}
 	}
 	return filled
 }
 
-// update returns the buckets that differ once some names are added and others dropped. Those in stale differ from their names already.
-func (s *summary) update(added, dropped []string, stale []uint16) map[uint16]bucket {
-	buckets, gone := map[uint16]bucket{}, map[string]bool{}
+// update returns what [summary.apply] needs once some keys come and others go. The buckets in stale differ from their keys already.
+func (s *summary) update(coming, going []uint64, stale []uint16) (added []uint64, rebuilt map[uint16]bucket) {
+	after, rebuilt := map[uint16]map[uint64]bool{}, map[uint16]bucket{}
+	keys := func(number uint16) map[uint64]bool {
+		if after[number] == nil {
+			after[number] = map[uint64]bool{}
+			maps.Copy(after[number], s.keys[number])
+		}
+		return after[number]
+	}
 	stale = slices.Clone(stale)
-	for _, name := range dropped {
-		if number, _ := hashName(name); s.names[number][name] {
-			gone[name], stale = true, append(stale, number)
+	for _, key := range coming {
+		number := bucketOf(key)
+		if keys(number)[key] {
+			continue
+		}
+		keys(number)[key], added = true, append(added, key)
+		if len(keys(number))*filterBytes > max(len(s.buckets[number].Filter), filterBytes)*filterKeys {
+			stale = append(stale, number)
+		}
+	}
+	for _, key := range going {
+		if number := bucketOf(key); keys(number)[key] {
+			delete(keys(number), key)
+			stale = append(stale, number)
 		}
 	}
 	slices.Sort(stale)
 	for _, number := range slices.Compact(stale) {
-		var b bucket
-		for name := range maps.Keys(s.names[number]) {
-			if !gone[name] {
-				_, alone := hashName(name)
-				b.add(alone)
-			}
-		}
-		buckets[number] = b
+		rebuilt[number] = newBucket(keys(number))
 	}
-	for _, name := range added {
-		number, alone := hashName(name)
-		if s.names[number][name] {
-			continue
-		}
-		b, updated := buckets[number]
-		if !updated {
-			b = s.buckets[number]
-		}
-		b.add(alone)
-		buckets[number] = b
-	}
-	return buckets
+	return added, rebuilt
 }
 
-// recognize finds its names among those of a listing, which are in the order of their files' times.
+// recognize finds its keys among those of a listing.
 // It returns the buckets for which that has not come out exactly.
-func (s *summary) recognize(listed []string) (stale []uint16) {
-	var (
-		candidates [summaryBuckets][]string
-		sums       [summaryBuckets][]uint64
-	)
-	for _, name := range listed {
-		number, alone := hashName(name)
-		with := s.buckets[number]
-		with.add(alone)
-		if with.Filter == s.buckets[number].Filter && name <= s.last.Text && compareAsNumbers(name, s.last.Number) <= 0 {
-			candidates[number], sums[number] = append(candidates[number], name), append(sums[number], alone.Sum)
+func (s *summary) recognize(listed []uint64) (stale []uint16) {
+	var candidates [summaryBuckets][]uint64
+	for _, key := range listed {
+		if number := bucketOf(key); s.buckets[number].mayHave(key) && !slices.Contains(candidates[number], key) {
+			candidates[number] = append(candidates[number], key)
 		}
 	}
 	for number := range uint16(summaryBuckets) {
-		others, exact := surplus(sums[number], s.buckets[number].Sum)
+		others, exact := surplus(candidates[number], s.buckets[number].Sum)
 		if !exact {
 			stale = append(stale, number)
 		}
-		s.names[number] = map[string]bool{}
-		for i, name := range candidates[number] {
+		s.keys[number] = nil
+		for i, key := range candidates[number] {
 			if !slices.Contains(others, i) {
-				s.names[number][name] = true
+				s.know(key)
 			}
 		}
 	}
 	return stale
 }
 
-// surplus returns the places of the numbers without which the rest have a sum. It tries any number of the last, which are the newest
-// files, together with up to two others.
+// surplus returns the places of up to two numbers without which the rest have a sum.
 func surplus(numbers []uint64, sum uint64) (places []int, found bool) {
 	excess, placeOf := -sum, map[uint64]int{}
 	for i, n := range numbers {
 		excess, placeOf[n] = excess+n, i
 	}
-	for end := len(numbers); ; end-- {
-		if excess == 0 {
-			return places, true
-		}
-		for i, n := range numbers[:end] {
-			if n == excess {
-				return append(places, i), true
-			}
-			if j, there := placeOf[excess-n]; there && j < i {
-				return append(places, i, j), true
-			}
-		}
-		if end == 0 {
-			return nil, false
-		}
-		excess, places = excess-numbers[end-1], append(places, end-1)
+	if excess == 0 {
+		return nil, true
 	}
+	for i, n := range numbers {
+		if n == excess {
+			return []int{i}, true
+		}
+		if j, there := placeOf[excess-n]; there && j < i {
+			return []int{i, j}, true
+		}
+	}
+	return nil, false
 }
