@@ -70,7 +70,8 @@ func (l *Live) replaceInterpreters(ctx context.Context, log *zap.Logger) {
 		case <-ticker.C:
 			l.pool.findLost()
 		case in := <-l.pool.lost:
-			if err := l.replace(ctx, in); ctx.Err() == nil {
+			err := l.replace(ctx, in)
+			if ctx.Err() == nil {
 				log.Warn("an interpreter of the module has died, and a new one was started", zap.Error(err))
 			}
 		}

@@ -109,7 +109,8 @@ func (w *watcher) run(ctx context.Context) {
 		if !w.polling && time.Now().Before(w.surveyAt) {
 			continue
 		}
-		if err := w.look(ctx); ctx.Err() == nil {
+		err := w.look(ctx)
+		if ctx.Err() == nil {
 			w.report(err)
 		}
 	}

@@ -73,7 +73,7 @@ func (c *ColumnEncoder) Fill(b *Batch, lo, most int) {
 	for i := range c.fields {
 		p, first := &c.fields[i], len(b.Lookups)
 		b.Shared = append(b.Shared, p.shared && !p.absent)
-		counted := p.ids && !(p.shared && lo > 0)
+		counted := p.ids && (!p.shared || lo == 0)
 		if len(p.Offsets) == 0 {
 			c.fillSingles(b, p, lo, uint16(i), counted)
 			continue
