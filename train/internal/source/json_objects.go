@@ -24,7 +24,7 @@ func JSONObjects(objects [][]byte, expected []string, maxCells int, visit func(*
 	}
 	layout.Columns, layout.Types = keys.columns(expected)
 	if len(layout.Columns)*len(objects) > maxCells {
-		return fmt.Errorf("%d rows of %d different keys have more cells than the limit of %d", len(objects), len(layout.Columns), maxCells)
+		return fmt.Errorf("%d rows of %d keys have more cells than the limit of %d", len(objects), len(layout.Columns), maxCells)
 	}
 	rows := newJSONRows(layout)
 	var r Record
