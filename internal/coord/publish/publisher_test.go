@@ -19,6 +19,7 @@ import (
 	"github.com/muster/muster/internal/coord/recovery"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/params/frame"
+	"github.com/muster/muster/internal/params/placement"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/pserver/shard/shardtest"
 	"github.com/muster/muster/internal/storage"
@@ -321,6 +322,53 @@ func TestAFailedAttemptLosesNothingAndLeavesNothing(t *testing.T) {
 	}
 	if names := testkit.Must(r.memory.List(t.Context(), versions.Folder)); len(names) != 3*3 {
 		t.Errorf("three versions of two servers leave %v", names)
+	}
+}
+
+// place gives one server a map.
+func (r *rig) place(server int, m *pb.Map) {
+	r.Helper()
+	request := &pb.ControlRequest{Server: r.cluster.IDs[server], Generation: r.cluster.Generation, Op: &pb.ControlRequest_Place{Place: m}}
+	if err := fault.Decode(r.cluster.Shards[server].Control(r.Context(), request).Failure); err != nil {
+		r.Fatal(err)
+	}
+}
+
+func TestAVersionThatIsBeingWrittenOutlastsAMove(t *testing.T) {
+	for name, copies := range map[string][]uint32{"a new copy": {0, 1}, "a new primary": {1, 0}, "a new home": {1}} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, 0)
+			r.push(span(0, 20_000))
+			want, before := r.held(), r.manager.Map()
+			moved := placement.Draft(before, before.Version+1)
+			moved.Partitions[slices.Index(r.manager.Owners(), 0)].Copies = copies
+			// The rig asks one server after the other, so only the first must hear of the move while it writes.
+			r.writing = func() error {
+				r.place(0, moved)
+				return nil
+			}
+			m, err := r.publish()
+			if err != nil {
+				t.Fatal(err)
+			}
+			r.writing = nil
+			if got := r.fold(m); !maps.Equal(got.rows, want.rows) || got.dense != want.dense {
+				t.Fatalf("the version has %d rows, and the servers had %d", len(got.rows), len(want.rows))
+			}
+			if len(copies) == 1 {
+				return
+			}
+
+			// The move is undone. A copy that followed in between has given up its journal.
+			undone := placement.Draft(before, before.Version+2)
+			r.place(0, undone)
+			r.place(1, undone)
+			r.Map = func() *pb.Map { return undone }
+			r.push(span(0, 10))
+			if m := r.wantExact(); (m.Chain == 1) != (copies[0] == 0) {
+				t.Errorf("the next version is %+v", m)
+			}
+		})
 	}
 }
 

@@ -50,9 +50,7 @@ func (s *Shard) applyMap(m *pb.Map) *fault.Error {
 		p.since = place.Since
 		p.follows = place.Copies[0] != uint32(self)
 		p.sealed, p.followers = false, nil
-		if p.follows {
-			p.stopPublishing()
-		}
+		p.stopPublishing()
 		for _, follower := range place.Copies[1:] {
 			if !p.follows {
 				p.followers = append(p.followers, s.outboxTo(m.Servers[follower]))

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"google.golang.org/grpc/codes"
 
@@ -36,6 +37,8 @@ type partition struct {
 	stored stored
 	// published is nil unless this copy has been cut for a version.
 	published *published
+	// publishers counts the requests for versions that are reading this copy.
+	publishers atomic.Int32
 }
 
 func newPartition() *partition {

@@ -37,8 +37,12 @@ type published struct {
 	denseWrites uint64
 }
 
-// stopPublishing frees the journals of a copy that is no longer the primary. The caller holds the shard's write lock.
+// stopPublishing frees the journals of a copy that is no longer the primary, unless a request still reads it.
+// The caller holds the shard's lock.
 func (p *partition) stopPublishing() {
+	if !p.follows || p.publishers.Load() > 0 {
+		return
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.published = nil
@@ -51,6 +55,10 @@ func (p *partition) stopPublishing() {
 
 // publishing is one request on its way through the partitions. It holds a partition's lock for one page at a time,
 // and no lock while it writes.
+//
+// It must begin under the request's map, so that the servers cover each partition once between them. It then outlasts any later map,
+// or else a large model would get no version while partitions move. A copy that has lost the lead meanwhile has either followed
+// its successor or stood still, so it has every push that was acknowledged before the request.
 type publishing struct {
 	*pb.Publish
 	shard     *Shard
@@ -68,14 +76,10 @@ type publishing struct {
 func (s *Shard) publish(ctx context.Context, request *pb.ControlRequest, op *pb.Publish) (*pb.Published, *fault.Error) {
 	w := &publishing{Publish: op, shard: s, request: request}
 	w.base, w.cut = cutID{request.Generation, op.GetBase()}, cutID{request.Generation, request.Serial}
-	if err := w.admitted(func() {
-		w.folder, w.partitions = s.space.Folder, s.led()
-		for _, id := range op.Variables {
-			w.rules = append(w.rules, s.rules[id])
-		}
-	}); err != nil {
+	if err := w.begin(); err != nil {
 		return nil, err
 	}
+	defer w.end()
 	if op.Kind == pb.Publish_ASK {
 		return w.ask()
 	}
@@ -101,19 +105,49 @@ func (s *Shard) publish(ctx context.Context, request *pb.ControlRequest, op *pb.
 	return &pb.Published{Bytes: file.Bytes, Crc32C: file.CRC32C, Rows: file.Rows}, nil
 }
 
-// admitted runs f under the read lock, if the generation, the map and the variables are still those of the request.
-// So the servers that finish a request have covered each partition once between them.
+// begin takes the partitions that this server leads in the request's map.
+func (w *publishing) begin() *fault.Error {
+	var moved *fault.Error
+	refusal := w.admitted(func() {
+		s := w.shard
+		if s.placed == nil || w.GetMap() != s.placed.Version {
+			moved = errMoved("the map has changed")
+			return
+		}
+		w.folder, w.partitions = s.space.Folder, s.led()
+		for _, id := range w.Variables {
+			w.rules = append(w.rules, s.rules[id])
+		}
+		for _, p := range w.partitions {
+			if p != nil {
+				p.publishers.Add(1)
+			}
+		}
+	})
+	return cmp.Or(refusal, moved)
+}
+
+// end undoes begin.
+func (w *publishing) end() {
+	w.shard.mu.RLock()
+	defer w.shard.mu.RUnlock()
+	for _, p := range w.partitions {
+		if p != nil {
+			p.publishers.Add(-1)
+			p.stopPublishing()
+		}
+	}
+}
+
+// admitted runs f under the read lock, if the generation and the variables are still those of the request.
 func (w *publishing) admitted(f func()) *fault.Error {
 	var refusal *fault.Error
 	stale := w.shard.reading(w.request, func() {
-		switch {
-		case w.shard.placed == nil || w.GetMap() != w.shard.placed.Version:
-			refusal = errMoved("the map has changed")
-		case slices.ContainsFunc(w.Variables, func(id uint64) bool { return w.shard.rules[id] == nil }):
+		if slices.ContainsFunc(w.Variables, func(id uint64) bool { return w.shard.rules[id] == nil }) {
 			refusal = errNoVariable()
-		default:
-			f()
+			return
 		}
+		f()
 	})
 	return cmp.Or(stale, refusal)
 }
@@ -134,12 +168,14 @@ func (w *publishing) locked(p *partition, f func()) error {
 func (w *publishing) ask() (*pb.Published, *fault.Error) {
 	answer := &pb.Published{}
 	err := w.admitted(func() {
-		w.shard.each(func(_ int, p *partition) { answer.Changed = answer.Changed || !p.follows && w.changed(p) })
+		answer.Changed = slices.ContainsFunc(w.partitions, func(p *partition) bool { return p != nil && w.changed(p) })
 	})
 	return answer, err
 }
 
 func (w *publishing) changed(p *partition) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	if p.published == nil || p.published.last != w.base || p.published.denseWrites != w.denseWrites(p) {
 		return true
 	}
