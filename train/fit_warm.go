@@ -42,6 +42,8 @@ type origin struct {
 	Checkpoint string `cbor:",omitempty"`
 	// SetsState is false in a job that v0.1 began, which starts all of Adagrad's sums large, even those of new keys.
 	SetsState bool `cbor:",omitempty"`
+	// Series is set if the model is a published version. It is the same for all the versions of one job and one description.
+	Series string `cbor:",omitempty"`
 }
 
 // startsSumsLarge is false of a nil origin.
@@ -94,14 +96,14 @@ func readOrigin(ctx context.Context, dir string) (*origin, error) {
 	if err != nil && mayPass(err) {
 		return nil, badOrigin(err)
 	}
-	key := originKey{Dir: absolutePath(dir), Checksum: checksum}
-	if m.Published != nil {
-		key.Version = m.Published.Number
+	key, series := originKey{Dir: absolutePath(dir), Checksum: checksum}, ""
+	if v := m.Published; v != nil {
+		key.Version, series = v.Number, v.Job+"/"+v.Attached[0].Name
 	}
 	return &origin{
 		originKey: key, Spec: m.Network, Encoding: m.Encoding, Rows: m.Rows(), Shards: m.ShardCounts(),
 		Values: m.Values, NegativesKept: m.NegativesKept,
-		Checkpoint: checkpoint, SetsState: true,
+		Checkpoint: checkpoint, SetsState: true, Series: series,
 	}, nil
 }
 
@@ -147,7 +149,7 @@ func (o *origin) foundAt(ctx context.Context, dir string) (*origin, error) {
 	if err != nil {
 		return nil, err
 	}
-	if found.Checksum != o.Checksum {
+	if found.Checksum != o.Checksum && !o.sameSeries(found) {
 		return nil, incompatible("its train.init_from was %q, and %q holds another model", was, now)
 	}
 	moved := *o
@@ -222,7 +224,11 @@ func rowsAtOnce(table ps.Table) int {
 
 // loadOrigin has the workers copy the earlier model to the servers, with its optimizer's state if that can be had.
 func (f *fitting) loadOrigin(ctx context.Context) error {
-	o := f.data.Origin
+	// The trials of a sweep share the origin, and a version's may have to change.
+	o := new(*f.data.Origin)
+	if err := f.recallVersion(o); err != nil {
+		return err
+	}
 	if o.Version == 0 {
 		f.note("going on from the model in %s", o.Dir)
 	} else {
@@ -234,7 +240,11 @@ func (f *fitting) loadOrigin(ctx context.Context) error {
 		}
 	}
 	transfers := f.transfers()
-	if err := o.loadWeights(ctx, f.c, transfers); err != nil || freshSlots(f.Config.Train.Optimizer, freshSquares) == nil {
+	err := o.loadWeights(ctx, f.c, transfers)
+	if o.Version != 0 {
+		err = f.outlastPruning(ctx, o, transfers, err)
+	}
+	if err != nil || freshSlots(f.Config.Train.Optimizer, freshSquares) == nil {
 		return err
 	}
 	transfers = slices.DeleteFunc(transfers, func(t transfer) bool { return t.Optimizer == "" })
@@ -288,6 +298,6 @@ func (o *origin) loadWeights(ctx context.Context, c *coordinator.Coordinator, tr
 			}
 		}
 	}
-	return coordinator.RunPass(ctx, c, coordinator.Pass{Name: "train/warm", Pieces: len(pieces)}, warmPiece,
-		func(i int) warmArgs { return pieces[i] }, nil)
+	pass := coordinator.Pass{Name: "train/warm", Epoch: int(o.Version), Pieces: len(pieces)}
+	return coordinator.RunPass(ctx, c, pass, warmPiece, func(i int) warmArgs { return pieces[i] }, nil)
 }

@@ -210,7 +210,8 @@ func (o *origin) carryState(ctx context.Context, c *coordinator.Coordinator, tra
 			return err
 		}
 	}
-	err = coordinator.RunPass(ctx, c, coordinator.Pass{Name: "train/carry-state", Pieces: len(pieces)}, carryStatePiece, piece, nil)
+	pass = coordinator.Pass{Name: "train/carry-state", Epoch: int(o.Version), Pieces: len(pieces)}
+	err = coordinator.RunPass(ctx, c, pass, carryStatePiece, piece, nil)
 	if o.Version != 0 && fault.HasReason(err, reasonBadModel) {
 		// A job that still runs deletes its checkpoints in time.
 		return notCarried("the checkpoint could not be read to its end: %v", err)

@@ -1,6 +1,7 @@
 package train_test
 
 import (
+	"errors"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/internal/storage/s3test"
+	"github.com/muster/muster/internal/storage/versions"
 	"github.com/muster/muster/internal/testing/testkit"
 	"github.com/muster/muster/train"
 	"github.com/muster/muster/train/internal/saved"
@@ -52,6 +54,44 @@ func TestAVersionKeepsItsScoresAndAStopPublishesTheLast(t *testing.T) {
 	}
 	_, err := train.LoadVersion(t.Context(), f.Out, last.Number)
 	wantFailure(t, err, "bad_model", "damaged")
+}
+
+func TestAWarmStartOutlastsThePruningOfItsVersion(t *testing.T) {
+	t.Parallel()
+	earlier := newFollower(t)
+	earlier.move(table(t, "binary", 2000, 1))
+	earlier.start().awaitExamples(2000)
+	earlier.stop()
+	// The warm start first sees the job's folder as it is now, and that job has gone on by the time that the weights are loaded.
+	from := t.TempDir()
+	testkit.NoError(t, os.CopyFS(filepath.Join(from, "versions"), os.DirFS(filepath.Join(earlier.Out, "versions"))))
+	chosen := slices.Max(must(saved.Versions(t.Context(), from))(t))
+	earlier.move(table(t, "binary", 500, 2))
+	earlier.start().awaitExamples(2500)
+	earlier.stop()
+	rows := table(t, "binary", 200, 5)
+	want := predictions(t, earlier.predictor(t), rows)
+
+	f := newFollower(t)
+	note := f.Observer.Note
+	f.Observer.Note = func(line string) {
+		note(line)
+		if !strings.HasPrefix(line, "going on from version") {
+			return
+		}
+		pruned := filepath.Join(from, versions.Path(chosen))
+		if err := errors.Join(os.RemoveAll(from), os.Rename(earlier.Out, from), os.Remove(pruned)); err != nil {
+			t.Error(err)
+		}
+	}
+	f.startFrom(from).awaitExamples(0)
+	f.stop()
+	if !slices.EqualFunc(predictions(t, f.predictor(t), rows), want, slices.Equal) {
+		t.Error("the warm start lacks the scores of the latest version")
+	}
+	if said := f.said(); !strings.Contains(said, "can no longer be read") || !strings.Contains(said, "state is carried over") {
+		t.Errorf("the job said:\n%s", said)
+	}
 }
 
 func TestTrainingGoesOnWhileS3TakesNoVersions(t *testing.T) {
