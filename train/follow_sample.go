@@ -80,6 +80,8 @@ func (j Job) awaitSample(ctx context.Context, scan *scanner, source follow.Sourc
 		}
 		if state := sampleState(ctx, listed); state != learnedOf {
 			learnedOf = state
+			// Waiting counts as progress, so a sample that crashes the job would be tried for ever.
+			job.Report(ctx, func(s *job.Status) { s.Waiting = "" })
 			found, enc, unsettled = scan.Learn(ctx, listed, j.sampleOptions())
 		}
 		if unsettled != nil && !mayBeSettled(unsettled) {

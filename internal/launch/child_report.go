@@ -29,7 +29,7 @@ type report struct {
 	Mark   uint64        `json:",omitempty"`
 	Stage  stage         `json:",omitempty"`
 	Proof  records.Proof `json:",omitzero"`
-	// CaughtUp says that the job has a feed, and has done all that it holds.
+	// CaughtUp says that the job has done all that its feeds hold, or that its program waits, as for its first data.
 	CaughtUp bool `json:",omitempty"`
 	// Outcome is set in a child's last report, and in no other.
 	Outcome *outcome `json:",omitempty"`

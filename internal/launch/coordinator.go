@@ -41,6 +41,8 @@ type leader struct {
 	mu     sync.Mutex
 	status Status
 	stage  stage
+	// waitingSince is when the program began to say that it waits, and is zero while it does not.
+	waitingSince time.Time
 
 	// checking is set while the program only checks its data.
 	checking atomic.Bool

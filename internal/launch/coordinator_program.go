@@ -39,6 +39,11 @@ func Report(ctx context.Context, edit func(*Status)) {
 			s.Progress, s.Metrics, s.ConfigError, s.Trials = edited.Progress, edited.Metrics, edited.ConfigError, edited.Trials
 			s.Training, s.MetricNotes = edited.Training, edited.MetricNotes
 			s.Following, s.Waiting = edited.Following, edited.Waiting
+			if s.Waiting == "" {
+				l.waitingSince = time.Time{}
+			} else if l.waitingSince.IsZero() {
+				l.waitingSince = time.Now()
+			}
 		})
 	}
 }

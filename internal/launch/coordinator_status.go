@@ -66,8 +66,15 @@ func (l *leader) report() report {
 	if s.Time != (TimeSpent{}) {
 		l.acted()
 	}
-	caughtUp := mark != 0 && l.cluster.CaughtUp()
+	caughtUp := l.programWaits() || mark != 0 && l.cluster.CaughtUp()
 	return report{Joined: true, Status: &s, Mark: mark, Stage: l.reached(), Proof: l.owned.Proof(), CaughtUp: caughtUp}
+}
+
+// programWaits reports whether the program has said for a second that it waits. One that crashes as soon as it looks does not count.
+func (l *leader) programWaits() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return !l.waitingSince.IsZero() && time.Since(l.waitingSince) >= time.Second
 }
 
 // keepReporting sends reports to the supervisor, if there is one, until stop is called. It has a goroutine of its own because
