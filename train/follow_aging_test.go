@@ -42,7 +42,7 @@ func TestRowsExpireInABacklogAndLeaveTheVersions(t *testing.T) {
 		earlier.run(t)
 
 		f := newFollower(t)
-		f.cluster.Cluster.Partitions = 16
+		f.cluster.Cluster.Partitions, f.cluster.Cluster.Servers, f.cluster.Cluster.Replicas = 16, 2, 2
 		f.Config.Data.Time, f.Config.Model.ExpireAfter, f.Config.Train.Mode = "at", 30*oneDay, mode
 		examples := int64(0)
 		feed := func(when, rows string, wantKeys int) {
