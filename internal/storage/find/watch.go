@@ -141,8 +141,8 @@ func (w *Watcher) Look(ctx context.Context) (News, error) {
 	return news, ctx.Err()
 }
 
-// temporaryExtensions are those that tools give a file until it is whole. In a batch job no file is being written.
-var temporaryExtensions = []string{".tmp", ".temp", ".part", ".partial", ".inprogress", ".crdownload", ".filepart"}
+// temporaryExtensions are those that tools give a file or a folder until it is whole. In a batch job no file is being written.
+var temporaryExtensions = []string{".tmp", ".temp", ".part", ".partial", ".inprogress", ".crdownload", ".filepart", ".gstmp"}
 
 func temporary(name string) bool {
 	return slices.Contains(temporaryExtensions, strings.ToLower(path.Ext(name))) || strings.HasSuffix(name, "~")
@@ -151,9 +151,13 @@ func temporary(name string) bool {
 // isData applies the rules on names to a file.
 func (r *root) isData(ctx context.Context, file string) (bool, error) {
 	names := r.namesBelow(file)
-	last := len(names) - 1
-	asked := last < len(r.pattern) && temporary(r.pattern[last])
-	if !wanted(names, r.pattern) || passedOver(names, r.pattern) || temporary(names[last]) && !asked {
+	for i, name := range names {
+		asked := i < len(r.pattern) && temporary(r.pattern[i])
+		if temporary(name) && !asked {
+			return false, nil
+		}
+	}
+	if !wanted(names, r.pattern) || passedOver(names, r.pattern) {
 		return false, nil
 	}
 	own, err := r.jobs.wrote(ctx, r.locate(file))

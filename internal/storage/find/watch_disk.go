@@ -13,6 +13,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 const (
@@ -323,6 +325,22 @@ func (t *tree) forget(file string) {
 func Stat(file string) (Version, error) {
 	now, _, err := statPath(file)
 	return now.Version, err
+}
+
+// HasHole reports whether a file on a disk has a stretch that was never written, as a download in several parts has until it ends.
+func HasHole(file string) bool {
+	in, err := os.Open(file)
+	if err != nil {
+		return false
+	}
+	defer in.Close()
+	// The size is taken first, so that a file which grows meanwhile does not seem to have one. Its end counts as a hole.
+	info, err := in.Stat()
+	if err != nil {
+		return false
+	}
+	hole, err := in.Seek(0, unix.SEEK_HOLE)
+	return err == nil && hole < info.Size()
 }
 
 // Renamed looks for a file that is no longer at its path, in the folder of that path and below. It returns "" if there is none.

@@ -219,9 +219,14 @@ func (d *draft) put(e entry) {
 
 // move gives an entry its file's new name. A copy stays under the old one, to be compared with the next file there.
 func (d *draft) move(e entry, to string) {
-	left := e
-	left.Version, left.Vacated = find.Version{}, true
-	e.Path = to
+	moved := e
+	moved.Path = to
+	d.put(moved)
+	d.vacate(e)
+}
+
+// vacate frees an entry's name for a new file.
+func (d *draft) vacate(e entry) {
+	e.Version, e.Vacated = find.Version{}, true
 	d.put(e)
-	d.put(left)
 }

@@ -349,9 +349,7 @@ func TestDeletingWhatTheStatusAllowsLosesNothing(t *testing.T) {
 	r := newRig(t, func(r *rig) { r.limits.rows, r.config.Options.Marker = 1, "_SUCCESS" })
 	deletable := func(unfinished, uncovered []follow.Range) (names []string) {
 		var status job.Following
-		for range 3 {
-			r.source.Describe(&status, unfinished, uncovered)
-		}
+		r.source.Describe(&status, unfinished, uncovered)
 		for _, name := range []string{"a/1.csv", "b/2.csv", "a/3.csv", "a/4.csv"} {
 			if info, err := os.Stat(r.path(name)); err == nil && !info.ModTime().After(status.DeletableBefore) {
 				names = append(names, name)
@@ -374,10 +372,6 @@ func TestDeletingWhatTheStatusAllowsLosesNothing(t *testing.T) {
 	}
 	want(deletable(nil, nil), 0)
 	r.want([]int{0, 2, 3})
-	// The ranges may have been stored just after the caller asked for them.
-	if status := r.status(); status.DeletableBefore.After(ago(10 * time.Minute)) {
-		t.Errorf("the status is %+v", status)
-	}
 	want(deletable(r.ranges[1:], r.ranges), 0)
 	want(deletable(nil, nil), 1)
 	r.write("b/_SUCCESS", "")

@@ -107,6 +107,9 @@ func (s *Source) recordChanged(d *draft, t *taking) {
 		s.wake(t.now)
 		return
 	}
+	if !t.mayBeNew && t.was.Version.ID != f.ID && s.awaitsCopy(f, t.now) {
+		return
+	}
 	// A successor without rows has yet to show whether it is new.
 	e.Vacated = t.mayBeNew && t.empty
 	if !e.Vacated {

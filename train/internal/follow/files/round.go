@@ -3,9 +3,7 @@ package files
 import (
 	"context"
 	"fmt"
-	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -30,11 +28,11 @@ func (s *Source) round(ctx context.Context, d *draft, ranges *packer, data datas
 		for len(ready) > 0 && len(batch) < filesAtOnce {
 			f := ready[0]
 			ready = ready[1:]
-			t := s.admit(d, f, now)
+			t := s.admit(ctx, d, f, data, now)
 			if t == nil {
 				continue
 			}
-			t.data, batch = data, append(batch, t)
+			batch = append(batch, t)
 			running.Go(func() error {
 				t.run(ctx)
 				return nil
@@ -66,7 +64,7 @@ func (s *Source) ready(now time.Time) (ready []*file) {
 		}
 		// The wait counts from the first change and not the last, so a file that never rests is read too.
 		at := f.arrived.Add(s.config.Options.Quiet)
-		if _, _, repacked := s.unpacked(f); f.Placed && !repacked {
+		if f.Placed {
 			at = now
 		}
 		if f.retry.After(at) {
@@ -85,16 +83,6 @@ func (s *Source) wake(at time.Time) {
 	if at.Before(s.due) {
 		s.due = at
 	}
-}
-
-// unpacked returns the entry of the file that a new one may be a compressed copy of, as log rotation makes them.
-func (s *Source) unpacked(f *file) (e entry, gone, found bool) {
-	extension := filepath.Ext(f.Path)
-	if _, known := s.cursor.entries[f.Path]; known || !slices.Contains([]string{".gz", ".zst", ".bz2", ".xz"}, extension) {
-		return e, false, false
-	}
-	e, found = s.cursor.entries[strings.TrimSuffix(f.Path, extension)]
-	return e, s.listed[e.Path] == nil, found && e.Taken > 0
 }
 
 // identify moves the entry of a file that was renamed. It reports whether the file needs reading, which a second name for one does not.
@@ -162,11 +150,13 @@ func (s *Source) stray(e entry, path string, now time.Time) bool {
 }
 
 // admit returns how a file is to be read, or nil if it is not.
-func (s *Source) admit(d *draft, f *file, now time.Time) *taking {
+func (s *Source) admit(ctx context.Context, d *draft, f *file, data dataset.Followed, now time.Time) *taking {
 	e, known := d.entry(f.Path)
-	t := &taking{source: s, file: f, now: now, was: e, mayBeNew: e.Vacated || f.successor}
-	if original, gone, found := s.unpacked(f); found && gone {
-		t.was, t.mayBeNew = original, true
+	t := &taking{source: s, data: data, file: f, now: now, was: e, mayBeNew: e.Vacated || f.successor}
+	if !s.traceCopy(ctx, d, t) {
+		return nil
+	}
+	if t.was != e {
 		return t
 	}
 	judged := entry{Path: f.Path, Version: f.Version}

@@ -48,7 +48,7 @@ func (s *Source) Sample(ctx context.Context) ([]dataset.Listed, error) {
 			return nil, err
 		}
 		listed, err := s.gatherSample(ctx, time.Now())
-		s.publish(never)
+		s.publish()
 		if err != nil || len(listed) > 0 {
 			return listed, err
 		}
@@ -126,6 +126,9 @@ func (s *Source) oldest(now time.Time) []*file {
 // sampleFile copies a file that is huge, or that may grow while it is scanned or end in half a row. A scan would refuse either change.
 func (s *Source) sampleFile(ctx context.Context, data dataset.Followed, f *file, settled bool) sampled {
 	one := sampled{version: f.Version, listed: listed(f.Path)}
+	if one.err = s.checkFilled(f, time.Now()); one.err != nil {
+		return one
+	}
 	one.found, one.err = data.Detect(ctx, one.listed)
 	if one.err != nil {
 		return one

@@ -100,16 +100,14 @@ func (s *Source) Apply(stored []byte) error {
 	for _, path := range by.Drop {
 		delete(s.absent, path)
 	}
-	taken := never
 	for _, e := range by.Put {
 		if f := s.listed[e.Path]; f != nil {
-			taken = min(taken, f.oldestTime())
 			s.review(f)
 		} else if _, known := s.absent[e.Path]; !known && s.recalled {
 			s.absent[e.Path] = time.Now()
 		}
 	}
-	s.publish(taken)
+	s.publish()
 	return nil
 }
 
@@ -159,7 +157,7 @@ func (s *Source) poll(ctx context.Context, enc *feature.Encoding) (arrival follo
 		return arrival, nil
 	}
 	s.due = now.Add(time.Second)
-	s.publish(never)
+	s.publish()
 	if !s.recalled {
 		return arrival, nil
 	}
@@ -169,7 +167,7 @@ func (s *Source) poll(ctx context.Context, enc *feature.Encoding) (arrival follo
 		return arrival, err
 	}
 	s.finish(d, now)
-	s.publish(never)
+	s.publish()
 	if d.empty() {
 		return arrival, nil
 	}

@@ -3,16 +3,12 @@ package files
 import (
 	"cmp"
 	"encoding/binary"
-	"math"
 	"slices"
 	"time"
 
 	"github.com/muster/muster/job"
 	"github.com/muster/muster/train/internal/follow"
 )
-
-// never is after all times.
-const never = int64(math.MaxInt64)
 
 // clockSlack is more than a file's time is behind the moment of its change, as file systems and stores round it down.
 const clockSlack = 2 * time.Second
@@ -27,13 +23,10 @@ type shown struct {
 	arrived time.Time
 	// Every file that was last changed before settled has been taken, or been named. It is 0 while that is not known of any.
 	settled int64
-	// taken has the oldest time of the files that were taken since the last Describe, and of those since the one before.
-	// Its caller may have asked for the ranges just before they were stored.
-	taken [2]*int64
 }
 
-// publish updates what is shown. taken is the oldest time of the files that have just been taken.
-func (s *Source) publish(taken int64) {
+// publish updates what is shown.
+func (s *Source) publish() {
 	now := time.Now()
 	next := shown{totals: s.cursor.totals, waiting: map[uint64]bool{}}
 	if err := cmp.Or(s.failure, s.outage); err != nil {
@@ -62,10 +55,6 @@ func (s *Source) publish(taken int64) {
 	next.problems = slices.Concat(s.cursor.problems, s.unreadable, troubles[:min(len(troubles), shownProblems)])
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	next.taken = s.shown.taken
-	if next.taken[0] == nil || taken < *next.taken[0] {
-		next.taken[0] = &taken
-	}
 	s.shown = next
 }
 
@@ -73,7 +62,6 @@ func (s *Source) publish(taken int64) {
 func (s *Source) Describe(status *job.Following, unfinished, uncovered []follow.Range) {
 	s.mu.Lock()
 	now := s.shown
-	s.shown.taken = [2]*int64{nil, now.taken[0]}
 	s.mu.Unlock()
 
 	status.Files, status.LateFiles, status.ChangedFiles = now.Files, now.Late, now.Changed
@@ -98,11 +86,6 @@ func (s *Source) Describe(status *job.Following, unfinished, uncovered []follow.
 	for _, r := range slices.Concat(unfinished, uncovered) {
 		oldest, _ := headOf(r)
 		before = min(before, oldest)
-	}
-	for _, taken := range now.taken {
-		if taken != nil {
-			before = min(before, *taken)
-		}
 	}
 	status.DeletableBefore = time.Time{}
 	if before > 0 {

@@ -20,6 +20,7 @@ const edgeBytes = 64 << 10
 
 var (
 	errUnfinished = errors.New("its last line or record is unfinished, and waits for the rest")
+	errHole       = errors.New("parts of it have yet to be written")
 	errReplaced   = errors.New("the object is not the one that was listed")
 )
 
@@ -69,6 +70,9 @@ func (t *taking) run(ctx context.Context) {
 
 func (t *taking) take(ctx context.Context) (err error) {
 	f := t.file
+	if err := t.source.checkFilled(f, t.now); err != nil {
+		return err
+	}
 	if open := t.source.cuttings.take(t.tapeKey(), t.was.Taken); open != nil && open.at == t.was.Taken {
 		t.found = open.in.found
 		return t.cut(ctx, open)
@@ -119,6 +123,15 @@ func (t *taking) take(ctx context.Context) (err error) {
 	t.empty = t.entry.Taken == 0
 	t.differs = !same && (t.empty || t.entry.Lead == t.was.Lead)
 	return err
+}
+
+// checkFilled refuses a file that is being written out of order. Once it has long been closed and quiet, its holes are part of it.
+func (s *Source) checkFilled(f *file, now time.Time) error {
+	underWay := f.Writing || now.Sub(f.since) < s.config.Options.Quiet+s.limits.patience
+	if !f.Placed && underWay && find.HasHole(f.Path) {
+		return source.InFile(f.Path, errHole)
+	}
+	return nil
 }
 
 // hold reads the file up to the size that it was listed with.
