@@ -17,7 +17,6 @@ import (
 	"time"
 
 	"github.com/muster/muster/cmd/internal/child"
-	"github.com/muster/muster/cmd/internal/serve"
 )
 
 //go:embed serve_peer.py
@@ -37,10 +36,6 @@ type servingSite struct {
 }
 
 func newServingSite(o options) (*servingSite, error) {
-	// The servers would take up a token that is meant for another.
-	if err := os.Unsetenv(serve.TokenVariable); err != nil {
-		return nil, err
-	}
 	dir, err := os.MkdirTemp("", "muster-bench-")
 	return &servingSite{
 		dir: dir, data: newServingData(o.Seed),

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/muster/muster/cmd/internal/serve"
 )
 
 const (
@@ -34,6 +36,8 @@ func Start(dir, log, program string, args ...string) (*Process, error) {
 	}
 	defer output.Close()
 	p.cmd.Dir, p.cmd.Stdout, p.cmd.Stderr, p.cmd.SysProcAttr = dir, output, output, attributes()
+	// A server would take up a token that is meant for another, and then refuse its own clients.
+	p.cmd.Env = append(p.cmd.Environ(), serve.TokenVariable+"=")
 	if err := p.cmd.Start(); err != nil {
 		return nil, err
 	}
