@@ -370,10 +370,24 @@ func TestALiveModelReadsSparseRowsImagesMapsAndUnnamedColumns(t *testing.T) {
 			`row 2: column features: "3" is not index:value`: textColumn("features", "1:1", "3"),
 			`row 1: column 7 holds "x"`:                      textColumn("7", "x"),
 			"no column called feature;":                      textColumn("feature", "1:1"),
+			"bytes of entries": {
+				Name: strings.Repeat("7", 1<<13), Kind: train.Float64, Floats: slices.Repeat([]float64{math.NaN()}, 1<<13), Ends: []int{1 << 13},
+			},
 		} {
 			_, err := l.Score(t.Context(), []train.Column{bad})
 			wantRefused(t, err, text)
 		}
+	})
+	t.Run("libffm", func(t *testing.T) {
+		t.Parallel()
+		var text strings.Builder
+		lines, last := textColumn("features"), train.Column{Name: "2:9", Kind: train.Float64}
+		for i := range 300 {
+			lines.Text, last.Floats = append(lines.Text, fmt.Sprintf("0:%d:1 1:%d:0.5", i%6, 10+i%7)), append(last.Floats, float64(1+i%4))
+			fmt.Fprintf(&text, "%d %s 2:9:%d\n", i%2, lines.Text[i], 1+i%4)
+		}
+		l, want := fitted(t, write(t, "rows.ffm", text.String()), func(*train.Data) {})
+		wantLines(t, "lines and a column by its field and index", scored(t, l, lines, last), want)
 	})
 	t.Run("images", func(t *testing.T) {
 		t.Parallel()
@@ -408,6 +422,16 @@ func TestALiveModelReadsSparseRowsImagesMapsAndUnnamedColumns(t *testing.T) {
 		columns[1].Name, columns[2].Name, columns[3].Name = "shop", "price", "weights"
 		wantLines(t, "by position", scored(t, l, columns[1:]...), want)
 	})
+}
+
+func TestJSONRowsWhoseKeysNestTooMuchAreRefused(t *testing.T) {
+	t.Parallel()
+	row := `{"` + strings.Repeat("a.", 500) + `":{`
+	for i := range 1000 {
+		row += fmt.Sprintf(`"%d":1,`, i)
+	}
+	_, err := train.ColumnsOfJSON([][]byte{[]byte(row + `"last":1}}`)}, nil, 1<<22)
+	wantRefused(t, err, "levels deep in all")
 }
 
 // wantLiveAsRecommend compares the top items for some users, with and without the first user's best one.

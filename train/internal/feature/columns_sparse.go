@@ -11,6 +11,8 @@ import (
 // SparseColumn is the column of a request that has the entries of libsvm or libffm data, such as "3:1 12:0.5".
 const SparseColumn = "features"
 
+var errTooManyEntries = fmt.Errorf("the rows have over %d bytes of entries, counting a single cell once for each row", mostEntries)
+
 // encodeSparse makes a line of each row. A column other than [SparseColumn] is called by an index, such as 12, and has its values.
 func (c *ColumnEncoder) encodeSparse(columns []source.Column) error {
 	e, p := c.encoder, &c.fields[0]
@@ -32,16 +34,23 @@ func (c *ColumnEncoder) encodeSparse(columns []source.Column) error {
 		c.text = append(c.text[:0], '0')
 		for i := range columns {
 			cell := min(row, columns[i].Len()-1)
-			if err := c.appendEntries(&columns[i], cell); err != nil {
-				return err
-			}
 			// A missing value adds no text, and still takes time.
 			first, end := columns[i].Bounds(cell)
 			size += max(end-first, 1)
+			// Each value repeats its column's index, so that is counted before it is written.
+			if columns[i].Name != SparseColumn {
+				size += (end - first) * len(columns[i].Name)
+			}
+			if size > mostEntries {
+				return errTooManyEntries
+			}
+			if err := c.appendEntries(&columns[i], cell); err != nil {
+				return err
+			}
 		}
 		size += len(c.text)
 		if size > mostEntries {
-			return fmt.Errorf("the rows have over %d bytes of entries, counting a single cell once for each row", mostEntries)
+			return errTooManyEntries
 		}
 		if cause := c.record.SetSparse(string(c.text), format, c.textMark); cause != "" {
 			return badCell(row, "column "+SparseColumn+": "+cause)

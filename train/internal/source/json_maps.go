@@ -11,8 +11,9 @@ var jsonMap = Type{Kind: String, Map: true}
 // findMaps returns the objects that are one column each. An array of keys with numbers always is one, as it is in Parquet.
 // An object of numbers may as well be a struct, so it is one only if it is expected as a whole.
 func (k *jsonKeys) findMaps(expected map[string]bool) map[string]bool {
-	members := map[string][]int{}
+	members, isExpected := map[string][]int{}, make([]bool, len(k.names))
 	for i, name := range k.names {
+		isExpected[i] = strings.Contains(name, ".") && expected[FoldName(name)]
 		for at := range name {
 			if name[at] == '.' {
 				members[name[:at]] = append(members[name[:at]], i)
@@ -23,7 +24,7 @@ func (k *jsonKeys) findMaps(expected map[string]bool) map[string]bool {
 	for object, keys := range members {
 		partExpected, onlyNumbers := false, true
 		for _, i := range keys {
-			partExpected = partExpected || expected[FoldName(k.names[i])]
+			partExpected = partExpected || isExpected[i]
 			onlyNumbers = onlyNumbers && k.seen[i]&^seenNumber == 0
 		}
 		if partExpected || k.seenOf(object)&^seenList != 0 {
