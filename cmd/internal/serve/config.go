@@ -31,12 +31,16 @@ const (
 
 	// A body of over largeBody bytes grows several times as it is decoded, so at most maxLarge of them are in flight.
 	largeBody, maxLarge = 1 << 20, 8
+	// largeReply is the values in a reply beyond which its request counts as large, however few bytes it has.
+	largeReply = 1 << 17
 
 	// headerTimeout is for a handshake or a request's headers, readTimeout for all of a request, and replyTimeout for it and its reply.
 	headerTimeout = 5 * time.Second
 	readTimeout   = 20 * time.Second
 	replyTimeout  = time.Minute
 	idleTimeout   = 2 * time.Minute
+	// scoringTimeout leaves time to tell the client, even after the slowest body.
+	scoringTimeout = 30 * time.Second
 	// DrainTimeout is how long the requests in flight may hold up a server's end.
 	DrainTimeout = 25 * time.Second
 )

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"go.uber.org/zap"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
@@ -18,6 +19,7 @@ import (
 	"google.golang.org/grpc/tap"
 
 	"github.com/muster/muster/cmd/internal/serve/oip"
+	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/transport/rpc"
 )
 
@@ -65,13 +67,13 @@ func limitTime(stream context.Context, _ *tap.Info) (context.Context, error) {
 
 func (s *Server) asStream(method grpc.MethodDesc) grpc.StreamHandler {
 	isProbe := strings.HasSuffix(method.MethodName, "Live") || strings.HasSuffix(method.MethodName, "Ready")
-	return func(service any, stream grpc.ServerStream) error {
+	return func(_ any, stream grpc.ServerStream) error {
 		began := time.Now()
 		call := &call{server: s, stream: stream}
 		defer call.held.release()
 		err := call.admit(isProbe)
 		if err == nil {
-			err = call.answer(service, method)
+			err = call.answer(method)
 		}
 		code := codes.OK
 		if err != nil {
@@ -109,8 +111,15 @@ func (c *call) admit(isProbe bool) error {
 	return c.held.take(s.requests)
 }
 
-func (c *call) answer(service any, method grpc.MethodDesc) error {
-	reply, err := method.Handler(service, c.stream.Context(), c.receive, nil)
+func (c *call) answer(method grpc.MethodDesc) (err error) {
+	// Unlike the HTTP server, gRPC would let one request's panic end all the others.
+	defer func() {
+		if value := recover(); value != nil {
+			c.server.config.Log.Error("a request has panicked", zap.Any("panic", value), zap.StackSkip("stack", 1))
+			err = fault.New(codes.Internal, "the request has met a fault of the server, which its log shows")
+		}
+	}()
+	reply, err := method.Handler(service{Server: c.server, held: &c.held}, c.stream.Context(), c.receive, nil)
 	if err != nil {
 		return err
 	}
@@ -132,10 +141,11 @@ func (certificates) ServerHandshake(c net.Conn) (net.Conn, credentials.AuthInfo,
 	return c, clientInfo{certified: c.(*connection).certified}, nil
 }
 
-// service has the protocol's methods.
+// service has the protocol's methods, for one call.
 type service struct {
 	oip.UnimplementedGRPCInferenceServiceServer
 	*Server
+	held *held
 }
 
 func (service) ServerLive(context.Context, *oip.Empty) (*oip.Answer, error) {

@@ -15,7 +15,7 @@ func (s service) ModelInfer(ctx context.Context, request *oip.InferRequest) (*oi
 	if err != nil {
 		return nil, err
 	}
-	scores, err := s.infer(ctx, in)
+	scores, err := s.infer(ctx, in, s.held)
 	if err != nil {
 		return nil, err
 	}

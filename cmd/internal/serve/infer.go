@@ -14,6 +14,8 @@ const (
 	topParameter, excludeInput = "top", "exclude"
 	// defaultTop is that of muster recommend.
 	defaultTop = 20
+	// topColumns counts the user, the rank, the item and the score.
+	topColumns = 4
 )
 
 // inference is a request for scores, whatever form it came in.
@@ -27,8 +29,8 @@ type inference struct {
 	outputs []string
 }
 
-// infer checks a request's limits, and has one version score it.
-func (s *Server) infer(ctx context.Context, in *inference) (train.Scores, error) {
+// infer checks a request's limits, and has one version score it. It adds to the request's slots if the reply will be large.
+func (s *Server) infer(ctx context.Context, in *inference, held *held) (train.Scores, error) {
 	state, err := s.find(in.name, in.version)
 	if err != nil {
 		return train.Scores{}, err
@@ -40,9 +42,12 @@ func (s *Server) infer(ctx context.Context, in *inference) (train.Scores, error)
 	if err := s.checkRows(rows); err != nil {
 		return train.Scores{}, err
 	}
-	if rows*max(len(state.Outputs), in.top) > maxValues {
-		return train.Scores{}, tooLarge("the reply to %d rows would have more values than the limit of %d", rows, maxValues)
+	if err := s.admitReply(rows, max(len(state.Outputs), topColumns*in.top), held); err != nil {
+		return train.Scores{}, err
 	}
+	// A client of REST has no deadline, and the top items of many rows can take hours.
+	ctx, cancel := context.WithTimeout(ctx, scoringTimeout)
+	defer cancel()
 	var scores train.Scores
 	switch {
 	case in.top == 0:
@@ -64,6 +69,17 @@ func (s *Server) infer(ctx context.Context, in *inference) (train.Scores, error)
 	s.metrics.unseen.Add(float64(scores.Unseen))
 	scores.Columns, err = pick(scores.Columns, in.outputs)
 	return scores, err
+}
+
+// admitReply checks the size of a reply that has so many values for each row.
+func (s *Server) admitReply(rows, width int, held *held) error {
+	switch {
+	case rows*width > maxValues:
+		return tooLarge("the reply to %d rows would have more values than the limit of %d", rows, maxValues)
+	case rows*width > largeReply:
+		return held.take(s.large)
+	}
+	return nil
 }
 
 func (s *Server) checkRows(rows int) error {

@@ -3,14 +3,13 @@ package serve
 import (
 	"context"
 	"encoding/json"
-	"io"
-	"log"
 	"net"
 	"net/http"
 	"strconv"
 	"strings"
 	"time"
 
+	"go.uber.org/zap"
 	"google.golang.org/grpc/codes"
 
 	"github.com/muster/muster/internal/fault"
@@ -23,11 +22,11 @@ type connectionKey struct{}
 type handler func(http.ResponseWriter, *http.Request) error
 
 // scorer answers a request for scores, given its body. It must not keep the body.
-type scorer func(w http.ResponseWriter, r *http.Request, body []byte) error
+type scorer func(w http.ResponseWriter, r *http.Request, body *body) error
 
 func (s *Server) newREST() *http.Server {
 	return &http.Server{
-		Handler: s.routes(), ErrorLog: log.New(io.Discard, "", 0), MaxHeaderBytes: maxHeaderBytes,
+		Handler: s.routes(), ErrorLog: zap.NewStdLog(s.config.Log), MaxHeaderBytes: maxHeaderBytes,
 		ReadHeaderTimeout: headerTimeout, ReadTimeout: readTimeout, WriteTimeout: replyTimeout, IdleTimeout: idleTimeout,
 		ConnContext: func(ctx context.Context, c net.Conn) context.Context {
 			return context.WithValue(ctx, connectionKey{}, c)
@@ -94,7 +93,7 @@ func (s *Server) scoring(score scorer) handler {
 		if err := body.read(r); err != nil {
 			return err
 		}
-		return score(w, r, body.bytes())
+		return score(w, r, body)
 	})
 	return func(w http.ResponseWriter, r *http.Request) error {
 		began := time.Now()

@@ -21,11 +21,11 @@ type rowRequest struct {
 	shared []byte
 }
 
-func (s *Server) postPredict(w http.ResponseWriter, r *http.Request, body []byte) error {
+func (s *Server) postPredict(w http.ResponseWriter, r *http.Request, body *body) error {
 	return s.postRows(w, r, body, &rowRequest{server: s}, "predictions")
 }
 
-func (s *Server) postRecommend(w http.ResponseWriter, r *http.Request, body []byte) error {
+func (s *Server) postRecommend(w http.ResponseWriter, r *http.Request, body *body) error {
 	request := &rowRequest{server: s, inference: inference{top: defaultTop}}
 	query := r.URL.Query()
 	if query.Has(topParameter) {
@@ -38,13 +38,13 @@ func (s *Server) postRecommend(w http.ResponseWriter, r *http.Request, body []by
 }
 
 // postRows replies with the version, and with an array of rows under a key.
-func (s *Server) postRows(w http.ResponseWriter, r *http.Request, body []byte, request *rowRequest, key string) error {
+func (s *Server) postRows(w http.ResponseWriter, r *http.Request, body *body, request *rowRequest, key string) error {
 	request.name = s.config.Name
 	state, err := s.find(request.name, "")
 	if err != nil {
 		return err
 	}
-	if err := readDocument(body, request.decode); err != nil {
+	if err := readDocument(body.bytes(), request.decode); err != nil {
 		return err
 	}
 	scores := train.Scores{Version: state.Version}
@@ -52,7 +52,7 @@ func (s *Server) postRows(w http.ResponseWriter, r *http.Request, body []byte, r
 		if err := request.makeColumns(state.Inputs); err != nil {
 			return err
 		}
-		scores, err = s.infer(r.Context(), &request.inference)
+		scores, err = s.infer(r.Context(), &request.inference, &body.held)
 		if err != nil {
 			return err
 		}

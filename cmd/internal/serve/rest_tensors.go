@@ -21,7 +21,7 @@ type tensorRequest struct {
 	outputBinary map[string]bool
 }
 
-func (s *Server) postTensors(w http.ResponseWriter, r *http.Request, body []byte) error {
+func (s *Server) postTensors(w http.ResponseWriter, r *http.Request, body *body) error {
 	request := &tensorRequest{tensors: tensors{server: s}}
 	request.name, request.version = r.PathValue("name"), r.PathValue("version")
 	state, err := s.find(request.name, request.version)
@@ -29,10 +29,10 @@ func (s *Server) postTensors(w http.ResponseWriter, r *http.Request, body []byte
 		return err
 	}
 	request.columns = make([]train.Column, 0, len(state.Inputs))
-	if err := request.decode(body, r.Header.Get(jsonLengthHeader)); err != nil {
+	if err := request.decode(body.bytes(), r.Header.Get(jsonLengthHeader)); err != nil {
 		return err
 	}
-	scores, err := s.infer(r.Context(), &request.inference)
+	scores, err := s.infer(r.Context(), &request.inference, &body.held)
 	if err != nil {
 		return err
 	}

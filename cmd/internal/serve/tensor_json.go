@@ -80,6 +80,9 @@ func (t tensor) isFloat() bool { return t.kind == train.Float32 || t.kind == tra
 func (t tensor) withNulls(data string) (train.Column, error) {
 	texts, err := parseAll(t, data, func(text string) (_ string, err error) {
 		switch {
+		case text == "null" && t.width > 1 && t.kind != train.Bool:
+			// An empty text would be dropped from its list, and the numbers after it would move up.
+			return "NaN", nil
 		case text == "null":
 			return "", nil
 		case t.kind == train.Int:

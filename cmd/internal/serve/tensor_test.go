@@ -109,6 +109,10 @@ func TestEachDatatypeMeansTheSameInEveryForm(t *testing.T) {
 	if got, want := show(request.columns[0]), show(train.Column{Text: []string{"7", ""}}); got != want {
 		t.Errorf("whole numbers with a null are %s, want %s", got, want)
 	}
+	request = testkit.Must(decodeREST(`"datatype":"INT64","shape":[1,3],"data":[7,null,9]`, ""))
+	if got, want := show(request.columns[0]), show(train.Column{Text: []string{"7", "NaN", "9"}, Ends: []int{3}}); got != want {
+		t.Errorf("a vector of whole numbers with a null is %s, want %s", got, want)
+	}
 }
 
 func TestABadTensorIsNamedAndAllocatesNothing(t *testing.T) {
