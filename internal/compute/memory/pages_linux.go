@@ -8,8 +8,6 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const hugePage = 2 << 20
-
 // adviseHuge covers every huge page that the range touches. Go maps its heap in
 // multiples of that size, and neighbours share a page, so none is half empty.
 func adviseHuge(start, size uintptr) {

@@ -26,6 +26,8 @@ type boundField struct {
 	number uint16
 	// plain says that a cell which is empty or longer than longestSpecial is hashed as it stands.
 	plain bool
+	// plainDigits says so of a few digits that do not begin with 0.
+	plainDigits bool
 	// list says that a cell has any number of keys.
 	list bool
 	// folded has the bits of [capitals] that keep a plain cell from being hashed as it stands.
@@ -56,6 +58,7 @@ func bindField(enc *Encoding, number int) boundField {
 	f.missing, f.common = f.missingKey(), hash(f.seed, []byte("common"))
 	f.orders = source.Orders{Plain: enc.Dates, Dotted: enc.Dates}.Or(source.Orders{Plain: f.Dates, Dotted: f.DottedDates})
 	f.plain, f.folded = f.hashesAsWritten(enc), f.foldedBits()
+	f.plainDigits = f.Kind == Categorical && !f.Booleans && len(enc.Missing) == 0
 	switch f.Kind {
 	case Numeric, Time:
 		f.numbered, f.width = make([]uint64, len(f.Edges)+1), 1

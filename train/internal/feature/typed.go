@@ -115,6 +115,8 @@ func (e *Encoder) encodeTyped(f *boundField, r *source.Record, cell int) (key ui
 // encodeText is [Encoder.encodeCell] with a short cut for a category that is hashed as it stands.
 func (e *Encoder) encodeText(f *boundField, text []byte) (key uint64, dense float32, v source.Verdict) {
 	switch {
+	case f.plainDigits && len(text) > 0 && text[0] != '0' && source.FewDigits(text):
+		return hash(f.seed, text), 0, source.Valid
 	case !f.plain || len(text) <= longestSpecial:
 	case len(text) > 8:
 		return e.longKey(f, text), 0, source.Valid

@@ -8,13 +8,16 @@ import (
 
 	"github.com/muster/muster/internal/compute"
 	"github.com/muster/muster/internal/compute/kernel"
+	"github.com/muster/muster/internal/compute/memory"
 )
 
 // Index finds a table's rows by key. It takes 8 to 16 bytes for each, and leaves the rows where they are.
 type Index struct {
 	Weights
-	// slots is an open-addressing hash table of row numbers. They count from 1, and 0 marks an empty slot.
-	slots []uint32
+	// slots is an open-addressing hash table. The bits of rowMask hold a row's number, which counts from 1, and 0 marks an empty slot.
+	// The other bits hold those of the key's hash, so that a search seldom waits for a key that is not the one.
+	slots   []uint32
+	rowMask uint32
 }
 
 // NewIndex indexes a table.
@@ -22,47 +25,76 @@ func NewIndex(table Weights) (*Index, error) {
 	if len(table.Keys) >= math.MaxUint32 {
 		return nil, fmt.Errorf("a table of %d rows is too large to load", len(table.Keys))
 	}
-	x := &Index{Weights: table, slots: make([]uint32, 2<<bits.Len(uint(len(table.Keys))))}
+	rowBits := bits.Len(uint(len(table.Keys)))
+	x := &Index{Weights: table, slots: make([]uint32, 2<<rowBits), rowMask: uint32(uint64(1)<<rowBits - 1)}
+	memory.PreferHugePages(compute.Bytes(x.slots))
 	for row, key := range table.Keys {
-		*x.slot(key) = uint32(row + 1)
+		*x.slot(key) = x.tag(compute.HashKey(key)) | uint32(row+1)
 	}
 	return x, nil
 }
 
+func (x *Index) tag(hash uint64) uint32 { return uint32(hash>>32) &^ x.rowMask }
+
+func (x *Index) at(place uint64) *uint32 { return &x.slots[place&uint64(len(x.slots)-1)] }
+
+// next returns the first place, from the given one on, whose slot is empty or has the tag.
+func (x *Index) next(place uint64, tag uint32) uint64 {
+	for slot := *x.at(place); slot != 0 && slot&^x.rowMask != tag; slot = *x.at(place) {
+		place++
+	}
+	return place
+}
+
+// slot returns a key's slot, or the empty one where it would go.
 func (x *Index) slot(key uint64) *uint32 {
-	for at := compute.HashKey(key); ; at++ {
-		if slot := &x.slots[at&uint64(len(x.slots)-1)]; *slot == 0 || x.Keys[*slot-1] == key {
+	hash := compute.HashKey(key)
+	for place := hash; ; place++ {
+		place = x.next(place, x.tag(hash))
+		if slot := x.at(place); *slot == 0 || x.Keys[*slot&x.rowMask-1] == key {
 			return slot
 		}
 	}
 }
 
 // Lookup fills a row for each key, with zeros if the table lacks it.
+//
+// A search waits for memory twice: for the slot, and then for the key and the row. So while one row is copied, a later one is
+// prefetched, and so is the slot of a key later still.
 func (x *Index) Lookup(rows []float32, keys []uint64, width int) {
-	// A search waits for memory three times: for the slot, the key and the row. In stages, the waits of many keys overlap.
-	var found [64]uint32
-	for first := 0; first < len(keys); first += len(found) {
-		some := keys[first:min(first+len(found), len(keys))]
-		for i, key := range some {
-			found[i] = x.slots[compute.HashKey(key)&uint64(len(x.slots)-1)]
+	const ahead = 12
+	var ring [32]struct {
+		hash uint64
+		row  uint32
+	}
+	count := uint(len(keys))
+	for next := uint(0); next < count+2*ahead; next++ {
+		if next < count {
+			hash := compute.HashKey(keys[next])
+			ring[next%uint(len(ring))].hash = hash
+			kernel.Prefetch(unsafe.Pointer(x.at(hash)), 1)
 		}
-		for _, row := range found[:len(some)] {
-			if row > 0 {
-				kernel.Prefetch(unsafe.Pointer(&x.Keys[row-1]), keyBytes)
-				kernel.Prefetch(unsafe.Pointer(&x.Values[int(row-1)*width]), uintptr(width)*floatBytes)
+		if i := next - ahead; i < count {
+			guess := &ring[i%uint(len(ring))]
+			guess.row = *x.at(x.next(guess.hash, x.tag(guess.hash))) & x.rowMask
+			if guess.row > 0 {
+				kernel.Prefetch(unsafe.Pointer(&x.Keys[guess.row-1]), keyBytes)
+				kernel.Prefetch(unsafe.Pointer(&x.Values[int(guess.row-1)*width]), uintptr(width)*floatBytes)
 			}
 		}
-		for i, key := range some {
-			row := int(found[i])
-			if row > 0 && x.Keys[row-1] != key {
-				row = int(*x.slot(key))
+		if i := next - 2*ahead; i < count {
+			row := int(ring[i%uint(len(ring))].row)
+			if row > 0 && x.Keys[row-1] != keys[i] {
+				row = int(*x.slot(keys[i]) & x.rowMask)
 			}
-			if row > 0 {
-				copy(rows[:width], x.Values[(row-1)*width:])
-			} else {
-				clear(rows[:width])
+			switch into := rows[int(i)*width:][:width]; {
+			case row == 0:
+				clear(into)
+			case width == 1:
+				into[0] = x.Values[row-1]
+			default:
+				copy(into, x.Values[(row-1)*width:])
 			}
-			rows = rows[width:]
 		}
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/muster/muster/internal/compute"
+	"github.com/muster/muster/internal/compute/memory"
 	"github.com/muster/muster/internal/storage"
 	"github.com/muster/muster/internal/storage/tensors"
 	"github.com/muster/muster/train/nn"
@@ -165,6 +166,7 @@ func copyToMemory(size int64, fill func(io.WriterAt) error) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	memory.PreferHugePagesIn(mapped)
 	if err = fill(memoryFile(mapped)); err == nil {
 		err = unix.Mprotect(mapped, unix.PROT_READ)
 	}
