@@ -70,6 +70,29 @@ func TestAModelAppearsWholeOrNotAtAll(t *testing.T) {
 	}
 }
 
+// With this many rows a tag has 14 bits, so some of the searches meet another key's.
+func TestAnIndexTellsApartKeysWithOneTag(t *testing.T) {
+	const rows = 1<<18 - 1
+	var table Weights
+	var keys []uint64
+	var want []float32
+	for key := range uint64(rows) {
+		table.Keys, table.Values = append(table.Keys, key), append(table.Values, float32(key+1))
+		keys, want = append(keys, key, rows+key), append(want, float32(key+1), 0)
+	}
+	index, err := NewIndex(table)
+	if err != nil {
+		t.Fatal(err)
+	}
+	got := make([]float32, len(keys))
+	index.Lookup(got, keys, 1)
+	for i, key := range keys {
+		if got[i] != want[i] || index.Has(key) != (key < rows) {
+			t.Fatalf("key %d has the row %v, want %v", key, got[i], want[i])
+		}
+	}
+}
+
 func TestAnIndexFindsEveryRowAndZerosForTheRest(t *testing.T) {
 	for _, rows := range []int{0, 1, 64, 1000} {
 		var table Weights
