@@ -125,7 +125,29 @@ func (r *reader) find(ctx context.Context, p part, layout *source.Layout) fetche
 	if path := r.locate(p); path != "" && path != p.Path {
 		return r.fetch(ctx, p, layout, path)
 	}
+	if copied, found := r.fetchCopy(ctx, p, layout); found {
+		return copied
+	}
 	return first
+}
+
+// fetchCopy fetches a part of a log from the copy that its rotation has left. The part's checksum tells which file that is.
+func (r *reader) fetchCopy(ctx context.Context, p part, layout *source.Layout) (_ fetched, found bool) {
+	if p.ID == (find.ID{}) || layout.Compression != "" || layout.Format == source.Parquet {
+		return fetched{}, false
+	}
+	for _, path := range latestCopies(p.Path) {
+		file, err := r.data.Detect(ctx, listed(path))
+		if err != nil {
+			continue
+		}
+		packed := *layout
+		packed.Compression = file.Layout.Compression
+		if copied := r.fetch(ctx, p, &packed, path); copied.err == nil {
+			return copied, true
+		}
+	}
+	return fetched{}, false
 }
 
 func (r *reader) locate(p part) string {

@@ -3,6 +3,7 @@ package files
 import (
 	"cmp"
 	"context"
+	"os"
 	"path"
 	"slices"
 	"strings"
@@ -28,6 +29,28 @@ func stems(file string) (paths []string) {
 		}
 	}
 	return paths
+}
+
+// mayCopy reports whether a file's name allows it to be a copy of a log.
+func mayCopy(file, log string) bool { return compressed(file) || slices.Contains(stems(file), log) }
+
+// latestCopies returns the last few files in the folder of a log on a disk that may be copies of it, newest first.
+func latestCopies(log string) (paths []string) {
+	const most = 8
+	// A folder that cannot be read has none.
+	entries, _ := os.ReadDir(path.Dir(log))
+	modified := map[string]int64{}
+	for _, e := range entries {
+		file := path.Join(path.Dir(log), e.Name())
+		if !mayCopy(file, log) {
+			continue
+		}
+		if version, err := find.Stat(file); err == nil {
+			paths, modified[file] = append(paths, file), version.Modified
+		}
+	}
+	slices.SortFunc(paths, func(a, b string) int { return cmp.Compare(modified[b], modified[a]) })
+	return paths[:min(len(paths), most)]
 }
 
 // departed reports whether an entry's file is no longer listed under any name.
@@ -116,7 +139,7 @@ func (s *Source) traceCopy(ctx context.Context, d *draft, t *taking) bool {
 // awaitsCopy reports whether a file that has taken another's name should wait, as a copy may yet show that the other was rotated.
 func (s *Source) awaitsCopy(f *file, now time.Time) bool {
 	for name, other := range s.waiting {
-		if other != f && other.trouble == "" && (compressed(name) || slices.Contains(stems(name), f.Path)) {
+		if other != f && other.trouble == "" && mayCopy(name, f.Path) {
 			return s.putOff(f, now)
 		}
 	}

@@ -38,6 +38,18 @@ func (r *rig) wantInAnyOrder(numbers []int) {
 	r.want(numbers)
 }
 
+// wantAgain reads all ranges on a new worker, as after a rollback.
+func (r *rig) wantAgain(numbers []int) {
+	r.t.Helper()
+	r.restart()
+	for _, at := range r.ranges {
+		read, err := r.reader.Read(r.t.Context(), at)
+		must(r.t, err)
+		r.got = append(r.got, numbersOf(read)...)
+	}
+	r.wantInAnyOrder(numbers)
+}
+
 func TestALogThatIsRotatedAndCompressedCountsOnce(t *testing.T) {
 	t.Parallel()
 	rotations := map[string]func(r *rig, day int, look func()){
@@ -88,6 +100,7 @@ func TestALogThatIsRotatedAndCompressedCountsOnce(t *testing.T) {
 					r.wantInAnyOrder(span(first, first+10))
 					r.noProblems()
 				}
+				r.wantAgain(span(0, 35))
 			})
 		}
 	}
@@ -102,6 +115,7 @@ func TestTheCopyOfATruncatedLogBringsOnlyItsRest(t *testing.T) {
 	r.write("app.csv", "")
 	r.wantInAnyOrder(span(5, 8))
 	r.named("app.csv", "has changed")
+	r.wantAgain(span(0, 8))
 }
 
 func TestAFileThatOnlyBeginsLikeAnotherIsNoCopy(t *testing.T) {
