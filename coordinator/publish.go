@@ -51,7 +51,8 @@ type PublishedFile struct {
 type Version struct {
 	// Number rises for the life of the job's folder, through rollbacks too.
 	Number int64
-	// At is when it was cut, and Examples is what the counter held just before.
+	// At is when it was cut, and Examples is what the counter held just before. While a feed runs some pieces it is one less,
+	// as their last push may be in the version only in part.
 	At       time.Time
 	Examples int64
 }

@@ -151,3 +151,34 @@ func TestPublishingOutlastsDamageAndAFolderThatCannotBeWritten(t *testing.T) {
 		p.want(last, 4)
 	})
 }
+
+func TestAVersionHasTheExactCountOnlyOnceItHasAllThatWasCounted(t *testing.T) {
+	t.Parallel()
+	jobtest.Run(t, jobtest.Config(t, 1, 2), func(ctx context.Context, c *coordinator.Coordinator) {
+		p := startPublishing(ctx, t, c)
+		defer p.stop()
+		feed := testkit.Must(coordinator.OpenFeed[int](ctx, c, "events", &tally{}))
+		// The piece stands for a push that has reached the counter's server, and not yet the table's.
+		arrive := make(chan struct{})
+		calls := jobtest.Calls(func(ctx context.Context, _ int) (int, error) {
+			err := p.count.Add(ctx, 5)
+			select {
+			case <-arrive:
+			case <-ctx.Done():
+			}
+			return 0, errors.Join(err, p.table.Push(ctx, []uint64{1}, []float32{-5}))
+		})
+		defer running(ctx, feed, coordinator.FeedOptions{}, func(_, event int) jobtest.Call { return calls(event) })()
+		jobtest.Check(feed.Append(ctx, []byte("1"), 1))
+		var early coordinator.Version
+		jobtest.Eventually(t, "there is a version", func() bool {
+			early, _ = p.reported()
+			return early.Number > 0
+		})
+		if early.Examples >= 5 {
+			t.Errorf("version %d claims %d examples, and has none of them", early.Number, early.Examples)
+		}
+		close(arrive)
+		p.want(early.Number, 5)
+	})
+}

@@ -155,6 +155,13 @@ func (c *Coordinator) crowded() bool {
 	return slices.ContainsFunc(c.openFeeds(), func(f *Feed) bool { return crowded(f.State()) })
 }
 
+// feedsBusy reports whether any feed that has not ended has an unfinished piece.
+func (c *Coordinator) feedsBusy() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.ContainsFunc(c.openFeeds(), func(f *Feed) bool { return f.ended == nil && f.State().Unfinished() > 0 })
+}
+
 // CaughtUp reports whether the job runs feeds, and they have nothing to do. A feed counts only once it has run for
 // a second, so that a program which crashes whenever it starts to follow is not taken for one that waits for data.
 func (c *Coordinator) CaughtUp() bool {

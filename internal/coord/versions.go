@@ -60,6 +60,8 @@ type publishing struct {
 	// committed wakes keepCopying, and damaged wakes keepCutting.
 	committed, damaged rpc.Bell
 	reserved           int64
+	// whole is the latest count of examples that was read with no push under way. It belongs to cut.
+	whole int64
 
 	mu     sync.Mutex
 	latest *versions.Manifest
@@ -95,11 +97,22 @@ func (g *Group) Publish(ctx context.Context, publication Publication) error {
 	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastVersionWait)
 	defer cancel()
 	if p.fatal(nil) == nil {
+		p.awaitFeeds(last)
 		if _, err := p.cut(last); err != nil {
 			c.log.Warn("no last version was published", zap.Error(err))
 		}
 	}
 	return ctx.Err()
+}
+
+// awaitFeeds lets the feeds that are stopped with the publication end, so that the last version follows their last push.
+func (p *publishing) awaitFeeds(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, lastVersionWait/2)
+	defer cancel()
+	poll := backoff.NewConstantBackOff(10 * time.Millisecond)
+	for waiting := true; waiting && p.group.coord.feedsBusy(); {
+		waiting = rpc.Pause(ctx, poll)
+	}
 }
 
 // fatal returns why the job cannot go on, given the outcome of some work, or nil if it can.
@@ -148,6 +161,13 @@ func (p *publishing) cut(ctx context.Context) (ready bool, _ error) {
 	examples, ready, err := p.Examples(ctx)
 	if err != nil || !ready {
 		return false, err
+	}
+	// A push reaches the counter's partition and the others at different moments. So while one may be under way the version claims
+	// one example less, and whoever waits for a version with the whole count gets one that has all of the last batch.
+	if !p.group.coord.feedsBusy() {
+		p.whole = examples
+	} else if examples > p.whole {
+		examples--
 	}
 	m, err := p.publisher.Publish(ctx, time.Now(), examples)
 	if err != nil || m == nil {

@@ -48,7 +48,7 @@ type Offsets struct {
 type Published struct {
 	Version int64     `json:"version"`
 	At      time.Time `json:"at"`
-	// Examples is how many the version has learned from at least. With no lag it is exact.
+	// Examples is about how many the version has learned from. With no lag, it equals the job's count once the version has them all.
 	Examples int64 `json:"examples"`
 }
 
