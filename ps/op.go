@@ -14,13 +14,14 @@ import (
 // must be left alone until Do returns.
 type Op struct{ op client.Op }
 
-// At says when the events behind a push to a table happened, for a table that was declared with [ExpireAfter]. That many of them
-// happened at that time or later. The table's time moves only once four events have reached it, in one push or in several in a row.
+// At says when the events behind a push or a set of a table's rows happened, for a table that was declared with [ExpireAfter]. That many
+// of them happened at that time or later. The table's time moves only once four events have reached it, in one push or several in a row.
 //
 // Any other op is returned as it is, and so is one with a time before 1970 or after 2105.
 func (o Op) At(when time.Time, events int) Op {
 	seconds := when.Unix()
-	if o.op.Kind == frame.Push && o.op.Keys != nil && seconds > 0 && seconds <= math.MaxUint32 {
+	writesRows := (o.op.Kind == frame.Push || o.op.Kind == frame.Set) && o.op.Keys != nil
+	if writesRows && seconds > 0 && seconds <= math.MaxUint32 {
 		o.op.Time, o.op.Events = uint32(seconds), uint16(min(max(events, 0), math.MaxUint16))
 	}
 	return o

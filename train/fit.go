@@ -62,6 +62,8 @@ type fitting struct {
 	parameters []*nn.Parameter
 	weights    variables
 	counter    ps.Counter
+	// itemTables is set in retrieval on a stream.
+	itemTables *itemTables
 	// built and moduleSources are set for a module. The second says where its tensors lie in the model of a warm start.
 	built         *torch.Built
 	moduleSources []model.Source

@@ -9,6 +9,7 @@ import (
 	"github.com/muster/muster/coordinator"
 	"github.com/muster/muster/internal/launch/setting"
 	"github.com/muster/muster/ps"
+	"github.com/muster/muster/train/internal/catalog"
 	"github.com/muster/muster/train/nn"
 )
 
@@ -33,6 +34,18 @@ func (f *fitting) declare(ctx context.Context) (variables, error) {
 			allRowBytes += rowBytes(p)
 		}
 	}
+	share := func(bytes float64) int64 {
+		return max(int64(float64(m.MemoryBudget)*bytes/allRowBytes), min(m.MemoryBudget, 1))
+	}
+	if f.data.Stream != nil && f.data.retrieves() {
+		width := catalog.TableOf(f.data.Encoding).Width()
+		// An item's row has no optimizer's state.
+		itemBytes := float64(4*width + 40)
+		allRowBytes += itemBytes
+		if err := f.declareItems(ctx, width, share(itemBytes)); err != nil {
+			return nil, err
+		}
+	}
 	all := make(variables, len(parameters))
 	for i, p := range parameters {
 		optimizer, start := f.rule(i)
@@ -48,8 +61,7 @@ func (f *fitting) declare(ctx context.Context) (variables, error) {
 			all[i].Dense = &dense
 			continue
 		}
-		budget := max(int64(float64(m.MemoryBudget)*rowBytes(p)/allRowBytes), min(m.MemoryBudget, 1))
-		options = append(options, ps.AdmitAfter(m.AdmitAfter), ps.EvictAfter(m.EvictAfter), ps.MemoryBudget(budget))
+		options = append(options, ps.AdmitAfter(m.AdmitAfter), ps.EvictAfter(m.EvictAfter), ps.MemoryBudget(share(rowBytes(p))))
 		table, err := c.Table(ctx, p.Name, p.Size(), optimizer, options...)
 		if err != nil {
 			return nil, refusedSetting(err)

@@ -98,6 +98,11 @@ func (f *following) start(ctx context.Context) (err error) {
 	if f.state.Begun > 0 {
 		return nil
 	}
+	if f.itemTables != nil && f.data.Origin != nil {
+		if err := f.loadOriginItems(ctx); err != nil {
+			return err
+		}
+	}
 	f.state.Begun = 1
 	if err := f.stored.Store(ctx, f.state); err != nil || f.data.Origin == nil {
 		return err
@@ -213,6 +218,7 @@ func (f *following) commonArgs() (a streamArgs, err error) {
 	}
 	a.Data.Source = f.data.train.partRef
 	a.Examples, a.BadRows = f.counter, f.badCounter
+	a.ItemTables = f.itemTables
 	a.RecentRows, a.Expires = f.Config.Follow.RecentRows, f.Config.Model.ExpireAfter > 0
 	a.Stream, err = broadcastStream(f.c, streamInfo{
 		Encoding: f.streamEncoding(), Options: f.Config.Data.DataOptions, Files: f.Config.Follow.FileOptions, Topic: f.Config.topic(),

@@ -65,8 +65,8 @@ func (c Config) checkSource() error {
 		return checkLocations("data.train", c.Data.Train...)
 	case slices.Contains(c.Data.Train, "-"):
 		return setting.Invalid("data.train: standard input cannot be read again after a fault, so it cannot be followed")
-	case c.Data.Task == string(feature.Retrieval):
-		return errStreamRetrieval
+	case c.Data.Task == string(feature.Retrieval) && c.Train.Mode == modeSync:
+		return errSyncRetrieval
 	case topic != nil && len(c.Data.Train) > 1:
 		return setting.Invalid("data.train: a job follows one Kafka topic and nothing else")
 	}
@@ -79,8 +79,8 @@ func (c Config) checkSource() error {
 	return checkLocations("data.train", c.Data.Train...)
 }
 
-var errStreamRetrieval = setting.Invalid(
-	"data.follow: retrieval draws its negatives from a fixed catalog of items, so it cannot follow a stream; refresh it with --init-from")
+var errSyncRetrieval = setting.Invalid(
+	"train.mode: retrieval follows a stream only in async mode, as a round cannot add items to the catalog")
 
 const (
 	streamNotSwept = "a sweep ranks trials that have ended, and a job that follows a stream has no end"

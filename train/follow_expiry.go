@@ -14,7 +14,7 @@ const farFuture = 5 * 365 * 24 * time.Hour
 
 // streamEncoding returns the encoding that a stream is read with. Its rows have their times if those decide when rows expire.
 func (f *fitting) streamEncoding() *feature.Encoding {
-	enc := f.data.groupedEncoding()
+	enc := f.data.groupedEncoding().WithItemTexts()
 	if f.Config.Model.ExpireAfter == 0 {
 		return enc
 	}

@@ -70,7 +70,7 @@ func TestKeysThatAStreamLeavesIdleAreRefusedByName(t *testing.T) {
 		"needs --follow":         func(c *train.Config) { c.Data.Train, c.Data.Follow = []string{topic}, false },
 		"one Kafka topic":        func(c *train.Config) { c.Data.Train = []string{folder, topic} },
 		"standard input":         func(c *train.Config) { c.Data.Train = []string{"-"} },
-		"retrieval":              func(c *train.Config) { c.Data.Task = "retrieval" },
+		"only in async mode":     func(c *train.Config) { c.Data.Task, c.Train.Mode = "retrieval", "sync" },
 		"follow.max_bad_share: ": func(c *train.Config) { c.Follow.MaxBadShare = 2 },
 	} {
 		c := train.Defaults()

@@ -36,6 +36,9 @@ func (f *fitting) publish(ctx context.Context, report func(latest *job.Published
 		frozen := v.Dense != nil && f.spec.Module != nil && f.spec.Module.Tensors[i].Frozen
 		variables[i] = coordinator.PublishedVariable{Table: v.Table, Dense: v.Dense, Constant: frozen}
 	}
+	if f.itemTables != nil {
+		variables = append(variables, coordinator.PublishedVariable{Table: &f.itemTables.Catalog})
+	}
 	return f.c.Publish(ctx, coordinator.Publication{
 		Variables: variables, Files: files, Examples: f.counter, Warm: f.data.Origin != nil, Pace: f.publishingPace,
 		Report: func(latest coordinator.Version, failure error) {

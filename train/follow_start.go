@@ -189,8 +189,8 @@ func (j Job) adoptOrigin(ctx context.Context, scan *scanner, source follow.Sourc
 		return err
 	}
 	from := s.Origin
-	if from.Encoding.Task == feature.Retrieval {
-		return errStreamRetrieval
+	if from.Encoding.Task == feature.Retrieval && j.Config.Train.Mode == modeSync {
+		return errSyncRetrieval
 	}
 	if err := from.checkNegativesStated(data); err != nil {
 		return err

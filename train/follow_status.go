@@ -89,6 +89,10 @@ func (s *streamStatus) measure() {
 	if !added {
 		return
 	}
+	if s.data.retrieves() {
+		s.metrics, s.metricRows = recent.SampledMetrics(), int64(len(recent.Weights))
+		return
+	}
 	heads := s.data.Encoding.Heads()
 	tallies := recent.Tallies(heads)
 	s.metrics, s.metricRows, s.metricNotes = tallies.Metrics(heads), tallies.Rows, tallies.Notes(heads)

@@ -32,6 +32,8 @@ type streamArgs struct {
 	RecentRows int
 	// Expires says that pushes must carry the time of their events.
 	Expires bool
+	// ItemTables is set in retrieval.
+	ItemTables *itemTables `cbor:",omitempty"`
 }
 
 type streamResult struct {
@@ -63,6 +65,12 @@ var trainStream = closure.Register("train/stream", func(ctx context.Context, a s
 func (s *stepper) trainInOrder(ctx context.Context, a streamArgs, rows follow.Rows) (total streamResult, err error) {
 	negatives, heads := a.Data.Source.Negatives, s.encoding.Heads()
 	a.Objective.Shift = float32(-math.Log(negatives.Rate()))
+	var items *itemWriter
+	if a.ItemTables != nil {
+		if items, err = s.drawFromStream(ctx, *a.ItemTables, rows.Good); err != nil {
+			return total, err
+		}
+	}
 	for b := a.Piece.First; b < a.Piece.End; b++ {
 		s.order = s.order[:0]
 		for i, end := a.Piece.firstRow(rows, b), a.Piece.firstRow(rows, b+1); i < end; i++ {
@@ -78,15 +86,22 @@ func (s *stepper) trainInOrder(ctx context.Context, a streamArgs, rows follow.Ro
 			total.Read = int64(rows.Good.Len()) + rows.Bad
 			total.Bad, total.FirstBad, total.Lost, total.LostFiles = rows.Bad, rows.FirstBad, rows.Lost, rows.LostFiles
 		}
+		if items != nil && len(s.drawn) > 0 {
+			s.ops = items.push(s.ops, &s.batch, s.drawn, a.Shuffle)
+		}
 		if a.Expires && len(s.drawn) > 0 {
 			s.datePush(a.Piece.Range.Arrived, &total)
 		}
 		total.add(r)
 		total.Good += int64(len(s.order))
-		if len(s.drawn) > 0 {
+		switch {
+		case len(s.drawn) == 0:
+		case items != nil:
+			total.Scored.AddSampled(&s.batch, r.Loss, r.Weight)
+		default:
 			total.Scored.Add(heads, &s.batch, s.TrainedScores(a.Objective.Shift), negatives.Rate())
-			total.Scored.KeepLast(len(heads), a.RecentRows)
 		}
+		total.Scored.KeepLast(len(heads), a.RecentRows)
 	}
 	return total, s.flush(ctx)
 }

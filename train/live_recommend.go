@@ -1,6 +1,7 @@
 package train
 
 import (
+	"cmp"
 	"context"
 	"sync/atomic"
 	"time"
@@ -34,7 +35,7 @@ func (l *Live) Recommend(ctx context.Context, columns []Column, top int, exclude
 	}
 	defer ranking.requests.recycle(r)
 	answer := Scores{Version: v.number, Columns: ranking.outputs()}
-	top = min(top, ranking.items.Len())
+	top = min(top, cmp.Or(v.predictor.items, ranking.items).Len())
 	if r.rows*top*len(answer.Columns) > mostOutputs {
 		return Scores{}, badRequest("%d rows of %d items are over the limit of %d cells in an answer", r.rows, top, mostOutputs)
 	}
@@ -49,12 +50,12 @@ func (l *Live) Recommend(ctx context.Context, columns []Column, top int, exclude
 		queries = appendQueries(queries, &r.batch.Rows, ranking.carry)
 		answer.countIDs(&r.batch, &v.predictor.weights, nil)
 	}
-	if err := ranking.exclude(queries, exclude); err != nil {
-		return Scores{}, err
-	}
 	ranking.asked.Store(time.Now().Unix())
 	recommender, err := v.recommender(ctx, l.life)
 	if err != nil {
+		return Scores{}, err
+	}
+	if err := recommender.exclude(queries, exclude); err != nil {
 		return Scores{}, err
 	}
 	users, ranks, items, scores := &answer.Columns[0], &answer.Columns[1], &answer.Columns[2], &answer.Columns[3]
@@ -63,7 +64,7 @@ func (l *Live) Recommend(ctx context.Context, columns []Column, top int, exclude
 		for i, pick := range picks {
 			users.Text = append(users.Text, user)
 			ranks.Ints = append(ranks.Ints, int64(i+1))
-			items.Text = append(items.Text, ranking.items.Text(int(pick.Item)))
+			items.Text = append(items.Text, recommender.items.Text(int(pick.Item)))
 			scores.Floats = append(scores.Floats, float64(pick.Score))
 		}
 		return nil
@@ -77,7 +78,7 @@ func (l *Live) Recommend(ctx context.Context, columns []Column, top int, exclude
 type ranking struct {
 	// refusal says why the model cannot. Nothing else is then set.
 	refusal error
-	// Recommender has no vectors of items, as those belong to a version.
+	// Recommender has no vectors of items, as those belong to a version. So do the items themselves, in retrieval on a stream.
 	*Recommender
 	// requests read only the user's columns, and carry restates such a row for the model.
 	requests requests
@@ -106,11 +107,11 @@ func (k *ranking) outputs() []Column {
 	return []Column{{Name: k.userColumn()}, {Name: "rank", Kind: Int}, {Name: item}, {Name: "score", Kind: Float32}}
 }
 
-func (k *ranking) exclude(queries []catalog.Query, items []string) error {
+func (r *Recommender) exclude(queries []catalog.Query, items []string) error {
 	if len(items) == 0 {
 		return nil
 	}
-	places, err := k.placesOf(items)
+	places, err := r.placesOf(items)
 	if err != nil {
 		return badRequest("the items to exclude: %v", err)
 	}

@@ -81,13 +81,18 @@ func (m *liveModel) release() {
 }
 
 // apply takes the changes of the next version. No version that is in use sees them.
-func (m *liveModel) apply(changes []saved.Change) {
+func (m *liveModel) apply(changes []saved.Change) error {
+	items, changes, err := m.base.description.ItemsAfter(m.latest.items, changes)
+	if err != nil {
+		return err
+	}
 	m.readers = slices.DeleteFunc(m.readers, func(r stepUsers) bool { return r.users.count.Load() == 0 })
 	oldest := m.step
 	if len(m.readers) > 0 {
 		oldest = m.readers[0].step
 	}
 	next := newWeights(len(changes))
+	next.items = items
 	for i, change := range changes {
 		switch table := m.overlays[i]; {
 		case table != nil:
@@ -101,6 +106,7 @@ func (m *liveModel) apply(changes []saved.Change) {
 	}
 	m.latest = next
 	m.step++
+	return nil
 }
 
 // liveVersion is one state of a model. Its users are its requests, and the [Live] while it is the current one.

@@ -112,10 +112,12 @@ func (w *watcher) step(ctx context.Context, numbers []int64, found manifests) er
 			return nil
 		}
 		changes, err := w.model.base.file.Changes(ctx, w.dir, v)
+		if err == nil {
+			err = w.model.apply(changes)
+		}
 		if err != nil {
 			return w.passOver(ctx, v.Number, found, err)
 		}
-		w.model.apply(changes)
 		w.at = v
 	}
 	return nil

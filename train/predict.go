@@ -10,6 +10,7 @@ import (
 
 	"github.com/muster/muster/internal/compute/kernel"
 	"github.com/muster/muster/internal/python"
+	"github.com/muster/muster/train/internal/catalog"
 	"github.com/muster/muster/train/internal/dataset"
 	"github.com/muster/muster/train/internal/feature"
 	"github.com/muster/muster/train/internal/model"
@@ -46,6 +47,8 @@ type weights struct {
 	id     uint64
 	dense  [][]float32
 	tables []rowFinder
+	// items is set in retrieval on a stream, whose items change with the weights.
+	items *catalog.Values
 }
 
 // rowFinder is a table whose rows do not change, such as a [saved.Index].
@@ -90,6 +93,7 @@ func LoadVersion(ctx context.Context, dir string, version int64) (*Predictor, er
 // newPredictor takes a model over, and closes it if it fails. Only a module uses the interpreters.
 func newPredictor(dir string, file *saved.Model, pool *interpreters) (*Predictor, error) {
 	p := &Predictor{dir: dir, description: file.Description, file: file, weights: newWeights(len(file.Weights)), scorers: new(sync.Pool)}
+	p.items = file.Items
 	m, err := model.New(file.Network, file.Encoding)
 	for i := 0; err == nil && i < len(file.Weights); i++ {
 		p.sizes = append(p.sizes, m.Parameters[i].Size())

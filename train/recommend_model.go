@@ -69,10 +69,10 @@ func (p *Predictor) recommenderWithoutVectors(user string) (_ *Recommender, err 
 // withWeightsOf returns a recommender that ranks by p, which has the same description as r's own model.
 func (r *Recommender) withWeightsOf(ctx context.Context, p *Predictor) (_ *Recommender, err error) {
 	ready := *r
-	ready.p = p
+	ready.p, ready.items = p, cmp.Or(p.items, r.items)
 	if p.factorises() {
-		ready.vectors, err = p.factors(ctx, r.items.Len(), !r.swapped, func(rows *feature.Rows, lo, hi int) {
-			r.items.Rows(rows, r.enc, r.item.Field, lo, hi)
+		ready.vectors, err = p.factors(ctx, ready.items.Len(), !r.swapped, func(rows *feature.Rows, lo, hi int) {
+			ready.items.Rows(rows, r.enc, r.item.Field, lo, hi)
 		})
 	}
 	return &ready, err
@@ -143,6 +143,9 @@ func namedLikeUser(column string) bool {
 // valuesOf returns the values that the model keeps of a field.
 func (p *Predictor) valuesOf(field int) (*catalog.Values, error) {
 	enc, files := p.description.Encoding, p.description.Values
+	if p.items != nil && field == enc.ItemField() {
+		return p.items, nil
+	}
 	i := slices.IndexFunc(files, func(f saved.ValuesFile) bool { return f.Field == field })
 	if i < 0 {
 		return nil, setting.Invalid("the model has only the hashes of the values of column %q. %s",

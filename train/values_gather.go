@@ -170,16 +170,14 @@ type valuesGathering struct {
 // inherit starts column i with the values that the earlier model kept of it.
 func (g *valuesGathering) inherit(ctx context.Context, i int) error {
 	column := g.columns[i]
-	file, had := g.inheritedValues()[column.Field]
-	if !had {
+	if g.Origin == nil || g.Origin.Encoding == nil {
 		return nil
 	}
-	if err := file.ReadBeside(ctx, g.Origin.Dir); err != nil {
-		return badOrigin(err)
-	}
-	earlier, err := file.Decode(g.Origin.Encoding)
-	if err != nil {
-		return badOrigin(err)
+	name := g.Encoding.Fields[column.Field].Name
+	field := slices.IndexFunc(g.Origin.Encoding.Fields, func(f feature.Field) bool { return f.Name == name })
+	earlier, err := g.Origin.valuesOf(ctx, field)
+	if err != nil || earlier == nil {
+		return err
 	}
 	carry := g.Encoding.Carry(g.Origin.Encoding, column.Described)
 	var row feature.Rows
@@ -187,10 +185,35 @@ func (g *valuesGathering) inherit(ctx context.Context, i int) error {
 		if column.Described == nil {
 			return feature.Example{}
 		}
-		earlier.Rows(&row, g.Origin.Encoding, file.Field, value, value+1)
+		earlier.Rows(&row, g.Origin.Encoding, field, value, value+1)
 		return carry(&row, 0)
 	})
 	return nil
+}
+
+// valuesOf returns the values that the earlier model kept of one of its fields, or nil.
+func (o *origin) valuesOf(ctx context.Context, field int) (*catalog.Values, error) {
+	if o.Version != 0 && o.Encoding.Task == feature.Retrieval && field == o.Encoding.ItemField() {
+		m, _, err := openOrigin(ctx, o.Dir, o.Version)
+		if err != nil {
+			return nil, err
+		}
+		defer m.Close()
+		return m.Items, nil
+	}
+	i := slices.IndexFunc(o.Values, func(file saved.ValuesFile) bool { return file.Field == field })
+	if i < 0 {
+		return nil, nil
+	}
+	file := o.Values[i]
+	if err := file.ReadBeside(ctx, o.Dir); err != nil {
+		return nil, badOrigin(err)
+	}
+	values, err := file.Decode(o.Encoding)
+	if err != nil {
+		return nil, badOrigin(err)
+	}
+	return values, nil
 }
 
 // gatherPage merges one page of each of the splits, and returns the splits that have more.

@@ -1,13 +1,15 @@
 package catalog
 
 import (
+	"slices"
 	"sync"
 
 	"github.com/muster/muster/train/internal/feature"
 )
 
 // Values is the distinct values of one column. The most frequent come first, and those with equal counts are in the order of their
-// texts. The missing value is not among them. Values never change, and are safe for concurrent use.
+// texts, unless they come from a [Table]. Those have no Counts.
+// The missing value is not among them. Values never change, and are safe for concurrent use.
 type Values struct {
 	Keys []uint64
 	// Counts has how often each value occurs in the job's training files, held-out rows included. It is 0 for a value that only the
@@ -21,6 +23,8 @@ type Values struct {
 	text   []byte
 	starts []uint32
 
+	// byKey says that the keys ascend, and so need no index.
+	byKey  bool
 	index  sync.Once
 	places map[uint64]int32
 }
@@ -33,6 +37,9 @@ func (v *Values) Text(i int) string { return string(v.text[v.starts[i]:v.starts[
 
 // Find returns the place of the value that has a key.
 func (v *Values) Find(key uint64) (int, bool) {
+	if v.byKey {
+		return slices.BinarySearch(v.Keys, key)
+	}
 	v.index.Do(func() {
 		v.places = make(map[uint64]int32, len(v.Keys))
 		for i, key := range v.Keys {

@@ -27,6 +27,8 @@ type Encoder struct {
 	group *grouper
 	// time is nil if times are not wanted.
 	time *timeReader
+	// item is the field whose text is wanted, or -1.
+	item int
 	// ones and numbers are the values and the field numbers of a row with one key in each field.
 	ones        []float32
 	numbers     []uint16
@@ -60,6 +62,10 @@ func NewEncoder(enc *Encoding, file source.File, labelled bool) (*Encoder, error
 	}
 	if labelled && enc.Time != "" {
 		e.bindTime()
+	}
+	e.item = -1
+	if labelled && enc.ItemTexts {
+		e.item = enc.ItemField()
 	}
 	for i := range enc.Fields {
 		f := bindField(enc, i)
@@ -105,6 +111,10 @@ func (e *Encoder) Append(rows *Rows, r *source.Record) (cause string) {
 			return cause
 		}
 	}
+	item, cause := e.itemText(r)
+	if cause != "" {
+		return cause
+	}
 	keys, dense := len(rows.Keys), len(rows.Dense)
 	if cause = cmp.Or(e.appendFields(rows, r), e.appendVectors(rows, r)); cause != "" {
 		rows.Keys, rows.Values, rows.Fields, rows.Dense = rows.Keys[:keys], rows.Values[:keys], rows.Fields[:keys], rows.Dense[:dense]
@@ -120,6 +130,9 @@ func (e *Encoder) Append(rows *Rows, r *source.Record) (cause string) {
 	}
 	if e.time != nil {
 		rows.Times = append(rows.Times, e.timeOf(r))
+	}
+	if e.item >= 0 {
+		rows.Items = append(rows.Items, item)
 	}
 	if e.labels != nil {
 		rows.Labels = append(rows.Labels, e.labels.labels...)

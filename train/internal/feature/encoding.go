@@ -109,6 +109,8 @@ type Encoding struct {
 	GroupAnyTask bool `json:"-"`
 	// Time names the column of Rows.Times. Only [Encoding.WithTime] sets it, so it is never stored with a model.
 	Time string `json:"time,omitempty"`
+	// ItemTexts asks for Rows.Items. Only [Encoding.WithItemTexts] sets it, so it is never stored with a model.
+	ItemTexts bool `json:"item_texts,omitempty"`
 }
 
 // Column records the decision about one column.

@@ -16,6 +16,39 @@ const Retrieval Task = "retrieval"
 // DescribesItem reports whether a column belongs to the item's side of a pair. All other features describe the user and the moment.
 func (c Column) DescribesItem() bool { return c.Entity == EntityItem || c.OfItem }
 
+// ItemColumns lists the features that describe the item, its id among them.
+func (e *Encoding) ItemColumns() (columns []int) {
+	for i, c := range e.Columns {
+		if c.Role == RoleFeature && c.DescribesItem() {
+			columns = append(columns, i)
+		}
+	}
+	return columns
+}
+
+// MaxItemBytes bounds an item in Rows.Items. A row with a longer one is bad.
+const MaxItemBytes = 256
+
+// WithItemTexts returns a copy whose labelled rows have Rows.Items, if its task is retrieval.
+func (e *Encoding) WithItemTexts() *Encoding {
+	with := *e
+	with.ItemTexts = e.Task == Retrieval
+	return &with
+}
+
+// itemText returns a record's item as it is written, if that is wanted.
+func (e *Encoder) itemText(r *source.Record) (text, cause string) {
+	if e.item < 0 {
+		return "", ""
+	}
+	cell := e.fields[e.item].cellOf(r)
+	if len(cell) > MaxItemBytes {
+		const tooLong = "the item, column %s, has %d bytes, and the limit in a stream is %d"
+		return "", fmt.Sprintf(tooLong, source.Show(e.enc.Label()), len(cell), MaxItemBytes)
+	}
+	return string(cell), ""
+}
+
 // target returns the first column that the model predicts, or -1.
 func (e *Encoding) target() int {
 	if e.Task == Retrieval {

@@ -22,6 +22,8 @@ type Rows struct {
 	Groups []uint64
 	// Times has each row's seconds since 1970, or [NoTime]. It is empty unless the rows are labelled and the encoding has a Time.
 	Times []uint32
+	// Items has each row's item as it was written. It is empty unless the rows are labelled and the encoding has ItemTexts.
+	Items []string
 }
 
 // Len returns the number of rows.
@@ -38,7 +40,7 @@ func (r *Rows) Reset() {
 	r.Offsets = append(r.Offsets[:0], 0)
 	r.Keys, r.Values, r.Fields = r.Keys[:0], r.Values[:0], r.Fields[:0]
 	r.Dense, r.Labels, r.Weights = r.Dense[:0], r.Labels[:0], r.Weights[:0]
-	r.Groups, r.Times = r.Groups[:0], r.Times[:0]
+	r.Groups, r.Times, r.Items = r.Groups[:0], r.Times[:0], r.Items[:0]
 }
 
 func (r *Rows) add(key uint64, value float32, field uint16) {
@@ -50,7 +52,7 @@ func (r *Rows) add(key uint64, value float32, field uint16) {
 func (r *Rows) Take(src *Rows, indexes []int32) {
 	r.resetLike(src)
 	for _, i := range indexes {
-		r.appendRange(src, int(i), int(i)+1)
+		r.AppendRange(src, int(i), int(i)+1)
 	}
 }
 
@@ -58,7 +60,7 @@ func (r *Rows) Take(src *Rows, indexes []int32) {
 func (r *Rows) TakeRange(src *Rows, lo, hi int) {
 	r.resetLike(src)
 	if lo < hi {
-		r.appendRange(src, lo, hi)
+		r.AppendRange(src, lo, hi)
 	}
 }
 
@@ -72,7 +74,8 @@ func (r *Rows) resetLike(src *Rows) {
 	}
 }
 
-func (r *Rows) appendRange(src *Rows, lo, hi int) {
+// AppendRange adds the rows of src from lo up to hi, of which there must be some.
+func (r *Rows) AppendRange(src *Rows, lo, hi int) {
 	first, end := src.Offsets[lo], src.Offsets[hi]
 	for _, offset := range src.Offsets[lo+1 : hi+1] {
 		r.Offsets = append(r.Offsets, uint32(len(r.Keys))+offset-first)
@@ -94,6 +97,9 @@ func (r *Rows) appendRange(src *Rows, lo, hi int) {
 	}
 	if len(src.Times) > 0 {
 		r.Times = append(r.Times, src.Times[lo:hi]...)
+	}
+	if len(src.Items) > 0 {
+		r.Items = append(r.Items, src.Items[lo:hi]...)
 	}
 }
 

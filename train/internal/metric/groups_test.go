@@ -188,7 +188,7 @@ func TestNotesExplainEveryAbsentMetric(t *testing.T) {
 		metrics, notes := tally.Metrics(feature.Binary), tally.Notes(feature.Binary)
 		for _, name := range Names {
 			_, present := metrics[name.Key]
-			if name.Key != "rmse" && present == slices.Contains(strings.Fields(c.absent), name.Key) {
+			if name.Key != "rmse" && name.Key != "sampled_loss" && present == slices.Contains(strings.Fields(c.absent), name.Key) {
 				t.Errorf("%v: %s is present: %t", c.rows, name.Key, present)
 			}
 		}

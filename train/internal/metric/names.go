@@ -18,4 +18,5 @@ var Names = []Title{
 	{"group_auc", "group AUC", true},
 	{"ndcg_at_20", "NDCG@20", false},
 	{"recall_at_20", "recall@20", false},
+	{"sampled_loss", "sampled loss", true},
 }

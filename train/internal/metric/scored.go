@@ -39,6 +39,29 @@ func (s *Scored) Add(heads []feature.Head, rows *feature.Rows, scores []float32,
 	s.Groups = append(s.Groups, rows.Groups...)
 }
 
+// AddSampled appends a batch of retrieval. Its rows have no scores of their own, so each gets the batch's mean loss.
+func (s *Scored) AddSampled(rows *feature.Rows, loss, weight float64) {
+	if weight == 0 {
+		return
+	}
+	for i := range rows.Len() {
+		s.Scores, s.Labels = append(s.Scores, float32(loss/weight)), append(s.Labels, 1)
+		s.Weights = append(s.Weights, float32(rows.Weight(i)))
+	}
+}
+
+// SampledMetrics sums up the rows of [Scored.AddSampled].
+func (s *Scored) SampledMetrics() map[string]float64 {
+	var loss, weight float64
+	for i, w := range s.Weights {
+		loss, weight = loss+float64(w)*float64(s.Scores[i]), weight+float64(w)
+	}
+	if weight == 0 {
+		return nil
+	}
+	return map[string]float64{"sampled_loss": loss / weight}
+}
+
 // Append adds later rows.
 func (s *Scored) Append(later *Scored) {
 	s.Scores, s.Labels = append(s.Scores, later.Scores...), append(s.Labels, later.Labels...)

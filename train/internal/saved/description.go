@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/muster/muster/train/internal/catalog"
 	"github.com/muster/muster/train/internal/feature"
 	"github.com/muster/muster/train/internal/model"
 )
@@ -39,6 +40,8 @@ type Description struct {
 	Values []ValuesFile `json:"values,omitempty"`
 	// Parameters is only in the description of versions, whose files know a parameter by its place here.
 	Parameters []Parameter `json:"parameters,omitempty"`
+	// Catalog is only in the versions of retrieval, whose last parameter then holds the items. It is the format version of those rows.
+	Catalog int `json:"catalog,omitempty"`
 }
 
 // Parameter describes a table, whose Shape is that of a row, or a dense tensor.
@@ -84,6 +87,9 @@ func parseDescription(content []byte) (Description, error) {
 	}
 	if d.Encoding == nil {
 		return d, errors.New("it has no encoding")
+	}
+	if d.Catalog != 0 && d.Catalog != catalog.TableVersion {
+		return d, fmt.Errorf("its catalog has format version %d, and this build reads version %d", d.Catalog, catalog.TableVersion)
 	}
 	for _, values := range d.Values {
 		if values.Field < 0 || values.Field >= len(d.Encoding.Fields) {

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/muster/muster/internal/storage"
+	"github.com/muster/muster/train/internal/catalog"
 	"github.com/muster/muster/train/internal/model"
 	"github.com/muster/muster/train/nn"
 )
@@ -29,6 +30,8 @@ type Model struct {
 	Weights []Weights
 	// Published is nil unless the model is a version of a job that follows a stream. Such a model always has its Weights.
 	Published *Version
+	// Items is nil unless the model is a version of retrieval. It outlasts Close.
+	Items *catalog.Values
 	// PassedOver says why a later version was not opened in its place, if there is one.
 	PassedOver error
 

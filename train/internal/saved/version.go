@@ -6,10 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 
 	"github.com/muster/muster/internal/storage"
 	"github.com/muster/muster/internal/storage/versions"
+	"github.com/muster/muster/train/internal/catalog"
+	"github.com/muster/muster/train/internal/feature"
 	"github.com/muster/muster/train/internal/model"
+	"github.com/muster/muster/train/nn"
 )
 
 // ErrNoModel says that a folder has neither a finished model nor a version.
@@ -44,7 +48,10 @@ func (d Description) Attachments() ([]Attachment, error) {
 		return nil, err
 	}
 	d.Parameters = nil
-	for _, p := range network.Parameters {
+	if d.Encoding.Task == feature.Retrieval {
+		d.Catalog = catalog.TableVersion
+	}
+	for _, p := range d.published(network.Parameters) {
 		d.Parameters = append(d.Parameters, Parameter{Name: p.Name, Shape: p.Shape, Table: p.Table})
 	}
 	var text bytes.Buffer
@@ -56,6 +63,25 @@ func (d Description) Attachments() ([]Attachment, error) {
 		files = append(files, Attachment{values.File, values.content})
 	}
 	return files, nil
+}
+
+// published returns what a version has weights for: the network's parameters, and then any catalog.
+func (d Description) published(parameters []*nn.Parameter) []*nn.Parameter {
+	if d.Catalog == 0 {
+		return parameters
+	}
+	return append(slices.Clip(parameters), nn.NewTable("catalog", catalog.TableOf(d.Encoding).Width(), 0))
+}
+
+// ItemsAfter takes the catalog's change, if the model has one, off the end of a version's. It returns the items that it makes of
+// the earlier ones, and the changes of the network's parameters.
+func (d Description) ItemsAfter(earlier *catalog.Values, changes []Change) (*catalog.Values, []Change, error) {
+	if d.Catalog == 0 {
+		return nil, changes, nil
+	}
+	last := changes[len(changes)-1]
+	items, err := catalog.TableOf(d.Encoding).Apply(earlier, last.Evicted, last.Keys, last.Values)
+	return items, changes[:len(changes)-1], err
 }
 
 // Versions returns the numbers of the versions in a job's folder, in rising order. It reads none of them.
@@ -112,7 +138,7 @@ func openFinished(ctx context.Context, dir string, number int64) (*Model, error)
 }
 
 // Changes reads and checks what a version that does not begin a chain does to each parameter of the version before it.
-// All the versions of a chain have one description.
+// All the versions of a chain have one description. The change of a catalog comes last, for [Description.ItemsAfter].
 func (m *Model) Changes(ctx context.Context, dir string, v *Version) ([]Change, error) {
 	changes, err := m.changes(ctx, storage.Open(dir), v)
 	if err != nil {
@@ -157,9 +183,9 @@ func (m *Model) changes(ctx context.Context, store storage.Store, v *Version) ([
 }
 
 func (m *Model) variables() []versions.Variable {
-	variables := make([]versions.Variable, len(m.parameters))
-	for i, p := range m.parameters {
-		variables[i] = versions.Variable{Table: p.Table, Size: p.Size()}
+	var variables []versions.Variable
+	for _, p := range m.published(m.parameters) {
+		variables = append(variables, versions.Variable{Table: p.Table, Size: p.Size()})
 	}
 	return variables
 }

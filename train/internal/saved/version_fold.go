@@ -32,7 +32,7 @@ func openVersion(ctx context.Context, dir string, v *Version) (*Model, error) {
 	same := func(listed Parameter, p *nn.Parameter) bool {
 		return listed.Name == p.Name && listed.Table == p.Table && slices.Equal(listed.Shape, p.Shape)
 	}
-	if m.Sharded() || !slices.EqualFunc(m.Parameters, m.parameters, same) {
+	if m.Sharded() || !slices.EqualFunc(m.Parameters, m.published(m.parameters), same) {
 		return nil, fmt.Errorf("%s: its parameters are not those that this build gives its network", v.Attached[0].Path())
 	}
 	chain, err := versions.Chain(ctx, store, v)
@@ -50,6 +50,14 @@ func openVersion(ctx context.Context, dir string, v *Version) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
+	if m.Catalog != 0 {
+		rows := m.ranges[len(m.parameters)].in(m.mapped)
+		m.ranges = m.ranges[:len(m.parameters)]
+		m.Items, _, err = m.ItemsAfter(nil, []Change{{Weights: rows}})
+	}
+	if err != nil {
+		return nil, errors.Join(err, m.Close())
+	}
 	for _, r := range m.ranges {
 		m.Weights = append(m.Weights, r.in(m.mapped))
 	}
@@ -63,8 +71,9 @@ func (m *Model) layOut(v *Version, chain []*Version) (size int64) {
 	for _, version := range chain {
 		files = append(files, version.Changes...)
 	}
-	m.ranges = make([]ranges, len(m.parameters))
-	for i, p := range m.parameters {
+	parameters := m.published(m.parameters)
+	m.ranges = make([]ranges, len(parameters))
+	for i, p := range parameters {
 		r, floats, rows := &m.ranges[i], int64(p.Size()), int64(0)
 		if p.Table {
 			for _, file := range files {

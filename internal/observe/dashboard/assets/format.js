@@ -40,7 +40,7 @@ export function moment(text) {
 const titles = new Map([
   ['loss', 'Loss'], ['auc', 'AUC'], ['accuracy', 'Accuracy'], ['log_loss', 'Log loss'], ['rmse', 'RMSE'], ['calibration', 'Calibration'],
   ['normalized_entropy', 'Normalized entropy'], ['group_auc', 'Group AUC'], ['ndcg_at_20', 'NDCG@20'], ['recall_at_20', 'Recall@20'],
-  ['examples_per_second', 'Examples a second'],
+  ['sampled_loss', 'Sampled loss'], ['examples_per_second', 'Examples a second'],
 ]);
 
 // The metric of one of several labels is called as in auc:clicked.
