@@ -96,7 +96,7 @@ func (f *following) start(ctx context.Context) (err error) {
 		return err
 	}
 	if f.state.Begun > 0 {
-		return nil
+		return f.outliveOrigin(ctx)
 	}
 	if f.itemTables != nil && f.data.Origin != nil {
 		if err := f.loadOriginItems(ctx); err != nil {
@@ -104,11 +104,26 @@ func (f *following) start(ctx context.Context) (err error) {
 		}
 	}
 	f.state.Begun = 1
-	if err := f.stored.Store(ctx, f.state); err != nil || f.data.Origin == nil {
+	if err := f.stored.Store(ctx, f.state); err != nil {
 		return err
 	}
-	// With this checkpoint no restore needs the earlier model again, which may be replaced or deleted.
-	return f.c.Checkpoint(ctx)
+	return f.outliveOrigin(ctx)
+}
+
+// outliveOrigin takes a warm start's first checkpoint, unless an earlier coordinator has.
+// With it no restore needs the earlier model again, which may be replaced or deleted.
+func (f *following) outliveOrigin(ctx context.Context) error {
+	if f.data.Origin == nil {
+		return nil
+	}
+	kept := coordinator.NewKept[bool](f.c, "train/stream-checkpointed")
+	if taken, _, err := kept.Load(); err != nil || taken {
+		return err
+	}
+	if err := f.c.Checkpoint(ctx); err != nil {
+		return err
+	}
+	return kept.Store(ctx, true)
 }
 
 // run reads, trains, publishes and reports side by side, until one of them fails.
