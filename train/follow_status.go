@@ -37,6 +37,7 @@ type streamStatus struct {
 	firstBad  string
 	// lostFiles has the latest few lines on files that were passed over.
 	lostFiles []string
+	empty     emptyColumns
 
 	// The rest belongs to the goroutine that reports.
 	metrics            Metrics
@@ -52,11 +53,14 @@ func (f *fitting) newStreamStatus() *streamStatus {
 
 func (s *streamStatus) add(r streamResult) {
 	s.curves.add(r.stepResult)
-	for _, line := range r.LostFiles {
+	// Only add writes s.empty, so it may read it without the lock.
+	empty, lostColumns := s.empty.after(s.data.Encoding, r)
+	for _, line := range slices.Concat(r.LostFiles, lostColumns) {
 		s.note("warning: %s", line)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.empty = empty
 	s.recent.Append(&r.Scored)
 	s.recent.KeepLast(len(s.data.Encoding.Heads()), s.Config.Follow.RecentRows)
 	s.added = s.added || len(r.Scored.Labels) > 0
@@ -180,7 +184,7 @@ func (f *following) describe() (status job.Following) {
 	})
 	f.status.mu.Lock()
 	defer f.status.mu.Unlock()
-	status.Problems = append(status.Problems, f.status.lostFiles...)
+	status.Problems = slices.Concat(status.Problems, f.status.lostFiles, f.status.empty.problems(f.data.Encoding))
 	return status
 }
 

@@ -43,6 +43,8 @@ type streamResult struct {
 	Good, Read, Bad, Lost int64
 	LostFiles             []string
 	FirstBad              []dataset.RowError
+	// Empty has the columns for which none of the good rows that were read has a value.
+	Empty []int
 	// Scored has the last rows, with the scores that they had before they were trained on.
 	Scored metric.Scored
 	// Earliest and Latest bound the times that its pushes carried, in seconds since 1970. They are 0 if none did.
@@ -84,6 +86,7 @@ func (s *stepper) trainInOrder(ctx context.Context, a streamArgs, rows follow.Ro
 		if b == 0 {
 			s.ops = append(s.ops, a.BadRows.AddOp(rows.Bad))
 			total.Read = int64(rows.Good.Len()) + rows.Bad
+			total.Empty = s.encoding.EmptyColumns(rows.Good)
 			total.Bad, total.FirstBad, total.Lost, total.LostFiles = rows.Bad, rows.FirstBad, rows.Lost, rows.LostFiles
 		}
 		if items != nil && len(s.drawn) > 0 {
