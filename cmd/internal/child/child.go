@@ -94,7 +94,8 @@ func Await(ctx context.Context, what string, done func() bool, needed ...*Proces
 	for !done() {
 		for _, p := range needed {
 			if _, ended := p.Ended(); ended && !done() {
-				return fmt.Errorf("waiting for %s: a process has ended with %v:\n%s", what, p.cmd.ProcessState, strings.TrimSpace(p.Output()))
+				output := strings.TrimSpace(p.Output())
+				return fmt.Errorf("waiting for %s: a process has ended with %v:\n%s", what, p.cmd.ProcessState, output)
 			}
 		}
 		select {
