@@ -39,6 +39,9 @@ func (l *Live) Recommend(ctx context.Context, columns []Column, top int, exclude
 	if r.rows*top*len(answer.Columns) > mostOutputs {
 		return Scores{}, badRequest("%d rows of %d items are over the limit of %d cells in an answer", r.rows, top, mostOutputs)
 	}
+	if err := ranking.checkUsers(r, top); err != nil {
+		return Scores{}, err
+	}
 	// Unlike the rows that are scored, all the queries are held at once.
 	const mostEntries = 1 << 22
 	if entries := r.encoder.Entries(); entries > mostEntries {
@@ -117,6 +120,26 @@ func (r *Recommender) exclude(queries []catalog.Query, items []string) error {
 	}
 	for i := range queries {
 		queries[i].Excluded = places
+	}
+	return nil
+}
+
+// checkUsers bounds the text of an answer, which has a row's user once for each item.
+func (k *ranking) checkUsers(r *request, top int) error {
+	if k.user.Field < 0 {
+		return nil
+	}
+	const mostBytes, bytesOfNumber = 1 << 25, 8
+	column := r.encoder.Column(r.columns, k.enc.Fields[k.user.Field].Column)
+	size := bytesOfNumber * (column.Values() - len(column.Text))
+	for _, text := range column.Text {
+		size += len(text)
+	}
+	if column.Len() == 1 {
+		size *= r.rows
+	}
+	if size*top > mostBytes {
+		return badRequest("the answer would repeat the users for each item in %d bytes, and the limit is %d", size*top, mostBytes)
 	}
 	return nil
 }

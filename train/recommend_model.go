@@ -217,7 +217,7 @@ func (r *Recommender) rank(ctx context.Context, queries []catalog.Query, top int
 	// A block of queries shares a pass over the items' vectors, and holds up to about so many picks.
 	const mostQueries, mostPicks = 256, 1 << 20
 	top = max(min(top, r.items.Len()), 1)
-	block := min(max(mostPicks/top, 1), mostQueries)
+	block := min(max(mostPicks/top, 1), mostQueries, batchRowsFor(queries))
 	offer := r.offerByVectors
 	if r.vectors.Width == 0 {
 		block, offer = 1, r.offerByPairs
@@ -239,6 +239,17 @@ func (r *Recommender) rank(ctx context.Context, queries []catalog.Query, top int
 	})
 }
 
+// batchRowsFor is the size of a batch in which each row may be as long as the longest query, as a module pads its lists, and as a pair
+// repeats its user's keys. It is small only if a list is very long.
+func batchRowsFor(queries []catalog.Query) int {
+	const mostEntries = 1 << 20
+	longest := 1
+	for i := range queries {
+		longest = max(longest, len(queries[i].Features.Entries))
+	}
+	return min(max(mostEntries/longest, 1), scoringRows)
+}
+
 // userVectors returns the vector of each query.
 func (r *Recommender) userVectors(ctx context.Context, queries []catalog.Query) (catalog.Vectors, error) {
 	return r.p.factors(ctx, len(queries), r.swapped, func(rows *feature.Rows, lo, hi int) { *rows = *featuresOf(queries[lo:hi]) })
@@ -255,11 +266,12 @@ func (r *Recommender) offerByVectors(ctx context.Context, queries []catalog.Quer
 // offerByPairs runs the whole network on each pair of a user and an item.
 func (r *Recommender) offerByPairs(ctx context.Context, queries []catalog.Query, best []catalog.Best) error {
 	var items, pairs feature.Rows
-	for lo := 0; lo < r.items.Len(); lo += scoringRows {
+	step := batchRowsFor(queries)
+	for lo := 0; lo < r.items.Len(); lo += step {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		r.items.Rows(&items, r.enc, r.item.Field, lo, min(lo+scoringRows, r.items.Len()))
+		r.items.Rows(&items, r.enc, r.item.Field, lo, min(lo+step, r.items.Len()))
 		for i := range queries {
 			pairs.Join(queries[i].Features, &items)
 			if err := r.p.score(ctx, &pairs, func(_ nn.Network, scores []float32) { best[i].Offer(lo, scores) }); err != nil {
