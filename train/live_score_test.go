@@ -371,7 +371,8 @@ func TestALiveModelReadsSparseRowsImagesMapsAndUnnamedColumns(t *testing.T) {
 			`row 1: column 7 holds "x"`:                      textColumn("7", "x"),
 			"no column called feature;":                      textColumn("feature", "1:1"),
 			"bytes of entries": {
-				Name: strings.Repeat("7", 1<<13), Kind: train.Float64, Floats: slices.Repeat([]float64{math.NaN()}, 1<<13), Ends: []int{1 << 13},
+				Name: strings.Repeat("7", 1<<13), Kind: train.Float64,
+				Floats: slices.Repeat([]float64{math.NaN()}, 1<<13), Ends: []int{1 << 13},
 			},
 		} {
 			_, err := l.Score(t.Context(), []train.Column{bad})
