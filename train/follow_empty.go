@@ -16,15 +16,15 @@ const fewestMissedValues = 1000
 type emptyColumns map[int]int64
 
 // after returns the counts once a range has been read, and a line for each column that has now been empty for too long.
-func (before emptyColumns) after(enc *feature.Encoding, r streamResult) (now emptyColumns, lines []string) {
+func (e emptyColumns) after(enc *feature.Encoding, r streamResult) (now emptyColumns, lines []string) {
 	rows := r.Read - r.Bad
 	if rows == 0 {
-		return before, nil
+		return e, nil
 	}
 	now = emptyColumns{}
 	for _, column := range r.Empty {
-		now[column] = before[column] + rows
-		if now.lost(enc, column) && !before.lost(enc, column) {
+		now[column] = e[column] + rows
+		if now.lost(enc, column) && !e.lost(enc, column) {
 			lines = append(lines, describeLost(enc, column))
 		}
 	}
