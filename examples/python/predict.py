@@ -138,7 +138,9 @@ def encode_cell(field: Json, cell: str) -> tuple[list[str], float]:
     """Return the texts that are hashed, and the dense feature."""
     kind = field["kind"]
     if "held" in field:
-        return ([""], 0) if kind == "categorical" else encode_number(field, field["held"])
+        if kind not in ("weekday", "hour"):
+            return ([""], 0) if kind == "categorical" else encode_number(field, field["held"])
+        cell = datetime.fromtimestamp(field["held"], UTC).isoformat()
     if cell == "" or cell in field.get("missing", []):
         return [""], 0
     if kind == "categorical":
@@ -183,7 +185,7 @@ def read_csv(encoding: Json, file: TextIO) -> Iterator[tuple[list[Entry], list[f
     for row in reader:
         entries, dense = [], []
         for i, field in enumerate(encoding["fields"] or []):
-            cell = clean(row[names[field["column"]]], field)
+            cell = "" if "held" in field else clean(row[names[field["column"]]], field)
             if field["kind"] == "map":
                 entries += [(i, str(key).strip(BLANKS), sparse_value(field, x)) for key, x in map_pairs(cell) if float(x)] or [(i, "", 1)]
                 continue

@@ -73,8 +73,9 @@ func (f Followed) checkFeatures(file source.File) error {
 
 // lacking names the features that a layout has no column for, and counts the others.
 func (f Followed) lacking(layout *source.Layout) (names []string, found int) {
-	for _, c := range f.Encoding.Columns {
-		if c.Role != feature.RoleFeature {
+	held := f.Encoding.HeldColumns()
+	for i, c := range f.Encoding.Columns {
+		if c.Role != feature.RoleFeature || held[i] {
 			continue
 		}
 		if _, err := feature.FindColumn(layout.Columns, c.Name); err == nil {

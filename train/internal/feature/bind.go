@@ -65,9 +65,9 @@ func (e *Encoding) bind(file source.File, labelled bool) ([]int, error) {
 			return nil, source.InFile(file.Path, err)
 		}
 	}
-	features, found := 0, 0
+	features, found, held := 0, 0, e.HeldColumns()
 	for i, c := range e.Columns {
-		if c.Role == RoleFeature {
+		if c.Role == RoleFeature && !held[i] {
 			features++
 			if cells[i] >= 0 {
 				found++
@@ -80,7 +80,7 @@ func (e *Encoding) bind(file source.File, labelled bool) ([]int, error) {
 	}
 	var lacking []string
 	for i, c := range e.Columns {
-		if cells[i] < 0 && (c.Role == RoleFeature && !layout.Partial && !omitted(c) || c.Role == RoleLabel && labelled) {
+		if cells[i] < 0 && (c.Role == RoleFeature && !held[i] && !layout.Partial && !omitted(c) || c.Role == RoleLabel && labelled) {
 			lacking = append(lacking, c.Name)
 		}
 	}

@@ -279,7 +279,7 @@ func (e *Encoding) check() error {
 			return fmt.Errorf("field %q has no column", f.Name)
 		case f.Space != "" && f.Kind != Categorical && f.Kind != List:
 			return fmt.Errorf("field %q shares values, and is neither categorical nor a list", f.Name)
-		case f.Held != nil && !f.Kind.dense() && f.Kind != Categorical:
+		case f.Held != nil && slices.Contains([]Kind{List, Map, Sparse}, f.Kind):
 			return fmt.Errorf("field %q is held, and is a %s", f.Name, f.Kind)
 		case f.Kind.dense() && (f.Deviation <= 0 || !slices.IsSorted(f.Edges)):
 			return fmt.Errorf("field %q has a bad deviation or unsorted edges", f.Name)

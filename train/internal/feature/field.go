@@ -68,9 +68,9 @@ func bindField(enc *Encoding, number int) boundField {
 	for i := range f.numbered {
 		f.numbered[i] = hash(f.seed, []byte(strconv.Itoa(i)))
 	}
-	if f.Held != nil && f.Kind.dense() {
+	if f.Held != nil && f.Kind != Categorical {
 		// Its encoder finds no cell for it, and so takes each row for one whose cell is missing.
-		f.missing, f.missingDense = f.encodeNumber(*f.Held)
+		f.missing, f.missingDense = f.encodeDate(*f.Held)
 	}
 	return f
 }

@@ -24,10 +24,14 @@ func (e *Encoding) ForStream(survey *Survey, time string) (_ *Encoding, refusal 
 		if column < len(survey.Columns) {
 			seen = survey.Columns[column]
 		}
-		if !isTime && !e.rises(column, use, seen) {
+		switch {
+		case e.Columns[column].Folder && e.Columns[column].datesFiles(e.fieldsOf(column)):
+			enc.holdWhole(column, use)
+		case isTime || e.rises(column, use, seen):
+			enc.hold(column, use, isTime || e.holdsClock(column, use))
+		default:
 			continue
 		}
-		enc.hold(column, use, isTime || e.holdsClock(column, use))
 		isMoot := func(m mismatch) bool {
 			return m.Column == e.Columns[column].Name && (m.Scale || enc.Columns[column].Baseline == nil)
 		}
@@ -46,7 +50,7 @@ func (e *Encoding) holdsClock(column int, use columnUse) bool {
 	c, f := e.Columns[column], use.number
 	name := source.FoldName(c.Name)
 	switch {
-	case namesID(name) || c.Entity != "" || otherDate.MatchString(name) && !c.Ascending:
+	case namesID(name) || c.Entity != "" || otherDate.MatchString(name) && !c.Ascending && !c.spansLittleTime():
 		return false
 	case f == nil:
 		// Times that many rows share were taken for ids.
@@ -57,6 +61,14 @@ func (e *Encoding) holdsClock(column int, use columnUse) bool {
 		return false
 	}
 	return isRecent(epochSeconds(c.Baseline.Quantiles[q1])) && isRecent(epochSeconds(c.Baseline.Quantiles[q99]))
+}
+
+// spansLittleTime reports whether nearly all of a column's times lie within [shortSpan].
+func (c Column) spansLittleTime() bool {
+	if c.Baseline == nil || c.Baseline.Quantiles == nil {
+		return false
+	}
+	return epochSeconds(c.Baseline.Quantiles[q99])-epochSeconds(c.Baseline.Quantiles[q1]) <= shortSpan
 }
 
 // rises reports whether a column is a clock or a counter, by what the earlier data and the stream's first rows show of it.
@@ -72,10 +84,8 @@ func (e *Encoding) rises(column int, use columnUse, seen columnCounts) bool {
 	if c.Ascending || clockName.MatchString(name) || c.Baseline == nil || c.Baseline.Quantiles == nil {
 		return true
 	}
-	if seen.Numbers > 0 {
-		return outrun
-	}
-	return areRecent(epochSeconds(c.Baseline.Quantiles[q1]), epochSeconds(c.Baseline.Quantiles[q99]))
+	// The stream's first rows may be of the earlier data's own days, so it says nothing that they are within its range.
+	return outrun || areRecent(epochSeconds(c.Baseline.Quantiles[q1]), epochSeconds(c.Baseline.Quantiles[q99]))
 }
 
 // hold holds the fields of a column that would run off, and leaves those out of the checks on scored data.
@@ -107,4 +117,39 @@ func (e *Encoding) hold(column int, use columnUse, isClock bool) {
 		c.Baseline = new(*c.Baseline)
 		c.Baseline.Quantiles, c.Baseline.Sizes = nil, nil
 	}
+}
+
+// holdWhole is hold for a column of which nothing is read any more. Its weekday and hour stay those of its last date.
+func (e *Encoding) holdWhole(column int, use columnUse) {
+	e.hold(column, use, true)
+	// The model of an earlier stream may have had no field for the date itself. Any date will then do.
+	last := new(0.0)
+	if i := slices.IndexFunc(e.Fields, func(f Field) bool { return f.Column == column && f.Held != nil }); i >= 0 {
+		last = e.Fields[i].Held
+	}
+	for i := range e.Fields {
+		if f := &e.Fields[i]; f.Column == column && (f.Kind == Weekday || f.Kind == Hour) && f.Held == nil {
+			f.Held = last
+		}
+	}
+	if c := &e.Columns[column]; c.Role == RoleFeature && e.HeldColumns()[column] {
+		c.Note, c.Baseline = "held and no longer read, as it is "+noteArrival, nil
+	}
+}
+
+// fieldsOf returns the fields of a table's column.
+func (e *Encoding) fieldsOf(column int) []Field {
+	return slices.DeleteFunc(slices.Clone(e.Fields), func(f Field) bool { return f.Kind == Sparse || f.Column != column })
+}
+
+// HeldColumns says which columns are features and yet are not read, as all their fields are held.
+func (e *Encoding) HeldColumns() []bool {
+	held := make([]bool, len(e.Columns))
+	if !slices.ContainsFunc(e.Fields, func(f Field) bool { return f.Held != nil }) {
+		return held
+	}
+	for i, read := range e.readColumns() {
+		held[i] = e.Columns[i].Role == RoleFeature && !read
+	}
+	return held
 }

@@ -13,8 +13,14 @@ import (
 // noteRises marks a column whose later numbers would all lie beyond its buckets.
 const noteRises = "rises with the stream"
 
+// noteArrival marks a folder's name that dates its files. No caller has it when a row is scored.
+const noteArrival = "a folder's name that says when the rows arrived"
+
 // smallSample is the number of rows below which ids may well not have repeated yet.
 const smallSample = 5000
+
+// shortSpan is a time within which the dates of a column lie only if they move with the stream, whatever it is called.
+const shortSpan = 31 * secondsPerDay
 
 // These match folded names.
 var (
@@ -23,6 +29,8 @@ var (
 	eventName = regexp.MustCompile(`^((event|request|req|impression|imp|row|record|message|msg|trace|log|transaction|order)?` +
 		`(id|uuid|guid|no|number)|seq|sequence|offset)$`)
 	clockName = regexp.MustCompile(`^(event)?(time|timestamp|ts|date|datetime)$`)
+	// periodName matches the keys of folders such as dt=20260131 or year=2026/month=1.
+	periodName = regexp.MustCompile(`^(dt|ds|ts|ymd|yyyymmdd|year|month|week|day|hour|hr|minute|.*date|(date)?time(stamp)?)$`)
 	// otherDate matches dates that describe a user or an item, and not the event.
 	otherDate = regexp.MustCompile(`birth|born|dob|signup|regist|join|since|release|launch|publish|expir|due|first|last|prev|account`)
 )
@@ -51,6 +59,9 @@ func (l *Learner) suitStream(column int, p *profile, v verdict) verdict {
 	if v.empty || v.vector != nil || len(v.fields) > 0 && (v.fields[0].Kind == List || v.fields[0].Kind == Map) {
 		return v
 	}
+	if l.enc.Columns[column].datesFiles(v.fields) {
+		return verdict{note: noteArrival}
+	}
 	name := source.FoldName(l.enc.Columns[column].Name)
 	if len(v.fields) > 0 && v.fields[0].Kind == Time {
 		return l.suitDates(column, p, v)
@@ -78,6 +89,12 @@ func (l *Learner) suitStream(column int, p *profile, v verdict) verdict {
 		return p.categorical(noteRises)
 	}
 	return v
+}
+
+// datesFiles reports whether a column with these fields is the date of a folder, or a part of that date.
+func (c Column) datesFiles(fields []Field) bool {
+	isDate := func(f Field) bool { return f.Kind == Time || f.Kind == Weekday }
+	return c.Folder && (periodName.MatchString(source.FoldName(c.Name)) || slices.ContainsFunc(fields, isDate))
 }
 
 // namesID reports whether a folded name ends as those of ids do, and is no plain word that ends so.
@@ -122,7 +139,7 @@ func areRecent(low, high float64) bool { return isRecent(low) && high-low < 10*3
 // followsClock tells the times of a stream's events, in its order, from others such as birthdays.
 // They lie close together, are recent, or rise.
 func followsClock(name string, seconds []float64) bool {
-	const fewest, shortSpan = 8, 31 * secondsPerDay
+	const fewest = 8
 	if len(seconds) == 0 || clockName.MatchString(name) {
 		return len(seconds) > 0
 	}

@@ -64,7 +64,8 @@ func (d *Data) Settings() setting.Table {
 		{Key: "data.group", Flag: "group", To: &d.Group,
 			Help: "Also give metrics within the groups of rows that share a value of this `COLUMN`, such as a user."},
 		{Key: "data.time", Flag: "time", To: &d.Time,
-			Help: "Hold out the rows that are latest by this `COLUMN`, and not random ones."},
+			Help: "The `COLUMN` with each row's time. A batch job holds out the latest rows, and not random ones. " +
+				"With data.follow it is the clock of model.expire_after, and is not read as an amount."},
 		{Key: "data.shares", Flag: "shares", To: &d.Shares,
 			Help: "`PAIRS` such as history=item_id. The first column's values are the second's, and have the same embeddings."},
 		{Key: "data.ignore", Flag: "ignore", To: &d.Ignore,
