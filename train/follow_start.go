@@ -123,7 +123,7 @@ func (j Job) resumeStream(ctx context.Context, s dataState) (_ dataState, err er
 		return s, incompatible("it follows %q, not %q", s.Train.Given, now)
 	}
 	s.Options.Check = j.Config.Data.Check
-	if changes := changedOptions(s.Options, j.Config.Data.DataOptions); changes != "" {
+	if changes := changedOptions(s.Options, s.settledOptions(j.Config.Data.DataOptions)); changes != "" {
 		return s, incompatible("its %s", changes)
 	}
 	if t := j.Config.Train; s.Stream.Round != t.round() {
