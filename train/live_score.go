@@ -48,6 +48,7 @@ func (l *Live) Score(ctx context.Context, columns []Column) (Scores, error) {
 	answer := Scores{Version: v.number, Columns: withRoom(m.outputs, r.rows)}
 	record := func(network nn.Network, scores []float32) {
 		r.appendPredictions(answer.Columns, m.heads, scores)
+		r.batch.LeaveOutIDs(v.predictor.unreadFields())
 		answer.countIDs(&r.batch, &v.predictor.weights, network)
 	}
 	for lo := 0; lo < r.rows; lo += r.batch.Len() {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/muster/muster/train/internal/feature"
 	"github.com/muster/muster/train/internal/model"
 	"github.com/muster/muster/train/internal/saved"
 	"github.com/muster/muster/train/internal/torch"
@@ -14,10 +15,12 @@ type moduleScorer struct {
 	pool *interpreters
 	// runners has one for each interpreter.
 	runners []*torch.Runner
+	// uses has one for each field of the encoding.
+	uses []fieldUse
 }
 
 func newModuleScorer(d saved.Description, pool *interpreters) (*moduleScorer, error) {
-	s := &moduleScorer{pool: pool}
+	s := &moduleScorer{pool: pool, uses: make([]fieldUse, len(d.Encoding.Fields))}
 	for range pool.all {
 		m, err := model.New(d.Network, d.Encoding)
 		if err != nil {
@@ -55,6 +58,16 @@ func (p *Predictor) withModuleIn(ctx context.Context, in *interpreter, use func(
 	defer session.Close()
 	session.SetDense(p.id, p.dense)
 	return use(session)
+}
+
+// moduleScores runs the module on some rows.
+func (p *Predictor) moduleScores(ctx context.Context, s *torch.Session, rows *feature.Rows) ([]float32, error) {
+	read, done := p.watchingReads(rows)
+	scores, err := s.Scores(ctx, rows, read)
+	if err == nil {
+		done()
+	}
+	return scores, err
 }
 
 // savedRows is the torch.Reader of a saved model.

@@ -277,7 +277,7 @@ func (p *Predictor) scoreIndexed(
 		return useFinite(nil, nil)
 	}
 	return p.withModule(ctx, func(s *torch.Session) error {
-		scores, err := s.Scores(ctx, rows, p.savedRows)
+		scores, err := p.moduleScores(ctx, s, rows)
 		if err != nil {
 			return err
 		}

@@ -61,6 +61,7 @@ func (p *Predictor) stream(
 		}
 	}
 	survey := stream.Survey()
+	survey.MarkUnread(enc, p.unreadFields())
 	if in.Note != nil {
 		for _, line := range survey.Notes(enc) {
 			in.Note(line)

@@ -20,6 +20,8 @@ type Survey struct {
 	Columns    []columnCounts `json:"columns,omitempty"`
 	Entries    columnCounts   `json:"entries,omitzero"`
 	Mismatches []mismatch     `json:"mismatches,omitempty"`
+	// Unread lists the columns of [Survey.MarkUnread].
+	Unread []int `json:"unread,omitempty"`
 }
 
 // columnCounts are estimates for all rows, made from those that were sampled.
@@ -76,6 +78,15 @@ func (s *Survey) Merge(other *Survey) {
 			s.Mismatches[i].Rows += m.Rows
 		} else {
 			s.Mismatches = append(s.Mismatches, m)
+		}
+	}
+}
+
+// MarkUnread says which of the encoding's fields a module never looks up. Their values do not count as unseen.
+func (s *Survey) MarkUnread(enc *Encoding, fields []bool) {
+	for i, unread := range fields {
+		if unread && s != nil {
+			s.Unread = append(s.Unread, enc.Fields[i].Column)
 		}
 	}
 }
@@ -150,7 +161,7 @@ func (s *Survey) report(enc *Encoding, column int) (r ColumnReport, ok bool) {
 		return r, false
 	}
 	r = ColumnReport{Name: enc.Columns[column].Name, Missing: shareOf(counts.Missing, float64(s.Rows)), TrainingMissing: b.Missing}
-	if b.Categories != nil {
+	if b.Categories != nil && !slices.Contains(s.Unread, column) {
 		r.Unseen = new(shareOf(counts.Unseen, counts.Values))
 		if !s.ByModel || b.nearlyComplete() {
 			r.TrainingUnseen = new(b.Categories.Once)
@@ -170,6 +181,17 @@ func (s *Survey) Notes(enc *Encoding) (notes []string) {
 	}
 	for _, m := range s.Mismatches {
 		notes = append(notes, "warning: "+m.Path+": "+m.Cause)
+	}
+	// The numbers of a column reach a module without a lookup.
+	dense := enc.DenseColumns()
+	var unread []string
+	for _, column := range s.Unread {
+		if !slices.Contains(dense, column) {
+			unread = append(unread, enc.Columns[column].Name)
+		}
+	}
+	if unread != nil {
+		notes = append(notes, "the model never reads column "+listNames(unread)+": its module looks up no key from there")
 	}
 	type finding struct {
 		text string

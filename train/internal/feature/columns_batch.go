@@ -2,6 +2,7 @@ package feature
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/muster/muster/internal/compute"
 )
@@ -30,6 +31,20 @@ type Batch struct {
 
 	// recent has places in Lookups, by the low bits of their keys.
 	recent [1024]int32
+}
+
+// LeaveOutIDs takes some fields' keys out of b.IDs. A nil list names none.
+func (b *Batch) LeaveOutIDs(fields []bool) {
+	if fields == nil {
+		return
+	}
+	kept := make([]bool, len(b.Lookups))
+	for entry, field := range b.Fields {
+		if !fields[field] {
+			kept[b.Index[entry]] = true
+		}
+	}
+	b.IDs = slices.DeleteFunc(b.IDs, func(place int32) bool { return !kept[place] })
 }
 
 // bounds returns the range of the part's keys that belong to the rows from lo up to hi.
