@@ -306,7 +306,9 @@ func TestTypedColumnsScoreAsInParquetAndBadOnesAreNamed(t *testing.T) {
 	for _, c := range slices.Concat(row[:5], row[8:]) {
 		fromJSON = append(fromJSON, train.FromJSON(c, false))
 	}
-	wantLines(t, "JSON that leaves columns out", scored(t, l, append(fromJSON, train.FromJSON(textColumn("more", ""), true))...),
+	// The training data always had a picture, so only a null can leave that out.
+	nulls := []train.Column{train.FromJSON(textColumn("more", ""), true), train.FromJSON(textColumn("picture", ""), true)}
+	wantLines(t, "JSON that leaves columns out", scored(t, l, slices.Concat(fromJSON, nulls)...),
 		scored(t, l, slices.Concat(row[:5], row[8:], textColumns([][]string{{"seen_ids", "tags", "picture"}, {"", "", ""}}))...))
 
 	longList := with(5, train.Column{Kind: train.Int, Ints: make([]int64, 5000), Ends: []int{5000}})
@@ -328,6 +330,7 @@ func TestTypedColumnsScoreAsInParquetAndBadOnesAreNamed(t *testing.T) {
 		"column price has 2 cells and column y has 3":            append(with(3, textColumn("", "1", "2")), textColumn("y", "", "", "")),
 		"the request has no column called user_id; the model":    row[1:],
 		"the request has no column called user_id, card_id":      nil,
+		"the request has no column called picture; the model":    fromJSON,
 		"the request has no column called shop_id, price":        fromJSON[:2],
 		"the request has no column called seen_ids, tags":        slices.Concat(row[:5], row[8:]),
 		"the model has no column called colour; the model reads": slices.Concat(row, []train.Column{textColumn("colour", "red")}),

@@ -273,7 +273,11 @@ func (w *watcher) report(err error) {
 	if isOutage(err) {
 		failure = "outage"
 	}
-	if failure != w.failure && failure != "" {
+	switch {
+	case failure == w.failure || failure == "":
+	case err == nil && w.model == nil && w.refusals.problem == "":
+		w.log.Info("waiting for a first version", zap.String("cause", problem))
+	default:
 		w.log.Warn("no newer model can be served", zap.String("cause", problem))
 	}
 	w.failure, w.state.Problem = failure, problem

@@ -108,6 +108,13 @@ func checkRefusals(s *server) {
 	testkit.WantText(s, "the error", s.want(400, "row 2", "/predict", bad), "price", "4O")
 	s.wantCode(eventRequest("1", "4O"), codes.InvalidArgument, `row 2: column price holds "4O"`)
 	s.want(400, "prize", "/predict", strings.Replace(oneEvent, "price", "prize", 1))
+	s.want(400, `which is not a number"`, "/predict", bad)
+	s.want(400, `holds the list \"[7,8]\"`, "/predict", strings.Replace(oneEvent, "0.5", "[7,8]", 1))
+	s.want(400, `under the key \"rows\"`, "/predict", `{"instances":[`+oneEvent+"]}")
+	s.want(400, "send null", "/predict", strings.Replace(oneEvent, `"user":9007199254740993,`, "", 1))
+	s.want(200, "class", "/predict?version=1", strings.Replace(oneEvent, "9007199254740993", "null", 1))
+	s.want(404, "is not served", "/predict?version=2", oneEvent)
+	s.want(400, "takes only version", "/predict?top=2", oneEvent)
 	s.want(400, "row 2 is not a JSON object", "/predict", "["+oneEvent+",7]")
 	s.want(400, "price", "/predict", `{"shared":{"price":1},"rows":[`+oneEvent+"]}")
 	s.want(400, "only a retrieval model", "/recommend", oneEvent)
@@ -123,7 +130,7 @@ func checkRefusals(s *server) {
 	s.wantCode(unknown, codes.InvalidArgument, `no output "odds"`)
 	s.want(200, `"ready":true,"version":1`, "/status", "")
 	testkit.WantText(s, "the metrics", s.want(200, "", "/metrics", ""),
-		`muster_serve_requests_total{code="404",protocol="rest"} 2`,
+		`muster_serve_requests_total{code="404",protocol="rest"} 3`,
 		`muster_serve_requests_total{code="InvalidArgument",protocol="grpc"} 2`,
 		`muster_serve_request_duration_seconds_count{protocol="grpc"} 1`, "muster_serve_version 1", "muster_serve_unseen_ids_total 3\n")
 }

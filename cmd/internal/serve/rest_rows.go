@@ -3,12 +3,16 @@ package serve
 import (
 	"errors"
 	"net/http"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/muster/muster/train"
 )
+
+// versionParameter in a query asks for one version, as /versions/N does in a path.
+const versionParameter = "version"
 
 // rowRequest is a request of plain JSON rows. Its body is one row, an array of rows, a row on each line, or an envelope:
 //
@@ -22,25 +26,46 @@ type rowRequest struct {
 }
 
 func (s *Server) postPredict(w http.ResponseWriter, r *http.Request, body *body) error {
-	return s.postRows(w, r, body, &rowRequest{server: s}, "predictions")
+	request := &rowRequest{server: s}
+	if err := request.readQuery(r, versionParameter); err != nil {
+		return err
+	}
+	return s.postRows(w, r, body, request, "predictions")
 }
 
 func (s *Server) postRecommend(w http.ResponseWriter, r *http.Request, body *body) error {
 	request := &rowRequest{server: s, inference: inference{top: defaultTop}}
-	query := r.URL.Query()
-	if query.Has(topParameter) {
-		if err := request.setTop(query.Get(topParameter)); err != nil {
-			return err
+	if err := request.readQuery(r, versionParameter, topParameter, excludeInput); err != nil {
+		return err
+	}
+	return s.postRows(w, r, body, request, "items")
+}
+
+// readQuery takes the query of a request, which may have only these keys.
+func (q *rowRequest) readQuery(r *http.Request, keys ...string) error {
+	query, err := url.ParseQuery(r.URL.RawQuery)
+	if err != nil {
+		return invalid("the query cannot be read: %.200v", err)
+	}
+	for key, values := range query {
+		if !slices.Contains(keys, key) {
+			return invalid("the query has the key %.80q, and %s takes only %s", key, r.URL.Path, strings.Join(keys, ", "))
+		}
+		if key != excludeInput && (len(values) > 1 || values[0] == "") {
+			return invalid("the query must give %s one value", key)
 		}
 	}
-	request.exclude = query[excludeInput]
-	return s.postRows(w, r, body, request, "items")
+	q.version, q.exclude = query.Get(versionParameter), query[excludeInput]
+	if query.Has(topParameter) {
+		return q.setTop(query.Get(topParameter))
+	}
+	return nil
 }
 
 // postRows replies with the version, and with an array of rows under a key.
 func (s *Server) postRows(w http.ResponseWriter, r *http.Request, body *body, request *rowRequest, key string) error {
 	request.name = s.config.Name
-	state, err := s.find(request.name, "")
+	state, err := s.find(request.name, request.version)
 	if err != nil {
 		return err
 	}

@@ -191,8 +191,6 @@ func notUTF8(column *source.Column, row int, cell []byte) error {
 	return badCell(row, fmt.Sprintf("column %s holds %s, which is not valid UTF-8", source.Show(column.Name), source.Quote(cell)))
 }
 
-func badCell(row int, cause string) error { return fmt.Errorf("row %d: %s", row+1, cause) }
-
 func (c *ColumnEncoder) encodeSingles(p *part, f *boundField, column *source.Column) error {
 	e := c.encoder
 	p.Offsets, p.Keys = p.Offsets[:0], compute.Resize(p.Keys, column.Len())
@@ -212,7 +210,7 @@ func (c *ColumnEncoder) encodeSingles(p *part, f *boundField, column *source.Col
 		}
 		key, x, v := e.encodeText(f, cell)
 		if v != source.Valid {
-			return badCell(row, e.explain(f, cell, v))
+			return badSingle(row, e.enc.Columns[f.Column].Name, cell, e.explain(f, cell, v))
 		}
 		p.Keys[row] = key
 		if p.width > 0 {

@@ -85,7 +85,7 @@ func (e *Encoding) bindRequest(layout *source.Layout) ([]int, error) {
 	names := layout.Columns
 	places := e.bindByName(names)
 	asFile, unfit := e.bind(source.File{Layout: layout}, false)
-	// JSON leaves out what it has no value for, and may lack as many columns as a file of it may.
+	// JSON leaves out what it has no value for, and may lack at most as many columns as a file of it may.
 	err := e.checkRequest(layout, places, unfit == nil && !e.Unnamed)
 	if err == nil {
 		return places, nil
@@ -97,16 +97,24 @@ func (e *Encoding) bindRequest(layout *source.Layout) ([]int, error) {
 	return nil, err
 }
 
+// envelopes are the keys under which other servers take a request's rows.
+var envelopes = setOf("instances", "inputs", "data", "records", "examples")
+
 func (e *Encoding) checkRequest(layout *source.Layout, places []int, mayLack bool) error {
 	if err := e.checkDuplicateNames(layout.Columns, places); err != nil {
 		return err
 	}
 	used, read := make([]bool, len(layout.Columns)), e.readColumns()
 	var lacking, unknown, problems []string
+	nulls := nullColumns(layout)
+	// A column that training never lacked has no weights for its absence, so the scores would be off without a sign.
+	isOmitted := func(column int) bool {
+		return mayLack && (e.wasMissing(column) || nulls.hasAround(e.Columns[column].Name))
+	}
 	for i, place := range places {
 		if place >= 0 {
 			used[place] = true
-		} else if !mayLack && read[i] {
+		} else if read[i] && !isOmitted(i) {
 			lacking = append(lacking, e.Columns[i].Name)
 		}
 	}
@@ -129,7 +137,21 @@ func (e *Encoding) checkRequest(layout *source.Layout, places []int, mayLack boo
 	for _, input := range e.RequestColumns() {
 		wanted = append(wanted, input.Name)
 	}
-	return fmt.Errorf("%s; the model reads %s", strings.Join(problems, ", and "), listNames(wanted))
+	hint := ""
+	switch {
+	case layout.Format != source.JSONL:
+	case slices.ContainsFunc(unknown, envelopes.has) || slices.ContainsFunc(unknown, envelopes.hasAround):
+		hint = `. Several rows go in an array, alone or under the key "rows"`
+	case mayLack && unknown == nil:
+		hint = ". To score a row without a value there, send null"
+	}
+	return fmt.Errorf("%s; the model reads %s%s", strings.Join(problems, ", and "), listNames(wanted), hint)
+}
+
+// wasMissing reports whether the training data had rows with no value in a column. An encoding of version 1 cannot tell, and says yes.
+func (e *Encoding) wasMissing(column int) bool {
+	b := e.Columns[column].Baseline
+	return e.Version == 1 || e.Untyped && b == nil || b != nil && b.Missing > 0
 }
 
 // readColumns says which columns a score depends on. A column whose fields are all held is a feature, and yet is not read.
