@@ -95,7 +95,8 @@ func TestAColumnThatAModuleNeverReadsIsNotUnseen(t *testing.T) {
 	r, folder := newModuleTrial(t, shoppers(t, 300, 12), "Listless")
 	source := filepath.Join(folder, "net.py")
 	testkit.NoError(t, os.WriteFile(source, []byte(testkit.ReadText(source)+"\nimport muster.torch\n"+listless), 0o666))
-	r.Config.Data.Label, r.Config.Data.Lists, r.Config.Data.Ignore, r.Config.Train.Epochs = "clicked", []string{"seen"}, []string{"amount"}, 1
+	r.Config.Data.Label, r.Config.Data.Lists, r.Config.Data.Ignore = "clicked", []string{"seen"}, []string{"amount"}
+	r.Config.Train.Epochs = 1
 	r.run(t)
 
 	var notes []string
