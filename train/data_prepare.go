@@ -47,23 +47,34 @@ type dataState struct {
 	Stream *streamState `cbor:",omitempty"`
 }
 
+const dataStateName = "train/data"
+
 func keptDataState(c *coordinator.Coordinator) coordinator.State[dataState] {
-	return coordinator.NewKept[dataState](c, "train/data")
+	return coordinator.NewKept[dataState](c, dataStateName)
 }
 
 // loadDataState returns the job's dataState, and whether it has one.
 func loadDataState(c *coordinator.Coordinator) (dataState, bool, error) {
 	s, found, err := keptDataState(c).Load()
+	if err != nil {
+		return s, found, err
+	}
+	err = s.unpack()
+	return s, found, err
+}
+
+// unpack turns the descriptions that were stored into those that are used.
+func (s *dataState) unpack() (err error) {
 	for _, files := range []*dataFiles{&s.Train, &s.Validation, &s.Test} {
 		if s.Version != dataVersion || files.Packed == nil {
 			continue
 		}
 		if files.Found, err = dataset.Unpack[*dataset.Description](files.Packed); err != nil {
-			return s, found, fmt.Errorf("the stored description of the data is damaged: %w", err)
+			return fmt.Errorf("the stored description of the data is damaged: %w", err)
 		}
 		files.Packed = nil
 	}
-	return s, found, err
+	return nil
 }
 
 func (s dataState) store(ctx context.Context, c *coordinator.Coordinator) (err error) {

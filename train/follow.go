@@ -95,6 +95,9 @@ func (f *following) start(ctx context.Context) (err error) {
 	if f.badCounter, err = f.c.Counter(ctx, "train/bad-rows"); err != nil {
 		return err
 	}
+	if err := f.passOverEarlier(ctx); err != nil {
+		return err
+	}
 	if f.state.Begun > 0 {
 		return f.outliveOrigin(ctx)
 	}

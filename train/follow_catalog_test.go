@@ -67,7 +67,7 @@ func TestRetrievalFollowsItemsAsTheyComeAndGo(t *testing.T) {
 		}
 		return items
 	}
-	ranked(first, 2000)
+	ranked(likesOn("2026-01-02", func(int) bool { return true }), 2000)
 
 	// A range of one item has no negatives of its own.
 	novelty := "Né " + strings.Repeat("w", 252)

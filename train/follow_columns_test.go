@@ -16,13 +16,13 @@ import (
 )
 
 // writeDays fills dated folders. The dates of the column shown are in no order, and its name does not tell that it is a clock.
-func writeDays(t *testing.T, folder string) {
+func writeDays(t *testing.T, folder string, users int) {
 	for day := range 5 {
 		var text strings.Builder
 		text.WriteString("y,user,shown\n")
 		for i := range 100 {
 			shown := newYear.Add(time.Duration(i*37%120) * time.Hour)
-			fmt.Fprintf(&text, "%d,u%d,%s\n", (i+day*(i%3))%2, i%7, shown.Format(time.RFC3339))
+			fmt.Fprintf(&text, "%d,u%d,%s\n", (i+day*(i%3))%2, i%users, shown.Format(time.RFC3339))
 		}
 		path := filepath.Join(folder, "dt="+newYear.AddDate(0, 0, day).Format(time.DateOnly), "rows.csv")
 		testkit.NoError(t, os.MkdirAll(filepath.Dir(path), 0o777))
@@ -33,7 +33,7 @@ func writeDays(t *testing.T, folder string) {
 func TestAStreamNeedsNoDateFolderToScoreAndHoldsItsClocks(t *testing.T) {
 	t.Parallel()
 	old := t.TempDir()
-	writeDays(t, old)
+	writeDays(t, old, 7)
 	earlier := newTrial(t, old)
 	earlier.Config.Data.Label, earlier.Config.Train.Epochs = "y", 1
 	earlier.run(t)
@@ -41,7 +41,7 @@ func TestAStreamNeedsNoDateFolderToScoreAndHoldsItsClocks(t *testing.T) {
 	for _, warm := range []bool{true, false} {
 		f := newFollower(t)
 		// The stream's first rows lie within the earlier data's range.
-		writeDays(t, f.folder)
+		writeDays(t, f.folder, 6)
 		if warm {
 			f.Config.Data.Label = ""
 			f.startFrom(earlier.Out)

@@ -14,7 +14,7 @@ func TestAColumnThatAStreamLosesIsNamedUntilItIsBack(t *testing.T) {
 	add := func(key string, rows int) {
 		var text strings.Builder
 		for i := range rows {
-			fmt.Fprintf(&text, `{"%s": "s%d", "price": %d.5, "tags": ["a", "t%d"], "y": %d}`+"\n", key, i%7, i%13, i%3, i%2)
+			fmt.Fprintf(&text, `{"%s": "s%d", "price": %d.5, "tags": ["a", "t%d"], "y": %d}`+"\n", key, i%7, f.files+i%13, i%3, i%2)
 		}
 		f.move(write(t, "rows.jsonl", text.String()))
 	}

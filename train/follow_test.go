@@ -199,8 +199,8 @@ func TestAStreamsRowsAreScoredBeforeTheyAreTrainedOn(t *testing.T) {
 	if auc := first.Metrics["auc"]; math.Abs(auc-0.5) > 0.05 {
 		t.Errorf("rows that are new have an AUC of %v", auc)
 	}
-	f.add(text.String())
-	f.awaitExamples(6000)
+	f.add(text.String() + "last,0\n")
+	f.awaitExamples(6001)
 	f.stop()
 	if auc := f.latest.Metrics["auc"]; auc < 0.8 {
 		t.Errorf("rows of which half come again have an AUC of %v", auc)
@@ -304,14 +304,14 @@ func TestAStreamResumesOnlyAsItBegan(t *testing.T) {
 	var rate atomic.Value
 	rate.Store(1e-30)
 	f.LearningRate, f.Config.Follow.RecentRows = func() float64 { return rate.Load().(float64) }, 50
-	f.move(table(t, "binary", 300, 1))
+	f.move(table(t, "binary", 300, 2))
 	f.start().awaitExamples(600)
 	same := func() bool { return slices.Equal(modelIn(t, f.Out).Weights[0].Values, before[0].Values) }
 	if !same() {
 		t.Error("the weights changed at a rate of next to nothing")
 	}
 	rate.Store(0.05)
-	f.move(table(t, "binary", 300, 1))
+	f.move(table(t, "binary", 300, 3))
 	f.awaitExamples(900)
 	f.stop()
 	if same() {

@@ -91,7 +91,7 @@ groups:
           summary: "The job at {{ $labels.instance }} does not publish what it learns. muster status says why."
 
       - alert: MusterFilesNotCounted
-        expr: increase(muster_follow_late_files_total[15m]) + increase(muster_follow_changed_files_total[15m]) > 0
+        expr: delta(muster_follow_late_files[15m]) > 0 or increase(muster_follow_changed_files_total[15m]) > 0
         labels: {severity: warning}
         annotations:
           summary: "Files came too late for the job at {{ $labels.instance }}, or changed. muster status names them."

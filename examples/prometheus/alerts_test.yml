@@ -116,9 +116,9 @@ tests:
       - {series: 'muster_follow_version_age_seconds{instance="idle"}', values: 0+60x20}
       - {series: 'muster_follow_version_examples{instance="idle"}', values: 100x20}
       - {series: 'muster_job_examples_applied{instance="idle"}', values: 100x20}
-      - {series: 'muster_follow_late_files_total{instance="bad"}', values: 0x15 1x5}
+      - {series: 'muster_follow_late_files{instance="bad"}', values: 0x15 1x5}
       - {series: 'muster_follow_changed_files_total{instance="bad"}', values: 0x21}
-      - {series: 'muster_follow_late_files_total{instance="long-ago"}', values: 4x21}
+      - {series: 'muster_follow_late_files{instance="long-ago"}', values: 4x21}
       - {series: 'muster_follow_changed_files_total{instance="long-ago"}', values: 2x21}
     alert_rule_test:
       - alertname: MusterVersionStale

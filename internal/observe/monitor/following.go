@@ -21,7 +21,7 @@ func (f *Following) collect(out sink) {
 	out.gauge("follow_lag_records", "Offsets of the topic that are not trained on.", float64(f.LagRecords))
 	out.gauge("follow_source_failing", "1 while the stream cannot be read.", oneIf(f.SourceFailing))
 	out.counter("follow_files_total", "Files that were taken.", f.Files)
-	out.counter("follow_late_files_total", "Files that came too late to be taken.", f.LateFiles)
+	out.gauge("follow_late_files", "Files that came too late, and have not counted since.", float64(f.LateFiles))
 	out.counter("follow_changed_files_total", "Files that changed, other than by growing, after they were taken.", f.ChangedFiles)
 	out.gaugesBy("name", "follow_metric", "The metrics of recent rows, each scored before it was trained on.", f.Metrics)
 	out.gauge("follow_metric_rows", "How many rows those metrics are of.", float64(f.MetricRows))

@@ -144,8 +144,13 @@ func (w *Watcher) Look(ctx context.Context) (News, error) {
 // temporaryExtensions are those that tools give a file or a folder until it is whole. In a batch job no file is being written.
 var temporaryExtensions = []string{".tmp", ".temp", ".part", ".partial", ".inprogress", ".crdownload", ".filepart", ".gstmp"}
 
+// backupExtensions are those of a copy that is kept beside a file or a folder. Its rows have counted under the other name.
+var backupExtensions = []string{".bak", ".backup", ".bkp", ".orig", ".save"}
+
+// temporary matches the names of what is unfinished, and those of backups.
 func temporary(name string) bool {
-	return slices.Contains(temporaryExtensions, strings.ToLower(path.Ext(name))) || strings.HasSuffix(name, "~")
+	extension := strings.ToLower(path.Ext(name))
+	return slices.Contains(temporaryExtensions, extension) || slices.Contains(backupExtensions, extension) || strings.HasSuffix(name, "~")
 }
 
 // isData applies the rules on names to a file.

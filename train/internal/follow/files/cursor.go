@@ -29,6 +29,9 @@ const (
 	refused
 )
 
+// withheld reports whether a file in this state has been named for rows that do not count.
+func (s state) withheld() bool { return s == late || s == changed || s == refused }
+
 // entry is what is known of one file. It is stored as an array, so a new field needs a new version.
 type entry struct {
 	_       struct{} `cbor:",toarray"`
@@ -40,6 +43,8 @@ type entry struct {
 	// Sum is the checksum of those bytes, Edges that of their two ends if they are many, and Lead that of the first row.
 	// Of Parquet, Sum and Lead are its fingerprint.
 	Sum, Edges, Lead checksum
+	// Tail is half the checksum of the last row of text.
+	Tail uint32
 	// Open says that the last line was taken without its end.
 	Open bool
 	// Grew says that rows were appended, so more are likely to be.
@@ -85,12 +90,13 @@ type cursor struct {
 	entries  map[string]entry
 	recent   map[string]bool
 	byID     map[find.ID]string
+	bySum    map[checksum]string
 	summary  summary
 	problems []string
 }
 
 func newCursor() *cursor {
-	return &cursor{entries: map[string]entry{}, recent: map[string]bool{}, byID: map[find.ID]string{}}
+	return &cursor{entries: map[string]entry{}, recent: map[string]bool{}, byID: map[find.ID]string{}, bySum: map[checksum]string{}}
 }
 
 func decodeChange(data []byte) (change, error) {
@@ -112,6 +118,7 @@ func decodeChange(data []byte) (change, error) {
 func (c *cursor) apply(by change) {
 	c.totals = by.Totals
 	for _, e := range by.Put {
+		c.reviseProblems(e)
 		c.set(e)
 		c.recent[e.Path] = true
 	}
@@ -139,7 +146,7 @@ func (c *cursor) keysOf(paths ...string) (keys []uint64) {
 
 func (c *cursor) set(e entry) {
 	c.unset(e.Path)
-	c.entries[e.Path] = e
+	c.entries[e.Path], c.bySum[e.Sum] = e, e.Path
 	if e.Version.ID != (find.ID{}) {
 		c.byID[e.Version.ID] = e.Path
 	}
@@ -148,6 +155,9 @@ func (c *cursor) set(e entry) {
 func (c *cursor) unset(path string) {
 	if id := c.entries[path].Version.ID; c.byID[id] == path {
 		delete(c.byID, id)
+	}
+	if sum := c.entries[path].Sum; c.bySum[sum] == path {
+		delete(c.bySum, sum)
 	}
 	delete(c.entries, path)
 }

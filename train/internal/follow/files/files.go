@@ -66,6 +66,8 @@ type limits struct {
 	poll time.Duration
 	// grace is how long a name may be absent before another file of that name is a new one.
 	grace time.Duration
+	// gap is how long will do for a file that lacks the first and the last row of the earlier one.
+	gap time.Duration
 	// patience is how long a file may stay unreadable or unfinished before it is named.
 	patience time.Duration
 	// burst is the longest gap between files that arrive together.

@@ -294,7 +294,7 @@ func TestLateFilesCountWithinTheWindowAndAreThenReportedOnce(t *testing.T) {
 	r.named("07/old.csv", "late")
 	r.touch("old.csv")
 	r.want([]int{5})
-	if status := r.status(); status.LateFiles != 2 || status.Files != 6 {
+	if status := r.status(); status.LateFiles != 1 || status.Files != 6 {
 		t.Errorf("the status is %+v", status)
 	}
 }

@@ -15,6 +15,8 @@ type listing struct {
 	// waiting has the listed files that differ from their entries, and names the paths of each file on a disk.
 	waiting map[string]*file
 	names   map[find.ID][]string
+	// withheld has the listed files that have been named for rows that do not count.
+	withheld map[string]*file
 	// absent has since when each entry's file has not been listed.
 	absent map[string]time.Time
 	// vanished has the files that went while they were waiting, and strays those that were then found under names that are not followed.
@@ -25,7 +27,7 @@ type listing struct {
 func newListing() listing {
 	return listing{
 		listed: map[string]*file{}, waiting: map[string]*file{}, names: map[find.ID][]string{}, absent: map[string]time.Time{},
-		strays: map[string]bool{},
+		strays: map[string]bool{}, withheld: map[string]*file{},
 	}
 }
 
@@ -39,10 +41,14 @@ type file struct {
 	// retry is when it may be read again after a failure. trouble says why it cannot be taken, once that has lasted.
 	retry   time.Time
 	trouble string
+	// unfit says that this version could not be read, so it is no backlog.
+	unfit bool
 	// rested is when it may be read again if it changes, so that a large one that keeps changing does not take all the time.
 	rested time.Time
 	// successor says that its name had long been absent, so an entry of that name may be another file's.
 	successor bool
+	// reused says that its name had been absent for a shorter time, so only its rows can tell.
+	reused bool
 }
 
 // oldestTime is the earlier of the two times by which a user may choose files to delete.
@@ -97,12 +103,12 @@ func (s *Source) list(seen find.Sighting, now time.Time) {
 		if seen.ID != (find.ID{}) {
 			s.names[seen.ID] = append(s.names[seen.ID], seen.Path)
 		}
-		if since, was := s.absent[seen.Path]; was && now.Sub(since) > s.limits.grace {
-			f.successor = true
+		if since, was := s.absent[seen.Path]; was {
+			f.successor, f.reused = now.Sub(since) > s.limits.grace, now.Sub(since) > s.limits.gap
 		}
 		delete(s.absent, seen.Path)
 	case f.Version != seen.Version:
-		f.since = now
+		f.since, f.unfit = now, false
 	}
 	f.Sighting, f.retry = seen, time.Time{}
 	if !seen.Placed {
@@ -120,6 +126,7 @@ func (s *Source) unlist(path string, now time.Time) {
 		f.retry, s.vanished = now, append(s.vanished, f)
 	}
 	delete(s.listed, path)
+	delete(s.withheld, path)
 	delete(s.waiting, path)
 	if _, known := s.cursor.entries[path]; known {
 		s.absent[path] = now
@@ -145,6 +152,10 @@ func (s *Source) secondName(f *file) bool {
 // review decides whether a file is waiting.
 func (s *Source) review(f *file) {
 	e, known := s.cursor.entries[f.Path]
+	delete(s.withheld, f.Path)
+	if e.State.withheld() {
+		s.withheld[f.Path] = f
+	}
 	if known && e.Version == f.Version && e.State != partial {
 		delete(s.waiting, f.Path)
 		f.trouble = ""

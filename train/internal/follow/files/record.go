@@ -36,7 +36,7 @@ func (s *Source) record(d *draft, ranges *packer, t *taking) bool {
 			return true
 		}
 	} else {
-		f.trouble = ""
+		f.trouble, f.unfit = "", false
 	}
 	if t.glued > 0 {
 		d.Totals.Changed++
@@ -44,8 +44,17 @@ func (s *Source) record(d *draft, ranges *packer, t *taking) bool {
 			"What was added to that line does not count", f.Path, t.glued))
 	}
 	if e.Taken > 0 && (t.was.Taken == 0 || e.Lead != t.was.Lead) {
-		d.Totals.Files++
-		s.compareColumns(d, t)
+		s.recordNew(d, t)
+	}
+	if t.passedOver {
+		s.tellOfEarlier(f)
+	}
+	if t.replacesEarlier && len(t.parts) > 0 {
+		s.config.Note(fmt.Sprintf(earlierReplaced, f.Path))
+	}
+	if old, _ := d.entry(f.Path); old.State == late && (old.Version.ID == f.ID || len(s.names[old.Version.ID]) == 0) && !old.Vacated {
+		d.Totals.Late--
+		s.config.Note(f.Path + ": the file counts now, and is no longer late")
 	}
 	if !inFuture(f.Modified, t.now) {
 		d.Totals.Newest = max(d.Totals.Newest, f.Modified)
@@ -53,7 +62,7 @@ func (s *Source) record(d *draft, ranges *packer, t *taking) bool {
 	if !inFuture(f.period.start, t.now) {
 		d.Totals.NewestDate = max(d.Totals.NewestDate, f.period.start)
 	}
-	e.Vacated, f.successor = false, false
+	e.Vacated, f.successor, f.reused = false, false, false
 	d.put(e)
 	for _, p := range t.parts {
 		ranges.add(p, t.found.Layout, f)
@@ -63,6 +72,18 @@ func (s *Source) record(d *draft, ranges *packer, t *taking) bool {
 		f.arrived = f.since
 	}
 	return e.State != partial || t.err != nil
+}
+
+// recordNew counts a file that has brought its first rows, or takes those out of the outcome if it is a copy.
+func (s *Source) recordNew(d *draft, t *taking) {
+	if original, found := d.twin(t.entry); found && t.err == nil {
+		t.parts = nil
+		const problem = "%s: the file has the same bytes as %s, whose rows have counted, so they do not count again"
+		d.Problems = append(d.Problems, fmt.Sprintf(problem, t.file.Path, original))
+		return
+	}
+	d.Totals.Files++
+	s.compareColumns(d, t)
 }
 
 // compareColumns tells of the first file that lacks some features, and of the first that has some new column.
@@ -110,13 +131,18 @@ func (s *Source) recordChanged(d *draft, t *taking) {
 	if !t.mayBeNew && t.was.Version.ID != f.ID && s.awaitsCopy(f, t.now) {
 		return
 	}
+	if t.otherRows {
+		f.successor = true
+		s.wake(t.now)
+		return
+	}
 	// A successor without rows has yet to show whether it is new.
 	e.Vacated = t.mayBeNew && t.empty
-	if !e.Vacated {
+	f.reused = f.reused && t.empty
+	if !e.Vacated && !f.reused {
 		if e.State != changed {
 			d.Totals.Changed++
-			d.Problems = append(d.Problems, f.Path+": the file has changed other than by growing. "+
-				"What was taken of it counts once, and nothing more does; write new rows to a new file")
+			d.Problems = append(d.Problems, describeChange(t))
 		}
 		e.State = changed
 	} else if e.State == partial {
@@ -137,6 +163,7 @@ func (s *Source) postpone(t *taking) {
 		}
 		t.err = fmt.Errorf("%s: %w", f.Path, t.err)
 	}
+	f.unfit = !errors.Is(t.err, errUnfinished) && !errors.Is(t.err, errHole)
 	silent := t.now.Sub(f.since)
 	switch named := quiet + s.limits.patience; {
 	case silent < quiet:
@@ -148,9 +175,10 @@ func (s *Source) postpone(t *taking) {
 	}
 	s.wake(f.retry)
 	if silent >= quiet+s.limits.patience || f.Placed && !errors.Is(t.err, errUnfinished) {
-		if f.trouble != t.err.Error() {
-			s.config.Note("warning: " + t.err.Error())
+		trouble := s.describeTrouble(f, t.err)
+		if f.trouble != trouble {
+			s.config.Note("warning: " + trouble)
 		}
-		f.trouble = t.err.Error()
+		f.trouble = trouble
 	}
 }

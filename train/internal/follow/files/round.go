@@ -2,7 +2,6 @@ package files
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
@@ -168,22 +167,23 @@ func (s *Source) admit(ctx context.Context, d *draft, f *file, data dataset.Foll
 		} else if e.State == unknown {
 			d.Totals.Changed++
 			d.Problems = append(d.Problems, f.Path+": a file of this name seems to have been taken long ago, and this one is newer. "+
-				"Its rows do not count again; write new rows to a new file")
+				"Its rows do not count again; write new rows to a new file"+holdsDeleting)
 		}
 	case e.Taken > 0, f.Size == 0:
 		return t
 	case f.Modified <= d.Totals.Dropped && d.Totals.Dropped != 0 && (!known || e.State == late):
 		judged.State = refused
-		d.Totals.Late++
-		d.Problems = append(d.Problems, f.Path+": the file is late, and does not count: it is as old as files that were taken and "+
-			"have gone, and may be one of them")
-	case f.Modified < d.Totals.Mark-window && d.Totals.Mark != 0, f.period.end != 0 && f.period.end <= d.Totals.DateMark-window:
-		judged.State = late
 		if e.State != late {
 			d.Totals.Late++
-			d.Problems = append(d.Problems, fmt.Sprintf("%s: the file is late, and does not count: its time or its folder's date is "+
-				"more than follow.late, %v, behind the newest", f.Path, s.config.Options.Late))
 		}
+		d.Problems = append(d.Problems, f.Path+": the file is late, and does not count: it is as old as files that were taken and "+
+			"have gone, and may be one of them. If it is not, copy it to a new name and delete it"+holdsDeleting)
+	case f.period.end != 0 && f.period.end <= d.Totals.DateMark-window:
+		judged.State = late
+		s.nameLate(d, f, e, lateFolder)
+	case f.Modified < d.Totals.Mark-window && d.Totals.Mark != 0:
+		judged.State = late
+		s.nameLate(d, f, e, lateTime)
 	default:
 		return t
 	}

@@ -187,6 +187,6 @@ func (s *Source) deleteSample(ctx context.Context) {
 	}
 	// A failure without an encoding says nothing of what happens with one.
 	for _, f := range s.waiting {
-		f.retry, f.trouble = time.Time{}, ""
+		f.retry, f.trouble, f.unfit = time.Time{}, "", false
 	}
 }

@@ -3,7 +3,6 @@ package files
 import (
 	"context"
 	"errors"
-	"strings"
 	"sync"
 	"time"
 
@@ -16,7 +15,7 @@ import (
 )
 
 var usualLimits = limits{
-	recent: 2048, departed: 32_768, poll: 50 * time.Millisecond, grace: time.Minute,
+	recent: 2048, departed: 32_768, poll: 50 * time.Millisecond, grace: time.Minute, gap: time.Second,
 	patience: 10 * time.Second, burst: 2 * time.Second, rest: 4, rows: follow.RangeRows, small: 1 << 20,
 }
 
@@ -44,9 +43,11 @@ type Source struct {
 	due      time.Time
 	cuttings tapes[cutting]
 	sample   sample
+	earlier  earlierFiles
 	// These say what the user has heard.
 	toldColumns map[string]bool
 	toldEmpty   bool
+	toldEarlier bool
 	toldFailure string
 
 	mu    sync.Mutex
@@ -219,7 +220,7 @@ func (s *Source) look(ctx context.Context) error {
 	case failure == "" && s.toldFailure != "":
 		s.config.Note("the files can be listed again")
 	case failure == "" && len(s.listed) == 0 && !s.toldEmpty && s.cursor.Files == 0:
-		s.config.Note("waiting for files: there are none yet in " + strings.Join(s.config.Paths, ", "))
+		s.config.Note(describeEmpty(s.config.Paths))
 		s.toldEmpty = true
 	}
 	s.toldFailure = failure

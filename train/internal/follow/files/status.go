@@ -36,6 +36,10 @@ func (s *Source) publish() {
 		// The newest file bounds it too, in case the clock that gives files their times is behind this one.
 		next.settled = min(s.asOf.Add(-clockSlack).UnixNano(), s.cursor.Newest+int64(clockSlack))
 	}
+	for _, f := range s.withheld {
+		// Its modification time may be years ago, and would stop all deleting.
+		next.settled = min(next.settled, f.Changed.UnixNano())
+	}
 	var troubles []string
 	for _, f := range s.waiting {
 		if s.holdsBack(f, now) {
@@ -44,7 +48,7 @@ func (s *Source) publish() {
 		switch {
 		case f.trouble != "":
 			troubles = append(troubles, f.trouble)
-		case !f.Uncommitted:
+		case !f.Uncommitted && !f.unfit:
 			next.waiting[f.hash] = true
 			if next.arrived.IsZero() || f.arrived.Before(next.arrived) {
 				next.arrived = f.arrived

@@ -45,6 +45,10 @@ type taking struct {
 	took  time.Duration
 	// differs says that the file does not begin with what was taken, and empty that it has no rows.
 	differs, empty bool
+	// otherRows says that it differs, has the name of a deleted file, and shows no sign of that one's rows.
+	otherRows bool
+	// passedOver says that it begins with a file of an earlier job, and replacesEarlier that it has only the name of one.
+	passedOver, replacesEarlier bool
 	// glued is a line that grew after it was taken.
 	glued int64
 }
@@ -92,9 +96,13 @@ func (t *taking) take(ctx context.Context) (err error) {
 		return nil
 	case err != nil:
 		_, ofFile := errors.AsType[*dataset.DataError](err)
-		t.differs = ofFile && t.was.Taken > 0 && f.Size < t.was.Version.Size && !t.mayBeNew
+		t.differs = ofFile && t.was.Taken > 0 && f.Size < t.was.Version.Size && !t.mayBeNew && !f.reused
 		return err
-	case t.found.Layout.Format == source.Parquet:
+	}
+	if all, err := t.passOverEarlier(ctx); all || err != nil {
+		return err
+	}
+	if t.found.Layout.Format == source.Parquet {
 		return t.takeParquet(ctx)
 	}
 	if t.sealed() {
@@ -108,6 +116,7 @@ func (t *taking) take(ctx context.Context) (err error) {
 		return err
 	}
 	if !same && !t.startAnew() {
+		t.otherRows = f.reused && t.lacksKnownRows(ctx)
 		return nil
 	}
 	open, err := openTape(ctx, t.tapeKey(), 0, t.open)
@@ -192,7 +201,7 @@ func (t *taking) edges(ctx context.Context, taken int64) (checksum, error) {
 // continues reports whether the file begins with what was taken.
 func (t *taking) continues(ctx context.Context) (bool, error) {
 	was, now := t.was, t.file.Version
-	if was.Taken == 0 || was.Version == now && was.State == partial {
+	if was.Taken == 0 || t.passedOver || was.Version == now && was.State == partial {
 		return true, nil
 	}
 	if was.Edges != 0 && t.found.Layout.Direct() {
@@ -300,7 +309,10 @@ func (t *taking) add(chunk source.Chunk) {
 		if t.found.Layout.Textual() {
 			lead, _, _ = bytes.Cut(lead, []byte{t.found.Layout.Newline})
 		}
-		e.Lead = checksum(0).with(bytes.TrimSpace(lead)) | 1
+		e.Lead = rowSum(lead)
+	}
+	if text := bytes.TrimSpace(chunk.Bytes); t.found.Layout.Textual() && len(text) > 0 {
+		e.Tail = uint32(rowSum(text[bytes.LastIndexByte(text, t.found.Layout.Newline)+1:]))
 	}
 	end := e.Taken + int64(len(chunk.Bytes))
 	t.parts = append(t.parts, t.newPart(e.Taken, end, e.Lines, chunk.Lines, checksum(0).with(chunk.Bytes)))
