@@ -86,7 +86,7 @@ func TestACommandLineLosesNoSetting(t *testing.T) {
 		"--epochs 2 --try train.schedule=plateau,linear": "",
 	}
 	for _, flag := range trainerFlags() {
-		if !isList(flag) {
+		if _, isSwitch := flag.To.(*bool); !isSwitch && !isList(flag) {
 			refused["--"+flag.Flag+" 1 --"+flag.Flag+" 2"] = "--" + flag.Flag + ` takes one value, and is given twice: as "1" and as "2"`
 		}
 	}

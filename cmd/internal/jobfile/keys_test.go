@@ -21,7 +21,11 @@ func TestChoicesAreThoseThatPassTheChecks(t *testing.T) {
 		if Kind(k) != kindText || strings.Contains(k.Key, "NAME") {
 			continue
 		}
-		_, err := Source{Overrides: sets(t, "data.train=a.csv", k.Key+"=?")}.resolve("")
+		given := []string{"data.train=a.csv"}
+		if strings.HasPrefix(k.Key, "kafka.") {
+			given = []string{"data.train=kafka://127.0.0.1:9092/events", "data.follow=true"}
+		}
+		_, err := Source{Overrides: sets(t, append(given, k.Key+"=?")...)}.resolve("")
 		refusal := strings.ReplaceAll(fmt.Sprint(err), " or ", ", ")
 		if len(k.Choices) > 0 && !strings.Contains(refusal, " "+strings.Join(k.Choices, ", ")+", not") ||
 			len(k.Choices) == 0 && strings.Contains(refusal, "must be one of") {
