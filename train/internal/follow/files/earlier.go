@@ -47,7 +47,7 @@ func (s *Source) PassOver(scan *dataset.Description) {
 
 func (s *Source) tellOfEarlier(f *file) {
 	if !s.toldEarlier {
-		const line = "passing over the rows that the earlier job has trained on, in %s and any other of its %d files; rows added since count"
+		const line = "passing over the rows that the earlier job has trained on, in %s and the rest of its %d files; rows added since count"
 		s.config.Note(fmt.Sprintf(line, f.Path, len(s.earlier.byPath)))
 	}
 	s.toldEarlier = true

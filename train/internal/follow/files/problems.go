@@ -67,7 +67,8 @@ func (s *Source) describeTrouble(f *file, err error) string {
 	if !f.unfit {
 		return fmt.Sprintf("%v. It %s, %v", err, holds, s.config.Options.Late)
 	}
-	return fmt.Sprintf("%v. The file is left out, and %s, %v: mend it, or move it away if it is not data", err, holds, s.config.Options.Late)
+	const remedy = "mend it, or move it away if it is not data"
+	return fmt.Sprintf("%v. The file is left out, and %s, %v: "+remedy, err, holds, s.config.Options.Late)
 }
 
 // describeEmpty tells of a wait for the first file. A folder that is not there may be mistyped.

@@ -45,7 +45,8 @@ func TestAnEarlierJobsRowsArePassedOver(t *testing.T) {
 	restart()
 	r.until("the new rows", func() bool { return len(r.got) >= 5 })
 	r.wantInAnyOrder(span(200, 205))
-	if notes := strings.Join(r.notes, "\n"); strings.Count(notes, "passing over") != 1 || !strings.Contains(notes, "rotated.csv: the file no") {
+	notes := strings.Join(r.notes, "\n")
+	if strings.Count(notes, "passing over") != 1 || !strings.Contains(notes, "rotated.csv: the file no") {
 		t.Errorf("the notes are %q", r.notes)
 	}
 	r.append("same.csv", row(205))
