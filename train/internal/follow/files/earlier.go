@@ -57,7 +57,7 @@ func (f *file) stamp() dataset.Stamp {
 	return dataset.Stamp{Size: f.Size, Modified: cmp.Or(f.Revision, f.Modified)}
 }
 
-// candidates returns the earlier files that a file may begin with, longest first: those that it is named after, and those of its size.
+// candidates returns the earlier files that a file may begin with, longest first: those that it is named after, and those of its size and time.
 func (all earlierFiles) candidates(f *file) (found []earlierFile) {
 	for _, path := range append(stems(f.Path), f.Path) {
 		found = append(found, all.byPath[path]...)
@@ -66,9 +66,9 @@ func (all earlierFiles) candidates(f *file) (found []earlierFile) {
 		return slices.DeleteFunc(found, func(e earlierFile) bool { return e.Path != f.Path || e.Stamp != f.stamp() })
 	}
 	for _, e := range all.bySize[f.Size] {
-		// An object's stamp is a hash of its content, which tiny ones may share by chance.
+		// An object's stamp is a hash of its content, which other events may share.
 		renamed := f.Revision == 0 && e.Stamp == f.stamp()
-		if (renamed || e.Rows >= fewestTwinRows) && sameFolderColumns(e.Path, f.Path) {
+		if renamed && sameFolderColumns(e.Path, f.Path) {
 			found = append(found, e)
 		}
 	}

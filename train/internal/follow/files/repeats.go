@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -11,22 +12,17 @@ import (
 	"github.com/muster/muster/train/internal/source"
 )
 
-// fewestTwinRows is the least number of rows that two files are not thought to share by chance.
-const fewestTwinRows = 32
+// copyName matches what browsers and file managers call a copy, such as "a (1).csv" and "a copy.csv".
+var copyName = regexp.MustCompile(`(?i)( \(\d+\)|[ _-]copy( \d+)?)(\.[^/]*)?$`)
 
 // rowSum is never 0, which stands for no row.
 func rowSum(row []byte) checksum { return checksum(0).with(bytes.TrimSpace(row)) | 1 }
 
 func sameFolderColumns(a, b string) bool { return slices.Equal(find.KeysOf(a), find.KeysOf(b)) }
 
-// twin returns the path of another file that has given the very rows of a new entry.
+// twin returns the path of the file that a new entry is a copy of. Equal bytes alone do not show that, as other events may read the same.
 func (d *draft) twin(e entry) (path string, found bool) {
-	rows := e.Lines
-	if rows == 0 {
-		// Parquet has no lines.
-		rows = e.Taken
-	}
-	if e.State != whole || rows < fewestTwinRows {
+	if e.State != whole || e.Taken == 0 || !copyName.MatchString(e.Path) {
 		return "", false
 	}
 	same := func(other entry) bool {

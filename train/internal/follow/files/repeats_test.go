@@ -115,7 +115,7 @@ func TestALateFileIsNotDeletableAndIsNoProblemOnceItCounts(t *testing.T) {
 	}
 }
 
-func TestCopiesDoNotCountUnlessTheyAreTiny(t *testing.T) {
+func TestFilesWithEqualBytesCountUnlessOneIsNamedAsACopy(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	r.write("11.csv", header+rows(0, 40))
@@ -123,9 +123,8 @@ func TestCopiesDoNotCountUnlessTheyAreTiny(t *testing.T) {
 	r.restart()
 	r.write("11 (1).csv", header+rows(0, 40))
 	r.write("10.csv.bak", header+rows(40, 50))
-	r.write("12.csv", header+row(50))
-	r.write("13.csv", header+row(50))
-	r.want([]int{50, 50})
+	r.write("12.csv", header+rows(0, 40))
+	r.want(span(0, 40))
 	r.named("11 (1).csv", "the same bytes as "+r.path("11.csv"))
 }
 
