@@ -50,7 +50,7 @@ func (r *rig) produceEvents(folder string) *eventStream {
 		cancel()
 		return <-done
 	})
-	r.t.Cleanup(func() { s.halt() })
+	r.t.Cleanup(func() { _ = s.halt() })
 	return s
 }
 

@@ -60,7 +60,7 @@ func (r *rig) produceToTopic(topic *kafkatest.Topic, url string) *eventStream {
 		cancel()
 		return <-done
 	})
-	r.t.Cleanup(func() { s.halt() })
+	r.t.Cleanup(func() { _ = s.halt() })
 	return s
 }
 

@@ -145,7 +145,8 @@ func (l launcher) program(start *jobfile.Start, folder string, out *console.Cons
 		live, stop := start.Follow(ctx, folder, c.Logger())
 		defer stop()
 		defer out.EndProgress()
-		j := train.Job{Config: settings.Trainer, Out: folder, LearningRate: live.LearningRate, Publish: live.Publish, Observer: narrate(out)}
+		j := train.Job{Config: settings.Trainer, Out: folder, Observer: narrate(out)}
+		j.LearningRate, j.Publish = live.LearningRate, live.Publish
 		switch hasTrials := len(settings.Sweep.Try) > 0; {
 		case hasTrials && (l.sweeps || l.role == pb.RoleCoordinator):
 			return narratedSweep(j, settings, out).Run(ctx, c)

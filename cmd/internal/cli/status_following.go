@@ -23,12 +23,14 @@ func showFollowing(field func(name, value string), s job.Status, now time.Time) 
 		field("lag", describeLag(f))
 	}
 	if len(f.Metrics) > 0 {
-		field("recent", fmt.Sprintf("%s, on the last %s before they were trained on", train.Metrics(f.Metrics), counted(f.MetricRows, "row")))
+		rows := counted(f.MetricRows, "row")
+		field("recent", fmt.Sprintf("%s, on the last %s before they were trained on", train.Metrics(f.Metrics), rows))
 	}
 	field("version", describeVersion(f.Published, now))
 	field("deletable", describeDeletable(f))
 	for _, o := range f.Offsets {
-		field(fmt.Sprint("partition ", o.Partition), fmt.Sprintf("trained up to offset %d of %d; checkpoints cover %d", o.Trained, o.End, o.Covered))
+		places := fmt.Sprintf("trained up to offset %d of %d; checkpoints cover %d", o.Trained, o.End, o.Covered)
+		field(fmt.Sprint("partition ", o.Partition), places)
 	}
 	if f.LateFiles+f.ChangedFiles > 0 {
 		field("warning", fmt.Sprintf("%s came too late, and %s changed after being taken",

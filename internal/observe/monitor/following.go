@@ -30,6 +30,7 @@ func (f *Following) collect(out sink) {
 		return
 	}
 	out.gauge("follow_version", "The number of the latest version.", float64(f.Version))
-	out.gauge("follow_version_age_seconds", "The time since that version was cut. It also grows while no rows arrive.", f.VersionAge.Seconds())
+	out.gauge("follow_version_age_seconds",
+		"The time since that version was cut. It also grows while no rows arrive.", f.VersionAge.Seconds())
 	out.gauge("follow_version_examples", "Examples that the version has learned from.", float64(f.VersionExamples))
 }

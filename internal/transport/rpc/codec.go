@@ -18,8 +18,10 @@ var protobuf = encoding.GetCodecV2(proto.Name)
 // Codec is the codec of protobuf, but for a [Raw].
 type Codec struct{}
 
+// Name implements encoding.CodecV2.
 func (Codec) Name() string { return proto.Name }
 
+// Marshal implements encoding.CodecV2.
 func (Codec) Marshal(v any) (mem.BufferSlice, error) {
 	if raw, ok := v.(*Raw); ok {
 		return raw.BufferSlice, nil
@@ -27,6 +29,7 @@ func (Codec) Marshal(v any) (mem.BufferSlice, error) {
 	return protobuf.Marshal(v)
 }
 
+// Unmarshal implements encoding.CodecV2.
 func (Codec) Unmarshal(data mem.BufferSlice, v any) error {
 	if raw, ok := v.(*Raw); ok {
 		data.Ref()

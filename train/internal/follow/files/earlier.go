@@ -57,7 +57,7 @@ func (f *file) stamp() dataset.Stamp {
 	return dataset.Stamp{Size: f.Size, Modified: cmp.Or(f.Revision, f.Modified)}
 }
 
-// candidates returns the earlier files that a file may begin with, longest first: those that it is named after, and those of its size and time.
+// candidates returns the earlier files that a file may begin with, longest first: those that it is named after, and those of its stamp.
 func (all earlierFiles) candidates(f *file) (found []earlierFile) {
 	for _, path := range append(stems(f.Path), f.Path) {
 		found = append(found, all.byPath[path]...)
