@@ -99,6 +99,7 @@ func (s *Shard) outboxTo(peer *pb.Map_Server) *Outbox {
 // abort fails every request that would have to wait for another server. The outboxes are still delivered, so that a
 // later generation finds the copies identical.
 func (s *Shard) abort() {
+	s.abortedMap = s.placed.GetVersion()
 	for _, o := range s.Outboxes() {
 		o.setFailed(true)
 	}
@@ -121,6 +122,10 @@ func (c *contents) led() []*partition {
 func (s *Shard) handOver(h *pb.HandOver) *fault.Error {
 	if h.Map != s.placed.GetVersion() {
 		return errMoved("the map has changed")
+	}
+	// A request that the abort has overtaken would open an outbox to a server that may be dead, and nothing would end the waits on it.
+	if h.Map == s.abortedMap {
+		return errMoved("the map was abandoned")
 	}
 	p, err := s.partition(h.Partition)
 	if err != nil {

@@ -40,6 +40,8 @@ type Shard struct {
 	generation uint64
 	revoked    ledger.Ranges
 	*contents
+	// abortedMap is the version of the map under which the last abort came. It is guarded by mu.
+	abortedMap uint64
 }
 
 // contents is what a restore replaces.
