@@ -72,9 +72,9 @@ func (t *Table) Apply(evicted, keys []uint64, values []float32) View {
 
 // yieldNowAndThen keeps a large step from holding a core for all of the scheduler's 10 ms while readers wait for one.
 func yieldNowAndThen(i int) {
-	const keys = 256
+	const keys = 512
 	if i%keys == keys-1 {
-		runtime.Gosched()
+		compute.Yield(i / keys)
 	}
 }
 

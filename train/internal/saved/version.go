@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"slices"
 
+	"github.com/muster/muster/internal/compute"
 	"github.com/muster/muster/internal/storage"
 	"github.com/muster/muster/internal/storage/versions"
 	"github.com/muster/muster/train/internal/catalog"
@@ -156,8 +157,11 @@ func (m *Model) changes(ctx context.Context, store storage.Store, v *Version) ([
 		return nil, err
 	}
 	variables := m.variables()
-	changes, filled := make([]Change, len(variables)), make([]int, len(variables))
+	changes, filled := roomFor(v.Changes, variables), make([]int, len(variables))
+	blocks := 0
 	add := func(b versions.Block) error {
+		compute.Yield(blocks)
+		blocks++
 		c := &changes[b.Variable]
 		if variables[b.Variable].Table {
 			c.Evicted, c.Keys, c.Values = append(c.Evicted, b.Evicted...), append(c.Keys, b.Keys...), append(c.Values, b.Values...)
@@ -180,6 +184,21 @@ func (m *Model) changes(ctx context.Context, store storage.Store, v *Version) ([
 		}
 	}
 	return changes, nil
+}
+
+// roomFor returns empty changes with room for the files' rows. Growing them would leave garbage, whose collection holds up requests.
+func roomFor(files []versions.File, variables []versions.Variable) []Change {
+	changes := make([]Change, len(variables))
+	for i, variable := range variables {
+		var rows int64
+		for _, file := range files {
+			rows += min(file.RowsOf(i), file.Bytes/int64(keyBytes+floatBytes*variable.Size))
+		}
+		if rows > 0 {
+			changes[i].Keys, changes[i].Values = make([]uint64, 0, rows), make([]float32, 0, rows*int64(variable.Size))
+		}
+	}
+	return changes
 }
 
 func (m *Model) variables() []versions.Variable {
