@@ -85,6 +85,8 @@ const (
 	Optimizer_ADAGRAD          Optimizer_Kind = 3
 	Optimizer_ADAM             Optimizer_Kind = 4
 	Optimizer_FTRL             Optimizer_Kind = 5
+	// Adagrad with one sum for each row of a table.
+	Optimizer_ROWWISE_ADAGRAD Optimizer_Kind = 6
 )
 
 // Enum value maps for Optimizer_Kind.
@@ -96,6 +98,7 @@ var (
 		3: "ADAGRAD",
 		4: "ADAM",
 		5: "FTRL",
+		6: "ROWWISE_ADAGRAD",
 	}
 	Optimizer_Kind_value = map[string]int32{
 		"KIND_UNSPECIFIED": 0,
@@ -104,6 +107,7 @@ var (
 		"ADAGRAD":          3,
 		"ADAM":             4,
 		"FTRL":             5,
+		"ROWWISE_ADAGRAD":  6,
 	}
 )
 
@@ -403,7 +407,10 @@ type Variable struct {
 	// A row is dropped when the time of the pushes has moved on by more seconds than this since its last one.
 	ExpireAfter uint32 `protobuf:"varint,30,opt,name=expire_after,json=expireAfter,proto3" json:"expire_after,omitempty"`
 	// The most updates that a sum of squares of Adagrad or FTRL stands for, or 0 for all.
-	Memory        uint32 `protobuf:"varint,31,opt,name=memory,proto3" json:"memory,omitempty"`
+	Memory uint32 `protobuf:"varint,31,opt,name=memory,proto3" json:"memory,omitempty"`
+	// The tables that a joint table's rows hold. Each has only an id, a name, a kind, a size, an optimizer and an init, and the
+	// joint table has neither of the last two. A row is its head, the weights of each part, and then the state of each part.
+	Parts         []*Variable `protobuf:"bytes,32,rep,name=parts,proto3" json:"parts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -534,6 +541,13 @@ func (x *Variable) GetMemory() uint32 {
 		return x.Memory
 	}
 	return 0
+}
+
+func (x *Variable) GetParts() []*Variable {
+	if x != nil {
+		return x.Parts
+	}
+	return nil
 }
 
 type Optimizer struct {
@@ -1961,7 +1975,7 @@ const file_state_proto_rawDesc = "" +
 	"\x05Group\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x06R\x02id\x12\x16\n" +
 	"\x06parent\x18\x02 \x01(\x06R\x06parent\x12\x12\n" +
-	"\x04name\x18\x03 \x01(\tR\x04name\"\xdc\x03\n" +
+	"\x04name\x18\x03 \x01(\tR\x04name\"\x84\x04\n" +
 	"\bVariable\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x06R\x02id\x12\x14\n" +
 	"\x05group\x18\x02 \x01(\x06R\x05group\x12\x12\n" +
@@ -1978,12 +1992,13 @@ const file_state_proto_rawDesc = "" +
 	"\vsaves_state\x18\x14 \x01(\bR\n" +
 	"savesState\x12!\n" +
 	"\fexpire_after\x18\x1e \x01(\rR\vexpireAfter\x12\x16\n" +
-	"\x06memory\x18\x1f \x01(\rR\x06memory\"?\n" +
+	"\x06memory\x18\x1f \x01(\rR\x06memory\x12&\n" +
+	"\x05parts\x18  \x03(\v2\x10.muster.VariableR\x05parts\"?\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\t\n" +
 	"\x05DENSE\x10\x01\x12\t\n" +
 	"\x05TABLE\x10\x02\x12\v\n" +
-	"\aCOUNTER\x10\x03\"\x9d\x02\n" +
+	"\aCOUNTER\x10\x03\"\xb2\x02\n" +
 	"\tOptimizer\x12*\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x16.muster.Optimizer.KindR\x04kind\x12\x12\n" +
 	"\x04rate\x18\x02 \x01(\x02R\x04rate\x12\x14\n" +
@@ -1992,14 +2007,15 @@ const file_state_proto_rawDesc = "" +
 	"\aepsilon\x18\x05 \x01(\x02R\aepsilon\x12\x14\n" +
 	"\x05start\x18\x06 \x01(\x02R\x05start\x12\x0e\n" +
 	"\x02l1\x18\a \x01(\x02R\x02l1\x12\x0e\n" +
-	"\x02l2\x18\b \x01(\x02R\x02l2\"T\n" +
+	"\x02l2\x18\b \x01(\x02R\x02l2\"i\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\a\n" +
 	"\x03SGD\x10\x01\x12\f\n" +
 	"\bMOMENTUM\x10\x02\x12\v\n" +
 	"\aADAGRAD\x10\x03\x12\b\n" +
 	"\x04ADAM\x10\x04\x12\b\n" +
-	"\x04FTRL\x10\x05\"r\n" +
+	"\x04FTRL\x10\x05\x12\x13\n" +
+	"\x0fROWWISE_ADAGRAD\x10\x06\"r\n" +
 	"\x04Init\x12%\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x11.muster.Init.KindR\x04kind\x12\x14\n" +
 	"\x05scale\x18\x02 \x01(\x02R\x05scale\"-\n" +
@@ -2151,34 +2167,35 @@ var file_state_proto_depIdxs = []int32{
 	0,  // 2: muster.Variable.kind:type_name -> muster.Variable.Kind
 	7,  // 3: muster.Variable.optimizer:type_name -> muster.Optimizer
 	8,  // 4: muster.Variable.init:type_name -> muster.Init
-	1,  // 5: muster.Optimizer.kind:type_name -> muster.Optimizer.Kind
-	2,  // 6: muster.Init.kind:type_name -> muster.Init.Kind
-	10, // 7: muster.Stream.unfinished:type_name -> muster.Unfinished
-	11, // 8: muster.Stream.commit:type_name -> muster.Commit
-	9,  // 9: muster.PartitionHead.streams:type_name -> muster.Stream
-	13, // 10: muster.PartitionHead.shares:type_name -> muster.Share
-	14, // 11: muster.Share.calendar:type_name -> muster.Calendar
-	24, // 12: muster.Calendar.past:type_name -> muster.Calendar.Moment
-	24, // 13: muster.Calendar.ahead:type_name -> muster.Calendar.Moment
-	15, // 14: muster.Section.base:type_name -> muster.Section
-	18, // 15: muster.ProgramState.values:type_name -> muster.Value
-	18, // 16: muster.ProgramState.kept:type_name -> muster.Value
-	4,  // 17: muster.Manifest.catalog:type_name -> muster.Catalog
-	15, // 18: muster.Manifest.sections:type_name -> muster.Section
-	18, // 19: muster.Manifest.values:type_name -> muster.Value
-	9,  // 20: muster.Manifest.feeds:type_name -> muster.Stream
-	25, // 21: muster.FeedEntry.base:type_name -> muster.FeedEntry.Base
-	21, // 22: muster.FeedEntry.pieces:type_name -> muster.FeedPiece
-	17, // 23: muster.Adoption.state:type_name -> muster.ProgramState
-	23, // 24: muster.Adoption.map:type_name -> muster.Map
-	26, // 25: muster.Map.servers:type_name -> muster.Map.Server
-	27, // 26: muster.Map.partitions:type_name -> muster.Map.Partition
-	21, // 27: muster.FeedEntry.Base.pieces:type_name -> muster.FeedPiece
-	28, // [28:28] is the sub-list for method output_type
-	28, // [28:28] is the sub-list for method input_type
-	28, // [28:28] is the sub-list for extension type_name
-	28, // [28:28] is the sub-list for extension extendee
-	0,  // [0:28] is the sub-list for field type_name
+	6,  // 5: muster.Variable.parts:type_name -> muster.Variable
+	1,  // 6: muster.Optimizer.kind:type_name -> muster.Optimizer.Kind
+	2,  // 7: muster.Init.kind:type_name -> muster.Init.Kind
+	10, // 8: muster.Stream.unfinished:type_name -> muster.Unfinished
+	11, // 9: muster.Stream.commit:type_name -> muster.Commit
+	9,  // 10: muster.PartitionHead.streams:type_name -> muster.Stream
+	13, // 11: muster.PartitionHead.shares:type_name -> muster.Share
+	14, // 12: muster.Share.calendar:type_name -> muster.Calendar
+	24, // 13: muster.Calendar.past:type_name -> muster.Calendar.Moment
+	24, // 14: muster.Calendar.ahead:type_name -> muster.Calendar.Moment
+	15, // 15: muster.Section.base:type_name -> muster.Section
+	18, // 16: muster.ProgramState.values:type_name -> muster.Value
+	18, // 17: muster.ProgramState.kept:type_name -> muster.Value
+	4,  // 18: muster.Manifest.catalog:type_name -> muster.Catalog
+	15, // 19: muster.Manifest.sections:type_name -> muster.Section
+	18, // 20: muster.Manifest.values:type_name -> muster.Value
+	9,  // 21: muster.Manifest.feeds:type_name -> muster.Stream
+	25, // 22: muster.FeedEntry.base:type_name -> muster.FeedEntry.Base
+	21, // 23: muster.FeedEntry.pieces:type_name -> muster.FeedPiece
+	17, // 24: muster.Adoption.state:type_name -> muster.ProgramState
+	23, // 25: muster.Adoption.map:type_name -> muster.Map
+	26, // 26: muster.Map.servers:type_name -> muster.Map.Server
+	27, // 27: muster.Map.partitions:type_name -> muster.Map.Partition
+	21, // 28: muster.FeedEntry.Base.pieces:type_name -> muster.FeedPiece
+	29, // [29:29] is the sub-list for method output_type
+	29, // [29:29] is the sub-list for method input_type
+	29, // [29:29] is the sub-list for extension type_name
+	29, // [29:29] is the sub-list for extension extendee
+	0,  // [0:29] is the sub-list for field type_name
 }
 
 func init() { file_state_proto_init() }
