@@ -25,7 +25,7 @@ const help = `Run one workload on a local cluster, and print its figures as one 
   noop       empty closures
   roundtrip  schedule one closure and fetch its result
   counter    one exact add per closure
-  dense      pull and push 64 MiB, beside raw TCP
+  dense      pull and push 64 MiB, beside a copy in memory
   sparse     1024 x 26 Zipf ids in a table of a million rows, with Adagrad
   mlp        Fashion-MNIST with 784-256-128-10 and Adam, until 88% accuracy
   ctr        DeepFM in batches of 1024
@@ -57,6 +57,7 @@ type options struct {
 	Transport  string  `json:"transport"`
 	Profile    string  `json:"profile,omitempty"`
 	Data       string  `json:"data"`
+	HeldOut    string  `json:"held_out,omitempty"`
 	CPUProfile string  `json:"cpu_profile,omitempty"`
 }
 
@@ -93,6 +94,7 @@ func Command() *cobra.Command {
 	flags.StringVar(&o.Transport, "transport", "unix", "unix sockets, as a local cluster has them; tls, as between machines; or plain tcp")
 	flags.StringVar(&o.Profile, "profile", "", "route noop's closures by the scheduling profile `NAME`: "+names(profiles))
 	flags.StringVar(&o.Data, "data", "/usr/share/datasets/fashion-mnist", "the `FOLDER` of mlp's IDX files")
+	flags.StringVar(&o.HeldOut, "held-out", "", "write the rows that ctr is scored on to `FILE`, for a peer")
 	flags.StringVar(&o.CPUProfile, "cpu-profile", "", "write a CPU profile of every process into `FOLDER`")
 	return command
 }
@@ -150,6 +152,8 @@ func (o *options) complete() error {
 		return fmt.Errorf("--workers: recovery freezes a worker, so it needs at least 2")
 	case o.Replicas > 1 && o.Workload == "recovery":
 		return fmt.Errorf("--replicas: recovery runs with one copy and with two")
+	case o.HeldOut != "" && o.Workload != "ctr":
+		return fmt.Errorf("--held-out: applies only to ctr")
 	case o.Profile != "" && o.Workload != "noop":
 		return fmt.Errorf("--profile: applies only to noop")
 	case o.Profile != "" && !knownProfile:

@@ -114,11 +114,38 @@ func TestCounterIsExact(t *testing.T) {
 }
 
 func TestDenseAppliesEveryStep(t *testing.T) {
-	line := benchmark(t, "dense", "--closures=2", "--workers=1")
+	line := benchmark(t, "dense", "--closures=2", "--workers=1", "--transport=tcp")
 	wantPositive(t, line, "gb_per_s", "raw_tcp_gb_per_s")
+	wantShareOfLimit(t, line, "gb_per_s")
 	const steps = 4 + 2
 	if got, want := field[float64](t, line, "weight_lost"), 1-math.Pow(1-denseRate*gradientShare, steps); math.Abs(got-want) > 1e-6 {
 		t.Errorf("a weight lost %v, want %v", got, want)
+	}
+}
+
+func wantShareOfLimit(t *testing.T, line printed, figure string) {
+	t.Helper()
+	wantPositive(t, line, "limit_"+figure)
+	want := field[float64](t, line, figure) / field[float64](t, line, "limit_"+figure)
+	if got := field[float64](t, line, "share_of_limit"); math.Abs(got/want-1) > 1e-3 {
+		t.Errorf("the share of the limit is %v, want %v", got, want)
+	}
+}
+
+func TestCTRWritesTheRowsThatItScores(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "rows.json")
+	line := benchmark(t, "ctr", "--closures=1", "--steps-per-closure=1", "--workers=1", "--held-out="+path)
+	wantShareOfLimit(t, line, "examples_per_s")
+	written, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var rows struct{ IDs, Numbers, Clicks []float64 }
+	if err := json.Unmarshal(written, &rows); err != nil {
+		t.Fatal(err)
+	}
+	if len(rows.Clicks) != tableBatch || len(rows.IDs) != batchIDs || len(rows.Numbers) != tableBatch*numericColumns {
+		t.Errorf("the file has %d clicks, %d ids and %d numbers", len(rows.Clicks), len(rows.IDs), len(rows.Numbers))
 	}
 }
 
@@ -150,6 +177,7 @@ func wantClicksLearned(t *testing.T, workload string) {
 func TestMLPLearns(t *testing.T) {
 	line := benchmark(t, "mlp", "--workers=1", "--steps-per-closure=5", "--data="+writeStripes(t, 10*mlpBatch))
 	wantPositive(t, line, "examples_per_s", "s_to_87", "s_to_88")
+	wantShareOfLimit(t, line, "examples_per_s")
 	accuracy, steps := field[float64](t, line, "accuracy_at_5_epochs"), field[int](t, line, "steps_to_88")
 	if accuracy < 0.99 || steps != stepsPerEvaluation {
 		t.Errorf("accuracy %v, and 88%% after %d steps", accuracy, steps)

@@ -2,6 +2,7 @@ package bench
 
 import (
 	"context"
+	"fmt"
 	"math/rand/v2"
 
 	"github.com/muster/muster/closure"
@@ -10,6 +11,8 @@ import (
 	"github.com/muster/muster/ps"
 	"github.com/muster/muster/worker"
 )
+
+var ctrLayers = []int{ctrInputs, 256, 128, 1}
 
 type ctrArgs struct {
 	Table   ps.Table
@@ -37,6 +40,11 @@ func ctr(o options, config job.Config) int {
 		model.randomize(random)
 		heldOut, l := clickBatches(random, 1)[0], &model.lookups[0]
 		l.reset(heldOut.ids, ctrWidth)
+		if o.HeldOut != "" {
+			if err := heldOut.write(o.HeldOut); err != nil {
+				return nil, fmt.Errorf("--held-out: %w", err)
+			}
+		}
 		table, err := declare(ctx, c)
 		if err != nil {
 			return nil, err
@@ -54,6 +62,7 @@ func ctr(o options, config job.Config) int {
 			if err != nil {
 				return nil, err
 			}
+			result.addLimit("examples_per_s", products{tableBatch, ctrLayers, true}.limit(1+o.Closures*o.Steps/2))
 			err = ps.Do(ctx, table.PullOp(&l.keys, l.rows), weights.PullOp(model.weights))
 			result["held_out_log_loss"] = model.loss(l, heldOut)
 			return result, err

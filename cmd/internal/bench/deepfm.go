@@ -58,7 +58,7 @@ type deepFM struct {
 	logits, logitGrad [tableBatch]float32
 }
 
-func newDeepFM() *deepFM { return &deepFM{network: newNetwork(ctrInputs, 256, 128, 1)} }
+func newDeepFM() *deepFM { return &deepFM{network: newNetwork(ctrLayers...)} }
 
 // loss returns the batch's mean log loss.
 func (m *deepFM) loss(l *lookup, b clickBatch) float64 {

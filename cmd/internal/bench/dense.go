@@ -66,6 +66,10 @@ func dense(o options, config job.Config) int {
 			}
 			// Each step takes about a ten-thousandth off every weight.
 			result["weight_lost"] = 1 - float64(last[shardFloats-1])
+			result.addLimit("gb_per_s", copyLimit(o.Closures*o.Steps))
+			if o.Transport != "tcp" {
+				return result, nil
+			}
 			result["raw_tcp_gb_per_s"], err = rawTCP(ctx, o.Workers, (o.Closures*o.Steps+o.Workers-1)/o.Workers)
 			result["share_of_raw_tcp"] = result["gb_per_s"] / result["raw_tcp_gb_per_s"]
 			return result, err

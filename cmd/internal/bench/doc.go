@@ -20,6 +20,9 @@
 //
 // The workloads serve and fresh run the commands muster run and muster serve. The first has its own peer in serve_peer.py.
 //
+// The limit of ctr and mlp is their matrix products alone, and that of dense one copy of each byte.
+// It is measured on all cores, in the coordinator's process, after each timed run.
+//
 // The figures memory_mib and loopback_bytes_per_step need Linux. The second counts
 // all traffic on the loopback device, so it needs --transport tcp or tls, and is exact only in a network namespace of its own.
 package bench

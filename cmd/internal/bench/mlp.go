@@ -23,6 +23,8 @@ const (
 	maxEpochs          = 15
 )
 
+var mlpLayers = []int{pixelsPerImage, 256, 128, classes}
+
 type mlpArgs struct {
 	Weights ps.Dense
 	Turn    turn
@@ -118,6 +120,7 @@ func (r *accuracyRun) run(ctx context.Context, stepsPerEpoch int) (figures, erro
 		}
 	}
 	result["examples_per_s"] = float64(steps*mlpBatch) / seconds
+	result.addLimit("examples_per_s", products{mlpBatch, mlpLayers, false}.limit(steps/4))
 	return result, nil
 }
 
@@ -134,7 +137,7 @@ type classifier struct {
 }
 
 func newClassifier(seed uint64) *classifier {
-	return &classifier{network: newNetwork(pixelsPerImage, 256, 128, classes), seed: seed}
+	return &classifier{network: newNetwork(mlpLayers...), seed: seed}
 }
 
 func (m *classifier) train(ctx context.Context, a mlpArgs, data images) error {

@@ -5,7 +5,7 @@ import json
 import os
 import sys
 import time
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -35,6 +35,11 @@ class Clicks(NamedTuple):
     clicked: torch.Tensor
 
 
+def key_of(ranks: Any, rows: int) -> Any:
+    """Spreads an array or a tensor of ranks over the keys."""
+    return ranks * 2_654_435_761 % rows + 1
+
+
 def draw(seed: tuple[int, int], count: int, rows: int) -> list[Clicks]:
     """Returns batches whose keys are from 1 to `rows`, as 0 is padding, and whose clicks depend on the first number and the first field."""
     random = np.random.default_rng(seed)
@@ -42,7 +47,7 @@ def draw(seed: tuple[int, int], count: int, rows: int) -> list[Clicks]:
     batches = []
     for _ in range(count):
         ranks = np.searchsorted(sums, random.uniform(0, sums[-1], (BATCH, FIELDS)))
-        keys = (ranks + rows // FIELDS * np.arange(FIELDS)) * 2_654_435_761 % rows + 1
+        keys = key_of(ranks + rows // FIELDS * np.arange(FIELDS), rows)
         numbers = random.standard_normal((BATCH, NUMBERS), np.float32)
         odds = numbers[:, 0] + ranks[:, 0] % 2 - 1
         clicked = random.random(BATCH) < 1 / (1 + np.exp(-odds))
