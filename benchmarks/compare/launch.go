@@ -1,15 +1,11 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
-	"io"
-	"math"
-	"os"
+	"os/exec"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/muster/muster/benchmarks/internal/harness"
@@ -22,64 +18,34 @@ const (
 	largestProcess = "largest_rss_mib"
 )
 
-type comparison struct {
-	// A peer is empty when Muster runs alone.
-	muster, peer, torchPeer string
-	rounds, repeats         int
-	progress                io.Writer
-}
-
 // figures are one launch's numbers. Those that were null are absent.
 type figures map[string]float64
 
-func (f figures) get(key string) float64 {
-	if value, found := f[key]; found {
-		return value
-	}
-	return math.NaN()
-}
-
-type round struct{ ours, theirs figures }
+// round holds the figures of each side, by its name.
+type round map[string]figures
 
 // measure returns the rounds that were completed, also with an error.
-func (c comparison) measure(ctx context.Context, w workload) (rounds []round, err error) {
-	var args []string
-	if !w.once {
-		args = append(args, "--repeats", strconv.Itoa(c.repeats))
-	}
-	type side struct {
-		into    *figures
-		program string
-		args    []string
-	}
+func (c comparison) measure(ctx context.Context, sides []side) (rounds []round, err error) {
+	sides = slices.Clone(sides)
 	for number := range c.rounds {
-		var r round
-		// The peer draws new data at each launch too.
-		sides := []side{{&r.ours, c.muster, slices.Concat([]string{"bench", w.name}, args, []string{"--seed", strconv.Itoa(number + 1)})}}
-		switch {
-		case w.torch && c.torchPeer != "":
-			sides = append(sides, side{&r.theirs, cmp.Or(os.Getenv("MUSTER_PYTHON"), "python3"), []string{c.torchPeer}})
-		case !w.torch && !w.alone && c.peer != "":
-			sides = append(sides, side{&r.theirs, c.peer, slices.Concat([]string{cmp.Or(w.twin, w.name)}, args)})
-		}
-		if number%2 == 1 {
-			slices.Reverse(sides)
-		}
+		r := round{}
 		for _, s := range sides {
-			if *s.into, err = c.launch(ctx, s.program, s.args); err != nil {
+			bounded, cancel := context.WithTimeout(ctx, launchLimit)
+			// The peers draw new data at each launch too.
+			r[s.name], err = s.launch(bounded, number+1)
+			cancel()
+			if err != nil {
 				return rounds, err
 			}
 		}
 		rounds = append(rounds, r)
+		slices.Reverse(sides)
 	}
 	return rounds, nil
 }
 
-// launch runs one side once. It prints the side's whole JSON line as progress, since the table has only some figures.
-func (c comparison) launch(ctx context.Context, program string, args []string) (figures, error) {
-	ctx, cancel := context.WithTimeout(ctx, launchLimit)
-	defer cancel()
-	command := harness.Command(ctx, program, args...)
+// figuresOf runs a command that prints one JSON line. It prints the whole line as progress, since the table has only some figures.
+func (c comparison) figuresOf(command *exec.Cmd) (figures, error) {
 	fmt.Fprintln(c.progress, command)
 	line, err := harness.Output(command)
 	if err != nil {

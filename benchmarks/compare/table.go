@@ -8,70 +8,57 @@ import (
 	"strings"
 )
 
-const tableHead = "| Workload | Figure | Muster | Peer | Times better |\n|---|---|---|---|---|\n"
+const tableHead = "| Workload | Figure | Muster | Over TCP | Peer | The peer's figure | Times better | Over TCP |\n" +
+	"|---|---|---|---|---|---|---|---|\n"
 
-// better says whether a higher or a lower figure is the better one. With neither, no ratio is printed.
-type better int
-
-const (
-	neither better = iota
-	higher
-	lower
-)
-
-type figure struct {
-	key    string
-	better better
-}
-
-type workload struct {
-	name string
-	// twin is the peer's name for the workload, if that is another.
-	twin    string
-	figures []figure
-	// once says that a launch has one timed run, and alone that the peer has no twin.
-	once, alone bool
-	// torch says that the peer is plain PyTorch, and not TensorFlow.
-	torch bool
-}
-
-var workloads = []workload{
-	{name: "noop", figures: []figure{{"closures_per_s", higher}}},
-	{name: "python-noop", twin: "noop", figures: []figure{{"closures_per_s", higher}}},
-	{name: "roundtrip", figures: []figure{{"p50_ms", lower}, {"p99_ms", lower}}},
-	{name: "counter", figures: []figure{{"closures_per_s", higher}, {"miscount", neither}}},
-	{name: "dense", figures: []figure{{"gb_per_s", higher}, {"raw_tcp_gb_per_s", neither}, {"share_of_raw_tcp", neither}}},
-	{name: "sparse", figures: []figure{{"steps_per_s", higher}}},
-	{name: "mlp", figures: []figure{{"examples_per_s", higher}, {"s_to_88", lower}, {"accuracy_at_5_epochs", neither}}},
-	{name: "ctr", figures: []figure{{"examples_per_s", higher}, {"held_out_log_loss", neither}}},
-	{name: "torch", torch: true, figures: []figure{{"examples_per_s", higher}, {"held_out_log_loss", neither}}},
-	{name: "startup", once: true, figures: []figure{{"first_result_s", lower}, {largestProcess, lower}}},
-	{name: "recovery", alone: true, figures: []figure{
-		{"killed_server_s", neither}, {"killed_coordinator_s", neither}, {"frozen_worker_s", neither}, {"frozen_worker_lost_s", neither},
-		{"copies_killed_server_s", neither}, {"copies_drained_server_s", neither}, {"copies_frozen_server_s", neither},
-	}},
-}
-
-func (w workload) rows(rounds []round) string {
+// rows has a row for each figure and each peer that gives it, or one row for a figure that no peer gives.
+func (w workload) rows(peers []string, rounds []round) string {
 	if len(rounds) == 0 {
-		return fmt.Sprintf("| `%s` | failed | | | |\n", w.name)
+		return fmt.Sprintf("| `%s` | failed | | | | | | |\n", w.name)
 	}
 	var rows strings.Builder
 	for _, f := range w.figures {
-		var ours, theirs, ratios []float64
-		for _, r := range rounds {
-			our, their := r.ours.get(f.key), r.theirs.get(f.key)
-			ours, theirs = append(ours, our), append(theirs, their)
-			switch f.better {
-			case higher:
-				ratios = append(ratios, our/their)
-			case lower:
-				ratios = append(ratios, their/our)
+		ours, overTCP := column(rounds, musterSide, f.key), column(rounds, tcpSide, f.key)
+		start := fmt.Sprintf("| `%s` | `%s` | %s | %s |", w.name, f.key, cell(ours), cell(overTCP))
+		before := rows.Len()
+		for _, peer := range peers {
+			theirs := column(rounds, peer, f.key)
+			if cell(theirs) != "" {
+				fmt.Fprintf(&rows, "%s %s | %s | %s | %s |\n", start, peer, cell(theirs), f.ratio(ours, theirs), f.ratio(overTCP, theirs))
 			}
 		}
-		fmt.Fprintf(&rows, "| `%s` | `%s` | %s | %s | %s |\n", w.name, f.key, cell(ours), cell(theirs), cell(ratios))
+		if rows.Len() == before {
+			fmt.Fprintf(&rows, "%s | | | |\n", start)
+		}
 	}
 	return rows.String()
+}
+
+// column returns a side's figure in each round, or NaN where it has none.
+func column(rounds []round, side, key string) []float64 {
+	var values []float64
+	for _, r := range rounds {
+		value, found := r[side][key]
+		if !found {
+			value = math.NaN()
+		}
+		values = append(values, value)
+	}
+	return values
+}
+
+// ratio formats how many times better our figure is, round by round.
+func (f figure) ratio(ours, theirs []float64) string {
+	var ratios []float64
+	for i := range ours {
+		switch f.better {
+		case higher:
+			ratios = append(ratios, ours[i]/theirs[i])
+		case lower:
+			ratios = append(ratios, theirs[i]/ours[i])
+		}
+	}
+	return cell(ratios)
 }
 
 // cell formats a median and its range. It notes if some rounds gave no value, as when an accuracy was never reached.
@@ -91,9 +78,13 @@ func cell(all []float64) string {
 	return text
 }
 
-// format keeps three significant digits, and groups thousands.
+// format keeps three significant digits, or four of a value below 1 such as a score, and groups thousands.
 func format(value float64) string {
-	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(value, 'g', 3, 64), 64)
+	digits := 3
+	if value < 1 {
+		digits = 4
+	}
+	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(value, 'g', digits, 64), 64)
 	text := strconv.FormatFloat(rounded, 'f', -1, 64)
 	for i := len(text) - 3; rounded >= 1000 && i > 0; i -= 3 {
 		text = text[:i] + "," + text[i:]
