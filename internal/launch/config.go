@@ -73,6 +73,7 @@ type Cluster struct {
 	Kernels         string
 	Wire            string
 	Sockets         string
+	SharedMemory    string
 	CacheBytes      int64
 	LogLevel        string
 	LogFormat       string
@@ -112,6 +113,9 @@ func (c *Cluster) settings() setting.Table {
 			Help: "How pulled weights and pushed gradients travel. bfloat16 halves their bytes, and servers still keep float32."},
 		{Key: "cluster.sockets", Flag: "sockets", To: &c.Sockets, Default: "unix", Choices: []string{"unix", "tcp"},
 			Help: "How the nodes of a local cluster reach each other. Unix sockets lie in a private folder."},
+		{Key: "cluster.shared_memory", Flag: "shared-memory", For: forAll, To: &c.SharedMemory,
+			Default: "auto", Choices: []string{"auto", "never"},
+			Help: "Whether pulls and pushes between two nodes of one host go through shared memory. Both nodes must allow it."},
 		{Key: "cluster.cache_bytes", Flag: "cache-bytes", For: setting.Worker | setting.Deploy, To: &c.CacheBytes,
 			Default: 1 << 30, Min: 0, Max: int64(1 << 50),
 			Help: "The memory in which each worker keeps parsed data. " +

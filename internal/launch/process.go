@@ -46,6 +46,7 @@ func newProcess(config Config) *process {
 	}
 	p.log = zap.New(core)
 	p.network = &rpc.Network{Insecure: config.Access.Insecure, Advertise: config.Access.Advertise, Log: p.log, Meter: p.meter}
+	p.network.SharedMemory = config.Cluster.SharedMemory == "auto"
 	if p.parent != nil {
 		p.network.Sockets = p.parent.Sockets
 	}

@@ -7,6 +7,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/muster/muster/internal/compute/shm"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/params/frame"
 	"github.com/muster/muster/internal/pb"
@@ -18,7 +19,8 @@ import (
 // workers through gRPC's flow control instead of using more memory.
 func (s *server) Data(stream pb.ParameterServer_DataServer) error {
 	var raw rpc.Raw
-	out := replies{stream: stream}
+	out := replies{stream: stream, shared: s.config.Network.Accept(stream)}
+	defer out.shared.Close()
 	for stream.RecvMsg(&raw) == nil {
 		// The message is copied because gRPC's buffers are neither contiguous nor aligned.
 		message := rpc.Buffers.Get(raw.Len())
@@ -34,22 +36,15 @@ func (s *server) Data(stream pb.ParameterServer_DataServer) error {
 	return nil
 }
 
+// answer serves a message's requests in turn.
 func (s *server) answer(message []byte, out *replies) (err error) {
-	request := &out.request
 	for len(message) > 0 {
-		if message, err = request.Parse(message); err != nil {
-			return status.Error(codes.InvalidArgument, err.Error())
+		message, err = out.request.ParseShared(message, out.shared)
+		if err == nil {
+			err = s.answerRequest(out)
 		}
-		s.logIfMisaddressed(out.stream.Context(), request.Server)
-		out.widened = request.Widen(out.widened[:0])
-		payload := out.reserve(request.Wanted)
-		if refusal := s.serve(request, payload, &out.pending); refusal == nil {
-			out.keep(frame.Reply{Bytes: uint32(request.Narrow(payload))})
-		} else {
-			// Marshal cannot fail: it checks only for valid UTF-8, which Encode ensures.
-			encoded, _ := proto.Marshal(fault.Encode(refusal))
-			copy(out.reserve(len(encoded)), encoded)
-			out.keep(frame.Reply{Failed: 1, Bytes: uint32(len(encoded))})
+		if err != nil {
+			return status.Error(codes.InvalidArgument, err.Error())
 		}
 		if out.size >= pb.ChunkBytes || len(message) == 0 {
 			s.config.Network.Meter.Sent.Add(int64(out.size))
@@ -61,9 +56,39 @@ func (s *server) answer(message []byte, out *replies) (err error) {
 	return nil
 }
 
+// answerRequest serves the request that was parsed last, and adds its reply. It fails only if the request is malformed.
+func (s *server) answerRequest(out *replies) error {
+	request := &out.request
+	s.logIfMisaddressed(out.stream.Context(), request.Server)
+	out.widened = request.Widen(out.widened[:0])
+	payload, err := out.room()
+	if err != nil {
+		return err
+	}
+	read := 0
+	if refusal := s.serve(request, payload, &out.pending); refusal != nil {
+		// Marshal cannot fail: it checks only for valid UTF-8, which Encode ensures.
+		encoded, _ := proto.Marshal(fault.Encode(refusal))
+		copy(out.reserve(len(encoded)), encoded)
+		out.keep(frame.Reply{Failed: 1, Bytes: uint32(len(encoded))}, len(encoded))
+	} else {
+		read = request.Narrow(payload)
+		out.keepRead(read)
+	}
+	if request.IsShared() {
+		meter := s.config.Network.Meter
+		meter.Received.Add(int64(request.Bytes))
+		meter.Sent.Add(int64(read))
+		meter.Shared.Add(int64(request.Bytes) + int64(read))
+	}
+	return nil
+}
+
 // replies builds a message in pooled buffers, which gRPC frees once it has written them.
 type replies struct {
-	stream  grpc.ServerStream
+	stream grpc.ServerStream
+	// shared is nil unless the client is on this host.
+	shared  shm.Mapping
 	message mem.BufferSlice
 	open    *[]byte
 	size    int
@@ -73,7 +98,25 @@ type replies struct {
 	pending shard.PendingAcks
 }
 
-// reserve returns room for the next reply's payload.
+// room returns the place for what the request reads.
+func (r *replies) room() ([]byte, error) {
+	if r.request.IsShared() {
+		return r.request.Room(r.shared)
+	}
+	return r.reserve(r.request.Wanted), nil
+}
+
+// keepRead adds the reply to a request that has read that many bytes into its room.
+func (r *replies) keepRead(bytes int) {
+	reply := frame.Reply{Bytes: uint32(bytes)}
+	if r.request.IsShared() {
+		r.reserve(0)
+		bytes = 0
+	}
+	r.keep(reply, bytes)
+}
+
+// reserve returns room in the message for the next reply's payload.
 func (r *replies) reserve(payload int) []byte {
 	need := frame.ReplySize + frame.Padded(payload)
 	if r.open == nil || cap(*r.open)-len(*r.open) < need {
@@ -86,9 +129,9 @@ func (r *replies) reserve(payload int) []byte {
 	return room[:payload]
 }
 
-// keep adds the reply whose payload was reserved last.
-func (r *replies) keep(reply frame.Reply) {
-	size := frame.ReplySize + frame.Padded(int(reply.Bytes))
+// keep adds a reply, with that much of the payload that was reserved last.
+func (r *replies) keep(reply frame.Reply, payload int) {
+	size := frame.ReplySize + frame.Padded(payload)
 	*r.open = append(*r.open, frame.Memory(&reply)...)[:len(*r.open)+size]
 	r.size += size
 }

@@ -36,6 +36,7 @@ var commandKeys = map[string]struct{ value, refusedBy string }{
 	"cluster.kernels":           {"go", ""},
 	"cluster.wire":              {"bfloat16", ""},
 	"cluster.sockets":           {"tcp", "coordinator deploy"},
+	"cluster.shared_memory":     {"never", ""},
 	"cluster.cache_bytes":       {"1", "coordinator"},
 	"cluster.log_level":         {"debug", ""},
 	"cluster.log_format":        {"json", ""},

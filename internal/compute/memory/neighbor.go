@@ -5,6 +5,7 @@ import (
 	"math"
 	"os"
 	"runtime/debug"
+	"slices"
 	"sync"
 	"time"
 )
@@ -54,6 +55,11 @@ func fitCache(root fs.FS, cache Cache) (freed bool) {
 		return cache.Shed()
 	}
 	return false
+}
+
+// Ample reports whether that many bytes can be taken for something that the process could do without.
+func Ample(bytes int) bool {
+	return !slices.ContainsFunc(systemLimits(os.DirFS("/")), func(l Limit) bool { return l.room(holdAt) < int64(bytes) })
 }
 
 // FitGarbage moves the runtime's soft limit with what the machine and the cgroups have left, until stop is called.

@@ -25,6 +25,8 @@ type Meter struct {
 
 	// Received and Sent are the bytes of a server's pulls and pushes.
 	Received, Sent atomic.Int64
+	// Shared is how many of those lay in shared memory.
+	Shared atomic.Int64
 
 	// usage is the latest sample. sampled and busy are the process's age and processor time when it was taken.
 	sampling      sync.Mutex

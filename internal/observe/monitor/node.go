@@ -29,6 +29,7 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 		out.time("worker_busy_seconds_total", "Time that the worker's closures have spent, by activity.",
 			Time{seconds(&m.Reading), seconds(&m.Pulling), seconds(&m.Computing), seconds(&m.Pushing)})
 	case pb.RoleServer:
+		out.counter("ps_shared_bytes_total", "Bytes received and sent that lay in shared memory.", m.Shared.Load())
 		out.counter("ps_received_bytes_total", "Bytes of the pulls and pushes that the server has been sent.", m.Received.Load())
 		out.counter("ps_sent_bytes_total", "Bytes of its replies to them.", m.Sent.Load())
 	case pb.RoleCoordinator:

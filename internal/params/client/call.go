@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/grpc/codes"
 
+	"github.com/muster/muster/internal/compute/kernel"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/params/frame"
 	"github.com/muster/muster/internal/params/variable"
@@ -19,6 +20,8 @@ type call struct {
 	requests []*request
 	open     atomic.Int32
 	done     chan struct{}
+	// diverged is a write that holds a NaN or an infinity, if one has been found.
+	diverged *plan
 
 	mu  sync.Mutex
 	err *fault.Error
@@ -132,12 +135,29 @@ func (c *call) bytes(writes bool) (pulled, pushed int) {
 	return pulled, pushed
 }
 
-func (c *call) send() {
-	c.open.Store(int32(len(c.requests)))
+// checkFinite notes a write whose floats are not all finite.
+func (c *call) checkFinite(op *plan, floats []float32) {
+	if c.diverged == nil && !kernel.AllFinite(floats) {
+		c.diverged = op
+	}
+}
+
+// send queues all the requests, or none if the push has diverged.
+func (c *call) send() *fault.Error {
 	for _, r := range c.requests {
 		r.seal()
+	}
+	if c.diverged != nil {
+		for _, r := range c.requests {
+			r.region.Free()
+		}
+		return c.diverged.errDiverged()
+	}
+	c.open.Store(int32(len(c.requests)))
+	for _, r := range c.requests {
 		r.link.enqueue(r)
 	}
+	return nil
 }
 
 // awaitOrAbandon waits for a call that only reads, or abandons it when ctx ends. No reply is written to the caller's

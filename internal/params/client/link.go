@@ -6,12 +6,14 @@ import (
 	"io"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/muster/muster/internal/compute/shm"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/params/frame"
 	"github.com/muster/muster/internal/pb"
@@ -20,16 +22,20 @@ import (
 
 // link carries requests to one server over one stream, which answers them in order.
 type link struct {
-	place int
-	id    uint64
-	node  fault.Node
-	conn  *grpc.ClientConn
-	api   pb.ParameterServerClient
+	place   int
+	id      uint64
+	node    fault.Node
+	network *rpc.Network
+	conn    *grpc.ClientConn
+	api     pb.ParameterServerClient
 	// The cause of ctx is the *fault.Error that ended the link.
 	ctx         context.Context
 	end         context.CancelCauseFunc
 	send, probe rpc.Bell
 	changed     func()
+	// arena is the memory that the current stream shares with the server, or nil. It changes under mu, and every region of
+	// a pending request is in it.
+	arena atomic.Pointer[shm.Arena]
 
 	mu sync.Mutex
 	// pending holds the requests that await replies. The first `sent` of them have gone out on the current stream.
@@ -48,7 +54,7 @@ func newLink(network *rpc.Network, place int, id uint64, addr string, changed fu
 		return endedLink(place, &fault.Error{Code: codes.InvalidArgument, Origin: node, Message: err.Error()})
 	}
 	l := &link{
-		place: place, id: id, node: node, conn: conn, api: pb.NewParameterServerClient(conn),
+		place: place, id: id, node: node, network: network, conn: conn, api: pb.NewParameterServerClient(conn),
 		send: rpc.NewBell(), probe: rpc.NewBell(), changed: changed,
 	}
 	l.ctx, l.end = context.WithCancelCause(context.Background())
@@ -82,6 +88,10 @@ func (l *link) decode(failure *pb.Failure) *fault.Error {
 func (l *link) enqueue(r *request) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	// If the stream has ended since the request was sealed, the request goes whole on the next one.
+	if !r.region.In(l.arena.Load()) {
+		r.region.Free()
+	}
 	if l.closed {
 		r.state = answered
 		r.call.finish(l.endCause())
@@ -143,7 +153,9 @@ func (l *link) awaitRequest() bool {
 
 // stream sends all that is pending, and goes on until something breaks.
 func (l *link) stream() {
-	ctx, cancel := context.WithCancel(l.ctx)
+	ctx, arena := l.network.Offer(l.ctx)
+	defer l.unshare(arena)
+	ctx, cancel := context.WithCancel(ctx)
 	var sender sync.WaitGroup
 	defer sender.Wait()
 	defer cancel()
@@ -155,6 +167,11 @@ func (l *link) stream() {
 		defer cancel()
 		l.drain(ctx, stream)
 	})
+	if rpc.Accepted(stream) {
+		l.share(arena)
+	} else {
+		arena.Close()
+	}
 	var raw rpc.Raw
 	var reader mem.Reader
 	defer reader.Close()
@@ -169,11 +186,29 @@ func (l *link) stream() {
 	}
 }
 
+func (l *link) share(arena *shm.Arena) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.arena.Store(arena)
+}
+
+// unshare gives up the arena of a stream that has ended. The server may yet wake and serve what it was sent, so the
+// arena is closed first, and nothing is written to those regions again. Their requests are resent from the callers' memory.
+func (l *link) unshare(arena *shm.Arena) {
+	arena.Close()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.arena.Store(nil)
+	for _, r := range l.pending {
+		r.region.Free()
+	}
+}
+
 func (l *link) drain(ctx context.Context, stream grpc.ClientStream) {
 	for {
 		l.mu.Lock()
 		unsent := l.pending[l.sent:]
-		unsent = unsent[:rpc.Batch(unsent, func(r *request) int { return r.size })]
+		unsent = unsent[:rpc.Batch(unsent, (*request).streamed)]
 		message := make(mem.BufferSlice, 0, len(unsent))
 		for _, r := range unsent {
 			message = r.appendTo(message)
@@ -197,48 +232,67 @@ func (l *link) drain(ctx context.Context, stream grpc.ClientStream) {
 // receive reads one reply into the memory of the oldest request. After an error that request is still pending.
 func (l *link) receive(from *mem.Reader) error {
 	var reply frame.Reply
-	if n, _ := from.Read(frame.Memory(&reply)); n < frame.ReplySize || frame.Padded(int(reply.Bytes)) > from.Remaining() {
+	if n, _ := from.Read(frame.Memory(&reply)); n < frame.ReplySize {
 		return errStrayReply
 	}
-	end := from.Remaining() - frame.Padded(int(reply.Bytes))
-	var refusal *fault.Error
+	follows := frame.Padded(int(reply.Bytes))
 	if reply.Failed != 0 {
-		encoded, failure := make([]byte, reply.Bytes), &pb.Failure{}
-		if _, err := io.ReadFull(from, encoded); err != nil || proto.Unmarshal(encoded, failure) != nil {
-			return errStrayReply
-		}
-		refusal = l.decode(failure)
-		if fault.IsServerLost(refusal) {
-			// The request stays pending. The coordinator will see the loss too, and announce it to every node.
-			return refusal
-		}
+		return l.receiveRefusal(from, &reply)
 	}
-	r, err := l.take(&reply)
-	if r != nil {
-		if refusal == nil {
-			r.fill(from)
-		}
-		r.call.finish(refusal)
+	r, wanted, err := l.take(func(r *request) bool {
+		return int(reply.Bytes) == r.wanted && (r.isShared() || follows <= from.Remaining())
+	})
+	if err != nil {
+		return err
+	}
+	if r.isShared() {
+		follows = 0
+	}
+	end := from.Remaining() - follows
+	if wanted {
+		r.fill(from)
 	}
 	_, _ = from.Discard(from.Remaining() - end)
+	r.settle(wanted, nil)
+	return nil
+}
+
+func (l *link) receiveRefusal(from *mem.Reader, reply *frame.Reply) error {
+	follows := frame.Padded(int(reply.Bytes))
+	if follows > from.Remaining() {
+		return errStrayReply
+	}
+	encoded, failure := make([]byte, follows), &pb.Failure{}
+	if _, err := io.ReadFull(from, encoded); err != nil || proto.Unmarshal(encoded[:reply.Bytes], failure) != nil {
+		return errStrayReply
+	}
+	refusal := l.decode(failure)
+	if fault.IsServerLost(refusal) {
+		// The request stays pending. The coordinator will see the loss too, and announce it to every node.
+		return refusal
+	}
+	r, wanted, err := l.take(func(*request) bool { return true })
+	if err == nil {
+		r.settle(wanted, refusal)
+	}
 	return err
 }
 
-// take removes the request that a reply answers. It returns nil for an abandoned one.
-func (l *link) take(reply *frame.Reply) (*request, error) {
+// take removes the oldest request, if the reply fits it. It reports whether the request's call still waits for it.
+func (l *link) take(fits func(*request) bool) (r *request, wanted bool, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.sent == 0 || reply.Failed == 0 && int(reply.Bytes) != l.pending[0].wanted {
-		return nil, errStrayReply
+	if l.sent == 0 || !fits(l.pending[0]) {
+		return nil, false, errStrayReply
 	}
-	r := l.pending[0]
+	r = l.pending[0]
 	l.pending[0] = nil
 	l.pending = l.pending[1:]
 	l.sent--
 	l.health.replied = true
 	if r.state == abandoned {
-		return nil, nil
+		return r, false, nil
 	}
 	r.state = answered
-	return r, nil
+	return r, true, nil
 }

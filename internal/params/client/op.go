@@ -3,7 +3,6 @@ package client
 import (
 	"google.golang.org/grpc/codes"
 
-	"github.com/muster/muster/internal/compute/kernel"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/params/frame"
 	"github.com/muster/muster/internal/params/variable"
@@ -47,12 +46,15 @@ func (op *Op) check() *fault.Error {
 	if len(op.Floats) != want {
 		return WrongLength(v, len(op.Floats), want)
 	}
-	if op.Kind.Writes() && !kernel.AllFinite(op.Floats) {
-		return fault.Because(fault.Diverged, codes.OutOfRange,
-			"the model has diverged: a push to %q holds a NaN or an infinity; lower the learning rate, or check the inputs' scale",
-			v.Name())
-	}
 	return nil
+}
+
+// errDiverged is the error for a write whose floats are not all finite. That is checked where they are copied, while
+// they are in the cache.
+func (op *Op) errDiverged() *fault.Error {
+	return fault.Because(fault.Diverged, codes.OutOfRange,
+		"the model has diverged: a push to %q holds a NaN or an infinity; lower the learning rate, or check the inputs' scale",
+		op.Variable.Name())
 }
 
 // unit returns how many floats the op has for a table's row, or for an element of a dense variable.

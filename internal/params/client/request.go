@@ -3,17 +3,26 @@ package client
 import (
 	"encoding/binary"
 	"math"
+	"slices"
 	"sync"
 	"unsafe"
 
 	"google.golang.org/grpc/mem"
 
 	"github.com/muster/muster/internal/compute"
+	"github.com/muster/muster/internal/compute/shm"
+	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/params/frame"
 )
 
-// A run of floats this long is sent from the caller's memory instead of being copied.
-const spliceBytes = 4 << 10
+const (
+	// A run of floats this long is sent from the caller's memory instead of being copied.
+	spliceBytes = 4 << 10
+	// A request that moves less than this stays on the stream, where it costs no more.
+	sharedFrom = 2 << 10
+	// This many floats are checked and then copied at a time, so that the copy finds them in the L1 cache.
+	checkedFloats = 4 << 10
+)
 
 // request is a call's ops for some of one server's partitions.
 type request struct {
@@ -26,6 +35,12 @@ type request struct {
 	// into is where the reply's parts go.
 	into   []target
 	wanted int
+	// room is wanted as float32, which is how a server reads before it narrows.
+	room int
+	// region, unless it is the zero value, holds a copy of the ops and then room for the reply. Once the request is
+	// queued, it is guarded by the link's lock. sharedHeader is what is then sent in place of the frame.
+	region       shm.Region
+	sharedHeader frame.Header
 	// state is guarded by the link's lock.
 	state requestState
 }
@@ -44,8 +59,9 @@ type target struct {
 }
 
 type splice struct {
-	at   int
-	data []byte
+	at     int
+	op     *plan
+	floats []float32
 }
 
 var (
@@ -94,16 +110,18 @@ func (r *request) addFloats(op *plan, partition int, ids []uint64, floats []floa
 	}
 	if !op.Kind.Writes() {
 		r.head(op, partition, ids, 0, size)
-		r.into = append(r.into, target{data, op.narrow})
+		r.readInto(data, op.narrow)
 		return
 	}
 	r.head(op, partition, ids, size, 0)
 	switch {
 	case op.narrow:
+		r.call.checkFinite(op, floats)
 		r.bytes = frame.AppendNarrow(r.bytes, floats)
 	case size >= spliceBytes:
-		r.splices = append(r.splices, splice{len(r.bytes), data})
+		r.splices = append(r.splices, splice{len(r.bytes), op, floats})
 	default:
+		r.call.checkFinite(op, floats)
 		r.bytes = append(r.bytes, data...)
 	}
 	r.pad(size)
@@ -113,6 +131,7 @@ func (r *request) addFloats(op *plan, partition int, ids []uint64, floats []floa
 func (r *request) addCounted(op *plan, partition int, ids []uint64, rows, counts []float32) {
 	width, sent := op.Variable.Size(), 4*(len(rows)+len(counts))
 	r.head(op, partition, ids, sent, 0)
+	r.call.checkFinite(op, rows)
 	for i, count := range counts {
 		r.bytes = append(r.bytes, compute.Bytes(rows[i*width:][:width])...)
 		r.bytes = binary.LittleEndian.AppendUint32(r.bytes, math.Float32bits(count))
@@ -126,12 +145,21 @@ func (r *request) addCounter(op *plan, partition int) {
 		r.bytes = binary.LittleEndian.AppendUint64(r.bytes, uint64(op.Amount))
 	} else {
 		r.head(op, partition, nil, 0, 8)
-		r.into = append(r.into, target{memory: compute.Bytes(unsafe.Slice(op.Count, 1))})
+		r.readInto(compute.Bytes(unsafe.Slice(op.Count, 1)), false)
 	}
+}
+
+func (r *request) readInto(memory []byte, narrow bool) {
+	r.into = append(r.into, target{memory, narrow})
+	r.room += len(memory)
 }
 
 // fill reads a reply's payload, which is known to be all there.
 func (r *request) fill(from *mem.Reader) {
+	if r.isShared() {
+		r.fillFromRegion()
+		return
+	}
 	for _, t := range r.into {
 		if !t.narrow {
 			_, _ = from.Read(t.memory)
@@ -143,15 +171,70 @@ func (r *request) fill(from *mem.Reader) {
 	}
 }
 
-// seal completes the header.
+func (r *request) fillFromRegion() {
+	reply := r.region.Bytes[r.size-frame.HeaderSize:]
+	for _, t := range r.into {
+		if t.narrow {
+			frame.Widen(compute.Words[float32](t.memory), reply)
+			reply = reply[len(t.memory)/2:]
+		} else {
+			reply = reply[copy(t.memory, reply):]
+		}
+	}
+}
+
+// settle ends a request that the server has answered. Only then is its region free, even if its call was abandoned.
+func (r *request) settle(wanted bool, refusal *fault.Error) {
+	r.region.Free()
+	if wanted {
+		r.call.finish(refusal)
+	}
+}
+
+// seal completes the header and checks the spliced floats. If the link has shared memory to spare, it copies the ops there.
 func (r *request) seal() {
-	binary.LittleEndian.PutUint32(r.bytes[unsafe.Offsetof(frame.Header{}.Bytes):], uint32(r.size-frame.HeaderSize))
+	ops := r.size - frame.HeaderSize
+	binary.LittleEndian.PutUint32(r.bytes[unsafe.Offsetof(frame.Header{}.Bytes):], uint32(ops))
+	if ops+r.wanted >= sharedFrom {
+		r.region, _ = r.link.arena.Load().Alloc(ops + r.room)
+	}
+	if !r.isShared() {
+		for _, s := range r.splices {
+			r.call.checkFinite(s.op, s.floats)
+		}
+		return
+	}
+	from := copy(frame.Memory(&r.sharedHeader), r.bytes)
+	r.sharedHeader.OpsAt, r.sharedHeader.ReplyAt = r.region.At, r.region.At+uint32(ops)
+	out := r.region.Bytes
+	for _, s := range r.splices {
+		out = out[copy(out, r.bytes[from:s.at]):]
+		for floats := range slices.Chunk(s.floats, checkedFloats) {
+			r.call.checkFinite(s.op, floats)
+			out = out[copy(out, compute.Bytes(floats)):]
+		}
+		from = s.at
+	}
+	copy(out, r.bytes[from:])
+}
+
+func (r *request) isShared() bool { return r.region.At != 0 }
+
+// streamed returns how many bytes appendTo adds.
+func (r *request) streamed() int {
+	if r.isShared() {
+		return frame.HeaderSize
+	}
+	return r.size
 }
 
 func (r *request) appendTo(message mem.BufferSlice) mem.BufferSlice {
+	if r.isShared() {
+		return append(message, mem.SliceBuffer(frame.Memory(&r.sharedHeader)))
+	}
 	from := 0
 	for _, s := range r.splices {
-		message = append(message, mem.SliceBuffer(r.bytes[from:s.at]), mem.SliceBuffer(s.data))
+		message = append(message, mem.SliceBuffer(r.bytes[from:s.at]), mem.SliceBuffer(compute.Bytes(s.floats)))
 		from = s.at
 	}
 	if from < len(r.bytes) {

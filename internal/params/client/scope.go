@@ -151,7 +151,9 @@ func (s *Scope) exchange(ctx context.Context, c *call, writes bool) *fault.Error
 		s.Slot.Hold()
 		s.Clock.Skip()
 	}
-	c.send()
+	if err := c.send(); err != nil {
+		return err
+	}
 	defer s.Clock.Exchanged(c.bytes(writes))
 	switch {
 	case !writes:

@@ -5,6 +5,10 @@
 // values. A reply is a Reply followed by what the ops read, or by a Failure.
 // Everything starts on an 8-byte boundary, so a receiver works on the bytes
 // where they lie.
+//
+// Between two nodes of one host, a Header may say that its ops lie in shared
+// memory, and where there to put what they read. The message then holds only
+// the Header, and the answer only the Reply and any Failure.
 package frame
 
 import (
@@ -12,6 +16,7 @@ import (
 	"unsafe"
 
 	"github.com/muster/muster/internal/compute"
+	"github.com/muster/muster/internal/compute/shm"
 	"github.com/muster/muster/internal/params/ledger"
 )
 
@@ -49,7 +54,9 @@ type Header struct {
 	Push       uint32
 	Round      uint32
 	Rate       float32
-	Bytes      uint32 // The length of the ops that follow.
+	Bytes      uint32 // The length of the ops.
+	// OpsAt and ReplyAt are offsets in the stream's shared memory, or both 0. Parsing takes them out of the Header.
+	OpsAt, ReplyAt uint32
 }
 
 // Name returns the push's name.
@@ -72,7 +79,7 @@ type Op struct {
 // Reply opens the answer to a request.
 type Reply struct {
 	Failed uint32
-	Bytes  uint32 // The length of what follows, before padding.
+	Bytes  uint32 // The length of what the ops read, or of the Failure, before padding.
 }
 
 // The sizes of the fixed parts.
@@ -97,11 +104,25 @@ type Share struct {
 	Values []byte
 }
 
-// Request is a parsed request. It points into the message.
+// Request is a parsed request. Its keys and values point into the message or the shared memory, and the rest is a copy.
 type Request struct {
 	Header
 	Shares []Share
 	Wanted int // Bytes of the reply's payload.
+	// replyAt is 0 unless the request is shared.
+	replyAt uint32
+}
+
+// IsShared reports whether the request's ops, and the payload of its reply, lie in shared memory.
+func (r *Request) IsShared() bool { return r.replyAt != 0 }
+
+// Room returns the place of a shared request's reply, which has Wanted bytes. Call it after Widen.
+func (r *Request) Room(shared shm.Mapping) ([]byte, error) {
+	room, fits := shared.Slice(r.replyAt, r.Wanted)
+	if !fits {
+		return nil, errMalformed
+	}
+	return room, nil
 }
 
 // MaxWanted bounds a reply, for which the server must find room before it checks the ops.
@@ -110,25 +131,44 @@ const MaxWanted = 255 << 20
 var errMalformed = errors.New("malformed request")
 
 // Parse reads the first request of an aligned message, and returns the rest.
-func (r *Request) Parse(message []byte) ([]byte, error) {
-	if copy(Memory(&r.Header), message) < HeaderSize || int(r.Bytes) > len(message)-HeaderSize {
+func (r *Request) Parse(message []byte) ([]byte, error) { return r.ParseShared(message, nil) }
+
+// ParseShared is Parse for a stream that may have shared memory.
+func (r *Request) ParseShared(message []byte, shared shm.Mapping) ([]byte, error) {
+	if copy(Memory(&r.Header), message) < HeaderSize {
 		return nil, errMalformed
 	}
-	body, rest := message[HeaderSize:][:r.Bytes], message[HeaderSize+int(r.Bytes):]
+	rest, opsAt := message[HeaderSize:], r.OpsAt
+	r.replyAt, r.OpsAt, r.ReplyAt = r.ReplyAt, 0, 0
+	if r.IsShared() {
+		body, fits := shared.Slice(opsAt, int(r.Bytes))
+		if !fits {
+			return nil, errMalformed
+		}
+		return rest, r.parseOps(body)
+	}
+	if opsAt != 0 || int(r.Bytes) > len(rest) {
+		return nil, errMalformed
+	}
+	return rest[r.Bytes:], r.parseOps(rest[:r.Bytes])
+}
+
+// parseOps copies each Op before it checks it, so a peer that writes to shared memory cannot change what was checked.
+func (r *Request) parseOps(body []byte) error {
 	r.Shares, r.Wanted = r.Shares[:0], 0
 	for len(body) > 0 {
 		var op Op
 		if copy(Memory(&op), body) < OpSize {
-			return nil, errMalformed
+			return errMalformed
 		}
 		values := OpSize + 8*int(op.Keys)
 		end := values + Padded(int(op.Sent))
 		if end > len(body) || op.Kind < Pull || op.Kind > SetState || r.Wanted+int(op.Wanted) > MaxWanted {
-			return nil, errMalformed
+			return errMalformed
 		}
 		r.Shares = append(r.Shares, Share{op, compute.Words[uint64](body[OpSize:values]), body[values:][:op.Sent]})
 		r.Wanted += int(op.Wanted)
 		body = body[end:]
 	}
-	return rest, nil
+	return nil
 }

@@ -24,7 +24,7 @@ func pushAndPull() []byte {
 
 // Nodes of two builds must agree on these, or node.Protocol must rise.
 func TestFixedPartsKeepTheirSizes(t *testing.T) {
-	if HeaderSize != 88 || OpSize != 32 || ReplySize != 8 {
+	if HeaderSize != 96 || OpSize != 32 || ReplySize != 8 {
 		t.Errorf("sizes %d, %d and %d", HeaderSize, OpSize, ReplySize)
 	}
 }

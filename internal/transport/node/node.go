@@ -19,7 +19,7 @@ import (
 
 const (
 	// Protocol rises when two builds can no longer work together.
-	Protocol = 2
+	Protocol = 3
 )
 
 // Config is what a worker or a server is started with.

@@ -38,6 +38,8 @@ type Network struct {
 	Insecure bool
 	// Sockets is a private folder in which the nodes of a local cluster have a Unix socket for each of their addresses.
 	Sockets string
+	// SharedMemory lets payloads bypass the socket, on a stream to or from a node of the same host.
+	SharedMemory bool
 	// Advertise is the HOST or HOST:PORT that others are given for this node.
 	Advertise string
 	Log       *zap.Logger
