@@ -26,7 +26,9 @@ func TestInterpretedKernels(t *testing.T) {
 			for n := range 2*int(s.full) + 14 {
 				r.elementwise(n)
 				r.residue(n)
-				r.indexed(n + 1)
+				r.indexed(n+1, 0)
+				r.indexed(n+1, 1)
+				r.table(n + 1)
 			}
 			for n := 0; n < 18*int(s.full); n += 5 {
 				r.thin(n)
@@ -158,10 +160,10 @@ func (r trial) residue(n int) {
 	}
 }
 
-// indexed ends its indices with one that is out of range, for every other width.
-func (r trial) indexed(width int) {
+// indexed ends its indices with one that is out of range, if undone is 1.
+func (r trial) indexed(width, undone int) {
 	const rows, good = 5, lookahead + 3
-	index, undone := make([]uint32, good), width%2
+	index := make([]uint32, good)
 	table, batch := r.whole(rows*width), r.whole(good*width)
 	var gathered []float32
 	summed := slices.Clone(table)

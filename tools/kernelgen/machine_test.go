@@ -66,6 +66,18 @@ func (m *machine) call(name string, args ...any) uint64 {
 			slice(arg, len(arg))
 			bytes := m.regions[len(m.regions)-1]
 			outputs = append(outputs, func() { _, _ = binary.Decode(bytes, order, arg) })
+		case [][]float32:
+			// These are passed as a slice of pointers, each to a region of its own.
+			addresses := make([]uint64, len(arg))
+			for i, row := range arg {
+				if row != nil {
+					bytes, _ := binary.Append(nil, order, row)
+					addresses[i] = uint64(len(m.regions)) << regionShift
+					m.regions = append(m.regions, bytes)
+					outputs = append(outputs, func() { _, _ = binary.Decode(bytes, order, row) })
+				}
+			}
+			slice(addresses, len(arg))
 		case []uint32:
 			slice(arg, len(arg))
 		case int:

@@ -75,19 +75,27 @@ func (g *generator) momentum() {
 }
 
 func (g *generator) adagrad() {
-	const epsilon = 7
 	g.kernel("adagrad", "(w, sums, grad []float32, rate, epsilon float32)", func() {
-		g.splat("rate", rateReg)
-		g.splat("epsilon", epsilon)
-		g.prepareFlush()
-		g.each([]string{"w", "sums", "grad"}, func(s step) {
-			grad, sums := s.read("grad", 0), s.reg(1)
-			s.VMULPS(grad, grad, sums)
-			s.VADDPS(s.read("sums", 2), sums, sums)
-			s.write("sums", sums)
-			s.descendScaled(grad, sums, epsilon)
-		})
+		g.prepareAdagrad()
+		g.each([]string{"w", "sums", "grad"}, adagradStep)
 	})
+}
+
+// epsilonReg holds Adagrad's epsilon.
+const epsilonReg = 7
+
+func (g *generator) prepareAdagrad() {
+	g.splat("rate", rateReg)
+	g.splat("epsilon", epsilonReg)
+	g.prepareFlush()
+}
+
+func adagradStep(s step) {
+	grad, sums := s.read("grad", 0), s.reg(1)
+	s.VMULPS(grad, grad, sums)
+	s.VADDPS(s.read("sums", 2), sums, sums)
+	s.write("sums", sums)
+	s.descendScaled(grad, sums, epsilonReg)
 }
 
 func (g *generator) adam() {

@@ -991,19 +991,190 @@ TEXT ·gatherAVX512(SB), NOSPLIT, $0-96
 	MOVQ width+72(FP), SI
 	SHLQ $0x02, SI
 	MOVQ rows+80(FP), DI
+	MOVQ width+72(FP), R8
+	CMPQ R8, $0x00000001
+	JNE  skip3
 	CMPQ BX, $0x00000001
-	JL   skip2
+	JL   skip4
 
-loop3:
+loop5:
 	CMPQ       BX, $0x00000010
-	JLE        skip4
+	JLE        skip6
 	MOVL       64(DX), R8
 	IMULQ      SI, R8
 	ADDQ       AX, R8
 	PREFETCHT0 (R8)
 	PREFETCHT0 -1(R8)(SI*1)
 
+skip6:
+	MOVL   (DX), R8
+	CMPQ   R8, DI
+	JGE    stop1
+	IMULQ  SI, R8
+	ADDQ   AX, R8
+	MOVQ   $0x00000000, R9
+	VMOVSS (R8)(R9*4), X0
+	VMOVSS X0, (CX)(R9*4)
+	ADDQ   SI, CX
+	ADDQ   $0x00000004, DX
+	SUBQ   $0x00000001, BX
+	JNE    loop5
+
 skip4:
+	JMP done2
+
+skip3:
+	MOVQ width+72(FP), R8
+	CMPQ R8, $0x00000008
+	JNE  skip7
+	CMPQ BX, $0x00000001
+	JL   skip8
+
+loop9:
+	CMPQ       BX, $0x00000010
+	JLE        skip10
+	MOVL       64(DX), R8
+	IMULQ      SI, R8
+	ADDQ       AX, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 -1(R8)(SI*1)
+
+skip10:
+	MOVL    (DX), R8
+	CMPQ    R8, DI
+	JGE     stop1
+	IMULQ   SI, R8
+	ADDQ    AX, R8
+	MOVQ    $0x00000000, R9
+	VMOVUPS (R8)(R9*4), Y0
+	VMOVUPS Y0, (CX)(R9*4)
+	ADDQ    SI, CX
+	ADDQ    $0x00000004, DX
+	SUBQ    $0x00000001, BX
+	JNE     loop9
+
+skip8:
+	JMP done2
+
+skip7:
+	MOVQ width+72(FP), R8
+	CMPQ R8, $0x00000009
+	JNE  skip11
+	CMPQ BX, $0x00000001
+	JL   skip12
+
+loop13:
+	CMPQ       BX, $0x00000010
+	JLE        skip14
+	MOVL       64(DX), R8
+	IMULQ      SI, R8
+	ADDQ       AX, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 -1(R8)(SI*1)
+
+skip14:
+	MOVL    (DX), R8
+	CMPQ    R8, DI
+	JGE     stop1
+	IMULQ   SI, R8
+	ADDQ    AX, R8
+	MOVQ    $0x00000000, R9
+	VMOVUPS (R8)(R9*4), Y0
+	VMOVUPS Y0, (CX)(R9*4)
+	MOVQ    $0x00000008, R9
+	VMOVSS  (R8)(R9*4), X0
+	VMOVSS  X0, (CX)(R9*4)
+	ADDQ    SI, CX
+	ADDQ    $0x00000004, DX
+	SUBQ    $0x00000001, BX
+	JNE     loop13
+
+skip12:
+	JMP done2
+
+skip11:
+	MOVQ width+72(FP), R8
+	CMPQ R8, $0x00000010
+	JNE  skip15
+	CMPQ BX, $0x00000001
+	JL   skip16
+
+loop17:
+	CMPQ       BX, $0x00000010
+	JLE        skip18
+	MOVL       64(DX), R8
+	IMULQ      SI, R8
+	ADDQ       AX, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 -1(R8)(SI*1)
+
+skip18:
+	MOVL    (DX), R8
+	CMPQ    R8, DI
+	JGE     stop1
+	IMULQ   SI, R8
+	ADDQ    AX, R8
+	MOVQ    $0x00000000, R9
+	VMOVUPS (R8)(R9*4), Z0
+	VMOVUPS Z0, (CX)(R9*4)
+	ADDQ    SI, CX
+	ADDQ    $0x00000004, DX
+	SUBQ    $0x00000001, BX
+	JNE     loop17
+
+skip16:
+	JMP done2
+
+skip15:
+	MOVQ width+72(FP), R8
+	CMPQ R8, $0x00000011
+	JNE  skip19
+	CMPQ BX, $0x00000001
+	JL   skip20
+
+loop21:
+	CMPQ       BX, $0x00000010
+	JLE        skip22
+	MOVL       64(DX), R8
+	IMULQ      SI, R8
+	ADDQ       AX, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 -1(R8)(SI*1)
+
+skip22:
+	MOVL    (DX), R8
+	CMPQ    R8, DI
+	JGE     stop1
+	IMULQ   SI, R8
+	ADDQ    AX, R8
+	MOVQ    $0x00000000, R9
+	VMOVUPS (R8)(R9*4), Z0
+	VMOVUPS Z0, (CX)(R9*4)
+	MOVQ    $0x00000010, R9
+	VMOVSS  (R8)(R9*4), X0
+	VMOVSS  X0, (CX)(R9*4)
+	ADDQ    SI, CX
+	ADDQ    $0x00000004, DX
+	SUBQ    $0x00000001, BX
+	JNE     loop21
+
+skip20:
+	JMP done2
+
+skip19:
+	CMPQ BX, $0x00000001
+	JL   skip23
+
+loop24:
+	CMPQ       BX, $0x00000010
+	JLE        skip25
+	MOVL       64(DX), R8
+	IMULQ      SI, R8
+	ADDQ       AX, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 -1(R8)(SI*1)
+
+skip25:
 	MOVL  (DX), R8
 	CMPQ  R8, DI
 	JGE   stop1
@@ -1012,63 +1183,64 @@ skip4:
 	MOVQ  width+72(FP), R9
 	MOVQ  $0x00000000, R10
 	CMPQ  R9, $0x00000010
-	JL    skip6
+	JL    skip27
 
-loop7:
+loop28:
 	VMOVUPS (R8)(R10*4), Z0
 	VMOVUPS Z0, (CX)(R10*4)
 	ADDQ    $0x00000010, R10
 	SUBQ    $0x00000010, R9
 	CMPQ    R9, $0x00000010
-	JGE     loop7
+	JGE     loop28
 
-skip6:
+skip27:
 	TESTQ R9, R9
-	JE    done5
+	JE    done26
 	CMPQ  R9, $0x00000008
-	JL    skip8
+	JL    skip29
 
-loop9:
+loop30:
 	VMOVUPS (R8)(R10*4), Y0
 	VMOVUPS Y0, (CX)(R10*4)
 	ADDQ    $0x00000008, R10
 	SUBQ    $0x00000008, R9
 	CMPQ    R9, $0x00000008
-	JGE     loop9
+	JGE     loop30
 
-skip8:
+skip29:
 	TESTQ R9, R9
-	JE    done5
+	JE    done26
 	CMPQ  R9, $0x00000004
-	JL    skip10
+	JL    skip31
 
-loop11:
+loop32:
 	VMOVUPS (R8)(R10*4), X0
 	VMOVUPS X0, (CX)(R10*4)
 	ADDQ    $0x00000004, R10
 	SUBQ    $0x00000004, R9
 	CMPQ    R9, $0x00000004
-	JGE     loop11
+	JGE     loop32
 
-skip10:
+skip31:
 	CMPQ R9, $0x00000001
-	JL   skip12
+	JL   skip33
 
-loop13:
+loop34:
 	VMOVSS (R8)(R10*4), X0
 	VMOVSS X0, (CX)(R10*4)
 	ADDQ   $0x00000001, R10
 	SUBQ   $0x00000001, R9
-	JNE    loop13
+	JNE    loop34
 
-skip12:
-done5:
+skip33:
+done26:
 	ADDQ SI, CX
 	ADDQ $0x00000004, DX
 	SUBQ $0x00000001, BX
-	JNE  loop3
+	JNE  loop24
 
-skip2:
+skip23:
+done2:
 stop1:
 	MOVQ BX, ret+88(FP)
 	VZEROUPPER
@@ -1084,19 +1256,204 @@ TEXT ·scatterAddAVX512(SB), NOSPLIT, $0-96
 	MOVQ width+72(FP), SI
 	SHLQ $0x02, SI
 	MOVQ rows+80(FP), DI
+	MOVQ width+72(FP), R8
+	CMPQ R8, $0x00000001
+	JNE  skip3
 	CMPQ BX, $0x00000001
-	JL   skip2
+	JL   skip4
 
-loop3:
+loop5:
 	CMPQ       BX, $0x00000010
-	JLE        skip4
+	JLE        skip6
 	MOVL       64(DX), R8
 	IMULQ      SI, R8
 	ADDQ       AX, R8
 	PREFETCHT0 (R8)
 	PREFETCHT0 -1(R8)(SI*1)
 
+skip6:
+	MOVL   (DX), R8
+	CMPQ   R8, DI
+	JGE    stop1
+	IMULQ  SI, R8
+	ADDQ   AX, R8
+	MOVQ   $0x00000000, R9
+	VMOVSS (R8)(R9*4), X0
+	VMOVSS (CX)(R9*4), X1
+	VADDPS X1, X0, X0
+	VMOVSS X0, (R8)(R9*4)
+	ADDQ   SI, CX
+	ADDQ   $0x00000004, DX
+	SUBQ   $0x00000001, BX
+	JNE    loop5
+
 skip4:
+	JMP done2
+
+skip3:
+	MOVQ width+72(FP), R8
+	CMPQ R8, $0x00000008
+	JNE  skip7
+	CMPQ BX, $0x00000001
+	JL   skip8
+
+loop9:
+	CMPQ       BX, $0x00000010
+	JLE        skip10
+	MOVL       64(DX), R8
+	IMULQ      SI, R8
+	ADDQ       AX, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 -1(R8)(SI*1)
+
+skip10:
+	MOVL    (DX), R8
+	CMPQ    R8, DI
+	JGE     stop1
+	IMULQ   SI, R8
+	ADDQ    AX, R8
+	MOVQ    $0x00000000, R9
+	VMOVUPS (R8)(R9*4), Y0
+	VMOVUPS (CX)(R9*4), Y1
+	VADDPS  Y1, Y0, Y0
+	VMOVUPS Y0, (R8)(R9*4)
+	ADDQ    SI, CX
+	ADDQ    $0x00000004, DX
+	SUBQ    $0x00000001, BX
+	JNE     loop9
+
+skip8:
+	JMP done2
+
+skip7:
+	MOVQ width+72(FP), R8
+	CMPQ R8, $0x00000009
+	JNE  skip11
+	CMPQ BX, $0x00000001
+	JL   skip12
+
+loop13:
+	CMPQ       BX, $0x00000010
+	JLE        skip14
+	MOVL       64(DX), R8
+	IMULQ      SI, R8
+	ADDQ       AX, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 -1(R8)(SI*1)
+
+skip14:
+	MOVL    (DX), R8
+	CMPQ    R8, DI
+	JGE     stop1
+	IMULQ   SI, R8
+	ADDQ    AX, R8
+	MOVQ    $0x00000000, R9
+	VMOVUPS (R8)(R9*4), Y0
+	VMOVUPS (CX)(R9*4), Y1
+	VADDPS  Y1, Y0, Y0
+	VMOVUPS Y0, (R8)(R9*4)
+	MOVQ    $0x00000008, R9
+	VMOVSS  (R8)(R9*4), X0
+	VMOVSS  (CX)(R9*4), X1
+	VADDPS  X1, X0, X0
+	VMOVSS  X0, (R8)(R9*4)
+	ADDQ    SI, CX
+	ADDQ    $0x00000004, DX
+	SUBQ    $0x00000001, BX
+	JNE     loop13
+
+skip12:
+	JMP done2
+
+skip11:
+	MOVQ width+72(FP), R8
+	CMPQ R8, $0x00000010
+	JNE  skip15
+	CMPQ BX, $0x00000001
+	JL   skip16
+
+loop17:
+	CMPQ       BX, $0x00000010
+	JLE        skip18
+	MOVL       64(DX), R8
+	IMULQ      SI, R8
+	ADDQ       AX, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 -1(R8)(SI*1)
+
+skip18:
+	MOVL    (DX), R8
+	CMPQ    R8, DI
+	JGE     stop1
+	IMULQ   SI, R8
+	ADDQ    AX, R8
+	MOVQ    $0x00000000, R9
+	VMOVUPS (R8)(R9*4), Z0
+	VMOVUPS (CX)(R9*4), Z1
+	VADDPS  Z1, Z0, Z0
+	VMOVUPS Z0, (R8)(R9*4)
+	ADDQ    SI, CX
+	ADDQ    $0x00000004, DX
+	SUBQ    $0x00000001, BX
+	JNE     loop17
+
+skip16:
+	JMP done2
+
+skip15:
+	MOVQ width+72(FP), R8
+	CMPQ R8, $0x00000011
+	JNE  skip19
+	CMPQ BX, $0x00000001
+	JL   skip20
+
+loop21:
+	CMPQ       BX, $0x00000010
+	JLE        skip22
+	MOVL       64(DX), R8
+	IMULQ      SI, R8
+	ADDQ       AX, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 -1(R8)(SI*1)
+
+skip22:
+	MOVL    (DX), R8
+	CMPQ    R8, DI
+	JGE     stop1
+	IMULQ   SI, R8
+	ADDQ    AX, R8
+	MOVQ    $0x00000000, R9
+	VMOVUPS (R8)(R9*4), Z0
+	VMOVUPS (CX)(R9*4), Z1
+	VADDPS  Z1, Z0, Z0
+	VMOVUPS Z0, (R8)(R9*4)
+	MOVQ    $0x00000010, R9
+	VMOVSS  (R8)(R9*4), X0
+	VMOVSS  (CX)(R9*4), X1
+	VADDPS  X1, X0, X0
+	VMOVSS  X0, (R8)(R9*4)
+	ADDQ    SI, CX
+	ADDQ    $0x00000004, DX
+	SUBQ    $0x00000001, BX
+	JNE     loop21
+
+skip20:
+	JMP done2
+
+skip19:
+	CMPQ BX, $0x00000001
+	JL   skip23
+
+loop24:
+	CMPQ       BX, $0x00000010
+	JLE        skip25
+	MOVL       64(DX), R8
+	IMULQ      SI, R8
+	ADDQ       AX, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 -1(R8)(SI*1)
+
+skip25:
 	MOVL  (DX), R8
 	CMPQ  R8, DI
 	JGE   stop1
@@ -1105,9 +1462,9 @@ skip4:
 	MOVQ  width+72(FP), R9
 	MOVQ  $0x00000000, R10
 	CMPQ  R9, $0x00000010
-	JL    skip6
+	JL    skip27
 
-loop7:
+loop28:
 	VMOVUPS (R8)(R10*4), Z0
 	VMOVUPS (CX)(R10*4), Z1
 	VADDPS  Z1, Z0, Z0
@@ -1115,15 +1472,15 @@ loop7:
 	ADDQ    $0x00000010, R10
 	SUBQ    $0x00000010, R9
 	CMPQ    R9, $0x00000010
-	JGE     loop7
+	JGE     loop28
 
-skip6:
+skip27:
 	TESTQ R9, R9
-	JE    done5
+	JE    done26
 	CMPQ  R9, $0x00000008
-	JL    skip8
+	JL    skip29
 
-loop9:
+loop30:
 	VMOVUPS (R8)(R10*4), Y0
 	VMOVUPS (CX)(R10*4), Y1
 	VADDPS  Y1, Y0, Y0
@@ -1131,15 +1488,15 @@ loop9:
 	ADDQ    $0x00000008, R10
 	SUBQ    $0x00000008, R9
 	CMPQ    R9, $0x00000008
-	JGE     loop9
+	JGE     loop30
 
-skip8:
+skip29:
 	TESTQ R9, R9
-	JE    done5
+	JE    done26
 	CMPQ  R9, $0x00000004
-	JL    skip10
+	JL    skip31
 
-loop11:
+loop32:
 	VMOVUPS (R8)(R10*4), X0
 	VMOVUPS (CX)(R10*4), X1
 	VADDPS  X1, X0, X0
@@ -1147,31 +1504,1289 @@ loop11:
 	ADDQ    $0x00000004, R10
 	SUBQ    $0x00000004, R9
 	CMPQ    R9, $0x00000004
-	JGE     loop11
+	JGE     loop32
 
-skip10:
+skip31:
 	CMPQ R9, $0x00000001
-	JL   skip12
+	JL   skip33
 
-loop13:
+loop34:
 	VMOVSS (R8)(R10*4), X0
 	VMOVSS (CX)(R10*4), X1
 	VADDPS X1, X0, X0
 	VMOVSS X0, (R8)(R10*4)
 	ADDQ   $0x00000001, R10
 	SUBQ   $0x00000001, R9
-	JNE    loop13
+	JNE    loop34
 
-skip12:
-done5:
+skip33:
+done26:
 	ADDQ SI, CX
 	ADDQ $0x00000004, DX
 	SUBQ $0x00000001, BX
-	JNE  loop3
+	JNE  loop24
 
-skip2:
+skip23:
+done2:
 stop1:
 	MOVQ BX, ret+88(FP)
+	VZEROUPPER
+	RET
+
+// func gatherRowsAVX512(dst []float32, rows []*float32, offset int, width int)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·gatherRowsAVX512(SB), NOSPLIT, $0-64
+	MOVQ dst_base+0(FP), AX
+	MOVQ offset+48(FP), CX
+	SHLQ $0x02, CX
+	MOVQ width+56(FP), DX
+	SHLQ $0x02, DX
+	MOVQ width+56(FP), BX
+	LEAQ -4(CX)(BX*4), BX
+	MOVQ width+56(FP), SI
+	CMPQ SI, $0x00000001
+	JNE  skip2
+	MOVQ rows_base+24(FP), SI
+	MOVQ rows_len+32(FP), DI
+	CMPQ DI, $0x00000001
+	JL   skip3
+
+loop4:
+	CMPQ       DI, $0x0000000c
+	JLE        skip5
+	MOVQ       96(SI), R8
+	TESTQ      R8, R8
+	JE         skip6
+	PREFETCHT0 (R8)(BX*1)
+
+skip6:
+skip5:
+	MOVQ   (SI), R8
+	TESTQ  R8, R8
+	JE     skip7
+	LEAQ   (R8)(CX*1), R8
+	MOVQ   $0x00000000, R9
+	VMOVSS (R8)(R9*4), X0
+	VMOVSS X0, (AX)(R9*4)
+
+skip7:
+	ADDQ DX, AX
+	ADDQ $0x00000008, SI
+	SUBQ $0x00000001, DI
+	JNE  loop4
+
+skip3:
+	JMP done1
+
+skip2:
+	MOVQ width+56(FP), SI
+	CMPQ SI, $0x00000008
+	JNE  skip8
+	MOVQ rows_base+24(FP), SI
+	MOVQ rows_len+32(FP), DI
+	CMPQ DI, $0x00000001
+	JL   skip9
+
+loop10:
+	CMPQ       DI, $0x0000000c
+	JLE        skip11
+	MOVQ       96(SI), R8
+	TESTQ      R8, R8
+	JE         skip12
+	PREFETCHT0 (R8)(BX*1)
+
+skip12:
+skip11:
+	MOVQ    (SI), R8
+	TESTQ   R8, R8
+	JE      skip13
+	LEAQ    (R8)(CX*1), R8
+	MOVQ    $0x00000000, R9
+	VMOVUPS (R8)(R9*4), Y0
+	VMOVUPS Y0, (AX)(R9*4)
+
+skip13:
+	ADDQ DX, AX
+	ADDQ $0x00000008, SI
+	SUBQ $0x00000001, DI
+	JNE  loop10
+
+skip9:
+	JMP done1
+
+skip8:
+	MOVQ width+56(FP), SI
+	CMPQ SI, $0x00000009
+	JNE  skip14
+	MOVQ rows_base+24(FP), SI
+	MOVQ rows_len+32(FP), DI
+	CMPQ DI, $0x00000001
+	JL   skip15
+
+loop16:
+	CMPQ       DI, $0x0000000c
+	JLE        skip17
+	MOVQ       96(SI), R8
+	TESTQ      R8, R8
+	JE         skip18
+	PREFETCHT0 (R8)(BX*1)
+
+skip18:
+skip17:
+	MOVQ    (SI), R8
+	TESTQ   R8, R8
+	JE      skip19
+	LEAQ    (R8)(CX*1), R8
+	MOVQ    $0x00000000, R9
+	VMOVUPS (R8)(R9*4), Y0
+	VMOVUPS Y0, (AX)(R9*4)
+	MOVQ    $0x00000008, R9
+	VMOVSS  (R8)(R9*4), X0
+	VMOVSS  X0, (AX)(R9*4)
+
+skip19:
+	ADDQ DX, AX
+	ADDQ $0x00000008, SI
+	SUBQ $0x00000001, DI
+	JNE  loop16
+
+skip15:
+	JMP done1
+
+skip14:
+	MOVQ width+56(FP), SI
+	CMPQ SI, $0x00000010
+	JNE  skip20
+	MOVQ rows_base+24(FP), SI
+	MOVQ rows_len+32(FP), DI
+	CMPQ DI, $0x00000001
+	JL   skip21
+
+loop22:
+	CMPQ       DI, $0x0000000c
+	JLE        skip23
+	MOVQ       96(SI), R8
+	TESTQ      R8, R8
+	JE         skip24
+	PREFETCHT0 (R8)(BX*1)
+
+skip24:
+skip23:
+	MOVQ    (SI), R8
+	TESTQ   R8, R8
+	JE      skip25
+	LEAQ    (R8)(CX*1), R8
+	MOVQ    $0x00000000, R9
+	VMOVUPS (R8)(R9*4), Z0
+	VMOVUPS Z0, (AX)(R9*4)
+
+skip25:
+	ADDQ DX, AX
+	ADDQ $0x00000008, SI
+	SUBQ $0x00000001, DI
+	JNE  loop22
+
+skip21:
+	JMP done1
+
+skip20:
+	MOVQ width+56(FP), SI
+	CMPQ SI, $0x00000011
+	JNE  skip26
+	MOVQ rows_base+24(FP), SI
+	MOVQ rows_len+32(FP), DI
+	CMPQ DI, $0x00000001
+	JL   skip27
+
+loop28:
+	CMPQ       DI, $0x0000000c
+	JLE        skip29
+	MOVQ       96(SI), R8
+	TESTQ      R8, R8
+	JE         skip30
+	PREFETCHT0 (R8)(BX*1)
+
+skip30:
+skip29:
+	MOVQ    (SI), R8
+	TESTQ   R8, R8
+	JE      skip31
+	LEAQ    (R8)(CX*1), R8
+	MOVQ    $0x00000000, R9
+	VMOVUPS (R8)(R9*4), Z0
+	VMOVUPS Z0, (AX)(R9*4)
+	MOVQ    $0x00000010, R9
+	VMOVSS  (R8)(R9*4), X0
+	VMOVSS  X0, (AX)(R9*4)
+
+skip31:
+	ADDQ DX, AX
+	ADDQ $0x00000008, SI
+	SUBQ $0x00000001, DI
+	JNE  loop28
+
+skip27:
+	JMP done1
+
+skip26:
+	MOVQ rows_base+24(FP), SI
+	MOVQ rows_len+32(FP), DI
+	CMPQ DI, $0x00000001
+	JL   skip32
+
+loop33:
+	CMPQ       DI, $0x0000000c
+	JLE        skip34
+	MOVQ       96(SI), R8
+	TESTQ      R8, R8
+	JE         skip35
+	PREFETCHT0 (R8)(BX*1)
+
+skip35:
+skip34:
+	MOVQ  (SI), R8
+	TESTQ R8, R8
+	JE    skip36
+	LEAQ  (R8)(CX*1), R8
+	MOVQ  width+56(FP), R9
+	MOVQ  $0x00000000, R10
+	CMPQ  R9, $0x00000010
+	JL    skip38
+
+loop39:
+	VMOVUPS (R8)(R10*4), Z0
+	VMOVUPS Z0, (AX)(R10*4)
+	ADDQ    $0x00000010, R10
+	SUBQ    $0x00000010, R9
+	CMPQ    R9, $0x00000010
+	JGE     loop39
+
+skip38:
+	TESTQ R9, R9
+	JE    done37
+	CMPQ  R9, $0x00000008
+	JL    skip40
+
+loop41:
+	VMOVUPS (R8)(R10*4), Y0
+	VMOVUPS Y0, (AX)(R10*4)
+	ADDQ    $0x00000008, R10
+	SUBQ    $0x00000008, R9
+	CMPQ    R9, $0x00000008
+	JGE     loop41
+
+skip40:
+	TESTQ R9, R9
+	JE    done37
+	CMPQ  R9, $0x00000004
+	JL    skip42
+
+loop43:
+	VMOVUPS (R8)(R10*4), X0
+	VMOVUPS X0, (AX)(R10*4)
+	ADDQ    $0x00000004, R10
+	SUBQ    $0x00000004, R9
+	CMPQ    R9, $0x00000004
+	JGE     loop43
+
+skip42:
+	CMPQ R9, $0x00000001
+	JL   skip44
+
+loop45:
+	VMOVSS (R8)(R10*4), X0
+	VMOVSS X0, (AX)(R10*4)
+	ADDQ   $0x00000001, R10
+	SUBQ   $0x00000001, R9
+	JNE    loop45
+
+skip44:
+done37:
+skip36:
+	ADDQ DX, AX
+	ADDQ $0x00000008, SI
+	SUBQ $0x00000001, DI
+	JNE  loop33
+
+skip32:
+done1:
+	VZEROUPPER
+	RET
+
+// func adagradRowsAVX512(rows []*float32, grad []float32, weights int, state int, width int, stride int, rate float32, epsilon float32)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·adagradRowsAVX512(SB), NOSPLIT, $0-88
+	VBROADCASTSS rate+80(FP), Z13
+	VBROADCASTSS epsilon+84(FP), Z7
+	MOVL         $0x7fffffff, AX
+	VMOVD        AX, X15
+	VBROADCASTSS X15, Z15
+	MOVL         $0x0d800000, AX
+	VMOVD        AX, X14
+	VBROADCASTSS X14, Z14
+	MOVQ         grad_base+24(FP), AX
+	MOVQ         weights+48(FP), CX
+	SHLQ         $0x02, CX
+	MOVQ         state+56(FP), DX
+	SHLQ         $0x02, DX
+	MOVQ         stride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         width+64(FP), SI
+	LEAQ         -4(DX)(SI*4), SI
+	MOVQ         width+64(FP), DI
+	CMPQ         DI, $0x00000001
+	JNE          skip2
+	MOVQ         rows_base+0(FP), DI
+	MOVQ         rows_len+8(FP), R8
+	CMPQ         R8, $0x00000001
+	JL           skip3
+
+loop4:
+	CMPQ       R8, $0x0000000c
+	JLE        skip5
+	MOVQ       96(DI), R9
+	TESTQ      R9, R9
+	JE         skip6
+	PREFETCHT0 (R9)(DX*1)
+	PREFETCHT0 (R9)(SI*1)
+
+skip6:
+skip5:
+	MOVQ    (DI), R9
+	TESTQ   R9, R9
+	JE      skip7
+	LEAQ    (R9)(CX*1), R10
+	LEAQ    (R9)(DX*1), R9
+	MOVQ    $0x00000000, R11
+	VMOVSS  (AX)(R11*4), X0
+	VMULPS  X0, X0, X1
+	VMOVSS  (R9)(R11*4), X2
+	VADDPS  X2, X1, X1
+	VMOVSS  X1, (R9)(R11*4)
+	VSQRTPS X1, X1
+	VADDPS  X7, X1, X1
+	VMULPS  X13, X0, X0
+	VDIVPS  X1, X0, X0
+	VMOVSS  (R10)(R11*4), X6
+	VSUBPS  X0, X6, X6
+	VANDPS  X15, X6, X0
+	VCMPPS  $0x15, X14, X0, X0
+	VANDPS  X0, X6, X6
+	VMOVSS  X6, (R10)(R11*4)
+
+skip7:
+	ADDQ BX, AX
+	ADDQ $0x00000008, DI
+	SUBQ $0x00000001, R8
+	JNE  loop4
+
+skip3:
+	JMP done1
+
+skip2:
+	MOVQ width+64(FP), DI
+	CMPQ DI, $0x00000008
+	JNE  skip8
+	MOVQ rows_base+0(FP), DI
+	MOVQ rows_len+8(FP), R8
+	CMPQ R8, $0x00000001
+	JL   skip9
+
+loop10:
+	CMPQ       R8, $0x0000000c
+	JLE        skip11
+	MOVQ       96(DI), R9
+	TESTQ      R9, R9
+	JE         skip12
+	PREFETCHT0 (R9)(DX*1)
+	PREFETCHT0 (R9)(SI*1)
+
+skip12:
+skip11:
+	MOVQ    (DI), R9
+	TESTQ   R9, R9
+	JE      skip13
+	LEAQ    (R9)(CX*1), R10
+	LEAQ    (R9)(DX*1), R9
+	MOVQ    $0x00000000, R11
+	VMOVUPS (AX)(R11*4), Y0
+	VMULPS  Y0, Y0, Y1
+	VMOVUPS (R9)(R11*4), Y2
+	VADDPS  Y2, Y1, Y1
+	VMOVUPS Y1, (R9)(R11*4)
+	VSQRTPS Y1, Y1
+	VADDPS  Y7, Y1, Y1
+	VMULPS  Y13, Y0, Y0
+	VDIVPS  Y1, Y0, Y0
+	VMOVUPS (R10)(R11*4), Y6
+	VSUBPS  Y0, Y6, Y6
+	VANDPS  Y15, Y6, Y0
+	VCMPPS  $0x15, Y14, Y0, Y0
+	VANDPS  Y0, Y6, Y6
+	VMOVUPS Y6, (R10)(R11*4)
+
+skip13:
+	ADDQ BX, AX
+	ADDQ $0x00000008, DI
+	SUBQ $0x00000001, R8
+	JNE  loop10
+
+skip9:
+	JMP done1
+
+skip8:
+	MOVQ width+64(FP), DI
+	CMPQ DI, $0x00000009
+	JNE  skip14
+	MOVQ rows_base+0(FP), DI
+	MOVQ rows_len+8(FP), R8
+	CMPQ R8, $0x00000001
+	JL   skip15
+
+loop16:
+	CMPQ       R8, $0x0000000c
+	JLE        skip17
+	MOVQ       96(DI), R9
+	TESTQ      R9, R9
+	JE         skip18
+	PREFETCHT0 (R9)(DX*1)
+	PREFETCHT0 (R9)(SI*1)
+
+skip18:
+skip17:
+	MOVQ    (DI), R9
+	TESTQ   R9, R9
+	JE      skip19
+	LEAQ    (R9)(CX*1), R10
+	LEAQ    (R9)(DX*1), R9
+	MOVQ    $0x00000000, R11
+	VMOVUPS (AX)(R11*4), Y0
+	VMULPS  Y0, Y0, Y1
+	VMOVUPS (R9)(R11*4), Y2
+	VADDPS  Y2, Y1, Y1
+	VMOVUPS Y1, (R9)(R11*4)
+	VSQRTPS Y1, Y1
+	VADDPS  Y7, Y1, Y1
+	VMULPS  Y13, Y0, Y0
+	VDIVPS  Y1, Y0, Y0
+	VMOVUPS (R10)(R11*4), Y6
+	VSUBPS  Y0, Y6, Y6
+	VANDPS  Y15, Y6, Y0
+	VCMPPS  $0x15, Y14, Y0, Y0
+	VANDPS  Y0, Y6, Y6
+	VMOVUPS Y6, (R10)(R11*4)
+	MOVQ    $0x00000008, R11
+	VMOVSS  (AX)(R11*4), X0
+	VMULPS  X0, X0, X1
+	VMOVSS  (R9)(R11*4), X2
+	VADDPS  X2, X1, X1
+	VMOVSS  X1, (R9)(R11*4)
+	VSQRTPS X1, X1
+	VADDPS  X7, X1, X1
+	VMULPS  X13, X0, X0
+	VDIVPS  X1, X0, X0
+	VMOVSS  (R10)(R11*4), X6
+	VSUBPS  X0, X6, X6
+	VANDPS  X15, X6, X0
+	VCMPPS  $0x15, X14, X0, X0
+	VANDPS  X0, X6, X6
+	VMOVSS  X6, (R10)(R11*4)
+
+skip19:
+	ADDQ BX, AX
+	ADDQ $0x00000008, DI
+	SUBQ $0x00000001, R8
+	JNE  loop16
+
+skip15:
+	JMP done1
+
+skip14:
+	MOVQ width+64(FP), DI
+	CMPQ DI, $0x00000010
+	JNE  skip20
+	MOVQ rows_base+0(FP), DI
+	MOVQ rows_len+8(FP), R8
+	CMPQ R8, $0x00000001
+	JL   skip21
+
+loop22:
+	CMPQ       R8, $0x0000000c
+	JLE        skip23
+	MOVQ       96(DI), R9
+	TESTQ      R9, R9
+	JE         skip24
+	PREFETCHT0 (R9)(DX*1)
+	PREFETCHT0 (R9)(SI*1)
+
+skip24:
+skip23:
+	MOVQ      (DI), R9
+	TESTQ     R9, R9
+	JE        skip25
+	LEAQ      (R9)(CX*1), R10
+	LEAQ      (R9)(DX*1), R9
+	MOVQ      $0x00000000, R11
+	VMOVUPS   (AX)(R11*4), Z0
+	VMULPS    Z0, Z0, Z1
+	VMOVUPS   (R9)(R11*4), Z2
+	VADDPS    Z2, Z1, Z1
+	VMOVUPS   Z1, (R9)(R11*4)
+	VSQRTPS   Z1, Z1
+	VADDPS    Z7, Z1, Z1
+	VMULPS    Z13, Z0, Z0
+	VDIVPS    Z1, Z0, Z0
+	VMOVUPS   (R10)(R11*4), Z6
+	VSUBPS    Z0, Z6, Z6
+	VANDPS    Z15, Z6, Z0
+	VCMPPS    $0x15, Z14, Z0, K2
+	VMOVAPS.Z Z6, K2, Z6
+	VMOVUPS   Z6, (R10)(R11*4)
+
+skip25:
+	ADDQ BX, AX
+	ADDQ $0x00000008, DI
+	SUBQ $0x00000001, R8
+	JNE  loop22
+
+skip21:
+	JMP done1
+
+skip20:
+	MOVQ width+64(FP), DI
+	CMPQ DI, $0x00000011
+	JNE  skip26
+	MOVQ rows_base+0(FP), DI
+	MOVQ rows_len+8(FP), R8
+	CMPQ R8, $0x00000001
+	JL   skip27
+
+loop28:
+	CMPQ       R8, $0x0000000c
+	JLE        skip29
+	MOVQ       96(DI), R9
+	TESTQ      R9, R9
+	JE         skip30
+	PREFETCHT0 (R9)(DX*1)
+	PREFETCHT0 (R9)(SI*1)
+
+skip30:
+skip29:
+	MOVQ      (DI), R9
+	TESTQ     R9, R9
+	JE        skip31
+	LEAQ      (R9)(CX*1), R10
+	LEAQ      (R9)(DX*1), R9
+	MOVQ      $0x00000000, R11
+	VMOVUPS   (AX)(R11*4), Z0
+	VMULPS    Z0, Z0, Z1
+	VMOVUPS   (R9)(R11*4), Z2
+	VADDPS    Z2, Z1, Z1
+	VMOVUPS   Z1, (R9)(R11*4)
+	VSQRTPS   Z1, Z1
+	VADDPS    Z7, Z1, Z1
+	VMULPS    Z13, Z0, Z0
+	VDIVPS    Z1, Z0, Z0
+	VMOVUPS   (R10)(R11*4), Z6
+	VSUBPS    Z0, Z6, Z6
+	VANDPS    Z15, Z6, Z0
+	VCMPPS    $0x15, Z14, Z0, K2
+	VMOVAPS.Z Z6, K2, Z6
+	VMOVUPS   Z6, (R10)(R11*4)
+	MOVQ      $0x00000010, R11
+	VMOVSS    (AX)(R11*4), X0
+	VMULPS    X0, X0, X1
+	VMOVSS    (R9)(R11*4), X2
+	VADDPS    X2, X1, X1
+	VMOVSS    X1, (R9)(R11*4)
+	VSQRTPS   X1, X1
+	VADDPS    X7, X1, X1
+	VMULPS    X13, X0, X0
+	VDIVPS    X1, X0, X0
+	VMOVSS    (R10)(R11*4), X6
+	VSUBPS    X0, X6, X6
+	VANDPS    X15, X6, X0
+	VCMPPS    $0x15, X14, X0, X0
+	VANDPS    X0, X6, X6
+	VMOVSS    X6, (R10)(R11*4)
+
+skip31:
+	ADDQ BX, AX
+	ADDQ $0x00000008, DI
+	SUBQ $0x00000001, R8
+	JNE  loop28
+
+skip27:
+	JMP done1
+
+skip26:
+	MOVQ rows_base+0(FP), DI
+	MOVQ rows_len+8(FP), R8
+	CMPQ R8, $0x00000001
+	JL   skip32
+
+loop33:
+	CMPQ       R8, $0x0000000c
+	JLE        skip34
+	MOVQ       96(DI), R9
+	TESTQ      R9, R9
+	JE         skip35
+	PREFETCHT0 (R9)(DX*1)
+	PREFETCHT0 (R9)(SI*1)
+
+skip35:
+skip34:
+	MOVQ  (DI), R9
+	TESTQ R9, R9
+	JE    skip36
+	LEAQ  (R9)(CX*1), R10
+	LEAQ  (R9)(DX*1), R9
+	MOVQ  width+64(FP), R11
+	MOVQ  $0x00000000, R12
+	CMPQ  R11, $0x00000010
+	JL    skip38
+
+loop39:
+	VMOVUPS   (AX)(R12*4), Z0
+	VMULPS    Z0, Z0, Z1
+	VMOVUPS   (R9)(R12*4), Z2
+	VADDPS    Z2, Z1, Z1
+	VMOVUPS   Z1, (R9)(R12*4)
+	VSQRTPS   Z1, Z1
+	VADDPS    Z7, Z1, Z1
+	VMULPS    Z13, Z0, Z0
+	VDIVPS    Z1, Z0, Z0
+	VMOVUPS   (R10)(R12*4), Z6
+	VSUBPS    Z0, Z6, Z6
+	VANDPS    Z15, Z6, Z0
+	VCMPPS    $0x15, Z14, Z0, K2
+	VMOVAPS.Z Z6, K2, Z6
+	VMOVUPS   Z6, (R10)(R12*4)
+	ADDQ      $0x00000010, R12
+	SUBQ      $0x00000010, R11
+	CMPQ      R11, $0x00000010
+	JGE       loop39
+
+skip38:
+	TESTQ R11, R11
+	JE    done37
+	CMPQ  R11, $0x00000008
+	JL    skip40
+
+loop41:
+	VMOVUPS (AX)(R12*4), Y0
+	VMULPS  Y0, Y0, Y1
+	VMOVUPS (R9)(R12*4), Y2
+	VADDPS  Y2, Y1, Y1
+	VMOVUPS Y1, (R9)(R12*4)
+	VSQRTPS Y1, Y1
+	VADDPS  Y7, Y1, Y1
+	VMULPS  Y13, Y0, Y0
+	VDIVPS  Y1, Y0, Y0
+	VMOVUPS (R10)(R12*4), Y6
+	VSUBPS  Y0, Y6, Y6
+	VANDPS  Y15, Y6, Y0
+	VCMPPS  $0x15, Y14, Y0, Y0
+	VANDPS  Y0, Y6, Y6
+	VMOVUPS Y6, (R10)(R12*4)
+	ADDQ    $0x00000008, R12
+	SUBQ    $0x00000008, R11
+	CMPQ    R11, $0x00000008
+	JGE     loop41
+
+skip40:
+	TESTQ R11, R11
+	JE    done37
+	CMPQ  R11, $0x00000004
+	JL    skip42
+
+loop43:
+	VMOVUPS (AX)(R12*4), X0
+	VMULPS  X0, X0, X1
+	VMOVUPS (R9)(R12*4), X2
+	VADDPS  X2, X1, X1
+	VMOVUPS X1, (R9)(R12*4)
+	VSQRTPS X1, X1
+	VADDPS  X7, X1, X1
+	VMULPS  X13, X0, X0
+	VDIVPS  X1, X0, X0
+	VMOVUPS (R10)(R12*4), X6
+	VSUBPS  X0, X6, X6
+	VANDPS  X15, X6, X0
+	VCMPPS  $0x15, X14, X0, X0
+	VANDPS  X0, X6, X6
+	VMOVUPS X6, (R10)(R12*4)
+	ADDQ    $0x00000004, R12
+	SUBQ    $0x00000004, R11
+	CMPQ    R11, $0x00000004
+	JGE     loop43
+
+skip42:
+	CMPQ R11, $0x00000001
+	JL   skip44
+
+loop45:
+	VMOVSS  (AX)(R12*4), X0
+	VMULPS  X0, X0, X1
+	VMOVSS  (R9)(R12*4), X2
+	VADDPS  X2, X1, X1
+	VMOVSS  X1, (R9)(R12*4)
+	VSQRTPS X1, X1
+	VADDPS  X7, X1, X1
+	VMULPS  X13, X0, X0
+	VDIVPS  X1, X0, X0
+	VMOVSS  (R10)(R12*4), X6
+	VSUBPS  X0, X6, X6
+	VANDPS  X15, X6, X0
+	VCMPPS  $0x15, X14, X0, X0
+	VANDPS  X0, X6, X6
+	VMOVSS  X6, (R10)(R12*4)
+	ADDQ    $0x00000001, R12
+	SUBQ    $0x00000001, R11
+	JNE     loop45
+
+skip44:
+done37:
+skip36:
+	ADDQ BX, AX
+	ADDQ $0x00000008, DI
+	SUBQ $0x00000001, R8
+	JNE  loop33
+
+skip32:
+done1:
+	VZEROUPPER
+	RET
+
+// func rowAdagradRowsAVX512(rows []*float32, grad []float32, weights int, state int, width int, stride int, rate float32, epsilon float32, reciprocal float32)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·rowAdagradRowsAVX512(SB), NOSPLIT, $0-92
+	VBROADCASTSS rate+80(FP), Z13
+	VBROADCASTSS epsilon+84(FP), Z7
+	MOVL         $0x7fffffff, AX
+	VMOVD        AX, X15
+	VBROADCASTSS X15, Z15
+	MOVL         $0x0d800000, AX
+	VMOVD        AX, X14
+	VBROADCASTSS X14, Z14
+	VBROADCASTSS reciprocal+88(FP), Z8
+	MOVQ         grad_base+24(FP), AX
+	MOVQ         weights+48(FP), CX
+	SHLQ         $0x02, CX
+	MOVQ         state+56(FP), DX
+	SHLQ         $0x02, DX
+	MOVQ         stride+72(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         width+64(FP), SI
+	LEAQ         -4(CX)(SI*4), SI
+	MOVQ         width+64(FP), DI
+	CMPQ         DI, $0x00000001
+	JNE          skip2
+	MOVQ         rows_base+0(FP), DI
+	MOVQ         rows_len+8(FP), R8
+	CMPQ         R8, $0x00000001
+	JL           skip3
+
+loop4:
+	CMPQ       R8, $0x0000000c
+	JLE        skip5
+	MOVQ       96(DI), R9
+	TESTQ      R9, R9
+	JE         skip6
+	PREFETCHT0 (R9)(DX*1)
+	PREFETCHT0 (R9)(SI*1)
+
+skip6:
+skip5:
+	MOVQ         (DI), R9
+	TESTQ        R9, R9
+	JE           skip7
+	VXORPS       Y1, Y1, Y1
+	MOVQ         $0x00000000, R10
+	VMOVSS       (AX)(R10*4), X0
+	VMULPS       X0, X0, X0
+	VADDPS       Y0, Y1, Y1
+	VEXTRACTF128 $0x01, Y1, X0
+	VADDPS       X0, X1, X1
+	VSHUFPS      $0x4e, X1, X1, X0
+	VADDPS       X0, X1, X1
+	VSHUFPS      $0xb1, X1, X1, X0
+	VADDPS       X0, X1, X1
+	VMULPS       X8, X1, X1
+	VBROADCASTSS (R9)(DX*1), X2
+	VADDPS       X2, X1, X1
+	VMOVSS       X1, (R9)(DX*1)
+	VSQRTPS      X1, X1
+	VADDPS       X7, X1, X1
+	VDIVPS       X1, X13, X2
+	VBROADCASTSS X2, Z2
+	LEAQ         (R9)(CX*1), R9
+	MOVQ         $0x00000000, R10
+	VMOVSS       (AX)(R10*4), X0
+	VMULPS       X2, X0, X0
+	VMOVSS       (R9)(R10*4), X6
+	VSUBPS       X0, X6, X6
+	VANDPS       X15, X6, X0
+	VCMPPS       $0x15, X14, X0, X0
+	VANDPS       X0, X6, X6
+	VMOVSS       X6, (R9)(R10*4)
+
+skip7:
+	ADDQ BX, AX
+	ADDQ $0x00000008, DI
+	SUBQ $0x00000001, R8
+	JNE  loop4
+
+skip3:
+	JMP done1
+
+skip2:
+	MOVQ width+64(FP), DI
+	CMPQ DI, $0x00000008
+	JNE  skip8
+	MOVQ rows_base+0(FP), DI
+	MOVQ rows_len+8(FP), R8
+	CMPQ R8, $0x00000001
+	JL   skip9
+
+loop10:
+	CMPQ       R8, $0x0000000c
+	JLE        skip11
+	MOVQ       96(DI), R9
+	TESTQ      R9, R9
+	JE         skip12
+	PREFETCHT0 (R9)(DX*1)
+	PREFETCHT0 (R9)(SI*1)
+
+skip12:
+skip11:
+	MOVQ         (DI), R9
+	TESTQ        R9, R9
+	JE           skip13
+	VXORPS       Y1, Y1, Y1
+	MOVQ         $0x00000000, R10
+	VMOVUPS      (AX)(R10*4), Y0
+	VMULPS       Y0, Y0, Y0
+	VADDPS       Y0, Y1, Y1
+	VEXTRACTF128 $0x01, Y1, X0
+	VADDPS       X0, X1, X1
+	VSHUFPS      $0x4e, X1, X1, X0
+	VADDPS       X0, X1, X1
+	VSHUFPS      $0xb1, X1, X1, X0
+	VADDPS       X0, X1, X1
+	VMULPS       X8, X1, X1
+	VBROADCASTSS (R9)(DX*1), X2
+	VADDPS       X2, X1, X1
+	VMOVSS       X1, (R9)(DX*1)
+	VSQRTPS      X1, X1
+	VADDPS       X7, X1, X1
+	VDIVPS       X1, X13, X2
+	VBROADCASTSS X2, Z2
+	LEAQ         (R9)(CX*1), R9
+	MOVQ         $0x00000000, R10
+	VMOVUPS      (AX)(R10*4), Y0
+	VMULPS       Y2, Y0, Y0
+	VMOVUPS      (R9)(R10*4), Y6
+	VSUBPS       Y0, Y6, Y6
+	VANDPS       Y15, Y6, Y0
+	VCMPPS       $0x15, Y14, Y0, Y0
+	VANDPS       Y0, Y6, Y6
+	VMOVUPS      Y6, (R9)(R10*4)
+
+skip13:
+	ADDQ BX, AX
+	ADDQ $0x00000008, DI
+	SUBQ $0x00000001, R8
+	JNE  loop10
+
+skip9:
+	JMP done1
+
+skip8:
+	MOVQ width+64(FP), DI
+	CMPQ DI, $0x00000009
+	JNE  skip14
+	MOVQ rows_base+0(FP), DI
+	MOVQ rows_len+8(FP), R8
+	CMPQ R8, $0x00000001
+	JL   skip15
+
+loop16:
+	CMPQ       R8, $0x0000000c
+	JLE        skip17
+	MOVQ       96(DI), R9
+	TESTQ      R9, R9
+	JE         skip18
+	PREFETCHT0 (R9)(DX*1)
+	PREFETCHT0 (R9)(SI*1)
+
+skip18:
+skip17:
+	MOVQ         (DI), R9
+	TESTQ        R9, R9
+	JE           skip19
+	VXORPS       Y1, Y1, Y1
+	MOVQ         $0x00000000, R10
+	VMOVUPS      (AX)(R10*4), Y0
+	VMULPS       Y0, Y0, Y0
+	VADDPS       Y0, Y1, Y1
+	MOVQ         $0x00000008, R10
+	VMOVSS       (AX)(R10*4), X0
+	VMULPS       X0, X0, X0
+	VADDPS       Y0, Y1, Y1
+	VEXTRACTF128 $0x01, Y1, X0
+	VADDPS       X0, X1, X1
+	VSHUFPS      $0x4e, X1, X1, X0
+	VADDPS       X0, X1, X1
+	VSHUFPS      $0xb1, X1, X1, X0
+	VADDPS       X0, X1, X1
+	VMULPS       X8, X1, X1
+	VBROADCASTSS (R9)(DX*1), X2
+	VADDPS       X2, X1, X1
+	VMOVSS       X1, (R9)(DX*1)
+	VSQRTPS      X1, X1
+	VADDPS       X7, X1, X1
+	VDIVPS       X1, X13, X2
+	VBROADCASTSS X2, Z2
+	LEAQ         (R9)(CX*1), R9
+	MOVQ         $0x00000000, R10
+	VMOVUPS      (AX)(R10*4), Y0
+	VMULPS       Y2, Y0, Y0
+	VMOVUPS      (R9)(R10*4), Y6
+	VSUBPS       Y0, Y6, Y6
+	VANDPS       Y15, Y6, Y0
+	VCMPPS       $0x15, Y14, Y0, Y0
+	VANDPS       Y0, Y6, Y6
+	VMOVUPS      Y6, (R9)(R10*4)
+	MOVQ         $0x00000008, R10
+	VMOVSS       (AX)(R10*4), X0
+	VMULPS       X2, X0, X0
+	VMOVSS       (R9)(R10*4), X6
+	VSUBPS       X0, X6, X6
+	VANDPS       X15, X6, X0
+	VCMPPS       $0x15, X14, X0, X0
+	VANDPS       X0, X6, X6
+	VMOVSS       X6, (R9)(R10*4)
+
+skip19:
+	ADDQ BX, AX
+	ADDQ $0x00000008, DI
+	SUBQ $0x00000001, R8
+	JNE  loop16
+
+skip15:
+	JMP done1
+
+skip14:
+	MOVQ width+64(FP), DI
+	CMPQ DI, $0x00000010
+	JNE  skip20
+	MOVQ rows_base+0(FP), DI
+	MOVQ rows_len+8(FP), R8
+	CMPQ R8, $0x00000001
+	JL   skip21
+
+loop22:
+	CMPQ       R8, $0x0000000c
+	JLE        skip23
+	MOVQ       96(DI), R9
+	TESTQ      R9, R9
+	JE         skip24
+	PREFETCHT0 (R9)(DX*1)
+	PREFETCHT0 (R9)(SI*1)
+
+skip24:
+skip23:
+	MOVQ         (DI), R9
+	TESTQ        R9, R9
+	JE           skip25
+	VXORPS       Y1, Y1, Y1
+	MOVQ         $0x00000000, R10
+	VMOVUPS      (AX)(R10*4), Y0
+	VMULPS       Y0, Y0, Y0
+	VADDPS       Y0, Y1, Y1
+	MOVQ         $0x00000008, R10
+	VMOVUPS      (AX)(R10*4), Y0
+	VMULPS       Y0, Y0, Y0
+	VADDPS       Y0, Y1, Y1
+	VEXTRACTF128 $0x01, Y1, X0
+	VADDPS       X0, X1, X1
+	VSHUFPS      $0x4e, X1, X1, X0
+	VADDPS       X0, X1, X1
+	VSHUFPS      $0xb1, X1, X1, X0
+	VADDPS       X0, X1, X1
+	VMULPS       X8, X1, X1
+	VBROADCASTSS (R9)(DX*1), X2
+	VADDPS       X2, X1, X1
+	VMOVSS       X1, (R9)(DX*1)
+	VSQRTPS      X1, X1
+	VADDPS       X7, X1, X1
+	VDIVPS       X1, X13, X2
+	VBROADCASTSS X2, Z2
+	LEAQ         (R9)(CX*1), R9
+	MOVQ         $0x00000000, R10
+	VMOVUPS      (AX)(R10*4), Z0
+	VMULPS       Z2, Z0, Z0
+	VMOVUPS      (R9)(R10*4), Z6
+	VSUBPS       Z0, Z6, Z6
+	VANDPS       Z15, Z6, Z0
+	VCMPPS       $0x15, Z14, Z0, K2
+	VMOVAPS.Z    Z6, K2, Z6
+	VMOVUPS      Z6, (R9)(R10*4)
+
+skip25:
+	ADDQ BX, AX
+	ADDQ $0x00000008, DI
+	SUBQ $0x00000001, R8
+	JNE  loop22
+
+skip21:
+	JMP done1
+
+skip20:
+	MOVQ width+64(FP), DI
+	CMPQ DI, $0x00000011
+	JNE  skip26
+	MOVQ rows_base+0(FP), DI
+	MOVQ rows_len+8(FP), R8
+	CMPQ R8, $0x00000001
+	JL   skip27
+
+loop28:
+	CMPQ       R8, $0x0000000c
+	JLE        skip29
+	MOVQ       96(DI), R9
+	TESTQ      R9, R9
+	JE         skip30
+	PREFETCHT0 (R9)(DX*1)
+	PREFETCHT0 (R9)(SI*1)
+
+skip30:
+skip29:
+	MOVQ         (DI), R9
+	TESTQ        R9, R9
+	JE           skip31
+	VXORPS       Y1, Y1, Y1
+	MOVQ         $0x00000000, R10
+	VMOVUPS      (AX)(R10*4), Y0
+	VMULPS       Y0, Y0, Y0
+	VADDPS       Y0, Y1, Y1
+	MOVQ         $0x00000008, R10
+	VMOVUPS      (AX)(R10*4), Y0
+	VMULPS       Y0, Y0, Y0
+	VADDPS       Y0, Y1, Y1
+	MOVQ         $0x00000010, R10
+	VMOVSS       (AX)(R10*4), X0
+	VMULPS       X0, X0, X0
+	VADDPS       Y0, Y1, Y1
+	VEXTRACTF128 $0x01, Y1, X0
+	VADDPS       X0, X1, X1
+	VSHUFPS      $0x4e, X1, X1, X0
+	VADDPS       X0, X1, X1
+	VSHUFPS      $0xb1, X1, X1, X0
+	VADDPS       X0, X1, X1
+	VMULPS       X8, X1, X1
+	VBROADCASTSS (R9)(DX*1), X2
+	VADDPS       X2, X1, X1
+	VMOVSS       X1, (R9)(DX*1)
+	VSQRTPS      X1, X1
+	VADDPS       X7, X1, X1
+	VDIVPS       X1, X13, X2
+	VBROADCASTSS X2, Z2
+	LEAQ         (R9)(CX*1), R9
+	MOVQ         $0x00000000, R10
+	VMOVUPS      (AX)(R10*4), Z0
+	VMULPS       Z2, Z0, Z0
+	VMOVUPS      (R9)(R10*4), Z6
+	VSUBPS       Z0, Z6, Z6
+	VANDPS       Z15, Z6, Z0
+	VCMPPS       $0x15, Z14, Z0, K2
+	VMOVAPS.Z    Z6, K2, Z6
+	VMOVUPS      Z6, (R9)(R10*4)
+	MOVQ         $0x00000010, R10
+	VMOVSS       (AX)(R10*4), X0
+	VMULPS       X2, X0, X0
+	VMOVSS       (R9)(R10*4), X6
+	VSUBPS       X0, X6, X6
+	VANDPS       X15, X6, X0
+	VCMPPS       $0x15, X14, X0, X0
+	VANDPS       X0, X6, X6
+	VMOVSS       X6, (R9)(R10*4)
+
+skip31:
+	ADDQ BX, AX
+	ADDQ $0x00000008, DI
+	SUBQ $0x00000001, R8
+	JNE  loop28
+
+skip27:
+	JMP done1
+
+skip26:
+	MOVQ rows_base+0(FP), DI
+	MOVQ rows_len+8(FP), R8
+	CMPQ R8, $0x00000001
+	JL   skip32
+
+loop33:
+	CMPQ       R8, $0x0000000c
+	JLE        skip34
+	MOVQ       96(DI), R9
+	TESTQ      R9, R9
+	JE         skip35
+	PREFETCHT0 (R9)(DX*1)
+	PREFETCHT0 (R9)(SI*1)
+
+skip35:
+skip34:
+	MOVQ   (DI), R9
+	TESTQ  R9, R9
+	JE     skip36
+	VXORPS Y1, Y1, Y1
+	MOVQ   width+64(FP), R10
+	MOVQ   $0x00000000, R11
+	CMPQ   R10, $0x00000008
+	JL     skip38
+
+loop39:
+	VMOVUPS (AX)(R11*4), Y0
+	VMULPS  Y0, Y0, Y0
+	VADDPS  Y0, Y1, Y1
+	ADDQ    $0x00000008, R11
+	SUBQ    $0x00000008, R10
+	CMPQ    R10, $0x00000008
+	JGE     loop39
+
+skip38:
+	TESTQ R10, R10
+	JE    done37
+	CMPQ  R10, $0x00000004
+	JL    skip40
+
+loop41:
+	VMOVUPS (AX)(R11*4), X0
+	VMULPS  X0, X0, X0
+	VADDPS  Y0, Y1, Y1
+	ADDQ    $0x00000004, R11
+	SUBQ    $0x00000004, R10
+	CMPQ    R10, $0x00000004
+	JGE     loop41
+
+skip40:
+	CMPQ R10, $0x00000001
+	JL   skip42
+
+loop43:
+	VMOVSS (AX)(R11*4), X0
+	VMULPS X0, X0, X0
+	VADDPS Y0, Y1, Y1
+	ADDQ   $0x00000001, R11
+	SUBQ   $0x00000001, R10
+	JNE    loop43
+
+skip42:
+done37:
+	VEXTRACTF128 $0x01, Y1, X0
+	VADDPS       X0, X1, X1
+	VSHUFPS      $0x4e, X1, X1, X0
+	VADDPS       X0, X1, X1
+	VSHUFPS      $0xb1, X1, X1, X0
+	VADDPS       X0, X1, X1
+	VMULPS       X8, X1, X1
+	VBROADCASTSS (R9)(DX*1), X2
+	VADDPS       X2, X1, X1
+	VMOVSS       X1, (R9)(DX*1)
+	VSQRTPS      X1, X1
+	VADDPS       X7, X1, X1
+	VDIVPS       X1, X13, X2
+	VBROADCASTSS X2, Z2
+	LEAQ         (R9)(CX*1), R9
+	MOVQ         width+64(FP), R10
+	MOVQ         $0x00000000, R11
+	CMPQ         R10, $0x00000010
+	JL           skip45
+
+loop46:
+	VMOVUPS   (AX)(R11*4), Z0
+	VMULPS    Z2, Z0, Z0
+	VMOVUPS   (R9)(R11*4), Z6
+	VSUBPS    Z0, Z6, Z6
+	VANDPS    Z15, Z6, Z0
+	VCMPPS    $0x15, Z14, Z0, K2
+	VMOVAPS.Z Z6, K2, Z6
+	VMOVUPS   Z6, (R9)(R11*4)
+	ADDQ      $0x00000010, R11
+	SUBQ      $0x00000010, R10
+	CMPQ      R10, $0x00000010
+	JGE       loop46
+
+skip45:
+	TESTQ R10, R10
+	JE    done44
+	CMPQ  R10, $0x00000008
+	JL    skip47
+
+loop48:
+	VMOVUPS (AX)(R11*4), Y0
+	VMULPS  Y2, Y0, Y0
+	VMOVUPS (R9)(R11*4), Y6
+	VSUBPS  Y0, Y6, Y6
+	VANDPS  Y15, Y6, Y0
+	VCMPPS  $0x15, Y14, Y0, Y0
+	VANDPS  Y0, Y6, Y6
+	VMOVUPS Y6, (R9)(R11*4)
+	ADDQ    $0x00000008, R11
+	SUBQ    $0x00000008, R10
+	CMPQ    R10, $0x00000008
+	JGE     loop48
+
+skip47:
+	TESTQ R10, R10
+	JE    done44
+	CMPQ  R10, $0x00000004
+	JL    skip49
+
+loop50:
+	VMOVUPS (AX)(R11*4), X0
+	VMULPS  X2, X0, X0
+	VMOVUPS (R9)(R11*4), X6
+	VSUBPS  X0, X6, X6
+	VANDPS  X15, X6, X0
+	VCMPPS  $0x15, X14, X0, X0
+	VANDPS  X0, X6, X6
+	VMOVUPS X6, (R9)(R11*4)
+	ADDQ    $0x00000004, R11
+	SUBQ    $0x00000004, R10
+	CMPQ    R10, $0x00000004
+	JGE     loop50
+
+skip49:
+	CMPQ R10, $0x00000001
+	JL   skip51
+
+loop52:
+	VMOVSS (AX)(R11*4), X0
+	VMULPS X2, X0, X0
+	VMOVSS (R9)(R11*4), X6
+	VSUBPS X0, X6, X6
+	VANDPS X15, X6, X0
+	VCMPPS $0x15, X14, X0, X0
+	VANDPS X0, X6, X6
+	VMOVSS X6, (R9)(R11*4)
+	ADDQ   $0x00000001, R11
+	SUBQ   $0x00000001, R10
+	JNE    loop52
+
+skip51:
+done44:
+skip36:
+	ADDQ BX, AX
+	ADDQ $0x00000008, DI
+	SUBQ $0x00000001, R8
+	JNE  loop33
+
+skip32:
+done1:
 	VZEROUPPER
 	RET
 

@@ -36,6 +36,15 @@ func gatherAVX2(dst []float32, src []float32, index []uint32, width int, rows in
 func scatterAddAVX2(dst []float32, src []float32, index []uint32, width int, rows int) int
 
 //go:noescape
+func gatherRowsAVX2(dst []float32, rows []*float32, offset int, width int)
+
+//go:noescape
+func adagradRowsAVX2(rows []*float32, grad []float32, weights int, state int, width int, stride int, rate float32, epsilon float32)
+
+//go:noescape
+func rowAdagradRowsAVX2(rows []*float32, grad []float32, weights int, state int, width int, stride int, rate float32, epsilon float32, reciprocal float32)
+
+//go:noescape
 func matVecAVX2(c []float32, a []float32, x []float32)
 
 //go:noescape
@@ -82,6 +91,15 @@ func gatherAVX512(dst []float32, src []float32, index []uint32, width int, rows 
 
 //go:noescape
 func scatterAddAVX512(dst []float32, src []float32, index []uint32, width int, rows int) int
+
+//go:noescape
+func gatherRowsAVX512(dst []float32, rows []*float32, offset int, width int)
+
+//go:noescape
+func adagradRowsAVX512(rows []*float32, grad []float32, weights int, state int, width int, stride int, rate float32, epsilon float32)
+
+//go:noescape
+func rowAdagradRowsAVX512(rows []*float32, grad []float32, weights int, state int, width int, stride int, rate float32, epsilon float32, reciprocal float32)
 
 //go:noescape
 func matVecAVX512(c []float32, a []float32, x []float32)

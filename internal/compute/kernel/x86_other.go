@@ -48,6 +48,18 @@ func scatterAddAVX2(dst []float32, src []float32, index []uint32, width int, row
 	panic("kernel: not an x86 processor")
 }
 
+func gatherRowsAVX2(dst []float32, rows []*float32, offset int, width int) {
+	panic("kernel: not an x86 processor")
+}
+
+func adagradRowsAVX2(rows []*float32, grad []float32, weights int, state int, width int, stride int, rate float32, epsilon float32) {
+	panic("kernel: not an x86 processor")
+}
+
+func rowAdagradRowsAVX2(rows []*float32, grad []float32, weights int, state int, width int, stride int, rate float32, epsilon float32, reciprocal float32) {
+	panic("kernel: not an x86 processor")
+}
+
 func matVecAVX2(c []float32, a []float32, x []float32) {
 	panic("kernel: not an x86 processor")
 }
@@ -109,6 +121,18 @@ func gatherAVX512(dst []float32, src []float32, index []uint32, width int, rows 
 }
 
 func scatterAddAVX512(dst []float32, src []float32, index []uint32, width int, rows int) int {
+	panic("kernel: not an x86 processor")
+}
+
+func gatherRowsAVX512(dst []float32, rows []*float32, offset int, width int) {
+	panic("kernel: not an x86 processor")
+}
+
+func adagradRowsAVX512(rows []*float32, grad []float32, weights int, state int, width int, stride int, rate float32, epsilon float32) {
+	panic("kernel: not an x86 processor")
+}
+
+func rowAdagradRowsAVX512(rows []*float32, grad []float32, weights int, state int, width int, stride int, rate float32, epsilon float32, reciprocal float32) {
 	panic("kernel: not an x86 processor")
 }
 

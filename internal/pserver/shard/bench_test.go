@@ -1,6 +1,7 @@
 package shard_test
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -12,14 +13,39 @@ import (
 	"github.com/muster/muster/internal/pserver/shard/shardtest"
 )
 
-// BenchmarkTable serves the distinct keys of batches of 1024×26 Zipf draws over a million rows.
+// BenchmarkTable serves the distinct keys of batches of 1024×26 Zipf draws. As in training, a request pushes one batch and pulls the next.
 func BenchmarkTable(b *testing.B) {
-	const width, parts = 16, 64
+	for _, width := range []int{1, 9, 16} {
+		steps := tableSteps(b, width)
+		b.Run(fmt.Sprint("old rows of ", width), func(b *testing.B) {
+			server := tableServer(b, width)
+			serveAll(b, server, steps)
+			for b.Loop() {
+				serveAll(b, server, steps)
+			}
+			reportPerKey(b, steps)
+		})
+		b.Run(fmt.Sprint("new rows of ", width), func(b *testing.B) {
+			for b.Loop() {
+				serveAll(b, tableServer(b, width), steps)
+			}
+			reportPerKey(b, steps)
+		})
+	}
+}
+
+const benchPartitions, benchIDs = 64, 1024 * 26
+
+func benchTable(width int) *pb.Variable {
 	adagrad := &pb.Optimizer{Kind: pb.Optimizer_ADAGRAD, Rate: 0.01, Start: 0.1}
-	v := &pb.Variable{Id: 1, Name: "rows", Kind: pb.Variable_TABLE, Size: width, Optimizer: adagrad}
+	start := &pb.Init{Kind: pb.Init_UNIFORM, Scale: 0.01}
+	return &pb.Variable{Id: 1, Name: "rows", Kind: pb.Variable_TABLE, Size: uint64(width), Optimizer: adagrad, Init: start}
+}
+
+func tableServer(b *testing.B, width int) *shard.Shard {
 	cluster := shardtest.NewCluster(1, nil)
-	empty := &pb.Restore{Job: &pb.Job{Partitions: parts}, Catalog: &pb.Catalog{Variables: []*pb.Variable{v}}}
-	for p := range uint32(parts) {
+	empty := &pb.Restore{Job: &pb.Job{Partitions: benchPartitions}, Catalog: &pb.Catalog{Variables: []*pb.Variable{benchTable(width)}}}
+	for p := range uint32(benchPartitions) {
 		empty.Sections = append(empty.Sections, &pb.Section{Partition: p})
 	}
 	if err := shardtest.FirstFailure(cluster.Each(b.Context(), func(int) *pb.ControlRequest {
@@ -27,37 +53,53 @@ func BenchmarkTable(b *testing.B) {
 	})); err != nil {
 		b.Fatal(err)
 	}
-	var push uint32
-	run := func(name string, kind frame.Kind) {
-		zipf, requests := rand.NewZipf(rand.New(rand.NewPCG(1, 1)), 1.1, 1, 1e6), make([]frame.Request, 64)
-		for i := range requests {
-			ids := make([]uint64, 1024*26)
-			for j := range ids {
-				ids[j] = zipf.Uint64()
-			}
-			slices.Sort(ids)
-			ids = slices.Compact(ids)
-			op := shardtest.Floats(kind, v, ids, slices.Repeat([]float32{0.5}, len(ids)*width))
-			message := shardtest.Split(frame.Header{Rate: 1}, make([]uint32, parts), cluster.IDs, op)[0].Message
-			if _, err := requests[i].Parse(message); err != nil {
-				b.Fatal(err)
-			}
+	return cluster.Shards[0]
+}
+
+func tableSteps(b *testing.B, width int) []frame.Request {
+	zipf, steps := rand.NewZipf(rand.New(rand.NewPCG(1, 1)), 1.1, 1, 1e6), make([]frame.Request, 128)
+	v, servers, gradients := benchTable(width), shardtest.NewCluster(1, nil).IDs, slices.Repeat([]float32{0.5}, benchIDs*width)
+	var pushed []uint64
+	for i := range steps {
+		pulled := make([]uint64, benchIDs)
+		for j := range pulled {
+			pulled[j] = zipf.Uint64()
 		}
-		b.Run(name, func(b *testing.B) {
-			out, rows := compute.Bytes(make([]float32, 1024*26*width)), 0
-			for i := 0; b.Loop(); i++ {
-				r := &requests[i%len(requests)]
-				r.Push, push = push, push+1
-				if err := cluster.Shards[0].Serve(r, out[:r.Wanted], &shard.PendingAcks{}); err != nil {
-					b.Fatal(err)
-				}
-				for _, share := range r.Shares {
-					rows += len(share.IDs)
-				}
-			}
-			b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(rows), "ns/row")
-		})
+		slices.Sort(pulled)
+		pulled = slices.Compact(pulled)
+		push := shardtest.Floats(frame.Push, v, pushed, gradients[:len(pushed)*width])
+		pull := shardtest.Floats(frame.Pull, v, pulled, gradients[:len(pulled)*width])
+		message := shardtest.Split(frame.Header{Rate: 1}, make([]uint32, benchPartitions), servers, push, pull)[0].Message
+		if _, err := steps[i].Parse(message); err != nil {
+			b.Fatal(err)
+		}
+		pushed = pulled
 	}
-	run("push", frame.Push)
-	run("pull", frame.Pull)
+	return steps
+}
+
+var (
+	benchPushes uint32
+	benchReply  = compute.Bytes(make([]float32, benchIDs*16))
+)
+
+func serveAll(b *testing.B, server *shard.Shard, steps []frame.Request) {
+	for i := range steps {
+		benchPushes++
+		steps[i].Push = benchPushes
+		if err := server.Serve(&steps[i], benchReply[:steps[i].Wanted], &shard.PendingAcks{}); err != nil {
+			b.Fatal(err)
+		}
+	}
+}
+
+// reportPerKey reports the time for one key's pull and push.
+func reportPerKey(b *testing.B, steps []frame.Request) {
+	keys := 0
+	for _, step := range steps {
+		for _, share := range step.Shares {
+			keys += len(share.IDs)
+		}
+	}
+	b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*keys/2), "ns/key")
 }
