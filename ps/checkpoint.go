@@ -59,23 +59,29 @@ func OpenCheckpoint(ctx context.Context, folder, name string) (*Checkpoint, erro
 // Partitions returns the number of partitions that the job had. They can be read side by side.
 func (c *Checkpoint) Partitions() int { return len(c.sections) }
 
-// Describe returns a dense variable's length or a table's width, and the name of its optimizer in lower case, such as "adagrad".
-// The size is 0 if the checkpoint has neither of that name.
+// Describe returns a dense variable's length or a table's width, and the name of its optimizer in lower case, such as "adagrad"
+// or "rowwise_adagrad". The size is 0 if the checkpoint has neither of that name. A joint table is known by the names of its parts.
 func (c *Checkpoint) Describe(name string) (size int, optimizer string) {
-	v, err := c.find(name, pb.Variable_DENSE, pb.Variable_TABLE)
+	v, part, err := c.find(name, pb.Variable_DENSE, pb.Variable_TABLE)
 	if err != nil {
 		return 0, ""
+	}
+	if len(v.Parts) > 0 {
+		v = v.Parts[part]
 	}
 	return int(v.Size), strings.ToLower(v.Optimizer.Kind.String())
 }
 
-func (c *Checkpoint) find(name string, kinds ...pb.Variable_Kind) (*pb.Variable, error) {
+// find returns the variable of a name, or the joint table that has a part of that name, with the part's number.
+func (c *Checkpoint) find(name string, kinds ...pb.Variable_Kind) (_ *pb.Variable, part int, _ error) {
+	named := func(v *pb.Variable) bool { return v.Name == name && len(v.Parts) == 0 }
 	for _, v := range c.catalog.GetVariables() {
-		if v.Group == 0 && v.Name == name && slices.Contains(kinds, v.Kind) {
-			return v, nil
+		part = slices.IndexFunc(v.Parts, named)
+		if v.Group == 0 && (named(v) || part >= 0) && slices.Contains(kinds, v.Kind) {
+			return v, max(part, 0), nil
 		}
 	}
-	return nil, fmt.Errorf("the checkpoint has no %s variable %q", strings.ToLower(kinds[0].String()), name)
+	return nil, 0, fmt.Errorf("the checkpoint has no %s variable %q", strings.ToLower(kinds[0].String()), name)
 }
 
 // Verify checks a partition against its checksums. ScanTable and ReadDense read only what they need, and so cannot.
@@ -101,7 +107,7 @@ func (c *Checkpoint) Verify(ctx context.Context, partition int) error {
 // ScanTable visits one partition's rows of a table, a few megabytes at a time. A checkpoint may be stored as changes to earlier ones.
 // So a row may come several times, of which the last counts, and rows that were later evicted may come too.
 func (c *Checkpoint) ScanTable(ctx context.Context, name string, partition int, visit func(Records) error) error {
-	v, err := c.find(name, pb.Variable_TABLE)
+	v, part, err := c.find(name, pb.Variable_TABLE)
 	if err != nil {
 		return err
 	}
@@ -120,7 +126,7 @@ func (c *Checkpoint) ScanTable(ctx context.Context, name string, partition int, 
 	}
 	for _, array := range slices.Backward(arrays) {
 		err := c.read(ctx, array.section, array.start, func(from io.Reader) error {
-			return variable.ReadRows(v, array.Length, from, func(r variable.Records) error { return visit(Records(r)) })
+			return variable.ReadRows(v, part, array.Length, from, func(r variable.Records) error { return visit(Records(r)) })
 		})
 		if err != nil {
 			return err
@@ -131,7 +137,7 @@ func (c *Checkpoint) ScanTable(ctx context.Context, name string, partition int, 
 
 // ReadDense returns a dense variable whole.
 func (c *Checkpoint) ReadDense(ctx context.Context, name string) (Records, error) {
-	v, err := c.find(name, pb.Variable_DENSE)
+	v, _, err := c.find(name, pb.Variable_DENSE)
 	if err != nil {
 		return Records{}, err
 	}

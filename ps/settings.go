@@ -32,6 +32,15 @@ func AdagradWith(rate, start, epsilon float32) Optimizer {
 	return optimizer(&pb.Optimizer{Kind: pb.Optimizer_ADAGRAD, Rate: rate, Start: start, Epsilon: epsilon})
 }
 
+// RowwiseAdagrad is RowwiseAdagradWith(rate, 0.1, 1e-7).
+func RowwiseAdagrad(rate float32) Optimizer { return RowwiseAdagradWith(rate, 0.1, 1e-7) }
+
+// RowwiseAdagradWith keeps one s for a whole row, from start: s += mean(g*g), and w -= rate*g/(sqrt(s)+epsilon).
+// A row takes about half the memory that it does with Adagrad. A dense variable has no rows, and refuses this optimizer.
+func RowwiseAdagradWith(rate, start, epsilon float32) Optimizer {
+	return optimizer(&pb.Optimizer{Kind: pb.Optimizer_ROWWISE_ADAGRAD, Rate: rate, Start: start, Epsilon: epsilon})
+}
+
 // Adam is AdamWith(rate, 0.9, 0.999, 1e-7).
 func Adam(rate float32) Optimizer { return AdamWith(rate, 0.9, 0.999, 1e-7) }
 
@@ -51,6 +60,15 @@ func FTRL(rate, beta, l1, l2 float32) Optimizer {
 type Option variable.Setting
 
 func option(apply func(*pb.Variable)) Option { return Option(variable.NewSetting(apply)) }
+
+// Part describes one of the tables that share the rows of a joint table.
+type Part struct {
+	Name      string
+	Width     int
+	Optimizer Optimizer
+	// Start is Constant, Uniform or Normal, or the zero Option for Normal(0.01).
+	Start Option
+}
 
 func start(kind pb.Init_Kind, scale float32) Option {
 	return option(func(v *pb.Variable) { v.Init = &pb.Init{Kind: kind, Scale: scale} })

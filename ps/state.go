@@ -15,7 +15,8 @@ type Records struct {
 	IDs     []uint64
 	Weights []float32
 	// Slots holds the state, and each slot is laid out as Weights is. SGD has none, Momentum has its velocity, Adagrad its
-	// sums of squares, Adam its first and second moments, and FTRL z and n.
+	// sums of squares, Adam its first and second moments, and FTRL z and n. RowwiseAdagrad has one slot, with one sum for each row.
+	// A joint table has none, as its parts have them.
 	Slots [][]float32
 	// Steps has the count of updates for each row, or one count for a dense variable.
 	Steps []uint32
@@ -24,7 +25,7 @@ type Records struct {
 // LookupState returns the optimizer's state for each id, without the weights. An absent row has the state of a new one, and so has
 // every row of a saved twin that was declared without [SaveState].
 func (t Table) LookupState(ctx context.Context, ids []uint64) (Records, error) {
-	layout := stateLayout{variable.Handle(t).Slots(), t.Width()}
+	layout := stateLayout{variable.Handle(t).Slots(), variable.Handle(t).SlotWidth()}
 	b := newBatch(ids, layout.length())
 	defer batches.Put(b)
 	if err := Do(ctx, t.op(frame.LookupState, &b.keys, b.rows)); err != nil {
@@ -40,10 +41,10 @@ func (t Table) LookupState(ctx context.Context, ids []uint64) (Records, error) {
 // SetState replaces the optimizer's state of the rows that are stored, and ignores other ids. It does not use the records' weights,
 // and leaves the rows' own as they are. Like every write, it is for closures.
 func (t Table) SetState(ctx context.Context, r Records) error {
-	if err := r.check(ctx, variable.Handle(t), len(r.IDs)); err != nil {
+	if err := r.check(ctx, variable.Handle(t), len(r.IDs), variable.Handle(t).SlotWidth()); err != nil {
 		return err
 	}
-	layout := stateLayout{len(r.Slots), t.Width()}
+	layout := stateLayout{len(r.Slots), variable.Handle(t).SlotWidth()}
 	b := newBatch(r.IDs, layout.length())
 	defer batches.Put(b)
 	for i, place := range b.keys.Index() {
@@ -69,7 +70,7 @@ func (d Dense) LookupState(ctx context.Context) (Records, error) {
 // SetState replaces the optimizer's state. It does not use the records' weights, and leaves the variable's own as they are.
 // Like every write, it is for closures.
 func (d Dense) SetState(ctx context.Context, r Records) error {
-	if err := r.check(ctx, variable.Handle(d), 1); err != nil {
+	if err := r.check(ctx, variable.Handle(d), 1, d.Len()); err != nil {
 		return err
 	}
 	layout := stateLayout{len(r.Slots), 1}
@@ -103,14 +104,14 @@ func (l stateLayout) unpack(r *Records, packed []float32, place int) uint32 {
 	return uint32(min(float64(row[len(row)-1]), math.MaxUint32))
 }
 
-// check fails the closure unless the state is that of so many rows. A dense variable counts as one.
-func (r Records) check(ctx context.Context, v variable.Handle, rows int) error {
+// check fails the closure unless the state is that of so many rows, with that many floats in each slot. A dense variable is one row.
+func (r Records) check(ctx context.Context, v variable.Handle, rows, width int) error {
 	if len(r.Steps) != rows {
 		return client.Refuse(ctx, client.WrongLength(v, len(r.Steps), rows))
 	}
 	for _, slot := range r.Slots {
-		if len(slot) != rows*v.Size() {
-			return client.Refuse(ctx, client.WrongLength(v, len(slot), rows*v.Size()))
+		if len(slot) != rows*width {
+			return client.Refuse(ctx, client.WrongLength(v, len(slot), rows*width))
 		}
 	}
 	return nil

@@ -6,7 +6,7 @@ from muster._errors import Code, Error
 from muster._main import Profile, main
 from muster._model import Label, Model, load
 from muster._model_process import DataWarning
-from muster._settings import FTRL, SGD, Adagrad, Adam, Constant, Momentum, Normal, Optimizer, Start, Uniform
+from muster._settings import FTRL, SGD, Adagrad, Adam, Constant, Momentum, Normal, Optimizer, RowwiseAdagrad, Start, Uniform
 from muster._variables import Counter, Dense, Op, Table, do
 from muster._worker import Blob, cancelled, resource
 
@@ -32,6 +32,7 @@ __all__ = [
     "Optimizer",
     "Profile",
     "Remote",
+    "RowwiseAdagrad",
     "Start",
     "State",
     "Table",

@@ -32,6 +32,14 @@ class Adagrad(Optimizer):
 
 
 @dataclasses.dataclass(frozen=True)
+class RowwiseAdagrad(Optimizer):
+    """Adagrad with one s for a whole row: s += mean(g*g). It nearly halves a table's memory. A dense variable refuses it."""
+
+    start: float = 0.1
+    epsilon: float = 1e-7
+
+
+@dataclasses.dataclass(frozen=True)
 class Adam(Optimizer):
     """Adam with bias correction. Each row of a table counts its own steps."""
 
@@ -75,7 +83,7 @@ class Normal(Start):
     deviation: float
 
 
-OPTIMIZERS = (SGD, Momentum, Adagrad, Adam, FTRL)
+OPTIMIZERS = (SGD, Momentum, Adagrad, RowwiseAdagrad, Adam, FTRL)
 STARTS = (Constant, Uniform, Normal)
 
 

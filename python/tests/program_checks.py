@@ -136,6 +136,10 @@ def check_each_optimizer_gets_its_settings(c):
         for _ in range(2):
             on_worker(c, dense, "push", [2])
         assert dense.lookup()[0] == pytest.approx(want, rel=1e-5), optimizer
+    # The mean of the squares is 25, which makes the row's sum 36.
+    table = c.table("rowwise", 2, muster.RowwiseAdagrad(2, start=11, epsilon=1), start=muster.Constant(0))
+    on_worker(c, table, "push", [5], [[1, 7]])
+    assert table.lookup([5])[0] == pytest.approx([-2 / 7, -2], rel=1e-5)
     assert 2.9 < abs(c.dense("uniform", 1000, muster.SGD(1), start=muster.Uniform(3)).pull()).max() <= 3
     assert 2.7 < c.dense("normal", 1000, muster.SGD(1), start=muster.Normal(3)).pull().std() < 3.3
 

@@ -54,6 +54,8 @@ func (d declaration) optimizer() ps.Optimizer {
 		return ps.Momentum(n[0], n[1])
 	case "adagrad":
 		return ps.AdagradWith(n[0], n[1], n[2])
+	case "rowwiseadagrad":
+		return ps.RowwiseAdagradWith(n[0], n[1], n[2])
 	case "adam":
 		return ps.AdamWith(n[0], n[1], n[2], n[3])
 	case "ftrl":

@@ -25,6 +25,9 @@ func (s *Manager) Declare(ctx context.Context, v *pb.Variable) (declared *pb.Var
 		return nil, fault.New(codes.InvalidArgument, "variable %.40q: %v", v.Name, err)
 	}
 	v.Id = compute.HashName(v.Name, v.Group)
+	for _, part := range v.Parts {
+		part.Id = compute.HashName(part.Name, v.Group)
+	}
 	err = s.exclusively(ctx, func(ctx context.Context) error {
 		if i := slices.IndexFunc(s.catalog.Variables, func(old *pb.Variable) bool { return old.Id == v.Id }); i >= 0 {
 			declared = s.catalog.Variables[i]
@@ -32,6 +35,9 @@ func (s *Manager) Declare(ctx context.Context, v *pb.Variable) (declared *pb.Var
 				return fault.Because(fault.Incompatible, codes.FailedPrecondition, "variable %q exists already, and %s", v.Name, difference)
 			}
 			return nil
+		}
+		if err := s.checkNamesFree(v); err != nil {
+			return err
 		}
 		v.First, declared = variable.Place(s.catalog.Variables, s.Owners()), v
 		before := s.catalog
@@ -43,6 +49,25 @@ func (s *Manager) Declare(ctx context.Context, v *pb.Variable) (declared *pb.Var
 		return err
 	})
 	return declared, err
+}
+
+// checkNamesFree refuses a new variable that would share a name with a part of a joint table, or one of whose parts would share one.
+func (s *Manager) checkNamesFree(v *pb.Variable) error {
+	withParts := func(v *pb.Variable) []*pb.Variable { return append([]*pb.Variable{v}, v.Parts...) }
+	wanted := withParts(v)
+	for _, declared := range s.catalog.Variables {
+		for _, old := range withParts(declared) {
+			if !slices.ContainsFunc(wanted, func(w *pb.Variable) bool { return w.Id == old.Id }) {
+				continue
+			}
+			if old == declared {
+				return fault.Because(fault.Incompatible, codes.FailedPrecondition, "variable %q exists already, and is not a part", old.Name)
+			}
+			return fault.Because(fault.Incompatible, codes.FailedPrecondition,
+				"variable %q exists already, as a part of %q", old.Name, declared.Name)
+		}
+	}
+	return nil
 }
 
 // OpenGroup returns the id of a group, which is new unless an earlier generation left it open.

@@ -34,6 +34,8 @@ func (op *Op) check() *fault.Error {
 		return errNoHandle
 	case op.Kind.Writes() && v.IsSaved():
 		return fault.New(codes.InvalidArgument, "the saved twin of %q can only be read", v.Name())
+	case op.Kind == frame.Push && v.IsPart():
+		return fault.New(codes.InvalidArgument, "table %q is a part of a joint table: push to that", v.Name())
 	case v.Kind() == pb.Variable_COUNTER && !op.Kind.Writes() && op.Count == nil:
 		return fault.New(codes.InvalidArgument, "counter %q cannot be read into nil", v.Name())
 	case v.Kind() == pb.Variable_COUNTER:
@@ -59,14 +61,13 @@ func (op *Op) errDiverged() *fault.Error {
 
 // unit returns how many floats the op has for a table's row, or for an element of a dense variable.
 func (op *Op) unit() int {
-	weights := 1
-	if op.Variable.Kind() == pb.Variable_TABLE {
-		weights = op.Variable.Size()
+	switch {
+	case op.Kind.MovesState():
+		return op.Variable.Slots()*op.Variable.SlotWidth() + 1
+	case op.Variable.Kind() == pb.Variable_TABLE:
+		return op.Variable.Size()
 	}
-	if op.Kind.MovesState() {
-		return op.Variable.Slots()*weights + 1
-	}
-	return weights
+	return 1
 }
 
 // WrongLength is the error for a slice that does not fit its variable.

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/muster/muster/internal/params/slab"
-	"github.com/muster/muster/internal/pb"
 )
 
 const (
@@ -15,9 +14,8 @@ const (
 	waitingBytes = 4*slab.HeadWords + indexBytes
 )
 
-func rowBytes(v *pb.Variable) int {
-	return 4*(slab.HeadWords+recordLength(v.Optimizer, int(v.Size))) + indexBytes
-}
+// rowBytes returns the most that a row takes, whose record has that many floats.
+func rowBytes(record int) int { return 4*(slab.HeadWords+record) + indexBytes }
 
 // admit counts occurrences of a key that has no row, and reports whether it has occurred often enough to get one.
 func (t *Table) admit(key uint64, occurrences uint32) bool {
@@ -48,11 +46,11 @@ func (t *Table) evict() {
 		t.waiting.retain(young)
 	}
 	if budget := int(t.rule.MaxBytes) / t.rule.partitions; budget > 0 {
-		if t.pushed > t.width {
+		if t.counted() {
 			t.keepNewest(&t.waiting, max(budget/4/waitingBytes, 1))
 			budget -= budget / 4
 		}
-		t.keepNewest(&t.rows, budget/rowBytes(t.rule.Variable))
+		t.keepNewest(&t.rows, budget/rowBytes(t.rule.record))
 	}
 }
 

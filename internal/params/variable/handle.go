@@ -15,6 +15,8 @@ type Handle struct {
 	first   uint32
 	kind    pb.Variable_Kind
 	slots   uint8
+	rowwise bool
+	part    bool
 	counted bool
 	saved   bool
 	name    string
@@ -23,11 +25,21 @@ type Handle struct {
 // HandleOf returns a variable's handle.
 func HandleOf(v *pb.Variable) Handle {
 	h := Handle{id: v.Id, size: v.Size, first: v.First, kind: v.Kind, counted: v.MinCount > 1, name: v.Name}
-	h.slots = uint8(Slots(v.Optimizer))
+	h.slots, h.rowwise = uint8(Slots(v.Optimizer)), isRowwise(v.Optimizer)
 	if v.Kind == pb.Variable_COUNTER {
 		h.size = 1
 	}
 	return h
+}
+
+// PartHandles returns the handles of a joint table's parts.
+func PartHandles(v *pb.Variable) (handles []Handle) {
+	for _, part := range Parts(v) {
+		h := HandleOf(part)
+		h.part = true
+		handles = append(handles, h)
+	}
+	return handles
 }
 
 // ID returns the variable's id.
@@ -42,8 +54,19 @@ func (h Handle) Kind() pb.Variable_Kind { return h.kind }
 // Size returns a dense variable's length, or a table's width.
 func (h Handle) Size() int { return int(h.size) }
 
-// Slots returns how many floats of state the optimizer keeps for each weight.
+// Slots returns how many kinds of state the optimizer keeps.
 func (h Handle) Slots() int { return int(h.slots) }
+
+// SlotWidth returns how many floats each slot has for a table's row, or for an element of a dense variable.
+func (h Handle) SlotWidth() int {
+	if h.rowwise || h.kind != pb.Variable_TABLE {
+		return 1
+	}
+	return int(h.size)
+}
+
+// IsPart reports whether the variable is a part of a joint table.
+func (h Handle) IsPart() bool { return h.part }
 
 // Counted reports whether a pushed row ends with how often its key occurred.
 func (h Handle) Counted() bool { return h.counted }
@@ -82,14 +105,28 @@ func (h Handle) Block(partition, partitions int) (lo, hi int) {
 
 const handleBytes = 8 + 8 + 4 + 1
 
+// A marshalled handle has a byte with these flags. Its other bits hold the kind and the slots.
+const (
+	countedFlag = 1 << 0
+	savedFlag   = 1 << 1
+	rowwiseFlag = 1 << 6
+	partFlag    = 1 << 7
+)
+
 // Marshal encodes the handle for a closure's arguments.
 func (h Handle) Marshal() []byte {
 	flags := h.slots<<4 | byte(h.kind)<<2
 	if h.counted {
-		flags |= 1
+		flags |= countedFlag
 	}
 	if h.saved {
-		flags |= 2
+		flags |= savedFlag
+	}
+	if h.rowwise {
+		flags |= rowwiseFlag
+	}
+	if h.part {
+		flags |= partFlag
 	}
 	b := make([]byte, 0, handleBytes+len(h.name))
 	b = binary.LittleEndian.AppendUint64(b, h.id)
@@ -106,8 +143,8 @@ func (h *Handle) Unmarshal(b []byte) error {
 	flags := b[handleBytes-1]
 	*h = Handle{
 		id: binary.LittleEndian.Uint64(b), size: binary.LittleEndian.Uint64(b[8:]), first: binary.LittleEndian.Uint32(b[16:]),
-		kind: pb.Variable_Kind(flags >> 2 & 3), slots: flags >> 4, counted: flags&1 != 0, saved: flags&2 != 0,
-		name: string(b[handleBytes:]),
+		kind: pb.Variable_Kind(flags >> 2 & 3), slots: flags >> 4 & 3, name: string(b[handleBytes:]),
+		counted: flags&countedFlag != 0, saved: flags&savedFlag != 0, rowwise: flags&rowwiseFlag != 0, part: flags&partFlag != 0,
 	}
 	return nil
 }

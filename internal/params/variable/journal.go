@@ -28,7 +28,7 @@ func (t *Table) noteWritten(keys []uint64) {
 		return
 	}
 	touched.Visit(keys, 0, func(i int, entry []float32) {
-		if entry == nil && (t.pushed == t.width || t.rows.Find(keys[i]) != slab.Absent) {
+		if entry == nil && (!t.counted() || t.rows.Find(keys[i]) != slab.Absent) {
 			touched.Insert(keys[i])
 		}
 	})
@@ -111,9 +111,9 @@ func (p *Page) reset() {
 	p.Absent, p.Keys, p.Weights, p.wanted = p.Absent[:0], p.Keys[:0], p.Weights[:0], p.wanted[:0]
 }
 
-func (p *Page) add(row []float32, width int) {
+func (p *Page) add(row []float32, c columns) {
 	p.Keys = append(p.Keys, keyOf(row))
-	p.Weights = append(p.Weights, row[slab.HeadWords:][:width]...)
+	p.Weights = append(p.Weights, row[slab.HeadWords+c.weights:][:c.width]...)
 }
 
 func (t *Table) pageRows() int { return max(publishedWords/(t.width+2), 1) }
@@ -125,11 +125,11 @@ func (t *Table) ReadTouched(touched Touched, first int, page *Page) (next int) {
 	for row := first; row < next; row++ {
 		page.wanted = append(page.wanted, keyOf(touched.keys.Words(uint32(row))))
 	}
-	t.rows.Visit(page.wanted, t.width, func(i int, row []float32) {
+	t.rows.Visit(page.wanted, t.own.weights+t.width, func(i int, row []float32) {
 		if row == nil {
 			page.Absent = append(page.Absent, page.wanted[i])
 		} else {
-			page.add(row, t.width)
+			page.add(row, t.own.columns)
 		}
 	})
 	return next
@@ -160,7 +160,7 @@ func (w *Walk) Next(page *Page) (more bool) {
 	page.reset()
 	first := max(w.left-w.table.pageRows(), 0)
 	for row := first; row < w.left; row++ {
-		page.add(w.table.rows.Words(uint32(row)), w.table.width)
+		page.add(w.table.rows.Words(uint32(row)), w.table.own.columns)
 	}
 	w.left = first
 	return first > 0

@@ -8,8 +8,8 @@ import (
 	"github.com/muster/muster/internal/pb"
 )
 
-// Rule initialises and updates a variable's weights. It works on a record: n weights followed by n floats for each of
-// the optimizer's slots. It never changes, so all of a variable's shares use the same one.
+// Rule initialises and updates a variable's weights. It works on n weights and their state, which has n floats for each of
+// the optimizer's slots, or one for row-wise Adagrad. It never changes, so all of a variable's shares use the same one.
 type Rule struct {
 	*pb.Variable
 	partitions int
@@ -18,6 +18,11 @@ type Rule struct {
 	corrections []correction
 	// converged is set if the last correction serves for all later steps.
 	converged bool
+	// members has each table in a row: the parts of a joint table, or else the table itself. Together they fill a record.
+	members []member
+	record  int
+	// isPart says that the rows belong to a joint table.
+	isPart bool
 }
 
 type correction struct{ rate, epsilon float32 }
@@ -25,7 +30,7 @@ type correction struct{ rate, epsilon float32 }
 // NewRule returns the rule of a description that passed Check.
 func NewRule(v *pb.Variable, job *pb.Job) *Rule {
 	r := &Rule{Variable: v, partitions: int(job.Partitions), seed: compute.HashName(v.Name, job.Seed)}
-	if v.Kind == pb.Variable_TABLE && v.Optimizer.Kind == pb.Optimizer_ADAM {
+	if v.Kind == pb.Variable_TABLE && v.Optimizer.GetKind() == pb.Optimizer_ADAM {
 		limit := r.correction(math.MaxUint32)
 		for step := uint32(0); step < 1<<15 && !r.converged; step++ {
 			c := r.correction(step)
@@ -33,7 +38,32 @@ func NewRule(v *pb.Variable, job *pb.Job) *Rule {
 			r.converged = c == limit && math.Pow(float64(v.Optimizer.Beta1), float64(step)) < 0x1p-24
 		}
 	}
+	if v.Kind == pb.Variable_TABLE {
+		r.addMembers(job)
+	}
 	return r
+}
+
+func (r *Rule) addMembers(job *pb.Job) {
+	layout, length := layoutOf(r.Variable)
+	r.record = length
+	if len(r.Parts) == 0 {
+		r.members = []member{{r, layout[0]}}
+	}
+	for i, part := range Parts(r.Variable) {
+		rule := NewRule(part, job)
+		rule.isPart = true
+		r.members = append(r.members, member{rule, layout[i]})
+	}
+}
+
+// WithParts returns the rule itself, and then those of its parts if it is a joint table's.
+func (r *Rule) WithParts() []*Rule {
+	rules := []*Rule{r}
+	for i := range r.Parts {
+		rules = append(rules, r.members[i].Rule)
+	}
+	return rules
 }
 
 // recordLength returns how many floats n weights take with their optimizer state.
@@ -43,6 +73,8 @@ func recordLength(o *pb.Optimizer, n int) int {
 		return 2 * n
 	case pb.Optimizer_ADAM, pb.Optimizer_FTRL:
 		return 3 * n
+	case pb.Optimizer_ROWWISE_ADAGRAD:
+		return n + 1
 	}
 	return n
 }
@@ -74,32 +106,31 @@ func (r *Rule) start(weights []float32, key uint64, position int) {
 	}
 }
 
-// reset gives a record the optimizer state of weights that were just set.
-func (r *Rule) reset(record []float32, n int) {
-	state := record[n:]
+// reset gives weights that were just set the state of new ones.
+func (r *Rule) reset(weights, state []float32) {
 	clear(state)
-	switch o := r.Optimizer; o.Kind {
-	case pb.Optimizer_ADAGRAD:
+	switch o := r.Optimizer; o.GetKind() {
+	case pb.Optimizer_ADAGRAD, pb.Optimizer_ROWWISE_ADAGRAD:
 		for i := range state {
 			state[i] = o.Start
 		}
 	case pb.Optimizer_FTRL:
-		r.align(record, n)
+		r.align(weights, state)
 	}
 }
 
-// align sets FTRL's z to match a record's weights, because the next update derives the weights from z. That is needed
+// align sets FTRL's z to match the weights, because the next update derives the weights from z. That is needed
 // for weights that were set, and for those in a checkpoint of v0.1, which scaled the rate itself. A z that already
 // matches is left unchanged.
-func (r *Rule) align(record []float32, n int) {
+func (r *Rule) align(weights, state []float32) {
 	// The tolerances are far above what rounding leaves between a weight and its z.
 	const relative, absolute = 1e-5, 1e-20
 	o := r.Optimizer
-	if o.Kind != pb.Optimizer_FTRL {
+	if o.GetKind() != pb.Optimizer_FTRL {
 		return
 	}
-	z, squares := record[n:2*n], record[2*n:]
-	for i, w := range record[:n] {
+	z, squares := state[:len(weights)], state[len(weights):]
+	for i, w := range weights {
 		if w == 0 {
 			z[i] = min(max(z[i], -o.L1), o.L1)
 			continue
@@ -112,22 +143,22 @@ func (r *Rule) align(record []float32, n int) {
 	}
 }
 
-// update applies a gradient as the record's step-th, counting from 1. Scale multiplies the distance that the weights move.
-func (r *Rule) update(record, gradient []float32, step uint32, scale float32) {
+// update applies a gradient as the weights' step-th, counting from 1. Scale multiplies the distance that the weights move.
+func (r *Rule) update(weights, state, gradient []float32, step uint32, scale float32) {
 	o, n := r.Optimizer, len(gradient)
-	weights, rate := record[:n], o.Rate*scale
+	rate := o.Rate * scale
 	switch o.Kind {
 	case pb.Optimizer_SGD:
 		kernel.SGD(weights, gradient, rate)
 	case pb.Optimizer_MOMENTUM:
-		kernel.Momentum(weights, record[n:], gradient, rate, o.Beta1)
+		kernel.Momentum(weights, state, gradient, rate, o.Beta1)
 	case pb.Optimizer_ADAGRAD:
-		kernel.Adagrad(weights, record[n:], gradient, rate, o.Epsilon)
+		kernel.Adagrad(weights, state, gradient, rate, o.Epsilon)
 	case pb.Optimizer_ADAM:
 		c := r.correction(step)
-		kernel.Adam(weights, record[n:2*n], record[2*n:], gradient, rate*c.rate, o.Beta1, o.Beta2, c.epsilon)
+		kernel.Adam(weights, state[:n], state[n:], gradient, rate*c.rate, o.Beta1, o.Beta2, c.epsilon)
 	case pb.Optimizer_FTRL:
-		kernel.FTRL(weights, record[n:2*n], record[2*n:], gradient, o.Rate, o.Beta1, o.L1, o.L2, scale)
+		kernel.FTRL(weights, state[:n], state[n:], gradient, o.Rate, o.Beta1, o.L1, o.L2, scale)
 	}
 }
 
@@ -146,14 +177,3 @@ func nextStep(step uint32) uint32 { return max(step, step+1) }
 
 // IsTable reports whether r, which may be nil, is a table's rule.
 func (r *Rule) IsTable() bool { return r != nil && r.Kind == pb.Variable_TABLE }
-
-// alignRows aligns each row of a table that was just imported.
-func (t *Table) alignRows() {
-	if t.rule.Optimizer.Kind != pb.Optimizer_FTRL {
-		return
-	}
-	for row := range uint32(t.rows.Len()) {
-		_, record := t.rows.Row(row)
-		t.rule.align(record, t.width)
-	}
-}

@@ -43,7 +43,7 @@ func (t *Table) rowsIn(floats int) int { return max(floats/(t.width+2), 1) }
 
 func (t *Table) scan(saved bool, from uint64, most int) (*pb.Page, error) {
 	if saved {
-		return t.saved.scan(from, most)
+		return t.saved.scan(t.own.columns, from, most)
 	}
 	table := &t.rows
 	table.extendOrder()
@@ -53,7 +53,7 @@ func (t *Table) scan(saved bool, from uint64, most int) (*pb.Page, error) {
 	for _, row := range rest[:n] {
 		head, record := table.Row(row)
 		page.Keys = append(page.Keys, head.Key())
-		page.Rows = append(page.Rows, record[:t.width]...)
+		page.Rows = append(page.Rows, record[t.own.weights:][:t.width]...)
 	}
 	if n < len(rest) {
 		page.Next = table.hashOf(rest[n])
@@ -89,7 +89,7 @@ func (s *tracked) extendOrder() {
 }
 
 // scan is Table.scan for the twin.
-func (w *twin) scan(from uint64, most int) (*pb.Page, error) {
+func (w *twin) scan(c columns, from uint64, most int) (*pb.Page, error) {
 	// The first block may begin before the page does, and the row after the page says where the next one starts.
 	rows, err := w.read(nil, w.blockOf(from), w.blockRows+most+1)
 	if err != nil {
@@ -108,7 +108,7 @@ func (w *twin) scan(from uint64, most int) (*pb.Page, error) {
 			break
 		}
 		page.Keys = append(page.Keys, key)
-		page.Rows = append(page.Rows, row[slab.HeadWords:][:w.width]...)
+		page.Rows = append(page.Rows, row[slab.HeadWords+c.weights:][:c.width]...)
 	}
 	return page, nil
 }

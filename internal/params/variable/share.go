@@ -43,6 +43,22 @@ type Share interface {
 
 var errShape = errors.New("a variable's stored size does not match its description")
 
+// AddShares adds a partition's share of the variable to those of others, by id. A joint table adds those of its parts too,
+// and so a part adds none itself.
+func (r *Rule) AddShares(shares map[uint64]Share, partition int) {
+	if r.isPart {
+		return
+	}
+	share := r.NewShare(partition)
+	if share == nil {
+		return
+	}
+	shares[r.Id] = share
+	for i, part := range r.Parts {
+		shares[part.Id] = TableOf(share).partAt(i)
+	}
+}
+
 // NewShare returns a partition's share in its starting state, or nil if it has none.
 func (r *Rule) NewShare(partition int) Share {
 	if r.Kind == pb.Variable_TABLE {
@@ -57,7 +73,7 @@ func (r *Rule) NewShare(partition int) Share {
 	}
 	d := &dense{rule: r, n: hi - lo, record: make([]float32, recordLength(r.Optimizer, hi-lo)), saved: spool.InMemory(nil)}
 	r.start(d.record[:d.n], 0, lo)
-	r.reset(d.record, d.n)
+	r.reset(d.split())
 	return d
 }
 
@@ -112,6 +128,8 @@ type dense struct {
 	saved *spool.Spool
 }
 
+func (d *dense) split() (weights, state []float32) { return d.record[:d.n], d.record[d.n:] }
+
 func (d *dense) Fits(op *frame.Op) bool {
 	if op.Kind.MovesState() {
 		return op.Keys == 0 && carries(op, 4*d.n*d.rule.stateLength(1))
@@ -139,13 +157,14 @@ func (d *dense) Write(op *frame.Share, scale float32) {
 	switch op.Kind {
 	case frame.Set:
 		copy(d.record, values)
-		d.rule.reset(d.record, d.n)
+		d.rule.reset(d.split())
 		d.steps = 0
 	case frame.SetState:
 		d.setState(values)
 	default:
-		d.steps = nextStep(d.rule.forget(d.record, d.n, d.steps))
-		d.rule.update(d.record, values, d.steps, scale)
+		weights, state := d.split()
+		d.steps = nextStep(d.rule.forget(weights, state, d.steps))
+		d.rule.update(weights, state, values, d.steps, scale)
 	}
 }
 
@@ -203,7 +222,7 @@ func (d *dense) Import(space spool.Space, head *pb.Share, from io.Reader) error 
 	if err := readFloats(from, d.record); err != nil {
 		return err
 	}
-	d.rule.align(d.record, d.n)
+	d.rule.align(d.split())
 	saved := d.newTwin(space, int(head.Words[1]))
 	err := readBatches(from, head.Words[1], 1, func(batch []float32) { saved.Add(compute.Bytes(batch)) })
 	return cmp.Or(err, d.setTwin(saved))

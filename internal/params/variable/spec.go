@@ -51,30 +51,44 @@ func Check(v *pb.Variable, partitions int) error {
 	switch most := uint64(partitions) * MaxShareBytes / 4; {
 	case int(v.First) >= partitions:
 		return fmt.Errorf("it starts at partition %d, and there are %d", v.First, partitions)
+	case v.Kind != pb.Variable_TABLE && len(v.Parts) > 0:
+		return errors.New("only a table can have parts")
 	case v.Kind == pb.Variable_COUNTER:
 		return nil
 	case v.Kind != pb.Variable_DENSE && v.Kind != pb.Variable_TABLE:
 		return errors.New("its kind is unknown")
 	case v.Kind == pb.Variable_DENSE && (v.Size < 1 || v.Size > most):
 		return fmt.Errorf("its length must be from 1 to %d, not %d", most, int64(v.Size))
-	case v.Kind == pb.Variable_DENSE && (v.MinCount > 0 || v.MaxAge > 0 || v.MaxBytes > 0 || v.ExpireAfter > 0):
+	case v.Kind == pb.Variable_DENSE && limitsRows(v):
 		return errors.New("admission and eviction apply to tables only")
+	case v.Kind == pb.Variable_DENSE && isRowwise(v.Optimizer):
+		return errors.New("row-wise Adagrad applies to tables only, as a dense variable has no rows")
 	case v.Kind == pb.Variable_TABLE && (v.Size < 1 || v.Size > maxWidth):
 		return fmt.Errorf("its width must be from 1 to %d, not %d", maxWidth, int64(v.Size))
 	case !finite(v.Init.GetScale()):
 		return errors.New("its starting value is not finite")
-	case v.Memory > 0 && !sumsSquares(v.Optimizer):
+	case v.Memory > 0 && len(v.Parts) == 0 && !sumsSquares(v.Optimizer):
 		return errors.New("only Adagrad and FTRL have sums to forget")
 	case v.Memory == 1:
 		return errors.New("its optimizer must remember at least 2 updates")
 	}
-	if err := checkOptimizer(v.Optimizer); err != nil {
+	err := checkOptimizer(v.Optimizer)
+	if len(v.Parts) > 0 {
+		err = checkParts(v, partitions)
+	}
+	if err != nil {
 		return err
 	}
-	if least := uint64(partitions * minBudgetRows * rowBytes(v)); v.MaxBytes > 0 && (v.MaxBytes < least || v.MaxBytes > math.MaxInt64) {
+	_, record := layoutOf(v)
+	if least := uint64(partitions * minBudgetRows * rowBytes(record)); v.MaxBytes > 0 && (v.MaxBytes < least || v.MaxBytes > math.MaxInt64) {
 		return fmt.Errorf("its memory budget must be at least %d bytes, not %d", least, int64(v.MaxBytes))
 	}
 	return nil
+}
+
+// limitsRows reports whether a description has a setting of admission or eviction.
+func limitsRows(v *pb.Variable) bool {
+	return v.MinCount > 0 || v.MaxAge > 0 || v.MaxBytes > 0 || v.ExpireAfter > 0
 }
 
 func checkOptimizer(o *pb.Optimizer) error {
@@ -82,7 +96,7 @@ func checkOptimizer(o *pb.Optimizer) error {
 		return !slices.ContainsFunc(values, func(x float32) bool { return !(x >= 0 && x < limit) })
 	}
 	switch {
-	case o.GetKind() < pb.Optimizer_SGD || o.Kind > pb.Optimizer_FTRL:
+	case o.GetKind() < pb.Optimizer_SGD || o.Kind > pb.Optimizer_ROWWISE_ADAGRAD:
 		return errors.New("it has no optimizer")
 	case !finite(o.Rate) || o.Rate <= 0:
 		return fmt.Errorf("its learning rate must be above 0, not %v", o.Rate)
@@ -91,7 +105,7 @@ func checkOptimizer(o *pb.Optimizer) error {
 	case o.Kind != pb.Optimizer_FTRL && !within(1, o.Beta1, o.Beta2):
 		return errors.New("its optimizer's momentum or decay must be below 1")
 	case o.Kind == pb.Optimizer_FTRL && o.Beta1 == 0, o.Kind == pb.Optimizer_ADAM && o.Epsilon == 0,
-		o.Kind == pb.Optimizer_ADAGRAD && o.Epsilon+o.Start == 0:
+		isAdagrad(o) && o.Epsilon+o.Start == 0:
 		return errors.New("its optimizer would divide by zero: give it an epsilon or beta above 0")
 	}
 	return nil
@@ -108,11 +122,20 @@ func Difference(stored, wanted *pb.Variable) string {
 			differences = append(differences, fmt.Sprintf("it has %s, not %s", a[i], b[i]))
 		}
 	}
+	for i := range min(len(stored.Parts), len(wanted.Parts)) {
+		if difference := Difference(stored.Parts[i], wanted.Parts[i]); difference != "" {
+			differences = append(differences, fmt.Sprintf("in part %q %s", stored.Parts[i].Name, difference))
+		}
+	}
 	return strings.Join(differences, "; ")
 }
 
 func describe(v *pb.Variable) []string {
 	o := cmp.Or(v.Optimizer, &pb.Optimizer{})
+	var parts []string
+	for _, part := range v.Parts {
+		parts = append(parts, part.Name)
+	}
 	return []string{
 		"kind " + strings.ToLower(v.Kind.String()),
 		fmt.Sprint("size ", v.Size),
@@ -125,6 +148,7 @@ func describe(v *pb.Variable) []string {
 		fmt.Sprint("memory budget ", v.MaxBytes),
 		fmt.Sprint("expiry after ", v.ExpireAfter, " s"),
 		fmt.Sprint("a memory of ", v.Memory, " updates"),
+		fmt.Sprintf("the parts %q", parts),
 	}
 }
 

@@ -14,17 +14,18 @@ type Records struct {
 	// IDs has the id of each row. It is nil for a dense variable.
 	IDs     []uint64
 	Weights []float32
-	// Slots has the optimizer's state, each slot laid out as Weights is.
+	// Slots has the optimizer's state, each slot laid out as Weights is, or with one float a row for row-wise Adagrad.
 	Slots [][]float32
 	// Steps has the count of updates for each row, or one count for a dense variable.
 	Steps []uint32
 }
 
-// add appends a record of n weights.
-func (r *Records) add(record []float32, n int) {
-	r.Weights = append(r.Weights, record[:n]...)
+// add appends some weights with their state.
+func (r *Records) add(weights, state []float32) {
+	r.Weights = append(r.Weights, weights...)
 	for i := range r.Slots {
-		r.Slots[i] = append(r.Slots[i], record[(i+1)*n:][:n]...)
+		width := len(state) / len(r.Slots)
+		r.Slots[i] = append(r.Slots[i], state[i*width:][:width]...)
 	}
 }
 
@@ -62,19 +63,19 @@ func FindStored(v *pb.Variable, head *pb.Share) (Stored, error) {
 	return found, nil
 }
 
-// ReadRows passes on the rows of a table's stored array, a few megabytes at a time.
-func ReadRows(v *pb.Variable, length uint64, from io.Reader, visit func(Records) error) error {
-	width := int(v.Size)
-	stride := slab.HeadWords + recordLength(v.Optimizer, width)
+// ReadRows passes on the rows of a table's stored array, a few megabytes at a time. Of a joint table it reads one part.
+func ReadRows(v *pb.Variable, part int, length uint64, from io.Reader, visit func(Records) error) error {
+	layout, record := layoutOf(v)
+	stride, slots := slab.HeadWords+record, Slots(tablesIn(v)[part].Optimizer)
 	pageLength := uint64(max(pageFloats/stride, 1) * stride)
 	for ; length > 0; length -= min(length, pageLength) {
-		page := Records{Slots: make([][]float32, Slots(v.Optimizer))}
+		page := Records{Slots: make([][]float32, slots)}
 		err := readBatches(from, min(length, pageLength), stride, func(batch []float32) {
 			for row := range slices.Chunk(batch, stride) {
 				head, record := slab.Split(row)
 				page.IDs = append(page.IDs, head.Key())
 				page.Steps = append(page.Steps, head.Steps)
-				page.add(record, width)
+				page.add(layout[part].split(record))
 			}
 		})
 		if err != nil {
@@ -100,7 +101,7 @@ func ReadBlock(v *pb.Variable, head *pb.Share, n int, length uint64, from io.Rea
 	if err := readBatches(from, length, 1, func(batch []float32) { record = append(record, batch...) }); err != nil {
 		return err
 	}
-	to.add(record, n)
+	to.add(record[:n], record[n:recordLength(v.Optimizer, n)])
 	to.Steps = []uint32{uint32(head.Clock)}
 	if v.SavesState {
 		to.Steps[0] = math.Float32bits(record[want-1])

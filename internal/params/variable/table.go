@@ -14,8 +14,17 @@ import (
 
 // Table is a partition's share of an embedding table.
 type Table struct {
-	rule  *Rule
-	width int
+	*store
+	// own has the table's columns of the rows, and members those of each table among them. They differ only in a joint table,
+	// which has no state of its own.
+	own     member
+	members []member
+	width   int
+}
+
+// store holds a table's rows. The parts of a joint table use that table's.
+type store struct {
+	rule *Rule
 	// pushed is the width of a pushed row, which ends with a count if keys must be admitted.
 	pushed int
 	rows   tracked
@@ -32,14 +41,20 @@ type Table struct {
 
 func newTable(r *Rule) *Table {
 	width := int(r.Size)
-	t := &Table{rule: r, width: width, pushed: width}
+	t := &Table{store: &store{rule: r, pushed: width}, own: r.members[0], members: r.members, width: width}
+	if len(r.Parts) > 0 {
+		t.own = member{r, columns{width: width}}
+	}
 	t.saved = t.newTwin(spool.Space{}, 0)
-	t.rows.Table, t.waiting.Table = slab.New(recordLength(r.Optimizer, width)), slab.New(0)
-	if r.MinCount > 1 {
+	t.rows.Table, t.waiting.Table = slab.New(r.record), slab.New(0)
+	if t.counted() {
 		t.pushed++
 	}
 	return t
 }
+
+// counted reports whether keys must be admitted.
+func (s *store) counted() bool { return s.rule.MinCount > 1 }
 
 // Fits implements Share.
 func (t *Table) Fits(op *frame.Op) bool {
@@ -47,7 +62,7 @@ func (t *Table) Fits(op *frame.Op) bool {
 	case frame.Push:
 		return carries(op, 4*int(op.Keys)*t.pushed)
 	case frame.LookupState, frame.SetState:
-		return carries(op, 4*int(op.Keys)*t.rule.stateLength(t.width))
+		return carries(op, 4*int(op.Keys)*t.own.stateLength(t.width))
 	}
 	return carries(op, 4*int(op.Keys)*t.width)
 }

@@ -24,8 +24,8 @@ func (t *Table) Read(op *frame.Share, out []byte) error {
 	var found [slab.Batch]*float32
 	for keys := range slices.Chunk(op.IDs, slab.Batch) {
 		rows := found[:len(keys)]
-		t.rows.FindAll(keys, t.width, rows)
-		kernel.GatherRows(floats, rows, slab.HeadWords, t.width)
+		t.rows.FindAll(keys, t.own.weights+t.width, rows)
+		kernel.GatherRows(floats, rows, slab.HeadWords+t.own.weights, t.width)
 		for i, row := range rows {
 			if row == nil {
 				t.readAbsent(op.Kind, keys[i], floats[i*t.width:][:t.width])
@@ -42,7 +42,7 @@ func (t *Table) readSaved(op *frame.Share, out []float32) error {
 		if row == nil {
 			t.readAbsent(op.Kind, op.IDs[i], weights)
 		} else {
-			copy(weights, row[slab.HeadWords:])
+			copy(weights, row[slab.HeadWords+t.own.weights:])
 		}
 	})
 }
@@ -50,7 +50,7 @@ func (t *Table) readSaved(op *frame.Share, out []float32) error {
 // readAbsent gives the weights of a key that has no row.
 func (t *Table) readAbsent(kind frame.Kind, key uint64, weights []float32) {
 	if kind == frame.Pull {
-		t.rule.start(weights, key, 0)
+		t.startWeights(key, weights)
 	} else {
 		clear(weights)
 	}
@@ -90,12 +90,14 @@ func (t *Table) set(keys []uint64, weights []float32) {
 	t.rows.Visit(keys, t.recordLength(), func(i int, row []float32) {
 		if row == nil {
 			row = t.rows.Words(t.rows.Insert(keys[i]))
+			if t.own.isPart {
+				t.startRecord(keys[i], row[slab.HeadWords:])
+			}
 		}
 		head, record := slab.Split(row)
 		head.Steps = 0
 		t.stamp(&t.rows, head)
-		copy(record, weights[i*t.width:][:t.width])
-		t.rule.reset(record, t.width)
+		t.setRecord(record, weights[i*t.width:][:t.width])
 	})
 }
 
@@ -104,7 +106,7 @@ func (t *Table) push(keys []uint64, pushed []float32, scale float32) {
 	var found [slab.Batch]*float32
 	rows := found[:len(keys)]
 	t.rows.FindAll(keys, t.recordLength(), rows)
-	admit := func(i int) bool { return t.pushed == t.width || t.admit(keys[i], uint32(pushed[i*t.pushed+t.width])) }
+	admit := func(i int) bool { return !t.counted() || t.admit(keys[i], uint32(pushed[i*t.pushed+t.width])) }
 	t.rows.InsertAll(keys, rows, admit, t.startRecord)
 	for _, row := range rows {
 		if row == nil {
@@ -112,16 +114,10 @@ func (t *Table) push(keys []uint64, pushed []float32, scale float32) {
 		}
 		head := slab.HeadOf(row)
 		if t.rule.Memory > 0 {
-			head.Steps = t.rule.forget(t.rows.At(row)[slab.HeadWords:], t.width, head.Steps)
+			head.Steps = t.forget(t.rows.At(row)[slab.HeadWords:], head.Steps)
 		}
 		head.Steps = nextStep(head.Steps)
 		t.stamp(&t.rows, head)
 	}
 	t.update(rows, pushed, scale)
-}
-
-// startRecord gives a new row its starting weights and state.
-func (t *Table) startRecord(key uint64, record []float32) {
-	t.rule.start(record[:t.width], key, 0)
-	t.rule.reset(record, t.width)
 }

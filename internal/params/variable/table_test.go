@@ -118,7 +118,7 @@ func TestABudgetKeepsTheRowsLastPushed(t *testing.T) {
 			keys := append(series(1+20*i, 20), 0)
 			h.push(keys, slices.Repeat([]float32{1}, len(keys)*table.pushed)...)
 			h.push(keys[10:], slices.Repeat([]float32{1}, 11*table.pushed)...)
-			if used := h.rows()*rowBytes(v) + table.waiting.Len()*waitingBytes; used > 20000 || i > 50 && used < 15000 {
+			if used := h.rows()*rowBytes(table.rule.record) + table.waiting.Len()*waitingBytes; used > 20000 || i > 50 && used < 15000 {
 				t.Fatalf("%d bytes in use after %d batches", used, i)
 			}
 		}

@@ -30,20 +30,23 @@ func newTwinSpool(space spool.Space, share, whole int) *spool.Spool {
 // twin is a table's saved weights. Its rows are laid out as a slab's, without the optimizer's state unless the variable saves that,
 // and are in the order of their keys' hashes. So they can lie in a file, with one hash in memory for each block.
 type twin struct {
-	width, stride int
-	blockRows     int
-	rows          int
-	content       *spool.Spool
+	stride    int
+	blockRows int
+	rows      int
+	content   *spool.Spool
 	// firsts holds the hash of each block's first row.
 	firsts []uint64
 }
 
 // newTwin returns an empty twin with room for that many rows.
 func (t *Table) newTwin(space spool.Space, rows int) *twin {
-	stride := slab.HeadWords + t.rule.savedLength(t.width)
+	stride := slab.HeadWords + t.width
+	if t.rule.SavesState {
+		stride = slab.HeadWords + t.rule.record
+	}
 	share := 4 * stride * rows
 	content := newTwinSpool(space, share, share*t.rule.partitions)
-	return &twin{width: t.width, stride: stride, blockRows: max(blockBytes/(4*stride), 1), content: content}
+	return &twin{stride: stride, blockRows: max(blockBytes/(4*stride), 1), content: content}
 }
 
 func keyOf(row []float32) uint64 {

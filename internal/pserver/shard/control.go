@@ -217,15 +217,17 @@ func (c *contents) setCatalog(request *pb.ControlRequest, catalog *pb.Catalog) *
 	rules := map[uint64]*variable.Rule{}
 	var added []*variable.Rule
 	for _, v := range catalog.GetVariables() {
-		rules[v.Id] = c.rules[v.Id]
-		if rules[v.Id] != nil {
-			continue
+		rule := c.rules[v.Id]
+		if rule == nil {
+			if err := variable.Check(v, len(c.partitions)); err != nil || c.job == nil {
+				return fault.New(codes.InvalidArgument, "variable %q cannot be created: %v", v.Name, err)
+			}
+			rule = variable.NewRule(v, c.job)
+			added = append(added, rule)
 		}
-		if err := variable.Check(v, len(c.partitions)); err != nil || c.job == nil {
-			return fault.New(codes.InvalidArgument, "variable %q cannot be created: %v", v.Name, err)
+		for _, each := range rule.WithParts() {
+			rules[each.Id] = each
 		}
-		rules[v.Id] = variable.NewRule(v, c.job)
-		added = append(added, rules[v.Id])
 	}
 	shares, err := c.newShares(added)
 	if err != nil {
@@ -269,7 +271,7 @@ func (s *Shard) scan(request *pb.ControlRequest, scan *pb.Scan) (*pb.Page, *faul
 		current = scan.GetMap() == s.placed.GetVersion()
 		found = s.rules[scan.GetVariable()].IsTable()
 		s.each(func(number int, p *partition) {
-			switch table, _ := p.shares[scan.GetVariable()].(*variable.Table); {
+			switch table := variable.TableOf(p.shares[scan.GetVariable()]); {
 			case table == nil, p.follows:
 			case scan.Count:
 				page.Count += uint64(table.Len(scan.Saved))

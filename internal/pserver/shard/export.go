@@ -72,8 +72,8 @@ func (c *contents) copyRows(scan *pb.Scan) (exported, *fault.Error) {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	table, isTable := p.shares[scan.GetVariable()].(*variable.Table)
-	if !isTable {
+	table := variable.TableOf(p.shares[scan.GetVariable()])
+	if table == nil {
 		return exported{}, errNoVariable()
 	}
 	if refusal := c.space.Borrow(table.ShardBytes(scan.Saved), "a table's rows cannot be written"); refusal != nil {

@@ -86,10 +86,8 @@ func (s *Shard) receivePart(in *inbox, part *pb.Forward_Part) error {
 	whole, size := io.MultiReader(in.parts...), in.size
 	in.parts, in.size = nil, 0
 	p := newPartition()
-	for id, rule := range s.rules {
-		if share := rule.NewShare(int(part.Partition)); share != nil {
-			p.shares[id] = share
-		}
+	for _, rule := range s.rules {
+		rule.AddShares(p.shares, int(part.Partition))
 	}
 	if err := p.decode(s.space, whole, size); err != nil {
 		return err

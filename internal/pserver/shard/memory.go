@@ -30,8 +30,8 @@ func (s *Shard) Grows(request *frame.Request) string {
 func (p *partition) lacks(id uint64, keys []uint64) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	table, isTable := p.shares[id].(*variable.Table)
-	return isTable && table.Lacks(keys)
+	table := variable.TableOf(p.shares[id])
+	return table != nil && table.Lacks(keys)
 }
 
 // newShares creates the shares of new variables, indexed by partition and then by id. It does not change the shard, so
@@ -49,9 +49,7 @@ func (c *contents) newShares(rules []*variable.Rule) ([]map[uint64]variable.Shar
 					return nil, refusal
 				}
 			}
-			if share := rule.NewShare(number); share != nil {
-				shares[number][rule.Id] = share
-			}
+			rule.AddShares(shares[number], number)
 		}
 	}
 	return shares, nil

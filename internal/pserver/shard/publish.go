@@ -47,7 +47,7 @@ func (p *partition) stopPublishing() {
 	defer p.mu.Unlock()
 	p.published = nil
 	for _, share := range p.shares {
-		if table, isTable := share.(*variable.Table); isTable {
+		if table := variable.TableOf(share); table != nil {
 			table.StopJournal()
 		}
 	}
@@ -200,7 +200,7 @@ func (w *publishing) denseWrites(p *partition) (writes uint64) {
 func (w *publishing) tables(p *partition) map[uint64]*variable.Table {
 	tables := map[uint64]*variable.Table{}
 	for _, id := range w.Variables {
-		if table, isTable := p.shares[id].(*variable.Table); isTable {
+		if table := variable.TableOf(p.shares[id]); table != nil {
 			tables[id] = table
 		}
 	}
@@ -289,7 +289,7 @@ func (w *publishing) take(p *partition) (map[uint64]variable.Touched, error) {
 // writeTouched writes the rows that some keys have now. One that has changed again since the cut is in the next version too.
 func (w *publishing) writeTouched(p *partition, i int, touched variable.Touched) error {
 	for next := 0; next < touched.Len(); {
-		read := func() { next = p.shares[w.Variables[i]].(*variable.Table).ReadTouched(touched, next, &w.page) }
+		read := func() { next = variable.TableOf(p.shares[w.Variables[i]]).ReadTouched(touched, next, &w.page) }
 		if err := w.locked(p, read); err != nil {
 			return err
 		}
@@ -302,7 +302,7 @@ func (w *publishing) writeTouched(p *partition, i int, touched variable.Touched)
 
 func (w *publishing) writeTable(p *partition, i int) error {
 	var walk *variable.Walk
-	if err := w.locked(p, func() { walk = p.shares[w.Variables[i]].(*variable.Table).Walk() }); err != nil {
+	if err := w.locked(p, func() { walk = variable.TableOf(p.shares[w.Variables[i]]).Walk() }); err != nil {
 		return err
 	}
 	if walk == nil {
