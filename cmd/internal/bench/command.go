@@ -91,7 +91,8 @@ func Command() *cobra.Command {
 	flags.Float64Var(&o.Seconds, "seconds", 0, "how long each load of serve lasts (default 3), or a run of fresh (default 30)")
 	flags.Uint64Var(&o.Seed, "seed", defaults.Seed, "the seed of the data and the starting weights")
 	flags.StringVar(&o.Wire, "wire", defaults.Cluster.Wire, "float32 or bfloat16, for what is pulled and pushed")
-	flags.StringVar(&o.Transport, "transport", "unix", "unix sockets, as a local cluster has them; tls, as between machines; or plain tcp")
+	flags.StringVar(&o.Transport, "transport", "shared",
+		"shared memory, as a local cluster has it; unix sockets alone; tls, as between machines; or plain tcp")
 	flags.StringVar(&o.Profile, "profile", "", "route noop's closures by the scheduling profile `NAME`: "+names(profiles))
 	flags.StringVar(&o.Data, "data", "/usr/share/datasets/fashion-mnist", "the `FOLDER` of mlp's IDX files")
 	flags.StringVar(&o.HeldOut, "held-out", "", "write the rows that ctr is scored on to `FILE`, for a peer")
@@ -110,7 +111,10 @@ func (o options) run() int {
 		config.Seed, config.Cluster.Workers, config.Cluster.Servers, config.Cluster.Wire = o.Seed, o.Workers, o.Servers, o.Wire
 		config.Cluster.Slots = o.Slots
 		config.Cluster.Replicas, config.Access.Insecure = o.Replicas, o.Transport == "tcp"
-		if o.Transport != "unix" {
+		if o.Transport != "shared" {
+			config.Cluster.SharedMemory = "never"
+		}
+		if o.overTCP() {
 			config.Cluster.Sockets = "tcp"
 		}
 		if err := config.Validate(); err != nil {
@@ -127,6 +131,8 @@ func (o options) run() int {
 	return workloads[o.Workload].run(o, config)
 }
 
+func (o options) overTCP() bool { return o.Transport == "tcp" || o.Transport == "tls" }
+
 // complete checks the options, and fills in the workload's own counts.
 func (o *options) complete() error {
 	w, known := workloads[o.Workload]
@@ -134,8 +140,8 @@ func (o *options) complete() error {
 	switch {
 	case !known:
 		return fmt.Errorf("name one workload of %s, not %q", names(workloads), o.Workload)
-	case !slices.Contains([]string{"unix", "tls", "tcp"}, o.Transport):
-		return fmt.Errorf("--transport: must be one of unix, tls, tcp, not %q", o.Transport)
+	case !slices.Contains([]string{"shared", "unix", "tls", "tcp"}, o.Transport):
+		return fmt.Errorf("--transport: must be one of shared, unix, tls, tcp, not %q", o.Transport)
 	case o.Repeats < 1 || o.Closures < 0 || o.Steps < 0:
 		return fmt.Errorf("--repeats, --closures and --steps-per-closure must be at least 1")
 	case o.Closures != 0 && w.closures == 0:

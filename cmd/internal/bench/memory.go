@@ -5,6 +5,7 @@ import (
 	"os"
 	"strconv"
 
+	"github.com/muster/muster/internal/compute/shm"
 	"github.com/muster/muster/internal/observe/meter"
 	"github.com/muster/muster/job"
 )
@@ -25,6 +26,16 @@ func memoryOf(nodes []job.Node) map[string]map[string]any {
 	}
 	memory["supervisor"] = residentMiB(supervisor).printable()
 	return memory
+}
+
+// sharedStreams returns how many of the servers' streams really have shared memory, whatever --transport asked for.
+func sharedStreams(nodes []job.Node) (streams int) {
+	for _, node := range nodes {
+		if node.Role == "ps" {
+			streams += shm.Mapped(node.PID)
+		}
+	}
+	return streams
 }
 
 func residentMiB(pid int) figures {

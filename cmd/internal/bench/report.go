@@ -52,7 +52,7 @@ func (o options) report(ctx context.Context, folder string, run timedRun) error 
 	if err != nil {
 		return err
 	}
-	line["memory_mib"] = memoryOf(status.Nodes)
+	line["memory_mib"], line["shared_memory_streams"] = memoryOf(status.Nodes), sharedStreams(status.Nodes)
 	return json.NewEncoder(os.Stdout).Encode(line)
 }
 

@@ -131,7 +131,7 @@ func (f *feeder[A]) rates(ctx context.Context, perStep figures) (figures, error)
 		"steps_per_s":             steps / seconds,
 		"loopback_bytes_per_step": (meter.LoopbackBytes() - before) / steps,
 	}
-	if f.Transport == "unix" {
+	if !f.overTCP() {
 		result["loopback_bytes_per_step"] = math.NaN()
 	}
 	for name, amount := range perStep {

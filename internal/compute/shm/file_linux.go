@@ -1,6 +1,7 @@
 package shm
 
 import (
+	"bytes"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -139,6 +140,13 @@ func Open(offer string) (Mapping, error) {
 		return nil, errors.New("the offered memory is not sealed at an arena's size")
 	}
 	return mapFile(fd)
+}
+
+// Mapped returns how many arenas a process has mapped, as their creator or as a receiver.
+func Mapped(pid int) int {
+	// A process that has ended has none.
+	maps, _ := os.ReadFile(fmt.Sprintf("/proc/%d/maps", pid))
+	return bytes.Count(maps, []byte("/memfd:"+namePrefix))
 }
 
 // Close unmaps a mapping from Open. Nothing may use its slices afterwards.

@@ -19,5 +19,8 @@ func (*Arena) Offer() string { return "" }
 // Open fails, as only Linux has memfd.
 func Open(string) (Mapping, error) { return nil, errors.ErrUnsupported }
 
+// Mapped returns 0.
+func Mapped(int) int { return 0 }
+
 // Close does nothing.
 func (Mapping) Close() {}
