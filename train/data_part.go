@@ -96,15 +96,21 @@ func (p piece) key() string {
 
 // read returns the rows, which must not be changed.
 func (p piece) read(ctx context.Context) (*feature.Rows, error) {
+	rows, _, err := p.borrow(ctx)
+	return rows, err
+}
+
+// borrow is read for a caller who calls giveBack when done with the rows. The memory of a piece that is read once then serves the next.
+func (p piece) borrow(ctx context.Context) (rows *feature.Rows, giveBack func(), err error) {
 	// A worker that lacks the test data says so now, and not after all the training.
 	for _, info := range p.Source.Later {
 		if _, err := readers.Get(ctx, info); err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 	}
 	r, err := readers.Get(ctx, p.Source.Info)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	r.Expect(p.Source.Interleave, p.Source.Passes)
 	if p.Last {
@@ -114,7 +120,11 @@ func (p piece) read(ctx context.Context) (*feature.Rows, error) {
 		rows, err := r.Piece(ctx, p.Plan, p.Source.Which, p.Number)
 		return cachedPiece{rows, p.Once}, explain(err)
 	})
-	return read.rows, err
+	return read.rows, func() {
+		if read.once {
+			r.Recycle(read.rows)
+		}
+	}, err
 }
 
 // cachedPiece is a piece as a worker's cache sees it.
@@ -172,13 +182,14 @@ func broadcastInfo(c *coordinator.Coordinator, found *dataset.Description, enc *
 	return c.Broadcast(content)
 }
 
-func fetchInfo(ctx context.Context, blob closure.Blob) (datasetInfo, error) {
+// infos holds each datasetInfo that a worker has decoded. All who use one share it, so it must not be changed.
+var infos = worker.NewResource(func(ctx context.Context, blob closure.Blob) (datasetInfo, error) {
 	content, err := worker.Fetch(ctx, blob)
 	if err != nil {
 		return datasetInfo{}, err
 	}
 	return codec.Decode[datasetInfo](content)
-}
+})
 
 // reader reads the files of one datasetInfo on a worker.
 type reader struct {
@@ -187,7 +198,7 @@ type reader struct {
 }
 
 var readers = worker.NewResource(func(ctx context.Context, info closure.Blob) (reader, error) {
-	g, err := fetchInfo(ctx, info)
+	g, err := infos.Get(ctx, info)
 	if err != nil {
 		return reader{}, err
 	}

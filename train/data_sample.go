@@ -39,7 +39,7 @@ func (s *scanner) sample(
 }
 
 var sampleTask = closure.Register("train/sample", func(ctx context.Context, blob closure.Blob) (sample, error) {
-	info, err := fetchInfo(ctx, blob)
+	info, err := infos.Get(ctx, blob)
 	if err != nil {
 		return sample{}, err
 	}

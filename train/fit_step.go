@@ -115,7 +115,7 @@ type sharedModel struct {
 }
 
 var sharedModels = worker.NewResource(func(ctx context.Context, key modelKey) (*sharedModel, error) {
-	info, err := fetchInfo(ctx, key.info)
+	info, err := infos.Get(ctx, key.info)
 	if err != nil {
 		return nil, err
 	}
@@ -128,10 +128,11 @@ var sharedModels = worker.NewResource(func(ctx context.Context, key modelKey) (*
 })
 
 func withStepper[R any](ctx context.Context, a assignment, run func(*stepper, *feature.Rows) (R, error)) (result R, err error) {
-	rows, err := a.Data.read(ctx)
+	rows, giveBack, err := a.Data.borrow(ctx)
 	if err != nil {
 		return result, err
 	}
+	defer giveBack()
 	return withEngine(ctx, a, func(s *stepper) (R, error) { return run(s, rows) })
 }
 

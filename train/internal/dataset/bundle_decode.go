@@ -31,9 +31,10 @@ type decoder struct {
 	// estimate is about how many bytes the rows will take.
 	estimate    int64
 	rows, block int64
-	// Up to stirred rows wait to be reordered.
-	waiting packedRows
+	// Up to stirred rows wait to be reordered. They lie in the lanes' chunks, of which spent has those that no further row will come from.
+	waiting [][]byte
 	stirred int
+	spent   []*packedRows
 }
 
 // newDecoder returns a decoder that holds up to the given bytes of a bundle in memory.
@@ -42,7 +43,6 @@ func (r *Reader) newDecoder(plan Plan, memory int) *decoder {
 	for _, m := range r.bundles.Members[plan.Bundle] {
 		d.estimate += r.format.estimate(r.d.Splits[m.Split], m.rows())
 	}
-	d.waiting.reset()
 	d.spool = newSpool(d.estimate, memory)
 	return d
 }
@@ -88,8 +88,8 @@ func (d *decoder) take(from *lane, rows int64) error {
 			return from.err
 		}
 		for i := range chunk.count() {
-			d.waiting.add(append(d.waiting.bytes, chunk.row(i)...))
-			if d.waiting.count() < d.stirred {
+			d.waiting = append(d.waiting, chunk.row(i))
+			if len(d.waiting) < d.stirred {
 				continue
 			}
 			if err := d.flush(); err != nil {
@@ -97,7 +97,7 @@ func (d *decoder) take(from *lane, rows int64) error {
 			}
 		}
 		rows -= int64(chunk.count())
-		spareChunks.Put(chunk)
+		d.spent = append(d.spent, chunk)
 	}
 	return nil
 }
@@ -105,7 +105,7 @@ func (d *decoder) take(from *lane, rows int64) error {
 // flush moves the waiting rows to the spool, in a scattered order. A piece takes whole blocks, so otherwise the rows of one user of
 // sorted data would all be in a piece or two, or all be held out.
 func (d *decoder) flush() error {
-	count := int64(d.waiting.count())
+	count := int64(len(d.waiting))
 	if count == 0 {
 		return nil
 	}
@@ -121,10 +121,16 @@ func (d *decoder) flush() error {
 			}
 			d.starts = append(d.starts, d.spool.size())
 		}
-		d.spool.pending = append(d.spool.pending, d.waiting.row(int(row))...)
+		d.spool.pending = append(d.spool.pending, d.waiting[row]...)
 		d.rows++
-		row = (row + step) % count
+		row += step
+		if row >= count {
+			row -= count
+		}
 	}
-	d.waiting.reset()
+	for _, chunk := range d.spent {
+		spareChunks.Put(chunk)
+	}
+	d.waiting, d.spent = d.waiting[:0], d.spent[:0]
 	return nil
 }

@@ -40,15 +40,25 @@ type lane struct {
 	chunks chan *packedRows
 	err    error
 
-	encoders map[int]*feature.Encoder
+	*coder
 	// clock reads the current member's times, if the data is a period.
 	clock  *fileClock
 	record source.Record
-	row    feature.Rows
+}
+
+// coder is what a lane leaves to a later one: memory, and encoders that remember common cells.
+type coder struct {
+	encoders map[int]*feature.Encoder
+	buffer   source.Buffer
+	row      feature.Rows
 }
 
 func newLane(r *Reader) *lane {
-	return &lane{Reader: r, chunks: make(chan *packedRows, chunksAhead), encoders: map[int]*feature.Encoder{}}
+	c, ok := r.spareCoders.Get().(*coder)
+	if !ok {
+		c = &coder{encoders: map[int]*feature.Encoder{}}
+	}
+	return &lane{Reader: r, chunks: make(chan *packedRows, chunksAhead), coder: c}
 }
 
 // run reads the member numbered first, and those that follow it at a step.
@@ -57,6 +67,7 @@ func (l *lane) run(ctx context.Context, members []Member, first, step int) {
 	for i := first; i < len(members) && l.err == nil; i += step {
 		l.err = l.read(ctx, members[i])
 	}
+	l.spareCoders.Put(l.coder)
 }
 
 func (l *lane) encoderOf(file int) (*feature.Encoder, error) {
@@ -94,6 +105,7 @@ func (l *lane) read(ctx context.Context, m Member) error {
 		return source.InFile(path, err)
 	}
 	defer in.Close()
+	in.Use(&l.buffer)
 	var chunk *packedRows
 	for row := range m.To {
 		if err := l.next(in, encoder); errors.Is(err, io.EOF) {
@@ -128,9 +140,10 @@ func (l *lane) read(ctx context.Context, m Member) error {
 func (l *lane) next(in *source.Reader, encoder *feature.Encoder) error {
 	for {
 		err := in.Next(&l.record)
-		if _, bad := errors.AsType[*RowError](err); bad {
-			continue
-		} else if err != nil {
+		if err != nil {
+			if _, bad := errors.AsType[*RowError](err); bad {
+				continue
+			}
 			return err
 		}
 		if l.clock != nil && !l.d.Period.holds(l.clock, &l.record) {

@@ -17,10 +17,9 @@ type rowFormat struct {
 	dense    int
 	weighted bool
 	grouped  bool
-	// varying is false if each field has one key of the value 1. values and fields are then those of every row.
+	// varying is false if each of the fields has one key of the value 1.
 	varying bool
-	values  []float32
-	fields  []uint16
+	fields  int
 }
 
 const (
@@ -31,11 +30,11 @@ const (
 
 func rowFormatOf(enc *feature.Encoding) rowFormat {
 	single := []feature.Kind{feature.Categorical, feature.Numeric, feature.Time, feature.Weekday, feature.Hour}
-	f := rowFormat{labels: len(enc.Heads()), dense: enc.DenseWidth(), weighted: enc.Weighted(), grouped: enc.Group != ""}
-	for i, field := range enc.Fields {
+	f := rowFormat{
+		labels: len(enc.Heads()), dense: enc.DenseWidth(), weighted: enc.Weighted(), grouped: enc.Group != "", fields: len(enc.Fields),
+	}
+	for _, field := range enc.Fields {
 		f.varying = f.varying || !slices.Contains(single, field.Kind)
-		f.values = append(f.values, 1)
-		f.fields = append(f.fields, uint16(i))
 	}
 	return f
 }
@@ -50,9 +49,9 @@ func (f *rowFormat) estimate(split Split, rows int64) int64 {
 		size += keyBytes
 	}
 	if !f.varying {
-		return rows * (size + keyBytes*int64(len(f.fields)))
+		return rows * (size + keyBytes*int64(f.fields))
 	}
-	return rows*(size+countBytes+entryBytes*int64(len(f.fields))) + entryBytes*share(split.Items, 0, rows, split.Rows)
+	return rows*(size+countBytes+entryBytes*int64(f.fields)) + entryBytes*share(split.Items, 0, rows, split.Rows)
 }
 
 // pack appends the only row that row holds.
@@ -70,7 +69,7 @@ func (f *rowFormat) pack(packed []byte, row *feature.Rows) []byte {
 	return append(packed, compute.Bytes(row.Fields)...)
 }
 
-// unpack adds the first row of packed to rows, and returns the rest.
+// unpack adds the first row of packed to rows, and returns the rest. Unless rows vary, it leaves out what a [feature.Pattern] holds.
 func (f *rowFormat) unpack(rows *feature.Rows, packed []byte) []byte {
 	packed = unpackWords(&rows.Labels, f.labels, packed)
 	if f.weighted {
@@ -80,16 +79,13 @@ func (f *rowFormat) unpack(rows *feature.Rows, packed []byte) []byte {
 		packed = unpackWords(&rows.Groups, 1, packed)
 	}
 	packed = unpackWords(&rows.Dense, f.dense, packed)
-	if f.varying {
-		keys := int(binary.NativeEndian.Uint32(packed))
-		packed = unpackWords(&rows.Keys, keys, packed[countBytes:])
-		packed = unpackWords(&rows.Values, keys, packed)
-		packed = unpackWords(&rows.Fields, keys, packed)
-	} else {
-		packed = unpackWords(&rows.Keys, len(f.fields), packed)
-		rows.Values = append(rows.Values, f.values...)
-		rows.Fields = append(rows.Fields, f.fields...)
+	if !f.varying {
+		return unpackWords(&rows.Keys, f.fields, packed)
 	}
+	keys := int(binary.NativeEndian.Uint32(packed))
+	packed = unpackWords(&rows.Keys, keys, packed[countBytes:])
+	packed = unpackWords(&rows.Values, keys, packed)
+	packed = unpackWords(&rows.Fields, keys, packed)
 	rows.Offsets = append(rows.Offsets, uint32(len(rows.Keys)))
 	return packed
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 
 	"github.com/muster/muster/train/internal/feature"
 )
@@ -16,6 +17,9 @@ type Reader struct {
 	format  rowFormat
 	bundles *Bundles
 	open    openBundles
+	pattern feature.Pattern
+	// spareRows holds the pieces that were recycled, and spareCoders the coders of lanes that have ended.
+	spareRows, spareCoders sync.Pool
 }
 
 // Open returns a reader of scanned data.
@@ -24,6 +28,7 @@ func Open(d *Description, enc *feature.Encoding) (*Reader, error) {
 		return nil, err
 	}
 	r := &Reader{d: d, enc: enc, format: rowFormatOf(enc), bundles: d.bundles()}
+	r.pattern.Fields = len(enc.Fields)
 	if !r.bundles.cover(d) {
 		return nil, errDescription
 	}
@@ -60,7 +65,22 @@ func (r *Reader) Expect(interleave, passes int) { r.open.expect(interleave, pass
 // Finish says that a pass has asked for its last piece of a bundle, which may then make room for another.
 func (r *Reader) Finish(bundle int) { r.open.finish(bundle) }
 
-// Piece returns piece i of a part of a plan's bundle in new Rows, whose Bytes method gives their size.
+// Recycle takes back the rows of a piece, which nobody may use afterwards. That spares a later piece its fresh memory.
+func (r *Reader) Recycle(rows *feature.Rows) { r.spareRows.Put(rows) }
+
+// emptyRows returns rows with room for a piece.
+func (r *Reader) emptyRows(count int) *feature.Rows {
+	if rows, ok := r.spareRows.Get().(*feature.Rows); ok {
+		rows.Reset()
+		return rows
+	}
+	if r.format.varying {
+		return r.enc.NewRows(count)
+	}
+	return &feature.Rows{Keys: make([]uint64, 0, count*r.format.fields), Dense: make([]float32, 0, count*r.format.dense)}
+}
+
+// Piece returns piece i of a part of a plan's bundle. The rows must not be changed, and their Bytes method gives their size.
 func (r *Reader) Piece(ctx context.Context, plan Plan, part Part, i int) (*feature.Rows, error) {
 	all := r.bundles.Members
 	if plan.Bundle < 0 || plan.Bundle >= len(all) || plan.Total != rowsOf(all[plan.Bundle]) ||
@@ -72,7 +92,8 @@ func (r *Reader) Piece(ctx context.Context, plan Plan, part Part, i int) (*featu
 		return nil, err
 	}
 	defer r.open.release(bundle)
-	rows := r.enc.NewRows(plan.PieceRows(part, i))
+	count := plan.PieceRows(part, i)
+	rows := r.emptyRows(count)
 	size := plan.blockRows()
 	var (
 		scratch []byte
@@ -91,6 +112,9 @@ func (r *Reader) Piece(ctx context.Context, plan Plan, part Part, i int) (*featu
 		for range run.count {
 			packed = r.format.unpack(rows, packed)
 		}
+	}
+	if !r.format.varying {
+		r.pattern.Complete(rows, count)
 	}
 	return rows, nil
 }

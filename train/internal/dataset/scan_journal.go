@@ -13,7 +13,7 @@ import (
 
 // journalVersion changes with the form of any stage's state, and with any rule that a task follows.
 // A journal of another version is left aside, and the scan begins again.
-const journalVersion = 1
+const journalVersion = 2
 
 const (
 	// A journal is saved every savePause, or less often if saving would otherwise take more than one part in saveShare of the time.

@@ -16,6 +16,8 @@ type Encoder struct {
 	layout *source.Layout
 	cells  []int
 	fields []boundField
+	// shortcuts has one for each of the fields.
+	shortcuts []shortcut
 	// sparse has the field for each libffm field number, or nil.
 	sparse []*boundField
 	// labels is nil if labels are not wanted.
@@ -75,6 +77,7 @@ func NewEncoder(enc *Encoding, file source.File, labelled bool) (*Encoder, error
 				f.cell = -1
 			}
 			e.fields, e.ones, e.numbers = append(e.fields, f), append(e.ones, 1), append(e.numbers, f.number)
+			e.shortcuts = append(e.shortcuts, f.shortcut())
 			e.denseFields += f.width
 			continue
 		}

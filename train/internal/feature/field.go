@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/muster/muster/internal/compute"
 	"github.com/muster/muster/train/internal/source"
 )
 
@@ -14,10 +13,6 @@ const (
 	secondsPerDay = 24 * 60 * 60
 	// longestSpecial is the length of the longest built-in word that a category may be rewritten from.
 	longestSpecial = len("false")
-
-	memoBits = 9
-	// After memoAfter rows an encoder is worth the memory of memos, and its first memoFields fields each get one.
-	memoAfter, memoFields = 256, 128
 )
 
 // boundField is a field with its cell and the keys that can be worked out ahead.
@@ -41,15 +36,6 @@ type boundField struct {
 	orders source.Orders
 	// numbered has the key of each bucket, weekday or hour.
 	numbered []uint64
-	// memo remembers short cells. Most repeat, and parsing, bucket and logarithm cost several times a look-up.
-	memo *[1 << memoBits]encoded
-}
-
-// encoded is a cell and the key and dense feature that it was encoded as.
-type encoded struct {
-	// cell holds up to seven bytes and, in the eighth, one more than their number.
-	cell, key uint64
-	dense     float32
 }
 
 func bindField(enc *Encoding, number int) boundField {
@@ -78,9 +64,7 @@ func bindField(enc *Encoding, number int) boundField {
 func (e *Encoder) appendFields(rows *Rows, r *source.Record) (cause string) {
 	e.rows++
 	if e.rows == memoAfter && !r.Typed() {
-		for i := range min(len(e.fields), memoFields) {
-			e.fields[i].memo = new([1 << memoBits]encoded)
-		}
+		e.addMemos()
 	}
 	rows.Dense = slices.Grow(rows.Dense, e.denseFields+1) // a field with no dense feature writes one past the end
 	for from := 0; from < len(e.fields); {
@@ -93,7 +77,7 @@ func (e *Encoder) appendFields(rows *Rows, r *source.Record) (cause string) {
 		case r.Typed():
 			count, cause = e.appendTypedSingles(rows, r, from)
 		default:
-			count, cause = e.appendSingles(rows, r, e.fields[from:])
+			count, cause = e.appendSingles(rows, r, from)
 		}
 		if cause != "" {
 			return cause
@@ -110,58 +94,6 @@ func (f *boundField) cellOf(r *source.Record) []byte {
 		return nil
 	}
 	return r.Cell(f.cell)
-}
-
-// appendSingles adds the keys and dense features of the fields up to the next list. It is the hottest loop of reading.
-func (e *Encoder) appendSingles(rows *Rows, r *source.Record, fields []boundField) (count int, cause string) {
-	first := len(rows.Keys)
-	rows.Keys = slices.Grow(rows.Keys, len(fields))
-	keys := rows.Keys[first : first+len(fields)]
-	dense, filled := rows.Dense[:cap(rows.Dense)], len(rows.Dense)
-	for ; count < len(fields) && !fields[count].list; count++ {
-		f := &fields[count]
-		// This is cellOf, which is too large to be inlined, for the usual case.
-		var cell []byte
-		if uint(f.cell) < uint(len(r.Cells)) {
-			cell = r.At(r.Cells[f.cell])
-		} else {
-			cell = f.cellOf(r)
-		}
-		n := uint64(len(cell))
-		if f.plain && n-1 >= uint64(longestSpecial) {
-			if n > 8 {
-				keys[count] = e.longKey(f, cell)
-				continue
-			}
-			if word := source.Word(cell); capitals(word)&f.folded == 0 {
-				keys[count] = compute.HashKey((f.seed + n*compute.HashStep) ^ word)
-				continue
-			}
-		}
-		var (
-			slot *encoded
-			tag  uint64
-		)
-		if n < 8 && f.memo != nil {
-			tag = source.Word(cell) | (n+1)<<56
-			if slot = &f.memo[tag*compute.HashStep>>(64-memoBits)]; slot.cell == tag {
-				keys[count], dense[filled] = slot.key, slot.dense
-				filled += f.width
-				continue
-			}
-		}
-		key, x, v := e.encodeCell(f, cell)
-		if v != source.Valid {
-			return 0, e.explain(f, cell, v)
-		}
-		if slot != nil {
-			*slot = encoded{tag, key, x}
-		}
-		keys[count], dense[filled] = key, x
-		filled += f.width
-	}
-	rows.Keys, rows.Dense = rows.Keys[:first+count], dense[:filled]
-	return count, ""
 }
 
 // encodeCell holds the rules for every field with one key.

@@ -1,6 +1,8 @@
 package feature
 
 import (
+	"encoding/binary"
+	"errors"
 	"maps"
 	"math"
 	"slices"
@@ -65,7 +67,35 @@ type DigestRow struct {
 	File   int
 	Cost   int
 	Text   []byte
-	Ends   []uint32
+	Ends   cellEnds
+}
+
+// cellEnds has the end of each of a row's cells. It travels as the cells' lengths in one string of bytes, because a list of numbers costs
+// ten times as much to encode and decode.
+type cellEnds []uint32
+
+// MarshalBinary implements [encoding.BinaryMarshaler].
+func (c cellEnds) MarshalBinary() ([]byte, error) {
+	lengths, start := make([]byte, 0, len(c)), uint32(0)
+	for _, end := range c {
+		lengths, start = binary.AppendUvarint(lengths, uint64(end-start)), end
+	}
+	return lengths, nil
+}
+
+// UnmarshalBinary implements [encoding.BinaryUnmarshaler].
+func (c *cellEnds) UnmarshalBinary(lengths []byte) error {
+	ends, end := make(cellEnds, 0, len(lengths)), uint32(0)
+	for len(lengths) > 0 {
+		length, size := binary.Uvarint(lengths)
+		if size <= 0 {
+			return errors.New("the length of a sampled cell is damaged")
+		}
+		end += uint32(length)
+		ends, lengths = append(ends, end), lengths[size:]
+	}
+	*c = ends
+	return nil
 }
 
 // DigestLabel counts one label.

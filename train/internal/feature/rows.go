@@ -1,5 +1,7 @@
 package feature
 
+import "github.com/muster/muster/internal/compute"
+
 // Rows is a block of encoded examples, which is all that a model sees of the data.
 type Rows struct {
 	// Offsets has one entry per row and one more: row i owns the sparse
@@ -24,6 +26,9 @@ type Rows struct {
 	Times []uint32
 	// Items has each row's item as it was written. It is empty unless the rows are labelled and the encoding has ItemTexts.
 	Items []string
+
+	// uniform says that Offsets, Values and Fields are those of a [Pattern], which other Rows share.
+	uniform bool
 }
 
 // Len returns the number of rows.
@@ -31,12 +36,18 @@ func (r *Rows) Len() int { return max(len(r.Offsets)-1, 0) }
 
 // Bytes returns the memory that r holds.
 func (r *Rows) Bytes() int {
-	return 8*(cap(r.Keys)+cap(r.Groups)) + 2*cap(r.Fields) +
-		4*(cap(r.Offsets)+cap(r.Values)+cap(r.Dense)+cap(r.Labels)+cap(r.Weights)+cap(r.Times))
+	own := 8*(cap(r.Keys)+cap(r.Groups)) + 4*(cap(r.Dense)+cap(r.Labels)+cap(r.Weights)+cap(r.Times))
+	if r.uniform {
+		return own
+	}
+	return own + 4*(cap(r.Offsets)+cap(r.Values)) + 2*cap(r.Fields)
 }
 
 // Reset empties r and keeps its memory.
 func (r *Rows) Reset() {
+	if r.uniform {
+		r.Offsets, r.Values, r.Fields, r.uniform = nil, nil, nil, false
+	}
 	r.Offsets = append(r.Offsets[:0], 0)
 	r.Keys, r.Values, r.Fields = r.Keys[:0], r.Values[:0], r.Fields[:0]
 	r.Dense, r.Labels, r.Weights = r.Dense[:0], r.Labels[:0], r.Weights[:0]
@@ -51,9 +62,49 @@ func (r *Rows) add(key uint64, value float32, field uint16) {
 // It allocates only until r has grown to the size of a batch.
 func (r *Rows) Take(src *Rows, indexes []int32) {
 	r.resetLike(src)
-	for _, i := range indexes {
-		r.AppendRange(src, int(i), int(i)+1)
+	count := src.Len()
+	if src.uniform && len(indexes) <= count {
+		end := src.Offsets[len(indexes)]
+		r.Offsets = append(r.Offsets, src.Offsets[1:len(indexes)+1]...)
+		r.Values, r.Fields = append(r.Values, src.Values[:end]...), append(r.Fields, src.Fields[:end]...)
+		r.Keys = gather(r.Keys, src.Keys, count, indexes)
+	} else {
+		for _, i := range indexes {
+			r.appendEntries(src, src.Offsets[i], src.Offsets[i+1])
+			r.Offsets = append(r.Offsets, uint32(len(r.Keys)))
+		}
 	}
+	r.Dense = gather(r.Dense, src.Dense, count, indexes)
+	r.Labels = gather(r.Labels, src.Labels, count, indexes)
+	r.Weights = gather(r.Weights, src.Weights, count, indexes)
+	r.Groups = gather(r.Groups, src.Groups, count, indexes)
+	r.Times = gather(r.Times, src.Times, count, indexes)
+	r.Items = gather(r.Items, src.Items, count, indexes)
+}
+
+// gather fills an empty slice with the rows at some indexes of src, which has so many rows of one width.
+func gather[T any](empty, src []T, rows int, indexes []int32) []T {
+	if len(src) == 0 {
+		return empty
+	}
+	width := len(src) / rows
+	taken := compute.Resize(empty, width*len(indexes))
+	if width == 1 {
+		for at, i := range indexes {
+			taken[at] = src[i]
+		}
+		return taken
+	}
+	for at, i := range indexes {
+		copy(taken[at*width:], src[int(i)*width:][:width])
+	}
+	return taken
+}
+
+func (r *Rows) appendEntries(src *Rows, first, end uint32) {
+	r.Keys = append(r.Keys, src.Keys[first:end]...)
+	r.Values = append(r.Values, src.Values[first:end]...)
+	r.Fields = append(r.Fields, src.Fields[first:end]...)
 }
 
 // TakeRange is [Rows.Take] for the rows from lo up to hi.
@@ -80,9 +131,7 @@ func (r *Rows) AppendRange(src *Rows, lo, hi int) {
 	for _, offset := range src.Offsets[lo+1 : hi+1] {
 		r.Offsets = append(r.Offsets, uint32(len(r.Keys))+offset-first)
 	}
-	r.Keys = append(r.Keys, src.Keys[first:end]...)
-	r.Values = append(r.Values, src.Values[first:end]...)
-	r.Fields = append(r.Fields, src.Fields[first:end]...)
+	r.appendEntries(src, first, end)
 	width := len(src.Dense) / src.Len()
 	r.Dense = append(r.Dense, src.Dense[lo*width:hi*width]...)
 	if src.Labels != nil {

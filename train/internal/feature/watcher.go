@@ -28,6 +28,8 @@ type Watcher struct {
 	typed  bool
 	// watched lists the columns that are still sound, and counted those whose values are still counted.
 	watched, counted []int
+	// digitCells has the cell of each watched column of which a few digits say nothing new, and -1 for the others.
+	digitCells []int
 	// needs is how many of a record's first cells those columns and the label take.
 	needs int
 }
@@ -75,10 +77,21 @@ func (w *Watcher) Begin(file int, layout *source.Layout) {
 func (w *Watcher) dropSettled() {
 	w.watched = slices.DeleteFunc(w.watched, w.settled)
 	w.counted = slices.DeleteFunc(w.counted, func(column int) bool { return w.counters[column].sketch == nil })
+	w.digitCells = w.digitCells[:0]
+	for _, column := range w.watched {
+		w.digitCells = append(w.digitCells, w.digitCell(column))
+	}
 	w.needs = w.cells[w.label] + 1
 	for _, column := range slices.Concat(w.watched, w.counted, w.learner.headColumns) {
 		w.needs = max(w.needs, w.cells[column]+1)
 	}
+}
+
+func (w *Watcher) digitCell(column int) int {
+	if w.sound[column] != allNumbers || column == w.label || column == w.weight {
+		return -1
+	}
+	return w.cells[column]
 }
 
 // settled reports whether no cell of the current file can change what is known of a column.
@@ -138,15 +151,23 @@ func (w *Watcher) Watch(r *source.Record) {
 
 // checkCells reports whether some column has just been settled.
 func (w *Watcher) checkCells(r *source.Record) (settled bool) {
-	for _, column := range w.watched {
+	for i := 0; i < len(w.watched); i++ {
+		if !w.typed {
+			i += r.LeadingFewDigits(w.digitCells[i:])
+		}
+		if i == len(w.watched) {
+			break
+		}
+		column := w.watched[i]
 		if w.typed && w.staysSound(r, column) {
 			continue
 		}
 		cell := r.Cell(w.cells[column])
-		if w.sound[column] == allNumbers && column != w.label && column != w.weight && source.FewDigits(cell) {
+		if w.digitCells[i] >= 0 && source.FewDigits(cell) {
 			continue
 		}
 		w.sound[column] &= w.judge(column, cell)
+		w.digitCells[i] = w.digitCell(column)
 		settled = settled || w.settled(column)
 	}
 	return settled

@@ -97,7 +97,7 @@ func (p *Parser) nextCells(r *Record) error {
 	if err != nil {
 		return err
 	}
-	if layout.Delimiter != ' ' && !startsAsUTF16(line, layout.Delimiter) && splitPlain(r, line, layout.Delimiter, allCells) {
+	if layout.Delimiter != ' ' && !startsAsUTF16(line, layout.Delimiter) && splitPlain(r, line, layout.Delimiter) {
 		p.pos += length
 		return nil
 	}

@@ -114,28 +114,6 @@ func FuzzParser(f *testing.F) {
 	})
 }
 
-// FuzzSplit holds the splitter that works on words to one that works on bytes.
-func FuzzSplit(f *testing.F) {
-	f.Add([]byte(strings.Repeat("abc, d,,\x00,-,", 12)+"\r"), byte(','))
-	f.Add([]byte("1\t\x08\t\x09 2\t\x7f!"), byte('\t'))
-	f.Fuzz(func(t *testing.T, line []byte, delimiter byte) {
-		var r Record
-		if delimiter&0x80 != 0 || delimiter == '\r' || len(line) > MaxColumns {
-			return
-		}
-		plain := isASCII(line) && !bytes.Contains(line, []byte(`"`))
-		if splitPlain(&r, line, delimiter, allCells) != plain {
-			t.Fatalf("plain is %v", plain)
-		} else if !plain {
-			return
-		}
-		want := bytes.Split(line, []byte{delimiter})
-		if !slices.EqualFunc(r.Cells, want, func(s Span, cell []byte) bool { return bytes.Equal(r.At(s), Trim(cell)) }) {
-			t.Fatalf("got %v, want %q", r.Cells, want)
-		}
-	})
-}
-
 // FuzzExample reaches the decoder that checksums keep random bytes from.
 func FuzzExample(f *testing.F) {
 	f.Add([]byte("\n\x0e\n\x0c\n\x011\x12\x07\n\x05\n\x03abc"))

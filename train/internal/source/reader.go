@@ -42,6 +42,8 @@ type Reader struct {
 	// folderCells follow the file's own cells, of which there are width.
 	folderCells [][]byte
 	width       int
+	// buffer is nil if the parser's memory is its own.
+	buffer *Buffer
 }
 
 // OpenReader opens a split of a file. Unless wanted is nil, it says which cells are needed, and the others may come empty.
@@ -129,6 +131,12 @@ func (r *Reader) Info() (storage.Info, bool) {
 	return *r.info, true
 }
 
+// Buffer is memory that readers use one after another. A short split costs less to read than fresh memory does to clear.
+type Buffer struct{ bytes []byte }
+
+// Use has r read into a buffer, until it is closed. It comes before the first row, and no record may be used after the closing.
+func (r *Reader) Use(buffer *Buffer) { r.buffer, r.parser.buf = buffer, buffer.bytes[:0] }
+
 // KeepBlankRows makes a line of only delimiters a row.
 func (r *Reader) KeepBlankRows() { r.parser.KeepBlankRows() }
 
@@ -140,4 +148,11 @@ func (r *Reader) Next(record *Record) error {
 }
 
 // Close closes the file.
-func (r *Reader) Close() error { return r.rows.Close() }
+func (r *Reader) Close() error {
+	// Memory that one long record has called for is not worth keeping.
+	const mostKept = 256 << 10
+	if r.buffer != nil && cap(r.parser.buf) <= mostKept {
+		r.buffer.bytes = r.parser.buf
+	}
+	return r.rows.Close()
+}

@@ -12,14 +12,7 @@ const allCells = math.MaxInt
 func (p *Parser) skimRow(r *Record) bool {
 	layout := p.file.Layout
 	line, length, err := p.peekLine()
-	if err != nil || layout.Delimiter == ' ' || layout.LineIsRow() || layout.RecBole || checkText(line, layout) != nil {
-		return false
-	}
-	if bytes.Count(line, []byte{layout.Delimiter}) != len(layout.Columns)-1 {
-		return false
-	}
-	r.reset()
-	if !splitPlain(r, line, layout.Delimiter, p.skim) {
+	if err != nil || layout.Delimiter == ' ' || layout.LineIsRow() || layout.RecBole || !p.skimLine(r, line) {
 		return false
 	}
 	if first := r.Cell(0); len(first) == 0 || layout.Header && string(first) == layout.Columns[0] || isTotal(first) {
@@ -29,4 +22,18 @@ func (p *Parser) skimRow(r *Record) bool {
 	r.Offset, r.Line = p.Offset(), p.line
 	p.pos += length
 	return true
+}
+
+// skimLine splits at least the first cells off a line, if it is valid text with a cell for each column and needs no unquoting.
+func (p *Parser) skimLine(r *Record, line []byte) bool {
+	layout := p.file.Layout
+	r.reset()
+	// With vectors, splitting all of a line costs less than checking it.
+	if suitsVectors(line) && splitByVectors(r, line, layout.Delimiter) {
+		return len(r.Cells) == len(layout.Columns) && !startsAsUTF16(line, layout.Delimiter)
+	}
+	if checkText(line, layout) != nil || bytes.Count(line, []byte{layout.Delimiter}) != len(layout.Columns)-1 {
+		return false
+	}
+	return splitByWords(r, line, layout.Delimiter, p.skim)
 }

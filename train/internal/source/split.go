@@ -17,15 +17,61 @@ const (
 // stride is the bytes whose delimiters fit one mask. Walking a mask costs one mispredicted branch.
 const stride = 64
 
-// splitPlain splits a line that has no quotes and only ASCII, and reports whether it is one.
-// Once it has enough cells, it may leave the rest of the line as one.
-func splitPlain(r *Record, line []byte, delimiter byte, enough int) bool {
+const (
+	// vectorLine is the longest line that is split with vectors, which take room for a cell at each byte. It cannot have too many cells.
+	vectorLine = MaxColumns
+	// spareCells allows for the last cell, and for what [markDelimiters] stores past it.
+	spareCells = 9
+)
+
+// splitPlain splits a line that has no quotes and only ASCII into an empty record, and reports whether it is one.
+func splitPlain(r *Record, line []byte, delimiter byte) bool {
+	if suitsVectors(line) {
+		return splitByVectors(r, line, delimiter)
+	}
+	return splitByWords(r, line, delimiter, allCells)
+}
+
+// suitsVectors reports whether [splitByVectors] can take a line. Its buffer must go on to the end of its last stride.
+func suitsVectors(line []byte) bool {
+	return hasVectors && len(line) <= vectorLine && cap(line)-len(line) >= stride
+}
+
+func splitByVectors(r *Record, line []byte, delimiter byte) bool {
+	line = withoutReturn(line)
+	cells := slices.Grow(r.Cells[:0], len(line)+spareCells)[:1]
+	count, spaces := markDelimiters(&cells[0], line, delimiter)
+	r.Text, r.Cells = line, cells[:count+1]
+	if count < 0 {
+		return false
+	}
+	r.Cells[0].Start, r.Cells[count].End = 0, uint32(len(line))
+	if spaces {
+		r.trimCells()
+	}
+	return true
+}
+
+func withoutReturn(line []byte) []byte {
+	if last := len(line) - 1; last >= 0 && line[last] == '\r' {
+		return line[:last]
+	}
+	return line
+}
+
+func (r *Record) trimCells() {
+	text, cells := r.Text, r.Cells
+	for i, c := range cells {
+		cells[i] = trim(text, int(c.Start), int(c.End))
+	}
+}
+
+// splitByWords is [splitPlain] for any line and processor. Once it has enough cells, it may leave the rest of the line as one.
+func splitByWords(r *Record, line []byte, delimiter byte, enough int) bool {
 	if bytes.IndexByte(line, '"') >= 0 {
 		return false
 	}
-	if last := len(line) - 1; last >= 0 && line[last] == '\r' {
-		line = line[:last]
-	}
+	line = withoutReturn(line)
 	var (
 		start uint32
 		found classes
@@ -43,13 +89,10 @@ func splitPlain(r *Record, line []byte, delimiter byte, enough int) bool {
 			return false
 		}
 	}
-	cells = append(cells, Span{start, uint32(len(line))})
+	r.Text, r.Cells = line, append(cells, Span{start, uint32(len(line))})
 	if found.spaces&highs != 0 {
-		for i, c := range cells {
-			cells[i] = trim(line, int(c.Start), int(c.End))
-		}
+		r.trimCells()
 	}
-	r.Text, r.Cells = line, cells
 	return found.all&highs == 0
 }
 
@@ -94,7 +137,30 @@ func Word(text []byte) uint64 {
 }
 
 // FewDigits is [AllDigits] for up to eight bytes, and false for more. It has no branch that data could mispredict.
-func FewDigits(text []byte) bool {
-	x := (Word(text) ^ '0'*ones) & (1<<(8*uint(len(text))) - 1)
-	return len(text) <= 8 && (x+(0x7f-9)*ones|x)&highs == 0
+func FewDigits(text []byte) bool { return len(text) <= 8 && startsWithDigits(Word(text), len(text)) }
+
+// startsWithDigits reports whether a word's first bytes, of which there are up to eight, are digits.
+func startsWithDigits(word uint64, count int) bool {
+	x := (word ^ '0'*ones) & FirstBytes(count)
+	return (x+(0x7f-9)*ones|x)&highs == 0
+}
+
+var firstBytes = [16]uint64{0, 1<<8 - 1, 1<<16 - 1, 1<<24 - 1, 1<<32 - 1, 1<<40 - 1, 1<<48 - 1, 1<<56 - 1, 1<<64 - 1}
+
+// FirstBytes returns the mask of up to eight bytes of a little-endian word.
+func FirstBytes(count int) uint64 { return firstBytes[count&15] }
+
+// LeadingFewDigits counts the first of some cells that are sure to be [FewDigits]. It stops at a negative cell, and may stop at any.
+func (r *Record) LeadingFewDigits(cells []int) int {
+	text, spans := r.Text[:cap(r.Text)], r.Cells
+	for i, cell := range cells {
+		if uint(cell) >= uint(len(spans)) {
+			return i
+		}
+		start, length := int(spans[cell].Start), int(spans[cell].End-spans[cell].Start)
+		if length > 8 || start+8 > len(text) || !startsWithDigits(binary.LittleEndian.Uint64(text[start:start+8]), length) {
+			return i
+		}
+	}
+	return len(cells)
 }

@@ -1,0 +1,7 @@
+//go:build !amd64
+
+package source
+
+const hasVectors = false
+
+func markDelimiters(*Span, []byte, byte) (count int, spaces bool) { return -1, false }
