@@ -5,6 +5,7 @@ import (
 
 	"github.com/mmcloughlin/avo/attr"
 	"github.com/mmcloughlin/avo/build"
+	"github.com/mmcloughlin/avo/gotypes"
 	"github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
 )
@@ -39,7 +40,11 @@ type generator struct {
 func (g *generator) kernel(name, signature string, body func()) {
 	g.Function(name + g.name)
 	g.Attributes(attr.NOSPLIT)
-	g.SignatureExpr("func" + signature)
+	parsed, err := gotypes.ParseSignatureInPackage(declared, "func"+signature)
+	if err != nil {
+		panic(err)
+	}
+	g.Signature(parsed)
 	g.labels = 0
 	body()
 	g.VZEROUPPER()

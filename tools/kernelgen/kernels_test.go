@@ -32,6 +32,8 @@ func TestInterpretedKernels(t *testing.T) {
 			}
 			for n := 0; n < 18*int(s.full); n += 5 {
 				r.thin(n)
+				r.entries(n + 1)
+				r.strided(n + 1)
 			}
 			for cols := 1; cols <= 2*s.panel()+3; cols++ {
 				r.pack(cols)

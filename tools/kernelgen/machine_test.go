@@ -78,6 +78,8 @@ func (m *machine) call(name string, args ...any) uint64 {
 				}
 			}
 			slice(addresses, len(arg))
+		case []listed:
+			slice(arg, len(arg))
 		case []uint32:
 			slice(arg, len(arg))
 		case int:

@@ -43,6 +43,8 @@ func compile(s set) (*ir.File, error) {
 	g.arithmetic()
 	g.optimizers()
 	g.rows()
+	g.entries()
+	g.strided()
 	g.matVec()
 	g.vecMat()
 	g.strip()

@@ -8,8 +8,9 @@ import (
 
 // Sum adds up the rows of each example's keys, each times its value.
 type Sum struct {
-	table *Parameter
-	out   []float32
+	table   *Parameter
+	entries []kernel.Entry
+	out     []float32
 }
 
 // NewSum returns a layer with as many outputs as the table is wide.
@@ -19,36 +20,40 @@ func NewSum(table *Parameter) *Sum { return &Sum{table: table} }
 func (s *Sum) Forward(b *Batch) []float32 {
 	width, rows := s.table.Size(), s.table.Value
 	s.out = zeros(s.out, b.Len()*width)
-	for i := range b.Len() {
-		index, values := b.entries(i)
-		if width == 1 {
+	// Rows of one number are added up in less time than it would take to list them for a kernel.
+	if width == 1 {
+		for i := range s.out {
+			index, values := b.entries(i)
 			var sum float32
 			for e, at := range index {
 				sum += values[e] * rows[at]
 			}
 			s.out[i] = sum
-			continue
 		}
+		return s.out
+	}
+	s.entries = s.entries[:0]
+	for i := range b.Len() {
+		index, values := b.entries(i)
 		for e, at := range index {
-			kernel.Axpy(row(s.out, i, width), row(rows, int(at), width), values[e])
+			s.entries = append(s.entries, kernel.Entry{Sum: uint32(i * width), Row: uint32(int(at) * width), Value: values[e]})
 		}
 	}
+	kernel.Pool(s.out, rows, s.entries, width)
 	return s.out
 }
 
 // Backward takes the gradient of the sums and adds to the table's.
 func (s *Sum) Backward(b *Batch, grad []float32) {
 	width, rows := s.table.Size(), s.table.Grad
-	for i := range b.Len() {
+	if width > 1 {
+		kernel.PoolGrad(rows, grad, s.entries, width)
+		return
+	}
+	for i, slope := range grad[:b.Len()] {
 		index, values := b.entries(i)
-		if width == 1 {
-			for e, at := range index {
-				rows[at] += values[e] * grad[i]
-			}
-			continue
-		}
 		for e, at := range index {
-			kernel.Axpy(row(rows, int(at), width), row(grad, i, width), values[e])
+			rows[at] += values[e] * slope
 		}
 	}
 }
@@ -58,13 +63,14 @@ type Concat struct {
 	table        *Parameter
 	places       places
 	dense, width int
+	entries      []kernel.Entry
 	out          []float32
 }
 
 // NewConcat returns a layer over the given fields. Dense is the number of numeric
 // features in an example, or 0 to leave them out.
 func NewConcat(table *Parameter, fields []int, dense int) *Concat {
-	return &Concat{table: table, places: placesOf(fields), dense: dense, width: len(fields)*table.Size() + dense}
+	return &Concat{table: table, places: placesOf(fields, table.Size()), dense: dense, width: len(fields)*table.Size() + dense}
 }
 
 // Width returns the number of outputs.
@@ -72,47 +78,62 @@ func (c *Concat) Width() int { return c.width }
 
 // Forward returns the outputs. A field without keys gives zeros.
 func (c *Concat) Forward(b *Batch) []float32 {
-	dim := c.table.Size()
+	c.list(b)
+	return c.pool(b)
+}
+
+func (c *Concat) list(b *Batch) { c.entries = c.places.list(c.entries, b, c.width, c.table.Size()) }
+
+// pool returns the outputs for the entries that have been listed.
+func (c *Concat) pool(b *Batch) []float32 {
 	c.out = zeros(c.out, b.Len()*c.width)
-	for i := range b.Len() {
-		out, fields := row(c.out, i, c.width), b.Fields[b.Offsets[i]:]
-		index, values := b.entries(i)
-		for e, at := range index {
-			if place := c.places.of(fields[e]); place >= 0 {
-				kernel.Axpy(row(out, place, dim), row(c.table.Value, int(at), dim), values[e])
-			}
-		}
-		copy(out[c.width-c.dense:], row(b.Dense, i, c.dense))
-	}
+	kernel.Pool(c.out, c.table.Value, c.entries, c.table.Size())
+	kernel.CopyStrided(columns(c.out, c.width-c.dense, c.width), columns(b.Dense, 0, c.dense), b.Len(), c.dense)
 	return c.out
 }
 
 // Backward takes the gradient of the outputs and adds to the table's.
 func (c *Concat) Backward(b *Batch, grad []float32) {
-	dim := c.table.Size()
-	for i := range b.Len() {
-		from, fields := row(grad, i, c.width), b.Fields[b.Offsets[i]:]
-		index, values := b.entries(i)
-		for e, at := range index {
-			if place := c.places.of(fields[e]); place >= 0 {
-				kernel.Axpy(row(c.table.Grad, int(at), dim), row(from, place, dim), values[e])
-			}
-		}
-	}
+	kernel.PoolGrad(c.table.Grad, grad, c.entries, c.table.Size())
 }
 
-// places maps a field to its position among those chosen, or to -1.
+// places maps a field that was chosen to a place in an example's outputs, and any other to -1.
 type places []int
 
-func placesOf(fields []int) places {
+// placesOf puts the fields so many numbers apart.
+func placesOf(fields []int, apart int) places {
 	var p places
 	if len(fields) > 0 {
 		p = slices.Repeat(places{-1}, slices.Max(fields)+1)
 	}
-	for place, field := range fields {
-		p[field] = place
+	for i, field := range fields {
+		p[field] = i * apart
 	}
 	return p
+}
+
+// list returns the batch's entries in the chosen fields, for examples with stride outputs and a table of that width. It reuses a buffer.
+func (p places) list(buffer []kernel.Entry, b *Batch, stride, width int) []kernel.Entry {
+	entries := buffer[:0]
+	for i := range b.Len() {
+		index, values := b.entries(i)
+		entries = p.appendExample(entries, b.Fields[b.Offsets[i]:], index, values, i*stride, width)
+	}
+	return entries
+}
+
+// appendExample is apart from list so that its loop's variables fit in registers.
+func (p places) appendExample(entries []kernel.Entry, fields []uint16, index []int32, values []float32, first, width int) []kernel.Entry {
+	count := len(entries)
+	entries = slices.Grow(entries, len(index))[:count+len(index)]
+	fields, values = fields[:len(index)], values[:len(index)]
+	for e, at := range index {
+		if place := p.of(fields[e]); place >= 0 {
+			entries[count] = kernel.Entry{Sum: uint32(first + place), Row: uint32(int(at) * width), Value: values[e]}
+			count++
+		}
+	}
+	return entries[:count]
 }
 
 func (p places) of(field uint16) int {
@@ -128,3 +149,8 @@ func (b *Batch) entries(i int) (index []int32, values []float32) {
 }
 
 func row(matrix []float32, i, width int) []float32 { return matrix[i*width : (i+1)*width] }
+
+// columns returns the columns of a matrix from the first on. The matrix may have no rows.
+func columns(matrix []float32, first, width int) kernel.Strided {
+	return kernel.Strided{Data: matrix[min(first, len(matrix)):], Stride: width}
+}

@@ -9,6 +9,9 @@ import (
 // As in the other losses, weights may be nil.
 func Logistic(grad, scores, labels, weights []float32) float64 {
 	var loss float64
+	// Without weights, one logarithm of a product serves many examples. Each factor is at most 2.
+	const mostFactors = 1000
+	product := 1.0
 	for i, label := range labels {
 		score, y, weight := float64(scores[i]), float64(label), weightOf(weights, i)
 		small := math.Exp(-math.Abs(score))
@@ -16,10 +19,19 @@ func Logistic(grad, scores, labels, weights []float32) float64 {
 		if score < 0 {
 			probability = small * probability
 		}
-		loss += weight * (max(score, 0) - score*y + math.Log1p(small))
 		grad[i] = float32(weight * (probability - y))
+		loss += weight * (max(score, 0) - score*y)
+		if weights != nil {
+			loss += weight * math.Log1p(small)
+			continue
+		}
+		if i%mostFactors == 0 {
+			loss += math.Log(product)
+			product = 1
+		}
+		product *= 1 + small
 	}
-	return loss
+	return loss + math.Log(product)
 }
 
 // Softmax returns the log loss of a row of logits for each class number, and sets grad to its gradient.

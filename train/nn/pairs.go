@@ -10,70 +10,67 @@ import (
 //
 // It has several outputs if asked. Output k then uses the k-th of that many equal parts of each row.
 type Pairs struct {
-	table   *Parameter
-	places  places
-	outputs int
-	// sums has each example's sum of rows. perKey has a number for each key and output.
-	out, sums, perKey []float32
+	table  *Parameter
+	places places
+	pairing
 }
 
 // NewPairs returns a layer over the keys of the given fields. Outputs must divide the table's width.
 func NewPairs(table *Parameter, fields []int, outputs int) *Pairs {
-	return &Pairs{table: table, places: placesOf(fields), outputs: outputs}
+	return &Pairs{table: table, places: placesOf(fields, 0), pairing: pairing{dim: table.Size(), outputs: outputs}}
 }
 
-// Forward returns the outputs, as half of the squared sum less the sum of squares.
+// Forward returns the outputs.
 func (p *Pairs) Forward(b *Batch) []float32 {
-	width, rows := p.table.Size(), p.table.Value
-	part := width / p.outputs
-	squares := compute.Resize(p.perKey, len(rows)/part)
-	for j := range squares {
-		squares[j] = kernel.Dot(row(rows, j, part), row(rows, j, part))
-	}
-	p.perKey, p.sums, p.out = squares, zeros(p.sums, b.Len()*width), zeros(p.out, b.Len()*p.outputs)
-	for i := range b.Len() {
-		sum, out, fields := row(p.sums, i, width), row(p.out, i, p.outputs), b.Fields[b.Offsets[i]:]
-		index, values := b.entries(i)
-		for e, at := range index {
-			if p.places.of(fields[e]) < 0 {
-				continue
-			}
-			kernel.Axpy(sum, row(rows, int(at), width), values[e])
-			for k, square := range row(squares, int(at), p.outputs) {
-				out[k] += values[e] * values[e] * square
-			}
-		}
-		for k := range out {
-			out[k] = (kernel.Dot(row(sum, k, part), row(sum, k, part)) - out[k]) / 2
-		}
-	}
-	return p.out
+	p.entries = p.places.list(p.entries, b, p.dim, p.dim)
+	return p.forward(p.table.Value, b.Len())
 }
 
-// Backward takes the gradient of the outputs and adds to the table's. It may be called once for each Forward.
-func (p *Pairs) Backward(b *Batch, grad []float32) {
-	width := p.table.Size()
-	part := width / p.outputs
-	// A key does not pair with itself. That correction is gathered for each key and made once.
-	own := p.perKey
-	clear(own)
-	for i := range b.Len() {
-		sum, from, fields := row(p.sums, i, width), row(grad, i, p.outputs), b.Fields[b.Offsets[i]:]
-		for k, g := range from {
-			kernel.Scale(row(sum, k, part), row(sum, k, part), g)
+// Backward takes the gradient of the outputs and adds to the table's.
+func (p *Pairs) Backward(b *Batch, grad []float32) { p.backward(grad, p.table.Value, p.table.Grad) }
+
+// pairing sums the products of all pairs among each example's entries.
+type pairing struct {
+	dim, outputs int
+	entries      []kernel.Entry
+	// sums has each example's sum of rows.
+	products, sums, slopes []float32
+}
+
+func (p *pairing) forward(rows []float32, examples int) []float32 {
+	p.products, p.sums = zeros(p.products, examples*p.dim), zeros(p.sums, examples*p.dim)
+	kernel.Pairs(p.products, p.sums, rows, p.entries, p.dim)
+	return fold(p.products, p.dim/p.outputs)
+}
+
+func (p *pairing) backward(grad, rows, rowGrad []float32) {
+	p.slopes = unfold(p.slopes, grad, p.dim/p.outputs)
+	kernel.PairsGrad(rowGrad, p.slopes, p.sums, rows, p.entries, p.dim)
+}
+
+// fold sums each part of products in place.
+func fold(products []float32, part int) []float32 {
+	if part == 1 {
+		return products
+	}
+	for i := range len(products) / part {
+		var total float32
+		for _, product := range row(products, i, part) {
+			total += product
 		}
-		index, values := b.entries(i)
-		for e, at := range index {
-			if p.places.of(fields[e]) < 0 {
-				continue
-			}
-			kernel.Axpy(row(p.table.Grad, int(at), width), sum, values[e])
-			for k, g := range from {
-				own[int(at)*p.outputs+k] += values[e] * values[e] * g
-			}
+		products[i] = total
+	}
+	return products[:len(products)/part]
+}
+
+// unfold takes the gradient of [fold]'s sums, and returns that of the products. It reuses a buffer.
+func unfold(buffer, grad []float32, part int) []float32 {
+	slopes := compute.Resize(buffer, len(grad)*part)
+	for i, slope := range grad {
+		same := row(slopes, i, part)
+		for k := range same {
+			same[k] = slope
 		}
 	}
-	for j, amount := range own {
-		kernel.Axpy(row(p.table.Grad, j, part), row(p.table.Value, j, part), -amount)
-	}
+	return slopes
 }

@@ -5,6 +5,7 @@ import (
 	"math/bits"
 	"slices"
 
+	"github.com/muster/muster/internal/compute"
 	"github.com/muster/muster/internal/compute/kernel"
 )
 
@@ -16,11 +17,10 @@ const ranks = 16
 type Pool struct {
 	concat *Concat
 	inputs []string
-	// lists gives a field's row in weights. weights is nil if none of the fields is a list.
-	lists    places
-	weights  *Parameter
-	weighted Batch
-	values   []float32
+	// lists gives the place of a field's row in weights. weights is nil if none of the fields is a list.
+	lists   places
+	weights *Parameter
+	dots    []float32
 }
 
 // NewPool returns a layer over the given fields, followed by the given numeric features, which must be none or all of the shape's.
@@ -40,7 +40,7 @@ func NewPool(name string, table *Parameter, shape Shape, fields []int, dense int
 	}
 	p.inputs = append(p.inputs, shape.Numbers[:dense]...)
 	if len(lists) > 0 {
-		p.lists = placesOf(lists)
+		p.lists = placesOf(lists, 2*ranks)
 		p.weights = &Parameter{Name: name + ".places", Shape: []int{len(lists), 2, ranks}, Rate: 1, Bias: true, Parts: names}
 	}
 	return p
@@ -62,52 +62,62 @@ func (p *Pool) Inputs() []string { return p.inputs }
 
 // Forward returns the outputs.
 func (p *Pool) Forward(b *Batch) []float32 {
-	if p.weights == nil {
-		return p.concat.Forward(b)
+	p.concat.list(b)
+	if p.weights != nil {
+		p.eachList(b, func(items []kernel.Entry, _ []float32, place int) {
+			fromStart, fromEnd := ends(p.weights.Value, place)
+			for i := range items {
+				items[i].Value *= 1 + fromStart[rank(i)] + fromEnd[rank(len(items)-1-i)]
+			}
+		})
 	}
-	p.values = append(p.values[:0], b.Values...)
-	p.eachItem(b, func(_, entry, fromStart, fromEnd int) {
-		p.values[entry] *= 1 + p.weights.Value[fromStart] + p.weights.Value[fromEnd]
-	})
-	p.weighted = *b
-	p.weighted.Values = p.values
-	return p.concat.Forward(&p.weighted)
+	return p.concat.pool(b)
 }
 
 // Backward takes the gradient of the outputs, adds to the table's, and sets that of the places.
 func (p *Pool) Backward(b *Batch, grad []float32) {
+	p.concat.Backward(b, grad)
 	if p.weights == nil {
-		p.concat.Backward(b, grad)
 		return
 	}
-	p.concat.Backward(&p.weighted, grad)
-	table, dim := p.concat.table, p.concat.table.Size()
+	table := p.concat.table
 	clear(p.weights.Grad)
-	p.eachItem(b, func(example, entry, fromStart, fromEnd int) {
-		ofField := row(row(grad, example, p.Width()), p.concat.places.of(b.Fields[entry]), dim)
-		slope := b.Values[entry] * kernel.Dot(ofField, row(table.Value, int(b.Index[entry]), dim))
-		p.weights.Grad[fromStart] += slope
-		p.weights.Grad[fromEnd] += slope
+	p.eachList(b, func(items []kernel.Entry, values []float32, place int) {
+		p.dots = compute.Resize(p.dots, len(items))
+		kernel.EntryDots(p.dots, grad, table.Value, items, table.Size())
+		fromStart, fromEnd := ends(p.weights.Grad, place)
+		for i, dot := range p.dots {
+			slope := values[i] * dot
+			fromStart[rank(i)] += slope
+			fromEnd[rank(len(items)-1-i)] += slope
+		}
 	})
 }
 
-// eachItem visits the entries of the lists, each with the indexes of its two weights.
-func (p *Pool) eachItem(b *Batch, visit func(example, entry, fromStart, fromEnd int)) {
+// eachList visits each list of each example, with its part of the concat's entries, its values in the batch, and the place of its weights.
+func (p *Pool) eachList(b *Batch, visit func(items []kernel.Entry, values []float32, place int)) {
+	entries := p.concat.entries
 	for example := range b.Len() {
 		first, limit := int(b.Offsets[example]), int(b.Offsets[example+1])
 		for first < limit {
-			end := first + 1
-			for end < limit && b.Fields[end] == b.Fields[first] {
+			field, end := b.Fields[first], first+1
+			for end < limit && b.Fields[end] == field {
 				end++
 			}
-			if list := p.lists.of(b.Fields[first]); list >= 0 {
-				for entry := first; entry < end; entry++ {
-					visit(example, entry, 2*list*ranks+rank(entry-first), (2*list+1)*ranks+rank(end-1-entry))
-				}
+			if place := p.lists.of(field); place >= 0 {
+				visit(entries[:end-first], b.Values[first:end], place)
+			}
+			if p.concat.places.of(field) >= 0 {
+				entries = entries[end-first:]
 			}
 			first = end
 		}
 	}
+}
+
+// ends returns a list's numbers for the distances from its start, and for those from its end.
+func ends(numbers []float32, place int) (fromStart, fromEnd []float32) {
+	return numbers[place:][:ranks], numbers[place+ranks:][:ranks]
 }
 
 // rank tells the first eight distances apart, and then those from 8, from 16, from 32 and so on.

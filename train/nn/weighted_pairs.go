@@ -14,7 +14,7 @@ type WeightedPairs struct {
 	matrix, matrixGrad []float32
 	// vectors has a row for each field, with all its examples, so that one matrix product mixes the whole batch.
 	// partners has, in the place of each vector, the weighted sum of the example's others.
-	vectors, partners, scaled, out []float32
+	vectors, partners, scaled, slopes, out []float32
 }
 
 // NewWeightedPairs is [NewFieldPairs] for two or more named fields. The parameter NAME.weights has a number for the fields 1 and 0,
@@ -54,47 +54,29 @@ func (p *WeightedPairs) Forward(x []float32) []float32 {
 	examples := len(x) / p.stride
 	width := examples * p.dim
 	p.vectors = compute.Resize(p.vectors, p.fields*width)
-	for i := range examples {
-		for field := range p.fields {
-			copy(p.vectors[field*width+i*p.dim:][:p.dim], x[i*p.stride+field*p.dim:])
-		}
+	for field := range p.fields {
+		kernel.CopyStrided(columns(p.vectors, field*width, p.dim), columns(x, field*p.dim, p.stride), examples, p.dim)
 	}
 	p.partners = compute.Resize(p.partners, len(p.vectors))
 	kernel.MatMul(p.partners, p.matrix, p.vectors, p.fields, width, p.fields)
 	p.out = zeros(p.out, width)
-	for field := range p.fields {
-		vectors, partners := row(p.vectors, field, width)[:len(p.out)], row(p.partners, field, width)[:len(p.out)]
-		for k := range p.out {
-			p.out[k] += vectors[k] * partners[k]
-		}
-	}
+	kernel.MulAddStrided(columns(p.out, 0, 0), columns(p.vectors, 0, width), columns(p.partners, 0, width), p.fields, width)
 	// Each pair was counted from both of its fields.
 	kernel.Scale(p.out, p.out, 0.5)
-	return fold(p.out, p.dim, p.outputs)
+	return fold(p.out, p.dim/p.outputs)
 }
 
 // Backward takes the gradient of the outputs, adds that of the input to inputGrad, and sets that of the weights.
 func (p *WeightedPairs) Backward(grad, inputGrad []float32) {
 	examples := len(grad) / p.outputs
 	width := examples * p.dim
-	p.scaled = compute.Resize(p.scaled, len(p.vectors))
-	for i := range examples {
-		slopes := row(grad, i, p.outputs)
-		for field := range p.fields {
-			at := field*width + i*p.dim
-			to := inputGrad[i*p.stride+field*p.dim:][:p.dim]
-			vector, partners, scaled := p.vectors[at:][:len(to)], p.partners[at:][:len(to)], p.scaled[at:][:len(to)]
-			if p.outputs == 1 {
-				kernel.Axpy(to, partners, slopes[0])
-				kernel.Scale(scaled, vector, slopes[0])
-				continue
-			}
-			for k := range to {
-				to[k] += slopes[k] * partners[k]
-				scaled[k] = slopes[k] * vector[k]
-			}
-		}
+	p.slopes = unfold(p.slopes, grad, p.dim/p.outputs)
+	for field := range p.fields {
+		to, partners := columns(inputGrad, field*p.dim, p.stride), columns(p.partners, field*width, p.dim)
+		kernel.MulAddStrided(to, columns(p.slopes, 0, p.dim), partners, examples, p.dim)
 	}
+	p.scaled = compute.Resize(p.scaled, len(p.vectors))
+	kernel.MulStrided(columns(p.scaled, 0, width), columns(p.slopes, 0, 0), columns(p.vectors, 0, width), p.fields, width)
 	kernel.MatMulTB(p.matrixGrad, p.scaled, p.vectors, p.fields, p.fields, width)
 	pair := 0
 	for a := range p.fields {

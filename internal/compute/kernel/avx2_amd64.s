@@ -2552,6 +2552,1802 @@ done1:
 	VZEROUPPER
 	RET
 
+// func poolAVX2(sums []float32, rows []float32, entries []Entry, width int, lastSum int, lastRow int) int
+// Requires: AVX
+TEXT ·poolAVX2(SB), NOSPLIT, $0-104
+	MOVQ sums_base+0(FP), AX
+	MOVQ rows_base+24(FP), CX
+	MOVQ $0x00000000, DX
+	MOVQ width+72(FP), BX
+	CMPQ BX, $0x00000020
+	JL   skip2
+
+loop3:
+	MOVQ entries_base+48(FP), SI
+	MOVQ entries_len+56(FP), DX
+
+run4:
+	MOVL    (SI), DI
+	CMPQ    DI, lastSum+80(FP)
+	JG      stop1
+	VMOVUPS (AX)(DI*4), Y0
+	VMOVUPS 32(AX)(DI*4), Y1
+	VMOVUPS 64(AX)(DI*4), Y2
+	VMOVUPS 96(AX)(DI*4), Y3
+
+entry5:
+	MOVL         4(SI), R8
+	CMPQ         R8, lastRow+88(FP)
+	JG           stop1
+	VBROADCASTSS 8(SI), Y8
+	VMOVUPS      (CX)(R8*4), Y10
+	VMULPS       Y8, Y10, Y10
+	VADDPS       Y10, Y0, Y0
+	VMOVUPS      32(CX)(R8*4), Y10
+	VMULPS       Y8, Y10, Y10
+	VADDPS       Y10, Y1, Y1
+	VMOVUPS      64(CX)(R8*4), Y10
+	VMULPS       Y8, Y10, Y10
+	VADDPS       Y10, Y2, Y2
+	VMOVUPS      96(CX)(R8*4), Y10
+	VMULPS       Y8, Y10, Y10
+	VADDPS       Y10, Y3, Y3
+	ADDQ         $0x0000000c, SI
+	SUBQ         $0x00000001, DX
+	JE           end6
+	MOVL         (SI), R8
+	CMPQ         R8, DI
+	JE           entry5
+
+end6:
+	VMOVUPS Y0, (AX)(DI*4)
+	VMOVUPS Y1, 32(AX)(DI*4)
+	VMOVUPS Y2, 64(AX)(DI*4)
+	VMOVUPS Y3, 96(AX)(DI*4)
+	TESTQ   DX, DX
+	JNE     run4
+	ADDQ    $0x00000080, AX
+	ADDQ    $0x00000080, CX
+	SUBQ    $0x00000020, BX
+	CMPQ    BX, $0x00000020
+	JGE     loop3
+
+skip2:
+	CMPQ BX, $0x00000010
+	JL   skip7
+
+loop8:
+	MOVQ entries_base+48(FP), SI
+	MOVQ entries_len+56(FP), DX
+
+run9:
+	MOVL    (SI), DI
+	CMPQ    DI, lastSum+80(FP)
+	JG      stop1
+	VMOVUPS (AX)(DI*4), Y0
+	VMOVUPS 32(AX)(DI*4), Y1
+
+entry10:
+	MOVL         4(SI), R8
+	CMPQ         R8, lastRow+88(FP)
+	JG           stop1
+	VBROADCASTSS 8(SI), Y8
+	VMOVUPS      (CX)(R8*4), Y10
+	VMULPS       Y8, Y10, Y10
+	VADDPS       Y10, Y0, Y0
+	VMOVUPS      32(CX)(R8*4), Y10
+	VMULPS       Y8, Y10, Y10
+	VADDPS       Y10, Y1, Y1
+	ADDQ         $0x0000000c, SI
+	SUBQ         $0x00000001, DX
+	JE           end11
+	MOVL         (SI), R8
+	CMPQ         R8, DI
+	JE           entry10
+
+end11:
+	VMOVUPS Y0, (AX)(DI*4)
+	VMOVUPS Y1, 32(AX)(DI*4)
+	TESTQ   DX, DX
+	JNE     run9
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000040, CX
+	SUBQ    $0x00000010, BX
+	CMPQ    BX, $0x00000010
+	JGE     loop8
+
+skip7:
+	CMPQ BX, $0x00000008
+	JL   skip12
+
+loop13:
+	MOVQ entries_base+48(FP), SI
+	MOVQ entries_len+56(FP), DX
+
+run14:
+	MOVL    (SI), DI
+	CMPQ    DI, lastSum+80(FP)
+	JG      stop1
+	VMOVUPS (AX)(DI*4), Y0
+
+entry15:
+	MOVL         4(SI), R8
+	CMPQ         R8, lastRow+88(FP)
+	JG           stop1
+	VBROADCASTSS 8(SI), Y8
+	VMOVUPS      (CX)(R8*4), Y10
+	VMULPS       Y8, Y10, Y10
+	VADDPS       Y10, Y0, Y0
+	ADDQ         $0x0000000c, SI
+	SUBQ         $0x00000001, DX
+	JE           end16
+	MOVL         (SI), R8
+	CMPQ         R8, DI
+	JE           entry15
+
+end16:
+	VMOVUPS Y0, (AX)(DI*4)
+	TESTQ   DX, DX
+	JNE     run14
+	ADDQ    $0x00000020, AX
+	ADDQ    $0x00000020, CX
+	SUBQ    $0x00000008, BX
+	CMPQ    BX, $0x00000008
+	JGE     loop13
+
+skip12:
+	CMPQ BX, $0x00000004
+	JL   skip17
+
+loop18:
+	MOVQ entries_base+48(FP), SI
+	MOVQ entries_len+56(FP), DX
+
+run19:
+	MOVL    (SI), DI
+	CMPQ    DI, lastSum+80(FP)
+	JG      stop1
+	VMOVUPS (AX)(DI*4), X0
+
+entry20:
+	MOVL         4(SI), R8
+	CMPQ         R8, lastRow+88(FP)
+	JG           stop1
+	VBROADCASTSS 8(SI), X8
+	VMOVUPS      (CX)(R8*4), X10
+	VMULPS       X8, X10, X10
+	VADDPS       X10, X0, X0
+	ADDQ         $0x0000000c, SI
+	SUBQ         $0x00000001, DX
+	JE           end21
+	MOVL         (SI), R8
+	CMPQ         R8, DI
+	JE           entry20
+
+end21:
+	VMOVUPS X0, (AX)(DI*4)
+	TESTQ   DX, DX
+	JNE     run19
+	ADDQ    $0x00000010, AX
+	ADDQ    $0x00000010, CX
+	SUBQ    $0x00000004, BX
+	CMPQ    BX, $0x00000004
+	JGE     loop18
+
+skip17:
+	CMPQ BX, $0x00000001
+	JL   skip22
+
+loop23:
+	MOVQ entries_base+48(FP), SI
+	MOVQ entries_len+56(FP), DX
+
+run24:
+	MOVL   (SI), DI
+	CMPQ   DI, lastSum+80(FP)
+	JG     stop1
+	VMOVSS (AX)(DI*4), X0
+
+entry25:
+	MOVL         4(SI), R8
+	CMPQ         R8, lastRow+88(FP)
+	JG           stop1
+	VBROADCASTSS 8(SI), X8
+	VMOVSS       (CX)(R8*4), X10
+	VMULPS       X8, X10, X10
+	VADDPS       X10, X0, X0
+	ADDQ         $0x0000000c, SI
+	SUBQ         $0x00000001, DX
+	JE           end26
+	MOVL         (SI), R8
+	CMPQ         R8, DI
+	JE           entry25
+
+end26:
+	VMOVSS X0, (AX)(DI*4)
+	TESTQ  DX, DX
+	JNE    run24
+	ADDQ   $0x00000004, AX
+	ADDQ   $0x00000004, CX
+	SUBQ   $0x00000001, BX
+	JNE    loop23
+
+skip22:
+stop1:
+	MOVQ DX, ret+96(FP)
+	VZEROUPPER
+	RET
+
+// func poolGradAVX2(slopes []float32, grad []float32, entries []Entry, width int, lastSum int, lastRow int) int
+// Requires: AVX
+TEXT ·poolGradAVX2(SB), NOSPLIT, $0-104
+	MOVQ slopes_base+0(FP), AX
+	MOVQ grad_base+24(FP), CX
+	MOVQ $0x00000000, DX
+	MOVQ width+72(FP), BX
+	CMPQ BX, $0x00000020
+	JL   skip2
+
+loop3:
+	MOVQ entries_base+48(FP), SI
+	MOVQ entries_len+56(FP), DX
+
+run4:
+	MOVL    (SI), DI
+	CMPQ    DI, lastSum+80(FP)
+	JG      stop1
+	VMOVUPS (AX)(DI*4), Y0
+	VMOVUPS 32(AX)(DI*4), Y1
+	VMOVUPS 64(AX)(DI*4), Y2
+	VMOVUPS 96(AX)(DI*4), Y3
+
+entry5:
+	MOVL         4(SI), R8
+	CMPQ         R8, lastRow+88(FP)
+	JG           stop1
+	VBROADCASTSS 8(SI), Y8
+	VMULPS       Y8, Y0, Y10
+	VMOVUPS      (CX)(R8*4), Y11
+	VADDPS       Y11, Y10, Y10
+	VMOVUPS      Y10, (CX)(R8*4)
+	VMULPS       Y8, Y1, Y10
+	VMOVUPS      32(CX)(R8*4), Y11
+	VADDPS       Y11, Y10, Y10
+	VMOVUPS      Y10, 32(CX)(R8*4)
+	VMULPS       Y8, Y2, Y10
+	VMOVUPS      64(CX)(R8*4), Y11
+	VADDPS       Y11, Y10, Y10
+	VMOVUPS      Y10, 64(CX)(R8*4)
+	VMULPS       Y8, Y3, Y10
+	VMOVUPS      96(CX)(R8*4), Y11
+	VADDPS       Y11, Y10, Y10
+	VMOVUPS      Y10, 96(CX)(R8*4)
+	ADDQ         $0x0000000c, SI
+	SUBQ         $0x00000001, DX
+	JE           end6
+	MOVL         (SI), R8
+	CMPQ         R8, DI
+	JE           entry5
+
+end6:
+	TESTQ DX, DX
+	JNE   run4
+	ADDQ  $0x00000080, AX
+	ADDQ  $0x00000080, CX
+	SUBQ  $0x00000020, BX
+	CMPQ  BX, $0x00000020
+	JGE   loop3
+
+skip2:
+	CMPQ BX, $0x00000010
+	JL   skip7
+
+loop8:
+	MOVQ entries_base+48(FP), SI
+	MOVQ entries_len+56(FP), DX
+
+run9:
+	MOVL    (SI), DI
+	CMPQ    DI, lastSum+80(FP)
+	JG      stop1
+	VMOVUPS (AX)(DI*4), Y0
+	VMOVUPS 32(AX)(DI*4), Y1
+
+entry10:
+	MOVL         4(SI), R8
+	CMPQ         R8, lastRow+88(FP)
+	JG           stop1
+	VBROADCASTSS 8(SI), Y8
+	VMULPS       Y8, Y0, Y10
+	VMOVUPS      (CX)(R8*4), Y11
+	VADDPS       Y11, Y10, Y10
+	VMOVUPS      Y10, (CX)(R8*4)
+	VMULPS       Y8, Y1, Y10
+	VMOVUPS      32(CX)(R8*4), Y11
+	VADDPS       Y11, Y10, Y10
+	VMOVUPS      Y10, 32(CX)(R8*4)
+	ADDQ         $0x0000000c, SI
+	SUBQ         $0x00000001, DX
+	JE           end11
+	MOVL         (SI), R8
+	CMPQ         R8, DI
+	JE           entry10
+
+end11:
+	TESTQ DX, DX
+	JNE   run9
+	ADDQ  $0x00000040, AX
+	ADDQ  $0x00000040, CX
+	SUBQ  $0x00000010, BX
+	CMPQ  BX, $0x00000010
+	JGE   loop8
+
+skip7:
+	CMPQ BX, $0x00000008
+	JL   skip12
+
+loop13:
+	MOVQ entries_base+48(FP), SI
+	MOVQ entries_len+56(FP), DX
+
+run14:
+	MOVL    (SI), DI
+	CMPQ    DI, lastSum+80(FP)
+	JG      stop1
+	VMOVUPS (AX)(DI*4), Y0
+
+entry15:
+	MOVL         4(SI), R8
+	CMPQ         R8, lastRow+88(FP)
+	JG           stop1
+	VBROADCASTSS 8(SI), Y8
+	VMULPS       Y8, Y0, Y10
+	VMOVUPS      (CX)(R8*4), Y11
+	VADDPS       Y11, Y10, Y10
+	VMOVUPS      Y10, (CX)(R8*4)
+	ADDQ         $0x0000000c, SI
+	SUBQ         $0x00000001, DX
+	JE           end16
+	MOVL         (SI), R8
+	CMPQ         R8, DI
+	JE           entry15
+
+end16:
+	TESTQ DX, DX
+	JNE   run14
+	ADDQ  $0x00000020, AX
+	ADDQ  $0x00000020, CX
+	SUBQ  $0x00000008, BX
+	CMPQ  BX, $0x00000008
+	JGE   loop13
+
+skip12:
+	CMPQ BX, $0x00000004
+	JL   skip17
+
+loop18:
+	MOVQ entries_base+48(FP), SI
+	MOVQ entries_len+56(FP), DX
+
+run19:
+	MOVL    (SI), DI
+	CMPQ    DI, lastSum+80(FP)
+	JG      stop1
+	VMOVUPS (AX)(DI*4), X0
+
+entry20:
+	MOVL         4(SI), R8
+	CMPQ         R8, lastRow+88(FP)
+	JG           stop1
+	VBROADCASTSS 8(SI), X8
+	VMULPS       X8, X0, X10
+	VMOVUPS      (CX)(R8*4), X11
+	VADDPS       X11, X10, X10
+	VMOVUPS      X10, (CX)(R8*4)
+	ADDQ         $0x0000000c, SI
+	SUBQ         $0x00000001, DX
+	JE           end21
+	MOVL         (SI), R8
+	CMPQ         R8, DI
+	JE           entry20
+
+end21:
+	TESTQ DX, DX
+	JNE   run19
+	ADDQ  $0x00000010, AX
+	ADDQ  $0x00000010, CX
+	SUBQ  $0x00000004, BX
+	CMPQ  BX, $0x00000004
+	JGE   loop18
+
+skip17:
+	CMPQ BX, $0x00000001
+	JL   skip22
+
+loop23:
+	MOVQ entries_base+48(FP), SI
+	MOVQ entries_len+56(FP), DX
+
+run24:
+	MOVL   (SI), DI
+	CMPQ   DI, lastSum+80(FP)
+	JG     stop1
+	VMOVSS (AX)(DI*4), X0
+
+entry25:
+	MOVL         4(SI), R8
+	CMPQ         R8, lastRow+88(FP)
+	JG           stop1
+	VBROADCASTSS 8(SI), X8
+	VMULPS       X8, X0, X10
+	VMOVSS       (CX)(R8*4), X11
+	VADDPS       X11, X10, X10
+	VMOVSS       X10, (CX)(R8*4)
+	ADDQ         $0x0000000c, SI
+	SUBQ         $0x00000001, DX
+	JE           end26
+	MOVL         (SI), R8
+	CMPQ         R8, DI
+	JE           entry25
+
+end26:
+	TESTQ DX, DX
+	JNE   run24
+	ADDQ  $0x00000004, AX
+	ADDQ  $0x00000004, CX
+	SUBQ  $0x00000001, BX
+	JNE   loop23
+
+skip22:
+stop1:
+	MOVQ DX, ret+96(FP)
+	VZEROUPPER
+	RET
+
+// func pairsAVX2(products []float32, sums []float32, rows []float32, entries []Entry, width int, lastSum int, lastRow int) int
+// Requires: AVX
+TEXT ·pairsAVX2(SB), NOSPLIT, $0-128
+	MOVQ products_base+0(FP), AX
+	MOVQ sums_base+24(FP), CX
+	MOVQ rows_base+48(FP), DX
+	MOVQ $0x00000000, BX
+	MOVQ width+96(FP), SI
+	CMPQ SI, $0x00000020
+	JL   skip2
+
+loop3:
+	MOVQ entries_base+72(FP), DI
+	MOVQ entries_len+80(FP), BX
+
+run4:
+	MOVL    (DI), R8
+	CMPQ    R8, lastSum+104(FP)
+	JG      stop1
+	VMOVUPS (AX)(R8*4), Y0
+	VMOVUPS 32(AX)(R8*4), Y1
+	VMOVUPS 64(AX)(R8*4), Y2
+	VMOVUPS 96(AX)(R8*4), Y3
+	VMOVUPS (CX)(R8*4), Y4
+	VMOVUPS 32(CX)(R8*4), Y5
+	VMOVUPS 64(CX)(R8*4), Y6
+	VMOVUPS 96(CX)(R8*4), Y7
+
+entry5:
+	MOVL         4(DI), R9
+	CMPQ         R9, lastRow+112(FP)
+	JG           stop1
+	VBROADCASTSS 8(DI), Y8
+	VMOVUPS      (DX)(R9*4), Y10
+	VMULPS       Y8, Y10, Y10
+	VMULPS       Y4, Y10, Y11
+	VADDPS       Y11, Y0, Y0
+	VADDPS       Y10, Y4, Y4
+	VMOVUPS      32(DX)(R9*4), Y10
+	VMULPS       Y8, Y10, Y10
+	VMULPS       Y5, Y10, Y11
+	VADDPS       Y11, Y1, Y1
+	VADDPS       Y10, Y5, Y5
+	VMOVUPS      64(DX)(R9*4), Y10
+	VMULPS       Y8, Y10, Y10
+	VMULPS       Y6, Y10, Y11
+	VADDPS       Y11, Y2, Y2
+	VADDPS       Y10, Y6, Y6
+	VMOVUPS      96(DX)(R9*4), Y10
+	VMULPS       Y8, Y10, Y10
+	VMULPS       Y7, Y10, Y11
+	VADDPS       Y11, Y3, Y3
+	VADDPS       Y10, Y7, Y7
+	ADDQ         $0x0000000c, DI
+	SUBQ         $0x00000001, BX
+	JE           end6
+	MOVL         (DI), R9
+	CMPQ         R9, R8
+	JE           entry5
+
+end6:
+	VMOVUPS Y0, (AX)(R8*4)
+	VMOVUPS Y1, 32(AX)(R8*4)
+	VMOVUPS Y2, 64(AX)(R8*4)
+	VMOVUPS Y3, 96(AX)(R8*4)
+	VMOVUPS Y4, (CX)(R8*4)
+	VMOVUPS Y5, 32(CX)(R8*4)
+	VMOVUPS Y6, 64(CX)(R8*4)
+	VMOVUPS Y7, 96(CX)(R8*4)
+	TESTQ   BX, BX
+	JNE     run4
+	ADDQ    $0x00000080, AX
+	ADDQ    $0x00000080, CX
+	ADDQ    $0x00000080, DX
+	SUBQ    $0x00000020, SI
+	CMPQ    SI, $0x00000020
+	JGE     loop3
+
+skip2:
+	CMPQ SI, $0x00000010
+	JL   skip7
+
+loop8:
+	MOVQ entries_base+72(FP), DI
+	MOVQ entries_len+80(FP), BX
+
+run9:
+	MOVL    (DI), R8
+	CMPQ    R8, lastSum+104(FP)
+	JG      stop1
+	VMOVUPS (AX)(R8*4), Y0
+	VMOVUPS 32(AX)(R8*4), Y1
+	VMOVUPS (CX)(R8*4), Y4
+	VMOVUPS 32(CX)(R8*4), Y5
+
+entry10:
+	MOVL         4(DI), R9
+	CMPQ         R9, lastRow+112(FP)
+	JG           stop1
+	VBROADCASTSS 8(DI), Y8
+	VMOVUPS      (DX)(R9*4), Y10
+	VMULPS       Y8, Y10, Y10
+	VMULPS       Y4, Y10, Y11
+	VADDPS       Y11, Y0, Y0
+	VADDPS       Y10, Y4, Y4
+	VMOVUPS      32(DX)(R9*4), Y10
+	VMULPS       Y8, Y10, Y10
+	VMULPS       Y5, Y10, Y11
+	VADDPS       Y11, Y1, Y1
+	VADDPS       Y10, Y5, Y5
+	ADDQ         $0x0000000c, DI
+	SUBQ         $0x00000001, BX
+	JE           end11
+	MOVL         (DI), R9
+	CMPQ         R9, R8
+	JE           entry10
+
+end11:
+	VMOVUPS Y0, (AX)(R8*4)
+	VMOVUPS Y1, 32(AX)(R8*4)
+	VMOVUPS Y4, (CX)(R8*4)
+	VMOVUPS Y5, 32(CX)(R8*4)
+	TESTQ   BX, BX
+	JNE     run9
+	ADDQ    $0x00000040, AX
+	ADDQ    $0x00000040, CX
+	ADDQ    $0x00000040, DX
+	SUBQ    $0x00000010, SI
+	CMPQ    SI, $0x00000010
+	JGE     loop8
+
+skip7:
+	CMPQ SI, $0x00000008
+	JL   skip12
+
+loop13:
+	MOVQ entries_base+72(FP), DI
+	MOVQ entries_len+80(FP), BX
+
+run14:
+	MOVL    (DI), R8
+	CMPQ    R8, lastSum+104(FP)
+	JG      stop1
+	VMOVUPS (AX)(R8*4), Y0
+	VMOVUPS (CX)(R8*4), Y4
+
+entry15:
+	MOVL         4(DI), R9
+	CMPQ         R9, lastRow+112(FP)
+	JG           stop1
+	VBROADCASTSS 8(DI), Y8
+	VMOVUPS      (DX)(R9*4), Y10
+	VMULPS       Y8, Y10, Y10
+	VMULPS       Y4, Y10, Y11
+	VADDPS       Y11, Y0, Y0
+	VADDPS       Y10, Y4, Y4
+	ADDQ         $0x0000000c, DI
+	SUBQ         $0x00000001, BX
+	JE           end16
+	MOVL         (DI), R9
+	CMPQ         R9, R8
+	JE           entry15
+
+end16:
+	VMOVUPS Y0, (AX)(R8*4)
+	VMOVUPS Y4, (CX)(R8*4)
+	TESTQ   BX, BX
+	JNE     run14
+	ADDQ    $0x00000020, AX
+	ADDQ    $0x00000020, CX
+	ADDQ    $0x00000020, DX
+	SUBQ    $0x00000008, SI
+	CMPQ    SI, $0x00000008
+	JGE     loop13
+
+skip12:
+	CMPQ SI, $0x00000004
+	JL   skip17
+
+loop18:
+	MOVQ entries_base+72(FP), DI
+	MOVQ entries_len+80(FP), BX
+
+run19:
+	MOVL    (DI), R8
+	CMPQ    R8, lastSum+104(FP)
+	JG      stop1
+	VMOVUPS (AX)(R8*4), X0
+	VMOVUPS (CX)(R8*4), X4
+
+entry20:
+	MOVL         4(DI), R9
+	CMPQ         R9, lastRow+112(FP)
+	JG           stop1
+	VBROADCASTSS 8(DI), X8
+	VMOVUPS      (DX)(R9*4), X10
+	VMULPS       X8, X10, X10
+	VMULPS       X4, X10, X11
+	VADDPS       X11, X0, X0
+	VADDPS       X10, X4, X4
+	ADDQ         $0x0000000c, DI
+	SUBQ         $0x00000001, BX
+	JE           end21
+	MOVL         (DI), R9
+	CMPQ         R9, R8
+	JE           entry20
+
+end21:
+	VMOVUPS X0, (AX)(R8*4)
+	VMOVUPS X4, (CX)(R8*4)
+	TESTQ   BX, BX
+	JNE     run19
+	ADDQ    $0x00000010, AX
+	ADDQ    $0x00000010, CX
+	ADDQ    $0x00000010, DX
+	SUBQ    $0x00000004, SI
+	CMPQ    SI, $0x00000004
+	JGE     loop18
+
+skip17:
+	CMPQ SI, $0x00000001
+	JL   skip22
+
+loop23:
+	MOVQ entries_base+72(FP), DI
+	MOVQ entries_len+80(FP), BX
+
+run24:
+	MOVL   (DI), R8
+	CMPQ   R8, lastSum+104(FP)
+	JG     stop1
+	VMOVSS (AX)(R8*4), X0
+	VMOVSS (CX)(R8*4), X4
+
+entry25:
+	MOVL         4(DI), R9
+	CMPQ         R9, lastRow+112(FP)
+	JG           stop1
+	VBROADCASTSS 8(DI), X8
+	VMOVSS       (DX)(R9*4), X10
+	VMULPS       X8, X10, X10
+	VMULPS       X4, X10, X11
+	VADDPS       X11, X0, X0
+	VADDPS       X10, X4, X4
+	ADDQ         $0x0000000c, DI
+	SUBQ         $0x00000001, BX
+	JE           end26
+	MOVL         (DI), R9
+	CMPQ         R9, R8
+	JE           entry25
+
+end26:
+	VMOVSS X0, (AX)(R8*4)
+	VMOVSS X4, (CX)(R8*4)
+	TESTQ  BX, BX
+	JNE    run24
+	ADDQ   $0x00000004, AX
+	ADDQ   $0x00000004, CX
+	ADDQ   $0x00000004, DX
+	SUBQ   $0x00000001, SI
+	JNE    loop23
+
+skip22:
+stop1:
+	MOVQ BX, ret+120(FP)
+	VZEROUPPER
+	RET
+
+// func pairsGradAVX2(slopes []float32, sums []float32, rows []float32, grad []float32, entries []Entry, width int, lastSum int, lastRow int) int
+// Requires: AVX
+TEXT ·pairsGradAVX2(SB), NOSPLIT, $0-152
+	MOVQ slopes_base+0(FP), AX
+	MOVQ sums_base+24(FP), CX
+	MOVQ rows_base+48(FP), DX
+	MOVQ grad_base+72(FP), BX
+	MOVQ $0x00000000, SI
+	MOVQ width+120(FP), DI
+	CMPQ DI, $0x00000020
+	JL   skip2
+
+loop3:
+	MOVQ entries_base+96(FP), R8
+	MOVQ entries_len+104(FP), SI
+
+run4:
+	MOVL    (R8), R9
+	CMPQ    R9, lastSum+128(FP)
+	JG      stop1
+	VMOVUPS (AX)(R9*4), Y0
+	VMOVUPS 32(AX)(R9*4), Y1
+	VMOVUPS 64(AX)(R9*4), Y2
+	VMOVUPS 96(AX)(R9*4), Y3
+	VMOVUPS (CX)(R9*4), Y4
+	VMOVUPS 32(CX)(R9*4), Y5
+	VMOVUPS 64(CX)(R9*4), Y6
+	VMOVUPS 96(CX)(R9*4), Y7
+
+entry5:
+	MOVL         4(R8), R10
+	CMPQ         R10, lastRow+136(FP)
+	JG           stop1
+	VBROADCASTSS 8(R8), Y8
+	VMOVUPS      (DX)(R10*4), Y10
+	VMULPS       Y8, Y10, Y10
+	VSUBPS       Y10, Y4, Y10
+	VMULPS       Y0, Y10, Y10
+	VMULPS       Y8, Y10, Y10
+	VMOVUPS      (BX)(R10*4), Y11
+	VADDPS       Y11, Y10, Y10
+	VMOVUPS      Y10, (BX)(R10*4)
+	VMOVUPS      32(DX)(R10*4), Y10
+	VMULPS       Y8, Y10, Y10
+	VSUBPS       Y10, Y5, Y10
+	VMULPS       Y1, Y10, Y10
+	VMULPS       Y8, Y10, Y10
+	VMOVUPS      32(BX)(R10*4), Y11
+	VADDPS       Y11, Y10, Y10
+	VMOVUPS      Y10, 32(BX)(R10*4)
+	VMOVUPS      64(DX)(R10*4), Y10
+	VMULPS       Y8, Y10, Y10
+	VSUBPS       Y10, Y6, Y10
+	VMULPS       Y2, Y10, Y10
+	VMULPS       Y8, Y10, Y10
+	VMOVUPS      64(BX)(R10*4), Y11
+	VADDPS       Y11, Y10, Y10
+	VMOVUPS      Y10, 64(BX)(R10*4)
+	VMOVUPS      96(DX)(R10*4), Y10
+	VMULPS       Y8, Y10, Y10
+	VSUBPS       Y10, Y7, Y10
+	VMULPS       Y3, Y10, Y10
+	VMULPS       Y8, Y10, Y10
+	VMOVUPS      96(BX)(R10*4), Y11
+	VADDPS       Y11, Y10, Y10
+	VMOVUPS      Y10, 96(BX)(R10*4)
+	ADDQ         $0x0000000c, R8
+	SUBQ         $0x00000001, SI
+	JE           end6
+	MOVL         (R8), R10
+	CMPQ         R10, R9
+	JE           entry5
+
+end6:
+	TESTQ SI, SI
+	JNE   run4
+	ADDQ  $0x00000080, AX
+	ADDQ  $0x00000080, CX
+	ADDQ  $0x00000080, DX
+	ADDQ  $0x00000080, BX
+	SUBQ  $0x00000020, DI
+	CMPQ  DI, $0x00000020
+	JGE   loop3
+
+skip2:
+	CMPQ DI, $0x00000010
+	JL   skip7
+
+loop8:
+	MOVQ entries_base+96(FP), R8
+	MOVQ entries_len+104(FP), SI
+
+run9:
+	MOVL    (R8), R9
+	CMPQ    R9, lastSum+128(FP)
+	JG      stop1
+	VMOVUPS (AX)(R9*4), Y0
+	VMOVUPS 32(AX)(R9*4), Y1
+	VMOVUPS (CX)(R9*4), Y4
+	VMOVUPS 32(CX)(R9*4), Y5
+
+entry10:
+	MOVL         4(R8), R10
+	CMPQ         R10, lastRow+136(FP)
+	JG           stop1
+	VBROADCASTSS 8(R8), Y8
+	VMOVUPS      (DX)(R10*4), Y10
+	VMULPS       Y8, Y10, Y10
+	VSUBPS       Y10, Y4, Y10
+	VMULPS       Y0, Y10, Y10
+	VMULPS       Y8, Y10, Y10
+	VMOVUPS      (BX)(R10*4), Y11
+	VADDPS       Y11, Y10, Y10
+	VMOVUPS      Y10, (BX)(R10*4)
+	VMOVUPS      32(DX)(R10*4), Y10
+	VMULPS       Y8, Y10, Y10
+	VSUBPS       Y10, Y5, Y10
+	VMULPS       Y1, Y10, Y10
+	VMULPS       Y8, Y10, Y10
+	VMOVUPS      32(BX)(R10*4), Y11
+	VADDPS       Y11, Y10, Y10
+	VMOVUPS      Y10, 32(BX)(R10*4)
+	ADDQ         $0x0000000c, R8
+	SUBQ         $0x00000001, SI
+	JE           end11
+	MOVL         (R8), R10
+	CMPQ         R10, R9
+	JE           entry10
+
+end11:
+	TESTQ SI, SI
+	JNE   run9
+	ADDQ  $0x00000040, AX
+	ADDQ  $0x00000040, CX
+	ADDQ  $0x00000040, DX
+	ADDQ  $0x00000040, BX
+	SUBQ  $0x00000010, DI
+	CMPQ  DI, $0x00000010
+	JGE   loop8
+
+skip7:
+	CMPQ DI, $0x00000008
+	JL   skip12
+
+loop13:
+	MOVQ entries_base+96(FP), R8
+	MOVQ entries_len+104(FP), SI
+
+run14:
+	MOVL    (R8), R9
+	CMPQ    R9, lastSum+128(FP)
+	JG      stop1
+	VMOVUPS (AX)(R9*4), Y0
+	VMOVUPS (CX)(R9*4), Y4
+
+entry15:
+	MOVL         4(R8), R10
+	CMPQ         R10, lastRow+136(FP)
+	JG           stop1
+	VBROADCASTSS 8(R8), Y8
+	VMOVUPS      (DX)(R10*4), Y10
+	VMULPS       Y8, Y10, Y10
+	VSUBPS       Y10, Y4, Y10
+	VMULPS       Y0, Y10, Y10
+	VMULPS       Y8, Y10, Y10
+	VMOVUPS      (BX)(R10*4), Y11
+	VADDPS       Y11, Y10, Y10
+	VMOVUPS      Y10, (BX)(R10*4)
+	ADDQ         $0x0000000c, R8
+	SUBQ         $0x00000001, SI
+	JE           end16
+	MOVL         (R8), R10
+	CMPQ         R10, R9
+	JE           entry15
+
+end16:
+	TESTQ SI, SI
+	JNE   run14
+	ADDQ  $0x00000020, AX
+	ADDQ  $0x00000020, CX
+	ADDQ  $0x00000020, DX
+	ADDQ  $0x00000020, BX
+	SUBQ  $0x00000008, DI
+	CMPQ  DI, $0x00000008
+	JGE   loop13
+
+skip12:
+	CMPQ DI, $0x00000004
+	JL   skip17
+
+loop18:
+	MOVQ entries_base+96(FP), R8
+	MOVQ entries_len+104(FP), SI
+
+run19:
+	MOVL    (R8), R9
+	CMPQ    R9, lastSum+128(FP)
+	JG      stop1
+	VMOVUPS (AX)(R9*4), X0
+	VMOVUPS (CX)(R9*4), X4
+
+entry20:
+	MOVL         4(R8), R10
+	CMPQ         R10, lastRow+136(FP)
+	JG           stop1
+	VBROADCASTSS 8(R8), X8
+	VMOVUPS      (DX)(R10*4), X10
+	VMULPS       X8, X10, X10
+	VSUBPS       X10, X4, X10
+	VMULPS       X0, X10, X10
+	VMULPS       X8, X10, X10
+	VMOVUPS      (BX)(R10*4), X11
+	VADDPS       X11, X10, X10
+	VMOVUPS      X10, (BX)(R10*4)
+	ADDQ         $0x0000000c, R8
+	SUBQ         $0x00000001, SI
+	JE           end21
+	MOVL         (R8), R10
+	CMPQ         R10, R9
+	JE           entry20
+
+end21:
+	TESTQ SI, SI
+	JNE   run19
+	ADDQ  $0x00000010, AX
+	ADDQ  $0x00000010, CX
+	ADDQ  $0x00000010, DX
+	ADDQ  $0x00000010, BX
+	SUBQ  $0x00000004, DI
+	CMPQ  DI, $0x00000004
+	JGE   loop18
+
+skip17:
+	CMPQ DI, $0x00000001
+	JL   skip22
+
+loop23:
+	MOVQ entries_base+96(FP), R8
+	MOVQ entries_len+104(FP), SI
+
+run24:
+	MOVL   (R8), R9
+	CMPQ   R9, lastSum+128(FP)
+	JG     stop1
+	VMOVSS (AX)(R9*4), X0
+	VMOVSS (CX)(R9*4), X4
+
+entry25:
+	MOVL         4(R8), R10
+	CMPQ         R10, lastRow+136(FP)
+	JG           stop1
+	VBROADCASTSS 8(R8), X8
+	VMOVSS       (DX)(R10*4), X10
+	VMULPS       X8, X10, X10
+	VSUBPS       X10, X4, X10
+	VMULPS       X0, X10, X10
+	VMULPS       X8, X10, X10
+	VMOVSS       (BX)(R10*4), X11
+	VADDPS       X11, X10, X10
+	VMOVSS       X10, (BX)(R10*4)
+	ADDQ         $0x0000000c, R8
+	SUBQ         $0x00000001, SI
+	JE           end26
+	MOVL         (R8), R10
+	CMPQ         R10, R9
+	JE           entry25
+
+end26:
+	TESTQ SI, SI
+	JNE   run24
+	ADDQ  $0x00000004, AX
+	ADDQ  $0x00000004, CX
+	ADDQ  $0x00000004, DX
+	ADDQ  $0x00000004, BX
+	SUBQ  $0x00000001, DI
+	JNE   loop23
+
+skip22:
+stop1:
+	MOVQ SI, ret+144(FP)
+	VZEROUPPER
+	RET
+
+// func entryDotsAVX2(sums []float32, rows []float32, totals []float32, entries []Entry, width int, lastSum int, lastRow int) int
+// Requires: AVX, FMA3
+TEXT ·entryDotsAVX2(SB), NOSPLIT, $0-128
+	MOVQ sums_base+0(FP), AX
+	MOVQ rows_base+24(FP), CX
+	MOVQ $0x00000000, DX
+	MOVQ width+96(FP), BX
+	CMPQ BX, $0x00000020
+	JL   skip2
+
+loop3:
+	MOVQ entries_base+72(FP), SI
+	MOVQ entries_len+80(FP), DX
+	MOVQ totals_base+48(FP), DI
+
+run4:
+	MOVL    (SI), R8
+	CMPQ    R8, lastSum+104(FP)
+	JG      stop1
+	VMOVUPS (AX)(R8*4), Y0
+	VMOVUPS 32(AX)(R8*4), Y1
+	VMOVUPS 64(AX)(R8*4), Y2
+	VMOVUPS 96(AX)(R8*4), Y3
+
+entry5:
+	MOVL         4(SI), R9
+	CMPQ         R9, lastRow+112(FP)
+	JG           stop1
+	VMOVSS       (DI), X9
+	VMOVUPS      (CX)(R9*4), Y10
+	VFMADD231PS  Y10, Y0, Y9
+	VMOVUPS      32(CX)(R9*4), Y10
+	VFMADD231PS  Y10, Y1, Y9
+	VMOVUPS      64(CX)(R9*4), Y10
+	VFMADD231PS  Y10, Y2, Y9
+	VMOVUPS      96(CX)(R9*4), Y10
+	VFMADD231PS  Y10, Y3, Y9
+	VEXTRACTF128 $0x01, Y9, X10
+	VADDPS       X10, X9, X9
+	VSHUFPS      $0x4e, X9, X9, X10
+	VADDPS       X10, X9, X9
+	VSHUFPS      $0xb1, X9, X9, X10
+	VADDPS       X10, X9, X9
+	VMOVSS       X9, (DI)
+	ADDQ         $0x00000004, DI
+	ADDQ         $0x0000000c, SI
+	SUBQ         $0x00000001, DX
+	JE           end6
+	MOVL         (SI), R9
+	CMPQ         R9, R8
+	JE           entry5
+
+end6:
+	TESTQ DX, DX
+	JNE   run4
+	ADDQ  $0x00000080, AX
+	ADDQ  $0x00000080, CX
+	SUBQ  $0x00000020, BX
+	CMPQ  BX, $0x00000020
+	JGE   loop3
+
+skip2:
+	CMPQ BX, $0x00000010
+	JL   skip7
+
+loop8:
+	MOVQ entries_base+72(FP), SI
+	MOVQ entries_len+80(FP), DX
+	MOVQ totals_base+48(FP), DI
+
+run9:
+	MOVL    (SI), R8
+	CMPQ    R8, lastSum+104(FP)
+	JG      stop1
+	VMOVUPS (AX)(R8*4), Y0
+	VMOVUPS 32(AX)(R8*4), Y1
+
+entry10:
+	MOVL         4(SI), R9
+	CMPQ         R9, lastRow+112(FP)
+	JG           stop1
+	VMOVSS       (DI), X9
+	VMOVUPS      (CX)(R9*4), Y10
+	VFMADD231PS  Y10, Y0, Y9
+	VMOVUPS      32(CX)(R9*4), Y10
+	VFMADD231PS  Y10, Y1, Y9
+	VEXTRACTF128 $0x01, Y9, X10
+	VADDPS       X10, X9, X9
+	VSHUFPS      $0x4e, X9, X9, X10
+	VADDPS       X10, X9, X9
+	VSHUFPS      $0xb1, X9, X9, X10
+	VADDPS       X10, X9, X9
+	VMOVSS       X9, (DI)
+	ADDQ         $0x00000004, DI
+	ADDQ         $0x0000000c, SI
+	SUBQ         $0x00000001, DX
+	JE           end11
+	MOVL         (SI), R9
+	CMPQ         R9, R8
+	JE           entry10
+
+end11:
+	TESTQ DX, DX
+	JNE   run9
+	ADDQ  $0x00000040, AX
+	ADDQ  $0x00000040, CX
+	SUBQ  $0x00000010, BX
+	CMPQ  BX, $0x00000010
+	JGE   loop8
+
+skip7:
+	CMPQ BX, $0x00000008
+	JL   skip12
+
+loop13:
+	MOVQ entries_base+72(FP), SI
+	MOVQ entries_len+80(FP), DX
+	MOVQ totals_base+48(FP), DI
+
+run14:
+	MOVL    (SI), R8
+	CMPQ    R8, lastSum+104(FP)
+	JG      stop1
+	VMOVUPS (AX)(R8*4), Y0
+
+entry15:
+	MOVL         4(SI), R9
+	CMPQ         R9, lastRow+112(FP)
+	JG           stop1
+	VMOVSS       (DI), X9
+	VMOVUPS      (CX)(R9*4), Y10
+	VFMADD231PS  Y10, Y0, Y9
+	VEXTRACTF128 $0x01, Y9, X10
+	VADDPS       X10, X9, X9
+	VSHUFPS      $0x4e, X9, X9, X10
+	VADDPS       X10, X9, X9
+	VSHUFPS      $0xb1, X9, X9, X10
+	VADDPS       X10, X9, X9
+	VMOVSS       X9, (DI)
+	ADDQ         $0x00000004, DI
+	ADDQ         $0x0000000c, SI
+	SUBQ         $0x00000001, DX
+	JE           end16
+	MOVL         (SI), R9
+	CMPQ         R9, R8
+	JE           entry15
+
+end16:
+	TESTQ DX, DX
+	JNE   run14
+	ADDQ  $0x00000020, AX
+	ADDQ  $0x00000020, CX
+	SUBQ  $0x00000008, BX
+	CMPQ  BX, $0x00000008
+	JGE   loop13
+
+skip12:
+	CMPQ BX, $0x00000004
+	JL   skip17
+
+loop18:
+	MOVQ entries_base+72(FP), SI
+	MOVQ entries_len+80(FP), DX
+	MOVQ totals_base+48(FP), DI
+
+run19:
+	MOVL    (SI), R8
+	CMPQ    R8, lastSum+104(FP)
+	JG      stop1
+	VMOVUPS (AX)(R8*4), X0
+
+entry20:
+	MOVL         4(SI), R9
+	CMPQ         R9, lastRow+112(FP)
+	JG           stop1
+	VMOVSS       (DI), X9
+	VMOVUPS      (CX)(R9*4), X10
+	VFMADD231PS  X10, X0, X9
+	VEXTRACTF128 $0x01, Y9, X10
+	VADDPS       X10, X9, X9
+	VSHUFPS      $0x4e, X9, X9, X10
+	VADDPS       X10, X9, X9
+	VSHUFPS      $0xb1, X9, X9, X10
+	VADDPS       X10, X9, X9
+	VMOVSS       X9, (DI)
+	ADDQ         $0x00000004, DI
+	ADDQ         $0x0000000c, SI
+	SUBQ         $0x00000001, DX
+	JE           end21
+	MOVL         (SI), R9
+	CMPQ         R9, R8
+	JE           entry20
+
+end21:
+	TESTQ DX, DX
+	JNE   run19
+	ADDQ  $0x00000010, AX
+	ADDQ  $0x00000010, CX
+	SUBQ  $0x00000004, BX
+	CMPQ  BX, $0x00000004
+	JGE   loop18
+
+skip17:
+	CMPQ BX, $0x00000001
+	JL   skip22
+
+loop23:
+	MOVQ entries_base+72(FP), SI
+	MOVQ entries_len+80(FP), DX
+	MOVQ totals_base+48(FP), DI
+
+run24:
+	MOVL   (SI), R8
+	CMPQ   R8, lastSum+104(FP)
+	JG     stop1
+	VMOVSS (AX)(R8*4), X0
+
+entry25:
+	MOVL         4(SI), R9
+	CMPQ         R9, lastRow+112(FP)
+	JG           stop1
+	VMOVSS       (DI), X9
+	VMOVSS       (CX)(R9*4), X10
+	VFMADD231PS  X10, X0, X9
+	VEXTRACTF128 $0x01, Y9, X10
+	VADDPS       X10, X9, X9
+	VSHUFPS      $0x4e, X9, X9, X10
+	VADDPS       X10, X9, X9
+	VSHUFPS      $0xb1, X9, X9, X10
+	VADDPS       X10, X9, X9
+	VMOVSS       X9, (DI)
+	ADDQ         $0x00000004, DI
+	ADDQ         $0x0000000c, SI
+	SUBQ         $0x00000001, DX
+	JE           end26
+	MOVL         (SI), R9
+	CMPQ         R9, R8
+	JE           entry25
+
+end26:
+	TESTQ DX, DX
+	JNE   run24
+	ADDQ  $0x00000004, AX
+	ADDQ  $0x00000004, CX
+	SUBQ  $0x00000001, BX
+	JNE   loop23
+
+skip22:
+stop1:
+	MOVQ DX, ret+120(FP)
+	VZEROUPPER
+	RET
+
+// func copyStridedAVX2(dst []float32, src []float32, dstStride int, srcStride int, rows int, width int)
+// Requires: AVX
+TEXT ·copyStridedAVX2(SB), NOSPLIT, $0-80
+	MOVQ dst_base+0(FP), AX
+	MOVQ dstStride+48(FP), CX
+	SHLQ $0x02, CX
+	MOVQ src_base+24(FP), DX
+	MOVQ srcStride+56(FP), BX
+	SHLQ $0x02, BX
+	MOVQ width+72(FP), SI
+	CMPQ SI, $0x00000020
+	JL   skip1
+
+loop2:
+	MOVQ AX, DI
+	MOVQ DX, R8
+	MOVQ rows+64(FP), R9
+	CMPQ R9, $0x00000001
+	JL   skip3
+
+loop4:
+	VMOVUPS (R8), Y0
+	VMOVUPS Y0, (DI)
+	VMOVUPS 32(R8), Y0
+	VMOVUPS Y0, 32(DI)
+	VMOVUPS 64(R8), Y0
+	VMOVUPS Y0, 64(DI)
+	VMOVUPS 96(R8), Y0
+	VMOVUPS Y0, 96(DI)
+	ADDQ    CX, DI
+	ADDQ    BX, R8
+	SUBQ    $0x00000001, R9
+	JNE     loop4
+
+skip3:
+	ADDQ $0x00000080, AX
+	ADDQ $0x00000080, DX
+	SUBQ $0x00000020, SI
+	CMPQ SI, $0x00000020
+	JGE  loop2
+
+skip1:
+	CMPQ SI, $0x00000010
+	JL   skip5
+
+loop6:
+	MOVQ AX, DI
+	MOVQ DX, R8
+	MOVQ rows+64(FP), R9
+	CMPQ R9, $0x00000001
+	JL   skip7
+
+loop8:
+	VMOVUPS (R8), Y0
+	VMOVUPS Y0, (DI)
+	VMOVUPS 32(R8), Y0
+	VMOVUPS Y0, 32(DI)
+	ADDQ    CX, DI
+	ADDQ    BX, R8
+	SUBQ    $0x00000001, R9
+	JNE     loop8
+
+skip7:
+	ADDQ $0x00000040, AX
+	ADDQ $0x00000040, DX
+	SUBQ $0x00000010, SI
+	CMPQ SI, $0x00000010
+	JGE  loop6
+
+skip5:
+	CMPQ SI, $0x00000008
+	JL   skip9
+
+loop10:
+	MOVQ AX, DI
+	MOVQ DX, R8
+	MOVQ rows+64(FP), R9
+	CMPQ R9, $0x00000001
+	JL   skip11
+
+loop12:
+	VMOVUPS (R8), Y0
+	VMOVUPS Y0, (DI)
+	ADDQ    CX, DI
+	ADDQ    BX, R8
+	SUBQ    $0x00000001, R9
+	JNE     loop12
+
+skip11:
+	ADDQ $0x00000020, AX
+	ADDQ $0x00000020, DX
+	SUBQ $0x00000008, SI
+	CMPQ SI, $0x00000008
+	JGE  loop10
+
+skip9:
+	CMPQ SI, $0x00000004
+	JL   skip13
+
+loop14:
+	MOVQ AX, DI
+	MOVQ DX, R8
+	MOVQ rows+64(FP), R9
+	CMPQ R9, $0x00000001
+	JL   skip15
+
+loop16:
+	VMOVUPS (R8), X0
+	VMOVUPS X0, (DI)
+	ADDQ    CX, DI
+	ADDQ    BX, R8
+	SUBQ    $0x00000001, R9
+	JNE     loop16
+
+skip15:
+	ADDQ $0x00000010, AX
+	ADDQ $0x00000010, DX
+	SUBQ $0x00000004, SI
+	CMPQ SI, $0x00000004
+	JGE  loop14
+
+skip13:
+	CMPQ SI, $0x00000001
+	JL   skip17
+
+loop18:
+	MOVQ AX, DI
+	MOVQ DX, R8
+	MOVQ rows+64(FP), R9
+	CMPQ R9, $0x00000001
+	JL   skip19
+
+loop20:
+	VMOVSS (R8), X0
+	VMOVSS X0, (DI)
+	ADDQ   CX, DI
+	ADDQ   BX, R8
+	SUBQ   $0x00000001, R9
+	JNE    loop20
+
+skip19:
+	ADDQ $0x00000004, AX
+	ADDQ $0x00000004, DX
+	SUBQ $0x00000001, SI
+	JNE  loop18
+
+skip17:
+	VZEROUPPER
+	RET
+
+// func mulStridedAVX2(dst []float32, a []float32, b []float32, dstStride int, aStride int, bStride int, rows int, width int)
+// Requires: AVX
+TEXT ·mulStridedAVX2(SB), NOSPLIT, $0-112
+	MOVQ dst_base+0(FP), AX
+	MOVQ dstStride+72(FP), CX
+	SHLQ $0x02, CX
+	MOVQ a_base+24(FP), DX
+	MOVQ aStride+80(FP), BX
+	SHLQ $0x02, BX
+	MOVQ b_base+48(FP), SI
+	MOVQ bStride+88(FP), DI
+	SHLQ $0x02, DI
+	MOVQ width+104(FP), R8
+	CMPQ R8, $0x00000020
+	JL   skip1
+
+loop2:
+	MOVQ AX, R9
+	MOVQ DX, R10
+	MOVQ SI, R11
+	MOVQ rows+96(FP), R12
+	CMPQ R12, $0x00000001
+	JL   skip3
+
+loop4:
+	VMOVUPS (R10), Y0
+	VMOVUPS (R11), Y1
+	VMULPS  Y1, Y0, Y0
+	VMOVUPS Y0, (R9)
+	VMOVUPS 32(R10), Y0
+	VMOVUPS 32(R11), Y1
+	VMULPS  Y1, Y0, Y0
+	VMOVUPS Y0, 32(R9)
+	VMOVUPS 64(R10), Y0
+	VMOVUPS 64(R11), Y1
+	VMULPS  Y1, Y0, Y0
+	VMOVUPS Y0, 64(R9)
+	VMOVUPS 96(R10), Y0
+	VMOVUPS 96(R11), Y1
+	VMULPS  Y1, Y0, Y0
+	VMOVUPS Y0, 96(R9)
+	ADDQ    CX, R9
+	ADDQ    BX, R10
+	ADDQ    DI, R11
+	SUBQ    $0x00000001, R12
+	JNE     loop4
+
+skip3:
+	ADDQ $0x00000080, AX
+	ADDQ $0x00000080, DX
+	ADDQ $0x00000080, SI
+	SUBQ $0x00000020, R8
+	CMPQ R8, $0x00000020
+	JGE  loop2
+
+skip1:
+	CMPQ R8, $0x00000010
+	JL   skip5
+
+loop6:
+	MOVQ AX, R9
+	MOVQ DX, R10
+	MOVQ SI, R11
+	MOVQ rows+96(FP), R12
+	CMPQ R12, $0x00000001
+	JL   skip7
+
+loop8:
+	VMOVUPS (R10), Y0
+	VMOVUPS (R11), Y1
+	VMULPS  Y1, Y0, Y0
+	VMOVUPS Y0, (R9)
+	VMOVUPS 32(R10), Y0
+	VMOVUPS 32(R11), Y1
+	VMULPS  Y1, Y0, Y0
+	VMOVUPS Y0, 32(R9)
+	ADDQ    CX, R9
+	ADDQ    BX, R10
+	ADDQ    DI, R11
+	SUBQ    $0x00000001, R12
+	JNE     loop8
+
+skip7:
+	ADDQ $0x00000040, AX
+	ADDQ $0x00000040, DX
+	ADDQ $0x00000040, SI
+	SUBQ $0x00000010, R8
+	CMPQ R8, $0x00000010
+	JGE  loop6
+
+skip5:
+	CMPQ R8, $0x00000008
+	JL   skip9
+
+loop10:
+	MOVQ AX, R9
+	MOVQ DX, R10
+	MOVQ SI, R11
+	MOVQ rows+96(FP), R12
+	CMPQ R12, $0x00000001
+	JL   skip11
+
+loop12:
+	VMOVUPS (R10), Y0
+	VMOVUPS (R11), Y1
+	VMULPS  Y1, Y0, Y0
+	VMOVUPS Y0, (R9)
+	ADDQ    CX, R9
+	ADDQ    BX, R10
+	ADDQ    DI, R11
+	SUBQ    $0x00000001, R12
+	JNE     loop12
+
+skip11:
+	ADDQ $0x00000020, AX
+	ADDQ $0x00000020, DX
+	ADDQ $0x00000020, SI
+	SUBQ $0x00000008, R8
+	CMPQ R8, $0x00000008
+	JGE  loop10
+
+skip9:
+	CMPQ R8, $0x00000004
+	JL   skip13
+
+loop14:
+	MOVQ AX, R9
+	MOVQ DX, R10
+	MOVQ SI, R11
+	MOVQ rows+96(FP), R12
+	CMPQ R12, $0x00000001
+	JL   skip15
+
+loop16:
+	VMOVUPS (R10), X0
+	VMOVUPS (R11), X1
+	VMULPS  X1, X0, X0
+	VMOVUPS X0, (R9)
+	ADDQ    CX, R9
+	ADDQ    BX, R10
+	ADDQ    DI, R11
+	SUBQ    $0x00000001, R12
+	JNE     loop16
+
+skip15:
+	ADDQ $0x00000010, AX
+	ADDQ $0x00000010, DX
+	ADDQ $0x00000010, SI
+	SUBQ $0x00000004, R8
+	CMPQ R8, $0x00000004
+	JGE  loop14
+
+skip13:
+	CMPQ R8, $0x00000001
+	JL   skip17
+
+loop18:
+	MOVQ AX, R9
+	MOVQ DX, R10
+	MOVQ SI, R11
+	MOVQ rows+96(FP), R12
+	CMPQ R12, $0x00000001
+	JL   skip19
+
+loop20:
+	VMOVSS (R10), X0
+	VMOVSS (R11), X1
+	VMULPS X1, X0, X0
+	VMOVSS X0, (R9)
+	ADDQ   CX, R9
+	ADDQ   BX, R10
+	ADDQ   DI, R11
+	SUBQ   $0x00000001, R12
+	JNE    loop20
+
+skip19:
+	ADDQ $0x00000004, AX
+	ADDQ $0x00000004, DX
+	ADDQ $0x00000004, SI
+	SUBQ $0x00000001, R8
+	JNE  loop18
+
+skip17:
+	VZEROUPPER
+	RET
+
+// func mulAddStridedAVX2(dst []float32, a []float32, b []float32, dstStride int, aStride int, bStride int, rows int, width int)
+// Requires: AVX
+TEXT ·mulAddStridedAVX2(SB), NOSPLIT, $0-112
+	MOVQ dst_base+0(FP), AX
+	MOVQ dstStride+72(FP), CX
+	SHLQ $0x02, CX
+	MOVQ a_base+24(FP), DX
+	MOVQ aStride+80(FP), BX
+	SHLQ $0x02, BX
+	MOVQ b_base+48(FP), SI
+	MOVQ bStride+88(FP), DI
+	SHLQ $0x02, DI
+	MOVQ width+104(FP), R8
+	CMPQ R8, $0x00000020
+	JL   skip1
+
+loop2:
+	MOVQ AX, R9
+	MOVQ DX, R10
+	MOVQ SI, R11
+	MOVQ rows+96(FP), R12
+	CMPQ R12, $0x00000001
+	JL   skip3
+
+loop4:
+	VMOVUPS (R10), Y0
+	VMOVUPS (R11), Y1
+	VMULPS  Y1, Y0, Y0
+	VMOVUPS (R9), Y1
+	VADDPS  Y1, Y0, Y0
+	VMOVUPS Y0, (R9)
+	VMOVUPS 32(R10), Y0
+	VMOVUPS 32(R11), Y1
+	VMULPS  Y1, Y0, Y0
+	VMOVUPS 32(R9), Y1
+	VADDPS  Y1, Y0, Y0
+	VMOVUPS Y0, 32(R9)
+	VMOVUPS 64(R10), Y0
+	VMOVUPS 64(R11), Y1
+	VMULPS  Y1, Y0, Y0
+	VMOVUPS 64(R9), Y1
+	VADDPS  Y1, Y0, Y0
+	VMOVUPS Y0, 64(R9)
+	VMOVUPS 96(R10), Y0
+	VMOVUPS 96(R11), Y1
+	VMULPS  Y1, Y0, Y0
+	VMOVUPS 96(R9), Y1
+	VADDPS  Y1, Y0, Y0
+	VMOVUPS Y0, 96(R9)
+	ADDQ    CX, R9
+	ADDQ    BX, R10
+	ADDQ    DI, R11
+	SUBQ    $0x00000001, R12
+	JNE     loop4
+
+skip3:
+	ADDQ $0x00000080, AX
+	ADDQ $0x00000080, DX
+	ADDQ $0x00000080, SI
+	SUBQ $0x00000020, R8
+	CMPQ R8, $0x00000020
+	JGE  loop2
+
+skip1:
+	CMPQ R8, $0x00000010
+	JL   skip5
+
+loop6:
+	MOVQ AX, R9
+	MOVQ DX, R10
+	MOVQ SI, R11
+	MOVQ rows+96(FP), R12
+	CMPQ R12, $0x00000001
+	JL   skip7
+
+loop8:
+	VMOVUPS (R10), Y0
+	VMOVUPS (R11), Y1
+	VMULPS  Y1, Y0, Y0
+	VMOVUPS (R9), Y1
+	VADDPS  Y1, Y0, Y0
+	VMOVUPS Y0, (R9)
+	VMOVUPS 32(R10), Y0
+	VMOVUPS 32(R11), Y1
+	VMULPS  Y1, Y0, Y0
+	VMOVUPS 32(R9), Y1
+	VADDPS  Y1, Y0, Y0
+	VMOVUPS Y0, 32(R9)
+	ADDQ    CX, R9
+	ADDQ    BX, R10
+	ADDQ    DI, R11
+	SUBQ    $0x00000001, R12
+	JNE     loop8
+
+skip7:
+	ADDQ $0x00000040, AX
+	ADDQ $0x00000040, DX
+	ADDQ $0x00000040, SI
+	SUBQ $0x00000010, R8
+	CMPQ R8, $0x00000010
+	JGE  loop6
+
+skip5:
+	CMPQ R8, $0x00000008
+	JL   skip9
+
+loop10:
+	MOVQ AX, R9
+	MOVQ DX, R10
+	MOVQ SI, R11
+	MOVQ rows+96(FP), R12
+	CMPQ R12, $0x00000001
+	JL   skip11
+
+loop12:
+	VMOVUPS (R10), Y0
+	VMOVUPS (R11), Y1
+	VMULPS  Y1, Y0, Y0
+	VMOVUPS (R9), Y1
+	VADDPS  Y1, Y0, Y0
+	VMOVUPS Y0, (R9)
+	ADDQ    CX, R9
+	ADDQ    BX, R10
+	ADDQ    DI, R11
+	SUBQ    $0x00000001, R12
+	JNE     loop12
+
+skip11:
+	ADDQ $0x00000020, AX
+	ADDQ $0x00000020, DX
+	ADDQ $0x00000020, SI
+	SUBQ $0x00000008, R8
+	CMPQ R8, $0x00000008
+	JGE  loop10
+
+skip9:
+	CMPQ R8, $0x00000004
+	JL   skip13
+
+loop14:
+	MOVQ AX, R9
+	MOVQ DX, R10
+	MOVQ SI, R11
+	MOVQ rows+96(FP), R12
+	CMPQ R12, $0x00000001
+	JL   skip15
+
+loop16:
+	VMOVUPS (R10), X0
+	VMOVUPS (R11), X1
+	VMULPS  X1, X0, X0
+	VMOVUPS (R9), X1
+	VADDPS  X1, X0, X0
+	VMOVUPS X0, (R9)
+	ADDQ    CX, R9
+	ADDQ    BX, R10
+	ADDQ    DI, R11
+	SUBQ    $0x00000001, R12
+	JNE     loop16
+
+skip15:
+	ADDQ $0x00000010, AX
+	ADDQ $0x00000010, DX
+	ADDQ $0x00000010, SI
+	SUBQ $0x00000004, R8
+	CMPQ R8, $0x00000004
+	JGE  loop14
+
+skip13:
+	CMPQ R8, $0x00000001
+	JL   skip17
+
+loop18:
+	MOVQ AX, R9
+	MOVQ DX, R10
+	MOVQ SI, R11
+	MOVQ rows+96(FP), R12
+	CMPQ R12, $0x00000001
+	JL   skip19
+
+loop20:
+	VMOVSS (R10), X0
+	VMOVSS (R11), X1
+	VMULPS X1, X0, X0
+	VMOVSS (R9), X1
+	VADDPS X1, X0, X0
+	VMOVSS X0, (R9)
+	ADDQ   CX, R9
+	ADDQ   BX, R10
+	ADDQ   DI, R11
+	SUBQ   $0x00000001, R12
+	JNE    loop20
+
+skip19:
+	ADDQ $0x00000004, AX
+	ADDQ $0x00000004, DX
+	ADDQ $0x00000004, SI
+	SUBQ $0x00000001, R8
+	JNE  loop18
+
+skip17:
+	VZEROUPPER
+	RET
+
 // func matVecAVX2(c []float32, a []float32, x []float32)
 // Requires: AVX, AVX2, FMA3
 TEXT ·matVecAVX2(SB), NOSPLIT, $0-72

@@ -1,7 +1,7 @@
 // Package kernel holds the float32 arithmetic that training spends its time in:
-// matrix products, optimizer steps, and moving table rows.
+// matrix products, optimizer steps, moving table rows, and pooling and pairing those of a batch.
 //
-// Matrices are row-major and contiguous. Every function runs on the calling
+// Matrices are row-major, and contiguous unless [Strided]. Every function runs on the calling
 // goroutine, is safe for concurrent use on separate outputs, allocates nothing
 // in steady state, and panics on a slice that is too short. Unless a function
 // says otherwise, its output must not overlap its inputs. An element-wise
@@ -18,7 +18,7 @@
 //
 // # Reproducibility
 //
-// The matrix products and [Dot] repeat to the bit within a set, and may round
+// The matrix products, [Dot] and [EntryDots] repeat to the bit within a set, and may round
 // differently in another. Everything else, the optimizers included, rounds each
 // operation separately and exactly. An element's result there is the same in every
 // set, at every position and in a slice of any length.

@@ -45,6 +45,30 @@ func adagradRowsAVX2(rows []*float32, grad []float32, weights int, state int, wi
 func rowAdagradRowsAVX2(rows []*float32, grad []float32, weights int, state int, width int, stride int, rate float32, epsilon float32, reciprocal float32)
 
 //go:noescape
+func poolAVX2(sums []float32, rows []float32, entries []Entry, width int, lastSum int, lastRow int) int
+
+//go:noescape
+func poolGradAVX2(slopes []float32, grad []float32, entries []Entry, width int, lastSum int, lastRow int) int
+
+//go:noescape
+func pairsAVX2(products []float32, sums []float32, rows []float32, entries []Entry, width int, lastSum int, lastRow int) int
+
+//go:noescape
+func pairsGradAVX2(slopes []float32, sums []float32, rows []float32, grad []float32, entries []Entry, width int, lastSum int, lastRow int) int
+
+//go:noescape
+func entryDotsAVX2(sums []float32, rows []float32, totals []float32, entries []Entry, width int, lastSum int, lastRow int) int
+
+//go:noescape
+func copyStridedAVX2(dst []float32, src []float32, dstStride int, srcStride int, rows int, width int)
+
+//go:noescape
+func mulStridedAVX2(dst []float32, a []float32, b []float32, dstStride int, aStride int, bStride int, rows int, width int)
+
+//go:noescape
+func mulAddStridedAVX2(dst []float32, a []float32, b []float32, dstStride int, aStride int, bStride int, rows int, width int)
+
+//go:noescape
 func matVecAVX2(c []float32, a []float32, x []float32)
 
 //go:noescape
@@ -100,6 +124,30 @@ func adagradRowsAVX512(rows []*float32, grad []float32, weights int, state int, 
 
 //go:noescape
 func rowAdagradRowsAVX512(rows []*float32, grad []float32, weights int, state int, width int, stride int, rate float32, epsilon float32, reciprocal float32)
+
+//go:noescape
+func poolAVX512(sums []float32, rows []float32, entries []Entry, width int, lastSum int, lastRow int) int
+
+//go:noescape
+func poolGradAVX512(slopes []float32, grad []float32, entries []Entry, width int, lastSum int, lastRow int) int
+
+//go:noescape
+func pairsAVX512(products []float32, sums []float32, rows []float32, entries []Entry, width int, lastSum int, lastRow int) int
+
+//go:noescape
+func pairsGradAVX512(slopes []float32, sums []float32, rows []float32, grad []float32, entries []Entry, width int, lastSum int, lastRow int) int
+
+//go:noescape
+func entryDotsAVX512(sums []float32, rows []float32, totals []float32, entries []Entry, width int, lastSum int, lastRow int) int
+
+//go:noescape
+func copyStridedAVX512(dst []float32, src []float32, dstStride int, srcStride int, rows int, width int)
+
+//go:noescape
+func mulStridedAVX512(dst []float32, a []float32, b []float32, dstStride int, aStride int, bStride int, rows int, width int)
+
+//go:noescape
+func mulAddStridedAVX512(dst []float32, a []float32, b []float32, dstStride int, aStride int, bStride int, rows int, width int)
 
 //go:noescape
 func matVecAVX512(c []float32, a []float32, x []float32)

@@ -60,6 +60,38 @@ func rowAdagradRowsAVX2(rows []*float32, grad []float32, weights int, state int,
 	panic("kernel: not an x86 processor")
 }
 
+func poolAVX2(sums []float32, rows []float32, entries []Entry, width int, lastSum int, lastRow int) int {
+	panic("kernel: not an x86 processor")
+}
+
+func poolGradAVX2(slopes []float32, grad []float32, entries []Entry, width int, lastSum int, lastRow int) int {
+	panic("kernel: not an x86 processor")
+}
+
+func pairsAVX2(products []float32, sums []float32, rows []float32, entries []Entry, width int, lastSum int, lastRow int) int {
+	panic("kernel: not an x86 processor")
+}
+
+func pairsGradAVX2(slopes []float32, sums []float32, rows []float32, grad []float32, entries []Entry, width int, lastSum int, lastRow int) int {
+	panic("kernel: not an x86 processor")
+}
+
+func entryDotsAVX2(sums []float32, rows []float32, totals []float32, entries []Entry, width int, lastSum int, lastRow int) int {
+	panic("kernel: not an x86 processor")
+}
+
+func copyStridedAVX2(dst []float32, src []float32, dstStride int, srcStride int, rows int, width int) {
+	panic("kernel: not an x86 processor")
+}
+
+func mulStridedAVX2(dst []float32, a []float32, b []float32, dstStride int, aStride int, bStride int, rows int, width int) {
+	panic("kernel: not an x86 processor")
+}
+
+func mulAddStridedAVX2(dst []float32, a []float32, b []float32, dstStride int, aStride int, bStride int, rows int, width int) {
+	panic("kernel: not an x86 processor")
+}
+
 func matVecAVX2(c []float32, a []float32, x []float32) {
 	panic("kernel: not an x86 processor")
 }
@@ -133,6 +165,38 @@ func adagradRowsAVX512(rows []*float32, grad []float32, weights int, state int, 
 }
 
 func rowAdagradRowsAVX512(rows []*float32, grad []float32, weights int, state int, width int, stride int, rate float32, epsilon float32, reciprocal float32) {
+	panic("kernel: not an x86 processor")
+}
+
+func poolAVX512(sums []float32, rows []float32, entries []Entry, width int, lastSum int, lastRow int) int {
+	panic("kernel: not an x86 processor")
+}
+
+func poolGradAVX512(slopes []float32, grad []float32, entries []Entry, width int, lastSum int, lastRow int) int {
+	panic("kernel: not an x86 processor")
+}
+
+func pairsAVX512(products []float32, sums []float32, rows []float32, entries []Entry, width int, lastSum int, lastRow int) int {
+	panic("kernel: not an x86 processor")
+}
+
+func pairsGradAVX512(slopes []float32, sums []float32, rows []float32, grad []float32, entries []Entry, width int, lastSum int, lastRow int) int {
+	panic("kernel: not an x86 processor")
+}
+
+func entryDotsAVX512(sums []float32, rows []float32, totals []float32, entries []Entry, width int, lastSum int, lastRow int) int {
+	panic("kernel: not an x86 processor")
+}
+
+func copyStridedAVX512(dst []float32, src []float32, dstStride int, srcStride int, rows int, width int) {
+	panic("kernel: not an x86 processor")
+}
+
+func mulStridedAVX512(dst []float32, a []float32, b []float32, dstStride int, aStride int, bStride int, rows int, width int) {
+	panic("kernel: not an x86 processor")
+}
+
+func mulAddStridedAVX512(dst []float32, a []float32, b []float32, dstStride int, aStride int, bStride int, rows int, width int) {
 	panic("kernel: not an x86 processor")
 }
 

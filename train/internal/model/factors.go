@@ -49,6 +49,10 @@ func (m *Model) pairedVectors(e *embedded, ofItems bool) [][]float32 {
 		return vectors
 	}
 	dim, pooled := m.embeddingWidth(), e.pool.Forward(&m.batch)
+	if e.weighted != nil {
+		// The scores may have been worked out in chunks, and the layer holds only the last.
+		e.weighted.Forward(pooled)
+	}
 	itemFields := sideOf(m.enc, true).fields
 	for i := range vectors {
 		row := rowOf(pooled, i, e.pool.Width())

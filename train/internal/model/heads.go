@@ -37,22 +37,48 @@ func (m *Model) standardLabels(labels []float32) []float32 {
 	return m.labels
 }
 
+// headLoss is a head's summed loss, and the weight of the examples that have its label.
+type headLoss struct{ loss, labelled float64 }
+
 // loss sets m.grad, and returns the summed loss of a batch of the given weight.
-// With several heads it is the weight times the mean of their losses, each as a share of a constant guess's.
 func (m *Model) loss(scores []float32, weight float64) float64 {
+	m.resetLoss()
+	m.addLoss(&m.batch, scores)
+	return m.totalLoss(weight)
+}
+
+func (m *Model) resetLoss() {
+	m.headLosses = compute.Resize(m.headLosses, len(m.heads))
+	clear(m.headLosses)
+}
+
+// addLoss adds the losses of some examples to the heads', and sets m.grad to their gradient.
+func (m *Model) addLoss(b *nn.Batch, scores []float32) {
 	m.grad = compute.Resize(m.grad, len(scores))
 	if len(m.heads) == 1 {
-		return lossOf(m.heads[0])(m.grad, scores, m.batch.Labels, m.batch.Weights)
+		m.headLosses[0].loss += lossOf(m.heads[0])(m.grad, scores, b.Labels, b.Weights)
+		return
+	}
+	for h, head := range m.heads {
+		m.headLosses[h].labelled += m.gather(b, h, scores)
+		m.headLosses[h].loss += lossOf(head)(m.part.grad, m.part.scores, m.part.labels, m.part.weights)
+		kernel.Scale(m.part.grad, m.part.grad, m.emphasis(head))
+		outputs, width := head.Outputs(), m.enc.Outputs()
+		for i := range b.Len() {
+			copy(head.Scores(m.grad[i*width:]), m.part.grad[i*outputs:])
+		}
+	}
+}
+
+// totalLoss returns the summed loss of a batch of the given weight.
+// With several heads it is the weight times the mean of their losses, each as a share of a constant guess's.
+func (m *Model) totalLoss(weight float64) float64 {
+	if len(m.heads) == 1 {
+		return m.headLosses[0].loss
 	}
 	var sum, counted float64
 	for h, head := range m.heads {
-		labelled := m.gather(h, scores)
-		loss := lossOf(head)(m.part.grad, m.part.scores, m.part.labels, m.part.weights)
-		kernel.Scale(m.part.grad, m.part.grad, m.emphasis(head))
-		outputs, width := head.Outputs(), m.enc.Outputs()
-		for i := range m.batch.Len() {
-			copy(head.Scores(m.grad[i*width:]), m.part.grad[i*outputs:])
-		}
+		loss, labelled := m.headLosses[h].loss, m.headLosses[h].labelled
 		if head.Task == feature.Regression {
 			loss *= 2 * head.TargetUnit() * head.TargetUnit()
 		}
@@ -75,8 +101,8 @@ func (m *Model) emphasis(head feature.Head) float32 {
 }
 
 // gather fills m.part for a head, and returns its weight. A row that lacks the head's label weighs nothing there.
-func (m *Model) gather(h int, scores []float32) (labelled float64) {
-	b, part, width := &m.batch, &m.part, m.enc.Outputs()
+func (m *Model) gather(b *nn.Batch, h int, scores []float32) (labelled float64) {
+	part, width := &m.part, m.enc.Outputs()
 	part.scores, part.labels, part.weights = part.scores[:0], part.labels[:0], part.weights[:0]
 	for i := range b.Len() {
 		label, weight := b.Labels[i*len(m.heads)+h], float32(1)

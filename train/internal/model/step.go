@@ -23,7 +23,14 @@ type Model struct {
 	orderedLists bool
 	batch        nn.Batch
 	part         headBatch
+	headLosses   []headLoss
 	keys         int
+	// chunkRows is the most examples that the network takes at once, and chunk is those that it has.
+	chunkRows int
+	chunk     nn.Batch
+	// spareGrads has a buffer for each dense parameter.
+	spareGrads [][]float32
+	penalties  []kernel.Entry
 
 	values, labels, weights, scores, grad, uses []float32
 }
@@ -50,6 +57,7 @@ func New(spec Spec, enc *feature.Encoding) (m *Model, err error) {
 		return nil, err
 	}
 	m.Parameters, m.fieldScales = m.Network.Parameters(), spec.fieldScales(enc)
+	m.chunkRows, m.spareGrads = chunkRows(m.Network), make([][]float32, len(m.Parameters))
 	return m, checkParameters(m.Parameters)
 }
 
@@ -74,28 +82,41 @@ func (m *Model) Load(rows *feature.Rows, index []int32, keys int) {
 	}
 }
 
-// forward returns the network's scores, plus the offset and a shift.
-func (m *Model) forward(shift float32) []float32 {
-	scores := m.Network.Forward(&m.batch)
-	if want := m.batch.Len() * m.enc.Outputs(); len(scores) != want {
-		panic(fmt.Sprintf("the network gave %d scores for %d examples, not %d", len(scores), m.batch.Len(), want))
+// forward returns the network's scores.
+func (m *Model) forward(b *nn.Batch) []float32 {
+	scores := m.Network.Forward(b)
+	if want := b.Len() * m.enc.Outputs(); len(scores) != want {
+		panic(fmt.Sprintf("the network gave %d scores for %d examples, not %d", len(scores), b.Len(), want))
 	}
-	return m.shifted(scores, shift)
+	return scores
 }
 
 // shifted returns a copy of scores, plus the offset and a shift.
 func (m *Model) shifted(scores []float32, shift float32) []float32 {
-	m.scores = append(m.scores[:0], scores...)
+	m.scores = m.scores[:0]
+	return m.addScores(scores, shift)
+}
+
+// addScores is shifted for a chunk. It keeps the scores of the chunks before it in the model's.
+func (m *Model) addScores(scores []float32, shift float32) []float32 {
+	m.scores = append(m.scores, scores...)
+	added := m.scores[len(m.scores)-len(scores):]
 	if m.offset+shift != 0 {
-		for i := range m.scores {
-			m.scores[i] += m.offset + shift
+		for i := range added {
+			added[i] += m.offset + shift
 		}
 	}
-	return m.scores
+	return added
 }
 
 // Scores returns the batch's logits, and its estimates in their targets' units.
-func (m *Model) Scores() []float32 { return m.inTargetUnits(m.forward(0)) }
+func (m *Model) Scores() []float32 {
+	m.scores = m.scores[:0]
+	for _, chunk := range m.chunks {
+		m.addScores(m.forward(chunk), 0)
+	}
+	return m.inTargetUnits(m.scores)
+}
 
 func (m *Model) inTargetUnits(scores []float32) []float32 {
 	width := m.enc.Outputs()
@@ -116,13 +137,21 @@ func (m *Model) Gradient(o Objective) (loss, weight float64) {
 	b := m.batch
 	defer func() { m.batch = b }()
 	weight = m.standardise(o)
-	loss = m.loss(m.forward(o.Shift), weight)
+	m.scores = m.scores[:0]
+	m.resetLoss()
 	for _, p := range m.Parameters {
 		p.ResetGrad()
 	}
-	m.Network.Backward(&m.batch, m.grad)
+	for number, chunk := range m.chunks {
+		m.addLoss(chunk, m.addScores(m.forward(chunk), o.Shift))
+		if number == 0 {
+			m.Network.Backward(chunk, m.grad)
+		} else {
+			m.addBackward(chunk)
+		}
+	}
 	m.penalise(o, float32(weight))
-	return loss, weight
+	return m.totalLoss(weight), weight
 }
 
 // standardise gives the batch the weights and the labels that the loss takes, and returns the sum of those weights.
@@ -139,71 +168,4 @@ func (m *Model) standardise(o Objective) (weight float64) {
 	}
 	m.batch.Labels = m.standardLabels(b.Labels)
 	return weight
-}
-
-// selfPenalising is a network whose default penalties go beyond those that its parameters state. Its lists count lightly in them too.
-type selfPenalising interface{ holdMeanPair(weight float32) }
-
-func (m *Model) penalise(o Objective, weight float32) {
-	n, penalises := m.Network.(selfPenalising)
-	ownPenalties := penalises && o.L2 == nil
-	if ownPenalties {
-		n.holdMeanPair(weight)
-	}
-	counted := false
-	for _, p := range m.Parameters {
-		l1, l2 := max(o.L1, p.L1), p.L2
-		if o.L2 != nil {
-			l1, l2 = o.L1, *o.L2
-		}
-		switch {
-		case p.Bias || l1 == 0 && l2 == 0:
-		case !p.Table:
-			shrink(p.Grad, p.Value, weight*l1, weight*l2)
-		default:
-			if !counted {
-				m.countUses(ownPenalties && m.orderedLists)
-				counted = true
-			}
-			width := p.Size()
-			for key, uses := range m.uses {
-				shrink(p.Grad[key*width:][:width], p.Value[key*width:][:width], uses*l1, uses*l2)
-			}
-		}
-	}
-}
-
-// countUses sums, for each key, the weights of the examples that have it.
-// With lightLists an item counts by its value, as its gradient does, or else long lists could learn nothing against the penalty.
-func (m *Model) countUses(lightLists bool) {
-	b := &m.batch
-	m.uses = compute.Resize(m.uses, m.keys)
-	clear(m.uses)
-	for i := range b.Len() {
-		weight := float32(1)
-		if b.Weights != nil {
-			weight = b.Weights[i]
-		}
-		for entry := b.Offsets[i]; entry < b.Offsets[i+1]; entry++ {
-			use := weight
-			if lightLists && m.enc.Fields[b.Fields[entry]].Kind == feature.List {
-				use *= b.Values[entry]
-			}
-			m.uses[b.Index[entry]] += use
-		}
-	}
-}
-
-func shrink(grad, values []float32, l1, l2 float32) {
-	kernel.Axpy(grad, values, l2)
-	if l1 == 0 {
-		return
-	}
-	for i, value := range values {
-		if value > 0 {
-			grad[i] += l1
-		} else if value < 0 {
-			grad[i] -= l1
-		}
-	}
 }
