@@ -74,7 +74,7 @@ func (x Publish_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Publish_Kind.Descriptor instead.
 func (Publish_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_server_proto_rawDescGZIP(), []int{16, 0}
+	return file_server_proto_rawDescGZIP(), []int{17, 0}
 }
 
 type RawFrame struct {
@@ -134,7 +134,6 @@ type ControlRequest struct {
 	//	*ControlRequest_Scan
 	//	*ControlRequest_Place
 	//	*ControlRequest_HandOver
-	//	*ControlRequest_Forward
 	//	*ControlRequest_Abort
 	//	*ControlRequest_Probe
 	//	*ControlRequest_Room
@@ -302,15 +301,6 @@ func (x *ControlRequest) GetHandOver() *HandOver {
 	return nil
 }
 
-func (x *ControlRequest) GetForward() *Forward {
-	if x != nil {
-		if x, ok := x.Op.(*ControlRequest_Forward); ok {
-			return x.Forward
-		}
-	}
-	return nil
-}
-
 func (x *ControlRequest) GetAbort() *Abort {
 	if x != nil {
 		if x, ok := x.Op.(*ControlRequest_Abort); ok {
@@ -404,10 +394,6 @@ type ControlRequest_HandOver struct {
 	HandOver *HandOver `protobuf:"bytes,14,opt,name=hand_over,json=handOver,proto3,oneof"`
 }
 
-type ControlRequest_Forward struct {
-	Forward *Forward `protobuf:"bytes,15,opt,name=forward,proto3,oneof"`
-}
-
 type ControlRequest_Abort struct {
 	Abort *Abort `protobuf:"bytes,16,opt,name=abort,proto3,oneof"`
 }
@@ -449,8 +435,6 @@ func (*ControlRequest_Scan) isControlRequest_Op() {}
 func (*ControlRequest_Place) isControlRequest_Op() {}
 
 func (*ControlRequest_HandOver) isControlRequest_Op() {}
-
-func (*ControlRequest_Forward) isControlRequest_Op() {}
 
 func (*ControlRequest_Abort) isControlRequest_Op() {}
 
@@ -754,10 +738,14 @@ type Forward struct {
 	FromIncarnation uint64                 `protobuf:"varint,2,opt,name=from_incarnation,json=fromIncarnation,proto3" json:"from_incarnation,omitempty"`
 	ToIncarnation   uint64                 `protobuf:"varint,3,opt,name=to_incarnation,json=toIncarnation,proto3" json:"to_incarnation,omitempty"`
 	// From 1, between these two incarnations.
-	Number uint64 `protobuf:"varint,4,opt,name=number,proto3" json:"number,omitempty"`
-	// Frames that each write to one partition.
-	Pushes        []byte        `protobuf:"bytes,5,opt,name=pushes,proto3" json:"pushes,omitempty"`
-	Part          *Forward_Part `protobuf:"bytes,6,opt,name=part,proto3" json:"part,omitempty"`
+	Number uint64        `protobuf:"varint,4,opt,name=number,proto3" json:"number,omitempty"`
+	Part   *Forward_Part `protobuf:"bytes,6,opt,name=part,proto3" json:"part,omitempty"`
+	// The process that the sender means to reach.
+	To uint64 `protobuf:"fixed64,7,opt,name=to,proto3" json:"to,omitempty"`
+	// The length of the pushes, which are frames that each write to one partition.
+	Bytes uint32 `protobuf:"varint,8,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	// Where the pushes lie in the stream's shared memory. With 0 they are the stream's next message, which is raw.
+	At            uint32 `protobuf:"varint,9,opt,name=at,proto3" json:"at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -820,18 +808,77 @@ func (x *Forward) GetNumber() uint64 {
 	return 0
 }
 
-func (x *Forward) GetPushes() []byte {
-	if x != nil {
-		return x.Pushes
-	}
-	return nil
-}
-
 func (x *Forward) GetPart() *Forward_Part {
 	if x != nil {
 		return x.Part
 	}
 	return nil
+}
+
+func (x *Forward) GetTo() uint64 {
+	if x != nil {
+		return x.To
+	}
+	return 0
+}
+
+func (x *Forward) GetBytes() uint32 {
+	if x != nil {
+		return x.Bytes
+	}
+	return 0
+}
+
+func (x *Forward) GetAt() uint32 {
+	if x != nil {
+		return x.At
+	}
+	return 0
+}
+
+// Acknowledgement says that the forwards up to a number have been applied.
+type Acknowledgement struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Number        uint64                 `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Acknowledgement) Reset() {
+	*x = Acknowledgement{}
+	mi := &file_server_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Acknowledgement) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Acknowledgement) ProtoMessage() {}
+
+func (x *Acknowledgement) ProtoReflect() protoreflect.Message {
+	mi := &file_server_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Acknowledgement.ProtoReflect.Descriptor instead.
+func (*Acknowledgement) Descriptor() ([]byte, []int) {
+	return file_server_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Acknowledgement) GetNumber() uint64 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
 }
 
 // Tidy revokes sessions and tickets, and trims finished closures.
@@ -845,7 +892,7 @@ type Tidy struct {
 
 func (x *Tidy) Reset() {
 	*x = Tidy{}
-	mi := &file_server_proto_msgTypes[8]
+	mi := &file_server_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -857,7 +904,7 @@ func (x *Tidy) String() string {
 func (*Tidy) ProtoMessage() {}
 
 func (x *Tidy) ProtoReflect() protoreflect.Message {
-	mi := &file_server_proto_msgTypes[8]
+	mi := &file_server_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -870,7 +917,7 @@ func (x *Tidy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tidy.ProtoReflect.Descriptor instead.
 func (*Tidy) Descriptor() ([]byte, []int) {
-	return file_server_proto_rawDescGZIP(), []int{8}
+	return file_server_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Tidy) GetRevoked() []uint64 {
@@ -901,7 +948,7 @@ type Snapshot struct {
 
 func (x *Snapshot) Reset() {
 	*x = Snapshot{}
-	mi := &file_server_proto_msgTypes[9]
+	mi := &file_server_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -913,7 +960,7 @@ func (x *Snapshot) String() string {
 func (*Snapshot) ProtoMessage() {}
 
 func (x *Snapshot) ProtoReflect() protoreflect.Message {
-	mi := &file_server_proto_msgTypes[9]
+	mi := &file_server_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -926,7 +973,7 @@ func (x *Snapshot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Snapshot.ProtoReflect.Descriptor instead.
 func (*Snapshot) Descriptor() ([]byte, []int) {
-	return file_server_proto_rawDescGZIP(), []int{9}
+	return file_server_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Snapshot) GetFolder() string {
@@ -969,7 +1016,7 @@ type Probe struct {
 
 func (x *Probe) Reset() {
 	*x = Probe{}
-	mi := &file_server_proto_msgTypes[10]
+	mi := &file_server_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -981,7 +1028,7 @@ func (x *Probe) String() string {
 func (*Probe) ProtoMessage() {}
 
 func (x *Probe) ProtoReflect() protoreflect.Message {
-	mi := &file_server_proto_msgTypes[10]
+	mi := &file_server_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -994,7 +1041,7 @@ func (x *Probe) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Probe.ProtoReflect.Descriptor instead.
 func (*Probe) Descriptor() ([]byte, []int) {
-	return file_server_proto_rawDescGZIP(), []int{10}
+	return file_server_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Probe) GetFolder() string {
@@ -1028,7 +1075,7 @@ type Save struct {
 
 func (x *Save) Reset() {
 	*x = Save{}
-	mi := &file_server_proto_msgTypes[11]
+	mi := &file_server_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1040,7 +1087,7 @@ func (x *Save) String() string {
 func (*Save) ProtoMessage() {}
 
 func (x *Save) ProtoReflect() protoreflect.Message {
-	mi := &file_server_proto_msgTypes[11]
+	mi := &file_server_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1053,7 +1100,7 @@ func (x *Save) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Save.ProtoReflect.Descriptor instead.
 func (*Save) Descriptor() ([]byte, []int) {
-	return file_server_proto_rawDescGZIP(), []int{11}
+	return file_server_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Save) GetGroup() uint64 {
@@ -1072,7 +1119,7 @@ type Survey struct {
 
 func (x *Survey) Reset() {
 	*x = Survey{}
-	mi := &file_server_proto_msgTypes[12]
+	mi := &file_server_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1084,7 +1131,7 @@ func (x *Survey) String() string {
 func (*Survey) ProtoMessage() {}
 
 func (x *Survey) ProtoReflect() protoreflect.Message {
-	mi := &file_server_proto_msgTypes[12]
+	mi := &file_server_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1097,7 +1144,7 @@ func (x *Survey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Survey.ProtoReflect.Descriptor instead.
 func (*Survey) Descriptor() ([]byte, []int) {
-	return file_server_proto_rawDescGZIP(), []int{12}
+	return file_server_proto_rawDescGZIP(), []int{13}
 }
 
 // Scan reads a page of a table's rows, in the order of their keys' hashes.
@@ -1117,7 +1164,7 @@ type Scan struct {
 
 func (x *Scan) Reset() {
 	*x = Scan{}
-	mi := &file_server_proto_msgTypes[13]
+	mi := &file_server_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1129,7 +1176,7 @@ func (x *Scan) String() string {
 func (*Scan) ProtoMessage() {}
 
 func (x *Scan) ProtoReflect() protoreflect.Message {
-	mi := &file_server_proto_msgTypes[13]
+	mi := &file_server_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1142,7 +1189,7 @@ func (x *Scan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Scan.ProtoReflect.Descriptor instead.
 func (*Scan) Descriptor() ([]byte, []int) {
-	return file_server_proto_rawDescGZIP(), []int{13}
+	return file_server_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Scan) GetVariable() uint64 {
@@ -1201,7 +1248,7 @@ type WriteShard struct {
 
 func (x *WriteShard) Reset() {
 	*x = WriteShard{}
-	mi := &file_server_proto_msgTypes[14]
+	mi := &file_server_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1213,7 +1260,7 @@ func (x *WriteShard) String() string {
 func (*WriteShard) ProtoMessage() {}
 
 func (x *WriteShard) ProtoReflect() protoreflect.Message {
-	mi := &file_server_proto_msgTypes[14]
+	mi := &file_server_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1226,7 +1273,7 @@ func (x *WriteShard) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WriteShard.ProtoReflect.Descriptor instead.
 func (*WriteShard) Descriptor() ([]byte, []int) {
-	return file_server_proto_rawDescGZIP(), []int{14}
+	return file_server_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *WriteShard) GetRows() *Scan {
@@ -1258,7 +1305,7 @@ type WrittenShard struct {
 
 func (x *WrittenShard) Reset() {
 	*x = WrittenShard{}
-	mi := &file_server_proto_msgTypes[15]
+	mi := &file_server_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1270,7 +1317,7 @@ func (x *WrittenShard) String() string {
 func (*WrittenShard) ProtoMessage() {}
 
 func (x *WrittenShard) ProtoReflect() protoreflect.Message {
-	mi := &file_server_proto_msgTypes[15]
+	mi := &file_server_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1283,7 +1330,7 @@ func (x *WrittenShard) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WrittenShard.ProtoReflect.Descriptor instead.
 func (*WrittenShard) Descriptor() ([]byte, []int) {
-	return file_server_proto_rawDescGZIP(), []int{15}
+	return file_server_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *WrittenShard) GetFile() string {
@@ -1341,7 +1388,7 @@ type Publish struct {
 
 func (x *Publish) Reset() {
 	*x = Publish{}
-	mi := &file_server_proto_msgTypes[16]
+	mi := &file_server_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1353,7 +1400,7 @@ func (x *Publish) String() string {
 func (*Publish) ProtoMessage() {}
 
 func (x *Publish) ProtoReflect() protoreflect.Message {
-	mi := &file_server_proto_msgTypes[16]
+	mi := &file_server_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1366,7 +1413,7 @@ func (x *Publish) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Publish.ProtoReflect.Descriptor instead.
 func (*Publish) Descriptor() ([]byte, []int) {
-	return file_server_proto_rawDescGZIP(), []int{16}
+	return file_server_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Publish) GetKind() Publish_Kind {
@@ -1426,7 +1473,7 @@ type Published struct {
 
 func (x *Published) Reset() {
 	*x = Published{}
-	mi := &file_server_proto_msgTypes[17]
+	mi := &file_server_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1438,7 +1485,7 @@ func (x *Published) String() string {
 func (*Published) ProtoMessage() {}
 
 func (x *Published) ProtoReflect() protoreflect.Message {
-	mi := &file_server_proto_msgTypes[17]
+	mi := &file_server_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1451,7 +1498,7 @@ func (x *Published) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Published.ProtoReflect.Descriptor instead.
 func (*Published) Descriptor() ([]byte, []int) {
-	return file_server_proto_rawDescGZIP(), []int{17}
+	return file_server_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Published) GetChanged() bool {
@@ -1509,7 +1556,7 @@ type ControlReply struct {
 
 func (x *ControlReply) Reset() {
 	*x = ControlReply{}
-	mi := &file_server_proto_msgTypes[18]
+	mi := &file_server_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1521,7 +1568,7 @@ func (x *ControlReply) String() string {
 func (*ControlReply) ProtoMessage() {}
 
 func (x *ControlReply) ProtoReflect() protoreflect.Message {
-	mi := &file_server_proto_msgTypes[18]
+	mi := &file_server_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1534,7 +1581,7 @@ func (x *ControlReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ControlReply.ProtoReflect.Descriptor instead.
 func (*ControlReply) Descriptor() ([]byte, []int) {
-	return file_server_proto_rawDescGZIP(), []int{18}
+	return file_server_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ControlReply) GetFailure() *Failure {
@@ -1618,7 +1665,7 @@ type Summary struct {
 
 func (x *Summary) Reset() {
 	*x = Summary{}
-	mi := &file_server_proto_msgTypes[19]
+	mi := &file_server_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1630,7 +1677,7 @@ func (x *Summary) String() string {
 func (*Summary) ProtoMessage() {}
 
 func (x *Summary) ProtoReflect() protoreflect.Message {
-	mi := &file_server_proto_msgTypes[19]
+	mi := &file_server_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1643,7 +1690,7 @@ func (x *Summary) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Summary.ProtoReflect.Descriptor instead.
 func (*Summary) Descriptor() ([]byte, []int) {
-	return file_server_proto_rawDescGZIP(), []int{19}
+	return file_server_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Summary) GetLineage() uint64 {
@@ -1708,7 +1755,7 @@ type Page struct {
 
 func (x *Page) Reset() {
 	*x = Page{}
-	mi := &file_server_proto_msgTypes[20]
+	mi := &file_server_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1720,7 +1767,7 @@ func (x *Page) String() string {
 func (*Page) ProtoMessage() {}
 
 func (x *Page) ProtoReflect() protoreflect.Message {
-	mi := &file_server_proto_msgTypes[20]
+	mi := &file_server_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1733,7 +1780,7 @@ func (x *Page) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Page.ProtoReflect.Descriptor instead.
 func (*Page) Descriptor() ([]byte, []int) {
-	return file_server_proto_rawDescGZIP(), []int{20}
+	return file_server_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Page) GetKeys() []uint64 {
@@ -1778,7 +1825,7 @@ type Forward_Part struct {
 
 func (x *Forward_Part) Reset() {
 	*x = Forward_Part{}
-	mi := &file_server_proto_msgTypes[21]
+	mi := &file_server_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1790,7 +1837,7 @@ func (x *Forward_Part) String() string {
 func (*Forward_Part) ProtoMessage() {}
 
 func (x *Forward_Part) ProtoReflect() protoreflect.Message {
-	mi := &file_server_proto_msgTypes[21]
+	mi := &file_server_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1847,7 +1894,7 @@ const file_server_proto_rawDesc = "" +
 	"\n" +
 	"\fserver.proto\x12\x06muster\x1a\vstate.proto\"\n" +
 	"\n" +
-	"\bRawFrame\"\xba\x06\n" +
+	"\bRawFrame\"\x8d\x06\n" +
 	"\x0eControlRequest\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\x06R\x06server\x12\x1e\n" +
 	"\n" +
@@ -1865,8 +1912,7 @@ const file_server_proto_rawDesc = "" +
 	"\x06survey\x18\v \x01(\v2\x0e.muster.SurveyH\x00R\x06survey\x12\"\n" +
 	"\x04scan\x18\f \x01(\v2\f.muster.ScanH\x00R\x04scan\x12#\n" +
 	"\x05place\x18\r \x01(\v2\v.muster.MapH\x00R\x05place\x12/\n" +
-	"\thand_over\x18\x0e \x01(\v2\x10.muster.HandOverH\x00R\bhandOver\x12+\n" +
-	"\aforward\x18\x0f \x01(\v2\x0f.muster.ForwardH\x00R\aforward\x12%\n" +
+	"\thand_over\x18\x0e \x01(\v2\x10.muster.HandOverH\x00R\bhandOver\x12%\n" +
 	"\x05abort\x18\x10 \x01(\v2\r.muster.AbortH\x00R\x05abort\x12%\n" +
 	"\x05probe\x18\x11 \x01(\v2\r.muster.ProbeH\x00R\x05probe\x12\"\n" +
 	"\x04room\x18\x12 \x01(\v2\f.muster.RoomH\x00R\x04room\x125\n" +
@@ -1892,20 +1938,24 @@ const file_server_proto_rawDesc = "" +
 	"\b_copy_to\"\x1c\n" +
 	"\x04Room\x12\x14\n" +
 	"\x05bytes\x18\x01 \x01(\x04R\x05bytes\"\a\n" +
-	"\x05Abort\"\xbb\x02\n" +
+	"\x05Abort\"\xd9\x02\n" +
 	"\aForward\x12\x12\n" +
 	"\x04from\x18\x01 \x01(\x06R\x04from\x12)\n" +
 	"\x10from_incarnation\x18\x02 \x01(\x04R\x0ffromIncarnation\x12%\n" +
 	"\x0eto_incarnation\x18\x03 \x01(\x04R\rtoIncarnation\x12\x16\n" +
-	"\x06number\x18\x04 \x01(\x04R\x06number\x12\x16\n" +
-	"\x06pushes\x18\x05 \x01(\fR\x06pushes\x12(\n" +
-	"\x04part\x18\x06 \x01(\v2\x14.muster.Forward.PartR\x04part\x1ap\n" +
+	"\x06number\x18\x04 \x01(\x04R\x06number\x12(\n" +
+	"\x04part\x18\x06 \x01(\v2\x14.muster.Forward.PartR\x04part\x12\x0e\n" +
+	"\x02to\x18\a \x01(\x06R\x02to\x12\x14\n" +
+	"\x05bytes\x18\b \x01(\rR\x05bytes\x12\x0e\n" +
+	"\x02at\x18\t \x01(\rR\x02at\x1ap\n" +
 	"\x04Part\x12\x10\n" +
 	"\x03map\x18\x01 \x01(\x04R\x03map\x12\x1c\n" +
 	"\tpartition\x18\x02 \x01(\rR\tpartition\x12\x12\n" +
 	"\x04data\x18\x03 \x01(\fR\x04data\x12\x12\n" +
 	"\x04last\x18\x04 \x01(\bR\x04last\x12\x10\n" +
-	"\x03era\x18\x05 \x01(\x04R\x03era\"L\n" +
+	"\x03era\x18\x05 \x01(\x04R\x03era\")\n" +
+	"\x0fAcknowledgement\x12\x16\n" +
+	"\x06number\x18\x01 \x01(\x04R\x06number\"L\n" +
 	"\x04Tidy\x12\x18\n" +
 	"\arevoked\x18\x01 \x03(\x04R\arevoked\x12*\n" +
 	"\bfinished\x18\x02 \x03(\v2\x0e.muster.StreamR\bfinished\"d\n" +
@@ -1983,10 +2033,11 @@ const file_server_proto_rawDesc = "" +
 	"\x04keys\x18\x01 \x03(\x06R\x04keys\x12\x12\n" +
 	"\x04rows\x18\x02 \x03(\x02R\x04rows\x12\x12\n" +
 	"\x04next\x18\x03 \x01(\x06R\x04next\x12\x14\n" +
-	"\x05count\x18\x04 \x01(\x04R\x05count2z\n" +
+	"\x05count\x18\x04 \x01(\x04R\x05count2\xb2\x01\n" +
 	"\x0fParameterServer\x127\n" +
 	"\aControl\x12\x16.muster.ControlRequest\x1a\x14.muster.ControlReply\x12.\n" +
-	"\x04Data\x12\x10.muster.RawFrame\x1a\x10.muster.RawFrame(\x010\x01B-Z+github.com/muster/muster/internal/pbb\x06proto3"
+	"\x04Data\x12\x10.muster.RawFrame\x1a\x10.muster.RawFrame(\x010\x01\x126\n" +
+	"\x06Follow\x12\x0f.muster.Forward\x1a\x17.muster.Acknowledgement(\x010\x01B-Z+github.com/muster/muster/internal/pbb\x06proto3"
 
 var (
 	file_server_proto_rawDescOnce sync.Once
@@ -2001,83 +2052,85 @@ func file_server_proto_rawDescGZIP() []byte {
 }
 
 var file_server_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_server_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_server_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_server_proto_goTypes = []any{
-	(Publish_Kind)(0),      // 0: muster.Publish.Kind
-	(*RawFrame)(nil),       // 1: muster.RawFrame
-	(*ControlRequest)(nil), // 2: muster.ControlRequest
-	(*Install)(nil),        // 3: muster.Install
-	(*Restore)(nil),        // 4: muster.Restore
-	(*HandOver)(nil),       // 5: muster.HandOver
-	(*Room)(nil),           // 6: muster.Room
-	(*Abort)(nil),          // 7: muster.Abort
-	(*Forward)(nil),        // 8: muster.Forward
-	(*Tidy)(nil),           // 9: muster.Tidy
-	(*Snapshot)(nil),       // 10: muster.Snapshot
-	(*Probe)(nil),          // 11: muster.Probe
-	(*Save)(nil),           // 12: muster.Save
-	(*Survey)(nil),         // 13: muster.Survey
-	(*Scan)(nil),           // 14: muster.Scan
-	(*WriteShard)(nil),     // 15: muster.WriteShard
-	(*WrittenShard)(nil),   // 16: muster.WrittenShard
-	(*Publish)(nil),        // 17: muster.Publish
-	(*Published)(nil),      // 18: muster.Published
-	(*ControlReply)(nil),   // 19: muster.ControlReply
-	(*Summary)(nil),        // 20: muster.Summary
-	(*Page)(nil),           // 21: muster.Page
-	(*Forward_Part)(nil),   // 22: muster.Forward.Part
-	nil,                    // 23: muster.ControlReply.AwaitedEntry
-	(*Catalog)(nil),        // 24: muster.Catalog
-	(*Stream)(nil),         // 25: muster.Stream
-	(*Map)(nil),            // 26: muster.Map
-	(*Job)(nil),            // 27: muster.Job
-	(*Section)(nil),        // 28: muster.Section
-	(*Failure)(nil),        // 29: muster.Failure
+	(Publish_Kind)(0),       // 0: muster.Publish.Kind
+	(*RawFrame)(nil),        // 1: muster.RawFrame
+	(*ControlRequest)(nil),  // 2: muster.ControlRequest
+	(*Install)(nil),         // 3: muster.Install
+	(*Restore)(nil),         // 4: muster.Restore
+	(*HandOver)(nil),        // 5: muster.HandOver
+	(*Room)(nil),            // 6: muster.Room
+	(*Abort)(nil),           // 7: muster.Abort
+	(*Forward)(nil),         // 8: muster.Forward
+	(*Acknowledgement)(nil), // 9: muster.Acknowledgement
+	(*Tidy)(nil),            // 10: muster.Tidy
+	(*Snapshot)(nil),        // 11: muster.Snapshot
+	(*Probe)(nil),           // 12: muster.Probe
+	(*Save)(nil),            // 13: muster.Save
+	(*Survey)(nil),          // 14: muster.Survey
+	(*Scan)(nil),            // 15: muster.Scan
+	(*WriteShard)(nil),      // 16: muster.WriteShard
+	(*WrittenShard)(nil),    // 17: muster.WrittenShard
+	(*Publish)(nil),         // 18: muster.Publish
+	(*Published)(nil),       // 19: muster.Published
+	(*ControlReply)(nil),    // 20: muster.ControlReply
+	(*Summary)(nil),         // 21: muster.Summary
+	(*Page)(nil),            // 22: muster.Page
+	(*Forward_Part)(nil),    // 23: muster.Forward.Part
+	nil,                     // 24: muster.ControlReply.AwaitedEntry
+	(*Catalog)(nil),         // 25: muster.Catalog
+	(*Stream)(nil),          // 26: muster.Stream
+	(*Map)(nil),             // 27: muster.Map
+	(*Job)(nil),             // 28: muster.Job
+	(*Section)(nil),         // 29: muster.Section
+	(*Failure)(nil),         // 30: muster.Failure
 }
 var file_server_proto_depIdxs = []int32{
 	3,  // 0: muster.ControlRequest.install:type_name -> muster.Install
 	4,  // 1: muster.ControlRequest.restore:type_name -> muster.Restore
-	24, // 2: muster.ControlRequest.configure:type_name -> muster.Catalog
-	9,  // 3: muster.ControlRequest.tidy:type_name -> muster.Tidy
-	25, // 4: muster.ControlRequest.commit:type_name -> muster.Stream
-	10, // 5: muster.ControlRequest.snapshot:type_name -> muster.Snapshot
-	12, // 6: muster.ControlRequest.save:type_name -> muster.Save
-	13, // 7: muster.ControlRequest.survey:type_name -> muster.Survey
-	14, // 8: muster.ControlRequest.scan:type_name -> muster.Scan
-	26, // 9: muster.ControlRequest.place:type_name -> muster.Map
+	25, // 2: muster.ControlRequest.configure:type_name -> muster.Catalog
+	10, // 3: muster.ControlRequest.tidy:type_name -> muster.Tidy
+	26, // 4: muster.ControlRequest.commit:type_name -> muster.Stream
+	11, // 5: muster.ControlRequest.snapshot:type_name -> muster.Snapshot
+	13, // 6: muster.ControlRequest.save:type_name -> muster.Save
+	14, // 7: muster.ControlRequest.survey:type_name -> muster.Survey
+	15, // 8: muster.ControlRequest.scan:type_name -> muster.Scan
+	27, // 9: muster.ControlRequest.place:type_name -> muster.Map
 	5,  // 10: muster.ControlRequest.hand_over:type_name -> muster.HandOver
-	8,  // 11: muster.ControlRequest.forward:type_name -> muster.Forward
-	7,  // 12: muster.ControlRequest.abort:type_name -> muster.Abort
-	11, // 13: muster.ControlRequest.probe:type_name -> muster.Probe
-	6,  // 14: muster.ControlRequest.room:type_name -> muster.Room
-	15, // 15: muster.ControlRequest.write_shard:type_name -> muster.WriteShard
-	17, // 16: muster.ControlRequest.publish:type_name -> muster.Publish
-	27, // 17: muster.Restore.job:type_name -> muster.Job
-	24, // 18: muster.Restore.catalog:type_name -> muster.Catalog
-	28, // 19: muster.Restore.sections:type_name -> muster.Section
-	26, // 20: muster.Restore.map:type_name -> muster.Map
-	22, // 21: muster.Forward.part:type_name -> muster.Forward.Part
-	25, // 22: muster.Tidy.finished:type_name -> muster.Stream
-	14, // 23: muster.WriteShard.rows:type_name -> muster.Scan
-	0,  // 24: muster.Publish.kind:type_name -> muster.Publish.Kind
-	29, // 25: muster.ControlReply.failure:type_name -> muster.Failure
-	20, // 26: muster.ControlReply.summary:type_name -> muster.Summary
-	28, // 27: muster.ControlReply.sections:type_name -> muster.Section
-	21, // 28: muster.ControlReply.page:type_name -> muster.Page
-	23, // 29: muster.ControlReply.awaited:type_name -> muster.ControlReply.AwaitedEntry
-	16, // 30: muster.ControlReply.shard:type_name -> muster.WrittenShard
-	18, // 31: muster.ControlReply.published:type_name -> muster.Published
-	24, // 32: muster.Summary.catalog:type_name -> muster.Catalog
-	25, // 33: muster.Summary.streams:type_name -> muster.Stream
-	2,  // 34: muster.ParameterServer.Control:input_type -> muster.ControlRequest
-	1,  // 35: muster.ParameterServer.Data:input_type -> muster.RawFrame
-	19, // 36: muster.ParameterServer.Control:output_type -> muster.ControlReply
+	7,  // 11: muster.ControlRequest.abort:type_name -> muster.Abort
+	12, // 12: muster.ControlRequest.probe:type_name -> muster.Probe
+	6,  // 13: muster.ControlRequest.room:type_name -> muster.Room
+	16, // 14: muster.ControlRequest.write_shard:type_name -> muster.WriteShard
+	18, // 15: muster.ControlRequest.publish:type_name -> muster.Publish
+	28, // 16: muster.Restore.job:type_name -> muster.Job
+	25, // 17: muster.Restore.catalog:type_name -> muster.Catalog
+	29, // 18: muster.Restore.sections:type_name -> muster.Section
+	27, // 19: muster.Restore.map:type_name -> muster.Map
+	23, // 20: muster.Forward.part:type_name -> muster.Forward.Part
+	26, // 21: muster.Tidy.finished:type_name -> muster.Stream
+	15, // 22: muster.WriteShard.rows:type_name -> muster.Scan
+	0,  // 23: muster.Publish.kind:type_name -> muster.Publish.Kind
+	30, // 24: muster.ControlReply.failure:type_name -> muster.Failure
+	21, // 25: muster.ControlReply.summary:type_name -> muster.Summary
+	29, // 26: muster.ControlReply.sections:type_name -> muster.Section
+	22, // 27: muster.ControlReply.page:type_name -> muster.Page
+	24, // 28: muster.ControlReply.awaited:type_name -> muster.ControlReply.AwaitedEntry
+	17, // 29: muster.ControlReply.shard:type_name -> muster.WrittenShard
+	19, // 30: muster.ControlReply.published:type_name -> muster.Published
+	25, // 31: muster.Summary.catalog:type_name -> muster.Catalog
+	26, // 32: muster.Summary.streams:type_name -> muster.Stream
+	2,  // 33: muster.ParameterServer.Control:input_type -> muster.ControlRequest
+	1,  // 34: muster.ParameterServer.Data:input_type -> muster.RawFrame
+	8,  // 35: muster.ParameterServer.Follow:input_type -> muster.Forward
+	20, // 36: muster.ParameterServer.Control:output_type -> muster.ControlReply
 	1,  // 37: muster.ParameterServer.Data:output_type -> muster.RawFrame
-	36, // [36:38] is the sub-list for method output_type
-	34, // [34:36] is the sub-list for method input_type
-	34, // [34:34] is the sub-list for extension type_name
-	34, // [34:34] is the sub-list for extension extendee
-	0,  // [0:34] is the sub-list for field type_name
+	9,  // 38: muster.ParameterServer.Follow:output_type -> muster.Acknowledgement
+	36, // [36:39] is the sub-list for method output_type
+	33, // [33:36] is the sub-list for method input_type
+	33, // [33:33] is the sub-list for extension type_name
+	33, // [33:33] is the sub-list for extension extendee
+	0,  // [0:33] is the sub-list for field type_name
 }
 
 func init() { file_server_proto_init() }
@@ -2098,7 +2151,6 @@ func file_server_proto_init() {
 		(*ControlRequest_Scan)(nil),
 		(*ControlRequest_Place)(nil),
 		(*ControlRequest_HandOver)(nil),
-		(*ControlRequest_Forward)(nil),
 		(*ControlRequest_Abort)(nil),
 		(*ControlRequest_Probe)(nil),
 		(*ControlRequest_Room)(nil),
@@ -2112,7 +2164,7 @@ func file_server_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_server_proto_rawDesc), len(file_server_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   23,
+			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

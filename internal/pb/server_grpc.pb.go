@@ -21,6 +21,7 @@ const _ = grpc.SupportPackageIsVersion9
 const (
 	ParameterServer_Control_FullMethodName = "/muster.ParameterServer/Control"
 	ParameterServer_Data_FullMethodName    = "/muster.ParameterServer/Data"
+	ParameterServer_Follow_FullMethodName  = "/muster.ParameterServer/Follow"
 )
 
 // ParameterServerClient is the client API for ParameterServer service.
@@ -31,6 +32,8 @@ type ParameterServerClient interface {
 	Control(ctx context.Context, in *ControlRequest, opts ...grpc.CallOption) (*ControlReply, error)
 	// Data carries pulls and pushes as raw frames, not as protobuf.
 	Data(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[RawFrame, RawFrame], error)
+	// Follow carries a primary's forwards to another copy. It ends at the first one that is refused.
+	Follow(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[Forward, Acknowledgement], error)
 }
 
 type parameterServerClient struct {
@@ -64,6 +67,19 @@ func (c *parameterServerClient) Data(ctx context.Context, opts ...grpc.CallOptio
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type ParameterServer_DataClient = grpc.BidiStreamingClient[RawFrame, RawFrame]
 
+func (c *parameterServerClient) Follow(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[Forward, Acknowledgement], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &ParameterServer_ServiceDesc.Streams[1], ParameterServer_Follow_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[Forward, Acknowledgement]{ClientStream: stream}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type ParameterServer_FollowClient = grpc.BidiStreamingClient[Forward, Acknowledgement]
+
 // ParameterServerServer is the server API for ParameterServer service.
 // All implementations must embed UnimplementedParameterServerServer
 // for forward compatibility.
@@ -72,6 +88,8 @@ type ParameterServerServer interface {
 	Control(context.Context, *ControlRequest) (*ControlReply, error)
 	// Data carries pulls and pushes as raw frames, not as protobuf.
 	Data(grpc.BidiStreamingServer[RawFrame, RawFrame]) error
+	// Follow carries a primary's forwards to another copy. It ends at the first one that is refused.
+	Follow(grpc.BidiStreamingServer[Forward, Acknowledgement]) error
 	mustEmbedUnimplementedParameterServerServer()
 }
 
@@ -87,6 +105,9 @@ func (UnimplementedParameterServerServer) Control(context.Context, *ControlReque
 }
 func (UnimplementedParameterServerServer) Data(grpc.BidiStreamingServer[RawFrame, RawFrame]) error {
 	return status.Error(codes.Unimplemented, "method Data not implemented")
+}
+func (UnimplementedParameterServerServer) Follow(grpc.BidiStreamingServer[Forward, Acknowledgement]) error {
+	return status.Error(codes.Unimplemented, "method Follow not implemented")
 }
 func (UnimplementedParameterServerServer) mustEmbedUnimplementedParameterServerServer() {}
 func (UnimplementedParameterServerServer) testEmbeddedByValue()                         {}
@@ -134,6 +155,13 @@ func _ParameterServer_Data_Handler(srv interface{}, stream grpc.ServerStream) er
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type ParameterServer_DataServer = grpc.BidiStreamingServer[RawFrame, RawFrame]
 
+func _ParameterServer_Follow_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(ParameterServerServer).Follow(&grpc.GenericServerStream[Forward, Acknowledgement]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type ParameterServer_FollowServer = grpc.BidiStreamingServer[Forward, Acknowledgement]
+
 // ParameterServer_ServiceDesc is the grpc.ServiceDesc for ParameterServer service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -150,6 +178,12 @@ var ParameterServer_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "Data",
 			Handler:       _ParameterServer_Data_Handler,
+			ServerStreams: true,
+			ClientStreams: true,
+		},
+		{
+			StreamName:    "Follow",
+			Handler:       _ParameterServer_Follow_Handler,
 			ServerStreams: true,
 			ClientStreams: true,
 		},

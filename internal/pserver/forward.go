@@ -6,6 +6,12 @@ import (
 	"sync"
 	"time"
 
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/mem"
+	"google.golang.org/grpc/status"
+
+	"github.com/muster/muster/internal/compute/shm"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/pserver/shard"
@@ -47,8 +53,8 @@ func (f *forwarders) stop() {
 	f.running.Wait()
 }
 
-// deliver sends an outbox's batches in order, and retries until ctx ends. It never declares the peer lost: the
-// coordinator learns of a stall through its pings, and changes the map.
+// deliver keeps a stream open for an outbox until ctx ends. It never declares the peer lost: the coordinator learns of a
+// stall through its pings, and changes the map.
 func (f *forwarders) deliver(ctx context.Context, o *shard.Outbox) {
 	conn, err := f.network.Dial(o.Peer.Addr)
 	if err != nil {
@@ -57,20 +63,111 @@ func (f *forwarders) deliver(ctx context.Context, o *shard.Outbox) {
 	defer conn.Close()
 	peer := pb.NewParameterServerClient(conn)
 	pace := rpc.Pace(ctx, 5*time.Millisecond, 100*time.Millisecond)
-	for ctx.Err() == nil {
-		request := o.Next()
-		if request == nil {
-			select {
-			case <-o.Ready:
-			case <-ctx.Done():
-			}
-		} else if reply, err := peer.Control(ctx, request); err == nil && reply.Failure == nil {
-			o.Ack(request)
+	for {
+		if answered := f.stream(ctx, peer, o); answered {
 			pace.Reset()
-		} else {
-			rpc.Pause(ctx, pace)
+		}
+		if !rpc.Pause(ctx, pace) {
+			return
 		}
 	}
+}
+
+// stream sends forwards without waiting for their acknowledgements, until something breaks. It reports whether any came.
+func (f *forwarders) stream(ctx context.Context, peer pb.ParameterServerClient, o *shard.Outbox) (answered bool) {
+	var sender sync.WaitGroup
+	defer o.Rewind()
+	defer sender.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	ctx, arena := f.network.Offer(ctx)
+	stream, err := peer.Follow(ctx)
+	if err == nil && rpc.Accepted(stream) {
+		o.Share(arena)
+	} else {
+		arena.Close()
+	}
+	if err != nil {
+		return false
+	}
+	sender.Go(func() {
+		defer cancel()
+		sendForwards(ctx, stream, o)
+	})
+	for {
+		ack, err := stream.Recv()
+		if err != nil {
+			return answered
+		}
+		o.Ack(ack.Number)
+		answered = true
+	}
+}
+
+func sendForwards(ctx context.Context, stream pb.ParameterServer_FollowClient, o *shard.Outbox) {
+	for {
+		forward, pushes := o.Next()
+		if forward == nil {
+			select {
+			case <-o.Ready:
+				continue
+			case <-ctx.Done():
+				return
+			}
+		}
+		if stream.Send(forward) != nil {
+			return
+		}
+		if len(pushes) > 0 && stream.SendMsg(&rpc.Raw{BufferSlice: mem.BufferSlice{mem.SliceBuffer(pushes)}}) != nil {
+			return
+		}
+	}
+}
+
+// Follow applies one primary's forwards in order, and acknowledges each.
+func (s *server) Follow(stream pb.ParameterServer_FollowServer) error {
+	mapping := s.config.Network.Accept(stream)
+	defer mapping.Close()
+	for {
+		forward, err := stream.Recv()
+		if err != nil {
+			return err
+		}
+		s.logIfMisaddressed(stream.Context(), forward.To)
+		if err := s.follow(stream, forward, mapping); err != nil {
+			return err
+		}
+		if err := stream.Send(&pb.Acknowledgement{Number: forward.Number}); err != nil {
+			return err
+		}
+	}
+}
+
+// follow finds a forward's pushes, in shared memory or on the stream, and gives them to the shard.
+func (s *server) follow(stream grpc.ServerStream, forward *pb.Forward, mapping shm.Mapping) error {
+	var pushes []byte
+	switch {
+	case forward.At != 0:
+		var ok bool
+		if pushes, ok = mapping.Slice(forward.At, int(forward.Bytes)); !ok {
+			return status.Error(codes.InvalidArgument, "a forward lies outside the shared memory")
+		}
+	case forward.Bytes > 0:
+		var raw rpc.Raw
+		if err := stream.RecvMsg(&raw); err != nil {
+			return err
+		}
+		// The message is copied because gRPC's buffers are neither contiguous nor aligned.
+		message := rpc.Buffers.Get(raw.Len())
+		defer rpc.Buffers.Put(message)
+		raw.CopyTo(*message)
+		raw.Free()
+		pushes = *message
+	}
+	if refusal := s.shard.Follow(forward, pushes); refusal != nil {
+		return refusal
+	}
+	return nil
 }
 
 // awaitAcks waits until the other copies have acknowledged every push that a reply will confirm.

@@ -6,13 +6,19 @@ import (
 	"github.com/muster/muster/internal/compute"
 )
 
+// PushSize returns how many bytes AppendPush appends.
+func PushSize(ops []Share) int {
+	size := HeaderSize
+	for i := range ops {
+		size += OpSize + 8*len(ops[i].IDs) + Padded(len(ops[i].Values))
+	}
+	return size
+}
+
 // AppendPush appends a request that holds the ops, as float32.
 func AppendPush(out []byte, h *Header, ops []Share) []byte {
 	header := *h
-	header.Bytes = 0
-	for i := range ops {
-		header.Bytes += uint32(OpSize + 8*len(ops[i].IDs) + Padded(len(ops[i].Values)))
-	}
+	header.Bytes = uint32(PushSize(ops) - HeaderSize)
 	out = append(out, Memory(&header)...)
 	for i := range ops {
 		op := ops[i].Op

@@ -32,8 +32,6 @@ func (s *Shard) Control(ctx context.Context, request *pb.ControlRequest) *pb.Con
 	case nil:
 		// A ping takes no lock: a server that is busy is still alive.
 		return &pb.ControlReply{Traffic: s.traffic.Load(), Awaited: s.awaited()}
-	case *pb.ControlRequest_Forward:
-		return failed(s.follow(request.GetForward()))
 	case *pb.ControlRequest_Probe:
 		return failed(s.probe(ctx, request.GetProbe()))
 	case *pb.ControlRequest_Restore, *pb.ControlRequest_Configure, *pb.ControlRequest_Snapshot, *pb.ControlRequest_Save:

@@ -9,7 +9,7 @@
 //   - A repeated control request gets its first reply again, by its serial number: see inOrder in control.go.
 //
 // A primary queues each push that it applies in an [Outbox] for each of the partition's other copies.
-// The caller delivers the outboxes, and holds a reply back until its [PendingAcks] have arrived.
+// The caller delivers the outboxes to [Shard.Follow], and holds a reply back until its [PendingAcks] have arrived.
 //
 // A Shard is safe for concurrent use. Pulls, pushes and snapshots lock one partition at a time.
 package shard

@@ -37,10 +37,15 @@ func (a *arrival) of(number int) *partition {
 	return a.partition
 }
 
-// follow applies the pushes that a primary has forwarded. It checks no generation, session or ticket, because the
+// Follow applies the pushes that a primary has forwarded. It checks no generation, session or ticket, because the
 // primary has already decided, and a copy that decided for itself could diverge. A server that has been replaced is not
 // in the map, so its forwards are never acknowledged.
-func (s *Shard) follow(f *pb.Forward) *fault.Error {
+//
+// The pushes must be aligned. They may be overwritten once Follow has returned, and those of a repeat are never read.
+func (s *Shard) Follow(f *pb.Forward, pushes []byte) *fault.Error {
+	if err := s.checkIdentity(f.To); err != nil {
+		return err
+	}
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	in := s.inboxes[peerKey{f.GetFrom(), f.GetFromIncarnation()}]
@@ -58,7 +63,7 @@ func (s *Shard) follow(f *pb.Forward) *fault.Error {
 	if err := s.receivePart(in, f.Part); err != nil {
 		return fault.From(err, fault.Node{})
 	}
-	for pushes := frame.Aligned(f.Pushes); len(pushes) > 0; {
+	for len(pushes) > 0 {
 		var err error
 		if pushes, err = in.request.Parse(pushes); err != nil || len(in.request.Shares) == 0 {
 			return fault.New(codes.InvalidArgument, "a forward is malformed")

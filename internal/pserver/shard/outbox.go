@@ -1,83 +1,165 @@
 package shard
 
 import (
-	"slices"
+	"bytes"
 	"sync"
 
 	"google.golang.org/grpc/codes"
 
+	"github.com/muster/muster/internal/compute"
+	"github.com/muster/muster/internal/compute/shm"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/params/frame"
 	"github.com/muster/muster/internal/pb"
 )
 
-// Outbox queues the forwards for one other server, in the order in which they were applied here. To deliver it, send
-// what Next returns until the peer accepts it, and then call Ack.
+// A batch has room for twice the request that opens it, within these bounds, and for any one partition's share.
+const leastRoom, mostRoom = 8 << 10, 2 * pb.ChunkBytes
+
+// Outbox queues the forwards for one other server, in the order in which they were applied here. To deliver it, send all
+// that Next returns down one stream, and pass the peer's acknowledgements to Ack. When the stream ends, call Rewind.
+//
+// A push is copied once, into the memory from which it travels. That is the stream's shared memory, if it has any.
 type Outbox struct {
 	Peer *pb.Map_Server
-	// Ready receives a value when there is a new batch. It has room for one.
+	// Ready receives a value when Next has something new. It has room for one.
 	Ready chan struct{}
 	from  *pb.Map_Server
 
-	mu      sync.Mutex
-	batches []*pb.Forward
-	// Batches are numbered from 1. Pushes are appended to the last batch until Next has taken it.
-	last, taken, acked uint64
+	mu sync.Mutex
+	// batches holds those that are not acknowledged. They are numbered from 1, so the first here is acked+1.
+	batches []*batch
+	// open is the last batch, for as long as it takes more pushes.
+	open *batch
+	// A batch is due once it is full or a reply waits for it, so that a request's pushes travel together.
+	// sent is the last that has gone down the current stream.
+	last, due, sent, acked uint64
+	arena                  *shm.Arena
 	// failed makes every wait return an error. It is set when a restore has emptied the shard, or the peer may never answer.
 	failed   bool
 	progress chan struct{}
 }
 
-// newBatch queues an empty batch and returns it. The caller holds mu.
-func (o *Outbox) newBatch() *pb.Forward {
+// batch is a part of a partition, or some pushes. The pushes lie in the region or the buffer, if either is set.
+type batch struct {
+	part   *pb.Forward_Part
+	pushes []byte
+	region shm.Region
+	buffer *[]byte
+}
+
+// buffers recycles the memory of batches that do not lie in an arena.
+var buffers = sync.Pool{New: func() any { return new([]byte) }}
+
+// newBatch returns an empty batch with room for some bytes. The caller holds mu.
+func (o *Outbox) newBatch(room int) *batch {
+	if region, ok := o.arena.Alloc(room); ok {
+		return &batch{region: region, pushes: region.Bytes[:0]}
+	}
+	buffer := buffers.Get().(*[]byte)
+	if len(*buffer) < room {
+		*buffer = compute.Bytes(make([]uint64, frame.Padded(room)/8))
+	}
+	return &batch{buffer: buffer, pushes: (*buffer)[:0:room]}
+}
+
+// queue adds a batch, which makes all earlier ones due. The caller holds mu.
+func (o *Outbox) queue(b *batch) {
+	o.makeDue(o.last)
+	o.batches = append(o.batches, b)
 	o.last++
-	batch := &pb.Forward{From: o.from.Id, FromIncarnation: o.from.Incarnation, ToIncarnation: o.Peer.Incarnation, Number: o.last}
-	o.batches = append(o.batches, batch)
+}
+
+// makeDue has the batches up to a number sent. The caller holds mu.
+func (o *Outbox) makeDue(number uint64) {
+	if number <= o.due {
+		return
+	}
+	o.due = number
 	select {
 	case o.Ready <- struct{}{}:
 	default:
 	}
-	return batch
 }
 
 // addPush queues one partition's share of a push.
 func (o *Outbox) addPush(h *frame.Header, ops []frame.Share) {
+	size := frame.PushSize(ops)
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if n := len(o.batches); o.taken == o.last || o.batches[n-1].Part != nil || len(o.batches[n-1].Pushes) >= pb.ChunkBytes {
-		o.newBatch()
+	if o.open == nil || size > cap(o.open.pushes)-len(o.open.pushes) {
+		o.open = o.newBatch(max(size, leastRoom, min(2*int(h.Bytes), mostRoom)))
+		o.queue(o.open)
 	}
-	batch := o.batches[len(o.batches)-1]
-	batch.Pushes = frame.AppendPush(batch.Pushes, h, ops)
+	o.open.pushes = frame.AppendPush(o.open.pushes, h, ops)
 }
 
 func (o *Outbox) addPart(part *pb.Forward_Part) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.newBatch().Part = part
+	o.open = nil
+	o.queue(&batch{part: part})
 }
 
-// Next returns the oldest batch that has not been acknowledged, or nil.
-func (o *Outbox) Next() *pb.ControlRequest {
+// Share puts later pushes in an arena that the current stream's peer has mapped. The outbox closes it.
+func (o *Outbox) Share(arena *shm.Arena) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if len(o.batches) == 0 {
-		return nil
+	o.arena = arena
+}
+
+// Next returns the next forward that is due, or nil. Unless its pushes lie in the arena it returns them too, and they
+// stay as they are until the peer has acknowledged them.
+func (o *Outbox) Next() (forward *pb.Forward, pushes []byte) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.sent >= o.due {
+		return nil, nil
 	}
-	o.taken = o.batches[0].Number
-	return &pb.ControlRequest{Server: o.Peer.Id, Op: &pb.ControlRequest_Forward{Forward: o.batches[0]}}
+	b := o.batches[o.sent-o.acked]
+	o.sent++
+	if b == o.open {
+		o.open = nil
+	}
+	forward = &pb.Forward{
+		From: o.from.Id, FromIncarnation: o.from.Incarnation, To: o.Peer.Id, ToIncarnation: o.Peer.Incarnation,
+		Number: o.sent, Part: b.part, Bytes: uint32(len(b.pushes)), At: b.region.At,
+	}
+	if forward.At != 0 {
+		return forward, nil
+	}
+	return forward, b.pushes
 }
 
-// Ack says that the peer has accepted what Next returned.
-func (o *Outbox) Ack(request *pb.ControlRequest) {
+// Ack says that the current stream's peer has applied the forwards up to a number. Their memory is then used again.
+func (o *Outbox) Ack(number uint64) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if len(o.batches) > 0 && o.batches[0] == request.GetForward() {
-		o.acked = o.batches[0].Number
+	for ; o.acked < min(number, o.sent); o.acked++ {
+		b := o.batches[0]
+		b.region.Free()
+		if b.buffer != nil {
+			buffers.Put(b.buffer)
+		}
 		o.batches[0] = nil
 		o.batches = o.batches[1:]
-		o.wakeWaiters()
 	}
+	o.wakeWaiters()
+}
+
+// Rewind says that the stream has ended, so Next starts again from the first forward that is not acknowledged. The pushes
+// move to new memory. The old is never written again, as the old stream may still be reading it.
+func (o *Outbox) Rewind() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.arena.Close()
+	for _, b := range o.batches {
+		if b.region.At != 0 || b.buffer != nil {
+			b.pushes, b.buffer = bytes.Clone(b.pushes), nil
+			b.region.Free()
+		}
+	}
+	o.arena, o.open, o.sent = nil, nil, o.acked
 }
 
 func (o *Outbox) wakeWaiters() {
@@ -99,55 +181,14 @@ func (o *Outbox) setFailed(failed bool) {
 func (o *Outbox) close(failed bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.batches = nil
-	o.taken, o.acked = o.last, o.last
+	o.arena.Close()
+	for _, b := range o.batches {
+		b.region.Free()
+	}
+	o.batches, o.open = nil, nil
+	o.due, o.sent, o.acked = o.last, o.last, o.last
 	o.failed = failed
 	o.wakeWaiters()
-}
-
-// PendingAcks lists the forwards that must be acknowledged before a reply may be sent. The zero value is empty.
-type PendingAcks struct{ marks []mark }
-
-type mark struct {
-	outbox *Outbox
-	number uint64
-}
-
-// include adds every batch that an outbox has been given so far.
-func (acks *PendingAcks) include(o *Outbox) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if i := slices.IndexFunc(acks.marks, func(m mark) bool { return m.outbox == o }); i >= 0 {
-		acks.marks[i].number = o.last
-	} else if o.acked < o.last {
-		acks.marks = append(acks.marks, mark{o, o.last})
-	}
-}
-
-// Pending returns nil once every forward has been acknowledged. Until then it returns a channel that closes when it is
-// worth asking again. After an error the reply must not be sent.
-func (acks *PendingAcks) Pending() (<-chan struct{}, *fault.Error) {
-	for ; len(acks.marks) > 0; acks.marks = acks.marks[:len(acks.marks)-1] {
-		if progress, err := acks.marks[len(acks.marks)-1].pending(); progress != nil || err != nil {
-			return progress, err
-		}
-	}
-	return nil, nil
-}
-
-func (m mark) pending() (<-chan struct{}, *fault.Error) {
-	o := m.outbox
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	switch {
-	case o.failed:
-		return nil, errMoved("the other copies may not have the push")
-	case o.acked >= m.number:
-		return nil, nil
-	case o.progress == nil:
-		o.progress = make(chan struct{})
-	}
-	return o.progress, nil
 }
 
 func errMoved(format string, args ...any) *fault.Error {
@@ -162,28 +203,4 @@ func (s *Shard) Outboxes() []*Outbox {
 		return *open
 	}
 	return nil
-}
-
-// PendingAcksOf returns the forwards that must be acknowledged before a control request is answered.
-func (s *Shard) PendingAcksOf(request *pb.ControlRequest) (acks PendingAcks) {
-	// A revocation waits too, or a promotion could later undo a revoked closure's last push.
-	if request.GetHandOver() != nil || len(request.GetTidy().GetRevoked()) > 0 {
-		for _, o := range s.Outboxes() {
-			acks.include(o)
-		}
-	}
-	return acks
-}
-
-// awaited returns, for each peer with unacknowledged batches, how many batches it has acknowledged.
-func (s *Shard) awaited() map[uint64]uint64 {
-	awaited := map[uint64]uint64{}
-	for _, o := range s.Outboxes() {
-		o.mu.Lock()
-		if o.acked < o.last {
-			awaited[o.Peer.Id] = o.acked
-		}
-		o.mu.Unlock()
-	}
-	return awaited
 }

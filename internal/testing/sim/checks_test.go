@@ -144,7 +144,8 @@ func (w *world) checkTwins(c *coordinator) {
 
 // checkResult requires that every push counted once, and returns the model.
 func (w *world) checkResult(c *coordinator, by *pb.Map) []float32 {
-	tally, model, count, scrap := make([]float32, len(keys)*columns), make([]float32, len(keys)), []int64{0}, []int64{0}
+	tally, model := make([]float32, len(keys)*columns), make([]float32, len(keys)*modelWidth)
+	count, scrap := []int64{0}, []int64{0}
 	if err := c.peekBy(by, shardtest.Floats(frame.Pull, c.tally, keys, tally), shardtest.Floats(frame.Pull, c.model, keys, model),
 		shardtest.Count(c.count, count), shardtest.Count(c.scrap, scrap)); err != nil {
 		w.failf("the result cannot be read: %v", err)

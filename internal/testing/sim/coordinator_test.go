@@ -188,6 +188,7 @@ func (c *coordinator) tick() {
 	for _, worker := range c.world.workers {
 		if c.manager != nil && c.mayJoin(worker) {
 			s := &session{watched: c.watch(worker, pb.RoleWorker), worker: worker, coordinator: c, aborted: map[uint64]bool{}}
+			s.streams = map[int]*sharing{}
 			s.Worker = sched.Worker{Session: s.id, Slots: c.world.slots, Wake: func() { c.after(0, s.flush) }}
 			c.sessions = append(c.sessions, s)
 			c.sched.Add(&s.Worker)

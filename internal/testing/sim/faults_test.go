@@ -24,6 +24,7 @@ var faultKinds = []faultKind{
 	{"freeze-server", 2, func(w *world) { w.freeze(pick(w, w.addresses).process) }},
 	{"kill-worker", 2, func(w *world) { w.kill(pick(w, w.workers)) }},
 	{"freeze-worker", 2, func(w *world) { w.freeze(pick(w, w.workers)) }},
+	{"tear-frame", 2, func(w *world) { w.tearsFrame = true }},
 	{"cut-worker", 1, (*world).cutWorker},
 	{"fail-closure", 1, func(w *world) { w.closureFault = true }},
 	{"fail-storage", 3, func(w *world) {

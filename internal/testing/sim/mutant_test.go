@@ -84,6 +84,27 @@ var mutants = []mutant{
 		"if ON && f.Number == in.heard { in.heard-- }; if f.Number != in.heard+1 {",
 	},
 	{
+		"a round holds values without copying them", "pserver/shard/partition.go", "	round[name] = kept\n",
+		"if ON { kept[0].Values = ops[0].Values }; round[name] = kept\n",
+	},
+	{
+		"a round holds keys without copying them", "pserver/shard/partition.go", "IDs: slices.Clone(op.IDs)",
+		"IDs: map[bool][]uint64{false: slices.Clone(op.IDs), true: op.IDs}[ON]",
+	},
+	{
+		"a region is handed out twice", "compute/shm/arena.go", "for place < len(a.used) && ",
+		"for !ON && place < len(a.used) && ",
+	},
+	{
+		"a forward's region is freed when it is sent", "pserver/shard/outbox.go", "if forward.At != 0 {",
+		"if forward.At != 0 { if ON { b.region.Free() }",
+	},
+	{
+		"a forward is resent from the old stream's arena", "pserver/shard/outbox.go", "if b.region.At != 0 || b.buffer != nil {",
+		"if b.region.At != 0 && !ON || b.buffer != nil {",
+	},
+	{"a forward takes pushes after it was sent", "pserver/shard/outbox.go", "if b == o.open {", "if b == o.open && !ON {"},
+	{
 		"a replaced server is acknowledged", "pserver/shard/inbox.go", `return errMoved("the sender is not in this server's map")`,
 		`if ON { return nil }; return errMoved("the sender is not in this server's map")`,
 	},

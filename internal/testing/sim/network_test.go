@@ -3,7 +3,6 @@ package sim
 import (
 	"context"
 	"io"
-	"slices"
 
 	"google.golang.org/grpc/codes"
 
@@ -46,11 +45,11 @@ type server struct {
 	// These stand for the mutexes of the shard's lanes, on which a coroutine must not block.
 	ordered, cuts, copies lock
 	world                 *world
-	delivering            map[*shard.Outbox]bool
+	forwarding            map[*shard.Outbox]*forwarding
 }
 
 func (w *world) newServer() *server {
-	s := &server{process: w.newProcess("server"), id: uint64(len(w.processes)), world: w, delivering: map[*shard.Outbox]bool{}}
+	s := &server{process: w.newProcess("server"), id: uint64(len(w.processes)), world: w, forwarding: map[*shard.Outbox]*forwarding{}}
 	w.byID[s.id] = s
 	s.ordered.owner, s.cuts.owner, s.copies.owner = s.process, s.process, s.process
 	s.Shard = shard.New(s.id, func(string) storage.Store { return w.storeOf(s.process) })
@@ -86,12 +85,20 @@ func (s *server) control(request *pb.ControlRequest, answer func(*pb.ControlRepl
 
 var errSilent = &fault.Error{Code: codes.Unavailable, Origin: fault.Node{Role: pb.RoleServer}, Message: "no answer"}
 
-// call repeats a request for as long as it is wanted, and calls done once if it is answered by then.
-func call[R any](w *world, from *process, to *address, wanted func() bool, serve func(*server, func(R)), done func(R)) {
+// handler is what a server does with a message.
+type handler[R any] func(s *server, answer func(R))
+
+// call repeats a request for as long as it is wanted, and calls done once if it is answered by then. Each time, send makes
+// the message. It returns nil if the sender has died of that.
+func call[R any](w *world, from *process, to *address, wanted func() bool, send func() handler[R], done func(R)) {
 	over := false
 	var try func()
 	try = func() {
-		if !wanted() {
+		if from.dead || !wanted() {
+			return
+		}
+		serve := send()
+		if serve == nil {
 			return
 		}
 		s := to.server
@@ -108,46 +115,9 @@ func call[R any](w *world, from *process, to *address, wanted func() bool, serve
 				})
 			})
 		})
-		w.schedule(event{at: w.now + retryAfter, owner: from, run: try, moot: &over})
+		w.schedule(event{at: w.now + retryAfter, owner: from, run: try, moot: func() bool { return over }})
 	}
 	try()
-}
-
-// awaitAcks starts delivering the server's forwards, and runs reply once the pending ones are acknowledged.
-func (s *server) awaitAcks(pending shard.PendingAcks, reply func(failed *fault.Error)) {
-	for _, o := range s.Outboxes() {
-		s.deliver(o)
-	}
-	s.spawn(func() {
-		var failure *fault.Error
-		s.wait(func() bool {
-			var progress <-chan struct{}
-			progress, failure = pending.Pending()
-			return progress == nil
-		})
-		reply(failure)
-	})
-}
-
-func (s *server) deliver(o *shard.Outbox) {
-	if s.delivering[o] {
-		return
-	}
-	request, w := o.Next(), s.world
-	if request == nil {
-		return
-	}
-	s.delivering[o] = true
-	wanted := func() bool { return !w.over() && slices.Contains(s.Outboxes(), o) }
-	call(w, s.process, &address{w.byID[o.Peer.Id]}, wanted, func(peer *server, answer func(bool)) {
-		if peer.Control(ctx, request).Failure == nil {
-			answer(true)
-		}
-	}, func(bool) {
-		o.Ack(request)
-		s.delivering[o] = false
-		s.deliver(o)
-	})
 }
 
 // storeOf returns the job's folder as a process sees it: each operation is a step, and may fail.

@@ -18,7 +18,7 @@ type event struct {
 	owner      *process
 	run        func()
 	// moot, if set, says that the event would do nothing, and so is no step.
-	moot *bool
+	moot func() bool
 }
 
 type events []event
@@ -47,7 +47,7 @@ func (c *clock) step() bool {
 		e := heap.Pop(&c.events).(event)
 		c.now = e.at
 		switch {
-		case e.owner.dead, e.moot != nil && *e.moot:
+		case e.owner.dead, e.moot != nil && e.moot():
 		case e.owner.frozen():
 			e.at = e.owner.thaw
 			c.schedule(e)

@@ -32,6 +32,8 @@ const (
 	bundleSize        = 2
 	pushesPerPiece    = 2
 	columns           = epochs * pieces * pushesPerPiece
+	// A row of the model holds a weight and an embedding.
+	modelWidth = 1 + 2
 )
 
 // keys has one key of each partition.
@@ -55,7 +57,7 @@ type program struct {
 	group uint64
 	// tally has a column for every push of the job, to which that push alone adds its epoch's amount.
 	tally *pb.Variable
-	// model's gradients depend on its weights, and count takes one from every push.
+	// model is a joint table whose gradients depend on its weights, and count takes one from every push.
 	model, count *pb.Variable
 	// scrap is what the closures of a queue that fails add to.
 	scrap *pb.Variable
@@ -93,7 +95,7 @@ func (c *coordinator) do(a *attempt, job work) *fault.Error {
 		}
 		return a.do(shardtest.Add(c.scrap, 1))
 	}
-	weights := make([]float32, len(keys))
+	weights := make([]float32, len(keys)*modelWidth)
 	if c.world.mode == byRounds {
 		if err := a.do(shardtest.Floats(frame.Pull, c.model, keys, weights)); err != nil {
 			return err
@@ -106,9 +108,11 @@ func (c *coordinator) do(a *attempt, job work) *fault.Error {
 		}
 		column := (int(job.epoch)*pieces+int(job.piece))*pushesPerPiece + push
 		rows := keysOf(column)
-		tally, gradient := make([]float32, len(rows)*columns), make([]float32, len(rows))
+		tally, gradient := make([]float32, len(rows)*columns), make([]float32, len(rows)*modelWidth)
 		for i := range rows {
 			tally[i*columns+column] = -float32(job.amount)
+		}
+		for i := range gradient {
 			gradient[i] = weights[(i+column)%len(weights)]*float32(column*column+1) + 0.1
 		}
 		toTally, toModel := shardtest.Floats(frame.Push, c.tally, rows, tally), shardtest.Floats(frame.Push, c.model, rows, gradient)
@@ -126,10 +130,13 @@ func (c *coordinator) declare() (err error) {
 		}
 	}
 	c.tally = &pb.Variable{Name: "tally", Kind: pb.Variable_TABLE, Size: columns, Optimizer: &pb.Optimizer{Kind: pb.Optimizer_SGD, Rate: 1}}
-	c.model = &pb.Variable{
-		Name: "model", Kind: pb.Variable_TABLE, Size: 1, Init: &pb.Init{Kind: pb.Init_NORMAL, Scale: 1},
-		Optimizer: &pb.Optimizer{Kind: pb.Optimizer_MOMENTUM, Rate: 0.01, Beta1: 0.9},
-	}
+	normal := &pb.Init{Kind: pb.Init_NORMAL, Scale: 1}
+	momentum := &pb.Optimizer{Kind: pb.Optimizer_MOMENTUM, Rate: 0.01, Beta1: 0.9}
+	rowwise := &pb.Optimizer{Kind: pb.Optimizer_ROWWISE_ADAGRAD, Rate: 0.1, Epsilon: 1e-7}
+	c.model = &pb.Variable{Name: "model", Kind: pb.Variable_TABLE, Size: modelWidth, Parts: []*pb.Variable{
+		{Name: "weight", Kind: pb.Variable_TABLE, Size: 1, Init: normal, Optimizer: momentum},
+		{Name: "embedding", Kind: pb.Variable_TABLE, Size: modelWidth - 1, Init: normal, Optimizer: rowwise},
+	}}
 	c.count, c.scrap = &pb.Variable{Name: "count", Kind: pb.Variable_COUNTER}, &pb.Variable{Name: "scrap", Kind: pb.Variable_COUNTER}
 	for _, v := range []**pb.Variable{&c.tally, &c.model, &c.count, &c.scrap} {
 		(*v).Group = c.group

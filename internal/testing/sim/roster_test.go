@@ -72,7 +72,8 @@ func (c *coordinator) each(requests recovery.Requests, giveUp func() bool) []*pb
 		r.Server, r.Generation = e.ID, c.generation
 		wanted := func() bool { return !over && e.Lost == nil }
 		serve := func(s *server, answer func(*pb.ControlReply)) { s.control(r, answer) }
-		call(c.world, c.process, e.address, wanted, serve, func(reply *pb.ControlReply) {
+		send := func() handler[*pb.ControlReply] { return serve }
+		call(c.world, c.process, e.address, wanted, send, func(reply *pb.ControlReply) {
 			if err := shardtest.FirstFailure([]*pb.ControlReply{reply}); errors.Is(err, fault.ErrUnavailable) {
 				e.ping.Replaced = errSilent
 				c.carryOut(c.liveness.Check(c.time(), c.pings()))

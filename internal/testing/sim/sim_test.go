@@ -5,6 +5,7 @@ import (
 	"flag"
 	"fmt"
 	"iter"
+	"math/bits"
 	"math/rand/v2"
 	"slices"
 	"strconv"
@@ -24,6 +25,7 @@ var (
 	schedules = flag.Uint64("schedules", 0, "how many random schedules to run, instead of the usual number")
 	firstSeed = flag.Uint64("first", 0, "the first random schedule's seed")
 	lenient   = flag.Bool("lenient", false, "judge by the parameters alone, and let the coordinator restart after any error")
+	transport = flag.String("transport", "", "shared or tcp, for all schedules. Otherwise half of them take each")
 	replay    = flag.String("replay", "", "run only this schedule, as a failure names it, and tell its story")
 )
 
@@ -58,7 +60,7 @@ func randomSchedule(seed uint64) (*world, []strike) {
 	w.replicas = pick(w, []int{1, 1, 2, 2, 2, 3})
 	// A partition here has one row of each table, so under the usual 50% few that changed would write a delta.
 	w.deltas = []recovery.Deltas{{From: 1, Percent: 1000}, {From: 1, Percent: 90}, {From: 1}, {}}[seed/uint64(modes)%4]
-	w.gossip = w.chance(80)
+	w.gossip, w.sharedMemory = w.chance(80), w.chance(50)
 	w.rerunWhole = w.mode == byPasses && w.chance(20)
 	if seed >= feedSeeds {
 		w.mode, w.following, w.idles = mode(seed%2), true, w.chance(30)
@@ -105,7 +107,8 @@ func parse(name string) (*world, []strike, error) {
 		strikes = append(strikes, strike{step, faultKinds[i]})
 	}
 	fixed := setup{mode: mode(seed % uint64(modes)), servers: 2, workerCount: 2, slots: 2, keep: 2, checkpointEvery: 100, saving: true}
-	fixed.gossip = true
+	// The parity of the last fault's step takes turns evenly, whatever the stride of the steps.
+	fixed.gossip, fixed.sharedMemory = true, bits.OnesCount(uint(strikes[len(strikes)-1].step))%2 == 0
 	fixed.replicas = 1 + int(seed/uint64(modes))
 	if seed >= feedSeeds {
 		fixed.mode, fixed.following, fixed.replicas = mode(seed%2), true, 1
@@ -116,17 +119,26 @@ func parse(name string) (*world, []strike, error) {
 
 func simulate(t *testing.T, name string, story func(string)) *world {
 	t.Helper()
+	return simulateOver(t, *transport, name, story)
+}
+
+func simulateOver(t *testing.T, transport, name string, story func(string)) *world {
+	t.Helper()
 	w, strikes, err := parse(name)
 	if err != nil {
 		t.Fatal(err)
 	}
+	if transport != "" {
+		w.sharedMemory = transport == "shared"
+	}
 	w.story = story
-	if story != nil {
+	if *replay != "" {
 		story(fmt.Sprintf("%v, %+v", w.mode, w.setup))
 	}
 	w.run(strikes, calmModels()[w.following])
 	if w.failure != nil {
-		t.Fatalf("schedule %s: %v\nreplay it with: go test ./internal/testing/sim -v -replay %[1]s", name, w.failure)
+		const replayIt = "replay it with: go test ./internal/testing/sim -v -transport=%[3]s -replay %[1]s"
+		t.Fatalf("schedule %s: %v\n"+replayIt, name, w.failure, transport)
 	}
 	return w
 }
@@ -143,6 +155,9 @@ func simulateAll(t *testing.T, names iter.Seq[string]) {
 
 func TestMain(m *testing.M) {
 	flag.Parse()
+	if !slices.Contains([]string{"", "shared", "tcp"}, *transport) {
+		panic("-transport is shared or tcp")
+	}
 	if *replay != "" {
 		_ = flag.Set("test.run", "TestReplay")
 	}
@@ -154,14 +169,22 @@ func TestReplay(t *testing.T) {
 		simulate(t, *replay, func(line string) { fmt.Fprintln(t.Output(), line) })
 		return
 	}
+	// How payloads travel decides nothing, so a seed tells one story over both.
+	var requests, forwards int
 	for seed := range testkit.Size(30, 5) {
 		var stories [2][]string
-		for i := range stories {
-			simulate(t, strconv.Itoa(seed), func(line string) { stories[i] = append(stories[i], line) })
-		}
+		shared := simulateOver(t, "shared", strconv.Itoa(seed), func(line string) { stories[0] = append(stories[0], line) })
+		streamed := simulateOver(t, "tcp", strconv.Itoa(seed), func(line string) { stories[1] = append(stories[1], line) })
 		if !slices.Equal(stories[0], stories[1]) {
 			t.Errorf("seed %d does not repeat itself", seed)
 		}
+		if streamed.sharedRequests+streamed.sharedForwards > 0 {
+			t.Errorf("seed %d used shared memory over TCP", seed)
+		}
+		requests, forwards = requests+shared.sharedRequests, forwards+shared.sharedForwards
+	}
+	if requests == 0 || forwards == 0 {
+		t.Errorf("%d requests and %d forwards lay in shared memory, want some of each", requests, forwards)
 	}
 }
 
@@ -215,7 +238,7 @@ func TestEveryRoleCrashesAndFreezesAtEveryStep(t *testing.T) {
 	simulateAll(t, func(yield func(string) bool) {
 		for m := range modes {
 			for step, steps := 1, stepsOf(t, strconv.Itoa(int(m))); step <= steps; step += thinning {
-				for _, fault := range faultKinds[:6] {
+				for _, fault := range faultKinds[:7] {
 					if !yield(fmt.Sprintf("%d,%s@%d", m, fault.name, step)) {
 						return
 					}

@@ -1,7 +1,6 @@
 package sim
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -13,7 +12,6 @@ import (
 	"github.com/muster/muster/internal/params/ledger"
 	"github.com/muster/muster/internal/params/placement"
 	"github.com/muster/muster/internal/pb"
-	"github.com/muster/muster/internal/pserver/shard"
 	"github.com/muster/muster/internal/pserver/shard/shardtest"
 )
 
@@ -33,6 +31,8 @@ type session struct {
 	known view
 	// endsAt is when the worker notices that the session has ended, if it has.
 	endsAt int
+	// streams has the current stream to each place.
+	streams map[int]*sharing
 }
 
 // flush runs on the coordinator, and empties the outbox.
@@ -89,11 +89,6 @@ type attempt struct {
 	pushes uint32
 }
 
-type served struct {
-	reply []byte
-	err   *fault.Error
-}
-
 func (a *attempt) do(ops ...shardtest.Op) *fault.Error {
 	c, t := a.coordinator, a.task
 	if a.aborted[t.Attempt] && c.world.chance(50) {
@@ -134,16 +129,22 @@ func (a *attempt) try(header frame.Header, by *pb.Map, ops []shardtest.Op) (fail
 	defer func() { over = true }()
 	for i, r := range requests {
 		wanted := func() bool { return !over && a.lasts() && a.known.lost[r.Server] == nil }
-		call(c.world, a.worker, c.roster[r.Server].address, wanted, func(s *server, answer func(served)) {
-			var pending shard.PendingAcks
-			reply, err := r.Serve(s.Shard, &pending)
-			s.awaitAcks(pending, func(failed *fault.Error) { answer(served{reply, cmp.Or(failed, err)}) })
-		}, func(got served) {
+		var sent *sending
+		send := func() handler[served] {
+			if sent != nil {
+				a.abandon(sent)
+			}
+			sent = a.send(r)
+			if sent == nil {
+				return nil
+			}
+			return sent.serve
+		}
+		call(c.world, a.worker, c.roster[r.Server].address, wanted, send, func(got served) {
 			answered[i] = true
+			got.receive()
 			if got.err != nil {
 				failure = fault.From(got.err, fault.Node{Role: pb.RoleServer})
-			} else {
-				r.Scatter(got.reply)
 			}
 		})
 	}

@@ -34,6 +34,8 @@ type setup struct {
 	following, idles bool
 	// publishing has a program that follows a feed publish versions too, whose files may be damaged.
 	publishing, damagesVersions bool
+	// sharedMemory has payloads travel in arenas. Otherwise they travel in their messages, as over TCP.
+	sharedMemory bool
 }
 
 // strike is a fault at a step.
@@ -50,6 +52,8 @@ type world struct {
 	// struck counts the faults that came before the job ended.
 	steps, struck int
 	story         func(line string)
+	// These count the payloads that have travelled in shared memory.
+	sharedRequests, sharedForwards int
 
 	store                      *storagetest.Memory
 	supervisor                 *process
@@ -65,6 +69,7 @@ type world struct {
 	// These wait for the next storage operation or push.
 	storageFault storagetest.Fault
 	closureFault bool
+	tearsFrame   bool
 	damaged      string
 	promised     promises
 	versioned    versioned
