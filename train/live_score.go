@@ -46,10 +46,10 @@ func (l *Live) Score(ctx context.Context, columns []Column) (Scores, error) {
 		return Scores{}, badRequest("%d rows of %d outputs are over the limit of %d in an answer", r.rows, len(m.outputs), mostOutputs)
 	}
 	answer := Scores{Version: v.number, Columns: withRoom(m.outputs, r.rows)}
-	record := func(network nn.Network, scores []float32) {
+	record := func(s *scorer, scores []float32) {
 		r.appendPredictions(answer.Columns, m.heads, scores)
 		r.batch.LeaveOutIDs(v.predictor.unreadFields())
-		answer.countIDs(&r.batch, &v.predictor.weights, network)
+		answer.countIDs(&r.batch, &v.predictor.weights, s)
 	}
 	for lo := 0; lo < r.rows; lo += r.batch.Len() {
 		if err := ctx.Err(); err != nil {
@@ -152,20 +152,19 @@ func (r *request) appendPredictions(columns []Column, heads []feature.Head, scor
 	}
 }
 
-// countIDs counts the ids of a batch. The network is nil, or has just scored that batch.
-func (s *Scores) countIDs(batch *feature.Batch, w *weights, network nn.Network) {
+// countIDs counts the ids of a batch. The scorer is nil, or has just scored that batch.
+func (s *Scores) countIDs(batch *feature.Batch, w *weights, scorer *scorer) {
 	var rows []float32
 	width := 0
-	if network != nil {
-		parameters := network.Parameters()
-		if i := slices.IndexFunc(parameters, func(p *nn.Parameter) bool { return p.Table }); i >= 0 {
-			rows, width = parameters[i].Value, parameters[i].Size()
+	if scorer != nil {
+		if i := slices.IndexFunc(scorer.Parameters, func(p *nn.Parameter) bool { return p.Table }); i >= 0 {
+			rows, width = scorer.Parameters[i].Value, scorer.Parameters[i].Size()
 		}
 	}
 	s.Keys += len(batch.IDs)
 	for _, place := range batch.IDs {
 		// A key that a table lacks gets zeros, so any other row saves a second search.
-		if width > 0 && rows[int(place)*width] != 0 {
+		if width > 0 && rows[int(scorer.cache.places[place])*width] != 0 {
 			continue
 		}
 		if !w.has(batch.Lookups[place]) {

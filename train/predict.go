@@ -8,14 +8,12 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/muster/muster/internal/compute/kernel"
 	"github.com/muster/muster/internal/python"
 	"github.com/muster/muster/train/internal/catalog"
 	"github.com/muster/muster/train/internal/dataset"
 	"github.com/muster/muster/train/internal/feature"
 	"github.com/muster/muster/train/internal/model"
 	"github.com/muster/muster/train/internal/saved"
-	"github.com/muster/muster/train/internal/torch"
 	"github.com/muster/muster/train/nn"
 )
 
@@ -95,10 +93,14 @@ func newPredictor(dir string, file *saved.Model, pool *interpreters) (*Predictor
 	p := &Predictor{dir: dir, description: file.Description, file: file, weights: newWeights(len(file.Weights)), scorers: new(sync.Pool)}
 	p.items = file.Items
 	m, err := model.New(file.Network, file.Encoding)
+	var indexes []*saved.Index
+	if err == nil {
+		indexes, err = saved.NewIndexes(file.Weights)
+	}
 	for i := 0; err == nil && i < len(file.Weights); i++ {
 		p.sizes = append(p.sizes, m.Parameters[i].Size())
 		if m.Parameters[i].Table {
-			p.tables[i], err = saved.NewIndex(file.Weights[i])
+			p.tables[i] = indexes[i]
 		} else {
 			p.dense[i] = file.Weights[i].Values
 		}
@@ -231,7 +233,10 @@ func predictionOf(head feature.Head, scores []float32, memory []float64) Predict
 	}
 	top, total, shares := slices.Max(scores), 0.0, memory[:0]
 	for _, score := range scores {
-		share := math.Exp(float64(score) - float64(top))
+		share := 1.0
+		if score != top {
+			share = math.Exp(float64(score) - float64(top))
+		}
 		shares, total = append(shares, share), total+share
 	}
 	for k := range shares {
@@ -243,84 +248,6 @@ func predictionOf(head feature.Head, scores []float32, memory []float64) Predict
 		p.Value = shares[1]
 	}
 	return p
-}
-
-// scorer is a network that is lent the saved weights.
-type scorer struct {
-	*model.Model
-	// places counts from 0. It is the index of a batch in which each entry gets its own row.
-	places []int32
-}
-
-func (p *Predictor) score(ctx context.Context, rows *feature.Rows, use func(nn.Network, []float32)) error {
-	if p.view != nil {
-		return p.view.score(ctx, rows, use)
-	}
-	return p.scoreIndexed(ctx, rows, rows.Keys, nil, nil, use)
-}
-
-// scoreIndexed is score for rows whose entries share some keys. See [Predictor.withScorer] and [model.Model.SharedScores].
-func (p *Predictor) scoreIndexed(
-	ctx context.Context, rows *feature.Rows, keys []uint64, index []int32, shared []bool, use func(nn.Network, []float32),
-) error {
-	useFinite := func(network nn.Network, scores []float32) error {
-		if !kernel.AllFinite(scores) {
-			return badModel(errors.New("a score is not finite: the model's weights are damaged, or a feature's value is huge"))
-		}
-		use(network, scores)
-		return nil
-	}
-	if p.module == nil {
-		return p.withScorer(rows, keys, index, func(s *scorer) error { return useFinite(s.Network, s.SharedScores(shared)) })
-	}
-	if rows.Len() == 0 {
-		return useFinite(nil, nil)
-	}
-	return p.withModule(ctx, func(s *torch.Session) error {
-		scores, err := p.moduleScores(ctx, s, rows)
-		if err != nil {
-			return err
-		}
-		return useFinite(nil, scores)
-	})
-}
-
-// withScorer lends use a network that has the rows as its batch, and the weights of the keys.
-// The index gives each entry's place among those. If it is nil, the keys are the rows' own.
-func (p *Predictor) withScorer(rows *feature.Rows, keys []uint64, index []int32, use func(*scorer) error) error {
-	p.open.RLock()
-	defer p.open.RUnlock()
-	if p.file == nil {
-		return errors.New("the model is closed")
-	}
-	s, pooled := p.scorers.Get().(*scorer)
-	if !pooled {
-		m, err := model.New(p.description.Network, p.description.Encoding)
-		if err != nil {
-			return badModel(err)
-		}
-		s = &scorer{Model: m}
-	}
-	defer p.scorers.Put(s)
-	if index == nil {
-		for len(s.places) < len(keys) {
-			s.places = append(s.places, int32(len(s.places)))
-		}
-		index = s.places[:len(keys)]
-	}
-	// The versions of a model share their scorers.
-	for i, parameter := range s.Parameters {
-		if !parameter.Table {
-			parameter.Value = p.dense[i]
-		}
-	}
-	s.Load(rows, index, len(keys))
-	for i, table := range p.tables {
-		if table != nil {
-			table.Lookup(s.Parameters[i].Value, keys, p.sizes[i])
-		}
-	}
-	return use(s)
 }
 
 // knows reports whether any table has a row for a key. A closed model knows none.

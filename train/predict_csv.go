@@ -20,35 +20,43 @@ import (
 // and otherwise "class" and then "probability_NAME" for each class. With several labels, each has those columns,
 // whose names then begin with the label's and an underscore.
 func (p *Predictor) WriteCSV(ctx context.Context, w io.Writer, in Input, keep ...string) error {
-	enc := p.description.Encoding
-	heads := enc.Heads()
+	heads := p.description.Encoding.Heads()
 	// The header waits for the first rows, so that input which is refused leaves no output.
-	var out []byte
+	var header []byte
 	for _, name := range append(keep[:len(keep):len(keep)], headerOf(heads)...) {
-		out = appendText(out, name)
+		header = appendText(header, name)
 	}
-	out[len(out)-1] = '\n'
-	var prediction Prediction
-	_, err := p.stream(ctx, in, dataset.StreamOptions{Text: keep}, func(batch *dataset.Batch, scores []float32) error {
-		outputs := enc.Outputs()
-		for i := range batch.Rows.Len() {
-			for _, column := range batch.Text {
-				out = appendText(out, column[i])
-			}
-			for _, head := range heads {
-				prediction = predictionOf(head, head.Scores(scores[i*outputs:]), prediction.Probabilities)
-				out = appendPrediction(out, head.Task, prediction)
-			}
-			out[len(out)-1] = '\n'
+	header[len(header)-1] = '\n'
+	format := func(b *scoredBatch) { b.text = appendRows(b.text[:0], b, heads) }
+	_, err := p.streamPrepared(ctx, in, dataset.StreamOptions{Text: keep}, format, func(b *scoredBatch) error {
+		text := b.text
+		if header != nil {
+			text, header = append(header, text...), nil
 		}
-		_, err := w.Write(out)
-		out = out[:0]
+		_, err := w.Write(text)
 		return err
 	})
-	if err == nil && len(out) > 0 {
-		_, err = w.Write(out)
+	if err == nil && header != nil {
+		_, err = w.Write(header)
 	}
 	return err
+}
+
+// appendRows adds a line for each row of a batch.
+func appendRows(out []byte, b *scoredBatch, heads []feature.Head) []byte {
+	var prediction Prediction
+	outputs := len(b.scores) / b.Rows.Len()
+	for i := range b.Rows.Len() {
+		for _, column := range b.Text {
+			out = appendText(out, column[i])
+		}
+		for _, head := range heads {
+			prediction = predictionOf(head, head.Scores(b.scores[i*outputs:]), prediction.Probabilities)
+			out = appendPrediction(out, head.Task, prediction)
+		}
+		out[len(out)-1] = '\n'
+	}
+	return out
 }
 
 // headerOf names the columns of all the heads' predictions.

@@ -87,9 +87,9 @@ func (t *predictionTable) addKept(batch *dataset.Batch, row int) {
 	for i := range t.stored {
 		switch column, text := &t.stored[i], batch.Text[i][row]; {
 		case column.List:
-			t.writer.AddList(column.Row(row))
+			t.writer.AddList(batch.Stored[i].Row(row))
 		case column.Type != nil:
-			t.writer.Add(column.Row(row)[0])
+			t.writer.Add(batch.Stored[i].Row(row)[0])
 		case text == "":
 			t.writer.Add(parquet.NullValue())
 		default:

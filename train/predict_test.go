@@ -2,6 +2,7 @@ package train_test
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -66,6 +68,47 @@ func TestRowsAndFilesScoreAlikeAndInOrder(t *testing.T) {
 	p.Close()
 	if _, err := p.Predict(columns, rows); err == nil {
 		t.Error("a closed model scored rows")
+	}
+}
+
+// fullDisk takes so many writes, and fails after those.
+type fullDisk int
+
+var errFullDisk = errors.New("the disk is full")
+
+func (d *fullDisk) Write(p []byte) (int, error) {
+	*d--
+	if *d < 0 {
+		return 0, errFullDisk
+	}
+	return len(p), nil
+}
+
+// It is not parallel, as it sets the number of cores.
+func TestAnyNumberOfCoresWritesTheSameBytesUpToABadRow(t *testing.T) {
+	p := trained(t, "multiclass").predictor(t)
+	// The bad row lies past those that are checked before any is written.
+	const good = 40_000
+	var text strings.Builder
+	text.WriteString("price,item,shop\n")
+	for i := range good {
+		fmt.Fprintf(&text, "%v,i%d,s%d\n", float64(i%9-4)/2, i%17, i%5)
+	}
+	in := train.Input{Paths: []string{write(t, "new.csv", text.String()+"oops,i1,s1\n"+text.String())}}
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
+	var first string
+	for _, cores := range []int{1, 2, 7} {
+		runtime.GOMAXPROCS(cores)
+		var out strings.Builder
+		err := p.WriteCSV(t.Context(), &out, in, "item")
+		wantFailure(t, err, "bad_row", fmt.Sprintf("new.csv:%d:", good+2))
+		first = cmp.Or(first, out.String())
+		if lines := strings.Count(out.String(), "\n"); lines != 1+good/512*512 || out.String() != first {
+			t.Errorf("%d cores wrote %d lines, or other bytes than one core", cores, lines)
+		}
+	}
+	if err := p.WriteCSV(t.Context(), new(fullDisk(3)), in); !errors.Is(err, errFullDisk) {
+		t.Errorf("on a full disk: %v", err)
 	}
 }
 

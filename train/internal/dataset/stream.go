@@ -15,7 +15,7 @@ type StreamOptions struct {
 	Labels bool
 	// Text lists columns whose text is wanted.
 	Text []string
-	// Stored is nil, or has a place for each of Text. The stream then fills those for each batch, as far as the files are Parquet.
+	// Stored is nil, or has a place for each of Text. The stream then notes their types, as far as the files are Parquet.
 	Stored []StoredColumn
 	// Amounts asks for the columns of Text as amounts too.
 	Amounts bool
@@ -23,17 +23,8 @@ type StreamOptions struct {
 	GroupAnyTask bool
 	// Known says whether the model has a row for a key. It may be nil.
 	Known func(key uint64) bool
-}
-
-// Batch is consecutive rows of a [Stream].
-type Batch struct {
-	Rows *feature.Rows
-	// Text has, for each of StreamOptions.Text, the cell of each row.
-	Text [][]string
-	// Amounts is to StreamOptions.Amounts what Text is to StreamOptions.Text.
-	Amounts [][]feature.Amount
-	// Numbers has each row's place in the stream, from 0. The bad rows that were skipped count.
-	Numbers []int64
+	// ReadAhead has text decoded on all cores. Standard input cannot be read again once such a stream was closed before its end.
+	ReadAhead bool
 }
 
 // Stream reads rows in input order, with no scan.
@@ -54,12 +45,12 @@ type Stream struct {
 	life context.Context
 	end  context.CancelFunc
 
-	path      string
-	in        *source.Reader
-	encoder   *feature.Encoder
-	textCells []int
-	amounts   []feature.AmountReader
-	record    source.Record
+	path    string
+	in      *source.Reader
+	decoder *rowDecoder
+	record  source.Record
+	// ahead is nil unless the open file is being read ahead.
+	ahead *readAhead
 }
 
 // OpenStream returns a stream over files, globs or folders.
@@ -72,14 +63,14 @@ func OpenStream(ctx context.Context, paths []string, opts Options, enc *feature.
 	}
 	s := &Stream{
 		enc: enc, want: want, files: files, bad: badRows{limit: opts.MaxBadRows},
-		batch:   Batch{Rows: enc.NewRows(0), Text: make([][]string, len(want.Text))},
 		checker: feature.NewChecker(enc, want.Known), unchecked: opts.Unchecked(),
 	}
 	for _, file := range files { // a file that does not fit is named before any row is read
-		if err := s.bind(file); err != nil {
+		decoder, err := newRowDecoder(enc, file, want)
+		if err != nil {
 			return nil, err
 		}
-		if err := s.agreeOnStored(ctx, file); err != nil {
+		if err := s.agreeOnStored(ctx, file, decoder.textCells); err != nil {
 			return nil, err
 		}
 	}
@@ -87,42 +78,32 @@ func OpenStream(ctx context.Context, paths []string, opts Options, enc *feature.
 	return s, nil
 }
 
-func (s *Stream) bind(file source.File) (err error) {
-	if s.encoder, err = feature.NewEncoder(s.enc, file, s.want.Labels); err != nil {
-		return err
-	}
-	s.path, s.textCells = file.Path, s.textCells[:0]
-	for _, name := range s.want.Text {
-		cell, err := s.encoder.FindCell(name)
-		if err != nil {
-			return source.InFile(file.Path, err)
-		}
-		s.textCells = append(s.textCells, cell)
-	}
-	s.bindAmounts()
-	return nil
-}
-
 // Next returns up to limit rows, valid until the next call, or io.EOF after the last.
 // If ctx ends during a call, the stream cannot be used again.
 func (s *Stream) Next(ctx context.Context, limit int) (*Batch, error) {
-	if err := ctx.Err(); err != nil {
+	if err := s.Fill(ctx, &s.batch, limit); err != nil {
 		return nil, err
 	}
-	defer context.AfterFunc(ctx, s.end)()
-	s.batch.Rows.Reset()
-	for i := range s.batch.Text {
-		s.batch.Text[i] = s.batch.Text[i][:0]
+	return &s.batch, nil
+}
+
+// Fill is [Stream.Next] into the caller's batch, which is new or was filled by this stream.
+func (s *Stream) Fill(ctx context.Context, batch *Batch, limit int) error {
+	if err := ctx.Err(); err != nil {
+		return err
 	}
-	for s.batch.Rows.Len() < max(limit, 1) && (s.in != nil || len(s.files) > 0) {
-		if err := s.skipBad(s.step()); err != nil {
-			return nil, orCancelled(ctx, err)
+	defer context.AfterFunc(ctx, s.end)()
+	batch.reset(s.enc, s.want)
+	limit = max(limit, 1)
+	for batch.Rows.Len() < limit && (s.in != nil || len(s.files) > 0) {
+		if err := s.skipBad(s.step(batch, limit)); err != nil {
+			return orCancelled(ctx, err)
 		}
 	}
-	if s.batch.Rows.Len() == 0 {
-		return nil, io.EOF
+	if batch.Rows.Len() == 0 {
+		return io.EOF
 	}
-	return &s.batch, nil
+	return nil
 }
 
 // skipBad returns nil if err is a bad row that may be skipped.
@@ -133,54 +114,64 @@ func (s *Stream) skipBad(err error) error {
 	return err
 }
 
-// step opens a file, reads a row or closes a file.
-func (s *Stream) step() error {
+// step opens a file, adds rows to a batch that has fewer than limit, or closes a file.
+func (s *Stream) step(batch *Batch, limit int) error {
 	if s.in == nil {
 		return s.openNext()
+	}
+	defer s.numberRows(batch)
+	if s.ahead != nil && s.ahead.hasRows() {
+		return s.ahead.take(batch, limit-batch.Rows.Len(), s.checker)
 	}
 	if err := s.in.Next(&s.record); errors.Is(err, io.EOF) {
 		return s.closeFile()
 	} else if err != nil {
 		return err
 	}
-	if cause := s.encoder.Append(s.batch.Rows, &s.record); cause != "" {
+	if cause := s.decoder.add(batch, &s.record); cause != "" {
 		return &RowError{Path: s.path, Line: s.record.Line, Cause: cause}
 	}
 	s.checker.Add(&s.record)
-	s.placeRow()
-	for i, cell := range s.textCells {
-		s.batch.Text[i] = append(s.batch.Text[i], s.record.Display(cell))
-	}
-	s.keepStored()
 	return nil
+}
+
+// numberRows gives a batch's newest rows their numbers.
+func (s *Stream) numberRows(batch *Batch) {
+	for len(batch.Numbers) < batch.Rows.Len() {
+		batch.Numbers = append(batch.Numbers, s.rows+s.bad.count)
+		s.rows++
+	}
 }
 
 func (s *Stream) openNext() (err error) {
 	file := s.files[0]
-	if err := s.bind(file); err != nil {
+	if s.decoder, err = newRowDecoder(s.enc, file, s.want); err != nil {
 		return err
 	}
-	wanted := s.encoder.Wanted()
-	for _, cell := range s.textCells {
-		wanted[cell] = true
-	}
-	if s.in, err = source.OpenReader(s.life, file, source.Split{}, wanted); err != nil {
+	if s.in, err = source.OpenReader(s.life, file, source.Split{}, s.decoder.wanted()); err != nil {
 		return err
 	}
-	s.files = s.files[1:]
-	s.checker.Begin(file.Path, s.encoder)
+	s.path, s.files = file.Path, s.files[1:]
+	s.checker.Begin(file.Path, s.decoder.encoder)
 	if !s.want.Labels {
 		s.in.KeepBlankRows()
+	}
+	if s.want.ReadAhead && file.Layout.Textual() {
+		s.ahead = startReadAhead(s.life, s.in, file, s.enc, s.want)
 	}
 	return nil
 }
 
+// closeFile is called at the end of the file or of the stream's life, so no worker still waits for bytes.
 func (s *Stream) closeFile() error {
 	in := s.in
-	s.in = nil
 	if in == nil {
 		return nil
 	}
+	if s.ahead != nil {
+		s.ahead.blocks.Close()
+	}
+	s.in, s.ahead = nil, nil
 	return source.InFile(s.path, in.Close())
 }
 

@@ -29,7 +29,7 @@ func (s *Stream) Preview(ctx context.Context) error {
 func (s *Stream) surveyHeads(ctx context.Context, rows int) (*feature.Survey, error) {
 	ahead := &Stream{
 		enc: s.enc, want: StreamOptions{Labels: s.want.Labels}, files: s.files, bad: badRows{limit: s.bad.limit},
-		batch: Batch{Rows: s.enc.NewRows(0)}, checker: feature.NewChecker(s.enc, s.want.Known),
+		checker: feature.NewChecker(s.enc, s.want.Known),
 	}
 	ahead.life, ahead.end = context.WithCancel(ctx)
 	defer ahead.Close()
@@ -41,8 +41,8 @@ func (s *Stream) surveyHeads(ctx context.Context, rows int) (*feature.Survey, er
 			if err := ctx.Err(); err != nil {
 				return nil, err
 			}
-			ahead.batch.Rows.Reset()
-			if err := ahead.skipBad(ahead.step()); err != nil {
+			ahead.batch.reset(ahead.enc, ahead.want)
+			if err := ahead.skipBad(ahead.step(&ahead.batch, 1)); err != nil {
 				return nil, err
 			}
 		}

@@ -83,14 +83,25 @@ func (c *Checker) Begin(path string, e *Encoder) {
 
 // Add takes a record that the encoder has accepted.
 func (c *Checker) Add(r *source.Record) {
+	if c.Count() {
+		c.Keep(r)
+	}
+}
+
+// Count is [Checker.Add] for a row whose record is not at hand. If it reports true, the row is sampled, and [Checker.Keep] must follow.
+func (c *Checker) Count() bool {
 	if len(c.columns) == 0 && c.enc.Indexes == nil {
-		return
+		return false
 	}
 	c.seen++
-	row := checkedRow{hash: compute.HashKey(uint64(c.seen) * compute.HashStep)}
-	if row.hash > c.bar {
-		return
-	}
+	return c.latestHash() <= c.bar
+}
+
+func (c *Checker) latestHash() uint64 { return compute.HashKey(uint64(c.seen) * compute.HashStep) }
+
+// Keep takes the record of the row that has just been sampled.
+func (c *Checker) Keep(r *source.Record) {
+	row := checkedRow{hash: c.latestHash()}
 	row.layout, row.cells, row.texts = c.encoder.layout, c.encoder.cells, make([][]byte, len(c.columns))
 	for i, column := range c.columns {
 		if cell := row.cells[column]; cell >= 0 {

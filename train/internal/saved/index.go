@@ -1,9 +1,11 @@
 package saved
 
 import (
+	"bytes"
 	"fmt"
 	"math"
 	"math/bits"
+	"slices"
 	"unsafe"
 
 	"github.com/muster/muster/internal/compute"
@@ -18,6 +20,28 @@ type Index struct {
 	// The other bits hold those of the key's hash, so that a search seldom waits for a key that is not the one.
 	slots   []uint32
 	rowMask uint32
+	shift   uint
+}
+
+// NewIndexes indexes each of a model's parameters that has keys, and gives the others an empty index.
+// Tables with the same keys in the same order share their slots and keys, so a search of one brings them into the cache for the next.
+func NewIndexes(parameters []Weights) ([]*Index, error) {
+	var indexes []*Index
+	for _, table := range parameters {
+		sameKeys := func(x *Index) bool { return bytes.Equal(compute.Bytes(x.Keys), compute.Bytes(table.Keys)) }
+		if i := slices.IndexFunc(indexes, sameKeys); i >= 0 {
+			shared := *indexes[i]
+			shared.Values = table.Values
+			indexes = append(indexes, &shared)
+			continue
+		}
+		index, err := NewIndex(table)
+		if err != nil {
+			return nil, err
+		}
+		indexes = append(indexes, index)
+	}
+	return indexes, nil
 }
 
 // NewIndex indexes a table.
@@ -26,7 +50,7 @@ func NewIndex(table Weights) (*Index, error) {
 		return nil, fmt.Errorf("a table of %d rows is too large to load", len(table.Keys))
 	}
 	rowBits := bits.Len(uint(len(table.Keys)))
-	x := &Index{Weights: table, slots: make([]uint32, 2<<rowBits), rowMask: uint32(uint64(1)<<rowBits - 1)}
+	x := &Index{Weights: table, slots: make([]uint32, 2<<rowBits), rowMask: uint32(uint64(1)<<rowBits - 1), shift: uint(63 - rowBits)}
 	memory.PreferHugePages(compute.Bytes(x.slots))
 	for row, key := range table.Keys {
 		*x.slot(key) = x.tag(compute.HashKey(key)) | uint32(row+1)
@@ -34,7 +58,11 @@ func NewIndex(table Weights) (*Index, error) {
 	return x, nil
 }
 
-func (x *Index) tag(hash uint64) uint32 { return uint32(hash>>32) &^ x.rowMask }
+// home returns the place at which a search starts. A saved table is in the order of its keys' hashes, so with their top bits
+// the slots are filled from first to last.
+func (x *Index) home(hash uint64) uint64 { return hash >> (x.shift & 63) }
+
+func (x *Index) tag(hash uint64) uint32 { return uint32(hash) &^ x.rowMask }
 
 func (x *Index) at(place uint64) *uint32 { return &x.slots[place&uint64(len(x.slots)-1)] }
 
@@ -49,7 +77,7 @@ func (x *Index) next(place uint64, tag uint32) uint64 {
 // slot returns a key's slot, or the empty one where it would go.
 func (x *Index) slot(key uint64) *uint32 {
 	hash := compute.HashKey(key)
-	for place := hash; ; place++ {
+	for place := x.home(hash); ; place++ {
 		place = x.next(place, x.tag(hash))
 		if slot := x.at(place); *slot == 0 || x.Keys[*slot&x.rowMask-1] == key {
 			return slot
@@ -72,11 +100,11 @@ func (x *Index) Lookup(rows []float32, keys []uint64, width int) {
 		if next < count {
 			hash := compute.HashKey(keys[next])
 			ring[next%uint(len(ring))].hash = hash
-			kernel.Prefetch(unsafe.Pointer(x.at(hash)), 1)
+			kernel.Prefetch(unsafe.Pointer(x.at(x.home(hash))), 1)
 		}
 		if i := next - ahead; i < count {
 			guess := &ring[i%uint(len(ring))]
-			guess.row = *x.at(x.next(guess.hash, x.tag(guess.hash))) & x.rowMask
+			guess.row = *x.at(x.next(x.home(guess.hash), x.tag(guess.hash))) & x.rowMask
 			if guess.row > 0 {
 				kernel.Prefetch(unsafe.Pointer(&x.Keys[guess.row-1]), keyBytes)
 				kernel.Prefetch(unsafe.Pointer(&x.Values[int(guess.row-1)*width]), uintptr(width)*floatBytes)

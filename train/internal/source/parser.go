@@ -116,6 +116,9 @@ func (p *Parser) rest() []byte { return p.buf[p.pos:] }
 // fill reads more, or sets p.eof. It moves the unparsed bytes, so slices of the buffer go stale.
 func (p *Parser) fill() error {
 	const smallest = 128 << 10
+	if p.in == nil {
+		return errPastBlock
+	}
 	rest := p.rest()
 	if len(rest) > MaxRecord+maxFraming {
 		return errTooLong
