@@ -15,6 +15,10 @@ import (
 	"github.com/muster/muster/internal/transport/rpc"
 )
 
+// sharedChunkBytes is how much is read into shared memory before the client is told, so that it copies one part while the
+// next is read. Each message costs a wake-up, which a smaller part would not repay.
+const sharedChunkBytes = 1 << 20
+
 // Data answers one worker's pulls and pushes in order. It holds one message at a time, so a slow server slows its
 // workers through gRPC's flow control instead of using more memory.
 func (s *server) Data(stream pb.ParameterServer_DataServer) error {
@@ -46,7 +50,7 @@ func (s *server) answer(message []byte, out *replies) (err error) {
 		if err != nil {
 			return status.Error(codes.InvalidArgument, err.Error())
 		}
-		if out.size >= pb.ChunkBytes || len(message) == 0 {
+		if out.size >= pb.ChunkBytes || out.sharedSize >= sharedChunkBytes || len(message) == 0 {
 			s.config.Network.Meter.Sent.Add(int64(out.size))
 			if err := out.flush(); err != nil {
 				return err
@@ -91,7 +95,8 @@ type replies struct {
 	shared  shm.Mapping
 	message mem.BufferSlice
 	open    *[]byte
-	size    int
+	// size is the bytes of the message, and sharedSize those of its payloads in shared memory.
+	size, sharedSize int
 	// request is the request being answered, and widened holds its bfloat16 values as float32.
 	request frame.Request
 	widened []float32
@@ -111,6 +116,7 @@ func (r *replies) keepRead(bytes int) {
 	reply := frame.Reply{Bytes: uint32(bytes)}
 	if r.request.IsShared() {
 		r.reserve(0)
+		r.sharedSize += bytes
 		bytes = 0
 	}
 	r.keep(reply, bytes)
@@ -149,6 +155,6 @@ func (r *replies) flush() error {
 	}
 	r.close()
 	message := &rpc.Raw{BufferSlice: r.message}
-	r.message, r.size = nil, 0
+	r.message, r.size, r.sharedSize = nil, 0, 0
 	return r.stream.SendMsg(message)
 }

@@ -4,10 +4,12 @@ import (
 	"io"
 	"net"
 	"os"
+	"runtime"
 	"syscall"
 	"unsafe"
 
 	"github.com/muster/muster/internal/compute"
+	"github.com/muster/muster/internal/pb"
 )
 
 // socket reads and writes without telling Go's scheduler. These calls never block, but one that moves a
@@ -16,6 +18,8 @@ type socket struct {
 	net.Conn
 	raw           syscall.RawConn
 	reads, writes transfer
+	// unconsumed counts the bytes read since the reader last made way.
+	unconsumed int
 }
 
 // transfer is the read or the write in progress. It needs no lock: gRPC has one goroutine for each direction, and TLS has a lock.
@@ -74,7 +78,14 @@ func (s *socket) Read(into []byte) (int, error) {
 	if len(into) == 0 {
 		return 0, nil
 	}
+	// gRPC's reader goes on for as long as there are bytes, and would put megabytes in buffers that have left the cache
+	// by the time that they are used. So it makes way for the goroutine that it has woken.
+	if s.unconsumed >= pb.ChunkBytes {
+		s.unconsumed = 0
+		runtime.Gosched()
+	}
 	n, err := s.move("read", &s.reads, s.raw.Read, into)
+	s.unconsumed += n
 	if n == 0 && err == nil {
 		return 0, io.EOF
 	}
