@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/muster/muster/internal/compute"
+	"github.com/muster/muster/internal/compute/shm"
 )
 
 func message(h Header, parts ...[]byte) []byte {
@@ -74,4 +75,38 @@ func FuzzParse(f *testing.F) {
 			t.Errorf("the next request would start at byte %d", len(data)-len(rest))
 		}
 	})
+}
+
+func TestASharedRequestIsCheckedAndThenCannotChange(t *testing.T) {
+	const opsAt, replyAt = 64, 256
+	shared := shm.Mapping(align(make([]byte, replyAt+12)))
+	ops := uint32(copy(shared[opsAt:], pushAndPull()[HeaderSize:]))
+	var r Request
+	parse := func(h Header, shared shm.Mapping) error {
+		if _, err := r.ParseShared(message(h), shared); err != nil {
+			return err
+		}
+		_, err := r.Room(shared)
+		return err
+	}
+	good := Header{Bytes: ops, OpsAt: opsAt, ReplyAt: replyAt}
+	for name, err := range map[string]error{
+		"no shared memory":    parse(good, nil),
+		"a reply past it":     parse(good, shared[:len(shared)-1]),
+		"ops past it":         parse(Header{Bytes: 1<<32 - 8, OpsAt: opsAt, ReplyAt: replyAt}, shared),
+		"a misaligned reply":  parse(Header{Bytes: ops, OpsAt: opsAt, ReplyAt: replyAt - 1}, shared),
+		"only the ops' place": parse(Header{OpsAt: opsAt}, shared),
+		"only the reply's":    parse(Header{ReplyAt: replyAt}, shared),
+	} {
+		if err == nil {
+			t.Errorf("%s: no error", name)
+		}
+	}
+	if err := parse(good, shared); err != nil || !slices.Equal(r.Shares[0].IDs, []uint64{42}) {
+		t.Fatalf("got %+v, %v", r, err)
+	}
+	clear(shared)
+	if r.Header != (Header{Bytes: ops}) || r.Shares[0].Keys != 1 || r.Shares[1].Wanted != 12 {
+		t.Errorf("got %+v", r)
+	}
 }
