@@ -42,7 +42,7 @@ func benchTable(width int) *pb.Variable {
 	return &pb.Variable{Id: 1, Name: "rows", Kind: pb.Variable_TABLE, Size: uint64(width), Optimizer: adagrad, Init: start}
 }
 
-func tableServer(b *testing.B, width int) *shard.Shard {
+func tableServer(b *testing.B, width int) shardtest.Cluster {
 	cluster := shardtest.NewCluster(1, nil)
 	empty := &pb.Restore{Job: &pb.Job{Partitions: benchPartitions}, Catalog: &pb.Catalog{Variables: []*pb.Variable{benchTable(width)}}}
 	for p := range uint32(benchPartitions) {
@@ -53,12 +53,12 @@ func tableServer(b *testing.B, width int) *shard.Shard {
 	})); err != nil {
 		b.Fatal(err)
 	}
-	return cluster.Shards[0]
+	return cluster
 }
 
 func tableSteps(b *testing.B, width int) []frame.Request {
 	zipf, steps := rand.NewZipf(rand.New(rand.NewPCG(1, 1)), 1.1, 1, 1e6), make([]frame.Request, 128)
-	v, servers, gradients := benchTable(width), shardtest.NewCluster(1, nil).IDs, slices.Repeat([]float32{0.5}, benchIDs*width)
+	v, gradients := benchTable(width), slices.Repeat([]float32{0.5}, benchIDs*width)
 	var pushed []uint64
 	for i := range steps {
 		pulled := make([]uint64, benchIDs)
@@ -69,9 +69,15 @@ func tableSteps(b *testing.B, width int) []frame.Request {
 		pulled = slices.Compact(pulled)
 		push := shardtest.Floats(frame.Push, v, pushed, gradients[:len(pushed)*width])
 		pull := shardtest.Floats(frame.Pull, v, pulled, gradients[:len(pulled)*width])
-		message := shardtest.Split(frame.Header{Rate: 1}, make([]uint32, benchPartitions), servers, push, pull)[0].Message
+		message := shardtest.Split(frame.Header{Rate: 1}, make([]uint32, benchPartitions), []uint64{0}, push, pull)[0].Message
 		if _, err := steps[i].Parse(message); err != nil {
 			b.Fatal(err)
+		}
+		// A server's gradients have just arrived, so they are in the cache.
+		rest := compute.Bytes(gradients)
+		for j := range steps[i].Shares {
+			share := &steps[i].Shares[j]
+			share.Values, rest = rest[:share.Sent], rest[share.Sent:]
 		}
 		pushed = pulled
 	}
@@ -83,11 +89,11 @@ var (
 	benchReply  = compute.Bytes(make([]float32, benchIDs*16))
 )
 
-func serveAll(b *testing.B, server *shard.Shard, steps []frame.Request) {
+func serveAll(b *testing.B, server shardtest.Cluster, steps []frame.Request) {
 	for i := range steps {
 		benchPushes++
-		steps[i].Push = benchPushes
-		if err := server.Serve(&steps[i], benchReply[:steps[i].Wanted], &shard.PendingAcks{}); err != nil {
+		steps[i].Server, steps[i].Push = server.IDs[0], benchPushes
+		if err := server.Shards[0].Serve(&steps[i], benchReply[:steps[i].Wanted], &shard.PendingAcks{}); err != nil {
 			b.Fatal(err)
 		}
 	}
