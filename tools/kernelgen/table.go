@@ -1,12 +1,8 @@
 package main
 
 import (
-	"github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
 )
-
-// rowLookahead is how many rows before its use a table's row is prefetched.
-const rowLookahead = 12
 
 const pointerSize = 8
 
@@ -17,20 +13,11 @@ func (g *generator) table() {
 	g.rowAdagradRows()
 }
 
-// eachRow emits a loop over the parameter rows that skips those that are nil. It prefetches the bytes at some offsets in a later row,
-// and moves batch on by stride after each row.
-func (g *generator) eachRow(batch, stride reg.Register, prefetched []reg.Register, body func(row reg.Register)) {
+// eachRow emits a loop over the parameter rows that skips those that are nil, and moves batch on by stride after each.
+// It prefetches nothing, as the search for the rows has done that.
+func (g *generator) eachRow(batch, stride reg.Register, body func(row reg.Register)) {
 	rows, left := g.base("rows"), g.length("rows")
 	g.consume(left, 1, func() {
-		g.CMPQ(left, imm(rowLookahead))
-		g.unless(g.JLE, func() {
-			later := g.copyOf(operand.Mem{Base: rows, Disp: rowLookahead * pointerSize})
-			g.ifAny(later, func() {
-				for _, offset := range prefetched {
-					g.PREFETCHT0(at(later, 0).Idx(offset, 1))
-				}
-			})
-		})
 		row := g.copyOf(at(rows, 0))
 		g.ifAny(row, func() { body(row) })
 		g.ADDQ(stride, batch)
@@ -44,19 +31,11 @@ func (g *generator) sum(a, b reg.Register) reg.Register {
 	return r
 }
 
-// lastOf returns the offset of the last of the parameter width's floats, which start at an offset.
-func (g *generator) lastOf(offset reg.Register) reg.Register {
-	r := g.GP64()
-	g.LEAQ(at(offset, -1).Idx(g.integer("width"), floatSize), r)
-	return r
-}
-
 func (g *generator) gatherRows() {
 	g.kernel("gatherRows", "(dst []float32, rows []*float32, offset, width int)", func() {
 		dst, offset, stride := g.base("dst"), g.stride("offset"), g.stride("width")
-		last := g.lastOf(offset)
 		g.byWidth(func(sweep sweeper) {
-			g.eachRow(dst, stride, []reg.Register{last}, func(row reg.Register) {
+			g.eachRow(dst, stride, func(row reg.Register) {
 				sweep(map[string]reg.Register{"dst": dst, "src": g.sum(row, offset)}, copyStep)
 			})
 		})
@@ -69,9 +48,8 @@ func (g *generator) adagradRows() {
 	g.kernel("adagradRows", optimizerOfRows+" float32)", func() {
 		g.prepareAdagrad()
 		grad, weights, state, stride := g.base("grad"), g.stride("weights"), g.stride("state"), g.stride("stride")
-		prefetched := []reg.Register{state, g.lastOf(state)}
 		g.byWidth(func(sweep sweeper) {
-			g.eachRow(grad, stride, prefetched, func(row reg.Register) {
+			g.eachRow(grad, stride, func(row reg.Register) {
 				sweep(map[string]reg.Register{"w": g.sum(row, weights), "sums": g.sum(row, state), "grad": grad}, adagradStep)
 			})
 		})
@@ -85,9 +63,8 @@ func (g *generator) rowAdagradRows() {
 		g.prepareAdagrad()
 		g.splat("reciprocal", reciprocal)
 		grad, weights, state, stride := g.base("grad"), g.stride("weights"), g.stride("state"), g.stride("stride")
-		prefetched := []reg.Register{state, g.lastOf(weights)}
 		g.byWidth(func(sweep sweeper) {
-			g.eachRow(grad, stride, prefetched, func(row reg.Register) {
+			g.eachRow(grad, stride, func(row reg.Register) {
 				g.sumSquares(sweep, grad, squares)
 				sum, rate := xmm.reg(squares), xmm.reg(rowRate)
 				g.VMULPS(xmm.reg(reciprocal), sum, sum)

@@ -4,7 +4,7 @@ import "slices"
 
 // table runs the kernels over a table's rows. Each row has a float that they must leave alone, then the weights, then the state.
 func (r trial) table(width int) {
-	const count, rate, epsilon = rowLookahead + 4, float32(0.1), float32(0.01)
+	const count, rate, epsilon = 9, float32(0.1), float32(0.01)
 	stride, reciprocal := width+2, 1/float32(width)
 	grad := r.matrix(count, width, stride)
 	rowsOf := func(state int) (rows, copies [][]float32) {

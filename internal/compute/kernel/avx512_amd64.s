@@ -1534,7 +1534,7 @@ stop1:
 	RET
 
 // func gatherRowsAVX512(dst []float32, rows []*float32, offset int, width int)
-// Requires: AVX, AVX512F, MMX+
+// Requires: AVX, AVX512F
 TEXT ·gatherRowsAVX512(SB), NOSPLIT, $0-64
 	MOVQ dst_base+0(FP), AX
 	MOVQ offset+48(FP), CX
@@ -1542,279 +1542,223 @@ TEXT ·gatherRowsAVX512(SB), NOSPLIT, $0-64
 	MOVQ width+56(FP), DX
 	SHLQ $0x02, DX
 	MOVQ width+56(FP), BX
-	LEAQ -4(CX)(BX*4), BX
-	MOVQ width+56(FP), SI
-	CMPQ SI, $0x00000001
+	CMPQ BX, $0x00000001
 	JNE  skip2
-	MOVQ rows_base+24(FP), SI
-	MOVQ rows_len+32(FP), DI
-	CMPQ DI, $0x00000001
+	MOVQ rows_base+24(FP), BX
+	MOVQ rows_len+32(FP), SI
+	CMPQ SI, $0x00000001
 	JL   skip3
 
 loop4:
-	CMPQ       DI, $0x0000000c
-	JLE        skip5
-	MOVQ       96(SI), R8
-	TESTQ      R8, R8
-	JE         skip6
-	PREFETCHT0 (R8)(BX*1)
+	MOVQ   (BX), DI
+	TESTQ  DI, DI
+	JE     skip5
+	LEAQ   (DI)(CX*1), DI
+	MOVQ   $0x00000000, R8
+	VMOVSS (DI)(R8*4), X0
+	VMOVSS X0, (AX)(R8*4)
 
-skip6:
 skip5:
-	MOVQ   (SI), R8
-	TESTQ  R8, R8
-	JE     skip7
-	LEAQ   (R8)(CX*1), R8
-	MOVQ   $0x00000000, R9
-	VMOVSS (R8)(R9*4), X0
-	VMOVSS X0, (AX)(R9*4)
-
-skip7:
 	ADDQ DX, AX
-	ADDQ $0x00000008, SI
-	SUBQ $0x00000001, DI
+	ADDQ $0x00000008, BX
+	SUBQ $0x00000001, SI
 	JNE  loop4
 
 skip3:
 	JMP done1
 
 skip2:
-	MOVQ width+56(FP), SI
-	CMPQ SI, $0x00000008
-	JNE  skip8
-	MOVQ rows_base+24(FP), SI
-	MOVQ rows_len+32(FP), DI
-	CMPQ DI, $0x00000001
-	JL   skip9
+	MOVQ width+56(FP), BX
+	CMPQ BX, $0x00000008
+	JNE  skip6
+	MOVQ rows_base+24(FP), BX
+	MOVQ rows_len+32(FP), SI
+	CMPQ SI, $0x00000001
+	JL   skip7
 
-loop10:
-	CMPQ       DI, $0x0000000c
-	JLE        skip11
-	MOVQ       96(SI), R8
-	TESTQ      R8, R8
-	JE         skip12
-	PREFETCHT0 (R8)(BX*1)
+loop8:
+	MOVQ    (BX), DI
+	TESTQ   DI, DI
+	JE      skip9
+	LEAQ    (DI)(CX*1), DI
+	MOVQ    $0x00000000, R8
+	VMOVUPS (DI)(R8*4), Y0
+	VMOVUPS Y0, (AX)(R8*4)
 
-skip12:
-skip11:
-	MOVQ    (SI), R8
-	TESTQ   R8, R8
+skip9:
+	ADDQ DX, AX
+	ADDQ $0x00000008, BX
+	SUBQ $0x00000001, SI
+	JNE  loop8
+
+skip7:
+	JMP done1
+
+skip6:
+	MOVQ width+56(FP), BX
+	CMPQ BX, $0x00000009
+	JNE  skip10
+	MOVQ rows_base+24(FP), BX
+	MOVQ rows_len+32(FP), SI
+	CMPQ SI, $0x00000001
+	JL   skip11
+
+loop12:
+	MOVQ    (BX), DI
+	TESTQ   DI, DI
 	JE      skip13
-	LEAQ    (R8)(CX*1), R8
-	MOVQ    $0x00000000, R9
-	VMOVUPS (R8)(R9*4), Y0
-	VMOVUPS Y0, (AX)(R9*4)
+	LEAQ    (DI)(CX*1), DI
+	MOVQ    $0x00000000, R8
+	VMOVUPS (DI)(R8*4), Y0
+	VMOVUPS Y0, (AX)(R8*4)
+	MOVQ    $0x00000008, R8
+	VMOVSS  (DI)(R8*4), X0
+	VMOVSS  X0, (AX)(R8*4)
 
 skip13:
 	ADDQ DX, AX
-	ADDQ $0x00000008, SI
-	SUBQ $0x00000001, DI
-	JNE  loop10
+	ADDQ $0x00000008, BX
+	SUBQ $0x00000001, SI
+	JNE  loop12
 
-skip9:
+skip11:
 	JMP done1
 
-skip8:
-	MOVQ width+56(FP), SI
-	CMPQ SI, $0x00000009
+skip10:
+	MOVQ width+56(FP), BX
+	CMPQ BX, $0x00000010
 	JNE  skip14
-	MOVQ rows_base+24(FP), SI
-	MOVQ rows_len+32(FP), DI
-	CMPQ DI, $0x00000001
+	MOVQ rows_base+24(FP), BX
+	MOVQ rows_len+32(FP), SI
+	CMPQ SI, $0x00000001
 	JL   skip15
 
 loop16:
-	CMPQ       DI, $0x0000000c
-	JLE        skip17
-	MOVQ       96(SI), R8
-	TESTQ      R8, R8
-	JE         skip18
-	PREFETCHT0 (R8)(BX*1)
+	MOVQ    (BX), DI
+	TESTQ   DI, DI
+	JE      skip17
+	LEAQ    (DI)(CX*1), DI
+	MOVQ    $0x00000000, R8
+	VMOVUPS (DI)(R8*4), Z0
+	VMOVUPS Z0, (AX)(R8*4)
 
-skip18:
 skip17:
-	MOVQ    (SI), R8
-	TESTQ   R8, R8
-	JE      skip19
-	LEAQ    (R8)(CX*1), R8
-	MOVQ    $0x00000000, R9
-	VMOVUPS (R8)(R9*4), Y0
-	VMOVUPS Y0, (AX)(R9*4)
-	MOVQ    $0x00000008, R9
-	VMOVSS  (R8)(R9*4), X0
-	VMOVSS  X0, (AX)(R9*4)
-
-skip19:
 	ADDQ DX, AX
-	ADDQ $0x00000008, SI
-	SUBQ $0x00000001, DI
+	ADDQ $0x00000008, BX
+	SUBQ $0x00000001, SI
 	JNE  loop16
 
 skip15:
 	JMP done1
 
 skip14:
-	MOVQ width+56(FP), SI
-	CMPQ SI, $0x00000010
-	JNE  skip20
-	MOVQ rows_base+24(FP), SI
-	MOVQ rows_len+32(FP), DI
-	CMPQ DI, $0x00000001
-	JL   skip21
+	MOVQ width+56(FP), BX
+	CMPQ BX, $0x00000011
+	JNE  skip18
+	MOVQ rows_base+24(FP), BX
+	MOVQ rows_len+32(FP), SI
+	CMPQ SI, $0x00000001
+	JL   skip19
 
-loop22:
-	CMPQ       DI, $0x0000000c
-	JLE        skip23
-	MOVQ       96(SI), R8
-	TESTQ      R8, R8
-	JE         skip24
-	PREFETCHT0 (R8)(BX*1)
-
-skip24:
-skip23:
-	MOVQ    (SI), R8
-	TESTQ   R8, R8
-	JE      skip25
-	LEAQ    (R8)(CX*1), R8
-	MOVQ    $0x00000000, R9
-	VMOVUPS (R8)(R9*4), Z0
-	VMOVUPS Z0, (AX)(R9*4)
-
-skip25:
-	ADDQ DX, AX
-	ADDQ $0x00000008, SI
-	SUBQ $0x00000001, DI
-	JNE  loop22
+loop20:
+	MOVQ    (BX), DI
+	TESTQ   DI, DI
+	JE      skip21
+	LEAQ    (DI)(CX*1), DI
+	MOVQ    $0x00000000, R8
+	VMOVUPS (DI)(R8*4), Z0
+	VMOVUPS Z0, (AX)(R8*4)
+	MOVQ    $0x00000010, R8
+	VMOVSS  (DI)(R8*4), X0
+	VMOVSS  X0, (AX)(R8*4)
 
 skip21:
-	JMP done1
-
-skip20:
-	MOVQ width+56(FP), SI
-	CMPQ SI, $0x00000011
-	JNE  skip26
-	MOVQ rows_base+24(FP), SI
-	MOVQ rows_len+32(FP), DI
-	CMPQ DI, $0x00000001
-	JL   skip27
-
-loop28:
-	CMPQ       DI, $0x0000000c
-	JLE        skip29
-	MOVQ       96(SI), R8
-	TESTQ      R8, R8
-	JE         skip30
-	PREFETCHT0 (R8)(BX*1)
-
-skip30:
-skip29:
-	MOVQ    (SI), R8
-	TESTQ   R8, R8
-	JE      skip31
-	LEAQ    (R8)(CX*1), R8
-	MOVQ    $0x00000000, R9
-	VMOVUPS (R8)(R9*4), Z0
-	VMOVUPS Z0, (AX)(R9*4)
-	MOVQ    $0x00000010, R9
-	VMOVSS  (R8)(R9*4), X0
-	VMOVSS  X0, (AX)(R9*4)
-
-skip31:
 	ADDQ DX, AX
-	ADDQ $0x00000008, SI
-	SUBQ $0x00000001, DI
-	JNE  loop28
+	ADDQ $0x00000008, BX
+	SUBQ $0x00000001, SI
+	JNE  loop20
 
-skip27:
+skip19:
 	JMP done1
+
+skip18:
+	MOVQ rows_base+24(FP), BX
+	MOVQ rows_len+32(FP), SI
+	CMPQ SI, $0x00000001
+	JL   skip22
+
+loop23:
+	MOVQ  (BX), DI
+	TESTQ DI, DI
+	JE    skip24
+	LEAQ  (DI)(CX*1), DI
+	MOVQ  width+56(FP), R8
+	MOVQ  $0x00000000, R9
+	CMPQ  R8, $0x00000010
+	JL    skip26
+
+loop27:
+	VMOVUPS (DI)(R9*4), Z0
+	VMOVUPS Z0, (AX)(R9*4)
+	ADDQ    $0x00000010, R9
+	SUBQ    $0x00000010, R8
+	CMPQ    R8, $0x00000010
+	JGE     loop27
 
 skip26:
-	MOVQ rows_base+24(FP), SI
-	MOVQ rows_len+32(FP), DI
-	CMPQ DI, $0x00000001
+	TESTQ R8, R8
+	JE    done25
+	CMPQ  R8, $0x00000008
+	JL    skip28
+
+loop29:
+	VMOVUPS (DI)(R9*4), Y0
+	VMOVUPS Y0, (AX)(R9*4)
+	ADDQ    $0x00000008, R9
+	SUBQ    $0x00000008, R8
+	CMPQ    R8, $0x00000008
+	JGE     loop29
+
+skip28:
+	TESTQ R8, R8
+	JE    done25
+	CMPQ  R8, $0x00000004
+	JL    skip30
+
+loop31:
+	VMOVUPS (DI)(R9*4), X0
+	VMOVUPS X0, (AX)(R9*4)
+	ADDQ    $0x00000004, R9
+	SUBQ    $0x00000004, R8
+	CMPQ    R8, $0x00000004
+	JGE     loop31
+
+skip30:
+	CMPQ R8, $0x00000001
 	JL   skip32
 
 loop33:
-	CMPQ       DI, $0x0000000c
-	JLE        skip34
-	MOVQ       96(SI), R8
-	TESTQ      R8, R8
-	JE         skip35
-	PREFETCHT0 (R8)(BX*1)
-
-skip35:
-skip34:
-	MOVQ  (SI), R8
-	TESTQ R8, R8
-	JE    skip36
-	LEAQ  (R8)(CX*1), R8
-	MOVQ  width+56(FP), R9
-	MOVQ  $0x00000000, R10
-	CMPQ  R9, $0x00000010
-	JL    skip38
-
-loop39:
-	VMOVUPS (R8)(R10*4), Z0
-	VMOVUPS Z0, (AX)(R10*4)
-	ADDQ    $0x00000010, R10
-	SUBQ    $0x00000010, R9
-	CMPQ    R9, $0x00000010
-	JGE     loop39
-
-skip38:
-	TESTQ R9, R9
-	JE    done37
-	CMPQ  R9, $0x00000008
-	JL    skip40
-
-loop41:
-	VMOVUPS (R8)(R10*4), Y0
-	VMOVUPS Y0, (AX)(R10*4)
-	ADDQ    $0x00000008, R10
-	SUBQ    $0x00000008, R9
-	CMPQ    R9, $0x00000008
-	JGE     loop41
-
-skip40:
-	TESTQ R9, R9
-	JE    done37
-	CMPQ  R9, $0x00000004
-	JL    skip42
-
-loop43:
-	VMOVUPS (R8)(R10*4), X0
-	VMOVUPS X0, (AX)(R10*4)
-	ADDQ    $0x00000004, R10
-	SUBQ    $0x00000004, R9
-	CMPQ    R9, $0x00000004
-	JGE     loop43
-
-skip42:
-	CMPQ R9, $0x00000001
-	JL   skip44
-
-loop45:
-	VMOVSS (R8)(R10*4), X0
-	VMOVSS X0, (AX)(R10*4)
-	ADDQ   $0x00000001, R10
-	SUBQ   $0x00000001, R9
-	JNE    loop45
-
-skip44:
-done37:
-skip36:
-	ADDQ DX, AX
-	ADDQ $0x00000008, SI
-	SUBQ $0x00000001, DI
-	JNE  loop33
+	VMOVSS (DI)(R9*4), X0
+	VMOVSS X0, (AX)(R9*4)
+	ADDQ   $0x00000001, R9
+	SUBQ   $0x00000001, R8
+	JNE    loop33
 
 skip32:
+done25:
+skip24:
+	ADDQ DX, AX
+	ADDQ $0x00000008, BX
+	SUBQ $0x00000001, SI
+	JNE  loop23
+
+skip22:
 done1:
 	VZEROUPPER
 	RET
 
 // func adagradRowsAVX512(rows []*float32, grad []float32, weights int, state int, width int, stride int, rate float32, epsilon float32)
-// Requires: AVX, AVX512DQ, AVX512F, MMX+
+// Requires: AVX, AVX512DQ, AVX512F
 TEXT ·adagradRowsAVX512(SB), NOSPLIT, $0-88
 	VBROADCASTSS rate+80(FP), Z13
 	VBROADCASTSS epsilon+84(FP), Z7
@@ -1832,434 +1776,372 @@ TEXT ·adagradRowsAVX512(SB), NOSPLIT, $0-88
 	MOVQ         stride+72(FP), BX
 	SHLQ         $0x02, BX
 	MOVQ         width+64(FP), SI
-	LEAQ         -4(DX)(SI*4), SI
-	MOVQ         width+64(FP), DI
-	CMPQ         DI, $0x00000001
+	CMPQ         SI, $0x00000001
 	JNE          skip2
-	MOVQ         rows_base+0(FP), DI
-	MOVQ         rows_len+8(FP), R8
-	CMPQ         R8, $0x00000001
+	MOVQ         rows_base+0(FP), SI
+	MOVQ         rows_len+8(FP), DI
+	CMPQ         DI, $0x00000001
 	JL           skip3
 
 loop4:
-	CMPQ       R8, $0x0000000c
-	JLE        skip5
-	MOVQ       96(DI), R9
-	TESTQ      R9, R9
-	JE         skip6
-	PREFETCHT0 (R9)(DX*1)
-	PREFETCHT0 (R9)(SI*1)
-
-skip6:
-skip5:
-	MOVQ    (DI), R9
-	TESTQ   R9, R9
-	JE      skip7
-	LEAQ    (R9)(CX*1), R10
-	LEAQ    (R9)(DX*1), R9
-	MOVQ    $0x00000000, R11
-	VMOVSS  (AX)(R11*4), X0
+	MOVQ    (SI), R8
+	TESTQ   R8, R8
+	JE      skip5
+	LEAQ    (R8)(CX*1), R9
+	LEAQ    (R8)(DX*1), R8
+	MOVQ    $0x00000000, R10
+	VMOVSS  (AX)(R10*4), X0
 	VMULPS  X0, X0, X1
-	VMOVSS  (R9)(R11*4), X2
+	VMOVSS  (R8)(R10*4), X2
 	VADDPS  X2, X1, X1
-	VMOVSS  X1, (R9)(R11*4)
+	VMOVSS  X1, (R8)(R10*4)
 	VSQRTPS X1, X1
 	VADDPS  X7, X1, X1
 	VMULPS  X13, X0, X0
 	VDIVPS  X1, X0, X0
-	VMOVSS  (R10)(R11*4), X6
+	VMOVSS  (R9)(R10*4), X6
 	VSUBPS  X0, X6, X6
 	VANDPS  X15, X6, X0
 	VCMPPS  $0x15, X14, X0, X0
 	VANDPS  X0, X6, X6
-	VMOVSS  X6, (R10)(R11*4)
+	VMOVSS  X6, (R9)(R10*4)
 
-skip7:
+skip5:
 	ADDQ BX, AX
-	ADDQ $0x00000008, DI
-	SUBQ $0x00000001, R8
+	ADDQ $0x00000008, SI
+	SUBQ $0x00000001, DI
 	JNE  loop4
 
 skip3:
 	JMP done1
 
 skip2:
-	MOVQ width+64(FP), DI
-	CMPQ DI, $0x00000008
-	JNE  skip8
-	MOVQ rows_base+0(FP), DI
-	MOVQ rows_len+8(FP), R8
-	CMPQ R8, $0x00000001
-	JL   skip9
+	MOVQ width+64(FP), SI
+	CMPQ SI, $0x00000008
+	JNE  skip6
+	MOVQ rows_base+0(FP), SI
+	MOVQ rows_len+8(FP), DI
+	CMPQ DI, $0x00000001
+	JL   skip7
 
-loop10:
-	CMPQ       R8, $0x0000000c
-	JLE        skip11
-	MOVQ       96(DI), R9
-	TESTQ      R9, R9
-	JE         skip12
-	PREFETCHT0 (R9)(DX*1)
-	PREFETCHT0 (R9)(SI*1)
-
-skip12:
-skip11:
-	MOVQ    (DI), R9
-	TESTQ   R9, R9
-	JE      skip13
-	LEAQ    (R9)(CX*1), R10
-	LEAQ    (R9)(DX*1), R9
-	MOVQ    $0x00000000, R11
-	VMOVUPS (AX)(R11*4), Y0
+loop8:
+	MOVQ    (SI), R8
+	TESTQ   R8, R8
+	JE      skip9
+	LEAQ    (R8)(CX*1), R9
+	LEAQ    (R8)(DX*1), R8
+	MOVQ    $0x00000000, R10
+	VMOVUPS (AX)(R10*4), Y0
 	VMULPS  Y0, Y0, Y1
-	VMOVUPS (R9)(R11*4), Y2
+	VMOVUPS (R8)(R10*4), Y2
 	VADDPS  Y2, Y1, Y1
-	VMOVUPS Y1, (R9)(R11*4)
+	VMOVUPS Y1, (R8)(R10*4)
 	VSQRTPS Y1, Y1
 	VADDPS  Y7, Y1, Y1
 	VMULPS  Y13, Y0, Y0
 	VDIVPS  Y1, Y0, Y0
-	VMOVUPS (R10)(R11*4), Y6
+	VMOVUPS (R9)(R10*4), Y6
 	VSUBPS  Y0, Y6, Y6
 	VANDPS  Y15, Y6, Y0
 	VCMPPS  $0x15, Y14, Y0, Y0
 	VANDPS  Y0, Y6, Y6
-	VMOVUPS Y6, (R10)(R11*4)
-
-skip13:
-	ADDQ BX, AX
-	ADDQ $0x00000008, DI
-	SUBQ $0x00000001, R8
-	JNE  loop10
+	VMOVUPS Y6, (R9)(R10*4)
 
 skip9:
+	ADDQ BX, AX
+	ADDQ $0x00000008, SI
+	SUBQ $0x00000001, DI
+	JNE  loop8
+
+skip7:
 	JMP done1
 
-skip8:
-	MOVQ width+64(FP), DI
-	CMPQ DI, $0x00000009
-	JNE  skip14
-	MOVQ rows_base+0(FP), DI
-	MOVQ rows_len+8(FP), R8
-	CMPQ R8, $0x00000001
-	JL   skip15
+skip6:
+	MOVQ width+64(FP), SI
+	CMPQ SI, $0x00000009
+	JNE  skip10
+	MOVQ rows_base+0(FP), SI
+	MOVQ rows_len+8(FP), DI
+	CMPQ DI, $0x00000001
+	JL   skip11
 
-loop16:
-	CMPQ       R8, $0x0000000c
-	JLE        skip17
-	MOVQ       96(DI), R9
-	TESTQ      R9, R9
-	JE         skip18
-	PREFETCHT0 (R9)(DX*1)
-	PREFETCHT0 (R9)(SI*1)
-
-skip18:
-skip17:
-	MOVQ    (DI), R9
-	TESTQ   R9, R9
-	JE      skip19
-	LEAQ    (R9)(CX*1), R10
-	LEAQ    (R9)(DX*1), R9
-	MOVQ    $0x00000000, R11
-	VMOVUPS (AX)(R11*4), Y0
+loop12:
+	MOVQ    (SI), R8
+	TESTQ   R8, R8
+	JE      skip13
+	LEAQ    (R8)(CX*1), R9
+	LEAQ    (R8)(DX*1), R8
+	MOVQ    $0x00000000, R10
+	VMOVUPS (AX)(R10*4), Y0
 	VMULPS  Y0, Y0, Y1
-	VMOVUPS (R9)(R11*4), Y2
+	VMOVUPS (R8)(R10*4), Y2
 	VADDPS  Y2, Y1, Y1
-	VMOVUPS Y1, (R9)(R11*4)
+	VMOVUPS Y1, (R8)(R10*4)
 	VSQRTPS Y1, Y1
 	VADDPS  Y7, Y1, Y1
 	VMULPS  Y13, Y0, Y0
 	VDIVPS  Y1, Y0, Y0
-	VMOVUPS (R10)(R11*4), Y6
+	VMOVUPS (R9)(R10*4), Y6
 	VSUBPS  Y0, Y6, Y6
 	VANDPS  Y15, Y6, Y0
 	VCMPPS  $0x15, Y14, Y0, Y0
 	VANDPS  Y0, Y6, Y6
-	VMOVUPS Y6, (R10)(R11*4)
-	MOVQ    $0x00000008, R11
-	VMOVSS  (AX)(R11*4), X0
+	VMOVUPS Y6, (R9)(R10*4)
+	MOVQ    $0x00000008, R10
+	VMOVSS  (AX)(R10*4), X0
 	VMULPS  X0, X0, X1
-	VMOVSS  (R9)(R11*4), X2
+	VMOVSS  (R8)(R10*4), X2
 	VADDPS  X2, X1, X1
-	VMOVSS  X1, (R9)(R11*4)
+	VMOVSS  X1, (R8)(R10*4)
 	VSQRTPS X1, X1
 	VADDPS  X7, X1, X1
 	VMULPS  X13, X0, X0
 	VDIVPS  X1, X0, X0
-	VMOVSS  (R10)(R11*4), X6
+	VMOVSS  (R9)(R10*4), X6
 	VSUBPS  X0, X6, X6
 	VANDPS  X15, X6, X0
 	VCMPPS  $0x15, X14, X0, X0
 	VANDPS  X0, X6, X6
-	VMOVSS  X6, (R10)(R11*4)
+	VMOVSS  X6, (R9)(R10*4)
 
-skip19:
+skip13:
 	ADDQ BX, AX
-	ADDQ $0x00000008, DI
-	SUBQ $0x00000001, R8
+	ADDQ $0x00000008, SI
+	SUBQ $0x00000001, DI
+	JNE  loop12
+
+skip11:
+	JMP done1
+
+skip10:
+	MOVQ width+64(FP), SI
+	CMPQ SI, $0x00000010
+	JNE  skip14
+	MOVQ rows_base+0(FP), SI
+	MOVQ rows_len+8(FP), DI
+	CMPQ DI, $0x00000001
+	JL   skip15
+
+loop16:
+	MOVQ      (SI), R8
+	TESTQ     R8, R8
+	JE        skip17
+	LEAQ      (R8)(CX*1), R9
+	LEAQ      (R8)(DX*1), R8
+	MOVQ      $0x00000000, R10
+	VMOVUPS   (AX)(R10*4), Z0
+	VMULPS    Z0, Z0, Z1
+	VMOVUPS   (R8)(R10*4), Z2
+	VADDPS    Z2, Z1, Z1
+	VMOVUPS   Z1, (R8)(R10*4)
+	VSQRTPS   Z1, Z1
+	VADDPS    Z7, Z1, Z1
+	VMULPS    Z13, Z0, Z0
+	VDIVPS    Z1, Z0, Z0
+	VMOVUPS   (R9)(R10*4), Z6
+	VSUBPS    Z0, Z6, Z6
+	VANDPS    Z15, Z6, Z0
+	VCMPPS    $0x15, Z14, Z0, K2
+	VMOVAPS.Z Z6, K2, Z6
+	VMOVUPS   Z6, (R9)(R10*4)
+
+skip17:
+	ADDQ BX, AX
+	ADDQ $0x00000008, SI
+	SUBQ $0x00000001, DI
 	JNE  loop16
 
 skip15:
 	JMP done1
 
 skip14:
-	MOVQ width+64(FP), DI
-	CMPQ DI, $0x00000010
-	JNE  skip20
-	MOVQ rows_base+0(FP), DI
-	MOVQ rows_len+8(FP), R8
-	CMPQ R8, $0x00000001
-	JL   skip21
+	MOVQ width+64(FP), SI
+	CMPQ SI, $0x00000011
+	JNE  skip18
+	MOVQ rows_base+0(FP), SI
+	MOVQ rows_len+8(FP), DI
+	CMPQ DI, $0x00000001
+	JL   skip19
 
-loop22:
-	CMPQ       R8, $0x0000000c
-	JLE        skip23
-	MOVQ       96(DI), R9
-	TESTQ      R9, R9
-	JE         skip24
-	PREFETCHT0 (R9)(DX*1)
-	PREFETCHT0 (R9)(SI*1)
-
-skip24:
-skip23:
-	MOVQ      (DI), R9
-	TESTQ     R9, R9
-	JE        skip25
-	LEAQ      (R9)(CX*1), R10
-	LEAQ      (R9)(DX*1), R9
-	MOVQ      $0x00000000, R11
-	VMOVUPS   (AX)(R11*4), Z0
+loop20:
+	MOVQ      (SI), R8
+	TESTQ     R8, R8
+	JE        skip21
+	LEAQ      (R8)(CX*1), R9
+	LEAQ      (R8)(DX*1), R8
+	MOVQ      $0x00000000, R10
+	VMOVUPS   (AX)(R10*4), Z0
 	VMULPS    Z0, Z0, Z1
-	VMOVUPS   (R9)(R11*4), Z2
+	VMOVUPS   (R8)(R10*4), Z2
 	VADDPS    Z2, Z1, Z1
-	VMOVUPS   Z1, (R9)(R11*4)
+	VMOVUPS   Z1, (R8)(R10*4)
 	VSQRTPS   Z1, Z1
 	VADDPS    Z7, Z1, Z1
 	VMULPS    Z13, Z0, Z0
 	VDIVPS    Z1, Z0, Z0
-	VMOVUPS   (R10)(R11*4), Z6
+	VMOVUPS   (R9)(R10*4), Z6
 	VSUBPS    Z0, Z6, Z6
 	VANDPS    Z15, Z6, Z0
 	VCMPPS    $0x15, Z14, Z0, K2
 	VMOVAPS.Z Z6, K2, Z6
-	VMOVUPS   Z6, (R10)(R11*4)
-
-skip25:
-	ADDQ BX, AX
-	ADDQ $0x00000008, DI
-	SUBQ $0x00000001, R8
-	JNE  loop22
-
-skip21:
-	JMP done1
-
-skip20:
-	MOVQ width+64(FP), DI
-	CMPQ DI, $0x00000011
-	JNE  skip26
-	MOVQ rows_base+0(FP), DI
-	MOVQ rows_len+8(FP), R8
-	CMPQ R8, $0x00000001
-	JL   skip27
-
-loop28:
-	CMPQ       R8, $0x0000000c
-	JLE        skip29
-	MOVQ       96(DI), R9
-	TESTQ      R9, R9
-	JE         skip30
-	PREFETCHT0 (R9)(DX*1)
-	PREFETCHT0 (R9)(SI*1)
-
-skip30:
-skip29:
-	MOVQ      (DI), R9
-	TESTQ     R9, R9
-	JE        skip31
-	LEAQ      (R9)(CX*1), R10
-	LEAQ      (R9)(DX*1), R9
-	MOVQ      $0x00000000, R11
-	VMOVUPS   (AX)(R11*4), Z0
-	VMULPS    Z0, Z0, Z1
-	VMOVUPS   (R9)(R11*4), Z2
-	VADDPS    Z2, Z1, Z1
-	VMOVUPS   Z1, (R9)(R11*4)
-	VSQRTPS   Z1, Z1
-	VADDPS    Z7, Z1, Z1
-	VMULPS    Z13, Z0, Z0
-	VDIVPS    Z1, Z0, Z0
-	VMOVUPS   (R10)(R11*4), Z6
-	VSUBPS    Z0, Z6, Z6
-	VANDPS    Z15, Z6, Z0
-	VCMPPS    $0x15, Z14, Z0, K2
-	VMOVAPS.Z Z6, K2, Z6
-	VMOVUPS   Z6, (R10)(R11*4)
-	MOVQ      $0x00000010, R11
-	VMOVSS    (AX)(R11*4), X0
+	VMOVUPS   Z6, (R9)(R10*4)
+	MOVQ      $0x00000010, R10
+	VMOVSS    (AX)(R10*4), X0
 	VMULPS    X0, X0, X1
-	VMOVSS    (R9)(R11*4), X2
+	VMOVSS    (R8)(R10*4), X2
 	VADDPS    X2, X1, X1
-	VMOVSS    X1, (R9)(R11*4)
+	VMOVSS    X1, (R8)(R10*4)
 	VSQRTPS   X1, X1
 	VADDPS    X7, X1, X1
 	VMULPS    X13, X0, X0
 	VDIVPS    X1, X0, X0
-	VMOVSS    (R10)(R11*4), X6
+	VMOVSS    (R9)(R10*4), X6
 	VSUBPS    X0, X6, X6
 	VANDPS    X15, X6, X0
 	VCMPPS    $0x15, X14, X0, X0
 	VANDPS    X0, X6, X6
-	VMOVSS    X6, (R10)(R11*4)
+	VMOVSS    X6, (R9)(R10*4)
 
-skip31:
+skip21:
 	ADDQ BX, AX
-	ADDQ $0x00000008, DI
-	SUBQ $0x00000001, R8
-	JNE  loop28
+	ADDQ $0x00000008, SI
+	SUBQ $0x00000001, DI
+	JNE  loop20
 
-skip27:
+skip19:
 	JMP done1
 
-skip26:
-	MOVQ rows_base+0(FP), DI
-	MOVQ rows_len+8(FP), R8
-	CMPQ R8, $0x00000001
-	JL   skip32
+skip18:
+	MOVQ rows_base+0(FP), SI
+	MOVQ rows_len+8(FP), DI
+	CMPQ DI, $0x00000001
+	JL   skip22
 
-loop33:
-	CMPQ       R8, $0x0000000c
-	JLE        skip34
-	MOVQ       96(DI), R9
-	TESTQ      R9, R9
-	JE         skip35
-	PREFETCHT0 (R9)(DX*1)
-	PREFETCHT0 (R9)(SI*1)
+loop23:
+	MOVQ  (SI), R8
+	TESTQ R8, R8
+	JE    skip24
+	LEAQ  (R8)(CX*1), R9
+	LEAQ  (R8)(DX*1), R8
+	MOVQ  width+64(FP), R10
+	MOVQ  $0x00000000, R11
+	CMPQ  R10, $0x00000010
+	JL    skip26
 
-skip35:
-skip34:
-	MOVQ  (DI), R9
-	TESTQ R9, R9
-	JE    skip36
-	LEAQ  (R9)(CX*1), R10
-	LEAQ  (R9)(DX*1), R9
-	MOVQ  width+64(FP), R11
-	MOVQ  $0x00000000, R12
-	CMPQ  R11, $0x00000010
-	JL    skip38
-
-loop39:
-	VMOVUPS   (AX)(R12*4), Z0
+loop27:
+	VMOVUPS   (AX)(R11*4), Z0
 	VMULPS    Z0, Z0, Z1
-	VMOVUPS   (R9)(R12*4), Z2
+	VMOVUPS   (R8)(R11*4), Z2
 	VADDPS    Z2, Z1, Z1
-	VMOVUPS   Z1, (R9)(R12*4)
+	VMOVUPS   Z1, (R8)(R11*4)
 	VSQRTPS   Z1, Z1
 	VADDPS    Z7, Z1, Z1
 	VMULPS    Z13, Z0, Z0
 	VDIVPS    Z1, Z0, Z0
-	VMOVUPS   (R10)(R12*4), Z6
+	VMOVUPS   (R9)(R11*4), Z6
 	VSUBPS    Z0, Z6, Z6
 	VANDPS    Z15, Z6, Z0
 	VCMPPS    $0x15, Z14, Z0, K2
 	VMOVAPS.Z Z6, K2, Z6
-	VMOVUPS   Z6, (R10)(R12*4)
-	ADDQ      $0x00000010, R12
-	SUBQ      $0x00000010, R11
-	CMPQ      R11, $0x00000010
-	JGE       loop39
+	VMOVUPS   Z6, (R9)(R11*4)
+	ADDQ      $0x00000010, R11
+	SUBQ      $0x00000010, R10
+	CMPQ      R10, $0x00000010
+	JGE       loop27
 
-skip38:
-	TESTQ R11, R11
-	JE    done37
-	CMPQ  R11, $0x00000008
-	JL    skip40
+skip26:
+	TESTQ R10, R10
+	JE    done25
+	CMPQ  R10, $0x00000008
+	JL    skip28
 
-loop41:
-	VMOVUPS (AX)(R12*4), Y0
+loop29:
+	VMOVUPS (AX)(R11*4), Y0
 	VMULPS  Y0, Y0, Y1
-	VMOVUPS (R9)(R12*4), Y2
+	VMOVUPS (R8)(R11*4), Y2
 	VADDPS  Y2, Y1, Y1
-	VMOVUPS Y1, (R9)(R12*4)
+	VMOVUPS Y1, (R8)(R11*4)
 	VSQRTPS Y1, Y1
 	VADDPS  Y7, Y1, Y1
 	VMULPS  Y13, Y0, Y0
 	VDIVPS  Y1, Y0, Y0
-	VMOVUPS (R10)(R12*4), Y6
+	VMOVUPS (R9)(R11*4), Y6
 	VSUBPS  Y0, Y6, Y6
 	VANDPS  Y15, Y6, Y0
 	VCMPPS  $0x15, Y14, Y0, Y0
 	VANDPS  Y0, Y6, Y6
-	VMOVUPS Y6, (R10)(R12*4)
-	ADDQ    $0x00000008, R12
-	SUBQ    $0x00000008, R11
-	CMPQ    R11, $0x00000008
-	JGE     loop41
+	VMOVUPS Y6, (R9)(R11*4)
+	ADDQ    $0x00000008, R11
+	SUBQ    $0x00000008, R10
+	CMPQ    R10, $0x00000008
+	JGE     loop29
 
-skip40:
-	TESTQ R11, R11
-	JE    done37
-	CMPQ  R11, $0x00000004
-	JL    skip42
+skip28:
+	TESTQ R10, R10
+	JE    done25
+	CMPQ  R10, $0x00000004
+	JL    skip30
 
-loop43:
-	VMOVUPS (AX)(R12*4), X0
+loop31:
+	VMOVUPS (AX)(R11*4), X0
 	VMULPS  X0, X0, X1
-	VMOVUPS (R9)(R12*4), X2
+	VMOVUPS (R8)(R11*4), X2
 	VADDPS  X2, X1, X1
-	VMOVUPS X1, (R9)(R12*4)
+	VMOVUPS X1, (R8)(R11*4)
 	VSQRTPS X1, X1
 	VADDPS  X7, X1, X1
 	VMULPS  X13, X0, X0
 	VDIVPS  X1, X0, X0
-	VMOVUPS (R10)(R12*4), X6
+	VMOVUPS (R9)(R11*4), X6
 	VSUBPS  X0, X6, X6
 	VANDPS  X15, X6, X0
 	VCMPPS  $0x15, X14, X0, X0
 	VANDPS  X0, X6, X6
-	VMOVUPS X6, (R10)(R12*4)
-	ADDQ    $0x00000004, R12
-	SUBQ    $0x00000004, R11
-	CMPQ    R11, $0x00000004
-	JGE     loop43
+	VMOVUPS X6, (R9)(R11*4)
+	ADDQ    $0x00000004, R11
+	SUBQ    $0x00000004, R10
+	CMPQ    R10, $0x00000004
+	JGE     loop31
 
-skip42:
-	CMPQ R11, $0x00000001
-	JL   skip44
+skip30:
+	CMPQ R10, $0x00000001
+	JL   skip32
 
-loop45:
-	VMOVSS  (AX)(R12*4), X0
+loop33:
+	VMOVSS  (AX)(R11*4), X0
 	VMULPS  X0, X0, X1
-	VMOVSS  (R9)(R12*4), X2
+	VMOVSS  (R8)(R11*4), X2
 	VADDPS  X2, X1, X1
-	VMOVSS  X1, (R9)(R12*4)
+	VMOVSS  X1, (R8)(R11*4)
 	VSQRTPS X1, X1
 	VADDPS  X7, X1, X1
 	VMULPS  X13, X0, X0
 	VDIVPS  X1, X0, X0
-	VMOVSS  (R10)(R12*4), X6
+	VMOVSS  (R9)(R11*4), X6
 	VSUBPS  X0, X6, X6
 	VANDPS  X15, X6, X0
 	VCMPPS  $0x15, X14, X0, X0
 	VANDPS  X0, X6, X6
-	VMOVSS  X6, (R10)(R12*4)
-	ADDQ    $0x00000001, R12
-	SUBQ    $0x00000001, R11
-	JNE     loop45
-
-skip44:
-done37:
-skip36:
-	ADDQ BX, AX
-	ADDQ $0x00000008, DI
-	SUBQ $0x00000001, R8
-	JNE  loop33
+	VMOVSS  X6, (R9)(R11*4)
+	ADDQ    $0x00000001, R11
+	SUBQ    $0x00000001, R10
+	JNE     loop33
 
 skip32:
+done25:
+skip24:
+	ADDQ BX, AX
+	ADDQ $0x00000008, SI
+	SUBQ $0x00000001, DI
+	JNE  loop23
+
+skip22:
 done1:
 	VZEROUPPER
 	RET
 
 // func rowAdagradRowsAVX512(rows []*float32, grad []float32, weights int, state int, width int, stride int, rate float32, epsilon float32, reciprocal float32)
-// Requires: AVX, AVX512DQ, AVX512F, MMX+
+// Requires: AVX, AVX512DQ, AVX512F
 TEXT ·rowAdagradRowsAVX512(SB), NOSPLIT, $0-92
 	VBROADCASTSS rate+80(FP), Z13
 	VBROADCASTSS epsilon+84(FP), Z7
@@ -2278,32 +2160,20 @@ TEXT ·rowAdagradRowsAVX512(SB), NOSPLIT, $0-92
 	MOVQ         stride+72(FP), BX
 	SHLQ         $0x02, BX
 	MOVQ         width+64(FP), SI
-	LEAQ         -4(CX)(SI*4), SI
-	MOVQ         width+64(FP), DI
-	CMPQ         DI, $0x00000001
+	CMPQ         SI, $0x00000001
 	JNE          skip2
-	MOVQ         rows_base+0(FP), DI
-	MOVQ         rows_len+8(FP), R8
-	CMPQ         R8, $0x00000001
+	MOVQ         rows_base+0(FP), SI
+	MOVQ         rows_len+8(FP), DI
+	CMPQ         DI, $0x00000001
 	JL           skip3
 
 loop4:
-	CMPQ       R8, $0x0000000c
-	JLE        skip5
-	MOVQ       96(DI), R9
-	TESTQ      R9, R9
-	JE         skip6
-	PREFETCHT0 (R9)(DX*1)
-	PREFETCHT0 (R9)(SI*1)
-
-skip6:
-skip5:
-	MOVQ         (DI), R9
-	TESTQ        R9, R9
-	JE           skip7
+	MOVQ         (SI), R8
+	TESTQ        R8, R8
+	JE           skip5
 	VXORPS       Y1, Y1, Y1
-	MOVQ         $0x00000000, R10
-	VMOVSS       (AX)(R10*4), X0
+	MOVQ         $0x00000000, R9
+	VMOVSS       (AX)(R9*4), X0
 	VMULPS       X0, X0, X0
 	VADDPS       Y0, Y1, Y1
 	VEXTRACTF128 $0x01, Y1, X0
@@ -2313,59 +2183,49 @@ skip5:
 	VSHUFPS      $0xb1, X1, X1, X0
 	VADDPS       X0, X1, X1
 	VMULPS       X8, X1, X1
-	VBROADCASTSS (R9)(DX*1), X2
+	VBROADCASTSS (R8)(DX*1), X2
 	VADDPS       X2, X1, X1
-	VMOVSS       X1, (R9)(DX*1)
+	VMOVSS       X1, (R8)(DX*1)
 	VSQRTPS      X1, X1
 	VADDPS       X7, X1, X1
 	VDIVPS       X1, X13, X2
 	VBROADCASTSS X2, Z2
-	LEAQ         (R9)(CX*1), R9
-	MOVQ         $0x00000000, R10
-	VMOVSS       (AX)(R10*4), X0
+	LEAQ         (R8)(CX*1), R8
+	MOVQ         $0x00000000, R9
+	VMOVSS       (AX)(R9*4), X0
 	VMULPS       X2, X0, X0
-	VMOVSS       (R9)(R10*4), X6
+	VMOVSS       (R8)(R9*4), X6
 	VSUBPS       X0, X6, X6
 	VANDPS       X15, X6, X0
 	VCMPPS       $0x15, X14, X0, X0
 	VANDPS       X0, X6, X6
-	VMOVSS       X6, (R9)(R10*4)
+	VMOVSS       X6, (R8)(R9*4)
 
-skip7:
+skip5:
 	ADDQ BX, AX
-	ADDQ $0x00000008, DI
-	SUBQ $0x00000001, R8
+	ADDQ $0x00000008, SI
+	SUBQ $0x00000001, DI
 	JNE  loop4
 
 skip3:
 	JMP done1
 
 skip2:
-	MOVQ width+64(FP), DI
-	CMPQ DI, $0x00000008
-	JNE  skip8
-	MOVQ rows_base+0(FP), DI
-	MOVQ rows_len+8(FP), R8
-	CMPQ R8, $0x00000001
-	JL   skip9
+	MOVQ width+64(FP), SI
+	CMPQ SI, $0x00000008
+	JNE  skip6
+	MOVQ rows_base+0(FP), SI
+	MOVQ rows_len+8(FP), DI
+	CMPQ DI, $0x00000001
+	JL   skip7
 
-loop10:
-	CMPQ       R8, $0x0000000c
-	JLE        skip11
-	MOVQ       96(DI), R9
-	TESTQ      R9, R9
-	JE         skip12
-	PREFETCHT0 (R9)(DX*1)
-	PREFETCHT0 (R9)(SI*1)
-
-skip12:
-skip11:
-	MOVQ         (DI), R9
-	TESTQ        R9, R9
-	JE           skip13
+loop8:
+	MOVQ         (SI), R8
+	TESTQ        R8, R8
+	JE           skip9
 	VXORPS       Y1, Y1, Y1
-	MOVQ         $0x00000000, R10
-	VMOVUPS      (AX)(R10*4), Y0
+	MOVQ         $0x00000000, R9
+	VMOVUPS      (AX)(R9*4), Y0
 	VMULPS       Y0, Y0, Y0
 	VADDPS       Y0, Y1, Y1
 	VEXTRACTF128 $0x01, Y1, X0
@@ -2375,63 +2235,53 @@ skip11:
 	VSHUFPS      $0xb1, X1, X1, X0
 	VADDPS       X0, X1, X1
 	VMULPS       X8, X1, X1
-	VBROADCASTSS (R9)(DX*1), X2
+	VBROADCASTSS (R8)(DX*1), X2
 	VADDPS       X2, X1, X1
-	VMOVSS       X1, (R9)(DX*1)
+	VMOVSS       X1, (R8)(DX*1)
 	VSQRTPS      X1, X1
 	VADDPS       X7, X1, X1
 	VDIVPS       X1, X13, X2
 	VBROADCASTSS X2, Z2
-	LEAQ         (R9)(CX*1), R9
-	MOVQ         $0x00000000, R10
-	VMOVUPS      (AX)(R10*4), Y0
+	LEAQ         (R8)(CX*1), R8
+	MOVQ         $0x00000000, R9
+	VMOVUPS      (AX)(R9*4), Y0
 	VMULPS       Y2, Y0, Y0
-	VMOVUPS      (R9)(R10*4), Y6
+	VMOVUPS      (R8)(R9*4), Y6
 	VSUBPS       Y0, Y6, Y6
 	VANDPS       Y15, Y6, Y0
 	VCMPPS       $0x15, Y14, Y0, Y0
 	VANDPS       Y0, Y6, Y6
-	VMOVUPS      Y6, (R9)(R10*4)
-
-skip13:
-	ADDQ BX, AX
-	ADDQ $0x00000008, DI
-	SUBQ $0x00000001, R8
-	JNE  loop10
+	VMOVUPS      Y6, (R8)(R9*4)
 
 skip9:
+	ADDQ BX, AX
+	ADDQ $0x00000008, SI
+	SUBQ $0x00000001, DI
+	JNE  loop8
+
+skip7:
 	JMP done1
 
-skip8:
-	MOVQ width+64(FP), DI
-	CMPQ DI, $0x00000009
-	JNE  skip14
-	MOVQ rows_base+0(FP), DI
-	MOVQ rows_len+8(FP), R8
-	CMPQ R8, $0x00000001
-	JL   skip15
+skip6:
+	MOVQ width+64(FP), SI
+	CMPQ SI, $0x00000009
+	JNE  skip10
+	MOVQ rows_base+0(FP), SI
+	MOVQ rows_len+8(FP), DI
+	CMPQ DI, $0x00000001
+	JL   skip11
 
-loop16:
-	CMPQ       R8, $0x0000000c
-	JLE        skip17
-	MOVQ       96(DI), R9
-	TESTQ      R9, R9
-	JE         skip18
-	PREFETCHT0 (R9)(DX*1)
-	PREFETCHT0 (R9)(SI*1)
-
-skip18:
-skip17:
-	MOVQ         (DI), R9
-	TESTQ        R9, R9
-	JE           skip19
+loop12:
+	MOVQ         (SI), R8
+	TESTQ        R8, R8
+	JE           skip13
 	VXORPS       Y1, Y1, Y1
-	MOVQ         $0x00000000, R10
-	VMOVUPS      (AX)(R10*4), Y0
+	MOVQ         $0x00000000, R9
+	VMOVUPS      (AX)(R9*4), Y0
 	VMULPS       Y0, Y0, Y0
 	VADDPS       Y0, Y1, Y1
-	MOVQ         $0x00000008, R10
-	VMOVSS       (AX)(R10*4), X0
+	MOVQ         $0x00000008, R9
+	VMOVSS       (AX)(R9*4), X0
 	VMULPS       X0, X0, X0
 	VADDPS       Y0, Y1, Y1
 	VEXTRACTF128 $0x01, Y1, X0
@@ -2441,142 +2291,122 @@ skip17:
 	VSHUFPS      $0xb1, X1, X1, X0
 	VADDPS       X0, X1, X1
 	VMULPS       X8, X1, X1
-	VBROADCASTSS (R9)(DX*1), X2
+	VBROADCASTSS (R8)(DX*1), X2
 	VADDPS       X2, X1, X1
-	VMOVSS       X1, (R9)(DX*1)
+	VMOVSS       X1, (R8)(DX*1)
 	VSQRTPS      X1, X1
 	VADDPS       X7, X1, X1
 	VDIVPS       X1, X13, X2
 	VBROADCASTSS X2, Z2
-	LEAQ         (R9)(CX*1), R9
-	MOVQ         $0x00000000, R10
-	VMOVUPS      (AX)(R10*4), Y0
+	LEAQ         (R8)(CX*1), R8
+	MOVQ         $0x00000000, R9
+	VMOVUPS      (AX)(R9*4), Y0
 	VMULPS       Y2, Y0, Y0
-	VMOVUPS      (R9)(R10*4), Y6
+	VMOVUPS      (R8)(R9*4), Y6
 	VSUBPS       Y0, Y6, Y6
 	VANDPS       Y15, Y6, Y0
 	VCMPPS       $0x15, Y14, Y0, Y0
 	VANDPS       Y0, Y6, Y6
-	VMOVUPS      Y6, (R9)(R10*4)
-	MOVQ         $0x00000008, R10
-	VMOVSS       (AX)(R10*4), X0
+	VMOVUPS      Y6, (R8)(R9*4)
+	MOVQ         $0x00000008, R9
+	VMOVSS       (AX)(R9*4), X0
 	VMULPS       X2, X0, X0
-	VMOVSS       (R9)(R10*4), X6
+	VMOVSS       (R8)(R9*4), X6
 	VSUBPS       X0, X6, X6
 	VANDPS       X15, X6, X0
 	VCMPPS       $0x15, X14, X0, X0
 	VANDPS       X0, X6, X6
-	VMOVSS       X6, (R9)(R10*4)
+	VMOVSS       X6, (R8)(R9*4)
 
-skip19:
+skip13:
 	ADDQ BX, AX
-	ADDQ $0x00000008, DI
-	SUBQ $0x00000001, R8
+	ADDQ $0x00000008, SI
+	SUBQ $0x00000001, DI
+	JNE  loop12
+
+skip11:
+	JMP done1
+
+skip10:
+	MOVQ width+64(FP), SI
+	CMPQ SI, $0x00000010
+	JNE  skip14
+	MOVQ rows_base+0(FP), SI
+	MOVQ rows_len+8(FP), DI
+	CMPQ DI, $0x00000001
+	JL   skip15
+
+loop16:
+	MOVQ         (SI), R8
+	TESTQ        R8, R8
+	JE           skip17
+	VXORPS       Y1, Y1, Y1
+	MOVQ         $0x00000000, R9
+	VMOVUPS      (AX)(R9*4), Y0
+	VMULPS       Y0, Y0, Y0
+	VADDPS       Y0, Y1, Y1
+	MOVQ         $0x00000008, R9
+	VMOVUPS      (AX)(R9*4), Y0
+	VMULPS       Y0, Y0, Y0
+	VADDPS       Y0, Y1, Y1
+	VEXTRACTF128 $0x01, Y1, X0
+	VADDPS       X0, X1, X1
+	VSHUFPS      $0x4e, X1, X1, X0
+	VADDPS       X0, X1, X1
+	VSHUFPS      $0xb1, X1, X1, X0
+	VADDPS       X0, X1, X1
+	VMULPS       X8, X1, X1
+	VBROADCASTSS (R8)(DX*1), X2
+	VADDPS       X2, X1, X1
+	VMOVSS       X1, (R8)(DX*1)
+	VSQRTPS      X1, X1
+	VADDPS       X7, X1, X1
+	VDIVPS       X1, X13, X2
+	VBROADCASTSS X2, Z2
+	LEAQ         (R8)(CX*1), R8
+	MOVQ         $0x00000000, R9
+	VMOVUPS      (AX)(R9*4), Z0
+	VMULPS       Z2, Z0, Z0
+	VMOVUPS      (R8)(R9*4), Z6
+	VSUBPS       Z0, Z6, Z6
+	VANDPS       Z15, Z6, Z0
+	VCMPPS       $0x15, Z14, Z0, K2
+	VMOVAPS.Z    Z6, K2, Z6
+	VMOVUPS      Z6, (R8)(R9*4)
+
+skip17:
+	ADDQ BX, AX
+	ADDQ $0x00000008, SI
+	SUBQ $0x00000001, DI
 	JNE  loop16
 
 skip15:
 	JMP done1
 
 skip14:
-	MOVQ width+64(FP), DI
-	CMPQ DI, $0x00000010
-	JNE  skip20
-	MOVQ rows_base+0(FP), DI
-	MOVQ rows_len+8(FP), R8
-	CMPQ R8, $0x00000001
-	JL   skip21
+	MOVQ width+64(FP), SI
+	CMPQ SI, $0x00000011
+	JNE  skip18
+	MOVQ rows_base+0(FP), SI
+	MOVQ rows_len+8(FP), DI
+	CMPQ DI, $0x00000001
+	JL   skip19
 
-loop22:
-	CMPQ       R8, $0x0000000c
-	JLE        skip23
-	MOVQ       96(DI), R9
-	TESTQ      R9, R9
-	JE         skip24
-	PREFETCHT0 (R9)(DX*1)
-	PREFETCHT0 (R9)(SI*1)
-
-skip24:
-skip23:
-	MOVQ         (DI), R9
-	TESTQ        R9, R9
-	JE           skip25
+loop20:
+	MOVQ         (SI), R8
+	TESTQ        R8, R8
+	JE           skip21
 	VXORPS       Y1, Y1, Y1
-	MOVQ         $0x00000000, R10
-	VMOVUPS      (AX)(R10*4), Y0
+	MOVQ         $0x00000000, R9
+	VMOVUPS      (AX)(R9*4), Y0
 	VMULPS       Y0, Y0, Y0
 	VADDPS       Y0, Y1, Y1
-	MOVQ         $0x00000008, R10
-	VMOVUPS      (AX)(R10*4), Y0
+	MOVQ         $0x00000008, R9
+	VMOVUPS      (AX)(R9*4), Y0
 	VMULPS       Y0, Y0, Y0
 	VADDPS       Y0, Y1, Y1
-	VEXTRACTF128 $0x01, Y1, X0
-	VADDPS       X0, X1, X1
-	VSHUFPS      $0x4e, X1, X1, X0
-	VADDPS       X0, X1, X1
-	VSHUFPS      $0xb1, X1, X1, X0
-	VADDPS       X0, X1, X1
-	VMULPS       X8, X1, X1
-	VBROADCASTSS (R9)(DX*1), X2
-	VADDPS       X2, X1, X1
-	VMOVSS       X1, (R9)(DX*1)
-	VSQRTPS      X1, X1
-	VADDPS       X7, X1, X1
-	VDIVPS       X1, X13, X2
-	VBROADCASTSS X2, Z2
-	LEAQ         (R9)(CX*1), R9
-	MOVQ         $0x00000000, R10
-	VMOVUPS      (AX)(R10*4), Z0
-	VMULPS       Z2, Z0, Z0
-	VMOVUPS      (R9)(R10*4), Z6
-	VSUBPS       Z0, Z6, Z6
-	VANDPS       Z15, Z6, Z0
-	VCMPPS       $0x15, Z14, Z0, K2
-	VMOVAPS.Z    Z6, K2, Z6
-	VMOVUPS      Z6, (R9)(R10*4)
-
-skip25:
-	ADDQ BX, AX
-	ADDQ $0x00000008, DI
-	SUBQ $0x00000001, R8
-	JNE  loop22
-
-skip21:
-	JMP done1
-
-skip20:
-	MOVQ width+64(FP), DI
-	CMPQ DI, $0x00000011
-	JNE  skip26
-	MOVQ rows_base+0(FP), DI
-	MOVQ rows_len+8(FP), R8
-	CMPQ R8, $0x00000001
-	JL   skip27
-
-loop28:
-	CMPQ       R8, $0x0000000c
-	JLE        skip29
-	MOVQ       96(DI), R9
-	TESTQ      R9, R9
-	JE         skip30
-	PREFETCHT0 (R9)(DX*1)
-	PREFETCHT0 (R9)(SI*1)
-
-skip30:
-skip29:
-	MOVQ         (DI), R9
-	TESTQ        R9, R9
-	JE           skip31
-	VXORPS       Y1, Y1, Y1
-	MOVQ         $0x00000000, R10
-	VMOVUPS      (AX)(R10*4), Y0
-	VMULPS       Y0, Y0, Y0
-	VADDPS       Y0, Y1, Y1
-	MOVQ         $0x00000008, R10
-	VMOVUPS      (AX)(R10*4), Y0
-	VMULPS       Y0, Y0, Y0
-	VADDPS       Y0, Y1, Y1
-	MOVQ         $0x00000010, R10
-	VMOVSS       (AX)(R10*4), X0
+	MOVQ         $0x00000010, R9
+	VMOVSS       (AX)(R9*4), X0
 	VMULPS       X0, X0, X0
 	VADDPS       Y0, Y1, Y1
 	VEXTRACTF128 $0x01, Y1, X0
@@ -2586,106 +2416,96 @@ skip29:
 	VSHUFPS      $0xb1, X1, X1, X0
 	VADDPS       X0, X1, X1
 	VMULPS       X8, X1, X1
-	VBROADCASTSS (R9)(DX*1), X2
+	VBROADCASTSS (R8)(DX*1), X2
 	VADDPS       X2, X1, X1
-	VMOVSS       X1, (R9)(DX*1)
+	VMOVSS       X1, (R8)(DX*1)
 	VSQRTPS      X1, X1
 	VADDPS       X7, X1, X1
 	VDIVPS       X1, X13, X2
 	VBROADCASTSS X2, Z2
-	LEAQ         (R9)(CX*1), R9
-	MOVQ         $0x00000000, R10
-	VMOVUPS      (AX)(R10*4), Z0
+	LEAQ         (R8)(CX*1), R8
+	MOVQ         $0x00000000, R9
+	VMOVUPS      (AX)(R9*4), Z0
 	VMULPS       Z2, Z0, Z0
-	VMOVUPS      (R9)(R10*4), Z6
+	VMOVUPS      (R8)(R9*4), Z6
 	VSUBPS       Z0, Z6, Z6
 	VANDPS       Z15, Z6, Z0
 	VCMPPS       $0x15, Z14, Z0, K2
 	VMOVAPS.Z    Z6, K2, Z6
-	VMOVUPS      Z6, (R9)(R10*4)
-	MOVQ         $0x00000010, R10
-	VMOVSS       (AX)(R10*4), X0
+	VMOVUPS      Z6, (R8)(R9*4)
+	MOVQ         $0x00000010, R9
+	VMOVSS       (AX)(R9*4), X0
 	VMULPS       X2, X0, X0
-	VMOVSS       (R9)(R10*4), X6
+	VMOVSS       (R8)(R9*4), X6
 	VSUBPS       X0, X6, X6
 	VANDPS       X15, X6, X0
 	VCMPPS       $0x15, X14, X0, X0
 	VANDPS       X0, X6, X6
-	VMOVSS       X6, (R9)(R10*4)
+	VMOVSS       X6, (R8)(R9*4)
 
-skip31:
+skip21:
 	ADDQ BX, AX
-	ADDQ $0x00000008, DI
-	SUBQ $0x00000001, R8
-	JNE  loop28
+	ADDQ $0x00000008, SI
+	SUBQ $0x00000001, DI
+	JNE  loop20
 
-skip27:
+skip19:
 	JMP done1
 
-skip26:
-	MOVQ rows_base+0(FP), DI
-	MOVQ rows_len+8(FP), R8
-	CMPQ R8, $0x00000001
-	JL   skip32
+skip18:
+	MOVQ rows_base+0(FP), SI
+	MOVQ rows_len+8(FP), DI
+	CMPQ DI, $0x00000001
+	JL   skip22
 
-loop33:
-	CMPQ       R8, $0x0000000c
-	JLE        skip34
-	MOVQ       96(DI), R9
-	TESTQ      R9, R9
-	JE         skip35
-	PREFETCHT0 (R9)(DX*1)
-	PREFETCHT0 (R9)(SI*1)
-
-skip35:
-skip34:
-	MOVQ   (DI), R9
-	TESTQ  R9, R9
-	JE     skip36
+loop23:
+	MOVQ   (SI), R8
+	TESTQ  R8, R8
+	JE     skip24
 	VXORPS Y1, Y1, Y1
-	MOVQ   width+64(FP), R10
-	MOVQ   $0x00000000, R11
-	CMPQ   R10, $0x00000008
-	JL     skip38
+	MOVQ   width+64(FP), R9
+	MOVQ   $0x00000000, R10
+	CMPQ   R9, $0x00000008
+	JL     skip26
 
-loop39:
-	VMOVUPS (AX)(R11*4), Y0
+loop27:
+	VMOVUPS (AX)(R10*4), Y0
 	VMULPS  Y0, Y0, Y0
 	VADDPS  Y0, Y1, Y1
-	ADDQ    $0x00000008, R11
-	SUBQ    $0x00000008, R10
-	CMPQ    R10, $0x00000008
-	JGE     loop39
+	ADDQ    $0x00000008, R10
+	SUBQ    $0x00000008, R9
+	CMPQ    R9, $0x00000008
+	JGE     loop27
 
-skip38:
-	TESTQ R10, R10
-	JE    done37
-	CMPQ  R10, $0x00000004
-	JL    skip40
+skip26:
+	TESTQ R9, R9
+	JE    done25
+	CMPQ  R9, $0x00000004
+	JL    skip28
 
-loop41:
-	VMOVUPS (AX)(R11*4), X0
+loop29:
+	VMOVUPS (AX)(R10*4), X0
 	VMULPS  X0, X0, X0
 	VADDPS  Y0, Y1, Y1
-	ADDQ    $0x00000004, R11
-	SUBQ    $0x00000004, R10
-	CMPQ    R10, $0x00000004
-	JGE     loop41
+	ADDQ    $0x00000004, R10
+	SUBQ    $0x00000004, R9
+	CMPQ    R9, $0x00000004
+	JGE     loop29
 
-skip40:
-	CMPQ R10, $0x00000001
-	JL   skip42
+skip28:
+	CMPQ R9, $0x00000001
+	JL   skip30
 
-loop43:
-	VMOVSS (AX)(R11*4), X0
+loop31:
+	VMOVSS (AX)(R10*4), X0
 	VMULPS X0, X0, X0
 	VADDPS Y0, Y1, Y1
-	ADDQ   $0x00000001, R11
-	SUBQ   $0x00000001, R10
-	JNE    loop43
+	ADDQ   $0x00000001, R10
+	SUBQ   $0x00000001, R9
+	JNE    loop31
 
-skip42:
-done37:
+skip30:
+done25:
 	VEXTRACTF128 $0x01, Y1, X0
 	VADDPS       X0, X1, X1
 	VSHUFPS      $0x4e, X1, X1, X0
@@ -2693,99 +2513,99 @@ done37:
 	VSHUFPS      $0xb1, X1, X1, X0
 	VADDPS       X0, X1, X1
 	VMULPS       X8, X1, X1
-	VBROADCASTSS (R9)(DX*1), X2
+	VBROADCASTSS (R8)(DX*1), X2
 	VADDPS       X2, X1, X1
-	VMOVSS       X1, (R9)(DX*1)
+	VMOVSS       X1, (R8)(DX*1)
 	VSQRTPS      X1, X1
 	VADDPS       X7, X1, X1
 	VDIVPS       X1, X13, X2
 	VBROADCASTSS X2, Z2
-	LEAQ         (R9)(CX*1), R9
-	MOVQ         width+64(FP), R10
-	MOVQ         $0x00000000, R11
-	CMPQ         R10, $0x00000010
-	JL           skip45
+	LEAQ         (R8)(CX*1), R8
+	MOVQ         width+64(FP), R9
+	MOVQ         $0x00000000, R10
+	CMPQ         R9, $0x00000010
+	JL           skip33
 
-loop46:
-	VMOVUPS   (AX)(R11*4), Z0
+loop34:
+	VMOVUPS   (AX)(R10*4), Z0
 	VMULPS    Z2, Z0, Z0
-	VMOVUPS   (R9)(R11*4), Z6
+	VMOVUPS   (R8)(R10*4), Z6
 	VSUBPS    Z0, Z6, Z6
 	VANDPS    Z15, Z6, Z0
 	VCMPPS    $0x15, Z14, Z0, K2
 	VMOVAPS.Z Z6, K2, Z6
-	VMOVUPS   Z6, (R9)(R11*4)
-	ADDQ      $0x00000010, R11
-	SUBQ      $0x00000010, R10
-	CMPQ      R10, $0x00000010
-	JGE       loop46
+	VMOVUPS   Z6, (R8)(R10*4)
+	ADDQ      $0x00000010, R10
+	SUBQ      $0x00000010, R9
+	CMPQ      R9, $0x00000010
+	JGE       loop34
 
-skip45:
-	TESTQ R10, R10
-	JE    done44
-	CMPQ  R10, $0x00000008
-	JL    skip47
+skip33:
+	TESTQ R9, R9
+	JE    done32
+	CMPQ  R9, $0x00000008
+	JL    skip35
 
-loop48:
-	VMOVUPS (AX)(R11*4), Y0
+loop36:
+	VMOVUPS (AX)(R10*4), Y0
 	VMULPS  Y2, Y0, Y0
-	VMOVUPS (R9)(R11*4), Y6
+	VMOVUPS (R8)(R10*4), Y6
 	VSUBPS  Y0, Y6, Y6
 	VANDPS  Y15, Y6, Y0
 	VCMPPS  $0x15, Y14, Y0, Y0
 	VANDPS  Y0, Y6, Y6
-	VMOVUPS Y6, (R9)(R11*4)
-	ADDQ    $0x00000008, R11
-	SUBQ    $0x00000008, R10
-	CMPQ    R10, $0x00000008
-	JGE     loop48
+	VMOVUPS Y6, (R8)(R10*4)
+	ADDQ    $0x00000008, R10
+	SUBQ    $0x00000008, R9
+	CMPQ    R9, $0x00000008
+	JGE     loop36
 
-skip47:
-	TESTQ R10, R10
-	JE    done44
-	CMPQ  R10, $0x00000004
-	JL    skip49
+skip35:
+	TESTQ R9, R9
+	JE    done32
+	CMPQ  R9, $0x00000004
+	JL    skip37
 
-loop50:
-	VMOVUPS (AX)(R11*4), X0
+loop38:
+	VMOVUPS (AX)(R10*4), X0
 	VMULPS  X2, X0, X0
-	VMOVUPS (R9)(R11*4), X6
+	VMOVUPS (R8)(R10*4), X6
 	VSUBPS  X0, X6, X6
 	VANDPS  X15, X6, X0
 	VCMPPS  $0x15, X14, X0, X0
 	VANDPS  X0, X6, X6
-	VMOVUPS X6, (R9)(R11*4)
-	ADDQ    $0x00000004, R11
-	SUBQ    $0x00000004, R10
-	CMPQ    R10, $0x00000004
-	JGE     loop50
+	VMOVUPS X6, (R8)(R10*4)
+	ADDQ    $0x00000004, R10
+	SUBQ    $0x00000004, R9
+	CMPQ    R9, $0x00000004
+	JGE     loop38
 
-skip49:
-	CMPQ R10, $0x00000001
-	JL   skip51
+skip37:
+	CMPQ R9, $0x00000001
+	JL   skip39
 
-loop52:
-	VMOVSS (AX)(R11*4), X0
+loop40:
+	VMOVSS (AX)(R10*4), X0
 	VMULPS X2, X0, X0
-	VMOVSS (R9)(R11*4), X6
+	VMOVSS (R8)(R10*4), X6
 	VSUBPS X0, X6, X6
 	VANDPS X15, X6, X0
 	VCMPPS $0x15, X14, X0, X0
 	VANDPS X0, X6, X6
-	VMOVSS X6, (R9)(R11*4)
-	ADDQ   $0x00000001, R11
-	SUBQ   $0x00000001, R10
-	JNE    loop52
+	VMOVSS X6, (R8)(R10*4)
+	ADDQ   $0x00000001, R10
+	SUBQ   $0x00000001, R9
+	JNE    loop40
 
-skip51:
-done44:
-skip36:
+skip39:
+done32:
+skip24:
 	ADDQ BX, AX
-	ADDQ $0x00000008, DI
-	SUBQ $0x00000001, R8
-	JNE  loop33
+	ADDQ $0x00000008, SI
+	SUBQ $0x00000001, DI
+	JNE  loop23
 
-skip32:
+skip22:
 done1:
 	VZEROUPPER
 	RET

@@ -42,14 +42,17 @@ type Table struct {
 	chunks [][]float32
 	// extra is how many more rows the first chunk holds than the others.
 	extra uint32
-	// larger is the next index while the index is growing, and otherwise nil. The first `moved` slots have been copied to it.
-	slots, larger index
-	moved         int
+	// larger is the next index while the index is growing, and otherwise nil. The first `moved` buckets have been copied to it.
+	buckets, larger index
+	moved           int
+	// rowsAtMove counts the rows just after an insertion last moved them, which happens only while they fit in one chunk.
+	rowsAtMove int
+	hints      hints
 }
 
 // New returns an empty table whose rows have that many floats.
 func New(width int) *Table {
-	return &Table{stride: HeadWords + width, slots: make(index, minSlots)}
+	return &Table{stride: HeadWords + width, buckets: make(index, 1)}
 }
 
 // Len returns the number of rows.
@@ -77,13 +80,18 @@ func Split(words []float32) (*Head, []float32) {
 
 // Insert adds a row of zeros for a key that has none, and returns its number.
 func (t *Table) Insert(key uint64) uint32 {
-	row := uint32(t.rows)
-	t.extend(1)
-	clear(t.Words(row))
-	head, _ := t.Row(row)
+	t.insert(key)
+	return uint32(t.rows - 1)
+}
+
+// insert is Insert that returns the row's address.
+func (t *Table) insert(key uint64) *float32 {
+	words := t.extend(1)
+	clear(words)
+	head, _ := Split(words)
 	head.keyLow, head.keyHigh = uint32(key), uint32(key>>32)
-	t.enter(compute.HashKey(key)<<32 | uint64(row+1))
-	return row
+	t.enter(compute.HashKey(key)<<32 | uint64(t.rows))
+	return &words[0]
 }
 
 // stagger returns a number below n by which to vary a size. Partitions fill at the same pace, so with equal sizes one
@@ -110,7 +118,7 @@ func (t *Table) extend(n int) []float32 {
 	if c == 0 {
 		room += int(t.extra)
 	}
-	n = min(n, room-at/t.stride)
+	n = min(n, (c+1)*chunkRows+int(t.extra)-t.rows)
 	end := at + n*t.stride
 	if end > cap(t.chunks[c]) {
 		// The first chunk grows by doubling, so that a small table stays small.
@@ -124,6 +132,9 @@ func (t *Table) extend(n int) []float32 {
 		}
 		copy(grown, t.chunks[c])
 		t.chunks[c] = grown
+		if c == 0 {
+			t.rowsAtMove = t.rows + n
+		}
 	}
 	t.chunks[c] = t.chunks[c][:end]
 	t.rows += n
@@ -142,7 +153,7 @@ func (t *Table) Retain(keep func(*Head) bool) {
 	if kept == t.rows {
 		return
 	}
-	t.rows = kept
+	t.rows, t.rowsAtMove = kept, 0
 	chunks, end := t.locate(uint32(kept))
 	if end > 0 {
 		t.chunks[chunks] = t.chunks[chunks][:end]

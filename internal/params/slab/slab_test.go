@@ -147,13 +147,13 @@ func TestEqualTablesTakeMemoryAtDifferentSizes(t *testing.T) {
 	for number := range uint64(tables) {
 		table := New(0)
 		for row := range rows {
-			index, room := len(table.slots), capacity(table)
+			index, room := len(table.buckets), capacity(table)
 			table.Insert(number<<32 | uint64(row))
-			if (len(table.slots) != index || capacity(table) != room) && row > largeSlots {
+			if (len(table.buckets) != index || capacity(table) != room) && row > largeBuckets*bucketSlots {
 				takenBy[row/pushed]++
 			}
 		}
-		slots += len(table.slots)
+		slots += len(table.buckets) * bucketSlots
 	}
 	if most := slices.Max(slices.Collect(maps.Values(takenBy))); most > tables/6 {
 		t.Errorf("one push makes %d of %d tables take memory", most, tables)
@@ -172,7 +172,7 @@ func TestAGrowingIndexLosesNoRow(t *testing.T) {
 		if dropped {
 			table.Retain(func(h *Head) bool { return h.Key() != 1 })
 		}
-		for size := len(table.slots); len(table.slots) < 4*size; key++ {
+		for size := len(table.buckets); len(table.buckets) < 4*size; key++ {
 			table.Insert(key)
 		}
 		for key--; key > 1; key-- {

@@ -1,8 +1,6 @@
 package variable
 
 import (
-	"slices"
-
 	"github.com/muster/muster/internal/compute"
 	"github.com/muster/muster/internal/compute/kernel"
 	"github.com/muster/muster/internal/params/frame"
@@ -22,9 +20,14 @@ func (t *Table) Read(op *frame.Share, out []byte) error {
 		return t.readSaved(op, floats)
 	}
 	var found [slab.Batch]*float32
-	for keys := range slices.Chunk(op.IDs, slab.Batch) {
+	for keys := range slab.Batches(op.IDs) {
 		rows := found[:len(keys)]
-		t.rows.FindAll(keys, t.own.weights+t.width, rows)
+		if op.Kind == frame.Pull {
+			// A pull is usually followed by a push of the same keys.
+			t.rows.FindAndRemember(keys, t.own.weights+t.width, rows)
+		} else {
+			t.rows.FindAll(keys, t.own.weights+t.width, rows)
+		}
 		kernel.GatherRows(floats, rows, slab.HeadWords+t.own.weights, t.width)
 		for i, row := range rows {
 			if row == nil {
@@ -72,7 +75,7 @@ func (t *Table) Write(op *frame.Share, scale float32) {
 	case frame.Set:
 		t.set(op.IDs, values)
 	default:
-		for keys := range slices.Chunk(op.IDs, slab.Batch) {
+		for keys := range slab.Batches(op.IDs) {
 			t.push(keys, values, scale)
 			values = values[len(keys)*t.pushed:]
 		}
@@ -105,7 +108,7 @@ func (t *Table) set(keys []uint64, weights []float32) {
 func (t *Table) push(keys []uint64, pushed []float32, scale float32) {
 	var found [slab.Batch]*float32
 	rows := found[:len(keys)]
-	t.rows.FindAll(keys, t.recordLength(), rows)
+	t.rows.FindAgain(keys, t.recordLength(), rows)
 	admit := func(i int) bool { return !t.counted() || t.admit(keys[i], uint32(pushed[i*t.pushed+t.width])) }
 	t.rows.InsertAll(keys, rows, admit, t.startRecord)
 	for _, row := range rows {
