@@ -29,6 +29,8 @@ type fitState struct {
 	Rate float32
 	// Tuned says that the network follows from the evidence of the data. It is false in a fit that v0.1 began.
 	Tuned bool
+	// Joint says that the tables are the parts of one. They lie apart in a fit that began without it.
+	Joint bool `cbor:",omitempty"`
 	// Started says that the weights are ready for the first epoch.
 	Started bool
 	// Epochs counts the finished epochs. Begun is the last epoch that may have pushed a gradient.
@@ -150,6 +152,7 @@ func (j Job) plan(c *coordinator.Coordinator, data *prepared) (*fitting, error) 
 		Job: j, c: c, data: data, spec: spec, definition: definition, parameters: m.Parameters, stopsEarly: t.Epochs == 0,
 		limit: t.Epochs, schedule: cmp.Or(t.Schedule, "cooldown"), stored: course,
 	}
+	f.Config.Train.Optimizer = cmp.Or(t.Optimizer, f.defaultOptimizer(stored))
 	if data.Stream != nil {
 		// A stream is one epoch that never ends.
 		f.stopsEarly, f.limit, f.schedule = false, 1, "constant"
@@ -208,6 +211,7 @@ func (f *fitting) resume(ctx context.Context) error {
 	}
 	if !found {
 		f.state = fitState{Fixed: f.fixed(), Rate: float32(f.Config.Train.LearningRate), Tuned: true, Built: f.built}
+		f.state.Joint = f.joinsTables()
 		return f.stored.Store(ctx, f.state)
 	}
 	f.state = stored

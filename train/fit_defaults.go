@@ -7,10 +7,8 @@ import (
 	"strconv"
 
 	"github.com/muster/muster/internal/launch/setting"
-	"github.com/muster/muster/ps"
 	"github.com/muster/muster/train/internal/feature"
 	"github.com/muster/muster/train/internal/model"
-	"github.com/muster/muster/train/nn"
 )
 
 // specOf fills in what the job leaves open about its model.
@@ -103,37 +101,6 @@ func earlyStoppingRateShare(t Train, d model.Definition) float64 {
 		return cmp.Or(d.StoppingRate, 1)
 	}
 	return 1
-}
-
-// optimizerOf returns a parameter's optimizer at the job's first learning rate.
-func optimizerOf(t Train, p *nn.Parameter, rate float32, batch int, warm bool) ps.Optimizer {
-	if t.Optimizer == "adam" {
-		// Its steps never shrink, so a weight with a large share would never settle.
-		share := p.Rate
-		if p.Squares != 0 {
-			// That share counts on Adagrad's sums to hold the first steps back.
-			share /= 3
-		}
-		return ps.Adam(rate * min(share, 2))
-	}
-	rate *= p.Rate
-	switch t.Optimizer {
-	case "ftrl":
-		if p.Start != 0 || p.Bias {
-			// These weights multiply each other, so any that L1 set to 0 before they had learned would stay there.
-			return ps.FTRL(rate, 1, 0, 0)
-		}
-		return ps.FTRL(rate, 1, float32(t.L1), 0)
-	case "momentum":
-		return ps.Momentum(rate/float32(batch), 0.9)
-	case "sgd":
-		return ps.SGD(rate / float32(batch))
-	}
-	if warm {
-		// A saved model lacks Adagrad's sums of squares. Starting them small would let the first steps undo what the model has learned.
-		return ps.AdagradWith(rate, 10, 1e-7)
-	}
-	return ps.AdagradWith(rate, cmp.Or(p.Squares, freshSquares), 1e-7)
 }
 
 func objectiveOf(t Train, s sample) model.Objective {

@@ -88,6 +88,7 @@ type stepper struct {
 	turn         int
 	order, drawn []int32
 	ops          []ps.Op
+	joint        jointRows
 	candidates   candidates
 	// engine is set while a closure has the stepper.
 	engine engine
@@ -205,12 +206,12 @@ func (e *networkEngine) step(ctx context.Context, a stepArgs, batch int) (r step
 	if err := e.loadStep(ctx, a, batch, keys); err != nil {
 		return r, err
 	}
-	e.ops = a.Variables.pull(e.ops, keys, e.Parameters)
-	if err := e.flush(ctx); err != nil {
+	e.queueDense(a.Variables, ps.Dense.PullOp)
+	if err := e.readTables(ctx, a.Variables, keys, ps.Table.PullOp); err != nil {
 		return r, err
 	}
 	r.Loss, r.Weight = e.stepGradient(a.Objective)
-	e.ops = a.Variables.push(e.ops, keys, e.Parameters)
+	e.queuePush(a.Variables, keys)
 	return r, nil
 }
 
@@ -224,9 +225,11 @@ func (e *networkEngine) scores(ctx context.Context, a assignment) ([]float32, er
 // lookup loads the batch for evaluation, and reads its weights.
 func (e *networkEngine) lookup(ctx context.Context, a assignment) error {
 	e.load(&e.keys[0])
-	e.ops = a.Variables.lookup(e.ops, &e.keys[0], e.Parameters, !e.scored)
+	if !e.scored {
+		e.queueDense(a.Variables, ps.Dense.LookupOp)
+	}
 	e.scored = true
-	return e.flush(ctx)
+	return e.readTables(ctx, a.Variables, &e.keys[0], ps.Table.LookupOp)
 }
 
 func (s *stepper) load(keys *ps.Keys) {

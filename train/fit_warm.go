@@ -244,7 +244,7 @@ func (f *fitting) loadOrigin(ctx context.Context) error {
 	if o.Version != 0 {
 		err = f.outlastPruning(ctx, o, transfers, err)
 	}
-	if err != nil || freshSlots(f.Config.Train.Optimizer, freshSquares) == nil {
+	if err != nil || freshSlots(familyOf(f.Config.Train.Optimizer), freshSquares) == nil {
 		return err
 	}
 	transfers = slices.DeleteFunc(transfers, func(t transfer) bool { return t.Optimizer == "" })
@@ -271,8 +271,11 @@ func (f *fitting) transfers() (transfers []transfer) {
 			source = o.Sources[i]
 		}
 		if source.Parameter >= 0 {
-			squares := cmp.Or(f.parameters[i].Squares, freshSquares)
-			transfers = append(transfers, transfer{Source: source, To: v, Optimizer: f.Config.Train.Optimizer, Squares: squares})
+			p := f.parameters[i]
+			transfers = append(transfers, transfer{
+				Source: source, To: v,
+				Optimizer: familyOf(f.Config.Train.Optimizer), Rowwise: f.isRowwise(p), Squares: cmp.Or(p.Squares, freshSquares),
+			})
 		}
 	}
 	return transfers

@@ -1,6 +1,7 @@
 package train
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,20 +26,22 @@ const (
 
 // freshSlots returns the value that each slot of an optimizer's state has for a new weight.
 func freshSlots(optimizer string, squares float32) []float32 {
-	return map[string][]float32{"adagrad": {squares}, "momentum": {0}, "adam": {0, 0}, "ftrl": {0, 0}}[optimizer]
+	return map[string][]float32{adagrad: {squares}, "momentum": {0}, "adam": {0, 0}, "ftrl": {0, 0}}[optimizer]
 }
 
 // assumedSlots is freshSlots for a trained weight whose state is not known. It is nil if a new weight's state serves.
 func assumedSlots(optimizer string, squares float32) []float32 {
-	return map[string][]float32{"adagrad": {squares * (trainedSquares / freshSquares)}, "ftrl": {0, trainedSquares}}[optimizer]
+	return map[string][]float32{adagrad: {squares * (trainedSquares / freshSquares)}, "ftrl": {0, trainedSquares}}[optimizer]
 }
 
 // transfer says how one of the earlier model's parameters becomes one of the new job's.
 type transfer struct {
 	Source model.Source
 	To     variable
-	// Optimizer is empty for weights that have no state to carry, such as a module's buffers.
+	// Optimizer names a family. It is empty for weights that have no state to carry, such as a module's buffers.
 	Optimizer string
+	// Rowwise says that the new table has one of Adagrad's sums for each row.
+	Rowwise bool
 	// Squares is where Adagrad's sums begin for this parameter.
 	Squares float32
 }
@@ -51,14 +54,42 @@ func (t transfer) name() string {
 }
 
 // setState gives the variable the state of some of the earlier model's records.
+// Where one job has a sum for each row and the other one for each weight, a row's sum is the mean of its weights' sums.
 func (t transfer) setState(ctx context.Context, r ps.Records) error {
+	if t.To.Table != nil && len(r.Slots[0]) == len(r.IDs) {
+		r.Slots[0] = repeatEach(r.Slots[0], cmp.Or(t.Source.From, t.To.Table.Width()))
+	}
 	for i, fresh := range freshSlots(t.Optimizer, t.Squares) {
 		r.Slots[i] = t.Source.Take(r.Slots[i], fresh)
 	}
-	if t.To.Table != nil {
-		return t.To.Table.SetState(ctx, r)
+	if t.To.Table == nil {
+		return t.To.Dense.SetState(ctx, r)
 	}
-	return t.To.Dense.SetState(ctx, r)
+	if t.Rowwise {
+		r.Slots[0] = rowMeans(r.Slots[0], t.To.Table.Width())
+	}
+	return t.To.Table.SetState(ctx, r)
+}
+
+func repeatEach(values []float32, times int) []float32 {
+	repeated := make([]float32, len(values)*times)
+	for i := range repeated {
+		repeated[i] = values[i/times]
+	}
+	return repeated
+}
+
+// rowMeans undoes repeatEach to the bit.
+func rowMeans(values []float32, width int) []float32 {
+	means := make([]float32, 0, len(values)/width)
+	for row := range slices.Chunk(values, width) {
+		var sum float64
+		for _, value := range row {
+			sum += float64(value)
+		}
+		means = append(means, float32(sum/float64(width)))
+	}
+	return means
 }
 
 // assumeState gives some of the earlier model's weights a state that suits trained ones, in case their own cannot be carried.
@@ -206,7 +237,7 @@ func (o *origin) carryState(ctx context.Context, c *coordinator.Coordinator, tra
 		return notCarried("the checkpoint cannot be read: %s", unreadable)
 	}
 	if o.Version == 0 {
-		if err := checkAllSame(ctx, transfers, same); err != nil {
+		if err := o.checkAllSame(ctx, transfers, same); err != nil {
 			return err
 		}
 	}
@@ -220,13 +251,15 @@ func (o *origin) carryState(ctx context.Context, c *coordinator.Coordinator, tra
 }
 
 // checkAllSame returns errNotCarried unless the checkpoint had the same weights for every record of the variables.
-func checkAllSame(ctx context.Context, transfers []transfer, same map[string]int64) (err error) {
+func (o *origin) checkAllSame(ctx context.Context, transfers []transfer, same map[string]int64) (err error) {
 	for _, t := range transfers {
 		want := int64(1)
 		if t.To.Table != nil {
 			if want, err = t.To.Table.Rows(ctx); err != nil {
 				return err
 			}
+			// A joint table also has a row for a key that only another of its parts had.
+			want = min(want, int64(o.Rows[t.Source.Parameter]))
 		}
 		if same[t.name()] < want {
 			return notCarried("the folder's checkpoint has other weights than its model")
@@ -253,7 +286,7 @@ func (o *origin) statePieces(ctx context.Context, transfers []transfer) ([]state
 		switch size, optimizer := from.Describe(t.name()); {
 		case size == 0 || t.Source.From != 0 && size != t.Source.From:
 			return nil, notCarried("the folder's checkpoint does not hold this model, and a sweep's never does")
-		case optimizer != t.Optimizer:
+		case familyOf(optimizer) != t.Optimizer:
 			return nil, notCarried("the earlier job used %s, and this one uses %s", optimizer, t.Optimizer)
 		case t.To.Table != nil:
 			tables = append(tables, t)

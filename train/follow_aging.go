@@ -41,7 +41,7 @@ func (f *fitting) forgets(parameter int) bool {
 	if module := f.spec.Module; module != nil && !module.Tensors[parameter].Trained() {
 		return false
 	}
-	return f.data.Stream != nil && slices.Contains([]string{"adagrad", "ftrl"}, f.Config.Train.Optimizer)
+	return f.data.Stream != nil && slices.Contains([]string{adagrad, "ftrl"}, familyOf(f.Config.Train.Optimizer))
 }
 
 // agingOptions are those of a variable that keep it young.

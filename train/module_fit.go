@@ -145,7 +145,7 @@ func (f *fitting) firstPiece(weights variables) (assignment, error) {
 
 // moduleRule returns how the servers start and update one of a module's tensors.
 // Its gradients are those of the mean loss, and the optimizers have the constants of torch.optim.
-func (f *fitting) moduleRule(t model.Tensor) (ps.Optimizer, ps.Option) {
+func (f *fitting) moduleRule(t model.Tensor, rowwise bool) (ps.Optimizer, ps.Option) {
 	start := ps.Constant(t.Scale)
 	switch t.Start {
 	case "normal":
@@ -168,6 +168,9 @@ func (f *fitting) moduleRule(t model.Tensor) (ps.Optimizer, ps.Option) {
 	case "sgd":
 		return ps.SGD(rate), start
 	}
+	if rowwise {
+		return ps.RowwiseAdagradWith(rate, 0, 1e-10), start
+	}
 	return ps.AdagradWith(rate, 0, 1e-10), start
 }
 
@@ -183,7 +186,7 @@ func (f *fitting) moduleTransfers() (transfers []transfer) {
 		// The gradient of a mean is smaller than that of a sum, by the batch's size.
 		next := transfer{Source: source, To: f.weights[i], Squares: freshSquares / float32(f.batchRows) / float32(f.batchRows)}
 		if t.Trained() && earlier.Tensors[source.Parameter].Trained() {
-			next.Optimizer = f.Config.Train.Optimizer
+			next.Optimizer, next.Rowwise = familyOf(f.Config.Train.Optimizer), f.isRowwise(f.parameters[i])
 		}
 		transfers = append(transfers, next)
 	}
