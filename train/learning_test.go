@@ -87,7 +87,7 @@ func TestMoreAsyncWorkersReachTheSameQuality(t *testing.T) {
 	}
 }
 
-var optimizers = []string{"adagrad", "adam", "ftrl", "momentum", "sgd"}
+var optimizers = []string{"adagrad", "rowwise_adagrad", "adam", "ftrl", "momentum", "sgd"}
 
 func TestEveryOptimizerLearnsUnderEverySchedule(t *testing.T) {
 	t.Parallel()

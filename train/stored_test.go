@@ -12,6 +12,7 @@ func TestATrialsIDNeverChanges(t *testing.T) {
 	s := Sweep{Job: Job{Config: Defaults()}}
 	trial := Trial{Model: Model{Type: "fm", Dim: 4}, Train: Defaults().Train}
 	trial.Train.L2, trial.Train.InitFrom, trial.Train.Device = new(0.0), "anywhere", "cuda"
+	trial.Train.Optimizer = "adagrad"
 	// The SHA-256 of "\nmodel.dim=4\nmodel.type=\"fm\"\ntrain.l2=0".
 	if got, want := s.id(trial), "trial-320a07ad734552cc"; got != want {
 		t.Errorf("got %s, and folders hold %s", got, want)

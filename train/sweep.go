@@ -77,6 +77,10 @@ func (s Sweep) id(t Trial) string {
 	}
 	t.Train.LearningRate, t.Train.HoldOut, t.Train.InitFrom, t.Train.Device = 0, 0, "", ""
 	t.Model.ShardAbove, t.Model.KeepValues = 0, nil
+	if t.Train.Optimizer == adagrad {
+		// The ids that folders hold leave it out.
+		t.Train.Optimizer = ""
+	}
 	pairs = slices.Concat(pairs, statedSettings(t.Model.settings()), statedSettings(t.Train.settings()))
 	slices.Sort(pairs)
 	sum := sha256.Sum256([]byte(t.String() + "\n" + strings.Join(pairs, "\n")))

@@ -59,7 +59,7 @@ func scoreGap(t *testing.T, a, b, path string) (most float64) {
 func TestAWarmStartGoesOnAsTheEarlierJobWouldHave(t *testing.T) {
 	t.Parallel()
 	data := table(t, "binary", steadyRows, 1)
-	for _, optimizer := range []string{"adagrad", "adam", "ftrl", "momentum"} {
+	for _, optimizer := range []string{"adagrad", "rowwise_adagrad", "adam", "ftrl", "momentum"} {
 		whole, first := fullSteps(t, data, optimizer, 5), fullSteps(t, data, optimizer, 3)
 		whole.run(t)
 		if optimizer == "adam" {
