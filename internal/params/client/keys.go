@@ -2,7 +2,6 @@ package client
 
 import (
 	"math/bits"
-	"slices"
 
 	"github.com/muster/muster/internal/compute"
 )
@@ -12,6 +11,9 @@ const MaxPartitions = 1 << bucketBits
 
 const bucketBits = 10
 
+// rehash is the multiplier of a congruential generator that meets every 64-bit number, so a search for an empty slot always ends.
+const rehash = 6364136223846793005
+
 // Keys is the distinct ids of a batch, ordered so that each partition's are adjacent.
 // So rows travel in runs, with no gather or scatter.
 type Keys struct {
@@ -19,79 +21,77 @@ type Keys struct {
 	index  []int32
 	starts [MaxPartitions + 1]int32
 
-	// The other fields are scratch space. All but buckets hold positions in the batch.
-	table, collided, firsts []int32
-	buckets                 []uint16
+	// The other fields are scratch space. The distinct ids are numbered from 1, in the order in which they first occur.
+	// numbered holds them by number, and table holds their numbers by hash.
+	numbered []uint64
+	table    []int32
+	buckets  []uint16
 }
 
 // Reset replaces the batch.
 func (k *Keys) Reset(ids []uint64) {
-	k.findFirsts(ids)
-	index, firsts, distinct := k.index, compute.Resize(k.firsts, len(ids)), 0
-	for i, first := range index {
-		firsts[distinct] = first
-		if first == int32(i) {
-			distinct++
-		}
-	}
-	k.firsts, k.buckets, k.ids = firsts[:distinct], compute.Resize(k.buckets, distinct), compute.Resize(k.ids, distinct)
-	var next [MaxPartitions]int32
-	for i, first := range k.firsts {
-		bucket := compute.HashKey(ids[first]) >> (64 - bucketBits)
-		k.buckets[i] = uint16(bucket)
-		next[bucket]++
-	}
-	for bucket, count := range &next {
-		next[bucket], k.starts[bucket+1] = k.starts[bucket], k.starts[bucket]+count
-	}
-	places := k.table
-	for i, first := range k.firsts {
-		place := &next[k.buckets[i]%MaxPartitions]
-		places[first], k.ids[*place] = *place, ids[first]
-		*place++
-	}
-	for i, first := range index {
-		index[i] = places[first]
+	k.index = compute.Resize(k.index, len(ids))
+	k.numbered = compute.Resize(k.numbered, len(ids)+1)
+	k.table = compute.Resize(k.table, 2*len(ids)+1)
+	clear(k.table)
+	count := number(ids, k.index, k.table, k.numbered)
+
+	// The table has done its work, and its memory is in the cache.
+	places := k.table[:count+1]
+	k.order(k.numbered[1:count+1], places[1:])
+	index := k.index
+	for i, n := range index {
+		index[i] = places[n]
 	}
 }
 
-// findFirsts sets the index to where each id first occurs.
+// number gives each of ids its number, and returns how many are distinct. The table is empty, and longer than ids.
 //
-// It avoids linear probing, in which each step waits for the one before. One sweep writes each position to its id's
-// slot, backwards, so that the earliest stays. A second sweep reads the slots back. The few ids whose slot went to
-// another id are tried again with a new hash. The table needs no clearing, because only slots that were written are
-// read.
-func (k *Keys) findFirsts(ids []uint64) {
-	slotBits := bits.Len(uint(len(ids)))
-	k.index = compute.Resize(k.index, len(ids))
-	k.collided = compute.Resize(k.collided, len(ids))
-	k.table = compute.Resize(k.table, 1<<slotBits)
-	index, collided, table, shift := k.index, k.collided, k.table, uint(64-slotBits)%64
-	for i := len(ids) - 1; i >= 0; i-- {
-		table[ids[i]*compute.HashStep>>shift] = int32(i)
-	}
-	lost := 0
+// No processor can predict whether an id is new, so that takes arithmetic and not a branch: every id is stored under the next number,
+// and only a new one keeps it.
+func number(ids []uint64, numbers, table []int32, numbered []uint64) int {
+	numbers = numbers[:len(ids)]
+	next := 1
 	for i, id := range ids {
-		first := table[id*compute.HashStep>>shift]
-		index[i] = first
-		if ids[first] != id {
-			collided[lost] = int32(i)
-			lost++
-		}
-	}
-	for salt := uint64(0); lost > 0; salt += compute.HashStep {
-		again := collided[:lost]
-		for _, i := range slices.Backward(again) {
-			table[compute.HashKey(ids[i]+salt)>>shift] = i
-		}
-		lost = 0
-		for _, i := range again {
-			index[i] = table[compute.HashKey(ids[i]+salt)>>shift]
-			if ids[index[i]] != ids[i] {
-				collided[lost] = i
-				lost++
+		numbered[next] = id
+		for hash := id * compute.HashStep; ; hash = hash*rehash + 1 {
+			slot := &table[hash>>32*uint64(len(table))>>32]
+			n := int(*slot)
+			// This is -1 if the slot is empty, and otherwise 0.
+			isNew := (n - 1) >> 63
+			n |= next & isNew
+			next -= isNew
+			*slot, numbers[i] = int32(n), int32(n)
+			if numbered[n] == id {
+				break
 			}
 		}
+	}
+	return next - 1
+}
+
+// order sorts distinct ids by bucket into k.ids, and sets each one's place there.
+func (k *Keys) order(ids []uint64, places []int32) {
+	k.ids, k.buckets = compute.Resize(k.ids, len(ids)), compute.Resize(k.buckets, len(ids))
+	ordered, buckets := k.ids, k.buckets[:len(ids)]
+	var next [MaxPartitions]int32
+	for i, id := range ids {
+		bucket := compute.HashKey(id) >> (64 - bucketBits)
+		buckets[i] = uint16(bucket)
+		next[bucket]++
+	}
+	start := int32(0)
+	for bucket, count := range &next {
+		next[bucket] = start
+		start += count
+		k.starts[bucket+1] = start
+	}
+	places = places[:len(ids)]
+	for i, id := range ids {
+		bucket := buckets[i] % MaxPartitions
+		place := next[bucket]
+		next[bucket] = place + 1
+		places[i], ordered[place] = place, id
 	}
 }
 

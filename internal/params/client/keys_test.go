@@ -41,6 +41,22 @@ func TestKeysAreDistinctAndGroupedByPartition(t *testing.T) {
 	}
 }
 
+func TestRegularIDsAreToldApart(t *testing.T) {
+	var keys Keys
+	for shift := range 54 {
+		ids := make([]uint64, 3000)
+		for i := range ids {
+			ids[i] = uint64(i%1000) << shift
+		}
+		keys.Reset(ids)
+		for i, place := range keys.Index() {
+			if len(keys.IDs()) != 1000 || keys.IDs()[place] != ids[i] {
+				t.Fatalf("multiples of 2^%d: id %d is not at its place among %d", shift, i, len(keys.IDs()))
+			}
+		}
+	}
+}
+
 func BenchmarkKeys(b *testing.B) {
 	zipf := rand.NewZipf(rand.New(rand.NewPCG(1, 2)), 1.1, 1, 1_000_000)
 	batches := make([][]uint64, 16)
