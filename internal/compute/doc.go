@@ -1,5 +1,5 @@
 // Package compute holds the hashes and the views of memory that every role uses.
-// Its subpackages are the vector kernels and the guard on a process's memory.
+// Its subpackages are the vector kernels, the guard on a process's memory, and the memory that two processes share.
 //
 // The hashes decide where a key lives, what a new row starts as, and what a name's id is.
 // Checkpoints depend on all three, so they never change.
