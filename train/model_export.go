@@ -5,6 +5,9 @@ import (
 	"context"
 	"io/fs"
 	"os"
+	"sync"
+
+	"go.uber.org/zap"
 
 	"github.com/muster/muster/internal/compute/kernel"
 	"github.com/muster/muster/internal/fault"
@@ -30,6 +33,18 @@ type fitted struct {
 	loss    float64
 	// testNotes explain the metrics that test has returned.
 	testNotes []string
+	// checkpoint is waited for by whatever must come after the checkpoint of the trained weights.
+	checkpoint sync.WaitGroup
+}
+
+// beginCheckpoint begins the checkpoint after which a failure or a second run trains nothing again. It mostly waits for the disk, so a
+// model of one file is drafted meanwhile. Whatever else could strain the cluster waits for it, and so does putting the model in place.
+func (f *fitted) beginCheckpoint(ctx context.Context) {
+	f.checkpoint.Go(func() {
+		if err := f.c.Checkpoint(ctx); err != nil {
+			f.c.Logger().Warn("the trained weights could not be checkpointed", zap.Error(err))
+		}
+	})
 }
 
 // test returns the metrics on the test data, or nil if there is none. It may be called once.
@@ -37,6 +52,7 @@ func (f *fitted) test(ctx context.Context) (Metrics, error) {
 	if f.data.Test.Found == nil {
 		return nil, nil
 	}
+	f.checkpoint.Wait()
 	if f.data.retrieves() {
 		return f.rankTest(ctx)
 	}
@@ -64,14 +80,26 @@ func (f *fitted) export(ctx context.Context, out, subfolder string, permit saved
 	// The servers share only the job's own folder, and a program may have asked for the model elsewhere.
 	shared := storage.Join(absolutePath(out), subfolder) == storage.Join(job.Folder(ctx), subfolder)
 	if shared && size > cmp.Or(f.Config.Model.ShardAbove, defaultShardAbove) {
+		f.checkpoint.Wait()
 		err = saved.WriteShards(ctx, dir, description, func() ([]saved.Shard, error) { return f.writeShards(ctx, dir, subfolder) }, permit)
 	} else {
-		err = saved.Write(ctx, dir, description, sources, permit)
+		err = saved.Write(ctx, dir, description, sources, f.afterCheckpoint(permit))
 	}
 	if is[*fs.PathError](err) || is[*os.LinkError](err) {
 		return unwritable(dir, err)
 	}
 	return err
+}
+
+func (f *fitted) afterCheckpoint(permit saved.Permit) saved.Permit {
+	return func(ctx context.Context, id string) error {
+		f.checkpoint.Wait()
+		// A job that was stopped meanwhile has no checkpoint of this model.
+		if err := ctx.Err(); err != nil || permit == nil {
+			return err
+		}
+		return permit(ctx, id)
+	}
 }
 
 // sources returns what streams the weights from the servers, and how many bytes they take.

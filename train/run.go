@@ -5,8 +5,6 @@ import (
 	"context"
 	"fmt"
 
-	"go.uber.org/zap"
-
 	"github.com/muster/muster/coordinator"
 	"github.com/muster/muster/internal/launch/setting"
 	"github.com/muster/muster/job"
@@ -47,10 +45,8 @@ func (j Job) Run(ctx context.Context, c *coordinator.Coordinator) error {
 	if err != nil {
 		return err
 	}
-	// With this checkpoint, a failure from here on or a second run trains nothing again.
-	if err := c.Checkpoint(ctx); err != nil {
-		c.Logger().Warn("the trained weights could not be checkpointed", zap.Error(err))
-	}
+	f.beginCheckpoint(ctx)
+	defer f.checkpoint.Wait()
 	result := Result{Model: j.modelFolder(), Epochs: f.epochs, BestEpoch: f.bestEpoch, Examples: f.examples, HeldOut: f.heldOut}
 	result.HeldOutRows = data.validatedOn().Rows()
 	if result.Test, err = f.test(ctx); err != nil {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"io"
 	"math"
-	"math/bits"
 	"slices"
 
 	"github.com/muster/muster/internal/compute"
@@ -79,26 +78,6 @@ func (t *Table) twinOf(space spool.Space, rows int, rowAt func(uint32) []float32
 		w.add(copied)
 	}
 	return w, w.content.Finish()
-}
-
-// orderByHash returns the rows' numbers in the order of their hashes. It sorts plain numbers, which
-// is several times as fast as sorting pairs: each is a hash with the row's number in its lowest bits.
-func orderByHash(rows int, hashOf func(row uint32) uint64) []uint64 {
-	mask := uint64(1)<<bits.Len(uint(rows)) - 1
-	order := make([]uint64, rows)
-	for row := range order {
-		order[row] = hashOf(uint32(row))&^mask | uint64(row)
-	}
-	slices.Sort(order)
-	for start, end := 0, 0; start < rows; start = end {
-		for high := order[start] &^ mask; end < rows && order[end]&^mask == high; end++ {
-			order[end] &= mask
-		}
-		if end-start > 1 {
-			slices.SortFunc(order[start:end], func(a, b uint64) int { return cmp.Compare(hashOf(uint32(a)), hashOf(uint32(b))) })
-		}
-	}
-	return order
 }
 
 func (t *Table) setTwin(w *twin) {
