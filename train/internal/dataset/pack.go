@@ -15,6 +15,10 @@ func Pack[S any](state S) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	return compress(data)
+}
+
+func compress(data []byte) ([]byte, error) {
 	packer, err := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1))
 	if err != nil {
 		return nil, err

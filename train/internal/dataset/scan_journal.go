@@ -38,6 +38,8 @@ type stageRecord struct {
 	Key   []byte
 	Done  int
 	State []byte
+	// plain stands for State until the journal is next saved. The last stage's never is, and so is never compressed.
+	plain []byte
 }
 
 // stage is one pass over some files, whose results are merged into a state.
@@ -136,15 +138,18 @@ func (st stage[S]) record(s *Scanner, done int) error {
 	if record.Done == done {
 		return nil
 	}
-	packed, err := Pack(st.state())
+	plain, err := codec.EncodeAnySize(st.state())
 	if err == nil {
-		record.Done, record.State = done, packed
+		record.Done, record.State, record.plain = done, nil, plain
 	}
 	return err
 }
 
 func (st stage[S]) save(ctx context.Context, s *Scanner, done int) error {
 	if err := st.record(s, done); err != nil {
+		return err
+	}
+	if err := s.journal.pack(); err != nil {
 		return err
 	}
 	journal := s.withEarlier()
@@ -168,6 +173,22 @@ func (s *Scanner) withEarlier() Journal {
 		}
 	}
 	return journal
+}
+
+// pack gives each stage its State.
+func (j Journal) pack() error {
+	for i := range j.Stages {
+		r := &j.Stages[i]
+		if r.plain == nil {
+			continue
+		}
+		packed, err := compress(r.plain)
+		if err != nil {
+			return err
+		}
+		r.State, r.plain = packed, nil
+	}
+	return nil
 }
 
 func (j Journal) size() (bytes int) {

@@ -28,9 +28,10 @@ func (p *Parser) skimRow(r *Record) bool {
 func (p *Parser) skimLine(r *Record, line []byte) bool {
 	layout := p.file.Layout
 	r.reset()
-	// With vectors, splitting all of a line costs less than checking it.
-	if suitsVectors(line) && splitByVectors(r, line, layout.Delimiter) {
-		return len(r.Cells) == len(layout.Columns) && !startsAsUTF16(line, layout.Delimiter)
+	if suitsVectors(line) {
+		if count := splitByVectors(r, line, layout.Delimiter, p.skim); count > 0 {
+			return count == len(layout.Columns) && !startsAsUTF16(line, layout.Delimiter)
+		}
 	}
 	if checkText(line, layout) != nil || bytes.Count(line, []byte{layout.Delimiter}) != len(layout.Columns)-1 {
 		return false

@@ -27,7 +27,7 @@ const (
 // splitPlain splits a line that has no quotes and only ASCII into an empty record, and reports whether it is one.
 func splitPlain(r *Record, line []byte, delimiter byte) bool {
 	if suitsVectors(line) {
-		return splitByVectors(r, line, delimiter)
+		return splitByVectors(r, line, delimiter, allCells) > 0
 	}
 	return splitByWords(r, line, delimiter, allCells)
 }
@@ -37,19 +37,21 @@ func suitsVectors(line []byte) bool {
 	return hasVectors && len(line) <= vectorLine && cap(line)-len(line) >= stride
 }
 
-func splitByVectors(r *Record, line []byte, delimiter byte) bool {
+// splitByVectors counts the cells of a line, and gives the record enough of them. It returns 0 unless the line suits [splitPlain].
+func splitByVectors(r *Record, line []byte, delimiter byte, enough int) (count int) {
 	line = withoutReturn(line)
-	cells := slices.Grow(r.Cells[:0], len(line)+spareCells)[:1]
-	count, spaces := markDelimiters(&cells[0], line, delimiter)
-	r.Text, r.Cells = line, cells[:count+1]
-	if count < 0 {
-		return false
+	cells := slices.Grow(r.Cells[:0], len(line)+spareCells)[:len(line)+spareCells]
+	delimiters, spaces := markDelimiters(&cells[0], line, min(enough, len(cells)), delimiter)
+	count = delimiters + 1
+	r.Text, r.Cells = line, cells[:min(count, enough)]
+	if count == 0 {
+		return 0
 	}
-	r.Cells[0].Start, r.Cells[count].End = 0, uint32(len(line))
+	cells[0].Start, cells[delimiters].End = 0, uint32(len(line))
 	if spaces {
 		r.trimCells()
 	}
-	return true
+	return count
 }
 
 func withoutReturn(line []byte) []byte {

@@ -16,16 +16,18 @@
 	ADDQ   R9, R12; \
 	MOVQ   R12, offset(DI)
 
-// func markDelimiters(cells *Span, line []byte, delimiter byte) (count int, spaces bool)
-TEXT ·markDelimiters(SB), NOSPLIT, $0-49
+// func markDelimiters(cells *Span, line []byte, enough int, delimiter byte) (count int, spaces bool)
+TEXT ·markDelimiters(SB), NOSPLIT, $0-57
 	MOVQ         cells+0(FP), DI
 	ADDQ         $4, DI                  // DI points to the End of the open cell.
+	MOVQ         enough+32(FP), R13
+	LEAQ         (DI)(R13*8), R13        // Once DI has come to R13, delimiters are only counted.
 	MOVQ         line_base+8(FP), SI
 	MOVQ         line_len+16(FP), CX     // CX counts the bytes that are left.
 	MOVQ         $0x100000001, R8
 	MOVQ         $0x100000000, R9        // R9 is what a delimiter at the stride's first byte stores.
 	XORL         R10, R10                // R10 collects the spaces.
-	MOVBLZX      delimiter+32(FP), AX
+	MOVBLZX      delimiter+40(FP), AX
 	VMOVD        AX, X4
 	VPBROADCASTB X4, Y4
 	MOVL         $0x22, AX               // This is the quotation mark.
@@ -64,6 +66,8 @@ stride:
 
 	POPCNTQ AX, R11
 	LEAQ    (DI)(R11*8), R11
+	CMPQ    DI, R13
+	JAE     next
 
 	// Eight at a time spares most mispredicted branches. What is stored past the last delimiter is overwritten or ignored.
 mark:
@@ -79,6 +83,7 @@ mark:
 	TESTQ AX, AX
 	JNZ   mark
 
+next:
 	MOVQ R11, DI
 	MOVQ R8, R12
 	SHLQ $6, R12
@@ -90,14 +95,14 @@ mark:
 done:
 	SUBQ  cells+0(FP), DI
 	SHRQ  $3, DI
-	MOVQ  DI, count+40(FP)
+	MOVQ  DI, count+48(FP)
 	TESTQ R10, R10
-	SETNE spaces+48(FP)
+	SETNE spaces+56(FP)
 	VZEROUPPER
 	RET
 
 refuse:
-	MOVQ $-1, count+40(FP)
-	MOVB $0, spaces+48(FP)
+	MOVQ $-1, count+48(FP)
+	MOVB $0, spaces+56(FP)
 	VZEROUPPER
 	RET

@@ -13,6 +13,7 @@ func checkSplit(t *testing.T, r *Record, line []byte, delimiter byte) {
 	t.Helper()
 	plain := isASCII(line) && !bytes.Contains(line, []byte(`"`))
 	want := bytes.Split(line, []byte{delimiter})
+	sameCell := func(s Span, cell []byte) bool { return bytes.Equal(r.At(s), Trim(cell)) }
 	// What follows a line in its buffer must not count, and a line at the buffer's end is split by words.
 	followed := append(slices.Clip(line), bytes.Repeat([]byte{delimiter, '"', ' ', 0xff}, stride)...)[:len(line)]
 	for _, text := range [][]byte{followed, slices.Clip(line)} {
@@ -20,8 +21,14 @@ func checkSplit(t *testing.T, r *Record, line []byte, delimiter byte) {
 		if splitPlain(r, text, delimiter) != plain {
 			t.Fatalf("%q: plain is %v", line, plain)
 		}
-		if plain && !slices.EqualFunc(r.Cells, want, func(s Span, cell []byte) bool { return bytes.Equal(r.At(s), Trim(cell)) }) {
+		if plain && !slices.EqualFunc(r.Cells, want, sameCell) {
 			t.Fatalf("%q: got %v, want %q", line, r.Cells, want)
+		}
+	}
+	if enough := 1 + len(line)%len(want); plain && suitsVectors(followed) {
+		count := splitByVectors(r, followed, delimiter, enough)
+		if count != len(want) || !slices.EqualFunc(r.Cells, want[:enough], sameCell) {
+			t.Fatalf("%q: got %v of %d cells, want %q", line, r.Cells, count, want[:enough])
 		}
 	}
 }
