@@ -57,7 +57,7 @@ func TestIDsFollowZipf(t *testing.T) {
 }
 
 func TestSparseGradientSumsOverRepeats(t *testing.T) {
-	ids, trainer := sparseBatches(1, 1)[0], new(sparseTrainer)
+	ids, trainer := sparseBatches(1, 1)[0], newSparseTrainer()
 	l, repeats := &trainer.lookups[0], map[uint64]float64{}
 	for _, id := range ids {
 		repeats[id]++

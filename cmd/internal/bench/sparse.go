@@ -23,7 +23,7 @@ func sparse(o options, config job.Config) int {
 	data := worker.NewResource(func(_ context.Context, seed uint64) ([][]uint64, error) {
 		return sparseBatches(seed, pools*poolBatches), nil
 	})
-	trainers := freeList[*sparseTrainer]{create: func() *sparseTrainer { return new(sparseTrainer) }}
+	trainers := freeList[*sparseTrainer]{create: newSparseTrainer}
 	step := closure.Register("bench.sparse", func(ctx context.Context, a sparseArgs) (none, error) {
 		batches, err := data.Get(ctx, o.Seed)
 		if err != nil {
@@ -59,7 +59,14 @@ type sparseTrainer struct {
 	// One lookup is pushed while the other is pulled.
 	lookups [2]lookup
 	// spread holds one row for each id of a chunk. A chunk is small enough for the L1 cache.
-	spread [256 * tableWidth]float32
+	spread []float32
+}
+
+// newSparseTrainer gives both lookups the same rows and gradients, so that a step touches half the memory. A batch's rows are used
+// before the next pull, and its gradients are sent before the next are computed.
+func newSparseTrainer() *sparseTrainer {
+	shared := lookup{rows: make([]float32, batchIDs*tableWidth), grad: make([]float32, batchIDs*tableWidth)}
+	return &sparseTrainer{lookups: [2]lookup{shared, shared}, spread: make([]float32, 256*tableWidth)}
 }
 
 func (t *sparseTrainer) train(ctx context.Context, a sparseArgs, batches [][]uint64) error {
