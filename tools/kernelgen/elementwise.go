@@ -105,11 +105,16 @@ func (g *generator) arithmetic() {
 			s.VSUBPS(x, x, x) // also clears the lanes above this width
 			s.VORPS(g.full.reg(0), all, all)
 		})
-		g.sumLanes(residue, 0)
-		result, err := g.ReturnIndex(0).Resolve()
-		if err != nil {
-			panic(err)
-		}
-		g.VMOVSS(xmm.reg(residue), result.Addr)
+		g.returnSum(residue)
 	})
+}
+
+// returnSum makes the sum of register i's lanes the kernel's result. It overwrites register 0.
+func (g *generator) returnSum(i int) {
+	g.sumLanes(i, 0)
+	result, err := g.ReturnIndex(0).Resolve()
+	if err != nil {
+		panic(err)
+	}
+	g.VMOVSS(xmm.reg(i), result.Addr)
 }

@@ -16,9 +16,9 @@ const entrySum, entryRow, entryValue, entrySize = 0, 1, 2, 3
 // An entryKernel describes a kernel over a list of entries. Each entry names a sum and a row.
 type entryKernel struct {
 	name string
-	// The slices in sums are indexed by an entry's sum, and stay in registers while that is the same. They are stored if it changes them.
-	sums        []string
-	changesSums bool
+	// The slices in sums are indexed by an entry's sum, and stay in registers while that is the same.
+	sums                    []string
+	ignoresSums, storesSums bool
 	// The slices in rows are indexed by an entry's row.
 	rows []string
 	// vector emits the work on one vector of an entry.
@@ -61,11 +61,14 @@ func (e entry) addScaled(x reg.Register) {
 }
 
 var entryKernels = []entryKernel{
-	{name: "pool", sums: []string{"sums"}, changesSums: true, rows: []string{"rows"}, vector: func(e entry) {
+	{name: "pool", sums: []string{"sums"}, storesSums: true, rows: []string{"rows"}, vector: func(e entry) {
 		e.VADDPS(e.scaledRow(), e.sums[0], e.sums[0])
 	}},
+	{name: "place", sums: []string{"sums"}, ignoresSums: true, storesSums: true, rows: []string{"rows"}, vector: func(e entry) {
+		e.VMULPS(e.value, e.read(e.rows[0], e.v, firstSpare), e.sums[0])
+	}},
 	{name: "poolGrad", sums: []string{"slopes"}, rows: []string{"grad"}, vector: func(e entry) { e.addScaled(e.sums[0]) }},
-	{name: "pairs", sums: []string{"products", "sums"}, changesSums: true, rows: []string{"rows"}, vector: func(e entry) {
+	{name: "pairs", sums: []string{"products", "sums"}, storesSums: true, rows: []string{"rows"}, vector: func(e entry) {
 		products, sum, x, product := e.sums[0], e.sums[1], e.scaledRow(), e.reg(secondSpare)
 		e.VMULPS(sum, x, product)
 		e.VADDPS(product, products, products)
@@ -142,7 +145,9 @@ func (s stripe) entries(k entryKernel, bases []reg.Register, left reg.Register, 
 			}
 		}
 	}
-	eachSum(func(place operand.Mem, v, register int) { s.read(place, v, register) })
+	if !k.ignoresSums {
+		eachSum(func(place operand.Mem, v, register int) { s.read(place, v, register) })
+	}
 
 	s.place(again)
 	e := entry{stripe: s, value: s.reg(valueRegister), total: s.reg(totalRegister)}
@@ -171,7 +176,7 @@ func (s stripe) entries(k entryKernel, bases []reg.Register, left reg.Register, 
 	s.JE(again)
 
 	s.place(endOfRun)
-	if k.changesSums {
+	if k.storesSums {
 		eachSum(func(place operand.Mem, v, register int) { s.write(s.reg(register), place, v) })
 	}
 	s.TESTQ(left, left)

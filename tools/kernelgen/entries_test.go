@@ -14,6 +14,7 @@ type listed struct {
 // entryFormulas give each entry kernel on one element x of each of its slices. They return the element's share of the entry's total.
 var entryFormulas = map[string]func(x []*float32, value float32) float32{
 	"pool":     func(x []*float32, value float32) float32 { *x[0] += value * *x[1]; return 0 },
+	"place":    func(x []*float32, value float32) float32 { *x[0] = value * *x[1]; return 0 },
 	"poolGrad": func(x []*float32, value float32) float32 { *x[1] += value * *x[0]; return 0 },
 	"pairs": func(x []*float32, value float32) float32 {
 		*x[0] += *x[1] * value * *x[2]

@@ -26,6 +26,7 @@ func TestInterpretedKernels(t *testing.T) {
 			for n := range 2*int(s.full) + 14 {
 				r.elementwise(n)
 				r.residue(n)
+				r.weightedExp(n)
 				r.indexed(n+1, 0)
 				r.indexed(n+1, 1)
 				r.table(n + 1)
@@ -39,7 +40,8 @@ func TestInterpretedKernels(t *testing.T) {
 				r.pack(cols)
 				r.transpose(square+cols%19, square+cols%11)
 				for rows := 1; rows <= tileRows; rows++ {
-					r.strip(rows, cols)
+					r.strip(rows, cols, false)
+					r.strip(rows, cols, true)
 				}
 			}
 			for name, f := range m.functions {
@@ -233,7 +235,7 @@ func (r trial) transpose(rows, cols int) {
 	r.same("transpose", dst, want)
 }
 
-func (r trial) strip(rows, cols int) {
+func (r trial) strip(rows, cols int, transposed bool) {
 	k, panel := 1+r.IntN(2*unroll+1), r.panel()
 	ldc, lda, ldb, ldStart, panelStride := cols+1, k+2, cols+3, r.IntN(2)*(cols+4), panel
 	if packed := r.IntN(2) == 0; packed {
@@ -241,6 +243,11 @@ func (r trial) strip(rows, cols int) {
 	}
 	inB := func(p, j int) int { return j/panel*panelStride + p*ldb + j%panel }
 	c, a, b := r.matrix(rows, cols, ldc), r.matrix(rows, k, lda), r.whole(inB(k-1, cols-1)+1)
+	name, rowStep, depthStep := "strip", lda, 1
+	if transposed {
+		lda = rows + 2
+		name, rowStep, depthStep, a = "stripTA", 1, lda, r.matrix(k, rows, lda)
+	}
 	var start []float32
 	if cols%3 > 0 {
 		start = r.matrix(rows, cols, ldStart)
@@ -254,7 +261,7 @@ func (r trial) strip(rows, cols int) {
 				sum = start[i*ldStart+j]
 			}
 			for p := range k {
-				sum += a[i*lda+p] * b[inB(p, j)]
+				sum += a[i*rowStep+p*depthStep] * b[inB(p, j)]
 			}
 			if relu {
 				sum = max(sum, 0)
@@ -262,6 +269,6 @@ func (r trial) strip(rows, cols int) {
 			want[i*ldc+j] = sum
 		}
 	}
-	r.call("strip", c, a, b, start, rows, cols, k, ldc, lda, ldb, ldStart, panelStride, relu)
-	r.same("strip", c, want)
+	r.call(name, c, a, b, start, rows, cols, k, ldc, lda, ldb, ldStart, panelStride, relu)
+	r.same(name, c, want)
 }

@@ -232,7 +232,7 @@ func (m *machine) generalInstruction(i *ir.Instruction) {
 		m.left, m.right = int64(m.value(src, 8)&m.value(dst, 8)), 0
 	case "KMOVW":
 		m.masks[number(dst)] = uint16(m.value(src, 2))
-	case "PREFETCHT0":
+	case "PREFETCHT0", "PREFETCHT1":
 	default:
 		panic("unknown instruction " + i.Opcode)
 	}

@@ -157,6 +157,10 @@ func (m *machine) laneFunction(i *ir.Instruction, count int) func(lane int) uint
 	b, a, dst := read(0, count), read(1, count), read(len(ops)-1, count)
 	pair := [2]vector{a, b}
 	switch i.OpcodeWithSuffixes() {
+	case "VPSLLD":
+		return func(lane int) uint32 { return b[lane] << control }
+	case "VPADDD":
+		return func(lane int) uint32 { return a[lane] + b[lane] }
 	case "VANDPS":
 		return func(lane int) uint32 { return a[lane] & b[lane] }
 	case "VORPS":

@@ -43,6 +43,7 @@ func compile(s set) (*ir.File, error) {
 	g.arithmetic()
 	g.optimizers()
 	g.rows()
+	g.weightedExp()
 	g.entries()
 	g.strided()
 	g.matVec()

@@ -10,6 +10,8 @@ const (
 	unroll   = 4
 	// An AVX-512 panel outgrows the first cache, so its rows are asked for this many ahead.
 	panelLookahead = 8
+	// No processor foresees a walk down the columns of a, so a strip asks for those of a later one, this many to the right.
+	columnLookahead = 32
 )
 
 // A tile is a block of c that stays in registers while k is summed over.
@@ -17,19 +19,25 @@ type tile struct {
 	*generator
 	rows, vectors int
 	edge          bool // the last vector is masked
+	transposed    bool // a's rows are the tile's columns
 
 	c, b, start            reg.Register // at the tile's first column
 	ldc, lda, ldb, ldStart reg.Register // in bytes
 }
 
-// strip emits the heart of the matrix product; tiler.strip in the kernel package describes it.
+// strip emits the heart of the matrix product; stripKernel in the kernel package describes it.
 func (g *generator) strip() {
-	g.kernel("strip", "(c, a, b, start []float32, rows, cols, k, ldc, lda, ldb, ldStart, panelStride int, relu bool)", func() {
+	g.stripOf("strip", false)
+	g.stripOf("stripTA", true)
+}
+
+func (g *generator) stripOf(name string, transposed bool) {
+	g.kernel(name, "(c, a, b, start []float32, rows, cols, k, ldc, lda, ldb, ldStart, panelStride int, relu bool)", func() {
 		cols := g.integer("cols")
 		g.setEdge(cols)
 		t := tile{
-			generator: g,
-			c:         g.base("c"), b: g.base("b"), start: g.base("start"),
+			generator: g, transposed: transposed,
+			c: g.base("c"), b: g.base("b"), start: g.base("start"),
 			ldc: g.stride("ldc"), lda: g.stride("lda"), ldb: g.stride("ldb"), ldStart: g.stride("ldStart"),
 		}
 		g.choose(g.integer("rows"), tileRows, 1, func(rows int) {
@@ -109,7 +117,7 @@ func (t tile) prefetchNext() {
 func (t tile) accumulate() {
 	// One pointer reaches three rows of a.
 	a := []reg.Register{t.base("a")}
-	if t.rows > 3 {
+	if t.rows > 3 && !t.transposed {
 		lower := t.GP64()
 		t.LEAQ(at(a[0], 0).Idx(t.lda, 2), lower)
 		t.ADDQ(t.lda, lower)
@@ -125,8 +133,13 @@ func (t tile) accumulate() {
 			for p := range depth {
 				t.outerProduct(a, p, b)
 				t.ADDQ(t.ldb, b)
+				if t.transposed {
+					t.ADDQ(t.lda, a[0])
+				}
 			}
-			t.advance(depth, a...)
+			if !t.transposed {
+				t.advance(depth, a...)
+			}
 		})
 	}
 }
@@ -136,18 +149,28 @@ func (t tile) outerProduct(a []reg.Register, p int, b reg.Register) {
 	for v := range t.vectors {
 		t.load(at(b, v*int(t.full)), t.spare(v), t.masked(v))
 		if t.full == zmm && t.rows == tileRows {
-			t.PREFETCHT0(at(b, panelLookahead*t.panel()+v*int(t.full)))
+			t.PREFETCHT0(at(b, v*int(t.full)).Idx(t.ldb, panelLookahead))
 		}
+	}
+	if t.transposed && t.rows == tileRows {
+		t.PREFETCHT1(at(a[0], columnLookahead))
 	}
 	factor := t.spare(t.tileVectors)
 	for row := range t.rows {
-		place := at(a[row/3], p)
-		if row%3 > 0 {
-			place = place.Idx(t.lda, uint8(row%3))
-		}
-		t.VBROADCASTSS(place, factor)
+		t.VBROADCASTSS(t.factorAt(a, row, p), factor)
 		for v := range t.vectors {
 			t.VFMADD231PS(t.spare(v), factor, t.sum(row, v))
 		}
 	}
+}
+
+// factorAt addresses the element of a that one row of the tile takes in turn p of an unrolled loop.
+func (t tile) factorAt(a []reg.Register, row, p int) operand.Mem {
+	switch {
+	case t.transposed:
+		return at(a[0], row)
+	case row%3 == 0:
+		return at(a[row/3], p)
+	}
+	return at(a[row/3], p).Idx(t.lda, uint8(row%3))
 }

@@ -18,7 +18,7 @@
 //
 // # Reproducibility
 //
-// The matrix products, [Dot] and [EntryDots] repeat to the bit within a set, and may round
+// The matrix products, [Dot], [EntryDots] and [WeightedExp] repeat to the bit within a set, and may round
 // differently in another. Everything else, the optimizers included, rounds each
 // operation separately and exactly. An element's result there is the same in every
 // set, at every position and in a slice of any length.

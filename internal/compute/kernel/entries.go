@@ -30,6 +30,21 @@ func Pool(sums, rows []float32, entries []Entry, width int) {
 	checkEntries(entries, undone)
 }
 
+// Place sets each entry's sum to its row times its value. Where each sum has one entry, that is [Pool] without the two passes over
+// memory that clear the sums and read them.
+func Place(sums, rows []float32, entries []Entry, width int) {
+	lastSum, lastRow, undone := lastStart(width, sums), lastStart(width, rows), 0
+	switch activeFor(entries) {
+	case avx512:
+		undone = placeAVX512(sums, rows, entries, width, lastSum, lastRow)
+	case avx2:
+		undone = placeAVX2(sums, rows, entries, width, lastSum, lastRow)
+	default:
+		placeGo(sums, rows, entries, width)
+	}
+	checkEntries(entries, undone)
+}
+
 // PoolGrad takes the gradient of [Pool]'s sums, and adds to that of its rows.
 func PoolGrad(grad, slopes []float32, entries []Entry, width int) {
 	lastSum, lastRow, undone := lastStart(width, slopes), lastStart(width, grad), 0
@@ -122,6 +137,12 @@ func rowAt(x []float32, start uint32, width int) []float32 { return x[start:len(
 func poolGo(sums, rows []float32, entries []Entry, width int) {
 	for _, e := range entries {
 		axpyGo(rowAt(sums, e.Sum, width), rowAt(rows, e.Row, width), e.Value)
+	}
+}
+
+func placeGo(sums, rows []float32, entries []Entry, width int) {
+	for _, e := range entries {
+		scaleGo(rowAt(sums, e.Sum, width), rowAt(rows, e.Row, width), e.Value)
 	}
 }
 

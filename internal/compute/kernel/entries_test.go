@@ -11,6 +11,7 @@ import (
 // entryKernels take two slices that are indexed by an entry's sum, and two that are indexed by its row.
 var entryKernels = map[string]func(sums, rows [2][]float32, entries []Entry, width int){
 	"Pool":      func(s, r [2][]float32, entries []Entry, width int) { Pool(s[0], r[0], entries, width) },
+	"Place":     func(s, r [2][]float32, entries []Entry, width int) { Place(s[0], r[0], entries, width) },
 	"PoolGrad":  func(s, r [2][]float32, entries []Entry, width int) { PoolGrad(r[0], s[0], entries, width) },
 	"Pairs":     func(s, r [2][]float32, entries []Entry, width int) { Pairs(s[1], s[0], r[0], entries, width) },
 	"PairsGrad": func(s, r [2][]float32, entries []Entry, width int) { PairsGrad(r[1], s[1], s[0], r[0], entries, width) },

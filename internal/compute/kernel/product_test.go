@@ -103,6 +103,33 @@ func TestProductsMatchPlainGoAcrossEveryKindOfBlock(t *testing.T) {
 	})
 }
 
+// A b of whole cache lines may be read in place, and a narrow c may have aᵀ read in place.
+func TestProductsRoundAlikeWhateverIsPacked(t *testing.T) {
+	eachSet(t, func(t *testing.T) {
+		const m, k = tileRows*3 + 1, blockDepth + 11
+		f := &fixture{Rand: rand.New(rand.NewPCG(1, 1))}
+		for _, n := range []int{narrowCols, narrowCols + cacheLine} {
+			a, bias, space := f.slice(m*k, f.normal), f.slice(n, f.normal), f.slice(k*n+cacheLine, f.normal)
+			for !wholeLines(space, n) {
+				space = space[1:]
+			}
+			aligned := space[:k*n]
+			shifted := append([]float32{0}, aligned...)[1:]
+			for _, p := range products {
+				got, want := f.slice(m*n, unwritten), make([]float32, m*n)
+				p.run(got, a, aligned, bias, m, n, k)
+				p.run(want, a, shifted, bias, m, n, k)
+				same(t, p.name, got, want)
+			}
+			got, want, transposed := make([]float32, m*n), make([]float32, m*n), make([]float32, m*k)
+			transposeGo(transposed, a, k, m, k, m)
+			MatMulTA(got, a, aligned, m, n, k)
+			MatMul(want, transposed, aligned, m, n, k)
+			same(t, "MatMulTA", got, want)
+		}
+	})
+}
+
 func TestProductsAreAccurateAndRepeatable(t *testing.T) {
 	checkEachSet(t, func(t *rapid.T, f *fixture) {
 		m, n, k := drawShape(t, f)

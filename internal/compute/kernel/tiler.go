@@ -1,6 +1,9 @@
 package kernel
 
-import "sync"
+import (
+	"sync"
+	"unsafe"
+)
 
 // A block of b stays in the L2 cache while strips of a, each held in L1, pass over it.
 const (
@@ -11,6 +14,7 @@ const (
 	blockCols  = 256  // columns in a block of b; a multiple of every panel's width
 	bandRows   = 48   // rows of aᵀ transposed at once; a multiple of tileRows and of cacheLine
 	smallBlock = 4096 // floats of b that L1 holds however they are laid out
+	narrowCols = 64   // columns of c up to which aᵀ is read too few times to be worth transposing
 
 	// The extra cache line keeps neighbouring rows and panels out of each other's cache sets.
 	bandStride = blockDepth + cacheLine
@@ -24,19 +28,27 @@ type tiler struct {
 	panel int
 	// masked says that strip reads nothing past b's last column, so b need not be packed.
 	masked bool
-	// strip sets c[rows×cols] = start + a[rows×k]·b[k×cols] for at most tileRows rows, then applies
-	// ReLU if asked. An empty start is zeros. The panels of b begin panelStride apart.
-	strip func(c, a, b, start []float32, rows, cols, k, ldc, lda, ldb, ldStart, panelStride int, relu bool)
+	// prefetches says that strip asks for b's rows ahead. It then gains little from packing if they are whole cache lines.
+	prefetches bool
+	// stripTA, which may be nil, is strip for an a[k×rows] that is to be transposed.
+	strip, stripTA stripKernel
 	// pack copies src[rows×cols] into contiguous panels that begin panelStride apart.
 	pack func(dst, src []float32, rows, cols, ldSrc, panelStride int)
 	// transposeWide transposes src[rows×cols] into dst, given at least 8 rows and 8 columns.
 	transposeWide func(dst, src []float32, rows, cols, ldDst, ldSrc int)
 }
 
+// A stripKernel sets c[rows×cols] = start + a[rows×k]·b[k×cols] for at most tileRows rows, then applies
+// ReLU if asked. An empty start is zeros. The panels of b begin panelStride apart.
+type stripKernel func(c, a, b, start []float32, rows, cols, k, ldc, lda, ldb, ldStart, panelStride int, relu bool)
+
 var tilers = [...]tiler{
-	neon:   {panel: neonPanel, strip: stripNEON, pack: packNEON, transposeWide: transposeGo},
-	avx2:   {panel: 16, masked: true, strip: stripAVX2, pack: packAVX2, transposeWide: transposeAVX2},
-	avx512: {panel: 64, masked: true, strip: stripAVX512, pack: packAVX512, transposeWide: transposeAVX512},
+	neon: {panel: neonPanel, strip: stripNEON, pack: packNEON, transposeWide: transposeGo},
+	avx2: {panel: 16, masked: true, strip: stripAVX2, stripTA: stripTAAVX2, pack: packAVX2, transposeWide: transposeAVX2},
+	avx512: {
+		panel: 64, masked: true, prefetches: true,
+		strip: stripAVX512, stripTA: stripTAAVX512, pack: packAVX512, transposeWide: transposeAVX512,
+	},
 }
 
 // A workspace is large enough for Go to align it to a page.
@@ -54,6 +66,13 @@ type block struct {
 	ld, panelStride       int
 }
 
+// Factors are a part of a, with the kernel that reads its layout. Those for one row of c begin step after those for the row before.
+type factors struct {
+	strip    stripKernel
+	data     []float32
+	ld, step int
+}
+
 func (t *tiler) multiply(p *product) {
 	space := workspaces.Get().(*workspace)
 	defer workspaces.Put(space)
@@ -62,14 +81,17 @@ func (t *tiler) multiply(p *product) {
 		for row := 0; row < p.k; row += depth {
 			b := block{row: row, col: col, depth: min(depth, p.k-row), cols: min(cols, p.n-col)}
 			t.layOut(&b, p, space.packed[:])
-			if !p.transposeA {
-				t.strips(p, &b, p.a[row:], p.k, 0, p.m)
-				continue
-			}
-			for first := 0; first < p.m; first += bandRows {
-				rows := min(bandRows, p.m-first)
-				t.transpose(space.band[:], p.a[row*p.m+first:], b.depth, rows, bandStride, p.m)
-				t.strips(p, &b, space.band[:], bandStride, first, rows)
+			switch {
+			case !p.transposeA:
+				t.strips(p, &b, factors{t.strip, p.a[row:], p.k, p.k}, 0, p.m)
+			case t.stripTA != nil && p.n <= narrowCols:
+				t.strips(p, &b, factors{t.stripTA, p.a[row*p.m:], p.m, 1}, 0, p.m)
+			default:
+				for first := 0; first < p.m; first += bandRows {
+					rows := min(bandRows, p.m-first)
+					t.transpose(space.band[:], p.a[row*p.m+first:], b.depth, rows, bandStride, p.m)
+					t.strips(p, &b, factors{t.strip, space.band[:], bandStride, bandStride}, first, rows)
+				}
 			}
 		}
 	}
@@ -94,11 +116,16 @@ func (t *tiler) layOut(b *block, p *product, packed []float32) {
 			src := p.b[(b.col+col)*p.k+b.row:]
 			t.transpose(packed[col/t.panel*b.panelStride:], src, min(t.panel, b.cols-col), b.depth, t.panel, p.k)
 		}
-	case t.masked && (p.m <= tileRows || b.depth*p.n <= smallBlock):
+	case t.masked && (p.m <= tileRows || b.depth*p.n <= smallBlock), t.prefetches && b.depth*p.n <= packedSize && wholeLines(p.b, p.n):
 		b.data, b.ld, b.panelStride = p.b[b.row*p.n+b.col:], p.n, t.panel
 	default:
 		t.pack(packed, p.b[b.row*p.n+b.col:], b.depth, b.cols, p.n, b.panelStride)
 	}
+}
+
+// wholeLines reports whether every row of a matrix begins a cache line.
+func wholeLines(matrix []float32, cols int) bool {
+	return cols%cacheLine == 0 && uintptr(unsafe.Pointer(&matrix[0]))/unsafe.Sizeof(matrix[0])%cacheLine == 0
 }
 
 func (t *tiler) transpose(dst, src []float32, rows, cols, ldDst, ldSrc int) {
@@ -110,7 +137,7 @@ func (t *tiler) transpose(dst, src []float32, rows, cols, ldDst, ldSrc int) {
 }
 
 // strips adds a block's share to count rows of c, from row first on. a starts at that row.
-func (t *tiler) strips(p *product, b *block, a []float32, lda, first, count int) {
+func (t *tiler) strips(p *product, b *block, a factors, first, count int) {
 	var start []float32
 	ldStart := 0
 	if len(p.bias) > 0 {
@@ -126,7 +153,7 @@ func (t *tiler) strips(p *product, b *block, a []float32, lda, first, count int)
 		if b.row > 0 {
 			start, ldStart = c, p.n
 		}
-		t.strip(c, a[i*lda:], b.data, start, rows, b.cols, b.depth, p.n, lda, b.ld, ldStart, b.panelStride, relu)
+		a.strip(c, a.data[i*a.step:], b.data, start, rows, b.cols, b.depth, p.n, a.ld, b.ld, ldStart, b.panelStride, relu)
 		i += rows
 	}
 }

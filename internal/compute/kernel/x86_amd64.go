@@ -45,7 +45,13 @@ func adagradRowsAVX2(rows []*float32, grad []float32, weights int, state int, wi
 func rowAdagradRowsAVX2(rows []*float32, grad []float32, weights int, state int, width int, stride int, rate float32, epsilon float32, reciprocal float32)
 
 //go:noescape
+func weightedExpAVX2(x []float32, weights []float32) float32
+
+//go:noescape
 func poolAVX2(sums []float32, rows []float32, entries []Entry, width int, lastSum int, lastRow int) int
+
+//go:noescape
+func placeAVX2(sums []float32, rows []float32, entries []Entry, width int, lastSum int, lastRow int) int
 
 //go:noescape
 func poolGradAVX2(slopes []float32, grad []float32, entries []Entry, width int, lastSum int, lastRow int) int
@@ -76,6 +82,9 @@ func vecMatAVX2(c []float32, x []float32, b []float32, k int, step int)
 
 //go:noescape
 func stripAVX2(c []float32, a []float32, b []float32, start []float32, rows int, cols int, k int, ldc int, lda int, ldb int, ldStart int, panelStride int, relu bool)
+
+//go:noescape
+func stripTAAVX2(c []float32, a []float32, b []float32, start []float32, rows int, cols int, k int, ldc int, lda int, ldb int, ldStart int, panelStride int, relu bool)
 
 //go:noescape
 func packAVX2(dst []float32, src []float32, rows int, cols int, ldSrc int, panelStride int)
@@ -126,7 +135,13 @@ func adagradRowsAVX512(rows []*float32, grad []float32, weights int, state int, 
 func rowAdagradRowsAVX512(rows []*float32, grad []float32, weights int, state int, width int, stride int, rate float32, epsilon float32, reciprocal float32)
 
 //go:noescape
+func weightedExpAVX512(x []float32, weights []float32) float32
+
+//go:noescape
 func poolAVX512(sums []float32, rows []float32, entries []Entry, width int, lastSum int, lastRow int) int
+
+//go:noescape
+func placeAVX512(sums []float32, rows []float32, entries []Entry, width int, lastSum int, lastRow int) int
 
 //go:noescape
 func poolGradAVX512(slopes []float32, grad []float32, entries []Entry, width int, lastSum int, lastRow int) int
@@ -157,6 +172,9 @@ func vecMatAVX512(c []float32, x []float32, b []float32, k int, step int)
 
 //go:noescape
 func stripAVX512(c []float32, a []float32, b []float32, start []float32, rows int, cols int, k int, ldc int, lda int, ldb int, ldStart int, panelStride int, relu bool)
+
+//go:noescape
+func stripTAAVX512(c []float32, a []float32, b []float32, start []float32, rows int, cols int, k int, ldc int, lda int, ldb int, ldStart int, panelStride int, relu bool)
 
 //go:noescape
 func packAVX512(dst []float32, src []float32, rows int, cols int, ldSrc int, panelStride int)

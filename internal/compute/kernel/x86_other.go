@@ -60,7 +60,15 @@ func rowAdagradRowsAVX2(rows []*float32, grad []float32, weights int, state int,
 	panic("kernel: not an x86 processor")
 }
 
+func weightedExpAVX2(x []float32, weights []float32) float32 {
+	panic("kernel: not an x86 processor")
+}
+
 func poolAVX2(sums []float32, rows []float32, entries []Entry, width int, lastSum int, lastRow int) int {
+	panic("kernel: not an x86 processor")
+}
+
+func placeAVX2(sums []float32, rows []float32, entries []Entry, width int, lastSum int, lastRow int) int {
 	panic("kernel: not an x86 processor")
 }
 
@@ -101,6 +109,10 @@ func vecMatAVX2(c []float32, x []float32, b []float32, k int, step int) {
 }
 
 func stripAVX2(c []float32, a []float32, b []float32, start []float32, rows int, cols int, k int, ldc int, lda int, ldb int, ldStart int, panelStride int, relu bool) {
+	panic("kernel: not an x86 processor")
+}
+
+func stripTAAVX2(c []float32, a []float32, b []float32, start []float32, rows int, cols int, k int, ldc int, lda int, ldb int, ldStart int, panelStride int, relu bool) {
 	panic("kernel: not an x86 processor")
 }
 
@@ -168,7 +180,15 @@ func rowAdagradRowsAVX512(rows []*float32, grad []float32, weights int, state in
 	panic("kernel: not an x86 processor")
 }
 
+func weightedExpAVX512(x []float32, weights []float32) float32 {
+	panic("kernel: not an x86 processor")
+}
+
 func poolAVX512(sums []float32, rows []float32, entries []Entry, width int, lastSum int, lastRow int) int {
+	panic("kernel: not an x86 processor")
+}
+
+func placeAVX512(sums []float32, rows []float32, entries []Entry, width int, lastSum int, lastRow int) int {
 	panic("kernel: not an x86 processor")
 }
 
@@ -209,6 +229,10 @@ func vecMatAVX512(c []float32, x []float32, b []float32, k int, step int) {
 }
 
 func stripAVX512(c []float32, a []float32, b []float32, start []float32, rows int, cols int, k int, ldc int, lda int, ldb int, ldStart int, panelStride int, relu bool) {
+	panic("kernel: not an x86 processor")
+}
+
+func stripTAAVX512(c []float32, a []float32, b []float32, start []float32, rows int, cols int, k int, ldc int, lda int, ldb int, ldStart int, panelStride int, relu bool) {
 	panic("kernel: not an x86 processor")
 }
 

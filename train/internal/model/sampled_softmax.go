@@ -46,7 +46,7 @@ func (s *sampledSoftmax) gradient(t *towers, d *Draw, weights []float32) (loss f
 		logit := shares[target] + t.itemBiases[target] - top
 		asNegative := s.priors[target]
 		s.priors[target] = float32(math.Exp(float64(t.itemBiases[target] - top)))
-		total := weightedExp(shares, s.priors)
+		total := kernel.WeightedExp(shares, s.priors)
 		s.priors[target] = asNegative
 		loss += float64(weights[i]) * (math.Log(float64(total)) - float64(logit))
 		kernel.Scale(shares, shares, weights[i]/total)
@@ -59,23 +59,4 @@ func (s *sampledSoftmax) gradient(t *towers, d *Draw, weights []float32) (loss f
 	kernel.MatMulTA(t.itemGrad, s.shares, t.users, candidates, t.dim, examples)
 	kernel.ColumnSums(t.biasGrad, s.shares, examples, candidates)
 	return loss
-}
-
-// weightedExp sets each x to its weight times eˣ, and returns their sum. Each x must lie within ±80.
-// It is right to five digits, and several times as fast as math.Exp, which would take most of a step's time.
-func weightedExp(xs, weights []float32) (sum float32) {
-	// Adding rounder leaves the nearest whole number in the last bits of a float32.
-	const rounder, mantissaBits = 3 << 22, 23
-	weights = weights[:len(xs)]
-	for i, x := range xs {
-		x *= math.Log2E
-		rounded := x + rounder
-		f := x - (rounded - rounder)
-		// This polynomial is 2ᶠ for an f within ±½. The whole part of x is added to its exponent.
-		power := 1 + f*(0.69312418+f*(0.24022349+f*(0.05590642+f*0.00966637)))
-		y := weights[i] * math.Float32frombits(math.Float32bits(power)+math.Float32bits(rounded)<<mantissaBits)
-		xs[i] = y
-		sum += y
-	}
-	return sum
 }

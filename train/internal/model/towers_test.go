@@ -163,12 +163,3 @@ func TestADrawDependsOnlyOnItsExamplesAndSeeds(t *testing.T) {
 		t.Error("two batches have the same keys, or a batch's keys depend on the one before it")
 	}
 }
-
-func TestWeightedExpIsRightToFiveDigits(t *testing.T) {
-	for x := float32(-1 / MinTemperature); x <= 1/MinTemperature; x += 0.0137 {
-		got, want := weightedExp([]float32{x}, []float32{3}), 3*math.Exp(float64(x))
-		if math.Abs(float64(got)/want-1) > 2e-5 {
-			t.Fatalf("at %v it gives %v, want %v", x, got, want)
-		}
-	}
-}
