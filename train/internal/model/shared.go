@@ -23,13 +23,18 @@ func (m *Model) SharedScores(shared []bool) []float32 {
 	if e.sharing == nil || !slices.Equal(e.sharing.pattern, shared) {
 		e.sharing = e.newSharing(shared)
 	}
-	n.scores = append(n.scores[:0], e.sharing.forward(e, &m.batch)...)
-	for _, t := range n.terms {
-		if t != e {
-			kernel.Add(n.scores, t.Forward(&m.batch))
+	e.sharing.prepare(e, &m.batch)
+	m.scores = m.scores[:0]
+	for _, chunk := range m.chunks {
+		scores := e.sharing.forward(e, chunk)
+		for _, t := range n.terms {
+			if t != e {
+				kernel.Add(scores, t.Forward(chunk))
+			}
 		}
+		m.addScores(scores, 0)
 	}
-	return m.inTargetUnits(m.shifted(n.scores, 0))
+	return m.inTargetUnits(m.scores)
 }
 
 func (e *embedded) canShare() bool { return e != nil && e.deep != nil && e.pool != nil && e.mix == nil }
@@ -43,16 +48,27 @@ type sharing struct {
 	// own also has all the dense features.
 	shared, own fieldSet
 
-	weights, bias, matrix, partners, slopes, scores []float32
-	layers                                          [][]float32
+	// parameters are those of the deep layers.
+	parameters []*nn.Parameter
+	// first is the batch's first row. The weights and the bias are those of the first layer, for a row's own vectors.
+	first         nn.Batch
+	weights, bias []float32
+	// constant is the sum of the pairs among the shared fields, and slopes gives those between the two kinds.
+	constant [1]float32
+	slopes   []float32
+
+	matrix, crossed []float32
+	layers          [][]float32
 }
 
-// fieldSet is some fields, in rising order, and a layer that joins their vectors.
+// fieldSet is some fields, in rising order, and the layers that join and pair their vectors.
 type fieldSet struct {
 	fields []int
 	pool   *nn.Pool
-	// paired counts the first fields, which are those that have pairs.
-	paired int
+	// paired counts the first fields, which are those that have pairs. weighted is pairs, if they have weights.
+	paired   int
+	pairs    pairing
+	weighted *nn.WeightedPairs
 }
 
 func (e *embedded) newSharing(pattern []bool) *sharing {
@@ -67,14 +83,22 @@ func (e *embedded) newSharing(pattern []bool) *sharing {
 			}
 		}
 		s.pool = nn.NewPool("", e.table, e.shape, s.fields, dense)
+		s.pairs = nn.NewFieldPairs(s.paired, e.table.Size(), s.pool.Width(), 1)
+		if e.weighted != nil && s.paired > 1 {
+			s.weighted = nn.NewWeightedPairs("", make([]string, s.paired), e.table.Size(), s.pool.Width(), 1)
+			s.pairs = s.weighted
+		}
 		return s
 	}
-	layers := make([][]float32, len(e.deep.Parameters())/2)
-	return &sharing{pattern: slices.Clone(pattern), shared: set(true, 0), own: set(false, e.shape.Dense), layers: layers}
+	parameters := e.deep.Parameters()
+	return &sharing{
+		pattern: slices.Clone(pattern), shared: set(true, 0), own: set(false, e.shape.Dense),
+		parameters: parameters, layers: make([][]float32, len(parameters)/2),
+	}
 }
 
-// forward gives the set's lists the weights of their places, and returns the vectors.
-func (s fieldSet) forward(e *embedded, b *nn.Batch) []float32 {
+// copyWeights gives the set's layers the weights of their lists' places, and of their pairs.
+func (s fieldSet) copyWeights(e *embedded) {
 	for _, places := range s.pool.Parameters() {
 		all := e.pool.Parameters()[0]
 		places.Value = places.Value[:0]
@@ -84,25 +108,42 @@ func (s fieldSet) forward(e *embedded, b *nn.Batch) []float32 {
 			}
 		}
 	}
-	return s.pool.Forward(b)
+	if s.weighted == nil {
+		return
+	}
+	weights := s.weighted.Weights()
+	weights.Value = weights.Value[:0]
+	for i, a := range s.fields[:s.paired] {
+		for _, b := range s.fields[:i] {
+			weights.Value = append(weights.Value, e.pairOffset(a, b))
+		}
+	}
 }
 
-func (s *sharing) forward(e *embedded, b *nn.Batch) []float32 {
-	first := *b
-	first.Offsets = b.Offsets[:2]
-	shared, own := s.shared.forward(e, &first), s.own.forward(e, b)
-	s.scores = append(s.scores[:0], s.deep(e, shared, own, b.Len())...)
+// pairOffset returns the weight of two fields' pair, less 1.
+func (e *embedded) pairOffset(a, b int) float32 {
+	if e.weighted == nil {
+		return 0
+	}
+	later := max(a, b)
+	return e.weighted.Weights().Value[later*(later-1)/2+min(a, b)]
+}
+
+// prepare does the arithmetic of the shared fields.
+func (s *sharing) prepare(e *embedded, b *nn.Batch) {
+	s.shared.copyWeights(e)
+	s.own.copyWeights(e)
+	s.first = *b
+	s.first.Offsets = b.Offsets[:2]
+	shared := s.shared.pool.Forward(&s.first)
+	s.prepareFirstLayer(e, shared)
 	if e.between != nil {
-		s.addPairs(e, shared, own)
+		s.preparePairs(e, shared)
 	}
-	for _, pairs := range e.within {
-		kernel.Add(s.scores, pairs.Forward(b))
-	}
-	return s.scores
 }
 
-func (s *sharing) deep(e *embedded, shared, own []float32, rows int) []float32 {
-	parameters, dim := e.deep.Parameters(), e.table.Size()
+func (s *sharing) prepareFirstLayer(e *embedded, shared []float32) {
+	parameters, dim := s.parameters, e.table.Size()
 	first, width := parameters[0].Value, parameters[0].Shape[1]
 	s.bias = append(s.bias[:0], parameters[1].Value...)
 	for i, x := range shared {
@@ -113,10 +154,41 @@ func (s *sharing) deep(e *embedded, shared, own []float32, rows int) []float32 {
 		s.weights = append(s.weights, rowOf(first, field, dim*width)...)
 	}
 	s.weights = append(s.weights, first[len(s.pattern)*dim*width:]...)
+}
 
-	x := own
+func (s *sharing) preparePairs(e *embedded, shared []float32) {
+	s.constant = [1]float32(s.shared.pairs.Forward(shared))
+	s.matrix = s.matrix[:0]
+	for _, a := range s.own.fields[:s.own.paired] {
+		for _, b := range s.shared.fields[:s.shared.paired] {
+			s.matrix = append(s.matrix, 1+e.pairOffset(a, b))
+		}
+	}
+	// The inputs that have no pairs keep a slope of 0.
+	s.slopes = compute.Resize(s.slopes, s.own.pool.Width())
+	clear(s.slopes)
+	kernel.MatMul(s.slopes, s.matrix, shared, s.own.paired, e.table.Size(), s.shared.paired)
+}
+
+// forward returns the scores of some rows of the batch that was prepared for. The caller may change them.
+func (s *sharing) forward(e *embedded, b *nn.Batch) []float32 {
+	own := s.own.pool.Forward(b)
+	scores := s.deep(own, b.Len())
+	if e.between != nil {
+		s.crossed = compute.Resize(s.crossed, b.Len())
+		kernel.Affine(s.crossed, own, s.slopes, s.constant[:], b.Len(), 1, len(s.slopes), false)
+		kernel.Add(scores, s.crossed)
+		kernel.Add(scores, s.own.pairs.Forward(own))
+	}
+	for _, pairs := range e.within {
+		kernel.Add(scores, pairs.Forward(b))
+	}
+	return scores
+}
+
+func (s *sharing) deep(x []float32, rows int) []float32 {
 	for i := range s.layers {
-		weights, bias := parameters[2*i].Value, parameters[2*i+1].Value
+		weights, bias := s.parameters[2*i].Value, s.parameters[2*i+1].Value
 		if i == 0 {
 			weights, bias = s.weights, s.bias
 		}
@@ -125,42 +197,4 @@ func (s *sharing) deep(e *embedded, shared, own []float32, rows int) []float32 {
 		x = s.layers[i]
 	}
 	return x
-}
-
-func (s *sharing) addPairs(e *embedded, shared, own []float32) {
-	// Partners has, in the place of each vector, a weighted sum of others.
-	dim := e.table.Size()
-	s.weighPairs(e, s.shared, s.shared, 0.5)
-	s.partners = compute.Resize(s.partners, s.shared.paired*dim)
-	kernel.MatMul(s.partners, s.matrix, shared, s.shared.paired, dim, s.shared.paired)
-	constant := kernel.Dot(s.partners, shared[:len(s.partners)])
-
-	s.weighPairs(e, s.own, s.shared, 1)
-	s.slopes = compute.Resize(s.slopes, s.own.paired*dim)
-	kernel.MatMul(s.slopes, s.matrix, shared, s.own.paired, dim, s.shared.paired)
-
-	s.weighPairs(e, s.own, s.own, 0.5)
-	s.partners = compute.Resize(s.partners, len(s.slopes))
-	for i := range s.scores {
-		vectors := rowOf(own, i, s.own.pool.Width())[:len(s.slopes)]
-		kernel.MatMul(s.partners, s.matrix, vectors, s.own.paired, dim, s.own.paired)
-		s.scores[i] += constant + kernel.Dot(vectors, s.slopes) + kernel.Dot(vectors, s.partners)
-	}
-}
-
-// weighPairs sets the matrix to the weights of the pairs between two sets, times a share. Within one set each pair is met twice.
-func (s *sharing) weighPairs(e *embedded, rows, columns fieldSet, share float32) {
-	s.matrix = s.matrix[:0]
-	for _, a := range rows.fields[:rows.paired] {
-		for _, b := range columns.fields[:columns.paired] {
-			weight := share
-			if a == b {
-				weight = 0
-			} else if e.weighted != nil {
-				later := max(a, b)
-				weight *= 1 + e.weighted.Weights().Value[later*(later-1)/2+min(a, b)]
-			}
-			s.matrix = append(s.matrix, weight)
-		}
-	}
 }

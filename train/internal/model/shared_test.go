@@ -34,6 +34,7 @@ func TestSharingFieldsChangesNoScore(t *testing.T) {
 	sharing := 0
 	eachModel(t, func(t *testing.T, s sample) {
 		fields := len(s.enc.Fields)
+		s.chunkRows = fewestSharing / 2
 		for pattern := range 1 << fields {
 			shared := []bool{pattern&1 != 0, pattern&2 != 0, pattern&4 != 0}[:fields]
 			for from := range s.rows.Len() {
