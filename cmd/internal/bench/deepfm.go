@@ -49,66 +49,43 @@ type deepFM struct {
 	network
 	// One lookup is pushed while the other is pulled.
 	lookups [2]lookup
-	// These hold the two parts of a lookup's rows, and then of their gradients.
-	vectors [batchIDs * tableWidth]float32
-	linear  [batchIDs]float32
-
-	input             [tableBatch * ctrInputs]float32
-	sums              [tableBatch * tableWidth]float32
-	logits, logitGrad [tableBatch]float32
+	pairs   *nn.FieldPairs
+	// These place each id's vector in the input, and its linear weight in the logits.
+	vectors, linear   []kernel.Entry
+	input             []float32
+	logits, logitGrad []float32
 }
 
-func newDeepFM() *deepFM { return &deepFM{network: newNetwork(ctrLayers...)} }
+func newDeepFM() *deepFM {
+	return &deepFM{
+		network: newNetwork(ctrInputs, 256, 128, 1), pairs: nn.NewFieldPairs(fields, tableWidth, ctrInputs, 1),
+		vectors: make([]kernel.Entry, batchIDs), linear: make([]kernel.Entry, batchIDs),
+		input: make([]float32, tableBatch*ctrInputs), logitGrad: make([]float32, tableBatch),
+	}
+}
 
 // loss returns the batch's mean log loss.
 func (m *deepFM) loss(l *lookup, b clickBatch) float64 {
-	for key := range l.keys.Len() {
-		row := l.rows[key*ctrWidth:][:ctrWidth]
-		copy(m.vectors[key*tableWidth:], row[:tableWidth])
-		m.linear[key] = row[tableWidth]
+	for id, key := range l.index() {
+		example, field := uint32(id)/fields, uint32(id)%fields
+		m.vectors[id] = kernel.Entry{Sum: example*ctrInputs + field*tableWidth, Row: key * ctrWidth, Value: 1}
+		m.linear[id] = kernel.Entry{Sum: example, Row: key*ctrWidth + tableWidth, Value: 1}
 	}
-	for i := range tableBatch {
-		index, input, sum := m.example(l, i)
-		kernel.Gather(input, m.vectors[:], index, tableWidth)
-		copy(m.input[i*ctrInputs+vectorInputs:], b.numeric[i*numericColumns:][:numericColumns])
-		kernel.ColumnSums(sum, input, fields, tableWidth)
-		logit := (kernel.Dot(sum, sum) - kernel.Dot(input, input)) / 2
-		for _, key := range index {
-			logit += m.linear[key]
-		}
-		m.logits[i] = logit
-	}
-	kernel.Add(m.logits[:], m.Forward(m.input[:]))
-	return nn.Logistic(m.logitGrad[:], m.logits[:], b.clicks, nil) / tableBatch
+	kernel.Place(m.input, l.rows, m.vectors, tableWidth)
+	numeric := kernel.Strided{Data: m.input[vectorInputs:], Stride: ctrInputs}
+	kernel.CopyStrided(numeric, kernel.Strided{Data: b.numeric, Stride: numericColumns}, tableBatch, numericColumns)
+	m.logits = m.pairs.Forward(m.input)
+	kernel.Pool(m.logits, l.rows, m.linear, 1)
+	kernel.Add(m.logits, m.Forward(m.input))
+	return nn.Logistic(m.logitGrad, m.logits, b.clicks, nil) / tableBatch
 }
 
 // differentiate sets the gradients of the last loss, for the network and the rows.
 func (m *deepFM) differentiate(l *lookup) {
-	kernel.Scale(m.logitGrad[:], m.logitGrad[:], 1.0/tableBatch)
-	inputGrad := m.BackwardToInput(m.logitGrad[:])
-	clear(m.vectors[:l.keys.Len()*tableWidth])
-	clear(m.linear[:l.keys.Len()])
-	var firstRow [fields]uint32
-	for i, g := range &m.logitGrad {
-		index, input, sum := m.example(l, i)
-		// The pairs give each vector the sum of the others.
-		grad := inputGrad[i*ctrInputs:][:vectorInputs]
-		kernel.Axpy(grad, input, -g)
-		kernel.Gather(input, sum, firstRow[:], tableWidth)
-		kernel.Axpy(grad, input, g)
-		kernel.ScatterAdd(m.vectors[:], grad, index, tableWidth)
-		for _, key := range index {
-			m.linear[key] += g
-		}
-	}
-	for key := range l.keys.Len() {
-		row := l.grad[key*ctrWidth:][:ctrWidth]
-		copy(row[:tableWidth], m.vectors[key*tableWidth:])
-		row[tableWidth] = m.linear[key]
-	}
-}
-
-// example returns the places of an example's keys, its vectors side by side, and their sum.
-func (m *deepFM) example(l *lookup, i int) (index []uint32, input, sum []float32) {
-	return l.index()[i*fields:][:fields], m.input[i*ctrInputs:][:vectorInputs], m.sums[i*tableWidth:][:tableWidth]
+	kernel.Scale(m.logitGrad, m.logitGrad, 1.0/tableBatch)
+	inputGrad := m.BackwardToInput(m.logitGrad)
+	m.pairs.Backward(m.logitGrad, inputGrad)
+	clear(l.grad)
+	kernel.PoolGrad(l.grad, inputGrad, m.vectors, tableWidth)
+	kernel.PoolGrad(l.grad, m.logitGrad, m.linear, 1)
 }
