@@ -63,7 +63,7 @@ func addStep(s step) {
 }
 
 func (g *generator) arithmetic() {
-	const alpha, zero, residue = 8, 9, 10
+	const alpha, zero = 8, 9
 	pair := []string{"dst", "src"}
 
 	g.kernel("add", "(dst, src []float32)", func() { g.each(pair, addStep) })
@@ -96,17 +96,24 @@ func (g *generator) arithmetic() {
 		})
 	})
 
-	// x-x is zero for a finite x and NaN for any other.
 	g.kernel("residue", "(x []float32) float32", func() {
-		all := g.full.reg(residue)
-		g.zero(all)
-		g.each([]string{"x"}, func(s step) {
-			x := s.read("x", 0)
-			s.VSUBPS(x, x, x) // also clears the lanes above this width
-			s.VORPS(g.full.reg(0), all, all)
-		})
-		g.returnSum(residue)
+		g.eachWithResidue([]string{"x"}, func(s step) { s.read("x", 0) })
 	})
+}
+
+// eachWithResidue is each for a kernel that returns zero if the body always leaves finite values in register 0, and else NaN.
+func (g *generator) eachWithResidue(names []string, body func(step)) {
+	const residue = 10
+	all := g.full.reg(residue)
+	g.zero(all)
+	g.each(names, func(s step) {
+		body(s)
+		// x-x is zero for a finite x and NaN for any other. It also clears the lanes above this width.
+		x := s.reg(0)
+		s.VSUBPS(x, x, x)
+		s.VORPS(g.full.reg(0), all, all)
+	})
+	g.returnSum(residue)
 }
 
 // returnSum makes the sum of register i's lanes the kernel's result. It overwrites register 0.

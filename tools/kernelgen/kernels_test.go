@@ -26,6 +26,7 @@ func TestInterpretedKernels(t *testing.T) {
 			for n := range 2*int(s.full) + 14 {
 				r.elementwise(n)
 				r.residue(n)
+				r.copyResidue(n)
 				r.weightedExp(n)
 				r.indexed(n+1, 0)
 				r.indexed(n+1, 1)

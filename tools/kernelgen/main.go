@@ -41,6 +41,7 @@ func write(directory string) error {
 func compile(s set) (*ir.File, error) {
 	g := &generator{Context: build.NewContext(), set: s}
 	g.arithmetic()
+	g.copyResidue()
 	g.optimizers()
 	g.rows()
 	g.weightedExp()

@@ -282,6 +282,70 @@ done1:
 	VZEROUPPER
 	RET
 
+// func copyResidueAVX2(dst []float32, src []float32) float32
+// Requires: AVX, MMX+
+TEXT ·copyResidueAVX2(SB), NOSPLIT, $0-52
+	VXORPS Y10, Y10, Y10
+	MOVQ   dst_base+0(FP), AX
+	MOVQ   src_base+24(FP), CX
+	MOVQ   dst_len+8(FP), DX
+	MOVQ   $0x00000000, BX
+	CMPQ   DX, $0x00000008
+	JL     skip2
+
+loop3:
+	PREFETCHT0 2048(CX)(BX*4)
+	PREFETCHT0 2048(AX)(BX*4)
+	VMOVUPS    (CX)(BX*4), Y0
+	VMOVUPS    Y0, (AX)(BX*4)
+	VSUBPS     Y0, Y0, Y0
+	VORPS      Y0, Y10, Y10
+	ADDQ       $0x00000008, BX
+	SUBQ       $0x00000008, DX
+	CMPQ       DX, $0x00000008
+	JGE        loop3
+
+skip2:
+	TESTQ DX, DX
+	JE    done1
+	CMPQ  DX, $0x00000004
+	JL    skip4
+
+loop5:
+	VMOVUPS (CX)(BX*4), X0
+	VMOVUPS X0, (AX)(BX*4)
+	VSUBPS  X0, X0, X0
+	VORPS   Y0, Y10, Y10
+	ADDQ    $0x00000004, BX
+	SUBQ    $0x00000004, DX
+	CMPQ    DX, $0x00000004
+	JGE     loop5
+
+skip4:
+	CMPQ DX, $0x00000001
+	JL   skip6
+
+loop7:
+	VMOVSS (CX)(BX*4), X0
+	VMOVSS X0, (AX)(BX*4)
+	VSUBPS X0, X0, X0
+	VORPS  Y0, Y10, Y10
+	ADDQ   $0x00000001, BX
+	SUBQ   $0x00000001, DX
+	JNE    loop7
+
+skip6:
+done1:
+	VEXTRACTF128 $0x01, Y10, X0
+	VADDPS       X0, X10, X10
+	VSHUFPS      $0x4e, X10, X10, X0
+	VADDPS       X0, X10, X10
+	VSHUFPS      $0xb1, X10, X10, X0
+	VADDPS       X0, X10, X10
+	VMOVSS       X10, ret+48(FP)
+	VZEROUPPER
+	RET
+
 // func momentumAVX2(w []float32, velocity []float32, grad []float32, rate float32, momentum float32)
 // Requires: AVX, AVX2
 TEXT ·momentumAVX2(SB), NOSPLIT, $0-80

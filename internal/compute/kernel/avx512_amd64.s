@@ -364,6 +364,88 @@ done1:
 	VZEROUPPER
 	RET
 
+// func copyResidueAVX512(dst []float32, src []float32) float32
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·copyResidueAVX512(SB), NOSPLIT, $0-52
+	VXORPS Z10, Z10, Z10
+	MOVQ   dst_base+0(FP), AX
+	MOVQ   src_base+24(FP), CX
+	MOVQ   dst_len+8(FP), DX
+	MOVQ   $0x00000000, BX
+	CMPQ   DX, $0x00000010
+	JL     skip2
+
+loop3:
+	PREFETCHT0 2048(CX)(BX*4)
+	PREFETCHT0 2048(AX)(BX*4)
+	VMOVUPS    (CX)(BX*4), Z0
+	VMOVUPS    Z0, (AX)(BX*4)
+	VSUBPS     Z0, Z0, Z0
+	VORPS      Z0, Z10, Z10
+	ADDQ       $0x00000010, BX
+	SUBQ       $0x00000010, DX
+	CMPQ       DX, $0x00000010
+	JGE        loop3
+
+skip2:
+	TESTQ DX, DX
+	JE    done1
+	CMPQ  DX, $0x00000008
+	JL    skip4
+
+loop5:
+	VMOVUPS (CX)(BX*4), Y0
+	VMOVUPS Y0, (AX)(BX*4)
+	VSUBPS  Y0, Y0, Y0
+	VORPS   Z0, Z10, Z10
+	ADDQ    $0x00000008, BX
+	SUBQ    $0x00000008, DX
+	CMPQ    DX, $0x00000008
+	JGE     loop5
+
+skip4:
+	TESTQ DX, DX
+	JE    done1
+	CMPQ  DX, $0x00000004
+	JL    skip6
+
+loop7:
+	VMOVUPS (CX)(BX*4), X0
+	VMOVUPS X0, (AX)(BX*4)
+	VSUBPS  X0, X0, X0
+	VORPS   Z0, Z10, Z10
+	ADDQ    $0x00000004, BX
+	SUBQ    $0x00000004, DX
+	CMPQ    DX, $0x00000004
+	JGE     loop7
+
+skip6:
+	CMPQ DX, $0x00000001
+	JL   skip8
+
+loop9:
+	VMOVSS (CX)(BX*4), X0
+	VMOVSS X0, (AX)(BX*4)
+	VSUBPS X0, X0, X0
+	VORPS  Z0, Z10, Z10
+	ADDQ   $0x00000001, BX
+	SUBQ   $0x00000001, DX
+	JNE    loop9
+
+skip8:
+done1:
+	VEXTRACTF32X8 $0x01, Z10, Y0
+	VADDPS        Y0, Y10, Y10
+	VEXTRACTF128  $0x01, Y10, X0
+	VADDPS        X0, X10, X10
+	VSHUFPS       $0x4e, X10, X10, X0
+	VADDPS        X0, X10, X10
+	VSHUFPS       $0xb1, X10, X10, X0
+	VADDPS        X0, X10, X10
+	VMOVSS        X10, ret+48(FP)
+	VZEROUPPER
+	RET
+
 // func momentumAVX512(w []float32, velocity []float32, grad []float32, rate float32, momentum float32)
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·momentumAVX512(SB), NOSPLIT, $0-80

@@ -18,6 +18,9 @@ func reluGradAVX2(grad []float32, out []float32)
 func residueAVX2(x []float32) float32
 
 //go:noescape
+func copyResidueAVX2(dst []float32, src []float32) float32
+
+//go:noescape
 func momentumAVX2(w []float32, velocity []float32, grad []float32, rate float32, momentum float32)
 
 //go:noescape
@@ -106,6 +109,9 @@ func reluGradAVX512(grad []float32, out []float32)
 
 //go:noescape
 func residueAVX512(x []float32) float32
+
+//go:noescape
+func copyResidueAVX512(dst []float32, src []float32) float32
 
 //go:noescape
 func momentumAVX512(w []float32, velocity []float32, grad []float32, rate float32, momentum float32)

@@ -24,6 +24,10 @@ func residueAVX2(x []float32) float32 {
 	panic("kernel: not an x86 processor")
 }
 
+func copyResidueAVX2(dst []float32, src []float32) float32 {
+	panic("kernel: not an x86 processor")
+}
+
 func momentumAVX2(w []float32, velocity []float32, grad []float32, rate float32, momentum float32) {
 	panic("kernel: not an x86 processor")
 }
@@ -141,6 +145,10 @@ func reluGradAVX512(grad []float32, out []float32) {
 }
 
 func residueAVX512(x []float32) float32 {
+	panic("kernel: not an x86 processor")
+}
+
+func copyResidueAVX512(dst []float32, src []float32) float32 {
 	panic("kernel: not an x86 processor")
 }
 

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"sync/atomic"
@@ -137,10 +138,12 @@ func (c *call) bytes(writes bool) (pulled, pushed int) {
 
 // checkFinite notes a write whose floats are not all finite.
 func (c *call) checkFinite(op *plan, floats []float32) {
-	if c.diverged == nil && !kernel.AllFinite(floats) {
-		c.diverged = op
+	if !kernel.AllFinite(floats) {
+		c.noteDiverged(op)
 	}
 }
+
+func (c *call) noteDiverged(op *plan) { c.diverged = cmp.Or(c.diverged, op) }
 
 // send queues all the requests, or none if the push has diverged.
 func (c *call) send() *fault.Error {

@@ -3,13 +3,13 @@ package client
 import (
 	"encoding/binary"
 	"math"
-	"slices"
 	"sync"
 	"unsafe"
 
 	"google.golang.org/grpc/mem"
 
 	"github.com/muster/muster/internal/compute"
+	"github.com/muster/muster/internal/compute/kernel"
 	"github.com/muster/muster/internal/compute/shm"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/params/frame"
@@ -20,8 +20,6 @@ const (
 	spliceBytes = 4 << 10
 	// A request that moves less than this stays on the stream, where it costs no more.
 	sharedFrom = 2 << 10
-	// This many floats are checked and then copied at a time, so that the copy finds them in the L1 cache.
-	checkedFloats = 4 << 10
 )
 
 // request is a call's ops for some of one server's partitions.
@@ -178,7 +176,8 @@ func (r *request) fillFromRegion() {
 			frame.Widen(compute.Words[float32](t.memory), reply)
 			reply = reply[len(t.memory)/2:]
 		} else {
-			reply = reply[copy(t.memory, reply):]
+			kernel.Copy(compute.Words[float32](t.memory), compute.Words[float32](reply))
+			reply = reply[len(t.memory):]
 		}
 	}
 }
@@ -209,11 +208,10 @@ func (r *request) seal() {
 	out := r.region.Bytes
 	for _, s := range r.splices {
 		out = out[copy(out, r.bytes[from:s.at]):]
-		for floats := range slices.Chunk(s.floats, checkedFloats) {
-			r.call.checkFinite(s.op, floats)
-			out = out[copy(out, compute.Bytes(floats)):]
+		if !kernel.CopyFinite(compute.Words[float32](out)[:len(s.floats)], s.floats) {
+			r.call.noteDiverged(s.op)
 		}
-		from = s.at
+		out, from = out[4*len(s.floats):], s.at
 	}
 	copy(out, r.bytes[from:])
 }

@@ -142,7 +142,7 @@ func (d *dense) Read(op *frame.Share, out []byte) error {
 	case op.Kind == frame.LookupState:
 		return d.readState(op.Saved != 0, compute.Words[float32](out))
 	case op.Saved == 0:
-		copy(out, compute.Bytes(d.record[:d.n]))
+		kernel.Copy(compute.Words[float32](out), d.record[:d.n])
 	case d.saved.Len() == 0:
 		clear(out)
 	default:
