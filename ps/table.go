@@ -50,6 +50,7 @@ func (t Table) Set(ctx context.Context, ids []uint64, rows []float32) error {
 func (t Table) Rows(ctx context.Context) (int64, error) { return client.Rows(ctx, variable.Handle(t)) }
 
 // Scan visits the stored rows, a few megabytes at a time. Their order is the same on any cluster.
+// It reads ahead, so it may miss a change to a row that it has yet to visit.
 func (t Table) Scan(ctx context.Context, visit func(ids []uint64, rows []float32) error) error {
 	return client.Scan(ctx, variable.Handle(t), visit)
 }

@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"sync"
 
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/params/variable"
@@ -37,28 +38,57 @@ func Rows(ctx context.Context, table variable.Handle) (rows int64, _ error) {
 	return rows, nil
 }
 
-// Scan visits a table's rows a page at a time, in the order of their keys' hashes.
+// Scan visits a table's rows a page at a time, in the order of their keys' hashes. It asks for each partition's first page one partition
+// ahead, so that the servers gather rows while the caller takes others.
 func Scan(ctx context.Context, table variable.Handle, visit func(keys []uint64, rows []float32) error) error {
 	s, err := scopeOf(ctx)
 	if err != nil {
 		return err
 	}
-	for partition := range s.Cluster.routes.Load().owners {
-		for from, more := uint64(0), true; more; more = from != 0 {
-			var page *pb.Page
-			if err := s.Cluster.retryOnNewMap(ctx, func(by *routes) (err *fault.Error) {
-				page, err = s.Cluster.scan(ctx, by, by.owners[partition], table, &pb.Scan{Partition: uint32(partition), From: from})
-				return err
-			}); err != nil {
-				return s.fail(err, false)
+	var asking sync.WaitGroup
+	defer asking.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	ask := func(partition int, from uint64) <-chan answeredPage {
+		answer := make(chan answeredPage, 1)
+		asking.Go(func() { answer <- s.Cluster.page(ctx, table, partition, from) })
+		return answer
+	}
+	partitions := len(s.Cluster.routes.Load().owners)
+	ahead := ask(0, 0)
+	for partition := range partitions {
+		due := ahead
+		if partition+1 < partitions {
+			ahead = ask(partition+1, 0)
+		}
+		for {
+			page := <-due
+			if page.err != nil {
+				return s.fail(page.err, false)
 			}
 			if len(page.GetKeys()) > 0 {
 				if err := visit(page.Keys, page.Rows); err != nil {
 					return err
 				}
 			}
-			from = page.GetNext()
+			if page.GetNext() == 0 {
+				break
+			}
+			due = ask(partition, page.Next)
 		}
 	}
 	return nil
+}
+
+type answeredPage struct {
+	*pb.Page
+	err *fault.Error
+}
+
+func (c *Cluster) page(ctx context.Context, table variable.Handle, partition int, from uint64) (answer answeredPage) {
+	answer.err = c.retryOnNewMap(ctx, func(by *routes) (err *fault.Error) {
+		answer.Page, err = c.scan(ctx, by, by.owners[partition], table, &pb.Scan{Partition: uint32(partition), From: from})
+		return err
+	})
+	return answer
 }
