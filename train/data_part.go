@@ -94,43 +94,59 @@ func (p piece) key() string {
 	return fmt.Sprintf("%s/%d/%d/%d/%d/%d", p.Source.id(), p.Plan.Bundle, p.Plan.Seed, p.Plan.Held, p.Source.Which, p.Number)
 }
 
-// read returns the rows, which must not be changed.
-func (p piece) read(ctx context.Context) (*feature.Rows, error) {
-	rows, _, err := p.borrow(ctx)
-	return rows, err
-}
-
-// borrow is read for a caller who calls giveBack when done with the rows. The memory of a piece that is read once then serves the next.
-func (p piece) borrow(ctx context.Context) (rows *feature.Rows, giveBack func(), err error) {
+// reader returns the reader of the piece's data, and what to call once the piece has been taken from it.
+func (p piece) reader(ctx context.Context) (r reader, taken func(), err error) {
 	// A worker that lacks the test data says so now, and not after all the training.
 	for _, info := range p.Source.Later {
 		if _, err := readers.Get(ctx, info); err != nil {
-			return nil, nil, err
+			return r, nil, err
 		}
 	}
-	r, err := readers.Get(ctx, p.Source.Info)
-	if err != nil {
-		return nil, nil, err
+	if r, err = readers.Get(ctx, p.Source.Info); err != nil {
+		return r, nil, err
 	}
 	r.Expect(p.Source.Interleave, p.Source.Passes)
-	if p.Last {
-		defer r.Finish(p.Plan.Bundle)
-	}
-	read, err := worker.Cached(ctx, p.key(), func() (cachedPiece, error) {
-		rows, err := r.Piece(ctx, p.Plan, p.Source.Which, p.Number)
-		return cachedPiece{rows, p.Once}, explain(err)
-	})
-	return read.rows, func() {
-		if read.once {
-			r.Recycle(read.rows)
+	return r, func() {
+		if p.Last {
+			r.Finish(p.Plan.Bundle)
 		}
-	}, err
+	}, nil
 }
 
-// cachedPiece is a piece as a worker's cache sees it.
+// read returns the rows, which must not be changed.
+func (p piece) read(ctx context.Context) (*feature.Rows, error) {
+	r, taken, err := p.reader(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer taken()
+	read, err := worker.Cached(ctx, p.key(), func() (cachedPiece, error) {
+		rows, err := r.Piece(ctx, p.Plan, p.Source.Which, p.Number)
+		return cachedPiece{rows: rows, once: p.Once}, explain(err)
+	})
+	return read.rows, err
+}
+
+// readPacked is read for a piece whose rows are each needed once. The caller must close it.
+func (p piece) readPacked(ctx context.Context) (*dataset.Packed, error) {
+	r, taken, err := p.reader(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer taken()
+	// The cache keeps nothing of it, but accounts for the time of reading.
+	read, err := worker.Cached(ctx, "packed/"+p.key(), func() (cachedPiece, error) {
+		packed, err := r.Packed(ctx, p.Plan, p.Source.Which, p.Number)
+		return cachedPiece{packed: packed, once: true}, explain(err)
+	})
+	return read.packed, err
+}
+
+// cachedPiece is a piece as a worker's cache sees it. It has rows, or else is packed.
 type cachedPiece struct {
-	rows *feature.Rows
-	once bool
+	rows   *feature.Rows
+	packed *dataset.Packed
+	once   bool
 }
 
 // Bytes makes a piece that is read only once too large for any cache, where it would take memory for nothing.

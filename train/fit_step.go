@@ -56,11 +56,27 @@ type stepResult struct {
 }
 
 var (
-	trainPiece = closure.Register("train/step", func(ctx context.Context, a stepArgs) (stepResult, error) {
-		return withStepper(ctx, a.assignment, func(s *stepper, rows *feature.Rows) (stepResult, error) { return s.train(ctx, a, rows) })
-	})
+	trainPiece  = closure.Register("train/step", trainOnPiece)
 	scorePieces = closure.Register("train/score", score)
 )
+
+// trainOnPiece makes one push for each of its batches. If no later closure needs the piece and all its rows are trained on, they go from
+// their bundle straight to their batches.
+func trainOnPiece(ctx context.Context, a stepArgs) (stepResult, error) {
+	if !a.Data.Once || a.Data.Source.Negatives.Draws() {
+		return withStepper(ctx, a.assignment, func(s *stepper, rows *feature.Rows) (stepResult, error) {
+			return s.train(ctx, a, rows.Len(), func(indexes []int32) { s.draw(a, rows, indexes) })
+		})
+	}
+	packed, err := a.Data.readPacked(ctx)
+	if err != nil {
+		return stepResult{}, err
+	}
+	defer packed.Close()
+	return withEngine(ctx, a.assignment, func(s *stepper) (stepResult, error) {
+		return s.train(ctx, a, packed.Len(), func(indexes []int32) { packed.Take(&s.batch, indexes) })
+	})
+}
 
 // score scores the pieces of a bundle from that of its assignment up to End.
 func score(ctx context.Context, a scoreArgs) (total metric.Tallies, err error) {
@@ -129,11 +145,10 @@ var sharedModels = worker.NewResource(func(ctx context.Context, key modelKey) (*
 })
 
 func withStepper[R any](ctx context.Context, a assignment, run func(*stepper, *feature.Rows) (R, error)) (result R, err error) {
-	rows, giveBack, err := a.Data.borrow(ctx)
+	rows, err := a.Data.read(ctx)
 	if err != nil {
 		return result, err
 	}
-	defer giveBack()
 	return withEngine(ctx, a, func(s *stepper) (R, error) { return run(s, rows) })
 }
 
@@ -237,16 +252,17 @@ func (s *stepper) load(keys *ps.Keys) {
 	s.Load(&s.batch, keys.Index(), keys.Len())
 }
 
-// train makes one push for each batch.
-func (s *stepper) train(ctx context.Context, a stepArgs, rows *feature.Rows) (total stepResult, err error) {
-	s.shuffle(rows.Len(), a.Shuffle)
+// train shuffles so many rows into batches. take fills the stepper's batch from the rows at some indexes.
+func (s *stepper) train(ctx context.Context, a stepArgs, rows int, take func(indexes []int32)) (total stepResult, err error) {
+	s.shuffle(rows, a.Shuffle)
 	a.Objective.Shift = float32(-math.Log(a.Data.Source.Negatives.Rate()))
 	for b := a.First; b < a.End; b++ {
-		lo, hi := b*rows.Len()/a.Batches, (b+1)*rows.Len()/a.Batches
+		lo, hi := b*rows/a.Batches, (b+1)*rows/a.Batches
 		if lo == hi {
 			continue
 		}
-		r, err := s.trainBatch(ctx, a, rows, s.order[lo:hi], b)
+		take(s.order[lo:hi])
+		r, err := s.trainBatch(ctx, a, hi-lo, b)
 		if err != nil {
 			return total, err
 		}
@@ -255,13 +271,17 @@ func (s *stepper) train(ctx context.Context, a stepArgs, rows *feature.Rows) (to
 	return total, s.flush(ctx)
 }
 
-// trainBatch sends the push that waits, and leaves that of the rows at some indexes in the stepper's ops.
-func (s *stepper) trainBatch(ctx context.Context, a stepArgs, rows *feature.Rows, indexes []int32, batch int) (r stepResult, err error) {
+// draw fills the batch with those of the rows at some indexes that are trained on.
+func (s *stepper) draw(a stepArgs, rows *feature.Rows, indexes []int32) {
 	s.drawn = a.Data.Source.Negatives.Draw(s.drawn[:0], rows, indexes, a.Shuffle)
-	if len(s.drawn) == 0 {
+	s.batch.Take(rows, s.drawn)
+}
+
+// trainBatch sends the push that waits, and leaves that of the stepper's batch in its ops. The batch was drawn from so many examples.
+func (s *stepper) trainBatch(ctx context.Context, a stepArgs, examples, batch int) (r stepResult, err error) {
+	if s.batch.Len() == 0 {
 		err = s.flush(ctx)
 	} else {
-		s.batch.Take(rows, s.drawn)
 		r, err = s.engine.step(ctx, a, batch)
 	}
 	if err != nil {
@@ -272,7 +292,7 @@ func (s *stepper) trainBatch(ctx context.Context, a stepArgs, rows *feature.Rows
 	}
 	// The count and the gradient go in one push, so both apply or neither does. The push refuses a gradient that is not finite.
 	// The rows that are not drawn count with their batch, so there are always as many examples as rows.
-	s.ops = append(s.ops, a.Examples.AddOp(int64(len(indexes))))
+	s.ops = append(s.ops, a.Examples.AddOp(int64(examples)))
 	return r, nil
 }
 

@@ -78,8 +78,9 @@ func (s *stepper) trainInOrder(ctx context.Context, a streamArgs, rows follow.Ro
 		for i, end := a.Piece.firstRow(rows, b), a.Piece.firstRow(rows, b+1); i < end; i++ {
 			s.order = append(s.order, int32(i))
 		}
+		s.draw(a.stepArgs, rows.Good, s.order)
 		// A batch with no rows still makes its push, so that the later ones keep their names if a log has lost rows between two attempts.
-		r, err := s.trainBatch(ctx, a.stepArgs, rows.Good, s.order, b)
+		r, err := s.trainBatch(ctx, a.stepArgs, len(s.order), b)
 		if err != nil {
 			return total, err
 		}

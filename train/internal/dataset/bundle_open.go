@@ -10,7 +10,8 @@ import (
 	"github.com/muster/muster/internal/compute/memory"
 )
 
-// spareBundles allows for bundles whose end a worker is not told of, as when another worker took their last piece.
+// spareBundles allows for bundles whose end a worker is not told of, as when another worker took their last piece, and for
+// the one that a [Packed] piece holds open.
 const spareBundles = 1
 
 // memoryBytes returns how much of its open bundles a reader holds in memory. Several workers may share a limit, and each has its cache and

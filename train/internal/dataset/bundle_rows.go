@@ -39,8 +39,8 @@ func rowFormatOf(enc *feature.Encoding) rowFormat {
 	return f
 }
 
-// estimate returns about how many bytes some rows of a split take.
-func (f *rowFormat) estimate(split Split, rows int64) int64 {
+// head returns the bytes of a row that come before its keys, or before their count.
+func (f *rowFormat) head() int64 {
 	size := int64(floatBytes * (f.labels + f.dense))
 	if f.weighted {
 		size += floatBytes
@@ -48,6 +48,24 @@ func (f *rowFormat) estimate(split Split, rows int64) int64 {
 	if f.grouped {
 		size += keyBytes
 	}
+	return size
+}
+
+// size returns how many bytes the first rows of packed take.
+func (f *rowFormat) size(packed []byte, rows int64) (size int64) {
+	head := f.head()
+	if !f.varying {
+		return rows * (head + keyBytes*int64(f.fields))
+	}
+	for range rows {
+		size += head + countBytes + entryBytes*int64(binary.NativeEndian.Uint32(packed[size+head:]))
+	}
+	return size
+}
+
+// estimate returns about how many bytes some rows of a split take.
+func (f *rowFormat) estimate(split Split, rows int64) int64 {
+	size := f.head()
 	if !f.varying {
 		return rows * (size + keyBytes*int64(f.fields))
 	}

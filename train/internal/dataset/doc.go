@@ -13,7 +13,7 @@
 //	rows, err := reader.Piece(ctx, plan, dataset.Training, i) // i < plan.Pieces(dataset.Training)
 //
 // A piece is either all training rows or all held-out rows. Its rows come in short
-// scattered runs, so shuffle them into batches with [feature.Rows.Take].
+// scattered runs, so shuffle them into batches with [feature.Rows.Take]. For rows that are needed once, [Reader.Packed] costs less.
 //
 // [OpenStream] reads files in input order, and [Encode] encodes rows given in memory.
 //

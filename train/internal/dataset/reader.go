@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	"github.com/muster/muster/train/internal/feature"
 )
@@ -18,8 +19,10 @@ type Reader struct {
 	bundles *Bundles
 	open    openBundles
 	pattern feature.Pattern
-	// spareRows holds the pieces that were recycled, and spareCoders the coders of lanes that have ended.
-	spareRows, spareCoders sync.Pool
+	// sparePacked holds the pieces that were closed, and spareCoders the coders of lanes that have ended.
+	sparePacked, spareCoders sync.Pool
+	// lending says that a [Packed] piece is holding its bundle open.
+	lending atomic.Bool
 }
 
 // Open returns a reader of scanned data.
@@ -65,56 +68,63 @@ func (r *Reader) Expect(interleave, passes int) { r.open.expect(interleave, pass
 // Finish says that a pass has asked for its last piece of a bundle, which may then make room for another.
 func (r *Reader) Finish(bundle int) { r.open.finish(bundle) }
 
-// Recycle takes back the rows of a piece, which nobody may use afterwards. That spares a later piece its fresh memory.
-func (r *Reader) Recycle(rows *feature.Rows) { r.spareRows.Put(rows) }
-
-// emptyRows returns rows with room for a piece.
-func (r *Reader) emptyRows(count int) *feature.Rows {
-	if rows, ok := r.spareRows.Get().(*feature.Rows); ok {
-		rows.Reset()
-		return rows
+// Piece returns piece i of a part of a plan's bundle. The rows must not be changed, and their Bytes method gives their size.
+func (r *Reader) Piece(ctx context.Context, plan Plan, part Part, i int) (*feature.Rows, error) {
+	bundle, err := r.bundleOf(ctx, plan, part, i)
+	if err != nil {
+		return nil, err
 	}
+	defer r.open.release(bundle)
+	count := plan.PieceRows(part, i)
+	rows := r.newRows(count)
+	if err := r.eachRun(bundle, plan, part, i, func(packed []byte) {
+		for len(packed) > 0 {
+			packed = r.format.unpack(rows, packed)
+		}
+	}); err != nil {
+		return nil, err
+	}
+	r.complete(rows, count)
+	return rows, nil
+}
+
+// bundleOf returns the bundle of a piece, which the caller must release.
+func (r *Reader) bundleOf(ctx context.Context, plan Plan, part Part, i int) (*openBundle, error) {
+	all := r.bundles.Members
+	if plan.Bundle < 0 || plan.Bundle >= len(all) || plan.Total != rowsOf(all[plan.Bundle]) ||
+		(plan.Largest > 0) != (len(all) > 1) || plan.Held < 0 || plan.Held > plan.Total || i < 0 || i >= plan.Pieces(part) {
+		return nil, fmt.Errorf("the data has no piece %d in a bundle %d of %d rows", i, plan.Bundle, plan.Total)
+	}
+	return r.open.acquire(ctx, plan.Bundle, func(memory int) (*decoded, error) { return r.decode(ctx, plan, memory) })
+}
+
+// eachRun visits the packed rows of a piece, a run at a time. If the bundle has a file, a run lasts only until the next.
+func (r *Reader) eachRun(bundle *openBundle, plan Plan, part Part, i int, visit func(packed []byte)) error {
+	size := plan.blockRows()
+	var scratch []byte
+	for _, run := range plan.runs(part, i) {
+		block := run.first / size
+		packed, err := bundle.spool.block(bundle.starts[block], bundle.starts[block+1], &scratch)
+		if err != nil {
+			return err
+		}
+		packed = packed[r.format.size(packed, run.first%size):]
+		visit(packed[:r.format.size(packed, run.count)])
+	}
+	return nil
+}
+
+// newRows returns rows with room for what is unpacked of a piece.
+func (r *Reader) newRows(count int) *feature.Rows {
 	if r.format.varying {
 		return r.enc.NewRows(count)
 	}
 	return &feature.Rows{Keys: make([]uint64, 0, count*r.format.fields), Dense: make([]float32, 0, count*r.format.dense)}
 }
 
-// Piece returns piece i of a part of a plan's bundle. The rows must not be changed, and their Bytes method gives their size.
-func (r *Reader) Piece(ctx context.Context, plan Plan, part Part, i int) (*feature.Rows, error) {
-	all := r.bundles.Members
-	if plan.Bundle < 0 || plan.Bundle >= len(all) || plan.Total != rowsOf(all[plan.Bundle]) ||
-		(plan.Largest > 0) != (len(all) > 1) || plan.Held < 0 || plan.Held > plan.Total || i < 0 || i >= plan.Pieces(part) {
-		return nil, fmt.Errorf("the data has no piece %d in a bundle %d of %d rows", i, plan.Bundle, plan.Total)
-	}
-	bundle, err := r.open.acquire(ctx, plan.Bundle, func(memory int) (*decoded, error) { return r.decode(ctx, plan, memory) })
-	if err != nil {
-		return nil, err
-	}
-	defer r.open.release(bundle)
-	count := plan.PieceRows(part, i)
-	rows := r.emptyRows(count)
-	size := plan.blockRows()
-	var (
-		scratch []byte
-		skipped feature.Rows
-	)
-	for _, run := range plan.runs(part, i) {
-		block := run.first / size
-		packed, err := bundle.spool.block(bundle.starts[block], bundle.starts[block+1], &scratch)
-		if err != nil {
-			return nil, err
-		}
-		for range run.first % size {
-			skipped.Reset()
-			packed = r.format.unpack(&skipped, packed)
-		}
-		for range run.count {
-			packed = r.format.unpack(rows, packed)
-		}
-	}
+// complete gives so many unpacked rows what their format has left out.
+func (r *Reader) complete(rows *feature.Rows, count int) {
 	if !r.format.varying {
 		r.pattern.Complete(rows, count)
 	}
-	return rows, nil
 }

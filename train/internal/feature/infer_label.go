@@ -135,7 +135,7 @@ func (s *sampledLabels) orderMatters(points []point, f *Field) bool {
 	buckets := runs(points, func(x float64) int { return bucket(f.Edges, x) })
 	var excess, variance float64
 	for _, labels := range s.series {
-		mean, _, _ := moments(labels)
+		mean, _ := meanOf(labels)
 		for _, members := range buckets {
 			var likeness products
 			for _, rows := range runs(members, itself) {

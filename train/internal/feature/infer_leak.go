@@ -80,7 +80,7 @@ func (s *sampledLabels) explained(groups []int32) float64 {
 	tallies := make([]tally, slices.Max(groups)+1)
 	var total, left float64
 	for _, labels := range s.series {
-		mean, _, _ := moments(labels)
+		mean, _ := meanOf(labels)
 		clear(tallies)
 		for place, label := range labels {
 			tallies[groups[place]].rows++

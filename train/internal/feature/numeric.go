@@ -115,20 +115,28 @@ func fitScale(numbers []float64) Scale {
 	return Scale{Mean: mean, Deviation: deviation}
 }
 
-// moments returns the deviation 1 for constant numbers. Its float64 conversions prevent fused multiply-adds, whose results differ
-// between processors.
-func moments(numbers []float64) (mean, deviation, skew float64) {
+// meanOf returns the mean, and whether the numbers are all the same. The mean is then exact, and 0 if there are none.
+func meanOf(numbers []float64) (mean float64, constant bool) {
 	if len(numbers) == 0 {
-		return 0, 1, 0
+		return 0, true
 	}
-	if slices.Min(numbers) == slices.Max(numbers) {
-		return numbers[0], 1, 0
+	if !slices.ContainsFunc(numbers, func(x float64) bool { return x != numbers[0] }) {
+		return numbers[0], true
 	}
-	n := float64(len(numbers))
 	for _, x := range numbers {
 		mean += x
 	}
-	mean /= n
+	return mean / float64(len(numbers)), false
+}
+
+// moments returns the deviation 1 for constant numbers. Its float64 conversions prevent fused multiply-adds, whose results differ
+// between processors.
+func moments(numbers []float64) (mean, deviation, skew float64) {
+	mean, constant := meanOf(numbers)
+	if constant {
+		return mean, 1, 0
+	}
+	n := float64(len(numbers))
 	var squares, cubes float64
 	for _, x := range numbers {
 		d := x - mean

@@ -14,6 +14,9 @@ type Negatives struct {
 // Rate returns the share of all negatives that is used.
 func (n Negatives) Rate() float64 { return orAll(n.Kept) * orAll(n.Drawn) }
 
+// Draws reports whether training leaves some of the rows out.
+func (n Negatives) Draws() bool { return orAll(n.Drawn) != 1 }
+
 func orAll(share float64) float64 {
 	if share == 0 {
 		return 1
@@ -24,7 +27,7 @@ func orAll(share float64) float64 {
 // Draw appends to drawn the indexes of all the positive rows, and of a share of the negative ones.
 // Whether a row is drawn depends only on the seed and its index.
 func (n Negatives) Draw(drawn []int32, rows *feature.Rows, indexes []int32, seed uint64) []int32 {
-	if orAll(n.Drawn) == 1 {
+	if !n.Draws() {
 		return append(drawn, indexes...)
 	}
 	bar := uint64(n.Drawn * (1 << 53))
