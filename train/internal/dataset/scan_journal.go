@@ -39,7 +39,7 @@ type stageRecord struct {
 	Done  int
 	State []byte
 	// plain stands for State until the journal is next saved. The last stage's never is, and so is never compressed.
-	plain []byte
+	plain []byte `cbor:"-"`
 }
 
 // stage is one pass over some files, whose results are merged into a state.
