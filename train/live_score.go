@@ -46,21 +46,34 @@ func (l *Live) Score(ctx context.Context, columns []Column) (Scores, error) {
 		return Scores{}, badRequest("%d rows of %d outputs are over the limit of %d in an answer", r.rows, len(m.outputs), mostOutputs)
 	}
 	answer := Scores{Version: v.number, Columns: withRoom(m.outputs, r.rows)}
-	record := func(s *scorer, scores []float32) {
-		r.appendPredictions(answer.Columns, m.heads, scores)
-		r.batch.LeaveOutIDs(v.predictor.unreadFields())
-		answer.countIDs(&r.batch, &v.predictor.weights, s)
-	}
+	record := func(_ nn.Network, scores []float32) { r.appendPredictions(answer.Columns, m.heads, scores) }
 	for lo := 0; lo < r.rows; lo += r.batch.Len() {
 		if err := ctx.Err(); err != nil {
 			return Scores{}, err
 		}
 		r.encoder.Fill(&r.batch, lo, scoringRows)
-		if err := v.predictor.scoreIndexed(ctx, &r.batch.Rows, r.batch.Lookups, r.batch.Index, r.batch.Shared, record); err != nil {
+		if err := v.predictor.scoreRequest(ctx, &r.batch, &answer, record); err != nil {
 			return Scores{}, err
 		}
 	}
 	return answer, nil
+}
+
+// scoreRequest is [Predictor.score] for a batch of a request, whose ids it also counts in the answer.
+func (p *Predictor) scoreRequest(ctx context.Context, batch *feature.Batch, answer *Scores, use func(nn.Network, []float32)) error {
+	if p.module == nil {
+		return p.withScorer(&batch.Rows, batch.Lookups, batch.Index, func(s *scorer) error {
+			// This comes first, as the arithmetic would push the tables' indexes out of the processor's cache.
+			answer.countIDs(batch, &p.weights, s)
+			return useFinite(s.Network, s.SharedScores(batch.Shared), use)
+		})
+	}
+	if err := p.score(ctx, &batch.Rows, use); err != nil {
+		return err
+	}
+	batch.LeaveOutIDs(p.unreadFields())
+	answer.countIDs(batch, &p.weights, nil)
+	return nil
 }
 
 // withRoom returns a copy of empty columns of text or floats, with room for so many rows.
@@ -152,7 +165,7 @@ func (r *request) appendPredictions(columns []Column, heads []feature.Head, scor
 	}
 }
 
-// countIDs counts the ids of a batch. The scorer is nil, or has just scored that batch.
+// countIDs counts the ids of a batch. The scorer is nil, or has been given that batch.
 func (s *Scores) countIDs(batch *feature.Batch, w *weights, scorer *scorer) {
 	var rows []float32
 	width := 0

@@ -80,15 +80,18 @@ func (c *rowCache) admit(w *weights, sizes []int) {
 	}
 }
 
-// place has no branch on whether a key is in its slot, which would often be mispredicted.
+// place has no branch on whether a key is in its slot, which would often be mispredicted. The first loop alone waits for the slots,
+// and nothing in it depends on an earlier key, so those waits overlap.
 func (c *rowCache) place(keys []uint64) {
 	places, missed := compute.Resize(c.places, len(keys)), compute.Resize(c.missed, len(keys))
 	held, slots, misses := c.keys, uint64(len(c.keys)), uint64(0)
 	for i, key := range keys {
-		slot := key & (slots - 1)
-		// Miss is 1 if any bit differs, and otherwise 0.
-		differing := held[slot] ^ key
-		miss := (differing | -differing) >> 63
+		// This is 1 if any bit differs, and otherwise 0.
+		differing := held[key&(slots-1)] ^ key
+		places[i] = int32((differing | -differing) >> 63)
+	}
+	for i, key := range keys {
+		slot, miss := key&(slots-1), uint64(places[i])
 		places[i] = int32(slot + (slots+misses-slot)&-miss)
 		missed[misses] = key
 		misses += miss

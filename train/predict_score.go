@@ -63,40 +63,27 @@ func (p *Predictor) score(ctx context.Context, rows *feature.Rows, use func(nn.N
 	if p.view != nil {
 		return p.view.score(ctx, rows, use)
 	}
-	return p.scoreIndexed(ctx, rows, rows.Keys, nil, nil, func(s *scorer, scores []float32) {
-		if s == nil {
-			use(nil, scores)
-		} else {
-			use(s.Network, scores)
-		}
-	})
-}
-
-// scoreIndexed is score for rows whose entries share some keys. See [Predictor.withScorer] and [model.Model.SharedScores].
-// A module has no scorer, so use gets nil.
-func (p *Predictor) scoreIndexed(
-	ctx context.Context, rows *feature.Rows, keys []uint64, index []int32, shared []bool, use func(*scorer, []float32),
-) error {
-	useFinite := func(s *scorer, scores []float32) error {
-		if !kernel.AllFinite(scores) {
-			return badModel(errors.New("a score is not finite: the model's weights are damaged, or a feature's value is huge"))
-		}
-		use(s, scores)
-		return nil
-	}
 	if p.module == nil {
-		return p.withScorer(rows, keys, index, func(s *scorer) error { return useFinite(s, s.SharedScores(shared)) })
+		return p.withScorer(rows, rows.Keys, nil, func(s *scorer) error { return useFinite(s.Network, s.Scores(), use) })
 	}
 	if rows.Len() == 0 {
-		return useFinite(nil, nil)
+		return useFinite(nil, nil, use)
 	}
 	return p.withModule(ctx, func(s *torch.Session) error {
 		scores, err := p.moduleScores(ctx, s, rows)
 		if err != nil {
 			return err
 		}
-		return useFinite(nil, scores)
+		return useFinite(nil, scores, use)
 	})
+}
+
+func useFinite(network nn.Network, scores []float32, use func(nn.Network, []float32)) error {
+	if !kernel.AllFinite(scores) {
+		return badModel(errors.New("a score is not finite: the model's weights are damaged, or a feature's value is huge"))
+	}
+	use(network, scores)
+	return nil
 }
 
 // withScorer lends use a network that has the rows as its batch, and the weights of the keys.

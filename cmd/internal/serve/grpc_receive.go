@@ -1,7 +1,6 @@
 package serve
 
 import (
-	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 
@@ -23,13 +22,17 @@ func (c *call) receive(message any) error {
 			return err
 		}
 	}
-	buffer := raw.MaterializeToBuffer(mem.DefaultBufferPool())
-	defer buffer.Free()
+	// gRPC's own pool would clear a whole MiB for any message of over 32 KiB.
+	buffer := takeBuffer()
+	defer returnBuffer(buffer)
+	buffer.Grow(raw.Len())
+	encoded := buffer.AvailableBuffer()[:raw.Len()]
+	raw.CopyTo(encoded)
 	// An empty input takes two bytes on the wire, and over a hundred once it is decoded.
-	if countFields(buffer.ReadOnlyData()) > maxFields {
+	if countFields(encoded) > maxFields {
 		return errTooManyTensors
 	}
-	if err := (proto.UnmarshalOptions{DiscardUnknown: true}).Unmarshal(buffer.ReadOnlyData(), message.(proto.Message)); err != nil {
+	if err := (proto.UnmarshalOptions{DiscardUnknown: true}).Unmarshal(encoded, message.(proto.Message)); err != nil {
 		return invalid("the message is not one of the Open Inference Protocol: %v", err)
 	}
 	return nil

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"math/bits"
 	"slices"
 
 	"github.com/muster/muster/internal/compute"
@@ -28,8 +29,8 @@ type ColumnEncoder struct {
 
 	text   []byte
 	record source.Record
-	// next has the place of each row's next entry while a batch is filled.
-	next []uint32
+	// sources has one for each of the fields while a batch is filled.
+	sources []entrySource
 }
 
 // part is what a request has for one field or vector.
@@ -203,7 +204,12 @@ func (c *ColumnEncoder) encodeSingles(p *part, f *boundField, column *source.Col
 		}
 		return nil
 	}
+	wholeIDs := f.plainDigits && len(column.Ints) > 0 && column.Ends == nil
 	for row := range p.Keys {
+		if wholeIDs && column.Ints[row] > 0 && column.Ints[row] < 1e8 {
+			p.Keys[row] = hashDigits(f.seed, uint64(column.Ints[row]))
+			continue
+		}
 		cell, err := c.cell(column, row)
 		if err != nil {
 			return err
@@ -218,6 +224,20 @@ func (c *ColumnEncoder) encodeSingles(p *part, f *boundField, column *source.Col
 		}
 	}
 	return nil
+}
+
+// hashDigits is [hash] of the decimal digits of a number from 1 to 99,999,999. It needs no text, and has no branch on their count.
+func hashDigits(seed, n uint64) uint64 {
+	// The number is halved into parts of four digits, of two and of one, all parts at once. A product and a shift stand for a division.
+	fours := n/1e4 | n%1e4<<32
+	high := fours * 10486 >> 20 & 0x0000007f0000007f
+	twos := high | (fours-100*high)<<16
+	high = twos * 103 >> 10 & 0x000f000f000f000f
+	digits := high | (twos-10*high)<<8
+	// The first digit is in the lowest byte, after any leading zeros.
+	zeros := uint64(bits.TrailingZeros64(digits) / 8)
+	word := (digits | 0x3030303030303030) >> (8 * zeros)
+	return compute.HashKey((seed + (8-zeros)*compute.HashStep) ^ word)
 }
 
 func (c *ColumnEncoder) encodeLists(p *part, f *boundField, column *source.Column) error {

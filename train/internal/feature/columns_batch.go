@@ -18,7 +18,7 @@ const (
 // Batch is some rows of a request, and the keys to look up for them.
 type Batch struct {
 	Rows
-	// Lookups has the keys of the rows, but those of a cell that stands for every row only once, and few other repeats.
+	// Lookups has the keys of the rows, but those of a cell that stands for every row only once.
 	// Index gives each entry's place there.
 	Lookups []uint64
 	Index   []int32
@@ -28,9 +28,6 @@ type Batch struct {
 	// Shared says of each field whether the request gave one cell for every row. Sharing such a field's arithmetic changes the
 	// last bits of a score, so that is not done for a column which is absent.
 	Shared []bool
-
-	// recent has places in Lookups, by the low bits of their keys.
-	recent [1024]int32
 }
 
 // LeaveOutIDs takes some fields' keys out of b.IDs. A nil list names none.
@@ -80,30 +77,42 @@ func checkEntries(entries int) error {
 // Fill replaces b with up to most of the request's rows, from row lo on. It takes fewer if their lists are very long.
 func (c *ColumnEncoder) Fill(b *Batch, lo, most int) {
 	c.placeRows(b, lo, min(lo+most, c.rows))
-	entries := int(b.Offsets[b.Len()])
-	b.Keys, b.Index = compute.Resize(b.Keys, entries), compute.Resize(b.Index, entries)
-	b.Values, b.Fields = compute.Resize(b.Values, entries), compute.Resize(b.Fields, entries)
-	b.Lookups, b.IDs, b.Shared = b.Lookups[:0], b.IDs[:0], b.Shared[:0]
-	c.next = append(c.next[:0], b.Offsets[:b.Len()]...)
+	b.Lookups, b.IDs, b.Shared, c.sources = b.Lookups[:0], b.IDs[:0], b.Shared[:0], c.sources[:0]
 	for i := range c.fields {
-		p, first := &c.fields[i], len(b.Lookups)
+		p := &c.fields[i]
 		b.Shared = append(b.Shared, p.shared && !p.absent)
-		counted := p.ids && (!p.shared || lo == 0)
-		if len(p.Offsets) == 0 {
-			c.fillSingles(b, p, lo, uint16(i), counted)
-			continue
-		}
-		c.fillLists(b, p, lo)
-		if !counted {
-			continue
-		}
-		for place := first; place < len(b.Lookups); place++ {
-			if b.Lookups[place] != p.missing {
-				b.IDs = append(b.IDs, int32(place))
+		c.sources = append(c.sources, b.addLookups(p, lo))
+	}
+	c.fillEntries(b, lo)
+	c.fillDense(b, lo)
+}
+
+// entrySource says where in a batch's lookups the keys of a field are.
+type entrySource struct {
+	// list is nil if each row has one key. That of row i is then at first + i*step.
+	list        *part
+	first, step int32
+}
+
+// addLookups adds the keys that a part has for the batch's rows, which begin with row lo.
+func (b *Batch) addLookups(p *part, lo int) entrySource {
+	first, end := p.bounds(lo, lo+b.Len())
+	from := entrySource{first: int32(len(b.Lookups)), step: 1}
+	if p.shared {
+		from.step = 0
+	}
+	if len(p.Offsets) > 0 {
+		from.list = p
+	}
+	b.Lookups = append(b.Lookups, p.Keys[first:end]...)
+	if p.ids && (!p.shared || lo == 0) {
+		for i, key := range p.Keys[first:end] {
+			if key != p.missing {
+				b.IDs = append(b.IDs, from.first+int32(i))
 			}
 		}
 	}
-	c.fillDense(b, lo)
+	return from
 }
 
 // placeRows sets the batch's offsets.
@@ -135,49 +144,32 @@ func (c *ColumnEncoder) placeRows(b *Batch, lo, hi int) {
 	}
 }
 
-func (c *ColumnEncoder) fillSingles(b *Batch, p *part, lo int, field uint16, counted bool) {
-	first, end := p.bounds(lo, lo+b.Len())
-	own, keys, index, values, fields, next := p.Keys[first:end], b.Keys, b.Index, b.Values, b.Fields, c.next
-	var key uint64
-	var place int32
-	for row, at := range next {
-		// A shared cell has only the first row's key.
-		if row < len(own) {
-			key, place = own[row], b.placeOf(own[row])
-			if counted && key != p.missing {
-				b.IDs = append(b.IDs, place)
+// fillEntries goes row by row, and so writes its memory in order.
+func (c *ColumnEncoder) fillEntries(b *Batch, lo int) {
+	entries := int(b.Offsets[b.Len()])
+	index, values, fields := compute.Resize(b.Index, entries), compute.Resize(b.Values, entries), compute.Resize(b.Fields, entries)
+	at := 0
+	for row := range b.Len() {
+		for field, from := range c.sources {
+			p := from.list
+			if p == nil {
+				index[at], values[at], fields[at] = from.first+int32(row)*from.step, 1, uint16(field)
+				at++
+				continue
+			}
+			ofBatch, _ := p.bounds(lo, lo)
+			first, end := p.bounds(lo+row, lo+row+1)
+			for i := first; i < end; i++ {
+				index[at], values[at], fields[at] = from.first+int32(i-ofBatch), p.Values[i], p.Fields[i]
+				at++
 			}
 		}
-		keys[at], index[at], values[at], fields[at] = key, place, 1, field
-		next[row]++
 	}
-}
-
-// placeOf adds a key to the lookups, unless it was added lately. Buckets and common categories repeat in most rows.
-func (b *Batch) placeOf(key uint64) int32 {
-	// A key is a hash, so its low bits will do. What an earlier batch has left here fails the comparison, or is right.
-	place := &b.recent[key%uint64(len(b.recent))]
-	if int(*place) >= len(b.Lookups) || b.Lookups[*place] != key {
-		*place = int32(len(b.Lookups))
-		b.Lookups = append(b.Lookups, key)
+	keys, lookups := compute.Resize(b.Keys, entries), b.Lookups
+	for entry, place := range index {
+		keys[entry] = lookups[place]
 	}
-	return *place
-}
-
-func (c *ColumnEncoder) fillLists(b *Batch, p *part, lo int) {
-	first, end := p.bounds(lo, lo+b.Len())
-	shift := len(b.Lookups) - first
-	b.Lookups = append(b.Lookups, p.Keys[first:end]...)
-	for row, at := range c.next {
-		first, end := p.bounds(lo+row, lo+row+1)
-		copy(b.Keys[at:], p.Keys[first:end])
-		copy(b.Values[at:], p.Values[first:end])
-		copy(b.Fields[at:], p.Fields[first:end])
-		for i := range end - first {
-			b.Index[int(at)+i] = int32(shift + first + i)
-		}
-		c.next[row] += uint32(end - first)
-	}
+	b.Keys, b.Index, b.Values, b.Fields = keys, index, values, fields
 }
 
 func (c *ColumnEncoder) fillDense(b *Batch, lo int) {
