@@ -21,6 +21,7 @@ import (
 	"github.com/muster/muster/internal/storage"
 	"github.com/muster/muster/internal/storage/versions"
 	"github.com/muster/muster/internal/transport/rpc"
+	"github.com/muster/muster/internal/wait"
 )
 
 const (
@@ -239,7 +240,7 @@ func (p *publishing) keepCopying(ctx context.Context) error {
 			return err
 		}
 		if err != nil {
-			rpc.Pause(ctx, backoff.NewConstantBackOff(copyRetry))
+			_ = wait.For(ctx, copyRetry)
 			p.committed.Ring()
 		}
 	}

@@ -5,11 +5,9 @@ import (
 	"io"
 	"time"
 
-	"github.com/cenkalti/backoff/v4"
-
 	"github.com/muster/muster/internal/coord/records"
 	"github.com/muster/muster/internal/storage"
-	"github.com/muster/muster/internal/transport/rpc"
+	"github.com/muster/muster/internal/wait"
 )
 
 const (
@@ -32,7 +30,7 @@ func (s *server) open(location string) storage.Store {
 	store := records.Own(location, *s.proof.Load())
 	return pacedStore{store, s.config.Network.Meter.Received.Load, func(ctx context.Context, d time.Duration) {
 		if !s.hurried.Load() {
-			rpc.Pause(ctx, backoff.NewConstantBackOff(d))
+			_ = wait.For(ctx, d)
 		}
 	}}
 }

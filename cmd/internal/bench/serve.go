@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/muster/muster/cmd/internal/pipeline"
 	"github.com/muster/muster/job"
 )
 
@@ -60,6 +61,7 @@ func (o options) measureServing(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	muster := targetOf(finished)
 	following, err := site.startMuster(ctx, site.path("following"))
 	if err != nil {
 		return err
@@ -73,7 +75,7 @@ func (o options) measureServing(ctx context.Context) error {
 		for _, size := range requestSizes {
 			samples := site.data.samples(size.rows)
 			for _, protocol := range []protocol{restProtocol, grpcProtocol} {
-				if err := site.compareServers(ctx, result, size.name+"_"+protocol.name, protocol, samples, finished, peer); err != nil {
+				if err := site.compareServers(ctx, result, size.name+"_"+protocol.name, protocol, samples, muster, peer); err != nil {
 					return nil, err
 				}
 			}
@@ -138,9 +140,9 @@ func checkAgreement(got, want []float64) error {
 
 // compareTails sends requests at a steady rate, first to a version that stays, and then while a drop's versions appear each second.
 func (s *servingSite) compareTails(
-	ctx context.Context, result figures, name string, samples []sample, server *target, rate float64, drops []drop,
+	ctx context.Context, result figures, name string, samples []sample, server *pipeline.Server, rate float64, drops []drop,
 ) error {
-	steady := load{protocol: restProtocol, target: server, requests: restProtocol.encodeAll(samples, sample.named), rate: rate}
+	steady := load{protocol: restProtocol, target: targetOf(server), requests: restProtocol.encodeAll(samples, sample.named), rate: rate}
 	length := time.Duration(len(drops)) * time.Second
 	still, err := steady.run(ctx, length)
 	if err != nil {

@@ -14,9 +14,11 @@ import (
 	"path/filepath"
 	"runtime"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/muster/muster/cmd/internal/child"
+	"github.com/muster/muster/cmd/internal/pipeline"
 )
 
 //go:embed serve_peer.py
@@ -104,17 +106,18 @@ func isReady(addr string) bool {
 	return response.StatusCode == http.StatusOK
 }
 
-func (s *servingSite) startMuster(ctx context.Context, dir string) (*target, error) {
-	addr, err := freeAddress()
+func (s *servingSite) startMuster(ctx context.Context, dir string) (*pipeline.Server, error) {
+	server, err := pipeline.Serve(ctx, s.dir, s.nextLog(), dir, "--name="+servedName)
 	if err != nil {
 		return nil, err
 	}
-	server, err := s.muster("serve", dir, "--listen="+addr, "--name="+servedName, "--drain-delay=0s")
-	if err != nil {
-		return nil, err
-	}
-	t := &target{endpoints: []endpoint{{rest: addr, grpc: addr, pid: server.PID()}}}
-	return t, child.Await(ctx, "muster serve", func() bool { return isReady(addr) }, server)
+	s.children = append(s.children, server.Process)
+	return server, child.Await(ctx, "muster serve", func() bool { return server.Serving(ctx).Ready }, server.Process)
+}
+
+func targetOf(server *pipeline.Server) *target {
+	addr := strings.TrimPrefix(server.URL, "http://")
+	return &target{endpoints: []endpoint{{rest: addr, grpc: addr, pid: server.Process.PID()}}}
 }
 
 // startPeer starts a ModelServer for each core, as one would serve gRPC on one core only. It returns nil if Python lacks the packages.

@@ -2,14 +2,12 @@ package bench
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
-	"net/http"
 	"os"
 	"time"
 
 	"github.com/muster/muster/cmd/internal/child"
-	"github.com/muster/muster/cmd/internal/serve"
+	"github.com/muster/muster/cmd/internal/pipeline"
 	"github.com/muster/muster/internal/storage"
 	"github.com/muster/muster/internal/storage/versions"
 	"github.com/muster/muster/job"
@@ -21,12 +19,14 @@ type drop []int64
 // recordVersions has a job follow some drops of rows, and then hides the manifests of their versions. To show those again is to
 // publish them, with no trainer to take the server's cores, as when that runs on other machines.
 func (s *servingSite) recordVersions(ctx context.Context, count int) ([]drop, error) {
-	for _, folder := range []string{"stream", "hidden/" + versions.Folder} {
-		if err := os.MkdirAll(s.path(folder), 0o777); err != nil {
-			return nil, err
-		}
+	stream, err := pipeline.NewStream(s.dir)
+	if err != nil {
+		return nil, err
 	}
-	trainer, err := s.muster("run", "--follow", "--train=stream", "--init-from=job", "--label=clicked", "--out=following",
+	if err := os.MkdirAll(s.path("hidden", versions.Folder), 0o777); err != nil {
+		return nil, err
+	}
+	trainer, err := s.muster("run", "--follow", "--train="+pipeline.Events, "--init-from=job", "--label=clicked", "--out=following",
 		"--set=train.batch_size=1024", "--set=publish.every=500ms", "--set=publish.keep=24h", "--dashboard=off")
 	if err != nil {
 		return nil, err
@@ -35,7 +35,7 @@ func (s *servingSite) recordVersions(ctx context.Context, count int) ([]drop, er
 	var last []int64
 	for i := range count + 1 {
 		if i > 0 {
-			if err := s.dropFile(i); err != nil {
+			if err := stream.Add(s.data.csv(s.dropRows)); err != nil {
 				return nil, err
 			}
 		}
@@ -47,13 +47,6 @@ func (s *servingSite) recordVersions(ctx context.Context, count int) ([]drop, er
 	}
 	trainer.Stop()
 	return s.hideVersions(ctx, last)
-}
-
-func (s *servingSite) dropFile(number int) error {
-	if err := os.WriteFile(s.path("draft"), s.data.csv(s.dropRows), 0o666); err != nil {
-		return err
-	}
-	return os.Rename(s.path("draft"), s.path("stream", fmt.Sprintf("%06d.csv", number)))
 }
 
 // awaitVersion returns the latest version, once that has learned from some examples.
@@ -92,7 +85,7 @@ func (s *servingSite) hideVersions(ctx context.Context, last []int64) ([]drop, e
 }
 
 // replay publishes a drop each second, and checks that the server has moved to each one before the next.
-func (s *servingSite) replay(ctx context.Context, drops []drop, server *target) error {
+func (s *servingSite) replay(ctx context.Context, drops []drop, server *pipeline.Server) error {
 	ticker := time.NewTicker(time.Second)
 	defer ticker.Stop()
 	for _, numbers := range drops {
@@ -103,24 +96,10 @@ func (s *servingSite) replay(ctx context.Context, drops []drop, server *target) 
 		}
 		<-ticker.C
 		newest := numbers[len(numbers)-1]
-		served := func() bool { return servedVersion(server.endpoints[0].rest) == newest }
+		served := func() bool { return server.Serving(ctx).Version == newest }
 		if err := await(ctx, fmt.Sprint("version ", newest, " to be served"), 20*time.Millisecond, served); err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-// servedVersion returns 0 if the server does not say.
-func servedVersion(addr string) int64 {
-	response, err := (&http.Client{Timeout: time.Second}).Get("http://" + addr + "/status")
-	if err != nil {
-		return 0
-	}
-	defer response.Body.Close()
-	var status serve.Status
-	if err := json.NewDecoder(response.Body).Decode(&status); err != nil {
-		return 0
-	}
-	return status.Version
 }

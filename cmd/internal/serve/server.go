@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/muster/muster/internal/launch/setting"
+	"github.com/muster/muster/internal/wait"
 	"github.com/muster/muster/train"
 )
 
@@ -85,7 +86,8 @@ func (s *Server) ready() bool { return !s.draining.Load() && s.State().Version !
 // and waits for the requests in flight. It returns sooner if ctx ends. Close must follow.
 func (s *Server) Drain(ctx context.Context, delay time.Duration) {
 	s.draining.Store(true)
-	pause(ctx, delay)
+	// If ctx ends, so does each step below.
+	_ = wait.For(ctx, delay)
 	ctx, cancel := context.WithTimeout(ctx, DrainTimeout)
 	defer cancel()
 
@@ -94,7 +96,7 @@ func (s *Server) Drain(ctx context.Context, delay time.Duration) {
 	// Closing an idle connection would lose a request that is just on its way. So busy clients first get a reply that tells them to leave.
 	const step, steps = 10 * time.Millisecond, 50
 	for i := 0; i < steps && s.port.connections() > 0; i++ {
-		pause(ctx, step)
+		_ = wait.For(ctx, step)
 	}
 	stopped := make(chan struct{})
 	s.serving.Go(func() {
@@ -116,11 +118,4 @@ func (s *Server) Close() error {
 	s.grpc.Stop()
 	s.serving.Wait()
 	return s.model.Close()
-}
-
-func pause(ctx context.Context, length time.Duration) {
-	select {
-	case <-time.After(length):
-	case <-ctx.Done():
-	}
 }

@@ -22,6 +22,7 @@ import (
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/transport/gossip"
 	"github.com/muster/muster/internal/transport/rpc"
+	"github.com/muster/muster/internal/wait"
 )
 
 // Attend runs a role for one coordinator after another. It returns nil when
@@ -49,7 +50,7 @@ func Attend(ctx context.Context, config Config, role Role) error {
 			a.failure = status.Convert(err).Message()
 		}
 		pause := nextPause(a.pace.NextBackOff(), time.Since(a.called), time.Until(a.deadline))
-		if !rpc.Pause(ctx, backoff.NewConstantBackOff(pause)) {
+		if wait.For(ctx, pause) != nil {
 			return context.Cause(ctx)
 		}
 		if time.Now().After(a.deadline) {

@@ -12,6 +12,8 @@ import (
 	"google.golang.org/grpc/health"
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
+
+	"github.com/muster/muster/internal/wait"
 )
 
 const (
@@ -87,13 +89,5 @@ func Pace(ctx context.Context, first, most time.Duration) backoff.BackOff {
 // Pause waits for a policy's next delay, and reports whether to try again.
 func Pause(ctx context.Context, policy backoff.BackOff) bool {
 	delay := policy.NextBackOff()
-	if delay == backoff.Stop {
-		return false
-	}
-	select {
-	case <-time.After(delay):
-		return true
-	case <-ctx.Done():
-		return false
-	}
+	return delay != backoff.Stop && wait.For(ctx, delay) == nil
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/storage"
 	"github.com/muster/muster/internal/storage/find"
+	"github.com/muster/muster/internal/wait"
 	"github.com/muster/muster/train/internal/dataset"
 	"github.com/muster/muster/train/internal/feature"
 	"github.com/muster/muster/train/internal/follow"
@@ -116,7 +117,7 @@ func denied(ctx context.Context, path string, failure error) bool {
 // find fetches a part from its file, under the name that it had or the one that it has been given since. It outlasts an outage.
 func (r *reader) find(ctx context.Context, p part, layout *source.Layout) fetched {
 	first := r.fetch(ctx, p, layout, p.Path)
-	for fault.HasReason(first.err, fault.StorageOutage) && sleep(ctx, time.Second) == nil {
+	for fault.HasReason(first.err, fault.StorageOutage) && wait.For(ctx, time.Second) == nil {
 		first = r.fetch(ctx, p, layout, p.Path)
 	}
 	if _, ofFile := errors.AsType[*dataset.DataError](first.err); !ofFile {

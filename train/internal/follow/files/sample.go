@@ -16,6 +16,7 @@ import (
 	"github.com/muster/muster/internal/storage"
 	"github.com/muster/muster/internal/storage/find"
 	"github.com/muster/muster/internal/storage/jobdir"
+	"github.com/muster/muster/internal/wait"
 	"github.com/muster/muster/train/internal/dataset"
 	"github.com/muster/muster/train/internal/source"
 )
@@ -52,7 +53,7 @@ func (s *Source) Sample(ctx context.Context) ([]dataset.Listed, error) {
 		if err != nil || len(listed) > 0 {
 			return listed, err
 		}
-		if err := sleep(ctx, s.limits.poll); err != nil {
+		if err := wait.For(ctx, s.limits.poll); err != nil {
 			return nil, err
 		}
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/muster/muster/internal/codec"
 	"github.com/muster/muster/internal/storage/find"
+	"github.com/muster/muster/internal/wait"
 	"github.com/muster/muster/train/internal/dataset"
 	"github.com/muster/muster/train/internal/feature"
 	"github.com/muster/muster/train/internal/follow"
@@ -129,18 +130,9 @@ func (s *Source) Next(ctx context.Context, enc *feature.Encoding) (follow.Arriva
 		if err != nil || arrival.Change != nil {
 			return arrival, err
 		}
-		if err := sleep(ctx, s.limits.poll); err != nil {
+		if err := wait.For(ctx, s.limits.poll); err != nil {
 			return arrival, err
 		}
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
 	}
 }
 

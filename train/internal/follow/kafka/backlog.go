@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/muster/muster/internal/wait"
 	"github.com/muster/muster/train/internal/follow"
 )
 
@@ -257,13 +258,5 @@ func (b *backlog) cut() (ranges []follow.Range, change cursor) {
 
 // awaitPoll waits until the next poll is due.
 func (b *backlog) awaitPoll(ctx context.Context) error {
-	return pause(ctx, pollEvery-time.Since(b.polled))
-}
-
-func pause(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
-	return ctx.Err()
+	return wait.For(ctx, pollEvery-time.Since(b.polled))
 }

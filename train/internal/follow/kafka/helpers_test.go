@@ -17,6 +17,7 @@ import (
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/testing/kafkatest"
 	"github.com/muster/muster/internal/testing/testkit"
+	"github.com/muster/muster/internal/wait"
 	"github.com/muster/muster/job"
 	"github.com/muster/muster/train/internal/dataset"
 	"github.com/muster/muster/train/internal/feature"
@@ -215,7 +216,7 @@ func (f *trainer) wantEvents(ranges []follow.Range, want []int) {
 func (f *trainer) await(what string, done func() bool) {
 	f.t.Helper()
 	for !done() {
-		if pause(f.ctx, 50*time.Millisecond) != nil {
+		if wait.For(f.ctx, 50*time.Millisecond) != nil {
 			f.t.Fatalf("gave up waiting for %s", what)
 		}
 	}

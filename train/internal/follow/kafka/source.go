@@ -12,6 +12,7 @@ import (
 
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/storage"
+	"github.com/muster/muster/internal/wait"
 	"github.com/muster/muster/train/internal/feature"
 	"github.com/muster/muster/train/internal/follow"
 )
@@ -232,6 +233,6 @@ func (s *topicSource) watch(ctx context.Context) {
 			s.setOutage(&s.seen.watchOutage, "")
 			s.note("the brokers of " + s.topic.name + " answer again")
 		}
-		_ = pause(ctx, every)
+		_ = wait.For(ctx, every)
 	}
 }
