@@ -82,7 +82,7 @@ func TestHintsNeverGiveAWrongRow(t *testing.T) {
 		"the rows are renamed": func(table *Table) { table.Retain(func(h *Head) bool { return h.Key() != 2 }) },
 		"every row goes":       func(table *Table) { table.Retain(func(*Head) bool { return false }) },
 		"the last rows go":     func(table *Table) { table.Retain(func(h *Head) bool { return h.Key() < 700 }) },
-		"the rows move": func(table *Table) {
+		"many rows come": func(table *Table) {
 			for key := range uint64(2 * chunkRows) {
 				table.Insert(rows + 5 + key)
 			}

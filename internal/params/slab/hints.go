@@ -5,8 +5,8 @@ import "slices"
 const (
 	// A table keeps the hints of this many batches, which is enough for as many closures between their pulls and their pushes.
 	hintedBatches = 16
-	// A smaller table keeps none, as they would take more memory than its index.
-	hintedFrom = 1024
+	// A smaller table keeps none, as its index is likely to be in the cache, and they would add much to its memory.
+	hintedFrom = 4096
 )
 
 // hints remember the row numbers of batches that are expected again, which saves their second look-up a cache miss in the index for
