@@ -27,9 +27,9 @@ func mustBeRowsOf(t *testing.T, table *Table, keys []uint64, rows []*float32) {
 
 func TestTheAssemblyAgreesWithPlainGo(t *testing.T) {
 	random, table, overflows := rand.New(rand.NewPCG(1, 1)), New(3), 0
-	// The key 0 has the tag 0, as an empty slot has.
 	for key := range uint64(4 * chunkRows) {
 		if key%41 == 0 {
+			// The key 0 has the tag 0, as an empty slot has.
 			keys := []uint64{0}
 			for range random.IntN(Batch) {
 				keys = append(keys, random.Uint64N(2*key+1))
@@ -51,10 +51,10 @@ func TestTheAssemblyAgreesWithPlainGo(t *testing.T) {
 				t.Fatalf("with %d rows the addresses of %v differ", key, got)
 			}
 		}
-		table.Insert(key)
+		table.Insert(key ^ 1)
 	}
-	if overflows == 0 {
-		t.Error("no bucket overflowed")
+	if overflows == 0 || table.extra == 0 {
+		t.Errorf("%d batches overflowed and the first chunk has %d more rows, so a case is untested", overflows, table.extra)
 	}
 }
 
