@@ -140,6 +140,7 @@ func (s *server) Follow(stream pb.ParameterServer_FollowServer) error {
 		if err := stream.Send(&pb.Acknowledgement{Number: forward.Number}); err != nil {
 			return err
 		}
+		s.shard.CatchUp()
 	}
 }
 

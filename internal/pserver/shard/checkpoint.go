@@ -84,6 +84,8 @@ func (p *partition) cut(space spool.Space, body *spool.Spool, to *pb.Snapshot, s
 		body = newBody(space, size+size/16)
 		p.mu.Lock()
 	}
+	// A map may have made this copy a follower since the snapshot began.
+	p.catchUp()
 	export := variable.Share.Export
 	_, section.Base = p.plan(to)
 	if section.Base != nil {

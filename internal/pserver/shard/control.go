@@ -178,7 +178,7 @@ func (s *Shard) tidy(request *pb.ControlRequest, tidy *pb.Tidy) *fault.Error {
 		}
 	}
 	return s.reading(request, func() {
-		s.each(func(_ int, p *partition) {
+		s.eachAsItIs(func(_ int, p *partition) {
 			for _, stream := range tidy.GetFinished() {
 				if s.groups[stream.Group] {
 					p.ledger.Trim(ledger.StreamOf(stream), stream.Finished)

@@ -37,7 +37,7 @@ func (a *arrival) of(number int) *partition {
 	return a.partition
 }
 
-// Follow applies the pushes that a primary has forwarded. It checks no generation, session or ticket, because the
+// Follow takes the pushes that a primary has forwarded. It checks no generation, session or ticket, because the
 // primary has already decided, and a copy that decided for itself could diverge. A server that has been replaced is not
 // in the map, so its forwards are never acknowledged.
 //
@@ -102,7 +102,7 @@ func (s *Shard) receivePart(in *inbox, part *pb.Forward_Part) error {
 	return nil
 }
 
-// replay applies one partition's share of a forwarded push. It ignores a partition, group or variable that is no longer here.
+// replay takes one partition's share of a forwarded push. It ignores a partition, group or variable that is no longer here.
 func (s *Shard) replay(push *frame.Request) {
 	number := int(push.Shares[0].Partition)
 	p := s.arrived.Load().of(number)
@@ -124,5 +124,5 @@ func (s *Shard) replay(push *frame.Request) {
 		return
 	}
 	p.ledger.Add(push.Name())
-	p.write(ops, push.Rate)
+	p.postpone(&push.Header, ops)
 }

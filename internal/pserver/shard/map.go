@@ -47,6 +47,10 @@ func (s *Shard) applyMap(m *pb.Map) *fault.Error {
 			p = arrived.of(number)
 		}
 		s.partitions[number] = p
+		p.mu.Lock()
+		p.catchUp()
+		p.backlog, p.backlogLimit = nil, 0
+		p.mu.Unlock()
 		p.since = place.Since
 		p.follows = place.Copies[0] != uint32(self)
 		p.sealed, p.followers = false, nil
@@ -57,6 +61,7 @@ func (s *Shard) applyMap(m *pb.Map) *fault.Error {
 			}
 		}
 	}
+	s.limitBacklogs()
 	return nil
 }
 

@@ -27,12 +27,16 @@ type partition struct {
 	follows, sealed bool
 	since           uint64
 	followers       []*Outbox
+	backlogLimit    int
 
 	mu     sync.Mutex
 	ledger ledger.Ledger
 	// held is the pushes of each stream's open round. They enter the ledger
 	// with the commit, so a snapshot always shows the state between two rounds.
 	held map[ledger.Stream]map[ledger.Name][]frame.Share
+	// backlog has the writes that a copy which follows has yet to apply, and overdue is set while it is over its limit.
+	backlog []byte
+	overdue atomic.Bool
 
 	stored stored
 	// published is nil unless this copy has been cut for a version.

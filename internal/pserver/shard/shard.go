@@ -179,8 +179,16 @@ func (c *contents) partition(number uint32) (*partition, *fault.Error) {
 	return c.partitions[number], nil
 }
 
-// each visits the partitions, with each one's lock held.
+// each visits the partitions, with each one's lock held and its backlog applied.
 func (c *contents) each(visit func(number int, p *partition)) {
+	c.eachAsItIs(func(number int, p *partition) {
+		p.catchUp()
+		visit(number, p)
+	})
+}
+
+// eachAsItIs is like each, for a visit that touches no rows.
+func (c *contents) eachAsItIs(visit func(number int, p *partition)) {
 	for number, p := range c.partitions {
 		if p != nil {
 			p.mu.Lock()

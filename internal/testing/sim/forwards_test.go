@@ -87,6 +87,7 @@ func (s *server) forward(o *shard.Outbox, stream *forwarding, forward *pb.Forwar
 			return
 		}
 		scribble(received)
+		peer.CatchUp()
 		w.transmit(s.process, func() {
 			if s.forwarding[o] == stream {
 				stream.acked = max(stream.acked, forward.Number)

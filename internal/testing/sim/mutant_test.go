@@ -84,12 +84,12 @@ var mutants = []mutant{
 		"if ON && f.Number == in.heard { in.heard-- }; if f.Number != in.heard+1 {",
 	},
 	{
-		"a round holds values without copying them", "pserver/shard/partition.go", "	round[name] = kept\n",
-		"if ON { kept[0].Values = ops[0].Values }; round[name] = kept\n",
+		"a copy holds a forward's values without copying them", "pserver/shard/partition.go", "	round[name] = kept\n",
+		"if ON && p.follows { kept[0].Values = ops[0].Values }; round[name] = kept\n",
 	},
 	{
-		"a round holds keys without copying them", "pserver/shard/partition.go", "IDs: slices.Clone(op.IDs)",
-		"IDs: map[bool][]uint64{false: slices.Clone(op.IDs), true: op.IDs}[ON]",
+		"a primary holds a request's keys without copying them", "pserver/shard/partition.go", "IDs: slices.Clone(op.IDs)",
+		"IDs: map[bool][]uint64{false: slices.Clone(op.IDs), true: op.IDs}[ON && len(p.followers) > 0]",
 	},
 	{
 		"a region is handed out twice", "compute/shm/arena.go", "for place < len(a.used) && ",
@@ -104,6 +104,8 @@ var mutants = []mutant{
 		"if b.region.At != 0 && !ON || b.buffer != nil {",
 	},
 	{"a forward takes pushes after it was sent", "pserver/shard/outbox.go", "if b == o.open {", "if b == o.open && !ON {"},
+	{"a promotion drops the backlog", "pserver/shard/map.go", "p.catchUp()", "if !ON { p.catchUp() }"},
+	{"a save overtakes the backlog", "pserver/shard/shard.go", "p.catchUp()", "if !ON { p.catchUp() }"},
 	{
 		"a replaced server is acknowledged", "pserver/shard/inbox.go", `return errMoved("the sender is not in this server's map")`,
 		`if ON { return nil }; return errMoved("the sender is not in this server's map")`,
@@ -175,10 +177,11 @@ var publishMutants = []mutant{
 
 // firstSeeds starts the search for the rarest where it last succeeded. If that goes stale, the search only takes longer.
 var firstSeeds = map[string]int{
-	"a map is not stored": 115, "one worker's bad link loses the server": 335, "a replaced generation goes on covering": 755,
-	"no lineage check": 1223, "progress is what any partition has trimmed": 966, "values are stored during a checkpoint": 3672,
-	"all generations write one state": 199, "a replaced generation goes on pruning": 5360, "a half-done commit is left": 3568,
-	"a half-done save is left": 3118, "a replaced server is acknowledged": 1568, "a partition is not sealed before it changes hands": 2789,
+	"a map is not stored": 118, "one worker's bad link loses the server": 460, "a replaced generation goes on covering": 892,
+	"no lineage check": 3614, "progress is what any partition has trimmed": 1128, "values are stored during a checkpoint": 4632,
+	"all generations write one state": 240, "a replaced generation goes on pruning": 8349, "a half-done commit is left": 5539,
+	"a half-done save is left": 3121, "a replaced server is acknowledged": 2204, "a partition is not sealed before it changes hands": 4608,
+	"the newest checkpoint alone covers a piece": 994,
 }
 
 // buildMutants compiles this package's tests over copies of the code that hold every
