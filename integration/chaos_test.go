@@ -31,10 +31,11 @@ const (
 	// A job is left in peace after this many faults, so that it is checked.
 	faultsPerJob = 12
 	// Each start of PyTorch takes seconds, so modules take part only in a run with this many faults, as that of make chaos is.
-	faultsForModules = 100
-	shortestJob      = time.Second
-	chaosLostAfter   = 2 * time.Second
-	roleSupervisor   = "supervisor"
+	faultsForModules     = 100
+	faultsToSeeTransport = 10
+	shortestJob          = time.Second
+	chaosLostAfter       = 2 * time.Second
+	roleSupervisor       = "supervisor"
 	// roleInterpreter is a child of a worker or of the coordinator.
 	roleInterpreter = "interpreter"
 )
@@ -166,8 +167,11 @@ func TestChaos(t *testing.T) {
 		workloads["async module"], workloads["sync module"] = moduleWorkload("async"), moduleWorkload("sync")
 		workloads["module stream"] = followingWorkload("async", true)
 	}
-	all := &tally{counts: map[string]int{}}
-	t.Cleanup(func() { t.Logf("seed %d: %v", *chaosSeed, all) })
+	all := &tally{counts: map[string]int{}, over: map[string]int{}, seenOver: map[string]int{}}
+	t.Cleanup(func() {
+		t.Logf("seed %d: %v", *chaosSeed, all)
+		all.wantEachTransportSeen(t)
+	})
 	for i, name := range slices.Sorted(maps.Keys(workloads)) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -178,8 +182,11 @@ func TestChaos(t *testing.T) {
 			want := w.rehearse(t)
 			left := (*faults + len(workloads) - 1) / len(workloads)
 			for n := 0; left > 0 && !t.Failed(); n++ {
-				t.Run(fmt.Sprint("job ", n), func(t *testing.T) {
-					s := &storm{rig: newRig(t), workload: w, tally: all, random: rand.New(rand.NewPCG(*chaosSeed, uint64(i)<<32+uint64(n)))}
+				// A workload's jobs take turns at the transports, and neighbours in the list begin with different ones.
+				over := transports[(i+n+int(*chaosSeed%2))%len(transports)]
+				t.Run(fmt.Sprintf("job %d over %s", n, over.name), func(t *testing.T) {
+					s := &storm{rig: newRig(t), workload: w, transport: over, tally: all}
+					s.random = rand.New(rand.NewPCG(*chaosSeed, uint64(i)<<32+uint64(n)))
 					if got := s.rage(min(left, faultsPerJob)); got != want {
 						t.Errorf("the model is %s, and with one worker, one server and no faults it is %s", got, want)
 					}
@@ -195,6 +202,8 @@ type tally struct {
 	mu     sync.Mutex
 	counts map[string]int
 	total  int
+	// By transport, over counts the faults that were tried, and seenOver those that came while a worker was seen to use it.
+	over, seenOver map[string]int
 }
 
 func (t *tally) add(fault string) {
@@ -204,16 +213,37 @@ func (t *tally) add(fault string) {
 	t.total++
 }
 
-func (t *tally) String() string { return fmt.Sprintf("%d faults: %v", t.total, t.counts) }
+func (t *tally) addOver(transport string, seen bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.over[transport]++
+	if seen {
+		t.seenOver[transport]++
+	}
+}
+
+// wantEachTransportSeen allows for a few faults that all come while no worker trains.
+func (t *tally) wantEachTransportSeen(test *testing.T) {
+	for name, faults := range t.over {
+		if faults >= faultsToSeeTransport && t.seenOver[name] == 0 {
+			test.Errorf("at none of %d faults did a worker use %s", faults, name)
+		}
+	}
+}
+
+func (t *tally) String() string {
+	return fmt.Sprintf("%d faults: %v; tried over %v, and with that in use %v", t.total, t.counts, t.over, t.seenOver)
+}
 
 // storm is the faults of one job. Its pauses are part of them, and wait for nothing.
 type storm struct {
 	*rig
 	workload
-	tally  *tally
-	random *rand.Rand
-	run    *process
-	struck []string
+	transport transport
+	tally     *tally
+	random    *rand.Rand
+	run       *process
+	struck    []string
 	// frozen thaws each process in its time, unless the job is over by then.
 	frozen sync.WaitGroup
 	over   chan struct{}
@@ -254,7 +284,7 @@ func (s *storm) begin() {
 	if s.copies {
 		cluster = withDefaults([]string{"--ps=3", "--replicas=2"}, cluster...)
 	}
-	s.run = s.workload.start(s.rig, s.epochs, cluster)
+	s.run = s.workload.start(s.rig, s.epochs, slices.Concat(cluster, s.transport.flags))
 }
 
 // resize does not wait for the partitions to move, so that later faults hit the moves.
@@ -315,8 +345,19 @@ func (s *storm) victims(role string) (pids []int) {
 	return pids
 }
 
+// checkTransport notes whether the job's transport is in use, and requires that a job over TCP has no shared memory.
+func (s *storm) checkTransport() {
+	status, _ := job.ReadStatus(s.out)
+	workers := s.victims(roleWorker)
+	s.tally.addOver(s.transport.name, slices.ContainsFunc(workers, func(pid int) bool { return s.transport.carries(pid, status) }))
+	if s.transport.name == overTCP.name && slices.ContainsFunc(slices.Concat(workers, s.victims(roleServer)), hasArena) {
+		s.t.Error("a node of a job over TCP has shared memory")
+	}
+}
+
 // strike picks a fault. when is added to its name.
 func (s *storm) strike(when string) {
+	s.checkTransport()
 	if s.random.IntN(8) == 0 {
 		s.resize()
 		return

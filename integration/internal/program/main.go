@@ -6,6 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"strconv"
 
 	"github.com/muster/muster/coordinator"
 	"github.com/muster/muster/integration/internal/script"
@@ -13,7 +14,7 @@ import (
 )
 
 var (
-	scenario = flag.String("scenario", "orders", "orders, passes, by-hand, scalar, lopsided, crash, hog or trainer")
+	scenario = flag.String("scenario", "orders", "orders, passes, by-hand, scalar, lopsided, heavy, crash, hog or trainer")
 	pieces   = flag.Int("pieces", 100, "the steps in an epoch")
 	epochs   = flag.Int("epochs", 1, "the number of epochs")
 	round    = flag.Int("round", 0, "the steps in a round of a pass")
@@ -23,7 +24,7 @@ var (
 
 var scenarios = map[string]job.Program{
 	"orders": takeOrders, "passes": passes, "by-hand": byHand, "scalar": scalar, "lopsided": lopsided, "crash": crash, "trainer": trainer,
-	"hog": hog,
+	"hog": hog, "heavy": heavy,
 }
 
 func main() {
@@ -31,7 +32,10 @@ func main() {
 		fmt.Fprintln(os.Stderr, "the licence file is missing")
 		os.Exit(script.EarlyExitCode)
 	}
-	job.Main(func(ctx context.Context, c *coordinator.Coordinator) error {
+	config := job.Defaults()
+	// Without the variable this is 0, which is the default.
+	config.Cluster.Partitions, _ = strconv.Atoi(os.Getenv(script.PartitionsVariable))
+	config.Main(func(ctx context.Context, c *coordinator.Coordinator) error {
 		program, ok := scenarios[*scenario]
 		if !ok {
 			return fmt.Errorf("there is no scenario %q", *scenario)

@@ -19,6 +19,8 @@ const (
 	BuildVariable = "SCRIPT_BUILD"
 	// EarlyExitVariable names a role whose processes exit with [EarlyExitCode] before they join.
 	EarlyExitVariable = "SCRIPT_EARLY_EXIT"
+	// PartitionsVariable holds the job's number of partitions, which has no flag.
+	PartitionsVariable = "SCRIPT_PARTITIONS"
 
 	Lacking       = "lacking"
 	Different     = "different"
@@ -91,7 +93,12 @@ const (
 	CallService Action = "call"
 	// Spin keeps every core busy until the gate Between lets it go.
 	Spin Action = "spin"
+	// Tear has a step of the scenario "heavy" die while it copies its push to shared memory.
+	Tear Action = "tear"
 )
+
+// ArenaName begins the name of each arena of shared memory in a process's list of mappings.
+const ArenaName = "/memfd:muster-payloads"
 
 // Step describes a closure. Each pushes twice, to a counter, to a small model, and to [RowsPerStep] rows of its own.
 type Step struct {
