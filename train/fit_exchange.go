@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/muster/muster/internal/compute"
+	"github.com/muster/muster/internal/compute/kernel"
 	"github.com/muster/muster/ps"
 	"github.com/muster/muster/train/nn"
 )
@@ -72,7 +73,8 @@ func (j *jointRows) split(parameters []*nn.Parameter, keys int) {
 	columns := j.pulled
 	for _, p := range parameters {
 		if p.Table {
-			copyColumns(p.Value, p.Size(), columns, len(j.pulled)/keys, p.Size(), keys)
+			from := kernel.Strided{Data: columns, Stride: len(j.pulled) / keys}
+			kernel.CopyStrided(kernel.Strided{Data: p.Value, Stride: p.Size()}, from, keys, p.Size())
 			columns = columns[p.Size():]
 		}
 	}
@@ -84,29 +86,9 @@ func (j *jointRows) join(parameters []*nn.Parameter, keys, width int) []float32 
 	columns := j.pushed
 	for _, p := range parameters {
 		if p.Table && keys > 0 {
-			copyColumns(columns, width, p.Grad, p.Size(), p.Size(), keys)
+			kernel.CopyStrided(kernel.Strided{Data: columns, Stride: width}, kernel.Strided{Data: p.Grad, Stride: p.Size()}, keys, p.Size())
 			columns = columns[p.Size():]
 		}
 	}
 	return j.pushed
-}
-
-// copyColumns copies the first floats of each row. The usual widths have loops of their own, as a call of copy would take longer than
-// the copying.
-func copyColumns(to []float32, toStride int, from []float32, fromStride, width, rows int) {
-	switch width {
-	case 1:
-		for i := range rows {
-			to[i*toStride] = from[i*fromStride]
-		}
-	case 8:
-		for i := range rows {
-			row := [8]float32(from[i*fromStride:])
-			*(*[8]float32)(to[i*toStride:]) = row
-		}
-	default:
-		for i := range rows {
-			copy(to[i*toStride:][:width], from[i*fromStride:])
-		}
-	}
 }

@@ -34,6 +34,7 @@ func TestInterpretedKernels(t *testing.T) {
 			}
 			for n := 0; n < 18*int(s.full); n += 5 {
 				r.thin(n)
+				r.dots(n)
 				r.entries(n + 1)
 				r.strided(n + 1)
 			}

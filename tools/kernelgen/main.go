@@ -48,6 +48,7 @@ func compile(s set) (*ir.File, error) {
 	g.entries()
 	g.strided()
 	g.matVec()
+	g.dots()
 	g.vecMat()
 	g.strip()
 	g.pack()

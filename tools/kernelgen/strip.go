@@ -166,11 +166,16 @@ func (t tile) outerProduct(a []reg.Register, p int, b reg.Register) {
 
 // factorAt addresses the element of a that one row of the tile takes in turn p of an unrolled loop.
 func (t tile) factorAt(a []reg.Register, row, p int) operand.Mem {
-	switch {
-	case t.transposed:
+	if t.transposed {
 		return at(a[0], row)
-	case row%3 == 0:
-		return at(a[row/3], p)
 	}
-	return at(a[row/3], p).Idx(t.lda, uint8(row%3))
+	return inRow(a, t.lda, row).Offset(p * floatSize)
+}
+
+// inRow addresses a row of a matrix, given a pointer for every three rows.
+func inRow(pointers []reg.Register, stride reg.Register, row int) operand.Mem {
+	if row%3 == 0 {
+		return at(pointers[row/3], 0)
+	}
+	return at(pointers[row/3], 0).Idx(stride, uint8(row%3))
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"math"
+	"slices"
 
 	"github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
@@ -128,7 +129,7 @@ func (g *generator) store(src reg.Register, dst operand.Mem, edge bool) {
 // across covers a row of left floats with groups of vectors, then single vectors, then an edge.
 // It moves the pointers past all but the edge. setEdge must have been called.
 func (g *generator) across(left reg.Register, group int, pointers []reg.Register, body func(vectors int, edge bool)) {
-	for _, vectors := range []int{group, 1} {
+	for _, vectors := range slices.Compact([]int{group, 1}) {
 		g.consume(left, vectors*int(g.full), func() {
 			body(vectors, false)
 			g.advance(vectors*int(g.full), pointers...)

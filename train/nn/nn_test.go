@@ -48,3 +48,16 @@ func TestLossesSurviveHugeScores(t *testing.T) {
 		t.Error("a score that is not a number gave a loss that is one")
 	}
 }
+
+// Without weights the loss is worked out from a product, which this many examples would overflow.
+func TestTheLogLossIsTheSameWithoutWeightsAsWithOnes(t *testing.T) {
+	const examples = 5000
+	scores, labels, grad := make([]float32, examples), make([]float32, examples), make([]float32, examples)
+	for i := range scores {
+		scores[i], labels[i] = float32(i%5-2)/100, float32(i%2)
+	}
+	got, want := nn.Logistic(grad, scores, labels, nil), nn.Logistic(grad, scores, labels, slices.Repeat([]float32{1}, examples))
+	if !(math.Abs(got-want) < 1e-9) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}

@@ -63,6 +63,52 @@ func (n pooled) Backward(b *nn.Batch, grad []float32) {
 	n.pool.Backward(b, toInput)
 }
 
+// paired is a network of weighted pairs alone.
+type paired struct {
+	table  *nn.Parameter
+	concat *nn.Concat
+	pairs  *nn.WeightedPairs
+}
+
+func (n paired) Parameters() []*nn.Parameter { return []*nn.Parameter{n.table, n.pairs.Weights()} }
+
+func (n paired) Forward(b *nn.Batch) []float32 { return n.pairs.Forward(n.concat.Forward(b)) }
+
+func (n paired) Backward(b *nn.Batch, grad []float32) {
+	toInput := make([]float32, b.Len()*n.concat.Width())
+	n.pairs.Backward(grad, toInput)
+	n.concat.Backward(b, toInput)
+}
+
+// The weights' gradient is worked out a few fields at a time.
+func TestWeightedPairsHaveTheRightGradientsForAnyNumberOfFields(t *testing.T) {
+	const dim = 3
+	for fields := []int{0, 1}; len(fields) < 16; fields = append(fields, len(fields)) {
+		for _, outputs := range []int{1, dim} {
+			shape := nn.Shape{Fields: make([]string, len(fields)), Dense: 1, Outputs: outputs}
+			table := nn.NewTable("embedding", dim, 0.1)
+			concat := nn.NewConcat(table, fields, 1)
+			network := paired{table, concat, nn.NewWeightedPairs("pairs", shape.Fields, dim, concat.Width(), outputs)}
+			if err := nn.CheckGradients(network, shape); err != nil {
+				t.Errorf("%d fields and %d outputs: %v", len(fields), outputs, err)
+			}
+		}
+	}
+}
+
+func TestLayersTakeAnEmptyBatch(t *testing.T) {
+	table, b := nn.NewTable("t", 2, 0), &nn.Batch{}
+	concat := nn.NewConcat(table, []int{0, 1}, 1)
+	network := paired{table, concat, nn.NewWeightedPairs("pairs", []string{"a", "b"}, 2, concat.Width(), 1)}
+	weights := network.pairs.Weights()
+	weights.Value, weights.Grad = []float32{0}, []float32{7}
+	scores := slices.Concat(network.Forward(b), nn.NewSum(table).Forward(b), nn.NewPairs(table, []int{0}, 1).Forward(b))
+	network.Backward(b, nil)
+	if len(scores) > 0 || weights.Grad[0] != 0 {
+		t.Errorf("the scores are %v, and the gradient %v", scores, weights.Grad)
+	}
+}
+
 func TestTheGradientCheckPassesARightNetworkAndNamesAWrongWeight(t *testing.T) {
 	shape := nn.Shape{Fields: []string{"history", "item"}, Lists: []int{0}, Dense: 1, Numbers: []string{"price"}, Outputs: 2}
 	table := nn.NewTable("embedding", 3, 0.1)

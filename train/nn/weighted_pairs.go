@@ -11,10 +11,12 @@ type WeightedPairs struct {
 	fields, dim, stride, outputs int
 	weights                      *Parameter
 	// matrix has the weight of every two fields, and zeros on its diagonal.
-	matrix, matrixGrad []float32
+	matrix []float32
 	// vectors has a row for each field, with all its examples, so that one matrix product mixes the whole batch.
 	// partners has, in the place of each vector, the weighted sum of the example's others.
-	vectors, partners, scaled, slopes, out []float32
+	vectors, partners, out []float32
+
+	slopes, scaled, dots []float32
 }
 
 // NewWeightedPairs is [NewFieldPairs] for two or more named fields. The parameter NAME.weights has a number for the fields 1 and 0,
@@ -29,7 +31,7 @@ func NewWeightedPairs(name string, fields []string, dim, stride, outputs int) *W
 	return &WeightedPairs{
 		fields: len(fields), dim: dim, stride: stride, outputs: outputs,
 		weights: &Parameter{Name: name + ".weights", Shape: []int{len(pairs)}, Rate: 1, Parts: pairs},
-		matrix:  make([]float32, len(fields)*len(fields)), matrixGrad: make([]float32, len(fields)*len(fields)),
+		matrix:  make([]float32, len(fields)*len(fields)),
 	}
 }
 
@@ -75,11 +77,22 @@ func (p *WeightedPairs) Backward(grad, inputGrad []float32) {
 		to, partners := columns(inputGrad, field*p.dim, p.stride), columns(p.partners, field*width, p.dim)
 		kernel.MulAddStrided(to, columns(p.slopes, 0, p.dim), partners, examples, p.dim)
 	}
-	p.scaled = compute.Resize(p.scaled, len(p.vectors))
-	kernel.MulStrided(columns(p.scaled, 0, width), columns(p.slopes, 0, 0), columns(p.vectors, 0, width), p.fields, width)
-	kernel.MatMulTB(p.matrixGrad, p.scaled, p.vectors, p.fields, p.fields, width)
-	pair := 0
-	for a := range p.fields {
-		pair += copy(p.weights.Grad[pair:], row(p.matrixGrad, a, p.fields)[:a])
+	p.setWeightsGrad(width)
+}
+
+// setWeightsGrad gives each pair the inner product of its two rows of vectors, one of them times the slopes.
+// It takes a few later fields at a time, with all the fields before them.
+func (p *WeightedPairs) setWeightsGrad(width int) {
+	const few = kernel.DotsColumns
+	p.scaled, p.dots = compute.Resize(p.scaled, few*width), compute.Resize(p.dots, few*p.fields)
+	for end := p.fields; end > 1; end -= few {
+		first := max(end-few, 1)
+		kernel.MulStrided(columns(p.scaled, 0, width), columns(p.slopes, 0, 0), columns(p.vectors, first*width, width), end-first, width)
+		kernel.Dots(p.dots, p.vectors, p.scaled, end-1, width)
+		for a := first; a < end; a++ {
+			for b := range a {
+				p.weights.Grad[a*(a-1)/2+b] = p.dots[b*few+a-first]
+			}
+		}
 	}
 }

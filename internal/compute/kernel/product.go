@@ -21,6 +21,24 @@ func Affine(c, a, b, bias []float32, m, n, k int, relu bool) {
 	(&product{c: c, a: a, b: b, bias: bias[:n], m: m, n: n, k: k, relu: relu}).run()
 }
 
+// DotsColumns is the number of rows of b in [Dots].
+const DotsColumns = 6
+
+// Dots is [MatMulTB] for a b of DotsColumns long rows, which it does not transpose. It rounds differently.
+func Dots(c, a, b []float32, m, k int) {
+	needMatrix("c", c, m, DotsColumns)
+	needMatrix("a", a, m, k)
+	needMatrix("b", b, DotsColumns, k)
+	switch active() {
+	case avx512:
+		dotsAVX512(c, a, b, m, k)
+	case avx2:
+		dotsAVX2(c, a, b, m, k)
+	default:
+		MatMulTB(c, a, b, m, DotsColumns, k)
+	}
+}
+
 // A product is one matrix product to be computed. At most one operand is transposed.
 type product struct {
 	c, a, b, bias          []float32

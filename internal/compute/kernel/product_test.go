@@ -93,6 +93,23 @@ func productsMatchTwin(t *rapid.T, f *fixture) {
 
 func TestProductsMatchPlainGo(t *testing.T) { checkEachSet(t, productsMatchTwin) }
 
+func TestDotsMatchTheTransposedProduct(t *testing.T) {
+	checkEachSet(t, func(t *rapid.T, f *fixture) {
+		m, k := f.IntN(8), f.drawWidth()
+		a, b := f.slice(m*k, f.whole), f.slice(DotsColumns*k, f.whole)
+		got, want := f.slice(m*DotsColumns, unwritten), make([]float32, m*DotsColumns)
+		Dots(got, a, b, m, k)
+		with("go", func() { MatMulTB(want, a, b, m, DotsColumns, k) })
+		if !slices.Equal(got, want) {
+			t.Fatalf("%d rows of %d give %v, want %v", m, k, got, want)
+		}
+	})
+	x := make([]float32, 100)
+	mustPanic(t, "c has 11", func() { Dots(x[:11], x, x, 2, 3) })
+	mustPanic(t, "a has 5", func() { Dots(x, x[:5], x, 2, 3) })
+	mustPanic(t, "b has 17", func() { Dots(x, x, x[:17], 2, 3) })
+}
+
 func TestProductsMatchPlainGoAcrossEveryKindOfBlock(t *testing.T) {
 	eachSet(t, func(t *testing.T) {
 		f := &fixture{Rand: rand.New(rand.NewPCG(1, 1))}

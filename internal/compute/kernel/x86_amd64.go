@@ -81,6 +81,9 @@ func mulAddStridedAVX2(dst []float32, a []float32, b []float32, dstStride int, a
 func matVecAVX2(c []float32, a []float32, x []float32)
 
 //go:noescape
+func dotsAVX2(c []float32, a []float32, b []float32, m int, k int)
+
+//go:noescape
 func vecMatAVX2(c []float32, x []float32, b []float32, k int, step int)
 
 //go:noescape
@@ -172,6 +175,9 @@ func mulAddStridedAVX512(dst []float32, a []float32, b []float32, dstStride int,
 
 //go:noescape
 func matVecAVX512(c []float32, a []float32, x []float32)
+
+//go:noescape
+func dotsAVX512(c []float32, a []float32, b []float32, m int, k int)
 
 //go:noescape
 func vecMatAVX512(c []float32, x []float32, b []float32, k int, step int)

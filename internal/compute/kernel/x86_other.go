@@ -108,6 +108,10 @@ func matVecAVX2(c []float32, a []float32, x []float32) {
 	panic("kernel: not an x86 processor")
 }
 
+func dotsAVX2(c []float32, a []float32, b []float32, m int, k int) {
+	panic("kernel: not an x86 processor")
+}
+
 func vecMatAVX2(c []float32, x []float32, b []float32, k int, step int) {
 	panic("kernel: not an x86 processor")
 }
@@ -229,6 +233,10 @@ func mulAddStridedAVX512(dst []float32, a []float32, b []float32, dstStride int,
 }
 
 func matVecAVX512(c []float32, a []float32, x []float32) {
+	panic("kernel: not an x86 processor")
+}
+
+func dotsAVX512(c []float32, a []float32, b []float32, m int, k int) {
 	panic("kernel: not an x86 processor")
 }
 

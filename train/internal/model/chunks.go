@@ -11,10 +11,10 @@ import (
 // A built-in network takes a large batch in chunks of examples, forward and then backward, so that its layers find each other's
 // outputs in the L2 cache. The chunks depend on nothing but the network and the size of the batch, so every worker rounds alike.
 
-// chunkInputs is how many pooled numbers a chunk has. A step keeps five buffers of that size.
+// chunkInputs is how many pooled numbers a chunk has. A step keeps four buffers of that size.
 var chunkInputs = 32 << 10
 
-// chunkRows returns the most examples that a network should take at once. A user's own network sees whole batches.
+// chunkRows returns how many examples a network should take at once. A user's own network sees whole batches.
 func chunkRows(built nn.Network) int {
 	n, builtIn := built.(*network)
 	if !builtIn || n.embedded == nil || n.embedded.pool == nil {
@@ -27,21 +27,25 @@ func chunkRows(built nn.Network) int {
 			weights += p.Size()
 		}
 	}
-	const fewestRows = 32
-	return max(max(chunkInputs, weights*3/2)/n.embedded.pool.Width(), fewestRows)
+	// So many rows fill whole tiles of a matrix product, and their vectors whole cache lines.
+	const unit = 24
+	return max(max(chunkInputs, weights*3/2)/n.embedded.pool.Width()/unit, 1) * unit
 }
 
-// chunks yields the batch in numbered parts of about the same size. Each lasts until the next.
+// chunks yields the batch in numbered parts. Each lasts until the next. The last also takes a remainder of less than half a chunk.
 func (m *Model) chunks(yield func(int, *nn.Batch) bool) {
 	b := &m.batch
 	rows := b.Len()
-	if rows <= m.chunkRows {
+	count := (rows + m.chunkRows/2) / m.chunkRows
+	if count <= 1 {
 		yield(0, b)
 		return
 	}
-	count := (rows-1)/m.chunkRows + 1
 	for number := range count {
-		first, end := number*rows/count, (number+1)*rows/count
+		first, end := number*m.chunkRows, (number+1)*m.chunkRows
+		if number == count-1 {
+			end = rows
+		}
 		part := func(matrix []float32) []float32 { return matrix[len(matrix)/rows*first : len(matrix)/rows*end] }
 		m.chunk = *b
 		m.chunk.Offsets = b.Offsets[first : end+1]

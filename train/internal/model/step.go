@@ -25,7 +25,7 @@ type Model struct {
 	part         headBatch
 	headLosses   []headLoss
 	keys         int
-	// chunkRows is the most examples that the network takes at once, and chunk is those that it has.
+	// chunkRows is about how many examples the network takes at once, and chunk is those that it has.
 	chunkRows int
 	chunk     nn.Batch
 	// spareGrads has a buffer for each dense parameter.
