@@ -1,10 +1,11 @@
 // Package kernel holds the float32 arithmetic that training spends its time in:
-// matrix products, optimizer steps, moving table rows, and pooling and pairing those of a batch.
+// matrix products, optimizer steps, moving table rows, and pooling and pairing
+// those of a batch.
 //
-// Matrices are row-major, and contiguous unless [Strided]. Every function runs on the calling
-// goroutine, is safe for concurrent use on separate outputs, allocates nothing
-// in steady state, and panics on a slice that is too short. Unless a function
-// says otherwise, its output must not overlap its inputs. An element-wise
+// Matrices are row-major, and contiguous unless [Strided]. Every function runs on
+// the calling goroutine, is safe for concurrent use on separate outputs, allocates
+// nothing in steady state, and panics on a slice that is too short. Unless a
+// function says otherwise, its output must not overlap its inputs. An element-wise
 // function works on as many elements as its first argument has.
 //
 // # Kernel sets
@@ -18,10 +19,10 @@
 //
 // # Reproducibility
 //
-// The matrix products, [Dot], [EntryDots] and [WeightedExp] repeat to the bit within a set, and may round
-// differently in another. Everything else, the optimizers included, rounds each
-// operation separately and exactly. An element's result there is the same in every
-// set, at every position and in a slice of any length.
+// The matrix products, the inner products and [WeightedExp] repeat to the bit within
+// a set, and may round differently in another. Everything else, the optimizers
+// included, rounds each operation separately and exactly. An element's result there
+// is the same in every set, at every position and in a slice of any length.
 package kernel
 
 //go:generate go -C ../../../tools run ./kernelgen ../internal/compute/kernel

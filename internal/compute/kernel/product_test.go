@@ -125,7 +125,7 @@ func TestProductsRoundAlikeWhateverIsPacked(t *testing.T) {
 	eachSet(t, func(t *testing.T) {
 		const m, k = tileRows*3 + 1, blockDepth + 11
 		f := &fixture{Rand: rand.New(rand.NewPCG(1, 1))}
-		for _, n := range []int{narrowCols, narrowCols + cacheLine} {
+		for _, n := range []int{tilers[avx2].narrowCols, tilers[avx512].narrowCols + cacheLine} {
 			a, bias, space := f.slice(m*k, f.normal), f.slice(n, f.normal), f.slice(k*n+cacheLine, f.normal)
 			for !wholeLines(space, n) {
 				space = space[1:]

@@ -14,7 +14,7 @@ const (
 	blockCols  = 256  // columns in a block of b; a multiple of every panel's width
 	bandRows   = 48   // rows of aᵀ transposed at once; a multiple of tileRows and of cacheLine
 	smallBlock = 4096 // floats of b that L1 holds however they are laid out
-	narrowCols = 64   // columns of c up to which aᵀ is read too few times to be worth transposing
+	longRow    = 512  // floats in a row of a from which a walk down its columns misses the caches
 
 	// The extra cache line keeps neighbouring rows and panels out of each other's cache sets.
 	bandStride = blockDepth + cacheLine
@@ -30,8 +30,10 @@ type tiler struct {
 	masked bool
 	// prefetches says that strip asks for b's rows ahead. It then gains little from packing if they are whole cache lines.
 	prefetches bool
-	// stripTA, which may be nil, is strip for an a[k×rows] that is to be transposed.
+	// stripTA is strip for an a[k×rows] that is to be transposed. Where c has at most narrowCols columns,
+	// that reads a too few times for a transposed copy to pay.
 	strip, stripTA stripKernel
+	narrowCols     int
 	// pack copies src[rows×cols] into contiguous panels that begin panelStride apart.
 	pack func(dst, src []float32, rows, cols, ldSrc, panelStride int)
 	// transposeWide transposes src[rows×cols] into dst, given at least 8 rows and 8 columns.
@@ -44,9 +46,12 @@ type stripKernel func(c, a, b, start []float32, rows, cols, k, ldc, lda, ldb, ld
 
 var tilers = [...]tiler{
 	neon: {panel: neonPanel, strip: stripNEON, pack: packNEON, transposeWide: transposeGo},
-	avx2: {panel: 16, masked: true, strip: stripAVX2, stripTA: stripTAAVX2, pack: packAVX2, transposeWide: transposeAVX2},
+	avx2: {
+		panel: 16, masked: true, narrowCols: 32,
+		strip: stripAVX2, stripTA: stripTAAVX2, pack: packAVX2, transposeWide: transposeAVX2,
+	},
 	avx512: {
-		panel: 64, masked: true, prefetches: true,
+		panel: 64, masked: true, prefetches: true, narrowCols: 64,
 		strip: stripAVX512, stripTA: stripTAAVX512, pack: packAVX512, transposeWide: transposeAVX512,
 	},
 }
@@ -84,7 +89,7 @@ func (t *tiler) multiply(p *product) {
 			switch {
 			case !p.transposeA:
 				t.strips(p, &b, factors{t.strip, p.a[row:], p.k, p.k}, 0, p.m)
-			case t.stripTA != nil && p.n <= narrowCols:
+			case p.n <= t.narrowCols && p.m < longRow:
 				t.strips(p, &b, factors{t.stripTA, p.a[row*p.m:], p.m, 1}, 0, p.m)
 			default:
 				for first := 0; first < p.m; first += bandRows {
