@@ -2,6 +2,7 @@ package dataset
 
 import (
 	"context"
+	"iter"
 	"runtime"
 	"sync"
 
@@ -54,7 +55,11 @@ func (r *Reader) decode(ctx context.Context, plan Plan, memory int) (*decoded, e
 	if d.estimate <= shortSplitBytes*int64(len(members)) {
 		lanes = min(max(fewestLanes, runtime.GOMAXPROCS(0)), len(members))
 	}
-	if err := d.readAll(ctx, members, lanes); err != nil {
+	read := d.readAll
+	if !r.format.varying && d.estimate <= int64(memory) {
+		read = d.placeAll
+	}
+	if err := read(ctx, members, lanes); err != nil {
 		d.spool.close()
 		return nil, orCancelled(ctx, err)
 	}
@@ -102,18 +107,29 @@ func (d *decoder) take(from *lane, rows int64) error {
 	return nil
 }
 
-// flush moves the waiting rows to the spool, in a scattered order. A piece takes whole blocks, so otherwise the rows of one user of
-// sorted data would all be in a piece or two, or all be held out.
+// stir visits the numbers of so many rows in a scattered order. A piece takes whole blocks, so otherwise the rows of one user of sorted data
+// would all be in a piece or two, or all be held out.
+func (d *decoder) stir(count int64) iter.Seq[int64] {
+	return func(yield func(int64) bool) {
+		step, row := int64(1), int64(0)
+		if count > 0 && (len(d.bundles.Members) > 1 || d.enc.Task == feature.Retrieval) {
+			step, row = scatter(count, 0)
+		}
+		for range count {
+			if !yield(row) {
+				return
+			}
+			row += step
+			if row >= count {
+				row -= count
+			}
+		}
+	}
+}
+
+// flush stirs the waiting rows into the spool.
 func (d *decoder) flush() error {
-	count := int64(len(d.waiting))
-	if count == 0 {
-		return nil
-	}
-	step, row := int64(1), int64(0)
-	if len(d.bundles.Members) > 1 || d.enc.Task == feature.Retrieval {
-		step, row = scatter(count, 0)
-	}
-	for range count {
+	for row := range d.stir(int64(len(d.waiting))) {
 		// A block's length is a power of two.
 		if d.rows&(d.block-1) == 0 {
 			if err := d.spool.spill(); err != nil {
@@ -123,10 +139,6 @@ func (d *decoder) flush() error {
 		}
 		d.spool.pending = append(d.spool.pending, d.waiting[row]...)
 		d.rows++
-		row += step
-		if row >= count {
-			row -= count
-		}
 	}
 	for _, chunk := range d.spent {
 		spareChunks.Put(chunk)

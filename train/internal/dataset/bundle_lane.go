@@ -15,6 +15,8 @@ const (
 	chunkBytes, chunksAhead = 128 << 10, 16
 	// mostEncoders bounds the encoders of data in which every file is written in its own way.
 	mostEncoders = 8
+	// A lane sees whether its context has ended after every so many rows.
+	rowsBetweenChecks = 4096
 )
 
 // packedRows is some rows in a [rowFormat].
@@ -67,8 +69,10 @@ func (l *lane) run(ctx context.Context, members []Member, first, step int) {
 	for i := first; i < len(members) && l.err == nil; i += step {
 		l.err = l.read(ctx, members[i])
 	}
-	l.spareCoders.Put(l.coder)
+	l.end()
 }
+
+func (l *lane) end() { l.spareCoders.Put(l.coder) }
 
 func (l *lane) encoderOf(file int) (*feature.Encoder, error) {
 	layout := l.d.Files[file].Layout
@@ -86,7 +90,31 @@ func (l *lane) encoderOf(file int) (*feature.Encoder, error) {
 	return encoder, nil
 }
 
+// read hands on the rows of a member in chunks.
 func (l *lane) read(ctx context.Context, m Member) error {
+	var chunk *packedRows
+	left := m.rows()
+	return l.each(ctx, m, func() error {
+		if chunk == nil {
+			chunk, _ = spareChunks.Get().(*packedRows)
+			chunk.reset()
+		}
+		chunk.add(l.format.pack(chunk.bytes, &l.row))
+		left--
+		if len(chunk.bytes) < chunkBytes && left > 0 {
+			return nil
+		}
+		select {
+		case l.chunks <- chunk:
+			chunk = nil
+		case <-ctx.Done():
+		}
+		return ctx.Err()
+	})
+}
+
+// each encodes the rows of a member, and calls visit while l.row holds one.
+func (l *lane) each(ctx context.Context, m Member, visit func() error) error {
 	file := l.d.Splits[m.Split].File
 	path := l.d.Files[file].Path
 	encoder, err := l.encoderOf(file)
@@ -106,8 +134,10 @@ func (l *lane) read(ctx context.Context, m Member) error {
 	}
 	defer in.Close()
 	in.Use(&l.buffer)
-	var chunk *packedRows
 	for row := range m.To {
+		if row%rowsBetweenChecks == 0 && ctx.Err() != nil {
+			return ctx.Err()
+		}
 		if err := l.next(in, encoder); errors.Is(err, io.EOF) {
 			return changed(path, "rows are missing")
 		} else if err != nil {
@@ -116,20 +146,7 @@ func (l *lane) read(ctx context.Context, m Member) error {
 		if row < m.From {
 			continue
 		}
-		if chunk == nil {
-			chunk, _ = spareChunks.Get().(*packedRows)
-			chunk.reset()
-		}
-		chunk.add(l.format.pack(chunk.bytes, &l.row))
-		if len(chunk.bytes) < chunkBytes && row+1 < m.To {
-			continue
-		}
-		select {
-		case l.chunks <- chunk:
-			chunk = nil
-		case <-ctx.Done():
-		}
-		if err := ctx.Err(); err != nil {
+		if err := visit(); err != nil {
 			return err
 		}
 	}

@@ -3,8 +3,10 @@ package dataset
 import (
 	"encoding/binary"
 	"slices"
+	"unsafe"
 
 	"github.com/muster/muster/internal/compute"
+	"github.com/muster/muster/internal/compute/kernel"
 	"github.com/muster/muster/train/internal/feature"
 )
 
@@ -113,4 +115,10 @@ func unpackWords[T compute.Word](words *[]T, count int, packed []byte) []byte {
 	had := len(*words)
 	*words = slices.Grow(*words, count)[:had+count]
 	return packed[copy(compute.Bytes((*words)[had:]), packed):]
+}
+
+// prefetch has a packed row brought into the cache. The processor finds the rest of a long one by itself.
+func prefetch(row []byte) {
+	const mostBytes = 512
+	kernel.Prefetch(unsafe.Pointer(&row[0]), uintptr(min(len(row), mostBytes)))
 }

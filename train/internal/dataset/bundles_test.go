@@ -228,15 +228,19 @@ func TestThePiecesOfStoredBundlesNeverChange(t *testing.T) {
 		{{Split: 0, To: each}, {Split: 2, To: each}, {Split: 3, To: 777}},
 		{{Split: 1, To: each}, {Split: 3, From: 777, To: each}},
 	}}
-	reader := testkit.Must(Open(d, enc))
-	defer reader.Close()
-	sum := crc32.NewIEEE()
-	for _, plan := range d.Plans(Division{Seed: 5, HoldOut: 0.01}) {
-		for _, part := range []Part{HeldOut, Training} {
-			for i := range plan.Pieces(part) {
-				fmt.Fprintln(sum, testkit.Must(reader.Piece(t.Context(), plan, part, i)).Labels)
+	// Many open bundles leave no room in memory, so the second reader has its rows in a file.
+	for _, interleave := range []int{1, 1 << 20} {
+		reader := testkit.Must(Open(d, enc))
+		reader.Expect(interleave, 1)
+		sum := crc32.NewIEEE()
+		for _, plan := range d.Plans(Division{Seed: 5, HoldOut: 0.01}) {
+			for _, part := range []Part{HeldOut, Training} {
+				for i := range plan.Pieces(part) {
+					fmt.Fprintln(sum, testkit.Must(reader.Piece(t.Context(), plan, part, i)).Labels)
+				}
 			}
 		}
+		testkit.NoError(t, reader.Close())
+		same(t, sum.Sum32(), 2840090334)
 	}
-	same(t, sum.Sum32(), 2840090334)
 }

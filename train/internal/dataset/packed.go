@@ -2,9 +2,7 @@ package dataset
 
 import (
 	"context"
-	"unsafe"
 
-	"github.com/muster/muster/internal/compute/kernel"
 	"github.com/muster/muster/train/internal/feature"
 )
 
@@ -55,8 +53,8 @@ func (p *Packed) Len() int { return len(p.rows) }
 
 // Take replaces a batch with the rows at some indexes, in that order. Until it is reset, the batch must not be changed.
 func (p *Packed) Take(batch *feature.Rows, indexes []int32) {
-	// The rows lie all over the bundle, so each is asked for some rows ahead. The processor finds the rest of a long one by itself.
-	const rowsAhead, mostAhead = 4, 512
+	// The rows lie all over the bundle, so each is asked for some rows ahead.
+	const rowsAhead = 4
 	format := &p.reader.format
 	batch.Reset()
 	if !format.weighted {
@@ -64,8 +62,7 @@ func (p *Packed) Take(batch *feature.Rows, indexes []int32) {
 	}
 	for at, i := range indexes {
 		if at+rowsAhead < len(indexes) {
-			later := p.rows[indexes[at+rowsAhead]]
-			kernel.Prefetch(unsafe.Pointer(&later[0]), uintptr(min(len(later), mostAhead)))
+			prefetch(p.rows[indexes[at+rowsAhead]])
 		}
 		format.unpack(batch, p.rows[i])
 	}

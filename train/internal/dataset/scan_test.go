@@ -7,11 +7,13 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
 
+	"github.com/muster/muster/internal/closures"
 	"github.com/muster/muster/internal/codec"
 	"github.com/muster/muster/internal/storage/s3test"
 	"github.com/muster/muster/internal/testing/testkit"
@@ -131,6 +133,10 @@ func stoppable(journal *Journal, units *int, stopAfter int, stop func()) *Scanne
 	s := inUnits(3000)
 	s.Earlier = *journal
 	s.Save = func(_ context.Context, j Journal) error {
+		// A job stores only what has a shape.
+		if _, err := closures.Shape(reflect.TypeOf(j)); err != nil {
+			return err
+		}
 		data, err := codec.Encode(j)
 		if err == nil {
 			*journal, err = codec.Decode[Journal](data)

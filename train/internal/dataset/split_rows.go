@@ -19,7 +19,6 @@ type Row struct {
 
 // EachRow visits the usable rows of a split in their order, until visit returns false. The data must be whole, and not a period.
 func (r *Reader) EachRow(ctx context.Context, split int, visit func(Row) bool) error {
-	const rowsBetweenChecks = 4096
 	if split < 0 || split >= len(r.d.Splits) || r.d.Period != nil {
 		return errDescription
 	}
