@@ -149,6 +149,18 @@ func TestCTRWritesTheRowsThatItScores(t *testing.T) {
 	}
 }
 
+func TestOnlyTheDefaultTransportSharesMemory(t *testing.T) {
+	for transport, want := range map[string]bool{"shared": runtime.GOOS == "linux", "unix": false, "tcp": false, "tls": false} {
+		args := []string{"counter", "--closures=1", "--workers=1"}
+		if transport != "shared" {
+			args = append(args, "--transport="+transport)
+		}
+		if streams := field[int](t, benchmark(t, args...), "shared_memory_streams"); (streams > 0) != want {
+			t.Errorf("over %s, %d streams have shared memory", transport, streams)
+		}
+	}
+}
+
 func TestSparse(t *testing.T) {
 	line := benchmark(t, "sparse", "--closures=2", "--steps-per-closure=2", "--workers=1")
 	if ids := field[float64](t, line, "ids_per_s") / field[float64](t, line, "steps_per_s"); math.Abs(ids/(1024*26)-1) > 1e-3 {

@@ -25,4 +25,5 @@
 //
 // The figures memory_mib and loopback_bytes_per_step need Linux. The second counts
 // all traffic on the loopback device, so it needs --transport tcp or tls, and is exact only in a network namespace of its own.
+// The figure shared_memory_streams counts the streams whose shared memory the servers have mapped at the end.
 package bench
