@@ -235,11 +235,11 @@ func (l *link) receive(from *mem.Reader) error {
 	if n, _ := from.Read(frame.Memory(&reply)); n < frame.ReplySize {
 		return errStrayReply
 	}
-	follows := frame.Padded(int(reply.Bytes))
 	if reply.Failed != 0 {
 		return l.receiveRefusal(from, &reply)
 	}
-	r, wanted, err := l.take(func(r *request) bool {
+	follows := frame.Padded(int(reply.Bytes))
+	r, err := l.take(func(r *request) bool {
 		return int(reply.Bytes) == r.wanted && (r.isShared() || follows <= from.Remaining())
 	})
 	if err != nil {
@@ -249,11 +249,11 @@ func (l *link) receive(from *mem.Reader) error {
 		follows = 0
 	}
 	end := from.Remaining() - follows
-	if wanted {
+	if r.state == answered {
 		r.fill(from)
 	}
 	_, _ = from.Discard(from.Remaining() - end)
-	r.settle(wanted, nil)
+	r.settle(nil)
 	return nil
 }
 
@@ -271,28 +271,27 @@ func (l *link) receiveRefusal(from *mem.Reader, reply *frame.Reply) error {
 		// The request stays pending. The coordinator will see the loss too, and announce it to every node.
 		return refusal
 	}
-	r, wanted, err := l.take(func(*request) bool { return true })
+	r, err := l.take(func(*request) bool { return true })
 	if err == nil {
-		r.settle(wanted, refusal)
+		r.settle(refusal)
 	}
 	return err
 }
 
-// take removes the oldest request, if the reply fits it. It reports whether the request's call still waits for it.
-func (l *link) take(fits func(*request) bool) (r *request, wanted bool, err error) {
+// take removes the oldest request, if the reply fits it. The request is then answered or abandoned, and stays so.
+func (l *link) take(fits func(*request) bool) (*request, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.sent == 0 || !fits(l.pending[0]) {
-		return nil, false, errStrayReply
+		return nil, errStrayReply
 	}
-	r = l.pending[0]
+	r := l.pending[0]
 	l.pending[0] = nil
 	l.pending = l.pending[1:]
 	l.sent--
 	l.health.replied = true
-	if r.state == abandoned {
-		return r, false, nil
+	if r.state == awaited {
+		r.state = answered
 	}
-	r.state = answered
-	return r, true, nil
+	return r, nil
 }

@@ -183,9 +183,9 @@ func (r *request) fillFromRegion() {
 }
 
 // settle ends a request that the server has answered. Only then is its region free, even if its call was abandoned.
-func (r *request) settle(wanted bool, refusal *fault.Error) {
+func (r *request) settle(refusal *fault.Error) {
 	r.region.Free()
-	if wanted {
+	if r.state == answered {
 		r.call.finish(refusal)
 	}
 }
