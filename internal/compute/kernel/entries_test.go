@@ -42,7 +42,8 @@ func TestEntryKernelsMatchPlainGoToTheBit(t *testing.T) {
 			}
 			run(sums, rows, entries, width)
 			with("go", func() { run(wantSums, wantRows, entries, width) })
-			same(t, name, slices.Concat(sums[0], sums[1], rows[0], rows[1]), slices.Concat(wantSums[0], wantSums[1], wantRows[0], wantRows[1]))
+			same(t, name+"'s sums", slices.Concat(sums[:]...), slices.Concat(wantSums[:]...))
+			same(t, name+"'s rows", slices.Concat(rows[:]...), slices.Concat(wantRows[:]...))
 		}
 	})
 }

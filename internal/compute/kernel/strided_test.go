@@ -8,12 +8,14 @@ import (
 	"pgregory.net/rapid"
 )
 
+func copyFirst(dst, a, _ Strided, rows, width int) { CopyStrided(dst, a, rows, width) }
+
 var stridedKernels = []struct {
 	name    string
 	run     func(dst, a, b Strided, rows, width int)
 	formula func(dst, a, b float32) float32
 }{
-	{"CopyStrided", func(dst, a, _ Strided, rows, width int) { CopyStrided(dst, a, rows, width) }, func(_, a, _ float32) float32 { return a }},
+	{"CopyStrided", copyFirst, func(_, a, _ float32) float32 { return a }},
 	{"MulStrided", MulStrided, func(_, a, b float32) float32 { return a * b }},
 	{"MulAddStrided", MulAddStrided, func(dst, a, b float32) float32 { return dst + float32(a*b) }},
 }

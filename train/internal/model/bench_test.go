@@ -54,10 +54,10 @@ func clickSample(t testing.TB, kind string, fields, dim, items int) sample {
 	}
 	spec := Spec{Type: kind, Dim: dim, BucketScale: 1, ValueScale: 1, OrderedLists: items > 1, Evidence: Evidence{Rows: 1e6}}
 	if kind != "linear" {
-		spec.PairFields = AllFields(fields)
+		spec.PairFields, spec.WeightedPairs = AllFields(fields), fields > 2 && fields <= 64
 	}
 	if kind == "deepfm" {
-		spec.Hidden, spec.WeightedPairs = []int{64, 32}, true
+		spec.Hidden = []int{64, 32}
 	}
 	m, err := New(spec, enc)
 	if err != nil {

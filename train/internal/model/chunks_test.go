@@ -4,6 +4,8 @@ import (
 	"math"
 	"slices"
 	"testing"
+
+	"github.com/muster/muster/train/internal/feature"
 )
 
 // outcome returns the scores, those of a step, its loss, and every gradient.
@@ -38,5 +40,16 @@ func TestARowScoresTheSameBitsInAnyChunk(t *testing.T) {
 		if !slices.Equal(s.Scores(), want) {
 			t.Errorf("chunks of %d rows change the scores", s.chunkRows)
 		}
+	}
+}
+
+func TestChunksChangeNoFactors(t *testing.T) {
+	s := clickSample(t, "fm", 39, 8, 1)
+	s.enc.Columns = append(s.enc.Columns, feature.Column{OfItem: true})
+	s.enc.Fields[1].Column = 1
+	got := s.Factors(false)
+	s.chunkRows = s.rows.Len()
+	if !slices.Equal(got, s.Factors(false)) {
+		t.Error("the users' vectors depend on the chunks")
 	}
 }
