@@ -98,7 +98,8 @@ func (f *fitting) options(parameter int) []ps.Option {
 	if f.stopsEarly {
 		options = append(options, ps.SaveState())
 	}
-	if m := f.Config.Model; f.parameters[parameter].Table {
+	if f.parameters[parameter].Table {
+		m := f.Config.Model
 		options = append(options, ps.AdmitAfter(m.AdmitAfter), ps.EvictAfter(m.EvictAfter))
 	}
 	return options

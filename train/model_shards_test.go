@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/muster/muster/internal/fault"
@@ -44,8 +45,10 @@ func wantSameWeights(t *testing.T, sharded, whole string) {
 func TestAModelInShardsIsTheModelInOneFile(t *testing.T) {
 	t.Parallel()
 	data := table(t, "binary", 300, 1)
+	// On the opposite labels, each epoch is worse than the one before.
+	opposite := write(t, "opposite.csv", strings.NewReplacer("true", "false", "false", "true").Replace(string(must(os.ReadFile(data))(t))))
 	for name, change := range map[string]func(*train.Config){
-		"the best epoch": func(c *train.Config) { c.Train.LearningRate, c.Train.Patience, c.Train.MaxEpochs = 1, 1, 8 },
+		"the best epoch": func(c *train.Config) { c.Data.Validation, c.Train.Patience = []string{opposite}, 2 },
 		"empty tables":   func(c *train.Config) { c.Train.Epochs, c.Model.AdmitAfter = 1, 1000 },
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -79,7 +79,7 @@ func TestSyncModeGivesTheSameBytesOnAnyClusterAndAfterRestarts(t *testing.T) {
 		r.Config.Model = train.Model{Hidden: []int{8}, AdmitAfter: 2, EvictAfter: 50}
 		c := &r.Config.Train
 		// At this rate some epochs are worse than the best, so the schedule and the saved weights matter.
-		c.Mode, c.Round, c.LearningRate, c.MaxEpochs, c.Patience = "sync", 3, 1, 30, 2
+		c.Mode, c.Round, c.LearningRate, c.MaxEpochs, c.Patience = "sync", 3, 0.5, 30, 2
 		return r
 	}
 	one, many, interrupted, reseeded := start(1, 1), start(4, 3), start(2, 2), start(1, 1)

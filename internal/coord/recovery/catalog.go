@@ -61,7 +61,8 @@ func (s *Manager) checkNamesFree(v *pb.Variable) error {
 				continue
 			}
 			if old == declared {
-				return fault.Because(fault.Incompatible, codes.FailedPrecondition, "variable %q exists already, and is not a part", old.Name)
+				return fault.Because(fault.Incompatible, codes.FailedPrecondition,
+					"variable %q exists already, and is not a part", old.Name)
 			}
 			return fault.Because(fault.Incompatible, codes.FailedPrecondition,
 				"variable %q exists already, as a part of %q", old.Name, declared.Name)

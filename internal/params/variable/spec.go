@@ -80,7 +80,8 @@ func Check(v *pb.Variable, partitions int) error {
 		return err
 	}
 	_, record := layoutOf(v)
-	if least := uint64(partitions * minBudgetRows * rowBytes(record)); v.MaxBytes > 0 && (v.MaxBytes < least || v.MaxBytes > math.MaxInt64) {
+	least := uint64(partitions * minBudgetRows * rowBytes(record))
+	if v.MaxBytes > 0 && (v.MaxBytes < least || v.MaxBytes > math.MaxInt64) {
 		return fmt.Errorf("its memory budget must be at least %d bytes, not %d", least, int64(v.MaxBytes))
 	}
 	return nil
