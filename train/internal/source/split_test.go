@@ -25,7 +25,8 @@ func checkSplit(t *testing.T, r *Record, line []byte, delimiter byte) {
 			t.Fatalf("%q: got %v, want %q", line, r.Cells, want)
 		}
 	}
-	if enough := 1 + len(line)%len(want); plain && suitsVectors(followed) {
+	if plain && suitsVectors(followed) {
+		enough := 1 + len(line)%len(want)
 		count := splitByVectors(r, followed, delimiter, enough)
 		if count != len(want) || !slices.EqualFunc(r.Cells, want[:enough], sameCell) {
 			t.Fatalf("%q: got %v of %d cells, want %q", line, r.Cells, count, want[:enough])
