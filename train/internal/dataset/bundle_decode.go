@@ -107,8 +107,8 @@ func (d *decoder) take(from *lane, rows int64) error {
 	return nil
 }
 
-// stir visits the numbers of so many rows in a scattered order. A piece takes whole blocks, so otherwise the rows of one user of sorted data
-// would all be in a piece or two, or all be held out.
+// stir visits the numbers of so many rows in a scattered order. A piece takes whole blocks, so otherwise the rows of one user of sorted
+// data would all be in a piece or two, or all be held out.
 func (d *decoder) stir(count int64) iter.Seq[int64] {
 	return func(yield func(int64) bool) {
 		step, row := int64(1), int64(0)

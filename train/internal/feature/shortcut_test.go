@@ -31,7 +31,7 @@ func randomEncoding(random *rand.Rand) (*Encoding, source.File) {
 }
 
 func randomCell(random *rand.Rand, kind Kind) string {
-	special := []string{"", "NA", "null", "absent", "TRUE", "false", "yes", "007", "7.0", "+7", "Éclair", "1e3", "12345678", "1234567"}
+	special := []string{"", "NA", "null", "absent", "TRUE", "False", "yes", "007", "7.0", "+7", "Éclair", "1e3", "12345678", "1234567"}
 	switch draw := random.IntN(20); {
 	case draw == 0, draw < 8 && kind != Numeric:
 		return special[random.IntN(len(special))]
