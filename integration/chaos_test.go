@@ -31,8 +31,9 @@ const (
 	// A job is left in peace after this many faults, so that it is checked.
 	faultsPerJob = 12
 	// Each start of PyTorch takes seconds, so modules take part only in a run with this many faults, as that of make chaos is.
-	faultsForModules     = 100
-	faultsToSeeTransport = 10
+	faultsForModules = 100
+	// A short job may end before it is seen to train, so a transport must be seen in use only once it has this many faults.
+	faultsToSeeTransport = 50
 	shortestJob          = time.Second
 	chaosLostAfter       = 2 * time.Second
 	roleSupervisor       = "supervisor"
@@ -222,11 +223,10 @@ func (t *tally) addOver(transport string, seen bool) {
 	}
 }
 
-// wantEachTransportSeen allows for a few faults that all come while no worker trains.
 func (t *tally) wantEachTransportSeen(test *testing.T) {
 	for name, faults := range t.over {
-		if faults >= faultsToSeeTransport && t.seenOver[name] == 0 {
-			test.Errorf("at none of %d faults did a worker use %s", faults, name)
+		if faults >= faultsToSeeTransport && t.seenOver[name] < faults/10 {
+			test.Errorf("a worker used %s at only %d of %d faults", name, t.seenOver[name], faults)
 		}
 	}
 }
@@ -345,12 +345,15 @@ func (s *storm) victims(role string) (pids []int) {
 	return pids
 }
 
+func (s *storm) usesTransport() bool {
+	status, _ := job.ReadStatus(s.out)
+	return slices.ContainsFunc(s.victims(roleWorker), func(pid int) bool { return s.transport.carries(pid, status) })
+}
+
 // checkTransport notes whether the job's transport is in use, and requires that a job over TCP has no shared memory.
 func (s *storm) checkTransport() {
-	status, _ := job.ReadStatus(s.out)
-	workers := s.victims(roleWorker)
-	s.tally.addOver(s.transport.name, slices.ContainsFunc(workers, func(pid int) bool { return s.transport.carries(pid, status) }))
-	if s.transport.name == overTCP.name && slices.ContainsFunc(slices.Concat(workers, s.victims(roleServer)), hasArena) {
+	s.tally.addOver(s.transport.name, s.usesTransport())
+	if s.transport.name == overTCP.name && slices.ContainsFunc(descendants(s.run.pid), hasArena) {
 		s.t.Error("a node of a job over TCP has shared memory")
 	}
 }

@@ -27,6 +27,9 @@ import (
 
 const width, vocabulary = 4, 500
 
+// itemsPerStep makes a step's requests large enough to travel in shared memory.
+const itemsPerStep = 256
+
 type variables struct {
 	Pushes ps.Counter
 	Own    ps.Table
@@ -139,7 +142,7 @@ func spin() (stop func()) {
 
 func (r *run) pull(ctx context.Context) error {
 	v, random := r.Variables, rand.New(rand.NewPCG(uint64(r.Piece), 0))
-	ownIDs, itemIDs := make([]uint64, script.RowsPerStep), make([]uint64, 16)
+	ownIDs, itemIDs := make([]uint64, script.RowsPerStep), make([]uint64, itemsPerStep)
 	for i := range ownIDs {
 		ownIDs[i] = uint64(r.Piece*script.RowsPerStep + i)
 	}

@@ -22,7 +22,8 @@ def step(visits, weights, seen, piece):
 
 def program(c, options):
     visits = c.table("visits", 2, muster.SGD(1), start=muster.Constant(0))
-    weights, seen = c.dense("weights", 300, muster.Adam(0.01)), c.counter("seen")
+    # The weights are many enough to travel in shared memory.
+    weights, seen = c.dense("weights", 3000, muster.Adam(0.01)), c.counter("seen")
     for epoch in range(options.epochs):
         c.run_pass("train", step, epoch=epoch, pieces=PIECES, round=options.round, args=lambda piece: (visits, weights, seen, piece))
         c.report(examples_applied=seen.value(), examples_total=PIECES * options.epochs)
