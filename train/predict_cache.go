@@ -73,7 +73,8 @@ func (c *rowCache) admit(w *weights, sizes []int) {
 		slot := int(c.missed[n] & uint64(len(c.keys)-1))
 		c.keys[slot] = c.missed[n]
 		for i, table := range w.tables {
-			if width := sizes[i]; table != nil {
+			if table != nil {
+				width := sizes[i]
 				copy(c.rows[i][slot*width:][:width], c.rows[i][(len(c.keys)+n)*width:])
 			}
 		}
