@@ -2,6 +2,7 @@ package variable
 
 import (
 	"math"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -183,6 +184,28 @@ func TestAJointTableKeepsToItsBudgetWhicheverPartIsSet(t *testing.T) {
 		joint.part(0).write(frame.Set, 1, []uint64{key}, 1)
 		if rows := joint.rows(); rows > 16 || key > 16 && rows < 14 {
 			t.Fatalf("%d rows after key %d", rows, key)
+		}
+	}
+}
+
+func TestScanningANarrowPartTakesNoMemoryForTheOthers(t *testing.T) {
+	const rows, wide = 4000, 1024
+	joint, keys := hold(t, jointOf(tableOf(wide), tableOf(1))), series(0, rows)
+	narrow := joint.part(1)
+	narrow.fill(keys)
+	joint.save()
+	slices.SortFunc(keys, byHash)
+	for _, saved := range []bool{false, true} {
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		page := testkit.Must(TableOf(narrow.Share).ScanShard(saved, 0))
+		runtime.ReadMemStats(&after)
+		if !slices.Equal(page.Keys, keys) || !slices.Equal(page.Rows, narrow.lookup(keys...)) {
+			t.Errorf("saved: %t; the page has other rows than the part", saved)
+		}
+		taken, asked := int(after.TotalAlloc-before.TotalAlloc), TableOf(narrow.Share).ShardBytes(saved)
+		if most := 4 * rows * wide / 8; taken > most || asked > most {
+			t.Errorf("saved: %t; the scan asks for %d bytes and takes %d, want at most %d", saved, asked, taken, most)
 		}
 	}
 }

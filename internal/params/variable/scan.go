@@ -13,6 +13,8 @@ const (
 	pageFloats = 1 << 20
 	// With its header a shard stays within 16 MiB, which S3 is sent in one request.
 	shardFloats = 4<<20 - 1<<10
+	// A scan of a twin reads this much at a time.
+	twinReadFloats = 1 << 16
 
 	// ShardsAtOnce is how many shards a server writes at a time. One is gathered while the other goes to the store.
 	ShardsAtOnce = 2
@@ -31,7 +33,7 @@ func (t *Table) ScanShard(saved bool, from uint64) (*pb.Page, error) {
 // ShardBytes is about the most that ScanShard allocates.
 func (t *Table) ShardBytes(saved bool) int {
 	const keyBytes, orderBytes = 8, 12
-	bytes := min(t.Len(saved), t.rowsIn(shardFloats)) * (keyBytes + 4*t.saved.stride)
+	bytes := min(t.Len(saved), t.rowsIn(shardFloats)) * (keyBytes + 4*t.width)
 	if !saved {
 		bytes += orderBytes * (t.rows.Len() - len(t.rows.order))
 	}
@@ -88,27 +90,31 @@ func (s *tracked) extendOrder() {
 	}
 }
 
-// scan is Table.scan for the twin.
-func (w *twin) scan(c columns, from uint64, most int) (*pb.Page, error) {
-	// The first block may begin before the page does, and the row after the page says where the next one starts.
-	rows, err := w.read(nil, w.blockOf(from), w.blockRows+most+1)
-	if err != nil {
-		return nil, err
-	}
-	// The page reuses the buffer: each row's weights are moved down over the heads.
-	page := &pb.Page{Keys: make([]uint64, 0, min(most, len(rows)/w.stride)), Rows: rows[:0]}
-	for row := range slices.Chunk(rows, w.stride) {
-		key := keyOf(row)
-		hash := compute.HashKey(key)
-		if hash < from {
-			continue
+// scan is Table.scan for the twin. It reads a few blocks at a time, as the columns may be a small part of each row.
+func (w *twin) scan(c columns, from uint64, most int) (_ *pb.Page, err error) {
+	// The first block may begin before the page does.
+	start := w.blockOf(from)
+	room := min(most, w.rows-start)
+	page := &pb.Page{Keys: make([]uint64, 0, room), Rows: make([]float32, 0, room*c.width)}
+	var rows []float32
+	for first := start; first < w.rows; first += len(rows) / w.stride {
+		rows, err = w.read(rows, first, max(twinReadFloats/w.stride, 1))
+		if err != nil {
+			return nil, err
 		}
-		if len(page.Keys) == most {
-			page.Next = hash
-			break
+		for row := range slices.Chunk(rows, w.stride) {
+			key := keyOf(row)
+			hash := compute.HashKey(key)
+			if hash < from {
+				continue
+			}
+			if len(page.Keys) == most {
+				page.Next = hash
+				return page, nil
+			}
+			page.Keys = append(page.Keys, key)
+			page.Rows = append(page.Rows, row[slab.HeadWords+c.weights:][:c.width]...)
 		}
-		page.Keys = append(page.Keys, key)
-		page.Rows = append(page.Rows, row[slab.HeadWords+c.weights:][:c.width]...)
 	}
 	return page, nil
 }
