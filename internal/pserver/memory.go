@@ -9,13 +9,10 @@ import (
 	"github.com/muster/muster/internal/pserver/shard"
 )
 
-// A new row takes at most about this many times the bytes of the push that creates it.
-const rowPerPush = 4
-
 // serve refuses a push that there is no memory for, and leaves the rest to the shard.
 func (s *server) serve(request *frame.Request, out []byte, pending *shard.PendingAcks) *fault.Error {
 	space := spool.Space{Guard: s.memory}
-	if !s.memory.Claim(rowPerPush * int(request.Bytes)) {
+	if !s.memory.Claim(s.shard.MostGrowth(request)) {
 		if table := s.shard.Grows(request); table != "" {
 			if refusal := space.Grow(0, fmt.Sprintf("table %q cannot take more rows", table)); refusal != nil {
 				return refusal

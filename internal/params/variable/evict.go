@@ -17,6 +17,9 @@ const (
 // rowBytes returns the most that a row takes, whose record has that many floats.
 func rowBytes(record int) int { return 4*(slab.HeadWords+record) + indexBytes }
 
+// RowBytes returns the most that a new row of a table takes. For a part that is the joint table's whole row.
+func (r *Rule) RowBytes() int { return rowBytes(r.record) }
+
 // admit counts occurrences of a key that has no row, and reports whether it has occurred often enough to get one.
 func (t *Table) admit(key uint64, occurrences uint32) bool {
 	row := t.waiting.Find(key)
@@ -50,7 +53,7 @@ func (t *Table) evict() {
 			t.keepNewest(&t.waiting, max(budget/4/waitingBytes, 1))
 			budget -= budget / 4
 		}
-		t.keepNewest(&t.rows, budget/rowBytes(t.rule.record))
+		t.keepNewest(&t.rows, budget/t.rule.RowBytes())
 	}
 }
 

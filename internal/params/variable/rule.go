@@ -20,7 +20,8 @@ type Rule struct {
 	converged bool
 	// members has each table in a row: the parts of a joint table, or else the table itself. Together they fill a record.
 	members []member
-	record  int
+	// record counts the floats of a row after its head. A part has its joint table's.
+	record int
 	// isPart says that the rows belong to a joint table.
 	isPart bool
 }
@@ -52,7 +53,7 @@ func (r *Rule) addMembers(job *pb.Job) {
 	}
 	for i, part := range Parts(r.Variable) {
 		rule := NewRule(part, job)
-		rule.isPart = true
+		rule.isPart, rule.record = true, length
 		r.members = append(r.members, member{rule, layout[i]})
 	}
 }

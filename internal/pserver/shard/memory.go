@@ -11,6 +11,31 @@ import (
 	"github.com/muster/muster/internal/pb"
 )
 
+// A new row takes at most about this many times the bytes of the push that creates it.
+const rowPerPush = 4
+
+// MostGrowth returns about the most bytes that a request's new rows can take. It takes no lock unless the request sets rows.
+func (s *Shard) MostGrowth(request *frame.Request) int {
+	bytes := rowPerPush * int(request.Bytes)
+	for i := range request.Shares {
+		// The bytes of a Set say little, as it may hold one narrow part of a joint table's rows.
+		if op := &request.Shares[i]; op.Kind == frame.Set && len(op.IDs) > 0 {
+			bytes += len(op.IDs) * s.rowBytes(op.Variable)
+		}
+	}
+	return bytes
+}
+
+// rowBytes returns the most that a row of a table takes, or 0 if there is no such table.
+func (s *Shard) rowBytes(id uint64) int {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if rule := s.rules[id]; rule.IsTable() {
+		return rule.RowBytes()
+	}
+	return 0
+}
+
 // Grows returns the name of a table to which a request would add a row. It returns "" if there is none, or if Serve
 // would refuse the request.
 func (s *Shard) Grows(request *frame.Request) string {

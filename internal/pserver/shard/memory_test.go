@@ -7,6 +7,7 @@ import (
 
 	"github.com/muster/muster/internal/compute"
 	"github.com/muster/muster/internal/params/frame"
+	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/pserver/shard/shardtest"
 	"github.com/muster/muster/internal/storage/storagetest"
 )
@@ -32,5 +33,18 @@ func TestOnlyAWriteToANewKeyGrowsATable(t *testing.T) {
 		if got := s.Shards[0].Grows(&request); err != nil || got != c.want {
 			t.Errorf("op %d grows %q, want %q: %v", i, got, c.want, err)
 		}
+	}
+}
+
+func TestSettingANarrowPartIsExpectedToAddWholeRows(t *testing.T) {
+	narrow := &pb.Variable{Id: 5, Name: "narrow", Kind: pb.Variable_TABLE, Size: 1, Optimizer: sgd}
+	joint := &pb.Variable{Id: 6, Name: "joint", Kind: pb.Variable_TABLE, Size: 1 + wide.Size, Parts: []*pb.Variable{narrow, wide}}
+	s := newServer(t, &storagetest.Memory{})
+	s.must(configure(&pb.Catalog{Variables: []*pb.Variable{joint}}))
+	set := shardtest.Floats(frame.Set, narrow, keys, make([]float32, len(keys)))
+	var request frame.Request
+	_, err := request.Parse(frame.Aligned(shardtest.Split(frame.Header{}, make([]uint32, partitions), s.IDs, set)[0].Message))
+	if got, least := s.Shards[0].MostGrowth(&request), 4*len(keys)*int(joint.Size); err != nil || got < least {
+		t.Errorf("the rows are expected to take %d bytes, and their weights alone take %d: %v", got, least, err)
 	}
 }
