@@ -152,11 +152,12 @@ func (w *publishing) admitted(f func()) *fault.Error {
 	return cmp.Or(stale, refusal)
 }
 
-// locked is admitted with a partition's lock held too.
+// locked is admitted with a partition's lock held too, and its backlog applied, as a later map may have made it a follower.
 func (w *publishing) locked(p *partition, f func()) error {
 	if err := w.admitted(func() {
 		p.mu.Lock()
 		defer p.mu.Unlock()
+		p.catchUp()
 		f()
 	}); err != nil {
 		return err
