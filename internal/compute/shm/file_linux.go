@@ -109,9 +109,9 @@ func (a *Arena) Offer() string { return fmt.Sprintf("%d %d %s", os.Getpid(), a.f
 
 // Open maps the arena that an offer describes.
 //
-// It goes through the creator's entry in /proc, which the kernel opens only for those who could read that process's
-// memory anyway. On another host, or in another container, the same numbers name some other file or none. So the file
-// is first pinned without being opened, and then must prove to have the offer's random name.
+// It goes through the creator's entry in /proc, which the kernel opens only for the same user and for root. On another
+// host, or in another container, the same numbers name some other file or none. So the file is first pinned without being
+// opened, and then must prove to have the offer's random name.
 func Open(offer string) (Mapping, error) {
 	var pid, theirs uint
 	var token string
