@@ -61,7 +61,7 @@ func connectionsOf(pid int) (connections []connection) {
 		return nil
 	}
 	open, _ := p.FileDescriptorTargets()
-	sockets, _ := testkit.Must(procfs.NewDefaultFS()).NetTCP()
+	sockets, _ := testkit.Must(procfs.NewDefaultFS()).NetTCP() //nolint:staticcheck // Its successor would be a new dependency.
 	for _, s := range sockets {
 		if slices.Contains(open, fmt.Sprintf("socket:[%d]", s.Inode)) {
 			connections = append(connections, connection{fmt.Sprintf("%s:%d", s.RemAddr, s.RemPort), s.RxQueue})
