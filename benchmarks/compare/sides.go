@@ -68,6 +68,7 @@ func (c comparison) sides(w workload) (ours, peers []side) {
 	}
 	if w.torchRec != "" && c.torchRec != "" {
 		peers = append(peers, side{"TorchRec", c.fusedKernels(w, repeats)})
+		peers = append(peers, side{"TorchRec, row-wise", c.fusedKernels(w, slices.Concat(repeats, []string{"--row-wise"}))})
 	}
 	return ours, peers
 }
@@ -112,9 +113,9 @@ func (c comparison) pyTorch(ctx context.Context, _ int) (figures, error) {
 	return c.figuresOf(harness.Command(ctx, cmp.Or(os.Getenv("MUSTER_PYTHON"), "python3"), c.torchPeer))
 }
 
-func (c comparison) fusedKernels(w workload, repeats []string) launcher {
+func (c comparison) fusedKernels(w workload, flags []string) launcher {
 	return func(ctx context.Context, seed int) (figures, error) {
-		args := append([]string{c.script("torchrec_peer.py"), w.torchRec, fmt.Sprint("--seed=", seed)}, repeats...)
+		args := append([]string{c.script("torchrec_peer.py"), w.torchRec, fmt.Sprint("--seed=", seed)}, flags...)
 		command := harness.Command(ctx, c.torchRec, args...)
 		environment, err := c.withHeldOut(ctx, w, seed)
 		if err != nil {

@@ -40,11 +40,11 @@ Figures = dict[str, float]
 class FusedTable(torch.nn.Module):
     """Looks up each key as a bag of one."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, optimizer: EmbOptimType) -> None:
         super().__init__()
         self.bags = SplitTableBatchedEmbeddingBagsCodegen(
             [(ROWS + 1, width, EmbeddingLocation.HOST, ComputeDevice.CPU)],
-            optimizer=EmbOptimType.EXACT_ADAGRAD,
+            optimizer=optimizer,
             learning_rate=ctr.ADAGRAD_RATE,
         )
         self.bags.split_embedding_weights()[0].normal_(std=0.01)
@@ -63,9 +63,9 @@ def steps_per_second(step: Callable[[], None], steps: int) -> float:
     return steps / (time.perf_counter() - start)
 
 
-def sparse(seed: int) -> Callable[[], Figures]:
+def sparse(seed: int, fused: EmbOptimType) -> Callable[[], Figures]:
     """Warms up, and returns what makes a timed run."""
-    table = FusedTable(ctr.VECTOR)
+    table = FusedTable(ctr.VECTOR, fused)
     random = torch.Generator().manual_seed(seed)
     sums = torch.arange(1, ROWS + 1, dtype=torch.float64).pow(-ctr.ZIPF_EXPONENT).cumsum(0)
     draws = torch.rand(POOL, ctr.BATCH, ctr.FIELDS, dtype=torch.float64, generator=random) * sums[-1]
@@ -87,9 +87,13 @@ def held_out_rows(seed: int) -> Any:
     return ctr.Clicks(keys, torch.tensor(rows["numbers"]).view(ctr.BATCH, -1), torch.tensor(rows["clicks"]).float())
 
 
-def deepfm(seed: int) -> Callable[[], Figures]:
+def deepfm(seed: int, fused: EmbOptimType) -> Callable[[], Figures]:
     """Warms up, and returns what makes a timed run."""
-    model = ctr.DeepFM(FusedTable(PADDED_WIDTH))
+    model = ctr.DeepFM(FusedTable(PADDED_WIDTH, fused))
+    # The layers start as those of `ctr` do, so that the losses can be compared.
+    for layer in model.network[::2]:
+        torch.nn.init.xavier_uniform_(layer.weight)
+        torch.nn.init.zeros_(layer.bias)
     optimizer = torch.optim.Adagrad(model.network.parameters(), ctr.ADAGRAD_RATE, initial_accumulator_value=ctr.ADAGRAD_START, fused=True)
     batches, held_out = itertools.cycle(ctr.draw((seed, 0), POOL, ROWS)), held_out_rows(seed)
 
@@ -114,9 +118,11 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3, help="the timed runs, whose median is reported")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--row-wise", action="store_true", help="keep one sum a row, for which FBGEMM has a much faster kernel")
     flags = parser.parse_args()
     torch.set_num_threads(flags.threads)
-    timed_run = workloads[flags.workload](flags.seed)
+    fused = EmbOptimType.EXACT_ROWWISE_ADAGRAD if flags.row_wise else EmbOptimType.EXACT_ADAGRAD
+    timed_run = workloads[flags.workload](flags.seed, fused)
     runs = [timed_run() for _ in range(flags.repeats)]
     medians = {name: round(statistics.median(run[name] for run in runs), 4) for name in runs[0]}
     print(json.dumps({"workload": flags.workload, **medians}))
