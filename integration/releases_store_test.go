@@ -58,7 +58,10 @@ func TestStoreRelease(t *testing.T) {
 	}
 	r.write("predictions.csv", r.muster("predict", "finished", "test.csv"))
 	r.muster("sweep", "sweep.yaml")
-	r.store(filepath.Join(releasesFolder, *release))
+	jobs, files := r.runKinds()
+	jobs = append(jobs, "stopped", "finished", "sweep")
+	files = append(files, "job.yaml", "sweep.yaml", "train.csv", "test.csv", "predictions.csv")
+	r.store(filepath.Join(releasesFolder, *release), jobs, files)
 }
 
 // stopOnDelta leaves a stopped job whose last checkpoint builds on another. It returns the epochs that have ended.
@@ -96,9 +99,9 @@ func (r *rig) buildEagerForDeltas() string {
 var hostField = regexp.MustCompile(`"host": ".*"`)
 
 // store copies the jobs, less their logs and this machine's name.
-func (r *rig) store(to string) {
+func (r *rig) store(to string, jobs, files []string) {
 	testkit.NoError(r.t, os.RemoveAll(to))
-	for _, folder := range []string{"stopped", "finished", "sweep"} {
+	for _, folder := range jobs {
 		testkit.NoError(r.t, os.RemoveAll(r.path(folder, "logs")))
 		for _, name := range []string{folder + "/status.json", folder + "/job-file.json"} {
 			text := strings.ReplaceAll(testkit.ReadText(r.path(name)), r.dir, storedDesk)
@@ -106,7 +109,8 @@ func (r *rig) store(to string) {
 		}
 		testkit.NoError(r.t, os.CopyFS(filepath.Join(to, folder), os.DirFS(r.path(folder))))
 	}
-	for _, name := range []string{"job.yaml", "sweep.yaml", "train.csv", "test.csv", "predictions.csv"} {
+	for _, name := range files {
+		testkit.NoError(r.t, os.MkdirAll(filepath.Dir(filepath.Join(to, name)), 0o777))
 		testkit.NoError(r.t, os.WriteFile(filepath.Join(to, name), []byte(testkit.ReadText(r.path(name))), 0o666))
 	}
 }
