@@ -76,7 +76,7 @@ func tuneLinear(spec Spec, enc *feature.Encoding) tuning {
 }
 
 // tunePairs lets the embeddings learn fast enough to leave their saddle within an epoch or two.
-// They are slowed only where there are too few rows for each pair of fields to tell an interaction from noise.
+// They are slowed where there are too few rows for each pair of fields to tell an interaction from noise, or very many pairs.
 func tunePairs(spec Spec, enc *feature.Encoding) tuning {
 	t := tuneLinear(spec, enc)
 	if spec.Evidence.Rows == 0 {
@@ -84,7 +84,7 @@ func tunePairs(spec Spec, enc *feature.Encoding) tuning {
 	}
 	noise, restraint := spec.Evidence.noise(enc), spec.Evidence.restraint(enc)
 	t.embeddingStart = 0.01
-	t.embeddingRate = 1.8 * pairEvidence(spec, enc)
+	t.embeddingRate = 1.8 * min(pairEvidence(spec, enc), steadyShare(enc))
 	t.embeddingSquares = 0.5 * noise * noise
 	// Each further partner of a key brings more noise.
 	t.embeddingL2 = 0.05 * restraint * min(math.Sqrt(max(keysInRow(enc)-1, 1))/3, 1)
@@ -123,6 +123,13 @@ func pairEvidence(spec Spec, enc *feature.Encoding) float64 {
 	const ampleRows = 150
 	keys := keysInRow(enc)
 	return min(max(float64(spec.Evidence.Rows)/(ampleRows*keys*keys), 0.1), 1)
+}
+
+// steadyShare is the share of the embeddings' rate that a score can bear. A step moves every pair of a row's keys, so with many keys
+// the full rate drowns the interactions in noise, and the model ends below a linear one.
+func steadyShare(enc *feature.Encoding) float64 {
+	const fewKeys = 14
+	return min(fewKeys/keysInRow(enc), 1)
 }
 
 // keysInRow is the number of fields, or the usual number of features in a row of sparse data.
