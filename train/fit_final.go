@@ -1,6 +1,7 @@
 package train
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/muster/muster/closure"
@@ -79,16 +80,45 @@ func (f *fitting) restoreBest(ctx context.Context) error {
 	if f.state.Best == f.state.Epochs {
 		return nil
 	}
-	pass := coordinator.Pass{Name: "train/restore", Pieces: len(f.weights)}
-	return coordinator.RunPass(ctx, f.c, pass, restoreVariable, func(i int) variable { return f.weights[i] }, nil)
+	return f.weights.restore(ctx, f.c)
+}
+
+// restoration is a dense variable or a table, with the tables that have that table's state: its parts, or else itself.
+type restoration struct {
+	Dense  *ps.Dense  `cbor:",omitempty"`
+	Table  *ps.Table  `cbor:",omitempty"`
+	States []ps.Table `cbor:",omitempty"`
+}
+
+// restore sets the variables to their saved twins. A joint table is set whole. If its parts were set one by one, a row that was
+// evicted between two of them would come back with starting values in the first, and which rows those are would depend on timing.
+func (all variables) restore(ctx context.Context, c *coordinator.Coordinator) error {
+	var pieces []restoration
+	var joint restoration
+	for _, v := range all {
+		switch {
+		case v.Table == nil:
+			pieces = append(pieces, restoration{Dense: v.Dense})
+		case all.apart():
+			pieces = append(pieces, restoration{Table: v.Table, States: []ps.Table{*v.Table}})
+		default:
+			joint.Table = cmp.Or(joint.Table, v.Joint)
+			joint.States = append(joint.States, *v.Table)
+		}
+	}
+	if joint.Table != nil {
+		pieces = append(pieces, joint)
+	}
+	pass := coordinator.Pass{Name: "train/restore", Pieces: len(pieces)}
+	return coordinator.RunPass(ctx, c, pass, restoreVariable, func(i int) restoration { return pieces[i] }, nil)
 }
 
 // restoreVariable makes the same pushes each time that it runs, because a scan's pages depend only on the keys.
-var restoreVariable = closure.Register("train/restore", func(ctx context.Context, v variable) (struct{}, error) {
-	if v.Table != nil {
-		return struct{}{}, restoreTable(ctx, *v.Table)
+var restoreVariable = closure.Register("train/restore", func(ctx context.Context, r restoration) (struct{}, error) {
+	if r.Table != nil {
+		return struct{}{}, r.restoreTable(ctx)
 	}
-	return struct{}{}, restoreDense(ctx, *v.Dense)
+	return struct{}{}, restoreDense(ctx, *r.Dense)
 })
 
 func restoreDense(ctx context.Context, dense ps.Dense) error {
@@ -107,23 +137,28 @@ func restoreDense(ctx context.Context, dense ps.Dense) error {
 }
 
 // restoreRows sets some rows, and then their saved state, because setting a row resets its state.
-func restoreRows(ctx context.Context, table ps.Table, keys []uint64, rows []float32) error {
-	state, err := table.Saved().LookupState(ctx, keys)
-	if err != nil {
+func (r restoration) restoreRows(ctx context.Context, keys []uint64, rows []float32) error {
+	if err := r.Table.Set(ctx, keys, rows); err != nil {
 		return err
 	}
-	if err := table.Set(ctx, keys, rows); err != nil {
-		return err
+	for _, table := range r.States {
+		state, err := table.Saved().LookupState(ctx, keys)
+		if err != nil {
+			return err
+		}
+		if err := table.SetState(ctx, state); err != nil {
+			return err
+		}
 	}
-	return table.SetState(ctx, state)
+	return nil
 }
 
-func restoreTable(ctx context.Context, table ps.Table) error {
-	best := table.Saved()
+func (r restoration) restoreTable(ctx context.Context) error {
+	table, best := *r.Table, r.Table.Saved()
 	var restored int64
 	err := best.Scan(ctx, func(keys []uint64, rows []float32) error {
 		restored += int64(len(keys))
-		return restoreRows(ctx, table, keys, rows)
+		return r.restoreRows(ctx, keys, rows)
 	})
 	if err != nil {
 		return err
@@ -137,6 +172,6 @@ func restoreTable(ctx context.Context, table ps.Table) error {
 		if err != nil {
 			return err
 		}
-		return restoreRows(ctx, table, keys, rows)
+		return r.restoreRows(ctx, keys, rows)
 	})
 }
