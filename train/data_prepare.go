@@ -45,6 +45,8 @@ type dataState struct {
 	Modules map[string]model.Code `cbor:",omitempty"`
 	// Stream is nil unless the job follows one. Train then has only what was Given.
 	Stream *streamState `cbor:",omitempty"`
+	// Rowwise says that the folder's new fits may default to row-wise Adagrad. A sweep that began without it ranks all its trials alike.
+	Rowwise bool `cbor:",omitempty"`
 }
 
 const dataStateName = "train/data"

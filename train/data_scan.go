@@ -39,7 +39,7 @@ func (s dataState) checkOptionsUsed() error {
 // scanAll scans all the data. It learns a new encoding if from is nil, and otherwise uses that earlier model's.
 func (j Job) scanAll(ctx context.Context, scan *scanner, from *origin) (s dataState, err error) {
 	data := j.Config.Data
-	s = dataState{Version: dataVersion, Options: data.DataOptions, Origin: from}
+	s = dataState{Version: dataVersion, Options: data.DataOptions, Origin: from, Rowwise: true}
 	// A mistake in a name is found before any data is scanned.
 	var listed [3][]dataset.Listed
 	for i, paths := range [][]string{data.Train, data.Validation, data.Test} {

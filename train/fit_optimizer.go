@@ -27,7 +27,8 @@ func (f *fitting) defaultOptimizer(stored fitState) string {
 	if began := stored.Fixed["train.optimizer"]; familyOf(began) == adagrad {
 		return began
 	}
-	if f.spec.Module == nil && slices.ContainsFunc(f.parameters, f.isEmbedding) {
+	builtIn := f.spec.Module == nil && !f.definition.Custom
+	if f.data.Rowwise && builtIn && slices.ContainsFunc(f.parameters, f.isEmbedding) {
 		return rowwiseAdagrad
 	}
 	return adagrad

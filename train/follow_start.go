@@ -151,7 +151,7 @@ func describeRound(round int) string {
 // beginStream takes the encoding from the earlier model, or else learns it from the stream's first rows.
 func (j Job) beginStream(ctx context.Context, scan *scanner, source follow.Source) (s dataState, err error) {
 	s = dataState{
-		Version: streamDataVersion, Options: j.Config.Data.DataOptions, Train: dataFiles{Given: j.Config.followed()},
+		Version: streamDataVersion, Rowwise: true, Options: j.Config.Data.DataOptions, Train: dataFiles{Given: j.Config.followed()},
 		Sample: sample{ValueScale: 1, WeightScale: 1}, Stream: &streamState{Rows: streamRows, Round: j.Config.Train.round()},
 	}
 	switch present, err := saved.Identify(ctx, j.modelFolder()); {

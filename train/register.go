@@ -13,7 +13,7 @@ import (
 // new one with the same parameters each time.
 func RegisterModel(name string, build func(nn.Shape) (nn.Network, error)) {
 	model.Register(model.Definition{
-		Name: name, Embeds: true, Layered: true,
+		Name: name, Custom: true, Embeds: true, Layered: true,
 		Build: func(_ model.Spec, _ *feature.Encoding, shape nn.Shape) (nn.Network, error) { return build(shape) },
 	})
 }

@@ -58,7 +58,7 @@ type deepFM struct {
 
 func newDeepFM() *deepFM {
 	return &deepFM{
-		network: newNetwork(ctrInputs, 256, 128, 1), pairs: nn.NewFieldPairs(fields, tableWidth, ctrInputs, 1),
+		network: newNetwork(ctrLayers...), pairs: nn.NewFieldPairs(fields, tableWidth, ctrInputs, 1),
 		vectors: make([]kernel.Entry, batchIDs), linear: make([]kernel.Entry, batchIDs),
 		input: make([]float32, tableBatch*ctrInputs), logitGrad: make([]float32, tableBatch),
 	}

@@ -14,6 +14,8 @@ import (
 // Definition is all that is particular to a type of model: its options, its defaults and its network.
 type Definition struct {
 	Name string
+	// Custom says that the network is a program's own.
+	Custom bool
 	// Embeds and Layered say that model.dim and model.hidden have an effect. DimIsForKeys says that the first has none without fields.
 	Embeds, Layered, DimIsForKeys bool
 	// Unweighted says that the network has no linear weights.
