@@ -11,6 +11,7 @@ import (
 	"github.com/muster/muster/internal/compute"
 	"github.com/muster/muster/internal/compute/kernel"
 	"github.com/muster/muster/ps"
+	"github.com/muster/muster/train/internal/dataset"
 	"github.com/muster/muster/train/internal/feature"
 	"github.com/muster/muster/train/internal/metric"
 	"github.com/muster/muster/train/internal/model"
@@ -74,7 +75,7 @@ func trainOnPiece(ctx context.Context, a stepArgs) (stepResult, error) {
 	}
 	defer packed.Close()
 	return withEngine(ctx, a.assignment, func(s *stepper) (stepResult, error) {
-		return s.train(ctx, a, packed.Len(), func(indexes []int32) { packed.Take(&s.batch, indexes) })
+		return s.train(ctx, a, packed.Len(), func(indexes []int32) { s.unpack(packed, indexes) })
 	})
 }
 
@@ -99,6 +100,8 @@ type stepper struct {
 	*model.Model
 	encoding *feature.Encoding
 	batch    feature.Rows
+	// unpacked is the batch before it is copied for a program's own network.
+	unpacked feature.Rows
 	// One batch's keys are pushed while the next one's are pulled.
 	keys         [2]ps.Keys
 	turn         int
@@ -275,6 +278,17 @@ func (s *stepper) train(ctx context.Context, a stepArgs, rows int, take func(ind
 func (s *stepper) draw(a stepArgs, rows *feature.Rows, indexes []int32) {
 	s.drawn = a.Data.Source.Negatives.Draw(s.drawn[:0], rows, indexes, a.Shuffle)
 	s.batch.Take(rows, s.drawn)
+}
+
+// unpack fills the batch with the rows at some indexes of a piece.
+func (s *stepper) unpack(packed *dataset.Packed, indexes []int32) {
+	if s.IsBuiltIn() {
+		packed.Take(&s.batch, indexes)
+		return
+	}
+	// A program's own network may change its batch, and unpacked rows share some of their memory with every other batch.
+	packed.Take(&s.unpacked, indexes)
+	s.batch.TakeRange(&s.unpacked, 0, len(indexes))
 }
 
 // trainBatch sends the push that waits, and leaves that of the stepper's batch in its ops. The batch was drawn from so many examples.

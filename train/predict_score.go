@@ -32,7 +32,7 @@ func (p *Predictor) newScorer() (*scorer, error) {
 	}
 	// A program's own network may work on all the rows that it is given, or change them.
 	bytes := 0
-	if m.ReadsOnlyIndexedRows() {
+	if m.IsBuiltIn() {
 		bytes = cacheBytes
 	}
 	return &scorer{Model: m, cache: newRowCache(widths, bytes)}, nil
