@@ -5,16 +5,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"runtime"
 	"slices"
 	"strings"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/muster/muster/internal/compute/kernel"
 	"github.com/muster/muster/internal/launch/setting"
 	"github.com/muster/muster/train/internal/catalog"
 	"github.com/muster/muster/train/internal/feature"
+	"github.com/muster/muster/train/internal/inorder"
 	"github.com/muster/muster/train/internal/model"
 	"github.com/muster/muster/train/internal/saved"
 	"github.com/muster/muster/train/internal/source"
@@ -286,29 +286,33 @@ func (r *Recommender) offerByPairs(ctx context.Context, queries []catalog.Query,
 func inOrder[R any](
 	ctx context.Context, count, block int, work func(ctx context.Context, lo, hi int) (R, error), use func(lo, hi int, result R) error,
 ) error {
-	const blocksForEachCore = 4
-	cores := runtime.GOMAXPROCS(0)
-	results := make([]R, cores*blocksForEachCore)
-	for first := 0; first < count; first += block * len(results) {
-		blocks := min(len(results), (count-first-1)/block+1)
-		bounds := func(i int) (lo, hi int) { return first + i*block, min(first+(i+1)*block, count) }
-		working, workCtx := errgroup.WithContext(ctx)
-		working.SetLimit(cores)
-		for i := range blocks {
-			working.Go(func() (err error) {
-				lo, hi := bounds(i)
-				results[i], err = work(workCtx, lo, hi)
-				return err
-			})
+	type task struct {
+		lo, hi int
+		result R
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	next := 0
+	take := func(_ context.Context, t *task) error {
+		if next >= count {
+			return io.EOF
 		}
-		if err := cmp.Or(working.Wait(), ctx.Err()); err != nil {
+		t.lo, t.hi = next, min(next+block, count)
+		next = t.hi
+		return nil
+	}
+	tasks := inorder.Start(ctx, runtime.GOMAXPROCS(0), take, func(_ int, t *task) (err error) {
+		t.result, err = work(ctx, t.lo, t.hi)
+		return err
+	})
+	defer tasks.Close()
+	defer cancel()
+	for range (count + block - 1) / block {
+		t, err := tasks.Next()
+		if err != nil {
 			return err
 		}
-		for i := range blocks {
-			lo, hi := bounds(i)
-			if err := use(lo, hi, results[i]); err != nil {
-				return err
-			}
+		if err := use(t.lo, t.hi, t.result); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -47,8 +47,8 @@ func copyLimit(steps int) float64 {
 		weights, buffer := filled(denseShards*shardFloats), filled(shardFloats)
 		return func() {
 			for shard := range slices.Chunk(weights, shardFloats) {
-				copy(buffer, shard)
-				copy(shard, buffer)
+				kernel.Copy(buffer, shard)
+				kernel.Copy(shard, buffer)
 			}
 		}
 	})

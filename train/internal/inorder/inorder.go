@@ -3,7 +3,10 @@ package inorder
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"runtime"
+	"runtime/debug"
 	"sync"
 )
 
@@ -47,11 +50,30 @@ func Start[T any](ctx context.Context, workers int, take func(context.Context, *
 	for worker := range workers {
 		q.workers.Go(func() {
 			for s := q.takeNext(ctx, take); s != nil; s = q.takeNext(ctx, take) {
-				s.done <- work(worker, &s.item)
+				s.done <- carryingPanic(func() error { return work(worker, &s.item) })
 			}
 		})
 	}
 	return q
+}
+
+// panicked is a worker's panic on its way to the caller.
+type panicked struct {
+	value any
+	stack []byte
+}
+
+func (p *panicked) Error() string { return fmt.Sprintf("%v\n\n%s", p.value, p.stack) }
+
+// carryingPanic returns a panic as an error. The work may be a user's network, whose caller could not recover it on this goroutine.
+func carryingPanic(work func() error) (err error) {
+	defer func() {
+		value := recover()
+		if value != nil {
+			err = &panicked{value, debug.Stack()}
+		}
+	}()
+	return work()
 }
 
 // takeNext returns a slot with the next item, or nil if there is none.
@@ -79,6 +101,7 @@ func (q *Queue[T]) takeNext(ctx context.Context, take func(context.Context, *T) 
 }
 
 // Next returns the next item, which is valid until the next call, or the error that has ended the sequence.
+// If the work on that item has panicked, so does Next.
 func (q *Queue[T]) Next() (*T, error) {
 	if q.err != nil {
 		return nil, q.err
@@ -88,6 +111,9 @@ func (q *Queue[T]) Next() (*T, error) {
 	}
 	q.lent = <-q.taken
 	q.err = <-q.lent.done
+	if _, isPanic := errors.AsType[*panicked](q.err); isPanic {
+		panic(q.err)
+	}
 	if q.err != nil {
 		return nil, q.err
 	}

@@ -3,7 +3,9 @@ package inorder
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
+	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -80,4 +82,15 @@ func TestCloseEndsATakeThatWaits(t *testing.T) {
 	}, func(int, *int) error { return errors.New("there is no item") })
 	<-waiting
 	q.Close()
+}
+
+func TestAPanicReachesTheCaller(t *testing.T) {
+	q := Start(t.Context(), 2, func(context.Context, *int) error { return nil }, func(int, *int) error { panic("no such layer") })
+	defer q.Close()
+	defer func() {
+		if got := fmt.Sprint(recover()); !strings.Contains(got, "no such layer") {
+			t.Errorf("the caller recovered %s", got)
+		}
+	}()
+	_, _ = q.Next()
 }

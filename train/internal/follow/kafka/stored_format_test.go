@@ -8,7 +8,8 @@ import (
 // A job's folder cannot be stored together with a broker, so the texts below stand for what a release wrote. Never change them.
 const (
 	storedCursor = `{"version":1,"topic":"events","topic_id":"ab","places":{"3":{"next":16,"witness":15,"sum":7}},"problems":["lost"]}`
-	storedRange  = `{"version":1,"topic_id":"ab","spans":[{"partition":3,"from":10,"runs":[2,1,3],"bytes":90,"sum":8,"oldest":1,"newest":2}]}`
+	storedRange  = `{"version":1,"topic_id":"ab",` +
+		`"spans":[{"partition":3,"from":10,"runs":[2,1,3],"bytes":90,"sum":8,"oldest":1,"newest":2}]}`
 )
 
 func TestACursorOfVersion1Opens(t *testing.T) {
