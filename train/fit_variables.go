@@ -80,6 +80,10 @@ func (f *fitting) declareJoint(ctx context.Context, all variables, joined []int,
 // joinsTables reports whether a new fit keeps its tables in one. A network's tables all have the keys of the batch, while a module
 // looks up what it likes in each.
 func (f *fitting) joinsTables() bool {
+	if m := f.Config.Model; f.data.Origin != nil && (m.MemoryBudget > 0 || m.EvictAfter > 0) {
+		// A warm start loads one table after another. A row that was evicted in between would come back without its first part.
+		return false
+	}
 	const mostTables, mostWidth = 64, 1 << 16
 	tables, width := 0, 0
 	for _, p := range f.parameters {

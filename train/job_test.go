@@ -199,6 +199,31 @@ func TestAWarmStartKeepsEveryRow(t *testing.T) {
 	}
 }
 
+func TestAWarmStartIntoASmallerBudgetKeepsRowsAsTheyWere(t *testing.T) {
+	t.Parallel()
+	old := newCensus(t, 1, 5000, 128)
+	old.Config.Model, old.Config.Train = train.Model{Type: "fm", Dim: 4}, train.Defaults().Train
+	old.Config.Train.Epochs = 1
+	old.run(t)
+	r := newCensus(t, 6000, 10, 128)
+	r.Config.Model, r.Config.Train = train.Model{MemoryBudget: 100_000}, old.Config.Train
+	r.Config.Train.InitFrom = old.Out
+	r.run(t)
+	before, kept := old.linearRows(t), 0
+	for key, weight := range r.linearRows(t) {
+		was, isOld := before[key]
+		if isOld && weight != was {
+			t.Fatalf("key %d has the weight %v, and had %v", key, weight, was)
+		}
+		if isOld {
+			kept++
+		}
+	}
+	if kept == 0 || kept == len(before) {
+		t.Errorf("%d of %d rows were kept", kept, len(before))
+	}
+}
+
 func TestAWarmStartCopiesATableOfManyPieces(t *testing.T) {
 	t.Parallel()
 	old := newCensus(t, 1, 700, 128)
