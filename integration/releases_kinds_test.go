@@ -20,8 +20,8 @@ const (
 	// A stored stream has taken storedFiles files of storedFileRows rows.
 	storedFiles    = 2
 	storedFileRows = 300
-	// A job resumes only on the path that it followed, and this one is the same wherever a test runs.
-	storedStream = "/proc/self/cwd/logs"
+	// A stream resumes only with the paths that it began with. This names the rig's folder alike in every test.
+	workingFolder = "/proc/self/cwd/"
 )
 
 // storedKind is a job whose formats the others in a release's folder do not have. NAME.csv holds what its score command printed.
@@ -34,11 +34,15 @@ type storedKind struct {
 var (
 	storedRetrieval = []string{"--task=retrieval", "--user=user", "--item=site", "--ignore=clicked,price,at", "--set=model.dim=4"}
 	storedKinds     = []storedKind{
-		{name: "towers", run: append([]string{"--train=old.csv", "--epochs=2"}, storedRetrieval...), score: []string{"recommend", "--top=3"}},
+		{
+			name:  "towers",
+			run:   append([]string{"--train=old.csv", "--epochs=2"}, storedRetrieval...),
+			score: []string{"recommend", "--top=3"},
+		},
 		{name: "module", run: moduleFlags("--train=old.csv", "--label=clicked", "--epochs=1", "--workers=1"), score: []string{"predict"}},
 		{
 			name: "stream", follows: true, score: []string{"predict"},
-			run: []string{"--init-from=before-stream", "--time=at", "--set=model.expire_after=30d"},
+			run: []string{"--init-from=" + workingFolder + "before-stream", "--time=at", "--set=model.expire_after=30d"},
 		},
 		{
 			name: "shop", follows: true, score: []string{"recommend", "--top=3"},
@@ -61,7 +65,7 @@ func (k storedKind) start(r *rig) *process {
 	r.out = r.path(k.name)
 	args := append([]string{"run", "--out=" + k.name, "--set=cluster.partitions=2", "--set=checkpoint.keep=1"}, k.run...)
 	if k.follows {
-		args = append(args, "--follow", "--train="+storedStream, "--set=publish.every=100ms")
+		args = append(args, "--follow", "--train="+workingFolder+"logs", "--set=publish.every=100ms")
 	}
 	return r.start("muster", args...)
 }
@@ -76,7 +80,8 @@ func (k storedKind) feed(r *rig, file int) {
 	testkit.NoError(r.t, os.Rename(draft, r.path("logs", fmt.Sprintf("%d.csv", file))))
 	r.awaitStatus(fmt.Sprint("a version with file ", file), func(s job.Status) bool {
 		f := s.Following
-		return s.State == "running" && f != nil && f.LagFiles == 0 && f.Published != nil && f.Published.Examples >= int64(file*storedFileRows)
+		return s.State == "running" && f != nil && f.LagFiles == 0 && f.Published != nil &&
+			f.Published.Examples >= int64(file*storedFileRows)
 	})
 }
 
@@ -162,7 +167,10 @@ func TestReleasedStreamsGoOnBehindTheirFiles(t *testing.T) {
 		k.feed(r, storedFiles+1)
 		r.stopFollowing(run)
 		s := r.wantState("stopped")
-		if want := int64((storedFiles + 1) * storedFileRows); s.Progress.ExamplesApplied != want || s.Following.Published.Version <= before {
+		if want := int64(
+			(storedFiles + 1) * storedFileRows,
+		); s.Progress.ExamplesApplied != want ||
+			s.Following.Published.Version <= before {
 			r.t.Errorf("it has %+v and %+v, want %d examples and a version after %d", s.Progress, s.Following.Published, want, before)
 		}
 	})
