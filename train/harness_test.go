@@ -139,10 +139,13 @@ func (r *trial) weightsFile(t testing.TB) []byte {
 }
 
 // linearRows returns the table of a linear model with one output.
-func (r *trial) linearRows(t testing.TB) map[uint64]float32 {
+func (r *trial) linearRows(t testing.TB) map[uint64]float32 { return r.rowsBeforeLast(t, 0) }
+
+// rowsBeforeLast returns a table of width 1, which so many parameters follow.
+func (r *trial) rowsBeforeLast(t testing.TB, following int) map[uint64]float32 {
 	m := must(saved.Open(t.Context(), r.Out))(t)
 	defer m.Close()
-	rows, table := map[uint64]float32{}, m.Weights[len(m.Weights)-1]
+	rows, table := map[uint64]float32{}, m.Weights[len(m.Weights)-1-following]
 	for i, key := range table.Keys {
 		rows[key] = table.Values[i]
 	}

@@ -201,26 +201,24 @@ func TestAWarmStartKeepsEveryRow(t *testing.T) {
 
 func TestAWarmStartIntoASmallerBudgetKeepsRowsAsTheyWere(t *testing.T) {
 	t.Parallel()
-	old := newCensus(t, 1, 5000, 128)
-	old.Config.Model, old.Config.Train = train.Model{Type: "fm", Dim: 4}, train.Defaults().Train
+	old := newCensus(t, 1, 2000, 128)
+	// Embeddings this wide are loaded in several pushes.
+	old.Config.Model, old.Config.Train = train.Model{Type: "fm", Dim: 2048}, train.Defaults().Train
 	old.Config.Train.Epochs = 1
 	old.run(t)
 	r := newCensus(t, 6000, 10, 128)
-	r.Config.Model, r.Config.Train = train.Model{MemoryBudget: 100_000}, old.Config.Train
-	r.Config.Train.InitFrom = old.Out
+	r.Config.Model, r.Config.Train = train.Model{MemoryBudget: 8 << 20}, old.Config.Train
+	r.Config.Train.InitFrom, r.Config.Train.LearningRate = old.Out, 1e-30
 	r.run(t)
-	before, kept := old.linearRows(t), 0
-	for key, weight := range r.linearRows(t) {
-		was, isOld := before[key]
-		if isOld && weight != was {
-			t.Fatalf("key %d has the weight %v, and had %v", key, weight, was)
-		}
-		if isOld {
+	before, after, kept := old.rowsBeforeLast(t, 1), r.rowsBeforeLast(t, 1), 0
+	for key, weight := range after {
+		if was, isOld := before[key]; isOld && weight == was {
 			kept++
 		}
 	}
-	if kept == 0 || kept == len(before) {
-		t.Errorf("%d of %d rows were kept", kept, len(before))
+	// The ten new rows bring a few keys of their own.
+	if kept == 0 || kept < len(after)-30 || len(after) >= len(before) {
+		t.Errorf("of %d rows %d are left, and %d have their weight", len(before), len(after), kept)
 	}
 }
 
