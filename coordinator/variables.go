@@ -24,8 +24,8 @@ func newTable(name string, width int) *pb.Variable {
 // end, and a table for each part.
 //
 // Pushes go to the joint table, and each part's optimizer takes its columns. A part does all else that a table does. The parts share
-// the options and a row's count of updates, and a row exists in all of them or in none. So setting a new row in one part gives the others
-// their starting values.
+// the options, which cannot be starting values, and a row's count of updates. A row exists in all of them or in none, so setting a new row
+// in one part gives the others their starting values.
 func (c *Coordinator) JointTable(ctx context.Context, name string, parts []ps.Part, options ...ps.Option) (ps.Table, []ps.Table, error) {
 	v := &pb.Variable{Name: name, Kind: pb.Variable_TABLE}
 	for _, part := range parts {

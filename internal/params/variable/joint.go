@@ -70,7 +70,7 @@ func checkParts(v *pb.Variable, partitions int) error {
 	case len(v.Parts) > maxParts:
 		return fmt.Errorf("it may have %d parts, not %d", maxParts, len(v.Parts))
 	case v.Optimizer != nil || v.Init != nil:
-		return errors.New("its parts have the optimizers and the starting values, and it has none itself")
+		return errors.New("a joint table has no optimizer or starting values of its own: give each part its Optimizer and Start")
 	}
 	names, width := map[string]bool{v.Name: true}, uint64(0)
 	for i, part := range Parts(v) {

@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/muster/muster/internal/compute"
+	"github.com/muster/muster/internal/compute/memory"
 	"github.com/muster/muster/internal/storage"
 )
 
@@ -30,7 +31,12 @@ func newSpool(estimate int64, limit int) *spool {
 		limit, size = min(limit, flushBytes), 2*flushBytes
 	}
 	spare, _ := spareBuffers.Get().(*[]byte)
-	return &spool{pending: compute.Resize(*spare, size)[:0], limit: limit}
+	pending := compute.Resize(*spare, size)
+	if size > cap(*spare) {
+		// Rows are written and read all over the buffer, so with small pages nearly each would miss the page tables.
+		memory.PreferHugePages(pending)
+	}
+	return &spool{pending: pending[:0], limit: limit}
 }
 
 func (s *spool) size() int64 { return s.written + int64(len(s.pending)) }
