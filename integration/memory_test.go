@@ -209,8 +209,9 @@ func TestATrialWhoseRoundsDoNotFitFailsAlone(t *testing.T) {
 	skipIfRaced(t)
 	r := parallelRig(t)
 	r.wideFlags(0)
+	// A round's pushes take about 130 MiB, which is well within the limit. With Adam their rows would take three times that.
 	sweep := r.command("muster", "sweep", "--train=train.csv", "--label=label", "--out", r.out, "--model=fm", "--workers=1",
-		"--mode=sync", "--epochs=1", "--set=train.round=128", "--try=model.dim=2,512")
+		"--set=train.optimizer=adam", "--mode=sync", "--epochs=1", "--set=train.round=64", "--try=model.dim=2,512")
 	sweep.Env = append(sweep.Env, "GOMEMLIMIT=400MiB")
 	r.launch("muster", sweep).wantExit(0)
 	trials := r.wantState("succeeded").Trials

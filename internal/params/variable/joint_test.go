@@ -213,7 +213,7 @@ func TestScanningANarrowPartTakesNoMemoryForTheOthers(t *testing.T) {
 func TestCheckNamesWhatIsWrongWithAJointTable(t *testing.T) {
 	for want, spoil := range map[string]func(*pb.Variable){
 		"only a table":         func(v *pb.Variable) { v.Kind = pb.Variable_COUNTER },
-		"none itself":          func(v *pb.Variable) { v.Init = &pb.Init{} },
+		"of its own":           func(v *pb.Variable) { v.Init = &pb.Init{} },
 		`part "b": it has no`:  func(v *pb.Variable) { v.Parts[1].Optimizer = nil },
 		`part "a": only Adagr`: func(v *pb.Variable) { v.Memory = 10 },
 		"belongs to the joint": func(v *pb.Variable) { v.Parts[0].MaxAge = 1 },
