@@ -70,7 +70,7 @@ fixtures: ## Store today's job folders as those of RELEASE=NAME, for every later
 generate: ## Protos and kernels, from the tools pinned in tools/go.mod
 	$(GO) generate ./internal/pb ./cmd/internal/serve/oip ./internal/compute/kernel
 
-bench: ## Each workload, back to back with TensorFlow where ../shared/peers has it
+bench: ## Each workload, back to back with its peers. MUSTER_TORCHREC_PYTHON names a Python with fbgemm-gpu-cpu
 	$(GO) run ./benchmarks/compare
 
 chaos: ## Random kills and freezes of every role

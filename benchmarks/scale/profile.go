@@ -54,10 +54,10 @@ func activityOf(sample *profile.Sample, activities []activity, rest string) stri
 const profileVariable = "MUSTER_SCALE_PROFILES"
 
 var workerActivities = []activity{
-	{"parse", []string{"train.part.read"}},
+	{"parse", []string{"dataset.(*decoder)", "dataset.(*Packed)", "train.piece.read"}},
 	{"scan", []string{"train/internal/dataset."}},
 	{"pull_push", []string{"internal/params/client.Do", "internal/params/client.(*link)", "grpc/internal/transport."}},
-	{"compute", []string{"train.withStepper"}},
+	{"compute", []string{"train.withEngine"}},
 }
 
 // trainingCPU sums a folder of profiles: a worker's by what it did, and the others' by their role.
