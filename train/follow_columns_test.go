@@ -38,7 +38,7 @@ func TestAStreamNeedsNoDateFolderToScoreAndHoldsItsClocks(t *testing.T) {
 	earlier.Config.Data.Label, earlier.Config.Train.Epochs = "y", 1
 	earlier.run(t)
 	fridays := write(t, "fridays.csv", "user,shown\nu1,2020-01-03T10:00:00Z\nu1,2020-01-31T10:00:00Z\n")
-	for _, warm := range []bool{true, false} {
+	for _, warm := range []bool{false, true} {
 		f := newFollower(t)
 		// The stream's first rows lie within the earlier data's range.
 		writeDays(t, f.folder, 6)

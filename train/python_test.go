@@ -20,9 +20,10 @@ import (
 	"github.com/muster/muster/internal/testing/testkit"
 )
 
-// python runs the interpreter that MUSTER_PYTHON names, and returns the numbers that it prints.
+// python runs the interpreter that MUSTER_PYTHON names, and returns the numbers that it prints. Without one, the test skips from here.
 func python(t *testing.T, input string, args ...string) [][]float64 {
 	t.Helper()
+	needPython(t)
 	var stderr bytes.Buffer
 	cmd := exec.CommandContext(t.Context(), os.Getenv("MUSTER_PYTHON"), args...)
 	cmd.Stdin, cmd.Stderr = strings.NewReader(input), &stderr
